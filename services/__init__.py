@@ -1,0 +1,1 @@
+"""The four services. Each imports `scrimmage.shared`, and never another service."""

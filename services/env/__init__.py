@@ -1,0 +1,1 @@
+"""Steps batches of environments, and plays the bots that need the simulator."""

@@ -1,0 +1,1 @@
+"""Checks requests, posts them, relays streams and serves the web page."""

@@ -1,0 +1,1 @@
+"""Turns checkpoints into networks, and batches of observations into actions."""

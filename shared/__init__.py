@@ -1,0 +1,1 @@
+"""What the services agree on: messages, streams, stored records, spaces, random numbers."""

@@ -1,0 +1,46 @@
+"""Finished episodes, in columns, as the store keeps them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+NO_WINNER = -1
+
+
+@dataclass
+class Episodes:
+    """Episodes `start` to `stop` of a job.
+
+    The second axis is the position in a pairing, which stays with a player as sides rotate.
+    """
+
+    start: int
+    counter: NDArray[np.int64]
+    """`[episodes]`: with the job's seed, the source of all of the episode's chance."""
+    seed: NDArray[np.uint32]
+    """`[episodes]`: what the environment was reset with."""
+    players: NDArray[np.int32]
+    """`[episodes, positions]`: indices into `Plan.players`."""
+    policies: NDArray[np.int32]
+    """`[episodes, positions]`: indices into `Plan.policies`."""
+    sides: NDArray[np.int8]
+    """`[episodes, positions]`"""
+    returns: NDArray[np.float64]
+    """`[episodes, positions]`: the mean over the side's seats."""
+    winner: NDArray[np.int8]
+    """`[episodes]`: a position, or NO_WINNER."""
+    length: NDArray[np.int32]
+    truncated: NDArray[np.bool_]
+    reason: NDArray[np.int16]
+    """`[episodes]`: indices into `reasons`."""
+    reasons: list[str]
+    digest: NDArray[np.uint64]
+    """`[episodes]`: a hash of all that was seen and done. Equal digests mean the same game."""
+
+    def __len__(self) -> int:
+        return len(self.length)
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self)

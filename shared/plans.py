@@ -1,0 +1,40 @@
+"""A job's request after admission: every name resolved, so that its episodes are fixed."""
+
+from scrimmage.shared.environments import EnvChoice, EnvSpec, Record
+
+
+class Policy(Record):
+    """What the play loop needs to know of a policy."""
+
+    id: str
+    """A bot's name (`random`, `mcts:100`, `bot:NAME`) or a stored network's hash."""
+    network: bool = False
+    state_bytes: int = 0
+    """The size of the memory that it carries through an episode, for each seat."""
+    uses_chance: bool = True
+    """False if, in this plan, the same observations always give the same actions."""
+
+
+class Player(Record):
+    """An entrant: one policy, or a pool from which one is drawn for each environment seed."""
+
+    name: str
+    policies: tuple[int, ...]
+    """Indices into `Plan.policies`."""
+    step: int | None = None
+    """The training step."""
+
+
+class Plan(Record):
+    env: EnvChoice
+    spec: EnvSpec
+    seed: int
+    greedy: bool
+    max_steps: int
+    openings: int = 0
+    """How many first steps are random, drawn from the environment seed."""
+    rotation: int = 1
+    """How many neighbouring episodes share an environment seed while the players rotate sides."""
+    bounds: tuple[float, float] | None = None
+    players: tuple[Player, ...]
+    policies: tuple[Policy, ...]

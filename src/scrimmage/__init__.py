@@ -1,0 +1,1 @@
+"""Scrimmage plays, grades and rates reinforcement-learning episodes."""
