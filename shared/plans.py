@@ -38,3 +38,8 @@ class Plan(Record):
     bounds: tuple[float, float] | None = None
     players: tuple[Player, ...]
     policies: tuple[Policy, ...]
+
+    def policy_id(self, player: int) -> str | None:
+        """The id of a player's policy, or None for a pool."""
+        first, *others = self.players[player].policies
+        return None if others else self.policies[first].id

@@ -1,0 +1,29 @@
+"""Noticing that many episodes were really a few."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.shared import rng
+from scrimmage.shared.episodes import Episodes
+from scrimmage.shared.plans import Plan
+
+
+def fingerprints(episodes: Episodes) -> NDArray[np.uint64]:
+    """`[episodes]`: equal where the same policies, on the same sides, played the same game."""
+    hashes = episodes.digest
+    for policies, sides in zip(episodes.policies.T, episodes.sides.T, strict=True):
+        hashes = rng.fold(rng.fold(hashes, policies), sides)
+    return hashes
+
+
+def are_few(distinct: int, episodes: int, pairings: int = 1) -> bool:
+    return distinct <= min(episodes / 4, 20 * pairings)
+
+
+def warning(plan: Plan, distinct: int, episodes: int, consequence: str = "") -> str:
+    cures = ["sampled actions (--actions sample)"] if plan.greedy else []
+    if len(plan.spec.sides) > 1:
+        cures.insert(0, f"seeded random openings (--openings {plan.openings + 4})")
+    cure = f" For more variety, use {' or '.join(cures)}." if cures else ""
+    few = "1 distinct one" if distinct == 1 else f"{distinct:,} distinct ones"
+    return f"These {episodes:,} episodes were only {few}{consequence}.{cure}"

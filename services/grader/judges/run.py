@@ -1,0 +1,154 @@
+"""A run: one pairing, a set number of episodes, and a grade for each player."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.grader.judge import Judge, Round
+from scrimmage.services.grader.judges import repeats
+from scrimmage.services.grader.statistics.distinct import Distinct
+from scrimmage.services.grader.statistics.distribution import Distribution
+from scrimmage.services.grader.statistics.moments import Moments
+from scrimmage.shared.episodes import NO_WINNER, Episodes
+from scrimmage.shared.plans import Plan
+
+_BLOCK_ROTATIONS = 2**15
+"""Sums are taken over blocks of this size, so that rounding does not depend on shard sizes."""
+
+
+@dataclass(frozen=True)
+class _Totals:
+    means: tuple[Moments, ...]
+    """For each player, over rotations."""
+    returns: tuple[Distribution, ...]
+    distinct: Distinct
+
+    def including(
+        self, returns: NDArray[np.float64], hashes: NDArray[np.uint64], rotation: int
+    ) -> "_Totals":
+        """`returns` is `[players, episodes]` and `hashes` is `[episodes]`."""
+        rotations = sum(returns[:, k::rotation] for k in range(rotation)) / rotation
+        return _Totals(
+            tuple(old + Moments.of(new) for old, new in zip(self.means, rotations, strict=True)),
+            tuple(old.including(new) for old, new in zip(self.returns, returns, strict=True)),
+            self.distinct.including(hashes),
+        )
+
+
+class RunJudge(Judge):
+    def __init__(self, plan: Plan, episodes: int) -> None:
+        self._plan = plan
+        self._wanted = episodes
+        players, block = len(plan.players), min(episodes, _BLOCK_ROTATIONS * plan.rotation)
+        self._totals = _Totals((Moments(),) * players, (Distribution(),) * players, Distinct())
+        self._block_returns = np.empty((players, block))
+        self._block_hashes = np.empty(block, np.uint64)
+        self._filled = 0
+        self._done = 0
+        self._truncated = 0
+        self._wins = np.zeros(players, np.int64)
+        self._best = self._worst = (-np.inf, 0)
+        self._first_returns = np.empty(block)
+
+    def next_round(self) -> Round | None:
+        if self._done:
+            return None
+        pairing = np.arange(len(self._plan.players), dtype=np.int32)
+        return Round(pairing[None], np.array([self._wanted], np.int64), np.zeros(1, np.int64))
+
+    def add(self, round_: Round, episodes: Episodes) -> None:
+        if not len(episodes):
+            return
+        self._note_extremes(episodes.returns[:, 0])
+        self._done += len(episodes)
+        self._truncated += int(episodes.truncated.sum())
+        winners = episodes.winner[episodes.winner != NO_WINNER]
+        self._wins += np.bincount(winners, minlength=len(self._wins))
+        returns, hashes = episodes.returns, repeats.fingerprints(episodes)
+        while len(hashes):
+            taken = min(len(hashes), len(self._block_hashes) - self._filled)
+            room = slice(self._filled, self._filled + taken)
+            self._block_returns[:, room], self._block_hashes[room] = (
+                returns[:taken].T,
+                hashes[:taken],
+            )
+            returns, hashes, self._filled = returns[taken:], hashes[taken:], room.stop
+            if self._filled == len(self._block_hashes):
+                self._totals, self._filled = self._all(), 0
+
+    def summary(self) -> dict[str, Any]:
+        totals = self._all()
+        distinct = min(totals.distinct.count, self._done)
+        repeated = distinct <= self._plan.rotation < self._done
+        return {
+            "distinct_episodes": distinct,
+            "truncated_episodes": self._truncated,
+            "approximate": _approximate(totals),
+            "warnings": self._warnings(distinct, repeated),
+            "players": [self._player(totals, i, repeated) for i in range(len(self._wins))],
+            "notable": self._notable(totals.returns[0]) if self._done else None,
+        }
+
+    def _all(self) -> _Totals:
+        returns, hashes = self._block_returns[:, : self._filled], self._block_hashes[: self._filled]
+        return self._totals.including(returns, hashes, self._plan.rotation)
+
+    def _note_extremes(self, returns: NDArray[np.float64]) -> None:
+        # With the episode number negated, the earliest of equals is the greatest.
+        best, worst = int(returns.argmax()), int(returns.argmin())
+        self._best = max(self._best, (returns[best], -self._done - best))
+        self._worst = max(self._worst, (-returns[worst], -self._done - worst))
+        room = self._first_returns[self._done : self._done + len(returns)]
+        room[:] = returns[: len(room)]
+
+    def _notable(self, returns: Distribution) -> dict[str, int]:
+        typical = np.abs(self._first_returns[: self._done] - returns.median()).argmin()
+        return {"best": -self._best[1], "worst": -self._worst[1], "typical": int(typical)}
+
+    def _warnings(self, distinct: int, repeated: bool) -> list[str]:
+        if not (repeated or (self._done and repeats.are_few(distinct, self._done))):
+            return []
+        consequence = ", so there is no interval" if repeated else ""
+        return [repeats.warning(self._plan, distinct, self._done, consequence)]
+
+    def _player(self, totals: _Totals, index: int, repeated: bool) -> dict[str, Any]:
+        plan, moments, returns = self._plan, totals.means[index], totals.returns[index]
+        mean = moments.mean if self._done else None
+        interval = None if repeated else moments.interval(plan.spec.return_bounds)
+        grade = {
+            "policy": plan.players[index].name,
+            "policy_id": plan.policy_id(index),
+            "mean_return": mean,
+            "mean_return_ci95": interval and list(interval),
+            "iqm_return": returns.interquartile_mean() if self._done else None,
+            "normalized_return": _normalized(mean, plan.bounds),
+            **self._record(index),
+            "return_histogram": returns.histogram() if self._done else None,
+        }
+        if plan.spec.skill_bounds:
+            random, best = plan.spec.skill_bounds
+            grade["skill"] = None if mean is None else (mean - random) / (best - random)
+        return grade
+
+    def _record(self, index: int) -> dict[str, int | None]:
+        if len(self._wins) == 1:
+            return dict.fromkeys(("wins", "draws", "losses"))
+        wins, decided = int(self._wins[index]), int(self._wins.sum())
+        return {"wins": wins, "draws": self._done - decided, "losses": decided - wins}
+
+
+def _normalized(mean: float | None, bounds: tuple[float, float] | None) -> float | None:
+    if mean is None or bounds is None:
+        return None
+    low, high = bounds
+    return 0.001 + 0.998 * min(max((mean - low) / (high - low), 0.0), 1.0)
+
+
+def _approximate(totals: _Totals) -> list[str]:
+    """The fields that come from a sketch."""
+    fields = [] if totals.distinct.exact else ["distinct_episodes"]
+    if not all(returns.exact for returns in totals.returns):
+        fields += ["iqm_return", "return_histogram"]
+    return fields

@@ -1,0 +1,77 @@
+"""Means with their 95% intervals, from samples that arrive in parts."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Z95 = 1.959963984540054
+
+_T95 = (12.706205, 4.302653, 3.182446, 2.776445, 2.570582, 2.446912, 2.364624, 2.306004)
+
+
+def t95(freedom: int) -> float:
+    """Student's t at 97.5%, to five figures (Abramowitz and Stegun, 26.7.5), without scipy."""
+    if freedom <= len(_T95):
+        return _T95[freedom - 1]
+    z = Z95
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+
+
+def unseen_share(samples: int) -> float:
+    """How often an outcome that `samples` draws never showed might still occur, at 97.5%."""
+    return 1 - 0.025 ** (1 / samples)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Independent samples of one number. Adding two gives the moments of both."""
+
+    count: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+    """The sum of squared distances from the mean."""
+
+    @staticmethod
+    def of(values: NDArray[np.float64]) -> "Moments":
+        if not len(values):
+            return Moments()
+        # Measured from the first value, equal values have a spread of exactly zero.
+        offsets = values - values[0]
+        shift = offsets.mean()
+        return Moments(len(values), float(values[0] + shift), float(((offsets - shift) ** 2).sum()))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not (self.count and other.count):
+            return self if self.count else other
+        count, gap = self.count + other.count, other.mean - self.mean
+        squares = self.squares + other.squares + gap * gap * self.count * other.count / count
+        return Moments(count, self.mean + gap * other.count / count, squares)
+
+    @property
+    def variance(self) -> float:
+        return self.squares / max(self.count - 1, 1)
+
+    def interval(self, bounds: tuple[float, float] | None = None) -> tuple[float, float] | None:
+        """The mean's 95% interval, or None for a single sample.
+
+        Samples that all agree say nothing of a rare other outcome. Where `bounds` limit how far
+        off it could lie, the interval leaves room for it.
+        """
+        if self.count < 2:
+            return None
+        half = t95(self.count - 1) * math.sqrt(self.variance / self.count)
+        if bounds is None or not bounds[0] <= self.mean <= bounds[1]:
+            return self.mean - half, self.mean + half
+        low, high = bounds
+        if half == 0:
+            share = unseen_share(self.count)
+            return self.mean - share * (self.mean - low), self.mean + share * (high - self.mean)
+        return max(self.mean - half, low), min(self.mean + half, high)
