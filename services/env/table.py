@@ -1,0 +1,305 @@
+"""The play loop, which runs, sessions, replays and checks share. It does no I/O.
+
+table.start(slots, seeds, keys, lineups)
+turn = table.ask(slots)
+table.play_bots(turn)
+for block, question in table.questions(turn):
+    table.accept(turn, block, answer_of(question))
+ended = table.play(turn)
+table.outcomes(ended)
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.env import ledger as books
+from scrimmage.services.env.contract import (
+    RUNNING,
+    TRUNCATED,
+    UNDECLARED,
+    Environment,
+    Indices,
+    SlotError,
+)
+from scrimmage.services.env.turn import Block, Group, Turn
+from scrimmage.shared.episodes import NO_WINNER
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.messages import Answer, Outcomes, Question
+from scrimmage.shared.plans import Policy
+from scrimmage.shared.rng import fold
+from scrimmage.shared.spaces import Space
+
+RANDOM = Policy(id="random")
+CALLER = Policy(id="caller")
+"""Stands for whoever holds the table, who fills in these rows' actions."""
+
+
+class Table:
+    """An environment's slots, each playing one episode with a line-up of its own."""
+
+    def __init__(
+        self,
+        env: Environment,
+        policies: Sequence[Policy],
+        *,
+        greedy: bool = False,
+        max_steps: int | None = None,
+        openings: int = 0,
+    ) -> None:
+        self.env, self.spec, self.frame = env, env.spec, env.frame
+        self.greedy, self.openings = greedy, openings
+        self.max_steps = max_steps or env.spec.max_steps
+        slots, seats = env.frame.acting.shape
+        self.ledger = books.Ledger.allocate(slots, len(env.spec.sides))
+        self.memory = np.zeros((slots, seats, 0), np.uint8)
+        width, dtype = env.spec.action_row
+        self.actions = np.zeros((slots, seats, width), dtype)
+        self._seat_sides = np.array(env.spec.seat_sides, np.int64)
+        self._side_sizes = np.bincount(self._seat_sides)
+        self.invite(policies)
+
+    def invite(self, policies: Sequence[Policy]) -> None:
+        """Set the policies that line-ups index. Live episodes' policies must keep their places."""
+        self.policies = list(policies)
+        cast = [*policies, RANDOM]
+        order = sorted(range(len(cast)), key=lambda index: not cast[index].network)
+        self._cast = [cast[index] for index in order]
+        spaces = [(side.observation_space, side.action_space) for side in self.spec.sides]
+        first_alike = np.array([spaces.index(pair) for pair in spaces])
+        self._groups = first_alike[:, None] * len(cast) + np.argsort(order)
+        growth = max(policy.state_bytes for policy in cast) - self.memory.shape[2]
+        if growth > 0:
+            self.memory = np.pad(self.memory, [(0, 0), (0, 0), (0, growth)])
+
+    def start(
+        self,
+        slots: Indices,
+        seeds: NDArray[np.uint32],
+        keys: NDArray[np.uint64],
+        lineups: NDArray[np.int32],
+    ) -> None:
+        """Begin an episode in each of `slots` `[k]`; `lineups` is `[k, sides]`."""
+        ledger = self.ledger
+        ledger.seed[slots], ledger.key[slots], ledger.lineup[slots] = seeds, keys, lineups
+        for column in (ledger.length, ledger.returns, ledger.digest, self.memory):
+            column[slots] = 0
+        with self._blaming_slots():
+            self.env.reset(slots, seeds)
+        if (over := self.frame.status[slots] != RUNNING).any():
+            raise self._failure(slots[over.argmax()], "it ended before its first step")
+        ledger.live[slots] = True
+
+    def ask(self, slots: Indices) -> Turn:
+        """What must be decided before the live `slots` can step. It changes nothing."""
+        frame, ledger = self.frame, self.ledger
+        slot, seat, keys, ends, stuck = books.list_rows(
+            slots,
+            frame.acting,
+            self._seat_sides,
+            self._groups,
+            len(self._groups) * len(self._cast),
+            self.openings,
+            ledger.seed,
+            ledger.key,
+            ledger.lineup,
+            ledger.length,
+        )
+        if stuck >= 0:
+            raise self._failure(stuck, "it has not ended, and no seat is to act")
+        places = slot * len(self._seat_sides) + seat
+        observations = _by_place(frame.observation).take(places, axis=0)
+        masks = _by_place(frame.mask).take(places, axis=0)
+        actions = np.zeros((len(slot), self.actions.shape[2]), self.actions.dtype)
+        turn = Turn(slots, slot, seat, observations, masks, keys, actions, self._blocks(ends))
+        self._check_offer(turn)
+        return turn
+
+    def play_bots(self, turn: Turn) -> None:
+        """Decide the rows of every policy that is neither a network nor the caller."""
+        for block in turn.blocks:
+            space = block.side.action_space
+            for policy, rows in block.groups:
+                if policy.id == RANDOM.id:
+                    actions = _random_actions(space, turn.keys[rows], turn.masks[rows])
+                elif not policy.network and policy.id != CALLER.id:
+                    with self._blaming_slots():
+                        actions = self.env.act(
+                            policy.id, turn.slot[rows], turn.seat[rows], turn.keys[rows]
+                        )
+                else:
+                    continue
+                turn.actions[rows, : space.size] = actions[:, : space.size]
+
+    def questions(self, turn: Turn) -> Iterator[tuple[Block, Question]]:
+        """What the networks must be asked, each with the rows that it covers."""
+        for side, _, everyone in turn.blocks:
+            groups = [group for group in everyone if group.policy.network]
+            if not groups:
+                continue
+            rows = slice(groups[0].rows.start, groups[-1].rows.stop)
+            seen, acted = side.observation_space, side.action_space
+            question = Question(
+                policies=[group.policy.id for group in groups],
+                counts=[group.rows.stop - group.rows.start for group in groups],
+                observation_space=seen.text,
+                action_space=acted.text,
+                observations=np.asarray(turn.observations[rows, : seen.size], seen.row_dtype),
+                masks=turn.masks[rows, : acted.mask_size] if self.spec.masked else None,
+                keys=None if self.greedy else turn.keys[rows],
+                states=[
+                    self.memory[turn.slot[own], turn.seat[own], : policy.state_bytes]
+                    if policy.state_bytes
+                    else None
+                    for policy, own in groups
+                ],
+            )
+            yield Block(side, rows, groups), question
+
+    def accept(self, turn: Turn, block: Block, answer: Answer) -> None:
+        turn.actions[block.rows, : answer.actions.shape[1]] = answer.actions
+        for (policy, rows), state in zip(block.groups, answer.states, strict=True):
+            if state is not None:
+                self.memory[turn.slot[rows], turn.seat[rows], : policy.state_bytes] = state
+
+    def play(self, turn: Turn) -> Indices:
+        """Step a fully decided turn. Returns the slots whose episodes ended."""
+        frame, ledger = self.frame, self.ledger
+        self._check_actions(turn)
+        for rows in (turn.actions, turn.observations)[: 1 + self.spec.uses_seed]:
+            books.add_to_digests(_words(rows), turn.slot, turn.seat, ledger.length, ledger.digest)
+        _by_place(self.actions)[turn.slot * len(self._seat_sides) + turn.seat] = turn.actions
+        with self._blaming_slots():
+            self.env.step(turn.slots, self.actions)
+        ended, broken = books.settle(
+            turn.slots,
+            frame.reward,
+            frame.status,
+            frame.reason,
+            self._seat_sides,
+            self.max_steps,
+            ledger.length,
+            ledger.returns,
+        )
+        if broken >= 0:
+            raise self._failure(broken, f"a reward is not finite: {frame.reward[broken].tolist()}")
+        if len(ended):
+            ledger.live[ended] = False
+            self._finish(ended)
+        return ended
+
+    def step(
+        self, slots: Indices, answer_of: Callable[[Question], Answer] | None = None
+    ) -> tuple[Turn, Indices]:
+        """One whole step, where nothing need be awaited. Returns the turn, and what ended."""
+        turn = self.ask(slots)
+        self.play_bots(turn)
+        for block, question in self.questions(turn):
+            assert answer_of, "a network is playing"
+            self.accept(turn, block, answer_of(question))
+        return turn, self.play(turn)
+
+    def outcomes(self, ended: Indices) -> Outcomes:
+        """How these slots' episodes ended. Valid until they start again."""
+        frame, ledger = self.frame, self.ledger
+        returns = ledger.returns[ended] / self._side_sizes
+        winner = frame.winner[ended]
+        if returns.shape[1] == 1:
+            winner[:] = NO_WINNER
+        elif (undeclared := winner == UNDECLARED).any():
+            best = returns == returns.max(axis=1, keepdims=True)
+            by_return = np.where(best.sum(axis=1) == 1, best.argmax(axis=1), NO_WINNER)
+            winner = np.where(undeclared, by_return, winner).astype(np.int8)
+        digest = ledger.digest[ended]
+        for column in returns.T:
+            digest = fold(digest, column.view(np.uint64))
+        return Outcomes(
+            returns=returns,
+            winner=winner,
+            length=ledger.length[ended],
+            truncated=frame.status[ended] == TRUNCATED,
+            reason=frame.reason[ended] - np.int16(books.OUT_OF_STEPS),
+            digest=digest,
+            reasons=["max_steps", *self.env.reasons],
+        )
+
+    def _finish(self, ended: Indices) -> None:
+        frame = self.frame
+        cut = ended[frame.reason[ended] == books.OUT_OF_STEPS]
+        if len(cut):
+            frame.winner[cut] = UNDECLARED
+            with self._blaming_slots():
+                self.env.observe(cut)
+            frame.status[cut], frame.reason[cut] = TRUNCATED, books.OUT_OF_STEPS
+        if not self.spec.builtin:
+            self._check_numbers(ended, frame.observation[ended].reshape(len(ended), -1))
+
+    def _blocks(self, ends: Indices) -> list[Block]:
+        by_side: dict[int, list[Group]] = {}
+        stops = ends.tolist()
+        for group, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
+            if stop > start:
+                side, rank = divmod(group, len(self._cast))
+                by_side.setdefault(side, []).append(Group(self._cast[rank], slice(start, stop)))
+        return [
+            Block(self.spec.sides[side], slice(groups[0].rows.start, groups[-1].rows.stop), groups)
+            for side, groups in by_side.items()
+        ]
+
+    def _check_numbers(self, slots: Indices, observations: NDArray[Any]) -> None:
+        if observations.dtype.kind == "f" and (nan := np.isnan(observations)).any():
+            raise self._failure(slots[nan.any(axis=1).argmax()], "an observation holds NaN")
+
+    def _check_offer(self, turn: Turn) -> None:
+        self._check_numbers(turn.slot, turn.observations)
+        for side, rows, _ in turn.blocks if self.spec.masked else ():
+            row = books.first_without_action(turn.masks[rows], side.action_space.choices)
+            if row >= 0:
+                cause = f"seat {turn.seat[rows][row]} must act, and has no legal action"
+                raise self._failure(turn.slot[rows][row], cause)
+
+    def _check_actions(self, turn: Turn) -> None:
+        for side, rows, groups in turn.blocks:
+            row = first_illegal(side.action_space, turn.actions[rows], turn.masks[rows])
+            if row >= 0:
+                row += rows.start
+                policy = next(group.policy for group in groups if row < group.rows.stop)
+                action = turn.actions[row, : side.action_space.size].tolist()
+                raise self._failure(
+                    turn.slot[row], f"{policy.id} chose the illegal action {action}"
+                )
+
+    @contextmanager
+    def _blaming_slots(self) -> Iterator[None]:
+        try:
+            yield
+        except SlotError as error:
+            raise self._failure(error.slot, error.cause) from None
+
+    def _failure(self, slot: Any, cause: str) -> ScrimmageError:
+        where = f"the episode with seed {self.ledger.seed[slot]}, step {self.ledger.length[slot]}"
+        return ScrimmageError("env_failed", f"{self.spec.id} failed in {where}: {cause}", 422)
+
+
+def first_illegal(space: Space, actions: NDArray[Any], masks: NDArray[np.bool_]) -> int:
+    """The first of `actions` `[rows, width]` that may not be played, or -1."""
+    return books.first_illegal(actions, masks, space.choices, space.bounds[0])
+
+
+def _random_actions(space: Space, keys: NDArray[np.uint64], masks: NDArray[np.bool_]) -> Any:
+    whole = np.concatenate([np.full(s.size, s.dtype.kind != "f") for s in space.leaves()])
+    return books.random_actions(keys, masks, space.choices, *space.bounds, whole)
+
+
+def _by_place(column: NDArray[Any]) -> NDArray[Any]:
+    """`[slots, seats, width]` seen as `[slots * seats, width]`."""
+    slots, seats, width = column.shape
+    return column.reshape(slots * seats, width)
+
+
+def _words(rows: NDArray[Any]) -> NDArray[Any]:
+    """Rows as raw words, so that one or two compiled kernels hash every dtype."""
+    return rows.view(np.uint8 if rows.shape[1] * rows.itemsize % 4 else np.uint32)
