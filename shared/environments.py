@@ -53,6 +53,8 @@ class EnvSpec(Record):
     description: str = ""
     sides: tuple[Side, ...]
     max_steps: int = DEFAULT_MAX_STEPS
+    max_slots: int | None = None
+    """The most copies that one batch should hold, where each is heavy."""
     masked: bool = False
     """Whether it says which actions are legal."""
     uses_seed: bool = True

@@ -80,8 +80,15 @@ class SlotError(Exception):
         self.cause = cause
 
 
+class EnvironmentLost(Exception):
+    """The process that held the environment has gone, through no fault of this environment's."""
+
+
 class Environment(ABC):
     """Each call touches only the slots that it is given, and leaves their state in `frame`."""
+
+    isolated = False
+    """Whether its calls wait for a child process, and so must be made from a thread."""
 
     def __init__(self, spec: EnvSpec, slots: int) -> None:
         self.spec = spec

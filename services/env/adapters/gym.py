@@ -1,0 +1,231 @@
+"""Gymnasium: one seat, which always acts."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec as Registration
+from numpy.typing import NDArray
+
+from scrimmage.services.env.adapters import atari
+from scrimmage.services.env.adapters.arguments import bad_arguments, file_argument
+from scrimmage.services.env.adapters.batch import (
+    SLOT,
+    Batch,
+    Blueprint,
+    action_values,
+    mask_rows,
+    missing_dependency,
+    observation_rows,
+    render_arguments,
+    reward_rows,
+    view_of,
+)
+from scrimmage.services.env.contract import TERMINATED, TRUNCATED, Indices, View
+from scrimmage.shared.environments import DEFAULT_MAX_STEPS, EnvChoice, EnvEntry, EnvSpec, Side
+from scrimmage.shared.gym_spaces import from_gymnasium
+
+MASK_KEYS = ("action_mask", "action_masks")
+MaskReader = Callable[[Any, Any, Any], Any]
+"""Takes the environment, its observation and its info."""
+
+# Where Gymnasium's own environments come from, the module that they need, and what provides it.
+_REQUIREMENTS = (
+    ("gymnasium.envs.box2d", "Box2D", "gymnasium[box2d]"),
+    ("gymnasium.envs.mujoco", "mujoco", "gymnasium[mujoco]"),
+    ("gymnasium.envs.phys2d", "jax", "gymnasium[jax]"),
+    ("gymnasium.envs.tabular", "jax", "gymnasium[jax]"),
+    ("_raise_mujoco_py_error", "gymnasium_robotics", "gymnasium-robotics"),
+)
+_ATARI_ID = re.compile(r"ALE/\w+-v5|\w+NoFrameskip-v[04]")
+
+
+def entries() -> list[EnvEntry]:
+    _register_atari()
+    return [
+        EnvEntry(id=f"gym:{name}", description=_summary(found), missing=_missing(found))
+        for name, found in gymnasium.registry.items()
+        if "_raise_shimmy_error" not in str(found.entry_point)
+    ]
+
+
+def find(name: str, choice: EnvChoice) -> Blueprint | None:
+    # Only the registry is asked: `gymnasium.make` would import the module in `module:Env`.
+    if name not in gymnasium.registry:
+        _register_atari()
+    if (found := gymnasium.registry.get(name)) is None:
+        if _ATARI_ID.fullmatch(name) and not find_spec("ale_py"):
+            raise missing_dependency(f"gym:{name}", "scrimmage[atari]")
+        return None
+    if requirement := _missing(found):
+        raise missing_dependency(f"gym:{name}", requirement)
+    version = f"gymnasium {gymnasium.__version__}"
+    if str(found.entry_point).startswith("ale_py"):
+        version += f", ale-py {import_module('ale_py').__version__}"
+        if "game" in choice.args:
+            raise file_argument("game")
+    build = partial(gymnasium.make, found, disable_env_checker=True, **choice.args)
+    facts = {"id": f"gym:{name}", "version": version, "description": _summary(found)}
+    return adapt(build(), build, choice, facts | {"deterministic": not found.nondeterministic})
+
+
+def adapt(
+    sample: gymnasium.Env[Any, Any],
+    build: Callable[..., Any],
+    choice: EnvChoice,
+    facts: dict[str, Any],
+) -> Blueprint:
+    """Describe what `build` makes from a `sample` of it, which is used up."""
+    with closing(sample):
+        limits = _limits(sample)
+        if choice.wrap:
+            if not atari.is_atari(sample):
+                raise bad_arguments(f"{facts['id']} is no Atari game, so it takes no 'atari' wrap.")
+            sample, build = atari.AtariFrames(sample), partial(_wrapped, build)
+            limits["max_steps"] = -(-limits["max_steps"] // atari.SKIP)
+        side = Side(
+            name="agent",
+            seats=(0,),
+            observation_space=from_gymnasium(sample.observation_space),
+            action_space=from_gymnasium(sample.action_space),
+        )
+        read_mask = _mask_reader(sample) if side.action_space.mask_size else None
+        spec = EnvSpec(sides=(side,), masked=read_mask is not None, **limits | facts)
+        drawn = partial(build, **render_arguments(sample.metadata))
+    return Blueprint(
+        spec, lambda slots, render: GymBatch(spec, slots, drawn if render else build, read_mask)
+    )
+
+
+class GymBatch(Batch):
+    def __init__(
+        self, spec: EnvSpec, slots: int, build: Callable[[], Any], read_mask: MaskReader | None
+    ) -> None:
+        super().__init__(spec, slots, build)
+        self._side = spec.sides[0]
+        self._read_mask = read_mask
+        self._infos: dict[int, Any] = {}
+
+    def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
+        order = slots.tolist()
+        results = [
+            self._game(slot).reset(seed=seed)
+            for slot, seed in zip(order, seeds.tolist(), strict=True)
+        ]
+        self._clear(slots)
+        self.frame.acting[slots] = True
+        self._show(slots, order, *self._columns(order, results, "reset", 2))
+
+    def step(self, slots: Indices, actions: NDArray[Any]) -> None:
+        order, games, progress, frame = slots.tolist(), self._games, self.progress, self.frame
+        moves = action_values(self._side.action_space, actions[slots, 0])
+        results = []
+        for slot, move in zip(order, moves, strict=True):
+            progress[SLOT] = slot
+            results.append(games[slot].step(move))
+        seen, rewards, terminated, truncated, infos = self._columns(order, results, "step", 5)
+        frame.reward[slots] = reward_rows(order, rewards, 1)
+        frame.turn[slots] += 1
+        for slot, over, cut, info in zip(order, terminated, truncated, infos, strict=True):
+            if over or cut:
+                frame.status[slot] = TERMINATED if over else TRUNCATED
+                frame.acting[slot] = False
+                if isinstance(reason := info.get("reason"), str):
+                    self._set_reason(slot, reason)
+        self._show(slots, order, seen, infos)
+
+    def events(self, slot: int) -> list[dict[str, Any]]:
+        return [{"side": 0} | event for event in events_in(self.info(slot))]
+
+    def info(self, slot: int) -> dict[str, Any]:
+        return self._infos.get(slot) or {}
+
+    def render(self, slot: int) -> View:
+        game = self._game(slot)
+        return view_of(game.render()) if game.render_mode else {}
+
+    def _columns(self, order: list[int], results: list[Any], call: str, count: int) -> list[Any]:
+        if set(map(type, results)) != {tuple} or set(map(len, results)) != {count}:
+            for slot, result in zip(order, results, strict=True):
+                if not isinstance(result, tuple | list) or len(result) != count:
+                    self.progress[SLOT] = slot
+                    raise ValueError(f"{call}() must return {count} values, not {result!r:.80}")
+        return list(zip(*results, strict=True))
+
+    def _show(
+        self, slots: Indices, order: list[int], seen: Sequence[Any], infos: Sequence[Any]
+    ) -> None:
+        frame = self.frame
+        frame.observation[slots, 0] = observation_rows(self._side.observation_space, order, seen)
+        self._infos.update(zip(order, infos, strict=True))
+        if self._read_mask is None:
+            return
+        running, masks = [], []
+        for row in np.flatnonzero(frame.acting[slots, 0]).tolist():
+            running.append(order[row])
+            masks.append(self._read_mask(self._game(order[row]), seen[row], infos[row]))
+        if running:
+            frame.mask[running, 0] = mask_rows(self._side.action_space, running, masks)
+
+
+def events_in(info: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The events that an environment lists in its info."""
+    listed = info.get("events")
+    listed = listed if isinstance(listed, list | tuple) else ()
+    return [event for event in listed if isinstance(event, dict) and "type" in event]
+
+
+def _mask_reader(env: gymnasium.Env[Any, Any]) -> MaskReader | None:
+    with suppress(AttributeError):
+        if callable(env.get_wrapper_attr("action_masks")):
+            return lambda env, observation, info: env.get_wrapper_attr("action_masks")()
+    if atari.is_atari(env):  # It has no mask, and is slow to reset.
+        return None
+    try:
+        observation, info = env.reset(seed=0)
+    except Exception as error:
+        error.add_note("It was reset with seed 0, to see whether it gives masks.")
+        raise
+    for key in MASK_KEYS:
+        if key in info:
+            return lambda env, observation, info: info[key]
+        if isinstance(observation, Mapping) and key in observation:
+            return lambda env, observation, info: observation[key]
+    return None
+
+
+def _limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
+    limits = atari.limits(env) if atari.is_atari(env) else {"max_steps": DEFAULT_MAX_STEPS}
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            return limits | {"max_steps": env._max_episode_steps}
+        env = env.env
+    return limits
+
+
+def _wrapped(build: Callable[..., Any], **args: Any) -> atari.AtariFrames:
+    return atari.AtariFrames(build(**args))
+
+
+def _register_atari() -> None:
+    with suppress(ImportError):
+        import_module("ale_py")
+
+
+def _missing(found: Registration) -> str | None:
+    for origin, module, requirement in _REQUIREMENTS:
+        if origin in str(found.entry_point) and not find_spec(module):
+            return requirement
+    return None
+
+
+def _summary(found: Registration) -> str:
+    family = re.match(r"gymnasium\.envs\.(\w+)|(ale)_py", str(found.entry_point))
+    name = family and (family[1] or "Atari").replace("_", " ")
+    return f"Gymnasium: {name}" if name else "Gymnasium"

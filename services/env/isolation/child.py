@@ -1,0 +1,172 @@
+"""The worker's handle on one child process."""
+
+import mmap
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from scrimmage.services.env.adapters.batch import SLOT
+from scrimmage.services.env.contract import EnvironmentLost, SlotError
+from scrimmage.services.env.isolation.protocol import DONE, NOT_BEGUN, REFUSED, Channel
+from scrimmage.shared.errors import ScrimmageError
+
+_STDERR_BYTES = 1500
+_GRACE_SECONDS = 2.0
+_DEFAULT_VARIABLES = {
+    # There is a worker for each core, and no screen.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "SDL_VIDEODRIVER": "dummy",
+    "SDL_AUDIODRIVER": "dummy",
+    "SDL_NO_SIGNAL_HANDLERS": "1",
+    # Otherwise the order of a set of strings, and so an episode, would differ between processes.
+    "PYTHONHASHSEED": "0",
+}
+
+
+class Child:
+    """Serves one call at a time, from any thread."""
+
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        watched, self._lifeline = os.pipe()
+        self._stderr, written = os.pipe()
+        with theirs, tempfile.TemporaryFile() as cells:
+            cells.truncate(16)
+            self._progress = memoryview(mmap.mmap(cells.fileno(), 0)).cast("q")
+            passed = (watched, theirs.fileno(), cells.fileno())
+            program = Path(__file__).with_name("supervisor.py")
+            paths = [*map(str, sys.path), str(Path.cwd())]
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", program, *map(str, passed), *paths],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=written,
+                pass_fds=passed,
+                start_new_session=True,
+                env=_DEFAULT_VARIABLES | dict(os.environ),
+            )
+        os.close(watched)
+        os.close(written)
+        os.set_blocking(self._stderr, False)
+        self._channel = Channel(ours)
+        self._events = select.poll()
+        self._events.register(ours, select.POLLIN)
+        self._events.register(self._stderr, select.POLLIN)
+        self._lock = threading.Lock()
+        self._ending = threading.Lock()
+        self._cut = False
+        self._last_words = b""
+
+    @property
+    def alive(self) -> bool:
+        return not self._cut and self._process.poll() is None
+
+    def call(self, seconds: float, *request: Any) -> Any:
+        """The child's answer. It is killed if it spends more than `seconds` on one slot.
+
+        Raises SlotError if this request failed, and EnvironmentLost if the child had gone before.
+        """
+        with self._lock:
+            if self._cut:
+                raise EnvironmentLost("its process has ended")
+            self._progress[SLOT] = NOT_BEGUN
+            with suppress(ConnectionError):
+                self._channel.send(request)
+            outcome, value = self._reply(seconds)
+            if outcome == DONE:
+                return value
+            if outcome == REFUSED:
+                raise ScrimmageError(*value)
+            raise SlotError(value[0], value[1] + self._stderr_note())
+
+    def stop(self) -> None:
+        """End the child and all that it started. If it is idle, it may first tidy up."""
+        if self._lock.acquire(blocking=False):
+            with suppress(OSError):
+                self._channel.socket.shutdown(socket.SHUT_WR)
+                self._await_exit()
+        else:
+            self._kill()
+            self._lock.acquire()
+        self._release()
+        self._lock.release()
+
+    def _reply(self, seconds: float) -> Any:
+        channel, seen, since = self._channel, b"", 0.0
+        while True:
+            ready = dict(self._events.poll(min(seconds / 10, 0.5) * 1000))
+            if self._stderr in ready:
+                self._read_stderr()
+            if channel.socket.fileno() in ready:
+                if not channel.receive():
+                    raise self._failure(None)
+                for reply in channel.inbox:
+                    return reply
+            elif self._progress.tobytes() != seen:
+                seen, since = self._progress.tobytes(), time.monotonic()
+            elif time.monotonic() - since > seconds:
+                raise self._failure(seconds)
+
+    def _failure(self, deadline: float | None) -> Exception:
+        slot, stopped = self._progress[SLOT], self._cut
+        if deadline is None:
+            self._await_exit()
+        self._kill()
+        if deadline is None:
+            cause = f"its process {_fate(self._process.returncode)}"
+        else:
+            cause = f"it did not answer within {deadline:g} s (SCRIMMAGE_STEP_SECONDS)"
+        cause += self._stderr_note()
+        self._release()
+        return EnvironmentLost(cause) if slot == NOT_BEGUN or stopped else SlotError(slot, cause)
+
+    def _await_exit(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_SECONDS)
+
+    def _kill(self) -> None:
+        with self._ending:
+            if self._cut:
+                return
+            self._cut = True
+            os.close(self._lifeline)
+            self._await_exit()
+            if self._process.returncode is None or self._process.returncode < 0:
+                with suppress(OSError):  # The supervisor itself is stuck, or was killed.
+                    os.killpg(self._process.pid, signal.SIGKILL)
+                self._process.wait()
+
+    def _release(self) -> None:
+        self._kill()
+        if self._channel.socket.fileno() >= 0:
+            self._channel.socket.close()
+            os.close(self._stderr)
+
+    def _read_stderr(self) -> None:
+        with suppress(BlockingIOError, KeyError):
+            if data := os.read(self._stderr, 2**16):
+                self._last_words = (self._last_words + data)[-_STDERR_BYTES:]
+            else:
+                self._events.unregister(self._stderr)
+
+    def _stderr_note(self) -> str:
+        self._read_stderr()
+        text, self._last_words = self._last_words.decode(errors="replace").strip(), b""
+        return f"; its last stderr:\n{text}" if text else ""
+
+
+def _fate(code: int) -> str:
+    """The supervisor reports a signal as a shell does."""
+    with suppress(ValueError):
+        return f"was killed by {signal.Signals(-code if code < 0 else code - 128).name}"
+    return f"exited with status {code}"

@@ -1,0 +1,1 @@
+"""Users' own environments and bots, which whoever starts a worker installs."""

@@ -1,0 +1,61 @@
+"""Where plug-ins come from: files, modules and entry points."""
+
+import hashlib
+import sys
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+
+ENTRY_POINT_GROUP = "scrimmage.plugins"
+
+
+def resolve(plugins: Sequence[str]) -> list[str]:
+    """The absolute paths and module names of `plugins`, and of the installed entry points."""
+    from importlib.metadata import entry_points
+
+    given = [str(Path(name).expanduser().resolve()) if _is_file(name) else name for name in plugins]
+    installed = sorted(point.module for point in entry_points(group=ENTRY_POINT_GROUP))
+    return list(dict.fromkeys(given + installed))
+
+
+def digest(sources: Sequence[str]) -> str:
+    """A hash of the plug-ins' code, wherever it lies. Nothing is imported."""
+    hashes = [hashlib.sha256(path.read_bytes()).digest() for s in sources for path in _files(s)]
+    return hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:12]
+
+
+def load(source: str) -> None:
+    """Run a plug-in. As with a script, a file can import the modules beside it."""
+    if not _is_file(source):
+        import_module(source)
+        return
+    path = Path(source)
+    if not path.is_file():
+        raise FileNotFoundError("there is no such file")
+    sys.path.append(str(path.parent))
+    taken = path.stem.isidentifier() and find_spec(path.stem)
+    if taken and taken.origin == source:
+        import_module(path.stem)  # Once only, even if another plug-in imports it too.
+        return
+    name = f"scrimmage_plugin_{hashlib.sha256(source.encode()).hexdigest()[:8]}"
+    spec = spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError("it is not a Python file")
+    sys.modules[name] = module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])
+
+
+def _is_file(source: str) -> bool:
+    return source.endswith(".py") or "/" in source
+
+
+def _files(source: str) -> Iterator[Path]:
+    if _is_file(source):
+        yield from filter(Path.is_file, [Path(source)])
+    elif (top := source.partition(".")[0]).isidentifier() and (spec := find_spec(top)):
+        if spec.submodule_search_locations:
+            for folder in spec.submodule_search_locations:
+                yield from Path(folder).rglob("*.py")
+        elif spec.has_location and spec.origin:
+            yield Path(spec.origin)
