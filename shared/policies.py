@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from scrimmage.shared.environments import Record
+from scrimmage.shared.network import Activation, Description, Squash
 
 
 class ReadOptions(Record):
@@ -12,8 +13,36 @@ class ReadOptions(Record):
 
     model_config = ConfigDict(extra="forbid")
 
-    frame_stack: int | None = Field(None, ge=1, le=64)
-    wrap: Literal["atari"] | None = None
+    frame_stack: int | None = Field(
+        None, ge=1, le=64, description="How many observations VecFrameStack stacked in training."
+    )
+    wrap: Literal["atari"] | None = Field(
+        None, description="The preprocessing that it was trained under."
+    )
+    activation: Activation | None = Field(
+        None, description="The activation between the layers of a state_dict."
+    )
+    actor: str | None = Field(
+        None,
+        max_length=1000,
+        description="The prefix of the actor's tensors in a state_dict; several, in order, "
+        "are joined by commas.",
+    )
+    output: Literal["logits", "probabilities", "values", "actions"] | None = Field(
+        None, description="What the outputs of a state_dict or an ONNX graph are."
+    )
+    squash: Squash | None = Field(
+        None, description="How a state_dict's or ONNX graph's outputs reach a Box's bounds."
+    )
+    allow_unnormalized: bool = Field(
+        False, description="Go on without the VecNormalize statistics that it seems to need."
+    )
+    shared_statistics: bool = Field(
+        False, description="The statistics sent with it are its folder's, and not its own."
+    )
+    step: int | None = Field(
+        None, ge=0, lt=2**63, description="The training step, where the file does not say."
+    )
 
 
 class PolicyInfo(Record):
@@ -26,3 +55,14 @@ class PolicyInfo(Record):
     can_sample: bool = True
     """False where it has no action distribution, so that it always acts greedily."""
     wrap: Literal["atari"] | None = None
+    frame_stack: int = 1
+    layers: tuple[str, ...] = ()
+    activation: str | None = None
+    parameters: int = 0
+    observations: str = ""
+    actions: str = ""
+    normalization: Literal["own", "shared"] | None = None
+    """Whose VecNormalize statistics it holds: the checkpoint's, or its run folder's."""
+    notes: tuple[str, ...] = ()
+    """What its user should know about how it was read."""
+    network: Description

@@ -1,0 +1,200 @@
+"""Reads every supported kind of checkpoint into one kind of file, running nothing that it holds."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+from safetensors import SafetensorError
+
+from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
+from scrimmage.services.policy.checkpoints.normalization import add_statistics
+from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
+from scrimmage.services.policy.checkpoints.sb3 import read_sb3
+from scrimmage.services.policy.checkpoints.sb3_data import SavedData
+from scrimmage.services.policy.checkpoints.state_dicts import read_state_dict
+from scrimmage.services.policy.checkpoints.tensors import read_safetensors, read_torch
+from scrimmage.services.policy.shapes import trace
+from scrimmage.shared.fit import describe_actions, describe_observations
+from scrimmage.shared.network import (
+    METADATA_KEY,
+    Activation,
+    NetworkFile,
+    check_network_size,
+    safetensors_metadata,
+)
+from scrimmage.shared.policies import PolicyInfo, ReadOptions
+
+FORMATS = (
+    "Scrimmage reads Stable-Baselines3 zips, state_dict and safetensors MLPs, ONNX models and its "
+    "own policy files."
+)
+_MALFORMED = (
+    ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError,
+    NotImplementedError, SafetensorError,
+)  # fmt: skip
+
+
+def read_checkpoint(
+    data: bytes, options: ReadOptions, normalization: bytes | None
+) -> tuple[PolicyInfo, bytes]:
+    """What a checkpoint is, and the file to store. `normalization` is a saved VecNormalize."""
+    try:
+        file, was_normalized = _read(data, options)
+        file = _with_wrappers(file, options)
+        file = _with_statistics(file, was_normalized, options, normalization)
+        return _checked_info(file), file.to_bytes()
+    except _MALFORMED as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise Refusal(f"This checkpoint is damaged or cut off: {cause:.300}. {FORMATS}") from None
+
+
+def _read(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
+    """The network, and whether it was trained under VecNormalize, if the file tells."""
+    if data[8:9] == b"{" and not any(data[4:8]):
+        if METADATA_KEY in safetensors_metadata(data):
+            return _read_own(data), None
+        return read_state_dict(read_safetensors(data), options), None
+    if data.startswith(SIGNATURE):
+        return _read_zip(data, options)
+    if data.startswith(b"\x80"):
+        return read_state_dict(read_torch(data), options), None
+    if data.startswith(b"\x08"):
+        from scrimmage.services.policy.checkpoints.graphs import read_graph
+
+        return read_graph(data, options), None
+    if b"git-lfs" in data[:60]:
+        raise Refusal(
+            "This file is a Git LFS pointer, and not the checkpoint itself. Fetch that with "
+            "`git lfs pull`."
+        )
+    found = f"it starts with {data[:24]!r}" if data else "it is empty"
+    raise Refusal(f"This file is no checkpoint: {found}. {FORMATS}")
+
+
+def _read_zip(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
+    archive = Archive(data)
+    if len(folders := archive.folders_with("policy.pth")) == 1:
+        saved = SavedData(archive.read(f"{folders[0]}data"))
+        file = read_sb3(saved, read_torch(archive.read(f"{folders[0]}policy.pth")))
+        was_normalized = saved.was_normalized()
+        return file, was_normalized
+    if archive.folders_with("archive_format") or archive.folders_with("serialized_state_dict.pt"):
+        raise needs_code("is a torch.export program (.pt2)")
+    if archive.folders_with("data.pkl"):
+        return read_state_dict(read_torch(data), options), None
+    listed = ", ".join(archive.names[:6]) or "nothing"
+    if folders or any(name.endswith((".zip", ".pt", ".pth", ".onnx")) for name in archive.names):
+        raise Refusal(
+            f"This zip is a folder of files ({listed}), and not one checkpoint. Unzip it, and "
+            "give the checkpoint inside."
+        )
+    if archive.folders_with("parameter_list"):
+        raise Refusal("This zip is from Stable-Baselines 2 (TensorFlow). Export it to ONNX.")
+    raise Refusal(f"This zip is no checkpoint: it holds {listed}, and no policy.pth. {FORMATS}")
+
+
+def _read_own(data: bytes) -> NetworkFile:
+    file = NetworkFile.from_bytes(data)
+    if file.description.graph:
+        from scrimmage.services.policy.checkpoints.graphs import check_stored_graph
+
+        check_stored_graph(file)
+    return file
+
+
+def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
+    network = file.description
+    frames = options.frame_stack or network.frame_stack
+    if network.frame_stack not in (1, frames):
+        raise Refusal(f"This policy file stacks {network.frame_stack} frames, and not {frames}.")
+    wrap, squash = options.wrap or network.wrap, network.squash
+    if squash is None and network.action_space is None:
+        squash = options.squash
+    network = network.model_copy(update={"frame_stack": frames, "wrap": wrap, "squash": squash})
+    for given in network.inputs:
+        if network.frames(given) > 1 and (
+            given.choices or not given.shape or given.shape[given.stack_axis] % frames
+        ):
+            raise Refusal(
+                f"This checkpoint takes observations of shape {given.shape}, which cannot be "
+                f"{frames} stacked frames. Check --frame-stack."
+            )
+    step = options.step if file.origin.step is None else file.origin.step
+    return replace(file, description=network, origin=file.origin.model_copy(update={"step": step}))
+
+
+def _with_statistics(
+    file: NetworkFile, was_normalized: bool | None, options: ReadOptions, statistics: bytes | None
+) -> NetworkFile:
+    if any(given.normalization for given in file.description.inputs):
+        if statistics is None:
+            return file
+        raise Refusal("This policy file has its statistics inside. Leave out --vecnormalize.")
+    note = None
+    if statistics is None and was_normalized:
+        if not options.allow_unnormalized:
+            raise Refusal(
+                "This checkpoint was trained under VecNormalize, and would play badly without "
+                "those statistics. Put vecnormalize.pkl beside it or pass --vecnormalize FILE; to "
+                "go on without them, pass --allow-unnormalized.",
+                "needs_normalization",
+            )
+        note = "It was trained under VecNormalize, and plays without those statistics."
+    elif statistics is not None and was_normalized is False and options.shared_statistics:
+        note = "Its folder's VecNormalize statistics are not used: it was trained without them."
+    elif statistics is not None:
+        origin = file.origin.model_copy(update={"shared_statistics": options.shared_statistics})
+        return replace(add_statistics(file, statistics), origin=origin)
+    if note is None:
+        return file
+    return replace(
+        file, origin=file.origin.model_copy(update={"notes": (*file.origin.notes, note)})
+    )
+
+
+def _checked_info(file: NetworkFile) -> PolicyInfo:
+    network, origin = file.description, file.origin
+    check_network_size(sum(tensor.nbytes for tensor in file.tensors.values()))
+    _check_numbers(file)
+    traced = trace(network, file.tensors)
+    check_network_size(4 * traced.widest + network.state_bytes)
+    if not network.graph and (traced.outputs, traced.memory) != (network.outputs, network.memory):
+        raise ValueError(f"its layers give {traced.outputs} outputs, and not {network.outputs}")
+    activations = [op for op in traced.layers if op in (*get_args(Activation), "prelu")]
+    normalized = any(given.normalization for given in network.inputs)
+    return PolicyInfo(
+        id=file.id,
+        algorithm=origin.algorithm,
+        step=origin.step,
+        state_bytes=network.state_bytes,
+        can_sample=network.output not in ("values", "actions"),
+        wrap=network.wrap,
+        frame_stack=network.frame_stack,
+        layers=("ONNX graph",) if network.graph else tuple(traced.layers),
+        activation=activations[-1] if activations else None,
+        parameters=sum(t.size for t in file.tensors.values() if t.dtype == np.float32),
+        observations=describe_observations(network),
+        actions=describe_actions(network),
+        normalization=("shared" if origin.shared_statistics else "own") if normalized else None,
+        notes=origin.notes,
+        network=network,
+    )
+
+
+def _check_numbers(file: NetworkFile) -> None:
+    for name, tensor in file.tensors.items():
+        if not np.isfinite(tensor).all():
+            raise Refusal(
+                f"This checkpoint has NaN or infinite weights ({name}, of shape {tensor.shape}): "
+                "its training diverged. Use an earlier checkpoint."
+            )
+    for given in file.description.inputs:
+        if given.channels_first and len(given.shape) != 3:
+            raise ValueError(f"an image cannot have shape {given.shape}")
+        if given.choices and given.shape != (sum(given.choices),):
+            raise ValueError(f"one-hot {given.choices} cannot have shape {given.shape}")
+        if given.normalization:
+            mean, std = (file.tensors[f"{given.normalization.name}.{r}"] for r in ("mean", "std"))
+            fitting = (given.shape, file.description.frame_shape(given))
+            if mean.shape != std.shape or mean.shape not in fitting or not std.all():
+                raise ValueError("its observation statistics do not fit its inputs")

@@ -1,0 +1,83 @@
+"""VecNormalize statistics, read from their pickle's opcodes and joined to a network."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.policy.checkpoints.pickles import Call, read_pickle, to_array
+from scrimmage.services.policy.checkpoints.refusals import Refusal
+from scrimmage.shared.network import Description, Input, NetworkFile, Normalization
+
+Statistics = tuple[NDArray[np.float64], NDArray[np.float64]]
+
+
+def add_statistics(file: NetworkFile, pickled: bytes) -> NetworkFile:
+    """`file`, made to scale its observations as the saved VecNormalize did."""
+    statistics, clip = _read(pickled)
+    network, tensors = file.description, dict(file.tensors)
+    inputs = list(network.inputs)
+    keys = [given.key for given in inputs]
+    for key, moments in statistics.items():
+        if key not in keys and (key is not None or len(inputs) > 1):
+            raise Refusal(
+                f"The VecNormalize statistics are for the observation part {key!r}, and this "
+                f"checkpoint takes {keys}. Give the statistics that were saved with it."
+            )
+        index = keys.index(key) if key in keys else 0
+        name = f"input{index}"
+        for role, moment in zip(("mean", "std"), moments, strict=True):
+            tensors[f"{name}.{role}"] = _arranged(moment, network, inputs[index])
+        normalization = Normalization(name=name, clip=clip)
+        inputs[index] = inputs[index].model_copy(update={"normalization": normalization})
+    description = network.model_copy(update={"inputs": tuple(inputs)})
+    return replace(file, description=description, tensors=tensors)
+
+
+def _read(pickled: bytes) -> tuple[dict[str | None, Statistics], float]:
+    try:
+        saved = read_pickle(pickled)
+        if not isinstance(saved, Call) or "norm_obs" not in saved.state:
+            raise ValueError("it holds something else")
+        state = saved.state
+        if not to_array(state["norm_obs"]):
+            return {}, 0.0
+        epsilon = float(to_array(state.get("epsilon", 1e-8)))
+        clip = min(float(to_array(state.get("clip_obs", 10.0))), float(np.finfo(np.float32).max))
+        moments = state["obs_rms"]
+        if not isinstance(moments, dict):
+            return {None: _statistics(moments, epsilon)}, clip
+        keys = state.get("norm_obs_keys") or moments
+        return {key: _statistics(moments[key], epsilon) for key in keys}, clip
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Refusal(
+            f"The statistics file is not one that VecNormalize.save wrote, or is cut off: {error}."
+        ) from None
+
+
+def _statistics(moments: Call, epsilon: float) -> Statistics:
+    mean, variance = (to_array(moments.state[name]).astype(np.float64) for name in ("mean", "var"))
+    with np.errstate(invalid="ignore"):
+        return mean, np.sqrt(variance + epsilon)
+
+
+def _arranged(moment: NDArray[Any], network: Description, given: Input) -> NDArray[Any]:
+    """One statistic in the input's layout: for one frame, or for the stack."""
+    for shape in (given.shape, network.frame_shape(given)):
+        if (
+            given.channels_first
+            and moment.shape != shape
+            and moment.shape == (*shape[1:], shape[0])
+        ):
+            return np.ascontiguousarray(moment.transpose(2, 0, 1))
+        if moment.shape == shape or (len(shape) == 1 and shape == (moment.size,)):
+            return moment.reshape(shape)
+    frames, rest = divmod(given.size, max(moment.size, 1))
+    cure = "Give the statistics that were saved with it"
+    if frames > 1 and not rest:
+        cure += f", or pass --frame-stack {frames} if it was trained on stacked frames"
+    raise Refusal(
+        f"The VecNormalize statistics have shape {moment.shape}, and this checkpoint takes "
+        f"observations of shape {given.shape}. {cure}."
+    )

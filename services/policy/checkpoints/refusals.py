@@ -1,0 +1,15 @@
+"""How a checkpoint is refused."""
+
+from scrimmage.shared.errors import ScrimmageError
+
+CONVERT = "Convert it in your own process, which has its code: client.upload(module, example=obs)"
+
+
+class Refusal(ScrimmageError):
+    def __init__(self, message: str, code: str = "bad_checkpoint") -> None:
+        super().__init__(code, message, 422)
+
+
+def needs_code(what: str) -> Refusal:
+    message = f"This checkpoint {what}, and the server runs no code from a file. {CONVERT}"
+    return Refusal(message, "needs_code")

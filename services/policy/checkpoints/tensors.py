@@ -1,0 +1,145 @@
+"""The tensors of a `torch.save` or safetensors file, read without torch."""
+
+import io
+import math
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+import safetensors
+from numpy.typing import NDArray
+
+from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
+from scrimmage.services.policy.checkpoints.pickles import PERSISTENT, Call, read_pickle
+from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
+from scrimmage.shared.network import Tensors
+from scrimmage.shared.settings import settings
+
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_MAX_ENTRIES = 100_000
+_TENSORS = ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2")
+_PARAMETER = "torch._utils._rebuild_parameter"
+_STORAGES = {
+    "torch.FloatStorage": "F32", "torch.DoubleStorage": "F64", "torch.HalfStorage": "F16",
+    "torch.BFloat16Storage": "BF16", "torch.LongStorage": "I64", "torch.IntStorage": "I32",
+    "torch.ShortStorage": "I16", "torch.CharStorage": "I8", "torch.ByteStorage": "U8",
+    "torch.BoolStorage": "BOOL",
+}  # fmt: skip
+_DTYPES = {
+    "F32": "<f4", "F64": "<f8", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4",
+    "I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "?",
+}  # fmt: skip
+
+
+def read_safetensors(data: bytes) -> Tensors:
+    """The format keeps no order, so names are sorted as people count: 2 comes before 10."""
+    entries = safetensors.deserialize(data)
+    entries.sort(key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry[0]))
+    return {
+        name: _numbers(entry["data"], entry["dtype"]).reshape(entry["shape"])
+        for name, entry in entries
+    }
+
+
+def read_torch(data: bytes) -> Tensors:
+    """Every tensor in the file's nested dicts, lists and tuples, by its dotted path."""
+    root, read_storage = _open_zip(data) if data.startswith(SIGNATURE) else _open_legacy(data)
+    storage = cache(lambda key, kind: _numbers(read_storage(key), kind))
+    tensors = {}
+    objects = []
+    for path, value in _leaves(root):
+        if value.path == _PARAMETER:
+            value = value.args[0]
+        if value.path in _TENSORS:
+            tensors[path] = _view(value, storage)
+        else:
+            objects.append(value)
+    if tensors:
+        return tensors
+    if objects and objects[0].path == "<optimiser>":
+        raise Refusal(
+            "This file holds an optimiser's state and no network. Give the model's own file: for "
+            "Stable-Baselines3, the whole zip."
+        )
+    if objects:
+        raise needs_code(f"is a whole pickled object ({objects[0].path})")
+    raise Refusal("This torch file holds no tensors. Give the file with the model's state_dict.")
+
+
+def _open_zip(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
+    archive = Archive(data)
+    folder = archive.folders_with("data.pkl")[0]
+    if f"{folder}constants.pkl" in archive.names:
+        raise needs_code("is TorchScript, which is a program")
+    if f"{folder}byteorder" in archive.names and archive.read(f"{folder}byteorder") != b"little":
+        raise Refusal("This file was saved on a big-endian machine. Save it as safetensors.")
+    root = read_pickle(archive.read(f"{folder}data.pkl"))
+    return root, lambda key: archive.read(f"{folder}data/{key}")
+
+
+def _open_legacy(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
+    """The format before torch 1.6: five pickles, then each storage's length and bytes."""
+    stream = io.BytesIO(data)
+    first = read_pickle(stream)
+    if isinstance(first, Call) and first.path.endswith("VecNormalize"):
+        raise Refusal(
+            "This file holds VecNormalize statistics and no network. Give the model's zip, and "
+            "pass this file as --vecnormalize."
+        )
+    if first != _LEGACY_MAGIC:
+        raise needs_code("is a plain pickle")
+    read_pickle(stream), read_pickle(stream)  # The format's version, and the sizes of C types.
+    persistent: list[Call] = []
+    root = read_pickle(stream, persistent)
+    kinds = {call.args[2]: call.args[1] for call in persistent if call.args[0] == "storage"}
+    storages = {}
+    for key in read_pickle(stream):
+        count = int.from_bytes(stream.read(8), "little")
+        storages[key] = stream.read(count * np.dtype(_DTYPES[_STORAGES[kinds[key].path]]).itemsize)
+    return root, storages.__getitem__
+
+
+def _leaves(root: Any) -> Iterator[tuple[str, Call]]:
+    pending = [("", root, 0)]
+    budget = _MAX_ENTRIES
+    while pending:
+        path, value, depth = pending.pop()
+        if isinstance(value, Call):
+            yield path, value
+        elif isinstance(value, dict) and "param_groups" in value:
+            yield path, Call("<optimiser>", ())
+        elif isinstance(value, dict | list | tuple):
+            entries = value.items() if isinstance(value, dict) else enumerate(value)
+            # Long lists of plain numbers, such as a training curve, cost nothing.
+            nested = [
+                entry for entry in entries if isinstance(entry[1], Call | dict | list | tuple)
+            ]
+            budget -= len(nested) + len(value) // 100
+            if budget < 0 or depth > settings().max_nesting:
+                raise ValueError("its containers are too many or too deeply nested")
+            pending += [(f"{path}.{k}".lstrip(".")[:500], v, depth + 1) for k, v in nested[::-1]]
+
+
+def _view(tensor: Call, storage: Callable[[str, str], NDArray[Any]]) -> NDArray[Any]:
+    stored, offset, shape, strides = tensor.args[:4]
+    if stored.path != PERSISTENT or not isinstance(key := stored.args[2], str):
+        raise ValueError("a tensor has no storage")
+    numbers = storage(key, _STORAGES[stored.args[1].path])
+    if not all(isinstance(n, int) and n >= 0 for n in (offset, *shape, *strides)) or (
+        len(shape) > 8 or math.prod(shape) > numbers.size
+    ):
+        raise ValueError("a tensor is larger than its storage")
+    size = numbers.itemsize
+    # The constructor checks that the view lies within the buffer.
+    return np.ndarray(
+        shape, numbers.dtype, numbers.data, offset * size, [n * size for n in strides]
+    )
+
+
+def _numbers(data: bytes, kind: str) -> NDArray[Any]:
+    if kind not in _DTYPES:
+        raise Refusal(f"This file has tensors of type {kind}. Save them as float32.")
+    numbers = np.frombuffer(data, _DTYPES[kind])
+    return (numbers.astype(np.uint32) << 16).view(np.float32) if kind == "BF16" else numbers

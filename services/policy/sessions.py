@@ -1,0 +1,19 @@
+"""How onnxruntime is set up."""
+
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime  # noqa: E402
+
+Session = onnxruntime.InferenceSession
+
+
+def open_session(model: bytes) -> Session:
+    options = onnxruntime.SessionOptions()
+    # Workers scale by processes, and one thread adds in one order.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    # An arena for each of many networks would hold memory, and never be in the processor's cache.
+    options.enable_cpu_mem_arena = False
+    options.log_severity_level = 4
+    return Session(model, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,111 @@
+"""What rl-baselines3-zoo's `config.yml` says was wrapped around the environment in training."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from scrimmage.shared.errors import ScrimmageError
+
+_ATARI = "AtariWrapper"
+_FRAME_STACK = "VecFrameStack"
+_HARMLESS = ("Monitor", "VecMonitor", "RecordEpisodeStatistics", "VecCheckNan")
+"""Wrappers that change neither observations nor actions."""
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path | None = None
+    frame_stack: int | None = None
+    wrap: str | None = None
+    normalize: bool = False
+
+
+def read_config(checkpoint: Path, ignore_wrappers: bool) -> Config:
+    if (path := _find(checkpoint)) is None:
+        return Config()
+    try:
+        return _config(path, _settings(path), ignore_wrappers)
+    except (yaml.YAMLError, ValueError, TypeError, OSError, RecursionError) as error:
+        message = (
+            f"Cannot read {path}, which says how {checkpoint.name} was trained: "
+            f"{' '.join(str(error).split()):.300}. Mend it, or move it away."
+        )
+        raise ScrimmageError("bad_config", message) from None
+
+
+def _find(checkpoint: Path) -> Path | None:
+    """`ENV/config.yml` beside `ENV.zip` and the run's other zips; on the Hub, right beside them."""
+    folder = checkpoint.parent
+    for path in (folder / checkpoint.stem / "config.yml", folder / "config.yml"):
+        if path.is_file():
+            return path
+    found = [path for path in folder.glob("*/config.yml") if not any(path.parent.glob("*.zip"))]
+    return found[0] if len(found) == 1 else None
+
+
+def _settings(path: Path) -> dict[str, Any]:
+    # The base loader makes only strings, lists and dicts, whatever the tags say.
+    document = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    if isinstance(document, list) and len(document) == 1:  # An OrderedDict's arguments.
+        document = document[0]
+    if not document or isinstance(document, str):
+        raise ValueError("it holds no settings")
+    return dict(document)
+
+
+def _config(path: Path, settings: dict[str, Any], ignore_wrappers: bool) -> Config:
+    frame_stack, wrap = _count(settings.get("frame_stack")), None
+    for name, arguments in _wrappers(settings):
+        kind = name.rpartition(".")[2]
+        # Neither changes what the network sees, and scores are over whole, unclipped games.
+        unknown = set(arguments) - {"clip_reward", "terminal_on_life_loss"}
+        if kind == _ATARI and not unknown:
+            wrap = "atari"
+        elif kind == _FRAME_STACK and set(arguments) == {"n_stack"} and frame_stack is None:
+            frame_stack = _count(arguments["n_stack"])
+        elif kind not in _HARMLESS and not ignore_wrappers:
+            named = f"{name} with {', '.join(arguments)}" if arguments else name
+            message = (
+                f"{path} says that training used the wrapper {named}, which Scrimmage does not "
+                "apply. Serve the wrapped environment as a plug-in, and pass --ignore-wrappers."
+            )
+            raise ScrimmageError("unknown_wrapper", message, 422)
+    return Config(path, frame_stack, wrap, _normalizes(settings.get("normalize")))
+
+
+def _wrappers(settings: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    found: list[tuple[str, dict[str, Any]]] = []
+    for key in ("env_wrapper", "vec_env_wrapper"):
+        listed = settings.get(key, "null")
+        for entry in listed if isinstance(listed, list) else [listed]:
+            if isinstance(entry, dict):
+                found += [(name, {} if _is_null(v) else dict(v)) for name, v in entry.items()]
+            elif not isinstance(entry, str):
+                raise ValueError(f"{key} holds no wrapper's name")
+            elif not _is_null(entry) or isinstance(listed, list):
+                found.append((entry or "given as a Python object", {}))
+    return found
+
+
+def _normalizes(value: Any) -> bool:
+    """`true`, a mapping, or Python source such as `{'norm_obs': True}`, which is not evaluated."""
+    if isinstance(value, dict):
+        value = value.get("norm_obs", "true")
+    if not isinstance(value, str) or _is_null(value) or value.lower() in ("false", "no", "off"):
+        return False
+    return not re.search(r"norm_obs\W+False", value)
+
+
+def _count(value: Any) -> int | None:
+    if _is_null(value):
+        return None
+    if not isinstance(value, str) or not value.strip().isdecimal():
+        raise ValueError("the number of stacked frames is not a whole number")
+    return int(value)
+
+
+def _is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.lower() in ("", "~", "null", "none"))
