@@ -106,7 +106,8 @@ class BatchedGame(Environment):
             from scrimmage.services.env.games.mcts import search
 
             choices = self.spec.sides[0].action_space.mask_size
-            actions[:, 0] = search(self.game, self.states[slots], keys, choices, int(simulations))
+            found = search(self.game, self.states[slots], keys, choices, int(simulations))
+            actions[:, 0] = found.actions
         else:
             self._kernels.scripted(self.states, slots, _plain(seats, np.int64), keys, actions)
         return actions

@@ -1,14 +1,26 @@
-"""What games of placing stones share. `state.cells` holds 0, or 1 + the seat whose stone it is."""
+"""What games of placing stones share."""
+
+from typing import Any
 
 import numpy as np
 
 from scrimmage.services.env.contract import DRAW
-from scrimmage.services.env.games.game import Key, Row, State, equal_sides, finish
+from scrimmage.services.env.games.game import Key, Row, State, equal_sides, finish, state_dtype
 from scrimmage.shared.environments import EnvSpec
 from scrimmage.shared.jit import jitable
 from scrimmage.shared.spaces import Space
 
 LINE, BOARD_FULL = 1, 2
+
+
+def board_state(cells: int, *fields: tuple[Any, ...]) -> np.dtype[Any]:
+    """`stones` is a bitboard for each seat, in the game's own layout, and `last` the latest cell.
+
+    `planes` keeps each seat's observation ready, in PettingZoo's layout: for each cell, whether
+    it is the seat's, then whether it is the opponent's.
+    """
+    board = ("stones", "i8", (2,)), ("planes", "i1", (2, 2 * cells)), ("last", "i1")
+    return state_dtype(*board, *fields, seats=2)
 
 
 def board_spec(
@@ -41,21 +53,21 @@ def empty_board(state: State, key: Key) -> None:
 
 
 @jitable
-def end_move(state: State, won: bool, cells: int) -> None:
-    """Pass the turn, and end the game if the stone just placed won or was the last of `cells`."""
+def place(state: State, cell: int, wins: bool) -> None:
+    """Put the mover's stone down, and pass the turn or end the game."""
     mover = state.mover
+    state.planes[mover, 2 * cell] = state.planes[1 - mover, 2 * cell + 1] = 1
+    state.last = cell
     state.mover = 1 - mover
     state.turn += 1
-    if won:
+    if wins:
         state.reward[mover], state.reward[1 - mover] = 1.0, -1.0
         finish(state, mover, LINE)
-    elif state.turn == cells:
+    elif 2 * state.turn == state.planes.shape[1]:
         finish(state, DRAW, BOARD_FULL)
 
 
 @jitable
-def write_planes(cells: Row, seat: int, row: Row) -> None:
-    """PettingZoo's layout: for each cell, whether it is the seat's, then whether the opponent's."""
-    for cell in range(len(cells)):
-        row[2 * cell] = cells[cell] == 1 + seat
-        row[2 * cell + 1] = cells[cell] == 2 - seat
+def observe(state: State, seat: int, row: Row) -> None:
+    for column in range(state.planes.shape[1]):
+        row[column] = state.planes[seat, column]

@@ -33,6 +33,10 @@ MAX_STEPS = 500
 VARIABLES = ("position", "velocity", "angle", "angular_velocity")
 POLE_FELL, OFF_TRACK = 1, 2
 
+_SERIES = tuple(
+    ((-1) ** k / math.factorial(2 * k + 1), (-1) ** k / math.factorial(2 * k))
+    for k in range(5, 0, -1)
+)
 _LIMITS = np.array([2 * MAX_POSITION, np.inf, 2 * MAX_ANGLE, np.inf])
 SPEC = EnvSpec(
     id="cartpole",
@@ -55,8 +59,17 @@ def reset(state: State, key: Key) -> None:
 
 
 @jitable
+def sine_and_cosine(angle: float) -> tuple[float, float]:
+    """Taylor series: up to MAX_ANGLE as exact as libm, faster, and alike on every machine."""
+    square, sine, cosine = angle * angle, 0.0, 0.0
+    for odd, even in _SERIES:
+        sine, cosine = (sine + odd) * square, (cosine + even) * square
+    return angle + angle * sine, 1.0 + cosine
+
+
+@jitable
 def step(state: State, action: int) -> None:
-    sine, cosine = math.sin(state.angle), math.cos(state.angle)
+    sine, cosine = sine_and_cosine(state.angle)
     force = FORCE * (2 * action - 1)
     push = (force + POLE_MOMENT * state.angular_velocity**2 * sine) / TOTAL_MASS
     inertia = HALF_LENGTH * (4.0 / 3.0 - POLE_MASS * cosine**2 / TOTAL_MASS)

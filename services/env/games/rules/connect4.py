@@ -1,11 +1,11 @@
 """Connect Four. As in PettingZoo, row 0 is the top and an action is a column.
 
-`stones` repeats `cells` as one bitboard a seat: columns in turn from the bottom up, each followed
-by a spare bit so that no line runs from one into the next.
+A bitboard holds the columns in turn, each from the bottom up and followed by a spare bit, so that
+no line runs from one into the next.
 """
 
-from scrimmage.services.env.games.boards import board_spec, empty_board, end_move, write_planes
-from scrimmage.services.env.games.game import Game, Key, Row, State, state_dtype
+from scrimmage.services.env.games.boards import board_spec, board_state, empty_board, observe, place
+from scrimmage.services.env.games.game import Game, Key, Row, State
 from scrimmage.shared.jit import jitable
 from scrimmage.shared.rng import uniform
 
@@ -35,15 +35,8 @@ def has_four(stones: int) -> bool:
 def step(state: State, column: int) -> None:
     height = int(state.heights[column])
     state.heights[column] = height + 1
-    state.last = (ROWS - 1 - height) * COLUMNS + column
-    state.cells[state.last] = 1 + state.mover
     state.stones[state.mover] |= 1 << (column * STRIDE + height)
-    end_move(state, has_four(state.stones[state.mover]), ROWS * COLUMNS)
-
-
-@jitable
-def observe(state: State, seat: int, row: Row) -> None:
-    write_planes(state.cells, seat, row)
+    place(state, (ROWS - 1 - height) * COLUMNS + column, has_four(state.stones[state.mover]))
 
 
 @jitable
@@ -68,13 +61,7 @@ def scripted(state: State, seat: int, key: Key, action: Row) -> None:
 
 
 GAME = Game(
-    state=state_dtype(
-        ("stones", "i8", (2,)),
-        ("cells", "i1", (ROWS * COLUMNS,)),
-        ("heights", "i1", (COLUMNS,)),
-        ("last", "i1"),
-        seats=2,
-    ),
+    state=board_state(ROWS * COLUMNS, ("heights", "i1", (COLUMNS,))),
     describe=lambda: SPEC,
     reasons=("four_in_a_row", "board_full"),
     reset=empty_board,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scrimmage.services.env.games.boards import board_spec, empty_board, end_move, write_planes
-from scrimmage.services.env.games.game import Game, Key, Row, State, state_dtype
+from scrimmage.services.env.games.boards import board_spec, board_state, empty_board, observe, place
+from scrimmage.services.env.games.game import Game, Key, Row, State
 from scrimmage.shared.jit import jitable
 from scrimmage.shared.rng import uniform
 
@@ -26,21 +26,19 @@ SPEC = board_spec(
 
 @jitable
 def step(state: State, cell: int) -> None:
-    state.cells[cell] = 1 + state.mover
     state.stones[state.mover] |= 1 << cell
-    state.last = cell
-    end_move(state, _HAS_LINE[state.stones[state.mover]], CELLS)
+    place(state, cell, _HAS_LINE[state.stones[state.mover]])
 
 
 @jitable
-def observe(state: State, seat: int, row: Row) -> None:
-    write_planes(state.cells, seat, row)
+def _is_free(state: State, cell: int) -> bool:
+    return (state.stones[0] | state.stones[1]) >> cell & 1 == 0
 
 
 @jitable
 def legal(state: State, seat: int, mask: Row) -> None:
     for cell in range(CELLS):
-        mask[cell] = state.cells[cell] == 0
+        mask[cell] = _is_free(state, cell)
 
 
 @jitable
@@ -51,13 +49,12 @@ def scripted(state: State, seat: int, key: Key, action: Row) -> None:
         wins = _HAS_LINE[state.stones[seat] | 1 << cell]
         blocks = _HAS_LINE[state.stones[1 - seat] | 1 << cell]
         merit = 100 * wins + 10 * blocks + _LINES_THROUGH[cell] + uniform(key, cell)
-        if state.cells[cell] == 0 and merit > best:
+        if _is_free(state, cell) and merit > best:
             best, action[0] = merit, cell
 
 
 GAME = Game(
-    # `stones` has a bit for each cell that a seat holds.
-    state=state_dtype(("stones", "i8", (2,)), ("cells", "i1", (CELLS,)), ("last", "i1"), seats=2),
+    state=board_state(CELLS),
     describe=lambda: SPEC,
     reasons=("three_in_a_row", "board_full"),
     reset=empty_board,
