@@ -87,7 +87,7 @@ class Table:
         ledger.seed[slots], ledger.key[slots], ledger.lineup[slots] = seeds, keys, lineups
         for column in (ledger.length, ledger.returns, ledger.digest, self.memory):
             column[slots] = 0
-        with self._blaming_slots():
+        with self.blaming_slots():
             self.env.reset(slots, seeds)
         if (over := self.frame.status[slots] != RUNNING).any():
             raise self._failure(slots[over.argmax()], "it ended before its first step")
@@ -126,7 +126,7 @@ class Table:
                 if policy.id == RANDOM.id:
                     actions = _random_actions(space, turn.keys[rows], turn.masks[rows])
                 elif not policy.network and policy.id != CALLER.id:
-                    with self._blaming_slots():
+                    with self.blaming_slots():
                         actions = self.env.act(
                             policy.id, turn.slot[rows], turn.seat[rows], turn.keys[rows]
                         )
@@ -172,7 +172,7 @@ class Table:
         for rows in (turn.actions, turn.observations)[: 1 + self.spec.uses_seed]:
             books.add_to_digests(_words(rows), turn.slot, turn.seat, ledger.length, ledger.digest)
         _by_place(self.actions)[turn.slot * len(self._seat_sides) + turn.seat] = turn.actions
-        with self._blaming_slots():
+        with self.blaming_slots():
             self.env.step(turn.slots, self.actions)
         ended, broken = books.settle(
             turn.slots,
@@ -231,7 +231,7 @@ class Table:
         cut = ended[frame.reason[ended] == books.OUT_OF_STEPS]
         if len(cut):
             frame.winner[cut] = UNDECLARED
-            with self._blaming_slots():
+            with self.blaming_slots():
                 self.env.observe(cut)
             frame.status[cut], frame.reason[cut] = TRUNCATED, books.OUT_OF_STEPS
         if not self.spec.builtin:
@@ -273,7 +273,7 @@ class Table:
                 )
 
     @contextmanager
-    def _blaming_slots(self) -> Iterator[None]:
+    def blaming_slots(self) -> Iterator[None]:
         try:
             yield
         except SlotError as error:
