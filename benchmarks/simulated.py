@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from scrimmage.services.grader.judge import Round
+from scrimmage.services.grader.judge import Judge, Round
 from scrimmage.shared import rng
 from scrimmage.shared.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.episodes import NO_WINNER, Episodes
@@ -56,3 +56,47 @@ def episodes_of(plan: Plan, round_: Round, world: World, start: int = 0) -> Epis
         reasons=[""],
         digest=counter.astype(np.uint64) if digests is None else digests,
     )
+
+
+def play(judge: Judge, plan: Plan, world: World) -> dict[str, Any]:
+    """Run a job to its end, as the grader does, and return its summary."""
+    start = 0
+    while (round_ := judge.next_round()) is not None:
+        judge.add(round_, episodes_of(plan, round_, world, start))
+        start += len(round_)
+    return judge.summary()
+
+
+def elo_world(
+    elos: ArrayLike, seed: int, first_side: float = 40, draws: float = 0.1, shared: float = 0.3
+) -> World:
+    """Games whose expected scores follow `elos` `[players]`.
+
+    Equal players draw `draws` of them. In `shared` of the pairs, the seed's luck favours the same
+    side in both games, as a good opening or a good hand does.
+    """
+    ratings, generator = np.asarray(elos, float), np.random.default_rng([seed, 1])
+
+    def world(players: NDArray[Any], sides: NDArray[Any], _: NDArray[Any]) -> Any:
+        lead = ratings[players[:, 0]] - ratings[players[:, 1]] + first_side * (1 - 2 * sides[:, 0])
+        expected = 1 / (1 + 10 ** np.minimum(-lead / 400, 99))
+        drawn = draws * 4 * expected * (1 - expected)
+        luck = generator.random(len(players))
+        same = generator.random(len(players) // 2) < shared
+        luck[1::2] = np.where(same, 1 - luck[::2], luck[1::2])
+        result = 1.0 * (luck < expected - drawn / 2) - (luck > expected + drawn / 2)
+        return np.stack([result, -result], axis=1), None
+
+    return world
+
+
+def return_world(means: ArrayLike, seed: int, noise: float = 10, shared: float = 30) -> World:
+    """Returns around `means` `[players]`, with noise of their own and luck that a seed shares."""
+    centres, generator = np.asarray(means, float), np.random.default_rng([seed, 2])
+
+    def world(players: NDArray[Any], _: NDArray[Any], counters: NDArray[Any]) -> Any:
+        luck = rng.normal(rng.derive(seed, 0, counters), np.zeros(len(counters), np.uint64))
+        own = generator.normal(size=players.shape)
+        return centres[players] + noise * own + shared * luck[:, None], None
+
+    return world

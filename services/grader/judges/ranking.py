@@ -1,0 +1,167 @@
+"""A ranking of players on two sides: rate until precise, then play the leaders again."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.grader.judge import Judge, Round
+from scrimmage.services.grader.judges import pairs, repeats
+from scrimmage.services.grader.judges.standings import Standings
+from scrimmage.services.grader.statistics import cycles, elo, schedule
+from scrimmage.services.grader.statistics.bradley_terry import Floats
+from scrimmage.services.grader.statistics.distinct import Distinct
+from scrimmage.services.grader.statistics.leaders import FINALS
+from scrimmage.services.grader.statistics.tally import Tally
+from scrimmage.shared.episodes import Episodes
+from scrimmage.shared.plans import Plan
+
+DEFAULT_PRECISION = 25.0
+FINALISTS = 8
+_BUDGET_FACTOR = 10
+"""The default budget, over what a pool of equals needs."""
+_FINALS_SHARE = 0.1
+"""What a budget keeps back for the finals."""
+_MOST_EXACT_OPPONENTS = 24
+_UPSETS, _UPSET_PAIRS = 8, 32
+
+
+class RankingJudge(Judge):
+    def __init__(
+        self,
+        plan: Plan,
+        precision: float | None = None,
+        max_games: int | None = None,
+        anchor: int | None = None,
+    ) -> None:
+        self.plan = plan
+        self.precision = precision or DEFAULT_PRECISION
+        self.anchor = anchor
+        self.count = len(plan.players)
+        self.budget = max_games or self.default_budget(self.count)
+        self.wanted = np.ones(self.count, np.bool_)
+        """Whose ratings must become precise."""
+        self.first_counter = 0
+        self.tally = Tally()
+        """The games of all finished rounds."""
+        self.games = 0
+        self._pending = Tally()
+        self._finals = Tally()
+        self._finals_played = 0
+        self._distinct = Distinct()
+
+    def default_budget(self, players: int) -> int:
+        return _BUDGET_FACTOR * players * max(elo.games_for(self.precision) // 2, 64)
+
+    @cached_property
+    def standings(self) -> Standings:
+        return Standings(self.plan, self.tally, self.anchor)
+
+    def next_round(self) -> Round | None:
+        left = self.budget - self.games
+        if not self.games:
+            first = schedule.first_round(self.count, self.generator())
+            return self.round(first, "rating", max(left * (1 - _FINALS_SHARE), 2 * self.count))
+        rating = self.round(self.refinement(), "rating", left - self.budget * _FINALS_SHARE)
+        return rating or self.round(self._final(), "final", left)
+
+    def add(self, round_: Round, episodes: Episodes) -> None:
+        self.games += len(episodes)
+        self._distinct = self._distinct.including(repeats.fingerprints(episodes))
+        self._pending += pairs.tally_of(episodes)
+        if 2 * self._pending.pairs.sum() < len(round_):
+            return
+        if round_.stage == "final":
+            self._finals += self._pending
+            self._finals_played += 1
+        self.tally, self._pending = self.tally + self._pending, Tally()
+        for stale in ("standings", "_document"):
+            self.__dict__.pop(stale, None)
+
+    def summary(self) -> dict[str, Any]:
+        return self._document
+
+    def extras(self) -> dict[str, list[Any]]:
+        """More fields for each player: here, how it did when played again on fresh seeds."""
+        records = self._finals.records(self.count).tolist()
+        finals = [dict(zip(("losses", "draws", "wins"), r, strict=True)) for r in records]
+        return {"finals": [final if any(final.values()) else None for final in finals]}
+
+    def generator(self) -> np.random.Generator:
+        return np.random.default_rng([self.plan.seed % 2**64, self.first_counter + self.games])
+
+    def refinement(self) -> Floats:
+        """The games that the wanted players' precision still needs."""
+        ratings, allowed = self.standings.ratings, self._allowed()
+        # Deterministic pairings would otherwise fill the whole round robin.
+        exact = ratings.tally.per_player(ratings.deterministic, self.count)
+        spent = exact >= min(_MOST_EXACT_OPPONENTS, max(self.count / 3, schedule.SMALL_POOL))
+        spared = allowed & ~((spent[:, None] | spent) & self._exact())
+        sharper = schedule.sharpen(ratings, self.precision, self.wanted, spared, self.generator())
+        return sharper + schedule.probe(ratings, self.wanted, allowed)
+
+    def round(self, wished: Floats, stage: str, most_games: float) -> Round | None:
+        """A schedule as a round on fresh seeds, thinned evenly if it exceeds `most_games`."""
+        wished = np.where(self._exact(), np.minimum(wished, 1), wished) * self._allowed()
+        pairings = np.argwhere(np.triu(wished) > 0)
+        counts = wished[tuple(pairings.T)].astype(np.int64)
+        most = max(int(most_games) // 2, 0)
+        if counts.sum() > most:
+            counts = np.diff(np.cumsum(counts) * most // counts.sum(), prepend=0)
+        if not counts.any():
+            return None
+        games = 2 * counts[counts > 0]
+        counters = self.first_counter + self.games + np.cumsum(games) - games
+        return Round(pairings[counts > 0].astype(np.int32), games, counters, stage)
+
+    def _exact(self) -> NDArray[np.bool_]:
+        return self.standings.unvarying[:, None] & self.standings.unvarying
+
+    def _allowed(self) -> NDArray[np.bool_]:
+        """`[players, players]`: the pairings that can still tell something new."""
+        met = self.tally.square(self.tally.pairs, self.count) > 0
+        useless = (met & self._exact()) | np.eye(self.count, dtype=np.bool_)
+        return ~useless & (self.wanted[:, None] | self.wanted)
+
+    def _final(self) -> Floats:
+        """The leaders among themselves. A clear winner only has to confirm it, once."""
+        order = self.standings.order
+        leaders = order[self.standings.tied_for_best[order]][:FINALISTS]
+        games = elo.games_for(self.precision) * (self._finals_played + 1) // 2
+        if self._finals_played >= (FINALS if len(leaders) > 1 else 1):
+            return np.zeros((self.count, self.count))
+        if len(leaders) == 1:
+            leaders, games = order[:2], max(games // 4, 64)
+        final = schedule.final(self.standings.ratings, leaders, games, self.generator())
+        return np.maximum(final, self._upsets())
+
+    def _upsets(self) -> Floats:
+        """More games where the weaker player seems to win, as it must somewhere in a cycle."""
+        tally, strength = self.standings.ratings.tally, self.standings.ratings.strength
+        favourite = np.sign(strength[tally.players[:, 0]] - strength[tally.players[:, 1]])
+        surprise = -favourite * cycles.evidence(tally) * (self.standings.winners == 0)
+        chosen = np.zeros(len(tally))
+        chosen[np.argsort(-surprise, kind="stable")[:_UPSETS]] = _UPSET_PAIRS
+        return tally.square(chosen * (surprise > 2), self.count)
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:
+        document = self.standings.document(self.extras())
+        ratings, distinct = self.standings.ratings, min(self._distinct.count, self.games)
+        widest = schedule.imprecision(ratings, self.precision)[self.wanted].max(initial=0)
+        warnings = document["warnings"]
+        exact = ratings.deterministic.any()
+        if self.games and not exact and repeats.are_few(distinct, self.games, len(self.tally)):
+            warnings.append(repeats.warning(self.plan, distinct, self.games))
+        if widest > 1 and self.games + 2 >= self.budget * (1 - _FINALS_SHARE):
+            warnings.append(
+                f"The budget of {self.budget:,} games ran out with the widest interval at "
+                f"+/-{self.precision * widest**0.5:.0f} Elo. Raise --max-games to narrow it."
+            )
+        return {
+            **document,
+            "distinct_episodes": distinct,
+            "precision": self.precision,
+            "precision_reached": bool(len(self.tally) and widest <= 1),
+        }

@@ -1,0 +1,26 @@
+"""Who cannot be told from the best (Gupta's subset selection, with Bonferroni's bound)."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+FINALS = 2
+"""How often the leaders may be played again. Each time is one more look at the data."""
+
+
+def outclassed(
+    scores: NDArray[np.float64],
+    covariance: NDArray[np.float64],
+    rivals: int,
+    freedom: float = np.inf,
+) -> NDArray[np.bool_]:
+    """`[players, players]`: where the row's score is significantly below the column's.
+
+    The truly best of `rivals + 1` players is outclassed by any other at most 2.5% of the time,
+    over all looks. So of two equals, one is called better at most 5% of the time.
+    """
+    variance = np.diag(covariance)
+    errors = np.sqrt(np.maximum(variance[:, None] + variance - 2 * covariance, 0))
+    critical = -stdtrit(freedom, 0.025 / (FINALS + 1) / max(rivals, 1))
+    rounding = 1e-9 * np.abs(scores).max()
+    return scores - scores[:, None] > critical * errors + rounding

@@ -1,0 +1,176 @@
+"""Which pairings to play next. A schedule is `[players, players]`: pairs of games, symmetric."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.grader.statistics.bradley_terry import Floats, Indices, laplacian
+from scrimmage.services.grader.statistics.elo import ELO_PER_UNIT
+from scrimmage.services.grader.statistics.moments import Z95
+from scrimmage.services.grader.statistics.ratings import Ratings, centred, from_means
+
+Mask = NDArray[np.bool_]
+
+SMALL_POOL = 12
+"""Up to this many players, everyone meets everyone."""
+_FIRST_PAIRS = 16
+_NEW_OPPONENTS = 3
+"""For each player in each round."""
+_PROBE_PAIRS = 32
+_FIELD_SAMPLE = 12
+_DOUBT = 3
+"""How many standard errors of a gap are not sure."""
+_AIM = 0.95
+"""A round aims at this share of the wanted variance, so that noise rarely costs another round."""
+
+
+def first_round(players: int, generator: np.random.Generator) -> Floats:
+    """A few games for everyone, which link all players."""
+    if players <= SMALL_POOL:
+        return (1 - np.eye(players)) * _FIRST_PAIRS / 2
+    pairs = np.zeros((players, players))
+    for _ in range(2):
+        ring = generator.permutation(players)
+        pairs[ring, np.roll(ring, 1)] += _FIRST_PAIRS / 4
+    return pairs + pairs.T
+
+
+def sharpen(
+    ratings: Ratings, precision: float, wanted: Mask, allowed: Mask, generator: np.random.Generator
+) -> Floats:
+    """The games that bring the `wanted` `[players]` nearer to +/- `precision` Elo in their tier.
+
+    Only `allowed` `[players, players]` pairings are used. A round at most doubles the games.
+    """
+    players, tier = len(ratings), ratings.links.tier
+    schedule = np.zeros((players, players))
+    allowed = allowed & (tier[:, None] == tier)
+    excess = imprecision(ratings, precision) * (wanted & allowed.any(axis=1))
+    if excess.max() <= 1:
+        return schedule
+    excess /= _AIM
+    played = ratings.tally.per_player(ratings.tally.pairs, players)
+    total = (np.maximum(played, _FIRST_PAIRS) * np.clip(excess - 1, 0, 1)).sum() * 0.6
+    one, other = _candidates(ratings, excess, allowed, generator)
+    pairs = _share(ratings, excess, one, other, total)
+    schedule[one, other] = np.rint(pairs) + (pairs >= pairs.max() * 0.999) * (pairs.max() < 1)
+    return schedule + schedule.T
+
+
+def imprecision(ratings: Ratings, precision: float) -> Floats:
+    """`[players]`: each one's variance within its tier, over that of +/- `precision` Elo."""
+    everyone = np.ones(len(ratings), np.bool_)
+    variance = np.diag(centred(ratings.covariance, ratings.links.tier, everyone))
+    return variance / (precision / ELO_PER_UNIT / Z95) ** 2
+
+
+def probe(ratings: Ratings, wanted: Mask, allowed: Mask) -> Floats:
+    """Games between each tier and its nearest outsiders, until a gap between them is plain."""
+    players, tier = len(ratings), ratings.links.tier
+    schedule = np.zeros((players, players))
+    if not tier.any():
+        return schedule
+    played = ratings.tally.square(ratings.tally.pairs, players)
+    for label in np.unique(tier[wanted]):
+        inside, outside = np.flatnonzero(tier == label), np.flatnonzero(tier != label)
+        gaps = ratings.strength[outside] - ratings.strength[inside, None]
+        for distance in (np.where(gaps >= 0, gaps, np.inf), np.where(gaps < 0, -gaps, np.inf)):
+            row, column = np.unravel_index(distance.argmin(), distance.shape)
+            one, other = inside[row], outside[column]
+            if np.isfinite(distance.min()) and allowed[one, other]:
+                so_far = played[one, other]
+                schedule[one, other] = np.clip(_PROBE_PAIRS - so_far, 0, max(3 * so_far, 8))
+    return np.maximum(schedule, schedule.T)
+
+
+def final(
+    ratings: Ratings, leaders: Indices, games_each: int, generator: np.random.Generator
+) -> Floats:
+    """The leaders against each other, and against a sample of the field.
+
+    Leaders were picked partly for their luck, which games among themselves would never undo.
+    """
+    schedule = np.zeros((len(ratings), len(ratings)))
+    field = np.setdiff1d(np.arange(len(ratings)), leaders)
+    appeal = _appeal(ratings)
+    for leader in leaders:
+        chances = appeal[leader, field] ** 4 + 1e-300
+        sample = min(len(field), _FIELD_SAMPLE)
+        drawn = generator.choice(field, sample, False, chances / chances.sum()) if sample else field
+        rivals = np.concatenate([leaders[leaders != leader], drawn])
+        shares = appeal[leader, rivals] + 1e-9
+        schedule[leader, rivals] = np.rint(games_each / 2 * shares / shares.sum())
+    among = np.ix_(leaders, leaders)
+    schedule[among] = np.maximum(schedule[among] // 2, _FIRST_PAIRS / 2) * (
+        1 - np.eye(len(leaders))
+    )
+    return np.maximum(schedule, schedule.T)
+
+
+def _sensitivity(ratings: Ratings, information: Floats) -> tuple[Floats, Floats]:
+    """How each distance from a tier's mean answers to each score, and the distances' variances."""
+    tier, everyone = ratings.links.tier, np.ones(len(ratings), np.bool_)
+    answers = from_means(np.linalg.inv(information), tier, everyone)
+    return answers, np.maximum(np.diag(from_means(answers.T, tier, everyone)), 1e-12)
+
+
+def _appeal(ratings: Ratings) -> Floats:
+    """`[players, players]`: a pairing's worth, counting half of the part of its gap that is sure.
+
+    Matching by the estimates themselves would pair the lucky with the lucky, whose even results
+    then confirm their luck: the scale stretches, and intervals miss. Games across wider gaps
+    hold the scale true.
+    """
+    variance = np.diag(ratings.covariance)
+    errors = np.sqrt(np.maximum(variance[:, None] + variance - 2 * ratings.covariance, 0))
+    gaps = np.abs(ratings.strength[:, None] - ratings.strength)
+    return ratings.worth(np.maximum(gaps - _DOUBT * errors, 0) / 2)
+
+
+def _candidates(
+    ratings: Ratings, excess: Floats, allowed: Mask, generator: np.random.Generator
+) -> tuple[Indices, Indices]:
+    """A few promising opponents for each player who needs games."""
+    players = len(ratings)
+    if players <= SMALL_POOL:
+        return np.nonzero(np.triu(allowed))
+    answers, variance = _sensitivity(ratings, ratings.information)
+    overlap = answers.T @ (
+        answers * (np.minimum(excess, np.median(excess) + 1) / variance)[:, None]
+    )
+    gain = np.diag(overlap)[:, None] + np.diag(overlap) - 2 * overlap
+    gain *= _appeal(ratings)
+    # Past a fair sample of the pool, a new opponent has to be much better than a known one.
+    met = ratings.tally.square(ratings.tally.pairs, players) > 0
+    sated = met.sum(axis=1) >= min(players / 3, 32)
+    gain[(sated[:, None] | sated) & ~met] /= 2
+    # Chance keeps everyone from choosing the same few.
+    merit = np.where(allowed, gain * generator.uniform(0.6, 1, gain.shape), -1)
+    chosen = np.zeros_like(allowed)
+    demand = np.zeros(players)
+    for player in np.flatnonzero(excess > 1):
+        best = np.argpartition(-merit[player] / (1 + demand / 8), _NEW_OPPONENTS)[:_NEW_OPPONENTS]
+        chosen[player, best] = True
+        demand[best] += 1
+    return np.nonzero(np.triu((chosen | chosen.T) & allowed))
+
+
+def _share(ratings: Ratings, excess: Floats, one: Indices, other: Indices, total: float) -> Floats:
+    """`total` pairs, shared among pairings so that the widest intervals shrink most.
+
+    This is the multiplicative algorithm of optimal design: each share grows with its marginal gain.
+    """
+    worth = ratings.worth(ratings.strength[one] - ratings.strength[other])
+    appeal = _appeal(ratings)[one, other]
+    before = _sensitivity(ratings, ratings.information)[1]
+    pairs = np.full(len(one), total / len(one))
+    for _ in range(6):
+        planned = ratings.information + laplacian(one, other, pairs * worth, len(ratings))
+        answers, after = _sensitivity(ratings, planned)
+        left = excess * after / before
+        # Those already near their aim count for little; all who are far from it count alike.
+        urgency = np.minimum(left, 1.1) ** 6 * np.sqrt(left) / after
+        overlap = answers.T @ (answers * urgency[:, None])
+        gain = overlap[one, one] + overlap[other, other] - 2 * overlap[one, other]
+        pairs *= np.maximum(gain * appeal, 1e-300) ** 0.75
+        pairs *= total / pairs.sum()
+    return pairs
