@@ -95,7 +95,8 @@ def return_world(means: ArrayLike, seed: int, noise: float = 10, shared: float =
     centres, generator = np.asarray(means, float), np.random.default_rng([seed, 2])
 
     def world(players: NDArray[Any], _: NDArray[Any], counters: NDArray[Any]) -> Any:
-        luck = rng.normal(rng.derive(seed, 0, counters), np.zeros(len(counters), np.uint64))
+        with np.errstate(over="ignore"):
+            luck = rng.normal(rng.derive(seed, 0, counters), 0)
         own = generator.normal(size=players.shape)
         return centres[players] + noise * own + shared * luck[:, None], None
 

@@ -61,8 +61,9 @@ class RankingJudge(Judge):
     def next_round(self) -> Round | None:
         left = self.budget - self.games
         if not self.games:
-            first = schedule.first_round(self.count, self.generator())
-            return self.round(first, "rating", max(left * (1 - _FINALS_SHARE), 2 * self.count))
+            most_pairs = max(int(left * (1 - _FINALS_SHARE)) // 2, self.count)
+            first = schedule.first_round(self.count, most_pairs, self.generator())
+            return self.round(first, "rating", left)
         rating = self.round(self.refinement(), "rating", left - self.budget * _FINALS_SHARE)
         return rating or self.round(self._final(), "final", left)
 

@@ -45,7 +45,7 @@ class Standings:
         for leader in self.order[np.unique(group[self.order], return_index=True)[1]]:
             if not beats[:, leader].any():
                 tied &= ~self._swept(leader, beats)
-        return tied
+        return tied & np.isin(np.arange(self._count), ratings.tally.players)
 
     def document(self, extras: dict[str, list[Any]] | None = None) -> dict[str, Any]:
         """`extras` are more fields for the players, each `[players]`."""
@@ -139,9 +139,9 @@ class Standings:
                 "distinct games, which count once. For narrower intervals, use seeded random "
                 "openings (--openings 4) or sampled actions (--actions sample)."
             )
-        if len(self._played) and (others := int(self.ratings.links.group.max())):
+        if (groups := int((np.bincount(self.ratings.links.group) > 1).sum())) > 1:
             warnings.append(
-                f"The players form {others + 1:,} groups that have not met. Ratings in different "
+                f"The players form {groups:,} groups that have not met. Ratings in different "
                 "groups are not comparable."
             )
         return warnings

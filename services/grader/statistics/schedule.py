@@ -23,15 +23,38 @@ _AIM = 0.95
 """A round aims at this share of the wanted variance, so that noise rarely costs another round."""
 
 
-def first_round(players: int, generator: np.random.Generator) -> Floats:
-    """A few games for everyone, which link all players."""
-    if players <= SMALL_POOL:
+def first_round(players: int, most_pairs: int, generator: np.random.Generator) -> Floats:
+    """A few games for everyone, which link all players. `most_pairs` is at least `players`."""
+    ample = most_pairs >= players * _FIRST_PAIRS * SMALL_POOL / 4
+    if ample and players <= SMALL_POOL:
         return (1 - np.eye(players)) * _FIRST_PAIRS / 2
     pairs = np.zeros((players, players))
-    for _ in range(2):
+    each = min(_FIRST_PAIRS // 4, most_pairs // players)
+    for _ in range(2 if most_pairs >= 2 * each * players else 1):
         ring = generator.permutation(players)
-        pairs[ring, np.roll(ring, 1)] += _FIRST_PAIRS / 4
+        pairs[ring, np.roll(ring, 1)] += each
     return pairs + pairs.T
+
+
+def entry(
+    strength: Floats, opponents: int, pairs: int, generator: np.random.Generator
+) -> NDArray[np.int64]:
+    """`[members]`: a newcomer's `pairs` against a sample of the members before it.
+
+    Half are the latest, who are likely near its level. The others are the strongest of the rest,
+    and one from each equal slice of those below.
+    """
+    members = len(strength)
+    opponents = min(opponents, members, pairs)
+    older = members - (opponents + 1) // 2
+    chosen = list(range(older, members))
+    if opponents > 1:
+        strongest, *others = np.argsort(-strength[:older], kind="stable")
+        slices = np.array_split(others, opponents // 2 - 1) if opponents > 3 else []
+        chosen += [strongest, *(generator.choice(part) for part in slices)]
+    counts = np.zeros(members, np.int64)
+    counts[chosen] = np.diff(np.arange(opponents + 1) * pairs // opponents)
+    return counts
 
 
 def sharpen(
