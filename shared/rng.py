@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_GAMMA = np.uint64(0x9E3779B97F4A7C15)
-_FIRST = np.uint64(0xBF58476D1CE4E5B9)
-_SECOND = np.uint64(0x94D049BB133111EB)
+GAMMA = np.uint64(0x9E3779B97F4A7C15)
+FIRST_MIXER = np.uint64(0xBF58476D1CE4E5B9)
+SECOND_MIXER = np.uint64(0x94D049BB133111EB)
 
 # Each use of a request's seed has a stream of its own.
 ENV_SEEDS, ACTION_NOISE, POOL_DRAWS = range(3)
@@ -19,9 +19,9 @@ ENV_SEEDS, ACTION_NOISE, POOL_DRAWS = range(3)
 
 def fold(key: Any, counter: Any) -> Any:
     """A new key, unrelated to `key` and to its fold with any other counter."""
-    bits = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * _GAMMA
-    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
-    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
+    bits = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * GAMMA
+    bits = (bits ^ (bits >> np.uint64(30))) * FIRST_MIXER
+    bits = (bits ^ (bits >> np.uint64(27))) * SECOND_MIXER
     return bits ^ (bits >> np.uint64(31))
 
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from scrimmage.services.policy.sampling import Floats, Keys, Masks, Sampler
-from scrimmage.services.policy.sessions import open_session
+from scrimmage.shared.onnx_sessions import open_session
 from scrimmage.shared.network import Layer, NetworkFile
 
 _OPSET, _IR_VERSION = 20, 9

@@ -49,7 +49,7 @@ def prepare(
         return Upload(source, statistics, _checked(given))
     from scrimmage.checkpoints.modules import convert
 
-    data, own_statistics, defaults = convert(source, example, state, _checked(given))
+    data, own_statistics, defaults = convert(source, example, state)
     return Upload(data, statistics or own_statistics, _checked(defaults | given))
 
 

@@ -1,0 +1,159 @@
+"""A user's ONNX model: checked, described by its inputs and outputs, and stored whole."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError, Message
+
+from scrimmage.services.policy.checkpoints.refusals import Refusal
+from scrimmage.services.policy.graph_engine import GraphEngine, Port
+from scrimmage.shared.network import (
+    MASK_KEYS,
+    Description,
+    Input,
+    NetworkFile,
+    Origin,
+    Output,
+    check_network_size,
+)
+from scrimmage.shared.policies import ReadOptions
+
+_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
+_RANDOM = (
+    "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
+    "RandomUniformLike",
+)  # fmt: skip
+_RESHAPING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast")
+
+
+def read_graph(data: bytes, options: ReadOptions) -> NetworkFile:
+    check_network_size(len(data))
+    model = _checked_model(data)
+    engine = GraphEngine(data)
+    check_network_size(4 * (engine.memory + sum(math.prod(p.shape) for p in engine.inputs)))
+    outputs = _trial(engine)
+    last = _last_operator(model.graph, engine.results[0])
+    output: Output = engine.output
+    if outputs.dtype.kind != "f":
+        output = "actions"
+    elif output != "gaussian" and options.output:
+        output = options.output
+    elif last == "Softmax":
+        output = "probabilities"
+    observed = [port for port in engine.inputs if port.name not in MASK_KEYS]
+    description = Description(
+        inputs=tuple(_input(port, named=[port] != observed) for port in engine.inputs),
+        graph=True,
+        memory=engine.memory,
+        output=output,
+        outputs=outputs.shape[1],
+        # Stable-Baselines3's exported actors end in a tanh, and leave the rescaling undone.
+        squash=options.squash or (None if last == "Tanh" else "clip"),
+    )
+    tensors = {"graph": np.frombuffer(data, np.uint8)}
+    return NetworkFile(description, tensors, Origin(algorithm="ONNX"))
+
+
+def check_stored_graph(file: NetworkFile) -> None:
+    """A policy file may come from anywhere, so its graph is held to the same rules."""
+
+    def interface(network: Description) -> tuple[Any, ...]:
+        return [given.shape for given in network.inputs], network.memory, network.outputs
+
+    fresh = read_graph(file.tensors["graph"].tobytes(), ReadOptions())
+    if interface(fresh.description) != interface(file.description):
+        raise ValueError("its description is not that of its ONNX graph")
+
+
+def _checked_model(data: bytes) -> onnx.ModelProto:
+    try:
+        model = onnx.load_model_from_string(data)
+    except DecodeError:
+        raise ValueError("it starts as an ONNX model does, and is not a whole one") from None
+    local = {(function.domain, function.name) for function in model.functions}
+    for part in _parts(model):
+        if isinstance(part, onnx.TensorProto):
+            _check_tensor(part)
+        elif isinstance(part, onnx.NodeProto) and (part.domain, part.op_type) not in local:
+            _check_node(part)
+    try:
+        inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+        raise ValueError(str(error)) from None
+    for value in (*inferred.value_info, *inferred.output):
+        check_network_size(
+            4 * math.prod(d.dim_value or 1 for d in value.type.tensor_type.shape.dim)
+        )
+    return model
+
+
+def _parts(message: Any) -> Iterator[Any]:
+    """Every message within, so that nothing hides in a subgraph, function or attribute."""
+    yield message
+    if not isinstance(message, onnx.TensorProto):
+        for field, value in message.ListFields():
+            if field.message_type is not None:
+                for part in [value] if isinstance(value, Message) else value:
+                    yield from _parts(part)
+
+
+def _check_tensor(tensor: onnx.TensorProto) -> None:
+    if tensor.external_data or tensor.data_location == onnx.TensorProto.EXTERNAL:
+        raise Refusal(
+            "This ONNX model keeps its weights in another file (external data). Export it as one "
+            "file: torch.onnx.export(..., external_data=False)."
+        )
+    if tensor.data_type in (tensor.FLOAT, tensor.DOUBLE, tensor.FLOAT16) and (
+        np.isnan(onnx.numpy_helper.to_array(tensor)).any()
+    ):
+        raise Refusal(
+            f"This ONNX model has NaN weights ({tensor.name:.80}): its training diverged. Use an "
+            "earlier checkpoint."
+        )
+
+
+def _check_node(node: onnx.NodeProto) -> None:
+    if node.domain not in _DOMAINS:
+        raise Refusal(
+            f"This ONNX model uses the custom operator {node.domain:.80}.{node.op_type:.80}. "
+            "Export it with standard operators only."
+        )
+    if node.op_type in _RANDOM:
+        raise Refusal(
+            f"This ONNX model draws its own random numbers ({node.op_type}), so no seed could "
+            "repeat its episodes. Export its logits, or its mean and log_std."
+        )
+    if node.op_type == "Loop":
+        raise Refusal("This ONNX model has a Loop, which might never end. Export one step of it.")
+
+
+def _trial(engine: GraphEngine) -> np.ndarray:
+    """Its outputs for one row, and for three, which shows that its batch is as free as it says."""
+    results = []
+    for rows in (1, 3):
+        inputs = [
+            np.full((rows, *port.shape), port.name in MASK_KEYS, np.float32)
+            for port in engine.inputs
+        ]
+        memory = np.zeros((rows, engine.memory), np.float32) if engine.memory else None
+        results.append(engine.forward(inputs, memory)[0])
+    if results[0].shape[1] != results[1].shape[1]:
+        raise Refusal("This ONNX model's output does not have one row for each observation.")
+    return results[0]
+
+
+def _last_operator(graph: onnx.GraphProto, name: str) -> str | None:
+    for node in reversed(graph.node):  # Nodes are in topological order.
+        if name in node.output:
+            if node.op_type not in _RESHAPING:
+                return node.op_type
+            name = node.input[0]
+    return None
+
+
+def _input(port: Port, named: bool) -> Input:
+    image = len(port.shape) == 3 and port.shape[0] < min(port.shape[1:])
+    return Input(key=port.name if named else None, shape=port.shape, channels_first=image)
