@@ -161,9 +161,12 @@ class Space:
     def from_json(described: Mapping[str, Any]) -> "Space":
         """The inverse of `to_json`. Raises ValueError for anything else."""
         try:
-            return _from_json(described)
+            space = _from_json(described)
         except (LookupError, TypeError, OverflowError, RecursionError) as error:
             raise ValueError(f"not the description of a space: {error!r}") from None
+        if any((leaf.low > leaf.high).any() for leaf in space.leaves()):
+            raise ValueError("a space's lower bound is above its upper bound")
+        return space
 
     @cached_property
     def text(self) -> str:

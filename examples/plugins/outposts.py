@@ -63,9 +63,8 @@ class Outposts(Game):
         return f"turn {self.state['turn']}, points {self.state['points']}"
 
     def close(self):
-        self.replies.close()
-        self.process.kill()
-        self.process.communicate()
+        with self.replies, self.process:
+            self.process.kill()
 
     def ask(self, request):
         with suppress(BrokenPipeError):  # If it has gone, the missing answer will say how.

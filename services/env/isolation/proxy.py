@@ -75,7 +75,9 @@ class Proxy(Environment):
         if handle is None:
             return
         try:
-            self._lease.child.call(self._seconds, "close", handle)
+            # A child of its own that has failed is about to be stopped, which is quicker.
+            if self._replayable or not self._lease.spoiled:
+                self._lease.child.call(self._seconds, "close", handle)
         except (SlotError, EnvironmentLost, ScrimmageError):
             self._lease.spoiled = True
         self._pool.release(self._lease, self._slots)
