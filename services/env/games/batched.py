@@ -59,6 +59,9 @@ def _kernels(game: Game) -> Kernels:
                     continue
                 if acts:
                     legal(state, seat, mask[slot, seat])
+                elif not running:
+                    for action in range(mask.shape[2]):
+                        mask[slot, seat, action] = False
                 acting[slot, seat] = acts
                 reward[slot, seat] = state.reward[seat]
             if call != OBSERVE:

@@ -62,7 +62,7 @@ _SETTINGS = np.array(list(TASKS.values()), [(name, "f8") for name in _SETTING]).
 FOLLOW_PROMPT, LOWER_TEMPERATURE = 0, 8
 
 BEST_RETURN = 153.8
-RANDOM_RETURNS = {"easy": -158.9, "medium": -156.1, "hard": -150.4}
+RANDOM_RETURNS = {"easy": -158.7, "medium": -156.0, "hard": -150.3}
 """Means of a million episodes each."""
 
 
