@@ -275,7 +275,7 @@ def relay(parallel):
         def notes(self):
             mask = {"action_mask": np.eye(4, dtype=np.int8)[self.n]}
             verdict = {"winner": "runner_0", "reason": "first home"} if self.n == 3 else {}
-            return {agent: mask | verdict for agent in self.agents}
+            return dict.fromkeys(self.agents, mask | verdict)
 
     return Relay() if parallel else parallel_to_aec(Relay())
 

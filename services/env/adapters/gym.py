@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -70,7 +71,9 @@ def find(name: str, choice: EnvChoice) -> Blueprint | None:
         version += f", ale-py {import_module('ale_py').__version__}"
         if "game" in choice.args:
             raise file_argument("game")
-    build = partial(gymnasium.make, found, disable_env_checker=True, **choice.args)
+    # The play loop does the work of these two wrappers, for a whole batch at once.
+    unchecked = replace(found, order_enforce=False, disable_env_checker=True)
+    build = partial(gymnasium.make, unchecked, **choice.args)
     facts = {"id": f"gym:{name}", "version": version, "description": _summary(found)}
     return adapt(build(), build, choice, facts | {"deterministic": not found.nondeterministic})
 

@@ -1,6 +1,6 @@
 """OpenSpiel: each player is a side. Chance nodes are played here, from the episode's seed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import Any
 
@@ -56,7 +56,9 @@ class SpielBatch(Batch):
         self._rewards_on_the_way = kind.reward_model == Type.RewardModel.REWARDS
         self._players = range(game.num_players())
         self._returns = np.zeros_like(self.frame.reward)
-        self._tensor = _Tensor(game, self.frame.observation)
+        self._look, self._tensor = _observer(game)
+        self._cells = [row.data for seats in self.frame.observation for row in seats]
+        self._in_turn = kind.dynamics == Type.Dynamics.SEQUENTIAL
         self._keys = np.zeros(slots, np.uint64)
         self._draws: list[list[float]] = [[] for _ in range(slots)]
         self._drawn = [0] * slots
@@ -81,12 +83,13 @@ class SpielBatch(Batch):
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
         order, frame = slots.tolist(), self.frame
         states, movers, progress = self._games, self._movers, self.progress
-        moves = (actions[slots, :, 0] * frame.acting[slots]).tolist()
-        for slot, move in zip(order, moves, strict=True):
+        moves = actions.take(slots, axis=0)[..., 0] * frame.acting.take(slots, axis=0)
+        in_turn = self._in_turn
+        for slot, move in zip(order, (moves.sum(1) if in_turn else moves).tolist(), strict=True):
             progress[SLOT] = slot
             mover = movers[slot]
             if mover >= 0:
-                states[slot].apply_action(move[mover])
+                states[slot].apply_action(move if in_turn else move[mover])
             elif mover == SIMULTANEOUS:
                 states[slot].apply_actions(move)
         ended = self._show(slots, order)
@@ -119,7 +122,8 @@ class SpielBatch(Batch):
     def observe(self, slots: Indices) -> None:
         for slot in slots.tolist():
             for player in self._players:
-                self._tensor.copy(self._game(slot), player, slot * len(self._players) + player)
+                self._look(self._game(slot), player)
+                self.frame.observation[slot, player] = self._tensor
 
     def info(self, slot: int) -> dict[str, Any]:
         """The history holds chance's moves too, so it is kept hidden until the end."""
@@ -133,7 +137,8 @@ class SpielBatch(Batch):
 
     def _show(self, slots: Indices, order: list[int]) -> list[int]:
         """Play chance, and copy out what the players see next. Returns the slots that ended."""
-        states, movers, progress, copy = self._games, self._movers, self.progress, self._tensor.copy
+        states, movers, progress = self._games, self._movers, self.progress
+        look, tensor, cells = self._look, self._tensor, self._cells
         players, count = self._players, len(self._players)
         ended, rows, legal = [], [], []
         for slot in order:
@@ -146,12 +151,14 @@ class SpielBatch(Batch):
             if mover >= 0:
                 rows.append(row := slot * count + mover)
                 legal.append(state.legal_actions())
-                copy(state, mover, row)
+                look(state, mover)
+                cells[row][:] = tensor
                 continue
             if mover == TERMINAL:
                 ended.append(slot)
             for player in players:
-                copy(state, player, row := slot * count + player)
+                look(state, player)
+                cells[row := slot * count + player][:] = tensor
                 if mover == SIMULTANEOUS and (allowed := state.legal_actions(player)):
                     rows.append(row)
                     legal.append(allowed)
@@ -188,25 +195,37 @@ class SpielBatch(Batch):
         return _load(parameters).new_initial_state()
 
 
-class _Tensor:
-    """Copies a player's tensor into a row of the frame: the information state where the game has
-    one, as in OpenSpiel's `rl_environment`, and else the observation."""
+def _observer(game: Any) -> tuple[Callable[[Any, int], None], memoryview]:
+    """A function of a state and a player, and the buffer that it fills with what they see.
 
-    def __init__(self, game: Any, observation: NDArray[Any]) -> None:
-        recall = game.get_type().provides_information_state_tensor
-        self._read = "information_state_tensor" if recall else "observation_tensor"
-        self._rows = observation.reshape(-1, observation.shape[2])
+    That is the information state where the game has one, as in OpenSpiel's `rl_environment`.
+    """
+    recall = game.get_type().provides_information_state_tensor
+    tensor = np.zeros(_tensor_size(game), np.float32)
+    if not hasattr(game, "make_py_observer"):
+        kind = (pyspiel.IIGObservationType(perfect_recall=True),) if recall else ()
+        # This spares a list of Python floats, which costs more than the move itself.
+        if (observer := game.make_observer(*kind, {})) is not None:
+            fast = pyspiel._Observation(game, observer)
+            if fast.has_tensor() and memoryview(fast).nbytes == tensor.nbytes:
+                return fast.set_from, np.frombuffer(fast, np.float32).data
 
-    def copy(self, state: Any, player: int, row: int) -> None:
-        self._rows[row] = getattr(state, self._read)(player)
+    def look(state: Any, player: int) -> None:
+        tensor[:] = (state.information_state_tensor if recall else state.observation_tensor)(player)
+
+    return look, tensor.data
+
+
+def _tensor_size(game: Any) -> int:
+    if game.get_type().provides_information_state_tensor:
+        return game.information_state_tensor_size()
+    return game.observation_tensor_size()
 
 
 def _describe(env_id: str, game: Any) -> EnvSpec:
     kind = game.get_type()
-    recall = kind.provides_information_state_tensor
-    size = game.information_state_tensor_size() if recall else game.observation_tensor_size()
     spaces = {
-        "observation_space": Space.box(-np.inf, np.inf, (size,)),
+        "observation_space": Space.box(-np.inf, np.inf, (_tensor_size(game),)),
         "action_space": Space.discrete(game.num_distinct_actions()),
     }
     sampled = kind.chance_mode == Type.ChanceMode.SAMPLED_STOCHASTIC

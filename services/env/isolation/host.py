@@ -1,6 +1,7 @@
 """The child's side: it imports foreign code, holds its environments and answers the worker."""
 
 import faulthandler
+import gc
 import mmap
 import os
 import socket
@@ -30,6 +31,8 @@ _OUR_CODE = Path(__file__).resolve().parents[1]
 def serve(channel_descriptor: int, progress_descriptor: int) -> None:
     """Answer requests until the worker closes the channel."""
     faulthandler.enable(all_threads=False)
+    # At the default threshold one batch's results set off collections that scan every slot.
+    gc.set_threshold(20_000)
     Batch.progress = memoryview(mmap.mmap(progress_descriptor, 0)).cast("q")
     os.close(progress_descriptor)
     os.set_inheritable(channel_descriptor, False)
