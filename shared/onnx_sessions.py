@@ -4,9 +4,13 @@ import os
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-import onnxruntime  # noqa: E402
+import onnxruntime
 
 Session = onnxruntime.InferenceSession
+
+LANES = 16
+"""Some operators round a tensor's last few numbers otherwise than those that fill a register.
+A multiple of this many rows leaves none over, so a row's place cannot change its result."""
 
 
 def open_session(model: bytes) -> Session:

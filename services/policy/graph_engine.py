@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.policy.sampling import Floats, Keys, Masks, Sampler
-from scrimmage.shared.onnx_sessions import open_session
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.network import Output
+from scrimmage.shared.onnx_sessions import LANES, open_session
 
 _DTYPES = {
     "float": "f4", "double": "f8", "float16": "f2", "bool": "?", "uint8": "u1", "int8": "i1",
@@ -49,6 +49,8 @@ class GraphEngine:
         self._next_names = [port.next_name for port in self._states]
         self.memory = sum(math.prod(port.shape) for port in self._states)
         self._batch = next((port.batch for port in ports if port.batch), None)
+        # For images, the rows that fill a batch would cost too much.
+        self._lanes = 1 if any(math.prod(port.shape) > 4096 for port in self.inputs) else LANES
         names = [name for name in names if name not in self._next_names]
         if not names or not self.inputs:
             raise _failure("has no observation input, or no output besides its state")
@@ -73,10 +75,10 @@ class GraphEngine:
         if memory is not None:
             stops = np.cumsum([math.prod(port.shape) for port in self._states])
             arrays += np.split(memory, stops[:-1], axis=1)
-        step = self._batch or rows
-        # A fixed batch is filled up with copies of the last row.
+        step = self._batch or rows + -rows % self._lanes
+        # A batch is filled up with copies of the last row.
         takes = [np.minimum(np.arange(at, at + step), rows - 1) for at in range(0, rows, step)]
-        parts = [self._run([a[take] for a in arrays] if self._batch else arrays) for take in takes]
+        parts = [self._run([a if step == rows else a[take] for a in arrays]) for take in takes]
         outputs, *states = (np.concatenate(part)[:rows] for part in zip(*parts, strict=True))
         return outputs, np.concatenate(states, axis=1, dtype=np.float32) if states else None
 

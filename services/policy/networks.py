@@ -17,7 +17,7 @@ States = NDArray[np.uint8] | None
 
 _SESSION_BYTES = 256 * 1024
 """What a loaded network holds besides its weights."""
-_CPU_ROWS, _CPU_NUMBERS = 1024, 2**20
+_CPU_ROWS, _CPU_NUMBERS = 2048, 2**20
 _DEVICE_ROWS, _DEVICE_NUMBERS = 2**16, 2**26
 
 

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from scrimmage.services.policy.sampling import Floats, Keys, Masks, Sampler
-from scrimmage.shared.onnx_sessions import open_session
 from scrimmage.shared.network import Layer, NetworkFile
+from scrimmage.shared.onnx_sessions import LANES, open_session
 
 _OPSET, _IR_VERSION = 20, 9
 _OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
@@ -30,6 +30,8 @@ _OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
     "identity": ("Identity", {}),
     "flatten": ("Flatten", {}),
 }
+_UNEVEN = {"elu", "selu", "celu", "gelu", "mish", "softplus", "logsigmoid", "sde"}
+"""The layers that need a multiple of LANES rows."""
 
 
 class OnnxEngine:
@@ -37,6 +39,7 @@ class OnnxEngine:
         graph = _Graph(file)
         self._names = [f"input{index}" for index in range(len(file.description.inputs))]
         self._results = graph.results
+        self._lanes = LANES if graph.ops & _UNEVEN else 1
         self._session = open_session(graph.model)
 
     def act(
@@ -50,8 +53,13 @@ class OnnxEngine:
         feed = dict(zip(self._names, inputs, strict=True))
         if memory is not None:
             feed["memory"] = memory
+        rows = len(inputs[0])
+        if rows % self._lanes:
+            filled = np.minimum(np.arange(rows + -rows % LANES), rows - 1)
+            feed = {name: array[filled] for name, array in feed.items()}
         results = self._session.run(self._results, feed)
-        return sampler(results[0], masks, keys), None if memory is None else results[1]
+        actions = sampler(results[0][:rows], masks, keys)
+        return actions, None if memory is None else results[1][:rows]
 
 
 class _Graph:
@@ -61,6 +69,7 @@ class _Graph:
         self._constants: list[Any] = []
         self._memory: list[str] = []
         self._memory_used = 0
+        self.ops: set[str] = set()
         network = file.description
         shapes = {f"input{index}": given.shape for index, given in enumerate(network.inputs)}
         parts = []
@@ -99,6 +108,7 @@ class _Graph:
 
     def _layers(self, layers: tuple[Layer, ...], x: str) -> str:
         for layer in layers:
+            self.ops.add(layer.op)
             x = self._layer(layer, x)
         return x
 

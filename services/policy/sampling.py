@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scrimmage.shared import rng
 from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.jit import kernel
+from scrimmage.shared.jit import jitable, kernel
 from scrimmage.shared.network import Output, Squash
 from scrimmage.shared.spaces import Space
 
@@ -18,12 +18,15 @@ Keys = NDArray[np.uint64] | None
 
 FINE, NOT_FINITE, NOTHING_LEGAL, ILLEGAL = range(4)
 
+_NEVER = np.float32(-np.inf)
+_BELOW_ONE = np.float32(1 - 2**-23)
+_TAYLOR = tuple(np.float32(1 / n) for n in range(8, 0, -1))
 _NO_MASKS = np.empty((0, 0), np.bool_)
 _NO_KEYS = np.empty(0, np.uint64)
 
 
 class Sampler:
-    """Makes actions of `space`, which is all discrete or all continuous, from one kind of output."""
+    """Makes actions of `space`, all discrete or all continuous, from one kind of output."""
 
     def __init__(
         self, space: Space, output: Output = "auto", squash: Squash | None = "clip"
@@ -100,37 +103,64 @@ def _discrete(
     starts: NDArray[np.int64],
     actions: NDArray[np.int64],
 ) -> int:
-    """For each column, the first best legal choice, or one drawn from the legal ones' softmax."""
-    masked, sampled = masks.size > 0, keys.size > 0
-    totals = np.empty(logits.shape[1], np.float32)
+    """For each column, the first best legal choice, or one drawn from the legal ones' softmax.
+
+    Rows are the inner axis of every loop after the first, so that those run in vector registers.
+    """
+    rows = len(logits)
+    scores = np.empty((logits.shape[1], rows), np.float32)
+    any_nan = False
+    for row in range(rows):
+        for choice in range(len(scores)):
+            logit = logits[row, choice]
+            any_nan |= logit != logit
+            scores[choice, row] = logit if not masks.size or masks[row, choice] else _NEVER
+    top, bar = np.empty(rows, np.float32), np.empty(rows, np.float32)
+    chosen = np.empty(rows, np.int32)
     first = 0
     for column in range(len(choices)):
         stop = first + choices[column]
-        for row in range(len(logits)):
-            best, top, any_legal, any_nan = first, np.float32(-np.inf), False, False
-            for choice in range(first, stop):
-                legal = not masked or masks[row, choice]
-                logit = logits[row, choice]
-                any_legal |= legal
-                any_nan |= logit != logit
-                better = legal & (logit > top)
-                best = choice if better else best
-                top = logit if better else top
-            if any_nan or not math.isfinite(top):
-                return NOT_FINITE if any_legal else NOTHING_LEGAL
-            if sampled:
-                total = np.float32(0)
+        for row in range(rows):
+            top[row], bar[row], chosen[row] = _NEVER, 0, 0
+        for choice in range(first, stop):
+            for row in range(rows):
+                better = scores[choice, row] > top[row]
+                chosen[row] = choice - first if better else chosen[row]
+                top[row] = scores[choice, row] if better else top[row]
+        for row in range(rows):
+            if any_nan or not math.isfinite(top[row]):
+                legal = not masks.size
                 for choice in range(first, stop):
-                    weight = np.exp(logits[row, choice] - top)
-                    total += weight if not masked or masks[row, choice] else np.float32(0)
-                    totals[choice] = total
-                drawn = rng.uniform(keys[row], column) * total
-                best = first
-                for choice in range(first, stop - 1):
-                    best += totals[choice] <= drawn
-            actions[row, column] = starts[column] + best - first
+                    legal = legal or masks[row, choice]
+                return NOT_FINITE if legal else NOTHING_LEGAL
+        if keys.size:
+            for choice in range(first, stop):
+                for row in range(rows):
+                    bar[row] += _exp(scores[choice, row] - top[row])
+                    scores[choice, row] = bar[row]
+            for row in range(rows):
+                # Rounded to float32, a draw must stay below the total.
+                bar[row] *= min(np.float32(rng.uniform(keys[row], column)), _BELOW_ONE)
+                chosen[row] = 0
+            for choice in range(first, stop - 1):
+                for row in range(rows):
+                    chosen[row] += scores[choice, row] <= bar[row]
+        for row in range(rows):
+            actions[row, column] = starts[column] + chosen[row]
         first = stop
     return FINE
+
+
+@jitable
+def _exp(x: np.float32) -> np.float32:
+    """e**x for x <= 0, to five digits, and 0 below -32. The C library's is not vectorised."""
+    small = max(x, np.float32(-32)) * np.float32(1 / 64)
+    power = np.float32(1)
+    for factor in _TAYLOR:
+        power = np.float32(1) + power * small * factor
+    for _ in range(6):
+        power *= power
+    return power if x >= -32 else np.float32(0)
 
 
 @kernel

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
 from scrimmage.services.policy.checkpoints.normalization import add_statistics
 from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
-from scrimmage.services.policy.checkpoints.sb3 import read_sb3
+from scrimmage.services.policy.checkpoints.sb3 import OFF_POLICY, read_sb3
 from scrimmage.services.policy.checkpoints.sb3_data import SavedData
 from scrimmage.services.policy.checkpoints.state_dicts import read_state_dict
 from scrimmage.services.policy.checkpoints.tensors import read_safetensors, read_torch
@@ -76,8 +76,7 @@ def _read_zip(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | No
     if len(folders := archive.folders_with("policy.pth")) == 1:
         saved = SavedData(archive.read(f"{folders[0]}data"))
         file = read_sb3(saved, read_torch(archive.read(f"{folders[0]}policy.pth")))
-        was_normalized = saved.was_normalized()
-        return file, was_normalized
+        return file, saved.was_normalized()
     if archive.folders_with("archive_format") or archive.folders_with("serialized_state_dict.pt"):
         raise needs_code("is a torch.export program (.pt2)")
     if archive.folders_with("data.pkl"):
@@ -140,16 +139,16 @@ def _with_statistics(
                 "needs_normalization",
             )
         note = "It was trained under VecNormalize, and plays without those statistics."
+    elif statistics is None and was_normalized is None and file.origin.algorithm in OFF_POLICY:
+        note = "Its zip does not show whether it was trained under VecNormalize; it plays without."
     elif statistics is not None and was_normalized is False and options.shared_statistics:
         note = "Its folder's VecNormalize statistics are not used: it was trained without them."
     elif statistics is not None:
         origin = file.origin.model_copy(update={"shared_statistics": options.shared_statistics})
         return replace(add_statistics(file, statistics), origin=origin)
-    if note is None:
+    if note is None or file.origin.notes:
         return file
-    return replace(
-        file, origin=file.origin.model_copy(update={"notes": (*file.origin.notes, note)})
-    )
+    return replace(file, origin=file.origin.model_copy(update={"notes": (note,)}))
 
 
 def _checked_info(file: NetworkFile) -> PolicyInfo:

@@ -131,9 +131,9 @@ def _check_node(node: onnx.NodeProto) -> None:
 
 
 def _trial(engine: GraphEngine) -> np.ndarray:
-    """Its outputs for one row, and for three, which shows that its batch is as free as it says."""
+    """Its outputs in batches of two sizes, which shows that its batch is as free as it says."""
     results = []
-    for rows in (1, 3):
+    for rows in (1, 17):
         inputs = [
             np.full((rows, *port.shape), port.name in MASK_KEYS, np.float32)
             for port in engine.inputs

@@ -34,6 +34,7 @@ _ALGORITHMS = {
     "sb3_contrib.qrdqn.policies": "QR-DQN",
     "sb3_contrib.tqc.policies": "TQC",
 }
+OFF_POLICY = ("DQN", "QR-DQN", "DDPG", "TD3", "SAC", "TQC")
 _ACTOR_CRITICS = ("A2C", "PPO", "TRPO", "MaskablePPO", "RecurrentPPO")
 _EXTRACTORS = ("FlattenExtractor", "NatureCNN", "CombinedExtractor")
 _EXTRACTOR_PREFIXES = (

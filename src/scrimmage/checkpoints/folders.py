@@ -58,20 +58,19 @@ def find_statistics(checkpoint: Path) -> Statistics | None:
     """The checkpoint's own VecNormalize file, or else the only one of its run's folder."""
     folder = checkpoint.parent
     beside = _statistics_in(folder)
-    own = [
-        path for path in beside if _words(_STATISTICS.sub("", path.stem)) == _words(checkpoint.stem)
-    ]
+    own = [path for path in beside if _owner(path) == _words(checkpoint.stem)]
     own += [path for path in [checkpoint.with_suffix(".pkl")] if _holds_statistics(path)]
     own += _statistics_in(folder / checkpoint.stem)
     if own:
         return Statistics(own[0], shared=False)
     # The zoo keeps a run's statistics in the folder named after the environment.
     zoo = [path for path in folder.glob("*/vecnormalize.pkl") if _is_zoo_folder(path.parent)]
-    # One with a step in its name is another checkpoint's own.
-    common = [path for path in beside if not _STEPS.search(path.stem)]
-    if len(common + zoo) > 1 or not common + zoo:
+    # One that is named after a step, or after another checkpoint, is not the run's.
+    zips = [_words(path.stem) for path in folder.glob("*.zip")]
+    common = [path for path in beside if not _STEPS.search(path.stem) and _owner(path) not in zips]
+    if len(common + zoo) != 1:
         return None
-    alone = common and sum(path.suffix == ".zip" for path in folder.iterdir()) <= 1
+    alone = common and len(zips) <= 1
     return Statistics((common + zoo)[0], shared=not alone)
 
 
@@ -100,6 +99,10 @@ def _why_skipped(path: Path) -> str | None:
     if _NOT_A_POLICY.search(path.stem) and path.suffix.lower() != ".zip":
         return "a trainer's state"
     return None if path.is_file() else "a broken link"
+
+
+def _owner(statistics: Path) -> list[str]:
+    return _words(_STATISTICS.sub("", statistics.stem))
 
 
 def _words(name: str) -> list[str]:

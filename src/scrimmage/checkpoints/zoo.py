@@ -15,6 +15,13 @@ _HARMLESS = ("Monitor", "VecMonitor", "RecordEpisodeStatistics", "VecCheckNan")
 """Wrappers that change neither observations nor actions."""
 
 
+class _Loader(yaml.BaseLoader):
+    """Makes only strings, lists and dicts, whatever the tags say. A class becomes its name."""
+
+
+_Loader.add_multi_constructor("tag:yaml.org,2002:python/name:", lambda loader, name, node: name)
+
+
 @dataclass(frozen=True)
 class Config:
     path: Path | None = None
@@ -47,8 +54,7 @@ def _find(checkpoint: Path) -> Path | None:
 
 
 def _settings(path: Path) -> dict[str, Any]:
-    # The base loader makes only strings, lists and dicts, whatever the tags say.
-    document = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    document = yaml.load(path.read_bytes(), _Loader)
     if isinstance(document, list) and len(document) == 1:  # An OrderedDict's arguments.
         document = document[0]
     if not document or isinstance(document, str):
@@ -85,8 +91,8 @@ def _wrappers(settings: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
                 found += [(name, {} if _is_null(v) else dict(v)) for name, v in entry.items()]
             elif not isinstance(entry, str):
                 raise ValueError(f"{key} holds no wrapper's name")
-            elif not _is_null(entry) or isinstance(listed, list):
-                found.append((entry or "given as a Python object", {}))
+            elif not _is_null(entry):
+                found.append((entry, {}))
     return found
 
 

@@ -1,0 +1,132 @@
+"""What is found beside a checkpoint."""
+
+import pickle
+import zipfile
+from collections import OrderedDict
+
+import pytest
+import yaml
+from stable_baselines3 import A2C
+from stable_baselines3.common.callbacks import CheckpointCallback
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+from scrimmage.checkpoints import find, prepare
+from scrimmage.shared.errors import ScrimmageError
+from tests.checkpoints.models import Noise, build, read
+
+ATARI = "stable_baselines3.common.atari_wrappers.AtariWrapper"
+
+
+def lay_out(folder, *names):
+    """Zips get the member that marks them as SB3's; other files hold their own name."""
+    for name in names:
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if name.endswith(".zip"):
+            with zipfile.ZipFile(path, "w") as archive:
+                archive.writestr("policy.pth", b"")
+        else:
+            path.write_text(name)
+    return folder / names[0]
+
+
+def zoo_run(folder, **settings):
+    checkpoint = lay_out(folder, "rl_model_10_steps.zip", "Pong.zip", "Pong/args.yml")
+    (folder / "Pong/config.yml").write_text(yaml.dump(OrderedDict(settings)))
+    return checkpoint
+
+
+@pytest.mark.parametrize(
+    ("names", "expected", "shared"),
+    [
+        (["Env.zip", "Env/vecnormalize.pkl", "best_model.zip"], 1, False),
+        (["best_model.zip", "Env/vecnormalize.pkl", "Env.zip"], 1, True),
+        (
+            ["a_20_steps.zip", "a_vecnormalize_20_steps.pkl", "a_vecnormalize_10_steps.pkl"],
+            1,
+            False,
+        ),
+        (["a_20_steps.zip", "a_vecnormalize_10_steps.pkl", "a_10_steps.zip"], None, False),
+        (["a_20_steps.zip", "vec_normalize.pkl", "a_10_steps.zip"], 1, True),
+        (["ppo-Hopper-v3.zip", "vec_normalize.pkl"], 1, False),
+        (["a.zip", "a_vecnormalize.pkl", "b.zip", "b_vecnormalize.pkl"], 1, False),
+        (["a.zip", "b.zip", "b_vecnormalize.pkl"], None, False),
+        (["a.zip", "b.zip", "b/vecnormalize.pkl"], 2, True),
+        (["a.zip", "other/vecnormalize.pkl", "other/model.zip"], None, False),
+        (["a.zip", "x/vecnormalize.pkl", "y/vecnormalize.pkl"], None, False),
+        (["a.onnx", "vecnormalize.pkl"], None, False),
+    ],
+)
+def test_whose_statistics_are_taken(tmp_path, names, expected, shared):
+    upload = prepare(lay_out(tmp_path, *names))
+    assert upload.normalization == (expected and names[expected].encode())
+    assert upload.options.shared_statistics == shared
+
+
+def test_each_checkpoint_of_a_real_run_gets_its_own_statistics(tmp_path):
+    env = VecNormalize(DummyVecEnv([Noise]))
+    callback = CheckpointCallback(10, str(tmp_path), save_vecnormalize=True)
+    build(A2C, "MlpPolicy", env).learn(20, callback)
+    checkpoints, skipped = find(tmp_path)
+    assert [why for _, why in skipped] == ["VecNormalize statistics"] * 2
+    infos = [read(path)[0] for path in checkpoints]
+    assert [(info.step, info.normalization) for info in infos] == [(10, "own"), (20, "own")]
+    assert read(checkpoints[0], vecnormalize=skipped[1][0])[0].id != infos[0].id
+
+    build(A2C, "MlpPolicy", Noise()).learn(5).save(tmp_path / "plain.zip")
+    (tmp_path / "vecnormalize.pkl").write_bytes(pickle.dumps(env))
+    assert read(tmp_path / "plain.zip")[0].normalization is None
+
+
+def test_find_orders_naturally_and_says_what_it_skips(tmp_path):
+    lay_out(tmp_path, "m_10.pt", "m_9.pt", "optimizer.pt", "log.csv", ".DS_Store", "old/m_1.onnx")
+    checkpoints, skipped = find(tmp_path)
+    assert [path.name for path in checkpoints] == ["m_9.pt", "m_10.pt", "m_1.onnx"]
+    assert [path.name for path, _ in skipped] == ["log.csv", "optimizer.pt"]
+    assert prepare(checkpoints[1]).options.step == 10
+
+
+def test_the_zoo_config_gives_defaults(tmp_path):
+    checkpoint = zoo_run(tmp_path, env_wrapper=[ATARI], frame_stack=4, normalize=False)
+    options = prepare(checkpoint).options
+    assert (options.wrap, options.frame_stack) == ("atari", 4)
+    assert prepare(checkpoint, frame_stack=2).options.frame_stack == 2
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "named"),
+    [
+        ("sb3_contrib.common.wrappers.TimeFeatureWrapper", "TimeFeatureWrapper"),
+        ([{"rl_zoo3.wrappers.HistoryWrapper": {"horizon": 2}}], "HistoryWrapper"),
+        ([{ATARI: {"frame_skip": 2}}], "AtariWrapper with frame_skip"),
+        (VecNormalize, "VecNormalize"),
+    ],
+)
+def test_an_unknown_wrapper_is_refused_by_name(tmp_path, wrapper, named):
+    checkpoint = zoo_run(tmp_path, env_wrapper=wrapper)
+    with pytest.raises(ScrimmageError, match=named):
+        prepare(checkpoint)
+    assert prepare(checkpoint, ignore_wrappers=True).options.wrap is None
+
+
+def test_a_config_that_normalizes_needs_its_statistics(tmp_path):
+    prepare(zoo_run(tmp_path, normalize="{'norm_obs': False, 'norm_reward': True}"))
+    with pytest.raises(ScrimmageError, match="--vecnormalize"):
+        prepare(zoo_run(tmp_path, normalize="{'norm_obs': True, 'norm_reward': False}"))
+
+
+def test_no_yaml_tag_is_run(tmp_path):
+    checkpoint = zoo_run(tmp_path)
+    tag = f"!!python/object/apply:os.mkdir ['{tmp_path}/marker']"
+    (tmp_path / "Pong/config.yml").write_text(f"frame_stack: 3\nseed: {tag}")
+    assert prepare(checkpoint).options.frame_stack == 3
+    assert not (tmp_path / "marker").exists()
+
+
+def test_bad_arguments_are_named(tmp_path):
+    checkpoint = lay_out(tmp_path, "model.zip")
+    with pytest.raises(ScrimmageError, match=r"Did you mean 'model\.zip'"):
+        prepare(tmp_path / "modle.zip")
+    with pytest.raises(ScrimmageError, match="Did you mean 'frame_stack'"):
+        prepare(checkpoint, framestack=4)
+    with pytest.raises(ScrimmageError, match="activation cannot be 'swish'"):
+        prepare(checkpoint, activation="swish")

@@ -1,0 +1,237 @@
+"""Every algorithm and policy class, against Stable-Baselines3's own `predict`."""
+
+import io
+import zipfile
+from copy import deepcopy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, MaskablePPO, RecurrentPPO
+from scipy import stats
+from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from torch import nn
+
+from scrimmage.shared.errors import ScrimmageError
+from tests.checkpoints.models import (
+    CHOICE,
+    IMAGE,
+    MIXED,
+    TORQUE,
+    VECTOR,
+    Noise,
+    Served,
+    build,
+    read,
+    saved,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+DEVICES = ("cpu", "torch-cpu")
+MULTI = spaces.MultiDiscrete([3, 2, 4])
+BITS = spaces.MultiBinary(3)
+ALGORITHMS = {
+    "PPO": (PPO, CHOICE), "A2C": (A2C, TORQUE), "TRPO": (TRPO, MULTI), "DQN": (DQN, CHOICE),
+    "QR-DQN": (QRDQN, CHOICE), "DDPG": (DDPG, TORQUE), "TD3": (TD3, TORQUE), "SAC": (SAC, TORQUE),
+    "TQC": (TQC, TORQUE), "MaskablePPO": (MaskablePPO, CHOICE),
+    "RecurrentPPO": (RecurrentPPO, TORQUE),
+}  # fmt: skip
+
+
+def assert_plays_alike(model, env, wrapped=None, source=None, **options):
+    """We see `env`'s raw observations; the model sees them through `wrapped`."""
+    source = source or saved(model)
+    both = [Served(source, env.observation_space, env.action_space, d, **options) for d in DEVICES]
+    wrapped = wrapped or DummyVecEnv([lambda: deepcopy(env)])
+    taken = []
+    for seed in range(3):
+        wrapped.seed(seed)
+        seen, (raw, _), state, done = wrapped.reset(), env.reset(seed=seed), None, False
+        for served in both:
+            served.reset()
+        while not done:
+            mask = env.action_masks() if isinstance(model, MaskablePPO) else None
+            extra = {} if mask is None else {"action_masks": mask}
+            expected, state = model.predict(seen, state, deterministic=True, **extra)
+            for served in both:
+                np.testing.assert_allclose(served.step(raw, mask), expected[0], atol=1e-4)
+            taken.append(expected[0])
+            seen = wrapped.step(expected)[0]
+            raw, _, terminated, truncated, _ = env.step(expected[0])
+            done = terminated or truncated
+    assert len(np.unique(taken, axis=0)) > 1, "a constant action would prove nothing"
+    return both[0].info
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize(
+    ("kind", "space"), [("Mlp", VECTOR), ("Cnn", IMAGE), ("MultiInput", MIXED)]
+)
+def test_greedy_actions(name, kind, space):
+    algorithm, actions = ALGORITHMS[name]
+    recurrent = {"lstm_hidden_size": 8} if algorithm is RecurrentPPO else {}
+    policy = f"{kind}{'Lstm' if recurrent else ''}Policy"
+    model = build(algorithm, policy, Noise(space, actions), **recurrent)
+    assert assert_plays_alike(model, Noise(space, actions)).algorithm == name
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "policy", "observations", "actions", "kwargs"),
+    [
+        (PPO, "MlpPolicy", VECTOR, BITS, {}),
+        (PPO, "MlpPolicy", spaces.Discrete(9), MULTI, {"net_arch": []}),
+        (PPO, "MlpPolicy", MULTI, TORQUE, {"net_arch": {"pi": [9] * 7, "vf": [3]}}),
+        (PPO, "MlpPolicy", IMAGE, CHOICE, {}),
+        (PPO, "MlpPolicy", spaces.Box(0, 1, (6, 7, 2), np.int8), CHOICE, {}),
+        (PPO, "MlpPolicy", VECTOR, spaces.Box(-1, 1, (2, 2)), {}),
+        (PPO, "CnnPolicy", spaces.Box(0, 255, (2, 36, 36), np.uint8), TORQUE, {}),
+        (PPO, "CnnPolicy", spaces.Box(0, 1, (2, 36, 36)), TORQUE, {"normalize_images": False}),
+        (PPO, "CnnPolicy", IMAGE, TORQUE, {"share_features_extractor": False}),
+        (PPO, "MlpPolicy", VECTOR, TORQUE, {"use_sde": True, "squash_output": True}),
+        (SAC, "MlpPolicy", VECTOR, TORQUE, {"use_sde": True, "clip_mean": 0.5}),
+        (TQC, "MlpPolicy", VECTOR, TORQUE, {"use_sde": True, "clip_mean": 0.0}),
+        (SAC, "MlpPolicy", VECTOR, TORQUE, {"net_arch": []}),
+        (TD3, "MlpPolicy", VECTOR, TORQUE, {"net_arch": {"pi": [8], "qf": [4, 4]}}),
+        (MaskablePPO, "MlpPolicy", VECTOR, MULTI, {}),
+        (MaskablePPO, "MlpPolicy", VECTOR, BITS, {}),
+        (RecurrentPPO, "MlpLstmPolicy", VECTOR, CHOICE, {"n_lstm_layers": 2}),
+        (ARS, "MlpPolicy", VECTOR, TORQUE, {}),
+        (ARS, "LinearPolicy", VECTOR, TORQUE, {}),
+    ],
+)
+def test_spaces_and_architectures(algorithm, policy, observations, actions, kwargs):
+    model = build(algorithm, policy, Noise(observations, actions), **kwargs)
+    assert_plays_alike(model, Noise(observations, actions))
+
+
+@pytest.mark.parametrize(
+    "name",
+    "Tanh ReLU LeakyReLU PReLU RReLU ELU SELU CELU GELU SiLU Mish Sigmoid Softplus Softsign ReLU6 "  # noqa: SIM905
+    "Hardtanh Hardswish Hardsigmoid LogSigmoid Tanhshrink Softshrink Hardshrink Identity".split(),
+)
+def test_activations(name):
+    env = Noise(VECTOR, spaces.Box(-50, 50, (2,)))
+    model = build(PPO, "MlpPolicy", env, activation_fn=getattr(nn, name), net_arch=[19, 13])
+    assert_plays_alike(model, env)
+    served = Served(saved(model), env.observation_space, env.action_space)
+    observations = np.random.default_rng(0).normal(size=(70, 5)).astype(np.float32)
+    alone = np.concatenate([served.greedy([row]) for row in observations])
+    np.testing.assert_array_equal(served.greedy(observations), alone)
+
+
+def test_layers_shared_with_the_critic_as_before_version_1_8():
+    model = build(PPO, "MlpPolicy", Noise())
+    tensors = {
+        name.replace("policy_net.0", "shared_net.0").replace("policy_net.2", "policy_net.0"): tensor
+        for name, tensor in model.policy.state_dict().items()
+    }
+    old = io.BytesIO()
+    with zipfile.ZipFile(old, "w") as archive:
+        archive.writestr("data", zipfile.ZipFile(io.BytesIO(saved(model))).read("data"))
+        archive.writestr("policy.pth", saved(tensors, _use_new_zipfile_serialization=False))
+    assert_plays_alike(model, Noise(), source=old.getvalue())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("algorithm", "actions", "kwargs"),
+    [
+        (PPO, CHOICE, {}),
+        (A2C, MULTI, {}),
+        (TRPO, BITS, {}),
+        (MaskablePPO, MULTI, {}),
+        (PPO, TORQUE, {}),
+        (RecurrentPPO, TORQUE, {"lstm_hidden_size": 8}),
+        (PPO, TORQUE, {"use_sde": True, "use_expln": True, "full_std": False}),
+        (SAC, TORQUE, {}),
+        (TQC, TORQUE, {"use_sde": True}),
+    ],
+)
+def test_sampled_actions_follow_the_same_distribution(algorithm, actions, kwargs, device):
+    count = 8000
+    env = Noise(VECTOR, actions)
+    model = build(
+        algorithm, "MlpLstmPolicy" if algorithm is RecurrentPPO else "MlpPolicy", env, **kwargs
+    )
+    observation, _ = env.reset(seed=1)
+    mask = env.action_masks() if algorithm is MaskablePPO else None
+    ours = Served(saved(model), VECTOR, actions, device).sample(observation, count, mask)
+    if model.use_sde:
+        getattr(model.policy, "actor", model.policy).reset_noise(count)
+    extra = {} if mask is None else {"action_masks": np.tile(mask, (count, 1))}
+    theirs = model.predict(np.tile(observation, (count, 1)), **extra)[0].reshape(count, -1)
+    mix = np.random.default_rng(0).normal(size=(ours.shape[1], 1))
+    for projection in (*np.eye(ours.shape[1]), mix[:, 0]):
+        samples = [(sample.astype(float) @ projection).round(4) for sample in (ours, theirs)]
+        assert stats.ks_2samp(*samples, method="asymp").pvalue > 1e-4
+    assert len(np.unique(ours, axis=0)) > 1
+
+
+def warmed(wrapped):
+    wrapped.reset()
+    for _ in range(20):
+        wrapped.step(np.array([wrapped.action_space.sample()]))
+    wrapped.training = False
+    return wrapped
+
+
+SKEWED = spaces.Box(np.float32([0, -0.1, 5]), np.float32([10, 0.1, 6]))
+PARTS = spaces.Dict({"a": SKEWED, "b": VECTOR})
+GREY = spaces.Box(0, 255, (36, 36, 1), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("policy", "space", "wrap"),
+    [
+        ("Mlp", SKEWED, lambda env: warmed(VecNormalize(env, clip_obs=1.2, epsilon=0.01))),
+        ("Mlp", SKEWED, lambda env: warmed(VecNormalize(env, norm_obs=False))),
+        ("MultiInput", PARTS, lambda env: warmed(VecNormalize(env, norm_obs_keys=["a"]))),
+        ("Mlp", SKEWED, lambda env: VecFrameStack(env, 3)),
+        ("Mlp", spaces.Box(-1, 1, (2, 3)), lambda env: VecFrameStack(env, 2)),
+        ("Mlp", SKEWED, lambda env: VecFrameStack(warmed(VecNormalize(env)), 3)),
+        ("Mlp", SKEWED, lambda env: warmed(VecNormalize(VecFrameStack(env, 3)))),
+        ("MlpLstm", SKEWED, lambda env: VecFrameStack(env, 2)),
+        ("Cnn", GREY, lambda env: VecFrameStack(env, 4)),
+        ("Cnn", IMAGE, lambda env: VecFrameStack(env, 2)),
+        ("MultiInput", spaces.Dict({"a": GREY, "b": VECTOR}), lambda env: VecFrameStack(env, 3)),
+    ],
+)
+def test_a_live_model_brings_its_wrappers(policy, space, wrap):
+    wrapped = wrap(DummyVecEnv([lambda: Noise(deepcopy(space), TORQUE)]))
+    model = build(RecurrentPPO if "Lstm" in policy else PPO, f"{policy}Policy", wrapped)
+    assert_plays_alike(model, Noise(space, TORQUE), wrapped, source=model)
+
+
+@pytest.mark.parametrize("algorithm", [A2C, SAC])
+@pytest.mark.parametrize("normalized", [False, True])
+def test_a_zip_that_lacks_its_statistics_is_refused(algorithm, normalized):
+    env = DummyVecEnv([lambda: gym.make("MountainCarContinuous-v0")])
+    model = build(algorithm, "MlpPolicy", VecNormalize(env) if normalized else env).learn(30)
+    if normalized:
+        with pytest.raises(ScrimmageError, match=r"VecNormalize.*--allow-unnormalized"):
+            read(saved(model))
+    info, _ = read(saved(model), allow_unnormalized=normalized)
+    assert (info.step, info.normalization) == (30, None)
+    assert any("It was trained under" in note for note in info.notes) == normalized
+
+
+def test_a_custom_feature_extractor_is_refused():
+    from stable_baselines3.common.torch_layers import FlattenExtractor
+
+    class Doubled(FlattenExtractor):
+        def forward(self, observations):
+            return torch.mul(observations, 2)
+
+    model = build(PPO, "MlpPolicy", Noise(), features_extractor_class=Doubled)
+    with pytest.raises(ScrimmageError, match=r"custom feature extractor.*ONNX"):
+        read(saved(model))
+
+
+def test_an_activation_with_arguments_is_refused():
+    model = build(PPO, "MlpPolicy", Noise(), activation_fn=lambda: nn.LeakyReLU(0.3))
+    with pytest.raises(ScrimmageError, match="activation"):
+        read(saved(model))
