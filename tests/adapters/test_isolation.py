@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -124,7 +125,8 @@ def test_a_child_is_light_quiet_reused_and_leaves_nothing_at_close(capfd):
     wait_until_gone([*pids, first])
     assert capfd.readouterr() == ("", "")
     del catalog, env
-    assert psutil.Process().num_fds() <= descriptors + 2  # Shared pages go with their objects.
+    gc.collect()
+    assert psutil.Process().num_fds() <= descriptors
 
 
 WORKER = """

@@ -1,13 +1,11 @@
 """The worker's handle on one child process."""
 
-import mmap
 import os
 import select
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -15,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.services.env.adapters.batch import SLOT
-from scrimmage.services.env.contract import EnvironmentLost, SlotError
-from scrimmage.services.env.isolation.protocol import DONE, NOT_BEGUN, REFUSED, Channel
+from scrimmage.services.env.contract import EnvironmentLost, Frame, SlotError
+from scrimmage.services.env.isolation.protocol import DONE, NOT_BEGUN, REFUSED, Channel, Window
 from scrimmage.shared.errors import ScrimmageError
 
 _STDERR_BYTES = 1500
@@ -40,10 +38,9 @@ class Child:
         ours, theirs = socket.socketpair()
         watched, self._lifeline = os.pipe()
         self._stderr, written = os.pipe()
-        with theirs, tempfile.TemporaryFile() as cells:
-            cells.truncate(16)
-            self._progress = memoryview(mmap.mmap(cells.fileno(), 0)).cast("q")
-            passed = (watched, theirs.fileno(), cells.fileno())
+        self._window = Window.create()
+        with theirs:
+            passed = (watched, theirs.fileno(), self._window.descriptor)
             program = Path(__file__).with_name("supervisor.py")
             paths = [*map(str, sys.path), str(Path.cwd())]
             self._process = subprocess.Popen(
@@ -62,7 +59,8 @@ class Child:
         self._events = select.poll()
         self._events.register(ours, select.POLLIN)
         self._events.register(self._stderr, select.POLLIN)
-        self._lock = threading.Lock()
+        self.lock = threading.RLock()
+        """Hold it from a call until the frame of its reply has been read."""
         self._ending = threading.Lock()
         self._cut = False
         self._last_words = b""
@@ -76,10 +74,10 @@ class Child:
 
         Raises SlotError if this request failed, and EnvironmentLost if the child had gone before.
         """
-        with self._lock:
+        with self.lock:
             if self._cut:
                 raise EnvironmentLost("its process has ended")
-            self._progress[SLOT] = NOT_BEGUN
+            self._window.progress[SLOT] = NOT_BEGUN
             with suppress(ConnectionError):
                 self._channel.send(request)
             outcome, value = self._reply(seconds)
@@ -89,17 +87,22 @@ class Child:
                 raise ScrimmageError(*value)
             raise SlotError(value[0], value[1] + self._stderr_note())
 
+    def frame_like(self, frame: Frame) -> Frame:
+        """Where the child shows the frame of an environment that is shaped like this one."""
+        with self.lock:
+            return frame if self._cut else self._window.frame_like(frame)
+
     def stop(self) -> None:
         """End the child and all that it started. If it is idle, it may first tidy up."""
-        if self._lock.acquire(blocking=False):
+        if self.lock.acquire(blocking=False):
             with suppress(OSError):
                 self._channel.socket.shutdown(socket.SHUT_WR)
                 self._await_exit()
         else:
             self._kill()
-            self._lock.acquire()
+            self.lock.acquire()
         self._release()
-        self._lock.release()
+        self.lock.release()
 
     def _reply(self, seconds: float) -> Any:
         channel, seen, since = self._channel, b"", 0.0
@@ -112,13 +115,13 @@ class Child:
                     raise self._failure(None)
                 for reply in channel.inbox:
                     return reply
-            elif self._progress.tobytes() != seen:
-                seen, since = self._progress.tobytes(), time.monotonic()
+            elif self._window.progress.tobytes() != seen:
+                seen, since = self._window.progress.tobytes(), time.monotonic()
             elif time.monotonic() - since > seconds:
                 raise self._failure(seconds)
 
     def _failure(self, deadline: float | None) -> Exception:
-        slot, stopped = self._progress[SLOT], self._cut
+        slot, stopped = self._window.progress[SLOT], self._cut
         if deadline is None:
             self._await_exit()
         self._kill()
@@ -150,6 +153,7 @@ class Child:
         self._kill()
         if self._channel.socket.fileno() >= 0:
             self._channel.socket.close()
+            self._window.close()
             os.close(self._stderr)
 
     def _read_stderr(self) -> None:

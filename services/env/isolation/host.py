@@ -2,7 +2,6 @@
 
 import faulthandler
 import gc
-import mmap
 import os
 import socket
 import traceback
@@ -17,8 +16,15 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.adapters import library
 from scrimmage.services.env.adapters.batch import SLOT, Batch, Blueprint
-from scrimmage.services.env.contract import Environment, Indices, SlotError
-from scrimmage.services.env.isolation.protocol import DONE, FAILED, REFUSED, Channel, read_rows
+from scrimmage.services.env.contract import Environment, Frame, Indices, SlotError
+from scrimmage.services.env.isolation.protocol import (
+    DONE,
+    FAILED,
+    REFUSED,
+    Channel,
+    Window,
+    copy_rows,
+)
 from scrimmage.services.env.plugins import bots, sources
 from scrimmage.services.env.plugins.registry import BOTS, ENVIRONMENTS
 from scrimmage.shared import wire
@@ -28,15 +34,16 @@ from scrimmage.shared.errors import ScrimmageError
 _OUR_CODE = Path(__file__).resolve().parents[1]
 
 
-def serve(channel_descriptor: int, progress_descriptor: int) -> None:
+def serve(channel_descriptor: int, window_descriptor: int) -> None:
     """Answer requests until the worker closes the channel."""
     faulthandler.enable(all_threads=False)
     # At the default threshold one batch's results set off collections that scan every slot.
     gc.set_threshold(20_000)
-    Batch.progress = memoryview(mmap.mmap(progress_descriptor, 0)).cast("q")
-    os.close(progress_descriptor)
-    os.set_inheritable(channel_descriptor, False)
-    channel, host = Channel(socket.socket(fileno=channel_descriptor)), Host()
+    for descriptor in (channel_descriptor, window_descriptor):
+        os.set_inheritable(descriptor, False)
+    window = Window(window_descriptor)
+    Batch.progress = window.progress
+    channel, host = Channel(socket.socket(fileno=channel_descriptor)), Host(window)
     with suppress(ConnectionError):
         while channel.receive():
             for method, *arguments in channel.inbox:
@@ -47,6 +54,8 @@ def serve(channel_descriptor: int, progress_descriptor: int) -> None:
 
 class Held(NamedTuple):
     env: Environment
+    shown: Frame
+    """Where the worker reads its frame."""
     actions: NDArray[Any]
     live: bool
     """Whether events and info go with every reply, which saves a session two round trips."""
@@ -54,7 +63,8 @@ class Held(NamedTuple):
 
 
 class Host:
-    def __init__(self) -> None:
+    def __init__(self, window: Window) -> None:
+        self._window = window
         self.held: dict[int, Held] = {}
         self._handles = count()
         self._blueprint = lru_cache(maxsize=64)(_find)
@@ -101,7 +111,8 @@ class Host:
         width, dtype = env.spec.action_row
         handle = next(self._handles)
         actions = np.zeros((*env.frame.acting.shape, width), dtype)
-        self.held[handle] = Held(env, actions, live, list(env.reasons))
+        shown = self._window.frame_like(env.frame)
+        self.held[handle] = Held(env, shown, actions, live, list(env.reasons))
         return handle, env.reasons
 
     def reset(self, handle: int, slots: bytes, seeds: bytes) -> Any:
@@ -116,10 +127,10 @@ class Host:
         held.env.step(where, held.actions)
         return self._state(held, where)
 
-    def observe(self, handle: int, slots: bytes) -> bytes:
+    def observe(self, handle: int, slots: bytes) -> None:
         held, where = self._begin(handle, slots)
         held.env.observe(where)
-        return held.env.frame.observation[where].tobytes()
+        copy_rows([held.env.frame.observation], [held.shown.observation], where)
 
     def act(self, handle: int, slots: bytes, bot: str, seats: bytes, keys: bytes) -> bytes:
         held, where = self._begin(handle, slots)
@@ -147,7 +158,8 @@ class Host:
         new_reasons = env.reasons[len(held.reasons_sent) :]
         held.reasons_sent.extend(new_reasons)
         notes = [_notes(env, slot) for slot in slots.tolist()] if held.live else None
-        return read_rows(env.frame, slots), new_reasons, notes
+        copy_rows(env.frame, held.shown, slots)
+        return new_reasons, notes
 
 
 def _find(choice_json: str) -> Blueprint | None:

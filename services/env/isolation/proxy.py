@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.contract import Environment, EnvironmentLost, Indices, SlotError, View
 from scrimmage.services.env.isolation.pool import Pool, set_up
-from scrimmage.services.env.isolation.protocol import write_rows
+from scrimmage.services.env.isolation.protocol import copy_rows
 from scrimmage.shared import wire
 from scrimmage.shared.environments import EnvChoice, EnvSpec
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.settings import settings
 
-SHARED_SLOTS = 1024
-"""How many slots of live sessions one child holds, unless their environment asks for fewer."""
+SHARED_BATCHES = 4
+"""How many full batches' worth of live sessions one child holds."""
 
 
 class Proxy(Environment):
@@ -30,11 +30,12 @@ class Proxy(Environment):
         # What cannot be replayed must not be lost to a neighbour's crash.
         self._replayable = shared and spec.deterministic
         group = spec.id if self._replayable else None
-        self._lease = pool.acquire(slots, group, spec.max_slots or SHARED_SLOTS)
+        self._lease = pool.acquire(slots, group, SHARED_BATCHES * (spec.max_slots or 256))
         self._handle: int | None = None
         try:
             request = ("make", choice.model_dump_json(), spec.builtin, slots, render, shared)
             self._handle, self.reasons = set_up(self._lease, f"Making {spec.id}", *request)
+            self._shown = self._lease.child.frame_like(self.frame)
         except BaseException:
             pool.release(self._lease, slots)
             raise
@@ -58,8 +59,9 @@ class Proxy(Environment):
 
     def observe(self, slots: Indices) -> None:
         if len(slots):
-            seen, data = self.frame.observation, self._call(slots[0], "observe", _bytes(slots))
-            seen[slots] = np.ndarray((len(slots), *seen.shape[1:]), seen.dtype, data)
+            with self._lease.child.lock:
+                self._call(slots[0], "observe", _bytes(slots))
+                copy_rows([self._shown.observation], [self.frame.observation], slots)
 
     def events(self, slot: int) -> list[dict[str, Any]]:
         return self._notes_on(int(slot))[0]
@@ -84,8 +86,9 @@ class Proxy(Environment):
 
     def _advance(self, method: str, slots: Indices, data: bytes) -> None:
         if len(slots):
-            rows, reasons, notes = self._call(slots[0], method, _bytes(slots), data)
-            write_rows(self.frame, slots, rows)
+            with self._lease.child.lock:
+                reasons, notes = self._call(slots[0], method, _bytes(slots), data)
+                copy_rows(self._shown, self.frame, slots)
             self.reasons += reasons
             if notes is None:
                 self._notes.clear()

@@ -13,7 +13,7 @@ import sys
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(lifeline: int, channel: int, progress: int, paths: list[str]) -> None:
+def main(lifeline: int, channel: int, window: int, paths: list[str]) -> None:
     _adopt_orphans()
     woken, wake = os.pipe()
     host = os.fork()
@@ -23,7 +23,7 @@ def main(lifeline: int, channel: int, progress: int, paths: list[str]) -> None:
         sys.path[:] = paths
         from scrimmage.services.env.isolation.host import serve
 
-        serve(channel, progress)
+        serve(channel, window)
         os._exit(0)  # Threads that foreign code started must not keep it alive.
     os.close(channel)
     os.set_blocking(wake, False)
