@@ -38,8 +38,25 @@ class Plan(Record):
     bounds: tuple[float, float] | None = None
     players: tuple[Player, ...]
     policies: tuple[Policy, ...]
+    pairings_vary: bool = False
+    """Whether an episode's positions may be other than all the players, in order."""
 
     def policy_id(self, player: int) -> str | None:
         """The id of a player's policy, or None for a pool."""
         first, *others = self.players[player].policies
         return None if others else self.policies[first].id
+
+    @property
+    def bots(self) -> set[str]:
+        """The bots that the environment must bring."""
+        return {policy.id for policy in self.policies if not policy.network} - {"random"}
+
+    @property
+    def simulations(self) -> int:
+        """The most simulations that a search makes for one move."""
+        return max((int(bot[5:]) for bot in self.bots if bot.startswith("mcts:")), default=0)
+
+    @property
+    def quick(self) -> bool:
+        """Whether a step costs about a microsecond, with no search or foreign code."""
+        return self.spec.builtin and self.bots <= {"scripted"}

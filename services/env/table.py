@@ -65,6 +65,7 @@ class Table:
     def invite(self, policies: Sequence[Policy]) -> None:
         """Set the policies that line-ups index. Live episodes' policies must keep their places."""
         self.policies = list(policies)
+        self.searches = any(policy.id.startswith("mcts:") for policy in policies)
         cast = [*policies, RANDOM]
         order = sorted(range(len(cast)), key=lambda index: not cast[index].network)
         self._cast = [cast[index] for index in order]

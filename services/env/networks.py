@@ -1,0 +1,62 @@
+"""Putting questions to the policy service, over the bus."""
+
+import asyncio
+import time
+
+from scrimmage.shared import keys, wire
+from scrimmage.shared.errors import Unavailable
+from scrimmage.shared.mailbox import Mailbox
+from scrimmage.shared.messages import Answer, Question
+from scrimmage.shared.node import Node
+from scrimmage.shared.tasks import RETRY_SECONDS
+
+PATIENCE_SECONDS = (2.0, 8.0)
+"""A question is asked again after the first of these, then ever more slowly up to the second."""
+
+
+class Networks:
+    def __init__(self, node: Node) -> None:
+        self._bus, self._meters = node.bus, node.meters
+        self._mail = Mailbox(node.bus, f"{node.id}:answers")
+        self._usual_seconds = 0.0
+        self._overdue: set[int] = set()
+        node.details["questions"] = lambda: self._mail.expecting
+        node.details["unanswered"] = lambda: len(self._overdue)
+
+    async def serve(self) -> None:
+        await self._mail.serve()
+
+    async def ask(self, question: Question) -> Answer:
+        """The answer, however often the question is lost. Raises what the policy raised."""
+        data = wire.dump(question)
+        # A slow network must not be buried under repeats of questions that it is working on.
+        patience = max(PATIENCE_SECONDS[0], 3 * self._usual_seconds)
+        with self._mail.expect() as (ticket, reply):
+            try:
+                while not reply.done():
+                    asked = time.monotonic()
+                    await self._send(wire.pack(ticket), data, reply, patience)
+                    self._overdue.add(ticket.number)
+                    patience = max(patience, min(2 * patience, PATIENCE_SECONDS[1]))
+            finally:
+                self._overdue.discard(ticket.number)
+            self._usual_seconds += (time.monotonic() - asked - self._usual_seconds) / 4
+            return Answer(**reply.result())
+
+    async def _send(
+        self, ticket: bytes, question: bytes, reply: asyncio.Future[object], patience: float
+    ) -> None:
+        try:
+            entry = await self._bus.call(
+                "XADD", keys.OBSERVATIONS, "*", "ticket", ticket, "question", question
+            )
+        except Unavailable:
+            await asyncio.sleep(RETRY_SECONDS)
+            return
+        try:
+            if not reply.done():
+                await asyncio.wait([reply], timeout=patience)
+        finally:
+            if not reply.done():
+                self._meters.count("env.unanswered_questions")
+                self._bus.send("XDEL", keys.OBSERVATIONS, entry)

@@ -1,0 +1,152 @@
+"""One worker's shift on one job: lease shards, keep full batches in flight, deliver outcomes."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from scrimmage.services.env.dealer import Dealer
+from scrimmage.services.env.hand import MAX_HELD, Hand, Held
+from scrimmage.shared import keys, wire
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.jobs import Jobs
+from scrimmage.shared.leases import Lease, Leases
+from scrimmage.shared.messages import Outcomes, Shard
+from scrimmage.shared.node import Node
+from scrimmage.shared.plans import Plan
+from scrimmage.shared.tasks import Tasks, forever, patiently, together, wait_or_timeout
+
+BATCH_BYTES = 2**22
+QUICK_BATCH = 8192
+FOREIGN_BATCH = 128
+SIMULATIONS_A_BATCH = 100_000
+MAX_ATTEMPTS = 10
+"""A shard that has outlived this many workers is taken to be what kills them."""
+LINGER_SECONDS = 1.0
+"""How long an idle shift keeps its environment, in case another round follows."""
+
+
+def batches_in_flight(plan: Plan) -> int:
+    """With two, one is stepped while the policy service answers the other."""
+    return 2 if any(policy.network for policy in plan.policies) else 1
+
+
+def batch_size(plan: Plan) -> int:
+    width, dtype = plan.spec.observation_row
+    row_bytes = width * dtype.itemsize + max(policy.state_bytes for policy in plan.policies)
+    size = min(
+        QUICK_BATCH if plan.spec.builtin and (plan.quick or plan.simulations) else FOREIGN_BATCH,
+        BATCH_BYTES // (max(row_bytes, 1) * len(plan.spec.seat_sides)),
+        SIMULATIONS_A_BATCH // max(plan.simulations, 1),
+        plan.spec.max_slots or QUICK_BATCH,
+    )
+    return max(size, 1)
+
+
+class Shift:
+    def __init__(self, node: Node, job_id: str, should_yield: Callable[[], bool]) -> None:
+        self._node, self._job_id, self._should_yield = node, job_id, should_yield
+        self._jobs = Jobs(node.store)
+        self._leases = Leases(node.store, keys.job(job_id).shards, node.id)
+        self._hand = Hand()
+        self._deliveries = Tasks()
+        self._leased: set[bytes] = set()
+        self._share = 0
+        """The most episodes that this worker should play at once, so that others get theirs."""
+        self._slots = 0
+        self._dealt = asyncio.Condition()
+
+    async def claim(self) -> bool:
+        """Lease another shard, if there is one."""
+        lease = await self._leases.claim()
+        if lease and lease.entry not in self._leased:
+            self._take(lease)
+            async with self._dealt:
+                self._dealt.notify_all()
+        return lease is not None
+
+    async def keep_leases(self) -> None:
+        """Renew the leases until cancelled, then hand them back."""
+
+        async def renew() -> None:
+            # A shard that was lost is played on: whoever delivers first counts.
+            await self._leases.renew(list(self._leased))
+            await asyncio.sleep(self._leases.renewal_seconds)
+
+        try:
+            await forever(renew)
+        finally:
+            await self._deliveries.cancel()
+            await self._leases.hand_back(self._leased)
+
+    async def work(self, dealer: Dealer, batches: int, news: asyncio.Event) -> None:
+        """Return when there is nothing more for this worker to do."""
+        self._slots, self._news = len(dealer.table.ledger.live), news
+        parts = np.array_split(np.arange(self._slots), min(batches, self._slots))
+        await together(self._keep_stocked(), *(self._deal(dealer, p, len(parts)) for p in parts))
+
+    def _take(self, lease: Lease) -> None:
+        shard = wire.load(Shard, lease.data)
+        if lease.attempts > MAX_ATTEMPTS:
+            message = (
+                f"{MAX_ATTEMPTS} env workers stopped while playing episodes {shard.start} to "
+                f"{shard.start + len(shard) - 1}. See their logs; they may be out of memory."
+            )
+            raise ScrimmageError("workers_died", message, 500)
+        self._leased.add(lease.entry)
+        self._hand.add(lease.entry, shard)
+        self._share = math.ceil(shard.round_size / max(1, len(self._node.workers("env"))))
+
+    def _wants_more(self) -> bool:
+        stock = min(self._share, self._slots * 5 // 4)
+        return self._hand.unfinished < stock and len(self._hand.bays) < MAX_HELD
+
+    async def _keep_stocked(self) -> None:
+        busy_at = time.monotonic()
+        while True:
+            yielding = self._should_yield()
+            if self._wants_more() and not yielding and await patiently(self.claim):
+                continue
+            if self._leased:
+                busy_at = time.monotonic()
+            elif yielding or time.monotonic() - busy_at >= LINGER_SECONDS:
+                return
+            await wait_or_timeout(self._news, LINGER_SECONDS)
+
+    async def _deal(self, dealer: Dealer, slots: np.ndarray, batches: int) -> None:
+        """Play one batch of slots, refilling them as episodes end."""
+        table, hand, first = dealer.table, self._hand, slots[0]
+        live = table.ledger.live[first : slots[-1] + 1]
+        tickets = np.zeros(len(slots), np.int64)
+        playing = slots[:0]
+        while True:
+            room = min(len(slots), math.ceil(self._share / batches)) - len(playing)
+            if room > 0 and hand.has_waiting:
+                taken, *episodes = hand.take(room)
+                free = np.flatnonzero(~live)[: len(taken)]
+                tickets[free] = taken
+                await dealer.call(table.start, free + first, *episodes)
+                playing = np.flatnonzero(live) + first
+                if not hand.has_waiting:
+                    self._news.set()
+            if not len(playing):
+                async with self._dealt:
+                    await self._dealt.wait_for(lambda: hand.has_waiting)
+                continue
+            with self._node.meters.timing("env.ask"):
+                turn = table.ask(playing)
+            ended = await dealer.play(turn)
+            if len(ended):
+                playing = np.flatnonzero(live) + first
+                for held, outcomes in hand.file(tickets[ended - first], table.outcomes(ended)):
+                    self._deliveries.start(self._deliver(held, outcomes))
+            if batches == 1:
+                await asyncio.sleep(0)
+
+    async def _deliver(self, held: Held, outcomes: Outcomes) -> None:
+        arguments = (held.entry, held.shard.start, wire.dump(outcomes))
+        await patiently(lambda: self._jobs.run_script("deliver", self._job_id, *arguments))
+        self._leased.discard(held.entry)
+        self._news.set()

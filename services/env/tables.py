@@ -1,0 +1,56 @@
+"""Opening a table for a plan."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import numpy as np
+
+from scrimmage.services.env.catalog import Catalog
+from scrimmage.services.env.table import RANDOM, Table
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.plans import Plan
+
+
+def check_playable(catalog: Catalog, plan: Plan) -> None:
+    """Refuse a plan that this worker would not play as it was admitted."""
+    spec = catalog.describe(plan.env)
+    if spec.version != plan.spec.version:
+        message = f"It needs {spec.id} {plan.spec.version}, and the worker has {spec.version}."
+        raise ScrimmageError("other_version", message, 409)
+    if missing := {"mcts" if bot.startswith("mcts:") else bot for bot in plan.bots} - {*spec.bots}:
+        raise ScrimmageError(
+            "unknown_policy", f"The worker lacks {', '.join(sorted(missing))}.", 404
+        )
+
+
+@asynccontextmanager
+async def open_table(
+    catalog: Catalog, plan: Plan, slots: int, *, render: bool = False
+) -> AsyncIterator[Table]:
+    """A table of at most `slots`. It is built in a thread, since that may compile kernels."""
+
+    def build() -> Table:
+        env = catalog.make(plan.env, slots, bots=plan.bots, render=render)
+        if not env.isolated:
+            _warm_up(Table(env, [RANDOM]))
+        return Table(
+            env, plan.policies, greedy=plan.greedy, max_steps=plan.max_steps, openings=plan.openings
+        )
+
+    building = asyncio.get_running_loop().run_in_executor(None, build)
+    try:
+        yield await asyncio.shield(building)
+    finally:
+        building.add_done_callback(_close)
+
+
+def _warm_up(table: Table) -> None:
+    slot, lineup = np.zeros(1, np.int64), np.zeros((1, len(table.spec.sides)), np.int32)
+    table.start(slot, np.zeros(1, np.uint32), np.zeros(1, np.uint64), lineup)
+    table.step(slot)
+
+
+def _close(building: asyncio.Future[Table]) -> None:
+    if not building.cancelled() and not building.exception():
+        building.get_loop().run_in_executor(None, building.result().env.close)

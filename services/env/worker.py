@@ -1,0 +1,125 @@
+"""The env role: work a shift on every job that this worker can play, and say what those are."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from scrimmage.services.env.catalog import Catalog
+from scrimmage.services.env.dealer import Dealer
+from scrimmage.services.env.networks import Networks
+from scrimmage.services.env.shift import Shift, batch_size, batches_in_flight
+from scrimmage.services.env.tables import check_playable, open_table
+from scrimmage.shared import keys
+from scrimmage.shared.bell import ANY_JOB, Bell
+from scrimmage.shared.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.errors import ScrimmageError, Unavailable
+from scrimmage.shared.jobs import Jobs
+from scrimmage.shared.logs import current_job
+from scrimmage.shared.mailbox import explained
+from scrimmage.shared.node import Node
+from scrimmage.shared.plans import Plan
+from scrimmage.shared.tasks import Tasks, forever, patiently, together, wait_or_timeout
+
+log = logging.getLogger(__name__)
+
+MAX_SHIFTS = 8
+"""How many jobs a worker plays at once. With more, they take turns."""
+TURN_SECONDS = 0.5
+
+
+class EnvWorker:
+    def __init__(self, node: Node, catalog: Catalog) -> None:
+        self._node, self._catalog = node, catalog
+        self._jobs, self._networks = Jobs(node.store), Networks(node)
+        self._bell = Bell(node.store, "env")
+        self._tasks = Tasks()
+        self._attending: dict[str, asyncio.Task[None]] = {}
+        self._refused: dict[str, str] = {}
+        self._tables = asyncio.Semaphore(MAX_SHIFTS)
+        self._queueing = 0
+        node.details["catalog"] = lambda: catalog.fingerprint
+        node.details["refused"] = lambda: self._refused
+        node.mail.handle("list_envs", self._list_envs)
+        node.mail.handle("describe_env", self._describe_env)
+
+    async def serve(self) -> None:
+        with self._bell.listen(ANY_JOB) as self._news:
+            try:
+                await together(self._bell.serve(), self._networks.serve(), forever(self._survey))
+            finally:
+                await self._tasks.cancel()
+                await asyncio.to_thread(self._catalog.close)
+
+    async def _list_envs(self) -> list[EnvEntry]:
+        return await asyncio.to_thread(self._catalog.entries)
+
+    async def _describe_env(self, choice: dict[str, Any]) -> EnvSpec:
+        return await asyncio.to_thread(self._catalog.describe, EnvChoice(**choice))
+
+    async def _survey(self) -> None:
+        playing = [
+            job.decode() for job in await self._node.store.call("ZRANGE", keys.PLAYING, 0, -1)
+        ]
+        for job_id in self._attending.keys() - playing:
+            self._attending.pop(job_id).cancel()
+            self._refused.pop(job_id, None)
+        for job_id in playing:
+            if job_id not in self._attending or self._attending[job_id].done():
+                self._attending[job_id] = self._tasks.start(self._attend(job_id))
+        await wait_or_timeout(self._news, 1)
+
+    async def _attend(self, job_id: str) -> None:
+        current_job.set(job_id)
+        job = await self._jobs.find(job_id)
+        if job is None or (plan := job.plan) is None:
+            return
+        try:
+            await asyncio.to_thread(check_playable, self._catalog, plan)
+        except ScrimmageError as error:
+            self._refused[job_id] = error.message
+            await asyncio.Future()
+        try:
+            with self._bell.listen(job_id) as news:
+                while True:
+                    if not await self._work_shift(job_id, plan, news):
+                        await wait_or_timeout(news, 1)
+        except Unavailable:
+            raise
+        except Exception as error:
+            failure = _naming_players(explained(error), plan)
+            log.warning("Failed: %s", failure)
+            await patiently(lambda: self._jobs.fail(job_id, failure))
+
+    async def _work_shift(self, job_id: str, plan: Plan, news: asyncio.Event) -> bool:
+        """Returns whether there was anything to play."""
+        self._queueing += 1
+        try:
+            await self._tables.acquire()
+        finally:
+            self._queueing -= 1
+        try:
+            turn_ends = time.monotonic() + TURN_SECONDS
+            shift = Shift(
+                self._node, job_id, lambda: self._queueing > 0 and time.monotonic() > turn_ends
+            )
+            if claimed := await shift.claim():
+                await together(shift.keep_leases(), self._play(shift, plan, news))
+            return claimed
+        finally:
+            self._tables.release()
+
+    async def _play(self, shift: Shift, plan: Plan, news: asyncio.Event) -> None:
+        batches = batches_in_flight(plan)
+        async with open_table(self._catalog, plan, batches * batch_size(plan)) as table:
+            await shift.work(Dealer(table, self._networks, self._node.meters), batches, news)
+
+
+def _naming_players(error: ScrimmageError, plan: Plan) -> ScrimmageError:
+    """Workers know a network by its id, and users by the name that they gave it."""
+    message = error.message
+    for player in plan.players:
+        for policy in (plan.policies[index] for index in player.policies):
+            if policy.network:
+                message = message.replace(policy.id, f"{player.name} ({policy.id[:12]})")
+    return ScrimmageError(error.code, message, error.status)

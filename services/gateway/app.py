@@ -1,0 +1,57 @@
+"""The gateway role: every route, on one socket."""
+
+import socket
+from functools import cache
+
+from aiohttp import web
+
+from scrimmage.services.gateway.bodies import errors_as_json, reply
+from scrimmage.services.gateway.context import CONTEXT, Context
+from scrimmage.services.gateway.routes import envs, policies, status
+from scrimmage.services.gateway.routes.jobs import job_routes
+from scrimmage.services.gateway.routing import Route, openapi
+from scrimmage.shared.node import Node
+from scrimmage.shared.requests import RunRequest
+from scrimmage.shared.settings import settings
+
+ROUTES: list[Route] = [
+    *job_routes("/v1/runs", RunRequest),
+    *policies.routes,
+    *envs.routes,
+    *status.routes,
+]
+
+
+class Gateway:
+    def __init__(self, node: Node, listener: socket.socket) -> None:
+        self._context, self._listener = Context(node), listener
+
+    async def serve(self) -> None:
+        runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        try:
+            await web.SockSite(runner, self._listener).start()
+            await self._context.bell.serve()
+        finally:
+            for subscriber in self._context.subscribers:
+                subscriber.cancel()
+            await runner.cleanup()
+
+    def _application(self) -> web.Application:
+        app = web.Application(
+            middlewares=[errors_as_json], client_max_size=settings().max_body_bytes
+        )
+        app[CONTEXT] = self._context
+        app.router.add_get("/openapi.json", _describe)
+        for route in ROUTES:
+            app.router.add_route(route.method, route.path, route.handler)
+        return app
+
+
+async def _describe(request: web.Request) -> web.Response:
+    return reply(_openapi())
+
+
+@cache
+def _openapi() -> dict[str, object]:
+    return openapi(ROUTES)

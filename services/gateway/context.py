@@ -1,0 +1,28 @@
+"""What a route's handler may use."""
+
+import asyncio
+
+from aiohttp import web
+
+from scrimmage.shared.admission import Admission
+from scrimmage.shared.bell import Bell
+from scrimmage.shared.jobs import Jobs
+from scrimmage.shared.node import Node
+
+
+class Context:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.jobs = Jobs(node.store)
+        self.admission = Admission(node)
+        self.catalogs, self.policies = self.admission.catalogs, self.admission.policies
+        self.bell = Bell(node.store, "gateway")
+        self.subscribers: set[asyncio.Task[object]] = set()
+        """The handlers of open event streams, which are cancelled at shutdown."""
+
+
+CONTEXT = web.AppKey("context", Context)
+
+
+def context(request: web.Request) -> Context:
+    return request.config_dict[CONTEXT]

@@ -1,0 +1,112 @@
+"""A job's results as server-sent events.
+
+An event's id is `POSITION-KIND`: how many episodes precede it, then 0 for `episodes`, 1 for
+`summary` and 2 for `end`. Each subscriber reads the store at its own pace, so a slow one holds
+nothing and slows nobody.
+"""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Any
+
+from aiohttp import web
+
+from scrimmage.services.gateway import rows
+from scrimmage.services.gateway.bodies import to_json
+from scrimmage.services.gateway.context import Context, context
+from scrimmage.services.gateway.waiting import job_document
+from scrimmage.shared.errors import ScrimmageError, Unavailable
+from scrimmage.shared.jobs import Job
+from scrimmage.shared.settings import settings
+from scrimmage.shared.tasks import wait_or_timeout
+
+KINDS = ("episodes", "summary", "end")
+EPISODES_AN_EVENT = 1024
+"""Keeps an event well under the line limits of common clients."""
+KEEP_ALIVE_SECONDS = 5
+
+EventId = tuple[int, int]
+
+
+async def stream(request: web.Request, job: Job, kinds: Collection[str]) -> web.StreamResponse:
+    gateway = context(request)
+    seen = _last_event_id(request)
+    if job.finished and seen >= (job.position, 2):
+        return web.Response(status=204)  # This tells a browser not to reconnect.
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    response = web.StreamResponse(headers=headers | {"Content-Type": "text/event-stream"})
+    with _subscription(gateway):
+        await response.prepare(request)
+        async with aclosing(_Subscriber(gateway, job, kinds, seen).events()) as events:
+            async for text in events:
+                await response.write(text.encode())
+    return response
+
+
+class _Subscriber:
+    def __init__(self, gateway: Context, job: Job, kinds: Collection[str], seen: EventId) -> None:
+        self._gateway, self._job, self._kinds, self._seen = gateway, job, kinds, seen
+        self._told: tuple[str, str | None] | None = None
+
+    async def events(self) -> AsyncGenerator[str, None]:
+        with self._gateway.bell.listen(self._job.id) as news:
+            wrote = time.monotonic()
+            while True:
+                try:
+                    async for text in self._news():
+                        wrote = time.monotonic()
+                        yield text
+                    if self._job.finished:
+                        return
+                except Unavailable:
+                    pass
+                # Only a write shows that a client has gone.
+                if time.monotonic() - wrote > KEEP_ALIVE_SECONDS:
+                    wrote = time.monotonic()
+                    yield ": waiting\n\n"
+                await wait_or_timeout(news, 1)
+
+    async def _news(self) -> AsyncIterator[str]:
+        job = await self._gateway.jobs.find(self._job.id) or self._job.deleted()
+        if "episodes" in self._kinds and job.plan:
+            async for shard in self._gateway.jobs.episodes(job.id, self._seen[0], job.position):
+                for start in range(max(self._seen[0], shard.start), shard.stop, EPISODES_AN_EVENT):
+                    stop = min(start + EPISODES_AN_EVENT, shard.stop)
+                    yield self._event(stop, "episodes", rows.columns(shard, job.plan, start, stop))
+        document = job_document(self._gateway.node, job)
+        state = (job.status, document["waiting_for"])
+        is_new = (job.position, 1) > self._seen
+        has_changed = job.position == self._seen[0] and state != self._told and not job.finished
+        if "summary" in self._kinds and (is_new or has_changed):
+            yield self._event(job.position, "summary", document)
+        if "end" in self._kinds and job.finished:
+            yield self._event(job.position, "end", document)
+        self._job, self._told = job, state
+
+    def _event(self, position: int, kind: str, data: Any) -> str:
+        self._seen = (position, KINDS.index(kind))
+        return f"id: {position}-{self._seen[1]}\nevent: {kind}\ndata: {to_json(data)}\n\n"
+
+
+@contextmanager
+def _subscription(gateway: Context) -> Iterator[None]:
+    if len(gateway.subscribers) >= (limit := settings().max_subscribers):
+        message = f"This gateway has {limit} subscribers, which is the limit. Poll, or try later."
+        raise ScrimmageError("too_many_subscribers", message, 429)
+    task = asyncio.current_task()
+    assert task
+    gateway.subscribers.add(task)
+    try:
+        yield
+    finally:
+        gateway.subscribers.discard(task)
+
+
+def _last_event_id(request: web.Request) -> EventId:
+    text = request.headers.get("Last-Event-ID") or "0-0"
+    if not (match := re.fullmatch(r"([0-9]{1,18})(?:-([012]))?", text)):
+        raise ScrimmageError("invalid_request", f"Last-Event-ID {text!r} is not an event's id.")
+    return int(match[1]), int(match[2] or 0)

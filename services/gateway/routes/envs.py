@@ -1,0 +1,40 @@
+"""The environments that the env workers have."""
+
+from typing import Literal
+
+from aiohttp import web
+
+from scrimmage.services.gateway.bodies import parse_json, query, reply, validate
+from scrimmage.services.gateway.context import context
+from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared.environments import EnvChoice
+from scrimmage.shared.requests import Name, Request
+
+routes = Routes()
+
+
+class EnvQuery(Request):
+    task: Name | None = None
+    env_args: str = "{}"
+    """A JSON object."""
+    wrap: Literal["atari"] | None = None
+
+
+@routes.add("GET", "/v1/envs")
+async def list_(request: web.Request) -> web.Response:
+    """List the environments. `missing` names what must be installed before one can be played."""
+    entries = await context(request).catalogs.entries()
+    return reply({"envs": [entry.model_dump(mode="json") for entry in entries]})
+
+
+@routes.add("GET", "/v1/envs/{env}", query=EnvQuery)
+async def show(request: web.Request) -> web.Response:
+    """An environment's sides, spaces, bots and tasks. A `/` in its id is written `~`."""
+    wanted = query(request, EnvQuery)
+    fields = {"task": wanted.task, "args": parse_json(wanted.env_args), "wrap": wanted.wrap}
+    choice = validate(EnvChoice, {"id": env_id(request), **fields})
+    return reply((await context(request).catalogs.describe(choice)).model_dump(mode="json"))
+
+
+def env_id(request: web.Request) -> str:
+    return request.match_info["env"].replace("~", "/")

@@ -1,0 +1,130 @@
+"""A run's life cycle, which every kind of job shares."""
+
+import asyncio
+from contextlib import aclosing
+from typing import Literal
+
+from aiohttp import web
+from pydantic import Field
+
+from scrimmage.services.gateway import events, rows
+from scrimmage.services.gateway.bodies import body, query, reply
+from scrimmage.services.gateway.context import context
+from scrimmage.services.gateway.routing import Routes
+from scrimmage.services.gateway.waiting import job_document
+from scrimmage.shared.errors import Unavailable
+from scrimmage.shared.jobs import Job
+from scrimmage.shared.requests import JobRequest, Request
+
+ROW_FORMATS = {
+    "jsonl": ("application/x-ndjson", rows.json_lines),
+    "csv": ("text/csv", rows.csv_lines),
+}
+
+
+class ListQuery(Request):
+    limit: int = Field(50, ge=1, le=10_000)
+
+
+class EventsQuery(Request):
+    events: str = Field(
+        ",".join(events.KINDS), pattern=r"^(episodes|summary|end)(,(episodes|summary|end))*$"
+    )
+    """Which of `episodes`, `summary` and `end` to send, joined by commas."""
+
+
+class RowsQuery(Request):
+    format: Literal["jsonl", "csv"] | None = None
+    """By default JSON Lines, unless the request accepts `text/csv`."""
+    start: int = Field(0, ge=0, lt=2**62)
+    limit: int | None = Field(None, ge=1, lt=2**62)
+
+
+def job_routes(path: str, model: type[JobRequest]) -> Routes:
+    """The routes under `path` for one kind of job. Those that take an id serve any kind."""
+    routes = Routes()
+
+    @routes.add("POST", path, body=model, status=202)
+    async def create(request: web.Request) -> web.Response:
+        """Start one.
+
+        Posting the same body again with the same `Idempotency-Key` header starts no second one.
+        """
+        gateway, wanted = context(request), await body(request, model)
+        try:
+            plan = await gateway.admission.admit(wanted)
+        except Unavailable as error:
+            if error.code != "no_worker":
+                raise
+            plan = None  # The grader admits it once an env worker has come.
+        job = await gateway.jobs.create(wanted, plan, request.headers.get("Idempotency-Key"))
+        response = _document(request, job, 202)
+        response.headers["Location"] = f"{path}/{job.id}"
+        return response
+
+    @routes.add("GET", path, query=ListQuery)
+    async def list_(request: web.Request) -> web.Response:
+        """List them, newest first."""
+        gateway, limit, found = context(request), query(request, ListQuery).limit, []
+        async with aclosing(gateway.jobs.newest(model.kind)) as jobs:
+            async for job in jobs:
+                found.append(job_document(gateway.node, job))
+                if len(found) == limit:
+                    break
+        return reply({path.rpartition("/")[2]: found})
+
+    one = f"{path}/{{id}}"
+    routes.add("GET", one)(show)
+    routes.add("DELETE", one, status=204)(delete)
+    routes.add("POST", f"{one}/cancel")(cancel)
+    routes.add("GET", f"{one}/results", query=EventsQuery, produces=["text/event-stream"])(results)
+    row_types = [media_type for media_type, _ in ROW_FORMATS.values()]
+    routes.add("GET", f"{one}/episodes", query=RowsQuery, produces=row_types)(episodes)
+    return routes
+
+
+async def job_of(request: web.Request) -> Job:
+    return await context(request).jobs.get(request.match_info["id"])
+
+
+async def show(request: web.Request) -> web.Response:
+    """Its status and its results so far."""
+    return _document(request, await job_of(request))
+
+
+async def delete(request: web.Request) -> web.Response:
+    """Stop it, and delete it with its episodes."""
+    await context(request).jobs.cancel((await job_of(request)).id, delete=True)
+    return web.Response(status=204)
+
+
+async def cancel(request: web.Request) -> web.Response:
+    """Stop it, keeping the episodes committed so far. One that has ended stays as it is."""
+    await context(request).jobs.cancel((await job_of(request)).id)
+    return await show(request)
+
+
+async def results(request: web.Request) -> web.StreamResponse:
+    """Its results, as server-sent events. `Last-Event-ID` resumes."""
+    kinds = query(request, EventsQuery).events.split(",")
+    return await events.stream(request, await job_of(request), kinds)
+
+
+async def episodes(request: web.Request) -> web.StreamResponse:
+    """Its committed episodes, a row each, in order."""
+    wanted, job = query(request, RowsQuery), await job_of(request)
+    name = wanted.format or ("csv" if "text/csv" in request.headers.get("Accept", "") else "jsonl")
+    media_type, lines = ROW_FORMATS[name]
+    stop = min(job.position, wanted.start + (wanted.limit or job.position))
+    response = web.StreamResponse(headers={"Content-Type": f"{media_type}; charset=utf-8"})
+    await response.prepare(request)
+    async for shard in context(request).jobs.episodes(job.id, wanted.start, stop):
+        assert job.plan
+        table = rows.columns(shard, job.plan, wanted.start, stop)
+        text = await asyncio.to_thread(lines, table, shard.start <= wanted.start)
+        await response.write(text.encode())
+    return response
+
+
+def _document(request: web.Request, job: Job, status: int = 200) -> web.Response:
+    return reply(job_document(context(request).node, job), status)

@@ -1,0 +1,137 @@
+"""Stored policies. The gateway passes files on without opening them."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from aiohttp import BodyPartReader, web
+from aiohttp.http_exceptions import HttpProcessingError
+from pydantic import field_validator
+
+from scrimmage.services.gateway.bodies import parse_json, query, reply, too_large, validate
+from scrimmage.services.gateway.context import Context, context
+from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared import keys
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.policies import ReadOptions
+from scrimmage.shared.policy_store import StoredPolicy
+from scrimmage.shared.requests import BOT_NAME, Name, Request
+from scrimmage.shared.server import BULK_SECONDS, checked
+from scrimmage.shared.settings import MB, settings
+
+routes = Routes()
+
+UPLOAD_SECONDS = 600
+FORM, BINARY = "multipart/form-data", "application/octet-stream"
+PARTS = ("file", "vecnormalize", "options")
+
+
+class UploadQuery(Request):
+    name: Name | None = None
+    """A name by which requests may ask for it. A name that is in use moves to this policy."""
+    source: Name | None = None
+    """Where the file came from, for lists."""
+
+    @field_validator("name")
+    @classmethod
+    def _is_free(cls, name: str | None) -> str | None:
+        if name and BOT_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} is how a bot or a league is named; choose another")
+        return name
+
+
+@routes.add("POST", "/v1/policies", query=UploadQuery, status=201, consumes=[BINARY, FORM])
+async def upload(request: web.Request) -> web.Response:
+    """Store a checkpoint.
+
+    The body is the file; or a form with the parts `file` and, optionally, `vecnormalize` and
+    `options` (JSON). The same network always gets the same id.
+    """
+    gateway, wanted = context(request), query(request, UploadQuery)
+    parts = await _read_parts(request)
+    options = validate(ReadOptions, parse_json(parts.pop("options", b"{}")))
+    policy = await _have_read(gateway, parts, options, wanted.source)
+    if wanted.name:
+        await gateway.policies.name(wanted.name, policy.info.id)
+    return reply(_document(policy, [wanted.name] if wanted.name else []), 201)
+
+
+@routes.add("GET", "/v1/policies")
+async def list_(request: web.Request) -> web.Response:
+    """List the stored policies, oldest first."""
+    names = await _names_by_id(context(request))
+    stored = await context(request).policies.all()
+    return reply({"policies": [_document(policy, names[policy.info.id]) for policy in stored]})
+
+
+@routes.add("GET", "/v1/policies/{policy}")
+async def show(request: web.Request) -> web.Response:
+    """What was understood of a policy, by its name or id."""
+    policy = await context(request).policies.get(request.match_info["policy"])
+    return reply(_document(policy, (await _names_by_id(context(request)))[policy.info.id]))
+
+
+@routes.add("GET", "/v1/policies/{policy}/file", produces=[BINARY])
+async def download(request: web.Request) -> web.Response:
+    """The policy as one file, which reads back to the same id."""
+    policies = context(request).policies
+    policy = await policies.get(request.match_info["policy"])
+    return web.Response(body=await policies.weights(policy.info.id), content_type=BINARY)
+
+
+async def _read_parts(request: web.Request) -> dict[str, bytes]:
+    limit = settings().max_upload_bytes
+    if (request.content_length or 0) > limit:
+        raise too_large("The upload", limit)
+    parts: dict[str, bytes] = {}
+
+    async def read(chunk_of: Callable[[int], Awaitable[bytes]]) -> bytes:
+        data = bytearray()
+        while chunk := await chunk_of(MB):
+            data += chunk
+            if len(data) + sum(map(len, parts.values())) > limit:
+                raise too_large("The upload", limit)
+        return bytes(data)
+
+    if request.content_type != FORM:
+        return {"file": await read(request.content.read)}
+    try:
+        async for part in await request.multipart():
+            if not isinstance(part, BodyPartReader) or part.name not in PARTS or part.name in parts:
+                raise ValueError(f"its parts are {', '.join(PARTS)}, once each")
+            parts[part.name] = await read(part.read_chunk)
+        if "file" not in parts:
+            raise ValueError("it has no part named file")
+    except (ValueError, AssertionError, HttpProcessingError) as error:
+        raise ScrimmageError("malformed_form", f"The form cannot be read: {error}.") from None
+    return parts
+
+
+async def _have_read(
+    gateway: Context, parts: dict[str, bytes], options: ReadOptions, source: str | None
+) -> StoredPolicy:
+    node, upload_id = gateway.node, secrets.token_hex(8)
+    await node.require("policy")
+    key = keys.upload(upload_id)
+    try:
+        async with node.store.connection() as bulk:
+            fields = [item for part in parts.items() for item in part]
+            commands = [("HSET", key, *fields), ("EXPIRE", key, UPLOAD_SECONDS)]
+            checked((await bulk.exchange(commands, BULK_SECONDS))[0])
+        arguments = {"upload": upload_id, "options": options, "source": source}
+        return StoredPolicy(**await node.call_any("policy", "read_checkpoint", arguments))
+    finally:
+        node.store.send("UNLINK", key)
+
+
+async def _names_by_id(gateway: Context) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for name, policy_id in sorted((await gateway.policies.names()).items()):
+        names[policy_id].append(name)
+    return names
+
+
+def _document(policy: StoredPolicy, names: list[str]) -> dict[str, Any]:
+    record = policy.model_dump(mode="json")
+    return record.pop("info") | {"names": names} | record

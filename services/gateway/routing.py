@@ -1,0 +1,103 @@
+"""Routes that describe themselves, and the OpenAPI document made from them."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from scrimmage import __version__
+from scrimmage.services.gateway.bodies import Handler
+
+JSON = "application/json"
+_ERROR = {
+    "type": "object",
+    "required": ["error"],
+    "properties": {
+        "error": {
+            "type": "object",
+            "required": ["code", "message"],
+            "properties": {"code": {"type": "string"}, "message": {"type": "string"}},
+        }
+    },
+}
+
+
+@dataclass
+class Route:
+    method: str
+    path: str
+    handler: Handler
+    body: type[BaseModel] | None = None
+    query: type[BaseModel] | None = None
+    status: int = 200
+    consumes: Sequence[str] = ()
+    """The media types of a body that is not JSON."""
+    produces: Sequence[str] = (JSON,)
+
+
+class Routes(list[Route]):
+    def add(self, method: str, path: str, **description: Any) -> Callable[[Handler], Handler]:
+        """Register a handler. Its docstring, and the fields of `Route`, describe it."""
+
+        def register(handler: Handler) -> Handler:
+            self.append(Route(method, path, handler, **description))
+            return handler
+
+        return register
+
+
+def openapi(routes: Sequence[Route]) -> dict[str, Any]:
+    models = dict.fromkeys(route.body for route in routes if route.body)
+    references, definitions = models_json_schema(
+        [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
+    )
+    paths: dict[str, dict[str, Any]] = {}
+    for route in routes:
+        operation = _operation(route)
+        if route.body:
+            content = {JSON: {"schema": references[route.body, "validation"]}}
+            operation["requestBody"] = {"required": True, "content": content}
+        paths.setdefault(route.path, {})[route.method.lower()] = operation
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Scrimmage", "version": __version__},
+        "paths": paths,
+        "components": {"schemas": definitions["$defs"] | {"Error": _ERROR}},
+    }
+
+
+def _operation(route: Route) -> dict[str, Any]:
+    summary, _, description = (inspect.getdoc(route.handler) or "").partition("\n\n")
+    success: dict[str, Any] = {"description": "Success"}
+    if route.status != 204:
+        success["content"] = {media_type: {} for media_type in route.produces}
+    error = {JSON: {"schema": {"$ref": "#/components/schemas/Error"}}}
+    operation: dict[str, Any] = {
+        "summary": summary,
+        "description": description,
+        "parameters": list(_parameters(route)),
+        "responses": {
+            str(route.status): success,
+            "default": {"description": "An error", "content": error},
+        },
+    }
+    if route.consumes:
+        schemas = {"application/octet-stream": {"type": "string", "format": "binary"}}
+        content = {
+            kind: {"schema": schemas.get(kind, {"type": "object"})} for kind in route.consumes
+        }
+        operation["requestBody"] = {"required": True, "content": content}
+    return operation
+
+
+def _parameters(route: Route) -> Iterable[dict[str, Any]]:
+    for name in re.findall(r"{(\w+)}", route.path):
+        yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+    schema = route.query.model_json_schema() if route.query else {}
+    for name, field in schema.get("properties", {}).items():
+        required = name in schema.get("required", ())
+        yield {"name": name, "in": "query", "required": required, "schema": field}

@@ -1,0 +1,24 @@
+"""What an unfinished job is held up by."""
+
+from typing import Any
+
+from scrimmage.shared.jobs import Job
+from scrimmage.shared.node import Node, no_worker
+
+
+def job_document(node: Node, job: Job) -> dict[str, Any]:
+    return job.document() | {"waiting_for": None if job.finished else _waiting_for(node, job)}
+
+
+def _waiting_for(node: Node, job: Job) -> str | None:
+    needs_networks = job.plan is not None and any(policy.network for policy in job.plan.policies)
+    for role in ("grader", "env", *(["policy"] if needs_networks else [])):
+        if not node.workers(role):
+            return no_worker(role)
+    willing = [w for w in node.workers("env") if job.id not in w.details["refused"]]
+    if not willing:
+        return f"No env worker can play it. {node.workers('env')[0].details['refused'][job.id]}"
+    buses = {worker.bus for worker in node.workers("policy")}
+    if needs_networks and all(w.details["unanswered"] and w.bus not in buses for w in willing):
+        return f"No policy worker answers on the env workers' bus, {willing[0].bus}."
+    return None

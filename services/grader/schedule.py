@@ -1,0 +1,80 @@
+"""From a round to the shards that env workers play, and from their outcomes to episodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.grader.judge import Round
+from scrimmage.shared import rng
+from scrimmage.shared.episodes import NO_WINNER, Episodes
+from scrimmage.shared.messages import MAX_SHARD, Outcomes, Shard
+from scrimmage.shared.plans import Plan
+
+SHARDS_A_ROUND = 64
+"""Enough for workers to share a round evenly, and for its progress to show."""
+QUICK_SHARD_SIZES = (256, MAX_SHARD)
+SLOW_SHARD_SIZES = (4, 256)
+
+
+class Fixtures(NamedTuple):
+    """Who plays each episode of a shard: the columns of `Episodes` that precede play."""
+
+    counter: NDArray[np.int64]
+    seed: NDArray[np.uint32]
+    players: NDArray[np.int32]
+    policies: NDArray[np.int32]
+    sides: NDArray[np.int8]
+
+
+class Schedule:
+    """A round that begins at episode `start` of its job. Its shards depend on nothing else."""
+
+    def __init__(self, plan: Plan, round_: Round, start: int) -> None:
+        self.plan, self.round, self.start = plan, round_, start
+        self.stop = start + len(round_)
+        self._ends = np.cumsum(round_.games)
+        self._pool_sizes = np.array([len(player.policies) for player in plan.players])
+        self._pool_starts = np.cumsum(self._pool_sizes) - self._pool_sizes
+        self._pools = np.concatenate([player.policies for player in plan.players], dtype=np.int32)
+        least, most = QUICK_SHARD_SIZES if plan.quick else SLOW_SHARD_SIZES
+        size = min(max(len(round_) // SHARDS_A_ROUND, least), most)
+        self.shard_size = max(size - size % plan.rotation, plan.rotation)
+
+    def shard(self, start: int) -> Shard:
+        fixtures = self._fixtures(start)
+        lineups = np.empty_like(fixtures.policies)
+        np.put_along_axis(lineups, fixtures.sides, fixtures.policies, axis=1)
+        keys = rng.derive(self.plan.seed, rng.ACTION_NOISE, fixtures.counter)
+        return Shard(start, fixtures.seed, keys, lineups, len(self.round))
+
+    def episodes(self, start: int, outcomes: Outcomes) -> Episodes:
+        fixtures = self._fixtures(start)
+        won = fixtures.sides == outcomes.winner[:, None]
+        return Episodes(
+            start=start,
+            **fixtures._asdict(),
+            returns=np.take_along_axis(outcomes.returns, fixtures.sides, axis=1),
+            winner=np.where(won.any(axis=1), won.argmax(axis=1), NO_WINNER).astype(np.int8),
+            length=outcomes.length,
+            truncated=outcomes.truncated,
+            reason=outcomes.reason,
+            reasons=outcomes.reasons,
+            digest=outcomes.digest,
+        )
+
+    def _fixtures(self, start: int) -> Fixtures:
+        plan, round_ = self.plan, self.round
+        place = np.arange(start, min(start + self.shard_size, self.stop)) - self.start
+        pairing = np.searchsorted(self._ends, place, side="right")
+        counter = (round_.first_counter - self._ends + round_.games)[pairing] + place
+        rotation, turn = np.divmod(counter, plan.rotation)
+        players = round_.pairings[pairing].astype(np.int32)
+        positions = np.arange(players.shape[1])
+        member = self._pool_starts[players]
+        if len(self._pools) > len(plan.players):
+            draws = rng.derive(plan.seed, rng.POOL_DRAWS, rotation)[:, None]
+            member = member + rng.below(draws, positions, self._pool_sizes[players])
+        sides = ((positions + turn[:, None]) % len(positions)).astype(np.int8)
+        seeds = rng.env_seeds(plan.seed, rotation)
+        return Fixtures(counter, seeds, players, self._pools[member], sides)

@@ -1,0 +1,98 @@
+"""The grader role: lease jobs from the queue, and direct each to its end."""
+
+import asyncio
+import logging
+
+from scrimmage.services.grader.director import Director, OutOfStep
+from scrimmage.services.grader.kinds import judge_for
+from scrimmage.shared import keys
+from scrimmage.shared.admission import Admission
+from scrimmage.shared.bell import NEW_JOB, Bell
+from scrimmage.shared.errors import Unavailable
+from scrimmage.shared.jobs import Jobs
+from scrimmage.shared.leases import Leases
+from scrimmage.shared.logs import current_job
+from scrimmage.shared.mailbox import explained
+from scrimmage.shared.node import Node
+from scrimmage.shared.tasks import (
+    RETRY_SECONDS,
+    Tasks,
+    forever,
+    patiently,
+    together,
+    wait_or_timeout,
+)
+
+log = logging.getLogger(__name__)
+
+MAX_JOBS = 64
+"""How many jobs one grader directs at once. The rest stay queued."""
+
+
+class Grader:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._jobs, self._admission = Jobs(node.store), Admission(node)
+        self._leases = Leases(node.store, keys.JOB_QUEUE, node.id)
+        self._bell = Bell(node.store, "grader")
+        self._tasks = Tasks()
+        self._held: dict[bytes, asyncio.Task[None]] = {}
+        self._unadmitted: set[bytes] = set()
+        node.details["jobs"] = lambda: len(self._held)
+
+    async def serve(self) -> None:
+        with self._bell.listen(NEW_JOB) as self._room:
+            try:
+                await together(self._bell.serve(), forever(self._claim), forever(self._renew))
+            finally:
+                held = list(self._held)
+                await self._tasks.cancel()
+                await self._leases.hand_back(held)
+
+    async def _claim(self) -> None:
+        has_room = len(self._held) - len(self._unadmitted) < MAX_JOBS
+        if not has_room or not (lease := await self._leases.claim()):
+            await wait_or_timeout(self._room, 1)
+        elif lease.entry not in self._held:
+            self._held[lease.entry] = self._tasks.start(
+                self._hold(lease.entry, lease.data.decode())
+            )
+
+    async def _renew(self) -> None:
+        for entry in await self._leases.renew(list(self._held)):
+            if task := self._held.get(entry):
+                task.cancel()
+        await asyncio.sleep(self._leases.renewal_seconds)
+
+    async def _hold(self, entry: bytes, job_id: str) -> None:
+        current_job.set(job_id)
+        try:
+            while not await self._direct(entry, job_id):
+                await asyncio.sleep(RETRY_SECONDS)
+        except Exception as error:
+            failure = explained(error)
+            log.warning("Failed: %s", failure)
+            await patiently(lambda: self._jobs.fail(job_id, failure))
+        finally:
+            del self._held[entry]
+            self._unadmitted.discard(entry)
+            self._room.set()
+
+    async def _direct(self, entry: bytes, job_id: str) -> bool:
+        """Take the job from where the store has it. Returns whether it is over."""
+        try:
+            job = await self._jobs.find(job_id)
+            if job is None or job.finished:
+                return True
+            if job.plan is None:
+                self._unadmitted.add(entry)
+            plan = job.plan or await self._admission.admit(job.request)
+            self._unadmitted.discard(entry)
+            judge = await judge_for(self._node, job, plan)
+            log.info("Directing a %s of %s from episode %d", job.kind, plan.spec.id, job.position)
+            with self._bell.listen(job_id) as news:
+                await Director(self._node, job, plan, judge).direct(news)
+        except (OutOfStep, Unavailable):
+            return False
+        log.info("Done")
+        return True

@@ -1,0 +1,58 @@
+"""The name of every Redis key. Users' text never becomes part of one."""
+
+from typing import NamedTuple
+
+GROUP = "workers"
+"""The consumer group of every stream that has one."""
+
+WORKERS = "scrimmage:workers"
+"""Hash: each live worker's last heartbeat."""
+JOBS = "scrimmage:jobs"
+"""Sorted set: every job's id, by creation time."""
+JOB_QUEUE = "scrimmage:jobs:queue"
+"""Stream: an entry for each unfinished job, leased by the grader that directs it."""
+PLAYING = "scrimmage:jobs:playing"
+"""Sorted set: the jobs that have shards for env workers, by starting time."""
+POLICIES = "scrimmage:policies"
+"""Hash: each stored policy's record, by id."""
+POLICY_NAMES = "scrimmage:policies:names"
+"""Hash: the id that each name stands for."""
+OBSERVATIONS = "scrimmage:observations"
+"""Stream, on the bus: questions for policy workers."""
+
+
+class JobKeys(NamedTuple):
+    record: str
+    """Hash: request, plan, status, progress and summary."""
+    rounds: str
+    """List: every round that its judge has asked for."""
+    shards: str
+    """Stream: released shards, leased by env workers."""
+    played: str
+    """Stream: shards' outcomes, until the grader commits them."""
+    results: str
+    """Stream: the committed episodes, the latest summary, and the end."""
+
+
+def job(job_id: str) -> JobKeys:
+    record = f"scrimmage:job:{job_id}"
+    return JobKeys(record, *(f"{record}:{part}" for part in JobKeys._fields[1:]))
+
+
+def weights(policy_id: str) -> str:
+    return f"scrimmage:policy:{policy_id}"
+
+
+def upload(upload_id: str) -> str:
+    """Hash, expiring: a file on its way from a gateway to a policy worker."""
+    return f"scrimmage:upload:{upload_id}"
+
+
+def inbox(node_id: str) -> str:
+    """Stream, expiring: calls and replies for one incarnation of a process."""
+    return f"scrimmage:inbox:{node_id}"
+
+
+def bell(role: str) -> str:
+    """Stream, capped: the ids of jobs that have news for a role."""
+    return f"scrimmage:bell:{role}"

@@ -1,0 +1,51 @@
+"""Work that is leased from a stream's consumer group, renewed, and reclaimed from the silent."""
+
+import asyncio
+from collections.abc import Collection
+from typing import NamedTuple
+
+from scrimmage.shared import keys
+from scrimmage.shared.server import Server
+from scrimmage.shared.settings import settings
+
+HAND_BACK_SECONDS = 2
+
+
+class Lease(NamedTuple):
+    entry: bytes
+    data: bytes
+    attempts: int
+    """This one, and all whose holder fell silent."""
+
+
+class Leases:
+    """One worker's dealings with one stream. Finishing an entry is part of its commit script."""
+
+    def __init__(self, store: Server, stream: str, worker: str) -> None:
+        self._store, self._stream, self._worker = store, stream, worker
+        self.renewal_seconds = settings().lease_seconds / 4
+
+    async def claim(self) -> Lease | None:
+        """An entry whose lease has run out, else a new one. It does not wait."""
+        milliseconds = int(settings().lease_seconds * 1000)
+        found = await self._store.run(
+            "claim", [self._stream], keys.GROUP, self._worker, milliseconds
+        )
+        return Lease(*found) if found else None
+
+    async def renew(self, entries: Collection[bytes]) -> set[bytes]:
+        """Returns those of `entries` that this worker no longer holds."""
+        return set(await self._touch("renew", entries))
+
+    async def hand_back(self, entries: Collection[bytes]) -> None:
+        """Let others claim `entries` at once. If the store is away, their leases just run out."""
+        attempt = asyncio.ensure_future(self._touch("hand_back", entries))
+        attempt.add_done_callback(lambda task: task.cancelled() or task.exception())
+        await asyncio.wait([attempt], timeout=HAND_BACK_SECONDS)
+
+    async def _touch(self, how: str, entries: Collection[bytes]) -> list[bytes]:
+        if not entries:
+            return []
+        return await self._store.run(
+            "renew", [self._stream], keys.GROUP, self._worker, how, *entries
+        )

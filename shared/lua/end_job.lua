@@ -1,0 +1,10 @@
+-- Cancel or fail a job, if it is unfinished; and delete it too, if asked. Returns 0 if unknown.
+-- include job
+local status, ending, delete = unpack(ARGV, 3)
+if redis.call('EXISTS', record) == 0 then return 0 end
+if unfinished() then finish(status, ending) end
+if delete == '1' then
+  redis.call('UNLINK', record, rounds, results)
+  redis.call('ZREM', all_jobs, id)
+end
+return 1

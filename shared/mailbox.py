@@ -1,0 +1,126 @@
+"""Calls and replies between processes, over streams.
+
+Each incarnation of a process reads an inbox of its own. A reply echoes its call's number, so one
+that comes late is dropped. A call may arrive twice or not at all: callers repeat, and handlers are
+idempotent.
+"""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from scrimmage.shared import keys, wire
+from scrimmage.shared.errors import ScrimmageError, Unavailable
+from scrimmage.shared.server import BLOCK_MILLISECONDS, Command, Server, entries_of
+from scrimmage.shared.tasks import Tasks, forever
+
+log = logging.getLogger(__name__)
+
+INBOX_SECONDS = 60
+"""An inbox that nobody writes to is gone after this long, so a dead process leaves none."""
+
+
+class Ticket(NamedTuple):
+    """Where a call's reply goes."""
+
+    node: str
+    number: int
+
+
+class Mailbox:
+    def __init__(self, server: Server, node_id: str) -> None:
+        self._server, self._node_id = server, node_id
+        self._numbers = itertools.count()
+        self._expected: dict[int, asyncio.Future[Any]] = {}
+        self._handlers: dict[str, Callable[..., Awaitable[Any]]] = {}
+        self._answering = Tasks()
+
+    @property
+    def expecting(self) -> int:
+        return len(self._expected)
+
+    def handle(self, method: str, handler: Callable[..., Awaitable[Any]]) -> None:
+        """Answer calls of `method`, each in a task of its own, with `handler(**arguments)`."""
+        self._handlers[method] = handler
+
+    @contextmanager
+    def expect(self) -> Iterator[tuple[Ticket, asyncio.Future[Any]]]:
+        """A ticket to send with a request, and the future of the first reply to it."""
+        number = next(self._numbers)
+        reply = self._expected[number] = asyncio.get_running_loop().create_future()
+        try:
+            yield Ticket(self._node_id, number), reply
+        finally:
+            del self._expected[number]
+            reply.cancel()
+
+    async def post(self, node: str, method: str, ticket: Ticket, arguments: dict[str, Any]) -> None:
+        letter = {"method": method, "ticket": ticket, "arguments": arguments}
+        add, expire = _delivery(node, letter)
+        added = self._server.call(*add)
+        self._server.send(*expire)
+        await added
+
+    def reply(self, ticket: Ticket, outcome: Any) -> None:
+        """Send a value, or a ScrimmageError to be raised at the other end."""
+        letter: dict[str, Any] = {"number": ticket.number}
+        if isinstance(outcome, ScrimmageError):
+            letter["error"] = (outcome.code, outcome.message, outcome.status)
+        else:
+            letter["value"] = outcome
+        for command in _delivery(ticket.node, letter):
+            self._server.send(*command)
+
+    async def serve(self) -> None:
+        inbox = keys.inbox(self._node_id)
+        opened: list[bytes] = []
+
+        async def read() -> None:
+            # What was read is deleted before the next read, so there is no cursor to go stale.
+            commands: list[Command] = [("XDEL", inbox, *opened)] if opened else []
+            commands.append(("XREAD", "BLOCK", BLOCK_MILLISECONDS, "STREAMS", inbox, 0))
+            entries = entries_of((await reader.exchange(commands))[-1])
+            opened[:] = [entry_id for entry_id, _ in entries]
+            for _, (_, data) in entries:
+                self._open(wire.unpack(data))
+
+        try:
+            async with self._server.connection() as reader:
+                await forever(read)
+        finally:
+            await self._answering.cancel()
+            self._server.send("DEL", inbox)
+
+    def _open(self, letter: dict[str, Any]) -> None:
+        if "method" in letter:
+            self._answering.start(self._answer(letter))
+        elif (reply := self._expected.get(letter["number"])) and not reply.done():
+            if error := letter.get("error"):
+                reply.set_exception((Unavailable if error[2] == 503 else ScrimmageError)(*error))
+            else:
+                reply.set_result(letter["value"])
+
+    async def _answer(self, letter: dict[str, Any]) -> None:
+        ticket = Ticket(*letter["ticket"])
+        try:
+            self.reply(ticket, await self._handlers[letter["method"]](**letter["arguments"]))
+        except Exception as error:
+            self.reply(ticket, explained(error))
+
+
+def explained(error: Exception) -> ScrimmageError:
+    """`error` as users may see it. One that nobody foresaw is logged with its traceback."""
+    if isinstance(error, ScrimmageError):
+        return error
+    log.error("Unexpected failure", exc_info=error)
+    message = f"A worker failed unexpectedly ({error!r:.300}). Its log has the traceback."
+    return ScrimmageError("internal", message, 500)
+
+
+def _delivery(node: str, letter: dict[str, Any]) -> tuple[Command, Command]:
+    inbox = keys.inbox(node)
+    data = wire.pack({"format": wire.FORMAT, **letter})
+    return ("XADD", inbox, "*", "data", data), ("EXPIRE", inbox, INBOX_SECONDS)

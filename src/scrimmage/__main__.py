@@ -1,0 +1,3 @@
+from scrimmage.cli import main
+
+main()

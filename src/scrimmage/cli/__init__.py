@@ -1,0 +1,41 @@
+"""The command line. Every worker starts through it, so commands import what they need late."""
+
+import typer
+
+from scrimmage import __version__
+from scrimmage.cli import envs, policies, run, runs, services, status
+from scrimmage.cli.commands import command
+
+app = typer.Typer(
+    help="Play, grade and rate reinforcement-learning episodes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(command(run.run))
+app.add_typer(envs.app, name="envs")
+app.add_typer(policies.app, name="policies")
+app.add_typer(runs.app, name="runs")
+app.command()(command(status.status))
+app.command()(command(services.up))
+app.command()(command(services.serve))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    pass
+
+
+def main() -> None:
+    app(prog_name="scrimmage")

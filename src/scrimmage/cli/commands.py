@@ -1,0 +1,64 @@
+"""What all commands share: groups of options, and how errors end them."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from scrimmage.cli.output import print_json, warn
+from scrimmage.shared.errors import ScrimmageError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Make a typer command. A parameter whose type is a dataclass stands for all of its fields."""
+    groups: dict[str, Any] = {}
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+        else:
+            parameters.append(parameter)
+    for group in groups.values():
+        parameters += inspect.signature(group).parameters.values()
+
+    @wraps(function)
+    def run(**given: Any) -> None:
+        as_json = given.get("json", False)
+        for name, group in groups.items():
+            given[name] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
+        try:
+            function(**given)
+        except ScrimmageError as error:
+            if as_json:
+                print_json(getattr(error, "run", {"error": error.to_json()}))
+            warn(f"Error: {error}")
+            is_input = error.status < 500 and error.status != 429
+            raise typer.Exit(BAD_INPUT if is_input else FAILED) from None
+        except KeyboardInterrupt:
+            warn("Interrupted.")
+            raise typer.Exit(INTERRUPTED) from None
+
+    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+class _ListsByDefault(TyperGroup):
+    """`scrimmage runs` is `scrimmage runs list`, and `scrimmage runs ID` is `... show ID`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not args or args[0] not in (*self.commands, *ctx.help_option_names):
+            args = ["show" if args and not args[0].startswith("-") else "list", *args]
+        return super().parse_args(ctx, args)
+
+
+def resource(help_: str) -> typer.Typer:
+    """A group of commands, among them `list` and `show`."""
+    return typer.Typer(cls=_ListsByDefault, help=help_)

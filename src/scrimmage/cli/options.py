@@ -1,0 +1,121 @@
+"""Options that several commands take."""
+
+import json
+import os
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from scrimmage.shared.errors import ScrimmageError
+
+if TYPE_CHECKING:
+    from scrimmage.client.blocking import Client
+
+
+class Actions(StrEnum):
+    greedy = "greedy"
+    sample = "sample"
+
+
+def option(help_: str, *names: str, panel: str | None = None, **settings: Any) -> Any:
+    return typer.Option(*names, help=help_, rich_help_panel=panel, **settings)
+
+
+def _service(help_: str, *names: str, **settings: Any) -> Any:
+    return option(help_, *names, panel="Services", **settings)
+
+
+def _play(help_: str, *names: str, **settings: Any) -> Any:
+    return option(help_, *names, panel="Play", **settings)
+
+
+EnvArgument = Annotated[str, typer.Argument(help="An environment: see `scrimmage envs`.")]
+Data = Annotated[Path | None, _service("The data folder. Also SCRIMMAGE_DATA.")]
+Workers = Annotated[int | None, _service("Workers to start; by default, one a core.", min=1)]
+Device = Annotated[str | None, _service("Where networks run: cpu (the default) or cuda.")]
+Plugins = Annotated[
+    list[str] | None, _service("Your environments and bots.", metavar="FILE.py|MODULE")
+]
+RowsFile = Annotated[Path | None, option("Write the episodes to a .jsonl or .csv file.")]
+
+
+@dataclass
+class Where:
+    """Which gateway a client command uses, and how it prints."""
+
+    url: Annotated[str | None, _service("A gateway to use. Also SCRIMMAGE_URL.")] = None
+    data: Data = None
+    plugin: Plugins = None
+    device: Device = None
+    workers: Workers = None
+    json: Annotated[bool, option("Print one JSON document.", "--json")] = False
+
+    def connect(self) -> "Client":
+        from scrimmage.client.blocking import connect
+
+        return connect(
+            self.url,
+            data=self.data,
+            plugins=self.plugin or (),
+            device=self.device,
+            workers=self.workers,
+        )
+
+
+@dataclass
+class EnvOptions:
+    task: Annotated[str | None, _play("One of the environment's tasks.")] = None
+    env_arg: Annotated[
+        list[str] | None, _play("An argument of the environment; V is JSON or text.", metavar="K=V")
+    ] = None
+
+    def fields(self) -> dict[str, Any]:
+        """The options, as the fields of a request."""
+        fields = dict(vars(self))
+        fields["env_args"] = dict(map(_env_argument, fields.pop("env_arg") or ()))
+        return fields
+
+
+@dataclass
+class Play(EnvOptions):
+    seed: Annotated[int, _play("One seed gives one result.", min=0)] = 0
+    max_steps: Annotated[int | None, _play("Truncate episodes here.", min=1)] = None
+    actions: Annotated[Actions | None, _play("By default greedy with one side, else sample.")] = (
+        None
+    )
+    allow_unmasked: Annotated[
+        bool, _play("Play MaskablePPO where there are no masks.", "--allow-unmasked")
+    ] = False
+
+
+@dataclass
+class JobOptions(Play):
+    fixed_sides: Annotated[bool, _play("Do not rotate the sides.", "--fixed-sides")] = False
+    openings: Annotated[int, _play("Begin each game with this many random steps.", min=0)] = 0
+    keep_seconds: Annotated[float | None, _play("Delete it this long after its end.", min=1)] = None
+
+
+def check_output(path: Path | None, *suffixes: str) -> None:
+    """Refuse, before any work is done, a file that could not be written after it."""
+    if path is None:
+        return
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise ScrimmageError("bad_option", f"{path} must end in {' or '.join(suffixes)}.")
+    if path.is_dir() or not os.access(path.expanduser().parent, os.W_OK):
+        message = f"Cannot write {path}: it is a folder, or its folder is missing or read-only."
+        raise ScrimmageError("unwritable_file", message)
+
+
+def _env_argument(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise ScrimmageError("bad_option", f"--env-arg takes K=V, as in g=9.81, not {text!r}.")
+    # Python's spellings would otherwise be text, and "False" is true.
+    spelled = {"True": "true", "False": "false", "None": "null"}.get(value, value)
+    try:
+        return name, json.loads(spelled)
+    except ValueError:
+        return name, value

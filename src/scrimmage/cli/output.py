@@ -1,0 +1,90 @@
+"""Tables, progress and JSON. Users' text is printed as text, never as markup or control codes."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+PIPE_WIDTH = 1000
+"""Nothing is cut or wrapped on its way to a file."""
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False, indent=2 if sys.stdout.isatty() else None))
+
+
+def printable(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1
+) -> None:
+    """The first `text_columns` are set left, and the others, which hold figures, right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings[:text_columns]:
+        table.add_column(heading, overflow="fold")
+    for heading in headings[text_columns:]:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*(Text(printable("-" if cell is None else str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else PIPE_WIDTH).print(table)
+
+
+def figure(value: float | None, interval: Sequence[float] | None = None) -> str | None:
+    """A number, to the digits that its interval supports."""
+    if value is None:
+        return None
+    width = interval[1] - interval[0] if interval else 0
+    scale = width / 10 if width > 0 else abs(value) / 1000 or 1
+    return f"{value:,.{min(max(-math.floor(math.log10(scale)), 0), 6)}f}"
+
+
+@contextmanager
+def progress_bar(
+    note: Callable[[Mapping[str, Any]], str] = lambda job: "",
+) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+    """A function to call with a job's document. It also says what the job waits for."""
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+        disable=not sys.stderr.isatty(),
+    )
+    task = bar.add_task("", total=None)
+    waiting_for = None
+
+    def update(job: Mapping[str, Any]) -> None:
+        nonlocal waiting_for
+        if job["waiting_for"] not in (None, waiting_for):
+            warn(f"Waiting. {job['waiting_for']}")
+        waiting_for = job["waiting_for"]
+        speed = f"{job['steps'] / job['seconds']:,.0f} steps/s" if job["seconds"] else ""
+        text = printable(f"episodes  {speed}  {note(job)}")
+        bar.update(task, total=job["episodes"], completed=job["episodes_done"], description=text)
+
+    with bar:
+        yield update

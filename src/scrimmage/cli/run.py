@@ -1,0 +1,73 @@
+"""`scrimmage run`"""
+
+from typing import Annotated, Any
+
+import typer
+
+from scrimmage.cli.commands import FAILED
+from scrimmage.cli.options import EnvArgument, JobOptions, RowsFile, Where, check_output, option
+from scrimmage.cli.output import figure, print_json, print_table, progress_bar, say
+from scrimmage.cli.reading import Reading
+
+POLICY_HELP = (
+    "A checkpoint, a stored name or id, random, scripted, mcts:N, bot:NAME or league:NAME."
+)
+
+
+def run(
+    env: EnvArgument,
+    policies: Annotated[list[str], typer.Argument(help=f"One for each side. {POLICY_HELP}")],
+    job: JobOptions,
+    reading: Reading,
+    where: Where,
+    episodes: Annotated[int, option("How many to play.", "--episodes", "-n", min=1)] = 100,
+    bounds: Annotated[
+        tuple[float, float] | None, option("Of the return, to normalise it.", metavar="LOW HIGH")
+    ] = None,
+    out: RowsFile = None,
+) -> None:
+    """Play episodes, and grade each policy with a 95% interval."""
+    check_output(out, ".jsonl", ".csv")
+    options = job.fields() | reading.fields() | {"bounds": bounds}
+    with where.connect() as client:
+        with progress_bar() as progress:
+            result = client.run(env, policies, episodes=episodes, progress=progress, **options)
+        if out:
+            client.save_episodes(result, out)
+        (print_json if where.json else print_run)(result)
+    if result.status != "done":
+        raise typer.Exit(FAILED)
+
+
+def print_run(run: Any) -> None:
+    task = f" ({run.task})" if run.task else ""
+    actions = {"greedy": ", greedy actions", "sample": ", sampled actions"}.get(run.actions, "")
+    say(f"{run.env}{task}: {run.episodes_done:,} episodes{actions}, seed {run.seed}\n")
+    if run.episodes_done:
+        cells = [_cells(player) for player in run.players]
+        shown = [name for name in cells[0] if any(row[name] is not None for row in cells)]
+        print_table(shown, ([row[name] for name in shown] for row in cells))
+        speed = f"{run.steps / run.seconds:,.0f} a second" if run.seconds else "at once"
+        say(f"\n{run.distinct_episodes:,} distinct episodes, {run.truncated_episodes:,} truncated.")
+        say(f"{run.steps:,} steps in {run.seconds:.2f} s ({speed}).")
+    for warning in run.get("warnings", ()):
+        say(f"Warning: {warning}")
+    cause = run.error.message if run.error else run.waiting_for
+    say(f"Run {run.id}: {run.status}." + (f" {cause}" if cause else ""))
+
+
+def _cells(player: Any) -> dict[str, str | None]:
+    interval = player.mean_return_ci95
+
+    def shown(name: str, style: str) -> str | None:
+        return None if player.get(name) is None else format(player[name], style)
+
+    return {
+        "policy": player.policy,
+        "mean": figure(player.mean_return, interval),
+        "95% interval": " to ".join(f"{figure(end, interval)}" for end in interval or ()) or "none",
+        "IQM": figure(player.iqm_return, interval),
+        "normalised": shown("normalized_return", ".3f"),
+        "skill": shown("skill", ".3f"),
+        **{name: shown(name, ",") for name in ("wins", "draws", "losses")},
+    }

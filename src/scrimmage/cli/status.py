@@ -1,0 +1,19 @@
+"""`scrimmage status`"""
+
+from scrimmage.cli.options import Where
+from scrimmage.cli.output import print_json, print_table, say
+
+
+def status(where: Where) -> None:
+    """Show the workers, the queues, and which role to scale."""
+    with where.connect() as client:
+        state, url = client.status(), client.url
+    if where.json:
+        print_json(state)
+        return
+    say(f"Scrimmage {state.version} at {url}\n")
+    rows = ([role, load.workers, f"{load.busy:.0%}"] for role, load in state.roles.items())
+    print_table(["role", "workers", "busy"], rows)
+    say("\nQueues: " + ", ".join(f"{depth:,} {name}" for name, depth in state.queues.items()))
+    pace = f"{state.steps_per_second:,.0f} steps a second."
+    say(f"{pace} The bottleneck is {state.bottleneck}." if state.bottleneck else pace)

@@ -1,0 +1,1 @@
+"""The Python client: `AsyncClient`, and `Client`, which has the same shape and blocks."""

@@ -1,0 +1,227 @@
+"""The asyncio client."""
+
+import asyncio
+import json
+import os
+import secrets
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from scrimmage.client.downloads import download
+from scrimmage.client.http import Event, Http, segment
+from scrimmage.client.results import Document, Rows, Run, RunFailed
+from scrimmage.client.uploads import Uploads, split_options
+from scrimmage.launcher.folder import data_folder
+from scrimmage.launcher.local import LocalStack
+from scrimmage.shared.errors import ScrimmageError
+
+Result = TypeVar("Result", bound=Document)
+Progress = Callable[[Any], object]
+PathLike = str | os.PathLike[str]
+JobRef = str | Mapping[str, Any]
+"""A job's id, or its document."""
+
+RESULT_TYPES: dict[str, type[Document]] = {"run": Run}
+
+
+class AsyncClient:
+    """Made by `connect_async`. Use it in `async with`, or await it and later `close` it."""
+
+    def __init__(self, url: str | None, stack: LocalStack | None) -> None:
+        self._url, self._stack = url, stack
+        self._open = False
+
+    async def __aenter__(self) -> Self:
+        if not self._open:
+            try:
+                url = await asyncio.to_thread(self._stack.join) if self._stack else self._url
+            except BaseException:
+                await self.close()
+                raise
+            assert url is not None
+            self._http = Http(url)
+            self._uploads = Uploads(self._http)
+            self._open = True
+        return self
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def url(self) -> str:
+        return str(self._http.url)
+
+    async def close(self) -> None:
+        """Disconnect. A stack that was started for this client stops, if no other uses it."""
+        if self._open:
+            self._open = False
+            await self._http.session.close()
+        if self._stack:
+            self._stack.leave()
+
+    async def run(
+        self,
+        env: str,
+        policies: Sequence[Any] | PathLike,
+        *,
+        episodes: int = 100,
+        wait: bool = True,
+        progress: Progress | None = None,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> Run:
+        """Play and grade episodes, with one policy for each side.
+
+        A policy is a name, a file, a torch module, or a list of them from which one is drawn for
+        each environment seed. `options` are the fields of `POST /v1/runs`, such as `seed`, and
+        those of `upload`. `progress` is called with the run as it grows.
+        """
+        body = await self._body(env, policies, options) | {"episodes": episodes}
+        return await self._submit("/v1/runs", Run, body, wait, progress, idempotency_key)
+
+    async def get(self, job: JobRef) -> Any:
+        """A run, ranking or duel, as it is now."""
+        return _result(await self._http.request("GET", _path(job)))
+
+    async def wait(self, job: JobRef, progress: Progress | None = None) -> Any:
+        """The job once it has ended. Raises RunFailed if it failed."""
+        async with aclosing(
+            self.results(job, ["summary", "end"] if progress else ["end"])
+        ) as events:
+            async for event in events:
+                result = _result(event.data)
+                if progress:
+                    progress(result)
+        if result.status == "failed":
+            raise RunFailed(result)
+        return result
+
+    async def results(
+        self,
+        job: JobRef,
+        events: Sequence[str] = ("episodes", "summary", "end"),
+        last_event_id: str | None = None,
+    ) -> AsyncGenerator[Event, None]:
+        """A job's events, each `(id, kind, data)`, until its end."""
+        params = {"events": ",".join({*events, "end"})}
+        async with aclosing(
+            self._http.events(f"{_path(job)}/results", params, last_event_id)
+        ) as all_:
+            async for event in all_:
+                if event.kind in events:
+                    yield event
+
+    async def episodes(self, job: JobRef, start: int = 0, limit: int | None = None) -> Rows:
+        """A job's committed episodes, a row each."""
+        params = {"start": start, "limit": limit}
+        async with self._http.open("GET", f"{_path(job)}/episodes", params) as response:
+            return Rows([Document(json.loads(line)) async for line in response.content])
+
+    async def save_episodes(self, job: JobRef, path: PathLike) -> None:
+        """Write a job's episodes to a file: CSV if it is named `.csv`, else JSON Lines."""
+        params = {"format": "csv" if Path(path).suffix.lower() == ".csv" else "jsonl"}
+        await download(self._http, f"{_path(job)}/episodes", params, Path(path))
+
+    async def cancel(self, job: JobRef) -> Any:
+        return _result(await self._http.request("POST", f"{_path(job)}/cancel"))
+
+    async def delete(self, job: JobRef) -> None:
+        await self._http.request("DELETE", _path(job))
+
+    async def runs(self, limit: int = 50) -> Rows:
+        """The newest runs."""
+        listed = await self._http.request("GET", "/v1/runs", {"limit": limit})
+        return Rows(map(Run, listed["runs"]))
+
+    async def upload(self, source: Any, name: str | None = None, **options: Any) -> Document:
+        """Store a checkpoint file, a Stable-Baselines3 model or a torch module.
+
+        `options` say what the source cannot, such as `vecnormalize`, `frame_stack` or `example`.
+        """
+        return await self._uploads.upload(source, name, options)
+
+    async def policies(self) -> Rows:
+        return Rows(map(Document, (await self._http.request("GET", "/v1/policies"))["policies"]))
+
+    async def policy(self, name: str) -> Document:
+        """A stored policy, by its name or id."""
+        return Document(await self._http.request("GET", f"/v1/policies/{segment(name)}"))
+
+    async def export(self, name: str, path: PathLike) -> None:
+        """Write a stored policy to one file, which reads back to the same id."""
+        await download(self._http, f"/v1/policies/{segment(name)}/file", {}, Path(path))
+
+    async def envs(self) -> Rows:
+        return Rows(map(Document, (await self._http.request("GET", "/v1/envs"))["envs"]))
+
+    async def env(
+        self,
+        env: str,
+        *,
+        task: str | None = None,
+        env_args: Mapping[str, Any] | None = None,
+        wrap: str | None = None,
+    ) -> Document:
+        """An environment's sides, spaces, bots and tasks."""
+        params = {"task": task, "env_args": json.dumps(env_args or {}), "wrap": wrap}
+        path = f"/v1/envs/{segment(env.replace('/', '~'))}"
+        return Document(await self._http.request("GET", path, params))
+
+    async def status(self) -> Document:
+        return Document(await self._http.request("GET", "/v1/status"))
+
+    async def _body(self, env: str, policies: Any, options: dict[str, Any]) -> dict[str, Any]:
+        fields, reading = split_options(options)
+        listed = policies if isinstance(policies, list | tuple) else [policies]
+        return {"env": env, "policies": await self._uploads.entrants(listed, reading), **fields}
+
+    async def _submit(
+        self,
+        path: str,
+        kind: type[Result],
+        body: dict[str, Any],
+        wait: bool,
+        progress: Progress | None,
+        idempotency_key: str | None = None,
+    ) -> Result:
+        """Post a job. One that is interrupted while it is waited for is cancelled."""
+        headers = {"Idempotency-Key": segment(idempotency_key or secrets.token_hex())}
+        job = kind(await self._http.request("POST", path, json=body, headers=headers))
+        try:
+            return await self.wait(job, progress) if wait else job
+        except asyncio.CancelledError:
+            with suppress(ScrimmageError, TimeoutError):
+                await asyncio.wait_for(self.cancel(job), 2)
+            raise
+
+
+def connect_async(
+    url: str | None = None,
+    *,
+    data: PathLike | None = None,
+    plugins: Sequence[str] = (),
+    device: str | None = None,
+    workers: int | None = None,
+) -> AsyncClient:
+    """Like `connect`, for asyncio."""
+    if url := url or (None if data else os.environ.get("SCRIMMAGE_URL")):
+        if plugins or device or workers:
+            message = (
+                f"Plug-ins, device and workers are set by whoever starts the workers of {url}."
+            )
+            raise ScrimmageError("bad_option", message)
+        return AsyncClient(url, None)
+    return AsyncClient(None, LocalStack(data_folder(data), plugins, device, workers))
+
+
+def _path(job: JobRef) -> str:
+    return f"/v1/runs/{segment(job if isinstance(job, str) else job['id'])}"
+
+
+def _result(document: dict[str, Any]) -> Any:
+    return RESULT_TYPES.get(document["kind"], Document)(document)

@@ -1,0 +1,97 @@
+"""The plain client: the asyncio client's methods, each waited for."""
+
+import atexit
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from functools import wraps
+from typing import Concatenate, ParamSpec, Self, TypeVar, cast
+
+from scrimmage.client.asynchronous import AsyncClient, PathLike, connect_async
+from scrimmage.client.loop import BackgroundLoop
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, Arguments], Awaitable[Result]],
+) -> Callable[Concatenate["Client", Arguments], Result]:
+    @wraps(method)
+    def call(self: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return self._loop.run(method(self._client, *args, **kwargs))
+
+    return cast(Callable[Concatenate["Client", Arguments], Result], call)
+
+
+def _iterating(
+    method: Callable[Concatenate[AsyncClient, Arguments], AsyncGenerator[Result, None]],
+) -> Callable[Concatenate["Client", Arguments], Iterator[Result]]:
+    @wraps(method)
+    def call(
+        self: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Iterator[Result]:
+        return self._loop.iterate(method(self._client, *args, **kwargs))
+
+    return cast(Callable[Concatenate["Client", Arguments], Iterator[Result]], call)
+
+
+class Client:
+    """Made by `connect`. It closes at the end of a `with` block, or else when Python exits."""
+
+    def __init__(self, client: AsyncClient) -> None:
+        self._client, self._loop = client, BackgroundLoop()
+        atexit.register(self.close)
+        try:
+            self._loop.run(client)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def url(self) -> str:
+        return self._client.url
+
+    def close(self) -> None:
+        """Disconnect. A stack that was started for this client stops, if no other uses it."""
+        atexit.unregister(self.close)
+        if not self._loop.closed:
+            self._loop.run(self._client.close())
+            self._loop.close()
+
+    run = _blocking(AsyncClient.run)
+    get = _blocking(AsyncClient.get)
+    wait = _blocking(AsyncClient.wait)
+    results = _iterating(AsyncClient.results)
+    episodes = _blocking(AsyncClient.episodes)
+    save_episodes = _blocking(AsyncClient.save_episodes)
+    cancel = _blocking(AsyncClient.cancel)
+    delete = _blocking(AsyncClient.delete)
+    runs = _blocking(AsyncClient.runs)
+    upload = _blocking(AsyncClient.upload)
+    policies = _blocking(AsyncClient.policies)
+    policy = _blocking(AsyncClient.policy)
+    export = _blocking(AsyncClient.export)
+    envs = _blocking(AsyncClient.envs)
+    env = _blocking(AsyncClient.env)
+    status = _blocking(AsyncClient.status)
+
+
+def connect(
+    url: str | None = None,
+    *,
+    data: PathLike | None = None,
+    plugins: Sequence[str] = (),
+    device: str | None = None,
+    workers: int | None = None,
+) -> Client:
+    """A client of the gateway at `url` or `SCRIMMAGE_URL`.
+
+    With neither it uses the stack of the `data` folder, and starts one if none runs, with these
+    `plugins`, on this `device` and with this many `workers`.
+    """
+    return Client(connect_async(url, data=data, plugins=plugins, device=device, workers=workers))

@@ -1,0 +1,84 @@
+"""What the client returns: the API's JSON documents, whose keys are also attributes."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from scrimmage.shared.errors import ScrimmageError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+
+class Document(dict[str, Any]):
+    """A JSON object. `run.players[0].mean_return` is `run["players"][0]["mean_return"]`."""
+
+    def __init__(self, fields: Mapping[str, Any] | Any = ()) -> None:
+        super().__init__({name: _nested(value) for name, value in dict(fields).items()})
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__} has no field {name!r}") from None
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self]
+
+
+class Rows(list[Any]):
+    def to_pandas(self) -> "DataFrame":
+        return plotting("pandas").DataFrame([dict(row) for row in self])
+
+
+class Run(Document):
+    def to_pandas(self) -> "DataFrame":
+        """A row for each player. `client.episodes(run).to_pandas()` has one for each episode."""
+        return Rows(self["players"]).to_pandas().drop(columns="return_histogram", errors="ignore")
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """Each player's returns, with the mean and its interval."""
+        axes = axes or plotting("matplotlib.pyplot").subplots(layout="constrained")[1]
+        shown = [player for player in self["players"] if player.return_histogram]
+        drawn = []
+        for index, player in enumerate(shown):
+            bins, color = player.return_histogram, f"C{index}"
+            drawn.append(axes.stairs(bins.counts, bins.edges, fill=True, alpha=0.4, color=color))
+            axes.axvline(player.mean_return, color=color)
+            if player.mean_return_ci95:
+                axes.axvspan(*player.mean_return_ci95, color=color, alpha=0.25, linewidth=0)
+        axes.legend(drawn, [literal(player.policy) for player in shown])
+        axes.set(xlabel="return", ylabel="episodes", title=literal(self["env"]))
+        return axes
+
+
+class RunFailed(ScrimmageError):
+    """A run that was admitted failed as it was played. `run` has what it had committed."""
+
+    def __init__(self, run: Document) -> None:
+        super().__init__(run.error.code, run.error.message, 500)
+        self.run = run
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RunFailed, (self.run,)
+
+
+def plotting(module: str) -> Any:
+    """A module of the `plot` extra."""
+    try:
+        return import_module(module)
+    except ImportError:
+        message = f"This needs {module.partition('.')[0]}. Install it, or Scrimmage's `plot` extra."
+        raise ScrimmageError("missing_dependency", message) from None
+
+
+def literal(text: str) -> str:
+    """Users' text as matplotlib shows it unchanged."""
+    return text.replace("$", r"\$")
+
+
+def _nested(value: Any) -> Any:
+    if isinstance(value, dict):
+        return Document(value)
+    return [_nested(item) for item in value] if isinstance(value, list) else value

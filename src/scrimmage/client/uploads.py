@@ -1,0 +1,93 @@
+"""Turning the policies that users name into ones that the gateway knows."""
+
+import asyncio
+import io
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import aiohttp
+
+from scrimmage.checkpoints import prepare
+from scrimmage.client.http import Http
+from scrimmage.client.results import Document
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.policies import ReadOptions
+from scrimmage.shared.requests import BOT_NAME
+
+FILE_OPTIONS = {*ReadOptions.model_fields, "vecnormalize", "example", "state", "ignore_wrappers"}
+FILE_SUFFIXES = (".zip", ".pt", ".pth", ".onnx", ".safetensors", ".pkl")
+UPLOADS_AT_ONCE = 8
+
+
+class Uploads:
+    def __init__(self, http: Http) -> None:
+        self._http = http
+        self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
+
+    async def upload(self, source: Any, name: str | None, options: dict[str, Any]) -> Document:
+        async with self._turns:
+            upload = await asyncio.to_thread(prepare, source, **options)
+            form = aiohttp.MultipartWriter("form-data")
+            parts = {
+                "file": upload.data,
+                "vecnormalize": upload.normalization,
+                "options": upload.options.model_dump_json(exclude_defaults=True).encode(),
+            }
+            for part, data in parts.items():
+                if data is not None:
+                    form.append(io.BytesIO(data)).set_content_disposition("form-data", name=part)
+            params = {"name": name, "source": label(source)}
+            try:
+                return Document(await self._http.request("POST", "/v1/policies", params, data=form))
+            except ScrimmageError as error:
+                raise type(error)(error.code, f"{label(source)}: {error}", error.status) from None
+
+    async def entrants(self, policies: Sequence[Any], options: dict[str, Any]) -> list[Any]:
+        """`policies` for a request, with files uploaded. A list among them is a pool."""
+        if unused := options.keys() - {"wrap"}:
+            flat = [
+                p for entry in policies for p in (entry if isinstance(entry, list) else [entry])
+            ]
+            if not any(await asyncio.gather(*map(self._is_file, flat))):
+                message = f"{min(unused)} says how to read a file, and none of the policies is one."
+                raise ScrimmageError("bad_option", message)
+        return await asyncio.gather(*(self.entrant(policy, options) for policy in policies))
+
+    async def entrant(self, policy: Any, options: dict[str, Any]) -> Any:
+        if isinstance(policy, list):
+            pool = await asyncio.gather(*(self.entrant(member, options) for member in policy))
+            return {"policy": [m if isinstance(m, str) else m["policy"] for m in pool]}
+        if isinstance(policy, Document):
+            return {"policy": policy.id, "name": next(iter(policy.names), policy.source)}
+        if not await self._is_file(policy):
+            return policy
+        stored = await self.upload(policy, None, options)
+        return {"policy": stored.id, "name": label(policy), "step": stored.step}
+
+    async def _is_file(self, policy: Any) -> bool:
+        if not isinstance(policy, str):
+            return not isinstance(policy, dict)
+        if BOT_NAME.fullmatch(policy):
+            return False
+        if os.path.lexists(policy):
+            return True
+        if os.sep not in policy and not policy.endswith(FILE_SUFFIXES):
+            return False
+        # It looks like a file and is not there, which is the error unless it is a stored name.
+        stored = (await self._http.request("GET", "/v1/policies"))["policies"]
+        return all(policy not in entry["names"] for entry in stored)
+
+
+def label(source: Any) -> str:
+    """What to call a file or a module. Bytes of a file name that are no text are replaced."""
+    if isinstance(source, str | os.PathLike):
+        return os.fsencode(source).decode(errors="replace")
+    return type(source).__name__
+
+
+def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Keyword arguments as fields of a request, and as options for reading its files."""
+    given = {name: value for name, value in options.items() if value is not None}
+    reading = {name: value for name, value in given.items() if name in FILE_OPTIONS}
+    return {name: v for name, v in given.items() if name == "wrap" or name not in reading}, reading

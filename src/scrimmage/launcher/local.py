@@ -1,0 +1,92 @@
+"""A command's use of its data folder's stack, which it starts if none runs."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from scrimmage.launcher.folder import control_address, locked
+from scrimmage.shared.errors import ScrimmageError
+
+START_SECONDS = 600
+
+
+class LocalStack:
+    def __init__(
+        self, data: Path, plugins: Sequence[str], device: str | None, workers: int | None
+    ) -> None:
+        self._data, self._device, self._workers = data, device, workers
+        self._plugins = [plugin_reference(plugin) for plugin in plugins]
+        self._connection: socket.socket | None = None
+        self._supervisor: subprocess.Popen[bytes] | None = None
+        self._owner = os.getpid()
+
+    def join(self) -> str:
+        """Wait until the stack is ready. Returns its gateway's URL."""
+        with locked(self._data / "start.lock", START_SECONDS):
+            greeting = self._greet_running() or self._start()
+        if not greeting:
+            log = self._data / "logs" / "supervisor.log"
+            raise ScrimmageError("start_failed", f"The stack did not start. See {log}.", 503)
+        if error := json.loads(greeting).get("error"):
+            raise ScrimmageError(*error)
+        return json.loads(greeting)["url"]
+
+    def leave(self) -> None:
+        """If this was the last command on a stack that a command started, wait until it is gone."""
+        connection, self._connection = self._connection, None
+        if connection is None or os.getpid() != self._owner:
+            return
+        with connection, suppress(OSError):
+            connection.shutdown(socket.SHUT_WR)
+            while connection.recv(4096):
+                pass
+        if self._supervisor:
+            with suppress(subprocess.TimeoutExpired):
+                self._supervisor.wait(0.5)
+
+    def _greet_running(self) -> str:
+        self._connection = connection = socket.socket(socket.AF_UNIX)
+        with suppress(OSError):
+            connection.connect(control_address(self._data))
+            needs = {"plugins": self._plugins, "device": self._device}
+            connection.sendall(json.dumps(needs).encode() + b"\n")
+            if greeting := _read_line(connection):
+                return greeting
+        connection.close()
+        return ""
+
+    def _start(self) -> str:
+        self._connection, theirs = socket.socketpair()
+        options = {
+            "plugins": self._plugins,
+            "device": self._device or "cpu",
+            "workers": self._workers,
+        }
+        arguments = [str(self._data), json.dumps(options), str(theirs.fileno())]
+        (self._data / "logs").mkdir(exist_ok=True)
+        with theirs, (self._data / "logs" / "supervisor.log").open("ab") as log:
+            self._supervisor = subprocess.Popen(
+                [sys.executable, "-P", "-m", "scrimmage.launcher.supervisor", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        return _read_line(self._connection)
+
+
+def plugin_reference(plugin: str | os.PathLike[str]) -> str:
+    """A plug-in's name, such that a worker in another directory finds the same one."""
+    path = Path(plugin).expanduser()
+    return str(path.resolve()) if path.suffix == ".py" else os.fspath(plugin)
+
+
+def _read_line(connection: socket.socket) -> str:
+    with connection.makefile() as lines:
+        return lines.readline()

@@ -1,0 +1,90 @@
+"""One process that hosts one or more roles, which still talk only through Redis."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn, Protocol
+
+import uvloop
+
+from scrimmage.shared import logs
+from scrimmage.shared.node import Node
+from scrimmage.shared.tasks import together
+
+log = logging.getLogger(__name__)
+
+THREADS = 128
+"""Threads mostly wait for foreign code, and one that hangs must not keep others waiting."""
+
+
+class Role(Protocol):
+    async def serve(self) -> None: ...
+
+
+@dataclass
+class Hosting:
+    roles: Sequence[str]
+    store: str
+    bus: str | None
+    listener: socket.socket | None
+    device: str
+    plugins: Sequence[str]
+    health_file: Path | None
+
+
+def serve(hosting: Hosting) -> NoReturn:
+    """Work until SIGTERM or SIGINT, then hand all work back."""
+    uvloop.run(_serve(hosting))
+
+
+async def _serve(hosting: Hosting) -> NoReturn:
+    node = Node(hosting.roles, hosting.store, hosting.bus)
+    logs.configure(node.id)
+    await node.store.check()
+    if {"env", "policy"} & {*hosting.roles}:
+        await node.bus.check()
+    roles = [_role(name, node, hosting) for name in hosting.roles]
+    # What has been imported lives for ever, and each full collection would walk all of it.
+    gc.freeze()
+
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    loop.set_default_executor(ThreadPoolExecutor(THREADS))
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(signal_number, stop.set)
+    log.info("Serving %s; the store is %s", " and ".join(hosting.roles), node.store)
+    await together(stop.wait(), node.serve(hosting.health_file), *(role.serve() for role in roles))
+    await node.close()
+    log.info("Stopped")
+    sys.stderr.flush()
+    os._exit(0)  # A thread that is deep in a search or in foreign code cannot be joined.
+
+
+def _role(name: str, node: Node, hosting: Hosting) -> Role:
+    """Each role is imported only where it runs."""
+    if name == "gateway":
+        from scrimmage.services.gateway.app import Gateway
+
+        assert hosting.listener
+        return Gateway(node, hosting.listener)
+    if name == "env":
+        from scrimmage.services.env.catalog import Catalog
+        from scrimmage.services.env.worker import EnvWorker
+
+        catalog = Catalog(hosting.plugins)
+        catalog.load()
+        return EnvWorker(node, catalog)
+    if name == "policy":
+        from scrimmage.services.policy.worker import PolicyWorker
+
+        return PolicyWorker(node, hosting.device)
+    from scrimmage.services.grader.worker import Grader
+
+    return Grader(node)

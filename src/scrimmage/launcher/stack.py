@@ -1,0 +1,134 @@
+"""The processes of a whole stack: started in order, restarted when they die, stopped in order."""
+
+import itertools
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scrimmage.launcher.ports import LOOPBACK, listen, url_of
+from scrimmage.launcher.processes import Child, stop
+from scrimmage.launcher.redis_servers import redis_server
+from scrimmage.shared.errors import ScrimmageError
+
+MAX_LOG_BYTES = 2**23
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""There is a worker for each core already."""
+
+
+@dataclass
+class StackOptions:
+    host: str = LOOPBACK
+    port: int = 0
+    workers: int | None = None
+    redis: str | None = None
+    bus: str | None = None
+    device: str = "cpu"
+    plugins: list[str] = field(default_factory=list)
+
+
+class Stack:
+    def __init__(self, options: StackOptions, data: Path, sockets: Path) -> None:
+        self.options, self._data, self._sockets = options, data, sockets
+        self._listener = listen(options.host, options.port)
+        self.url = url_of(self._listener)
+        self.store_url = options.redis or f"unix://{sockets / 'store'}"
+        self.bus_url = options.bus or f"unix://{sockets / 'bus'}"
+        self._servers: list[Child] = []
+        self._workers: list[Child] = []
+        self._numbers = itertools.count(1)
+        (data / "logs").mkdir(exist_ok=True)
+
+    def start(self, abandoned: Callable[[], bool]) -> None:
+        """Return once every process is ready, or as soon as nobody waits for that any more."""
+        options, cores = self.options, _cores()
+        for name, given, data in [
+            ("store", options.redis, self._data / "store"),
+            ("bus", options.bus, None),
+        ]:
+            if not given:
+                self._servers.append(
+                    redis_server(name, self._sockets / name, self._log(name), data)
+                )
+        _start(self._servers, abandoned)
+        self._workers += [self._worker(["gateway"], self._listener), self._worker(["grader"])]
+        count = cores if options.workers is None else options.workers
+        if options.device == "cpu":
+            self._workers += [self._worker(["env", "policy"]) for _ in range(count)]
+        else:  # One process feeds a GPU best: it merges everyone's questions.
+            self._workers += [
+                self._worker(["policy"]),
+                *(self._worker(["env"]) for _ in range(count)),
+            ]
+        _start(self._workers, abandoned)
+
+    def add_env_workers(self, plugins: Sequence[str]) -> list[Child]:
+        """More env workers, for plug-ins that the stack was not started with."""
+        count = self.options.workers or _cores()
+        added = [self._worker(["env"], plugins=plugins) for _ in range(count)]
+        self._workers += added
+        try:
+            _start(added, lambda: False)
+        except ScrimmageError:
+            self.remove(added)
+            raise
+        return added
+
+    def remove(self, workers: Sequence[Child]) -> None:
+        stop(workers)
+        self._workers = [worker for worker in self._workers if worker not in workers]
+
+    def revive(self) -> list[str]:
+        """Restart whatever has died. Returns their names."""
+        return [child.name for child in self._servers + self._workers if child.revive()]
+
+    def stop(self) -> None:
+        stop(self._workers)
+        stop(self._servers)
+        self._listener.close()
+
+    def _worker(
+        self,
+        roles: Sequence[str],
+        listener: socket.socket | None = None,
+        plugins: Sequence[str] | None = None,
+    ) -> Child:
+        name = "-".join(roles) + (f"-{next(self._numbers)}" if "env" in roles else "")
+        health = self._sockets / f"{name}.health"
+        # -P keeps a user's files in the working directory from shadowing our imports.
+        command = [sys.executable, "-P", "-m", "scrimmage", "serve", *roles]
+        command += [f"--health-file={health}", f"--device={self.options.device}"]
+        command += [f"--plugin={plugin}" for plugin in plugins or self.options.plugins]
+        # The gateway's socket outlives it, so a restart keeps the port and refuses nobody.
+        inherits = [listener.fileno()] if listener else []
+        command += [f"--socket-fd={descriptor}" for descriptor in inherits]
+        # URLs may hold passwords, which a command line would show to everyone.
+        urls = {"SCRIMMAGE_REDIS": self.store_url, "SCRIMMAGE_BUS": self.bus_url}
+        return Child(name, command, self._log(name), health.exists, ONE_THREAD | urls, inherits)
+
+    def _log(self, name: str) -> Path:
+        path = self._data / "logs" / f"{name}.log"
+        if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
+            path.replace(path.with_suffix(".old"))
+        return path
+
+
+def _start(children: Sequence[Child], abandoned: Callable[[], bool]) -> None:
+    for child in children:
+        child.start()
+    for child in children:
+        while not child.is_ready() and not abandoned():
+            if dead := next((other for other in children if other.exit_status is not None), None):
+                cause = dead.last_words().removeprefix("Error: ")
+                status = 400 if dead.exit_status == 2 else 503
+                raise ScrimmageError(
+                    "start_failed", f"Could not start {dead.name}: {cause}", status
+                )
+            time.sleep(0.005)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -1,0 +1,124 @@
+"""The process that owns a data folder's stack.
+
+A command that uses the stack holds a connection to the control socket. It sends one JSON line of
+what it needs, and gets one with the gateway's URL. A stack that a command started stops when the
+last connection closes, which the kernel does even for a command that was killed.
+"""
+
+import json
+import select
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked
+from scrimmage.launcher.processes import STOP_SECONDS, Child
+from scrimmage.launcher.stack import Stack, StackOptions
+from scrimmage.shared.errors import ScrimmageError
+
+
+class Supervisor:
+    def __init__(self, options: StackOptions, data: Path, say: Callable[[str], None]) -> None:
+        self._options, self._data, self._say = options, data, say
+        self._users: dict[socket.socket, list[Child]] = {}
+        self._stopping = False
+
+    def run(self, first_user: socket.socket | None = None) -> None:
+        """Run the stack until a signal; or, given a first user, until the last one has left."""
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:
+                signal.signal(number, self._stop)
+        # A stack that is stopping holds the lock until its store has saved.
+        patience = 3 * STOP_SECONDS if first_user else 2
+        with (
+            locked(self._data / "stack.lock", patience),
+            tempfile.TemporaryDirectory(
+                prefix="scrimmage-", dir=_short_temporary_root()
+            ) as sockets,
+            socket.socket(socket.AF_UNIX) as control,
+        ):
+            stack = Stack(self._options, self._data, Path(sockets))
+            link = self._data / SOCKETS_LINK
+            try:
+                control.bind(f"{sockets}/{CONTROL}")
+                control.listen(128)
+                link.unlink(missing_ok=True)
+                link.symlink_to(sockets)
+                self._serve(stack, control, first_user)
+            finally:
+                link.unlink(missing_ok=True)
+                control.close()
+                stack.stop()
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def _serve(
+        self, stack: Stack, control: socket.socket, first_user: socket.socket | None
+    ) -> None:
+        watched = [first_user] if first_user else []
+        stack.start(lambda: self._stopping or bool(select.select(watched, [], [], 0)[0]))
+        if first_user:
+            self._users[first_user] = []
+            _tell(first_user, {"url": stack.url})
+        elif not self._stopping:
+            self._say(
+                f"Scrimmage is up at {stack.url}\nData and logs: {self._data}\nCtrl-C stops it."
+            )
+        while not self._stopping:
+            for ready in select.select([control, *self._users], [], [], 0.1)[0]:
+                if ready is control:
+                    self._welcome(stack, control.accept()[0])
+                    continue
+                if first_user and len(self._users) == 1:
+                    return  # The connection stays open, so that its command waits for the end.
+                stack.remove(self._users.pop(ready))
+                ready.close()
+            for name in stack.revive():
+                self._say(f"{name} stopped, and was restarted. See {self._data / 'logs'}.")
+
+    def _welcome(self, stack: Stack, user: socket.socket) -> None:
+        self._users[user] = []
+        try:
+            user.settimeout(2)
+            with user.makefile() as lines:
+                needs = json.loads(lines.readline())
+            if needs["device"] not in (None, self._options.device):
+                message = (
+                    f"The stack of {self._data} runs on {self._options.device}. "
+                    "Stop it first, or give another --data."
+                )
+                raise ScrimmageError("other_device", message)
+            if not {*needs["plugins"]} <= {*self._options.plugins}:
+                self._users[user] = stack.add_env_workers(needs["plugins"])
+            _tell(user, {"url": stack.url})
+        except ScrimmageError as error:
+            _tell(user, {"error": error.args})
+        except (OSError, ValueError):
+            pass  # It went away, which the next look at its connection shows.
+
+
+def _tell(user: socket.socket, message: dict[str, Any]) -> None:
+    with suppress(OSError):
+        user.sendall(json.dumps(message).encode() + b"\n")
+
+
+def _short_temporary_root() -> str:
+    return tempfile.gettempdir() if len(tempfile.gettempdir().encode()) < 60 else "/tmp"
+
+
+def _main(data: str, options: str, descriptor: str) -> None:
+    first_user = socket.socket(fileno=int(descriptor))
+    try:
+        Supervisor(StackOptions(**json.loads(options)), Path(data), print).run(first_user)
+    except ScrimmageError as error:
+        _tell(first_user, {"error": error.args})
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
