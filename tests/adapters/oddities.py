@@ -13,11 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from scrimmage.plugins import (
-    TERMINATED,
-    Environment,
     Game,
-    Side,
-    Space,
     Step,
     bot,
     environment,
@@ -214,32 +210,6 @@ class Careless(Game):
 
 environment("careless")(Careless)
 environment("carefree", deterministic=False)(Careless)
-
-
-@environment("countdown")
-class Countdown(Environment):
-    """A batched environment, whose episodes last as long as their seed says."""
-
-    @staticmethod
-    def describe(longest=5):
-        spaces = {
-            "observation_space": Space.box(0, longest, [1]),
-            "action_space": Space.discrete(2),
-        }
-        return {"sides": [Side(name="agent", seats=[0], **spaces)]}
-
-    def __init__(self, spec, slots, longest=5):
-        super().__init__(spec, slots)
-        self.longest, self.left = longest, self.frame.observation[:, 0, 0]
-
-    def reset(self, slots, seeds):
-        self.left[slots] = 1 + seeds % self.longest
-        self.frame.acting[slots], self.frame.status[slots] = True, 0
-
-    def step(self, slots, actions):
-        self.left[slots] -= 1
-        self.frame.reward[slots] = actions[slots, :, 0]
-        self.frame.status[slots[self.left[slots] == 0]] = TERMINATED
 
 
 @environment("relay")

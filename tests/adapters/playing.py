@@ -12,7 +12,8 @@ from scrimmage.shared.plans import Policy
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "plugins"
 ODDITIES = str(Path(__file__).with_name("oddities.py"))
-PLUGINS = [ODDITIES, *(str(EXAMPLES / f"{name}.py") for name in ("nim", "outposts", "rps_bots"))]
+NAMES = ("countdown", "nim", "outposts", "rps_bots")
+PLUGINS = [ODDITIES, *(str(EXAMPLES / f"{name}.py") for name in NAMES)]
 
 
 @dataclass

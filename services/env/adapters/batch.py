@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.contract import UNDECLARED, Environment, Indices, SlotError, View
+from scrimmage.services.env.contract import UNDECLARED, Environment, Frame, Indices, SlotError, View
 from scrimmage.shared.environments import EnvSpec
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.spaces import Space
@@ -47,17 +47,18 @@ class Batch(Environment):
             self._games[slot] = self._build()
         return self._games[slot]
 
-    def _clear(self, slots: Indices) -> None:
-        frame = self.frame
-        frame.reward[slots] = frame.status[slots] = frame.reason[slots] = frame.turn[slots] = 0
-        frame.winner[slots] = UNDECLARED
-
     def _set_reason(self, slot: int, reason: str) -> None:
         if reason not in self.reasons:
             if len(self.reasons) >= MAX_REASONS:
                 raise ValueError(f"over {MAX_REASONS} different reasons; put details in the info")
             self.reasons.append(reason)
         self.frame.reason[slot] = self.reasons.index(reason)
+
+
+def clear(frame: Frame, slots: Indices) -> None:
+    """Wipe out the last episode's ending. The host does this before every reset."""
+    frame.reward[slots] = frame.status[slots] = frame.reason[slots] = frame.turn[slots] = 0
+    frame.winner[slots] = UNDECLARED
 
 
 def observation_rows(space: Space, slots: Sequence[int], values: Sequence[Any]) -> NDArray[Any]:

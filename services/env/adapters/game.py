@@ -96,7 +96,6 @@ class GameBatch(Batch):
         self._seats = range(len(spec.seat_sides))
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
-        self._clear(slots)
         for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
             self._note(slot, self._game(slot).reset(seed))
             if self.frame.status[slot]:

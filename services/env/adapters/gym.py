@@ -28,7 +28,7 @@ from scrimmage.services.env.adapters.batch import (
     reward_rows,
     view_of,
 )
-from scrimmage.services.env.contract import TERMINATED, TRUNCATED, Indices, View
+from scrimmage.services.env.contract import TERMINATED, TRUNCATED, Indices, SlotError, View
 from scrimmage.shared.environments import DEFAULT_MAX_STEPS, EnvChoice, EnvEntry, EnvSpec, Side
 from scrimmage.shared.gym_spaces import from_gymnasium
 
@@ -66,16 +66,16 @@ def find(name: str, choice: EnvChoice) -> Blueprint | None:
         return None
     if requirement := _missing(found):
         raise missing_dependency(f"gym:{name}", requirement)
-    version = f"gymnasium {gymnasium.__version__}"
-    if str(found.entry_point).startswith("ale_py"):
-        version += f", ale-py {import_module('ale_py').__version__}"
-        if "game" in choice.args:
-            raise file_argument("game")
+    if str(found.entry_point).startswith("ale_py") and "game" in choice.args:
+        raise file_argument("game")
     # The play loop does the work of these two wrappers, for a whole batch at once.
     unchecked = replace(found, order_enforce=False, disable_env_checker=True)
     build = partial(gymnasium.make, unchecked, **choice.args)
-    facts = {"id": f"gym:{name}", "version": version, "description": _summary(found)}
-    return adapt(build(), build, choice, facts | {"deterministic": not found.nondeterministic})
+    facts: dict[str, Any] = {"id": f"gym:{name}", "version": _version(found)}
+    facts |= {"description": _summary(found), "deterministic": not found.nondeterministic}
+    if re.search("box2d|mujoco", str(found.entry_point)):
+        facts["max_slots"] = 64  # Each copy holds a physics engine.
+    return adapt(build(), build, choice, facts)
 
 
 def adapt(
@@ -121,27 +121,28 @@ class GymBatch(Batch):
             self._game(slot).reset(seed=seed)
             for slot, seed in zip(order, seeds.tolist(), strict=True)
         ]
-        self._clear(slots)
         self.frame.acting[slots] = True
         self._show(slots, order, *self._columns(order, results, "reset", 2))
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
         order, games, progress, frame = slots.tolist(), self._games, self.progress, self.frame
-        moves = action_values(self._side.action_space, actions[slots, 0])
+        # A slice is much the cheaper index, which a live session's one slot can have.
+        where = slice(order[0], order[0] + 1) if len(order) == 1 else slots
+        moves = action_values(self._side.action_space, actions[where, 0])
         results = []
         for slot, move in zip(order, moves, strict=True):
             progress[SLOT] = slot
             results.append(games[slot].step(move))
         seen, rewards, terminated, truncated, infos = self._columns(order, results, "step", 5)
-        frame.reward[slots] = reward_rows(order, rewards, 1)
-        frame.turn[slots] += 1
+        frame.reward[where] = reward_rows(order, rewards, 1)
+        frame.turn[where] += 1
         for slot, over, cut, info in zip(order, terminated, truncated, infos, strict=True):
             if over or cut:
                 frame.status[slot] = TERMINATED if over else TRUNCATED
                 frame.acting[slot] = False
                 if isinstance(reason := info.get("reason"), str):
                     self._set_reason(slot, reason)
-        self._show(slots, order, seen, infos)
+        self._show(where, order, seen, infos)
 
     def events(self, slot: int) -> list[dict[str, Any]]:
         return [{"side": 0} | event for event in events_in(self.info(slot))]
@@ -154,15 +155,20 @@ class GymBatch(Batch):
         return view_of(game.render()) if game.render_mode else {}
 
     def _columns(self, order: list[int], results: list[Any], call: str, count: int) -> list[Any]:
-        if set(map(type, results)) != {tuple} or set(map(len, results)) != {count}:
-            for slot, result in zip(order, results, strict=True):
-                if not isinstance(result, tuple | list) or len(result) != count:
-                    self.progress[SLOT] = slot
-                    raise ValueError(f"{call}() must return {count} values, not {result!r:.80}")
+        """`results` turned about. Each must be `count` values, of which the last is an info."""
+        with suppress(TypeError, ValueError):
+            columns = list(zip(*results, strict=True))
+            if len(columns) == count and set(map(type, columns[-1])) == {dict}:
+                return columns
+        for slot, result in zip(order, results, strict=True):
+            whole = isinstance(result, tuple | list) and len(result) == count
+            if not whole or not isinstance(result[-1], Mapping):
+                cause = f"{call}() must return {count} values, ending in a dict, not {result!r:.80}"
+                raise SlotError(slot, cause)
         return list(zip(*results, strict=True))
 
     def _show(
-        self, slots: Indices, order: list[int], seen: Sequence[Any], infos: Sequence[Any]
+        self, slots: Indices | slice, order: list[int], seen: Sequence[Any], infos: Sequence[Any]
     ) -> None:
         frame = self.frame
         frame.observation[slots, 0] = observation_rows(self._side.observation_space, order, seen)
@@ -226,6 +232,14 @@ def _missing(found: Registration) -> str | None:
         if origin in str(found.entry_point) and not find_spec(module):
             return requirement
     return None
+
+
+def _version(found: Registration) -> str:
+    """Empty for what a plug-in registered: the plug-ins' code is then the version."""
+    origin, own = str(found.entry_point), f"gymnasium {gymnasium.__version__}"
+    if origin.startswith("ale_py"):
+        return f"{own}, ale-py {import_module('ale_py').__version__}"
+    return own if origin.startswith("gymnasium.") else ""
 
 
 def _summary(found: Registration) -> str:

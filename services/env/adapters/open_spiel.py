@@ -66,7 +66,6 @@ class SpielBatch(Batch):
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
         order, states, progress = slots.tolist(), self._games, self.progress
-        self._clear(slots)
         self._returns[slots] = 0
         if self.spec.uses_seed:
             self._keys[slots] = keys = rng.fold(seeds.astype(np.uint64), np.zeros(1, np.uint64))

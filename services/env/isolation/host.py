@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.adapters import library
-from scrimmage.services.env.adapters.batch import SLOT, Batch, Blueprint
+from scrimmage.services.env.adapters.batch import SLOT, Batch, Blueprint, clear
 from scrimmage.services.env.contract import Environment, Frame, Indices, SlotError
 from scrimmage.services.env.isolation.protocol import (
     DONE,
@@ -117,6 +117,7 @@ class Host:
 
     def reset(self, handle: int, slots: bytes, seeds: bytes) -> Any:
         held, where = self._begin(handle, slots)
+        clear(held.env.frame, where)
         held.env.reset(where, _array(seeds, np.uint32))
         return self._state(held, where)
 
