@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyspiel
 
+from benchmarks.harness import report
 from scrimmage.services.env import games
 from scrimmage.services.env.games.mcts import search
 from scrimmage.services.env.table import CALLER, Table
@@ -18,7 +19,7 @@ from scrimmage.services.grader.statistics import elo
 from scrimmage.shared.environments import EnvChoice
 from scrimmage.shared.rng import ACTION_NOISE, derive, env_seeds
 
-GAMES_BY_SIMULATIONS = {100: 1000, 1000: 150}
+GAMES_BY_SIMULATIONS = {100: 800, 1000: 200}
 SPEED_TARGET, ELO_TARGET = 3.0, -30.0
 
 
@@ -88,11 +89,12 @@ def main() -> int:
         losses, draws, wins = counts = match.play()
         lead, low, high = elo.estimate(counts)
         ratio = match.ours.rate / match.theirs.rate
+        ours = f"mcts:{simulations}"
+        rates = {"OpenSpiel's MCTSBot": match.theirs.rate, ours: match.ours.rate}
+        report("Connect Four, one core", "simulations/s", rates, ours)
         print(
-            f"mcts:{simulations}: {match.ours.rate:,.0f} simulations/s against OpenSpiel's"
-            f" {match.theirs.rate:,.0f}: {ratio:.1f} times (target {SPEED_TARGET:g})\n"
-            f"  {wins} wins, {draws} draws, {losses} losses: {lead:+.0f} Elo,"
-            f" 95% interval {low:+.0f} to {high:+.0f} (target: above {ELO_TARGET:g})"
+            f"\n{wins} wins, {draws} draws, {losses} losses: {lead:+.0f} Elo, 95% interval"
+            f" {low:+.0f} to {high:+.0f}. Targets: {SPEED_TARGET:g} times, {ELO_TARGET:g} Elo."
         )
         met &= ratio >= SPEED_TARGET and low > ELO_TARGET
     return 0 if met else 1

@@ -85,3 +85,10 @@ def test_it_beats_random_at_empire_within_the_turn_limit():
     table = start("empire", ["random", "mcts:40"], 16, max_turns=10)
     assert max(table.frame.turn.max() for _ in turns(table)) == 10
     assert (outcomes(table).winner == 1).mean() >= 0.75
+
+
+def test_it_always_answers_an_edge_opening_soundly():
+    """The hardest position for it: four of the eight replies lose, but only to exact play."""
+    table = by_hand("tictactoe")
+    move(table, 1)
+    assert set(search(table, 2000, rows=500).actions) <= {0, 2, 4, 7}

@@ -18,7 +18,8 @@ from scrimmage.services.env.games.game import Game, Key, Row, State
 from scrimmage.shared.jit import jitable
 from scrimmage.shared.rng import below, fold
 
-EXPLORATION = math.sqrt(2)
+EXPLORATION = 1.0
+"""At Connect Four this plays better than sqrt(2) or 2, with 100 simulations and with 1,000."""
 MAX_NODES = 2**20
 """24 MB. A full tree stops growing, and later simulations refine the values of its leaves."""
 
@@ -87,9 +88,9 @@ def _kernel(game: Game) -> Callable[..., None]:
                     step(state, np.int64(tree[node].action))
                     if state.status != RUNNING:
                         tree[node].proven = state.winner
-                    if tree[node].visits == 0 or tree[node].proven != UNDECLARED:
+                    if tree[node].visits == 0:
                         break
-                while state.status == RUNNING and tree[node].proven == UNDECLARED:
+                while state.status == RUNNING:
                     key = fold(key, 0)
                     legal(state, state.mover, mask)
                     step(state, moves[below(key, 1, _list_moves(mask, moves))])
@@ -135,6 +136,7 @@ def _expand(
 
 @jitable
 def _select(tree: Row, parent: int) -> int:
+    """Of an unproven node's children, only the unproven have anything left to teach."""
     first = tree[parent].first_child
     reach = EXPLORATION * math.sqrt(math.log(max(tree[parent].visits, 1)))
     best, best_bound = first, -math.inf
@@ -142,19 +144,15 @@ def _select(tree: Row, parent: int) -> int:
         child = tree[index]
         if child.visits == 0:
             return index
-        if child.proven == UNDECLARED:
-            bound = child.total / child.visits + reach / math.sqrt(child.visits)
-        else:
-            bound = _worth(child.proven, child.mover)
-        if bound > best_bound:
+        bound = child.total / child.visits + reach / math.sqrt(child.visits)
+        if child.proven == UNDECLARED and bound > best_bound:
             best, best_bound = index, bound
     return best
 
 
 @jitable
-def _back_up(tree: Row, index: int, playout_winner: int) -> None:
+def _back_up(tree: Row, index: int, winner: int) -> None:
     proving = tree[index].proven != UNDECLARED
-    winner = tree[index].proven if proving else playout_winner
     while index >= 0:
         node = tree[index]
         node.visits += 1
@@ -180,11 +178,14 @@ def _proof(tree: Row, node: State) -> int:
 
 @jitable
 def _best_action(tree: Row) -> int:
-    """The root's child with the best proven result, then the most visits, then the best total."""
-    best, best_rank = 0, (-2, 0, 0)
+    """A proven win, else the most visited move; but a proven draw rather than a likely loss."""
+    best, best_rank, draw = 1, (-2, 0.0, 0.0), 0
     for index in range(1, 1 + tree[0].children):
         child = tree[index]
-        rank = (_worth(child.proven, child.mover), np.int64(child.visits), np.int64(child.total))
+        rank = (_worth(child.proven, child.mover), float(child.visits), float(child.total))
         if rank > best_rank:
-            best, best_rank = child.action, rank
-    return best
+            best, best_rank = index, rank
+        if child.proven == DRAW:
+            draw = index
+    doubtful = tree[best].proven == UNDECLARED and tree[best].total < 0
+    return tree[draw if draw and doubtful else best].action

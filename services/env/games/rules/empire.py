@@ -45,7 +45,7 @@ CAPITAL_CAPTURED, MAX_TURNS = 1, 2
 
 _ROWS, _COLUMNS = np.divmod(np.arange(CELLS), SIZE)
 DISTANCE = abs(_ROWS[:, None] - _ROWS) + abs(_COLUMNS[:, None] - _COLUMNS)
-_STEPPED = np.arange(CELLS)[:, None] + [-SIZE, 1, SIZE, -1]
+_STEPPED = np.arange(CELLS)[:, None] + np.array([-SIZE, 1, SIZE, -1])
 NEIGHBOURS = np.where(np.take_along_axis(DISTANCE, _STEPPED % CELLS, 1) == 1, _STEPPED, -1)
 """`[cells, directions]`, with -1 off the map."""
 
