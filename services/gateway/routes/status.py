@@ -33,6 +33,7 @@ async def status(request: web.Request) -> web.Response:
     return reply(
         {
             "version": __version__,
+            "store": str(node.store),
             "steps_per_second": sum(w.rates.get("env.steps", 0) for w in node.workers()),
             "bottleneck": _bottleneck(roles, queues) if queues["runs"] else None,
             "roles": roles,

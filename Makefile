@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+# Every worker imports the package as it starts, which is slow without bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test test-slow test-containers test-install lint chaos fuzz bench clean
+
+demo: $(VENV)/.plain
+	$(BIN)/scrimmage run cartpole examples/cartpole_ppo.zip --episodes 10000
+	$(BIN)/scrimmage rank connect4 examples/ladder random mcts:10 mcts:100
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-slow: $(VENV)/.dev
+	$(BIN)/pytest -m slow
+
+test-containers: $(VENV)/.dev
+	$(BIN)/pytest -m containers
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.footprint
+
+clean:
+	rm -rf $(VENV) build dist
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.plain: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+# One extra: .dev, .bench or .fuzz.
+$(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	touch $@ $(VENV)/.plain

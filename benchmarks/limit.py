@@ -1,0 +1,61 @@
+"""The speed limit: Scrimmage's own play loop and networks, a process on each core, with no Redis.
+
+Batches are always full, and nothing is graded or stored.
+"""
+
+import multiprocessing
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+
+from benchmarks.harness import Workload
+from scrimmage.services.env import games
+from scrimmage.services.env.shift import QUICK_BATCH
+from scrimmage.services.env.table import Table
+from scrimmage.services.policy import merge
+from scrimmage.services.policy.networks import load_network
+from scrimmage.shared import rng
+from scrimmage.shared.environments import EnvChoice
+from scrimmage.shared.messages import Answer, Question
+from scrimmage.shared.plans import Policy
+
+CORES = len(os.sched_getaffinity(0))
+_load = cache(load_network)
+
+
+@contextmanager
+def limit(env: str, policies: Sequence[bytes], steps: int) -> Iterator[Workload]:
+    """The first policy plays, against the others where there are two sides."""
+    with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
+
+        def work(steps: int = steps) -> float:
+            futures = [pool.submit(_play, env, policies, steps) for _ in range(CORES)]
+            return sum(future.result() for future in futures)
+
+        work(100)
+        yield work
+
+
+def _play(env: str, files: Sequence[bytes], steps: int) -> int:
+    def answer_of(question: Question) -> Answer:
+        sheet = merge.Sheet(question)
+        for key, parts in merge.passes_of([sheet]).items():
+            merge.answer(_load(files[int(key.policy)], "cpu"), key, parts)
+        return sheet.answer
+
+    policies = [Policy(id=str(index), network=True) for index in range(len(files))]
+    table = Table(games.make(EnvChoice(id=env), QUICK_BATCH), policies)
+    slots = ended = np.arange(QUICK_BATCH)
+    lineups = np.zeros((QUICK_BATCH, len(table.spec.sides)), np.int32)
+    if len(files) > 1:
+        lineups[slots, slots % 2] = 1 + slots // 2 % (len(files) - 1)
+    for step in range(steps):
+        if len(ended):
+            keys = rng.derive(step, rng.ACTION_NOISE, ended)
+            table.start(ended, keys.astype(np.uint32), keys, lineups[ended])
+        _, ended = table.step(slots, answer_of)
+    return steps * QUICK_BATCH
