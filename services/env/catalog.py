@@ -104,8 +104,7 @@ class Catalog:
             raise self._unknown(choice.id)
         bots = (Bot(*entry) for entry in self._manifest["bots"])
         names = dict.fromkeys(bot.name for bot in bots if bot.plays(spec.id))
-        version = spec.version or f"plug-in {self._digest}"
-        return spec.model_copy(update={"bots": (*spec.bots, *names), "version": version})
+        return spec.model_copy(update={"bots": (*spec.bots, *names)})
 
     def _ask(self, doing: str, *request: Any) -> Any:
         lease = self._pool.acquire()

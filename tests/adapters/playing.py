@@ -13,7 +13,8 @@ from scrimmage.shared.plans import Policy
 EXAMPLES = Path(__file__).parents[2] / "examples" / "plugins"
 ODDITIES = str(Path(__file__).with_name("oddities.py"))
 NAMES = ("countdown", "nim", "outposts", "rps_bots")
-PLUGINS = [ODDITIES, *(str(EXAMPLES / f"{name}.py") for name in NAMES)]
+UNRULY = str(Path(__file__).parents[1] / "plugins" / "unruly.py")
+PLUGINS = [ODDITIES, UNRULY, *(str(EXAMPLES / f"{name}.py") for name in NAMES)]
 
 
 @dataclass

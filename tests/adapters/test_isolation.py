@@ -16,7 +16,7 @@ from scrimmage.services.env.contract import EnvironmentLost, SlotError
 from scrimmage.services.env.isolation import proxy
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.settings import Settings
-from tests.adapters.playing import ODDITIES, choose, play
+from tests.adapters.playing import UNRULY, choose, play
 
 ONE = np.zeros(1, np.int64)
 ACTIONS = np.full((1, 1, 1), 5)
@@ -49,7 +49,7 @@ def wait_until_gone(pids):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("raise", r"RuntimeError: the reactor melted \(oddities.py, line"),
+        ("raise", r"RuntimeError: the reactor melted \(unruly.py, line"),
         ("nan", "observation holds NaN"),
         ("nan reward", "reward is not finite"),
         ("no reward", "wrong reward: expected numbers, got None"),
@@ -99,6 +99,19 @@ def test_a_crash_loses_its_neighbours_and_spares_a_run(catalog):
         env.close()
 
 
+@pytest.mark.slow
+def test_closing_ends_a_hang(catalog):
+    env = started(catalog, choose("three-steps", fault="hang"), 13)
+    env.step(ONE, ACTIONS)
+    pid = env.info(0)["pid"]
+    with ThreadPoolExecutor(1) as thread:
+        step = thread.submit(env.step, ONE, ACTIONS)
+        time.sleep(0.2)
+        env.close()
+        assert "did not answer" not in str(step.exception())
+    wait_until_gone([pid])
+
+
 def test_threads_share_a_child_without_mixing_their_episodes(catalog):
     def lengths(first_seed):
         with closing(catalog.make(choose("countdown", longest=9), 1, shared=True)) as env:
@@ -115,7 +128,7 @@ def test_threads_share_a_child_without_mixing_their_episodes(catalog):
 
 def test_a_child_is_light_quiet_reused_and_leaves_nothing_at_close(capfd):
     descriptors = psutil.Process().num_fds()
-    catalog = Catalog([ODDITIES])
+    catalog = Catalog([UNRULY])
     with closing(started(catalog, choose("modules"))) as env:
         assert env.info(0) == {"heavy": []}
     pids = started(catalog, choose("spawner")).info(0)["pids"]
@@ -144,9 +157,7 @@ env.step(slots, actions)
 
 
 def test_nothing_outlives_a_killed_worker_even_in_a_hang():
-    with subprocess.Popen(
-        [sys.executable, "-c", WORKER, ODDITIES], stdout=subprocess.PIPE
-    ) as worker:
+    with subprocess.Popen([sys.executable, "-c", WORKER, UNRULY], stdout=subprocess.PIPE) as worker:
         pids = list(map(int, worker.stdout.readline().split()))
         family = [child.pid for child in psutil.Process(worker.pid).children(recursive=True)]
         time.sleep(0.1)

@@ -97,7 +97,8 @@ def test_a_plugin_that_cannot_load_says_why(tmp_path, code, cause):
             catalog.load()
 
 
-def test_an_entry_point_is_loaded_and_its_code_is_fingerprinted(tmp_path, monkeypatch):
+def test_an_entry_point_is_loaded_and_its_code_is_fingerprinted(tmp_path, monkeypatch, catalog):
+    version = catalog.describe(choose("nim")).version
     code, package = (EXAMPLES / "nim.py").read_text(), tmp_path / "my_games-1.0.dist-info"
     plain = Catalog().fingerprint
     package.mkdir()
@@ -107,6 +108,7 @@ def test_an_entry_point_is_loaded_and_its_code_is_fingerprinted(tmp_path, monkey
     monkeypatch.syspath_prepend(tmp_path)
     with closing(Catalog()) as catalog, closing(Catalog()) as late:
         assert catalog.describe(choose("nim")).bots == ("bot:perfect",)
+        assert catalog.describe(choose("nim")).version == version, "other plug-ins do not count"
         assert plain != catalog.fingerprint == late.fingerprint
         (tmp_path / "my_games.py").write_text(code.replace("21", "22"))
         assert Catalog().fingerprint != catalog.fingerprint

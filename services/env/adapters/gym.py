@@ -29,6 +29,7 @@ from scrimmage.services.env.adapters.batch import (
     view_of,
 )
 from scrimmage.services.env.contract import TERMINATED, TRUNCATED, Indices, SlotError, View
+from scrimmage.services.env.plugins.sources import version_of
 from scrimmage.shared.environments import DEFAULT_MAX_STEPS, EnvChoice, EnvEntry, EnvSpec, Side
 from scrimmage.shared.gym_spaces import from_gymnasium
 
@@ -235,11 +236,10 @@ def _missing(found: Registration) -> str | None:
 
 
 def _version(found: Registration) -> str:
-    """Empty for what a plug-in registered: the plug-ins' code is then the version."""
     origin, own = str(found.entry_point), f"gymnasium {gymnasium.__version__}"
     if origin.startswith("ale_py"):
         return f"{own}, ale-py {import_module('ale_py').__version__}"
-    return own if origin.startswith("gymnasium.") else ""
+    return own if origin.startswith("gymnasium.") else f"{own}, {version_of(found.entry_point)}"
 
 
 def _summary(found: Registration) -> str:

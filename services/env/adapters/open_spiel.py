@@ -245,6 +245,7 @@ def _describe(env_id: str, game: Any) -> EnvSpec:
             for player in range(game.num_players())
         ),
         max_steps=max(game.max_game_length(), 1),
+        max_slots=1024,  # States are small and steps cheap, so large batches pay.
         masked=True,
         uses_seed=kind.chance_mode != Type.ChanceMode.DETERMINISTIC,
         deterministic=not sampled or _is_reseeded(game),

@@ -18,6 +18,7 @@ from scrimmage.services.env.adapters.batch import Blueprint, missing_dependency,
 from scrimmage.services.env.adapters.game import Game, Step
 from scrimmage.services.env.adapters.gym import events_in
 from scrimmage.services.env.contract import DRAW
+from scrimmage.services.env.plugins.sources import version_of
 from scrimmage.shared.environments import EnvChoice, EnvEntry
 from scrimmage.shared.gym_spaces import from_gymnasium
 
@@ -63,7 +64,10 @@ def find(name: str, choice: EnvChoice) -> Blueprint | None:
     if (api := args.pop("api", offered[0])) not in offered:
         raise bad_arguments(f"'api' must be {' or '.join(map(repr, offered))}, not {api!r}.")
     grouping = args.pop("sides", "names" if name.startswith(_TEAM_FAMILIES) else None)
-    build = partial(registries[api][name].make, **args)
+    found = registries[api][name]
+    if not name.startswith(("atari/", "classic/", *_TEAM_FAMILIES)):
+        version += f", {version_of(found.entry_point)}"
+    build = partial(found.make, **args)
     facts = {"id": f"pettingzoo:{name}", "version": version, "description": f"PettingZoo: {name}"}
     return adapt(build(), build, grouping, facts)
 

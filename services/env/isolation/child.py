@@ -1,6 +1,7 @@
 """The worker's handle on one child process."""
 
 import os
+import re
 import select
 import signal
 import socket
@@ -17,7 +18,9 @@ from scrimmage.services.env.contract import EnvironmentLost, Frame, SlotError
 from scrimmage.services.env.isolation.protocol import DONE, NOT_BEGUN, REFUSED, Channel, Window
 from scrimmage.shared.errors import ScrimmageError
 
-_STDERR_BYTES = 1500
+_STDERR_BYTES = 2**14
+_NOTE_CHARACTERS = 1500
+_CRASH_NOISE = re.compile(r'^(Extension modules: |  File ".*/env/(isolation|adapters)/).*\n?', re.M)
 _GRACE_SECONDS = 2.0
 _DEFAULT_VARIABLES = {
     # There is a worker for each core, and no screen.
@@ -86,6 +89,12 @@ class Child:
             if outcome == REFUSED:
                 raise ScrimmageError(*value)
             raise SlotError(value[0], value[1] + self._stderr_note())
+
+    def falls_idle(self) -> bool:
+        """Whether the call in progress, if there is one, ends soon."""
+        if idle := self.lock.acquire(timeout=_GRACE_SECONDS):
+            self.lock.release()
+        return idle
 
     def frame_like(self, frame: Frame) -> Frame:
         """Where the child shows the frame of an environment that is shaped like this one."""
@@ -165,7 +174,8 @@ class Child:
 
     def _stderr_note(self) -> str:
         self._read_stderr()
-        text, self._last_words = self._last_words.decode(errors="replace").strip(), b""
+        text, self._last_words = self._last_words.decode(errors="replace"), b""
+        text = _CRASH_NOISE.sub("", text).strip()[-_NOTE_CHARACTERS:]
         return f"; its last stderr:\n{text}" if text else ""
 
 

@@ -76,13 +76,16 @@ class Proxy(Environment):
         handle, self._handle = self._handle, None
         if handle is None:
             return
+        lease = self._lease
         try:
-            # A child of its own that has failed is about to be stopped, which is quicker.
-            if self._replayable or not self._lease.spoiled:
-                self._lease.child.call(self._seconds, "close", handle)
+            # A child of its own that has failed, or hangs, is stopped at once instead.
+            if self._replayable or (not lease.spoiled and lease.child.falls_idle()):
+                lease.child.call(self._seconds, "close", handle)
+            else:
+                lease.spoiled = True
         except (SlotError, EnvironmentLost, ScrimmageError):
-            self._lease.spoiled = True
-        self._pool.release(self._lease, self._slots)
+            lease.spoiled = True
+        self._pool.release(lease, self._slots)
 
     def _advance(self, method: str, slots: Indices, data: bytes) -> None:
         if len(slots):

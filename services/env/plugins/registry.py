@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
 
+from scrimmage.services.env.plugins.sources import version_of
+
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
 _NAME = re.compile(r"\w[\w./-]{0,99}", re.ASCII)
@@ -48,22 +50,23 @@ def environment(
     """Register a class, or a function that makes a Game or a Gymnasium or PettingZoo environment.
 
     It is called with the request's `env_args`, and with `task` if it has `tasks`. Without a
-    `version`, any edit of a plug-in makes a new one. `max_slots` is the most copies that one run
-    may hold in a process. `sides` groups a PettingZoo environment's agents.
+    `version`, any edit of its file or package makes a new one. `max_slots` is the most copies that
+    one batch holds. `sides` groups a PettingZoo environment's agents.
     """
     _check_name(name)
     given = {"max_steps": max_steps, "max_slots": max_slots, "return_bounds": return_bounds}
-    facts = {key: value for key, value in given.items() if value is not None}
+    facts: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     listed = {"tasks": tuple(tasks), "events": tuple(events)}
     facts |= {key: value for key, value in listed.items() if value}
-    facts |= {"version": version, "deterministic": deterministic}
+    facts["deterministic"] = deterministic
     groups = {k: list(v) for k, v in sides.items()} if isinstance(sides, Mapping) else sides
 
     def register(factory: Factory) -> Factory:
         if name in ENVIRONMENTS:
             raise ValueError(f"two environments are named {name!r}")
+        named = {"version": version or version_of(factory)}
         summary = inspect.cleandoc(factory.__doc__ or "A plug-in.").partition("\n")[0]
-        ENVIRONMENTS[name] = Registration(factory, summary, groups, facts)
+        ENVIRONMENTS[name] = Registration(factory, summary, groups, facts | named)
         return factory
 
     return register

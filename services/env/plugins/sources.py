@@ -6,8 +6,11 @@ from collections.abc import Iterator, Sequence
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
+from typing import Any
 
 ENTRY_POINT_GROUP = "scrimmage.plugins"
+_ALIAS = "scrimmage_plugin_"
+"""Begins the module name of a file whose own name is taken."""
 
 
 def resolve(plugins: Sequence[str]) -> list[str]:
@@ -25,6 +28,14 @@ def digest(sources: Sequence[str]) -> str:
     return hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:12]
 
 
+def version_of(factory: Any) -> str:
+    """A hash of the file or package that defines a class, function or "module:name"."""
+    factory = getattr(factory, "func", factory)
+    name = factory.partition(":")[0] if isinstance(factory, str) else factory.__module__
+    file = getattr(sys.modules.get(name), "__file__", None) if name.startswith(_ALIAS) else None
+    return f"code {digest([file or name])}"
+
+
 def load(source: str) -> None:
     """Run a plug-in. As with a script, a file can import the modules beside it."""
     if not _is_file(source):
@@ -38,7 +49,7 @@ def load(source: str) -> None:
     if taken and taken.origin == source:
         import_module(path.stem)  # Once only, even if another plug-in imports it too.
         return
-    name = f"scrimmage_plugin_{hashlib.sha256(source.encode()).hexdigest()[:8]}"
+    name = f"{_ALIAS}{hashlib.sha256(source.encode()).hexdigest()[:8]}"
     spec = spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise ImportError("it is not a Python file")

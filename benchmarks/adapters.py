@@ -1,0 +1,154 @@
+"""The adapters against each library's own bare loop, on one core; and Atari's memory.
+
+Both sides play whole seeded episodes with uniformly random legal actions, and fetch each
+observation. The bare loop does nothing else. "Adapter" is the play loop with the library in its
+child process; "whole stack" is a posted run, with Redis and every service on that same core.
+"""
+
+import os
+import random
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from importlib.util import find_spec
+
+import gymnasium
+import numpy as np
+import pettingzoo
+import pyspiel
+
+import scrimmage
+from benchmarks.harness import default_stack, rates, report, worker_megabytes
+from scrimmage.services.env.catalog import Catalog
+from scrimmage.services.env.contract import Environment
+from scrimmage.services.env.shift import FOREIGN_SLOTS
+from scrimmage.services.env.table import RANDOM, Table
+from scrimmage.shared.environments import EnvChoice
+
+BARE_SHARE = 2
+"""The bare loop has no start-up cost to spread, so it plays only half as many episodes."""
+
+
+def gymnasium_loop(name: str) -> Callable[[int], int]:
+    env = gymnasium.make(name)
+    actions = [random.randrange(env.action_space.n) for _ in range(4096)]
+
+    def play(episodes: int) -> int:
+        steps = 0
+        for seed in range(episodes):
+            env.reset(seed=seed)
+            terminated = truncated = False
+            while not (terminated or truncated):
+                _, _, terminated, truncated, _ = env.step(actions[steps % 4096])
+                steps += 1
+        return steps
+
+    return play
+
+
+def pettingzoo_loop(name: str) -> Callable[[int], int]:
+    env = pettingzoo.make("aec", name)
+
+    def play(episodes: int) -> int:
+        steps = 0
+        for seed in range(episodes):
+            env.reset(seed=seed)
+            for _ in env.agent_iter():
+                observation, _, terminated, truncated, _ = env.last()
+                if terminated or truncated:
+                    env.step(None)
+                    continue
+                legal = observation["action_mask"].nonzero()[0]
+                env.step(int(legal[int(random.random() * len(legal))]))
+                steps += 1
+        return steps
+
+    return play
+
+
+def openspiel_loop(name: str) -> Callable[[int], int]:
+    game = pyspiel.load_game(name)
+    recall = game.get_type().provides_information_state_tensor
+    observe = pyspiel.State.information_state_tensor if recall else pyspiel.State.observation_tensor
+
+    def play(episodes: int) -> int:
+        steps = 0
+        for _ in range(episodes):
+            state = game.new_initial_state()
+            while not state.is_terminal():
+                if state.is_chance_node():
+                    outcome, _ = pyspiel.sample_action(state.chance_outcomes(), random.random())
+                    state.apply_action(outcome)
+                    continue
+                observe(state)
+                legal = state.legal_actions()
+                state.apply_action(legal[int(random.random() * len(legal))])
+                steps += 1
+            state.returns()
+        return steps
+
+    return play
+
+
+WORKLOADS = [
+    ("gym:CartPole-v1", gymnasium_loop, 5_000),
+    ("pettingzoo:classic/connect_four-v3", pettingzoo_loop, 600),
+    ("openspiel:connect_four", openspiel_loop, 12_000),
+    ("openspiel:kuhn_poker", openspiel_loop, 80_000),
+]
+
+
+def play_loop(env: Environment, episodes: int) -> int:
+    table, started, steps = Table(env, [RANDOM]), 0, 0
+    live = table.ledger.live
+    while started < episodes or live.any():
+        free = np.flatnonzero(~live)[: episodes - started]
+        if len(free):
+            seeds = np.arange(started, started := started + len(free), dtype=np.uint32)
+            lineups = np.zeros((len(free), len(env.spec.sides)), np.int32)
+            table.start(free, seeds, seeds.astype(np.uint64), lineups)
+        _, ended = table.step(np.flatnonzero(live))
+        steps += int(table.outcomes(ended).length.sum())
+    return steps
+
+
+def posted_run(client: scrimmage.Client, env: Environment, episodes: int) -> int:
+    return client.run(env.spec.id, ["random"] * len(env.spec.sides), episodes=episodes).steps
+
+
+def speed(client: scrimmage.Client, catalog: Catalog) -> None:
+    for env_id, bare_loop, episodes in WORKLOADS:
+        choice = EnvChoice(id=env_id)
+        slots = catalog.describe(choice).max_slots or FOREIGN_SLOTS
+        with closing(catalog.make(choice, slots)) as env:
+            play_loop(env, slots)
+            posted_run(client, env, 2)
+            workloads = {
+                "bare loop": partial(bare_loop(env_id.partition(":")[2]), episodes // BARE_SHARE),
+                "adapter": partial(play_loop, env, episodes),
+                "whole stack": partial(posted_run, client, env, episodes),
+            }
+            report(env_id, "steps/s", rates(workloads), "adapter")
+
+
+def image_memory(client: scrimmage.Client) -> None:
+    run = client.run("ALE/Pong-v5", ["random"], episodes=2000, max_steps=200, wait=False)
+    peak, until = 0.0, time.monotonic() + 10
+    while time.monotonic() < until:
+        peak = max(peak, *worker_megabytes(client).values())
+        time.sleep(0.25)
+    client.cancel(run)
+    print(f"\nALE/Pong-v5, 210 x 160 x 3: a worker with its children peaks at {peak:,.0f} MB.")
+
+
+def main() -> None:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    with default_stack() as client, closing(Catalog()) as catalog:
+        speed(client, catalog)
+        if find_spec("ale_py"):
+            image_memory(client)
+
+
+if __name__ == "__main__":
+    main()
