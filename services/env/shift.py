@@ -20,7 +20,7 @@ from scrimmage.shared.tasks import Tasks, forever, patiently, together, wait_or_
 
 BATCH_BYTES = 2**22
 QUICK_BATCH = 8192
-FOREIGN_BATCH = 128
+FOREIGN_SLOTS = 256
 SIMULATIONS_A_BATCH = 100_000
 MAX_ATTEMPTS = 10
 """A shard that has outlived this many workers is taken to be what kills them."""
@@ -36,11 +36,11 @@ def batches_in_flight(plan: Plan) -> int:
 def batch_size(plan: Plan) -> int:
     width, dtype = plan.spec.observation_row
     row_bytes = width * dtype.itemsize + max(policy.state_bytes for policy in plan.policies)
+    quick = plan.spec.builtin and (plan.quick or plan.simulations)
     size = min(
-        QUICK_BATCH if plan.spec.builtin and (plan.quick or plan.simulations) else FOREIGN_BATCH,
+        plan.spec.max_slots or (QUICK_BATCH if quick else FOREIGN_SLOTS // batches_in_flight(plan)),
         BATCH_BYTES // (max(row_bytes, 1) * len(plan.spec.seat_sides)),
         SIMULATIONS_A_BATCH // max(plan.simulations, 1),
-        plan.spec.max_slots or QUICK_BATCH,
     )
     return max(size, 1)
 
