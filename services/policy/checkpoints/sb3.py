@@ -189,7 +189,14 @@ class _Reader:
     ) -> Head:
         weight, bias = self.pair(name)
         if any("sde_features_extractor" in key for key in self.saved):
-            raise needs_code("has a separate gSDE network (sde_net_arch)")
+            # In early versions, noise could have a network of its own. Only the means are kept.
+            bound = np.full(len(bias), limit or _UNBOUNDED)
+            means = self.weights.linear(weight, bias)
+            return (
+                [*layers, means, self.weights.layer("clip", low=-bound, high=bound)],
+                "actions",
+                squash,
+            )
         std = np.exp(log_std)
         if self.kwargs.get("use_expln"):
             std = np.where(log_std > 0, np.log1p(np.maximum(log_std, 0) + 1e-6) + 1, std)
