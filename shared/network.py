@@ -93,7 +93,7 @@ class Description(_Part):
     action_space: SpaceField | None = None
     """The space that it was trained on, if that is known."""
     needs_mask: bool = False
-    frame_stack: int = Field(1, ge=1, le=64)
+    frame_stack: int = Field(default=1, ge=1, le=64)
     wrap: Literal["atari"] | None = None
 
     def frames(self, given: Input) -> int:
@@ -119,10 +119,10 @@ class Description(_Part):
 class Origin(Record):
     """Where a network came from. It has no say in the actions, and is no part of the id."""
 
-    algorithm: str = Field("MLP", max_length=100)
-    step: int | None = Field(None, ge=0, lt=2**63)
+    algorithm: str = Field(default="MLP", max_length=100)
+    step: int | None = Field(default=None, ge=0, lt=2**63)
     shared_statistics: bool = False
-    notes: tuple[str, ...] = Field((), max_length=20)
+    notes: tuple[str, ...] = Field(default=(), max_length=20)
 
 
 class Weights:

@@ -6,18 +6,16 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
 
-Session = onnxruntime.InferenceSession
-
 LANES = 16
 """Some operators round a tensor's last few numbers otherwise than those that fill a register.
 A multiple of this many rows leaves none over, so a row's place cannot change its result."""
 
 
-def open_session(model: bytes) -> Session:
+def open_session(model: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     # Workers scale by processes, and one thread adds in one order.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     # An arena for each of many networks would hold memory, and never be in the processor's cache.
     options.enable_cpu_mem_arena = False
     options.log_severity_level = 4
-    return Session(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

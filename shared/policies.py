@@ -14,34 +14,38 @@ class ReadOptions(Record):
     model_config = ConfigDict(extra="forbid")
 
     frame_stack: int | None = Field(
-        None, ge=1, le=64, description="How many observations VecFrameStack stacked in training."
+        default=None,
+        ge=1,
+        le=64,
+        description="How many observations VecFrameStack stacked in training.",
     )
     wrap: Literal["atari"] | None = Field(
-        None, description="The preprocessing that it was trained under."
+        default=None, description="The preprocessing that it was trained under."
     )
     activation: Activation | None = Field(
-        None, description="The activation between the layers of a state_dict."
+        default=None, description="The activation between the layers of a state_dict."
     )
     actor: str | None = Field(
-        None,
+        default=None,
         max_length=1000,
         description="The prefix of the actor's tensors in a state_dict; several, in order, "
         "are joined by commas.",
     )
-    output: Literal["logits", "probabilities", "values", "actions"] | None = Field(
-        None, description="What the outputs of a state_dict or an ONNX graph are."
+    head: Literal["logits", "probabilities", "values", "actions"] | None = Field(
+        default=None, description="What the outputs of a state_dict or an ONNX graph are."
     )
     squash: Squash | None = Field(
-        None, description="How a state_dict's or ONNX graph's outputs reach a Box's bounds."
+        default=None, description="How a state_dict's or ONNX graph's outputs reach a Box's bounds."
     )
     allow_unnormalized: bool = Field(
-        False, description="Go on without the VecNormalize statistics that it seems to need."
+        default=False,
+        description="Go on without the VecNormalize statistics that it seems to need.",
     )
     shared_statistics: bool = Field(
-        False, description="The statistics sent with it are its folder's, and not its own."
+        default=False, description="The statistics sent with it are its folder's, and not its own."
     )
     step: int | None = Field(
-        None, ge=0, lt=2**63, description="The training step, where the file does not say."
+        default=None, ge=0, lt=2**63, description="The training step, where the file does not say."
     )
 
 

@@ -177,7 +177,7 @@ def _continuous(
     size = len(low)
     for row in range(len(outputs)):
         for column in range(size):
-            action = np.float64(outputs[row, column])
+            action: float = np.float64(outputs[row, column])
             if keys.size:
                 action += np.exp(outputs[row, size + column]) * rng.normal(keys[row], column)
             if not math.isfinite(action):

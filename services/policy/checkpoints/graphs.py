@@ -39,8 +39,8 @@ def read_graph(data: bytes, options: ReadOptions) -> NetworkFile:
     output: Output = engine.output
     if outputs.dtype.kind != "f":
         output = "actions"
-    elif output != "gaussian" and options.output:
-        output = options.output
+    elif output != "gaussian" and options.head:
+        output = options.head
     elif last == "Softmax":
         output = "probabilities"
     observed = [port for port in engine.inputs if port.name not in MASK_KEYS]

@@ -69,7 +69,9 @@ def _space(saved: Any, nested: bool = False) -> Space:
     kind, state = saved.path.rpartition(".")[2], saved.state
     if kind == "Box":
         dtype = to_dtype(state["dtype"])
-        return Space("Box", *(to_array(state[end]).astype(dtype) for end in ("low", "high")))
+        return Space(
+            "Box", to_array(state["low"]).astype(dtype), to_array(state["high"]).astype(dtype)
+        )
     if kind == "Discrete":
         return Space.discrete(int(to_array(state["n"])))
     if kind == "MultiDiscrete":

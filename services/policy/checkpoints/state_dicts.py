@@ -37,12 +37,12 @@ def read_state_dict(tensors: Tensors, options: ReadOptions) -> NetworkFile:
     weights = Weights()
     layers = []
     for pair in pairs[:-1]:
-        layers += [weights.linear(*pair), Layer(op=options.activation)]
+        layers += [weights.linear(*pair), Layer(op=options.activation or "identity")]
     weight, bias = pairs[-1]
     log_stds = [t for name, t in tensors.items() if _LOG_STD.search(name.rpartition(".")[2])]
     # CleanRL's DDPG, TD3 and SAC actors keep these buffers to scale a tanh to the bounds.
     scaled = any(name.endswith(_SCALING) and _under(name, prefixes) for name in tensors)
-    output: Output = options.output or ("actions" if scaled else "auto")
+    output: Output = options.head or ("actions" if scaled else "auto")
     notes = []
     if output == "auto" and len(log_stds) == 1 and log_stds[0].size in (1, len(weight)):
         bias = np.zeros(len(weight)) if bias is None else bias
@@ -88,7 +88,7 @@ def _actor(tensors: Tensors, options: ReadOptions) -> tuple[list[str], list[str]
             return names, prefixes
         problem = f"The layers under {options.actor!r} do not form one network."
         problem += "" if all(chosen) else suggest(options.actor, [*groups, *linears])
-    offers = {}
+    offers: dict[str, list[str]] = {}
     for prefix, names in groups.items():
         whole = prefix and _chain(tensors, names)
         offers |= {prefix: names} if whole else {name: [name] for name in names}

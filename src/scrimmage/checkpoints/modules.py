@@ -134,8 +134,9 @@ def _exported(module: nn.Module, example: Any, state: Any) -> bytes:
         )
     try:
         module = copy.deepcopy(module).cpu().eval()
-        if state is None and hasattr(module, "forward_eval") and hasattr(module, "lstm"):
-            state = [torch.zeros(1, module.get_submodule("lstm").hidden_size)] * 2
+        lstm = getattr(module, "lstm", None)
+        if state is None and lstm is not None and hasattr(module, "forward_eval"):
+            state = [torch.zeros(1, lstm.hidden_size)] * 2
         keys = list(example) if isinstance(example, Mapping) else None
         parts = [example] if keys is None else example.values()
         states = [] if state is None else [part.detach().cpu() for part in _listed(state)]

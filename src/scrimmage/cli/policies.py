@@ -1,16 +1,20 @@
 """`scrimmage policies`"""
 
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from scrimmage.cli.commands import command, resource
-from scrimmage.cli.options import Where, option
+from scrimmage.cli.options import Where, check_output, option
 from scrimmage.cli.output import print_json, print_table, say
 from scrimmage.cli.reading import Reading
+from scrimmage.shared.errors import ScrimmageError
 
 app = resource("List, add, show and export stored policies.")
+
+PolicyArgument = Annotated[str, typer.Argument(help="A checkpoint, or a stored name or id.")]
 
 
 @app.command("list")
@@ -45,3 +49,67 @@ def add(
         print_json(policy)
     else:
         say(f"Stored {file} as {name or policy.id}.")
+
+
+@app.command()
+@command
+def show(policy: PolicyArgument, reading: Reading, where: Where) -> None:
+    """Tell what was understood of a policy. A file is stored on the way."""
+    with where.connect() as client:
+        found = _stored(client, policy, reading)
+    if where.json:
+        print_json(found)
+        return
+    for label, value in _facts(found):
+        if value:
+            say(f"{label:<15}{value}")
+
+
+@app.command()
+@command
+def export(
+    policy: PolicyArgument,
+    out: Annotated[Path, option("The file to write, such as policy.safetensors.")],
+    reading: Reading,
+    where: Where,
+) -> None:
+    """Write a policy, with its statistics and wrappers, as one safetensors file."""
+    check_output(out)
+    if out.exists() and Path(policy).exists() and out.samefile(policy):
+        raise ScrimmageError("bad_option", f"--out would replace the checkpoint {policy} itself.")
+    with where.connect() as client:
+        found = _stored(client, policy, reading)
+        client.export(found.id, out)
+    if where.json:
+        print_json({"id": found.id, "file": str(out)})
+    else:
+        say(f"Wrote {found.id} to {out}.")
+
+
+def _stored(client: Any, policy: str, reading: Reading) -> Any:
+    if os.path.lexists(policy) or reading.fields():
+        return client.upload(policy, **reading.fields())
+    return client.policy(policy)
+
+
+def _facts(policy: Any) -> list[tuple[str, Any]]:
+    statistics = {"own": "VecNormalize", "shared": "VecNormalize, shared by its run's folder"}
+    network = policy.network
+    squash = {"clip": ", clipped", "tanh": ", tanh and rescaled", "rescale": ", rescaled"}
+    manner = squash.get(network["squash"], "") if network["action_space"] else ""
+    manner += ", trained with masks" if network["needs_mask"] else ""
+    return [
+        ("id", policy.id),
+        ("names", ", ".join(policy.names)),
+        ("algorithm", policy.algorithm),
+        ("step", policy.step and f"{policy.step:,}"),
+        ("observations", policy.observations),
+        ("wrapper", policy.wrap),
+        ("normalisation", statistics.get(policy.normalization, "none")),
+        *(("" if index else "layers", layer) for index, layer in enumerate(policy.layers)),
+        ("activation", policy.activation),
+        ("parameters", policy.parameters and f"{policy.parameters:,}"),
+        ("state", policy.state_bytes and f"{policy.state_bytes:,} bytes a seat"),
+        ("actions", policy.actions + manner + ("" if policy.can_sample else ", always greedy")),
+        *(("note", note) for note in policy.notes),
+    ]
