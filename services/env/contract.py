@@ -127,5 +127,9 @@ class Environment(ABC):
     def render(self, slot: int) -> View:
         return {}
 
+    def outline(self, slot: int) -> View:
+        """Like `render`, but free to leave out an image that shows no more than its text."""
+        return self.render(slot)
+
     def close(self) -> None:  # noqa: B027
         """Release what it holds. It is not used again."""

@@ -8,6 +8,7 @@ from typing import Any
 from scrimmage.services.env.catalog import Catalog
 from scrimmage.services.env.dealer import Dealer
 from scrimmage.services.env.networks import Networks
+from scrimmage.services.env.replays import Replays
 from scrimmage.services.env.shift import Shift, batch_size, batches_in_flight
 from scrimmage.services.env.tables import check_playable, open_table
 from scrimmage.shared import keys
@@ -42,6 +43,7 @@ class EnvWorker:
         node.details["refused"] = lambda: self._refused
         node.mail.handle("list_envs", self._list_envs)
         node.mail.handle("describe_env", self._describe_env)
+        node.mail.handle("replay", Replays(catalog, self._networks, node.meters).film)
 
     async def serve(self) -> None:
         with self._bell.listen(ANY_JOB) as self._news:

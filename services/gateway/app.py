@@ -7,7 +7,7 @@ from aiohttp import web
 
 from scrimmage.services.gateway.bodies import errors_as_json, reply
 from scrimmage.services.gateway.context import CONTEXT, Context
-from scrimmage.services.gateway.routes import envs, policies, status
+from scrimmage.services.gateway.routes import envs, policies, replays, status
 from scrimmage.services.gateway.routes.jobs import job_routes
 from scrimmage.services.gateway.routing import Route, openapi
 from scrimmage.shared.node import Node
@@ -16,6 +16,7 @@ from scrimmage.shared.settings import settings
 
 ROUTES: list[Route] = [
     *job_routes("/v1/runs", RunRequest),
+    *replays.routes,
     *policies.routes,
     *envs.routes,
     *status.routes,

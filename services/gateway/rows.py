@@ -2,9 +2,11 @@
 
 import csv
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scrimmage.services.gateway.bodies import to_json
 from scrimmage.shared.episodes import NO_WINNER, Episodes
@@ -36,6 +38,18 @@ def columns(episodes: Episodes, plan: Plan, start: int, stop: int) -> dict[str, 
         ids = np.array([policy.id for policy in plan.policies], object)
         table["policies"] = ids[episodes.policies[own]].tolist()
     return table
+
+
+def played_by(episodes: Episodes, players: Sequence[Sequence[int]]) -> NDArray[np.bool_]:
+    """`[episodes]`: whether one out of each list of `players` took part."""
+    chosen = np.ones(len(episodes), np.bool_)
+    for alike in players:
+        chosen &= np.isin(episodes.players, alike).any(axis=1)
+    return chosen
+
+
+def only(table: dict[str, list[Any]], places: Sequence[int]) -> dict[str, list[Any]]:
+    return {name: [values[place] for place in places] for name, values in table.items()}
 
 
 def json_lines(table: dict[str, list[Any]], first: bool) -> str:

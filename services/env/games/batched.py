@@ -122,7 +122,12 @@ class BatchedGame(Environment):
         return self.game.info(self.state(slot))
 
     def render(self, slot: int) -> View:
-        view = import_module(f"{__package__}.views.{self.game.name}")
+        view = self.outline(slot)
+        view["image"] = self._view().image(view["state"])
+        return view
+
+    def outline(self, slot: int) -> View:
+        view = self._view()
         state = self.state(slot)
         scene = {
             "game": self.spec.id,
@@ -130,7 +135,10 @@ class BatchedGame(Environment):
             "reason": self.reasons[state.reason] or None,
             "winner": int(state.winner) if state.winner >= 0 else None,
         } | view.scene(state)
-        return {"state": scene, "text": view.text(scene), "image": view.image(scene)}
+        return {"state": scene, "text": view.text(scene)}
+
+    def _view(self) -> Any:
+        return import_module(f"{__package__}.views.{self.game.name}")
 
     def state(self, slot: int) -> State:
         """The slot's record as the rules see it. It is a view, not a copy."""

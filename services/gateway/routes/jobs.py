@@ -1,8 +1,9 @@
 """A run's life cycle, which every kind of job shares."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from contextlib import aclosing
-from typing import Literal
+from typing import Any, Literal
 
 from aiohttp import web
 from pydantic import Field
@@ -13,8 +14,8 @@ from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.services.gateway.waiting import job_document
 from scrimmage.shared.errors import Unavailable
-from scrimmage.shared.jobs import Job
-from scrimmage.shared.requests import JobRequest, Request
+from scrimmage.shared.jobs import Job, Jobs
+from scrimmage.shared.requests import JobRequest, Name, Request
 
 ROW_FORMATS = {
     "jsonl": ("application/x-ndjson", rows.json_lines),
@@ -38,6 +39,10 @@ class RowsQuery(Request):
     """By default JSON Lines, unless the request accepts `text/csv`."""
     start: int = Field(0, ge=0, lt=2**62)
     limit: int | None = Field(None, ge=1, lt=2**62)
+    player: Name | None = None
+    """Only the episodes of the player with this name."""
+    opponent: Name | None = None
+    """Only those in which this one played too."""
 
 
 def job_routes(path: str, model: type[JobRequest]) -> Routes:
@@ -115,15 +120,32 @@ async def episodes(request: web.Request) -> web.StreamResponse:
     wanted, job = query(request, RowsQuery), await job_of(request)
     name = wanted.format or ("csv" if "text/csv" in request.headers.get("Accept", "") else "jsonl")
     media_type, lines = ROW_FORMATS[name]
-    stop = min(job.position, wanted.start + (wanted.limit or job.position))
     response = web.StreamResponse(headers={"Content-Type": f"{media_type}; charset=utf-8"})
     await response.prepare(request)
-    async for shard in context(request).jobs.episodes(job.id, wanted.start, stop):
-        assert job.plan
-        table = rows.columns(shard, job.plan, wanted.start, stop)
-        text = await asyncio.to_thread(lines, table, shard.start <= wanted.start)
+    first = True
+    async for table in _tables(context(request).jobs, job, wanted):
+        text = await asyncio.to_thread(lines, table, first)
         await response.write(text.encode())
+        first = False
     return response
+
+
+async def _tables(jobs: Jobs, job: Job, wanted: RowsQuery) -> AsyncIterator[dict[str, list[Any]]]:
+    if (plan := job.plan) is None:
+        return
+    names = [name for name in (wanted.player, wanted.opponent) if name]
+    players = [[i for i, p in enumerate(plan.players) if p.name == name] for name in names]
+    left = wanted.limit or job.position
+    stop = job.position if names else min(job.position, wanted.start + left)
+    async for shard in jobs.episodes(job.id, wanted.start, stop if all(players) else 0):
+        skipped = max(wanted.start - shard.start, 0)
+        places = rows.played_by(shard, players)[skipped:].nonzero()[0][:left]
+        if len(places):
+            low, high = shard.start + skipped + places[[0, -1]]
+            table = rows.columns(shard, plan, low, high + 1)
+            yield rows.only(table, (places - places[0]).tolist()) if names else table
+        if not (left := left - len(places)):
+            return
 
 
 def _document(request: web.Request, job: Job, status: int = 200) -> web.Response:

@@ -1,5 +1,6 @@
 """`scrimmage run`"""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +9,7 @@ from scrimmage.cli.commands import FAILED
 from scrimmage.cli.options import EnvArgument, JobOptions, RowsFile, Where, check_output, option
 from scrimmage.cli.output import figure, print_json, print_table, progress_bar, say
 from scrimmage.cli.reading import Reading
+from scrimmage.cli.replay import write_gif
 
 POLICY_HELP = (
     "A checkpoint, a stored name or id, random, scripted, mcts:N, bot:NAME or league:NAME."
@@ -25,16 +27,25 @@ def run(
         tuple[float, float] | None, option("Of the return, to normalise it.", metavar="LOW HIGH")
     ] = None,
     out: RowsFile = None,
+    render: Annotated[
+        Path | None, option("Write a typical episode as a GIF.", metavar="FILE.gif")
+    ] = None,
 ) -> None:
     """Play episodes, and grade each policy with a 95% interval."""
     check_output(out, ".jsonl", ".csv")
+    check_output(render, ".gif")
     options = job.fields() | reading.fields() | {"bounds": bounds}
     with where.connect() as client:
         with progress_bar() as progress:
             result = client.run(env, policies, episodes=episodes, progress=progress, **options)
         if out:
             client.save_episodes(result, out)
-        (print_json if where.json else print_run)(result)
+        if not where.json:
+            print_run(result)
+        if render and result.episodes_done:
+            write_gif(client, result, "typical", render)
+    if where.json:
+        print_json(result)
     if result.status != "done":
         raise typer.Exit(FAILED)
 

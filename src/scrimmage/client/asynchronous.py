@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 
 from scrimmage.client.downloads import download
 from scrimmage.client.http import Event, Http, segment
+from scrimmage.client.replays import Replay
 from scrimmage.client.results import Document, Rows, Run, RunFailed
 from scrimmage.client.uploads import Uploads, split_options
 from scrimmage.launcher.folder import data_folder
@@ -126,6 +127,14 @@ class AsyncClient:
         """Write a job's episodes to a file: CSV if it is named `.csv`, else JSON Lines."""
         params = {"format": "csv" if Path(path).suffix.lower() == ".csv" else "jsonl"}
         await download(self._http, f"{_path(job)}/episodes", params, Path(path))
+
+    async def replay(self, job: JobRef, episode: int | str, **options: Any) -> Replay:
+        """Play an episode again, by its number or as `best`, `worst` or `typical`.
+
+        `options` are `look` (`"image"` for a picture in every frame), `frames`, `start` and `stop`.
+        """
+        path = f"{_path(job)}/episodes/{segment(str(episode))}/replay"
+        return Replay(await self._http.request("GET", path, options))
 
     async def cancel(self, job: JobRef) -> Any:
         return _result(await self._http.request("POST", f"{_path(job)}/cancel"))

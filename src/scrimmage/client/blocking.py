@@ -69,6 +69,7 @@ class Client:
     results = _iterating(AsyncClient.results)
     episodes = _blocking(AsyncClient.episodes)
     save_episodes = _blocking(AsyncClient.save_episodes)
+    replay = _blocking(AsyncClient.replay)
     cancel = _blocking(AsyncClient.cancel)
     delete = _blocking(AsyncClient.delete)
     runs = _blocking(AsyncClient.runs)

@@ -1,0 +1,136 @@
+"""Any stored episode, played again and checked against its row."""
+
+import re
+from typing import Any
+
+import numpy as np
+from aiohttp import web
+
+from scrimmage.services.gateway import rows
+from scrimmage.services.gateway.bodies import query, reply
+from scrimmage.services.gateway.context import Context, context
+from scrimmage.services.gateway.routes.jobs import job_of
+from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared import rng, wire
+from scrimmage.shared.environments import EnvSpec
+from scrimmage.shared.episodes import NO_WINNER, Episodes
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.jobs import Job
+from scrimmage.shared.messages import Outcomes
+from scrimmage.shared.plans import Plan
+from scrimmage.shared.replays import ReplayOptions, ReplayOrder
+
+routes = Routes()
+
+
+@routes.add("GET", "/v1/runs/{id}/episodes/{episode}/replay", query=ReplayOptions)
+async def replay(request: web.Request) -> web.Response:
+    """Play an episode of a run, or of any other job, again: a frame for each step.
+
+    `episode` is its number or, in a run, `best`, `worst` or `typical`. `matches` says whether it
+    came out as it was stored, and `differences` how it did not.
+    """
+    gateway, options, job = context(request), query(request, ReplayOptions), await job_of(request)
+    episode, plan = _number(job, request.match_info["episode"]), job.plan
+    assert plan
+    (shard,) = [shard async for shard in gateway.jobs.episodes(job.id, episode, episode + 1)]
+    at = episode - shard.start
+    row = {
+        name: cells[0] for name, cells in rows.columns(shard, plan, episode, episode + 1).items()
+    }
+    if options.start > row["length"]:
+        message = f"Episode {episode} has {row['length']:,} steps, so start must be at most that."
+        raise ScrimmageError("invalid_request", message, 422)
+    spec, film = await _have_filmed(gateway, _order(plan, shard, at, options))
+    differences = _differences(row, int(shard.digest[at]), wire.load(Outcomes, film["outcome"]))
+    if differences and spec.version != plan.spec.version:
+        differences.append(f"It was played on {plan.spec.version}, and now on {spec.version}.")
+    return reply(
+        {
+            "run": job.id,
+            "kind": job.kind,
+            "episode": episode,
+            "env": plan.spec.id,
+            "task": plan.spec.task,
+            "sides": _sides(plan, shard, at),
+            "row": row,
+            "matches": not differences,
+            "differences": differences,
+            "every": film["every"],
+            "frames": film["frames"],
+        }
+    )
+
+
+def _number(job: Job, given: str) -> int:
+    if re.fullmatch(r"[0-9]{1,18}", given) and int(given) < job.position:
+        return int(given)
+    notable = job.document().get("notable") or {}
+    if given in notable:
+        return int(notable[given])
+    has = f"It has episodes 0 to {job.position - 1}" if job.position else "It has none so far"
+    names = f", and {', '.join(notable)}" if notable else ""
+    message = f"Run {job.id} has no episode {given[:40]!r}. {has}{names}."
+    raise ScrimmageError("unknown_episode", message, 404)
+
+
+def _order(plan: Plan, shard: Episodes, at: int, options: ReplayOptions) -> ReplayOrder:
+    """Its plan names only the policies that played, of what may be thousands."""
+    cast, lineup = np.unique(shard.policies[at, shard.sides[at].argsort()], return_inverse=True)
+    policies = tuple(plan.policies[index] for index in cast)
+    return ReplayOrder(
+        plan=plan.model_copy(update={"policies": policies, "players": ()}),
+        seed=int(shard.seed[at]),
+        key=int(rng.derive(plan.seed, rng.ACTION_NOISE, shard.counter[at : at + 1])[0]),
+        lineup=lineup.tolist(),
+        length=int(shard.length[at]),
+        **options.model_dump(),
+    )
+
+
+async def _have_filmed(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, dict[str, Any]]:
+    """By a worker that has the episode's bots and, if any has, its version of the environment."""
+    plan = order.plan
+    if any(policy.network for policy in plan.policies):
+        await gateway.node.require("policy")
+    bots = {"mcts" if bot.startswith("mcts:") else bot for bot in plan.bots}
+    offers = await gateway.catalogs.offers(plan.env)
+    able = [catalog for catalog, spec in offers.items() if bots <= {*spec.bots}]
+    if not able:
+        message = f"No env worker has {' and '.join(sorted(bots))}. Start one with its --plugin."
+        raise ScrimmageError("unknown_policy", message, 404)
+    catalog = max(able, key=lambda catalog: offers[catalog].version == plan.spec.version)
+    return offers[catalog], await gateway.catalogs.call(catalog, "replay", order=wire.dump(order))
+
+
+def _sides(plan: Plan, shard: Episodes, at: int) -> list[dict[str, Any]]:
+    """Who played each side. `player` is an index into the row's lists."""
+    return [
+        {
+            "name": side.name,
+            "player": position,
+            "policy": plan.players[shard.players[at, position]].name,
+            "policy_id": plan.policies[shard.policies[at, position]].id,
+        }
+        for side, position in zip(plan.spec.sides, shard.sides[at].argsort().tolist(), strict=True)
+    ]
+
+
+def _differences(row: dict[str, Any], digest: int, outcome: Outcomes) -> list[str]:
+    end = "truncated" if outcome.truncated[0] else "terminated"
+    winner = int(outcome.winner[0])
+    again = {
+        "length": int(outcome.length[0]),
+        "end": end,
+        "reason": outcome.reasons[outcome.reason[0]] or end,
+        "returns": outcome.returns[0, row["sides"]].tolist(),
+        "winner": None if winner == NO_WINNER else row["sides"].index(winner),
+    }
+    found = [
+        f"Its {name} was {row[name]}, and is now {value}."
+        for name, value in again.items()
+        if value != row[name]
+    ]
+    if not found and int(outcome.digest[0]) != digest:
+        found.append("It ended alike, but its actions or observations were not the same.")
+    return found

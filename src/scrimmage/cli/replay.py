@@ -1,0 +1,131 @@
+"""`scrimmage replay`"""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from scrimmage.cli.options import Where, check_output, option
+from scrimmage.cli.output import print_json, printable, say, warn
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from scrimmage.client.blocking import Client
+    from scrimmage.client.replays import Replay
+
+GIF_FRAMES = 501
+CAPTION_LINES = 6
+
+
+def replay(
+    run: Annotated[str, typer.Argument(help="The id of a run, ranking or duel.")],
+    episode: Annotated[str, typer.Argument(help="Its number, or best, worst or typical.")],
+    where: Where,
+    render: Annotated[
+        Path | None, option("Write a GIF instead.", "--render", "--out", metavar="FILE.gif")
+    ] = None,
+    fps: Annotated[float | None, option("Frames a second.", min=0.1)] = None,
+    start: Annotated[int, option("The first step to show.", min=0)] = 0,
+    stop: Annotated[int | None, option("The last step to show.", min=0)] = None,
+) -> None:
+    """Play an episode again, and check it against the stored one."""
+    check_output(render, ".gif")
+    with where.connect() as client:
+        if render:
+            shown = write_gif(client, run, episode, render, fps, start=start, stop=stop)
+        else:
+            shown = client.replay(run, episode, start=start, stop=stop)
+            _warn_of_differences(shown)
+    if where.json:
+        print_json(shown)
+        return
+    say(", ".join(f"{side.name}: {side.policy}" for side in shown.sides))
+    if not render:
+        (_animate if sys.stdout.isatty() else _print_frames)(shown, fps or shown.fps)
+    say(_summary(shown))
+
+
+def write_gif(
+    client: "Client", run: Any, episode: str, path: Path, fps: float | None = None, **steps: Any
+) -> "Replay":
+    shown = client.replay(run, episode, look="image", frames=GIF_FRAMES, **steps)
+    shown.save(path, fps)
+    _warn_of_differences(shown)
+    warn(f"Wrote episode {shown.episode} to {path}.")
+    return shown
+
+
+def _warn_of_differences(shown: "Replay") -> None:
+    if not shown.matches:
+        warn(" ".join(["Warning: the replay differs from the stored episode.", *shown.differences]))
+
+
+def _summary(shown: "Replay") -> str:
+    row = shown.row
+    returns = ", ".join(f"{side.name} {row.returns[side.player]:g}" for side in shown.sides)
+    thinned = f" One step in {shown.every} is shown." if shown.every > 1 else ""
+    verdict = "matches" if shown.matches else "differs from"
+    return (
+        f"Episode {shown.episode} of {shown.env}, seed {row.seed}: {row.reason} after "
+        f"{row.length:,} steps. Returns: {returns}.{thinned} The replay {verdict} the stored row."
+    )
+
+
+def _caption(shown: "Replay", frame: Any) -> str:
+    from scrimmage.client.replays import action_name
+
+    lines = [f"Step {frame.step} of {shown.row.length}"]
+    for index, side in enumerate(shown.sides):
+        moves = "; ".join(action_name(move) for move in frame.actions if move.side == index)
+        earned = f"reward {frame.rewards[index]:g}, return {frame.returns[index]:g}"
+        lines.append(f"  {side.name}: {moves or '-'} ({earned})")
+    if frame.events:
+        lines.append("  events: " + ", ".join(str(event.get("type")) for event in frame.events))
+    return "\n".join(lines)
+
+
+def _print_frames(shown: "Replay", fps: float) -> None:
+    for frame in shown.frames:
+        say("\n".join(["", _caption(shown, frame), *filter(None, [frame.get("text")])]))
+    say("")
+
+
+def _animate(shown: "Replay", fps: float) -> None:
+    from rich.console import Group
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(auto_refresh=False) as live:
+        width, height = live.console.size
+        for frame in shown.frames:
+            due = time.monotonic() + 1 / fps
+            if "text" in frame:
+                scene = Text.from_ansi(frame.text)  # Libraries colour their text.
+                scene.plain = printable(scene.plain)
+            else:
+                scene = blocks(frame, width, max(height - CAPTION_LINES, 4))
+            live.update(Group(scene, Text(printable(_caption(shown, frame)))), refresh=True)
+            time.sleep(max(due - time.monotonic(), 0))
+
+
+def blocks(frame: Any, columns: int, lines: int) -> "Text":
+    """An image in coloured half blocks, two pixels to a character."""
+    from itertools import groupby
+
+    import numpy as np
+    from rich.text import Text
+
+    from scrimmage.client.replays import image_of
+
+    image, text = image_of(frame), Text()
+    image.thumbnail((columns, 2 * lines))
+    pixels = np.asarray(image).tolist()
+    for upper, lower in zip(pixels[::2], pixels[1::2], strict=False):
+        for colours, alike in groupby(zip(upper, lower, strict=True)):
+            style = " on ".join(f"#{bytes(colour).hex()}" for colour in colours)
+            text.append("\N{UPPER HALF BLOCK}" * len(list(alike)), style)
+        text.append("\n")
+    return text

@@ -1,0 +1,140 @@
+"""Replays, through the real stack."""
+
+import base64
+import io
+import json
+
+import gymnasium
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from scrimmage import ScrimmageError
+from scrimmage.cli.replay import blocks
+from scrimmage.services.env.reel import MAX_BYTES, Reel
+from scrimmage.shared import wire
+from scrimmage.shared.network import write_mlp
+
+
+@pytest.fixture(scope="module")
+def games(client):
+    return client.run("connect4", ["scripted", "random"], episodes=600, seed=3, openings=2)
+
+
+@pytest.mark.parametrize("episode", [0, 1, 599])
+def test_a_replay_is_the_stored_game_on_either_side(client, games, episode):
+    replay = client.replay(games, episode)
+    (row,) = client.episodes(games, episode, 1)
+    assert (replay.matches, replay.differences, replay.row) == (True, [], row)
+    assert replay.sides[episode % 2].policy == "scripted"
+    assert [frame.step for frame in replay.frames] == list(range(row.length + 1))
+    board = [[None] * 7 for _ in range(6)]
+    for frame in replay.frames[1:]:
+        (move,) = frame.actions
+        lowest = next(cells for cells in reversed(board) if cells[move.action] is None)
+        lowest[move.action] = move.side
+        assert frame.state.board == board
+    assert replay.frames[-1].returns == [row.returns[side.player] for side in replay.sides]
+
+
+def test_a_sampling_network_replays_in_gymnasiums_own_frames(client, tmp_path):
+    weights = np.array([[0, 0, 0, 0], [0, 0, 1, 1]], np.float32)
+    (tmp_path / "net.safetensors").write_bytes(
+        write_mlp([(weights, np.zeros(2, np.float32))], "tanh")
+    )
+    options = {"episodes": 8, "actions": "sample", "max_steps": 12}
+    replay = client.replay(client.run("CartPole-v1", [tmp_path / "net.safetensors"], **options), 5)
+    assert replay.matches
+    env = gymnasium.make("CartPole-v1", render_mode="rgb_array")
+    env.reset(seed=replay.row.seed)
+    for frame in replay.frames[1:]:
+        env.step(frame.actions[0].action)
+    np.testing.assert_array_equal(replay.images()[-1], env.render())
+
+
+def test_a_team_game_names_each_seats_action_and_keeps_events_between_frames(client):
+    run = client.run("lanes", ["scripted", "random"], episodes=2)
+    whole, thinned = client.replay(run, 1), client.replay(run, 1, frames=5)
+    assert whole.matches
+    assert [move.seat for move in whole.frames[1].actions] == list(range(10))
+    moves = ["stay", "forward", "back", "up", "down"]
+    assert all(m.name == f"{moves[m.action[0]]}, hold_fire" for m in whole.frames[1].actions)
+    assert len(thinned.frames) <= 5
+    events = [[event for frame in r.frames for event in frame.events] for r in (whole, thinned)]
+    assert events[0] == events[1] != []
+
+
+@pytest.mark.parametrize(("pays", "cause"), [(True, "Its returns"), (False, "observations")])
+def test_a_replay_that_differs_says_so(client, cli, pays, cause):
+    run = client.run("fickle", ["random"], episodes=1, env_args={"pays": pays})
+    result = cli("replay", run.id, 0)
+    assert cause in result.stderr
+    assert "differs from the stored row" in result.stdout
+
+
+def test_heavy_images_are_thinned_and_a_window_shows_every_step(client):
+    run = client.run("static", ["random"], episodes=1)
+    replay = client.replay(run, 0)
+    assert replay.matches
+    assert len(json.dumps(replay)) < MAX_BYTES * 1.01
+    assert replay.every > 1
+    assert (replay.frames[0].step, replay.frames[-1].step) == (0, 40)
+    window = client.replay(run, 0, start=11, stop=14)
+    assert [frame.step for frame in window.frames] == [11, 12, 13, 14]
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.integers(2, 40), st.integers(0, 300))
+def test_a_reel_keeps_its_bounds_and_both_ends(length, expected, most, start):
+    start = min(start, length)
+    reel = Reel(start, None, expected, most, max_bytes=2000)
+    for step in range(length + 1):
+        if reel.wants(step, ended=step == length):
+            reel.add({"step": step, "text": "x" * 100})
+    steps = [frame["step"] for frame in reel.frames]
+    assert (steps[0], steps[-1]) == (start, length)
+    assert steps == sorted(set(steps))
+    assert len(steps) <= most
+    assert sum(len(wire.pack(frame)) for frame in reel.frames) <= 2000
+
+
+@pytest.mark.parametrize(
+    ("episode", "options", "cause"),
+    [
+        (600, {}, "It has episodes 0 to 599"),
+        (-1, {}, "best, worst, typical"),
+        (0, {"start": 99}, "start must be at most"),
+        (0, {"start": 3, "stop": 2}, "before start"),
+        (0, {"frames": 1}, "frames"),
+    ],
+)
+def test_bad_requests_name_their_cause(client, games, episode, options, cause):
+    with pytest.raises(ScrimmageError, match=cause):
+        client.replay(games, episode, **options)
+
+
+def test_the_command_prints_each_move_or_writes_a_gif(client, cli, games, tmp_path):
+    row = client.replay(games, "worst").row
+    printed = cli("replay", games.id, "worst").stdout
+    assert printed.count("0 1 2 3 4 5 6") == row.length + 1
+    assert "matches the stored row" in printed
+    assert cli("replay", games.id, "worst", "--render", tmp_path / "a.gif").exit_code == 0
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert gif.n_frames == row.length + 1
+    assert cli("replay", games.id, 0, "--render", tmp_path / "a.mp4").exit_code == 2
+
+
+def test_a_run_renders_a_game_that_has_only_text(cli, tmp_path):
+    path = tmp_path / "nim.gif"
+    result = cli("run", "nim", "random", "random", "-n", 2, "--render", path, "--json")
+    assert json.loads(result.stdout)["status"] == "done"
+    with Image.open(path) as gif:
+        assert gif.n_frames > 3
+
+
+def test_a_terminal_shows_two_pixels_in_a_character():
+    file = io.BytesIO()
+    Image.fromarray(np.array([[[255, 0, 0]], [[0, 0, 255]]], np.uint8)).save(file, "PNG")
+    text = blocks({"image": base64.b64encode(file.getvalue())}, 80, 24)
+    assert [span.style for span in text.spans] == ["#ff0000 on #0000ff"]
