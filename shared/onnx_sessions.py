@@ -17,5 +17,7 @@ def open_session(model: bytes) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     # An arena for each of many networks would hold memory, and never be in the processor's cache.
     options.enable_cpu_mem_arena = False
+    # It would keep a plan for every batch size that it meets, and those fragment the heap.
+    options.enable_mem_pattern = False
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
