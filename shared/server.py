@@ -76,13 +76,16 @@ class Server:
         try:
             self.options = redis_py.parse_url(url)
             parts = urlsplit(url)
-        except ValueError:
+            if parts.scheme != "unix" and "@" in parts.path + parts.query + parts.fragment:
+                raise ValueError  # Part of a password would be taken for the address, and logged.
+            self._connection = Connection(self)
+        except (ValueError, TypeError, RedisError):
             message = (
-                "A Redis URL looks like redis://HOST:PORT, rediss://HOST:PORT or unix:///PATH."
+                "A Redis URL looks like redis://:PASSWORD@HOST:PORT (rediss:// for TLS) or "
+                "unix:///PATH, with any of @ / ? # in the password percent-encoded."
             )
             raise ScrimmageError("bad_redis_url", message) from None
         self._address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        self._connection = Connection(self)
         self._waiting: list[tuple[Command, asyncio.Future[Any]]] = []
         self._pump: asyncio.Task[None] | None = None
 

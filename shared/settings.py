@@ -15,6 +15,8 @@ class Settings(BaseSettings):
     step_seconds: float = 60.0
     """How long one reset, step or bot move of foreign code may take."""
     network_cache_bytes: int = 512 * MB
+    allowed_hosts: str = ""
+    """DNS names by which the gateway is reached, joined by commas."""
 
     max_body_bytes: int = 32 * MB
     max_upload_bytes: int = 480 * MB

@@ -20,7 +20,9 @@ class Networks:
         self._mail = Mailbox(node.bus, f"{node.id}:answers")
         self._usual_seconds = 0.0
         self._overdue: set[int] = set()
+        self._first_asked: dict[int, float] = {}
         node.details["questions"] = lambda: self._mail.expecting
+        node.details["question_lag"] = self._lag
         node.details["unanswered"] = lambda: len(self._overdue)
 
     async def serve(self) -> None:
@@ -32,6 +34,7 @@ class Networks:
         # A slow network must not be buried under repeats of questions that it is working on.
         patience = max(PATIENCE_SECONDS[0], 3 * self._usual_seconds)
         with self._mail.expect() as (ticket, reply):
+            self._first_asked[ticket.number] = time.monotonic()
             try:
                 while not reply.done():
                     asked = time.monotonic()
@@ -40,8 +43,13 @@ class Networks:
                     patience = max(patience, min(2 * patience, PATIENCE_SECONDS[1]))
             finally:
                 self._overdue.discard(ticket.number)
+                del self._first_asked[ticket.number]
             self._usual_seconds += (time.monotonic() - asked - self._usual_seconds) / 4
             return Answer(**reply.result())
+
+    def _lag(self) -> float:
+        now = time.monotonic()
+        return now - min(self._first_asked.values(), default=now)
 
     async def _send(
         self, ticket: bytes, question: bytes, reply: asyncio.Future[object], patience: float

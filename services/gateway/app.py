@@ -5,6 +5,7 @@ from functools import cache
 
 from aiohttp import web
 
+from scrimmage.services.gateway.access import guard
 from scrimmage.services.gateway.bodies import errors_as_json, reply
 from scrimmage.services.gateway.context import CONTEXT, Context
 from scrimmage.services.gateway.routes import envs, policies, replays, status
@@ -24,8 +25,8 @@ ROUTES: list[Route] = [
 
 
 class Gateway:
-    def __init__(self, node: Node, listener: socket.socket) -> None:
-        self._context, self._listener = Context(node), listener
+    def __init__(self, node: Node, listener: socket.socket, token: str | None) -> None:
+        self._context, self._listener, self._token = Context(node), listener, token
 
     async def serve(self) -> None:
         runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=1)
@@ -40,7 +41,8 @@ class Gateway:
 
     def _application(self) -> web.Application:
         app = web.Application(
-            middlewares=[errors_as_json], client_max_size=settings().max_body_bytes
+            middlewares=[errors_as_json, guard(self._token)],
+            client_max_size=settings().max_body_bytes,
         )
         app[CONTEXT] = self._context
         app.router.add_get("/openapi.json", _describe)

@@ -1,17 +1,15 @@
 """The state of the services, for operators."""
 
-import asyncio
-from collections.abc import Sequence
 from typing import Any
 
 from aiohttp import web
 
 from scrimmage import __version__
+from scrimmage.services.gateway import load
 from scrimmage.services.gateway.bodies import reply
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared import keys
-from scrimmage.shared.node import ROLES, Node, Worker
+from scrimmage.shared.node import ROLES
 
 routes = Routes()
 
@@ -28,8 +26,10 @@ async def status(request: web.Request) -> web.Response:
     """Workers by role, queue depths, steps a second, and the role that holds the others up."""
     node = context(request).node
     await node.look_around()
-    queues = await queue_depths(node)
-    roles = {role: _role(role, node.workers(role)) for role in ROLES}
+    queues = {name: queue.length for name, queue in (await load.queues(node)).items()}
+    roles = {
+        role: {"workers": len(node.workers(role)), "busy": load.busy(node, role)} for role in ROLES
+    }
     return reply(
         {
             "version": __version__,
@@ -43,24 +43,13 @@ async def status(request: web.Request) -> web.Response:
     )
 
 
-async def queue_depths(node: Node) -> dict[str, int]:
-    store = node.store
-    jobs = [keys.job(job.decode()) for job in await store.call("ZRANGE", keys.PLAYING, 0, -1)]
-    streams = [keys.JOB_QUEUE, *(key for job in jobs for key in (job.shards, job.played))]
-    runs, *lengths = await asyncio.gather(*(store.call("XLEN", key) for key in streams))
-    return {
-        "runs": runs,
-        "shards": sum(lengths[::2]),
-        "questions": sum(worker.details["questions"] for worker in node.workers("env")),
-        "outcomes": sum(lengths[1::2]),
-    }
+@routes.add("GET", "/metrics", produces=["text/plain"])
+async def metrics(request: web.Request) -> web.Response:
+    """Workers, queue lag, stage times and counters, in Prometheus's text format."""
+    from scrimmage.services.gateway.metrics import exposition
 
-
-def _role(role: str, workers: Sequence[Worker]) -> dict[str, Any]:
-    """`busy` is the share of its workers' time that the role's stages take."""
-    rates = [item for worker in workers for item in worker.rates.items()]
-    busy = sum(rate for name, rate in rates if name.startswith(role) and name.endswith("_seconds"))
-    return {"workers": len(workers), "busy": min(1.0, busy / max(1, len(workers)))}
+    headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+    return web.Response(body=await exposition(context(request).node), headers=headers)
 
 
 def _bottleneck(roles: dict[str, dict[str, Any]], queues: dict[str, int]) -> str:

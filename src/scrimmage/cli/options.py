@@ -47,6 +47,7 @@ class Where:
     """Which gateway a client command uses, and how it prints."""
 
     url: Annotated[str | None, _service("A gateway to use. Also SCRIMMAGE_URL.")] = None
+    token: Annotated[str | None, _service("That gateway's token. Also SCRIMMAGE_TOKEN.")] = None
     data: Data = None
     plugin: Plugins = None
     device: Device = None
@@ -58,6 +59,7 @@ class Where:
 
         return connect(
             self.url,
+            token=self.token,
             data=self.data,
             plugins=self.plugin or (),
             device=self.device,

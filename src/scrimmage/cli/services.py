@@ -1,6 +1,7 @@
 """`scrimmage up` and `scrimmage serve`"""
 
 import socket
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,9 @@ from typing import Annotated
 import typer
 
 from scrimmage.cli.options import Data, Device, Plugins, Workers, option
-from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen
+from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, require_loopback
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.tokens import token_from
 
 
 class Role(StrEnum):
@@ -24,7 +27,23 @@ Bus = Annotated[str | None, option("A Redis for step traffic.", envvar="SCRIMMAG
 STORE = option("The Redis that keeps everything.", envvar="SCRIMMAGE_REDIS")
 
 
+@dataclass
+class Access:
+    token: Annotated[str | None, option("What clients must show. Better: SCRIMMAGE_TOKEN.")] = None
+    no_token: Annotated[
+        bool,
+        option("Listen beyond loopback without one.", "--no-token", envvar="SCRIMMAGE_NO_TOKEN"),
+    ] = False
+
+    def required_token(self) -> str | None:
+        """A token in the environment holds despite --no-token, so that a slip opens nothing."""
+        if self.token and self.no_token:
+            raise ScrimmageError("bad_option", "Give --token or --no-token, and not both.")
+        return token_from(self.token)
+
+
 def up(
+    access: Access,
     port: Port = DEFAULT_PORT,
     host: Host = LOOPBACK,
     data: Data = None,
@@ -42,12 +61,14 @@ def up(
 
     plugins = [plugin_reference(name) for name in plugin or ()]
     options = StackOptions(host, port, workers, redis, bus, device or "cpu", plugins)
+    options.token, options.trusts_network = access.required_token(), access.no_token
     Supervisor(options, data_folder(data), lambda text: print(text, flush=True)).run()
 
 
 def serve(
     roles: Annotated[list[Role], typer.Argument(help="What this process does.")],
     redis: Annotated[str, STORE],
+    access: Access,
     bus: Bus = None,
     port: Port = DEFAULT_PORT,
     host: Host = LOOPBACK,
@@ -59,8 +80,10 @@ def serve(
     """Run one process of one or more roles."""
     from scrimmage.launcher.serve import Hosting, serve
 
-    listener = None
+    listener, token = None, access.required_token()
     if Role.gateway in roles:
         listener = listen(host, port) if socket_fd is None else socket.socket(fileno=socket_fd)
+        if not (token or access.no_token):
+            require_loopback(listener)
     names = [role.value for role in dict.fromkeys(roles)]
-    serve(Hosting(names, redis, bus, listener, device or "cpu", plugin or (), health_file))
+    serve(Hosting(names, redis, bus, listener, device or "cpu", plugin or (), health_file, token))

@@ -17,6 +17,7 @@ from scrimmage.client.uploads import Uploads, split_options
 from scrimmage.launcher.folder import data_folder
 from scrimmage.launcher.local import LocalStack
 from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.tokens import token_from
 
 Result = TypeVar("Result", bound=Document)
 Progress = Callable[[Any], object]
@@ -30,19 +31,20 @@ RESULT_TYPES: dict[str, type[Document]] = {"run": Run}
 class AsyncClient:
     """Made by `connect_async`. Use it in `async with`, or await it and later `close` it."""
 
-    def __init__(self, url: str | None, stack: LocalStack | None) -> None:
-        self._url, self._stack = url, stack
+    def __init__(self, url: str | None, token: str | None, stack: LocalStack | None) -> None:
+        self._url, self._token, self._stack = url, token, stack
         self._open = False
 
     async def __aenter__(self) -> Self:
         if not self._open:
             try:
-                url = await asyncio.to_thread(self._stack.join) if self._stack else self._url
+                if self._stack:
+                    self._url, self._token = await asyncio.to_thread(self._stack.join)
             except BaseException:
                 await self.close()
                 raise
-            assert url is not None
-            self._http = Http(url)
+            assert self._url is not None
+            self._http = Http(self._url, self._token)
             self._uploads = Uploads(self._http)
             self._open = True
         return self
@@ -212,6 +214,7 @@ class AsyncClient:
 def connect_async(
     url: str | None = None,
     *,
+    token: str | None = None,
     data: PathLike | None = None,
     plugins: Sequence[str] = (),
     device: str | None = None,
@@ -224,8 +227,8 @@ def connect_async(
                 f"Plug-ins, device and workers are set by whoever starts the workers of {url}."
             )
             raise ScrimmageError("bad_option", message)
-        return AsyncClient(url, None)
-    return AsyncClient(None, LocalStack(data_folder(data), plugins, device, workers))
+        return AsyncClient(url, token_from(token), None)
+    return AsyncClient(None, None, LocalStack(data_folder(data), plugins, device, workers))
 
 
 def _path(job: JobRef) -> str:

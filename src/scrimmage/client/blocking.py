@@ -85,14 +85,17 @@ class Client:
 def connect(
     url: str | None = None,
     *,
+    token: str | None = None,
     data: PathLike | None = None,
     plugins: Sequence[str] = (),
     device: str | None = None,
     workers: int | None = None,
 ) -> Client:
-    """A client of the gateway at `url` or `SCRIMMAGE_URL`.
+    """A client of the gateway at `url` or `SCRIMMAGE_URL`, with `token` or `SCRIMMAGE_TOKEN`.
 
-    With neither it uses the stack of the `data` folder, and starts one if none runs, with these
+    With no URL it uses the stack of the `data` folder, and starts one if none runs, with these
     `plugins`, on this `device` and with this many `workers`.
     """
-    return Client(connect_async(url, data=data, plugins=plugins, device=device, workers=workers))
+    return Client(
+        connect_async(url, token=token, data=data, plugins=plugins, device=device, workers=workers)
+    )

@@ -17,6 +17,8 @@ RECONNECT_SECONDS = 60.0
 """How long to keep trying a gateway that has answered before, and may be restarting."""
 SILENCE_SECONDS = 30
 """An event stream is never silent this long, unless its connection is dead."""
+STORE_RETRIES = 2
+"""Enough to get past a lost reply, and few enough that a store that is down is reported at once."""
 
 
 class Event(NamedTuple):
@@ -26,7 +28,7 @@ class Event(NamedTuple):
 
 
 class Http:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, token: str | None = None) -> None:
         try:
             self.url = URL(url if "://" in url else f"http://{url}")
             if self.url.scheme not in ("http", "https") or not self.url.host:
@@ -34,7 +36,12 @@ class Http:
         except ValueError:
             message = f"{url!r} is not a gateway's URL, such as http://127.0.0.1:7860."
             raise ScrimmageError("bad_url", message) from None
+        if (
+            self.url.user or self.url.password
+        ):  # The form of a token for clients that take only a URL.
+            token, self.url = self.url.password or token, self.url.with_user(None)
         self.session = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {token}"} if token else None,
             timeout=aiohttp.ClientTimeout(sock_connect=5),
             connector=aiohttp.TCPConnector(limit=0),
             read_bufsize=2**24,  # Also bounds an event, and a ranking's summary is a long one.
@@ -59,7 +66,7 @@ class Http:
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             message = (
-                f"The gateway at {self.url.with_user(None)} is out of reach ({error}). "
+                f"The gateway at {self.url} is out of reach ({error}). "
                 "Check the URL, or start one with `scrimmage up`."
             )
             raise Unavailable("gateway_unreachable", message) from None
@@ -74,15 +81,21 @@ class Http:
         if "json" in options:
             options["data"] = _encode(options.pop("json"))
             options["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
-        began = time.monotonic()
+        began, failures = time.monotonic(), 0
         while True:
             try:
                 async with self.open(method, path, params, **options) as response:
                     return None if response.status == 204 else await _json_of(response)
             except Unavailable as error:
-                if error.code != "gateway_unreachable":
+                failures += 1
+                if error.code == "gateway_unreachable":
+                    await self._pause(error, began)
+                elif error.code != "redis_unreachable" or failures > STORE_RETRIES:
                     raise
-                await self._pause(error, began)
+            except ScrimmageError as error:
+                if failures and method == "DELETE" and error.status == 404:
+                    return None  # The attempt whose reply was lost had got through.
+                raise
 
     async def events(
         self, path: str, params: Mapping[str, Any], last_id: str | None = None

@@ -25,16 +25,17 @@ class LocalStack:
         self._supervisor: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
 
-    def join(self) -> str:
-        """Wait until the stack is ready. Returns its gateway's URL."""
+    def join(self) -> tuple[str, str | None]:
+        """Wait until the stack is ready. Returns its gateway's URL and token."""
         with locked(self._data / "start.lock", START_SECONDS):
             greeting = self._greet_running() or self._start()
         if not greeting:
             log = self._data / "logs" / "supervisor.log"
             raise ScrimmageError("start_failed", f"The stack did not start. See {log}.", 503)
-        if error := json.loads(greeting).get("error"):
-            raise ScrimmageError(*error)
-        return json.loads(greeting)["url"]
+        told = json.loads(greeting)
+        if "error" in told:
+            raise ScrimmageError(*told["error"])
+        return told["url"], told["token"]
 
     def leave(self) -> None:
         """If this was the last command on a stack that a command started, wait until it is gone."""

@@ -38,6 +38,7 @@ class Hosting:
     device: str
     plugins: Sequence[str]
     health_file: Path | None
+    token: str | None
 
 
 def serve(hosting: Hosting) -> NoReturn:
@@ -73,7 +74,7 @@ def _role(name: str, node: Node, hosting: Hosting) -> Role:
         from scrimmage.services.gateway.app import Gateway
 
         assert hosting.listener
-        return Gateway(node, hosting.listener)
+        return Gateway(node, hosting.listener, hosting.token)
     if name == "env":
         from scrimmage.services.env.catalog import Catalog
         from scrimmage.services.env.worker import EnvWorker

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scrimmage.launcher.ports import LOOPBACK, listen, url_of
+from scrimmage.launcher.ports import LOOPBACK, listen, require_loopback, url_of
 from scrimmage.launcher.processes import Child, stop
 from scrimmage.launcher.redis_servers import redis_server
+from scrimmage.shared import tokens
 from scrimmage.shared.errors import ScrimmageError
 
 MAX_LOG_BYTES = 2**23
@@ -28,12 +29,16 @@ class StackOptions:
     bus: str | None = None
     device: str = "cpu"
     plugins: list[str] = field(default_factory=list)
+    token: str | None = field(default=None, repr=False)
+    trusts_network: bool = False
 
 
 class Stack:
     def __init__(self, options: StackOptions, data: Path, sockets: Path) -> None:
         self.options, self._data, self._sockets = options, data, sockets
         self._listener = listen(options.host, options.port)
+        if not (options.token or options.trusts_network):
+            require_loopback(self._listener)
         self.url = url_of(self._listener)
         self.store_url = options.redis or f"unix://{sockets / 'store'}"
         self.bus_url = options.bus or f"unix://{sockets / 'bus'}"
@@ -105,9 +110,11 @@ class Stack:
         # The gateway's socket outlives it, so a restart keeps the port and refuses nobody.
         inherits = [listener.fileno()] if listener else []
         command += [f"--socket-fd={descriptor}" for descriptor in inherits]
-        # URLs may hold passwords, which a command line would show to everyone.
-        urls = {"SCRIMMAGE_REDIS": self.store_url, "SCRIMMAGE_BUS": self.bus_url}
-        return Child(name, command, self._log(name), health.exists, ONE_THREAD | urls, inherits)
+        command += ["--no-token"] if self.options.trusts_network else []
+        # A command line would show the token, and passwords in URLs, to everyone.
+        secrets = {"SCRIMMAGE_REDIS": self.store_url, "SCRIMMAGE_BUS": self.bus_url}
+        secrets[tokens.VARIABLE] = (self.options.token or "") if listener else ""
+        return Child(name, command, self._log(name), health.exists, ONE_THREAD | secrets, inherits)
 
     def _log(self, name: str) -> Path:
         path = self._data / "logs" / f"{name}.log"

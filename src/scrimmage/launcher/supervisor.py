@@ -1,8 +1,8 @@
 """The process that owns a data folder's stack.
 
 A command that uses the stack holds a connection to the control socket. It sends one JSON line of
-what it needs, and gets one with the gateway's URL. A stack that a command started stops when the
-last connection closes, which the kernel does even for a command that was killed.
+what it needs, and gets one with the gateway's URL and token. A stack that a command started stops
+when the last connection closes, which the kernel does even for a command that was killed.
 """
 
 import json
@@ -20,6 +20,7 @@ from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked
 from scrimmage.launcher.processes import STOP_SECONDS, Child
 from scrimmage.launcher.stack import Stack, StackOptions
 from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.tokens import token_from
 
 
 class Supervisor:
@@ -65,7 +66,7 @@ class Supervisor:
         stack.start(lambda: self._stopping or bool(select.select(watched, [], [], 0)[0]))
         if first_user:
             self._users[first_user] = []
-            _tell(first_user, {"url": stack.url})
+            _tell(first_user, {"url": stack.url, "token": self._options.token})
         elif not self._stopping:
             self._say(
                 f"Scrimmage is up at {stack.url}\nData and logs: {self._data}\nCtrl-C stops it."
@@ -96,7 +97,7 @@ class Supervisor:
                 raise ScrimmageError("other_device", message)
             if not {*needs["plugins"]} <= {*self._options.plugins}:
                 self._users[user] = stack.add_env_workers(needs["plugins"])
-            _tell(user, {"url": stack.url})
+            _tell(user, {"url": stack.url, "token": self._options.token})
         except ScrimmageError as error:
             _tell(user, {"error": error.args})
         except (OSError, ValueError):
@@ -115,7 +116,8 @@ def _short_temporary_root() -> str:
 def _main(data: str, options: str, descriptor: str) -> None:
     first_user = socket.socket(fileno=int(descriptor))
     try:
-        Supervisor(StackOptions(**json.loads(options)), Path(data), print).run(first_user)
+        chosen = StackOptions(**json.loads(options), token=token_from(None))
+        Supervisor(chosen, Path(data), print).run(first_user)
     except ScrimmageError as error:
         _tell(first_user, {"error": error.args})
 

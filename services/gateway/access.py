@@ -1,0 +1,110 @@
+"""Who may use the gateway: a bearer token, and checks that keep foreign web pages out."""
+
+import base64
+import hashlib
+import hmac
+import ipaddress
+import socket
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from aiohttp.typedefs import Middleware
+
+from scrimmage.services.gateway.bodies import Handler, reply
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.settings import settings
+
+OPEN_PATHS = ("/", "/health")
+OPEN_FOLDER = "/static/"
+TOKEN_PARAMETER = "access_token"
+"""For a browser's EventSource, WebSocket and links, which cannot set a header."""
+
+
+def guard(token: str | None) -> Middleware:
+    names = {name.strip().lower() for name in settings().allowed_hosts.split(",")} - {""}
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not _is_open(request):
+            _check_origin(request, names)
+            if token is None:
+                _check_host(request, names)
+            elif not hmac.compare_digest(_digest(_token_of(request)), _digest(token)):
+                return _challenge()
+        if TOKEN_PARAMETER in request.query:
+            request = request.clone(rel_url=request.rel_url.without_query_params(TOKEN_PARAMETER))
+        return await handler(request)
+
+    return check
+
+
+def _is_open(request: web.Request) -> bool:
+    """Judged by the route that matched, which no spelling of a path can disguise."""
+    resource = request.match_info.route.resource
+    path = resource.canonical if resource else ""
+    is_public = path in OPEN_PATHS or f"{path}/".startswith(OPEN_FOLDER)
+    return is_public and request.method in ("GET", "HEAD")
+
+
+def _check_origin(request: web.Request, names: set[str]) -> None:
+    """Browsers say where a request comes from. Other clients send neither header."""
+    if (origin := request.headers.get("Origin")) is not None:
+        authority = origin.partition("://")[2].lower()
+        is_ours = authority == request.host.lower() or _host_name(authority) in names
+    else:
+        is_ours = request.headers.get("Sec-Fetch-Site") not in ("cross-site", "same-site")
+    if not is_ours:
+        message = (
+            "Another site's page may not use this gateway. If that is a proxy of yours, "
+            "add its name to SCRIMMAGE_ALLOWED_HOSTS."
+        )
+        raise ScrimmageError("foreign_origin", message, 403)
+
+
+def _check_host(request: web.Request, names: set[str]) -> None:
+    """A foreign page can point its own DNS name at us, and then has our origin."""
+    name = _host_name(request.headers.get("Host", "localhost"))
+    if name in names or "*" in names or name in ("localhost", socket.gethostname().lower()):
+        return
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        message = (
+            f"This gateway does not answer to the name {name!r:.100}. "
+            "Add it to SCRIMMAGE_ALLOWED_HOSTS, or start the gateway with a token."
+        )
+        raise ScrimmageError("foreign_host", message, 403) from None
+
+
+def _host_name(authority: str) -> str:
+    try:
+        return urlsplit(f"//{authority}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _token_of(request: web.Request) -> str:
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials.strip()
+    if scheme.lower() == "basic":  # OpenEnv's clients take only a URL: http://user:TOKEN@host.
+        try:
+            return base64.b64decode(credentials).decode().partition(":")[2]
+        except ValueError:
+            return ""
+    return request.query.get(TOKEN_PARAMETER, "") if request.method == "GET" else ""
+
+
+def _digest(token: str) -> bytes:
+    """Digests have one length, so comparing them does not even betray the token's."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+def _challenge() -> web.Response:
+    message = (
+        "This gateway needs its token: give --token, set SCRIMMAGE_TOKEN, "
+        "or send the header `Authorization: Bearer TOKEN`."
+    )
+    response = reply({"error": ScrimmageError("unauthorized", message).to_json()}, 401)
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,0 +1,62 @@
+"""The whole service's state for Prometheus. Every gateway reports the same."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from scrimmage.services.gateway import load
+from scrimmage.shared.node import ROLES, Node
+
+
+async def exposition(node: Node) -> bytes:
+    await node.look_around()
+    return generate_latest(_Snapshot(node, await load.queues(node)))
+
+
+@dataclass
+class _Snapshot:
+    node: Node
+    queues: Mapping[str, load.Queue]
+
+    def collect(self) -> Iterator[Metric]:
+        workers = {role: len(self.node.workers(role)) for role in ROLES}
+        yield _gauge("workers", "Live workers.", "role", workers)
+        busy = {role: load.busy(self.node, role) for role in ROLES}
+        yield _gauge("busy_ratio", "The share of its workers' time that a role uses.", "role", busy)
+        for field, meaning in [
+            ("length", "Unfinished entries, with those being worked on."),
+            ("waiting", "Entries that no live worker has taken."),
+            ("lag_seconds", "The age of the oldest entry that no live worker has taken."),
+        ]:
+            values = {name: getattr(queue, field) for name, queue in self.queues.items()}
+            yield _gauge(f"queue_{field}", meaning, "queue", values)
+        yield from self._meters()
+
+    def _meters(self) -> Iterator[Metric]:
+        """Each worker has series of its own, so that its leaving is no counter's reset."""
+        stages = CounterMetricFamily(
+            "scrimmage_stage_seconds", "Time in each stage.", labels=["role", "stage", "worker"]
+        )
+        counters: dict[str, CounterMetricFamily] = {}
+        for worker in self.node.workers():
+            for meter, total in worker.totals.items():
+                if meter.endswith(load.TIMER):
+                    role, _, stage = meter.removesuffix(load.TIMER).partition(".")
+                    stages.add_metric([role, stage, worker.id], total)
+                    continue
+                if meter not in counters:
+                    name = "scrimmage_" + re.sub(r"\W", "_", meter)
+                    counters[meter] = CounterMetricFamily(name, f"{meter}.", labels=["worker"])
+                counters[meter].add_metric([worker.id], total)
+        yield stages
+        yield from counters.values()
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"scrimmage_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
