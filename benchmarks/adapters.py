@@ -26,8 +26,8 @@ from scrimmage.services.env.shift import FOREIGN_SLOTS
 from scrimmage.services.env.table import RANDOM, Table
 from scrimmage.shared.environments import EnvChoice
 
-BARE_SHARE = 2
-"""The bare loop has no start-up cost to spread, so it plays only half as many episodes."""
+BARE_SHARE = 3
+"""The bare loop has no start-up cost to spread, so it plays only a third as many episodes."""
 
 
 def gymnasium_loop(name: str) -> Callable[[int], int]:
@@ -92,10 +92,10 @@ def openspiel_loop(name: str) -> Callable[[int], int]:
 
 
 WORKLOADS = [
-    ("gym:CartPole-v1", gymnasium_loop, 5_000),
-    ("pettingzoo:classic/connect_four-v3", pettingzoo_loop, 600),
-    ("openspiel:connect_four", openspiel_loop, 12_000),
-    ("openspiel:kuhn_poker", openspiel_loop, 80_000),
+    ("gym:CartPole-v1", gymnasium_loop, 3_000),
+    ("pettingzoo:classic/connect_four-v3", pettingzoo_loop, 500),
+    ("openspiel:connect_four", openspiel_loop, 10_000),
+    ("openspiel:kuhn_poker", openspiel_loop, 40_000),
 ]
 
 
@@ -134,7 +134,7 @@ def speed(client: scrimmage.Client, catalog: Catalog) -> None:
 
 def image_memory(client: scrimmage.Client) -> None:
     run = client.run("ALE/Pong-v5", ["random"], episodes=2000, max_steps=200, wait=False)
-    peak, until = 0.0, time.monotonic() + 10
+    peak, until = 0.0, time.monotonic() + 8
     while time.monotonic() < until:
         peak = max(peak, *worker_megabytes(client).values())
         time.sleep(0.25)

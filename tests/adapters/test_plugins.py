@@ -1,3 +1,4 @@
+import sys
 from contextlib import closing
 
 import pytest
@@ -95,6 +96,13 @@ def test_a_plugin_that_cannot_load_says_why(tmp_path, code, cause):
     with closing(Catalog([str(tmp_path / "mine.py")])) as catalog:  # noqa: SIM117
         with pytest.raises(ScrimmageError, match=cause):
             catalog.load()
+
+
+def test_a_module_is_found_in_the_working_directory(monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if path])
+    with closing(Catalog(["nim"])) as catalog:
+        assert catalog.describe(choose("nim")).bots == ("bot:perfect",)
 
 
 def test_an_entry_point_is_loaded_and_its_code_is_fingerprinted(tmp_path, monkeypatch, catalog):

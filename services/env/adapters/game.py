@@ -85,7 +85,8 @@ def adapt(sample: Game, build: Callable[[bool], Game], facts: dict[str, Any]) ->
     seats = sorted(seat for side in sides for seat in side.seats)
     if not seats or seats != list(range(len(seats))) or not all(side.seats for side in sides):
         raise ValueError(f"sides must share out the seats 0, 1, ..., and these do not: {seats}")
-    spec = EnvSpec(sides=sides, **{"masked": type(sample).mask is not Game.mask} | facts)
+    facts = {"masked": type(sample).mask is not Game.mask, **facts}
+    spec = EnvSpec(sides=sides, **facts)
     return Blueprint(spec, lambda slots, render: GameBatch(spec, slots, lambda: build(render)))
 
 

@@ -153,7 +153,10 @@ class GymBatch(Batch):
 
     def render(self, slot: int) -> View:
         game = self._game(slot)
-        return view_of(game.render()) if game.render_mode else {}
+        try:
+            return view_of(game.render()) if game.render_mode else {}
+        except gymnasium.error.DependencyNotInstalled as error:  # A replay is of use without it.
+            return {"text": f"No picture: {error}"}
 
     def _columns(self, order: list[int], results: list[Any], call: str, count: int) -> list[Any]:
         """`results` turned about. Each must be `count` values, of which the last is an info."""

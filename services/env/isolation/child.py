@@ -45,9 +45,8 @@ class Child:
         with theirs:
             passed = (watched, theirs.fileno(), self._window.descriptor)
             program = Path(__file__).with_name("supervisor.py")
-            paths = [*map(str, sys.path), str(Path.cwd())]
             self._process = subprocess.Popen(
-                [sys.executable, "-P", program, *map(str, passed), *paths],
+                [sys.executable, "-P", program, *map(str, (*passed, *sys.path))],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=written,

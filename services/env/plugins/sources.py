@@ -4,6 +4,7 @@ import hashlib
 import sys
 from collections.abc import Iterator, Sequence
 from importlib import import_module
+from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ def resolve(plugins: Sequence[str]) -> list[str]:
     from importlib.metadata import entry_points
 
     given = [str(Path(name).expanduser().resolve()) if _is_file(name) else name for name in plugins]
+    for top in (name.partition(".")[0] for name in given if not _is_file(name)):
+        if PathFinder.find_spec(top, [str(Path.cwd())]) and not find_spec(top):
+            sys.path.append(str(Path.cwd()))  # As `python -m` would find it.
     installed = sorted(point.module for point in entry_points(group=ENTRY_POINT_GROUP))
     return list(dict.fromkeys(given + installed))
 
