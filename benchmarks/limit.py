@@ -13,6 +13,7 @@ from functools import cache
 import numpy as np
 
 from benchmarks.harness import Workload
+from scrimmage.launcher.serve import keep_freed_memory
 from scrimmage.services.env import games
 from scrimmage.services.env.shift import QUICK_BATCH
 from scrimmage.services.env.table import Table
@@ -30,7 +31,9 @@ _load = cache(load_network)
 @contextmanager
 def limit(env: str, policies: Sequence[bytes], steps: int) -> Iterator[Workload]:
     """The first policy plays, against the others where there are two sides."""
-    with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(
+        CORES, multiprocessing.get_context("spawn"), keep_freed_memory
+    ) as pool:
 
         def work(steps: int = steps) -> float:
             futures = [pool.submit(_play, env, policies, steps) for _ in range(CORES)]

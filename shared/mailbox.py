@@ -122,5 +122,5 @@ def explained(error: Exception) -> ScrimmageError:
 
 def _delivery(node: str, letter: dict[str, Any]) -> tuple[Command, Command]:
     inbox = keys.inbox(node)
-    data = wire.pack({"format": wire.FORMAT, **letter})
+    data = wire.pack({"format": wire.FORMAT, **letter}, tight=True)
     return ("XADD", inbox, "*", "data", data), ("EXPIRE", inbox, INBOX_SECONDS)

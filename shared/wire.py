@@ -1,4 +1,9 @@
-"""msgpack with arrays. An array is extension type 1, holding msgpack `[dtype, shape, bytes]`."""
+"""msgpack with arrays. An array is extension type 1, holding msgpack `[dtype, shape, bytes]`.
+
+Messages that only pass through, and are never stored, may be packed `tight`. A large array of small
+integers is then extension type 2, `[dtype, shape, narrow dtype or "bits", bytes]`: a board is an
+eighth of its size, and Redis's work is mostly copying.
+"""
 
 import dataclasses
 import math
@@ -14,12 +19,13 @@ from scrimmage.shared.errors import ScrimmageError
 FORMAT = 1
 """The version of messages and stored records."""
 
-_ARRAY = 1
+_ARRAY, _NARROWED = 1, 2
+_WORTH_NARROWING = 4096
 Message = TypeVar("Message")
 
 
-def pack(value: Any) -> bytes:
-    return msgpack.packb(value, default=_encode)
+def pack(value: Any, *, tight: bool = False) -> bytes:
+    return msgpack.packb(value, default=_encode_tightly if tight else _encode)
 
 
 def unpack(data: bytes) -> Any:
@@ -30,9 +36,9 @@ def unpack(data: bytes) -> Any:
         raise ValueError(f"malformed msgpack: {error!r}") from None
 
 
-def dump(message: Any) -> bytes:
+def dump(message: Any, *, tight: bool = False) -> bytes:
     """A flat dataclass or a pydantic record, with the format's version."""
-    return pack({"format": FORMAT, **_encode(message)})
+    return pack({"format": FORMAT, **_encode(message)}, tight=tight)
 
 
 def load(kind: type[Message], data: bytes) -> Message:
@@ -72,12 +78,38 @@ def _encode(value: Any) -> Any:
     raise TypeError(f"cannot send a {type(value).__name__}")
 
 
+def _encode_tightly(value: Any) -> Any:
+    if not isinstance(value, np.ndarray) or value.nbytes < _WORTH_NARROWING:
+        return _encode(value)
+    if value.dtype.kind not in "biu" or not value.dtype.isnative:
+        return _encode(value)
+    unsigned = value.view(f"u{value.itemsize}")  # So a negative number counts as a large one.
+    narrow = np.min_scalar_type(most := unsigned.max())
+    if most <= 1:
+        form = ["bits", np.packbits(unsigned.astype(np.uint8, copy=False)).tobytes()]
+    elif narrow.itemsize < value.itemsize:
+        form = [narrow.str, unsigned.astype(narrow).tobytes()]
+    else:
+        return _encode(value)
+    return msgpack.ExtType(_NARROWED, msgpack.packb([value.dtype.str, value.shape, *form]))
+
+
 def _decode(code: int, payload: bytes) -> np.ndarray:
-    if code != _ARRAY:
+    """Always a writable array, which spares every kernel a second, read-only compilation."""
+    if code == _ARRAY:
+        name, shape, data = msgpack.unpackb(payload)
+        return np.frombuffer(data, _dtype(name)).reshape(shape).copy()
+    if code != _NARROWED:
         raise ValueError(f"unknown msgpack extension type {code}")
-    name, shape, data = msgpack.unpackb(payload)
-    dtype = np.dtype(str(name))
-    if dtype.kind not in "biuf":
+    name, shape, narrow, data = msgpack.unpackb(payload)
+    dtype = _dtype(name)
+    if narrow != "bits":
+        return np.frombuffer(data, _dtype(narrow)).reshape(shape).astype(dtype)
+    bits = np.unpackbits(np.frombuffer(data, np.uint8))[: math.prod(map(int, shape))].reshape(shape)
+    return bits.view(dtype) if dtype.itemsize == 1 else bits.astype(dtype)
+
+
+def _dtype(name: Any) -> np.dtype[Any]:
+    if (dtype := np.dtype(str(name))).kind not in "biuf":
         raise ValueError(f"an array cannot hold {dtype}")
-    # The copy is writable, which spares every kernel a second, read-only compilation.
-    return np.frombuffer(data, dtype).reshape(shape).copy()
+    return dtype

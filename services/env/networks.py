@@ -30,7 +30,7 @@ class Networks:
 
     async def ask(self, question: Question) -> Answer:
         """The answer, however often the question is lost. Raises what the policy raised."""
-        data = wire.dump(question)
+        data = wire.dump(question, tight=True)
         # A slow network must not be buried under repeats of questions that it is working on.
         patience = max(PATIENCE_SECONDS[0], 3 * self._usual_seconds)
         with self._mail.expect() as (ticket, reply):

@@ -37,6 +37,9 @@ RANDOM = Policy(id="random")
 CALLER = Policy(id="caller")
 """Stands for whoever holds the table, who fills in these rows' actions."""
 
+_UNUSED_KEY_BITS = np.uint64(32)
+"""A network samples in float32, for which half of a key is enough to send."""
+
 
 class Table:
     """An environment's slots, each playing one episode with a line-up of its own."""
@@ -150,7 +153,7 @@ class Table:
                 action_space=acted.text,
                 observations=np.asarray(turn.observations[rows, : seen.size], seen.row_dtype),
                 masks=turn.masks[rows, : acted.mask_size] if self.spec.masked else None,
-                keys=None if self.greedy else turn.keys[rows],
+                keys=None if self.greedy else turn.keys[rows] >> _UNUSED_KEY_BITS,
                 states=[
                     self.memory[turn.slot[own], turn.seat[own], : policy.state_bytes]
                     if policy.state_bytes

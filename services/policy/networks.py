@@ -18,6 +18,8 @@ States = NDArray[np.uint8] | None
 _SESSION_BYTES = 256 * 1024
 """What a loaded network holds besides its weights."""
 _CPU_ROWS, _CPU_NUMBERS = 2048, 2**20
+_CACHED_NUMBERS, _FEWEST_ROWS = 2**17, 64
+"""A CPU is fastest where a chunk's widest layer stays in its cache, if that leaves enough rows."""
 _DEVICE_ROWS, _DEVICE_NUMBERS = 2**16, 2**26
 
 
@@ -118,7 +120,8 @@ def load_network(stored: bytes, device: str) -> Network:
     """`stored` is what `read_checkpoint` gave. A user's ONNX graph always runs on the CPU."""
     file = NetworkFile.from_bytes(stored)
     engine: Engine
-    rows, numbers = _CPU_ROWS, _CPU_NUMBERS
+    widest = trace(file.description, file.tensors).widest
+    rows, numbers = min(_CPU_ROWS, max(_CACHED_NUMBERS // widest, _FEWEST_ROWS)), _CPU_NUMBERS
     if file.description.graph:
         from scrimmage.services.policy.graph_engine import GraphEngine
 
@@ -132,7 +135,6 @@ def load_network(stored: bytes, device: str) -> Network:
 
         engine = TorchEngine(file, "cpu" if device == "torch-cpu" else device)
         rows, numbers = _DEVICE_ROWS, _DEVICE_NUMBERS
-    widest = trace(file.description, file.tensors).widest
     return Network(file, engine, max(1, min(rows, numbers // widest)))
 
 

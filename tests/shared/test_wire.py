@@ -26,6 +26,20 @@ def test_arrays_come_back_bit_for_bit(array):
     assert back.flags.writeable
 
 
+@given(ARRAYS, st.sampled_from([1, 7, 255, 256, 2**32 - 1, -1]))
+def test_tight_packing_loses_nothing(array, most):
+    large = np.resize(array if array.size else np.zeros(1, array.dtype), (1501, 3))
+    if large.dtype.kind in "iu":
+        large = (large.astype(np.int64) & most).astype(large.dtype)[:, ::-1]
+    back = wire.unpack(wire.pack(large, tight=True))
+    assert (back.dtype, back.shape, back.tobytes()) == (large.dtype, large.shape, large.tobytes())
+    assert back.flags.writeable
+
+
+def test_a_board_travels_as_bits():
+    assert len(wire.pack(np.ones((1000, 84), np.int8), tight=True)) < 10_600
+
+
 @given(st.integers(0, 30), st.binary(min_size=1, max_size=4))
 def test_damaged_bytes_raise_only_value_errors(place, damage):
     data = wire.pack({"rows": np.arange(4, dtype=np.int16)})

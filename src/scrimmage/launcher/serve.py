@@ -1,6 +1,7 @@
 """One process that hosts one or more roles, which still talk only through Redis."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
@@ -17,10 +18,12 @@ import uvloop
 
 from scrimmage.shared import logs
 from scrimmage.shared.node import Node
+from scrimmage.shared.settings import MB
 from scrimmage.shared.tasks import together
 
 log = logging.getLogger(__name__)
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 THREADS = 128
 """Threads mostly wait for foreign code, and one that hangs must not keep others waiting."""
 
@@ -43,7 +46,15 @@ class Hosting:
 
 def serve(hosting: Hosting) -> NoReturn:
     """Work until SIGTERM or SIGINT, then hand all work back."""
+    keep_freed_memory()
     uvloop.run(_serve(hosting))
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse a batch's buffers, not return them and fault them in again at each step."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 16 * MB)
+        mallopt(_M_TRIM_THRESHOLD, 32 * MB)
 
 
 async def _serve(hosting: Hosting) -> NoReturn:
