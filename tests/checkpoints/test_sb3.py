@@ -7,11 +7,11 @@ from copy import deepcopy
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch
 from gymnasium import spaces
 from sb3_contrib import ARS, QRDQN, TQC, TRPO, MaskablePPO, RecurrentPPO
 from scipy import stats
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from torch import nn
 
@@ -219,16 +219,35 @@ def test_a_zip_that_lacks_its_statistics_is_refused(algorithm, normalized):
     assert any("It was trained under" in note for note in info.notes) == normalized
 
 
-def test_a_custom_feature_extractor_is_refused():
-    from stable_baselines3.common.torch_layers import FlattenExtractor
+class Doubled(FlattenExtractor):
+    def forward(self, observations):
+        return 2 * self.flatten(observations)
 
-    class Doubled(FlattenExtractor):
-        def forward(self, observations):
-            return torch.mul(observations, 2)
 
-    model = build(PPO, "MlpPolicy", Noise(), features_extractor_class=Doubled)
+@pytest.mark.parametrize(
+    ("algorithm", "observations", "actions", "kwargs"),
+    [
+        (PPO, spaces.Discrete(9), MULTI, {}),
+        (A2C, IMAGE, TORQUE, {"use_sde": True, "squash_output": True}),
+        (MaskablePPO, VECTOR, MULTI, {}),
+        (RecurrentPPO, VECTOR, TORQUE, {"lstm_hidden_size": 8}),
+        (QRDQN, VECTOR, CHOICE, {}),
+        (SAC, VECTOR, TORQUE, {}),
+        (TD3, VECTOR, TORQUE, {}),
+    ],
+)
+def test_a_custom_extractor_is_refused_in_a_zip_and_converted_live(
+    algorithm, observations, actions, kwargs
+):
+    policy = "MlpLstmPolicy" if algorithm is RecurrentPPO else "MlpPolicy"
+    env = Noise(observations, actions)
+    model = build(algorithm, policy, deepcopy(env), features_extractor_class=Doubled, **kwargs)
+    if algorithm is A2C:
+        model.learn(5)
     with pytest.raises(ScrimmageError, match=r"custom feature extractor.*ONNX"):
         read(saved(model))
+    info = assert_plays_alike(model, env, source=model)
+    assert info.can_sample == (algorithm not in (QRDQN, TD3))
 
 
 def test_an_activation_with_arguments_is_refused():

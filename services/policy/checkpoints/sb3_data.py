@@ -35,11 +35,14 @@ class SavedData:
         if seen is None:
             return None if off_policy else True
         space = self.space("observation_space")
-        if space.kind == "Dict":
-            parts = [(part, seen[key], original[key]) for key, part in space.parts.items()]
-        else:
-            parts = [(space, seen, original)]
-        arrays = [(part, to_array(new), to_array(old)) for part, new, old in parts]
+        try:
+            if space.kind == "Dict":
+                parts = [(part, seen[key], original[key]) for key, part in space.parts.items()]
+            else:
+                parts = [(space, seen, original)]
+            arrays = [(part, to_array(new), to_array(old)) for part, new, old in parts]
+        except (ValueError, LookupError, TypeError):  # A wrapper gave something else than arrays.
+            return None if off_policy else True
         scalable = [(part, new, old) for part, new, old in arrays if new.dtype.kind == "f"]
         if not scalable:
             return False

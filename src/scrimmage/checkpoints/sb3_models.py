@@ -1,0 +1,96 @@
+"""Live Stable-Baselines3 models: saved if they are stock, and else traced with their own code."""
+
+import io
+import pickle
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
+from torch import Tensor, distributions, nn
+
+from scrimmage.checkpoints.tracing import export
+
+_LIBRARIES = ("stable_baselines3.", "sb3_contrib.", "torch.nn.")
+
+
+def convert_sb3(model: Any) -> tuple[bytes, bytes | None, dict[str, Any]]:
+    """The checkpoint, statistics and options for a model, or for its bare policy."""
+    if not isinstance(model, BaseAlgorithm):
+        data, options = _traced(model)
+        return data, None, options
+    if _is_stock(model):
+        buffer = io.BytesIO()
+        model.save(buffer)
+        data, options = buffer.getvalue(), {}
+    else:
+        data, options = _traced(model.policy)
+    options["step"] = model.num_timesteps or None
+    if (env := model.get_env()) is not None:
+        if stack := unwrap_vec_wrapper(env, VecFrameStack):
+            options["frame_stack"] = stack.stacked_obs.n_stack
+        if _plays_atari(env):
+            options["wrap"] = "atari"
+    normalizer = model.get_vec_normalize_env()
+    return data, None if normalizer is None else pickle.dumps(normalizer), options
+
+
+def _is_stock(model: BaseAlgorithm) -> bool:
+    homes = [type(module).__module__ for module in model.policy.modules()]
+    plain_activation = isinstance(model.policy_kwargs.get("activation_fn", nn.Tanh), type)
+    return plain_activation and all(
+        home.startswith(_LIBRARIES) and "crossq" not in home for home in homes
+    )
+
+
+def _plays_atari(env: Any) -> bool:
+    try:
+        from stable_baselines3.common.atari_wrappers import AtariWrapper
+
+        return all(env.env_is_wrapped(AtariWrapper))
+    except (ImportError, NotImplementedError, OSError, EOFError):  # Or its workers have ended.
+        return False
+
+
+def _traced(policy: Any) -> tuple[bytes, dict[str, Any]]:
+    state = None
+    if lstm := getattr(policy, "lstm_actor", None):
+        state = (torch.zeros(lstm.num_layers, 1, lstm.hidden_size),) * 2
+    options: dict[str, Any] = {}
+    if hasattr(policy, "q_net") or hasattr(policy, "quantile_net"):
+        options["head"] = "values"
+    elif isinstance(policy.action_space, spaces.Box):
+        gaussian = hasattr(getattr(policy, "actor", policy), "action_dist")
+        squashed = "tanh" if gaussian else "rescale"
+        options = {"head": "actions", "squash": squashed if policy.squash_output else "clip"}
+    return export(_Head(policy), policy.observation_space.sample(), state), options
+
+
+class _Head(nn.Module):
+    """A policy up to its action distribution. Its own `forward` would sample from that."""
+
+    def __init__(self, policy: Any) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, seen: Any, state: tuple[Tensor, Tensor] | None = None) -> Any:
+        policy = self.policy
+        if state is not None:
+            starts = torch.zeros_like(state[0][0, :, 0])
+            head, state = policy.get_distribution(seen, state, starts)
+            return _distribution(head), state
+        if hasattr(policy, "get_distribution"):
+            return _distribution(policy.get_distribution(seen))
+        if hasattr(policy, "q_net"):
+            return policy.q_net(seen)
+        if hasattr(policy, "quantile_net"):
+            return policy.quantile_net(seen).mean(1)
+        if not hasattr(policy.actor, "action_dist"):
+            return policy.actor(seen)
+        mean, log_std, more = policy.actor.get_action_dist_params(seen)
+        return _distribution(policy.actor.action_dist.proba_distribution(mean, log_std, **more))
+
+
+def _distribution(head: Any) -> distributions.Distribution | list[distributions.Distribution]:
+    return getattr(head, "distributions", None) or head.distribution
