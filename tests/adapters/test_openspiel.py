@@ -1,10 +1,12 @@
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pyspiel
 import pytest
 from open_spiel.python.rl_environment import Environment
 
+from scrimmage.services.env.catalog import Catalog
 from tests.adapters.playing import choose, play
 
 
@@ -60,6 +62,14 @@ def test_a_game_that_draws_its_own_chance_is_seeded_too(catalog):
     one, same, other = play(catalog, "openspiel:negotiation", [1, 1, 2], max_steps=1)
     assert np.array_equal(one.observations[0][0], same.observations[0][0])
     assert not np.array_equal(one.observations[0][0], other.observations[0][0])
+
+
+@pytest.mark.slow
+def test_a_game_written_in_python_comes_as_a_plugin():
+    with closing(Catalog(["open_spiel.python.games.kuhn_poker"])) as catalog:
+        ported = play(catalog, "openspiel:python_kuhn_poker", range(20))
+        original = play(catalog, "openspiel:kuhn_poker", range(20))
+    assert [(e.info, e.returns) for e in ported] == [(e.info, e.returns) for e in original]
 
 
 def test_mcts_plays_only_where_it_cannot_peek(catalog):

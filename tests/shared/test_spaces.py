@@ -13,7 +13,7 @@ from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.gym_spaces import from_gymnasium, to_gymnasium
 from scrimmage.shared.spaces import Space
 
-quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+quick = settings(max_examples=60)
 shapes = array_shapes(min_dims=0, max_dims=3, max_side=3)
 
 
@@ -89,6 +89,7 @@ junk = st.recursive(
 )
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 @quick
 @given(leaves, st.data())
 def test_a_damaged_description_is_a_value_error_or_a_sound_space(space, data):

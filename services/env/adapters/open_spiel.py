@@ -20,6 +20,9 @@ Type = pyspiel.GameType
 CHANCE, SIMULTANEOUS, TERMINAL = (
     int(getattr(pyspiel.PlayerId, name)) for name in ("CHANCE", "SIMULTANEOUS", "TERMINAL")
 )
+# Binding a method for each call would cost a tenth of a cheap game's step.
+_mover_of, _legal_in = pyspiel.State.current_player, pyspiel.State.legal_actions
+_apply, _outcomes_of = pyspiel.State.apply_action, pyspiel.State.chance_outcomes
 _NESTED_GAMES = ("game", "stage_game", "universal_poker_game_string")
 _DRAWS = 4
 """How many of an episode's random numbers are drawn ahead at its start."""
@@ -88,7 +91,7 @@ class SpielBatch(Batch):
             progress[SLOT] = slot
             mover = movers[slot]
             if mover >= 0:
-                states[slot].apply_action(move if in_turn else move[mover])
+                _apply(states[slot], move if in_turn else move[mover])
             elif mover == SIMULTANEOUS:
                 states[slot].apply_actions(move)
         ended = self._show(slots, order)
@@ -96,9 +99,11 @@ class SpielBatch(Batch):
         frame.reward[slots] = 0
         frame.status[ended] = TERMINATED
         if scored := order if self._rewards_on_the_way else ended:
-            returns = np.array([states[slot].returns() for slot in scored])
-            frame.reward[scored] = returns - self._returns[scored]
-            self._returns[scored] = returns
+            totals = chain.from_iterable([states[slot].returns() for slot in scored])
+            returns = np.fromiter(totals, np.float64).reshape(len(scored), -1)
+            where = np.array(scored)
+            frame.reward[where] = returns - self._returns[where]
+            self._returns[where] = returns
 
     def act(
         self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
@@ -143,13 +148,13 @@ class SpielBatch(Batch):
         for slot in order:
             progress[SLOT] = slot
             state = states[slot]
-            mover = state.current_player()
+            mover = _mover_of(state)
             if mover == CHANCE:
                 mover = self._play_chance(slot, state)
             movers[slot] = mover
             if mover >= 0:
                 rows.append(row := slot * count + mover)
-                legal.append(state.legal_actions())
+                legal.append(_legal_in(state))
                 look(state, mover)
                 cells[row][:] = tensor
                 continue
@@ -170,7 +175,7 @@ class SpielBatch(Batch):
         acting[slots] = mask[slots] = False
         acting.reshape(-1)[rows] = True
         starts = np.repeat(rows * mask.shape[2], np.fromiter(map(len, legal), np.int64, len(legal)))
-        mask.reshape(-1)[starts + np.fromiter(chain(*legal), np.int64, len(starts))] = True
+        mask.reshape(-1)[starts + np.fromiter(chain.from_iterable(legal), np.int64, len(starts))] = True
 
     def _play_chance(self, slot: int, state: Any) -> int:
         draws, drawn, mover = self._draws[slot], self._drawn[slot], CHANCE
@@ -180,12 +185,12 @@ class SpielBatch(Batch):
                 draws += rng.uniform(self._keys[slot : slot + 1], counters).tolist()
             left = draws[drawn]
             drawn += 1
-            for outcome, probability in state.chance_outcomes():  # noqa: B007
+            for outcome, probability in _outcomes_of(state):  # noqa: B007
                 left -= probability
                 if left < 0:
                     break
-            state.apply_action(outcome)
-            mover = state.current_player()
+            _apply(state, outcome)
+            mover = _mover_of(state)
         self._drawn[slot] = drawn
         return mover
 
