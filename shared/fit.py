@@ -120,7 +120,7 @@ def _match(network: Description, given: Input, columns: slice, space: Space) -> 
         return Source(columns, space, transposed=True)
     if len(shape) <= 1:
         # As Gymnasium flattens a space. Flattened frames of an array cannot be stacked after it.
-        if size == _flat_size(space) and (network.frames(given) == 1 or len(space.shape) <= 1):
+        if size == flat_size(space) and (network.frames(given) == 1 or len(space.shape) <= 1):
             return Source(columns, space, one_hot=size != space.size)
         if network.graph and size == space.size == 1:
             return Source(columns, space)
@@ -128,7 +128,8 @@ def _match(network: Description, given: Input, columns: slice, space: Space) -> 
     return Source(columns, space) if flat else None
 
 
-def _flat_size(space: Space) -> int:
+def flat_size(space: Space) -> int:
+    """The width of a value as Gymnasium flattens it, with discrete parts one-hot."""
     discrete = ("Discrete", "MultiDiscrete")
     return sum(leaf.mask_size if leaf.kind in discrete else leaf.size for leaf in space.leaves())
 

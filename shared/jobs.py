@@ -14,7 +14,7 @@ from scrimmage.shared import keys, wire
 from scrimmage.shared.episodes import Episodes
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.plans import Plan
-from scrimmage.shared.requests import JobRequest
+from scrimmage.shared.requests import JobRequest, RecordableRequest
 from scrimmage.shared.server import Server
 from scrimmage.shared.settings import settings
 
@@ -84,6 +84,7 @@ class Job:
             "max_steps": plan.max_steps if plan else request.max_steps,
             "openings": request.openings,
             "fixed_sides": plan.rotation < len(plan.spec.sides) if plan else request.fixed_sides,
+            "record": isinstance(request, RecordableRequest) and request.record,
             "episodes": request.scheduled(plan),
             "episodes_done": self.position,
             "steps": int(fields["steps"]),
@@ -103,13 +104,14 @@ class Jobs:
         return await self.store.run(script, names, job_id, keys.GROUP, *args)
 
     async def create(
-        self, request: JobRequest, plan: Plan | None, idempotency_key: str | None = None
+        self,
+        request: JobRequest,
+        plan: Plan | None,
+        idempotency_key: str | None = None,
+        weights: bytes = b"",
     ) -> Job:
         """Queue a job. The same key and request always give the same job, while it is kept."""
-        salt = (
-            idempotency_key.encode(errors="replace") if idempotency_key else secrets.token_bytes()
-        )
-        job_id = hashlib.sha256(salt).hexdigest()[:16]
+        job_id = job_id_for(idempotency_key or secrets.token_hex())
         limit = settings().max_queued_jobs
         outcome = await self.run_script(
             "create_job",
@@ -119,6 +121,7 @@ class Jobs:
             wire.dump(plan) if plan else "",
             int(request.keep_seconds * 1000) if request.keep_seconds else "",
             limit,
+            weights,
         )
         if outcome == b"conflict":
             message = "This Idempotency-Key was used for another request. Use a new one."
@@ -177,6 +180,10 @@ class Jobs:
                     episodes = wire.load(Episodes, data)
                     start = episodes.stop
                     yield episodes
+
+
+def job_id_for(idempotency_key: str) -> str:
+    return hashlib.sha256(idempotency_key.encode(errors="replace")).hexdigest()[:16]
 
 
 def ending(status: str, error: ScrimmageError | None = None) -> bytes:

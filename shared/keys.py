@@ -32,6 +32,10 @@ class JobKeys(NamedTuple):
     """Stream: shards' outcomes, until the grader commits them."""
     results: str
     """Stream: the committed episodes, the latest summary, and the end."""
+    trajectories: str
+    """Hash: each delivered shard's trajectories, by its start, if the job records them."""
+    weights: str
+    """String: a population's weights, until the job ends."""
 
 
 def job(job_id: str) -> JobKeys:
@@ -40,7 +44,9 @@ def job(job_id: str) -> JobKeys:
 
 
 def weights(policy_id: str) -> str:
-    return f"scrimmage:policy:{policy_id}"
+    """A population's id, `population:JOB:HASH`, names the job that holds its weights."""
+    kind, *rest = policy_id.split(":")
+    return job(rest[0]).weights if kind == "population" else f"scrimmage:policy:{policy_id}"
 
 
 def upload(upload_id: str) -> str:

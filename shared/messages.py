@@ -57,8 +57,8 @@ class Question:
     masks: NDArray[np.bool_] | None
     keys: NDArray[np.uint64] | None
     """`[rows]`, or None for greedy actions."""
-    states: list[NDArray[np.uint8] | None]
-    """For each policy that has a memory, `[count, state_bytes]`."""
+    states: list[NDArray[Any] | None]
+    """For a policy's memory, `[count, state_bytes]`; for a population, each row's candidate."""
 
 
 @dataclass

@@ -13,6 +13,8 @@ class Policy(Record):
     """The size of the memory that it carries through an episode, for each seat."""
     uses_chance: bool = True
     """False if, in this plan, the same observations always give the same actions."""
+    episodes_each: int = 0
+    """For a population, how many episodes in a row each of its candidates plays."""
 
 
 class Player(Record):
@@ -40,6 +42,7 @@ class Plan(Record):
     policies: tuple[Policy, ...]
     pairings_vary: bool = False
     """Whether an episode's positions may be other than all the players, in order."""
+    record: bool = False
 
     def policy_id(self, player: int) -> str | None:
         """The id of a player's policy, or None for a pool."""

@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, model_validator
 
-from scrimmage.shared.environments import EnvChoice
+from scrimmage.shared.environments import EnvChoice, Side
 from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.plans import Plan
+from scrimmage.shared.plans import Plan, Policy
 from scrimmage.shared.settings import settings
 
-BOT_NAME = re.compile(r"random|scripted|(mcts|bot|league):.*", re.S)
+BOT_NAME = re.compile(r"random|scripted|(mcts|bot|league|population):.*", re.S)
 """Names that stand for something other than a stored policy."""
 
 Name = Annotated[str, Field(min_length=1, max_length=4096)]
@@ -93,8 +93,21 @@ class JobRequest(PlayRequest):
         """How many episodes it will play, where that is known beforehand."""
         return None
 
+    def detached(self, job_id: str) -> tuple[Self, bytes]:
+        """The request as it is stored, and the weights that it brought, which are kept apart."""
+        return self, b""
 
-class RunRequest(JobRequest):
+    def own_policy(self, position: int, side: Side, rotation: int) -> Policy | None:
+        """The policy that those weights make, if it is the player at `position`."""
+        return None
+
+
+class RecordableRequest(JobRequest):
+    record: bool = False
+    """Keep every observation, mask, action and reward, for download as .npz."""
+
+
+class RunRequest(RecordableRequest):
     """Episodes of one environment, with one policy a side."""
 
     kind = "run"

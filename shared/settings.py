@@ -22,6 +22,7 @@ class Settings(BaseSettings):
     max_upload_bytes: int = 480 * MB
     max_unpacked_bytes: int = 2048 * MB
     max_network_bytes: int = 400 * MB
+    max_record_bytes: int = 256 * MB
     max_nesting: int = 32
     max_episodes: int = 100_000_000
     max_simulations: int = 1_000_000

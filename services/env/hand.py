@@ -45,16 +45,17 @@ class Hand:
         self.unfinished += len(shard)
 
     def take(self, most: int) -> list[NDArray[Any]]:
-        """The tickets, seeds, keys and line-ups of up to `most` waiting episodes."""
+        """The tickets, numbers, seeds, keys and line-ups of up to `most` waiting episodes."""
         parts = []
         while most and self._waiting:
             bay = self._waiting[0]
             held = self.bays[bay]
             shard, start = held.shard, held.started
             stop = held.started = min(start + most, len(shard))
-            tickets = np.arange(start, stop) + bay * MAX_SHARD
+            offsets = np.arange(start, stop)
+            labels = (offsets + bay * MAX_SHARD, offsets + shard.start)
             columns = (shard.seeds, shard.keys, shard.lineups)
-            parts.append([tickets, *(column[start:stop] for column in columns)])
+            parts.append([*labels, *(column[start:stop] for column in columns)])
             most -= stop - start
             if stop == len(shard):
                 self._waiting.popleft()

@@ -9,13 +9,15 @@ import numpy as np
 
 from scrimmage.services.env.dealer import Dealer
 from scrimmage.services.env.hand import MAX_HELD, Hand, Held
-from scrimmage.shared import keys, wire
+from scrimmage.services.env.recorder import Recorder
+from scrimmage.shared import keys, trajectories, wire
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.jobs import Jobs
 from scrimmage.shared.leases import Lease, Leases
 from scrimmage.shared.messages import Outcomes, Shard
 from scrimmage.shared.node import Node
 from scrimmage.shared.plans import Plan
+from scrimmage.shared.settings import settings
 from scrimmage.shared.tasks import Tasks, forever, patiently, together, wait_or_timeout
 
 BATCH_BYTES = 2**22
@@ -51,6 +53,7 @@ class Shift:
         self._jobs = Jobs(node.store)
         self._leases = Leases(node.store, keys.job(job_id).shards, node.id)
         self._hand = Hand()
+        self._recorder: Recorder | None = None
         self._deliveries = Tasks()
         self._leased: set[bytes] = set()
         self._share = 0
@@ -81,9 +84,11 @@ class Shift:
             await self._deliveries.cancel()
             await self._leases.hand_back(self._leased)
 
-    async def work(self, dealer: Dealer, batches: int, news: asyncio.Event) -> None:
+    async def work(self, dealer: Dealer, batches: int, news: asyncio.Event, record: bool) -> None:
         """Return when there is nothing more for this worker to do."""
         self._slots, self._news = len(dealer.table.ledger.live), news
+        if record:
+            self._recorder = Recorder(dealer.table, self._hand)
         parts = np.array_split(np.arange(self._slots), min(batches, self._slots))
         await together(self._keep_stocked(), *(self._deal(dealer, p, len(parts)) for p in parts))
 
@@ -124,9 +129,9 @@ class Shift:
         while True:
             room = min(len(slots), math.ceil(self._share / batches)) - len(playing)
             if room > 0 and hand.has_waiting:
-                taken, *episodes = hand.take(room)
+                taken, numbers, *episodes = hand.take(room)
                 free = np.flatnonzero(~live)[: len(taken)]
-                tickets[free] = taken
+                tickets[free], table.episode[free + first] = taken, numbers
                 await dealer.call(table.start, free + first, *episodes)
                 playing = np.flatnonzero(live) + first
                 if not hand.has_waiting:
@@ -138,15 +143,20 @@ class Shift:
             with self._node.meters.timing("env.ask"):
                 turn = table.ask(playing)
             ended = await dealer.play(turn)
+            if self._recorder:
+                self._recorder.note(turn, ended)
             if len(ended):
                 playing = np.flatnonzero(live) + first
                 for held, outcomes in hand.file(tickets[ended - first], table.outcomes(ended)):
-                    self._deliveries.start(self._deliver(held, outcomes))
+                    recorded = wire.dump(self._recorder.take(held.shard)) if self._recorder else b""
+                    self._deliveries.start(self._deliver(held, outcomes, recorded))
             if batches == 1:
                 await asyncio.sleep(0)
 
-    async def _deliver(self, held: Held, outcomes: Outcomes) -> None:
-        arguments = (held.entry, held.shard.start, wire.dump(outcomes))
-        await patiently(lambda: self._jobs.run_script("deliver", self._job_id, *arguments))
+    async def _deliver(self, held: Held, outcomes: Outcomes, recorded: bytes) -> None:
+        limit = settings().max_record_bytes
+        arguments = (held.entry, held.shard.start, wire.dump(outcomes), recorded, limit)
+        if await patiently(lambda: self._jobs.run_script("deliver", self._job_id, *arguments)) < 0:
+            await patiently(lambda: self._jobs.fail(self._job_id, trajectories.too_large()))
         self._leased.discard(held.entry)
         self._news.set()

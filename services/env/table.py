@@ -58,6 +58,8 @@ class Table:
         self.max_steps = max_steps or env.spec.max_steps
         slots, seats = env.frame.acting.shape
         self.ledger = books.Ledger.allocate(slots, len(env.spec.sides))
+        self.episode = np.zeros(slots, np.int64)
+        """Each slot's episode within its job. Only populations and recordings need it set."""
         self.memory = np.zeros((slots, seats, 0), np.uint8)
         width, dtype = env.spec.action_row
         self.actions = np.zeros((slots, seats, width), dtype)
@@ -154,12 +156,7 @@ class Table:
                 observations=np.asarray(turn.observations[rows, : seen.size], seen.row_dtype),
                 masks=turn.masks[rows, : acted.mask_size] if self.spec.masked else None,
                 keys=None if self.greedy else turn.keys[rows] >> _UNUSED_KEY_BITS,
-                states=[
-                    self.memory[turn.slot[own], turn.seat[own], : policy.state_bytes]
-                    if policy.state_bytes
-                    else None
-                    for policy, own in groups
-                ],
+                states=[self._state(turn, group) for group in groups],
             )
             yield Block(side, rows, groups), question
 
@@ -229,6 +226,14 @@ class Table:
             digest=digest,
             reasons=["max_steps", *self.env.reasons],
         )
+
+    def _state(self, turn: Turn, group: Group) -> NDArray[Any] | None:
+        policy, rows = group
+        if policy.state_bytes:
+            return self.memory[turn.slot[rows], turn.seat[rows], : policy.state_bytes]
+        if policy.episodes_each:
+            return self.episode[turn.slot[rows]] // policy.episodes_each
+        return None
 
     def _finish(self, ended: Indices) -> None:
         frame = self.frame

@@ -114,7 +114,8 @@ class EnvWorker:
     async def _play(self, shift: Shift, plan: Plan, news: asyncio.Event) -> None:
         batches = batches_in_flight(plan)
         async with open_table(self._catalog, plan, batches * batch_size(plan)) as table:
-            await shift.work(Dealer(table, self._networks, self._node.meters), batches, news)
+            dealer = Dealer(table, self._networks, self._node.meters)
+            await shift.work(dealer, batches, news, plan.record)
 
 
 def _naming_players(error: ScrimmageError, plan: Plan) -> ScrimmageError:

@@ -32,6 +32,8 @@ def columns(episodes: Episodes, plan: Plan, start: int, stop: int) -> dict[str, 
         "returns": episodes.returns[own].tolist(),
         "winner": [None if won == NO_WINNER else won for won in episodes.winner[own].tolist()],
     }
+    if each := max(policy.episodes_each for policy in plan.policies):
+        table["candidate"] = (np.arange(start, stop) // each).tolist()
     if plan.pairings_vary:
         table["players"] = episodes.players[own].tolist()
     if any(len(player.policies) > 1 for player in plan.players):

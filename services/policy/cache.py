@@ -1,19 +1,27 @@
 """Networks, loaded when first asked for and kept within a bound in bytes."""
 
 import asyncio
+import time
 from collections import OrderedDict
 
 from scrimmage.services.policy.networks import Network, load_network
+from scrimmage.services.policy.populations import Candidates
+from scrimmage.shared import populations
 from scrimmage.shared.policy_store import PolicyStore
 
 LOADS_AT_ONCE = 4
+POPULATION_SECONDS = 5
+"""A population serves one job, so it is dropped this long after it was last asked for."""
+
+Actor = Network | Candidates
 
 
 class NetworkCache:
     def __init__(self, policies: PolicyStore, device: str, max_bytes: int) -> None:
         self._policies, self._device, self._max_bytes = policies, device, max_bytes
-        self._loaded: OrderedDict[str, Network] = OrderedDict()
-        self._loading: dict[str, asyncio.Task[Network]] = {}
+        self._loaded: OrderedDict[str, Actor] = OrderedDict()
+        self._loading: dict[str, asyncio.Task[Actor]] = {}
+        self._populations_asked: dict[str, float] = {}
         self._loads = asyncio.Semaphore(LOADS_AT_ONCE)
 
     @property
@@ -23,13 +31,22 @@ class NetworkCache:
     def __len__(self) -> int:
         return len(self._loaded)
 
-    def peek(self, policy_id: str) -> Network | None:
+    def peek(self, policy_id: str) -> Actor | None:
         """The network, if it is loaded."""
         if (network := self._loaded.get(policy_id)) is not None:
             self._loaded.move_to_end(policy_id)
+            if isinstance(network, Candidates):
+                self._populations_asked[policy_id] = time.monotonic()
         return network
 
-    async def get(self, policy_id: str) -> Network:
+    def drop_idle_populations(self) -> None:
+        stale = time.monotonic() - POPULATION_SECONDS
+        for policy_id, asked in list(self._populations_asked.items()):
+            if asked < stale:
+                del self._populations_asked[policy_id]
+                self._loaded.pop(policy_id, None)
+
+    async def get(self, policy_id: str) -> Actor:
         """The network. It is built in a thread, and once for all who wait for it."""
         if (network := self.peek(policy_id)) is not None:
             return network
@@ -37,11 +54,16 @@ class NetworkCache:
             self._loading[policy_id] = asyncio.create_task(self._load(policy_id))
         return await asyncio.shield(self._loading[policy_id])
 
-    async def _load(self, policy_id: str) -> Network:
+    async def _load(self, policy_id: str) -> Actor:
         try:
             async with self._loads:
                 weights = await self._policies.weights(policy_id)
-                network = await asyncio.to_thread(load_network, weights, self._device)
+                network: Actor
+                if policy_id.startswith(populations.PREFIX):
+                    network = Candidates(weights)
+                    self._populations_asked[policy_id] = time.monotonic()
+                else:
+                    network = await asyncio.to_thread(load_network, weights, self._device)
         finally:
             del self._loading[policy_id]
         self._loaded[policy_id] = network

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.policy.networks import Network
+from scrimmage.services.policy.cache import Actor
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.mailbox import explained
 from scrimmage.shared.messages import Answer, Question
@@ -57,7 +57,7 @@ def passes_of(sheets: Sequence[Sheet]) -> dict[Pass, list[Part]]:
     return passes
 
 
-def answer(network: Network, key: Pass, parts: Sequence[Part]) -> None:
+def answer(network: Actor, key: Pass, parts: Sequence[Part]) -> None:
     """Fill in the parts' rows, or the error of each sheet whose own rows cause one."""
     try:
         actions, states = network.act(

@@ -8,10 +8,10 @@ from typing import Any
 from redis.exceptions import ResponseError
 
 from scrimmage.services.policy import merge
-from scrimmage.services.policy.cache import NetworkCache
+from scrimmage.services.policy.cache import Actor, NetworkCache
 from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.merge import Part, Pass, Sheet
-from scrimmage.services.policy.networks import Network, require_device
+from scrimmage.services.policy.networks import require_device
 from scrimmage.shared import keys, wire
 from scrimmage.shared.errors import Unavailable
 from scrimmage.shared.mailbox import Mailbox, Ticket
@@ -85,6 +85,7 @@ class PolicyWorker:
         ]
 
     async def _answer_some(self, reader: Connection) -> None:
+        self._cache.drop_idle_populations()
         ready = []
         for ticket, sheet in await self._take(reader):
             if all(self._cache.peek(policy) is not None for policy in sheet.question.policies):
@@ -110,7 +111,7 @@ class PolicyWorker:
             if not isinstance(sheet.error, Unavailable):
                 self._mail.reply(ticket, sheet.error or sheet.answer)
 
-    async def _forward(self, network: Network, key: Pass, parts: list[Part]) -> None:
+    async def _forward(self, network: Actor, key: Pass, parts: list[Part]) -> None:
         def timed() -> float:
             began = time.thread_time()
             with self._node.meters.timing("policy.forward"):

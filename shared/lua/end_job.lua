@@ -4,7 +4,7 @@ local status, ending, delete = unpack(ARGV, 3)
 if redis.call('EXISTS', record) == 0 then return 0 end
 if unfinished() then finish(status, ending) end
 if delete == '1' then
-  redis.call('UNLINK', record, rounds, results)
+  redis.call('UNLINK', record, rounds, results, trajectories)
   redis.call('ZREM', all_jobs, id)
 end
 return 1

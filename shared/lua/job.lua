@@ -1,7 +1,7 @@
 -- What the scripts that change a job share. Their KEYS come from `Jobs.run_script`.
 -- include now
-local record, rounds, shards, played, results, all_jobs, queue, playing,
-  env_bell, grader_bell, gateway_bell = unpack(KEYS)
+local record, rounds, shards, played, results, trajectories, weights,
+  all_jobs, queue, playing, env_bell, grader_bell, gateway_bell = unpack(KEYS)
 local id, group = ARGV[1], ARGV[2]
 
 local function ring(bell, topic)
@@ -16,14 +16,16 @@ end
 -- End the job: drop all work that remains, and close its results with the one `end` entry.
 local function finish(status, ending)
   local entry, position, keep = unpack(redis.call('HMGET', record, 'entry', 'position', 'keep'))
-  redis.call('UNLINK', shards, played)
+  redis.call('UNLINK', shards, played, weights)
   redis.call('ZREM', playing, id)
   redis.call('XACK', queue, group, entry)
   redis.call('XDEL', queue, entry)
   redis.call('HSET', record, 'status', status, 'finished', now(), 'ending', ending)
   redis.call('XADD', results, position .. '-2', 'event', 'end', 'data', ending)
   if keep ~= '' then
-    for _, key in ipairs({record, rounds, results}) do redis.call('PEXPIRE', key, keep) end
+    for _, key in ipairs({record, rounds, results, trajectories}) do
+      redis.call('PEXPIRE', key, keep)
+    end
   end
   ring(env_bell, id)
   ring(grader_bell, id)

@@ -1,25 +1,37 @@
 """Saving a response to a file."""
 
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+import aiohttp
 
 from scrimmage.client.http import Http
 from scrimmage.shared.errors import ScrimmageError
 
 
 async def download(http: Http, path: str, params: dict[str, Any], target: Path) -> None:
+    async with http.open("GET", path, params) as response:
+        with replacing(target) as file:
+            async for chunk in response.content.iter_any():
+                file.write(chunk)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[BinaryIO]:
     """A file at `target` is replaced only by a whole new one. A pipe is written to as it is."""
     target = target.expanduser()
     is_pipe = target.exists() and not target.is_file()
     partial = target if is_pipe else target.with_name(f".{secrets.token_hex(4)}.partial")
     try:
-        async with http.open("GET", path, params) as response:
-            with partial.open("wb") as file:
-                async for chunk in response.content.iter_any():
-                    file.write(chunk)
+        with partial.open("wb") as file:
+            yield file
         if not is_pipe:
             partial.replace(target)
+    except aiohttp.ClientError:  # Some of these are OSErrors, and none is the file's fault.
+        raise
     except OSError as error:
         message = f"Cannot write {target}: {error.strerror}."
         raise ScrimmageError("unwritable_file", message) from None

@@ -1,0 +1,63 @@
+"""A job's recorded trajectories, as one .npz file."""
+
+import asyncio
+import io
+from typing import Any
+
+import numpy as np
+from aiohttp import web
+from numpy.typing import NDArray
+
+from scrimmage.services.gateway.context import context
+from scrimmage.services.gateway.routes.jobs import job_of
+from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared import keys, wire
+from scrimmage.shared.environments import EnvSpec
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.server import BULK_SECONDS
+from scrimmage.shared.trajectories import Trajectories
+
+routes = Routes()
+
+NPZ = "application/octet-stream"
+
+
+@routes.add("GET", "/v1/populations/{id}/trajectories", produces=[NPZ])
+@routes.add("GET", "/v1/runs/{id}/trajectories", produces=[NPZ])
+async def download(request: web.Request) -> web.Response:
+    """Its committed episodes as a .npz file, a row for each decision. It needs `record`."""
+    gateway, job = context(request), await job_of(request)
+    if not (job.plan and job.plan.record and job.position):
+        recording = getattr(job.request, "record", False)
+        cause = "has no episodes yet" if recording else "was not recorded. Play it with `record`"
+        raise ScrimmageError("no_trajectories", f"Run {job.id} {cause}.", 409)
+    shards = [shard async for shard in gateway.jobs.episodes(job.id, 0, job.position)]
+    async with gateway.node.store.connection() as bulk:
+        command = ("HMGET", keys.job(job.id).trajectories, *(shard.start for shard in shards))
+        stored = await bulk.call(*command, seconds=BULK_SECONDS)
+    if None in stored:
+        raise ScrimmageError("unknown_run", f"Run {job.id} is no longer stored.", 404)
+    sides = np.concatenate([shard.sides for shard in shards])
+    file = await asyncio.to_thread(_npz, stored, sides, job.plan.spec)
+    return web.Response(body=file, content_type=NPZ)
+
+
+def _npz(stored: list[bytes], sides: NDArray[np.int8], spec: EnvSpec) -> io.BytesIO:
+    """`sides` is `[episodes, players]`. `stored` is emptied, to keep one copy fewer."""
+    parts = [vars(wire.load(Trajectories, stored.pop(0))) for _ in range(len(stored))]
+    columns: dict[str, Any] = {
+        name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])
+    }
+    side = np.array(spec.seat_sides)[columns["seat"]]
+    columns["player"] = np.argsort(sides).astype(np.int8)[columns["episode"], side]
+    if not spec.masked:
+        choices = np.array([each.action_space.mask_size for each in spec.sides])
+        columns["masks"] = (np.arange(choices.max()) < choices[:, None])[side]
+    seen, acted = spec.sides[0].observation_space, spec.sides[0].action_space
+    for name, space in [("observations", seen), ("final_observations", seen), ("actions", acted)]:
+        if spec.interchangeable and space.is_leaf:
+            columns[name] = columns[name].reshape(len(columns[name]), *space.shape)
+    file = io.BytesIO()
+    np.savez(file, **columns)
+    file.seek(0)
+    return file

@@ -1,0 +1,55 @@
+"""A population: every candidate plays the same episodes, and gets its mean return."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.grader.judge import Judge, Round
+from scrimmage.shared.episodes import Episodes
+from scrimmage.shared.plans import Plan
+from scrimmage.shared.populations import PopulationRequest
+
+
+class PopulationJudge(Judge):
+    def __init__(self, plan: Plan, request: PopulationRequest) -> None:
+        self._plan, self._side = plan, request.side
+        self._candidates, self._each = request.shape[0], request.each(plan.rotation)
+        self._means, self._errors = np.empty((2, self._candidates))
+        self._graded = 0
+        self._ungraded: list[NDArray[np.float64]] = []
+
+    def next_round(self) -> Round | None:
+        if self._graded:
+            return None
+        players = np.arange(len(self._plan.players), dtype=np.int32)
+        count = self._candidates
+        return Round(
+            np.tile(players, (count, 1)), np.full(count, self._each), np.zeros(count, np.int64)
+        )
+
+    def add(self, round_: Round, episodes: Episodes) -> None:
+        self._ungraded.append(episodes.returns[:, self._side])
+        whole = episodes.stop // self._each - self._graded
+        if not whole:
+            return
+        returns, rest = np.split(np.concatenate(self._ungraded), [whole * self._each])
+        rotations = returns.reshape(whole, -1, self._plan.rotation).mean(axis=2)
+        graded = slice(self._graded, self._graded + whole)
+        self._means[graded] = rotations.mean(axis=1)
+        self._errors[graded] = rotations.std(axis=1) / np.sqrt(max(rotations.shape[1] - 1, 1))
+        self._graded, self._ungraded = graded.stop, [rest]
+
+    def summary(self) -> dict[str, Any]:
+        means, has_spread = self._means[: self._graded], self._each > self._plan.rotation
+        return {
+            "players": [
+                {"policy": player.name, "policy_id": self._plan.policy_id(index)}
+                for index, player in enumerate(self._plan.players)
+            ],
+            "candidates": self._candidates,
+            "episodes_each": self._each,
+            "mean_returns": means.tolist(),
+            "standard_errors": self._errors[: self._graded].tolist() if has_spread else None,
+            "best": int(means.argmax()) if self._graded else None,
+        }

@@ -1,0 +1,102 @@
+"""A population, ready to act: each row goes through the weights of its own candidate."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.policy.features import Feature
+from scrimmage.services.policy.sampling import Floats, Keys, Masks, Sampler
+from scrimmage.shared import wire
+from scrimmage.shared.fit import find_sources
+from scrimmage.shared.jit import jitable, kernel
+from scrimmage.shared.populations import Layout, Population
+from scrimmage.shared.spaces import Space
+
+_TANH_TERMS = tuple(float(odd) for odd in range(29, 0, -2))
+
+
+class Candidates:
+    """Acts as a `Network` does. A row's state is the number of its candidate."""
+
+    def __init__(self, stored: bytes) -> None:
+        self._population = wire.load(Population, stored)
+        self._bound = False
+        self.nbytes = self._population.weights.nbytes
+
+    def act(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        observations: NDArray[np.generic],
+        masks: Masks,
+        keys: Keys,
+        states: NDArray[np.int64],
+    ) -> tuple[NDArray[np.generic], None]:
+        if not self._bound:
+            self._bind(observation_space, action_space)
+        population, inputs = self._population, self._feature(observations, None, None)
+        relu = population.activation == "relu"
+        outputs = _forward(population.weights, self._sizes, relu, states, inputs)
+        if population.gaussian:
+            outputs = np.concatenate([outputs, self._log_std[states]], axis=1)
+        return self._sampler(outputs, masks, keys), None
+
+    def _bind(self, observations: Space, actions: Space) -> None:
+        """A population belongs to one job, and so meets one pair of spaces."""
+        population = self._population
+        layout = Layout.of(observations, actions, population.hidden, population.gaussian)
+        network = layout.description
+        (source,) = find_sources(network, observations, actions)
+        self._feature = Feature(network, network.inputs[0], source, {}, 0)
+        self._sampler = Sampler(actions, "gaussian" if population.gaussian else "auto")
+        self._sizes, self._log_std = np.array(layout.sizes), layout.log_std(population.weights)
+        for weight, _ in layout.layers(population.weights):
+            weight[:] = weight.transpose(0, 2, 1).copy().reshape(weight.shape)
+        self._bound = True
+
+
+@kernel
+def _forward(
+    weights: Floats,
+    sizes: NDArray[np.int64],
+    relu: bool,
+    candidates: NDArray[np.int64],
+    inputs: Floats,
+) -> Floats:
+    """Outputs `[rows, sizes[-1]]`. Each weight in `weights` lies as `[inputs, outputs]`.
+
+    So the inner loop runs over outputs, in vector registers, while every sum keeps one order
+    whatever the batch. Unsigned indices spare that loop the test for negative ones.
+    """
+    outputs = np.empty((len(inputs), sizes[-1]), np.float32)
+    given, sums = np.empty(sizes.max(), np.float32), np.empty(sizes.max(), np.float32)
+    for row in range(len(inputs)):
+        own, at = np.uint64(candidates[row]), np.uint64(0)
+        for index in range(inputs.shape[1]):
+            given[index] = inputs[row, index]
+        for layer in range(1, len(sizes)):
+            count, width = np.uint64(sizes[layer - 1]), np.uint64(sizes[layer])
+            for unit in range(width):
+                sums[unit] = weights[own, at + count * width + unit]
+            for index in range(count):
+                value = given[index]
+                if value != 0:
+                    for unit in range(width):
+                        sums[unit] += value * weights[own, at + unit]
+                at += width
+            at += width
+            if layer < len(sizes) - 1:
+                for unit in range(width):
+                    given[unit] = max(sums[unit], np.float32(0)) if relu else _tanh(sums[unit])
+        for index in range(outputs.shape[1]):
+            outputs[row, index] = sums[index]
+    return outputs
+
+
+@jitable
+def _tanh(value: np.float32) -> np.float32:
+    """Lambert's continued fraction, to float32's digits. The C library's is not vectorised."""
+    x = min(max(np.float64(value), -9.0), 9.0)
+    above, below = 31.0, 1.0
+    for odd in _TANH_TERMS:
+        above, below = odd * above + x * x * below, above
+    return np.float32(x * below / above)
