@@ -220,14 +220,28 @@ class Puffer(nn.Module):
         return self.head(state["lstm_h"]), state["lstm_h"].sum(1)
 
 
+class EarlierPuffer(nn.Module):
+    """As PufferLib 2's RecurrentPolicy: a wrapper that samples, around the policy."""
+
+    def __init__(self, policy):
+        super().__init__()
+        self.policy, self.lstm = policy, policy.lstm
+
+    def get_action_and_value(self, observation, state):
+        normal, state = self.policy(observation, state)
+        return normal.sample(), state
+
+
 def test_recurrent_modules_carry_their_state():
     box = spaces.Box(-9, 9, (2,))
     net, state = Recurrent(), (torch.zeros(2, 1, 6), torch.zeros(2, 1, 6))
     served = Served(net, VECTOR, box, example=OBSERVATIONS[0], state=state)
     puffer, held = Puffer(), {"lstm_h": None, "lstm_c": None}
     served_puffer = Served(puffer, VECTOR, box, example=OBSERVATIONS[0])
+    served_earlier = Served(EarlierPuffer(net), VECTOR, box, example=OBSERVATIONS[0])
     for row in BATCH[:10]:
         normal, state = net(row[None], state)
+        np.testing.assert_allclose(served_earlier.step(row), normal.mean[0], atol=1e-5)
         np.testing.assert_allclose(served.step(row), normal.mean[0], atol=1e-5)
         expected = puffer.forward_eval(row[None], held)[0][0]
         np.testing.assert_allclose(served_puffer.step(row), expected, atol=1e-5)

@@ -68,9 +68,8 @@ def export(module: nn.Module, example: Any, state: Any) -> bytes:
         )
     try:
         module = _copied(module).cpu().eval()
-        lstm = getattr(module, "lstm", None)
-        if state is None and lstm is not None and hasattr(module, "forward_eval"):
-            state = [torch.zeros(1, lstm.hidden_size)] * 2
+        if state is None:
+            module, state = _from_pufferlib(module)
         keys = list(example) if isinstance(example, Mapping) else None
         parts = [example] if keys is None else example.values()
         states = [] if state is None else [part.detach().cpu() for part in _listed(state)]
@@ -81,6 +80,19 @@ def export(module: nn.Module, example: Any, state: Any) -> bytes:
             "observations like `example` and return logits, actions or a distribution. If only a "
             "part of it does, upload that part, such as agent.actor."
         ) from error
+
+
+def _from_pufferlib(module: Any) -> tuple[nn.Module, tuple[Tensor, ...] | None]:
+    """The part that gives logits, and its first state. Any other module is left as it is."""
+    if hasattr(module, "forward_eval"):
+        lstm = getattr(module, "lstm", None)
+        return module, None if lstm is None else (torch.zeros(1, lstm.hidden_size),) * 2
+    if hasattr(module, "get_action_and_value") and hasattr(module, "policy"):
+        # Up to version 2 it saved its policy inside a wrapper that samples.
+        lstm = getattr(module, "lstm", None)
+        shape = None if lstm is None else (lstm.num_layers, 1, lstm.hidden_size)
+        return module.policy, shape and (torch.zeros(shape),) * 2
+    return module, None
 
 
 def _copied(module: nn.Module) -> nn.Module:
