@@ -1,5 +1,6 @@
 """Gymnasium: one seat, which always acts."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
@@ -115,6 +116,8 @@ class GymBatch(Batch):
         self._side = spec.sides[0]
         self._read_mask = read_mask
         self._infos: dict[int, Any] = {}
+        self._steppers: list[Any] = [None] * slots
+        self._time_limit = math.inf
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
         order = slots.tolist()
@@ -122,23 +125,28 @@ class GymBatch(Batch):
             self._game(slot).reset(seed=seed)
             for slot, seed in zip(order, seeds.tolist(), strict=True)
         ]
+        for slot in order:
+            if self._steppers[slot] is None:
+                self._steppers[slot] = self._stepper(self._games[slot])
         self.frame.acting[slots] = True
         self._show(slots, order, *self._columns(order, results, "reset", 2))
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
-        order, games, progress, frame = slots.tolist(), self._games, self.progress, self.frame
+        order, steppers, progress, frame = slots.tolist(), self._steppers, self.progress, self.frame
         # A slice is much the cheaper index, which a live session's one slot can have.
         where = slice(order[0], order[0] + 1) if len(order) == 1 else slots
         moves = action_values(self._side.action_space, actions[where, 0])
         results = []
         for slot, move in zip(order, moves, strict=True):
             progress[SLOT] = slot
-            results.append(games[slot].step(move))
+            results.append(steppers[slot](move))
         seen, rewards, terminated, truncated, infos = self._columns(order, results, "step", 5)
         frame.reward[where] = reward_rows(order, rewards, 1)
         frame.turn[where] += 1
-        for slot, over, cut, info in zip(order, terminated, truncated, infos, strict=True):
-            if over or cut:
+        turns, limit = frame.turn[where].tolist(), self._time_limit
+        endings = zip(order, terminated, truncated, turns, infos, strict=True)
+        for slot, over, cut, turn, info in endings:
+            if over or cut or turn >= limit:
                 frame.status[slot] = TERMINATED if over else TRUNCATED
                 frame.acting[slot] = False
                 if isinstance(reason := info.get("reason"), str):
@@ -157,6 +165,13 @@ class GymBatch(Batch):
             return view_of(game.render()) if game.render_mode else {}
         except gymnasium.error.DependencyNotInstalled as error:  # A replay is of use without it.
             return {"text": f"No picture: {error}"}
+
+    def _stepper(self, env: Any) -> Any:
+        """The outermost time limit is applied here, which saves a call on every step."""
+        if type(env) is not gymnasium.wrappers.TimeLimit:
+            return env.step
+        self._time_limit = env._max_episode_steps
+        return env.env.step
 
     def _columns(self, order: list[int], results: list[Any], call: str, count: int) -> list[Any]:
         """`results` turned about. Each must be `count` values, of which the last is an info."""
