@@ -7,6 +7,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 export ORT_DISABLE_TELEMETRY := 1
 
+# OpenEnv's own clients and server, which tests and benchmarks run, have a venv of their own.
+OPENENV := $(VENV)/openenv
+export SCRIMMAGE_OPENENV_PYTHON := $(abspath $(OPENENV))/bin/python
+
 .PHONY: demo test test-slow test-containers test-install lint chaos fuzz bench clean
 
 demo: $(VENV)/.plain
@@ -16,7 +20,7 @@ demo: $(VENV)/.plain
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-test-slow: $(VENV)/.dev
+test-slow: $(VENV)/.dev $(OPENENV)/installed
 	$(BIN)/pytest -m slow
 
 test-containers: $(VENV)/.dev
@@ -28,15 +32,21 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench $(OPENENV)/installed
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.footprint
+	$(BIN)/python -m benchmarks.openenv_peer
 
 clean:
 	rm -rf $(VENV) build dist
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(OPENENV)/installed: | $(BIN)/python
+	$(PYTHON) -m venv $(OPENENV)
+	$(OPENENV)/bin/python -m pip install --quiet openenv==0.10.0 gymnasium==1.4.0 uvloop
+	touch $@
 
 $(VENV)/.plain: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .

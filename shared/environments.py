@@ -74,6 +74,8 @@ class EnvSpec(Record):
     """The kinds of event that it reports."""
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
+    action_field: str | None = None
+    """If set, OpenEnv's clients name an action in this field, and get observations by name."""
 
     @cached_property
     def seat_sides(self) -> tuple[int, ...]:

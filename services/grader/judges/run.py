@@ -13,6 +13,7 @@ from scrimmage.services.grader.statistics.distribution import Distribution
 from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.shared.episodes import NO_WINNER, Episodes
 from scrimmage.shared.plans import Plan
+from scrimmage.shared.scores import normalized, skill
 
 _BLOCK_ROTATIONS = 2**15
 """Sums are taken over blocks of this size, so that rounding does not depend on shard sizes."""
@@ -123,13 +124,12 @@ class RunJudge(Judge):
             "mean_return": mean,
             "mean_return_ci95": interval and list(interval),
             "iqm_return": returns.interquartile_mean() if self._done else None,
-            "normalized_return": _normalized(mean, plan.bounds),
+            "normalized_return": normalized(mean, plan.bounds),
             **self._record(index),
             "return_histogram": returns.histogram() if self._done else None,
         }
         if plan.spec.skill_bounds:
-            random, best = plan.spec.skill_bounds
-            grade["skill"] = None if mean is None else (mean - random) / (best - random)
+            grade["skill"] = skill(mean, plan.spec.skill_bounds)
         return grade
 
     def _record(self, index: int) -> dict[str, int | None]:
@@ -137,13 +137,6 @@ class RunJudge(Judge):
             return dict.fromkeys(("wins", "draws", "losses"))
         wins, decided = int(self._wins[index]), int(self._wins.sum())
         return {"wins": wins, "draws": self._done - decided, "losses": decided - wins}
-
-
-def _normalized(mean: float | None, bounds: tuple[float, float] | None) -> float | None:
-    if mean is None or bounds is None:
-        return None
-    low, high = bounds
-    return 0.001 + 0.998 * min(max((mean - low) / (high - low), 0.0), 1.0)
 
 
 def _approximate(totals: _Totals) -> list[str]:

@@ -82,6 +82,7 @@ def describe(task: str) -> EnvSpec:
         events=("hallucination_caught",),
         observation_names=("day", *GAUGES),
         action_names=tuple(ACTIONS),
+        action_field="action_type",
     )
 
 
