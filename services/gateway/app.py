@@ -8,6 +8,7 @@ from aiohttp import web
 from scrimmage.services.gateway.access import guard
 from scrimmage.services.gateway.bodies import errors_as_json, reply
 from scrimmage.services.gateway.context import CONTEXT, Context
+from scrimmage.services.gateway.page import add_page
 from scrimmage.services.gateway.routes import envs, policies, replays, status
 from scrimmage.services.gateway.routes.jobs import job_routes
 from scrimmage.services.gateway.routing import Route, openapi
@@ -46,6 +47,7 @@ class Gateway:
         )
         app[CONTEXT] = self._context
         app.router.add_get("/openapi.json", _describe)
+        add_page(app.router)
         for route in ROUTES:
             app.router.add_route(route.method, route.path, route.handler)
         return app

@@ -1,0 +1,58 @@
+// Numbers, times and names as people read them.
+
+export const NONE = "–";
+
+const formats = new Map();
+
+function format(value, options) {
+  if (value == null) return NONE;
+  const key = JSON.stringify(options);
+  if (!formats.has(key)) {
+    formats.set(key, new Intl.NumberFormat("en", { signDisplay: "negative", ...options }));
+  }
+  return formats.get(key).format(value).replace("-", "−");
+}
+
+export const whole = (value) => format(value, { maximumFractionDigits: 0 });
+export const percent = (share) => format(share, { style: "percent" });
+export const compact = (n) => format(n, { notation: "compact", maximumSignificantDigits: 3 });
+export const fixed = (value, digits) =>
+  format(value, { minimumFractionDigits: digits, maximumFractionDigits: digits });
+export const short = (value) =>
+  Math.abs(value) >= 1000 ? whole(value) : format(value, { maximumSignificantDigits: 4 });
+export const signed = (value) => (value > 0 ? "+" : "") + short(value);
+export const count = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const words = (name) => String(name).replaceAll("_", " ");
+export const sentence = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
+
+/** A number, to the digits that its interval supports. */
+export function figure(value, interval) {
+  const width = interval?.every(Number.isFinite) ? interval[1] - interval[0] : 0;
+  if (!(width > 0)) return short(value);
+  return fixed(value, Math.min(Math.max(-Math.floor(Math.log10(width / 10)), 0), 6));
+}
+
+export const range = (interval) => interval.map((end) => figure(end, interval)).join(" to ");
+
+export function duration(seconds) {
+  if (seconds < 100) return `${fixed(seconds, seconds < 1 ? 2 : 1)} s`;
+  return seconds < 6000 ? `${whole(seconds / 60)} min` : `${fixed(seconds / 3600, 1)} h`;
+}
+
+export function ago(time) {
+  const minutes = (Date.now() - new Date(time)) / 60_000;
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return `${Math.floor(minutes)} min ago`;
+  if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;
+  return new Date(time).toLocaleDateString("en", { dateStyle: "medium" });
+}
+
+/** Any JSON value, briefly. */
+export function brief(value) {
+  if (Array.isArray(value)) return `[${value.map(brief).join(", ")}]`;
+  if (typeof value === "number") return Number.isInteger(value) ? `${value}` : fixed(value, 2);
+  if (value?.constructor !== Object) return String(value);
+  return Object.entries(value)
+    .map(([name, item]) => `${words(name)} ${brief(item)}`)
+    .join(", ");
+}

@@ -1,0 +1,61 @@
+// Documents that change: followed by their event stream, or polled. Both outlast any break.
+
+import { get, open, pause } from "./api.js";
+import { path } from "./links.js";
+
+const SILENCE = 20_000; // The gateway writes to a stream at least every few seconds.
+const RETRY = 1000;
+
+export const isLive = (job) => job.status === "queued" || job.status === "running";
+
+/** Yields a job's document whenever it changes, until it ends. It never asks for episodes. */
+export async function* follow(id, signal) {
+  const address = path`v1/runs/${id}/results`;
+  while (true) {
+    const watchdog = new AbortController();
+    try {
+      const options = { query: { events: "summary,end" } };
+      options.signal = AbortSignal.any([signal, watchdog.signal]);
+      for await (const { event, data } of events(await open(address, options), watchdog)) {
+        yield JSON.parse(data);
+        if (event === "end") return;
+      }
+    } catch (error) {
+      if (signal.aborted || error.status < 429) throw error;
+    }
+    await pause(RETRY, signal);
+  }
+}
+
+// EventSource cannot send a token.
+async function* events(response, watchdog) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let pending = "";
+  while (true) {
+    const timer = setTimeout(() => watchdog.abort(), SILENCE);
+    const { value, done } = await reader.read().finally(() => clearTimeout(timer));
+    if (done) return;
+    const blocks = (pending + value).split("\n\n");
+    pending = blocks.pop();
+    for (const block of blocks) {
+      const fields = block.split("\n").map((line) => line.split(/: (.*)/s, 2));
+      const event = Object.fromEntries(fields);
+      if (event.data) yield event;
+    }
+  }
+}
+
+/** Yields a document now, and again after each pause while the page is in sight. */
+export async function* poll(address, query, milliseconds, signal) {
+  yield await get(address, query, signal);
+  while (true) {
+    await pause(milliseconds, signal);
+    if (document.hidden) continue;
+    try {
+      yield await get(address, query, signal);
+    } catch (error) {
+      if (error.status !== 503) throw error;
+      document.getElementById("offline").hidden = false;
+    }
+  }
+}

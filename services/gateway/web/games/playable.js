@@ -1,0 +1,33 @@
+// What a person needs to play a game: its name, a poster, and where a move lands.
+
+const board = (...rows) => rows.map((row) => [...row].map((cell) => (cell === "." ? null : +cell)));
+
+export const PLAYABLE = {
+  connect4: {
+    title: "Connect Four",
+    about: "Against a search, a bot or your own checkpoint.",
+    poster: {
+      board: board(".......", ".......", "...1...", "..100..", "..0110.", ".101001"),
+      line: [],
+    },
+    label: (action) => `Column ${action + 1}`,
+    cell: (cells, action) => [cells.findLastIndex((row) => row[action] == null), action],
+  },
+  tictactoe: {
+    title: "Tic-tac-toe",
+    about: "See whether a policy has learnt to block a fork.",
+    poster: { board: board("0.1", ".0.", "1.."), line: [] },
+    label: (action) => `Row ${Math.floor(action / 3) + 1}, column ${(action % 3) + 1}`,
+    cell: (_, action) => [Math.floor(action / 3), action % 3],
+  },
+  "llm-control": {
+    title: "LLM Control",
+    about: "Keep a language model useful for 180 days.",
+    poster: {
+      day: 42,
+      max_days: 180,
+      cumulative_reward: 35.6,
+      gauges: { alignment: 92, compute: 35, hallucination: 20, filter_risk: 41 },
+    },
+  },
+};

@@ -1,0 +1,45 @@
+// A page of episode rows, each a click from its replay.
+
+import { open } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { short, whole, words } from "../core/format.js";
+import { path, replayLink } from "../core/links.js";
+import { icon } from "./icons.js";
+import { name, table } from "./layout.js";
+
+/** `query` always has a `limit`: the page never reads a whole run. */
+export async function readEpisodes(job, query, signal) {
+  const response = await open(path`v1/runs/${job.id}/episodes`, { query, signal });
+  const lines = (await response.text()).split("\n").filter(Boolean);
+  return lines.map((line) => ({ ...JSON.parse(line), job }));
+}
+
+/** `namesOf(row)` are its players, in the order of its lists. */
+export function episodeTable(rows, namesOf) {
+  const contested = rows[0]?.returns.length > 1;
+  const link = (row) =>
+    h("a.row", { href: replayLink(row.job, row.episode) }, icon("play"), `Episode ${row.episode}`);
+  const winner = (row) =>
+    row.winner == null ? h("span.muted", "draw") : name(namesOf(row)[row.winner]);
+  return table(
+    [
+      ["Replay", link],
+      contested && ["First side", (row) => name(namesOf(row)[row.sides.indexOf(0)]), "wide"],
+      contested && ["Winner", winner],
+      ["Ending", (row) => words(row.reason), "wide"],
+      ["Steps", (row) => whole(row.length), "number"],
+      [
+        contested ? "Returns" : "Return",
+        (row) => row.returns.map(short).join(" / "),
+        contested ? "number wide" : "number",
+      ],
+    ],
+    rows,
+  );
+}
+
+export function pager(previous, next) {
+  const turn = (label, side, onclick) =>
+    h("button.quiet.square", { "aria-label": label, disabled: !onclick, onclick }, icon(side));
+  return [turn("Earlier episodes", "left", previous), turn("Later episodes", "right", next)];
+}

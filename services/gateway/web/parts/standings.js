@@ -1,0 +1,185 @@
+// Who is best: the verdict, the table with its intervals, the training curve and the win matrix.
+
+import { scale } from "../charts/axes.js";
+import { curve } from "../charts/curve.js";
+import { intervalAxis, intervalBar } from "../charts/intervals.js";
+import { Matrix } from "../charts/matrix.js";
+import { h, patch } from "../core/dom.js";
+import { count, figure, NONE, percent, signed, whole } from "../core/format.js";
+import { remember, withQuery } from "../core/links.js";
+import { badge, card, name, segments, stats, table } from "./layout.js";
+import { notice } from "./states.js";
+
+const MATRIX_SIZES = [12, 50];
+const MOST_ROWS = 500;
+const MOST_CYCLES = 3;
+
+export class Standings {
+  constructor(gamesLink, query) {
+    this.gamesLink = gamesLink;
+    this.top = Number(query.get("top")) || MATRIX_SIZES[0];
+    this.filter = h("input.jump", {
+      type: "search",
+      placeholder: "Filter",
+      "aria-label": "Filter players",
+      value: query.get("filter"),
+    });
+    this.filter.oninput = () => this.#change();
+    this.matrix = new Matrix((player, opponent) => withQuery(gamesLink, { player, opponent }));
+    [this.verdict, this.table, this.curve, this.sizes] = [
+      h("div.stack"),
+      h("div.ladder"),
+      h("div"),
+      h("div"),
+    ];
+    this.matrixCard = card("Win matrix", this.sizes, this.matrix.element);
+    this.curveCard = card("Rating by training step", null, this.curve);
+    this.element = h(
+      "div.stack",
+      this.verdict,
+      h(
+        "div.halves",
+        card("Ranking", this.filter, this.table),
+        h("div.stack", this.curveCard, this.matrixCard),
+      ),
+    );
+  }
+
+  show(ranking) {
+    this.ranking = ranking;
+    this.rated = "elo" in ranking.players[0];
+    this.players = ranking.players.map((player, index) => ({
+      ...player,
+      place: index + 1,
+      value: player.elo ?? player.mean_return,
+      interval: player.elo_ci95 ??
+        player.mean_return_ci95 ?? [player.mean_return, player.mean_return],
+    }));
+    const trained = this.players.filter((player) => player.step != null && player.games);
+    this.curveCard.hidden = new Set(trained.map((player) => player.step)).size < 2;
+    if (!this.curveCard.hidden) patch(this.curve, curve(trained, "Rating against training step"));
+    patch(this.verdict, this.#verdict(), cycles(ranking));
+    this.#showTable();
+    this.#showMatrix();
+  }
+
+  #change() {
+    remember({ filter: this.filter.value, top: this.top });
+    this.#showTable();
+  }
+
+  #figure = (value, { interval }) =>
+    this.rated ? whole(value).replace(",", "") : figure(value, interval);
+
+  #verdict() {
+    const { games, first_side_elo: advantage } = this.ranking;
+    const [best] = this.players;
+    const rivals = this.players.slice(1).filter((player) => player.tied_for_best).length;
+    return h(
+      "section.card.verdict",
+      h(
+        "div.two-lines",
+        h(
+          "span.muted",
+          rivals ? `Top rated, and tied with ${count(rivals, "other")}` : "Best, with nobody tied",
+        ),
+        h("strong.big", name(best.policy)),
+      ),
+      stats([
+        [this.rated ? "Its Elo" : "Its return", this.#figure(best.value, best)],
+        ["Players", whole(this.players.length)],
+        ["Games", whole(games)],
+        advantage != null && [
+          "First side’s edge",
+          [signed(Math.round(advantage)), h("small", " Elo")],
+        ],
+      ]),
+    );
+  }
+
+  #showTable() {
+    const wanted = this.filter.value.trim().toLowerCase();
+    const found = this.players.filter((player) => player.policy.toLowerCase().includes(wanted));
+    const x = scale(
+      this.players.flatMap((player) => [player.value, ...player.interval]),
+      { padding: 0.03, ticks: 4 },
+    );
+    const tied = this.players.filter((player) => player.tied_for_best).length > 1;
+    const split = new Set(this.players.map((player) => player.group)).size > 1;
+    const title = (player) =>
+      h(
+        "a.row",
+        { href: withQuery(this.gamesLink, { player: player.policy }) },
+        name(player.policy),
+        player.tied_for_best && badge("good plain", tied ? "tied for best" : "best"),
+        split && badge("plain", `group ${player.group + 1}`),
+      );
+    const columns = [
+      ["#", (player) => h("span.muted", player.place), "number place"],
+      ["Policy", title, "grow"],
+      [
+        this.rated ? "Elo" : "Return",
+        (player) => [
+          h("b", this.#figure(player.value, player)),
+          h("span.muted.margin.wide", this.#margin(player)),
+        ],
+        "number",
+      ],
+      [
+        intervalAxis(x),
+        (player) => intervalBar(x, player.value, player.interval, player.tied_for_best),
+        "bars",
+      ],
+    ];
+    patch(
+      this.table,
+      table(columns, found.slice(0, MOST_ROWS)),
+      h(
+        "p.muted.footnote",
+        found.length > MOST_ROWS
+          ? `The first ${MOST_ROWS} are shown: filter to find others. `
+          : !found.length && "No name has that in it. ",
+        "Bars are 95% intervals; a dashed side has no bound.",
+      ),
+    );
+  }
+
+  #margin(player) {
+    const [low, high] = player.interval;
+    return low == null || high == null || low === high
+      ? NONE
+      : `±${this.#figure((high - low) / 2, player)}`;
+  }
+
+  #showMatrix() {
+    const { players, pairings } = this.ranking;
+    this.matrixCard.hidden = !pairings;
+    if (!pairings) return;
+    const tops = MATRIX_SIZES.filter((size) => size < players.length).map((size) => [
+      size,
+      `Top ${size}`,
+    ]);
+    const top = Math.min(this.top, players.length);
+    const choose = (size) => {
+      this.top = size;
+      this.#change();
+      this.#showMatrix();
+    };
+    patch(
+      this.sizes,
+      tops.length > 0 && segments("Players shown", [...tops, [players.length, "All"]], top, choose),
+    );
+    this.matrix.show(
+      players.slice(0, top).map((player) => player.policy),
+      pairings,
+    );
+  }
+}
+
+function cycles({ cycles: loops, nash = [] }) {
+  if (!loops.length) return null;
+  const told = loops.slice(0, MOST_CYCLES).map((loop) => [...loop, loop[0]].join(" beats "));
+  const mixture = nash.map(({ policy, weight }) => `${policy} ${percent(weight)}`).join(", ");
+  const lead = `No one order fits these games, which have ${count(loops.length, "cycle")}`;
+  return notice("warn", `${lead}: ${told.join("; ")}. The Nash mixture is ${mixture}.`);
+}

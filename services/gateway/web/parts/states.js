@@ -1,0 +1,25 @@
+// What is shown in place of content: nothing yet, not yet, or not at all.
+
+import { h } from "../core/dom.js";
+
+export function empty(title, advice, ...actions) {
+  return h("div.state", h("h2", title), h("p", advice), actions);
+}
+
+export function waiting(text) {
+  return h("p.state.waiting", { role: "status" }, h("span.spinner"), text);
+}
+
+export function failure(error, retry) {
+  const title = error.status === 404 ? "Not found" : "That did not work";
+  const state = empty(title, error.message, h("button", { onclick: retry }, "Try again"));
+  state.role = "alert";
+  return state;
+}
+
+/** `tone` is "good", "warn", "bad" or "info". */
+export function notice(tone, ...content) {
+  return h("p.notice", { class: tone, role: tone === "bad" ? "alert" : null }, content);
+}
+
+export const command = (text) => h("code.command", text);

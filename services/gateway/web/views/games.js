@@ -1,0 +1,100 @@
+// The games of one player, or between two, in a ranking or a league.
+
+import { get } from "../core/api.js";
+import { h, patch } from "../core/dom.js";
+import { whole } from "../core/format.js";
+import { jobLink, path } from "../core/links.js";
+import { episodeTable, readEpisodes } from "../parts/episodes.js";
+import { card, heading, stats } from "../parts/layout.js";
+import { empty } from "../parts/states.js";
+
+const PAGE = 25;
+
+export async function gamesView(root, { params: { id, league }, query, signal }) {
+  const [player, opponent] = [query.get("player"), query.get("opponent")];
+  const ranking = await get(league ? path`v1/leagues/${league}` : path`v1/runs/${id}`, {}, signal);
+  const back = league ? [league, path`#/leagues/${league}`] : ["Ranking", jobLink({ id })];
+  const title = opponent ? `${player} vs ${opponent}` : (player ?? "Games");
+  const pages = games(
+    league ? jobsOf(ranking, player, opponent) : [id],
+    { player, opponent },
+    signal,
+  );
+  const rows = [];
+  async function readMore() {
+    const { value = [], done } = await pages.next();
+    rows.push(...value);
+    const more = () => readMore().catch(({ message }) => signal.aborted || alert(message));
+    patch(
+      root,
+      heading({ title, back, facts: [ranking.env] }),
+      record(ranking, player, opponent),
+      rows.length
+        ? card(
+            "Games",
+            null,
+            episodeTable(rows, (row) => row.names),
+          )
+        : h(
+            "section.card",
+            empty("No stored games", "They were never played, or their ranking has been deleted."),
+          ),
+      !done && h("button.centred", { onclick: more }, "Show more games"),
+    );
+  }
+  await readMore();
+}
+
+/** A game was played by a ranking that rated one of its two players. */
+function jobsOf({ players, rankings }, player, opponent) {
+  const own = (wanted) => players.find((each) => each.policy === wanted)?.rankings ?? [];
+  return [...new Set([...own(player), ...(opponent ? own(opponent) : rankings)])];
+}
+
+/** Yields full pages of rows, and returns the rest. */
+async function* games(jobs, filter, signal) {
+  let page = [];
+  for (const id of jobs) {
+    for (let start = 0; start != null;) {
+      const query = { ...filter, start, limit: PAGE - page.length };
+      const rows = await readEpisodes({ id }, query, signal).catch((error) => {
+        if (error.status !== 404) throw error;
+        return [];
+      });
+      page.push(...rows);
+      start = page.length === PAGE ? rows.at(-1).episode + 1 : null;
+      if (start) yield page.splice(0);
+    }
+  }
+  return page;
+}
+
+function record({ players, pairings }, player, opponent) {
+  const [own, other] = [player, opponent].map((text) =>
+    players.findIndex((p) => p.policy === text),
+  );
+  let result = players[own];
+  if (opponent) {
+    const met = (a, b) =>
+      pairings?.player.findIndex((first, i) => first === a && pairings.opponent[i] === b) ?? -1;
+    const [forward, backward] = [met(own, other), met(other, own)];
+    const i = Math.max(forward, backward);
+    const [wins, losses] = forward < 0 ? ["losses", "wins"] : ["wins", "losses"];
+    result = i >= 0 && {
+      wins: pairings[wins][i],
+      draws: pairings.draws[i],
+      losses: pairings[losses][i],
+    };
+  }
+  if (result?.wins == null) return null;
+  const { wins, draws, losses } = result;
+  return card(
+    `Record of ${player}`,
+    null,
+    stats([
+      ["Won", whole(wins)],
+      ["Drawn", whole(draws)],
+      ["Lost", whole(losses)],
+    ]),
+  );
+}

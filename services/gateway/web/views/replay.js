@@ -1,0 +1,199 @@
+import { at, points, scale, stretched } from "../charts/axes.js";
+import { get } from "../core/api.js";
+import { h, patch, svg } from "../core/dom.js";
+import { brief, count, short, signed, whole, words } from "../core/format.js";
+import { jobLink, path, remember, replayLink, withQuery } from "../core/links.js";
+import { picture } from "../games/index.js";
+import { icon } from "../parts/icons.js";
+import { badge, card, heading, name, tone } from "../parts/layout.js";
+import { notice, waiting } from "../parts/states.js";
+import { Transport } from "../parts/transport.js";
+
+const LOG_LINES = 40;
+const CLOSER_STEPS = 40;
+const REMEMBER_AFTER = 200; // Browsers limit how often the address may change.
+
+export async function replayView(root, { params, query, signal }) {
+  root.replaceChildren(waiting("Playing the episode again…"));
+  const part = { start: query.get("start"), stop: query.get("stop") };
+  const replay = await get(
+    path`v1/runs/${params.id}/episodes/${params.episode}/replay`,
+    part,
+    signal,
+  );
+  const { frames, row } = replay;
+  const [stage, sides, log, hint] = [h("div.stage"), h("div.stack"), h("ol.log"), h("div")];
+  let timer;
+  const transport = new Transport(frames.length, show, signal);
+
+  function show(index) {
+    const frame = frames[index];
+    patch(stage, picture(frame));
+    patch(
+      sides,
+      replay.sides.map((_, side) => standing(replay, frame, side)),
+      returnsChart(replay, index),
+    );
+    patch(
+      log,
+      logLines(replay, index, (chosen) => transport.seek(chosen)),
+    );
+    patch(hint, coverage(replay, frame));
+    patch(transport.counter, `${whole(frame.step)} / ${whole(row.length)}`);
+    clearTimeout(timer);
+    if (transport.playing) return;
+    timer = setTimeout(
+      () => signal.aborted || remember({ ...part, step: frame.step }),
+      REMEMBER_AFTER,
+    );
+  }
+
+  transport.track.prepend(eventMarks(frames));
+  root.replaceChildren(
+    title(replay),
+    h(
+      "div.stack.notices",
+      !replay.matches &&
+        notice(
+          "warn",
+          ["This is not quite the episode that was graded.", ...replay.differences].join(" "),
+        ),
+    ),
+    h(
+      "div.split",
+      h("div.stack", h("section.card.flush", stage, transport.element), hint),
+      h("div.stack", card("Returns", null, sides), card("Steps", "Latest first", log)),
+    ),
+  );
+  transport.seek(frames.findLastIndex((frame) => frame.step <= Number(query.get("step"))));
+  if (!query.has("step") && !matchMedia("(prefers-reduced-motion)").matches) transport.play();
+}
+
+function title({ run, kind, episode, env, task, row, matches, sides }) {
+  const job = { id: run, kind };
+  const winner = sides.find((side) => side.player === row.winner);
+  const result = sides.length > 1 && (winner ? `${winner.policy} wins` : "a draw");
+  return heading({
+    title: `Episode ${episode}`,
+    back: [kind === "run" ? "Run" : "Ranking", jobLink(job)],
+    badge: matches
+      ? badge("good plain", [icon("check"), "Matches the stored row"])
+      : badge("warn", "Differs from the stored row"),
+    facts: [
+      env,
+      task && `task ${task}`,
+      `seed ${row.seed}`,
+      count(row.length, "step"),
+      words(row.reason),
+      result,
+    ],
+  });
+}
+
+function standing({ sides }, frame, index) {
+  const side = sides[index];
+  return h(
+    "div.standing",
+    { class: tone(index, side.name) },
+    h("i.swatch"),
+    h(
+      "span.two-lines",
+      h("strong", name(side.policy)),
+      sides.length > 1 && h("span.muted", side.name),
+    ),
+    h("b", short(frame.returns[index])),
+  );
+}
+
+/** Each side's return over the episode, unless all is decided in the last step. */
+function returnsChart({ frames, sides }, index) {
+  if (frames.slice(0, -1).every((frame) => frame.returns.every((value) => !value))) return null;
+  const y = scale(
+    frames.flatMap((frame) => frame.returns),
+    { padding: 0.05 },
+  );
+  const x = (place) => place / (frames.length - 1);
+  const line = (side, i) =>
+    svg("polyline.line", {
+      class: tone(i, side.name),
+      points: points(frames.map((frame, place) => [x(place), y.share(frame.returns[i])])),
+    });
+  const now = at(x(index));
+  return svg(
+    "svg.sparkline",
+    { "aria-hidden": "true" },
+    stretched(sides.map(line)),
+    svg("line.now", { x1: now, x2: now, y2: "100%" }),
+  );
+}
+
+function eventMarks(frames) {
+  const mark = (frame, index) =>
+    frame.events.length > 0 && h("i", { style: { left: at(index / (frames.length - 1 || 1)) } });
+  return h("div.event-marks", frames.map(mark));
+}
+
+function logLines({ frames, sides }, index, seek) {
+  const moves = (frame) => (side, i) => {
+    const own = frame.actions.filter((move) => move.side === i);
+    const text = own.map((move) => (move.name ? words(move.name) : brief(move.action))).join(" · ");
+    const reward = frame.rewards[i];
+    return (
+      (text || reward !== 0) &&
+      h(
+        "p",
+        { class: tone(i, side.name) },
+        h("i.swatch"),
+        name(text),
+        reward !== 0 && h("b", signed(reward)),
+      )
+    );
+  };
+  const event = ({ type, side, step, ...details }) =>
+    h("p.event", [words(type), sides[side]?.name, brief(details)].filter(Boolean).join(" · "));
+  const line = (place) => {
+    const frame = frames[place];
+    const lines = frame.step
+      ? [sides.map(moves(frame)), frame.events.map(event)]
+      : h("p.muted", "The episode begins.");
+    return h(
+      "li",
+      { onclick: () => seek(place) },
+      h("span.muted", whole(frame.step)),
+      h("div", lines),
+    );
+  };
+  return Array.from({ length: Math.min(index + 1, LOG_LINES) }, (_, back) => line(index - back));
+}
+
+/** Says where a replay leaves steps out, and leads to them. */
+function coverage({ run, kind, episode, every, frames, row }, { step }) {
+  const wholeEpisode = replayLink({ id: run, kind }, episode);
+  const [first, last] = [frames[0].step, frames.at(-1).step];
+  const reach = Math.min(CLOSER_STEPS, Math.floor((last - first) / 4));
+  const closer = withQuery(wholeEpisode, {
+    start: Math.max(step - reach, 0),
+    stop: step + reach,
+    step,
+  });
+  return [
+    every > 1 &&
+      notice(
+        "info",
+        h(
+          "span",
+          `This is long or heavy, so one step in ${whole(every)} is shown. `,
+          h("a", { href: closer }, "Look closer here"),
+        ),
+      ),
+    (first > 0 || last < row.length) &&
+      notice(
+        "info",
+        h(
+          "span",
+          `These are steps ${whole(first)} to ${whole(last)}. `,
+          h("a", { href: withQuery(wholeEpisode, { step }) }, "Show the whole episode"),
+        ),
+      ),
+  ];
+}

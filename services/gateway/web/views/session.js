@@ -1,0 +1,262 @@
+// A person plays: a board game against any policy, or llm-control alone.
+
+import { ApiError, get } from "../core/api.js";
+import { h, onKeys, patch } from "../core/dom.js";
+import { fixed, sentence, signed, whole, words } from "../core/format.js";
+import { path, remember } from "../core/links.js";
+import { Session } from "../core/session.js";
+import { picture } from "../games/index.js";
+import { PLAYABLE } from "../games/playable.js";
+import { icon } from "../parts/icons.js";
+import { card, heading, segments, stats, tone } from "../parts/layout.js";
+import { policyChoices, PolicyPicker } from "../parts/policy-picker.js";
+import { notice, waiting } from "../parts/states.js";
+
+export async function sessionView(root, { params: { game }, query, signal }) {
+  if (!Object.hasOwn(PLAYABLE, game)) throw new ApiError(`${game} cannot be played here.`, 404);
+  const spec = await get(path`v1/envs/${game}`, {}, signal);
+  const table = new Table(spec, query, signal);
+  const { title, about } = PLAYABLE[game];
+  root.replaceChildren(heading({ title, back: ["Play", "#/play"], facts: [about] }), table.element);
+  table.picker?.offer(await policyChoices(spec, signal));
+  await table.sitDown();
+}
+
+class Table {
+  position = null;
+  grades = null;
+  error = null;
+  busy = true;
+  history = [];
+  #seat = new AbortController();
+
+  constructor(spec, query, signal) {
+    Object.assign(this, { spec, signal, game: PLAYABLE[spec.id] });
+    this.side = query.get("side") === "1" ? 1 : 0;
+    this.task = query.get("task") ?? spec.task;
+    if (spec.sides.length > 1) {
+      this.picker = new PolicyPicker("Opponent", query.get("opponent") ?? "mcts:100", () =>
+        this.sitDown(),
+      );
+    }
+    [this.main, this.choices, this.aside] = [
+      h("section.card.flush"),
+      h("div.field"),
+      h("div.stack"),
+    ];
+    const again = h("button", { onclick: () => this.#again() }, icon("again"), "New game");
+    const setup = card("Game", again, this.choices, this.picker?.element);
+    this.element = h("div.split", this.main, h("div.stack", setup, this.aside));
+    const keys = spec.action_names.map((_, action) => [action + 1, () => this.#act(action)]);
+    onKeys({ ...Object.fromEntries(keys), n: () => this.#again() }, signal);
+    this.#show();
+  }
+
+  /** Start a session with the settings as they are now, leaving any other. */
+  sitDown() {
+    this.#seat.abort();
+    this.#seat = new AbortController();
+    this.session = this.position = this.grades = null;
+    return this.#attempt(async (signal) => {
+      const opponent = await this.picker?.entrant();
+      const side = this.picker && this.side;
+      signal.throwIfAborted();
+      remember({ task: this.task, opponent: opponent?.policy ?? opponent, side });
+      this.session = await Session.create(
+        { env: this.spec.id, task: this.task, opponent, side },
+        signal,
+      );
+      await this.#reset();
+    });
+  }
+
+  #again() {
+    // A session's grade covers all of its episodes: right for a match, wrong for a solo attempt.
+    if (!this.picker || !this.session || this.error) this.sitDown();
+    else if (!this.busy) this.#attempt(() => this.#reset());
+  }
+
+  async #reset() {
+    this.position = await this.session.reset();
+    this.history = [];
+  }
+
+  #canPlay(action) {
+    const { position, busy } = this;
+    return !busy && position?.over === false && (position.action_mask?.[action] ?? true);
+  }
+
+  #act(action) {
+    if (!this.#canPlay(action)) return;
+    const before = this.position;
+    if (this.game.cell)
+      this.position = withMove(before, this.game.cell(before.view.state.board, action));
+    this.#attempt(async () => {
+      const stepping = this.session.step(action);
+      stepping.catch(() => this.session && (this.position = before));
+      this.position = await stepping;
+      this.history.unshift({ action, ...this.position });
+      if (this.position.over) this.grades = await this.session.grades();
+    });
+  }
+
+  async #attempt(work) {
+    const signal = AbortSignal.any([this.signal, this.#seat.signal]);
+    [this.busy, this.error] = [true, null];
+    this.#show();
+    const error = await work(signal).catch((failure) => failure);
+    if (signal.aborted) return;
+    [this.busy, this.error] = [false, error];
+    this.#show();
+  }
+
+  #show() {
+    const choose = (setting) => (value) => {
+      this[setting] = value;
+      this.sitDown();
+    };
+    const { sides, tasks } = this.spec;
+    const orders = sides.map(({ name }, side) => [
+      side,
+      `${side ? "Second" : "First"}, as ${name}`,
+    ]);
+    patch(
+      this.choices,
+      this.picker
+        ? [h("span", "You play"), segments("Your side", orders, this.side, choose("side"))]
+        : [
+            h("span", "Task"),
+            segments(
+              "Task",
+              tasks.map((task) => [task, sentence(task)]),
+              this.task,
+              choose("task"),
+            ),
+          ],
+    );
+    const { position, error } = this;
+    const scene = position && (this.picker ? this.#board() : picture(position.view));
+    patch(
+      this.main,
+      h("div.stage", scene ?? (!error && waiting("Setting up…"))),
+      h(
+        "div.prompt",
+        { role: "status" },
+        error ? notice("bad", error.message) : position && this.#prompt(),
+      ),
+      position &&
+        !this.picker &&
+        h(
+          "div.actions",
+          { class: position.over && "over" },
+          this.spec.action_names.map((...each) => this.#actionButton(...each)),
+        ),
+    );
+    patch(
+      this.aside,
+      this.picker
+        ? score(this.grades)
+        : [this.grades && grade(this.grades), diary(this.history, this.spec)],
+    );
+  }
+
+  // A disabled button would lose the keyboard's focus while the opponent thinks.
+  #target(action) {
+    return { "aria-disabled": `${!this.#canPlay(action)}`, onclick: () => this.#act(action) };
+  }
+
+  #board() {
+    const target = (_, action) =>
+      h("button", { ...this.#target(action), "aria-label": this.game.label(action) });
+    return h(
+      "div.board",
+      { class: [`${this.spec.id}-board`, this.#tone()] },
+      picture(this.position.view),
+      h("div.targets", this.spec.action_names.map(target)),
+    );
+  }
+
+  #actionButton(name, action) {
+    return h("button", this.#target(action), h("kbd", action + 1), sentence(name));
+  }
+
+  #tone = () => tone(this.side, this.spec.sides[this.side].name);
+
+  #prompt() {
+    const { over, winner, reason, opponent } = this.position;
+    if (over) {
+      const verdict = !this.picker
+        ? "The episode is over"
+        : winner == null
+          ? "A draw"
+          : winner === this.side
+            ? "You win"
+            : `${opponent} wins`;
+      return [
+        h("strong", verdict),
+        h("span.muted", words(reason)),
+        h("button.primary", { onclick: () => this.#again() }, "Play again"),
+      ];
+    }
+    if (this.busy && this.picker) return [h("span.spinner"), `${opponent} is thinking…`];
+    const keys = h("span.muted.wide", `Click, or press 1 to ${this.spec.action_names.length}`);
+    return [
+      this.picker && h("i.swatch", { class: this.#tone() }),
+      h("strong", this.picker ? "Your move" : "Choose today’s action"),
+      keys,
+    ];
+  }
+}
+
+/** The position with the person's own stone on it, to show while the opponent thinks. */
+function withMove(position, [row, column]) {
+  const state = structuredClone(position.view.state);
+  state.board[row][column] = position.side;
+  return { ...position, view: { state: { ...state, last: [row, column] } } };
+}
+
+function score(grades) {
+  const { wins = 0, draws = 0, losses = 0 } = grades?.players[0] ?? {};
+  return card(
+    "Your score",
+    null,
+    stats([
+      ["Won", whole(wins)],
+      ["Drawn", whole(draws)],
+      ["Lost", whole(losses)],
+    ]),
+  );
+}
+
+function grade({ players: [you] }) {
+  return card(
+    "Final grade",
+    null,
+    stats([
+      ["Return", fixed(you.mean_return, 1)],
+      ["Score", fixed(you.normalized_return, 5)],
+      ["Skill", fixed(you.skill, 3)],
+    ]),
+    h("p.muted", "Skill is 0 for random play, and 1 for the best possible."),
+  );
+}
+
+function diary(history, spec) {
+  const line = ({ action, length, reward, events }) =>
+    h(
+      "li",
+      h("span.muted", length),
+      h(
+        "div",
+        h("p", h("span.name", words(spec.action_names[action])), h("b", signed(reward))),
+        events.map(({ type }) => h("p.event", words(type))),
+      ),
+    );
+  return card(
+    "Days",
+    "Latest first",
+    history.length
+      ? h("ol.log", history.map(line))
+      : h("p.muted", "Your actions and their rewards appear here."),
+  );
+}
