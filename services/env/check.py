@@ -236,8 +236,9 @@ class _Trial:
 
     def _look_at_others(self, before: Frame, after: Frame, touched: Indices) -> None:
         others = np.setdiff1d(np.arange(len(after.status)), touched)
-        for name, old, new in zip(Frame._fields, before, after, strict=True):
-            if not np.array_equal(old[others], new[others], equal_nan=True):
+        for name in Frame._fields:
+            old, new = (getattr(frame, name)[others] for frame in (before, after))
+            if old.tobytes() != new.tobytes():
                 self._faults.setdefault("slots", f"it changed the {name} of a slot not given to it")
 
     def _unless_fault(self, name: str, otherwise: str) -> str:

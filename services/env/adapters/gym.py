@@ -46,6 +46,8 @@ _REQUIREMENTS = (
     ("gymnasium.envs.tabular", "jax", "gymnasium[jax]"),
     ("_raise_mujoco_py_error", "gymnasium_robotics", "gymnasium-robotics"),
 )
+# Large batches pay where steps are cheap, and cost memory where each copy holds a physics engine.
+_BATCHES = (("envs.classic_control", 512), ("envs.box2d", 64), ("envs.mujoco", 64))
 _ATARI_ID = re.compile(r"ALE/\w+-v5|\w+NoFrameskip-v[04]")
 
 
@@ -75,8 +77,7 @@ def find(name: str, choice: EnvChoice) -> Blueprint | None:
     build = partial(gymnasium.make, unchecked, **choice.args)
     facts: dict[str, Any] = {"id": f"gym:{name}", "version": _version(found)}
     facts |= {"description": _summary(found), "deterministic": not found.nondeterministic}
-    if re.search("box2d|mujoco", str(found.entry_point)):
-        facts["max_slots"] = 64  # Each copy holds a physics engine.
+    facts |= {"max_slots": slots for family, slots in _BATCHES if family in str(found.entry_point)}
     return adapt(build(), build, choice, facts)
 
 
