@@ -54,7 +54,7 @@ class EnvSpec(Record):
     sides: tuple[Side, ...]
     max_steps: int = DEFAULT_MAX_STEPS
     max_slots: int | None = None
-    """The most copies that one batch should hold, where each is heavy."""
+    """The most copies that one batch should hold: few where each is heavy, many where cheap."""
     masked: bool = False
     """Whether it says which actions are legal."""
     uses_seed: bool = True
