@@ -32,6 +32,7 @@ class ReplayOrder(Record):
     """One episode, and the ReplayOptions for filming it."""
 
     plan: Plan
+    episode: int
     seed: int
     key: int
     lineup: tuple[int, ...]

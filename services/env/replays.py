@@ -40,6 +40,7 @@ class Replays:
         reel = Reel(order.start, order.stop, order.length, order.frames)
         async with self._turns, open_table(self._catalog, order.plan, 1, render=True) as table:
             dealer = Dealer(table, self._networks, self._meters)
+            table.episode[0] = order.episode
             seed, key = np.array([order.seed], np.uint32), np.array([order.key], np.uint64)
             await dealer.call(table.start, _SLOT, seed, key, np.array([order.lineup], np.int32))
             turn = None

@@ -13,7 +13,13 @@ from scrimmage.shared.episodes import NO_WINNER, Episodes
 from scrimmage.shared.plans import Plan
 from scrimmage.shared.spreadsheets import as_text
 
-PER_PLAYER = {"sides": "side", "returns": "return", "players": "player", "policies": "policy"}
+PER_PLAYER = {
+    "sides": "side",
+    "returns": "return",
+    "players": "player",
+    "names": "name",
+    "policies": "policy",
+}
 
 
 def columns(episodes: Episodes, plan: Plan, start: int, stop: int) -> dict[str, list[Any]]:
@@ -36,6 +42,8 @@ def columns(episodes: Episodes, plan: Plan, start: int, stop: int) -> dict[str, 
         table["candidate"] = (np.arange(start, stop) // each).tolist()
     if plan.pairings_vary:
         table["players"] = episodes.players[own].tolist()
+        names = np.array([player.name for player in plan.players], object)
+        table["names"] = names[episodes.players[own]].tolist()
     if any(len(player.policies) > 1 for player in plan.players):
         ids = np.array([policy.id for policy in plan.policies], object)
         table["policies"] = ids[episodes.policies[own]].tolist()
@@ -65,7 +73,8 @@ def csv_lines(table: dict[str, list[Any]], first: bool) -> str:
     for name, values in table.items():
         if name in PER_PLAYER:
             for position, column in enumerate(zip(*values, strict=True)):
-                flat[f"{PER_PLAYER[name]}_{position}"] = column
+                cells = map(as_text, column) if name == "names" else column
+                flat[f"{PER_PLAYER[name]}_{position}"] = cells
         else:
             flat[name] = map(as_text, values) if name == "reason" else values
     text = io.StringIO()

@@ -17,6 +17,8 @@ NAMES = ("chromium", "chromium-browser", "google-chrome")
 
 
 def launch(playwright):
-    path = os.environ.get("SCRIMMAGE_CHROMIUM") or next(filter(None, map(shutil.which, NAMES)), None)
+    path = os.environ.get("SCRIMMAGE_CHROMIUM") or next(
+        filter(None, map(shutil.which, NAMES)), None
+    )
     assert path, "These tests need Chromium: put it on PATH, or name it in SCRIMMAGE_CHROMIUM."
     return playwright.chromium.launch(executable_path=path, args=FLAGS)

@@ -80,6 +80,7 @@ def _order(plan: Plan, shard: Episodes, at: int, options: ReplayOptions) -> Repl
     policies = tuple(plan.policies[index] for index in cast)
     return ReplayOrder(
         plan=plan.model_copy(update={"policies": policies, "players": ()}),
+        episode=shard.start + at,
         seed=int(shard.seed[at]),
         key=int(rng.derive(plan.seed, rng.ACTION_NOISE, shard.counter[at : at + 1])[0]),
         lineup=lineup.tolist(),

@@ -25,6 +25,13 @@ export const count = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const words = (name) => String(name).replaceAll("_", " ");
 export const sentence = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
 
+/** Players' names, numbered where a policy plays itself. */
+export function distinct(names) {
+  return new Set(names).size === names.length
+    ? names
+    : names.map((text, i) => `${text} (${i + 1})`);
+}
+
 /** A number, to the digits that its interval supports. */
 export function figure(value, interval) {
   const width = interval?.every(Number.isFinite) ? interval[1] - interval[0] : 0;

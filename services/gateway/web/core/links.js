@@ -11,7 +11,7 @@ export function withQuery(address, query = {}) {
 }
 
 export function jobLink({ id, kind }) {
-  return kind === "run" ? path`#/runs/${id}` : path`#/rankings/${id}`;
+  return kind === "ranking" ? path`#/rankings/${id}` : path`#/runs/${id}`;
 }
 
 export const replayLink = (job, episode) => jobLink(job) + path`/episodes/${episode}`;

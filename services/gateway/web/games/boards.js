@@ -46,7 +46,10 @@ export function tictactoe({ board, last, line }) {
       "g",
       { transform: `translate(${cell.column} ${cell.row})` },
       svg("rect.tile", {
-        class: isAt(last, cell) && "latest",
+        class: [
+          isAt(last, cell) && "latest",
+          line.some((place) => isAt(place, cell)) && `won tone-${cell.side}`,
+        ],
         x: 0.03,
         y: 0.03,
         width: 0.94,
@@ -55,10 +58,5 @@ export function tictactoe({ board, last, line }) {
       }),
       marks[cell.side]?.(),
     );
-  return svg(
-    "svg.game.tictactoe",
-    { viewBox: "0 0 3 3" },
-    cellsOf(board).map(square),
-    line.length > 0 && winningLine(line),
-  );
+  return svg("svg.game.tictactoe", { viewBox: "0 0 3 3" }, cellsOf(board).map(square));
 }

@@ -16,7 +16,7 @@ export function empire({ terrain, cities, units, gold, turn, max_turns }) {
     );
   return svg(
     "svg.game.empire",
-    { viewBox: `0 0 ${size} ${size + 1.1}` },
+    { viewBox: `0 0 ${size} ${size + 1.25}` },
     svg("g", tiles),
     svg("g", cities.map(city)),
     svg("g", units.map(unit)),
@@ -31,6 +31,11 @@ export function empire({ terrain, cities, units, gold, turn, max_turns }) {
       "text.key",
       { x: size / 2, y: size + 0.8, "text-anchor": "middle" },
       "shield: soldier, with its health · flag: settler · crown: capital",
+    ),
+    svg(
+      "text.key",
+      { x: size / 2, y: size + 1.1, "text-anchor": "middle" },
+      "red gives its orders on the map turned half round",
     ),
   );
 }

@@ -2,7 +2,7 @@
 
 import { open } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { short, whole, words } from "../core/format.js";
+import { distinct, short, whole, words } from "../core/format.js";
 import { path, replayLink } from "../core/links.js";
 import { icon } from "./icons.js";
 import { name, table } from "./layout.js";
@@ -14,8 +14,9 @@ export async function readEpisodes(job, query, signal) {
   return lines.map((line) => ({ ...JSON.parse(line), job }));
 }
 
-/** `namesOf(row)` are its players, in the order of its lists. */
-export function episodeTable(rows, namesOf) {
+/** `players` are names, for rows that have none of their own. */
+export function episodeTable(rows, players) {
+  const namesOf = (row) => distinct(row.names ?? players);
   const contested = rows[0]?.returns.length > 1;
   const link = (row) =>
     h("a.row", { href: replayLink(row.job, row.episode) }, icon("play"), `Episode ${row.episode}`);
@@ -24,6 +25,7 @@ export function episodeTable(rows, namesOf) {
   return table(
     [
       ["Replay", link],
+      !contested && rows[0]?.names && ["Player", (row) => name(row.names[0])],
       contested && ["First side", (row) => name(namesOf(row)[row.sides.indexOf(0)]), "wide"],
       contested && ["Winner", winner],
       ["Ending", (row) => words(row.reason), "wide"],

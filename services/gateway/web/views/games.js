@@ -13,7 +13,7 @@ const PAGE = 25;
 export async function gamesView(root, { params: { id, league }, query, signal }) {
   const [player, opponent] = [query.get("player"), query.get("opponent")];
   const ranking = await get(league ? path`v1/leagues/${league}` : path`v1/runs/${id}`, {}, signal);
-  const back = league ? [league, path`#/leagues/${league}`] : ["Ranking", jobLink({ id })];
+  const back = league ? [league, path`#/leagues/${league}`] : ["Ranking", jobLink(ranking)];
   const title = opponent ? `${player} vs ${opponent}` : (player ?? "Games");
   const pages = games(
     league ? jobsOf(ranking, player, opponent) : [id],
@@ -30,11 +30,7 @@ export async function gamesView(root, { params: { id, league }, query, signal })
       heading({ title, back, facts: [ranking.env] }),
       record(ranking, player, opponent),
       rows.length
-        ? card(
-            "Games",
-            null,
-            episodeTable(rows, (row) => row.names),
-          )
+        ? card("Games", null, episodeTable(rows))
         : h(
             "section.card",
             empty("No stored games", "They were never played, or their ranking has been deleted."),
@@ -57,7 +53,7 @@ async function* games(jobs, filter, signal) {
   for (const id of jobs) {
     for (let start = 0; start != null;) {
       const query = { ...filter, start, limit: PAGE - page.length };
-      const rows = await readEpisodes({ id }, query, signal).catch((error) => {
+      const rows = await readEpisodes({ id, kind: "ranking" }, query, signal).catch((error) => {
         if (error.status !== 404) throw error;
         return [];
       });

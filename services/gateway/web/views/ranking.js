@@ -2,7 +2,7 @@
 
 import { h, patch } from "../core/dom.js";
 import { brief, count } from "../core/format.js";
-import { jobLink, path } from "../core/links.js";
+import { path } from "../core/links.js";
 import { follow, isLive, poll } from "../core/live.js";
 import { controls, notices, settings, status } from "../parts/jobs.js";
 import { heading } from "../parts/layout.js";
@@ -12,7 +12,7 @@ import { command, empty, waiting } from "../parts/states.js";
 const BACK = ["Leagues", "#/leagues"];
 
 export async function rankingView(root, { params: { id }, query, signal }) {
-  const show = page(root, `${jobLink({ id })}/games`, query);
+  const show = page(root, path`#/rankings/${id}/games`, query);
   for await (const ranking of follow(id, signal)) {
     const league =
       ranking.league &&

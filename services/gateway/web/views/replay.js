@@ -1,15 +1,15 @@
 import { at, points, scale, stretched } from "../charts/axes.js";
 import { get } from "../core/api.js";
 import { h, patch, svg } from "../core/dom.js";
-import { brief, count, short, signed, whole, words } from "../core/format.js";
+import { count, sentence, short, whole, words } from "../core/format.js";
 import { jobLink, path, remember, replayLink, withQuery } from "../core/links.js";
 import { picture } from "../games/index.js";
 import { icon } from "../parts/icons.js";
 import { badge, card, heading, name, tone } from "../parts/layout.js";
 import { notice, waiting } from "../parts/states.js";
+import { stepLog } from "../parts/step-log.js";
 import { Transport } from "../parts/transport.js";
 
-const LOG_LINES = 40;
 const CLOSER_STEPS = 40;
 const REMEMBER_AFTER = 200; // Browsers limit how often the address may change.
 
@@ -22,7 +22,12 @@ export async function replayView(root, { params, query, signal }) {
     signal,
   );
   const { frames, row } = replay;
-  const [stage, sides, log, hint] = [h("div.stage"), h("div.stack"), h("ol.log"), h("div")];
+  const [stage, sides, log, notices] = [
+    h("div.stage"),
+    h("div.stack"),
+    h("ol.log"),
+    h("div.stack.notices"),
+  ];
   let timer;
   const transport = new Transport(frames.length, show, signal);
 
@@ -36,9 +41,9 @@ export async function replayView(root, { params, query, signal }) {
     );
     patch(
       log,
-      logLines(replay, index, (chosen) => transport.seek(chosen)),
+      stepLog(replay, index, (chosen) => transport.seek(chosen)),
     );
-    patch(hint, coverage(replay, frame));
+    patch(notices, differences(replay), coverage(replay, frame));
     patch(transport.counter, `${whole(frame.step)} / ${whole(row.length)}`);
     clearTimeout(timer);
     if (transport.playing) return;
@@ -51,18 +56,11 @@ export async function replayView(root, { params, query, signal }) {
   transport.track.prepend(eventMarks(frames));
   root.replaceChildren(
     title(replay),
-    h(
-      "div.stack.notices",
-      !replay.matches &&
-        notice(
-          "warn",
-          ["This is not quite the episode that was graded.", ...replay.differences].join(" "),
-        ),
-    ),
+    notices,
     h(
       "div.split",
-      h("div.stack", h("section.card.flush", stage, transport.element), hint),
-      h("div.stack", card("Returns", null, sides), card("Steps", "Latest first", log)),
+      h("section.card.flush", stage, transport.element),
+      h("div.aside", card("Returns", null, sides), card("Steps", "Latest first", log)),
     ),
   );
   transport.seek(frames.findLastIndex((frame) => frame.step <= Number(query.get("step"))));
@@ -72,10 +70,11 @@ export async function replayView(root, { params, query, signal }) {
 function title({ run, kind, episode, env, task, row, matches, sides }) {
   const job = { id: run, kind };
   const winner = sides.find((side) => side.player === row.winner);
-  const result = sides.length > 1 && (winner ? `${winner.policy} wins` : "a draw");
+  const result =
+    sides.length > 1 && (winner ? `${winner.policy} wins as ${winner.name}` : "a draw");
   return heading({
     title: `Episode ${episode}`,
-    back: [kind === "run" ? "Run" : "Ranking", jobLink(job)],
+    back: [sentence(kind), jobLink(job)],
     badge: matches
       ? badge("good plain", [icon("check"), "Matches the stored row"])
       : badge("warn", "Differs from the stored row"),
@@ -133,37 +132,10 @@ function eventMarks(frames) {
   return h("div.event-marks", frames.map(mark));
 }
 
-function logLines({ frames, sides }, index, seek) {
-  const moves = (frame) => (side, i) => {
-    const own = frame.actions.filter((move) => move.side === i);
-    const text = own.map((move) => (move.name ? words(move.name) : brief(move.action))).join(" · ");
-    const reward = frame.rewards[i];
-    return (
-      (text || reward !== 0) &&
-      h(
-        "p",
-        { class: tone(i, side.name) },
-        h("i.swatch"),
-        name(text),
-        reward !== 0 && h("b", signed(reward)),
-      )
-    );
-  };
-  const event = ({ type, side, step, ...details }) =>
-    h("p.event", [words(type), sides[side]?.name, brief(details)].filter(Boolean).join(" · "));
-  const line = (place) => {
-    const frame = frames[place];
-    const lines = frame.step
-      ? [sides.map(moves(frame)), frame.events.map(event)]
-      : h("p.muted", "The episode begins.");
-    return h(
-      "li",
-      { onclick: () => seek(place) },
-      h("span.muted", whole(frame.step)),
-      h("div", lines),
-    );
-  };
-  return Array.from({ length: Math.min(index + 1, LOG_LINES) }, (_, back) => line(index - back));
+function differences({ matches, differences: found }) {
+  return (
+    !matches && notice("warn", ["This is not the episode that was graded.", ...found].join(" "))
+  );
 }
 
 /** Says where a replay leaves steps out, and leads to them. */

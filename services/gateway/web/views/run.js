@@ -2,6 +2,7 @@ import { histogram } from "../charts/histogram.js";
 import { h, patch } from "../core/dom.js";
 import {
   compact,
+  distinct,
   duration,
   figure,
   fixed,
@@ -11,7 +12,7 @@ import {
   sentence,
   whole,
 } from "../core/format.js";
-import { remember, replayLink } from "../core/links.js";
+import { jobLink, remember, replayLink } from "../core/links.js";
 import { follow, isLive } from "../core/live.js";
 import { episodeTable, pager, readEpisodes } from "../parts/episodes.js";
 import { icon } from "../parts/icons.js";
@@ -25,6 +26,7 @@ export async function runView(root, { params, query, signal }) {
   const [results, episodes] = [h("div.stack"), h("div")];
   const pages = episodePages(episodes, Math.max(parseInt(query.get("start")) || 0, 0), signal);
   for await (const run of follow(params.id, signal)) {
+    if (run.kind === "ranking") return location.replace(jobLink(run));
     if (!results.isConnected) root.replaceChildren(results, episodes);
     patch(
       results,
@@ -37,9 +39,8 @@ export async function runView(root, { params, query, signal }) {
       }),
       h("div.stack.notices", notices(run)),
       progress(run),
-      run.episodes_done > 0
-        ? [h("div.players", run.players.map(grade)), notable(run)]
-        : isLive(run) && waiting("Waiting for the first episodes…"),
+      run.notable && [h("div.players", run.players.map(grade)), notable(run)],
+      isLive(run) && !run.episodes_done && waiting("Waiting for the first episodes…"),
     );
     pages(run);
   }
@@ -50,6 +51,7 @@ function progress(run) {
   return h(
     "section.card",
     stats([
+      run.verdict && ["Verdict", sentence(run.verdict)],
       ["Episodes", [whole(done), done < episodes && h("small", ` of ${whole(episodes)}`)]],
       [
         "Distinct",
@@ -60,16 +62,19 @@ function progress(run) {
       ["Steps a second", seconds ? compact(steps / seconds) : NONE],
       ["Time", duration(seconds)],
     ]),
-    isLive(run) && meter(done / episodes),
+    isLive(run) && episodes && meter(done / episodes),
   );
 }
 
-function grade(player, index) {
+function grade(player, index, players) {
   const { mean_return: mean, mean_return_ci95: interval } = player;
   return h(
     "section.card.player",
     { class: tone(index) },
-    h("header", h("h2.row", h("i.swatch"), name(player.policy))),
+    h(
+      "header",
+      h("h2.row", h("i.swatch"), name(distinct(players.map((each) => each.policy))[index])),
+    ),
     h(
       "div.grade",
       h(
@@ -77,7 +82,7 @@ function grade(player, index) {
         h("strong.big", figure(mean, interval)),
         h(
           "span.muted",
-          interval ? `mean return, 95% within ${range(interval)}` : "mean return, no interval",
+          interval ? `mean return, 95% interval ${range(interval)}` : "mean return, no interval",
         ),
       ),
       stats([
@@ -142,7 +147,7 @@ function episodePages(root, start, signal) {
     wanted = page;
     const names = run.players.map((player) => player.policy);
     const rows = await readEpisodes(run, { start: first, limit: PAGE }, signal).then(
-      (found) => episodeTable(found, () => names),
+      (found) => episodeTable(found, names),
       (error) => notice("bad", error.message),
     );
     const jump = h("input.jump", {

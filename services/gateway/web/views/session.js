@@ -42,11 +42,11 @@ class Table {
     [this.main, this.choices, this.aside] = [
       h("section.card.flush"),
       h("div.field"),
-      h("div.stack"),
+      h("div.aside"),
     ];
     const again = h("button", { onclick: () => this.#again() }, icon("again"), "New game");
     const setup = card("Game", again, this.choices, this.picker?.element);
-    this.element = h("div.split", this.main, h("div.stack", setup, this.aside));
+    this.element = h("div.split", this.main, h("div.aside", setup, this.aside));
     const keys = spec.action_names.map((_, action) => [action + 1, () => this.#act(action)]);
     onKeys({ ...Object.fromEntries(keys), n: () => this.#again() }, signal);
     this.#show();

@@ -1,0 +1,54 @@
+// The actions, rewards and events that led to a frame of a replay, latest first.
+
+import { h } from "../core/dom.js";
+import { brief, signed, whole, words } from "../core/format.js";
+import { name, tone } from "./layout.js";
+
+const LINES = 40;
+
+export function stepLog({ frames, sides }, index, seek) {
+  const line = (place) => {
+    const frame = frames[place];
+    const told = [
+      sides.map((side, i) => moves(frame, i, side.name, place === index)),
+      frame.events.map((each) => event(each, sides)),
+    ];
+    return h(
+      "li",
+      { onclick: () => seek(place) },
+      h("span.muted", whole(frame.step)),
+      h("div", frame.step ? told : h("p.muted", "The episode begins.")),
+    );
+  };
+  return Array.from({ length: Math.min(index + 1, LINES) }, (_, back) => line(index - back));
+}
+
+/** A team's moves share a line, but for the current step, where each seat has its own. */
+function moves(frame, side, sideName, current) {
+  const texts = frame.actions.filter((move) => move.side === side).map(describe);
+  const reward = frame.rewards[side];
+  const line = (text, place) =>
+    h(
+      "p",
+      { class: tone(side, sideName) },
+      h("i.swatch"),
+      text,
+      !place && reward !== 0 && h("b", signed(reward)),
+    );
+  if (!texts.length) return reward !== 0 && line(h("span.muted", "no move"));
+  if (texts.length === 1 || !current) return line(name(tally(texts)));
+  return texts.map((text, seat) => line([h("span.muted", seat), name(text)], seat));
+}
+
+const describe = (move) => (move.name ? words(move.name) : `action ${brief(move.action)}`);
+
+function tally(texts) {
+  const times = (text) => texts.filter((other) => other === text).length;
+  return [...new Set(texts)]
+    .map((text) => (times(text) > 1 ? `${times(text)} × ${text}` : text))
+    .join(" · ");
+}
+
+function event({ type, side, step, ...details }, sides) {
+  return h("p.event", [words(type), sides[side]?.name, brief(details)].filter(Boolean).join(" · "));
+}
