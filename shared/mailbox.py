@@ -36,15 +36,23 @@ class Mailbox:
         self._numbers = itertools.count()
         self._expected: dict[int, asyncio.Future[Any]] = {}
         self._handlers: dict[str, Callable[..., Awaitable[Any]]] = {}
+        self._self_replying: set[str] = set()
         self._answering = Tasks()
 
     @property
     def expecting(self) -> int:
         return len(self._expected)
 
-    def handle(self, method: str, handler: Callable[..., Awaitable[Any]]) -> None:
-        """Answer calls of `method`, each in a task of its own, with `handler(**arguments)`."""
+    def handle(
+        self, method: str, handler: Callable[..., Awaitable[Any]], *, replies_itself: bool = False
+    ) -> None:
+        """Answer calls of `method`, each in a task of its own, with `handler(**arguments)`.
+
+        One that replies itself also gets the ticket, and unless it raises, posts an `envelope`.
+        """
         self._handlers[method] = handler
+        if replies_itself:
+            self._self_replying.add(method)
 
     @contextmanager
     def expect(self) -> Iterator[tuple[Ticket, asyncio.Future[Any]]]:
@@ -57,22 +65,16 @@ class Mailbox:
             del self._expected[number]
             reply.cancel()
 
-    async def post(self, node: str, method: str, ticket: Ticket, arguments: dict[str, Any]) -> None:
+    def post(
+        self, node: str, method: str, ticket: Ticket | None, arguments: dict[str, Any]
+    ) -> asyncio.Future[Any]:
+        """Send a call. Without a ticket, it gets no reply."""
         letter = {"method": method, "ticket": ticket, "arguments": arguments}
-        add, expire = _delivery(node, letter)
-        added = self._server.call(*add)
-        self._server.send(*expire)
-        await added
+        return self._deliver(*_sealed(node, letter))
 
     def reply(self, ticket: Ticket, outcome: Any) -> None:
         """Send a value, or a ScrimmageError to be raised at the other end."""
-        letter: dict[str, Any] = {"number": ticket.number}
-        if isinstance(outcome, ScrimmageError):
-            letter["error"] = (outcome.code, outcome.message, outcome.status)
-        else:
-            letter["value"] = outcome
-        for command in _delivery(ticket.node, letter):
-            self._server.send(*command)
+        self._deliver(*envelope(ticket, outcome)).cancel()
 
     async def serve(self) -> None:
         inbox = keys.inbox(self._node_id)
@@ -94,6 +96,11 @@ class Mailbox:
             await self._answering.cancel()
             self._server.send("DEL", inbox)
 
+    def _deliver(self, inbox: str, data: bytes) -> asyncio.Future[Any]:
+        added = self._server.call("XADD", inbox, "*", "data", data)
+        self._server.send("EXPIRE", inbox, INBOX_SECONDS)
+        return added
+
     def _open(self, letter: dict[str, Any]) -> None:
         if "method" in letter:
             self._answering.start(self._answer(letter))
@@ -104,11 +111,18 @@ class Mailbox:
                 reply.set_result(letter["value"])
 
     async def _answer(self, letter: dict[str, Any]) -> None:
-        ticket = Ticket(*letter["ticket"])
+        method, ticket = letter["method"], letter["ticket"] and Ticket(*letter["ticket"])
         try:
-            self.reply(ticket, await self._handlers[letter["method"]](**letter["arguments"]))
+            if method in self._self_replying:
+                await self._handlers[method](ticket, **letter["arguments"])
+                return
+            outcome = await self._handlers[method](**letter["arguments"])
+            if ticket:
+                self.reply(ticket, outcome)
         except Exception as error:
-            self.reply(ticket, explained(error))
+            failure = explained(error)
+            if ticket:
+                self.reply(ticket, failure)
 
 
 def explained(error: Exception) -> ScrimmageError:
@@ -120,7 +134,13 @@ def explained(error: Exception) -> ScrimmageError:
     return ScrimmageError("internal", message, 500)
 
 
-def _delivery(node: str, letter: dict[str, Any]) -> tuple[Command, Command]:
-    inbox = keys.inbox(node)
-    data = wire.pack({"format": wire.FORMAT, **letter}, tight=True)
-    return ("XADD", inbox, "*", "data", data), ("EXPIRE", inbox, INBOX_SECONDS)
+def envelope(ticket: Ticket, outcome: Any) -> tuple[str, bytes]:
+    """The inbox of a reply, and the `data` of its entry."""
+    if isinstance(outcome, ScrimmageError):
+        error = (outcome.code, outcome.message, outcome.status)
+        return _sealed(ticket.node, {"number": ticket.number, "error": error})
+    return _sealed(ticket.node, {"number": ticket.number, "value": outcome})
+
+
+def _sealed(node: str, letter: dict[str, Any]) -> tuple[str, bytes]:
+    return keys.inbox(node), wire.pack({"format": wire.FORMAT, **letter}, tight=True)

@@ -14,6 +14,8 @@ class Settings(BaseSettings):
     """How long a silent worker keeps its work."""
     step_seconds: float = 60.0
     """How long one reset, step or bot move of foreign code may take."""
+    session_idle_seconds: float = 1800.0
+    """How long a session is kept without a request, unless it asks for another time."""
     network_cache_bytes: int = 512 * MB
     allowed_hosts: str = ""
     """DNS names by which the gateway is reached, joined by commas."""
@@ -27,6 +29,8 @@ class Settings(BaseSettings):
     max_episodes: int = 100_000_000
     max_simulations: int = 1_000_000
     max_queued_jobs: int = 1000
+    max_sessions: int = 10_000
+    max_session_envs: int = 4096
     max_subscribers: int = 1000
 
 

@@ -111,6 +111,14 @@ class Space:
     def mask_size(self) -> int:
         return int(self.choices.sum())
 
+    def stacked(self, count: int) -> "Space":
+        """The space of `count` values at once, each leaf with a new first axis."""
+        parts = {key: part.stacked(count) for key, part in self.parts.items()}
+        if not self.is_leaf:
+            return Space(self.kind, parts=parts)
+        kind = "MultiDiscrete" if self.kind == "Discrete" else self.kind
+        return Space(kind, np.stack([self.low] * count), np.stack([self.high] * count))
+
     def pack(self, value: Any) -> NDArray[Any]:
         """The row `[size]` for one value. Raises ValueError if it has another structure."""
         if self.is_leaf:

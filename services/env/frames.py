@@ -1,7 +1,5 @@
 """A moment of an episode as people see it, in plain JSON of a bounded size."""
 
-import base64
-import io
 from typing import Any
 
 import numpy as np
@@ -10,9 +8,9 @@ from numpy.typing import NDArray
 from scrimmage.services.env.contract import Environment
 from scrimmage.shared import wire
 from scrimmage.shared.environments import EnvSpec
+from scrimmage.shared.images import png
 from scrimmage.shared.replays import Look
 
-MAX_IMAGE_SIDE = 640
 MAX_TEXT = 20_000
 MAX_NUMBERS = 48
 """How much of an observation is shown where an environment cannot render."""
@@ -26,9 +24,9 @@ def picture(env: Environment, slot: int, look: Look) -> dict[str, Any]:
     view = env.render(slot) if look == "image" else env.outline(slot)
     shown: dict[str, Any] = {"state": view["state"]} if "state" in view else {}
     if "image" in view and (look == "image" or "text" not in view):
-        shown["image"] = _png(view["image"])
+        shown["image"] = png(view["image"])
     if "text" in view or "image" not in shown:
-        shown["text"] = view.get("text", _observations(env, slot))[:MAX_TEXT]
+        shown["text"] = view.get("text", observations_as_text(env, slot))[:MAX_TEXT]
     return shown
 
 
@@ -44,16 +42,7 @@ def move(spec: EnvSpec, seat: int, row: NDArray[Any]) -> dict[str, Any]:
     return {"seat": seat, "side": side, "action": wire.jsonable(space.unpack(row)), "name": name}
 
 
-def _png(pixels: NDArray[np.uint8]) -> str:
-    from PIL import Image
-
-    image, file = Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail((MAX_IMAGE_SIDE, MAX_IMAGE_SIDE))
-    image.save(file, "PNG", compress_level=3)
-    return base64.b64encode(file.getvalue()).decode()
-
-
-def _observations(env: Environment, slot: int) -> str:
+def observations_as_text(env: Environment, slot: int) -> str:
     spec, acting = env.spec, env.frame.acting[slot]
     lines = []
     for seat in np.flatnonzero(acting) if acting.any() else range(len(acting)):

@@ -31,11 +31,10 @@ from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.messages import Answer, Outcomes, Question
 from scrimmage.shared.plans import Policy
 from scrimmage.shared.rng import fold
+from scrimmage.shared.sessions.plans import CALLER
 from scrimmage.shared.spaces import Space
 
 RANDOM = Policy(id="random")
-CALLER = Policy(id="caller")
-"""Stands for whoever holds the table, who fills in these rows' actions."""
 
 _UNUSED_KEY_BITS = np.uint64(32)
 """A network samples in float32, for which half of a key is enough to send."""

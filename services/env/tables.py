@@ -26,12 +26,12 @@ def check_playable(catalog: Catalog, plan: Plan) -> None:
 
 @asynccontextmanager
 async def open_table(
-    catalog: Catalog, plan: Plan, slots: int, *, render: bool = False
+    catalog: Catalog, plan: Plan, slots: int, *, render: bool = False, shared: bool = False
 ) -> AsyncIterator[Table]:
     """A table of at most `slots`. It is built in a thread, since that may compile kernels."""
 
     def build() -> Table:
-        env = catalog.make(plan.env, slots, bots=plan.bots, render=render)
+        env = catalog.make(plan.env, slots, bots=plan.bots, render=render, shared=shared)
         if not env.isolated:
             _warm_up(Table(env, [RANDOM]))
         return Table(

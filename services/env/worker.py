@@ -9,6 +9,7 @@ from scrimmage.services.env.catalog import Catalog
 from scrimmage.services.env.dealer import Dealer
 from scrimmage.services.env.networks import Networks
 from scrimmage.services.env.replays import Replays
+from scrimmage.services.env.sessions.host import Host
 from scrimmage.services.env.shift import Shift, batch_size, batches_in_flight
 from scrimmage.services.env.tables import check_playable, open_table
 from scrimmage.shared import keys
@@ -33,6 +34,7 @@ class EnvWorker:
     def __init__(self, node: Node, catalog: Catalog) -> None:
         self._node, self._catalog = node, catalog
         self._jobs, self._networks = Jobs(node.store), Networks(node)
+        self._sessions = Host(node, catalog, self._networks)
         self._bell = Bell(node.store, "env")
         self._tasks = Tasks()
         self._attending: dict[str, asyncio.Task[None]] = {}
@@ -48,7 +50,8 @@ class EnvWorker:
     async def serve(self) -> None:
         with self._bell.listen(ANY_JOB) as self._news:
             try:
-                await together(self._bell.serve(), self._networks.serve(), forever(self._survey))
+                serving = (part.serve() for part in (self._bell, self._networks, self._sessions))
+                await together(*serving, forever(self._survey))
             finally:
                 await self._tasks.cancel()
                 await asyncio.to_thread(self._catalog.close)

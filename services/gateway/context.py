@@ -4,6 +4,7 @@ import asyncio
 
 from aiohttp import web
 
+from scrimmage.services.gateway.sessions import Sessions
 from scrimmage.shared.admission import Admission
 from scrimmage.shared.bell import Bell
 from scrimmage.shared.jobs import Jobs
@@ -16,9 +17,10 @@ class Context:
         self.jobs = Jobs(node.store)
         self.admission = Admission(node)
         self.catalogs, self.policies = self.admission.catalogs, self.admission.policies
+        self.sessions = Sessions(node, self.admission)
         self.bell = Bell(node.store, "gateway")
         self.subscribers: set[asyncio.Task[object]] = set()
-        """The handlers of open event streams, which are cancelled at shutdown."""
+        """The handlers of open event streams and WebSockets, which are cancelled at shutdown."""
 
 
 CONTEXT = web.AppKey("context", Context)

@@ -1,0 +1,1 @@
+"""Live sessions, in which a client plays one side."""

@@ -1,0 +1,87 @@
+"""Each episode's seeds, sides and opponents."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.env.contract import Indices
+from scrimmage.shared.jit import kernel
+from scrimmage.shared.rng import ACTION_NOISE, ENV_SEEDS, POOL_DRAWS, fold, uniform
+from scrimmage.shared.sessions.plans import SessionPlan
+from scrimmage.shared.sessions.records import Finished
+
+MEMORY = 0.99
+"""What is left of the results against an opponent after one more game against it."""
+LEAST_WEIGHT = 0.01
+"""So that an opponent that was always beaten is still met now and then."""
+
+
+class Draws:
+    """`form` is `[2, policies]`: the client's recent score against each, and their recent games."""
+
+    def __init__(self, plan: SessionPlan, how: str, form: NDArray[np.float64] | None) -> None:
+        self.how = how
+        self.form = np.zeros((2, 0)) if form is None else form
+        self.follow(plan)
+
+    def follow(self, plan: SessionPlan) -> None:
+        """Draw from this plan's pools."""
+        self._side = -1 if plan.side is None else plan.side
+        self._seatings = np.array(plan.seatings, np.int64)
+        self._members = np.zeros((len(plan.players), len(plan.policies)))
+        for row, player in zip(self._members, plan.players, strict=True):
+            row[list(player.policies[-1:] if self.how == "latest" else player.policies)] = 1
+        self.form = np.pad(self.form, [(0, 0), (0, len(plan.policies) - self.form.shape[1])])
+        self._weigh()
+
+    def starts(self, origins: Indices, episodes: Indices) -> NDArray[np.int64]:
+        """The rows of a START."""
+        return _starts(origins, episodes, self._side, self._seatings, self._cumulative)
+
+    def learn(self, finished: Finished) -> None:
+        own = finished.lineup.argmin(axis=1)
+        scores = np.where(finished.winner < 0, 0.5, finished.winner == own)
+        met, count = finished.lineup.ravel(), self.form.shape[1]
+        games = np.bincount(met, minlength=count)
+        score = np.bincount(met, scores.repeat(finished.lineup.shape[1]), count)
+        self.form = self.form * MEMORY**games + (score, games)
+        self._weigh()
+
+    def _weigh(self) -> None:
+        """Prioritised fictitious self-play (Vinyals et al., 2019): the hardest come most often."""
+        score, games = self.form
+        weights = self._members * ((1 - (score + 0.5) / (games + 1)) ** 2 + LEAST_WEIGHT)
+        self._cumulative = weights.cumsum(axis=1)
+
+
+@kernel
+def chance(starts: NDArray[np.int64]) -> tuple[NDArray[np.uint32], NDArray[np.uint64]]:
+    """The environment's seed and the policies' key, for each row of a START."""
+    seeds, keys = np.empty(len(starts), np.uint32), np.empty(len(starts), np.uint64)
+    for row in range(len(starts)):
+        origin, episode = starts[row, 0], starts[row, 1]
+        source = fold(fold(0, origin), episode)
+        seeds[row] = fold(source, ENV_SEEDS) >> np.uint64(32) if episode else np.uint64(origin)
+        keys[row] = fold(source, ACTION_NOISE)
+    return seeds, keys
+
+
+@kernel
+def _starts(
+    origins: Indices,
+    episodes: Indices,
+    side: int,
+    seatings: NDArray[np.int64],
+    cumulative: NDArray[np.float64],
+) -> NDArray[np.int64]:
+    starts = np.zeros((len(origins), 2 + len(seatings)), np.int64)
+    for row in range(len(origins)):
+        origin, episode = origins[row], episodes[row]
+        starts[row, 0], starts[row, 1] = origin, episode
+        own = side if side >= 0 else (origin + episode) % len(seatings)
+        key = fold(fold(fold(0, origin), episode), POOL_DRAWS)
+        for player in range(1, len(seatings)):
+            point, policy = uniform(key, player) * cumulative[player, -1], 0
+            while cumulative[player, policy] < point:
+                policy += 1
+            starts[row, 2 + seatings[own, player]] = policy
+    return starts

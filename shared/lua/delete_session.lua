@@ -1,0 +1,5 @@
+-- Leave nothing of a session.
+-- include session
+redis.call('UNLINK', record, log, played, results)
+redis.call('ZREM', sessions, id)
+redis.call('SREM', ungraded, id)

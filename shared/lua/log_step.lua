@@ -1,0 +1,25 @@
+-- Log a session's reset or step, pass its finished episodes on, and only then post its reply.
+-- Returns 0, having changed nothing, unless the session is as this worker left it.
+-- With no entry, or one that is logged already, it only makes that check and posts the reply.
+-- include session
+local inbox = KEYS[7]
+local worker, seq, letter, inbox_seconds, entry, oldest, episodes = unpack(ARGV, 2, 8)
+local owner, logged, idle, deadline =
+  unpack(redis.call('HMGET', record, 'owner', 'seq', 'idle', 'deadline'))
+if owner ~= worker or not (logged == seq or (entry and logged + 1 == tonumber(seq))) then
+  return 0
+end
+
+deadline = keep_alive(idle, deadline)
+if logged ~= seq then
+  redis.call('XADD', log, 'MINID', oldest, seq .. '-0', 'entry', entry)
+  redis.call('HSET', record, 'seq', seq, unpack(ARGV, 9))
+  if seq == '1' then redis.call('PEXPIREAT', log, deadline) end
+  if episodes ~= '' and redis.call('RPUSH', played, episodes) == 1 then
+    redis.call('PEXPIREAT', played, deadline)
+    redis.call('SADD', ungraded, id)
+  end
+end
+redis.call('XADD', inbox, '*', 'data', letter)
+redis.call('EXPIRE', inbox, inbox_seconds)
+return 1

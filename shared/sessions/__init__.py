@@ -1,0 +1,1 @@
+"""What services agree on about live sessions."""
