@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from benchmarks.simulated import elo_world, make_plan, play, return_world
+from scrimmage.services.grader.judge import Round
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
 from scrimmage.services.grader.judges.ranking import RankingJudge
+from scrimmage.services.grader.statistics import schedule
 
 Pool = Callable[[np.random.Generator], NDArray[np.float64]]
 
@@ -57,3 +59,24 @@ def return_duels(lead: float, margin: float | None, trials: int) -> float:
     worlds = (return_world([lead, 0], seed) for seed in range(trials))
     duels = (play(ReturnDuelJudge(plan, margin, 10**6, 0.05, 0.05), plan, w) for w in worlds)
     return sum(duel["verdict"] == "accepted" for duel in duels) / trials
+
+
+class _UniformJudge(RankingJudge):
+    """The same first round and the same stopping rule, with every pairing as likely as any."""
+
+    def next_round(self) -> Round | None:
+        if not self.games:
+            return super().next_round()
+        widest = schedule.imprecision(self.standings.ratings, self.precision).max()
+        if widest <= 1:
+            return None
+        cells = np.triu(np.ones((self.count, self.count)), 1)
+        pairs = int(self.games / 2 * np.clip((widest - 1) / 2, 0.02, 1))
+        drawn = self.generator().multinomial(pairs, cells.ravel() / cells.sum())
+        return self.round(drawn.reshape(cells.shape), "rating", 2 * pairs)
+
+
+def uniform_games(elos: ArrayLike, seed: int = 0) -> int:
+    """How many games uniform pairing takes to reach the default precision."""
+    plan = make_plan(np.size(elos), seed=seed)
+    return play(_UniformJudge(plan), plan, elo_world(elos, seed))["games"]

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from scrimmage.services.grader.statistics.moments import difference_variances
+
 FINALS = 2
 """How often the leaders may be played again. Each time is one more look at the data."""
 
@@ -19,8 +21,7 @@ def outclassed(
     The truly best of `rivals + 1` players is outclassed by any other at most 2.5% of the time,
     over all looks. So of two equals, one is called better at most 5% of the time.
     """
-    variance = np.diag(covariance)
-    errors = np.sqrt(np.maximum(variance[:, None] + variance - 2 * covariance, 0))
+    errors = np.sqrt(difference_variances(covariance))
     critical = -stdtrit(freedom, 0.025 / (FINALS + 1) / max(rivals, 1))
     rounding = 1e-9 * np.abs(scores).max()
     return scores - scores[:, None] > critical * errors + rounding

@@ -30,6 +30,12 @@ def unseen_share(samples: int) -> float:
     return 1 - 0.025 ** (1 / samples)
 
 
+def difference_variances(covariance: NDArray[np.float64]) -> NDArray[np.float64]:
+    """`[n, n]`: the variance of the difference of any two of n estimates."""
+    variance = np.diag(covariance)
+    return np.maximum(variance[:, None] + variance - 2 * covariance, 0)
+
+
 @dataclass(frozen=True)
 class Moments:
     """Independent samples of one number. Adding two gives the moments of both."""

@@ -43,8 +43,17 @@ class Ratings:
     @cached_property
     def half_width(self) -> Floats:
         """`[players]`: half the 95% interval of the distance from the pool's mean, in Elo."""
-        variance = np.diag(centred(self.covariance, self.links.group, self.links.pool))
-        return Z95 * ELO_PER_UNIT * np.sqrt(np.maximum(variance, 0))
+        variance = self._variance(self.links.group, self.links.pool)
+        return Z95 * ELO_PER_UNIT * np.sqrt(variance)
+
+    @cached_property
+    def variance_in_tier(self) -> Floats:
+        """`[players]`: that of the distance from the mean of the player's own tier."""
+        return self._variance(self.links.tier, np.ones(len(self), np.bool_))
+
+    def _variance(self, labels: Indices, counted: NDArray[np.bool_]) -> Floats:
+        rows = from_means(self.covariance, labels, counted)
+        return np.maximum(np.diag(from_means(rows.T, labels, counted)), 0)
 
     def worth(self, gaps: Floats) -> Floats:
         """The information in one pair of games between players whose strengths are `gaps` apart."""
@@ -89,11 +98,6 @@ def from_means(matrix: Floats, labels: Indices, counted: NDArray[np.bool_]) -> F
     for label in np.unique(labels):
         sums[label] = matrix[counted & (labels == label)].mean(axis=0)
     return matrix - sums[labels]
-
-
-def centred(covariance: Floats, labels: Indices, counted: NDArray[np.bool_]) -> Floats:
-    """The covariance of each player's distance from the mean of the `counted` with its label."""
-    return from_means(from_means(covariance, labels, counted).T, labels, counted)
 
 
 def _virtual_draws(tally: Tally, tier: Indices, across: NDArray[np.bool_]) -> Floats:

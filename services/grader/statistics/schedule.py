@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from scrimmage.services.grader.statistics.bradley_terry import Floats, Indices, laplacian
 from scrimmage.services.grader.statistics.elo import ELO_PER_UNIT
-from scrimmage.services.grader.statistics.moments import Z95
-from scrimmage.services.grader.statistics.ratings import Ratings, centred, from_means
+from scrimmage.services.grader.statistics.moments import Z95, difference_variances
+from scrimmage.services.grader.statistics.ratings import Ratings, from_means
 
 Mask = NDArray[np.bool_]
 
@@ -73,17 +73,14 @@ def sharpen(
     excess /= _AIM
     played = ratings.tally.per_player(ratings.tally.pairs, players)
     total = (np.maximum(played, _FIRST_PAIRS) * np.clip(excess - 1, 0, 1)).sum() * 0.6
-    one, other = _candidates(ratings, excess, allowed, generator)
-    pairs = _share(ratings, excess, one, other, total)
-    schedule[one, other] = np.rint(pairs) + (pairs >= pairs.max() * 0.999) * (pairs.max() < 1)
+    one, other, pairs = _share(ratings, excess, total, allowed, generator)
+    schedule[one, other] = np.rint(pairs / min(pairs.max(), 1))
     return schedule + schedule.T
 
 
 def imprecision(ratings: Ratings, precision: float) -> Floats:
     """`[players]`: each one's variance within its tier, over that of +/- `precision` Elo."""
-    everyone = np.ones(len(ratings), np.bool_)
-    variance = np.diag(centred(ratings.covariance, ratings.links.tier, everyone))
-    return variance / (precision / ELO_PER_UNIT / Z95) ** 2
+    return ratings.variance_in_tier / (precision / ELO_PER_UNIT / Z95) ** 2
 
 
 def probe(ratings: Ratings, wanted: Mask, allowed: Mask) -> Floats:
@@ -143,57 +140,58 @@ def _appeal(ratings: Ratings) -> Floats:
     then confirm their luck: the scale stretches, and intervals miss. Games across wider gaps
     hold the scale true.
     """
-    variance = np.diag(ratings.covariance)
-    errors = np.sqrt(np.maximum(variance[:, None] + variance - 2 * ratings.covariance, 0))
+    errors = np.sqrt(difference_variances(ratings.covariance))
     gaps = np.abs(ratings.strength[:, None] - ratings.strength)
     return ratings.worth(np.maximum(gaps - _DOUBT * errors, 0) / 2)
 
 
-def _candidates(
-    ratings: Ratings, excess: Floats, allowed: Mask, generator: np.random.Generator
-) -> tuple[Indices, Indices]:
-    """A few promising opponents for each player who needs games."""
+def _gains(answers: Floats, urgency: Floats) -> Floats:
+    """`[players, players]`: how fast information on a gap cuts the variances, each weighted."""
+    weighted = answers * np.sqrt(urgency)[:, None]
+    return difference_variances(weighted.T @ weighted)
+
+
+def _candidates(ratings: Ratings, gain: Floats, needy: Mask, generator: np.random.Generator) -> Mask:
+    """A few promising opponents for each `needy` player, by `gain` `[players, players]`."""
     players = len(ratings)
-    if players <= SMALL_POOL:
-        return np.nonzero(np.triu(allowed))
-    answers, variance = _sensitivity(ratings, ratings.information)
-    overlap = answers.T @ (
-        answers * (np.minimum(excess, np.median(excess) + 1) / variance)[:, None]
-    )
-    gain = np.diag(overlap)[:, None] + np.diag(overlap) - 2 * overlap
-    gain *= _appeal(ratings)
     # Past a fair sample of the pool, a new opponent has to be much better than a known one.
     met = ratings.tally.square(ratings.tally.pairs, players) > 0
     sated = met.sum(axis=1) >= min(players / 3, 32)
     gain[(sated[:, None] | sated) & ~met] /= 2
-    # Chance keeps everyone from choosing the same few.
-    merit = np.where(allowed, gain * generator.uniform(0.6, 1, gain.shape), -1)
-    chosen = np.zeros_like(allowed)
+    chosen = np.zeros_like(met)
     demand = np.zeros(players)
-    for player in np.flatnonzero(excess > 1):
-        best = np.argpartition(-merit[player] / (1 + demand / 8), _NEW_OPPONENTS)[:_NEW_OPPONENTS]
+    for player in np.flatnonzero(needy):
+        # Chance and demand keep everyone from choosing the same few.
+        merit = gain[player] * generator.uniform(0.6, 1, players) / (1 + demand / 8)
+        best = np.argpartition(-merit, _NEW_OPPONENTS)[:_NEW_OPPONENTS]
         chosen[player, best] = True
         demand[best] += 1
-    return np.nonzero(np.triu((chosen | chosen.T) & allowed))
+    return chosen | chosen.T
 
 
-def _share(ratings: Ratings, excess: Floats, one: Indices, other: Indices, total: float) -> Floats:
-    """`total` pairs, shared among pairings so that the widest intervals shrink most.
+def _share(
+    ratings: Ratings, excess: Floats, total: float, allowed: Mask, generator: np.random.Generator
+) -> tuple[Indices, Indices, Floats]:
+    """Pairings, and their shares of `total` pairs, such that the widest intervals shrink most.
 
     This is the multiplicative algorithm of optimal design: each share grows with its marginal gain.
     """
+    players, appeal = len(ratings), _appeal(ratings)
+    answers, before = _sensitivity(ratings, ratings.information)
+    if players > SMALL_POOL:
+        gain = _gains(answers, np.minimum(excess, np.median(excess) + 1) / before) * appeal
+        allowed = allowed & _candidates(ratings, gain * allowed, excess > 1, generator)
+    one, other = np.nonzero(np.triu(allowed))
     worth = ratings.worth(ratings.strength[one] - ratings.strength[other])
-    appeal = _appeal(ratings)[one, other]
-    before = _sensitivity(ratings, ratings.information)[1]
     pairs = np.full(len(one), total / len(one))
-    for _ in range(6):
-        planned = ratings.information + laplacian(one, other, pairs * worth, len(ratings))
+    # Each step inverts a matrix, which for thousands of players costs more than it saves.
+    for _ in range(6 if players <= 500 else 2):
+        planned = ratings.information + laplacian(one, other, pairs * worth, players)
         answers, after = _sensitivity(ratings, planned)
         left = excess * after / before
         # Those already near their aim count for little; all who are far from it count alike.
         urgency = np.minimum(left, 1.1) ** 6 * np.sqrt(left) / after
-        overlap = answers.T @ (answers * urgency[:, None])
-        gain = overlap[one, one] + overlap[other, other] - 2 * overlap[one, other]
-        pairs *= np.maximum(gain * appeal, 1e-300) ** 0.75
+        gain = _gains(answers, urgency)[one, other] * appeal[one, other]
+        pairs *= np.maximum(gain, 1e-300) ** 0.75
         pairs *= total / pairs.sum()
-    return pairs
+    return one, other, pairs
