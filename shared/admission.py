@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Sequence
 
+from scrimmage.shared import leagues, rosters
 from scrimmage.shared.catalogs import Catalogs
 from scrimmage.shared.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.errors import ScrimmageError, suggest
@@ -12,6 +13,7 @@ from scrimmage.shared.node import Node
 from scrimmage.shared.plans import Plan, Player, Policy
 from scrimmage.shared.policies import PolicyInfo
 from scrimmage.shared.policy_store import PolicyStore
+from scrimmage.shared.rating_requests import Comparison
 from scrimmage.shared.requests import BOT_NAME, Entrant, JobRequest, PlayRequest
 from scrimmage.shared.settings import settings
 
@@ -25,8 +27,15 @@ class Admission:
     def __init__(self, node: Node) -> None:
         self.catalogs = Catalogs(node)
         self.policies = PolicyStore(node.store)
+        self.leagues = leagues.Leagues(node.store)
 
     async def admit(self, request: JobRequest) -> Plan:
+        if isinstance(request, Comparison):
+            return await rosters.admit(self, request)
+        return await self.plan(request)
+
+    async def plan(self, request: JobRequest) -> Plan:
+        """With a player for each of the request's policies, in order."""
         entrants = [Entrant(policy=p) if isinstance(p, str) else p for p in request.policies]
         pools = await asyncio.gather(*(self.resolve(entrant.policy) for entrant in entrants))
         choice, spec = await self.environment(request, [p for pool in pools for p in pool])
@@ -65,6 +74,9 @@ class Admission:
         """The policies that a name, or a pool of names, stands for."""
         if not isinstance(names, str):
             return [p for pool in await asyncio.gather(*map(self.resolve, names)) for p in pool]
+        if names.startswith(leagues.PREFIX):
+            members = await self.leagues.pool(names.removeprefix(leagues.PREFIX))
+            return await self.resolve([member.policy.id for member in members])
         if BOT_NAME.fullmatch(names):
             return [names]
         return [(await self.policies.get(names, ["random", "scripted", "mcts:100"])).info]

@@ -17,6 +17,8 @@ POLICIES = "scrimmage:policies"
 """Hash: each stored policy's record, by id."""
 POLICY_NAMES = "scrimmage:policies:names"
 """Hash: the id that each name stands for."""
+LEAGUES = "scrimmage:leagues"
+"""Hash: each league's record, by name."""
 OBSERVATIONS = "scrimmage:observations"
 """Stream, on the bus: questions for policy workers."""
 
@@ -41,6 +43,21 @@ class JobKeys(NamedTuple):
 def job(job_id: str) -> JobKeys:
     record = f"scrimmage:job:{job_id}"
     return JobKeys(record, *(f"{record}:{part}" for part in JobKeys._fields[1:]))
+
+
+class LeagueKeys(NamedTuple):
+    members: str
+    """List: in the order of joining."""
+    places: str
+    """Hash: each member's place in that list, by policy id."""
+    state: str
+    """Hash: the counts of all games, the standings, and their revision."""
+    jobs: str
+    """Sorted set: the jobs whose games are counted, by the revision that added them."""
+
+
+def league(league_id: str) -> LeagueKeys:
+    return LeagueKeys(*(f"scrimmage:league:{league_id}:{part}" for part in LeagueKeys._fields))
 
 
 def weights(policy_id: str) -> str:

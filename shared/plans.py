@@ -27,6 +27,29 @@ class Player(Record):
     """The training step."""
 
 
+class LeagueEntry(Record):
+    """A job's part in a league, whose members are the job's players."""
+
+    name: str
+    id: str
+    number: int
+    """No other job of the league has it, so none plays on the same counters."""
+    members: tuple[int, ...]
+    """The players that it was asked to rate."""
+
+
+class Roster(Record):
+    """What a ranking knows of its players, beyond who they are."""
+
+    anchor: int | None = None
+    skipped: tuple[tuple[str, str], ...] = ()
+    """Who was left out, and why."""
+    league: LeagueEntry | None = None
+
+    def skipped_json(self) -> list[dict[str, str]]:
+        return [{"policy": name, "reason": reason} for name, reason in self.skipped]
+
+
 class Plan(Record):
     env: EnvChoice
     spec: EnvSpec
@@ -43,6 +66,7 @@ class Plan(Record):
     pairings_vary: bool = False
     """Whether an episode's positions may be other than all the players, in order."""
     record: bool = False
+    roster: Roster = Roster()
 
     def policy_id(self, player: int) -> str | None:
         """The id of a player's policy, or None for a pool."""

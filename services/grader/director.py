@@ -8,6 +8,7 @@ import time
 from typing import Any
 
 from scrimmage.services.grader.judge import Judge, Round
+from scrimmage.services.grader.kinds import conclude
 from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared import keys, wire
 from scrimmage.shared.jobs import Job, Jobs, ending
@@ -98,6 +99,8 @@ class Director:
     async def _commit(self, ready: list[int]) -> None:
         with self._node.meters.timing("grader.grade"):
             arguments = await asyncio.to_thread(self._advance, ready)
+        if self._schedule is None:
+            await conclude(self._node, self._job, self._plan, self._judge)
         if not await self._jobs.run_script("commit", self._job.id, self._node.id, *arguments):
             raise OutOfStep
         self._committed = time.monotonic()

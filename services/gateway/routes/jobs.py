@@ -55,17 +55,7 @@ def job_routes(path: str, model: type[JobRequest]) -> Routes:
 
         Posting the same body again with the same `Idempotency-Key` header starts no second one.
         """
-        gateway, wanted = context(request), await body(request, model)
-        try:
-            plan = await gateway.admission.admit(wanted)
-        except Unavailable as error:
-            if error.code != "no_worker":
-                raise
-            plan = None  # The grader admits it once an env worker has come.
-        job = await gateway.jobs.create(wanted, plan, request.headers.get("Idempotency-Key"))
-        response = _document(request, job, 202)
-        response.headers["Location"] = f"{path}/{job.id}"
-        return response
+        return await start(request, await body(request, model), path)
 
     @routes.add("GET", path, query=ListQuery)
     async def list_(request: web.Request) -> web.Response:
@@ -86,6 +76,21 @@ def job_routes(path: str, model: type[JobRequest]) -> Routes:
     row_types = [media_type for media_type, _ in ROW_FORMATS.values()]
     routes.add("GET", f"{one}/episodes", query=RowsQuery, produces=row_types)(episodes)
     return routes
+
+
+async def start(request: web.Request, wanted: JobRequest, path: str) -> web.Response:
+    """Admit and queue a job, and answer with its document, to be found under `path`."""
+    gateway = context(request)
+    try:
+        plan = await gateway.admission.admit(wanted)
+    except Unavailable as error:
+        if error.code != "no_worker":
+            raise
+        plan = None  # The grader admits it once an env worker has come.
+    job = await gateway.jobs.create(wanted, plan, request.headers.get("Idempotency-Key"))
+    response = _document(request, job, 202)
+    response.headers["Location"] = f"{path}/{job.id}"
+    return response
 
 
 async def job_of(request: web.Request) -> Job:

@@ -14,8 +14,8 @@ from scrimmage.services.grader.statistics import elo, schedule
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared import wire
 from scrimmage.shared.episodes import Episodes
-from scrimmage.shared.leagues import Entry
 from scrimmage.shared.plans import Plan
+from scrimmage.shared.rating_requests import RankingRequest
 
 _COUNTERS_PER_JOB = 2**32
 
@@ -27,59 +27,79 @@ class History:
     tally: Tally = field(default_factory=Tally)
     online: dict[int, float] = field(default_factory=dict)
     """The online Elo of each member that has played its entry games."""
+    jobs: dict[int, list[str]] = field(default_factory=dict)
+    """For each member, the jobs that were asked to rate it."""
 
     def pack(self) -> bytes:
-        tally = {"players": self.tally.players, "counts": self.tally.counts, "hashes": self.tally.hashes}
-        return wire.pack({"format": wire.FORMAT, "tally": tally, "online": list(self.online.items())})
+        tally = {
+            "players": self.tally.players,
+            "counts": self.tally.counts,
+            "hashes": self.tally.hashes,
+        }
+        return wire.pack(
+            {
+                "format": wire.FORMAT,
+                "tally": tally,
+                "online": list(self.online.items()),
+                "jobs": list(self.jobs.items()),
+            }
+        )
 
     @staticmethod
     def unpack(data: bytes | None) -> "History":
         if data is None:
             return History()
         fields = wire.load(dict, data)
-        return History(Tally(**fields["tally"]), dict(fields["online"]))
+        return History(Tally(**fields["tally"]), dict(fields["online"]), dict(fields["jobs"]))
 
     def extras(self, members: int) -> dict[str, list[Any]]:
-        return {"online_elo": [round(self.online.get(i, elo.START), 2) for i in range(members)]}
+        return {
+            "online_elo": [round(self.online.get(i, elo.START), 2) for i in range(members)],
+            "rankings": [self.jobs.get(i, []) for i in range(members)],
+        }
 
-    def standings(self, plan: Plan, anchor: int | None = None) -> dict[str, Any]:
-        return Standings(plan, self.tally, anchor).document(self.extras(len(plan.players)))
+    def standings(self, plan: Plan, anchor: str | None) -> dict[str, Any]:
+        """`anchor` is a policy's id."""
+        places = {policy.id: place for place, policy in enumerate(plan.policies)}
+        standings = Standings(plan, self.tally, places.get(anchor or ""))
+        return standings.document(self.extras(len(plan.players)))
 
 
 class LeagueJudge(RankingJudge):
-    """`plan.players` are the league's members, up to the last that joined with this job."""
+    """`plan.players` are the league's members when the job was admitted.
+
+    A job that is `counted` has its games in `history` already: its grader died just before its end.
+    """
 
     def __init__(
-        self,
-        plan: Plan,
-        entry: Entry,
-        history: History,
-        precision: float | None = None,
-        max_games: int | None = None,
-        anchor: int | None = None,
+        self, job_id: str, plan: Plan, request: RankingRequest, history: History, counted: bool
     ) -> None:
-        super().__init__(plan, precision, max_games, anchor)
-        self._entry = entry
-        self._history = history
-        self._to_precision = precision is not None
+        super().__init__(plan, request.precision, request.max_games)
+        assert plan.roster.league
+        self.entry = plan.roster.league
+        self._job_id = job_id
+        self._request, self._history, self._counted = request, history, counted
         self._entry_games: list[NDArray[np.int64]] = []
-        """Each `[games, 3]`: the newcomer, its opponent, and 0, 1 or 2 for its loss, draw or win."""
+        """Each `[games, 3]`: the newcomer, its opponent, and its outcome from 0 to 2."""
         self._entry_tally = self._later_tally = Tally()
         self.tally = history.tally.select(history.tally.players[:, 1] < self.count)
-        self.wanted = np.isin(np.arange(self.count), entry.members)
-        self.first_counter = entry.number * _COUNTERS_PER_JOB
-        entrants = len(entry.members)
-        self.budget = max_games or entrants * entry.games + 2 * self.default_budget(entrants)
+        self.wanted = np.isin(np.arange(self.count), self.entry.members)
+        self.first_counter = self.entry.number * _COUNTERS_PER_JOB
+        entrants = len(self.entry.members)
+        default = entrants * request.games + 2 * self.default_budget(entrants)
+        self.budget = request.max_games or default
 
     def next_round(self) -> Round | None:
-        left = self.budget - self.games
+        left = 0 if self._counted else self.budget - self.games
         if not self.games and (first := self.round(self._entries(), "entry", left)):
             return first
-        if not self._to_precision or self.count < 2:
+        if self._request.precision is None or not len(self.tally):
             return None
         return self.round(self.refinement(), "rating", left)
 
     def add(self, round_: Round, episodes: Episodes) -> None:
+        if self._counted:
+            return
         super().add(round_, episodes)
         if round_.stage == "entry":
             self._entry_tally += pairs.tally_of(episodes)
@@ -89,11 +109,12 @@ class LeagueJudge(RankingJudge):
             self._later_tally += pairs.tally_of(episodes)
 
     def extras(self) -> dict[str, list[Any]]:
-        return self.added_to(self._history).extras(self.count)
+        history = self._history if self._counted else self.added_to(self._history)
+        return history.extras(self.count)
 
     def summary(self) -> dict[str, Any]:
-        summary = super().summary() | {"league": self._entry.league}
-        return summary if self._to_precision else summary | {"precision": None, "precision_reached": None}
+        unasked = {} if self._request.precision else {"precision": None, "precision_reached": None}
+        return super().summary() | {"league": self.entry.name} | unasked
 
     def added_to(self, history: History) -> History:
         """`history` with this job's games. Whom another job has entered meanwhile is left alone."""
@@ -102,15 +123,23 @@ class LeagueJudge(RankingJudge):
         for newcomer in sorted(set(games[:, 0].tolist()) - set(online)):
             own = games[games[:, 0] == newcomer, 1:].tolist()
             results = [(online.get(opponent, elo.START), outcome / 2) for opponent, outcome in own]
-            online[newcomer] = elo.online(elo.START, results, self._entry.k)
+            online[newcomer] = elo.online(elo.START, results, self._request.k)
         fresh = ~np.isin(self._entry_tally.players[:, 1], list(history.online))
-        return History(history.tally + self._entry_tally.select(fresh) + self._later_tally, online)
+        tally = history.tally + self._entry_tally.select(fresh) + self._later_tally
+        members = self.entry.members if self.games else ()
+        jobs = {member: [*history.jobs.get(member, ()), self._job_id] for member in members}
+        return History(tally, online, history.jobs | jobs)
 
     def _entries(self) -> NDArray[np.float64]:
-        """Each newcomer meets only those who joined before it, as if they came one by one."""
+        """Each newcomer meets only those who joined before it, as if they came one by one.
+
+        Members of other jobs that have not finished are passed over: they may be unable to play.
+        """
         wished = np.zeros((self.count, self.count))
-        strength, generator, entry = self.standings.ratings.strength, self.generator(), self._entry
-        for member in sorted(set(entry.members) - set(self._history.online) - {0}):
-            pool = strength[:member]
-            wished[:member, member] = schedule.entry(pool, entry.opponents, entry.games // 2, generator)
+        strength, generator = self.standings.ratings.strength, self.generator()
+        opponents, games = self._request.opponents, self._request.games
+        sound = np.array(sorted({0, *self._history.online, *self.entry.members}))
+        for member in sorted(set(self.entry.members) - set(self._history.online) - {0}):
+            pool = sound[sound < member]
+            wished[pool, member] = schedule.entry(strength[pool], opponents, games // 2, generator)
         return wished

@@ -29,15 +29,10 @@ _UPSETS, _UPSET_PAIRS = 8, 32
 
 class RankingJudge(Judge):
     def __init__(
-        self,
-        plan: Plan,
-        precision: float | None = None,
-        max_games: int | None = None,
-        anchor: int | None = None,
+        self, plan: Plan, precision: float | None = None, max_games: int | None = None
     ) -> None:
         self.plan = plan
         self.precision = precision or DEFAULT_PRECISION
-        self.anchor = anchor
         self.count = len(plan.players)
         self.budget = max_games or self.default_budget(self.count)
         self.wanted = np.ones(self.count, np.bool_)
@@ -56,7 +51,7 @@ class RankingJudge(Judge):
 
     @cached_property
     def standings(self) -> Standings:
-        return Standings(self.plan, self.tally, self.anchor)
+        return Standings(self.plan, self.tally, self.plan.roster.anchor)
 
     def next_round(self) -> Round | None:
         left = self.budget - self.games
@@ -162,6 +157,7 @@ class RankingJudge(Judge):
             )
         return {
             **document,
+            "skipped": self.plan.roster.skipped_json(),
             "distinct_episodes": distinct,
             "precision": self.precision,
             "precision_reached": bool(len(self.tally) and widest <= 1),

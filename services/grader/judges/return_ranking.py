@@ -127,6 +127,7 @@ class ReturnRankingJudge(Judge):
             {
                 "policy": player.name,
                 "policy_id": self._plan.policy_id(i),
+                "index": i,
                 "step": player.step,
                 "mean_return": Moments.of(self._common[i]).mean if seeds else None,
                 "mean_return_ci95": interval and list(interval),
@@ -143,6 +144,7 @@ class ReturnRankingJudge(Judge):
             "players": [players[player] for player in self._order()],
             "cycles": [],
             "warnings": self._warnings(distinct),
+            "skipped": self._plan.roster.skipped_json(),
             "distinct_episodes": distinct,
             "precision": self._precision(),
             "precision_reached": self._precise(),

@@ -97,6 +97,7 @@ class Standings:
             {
                 "policy": player.name,
                 "policy_id": plan.policy_id(i),
+                "index": i,
                 "step": player.step,
                 "elo": round(float(centre[i]), 2),
                 "elo_ci95": [low[i], high[i]],

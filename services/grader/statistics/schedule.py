@@ -151,7 +151,9 @@ def _gains(answers: Floats, urgency: Floats) -> Floats:
     return difference_variances(weighted.T @ weighted)
 
 
-def _candidates(ratings: Ratings, gain: Floats, needy: Mask, generator: np.random.Generator) -> Mask:
+def _candidates(
+    ratings: Ratings, gain: Floats, needy: Mask, generator: np.random.Generator
+) -> Mask:
     """A few promising opponents for each `needy` player, by `gain` `[players, players]`."""
     players = len(ratings)
     # Past a fair sample of the pool, a new opponent has to be much better than a known one.

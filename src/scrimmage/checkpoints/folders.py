@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scrimmage.shared.errors import ScrimmageError
 
-_SUFFIXES = (".zip", ".pt", ".pth", ".pt2", ".onnx", ".safetensors", ".cleanrl_model", ".ckpt")
+SUFFIXES = (".zip", ".pt", ".pth", ".pt2", ".onnx", ".safetensors", ".cleanrl_model", ".ckpt")
 _STATISTICS = re.compile(r"vec_?-?norm(ali[sz]e|ali[sz]ation)?", re.IGNORECASE)
 _STEPS = re.compile(r"(\d+)_steps$")
 _NOT_A_POLICY = re.compile(r"optim|replay_buffer|trainer_state|pytorch_variables", re.IGNORECASE)
@@ -94,7 +94,7 @@ def _holds_statistics(path: Path) -> bool:
 def _why_skipped(path: Path) -> str | None:
     if _STATISTICS.search(path.stem) and path.suffix == ".pkl":
         return "VecNormalize statistics"
-    if path.suffix.lower() not in _SUFFIXES:
+    if path.suffix.lower() not in SUFFIXES:
         return "not a checkpoint"
     if _NOT_A_POLICY.search(path.stem) and path.suffix.lower() != ".zip":
         return "a trainer's state"

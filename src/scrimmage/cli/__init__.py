@@ -3,7 +3,7 @@
 import typer
 
 from scrimmage import __version__
-from scrimmage.cli import envs, policies, replay, run, runs, services, status
+from scrimmage.cli import duel, envs, leagues, policies, rank, replay, run, runs, services, status
 from scrimmage.cli.commands import command
 
 app = typer.Typer(
@@ -14,9 +14,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(command(run.run))
+app.command()(command(rank.rank))
+app.command()(command(duel.duel))
 app.command()(command(replay.replay))
 app.add_typer(envs.app, name="envs")
 app.add_typer(policies.app, name="policies")
+app.add_typer(leagues.app, name="leagues")
 app.add_typer(runs.app, name="runs")
 app.command()(command(status.status))
 app.command()(command(services.up))

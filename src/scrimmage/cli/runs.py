@@ -7,13 +7,19 @@ from typing import Annotated, Any
 import typer
 
 from scrimmage.cli.commands import command, resource
+from scrimmage.cli.duel import print_duel
 from scrimmage.cli.options import RowsFile, Where, check_output, option
 from scrimmage.cli.output import print_json, print_table, say
 from scrimmage.cli.run import print_run
+from scrimmage.cli.standings import print_ranking
 
 app = resource("List, show, cancel and delete runs.")
 
-PRINTERS: dict[str, Callable[[Any], None]] = {"run": print_run}
+PRINTERS: dict[str, Callable[[Any], None]] = {
+    "run": print_run,
+    "ranking": print_ranking,
+    "duel": print_duel,
+}
 RunId = Annotated[str, typer.Argument(help="A run's id.")]
 
 

@@ -9,8 +9,10 @@ from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from scrimmage.client import candidates
 from scrimmage.client.downloads import download
 from scrimmage.client.http import Event, Http, segment
+from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.replays import Replay
 from scrimmage.client.results import Document, Rows, Run, RunFailed
 from scrimmage.client.uploads import Uploads, split_options
@@ -25,7 +27,7 @@ PathLike = str | os.PathLike[str]
 JobRef = str | Mapping[str, Any]
 """A job's id, or its document."""
 
-RESULT_TYPES: dict[str, type[Document]] = {"run": Run}
+RESULT_TYPES: dict[str, type[Document]] = {"run": Run, "ranking": Ranking, "duel": Duel}
 
 
 class AsyncClient:
@@ -86,6 +88,74 @@ class AsyncClient:
         """
         body = await self._body(env, policies, options) | {"episodes": episodes}
         return await self._submit("/v1/runs", Run, body, wait, progress, idempotency_key)
+
+    async def rank(
+        self,
+        env: str,
+        policies: Sequence[Any] | PathLike,
+        *,
+        wait: bool = True,
+        progress: Progress | None = None,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> Ranking:
+        """Rank policies, and the checkpoints in any folders among them.
+
+        `options` are the fields of `POST /v1/rankings`, such as `precision`, `anchor` and `league`,
+        and those of `upload`. Policies are members of a league even before they are rated.
+        """
+        body = await candidates.request(self._uploads, env, policies, options)
+        return await self._submit("/v1/rankings", Ranking, body, wait, progress, idempotency_key)
+
+    async def duel(
+        self,
+        env: str,
+        new: Any,
+        old: Any,
+        *,
+        wait: bool = True,
+        progress: Progress | None = None,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> Duel:
+        """Test whether `new` is stronger than `old` or, with `not_worse=MARGIN`, no weaker.
+
+        `options` are the fields of `POST /v1/duels`, and those of `upload`.
+        """
+        body = await self._body(env, [new, old], options)
+        return await self._submit("/v1/duels", Duel, body, wait, progress, idempotency_key)
+
+    async def watch(
+        self, env: str, policies: Sequence[Any] | PathLike, *, league: str, **options: Any
+    ) -> AsyncGenerator[Ranking, None]:
+        """Add checkpoints to a league as they are written to the folders among `policies`.
+
+        It yields the league's ranking after each addition, without end. Where no new file could be
+        read, it yields a ranking with no players, whose `warnings` say why.
+        """
+        async for ready in candidates.arrivals(policies):
+            try:
+                ranking = await self.rank(env, ready, league=league, **options)
+            except ScrimmageError as error:
+                if error.code != "nothing_to_rank":
+                    raise
+                ranking = Ranking({"env": env, "players": [], "warnings": [error.message]})
+            yield ranking
+
+    async def create_league(self, name: str, env: str, **options: Any) -> Ranking:
+        """An empty league, unless it is there already. `rank(..., league=name)` also makes one."""
+        body = {"name": name, "env": env, **options}
+        return Ranking(await self._http.request("POST", "/v1/leagues", json=body))
+
+    async def league(self, name: str) -> Ranking:
+        """A league's ranking, and its `members` in the order of joining."""
+        return Ranking(await self._http.request("GET", f"/v1/leagues/{segment(name)}"))
+
+    async def leagues(self) -> Rows:
+        return Rows(map(Document, (await self._http.request("GET", "/v1/leagues"))["leagues"]))
+
+    async def delete_league(self, name: str) -> None:
+        await self._http.request("DELETE", f"/v1/leagues/{segment(name)}")
 
     async def get(self, job: JobRef) -> Any:
         """A run, ranking or duel, as it is now."""

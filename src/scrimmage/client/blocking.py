@@ -64,6 +64,13 @@ class Client:
             self._loop.close()
 
     run = _blocking(AsyncClient.run)
+    rank = _blocking(AsyncClient.rank)
+    duel = _blocking(AsyncClient.duel)
+    watch = _iterating(AsyncClient.watch)
+    create_league = _blocking(AsyncClient.create_league)
+    league = _blocking(AsyncClient.league)
+    leagues = _blocking(AsyncClient.leagues)
+    delete_league = _blocking(AsyncClient.delete_league)
     get = _blocking(AsyncClient.get)
     wait = _blocking(AsyncClient.wait)
     results = _iterating(AsyncClient.results)

@@ -1,0 +1,87 @@
+"""Rankings, duels and leagues."""
+
+import asyncio
+from typing import Any
+
+from aiohttp import web
+
+from scrimmage.services.gateway.bodies import body, reply, validate
+from scrimmage.services.gateway.context import Context, context
+from scrimmage.services.gateway.routes.jobs import job_routes, start
+from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared import rosters
+from scrimmage.shared.leagues import League
+from scrimmage.shared.rating_requests import (
+    DuelRequest,
+    LeagueRequest,
+    MembersRequest,
+    RankingRequest,
+)
+
+RANKINGS, LEAGUE = "/v1/rankings", "/v1/leagues/{name}"
+NO_STANDINGS = {"games": 0, "first_side_elo": None, "players": [], "cycles": [], "warnings": []}
+
+routes = Routes([*job_routes(RANKINGS, RankingRequest), *job_routes("/v1/duels", DuelRequest)])
+
+
+@routes.add("POST", "/v1/leagues", body=LeagueRequest, status=201)
+async def create(request: web.Request) -> web.Response:
+    """Start an empty league. If there is one of this name with the same settings, it stays."""
+    gateway = context(request)
+    league = await rosters.create_league(gateway.admission, await body(request, LeagueRequest))
+    return reply(await _document(gateway, league), 201)
+
+
+@routes.add("GET", "/v1/leagues")
+async def list_(request: web.Request) -> web.Response:
+    """List the leagues, oldest first, each with its `size` and its `best` player."""
+    gateway, listed = context(request), []
+    for league in await gateway.admission.leagues.all():
+        whole = await _document(gateway, league)
+        best = whole["players"][0] if whole["games"] else None
+        figures = {"size": len(whole["members"]), "games": whole["games"], "best": best}
+        listed.append(_settings(league) | figures)
+    return reply({"leagues": listed})
+
+
+@routes.add("GET", LEAGUE)
+async def show(request: web.Request) -> web.Response:
+    """Its members in the order of joining, and their ranking as of the last finished addition."""
+    return reply(await _document(context(request), await _league_of(request)))
+
+
+@routes.add("DELETE", LEAGUE, status=204)
+async def delete(request: web.Request) -> web.Response:
+    """Delete it. Its policies, and the rankings that played its games, stay."""
+    await context(request).admission.leagues.delete(await _league_of(request))
+    return web.Response(status=204)
+
+
+@routes.add("POST", f"{LEAGUE}/members", body=MembersRequest, status=202)
+async def add(request: web.Request) -> web.Response:
+    """Add policies. They are members at once; the reply is the ranking that rates them."""
+    league, wanted = await _league_of(request), await body(request, MembersRequest)
+    fields = league.rules.fields() | wanted.model_dump() | {"league": league.name}
+    del fields["env_version"]
+    return await start(request, validate(RankingRequest, fields), RANKINGS)
+
+
+async def _league_of(request: web.Request) -> League:
+    return await context(request).admission.leagues.get(request.match_info["name"])
+
+
+def _settings(league: League) -> dict[str, Any]:
+    return {
+        "kind": "league",
+        "name": league.name,
+        "created": league.created,
+    } | league.rules.fields()
+
+
+async def _document(gateway: Context, league: League) -> dict[str, Any]:
+    leagues = gateway.admission.leagues
+    standings, members, jobs = await asyncio.gather(
+        leagues.standings(league), leagues.members(league), leagues.jobs(league)
+    )
+    listed = [{"policy": m.name, "policy_id": m.policy.id, "step": m.step} for m in members]
+    return _settings(league) | {"members": listed, "rankings": jobs} | NO_STANDINGS | standings

@@ -1,0 +1,169 @@
+"""Leagues in the store: their settings, their members, and what their games have shown."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from scrimmage.shared import keys, wire
+from scrimmage.shared.environments import EnvChoice, Record
+from scrimmage.shared.errors import ScrimmageError, suggest
+from scrimmage.shared.plans import Plan, Player, Policy
+from scrimmage.shared.server import Server
+
+PREFIX = "league:"
+MAX_PLAYERS = 2500
+"""In a ranking or a league. The fit's memory grows with the square of it."""
+
+
+class Rules(Record):
+    """All that must be the same for two games to count in one league."""
+
+    env: EnvChoice
+    version: str
+    greedy: bool
+    max_steps: int
+    openings: int
+
+    def fields(self) -> dict[str, Any]:
+        """By the names that requests and documents use."""
+        return {
+            "env": self.env.id,
+            "env_version": self.version,
+            "task": self.env.task,
+            "env_args": self.env.args,
+            "wrap": self.env.wrap,
+            "actions": "greedy" if self.greedy else "sample",
+            "max_steps": self.max_steps,
+            "openings": self.openings,
+        }
+
+
+class League(Record):
+    id: str
+    """Names its keys. A new league of the same name has another."""
+    name: str
+    rules: Rules
+    anchor: str | None
+    """A policy's id."""
+    created: str
+
+
+class Member(Record):
+    policy: Policy
+    """As it plays under the league's rules."""
+    name: str
+    step: int | None = None
+
+
+class Leagues:
+    def __init__(self, store: Server) -> None:
+        self._store = store
+
+    async def all(self) -> list[League]:
+        records = await self._store.call("HVALS", keys.LEAGUES)
+        return sorted((wire.load(League, data) for data in records), key=lambda one: one.created)
+
+    async def find(self, name: str) -> League | None:
+        data = await self._store.call("HGET", keys.LEAGUES, name)
+        return wire.load(League, data) if data else None
+
+    async def get(self, name: str) -> League:
+        if league := await self.find(name):
+            return league
+        near = suggest(name, [league.name for league in await self.all()])
+        advice = near or " `scrimmage rank ENV POLICY... --league NAME` starts one."
+        raise ScrimmageError("unknown_league", f"There is no league {name!r}.{advice}", 404)
+
+    async def ensure(self, name: str, rules: Rules, anchor: str | None = None) -> League:
+        """The league of this name, made if it is new. Refuses one with other rules."""
+        created = datetime.now(UTC).isoformat()
+        new = League(
+            id=secrets.token_hex(8), name=name, rules=rules, anchor=anchor, created=created
+        )
+        await self._store.call("HSETNX", keys.LEAGUES, name, wire.dump(new))
+        league, asked = await self.get(name), rules.fields()
+        for field, own in league.rules.fields().items():
+            if own != asked[field]:
+                message = (
+                    f"League {name!r} is played with {field} {own!r}, not {asked[field]!r}. Its "
+                    f"ratings hold only for that: use another league, to which `{PREFIX}{name}` "
+                    "brings the same members."
+                )
+                raise ScrimmageError("league_mismatch", message, 409)
+        return league
+
+    async def members(self, league: League) -> list[Member]:
+        """In the order of joining. A member never leaves, so its place never changes."""
+        records = await self._store.call("LRANGE", keys.league(league.id).members, 0, -1)
+        members: dict[str, Member] = {}
+        for member in (wire.load(Member, data) for data in records):
+            # A trainer may save one checkpoint after another under the same name.
+            if member.name in members:
+                member = member.model_copy(update={"name": f"{member.name} #{len(members)}"})
+            members[member.name] = member
+        return list(members.values())
+
+    async def pool(self, name: str) -> list[Member]:
+        """The members of a league that has some."""
+        if members := await self.members(await self.get(name)):
+            return members
+        message = f"League {name!r} is empty. Add to it: scrimmage rank ENV POLICY --league NAME"
+        raise ScrimmageError("empty_league", message, 409)
+
+    async def join(self, league: League, members: Sequence[Member]) -> tuple[int, list[int]]:
+        """Add those that are new. Returns a number that no other call gets, and their places."""
+        pairs = [part for member in members for part in (member.policy.id, wire.dump(member))]
+        number, *places = await self._run("join_league", league, MAX_PLAYERS, *pairs)
+        if not number:
+            message = f"League {league.name!r} can hold {MAX_PLAYERS:,} members. Start another."
+            raise ScrimmageError("too_many_players", message, 409)
+        return number, places
+
+    async def standings(self, league: League) -> dict[str, Any]:
+        data = await self._store.call("HGET", keys.league(league.id).state, "standings")
+        return wire.load(dict, data) if data else {}
+
+    async def jobs(self, league: League) -> list[str]:
+        """Those whose games have been counted, in that order."""
+        counted = await self._store.call("ZRANGE", keys.league(league.id).jobs, 0, -1)
+        return [job_id.decode() for job_id in counted]
+
+    async def history(self, league: League, job_id: str) -> tuple[bytes | None, int, bool]:
+        """The grader's record of all games, its revision, and whether it has this job's."""
+        names = keys.league(league.id)
+        (data, revision), counted_in = await asyncio.gather(
+            self._store.call("HMGET", names.state, "history", "revision"),
+            self._store.call("ZSCORE", names.jobs, job_id),
+        )
+        revision = int(revision or 0)
+        return data, revision, counted_in is not None and float(counted_in) <= revision
+
+    async def record(
+        self, league: League, job_id: str, revision: int, history: bytes, standings: dict[str, Any]
+    ) -> bool:
+        """Replace that `revision` with one that counts this job, unless another came first."""
+        packed = wire.pack({"format": wire.FORMAT, **standings})
+        return bool(await self._run("record_league", league, job_id, revision, history, packed))
+
+    async def delete(self, league: League) -> None:
+        await self._run("delete_league", league)
+
+    async def _run(self, script: str, league: League, *args: Any) -> Any:
+        names = [keys.LEAGUES, *keys.league(league.id)]
+        reply = await self._store.run(script, names, league.name, league.id, *args)
+        if reply is None:
+            raise deleted(league.name)
+        return reply
+
+
+def deleted(name: str) -> ScrimmageError:
+    return ScrimmageError("unknown_league", f"League {name!r} has been deleted.", 404)
+
+
+def cast_as(plan: Plan, members: Sequence[Member]) -> Plan:
+    """`plan` with `members` as its players."""
+    players = (Player(name=m.name, policies=(i,), step=m.step) for i, m in enumerate(members))
+    policies = tuple(member.policy for member in members)
+    return plan.model_copy(update={"players": tuple(players), "policies": policies})

@@ -1,0 +1,5 @@
+-- What the scripts that change a league share. Each returns nil if the league has been deleted.
+local leagues, members, places, state, jobs = unpack(KEYS)
+local name, id = ARGV[1], ARGV[2]
+local record = redis.call('HGET', leagues, name)
+if not record or cmsgpack.unpack(record).id ~= id then return nil end

@@ -1,0 +1,7 @@
+-- Count a job's games. Returns 0, having changed nothing, if the league has moved on meanwhile.
+-- include league
+local job, revision, history, standings = unpack(ARGV, 3)
+if (redis.call('HGET', state, 'revision') or '0') ~= revision then return 0 end
+redis.call('HSET', state, 'history', history, 'standings', standings)
+redis.call('ZADD', jobs, redis.call('HINCRBY', state, 'revision', 1), job)
+return 1

@@ -1,0 +1,83 @@
+"""`scrimmage duel`"""
+
+from typing import Annotated, Any
+
+import typer
+
+from scrimmage.cli.commands import FAILED
+from scrimmage.cli.options import EnvArgument, JobOptions, Where, option
+from scrimmage.cli.output import figure, print_json, progress_bar, say
+from scrimmage.cli.rank import MaxGames
+from scrimmage.cli.reading import Reading
+from scrimmage.cli.run import POLICY_HELP
+from scrimmage.cli.standings import interval_text
+
+EXIT_STATUS = {"accepted": 0, "rejected": 3, "inconclusive": 4}
+
+
+def duel(
+    env: EnvArgument,
+    new: Annotated[str, typer.Argument(help=f"The candidate. {POLICY_HELP}")],
+    old: Annotated[str, typer.Argument(help="What it has to beat, or to match.")],
+    job: JobOptions,
+    reading: Reading,
+    where: Where,
+    elo0: Annotated[float | None, option("Reject this lead; 0 by default.")] = None,
+    elo1: Annotated[float | None, option("Accept this lead; 10 by default.")] = None,
+    not_worse: Annotated[
+        float | None,
+        option("Accept an equal; reject one this far behind, in Elo or return.", metavar="MARGIN"),
+    ] = None,
+    alpha: Annotated[float, option("The rate of false acceptance.")] = 0.05,
+    beta: Annotated[float, option("The rate of false rejection.")] = 0.05,
+    max_games: MaxGames = None,
+) -> None:
+    """Test whether NEW is stronger than OLD. Exits 0 if accepted, 3 rejected, 4 inconclusive."""
+    options = job.fields() | reading.fields() | {"elo0": elo0, "elo1": elo1, "not_worse": not_worse}
+    options |= {"alpha": alpha, "beta": beta, "max_games": max_games}
+    with where.connect() as client, progress_bar(_evidence) as progress:
+        result = client.duel(env, new, old, progress=progress, **options)
+    (print_json if where.json else print_duel)(result)
+    raise typer.Exit(EXIT_STATUS[result.verdict] if result.status == "done" else FAILED)
+
+
+def print_duel(result: Any) -> None:
+    if result.players:
+        new, old = (player.policy for player in result.players)
+        actions = "greedy" if result.actions == "greedy" else "sampled"
+        say(f"{result.env}: {new} against {old}, {result.games:,} games, {actions} actions\n")
+        if result.games:
+            say(f"{_lead(result)}\n{_evidence(result)}")
+        for warning in result.warnings:
+            say(f"Warning: {warning}")
+        if result.verdict:
+            say(f"Verdict: {result.verdict}. {_meaning(result, new, old)}")
+    cause = result.error.message if result.error else result.waiting_for
+    say(f"Duel {result.id}: {result.status}." + (f" {cause}" if cause else ""))
+
+
+def _lead(result: Any) -> str:
+    if "elo" in result:
+        record = f"{result.wins:,} wins, {result.draws:,} draws, {result.losses:,} losses"
+        return f"{record}: {result.elo:+.0f} Elo (95% interval: {interval_text(result.elo_ci95)})"
+    interval = result.return_difference_ci95
+    new, old, lead = (figure(x, interval) for x in (*result.mean_returns, result.return_difference))
+    ends = interval_text(interval, in_elo=False)
+    return f"Mean return {new} against {old}: a lead of {lead} (95% interval: {ends})"
+
+
+def _evidence(result: Any) -> str:
+    if "llr" not in result:
+        return ""
+    lower, upper = result.llr_bounds
+    return f"Log-likelihood ratio {result.llr:.2f} (rejects at {lower:.2f}, accepts at {upper:.2f})"
+
+
+def _meaning(result: Any, new: str, old: str) -> str:
+    if result.verdict == "inconclusive":
+        return "The games ran out first. Raise --max-games, or test a wider margin."
+    no_weaker = result.elo0 < 0 if "elo" in result else result.not_worse
+    claim = "no weaker" if no_weaker else "stronger"
+    return (
+        f"{new} is {'' if result.verdict == 'accepted' else 'not shown to be '}{claim} than {old}."
+    )

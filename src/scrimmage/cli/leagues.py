@@ -1,0 +1,57 @@
+"""`scrimmage leagues`"""
+
+from typing import Annotated, Any
+
+import typer
+
+from scrimmage.cli.commands import command, resource
+from scrimmage.cli.options import Where
+from scrimmage.cli.output import print_json, print_table, say
+from scrimmage.cli.rank import Files
+from scrimmage.cli.standings import print_ranking
+
+app = resource("List, show and delete leagues. `rank --league` adds to one.")
+
+LeagueName = Annotated[str, typer.Argument(help="A league's name.")]
+
+
+@app.command("list")
+@command
+def list_(where: Where) -> None:
+    """List the leagues."""
+    with where.connect() as client:
+        leagues = client.leagues()
+    if where.json:
+        print_json({"leagues": leagues})
+    elif not leagues:
+        say("No leagues yet. Try: scrimmage rank connect4 random mcts:10 --league main")
+    else:
+        print_table(["name", "env", "best", "members", "games"], map(_row, leagues), 3)
+
+
+@app.command()
+@command
+def show(name: LeagueName, files: Files, where: Where) -> None:
+    """Show a league's ranking."""
+    files.check()
+    with where.connect() as client:
+        league = client.league(name)
+    (print_json if where.json else print_ranking)(league)
+    files.write(league)
+
+
+@app.command()
+@command
+def delete(name: LeagueName, where: Where) -> None:
+    """Delete a league and its ratings. Its policies stay."""
+    with where.connect() as client:
+        client.delete_league(name)
+    if where.json:
+        print_json({"deleted": name})
+    else:
+        say(f"Deleted {name}.")
+
+
+def _row(league: Any) -> list[str]:
+    best = league.best and league.best.policy
+    return [league.name, league.env, best, f"{league.size:,}", f"{league.games:,}"]

@@ -1,0 +1,112 @@
+"""`scrimmage rank`"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from scrimmage.cli.commands import FAILED
+from scrimmage.cli.options import EnvArgument, JobOptions, Where, check_output, option
+from scrimmage.cli.output import print_json, progress_bar, warn
+from scrimmage.cli.reading import Reading
+from scrimmage.cli.run import POLICY_HELP
+from scrimmage.cli.standings import print_arrivals, print_ranking
+from scrimmage.shared.errors import ScrimmageError
+
+if TYPE_CHECKING:
+    from scrimmage.client.blocking import Client
+    from scrimmage.client.rankings import Ranking
+
+MaxGames = Annotated[int | None, option("The most games to play.", min=2)]
+
+
+def _league(help_: str, *names: str, **settings: Any) -> Any:
+    return option(help_, *names, panel="League", **settings)
+
+
+@dataclass
+class LeagueOptions:
+    league: Annotated[str | None, _league("Add them to this league.", metavar="NAME")] = None
+    opponents: Annotated[int | None, _league("For each newcomer; 8 by default.", min=1)] = None
+    games: Annotated[int | None, _league("For each newcomer; 128 by default.", min=2)] = None
+    k: Annotated[float | None, _league("Of the online Elo; 24 by default.", "--k")] = None
+
+
+@dataclass
+class Files:
+    out: Annotated[Path | None, option("Write the table to a .csv file.", "--out", "--csv")] = None
+    plot: Annotated[Path | None, option("Plot rating against step: .png, .svg or .pdf.")] = None
+
+    def check(self) -> None:
+        check_output(self.out, ".csv")
+        check_output(self.plot, ".png", ".svg", ".pdf")
+        if self.plot:
+            from scrimmage.client.results import plotting
+
+            plotting("matplotlib")
+
+    def write(self, ranking: "Ranking") -> None:
+        if self.out:
+            ranking.to_csv(self.out)
+        if self.plot:
+            import matplotlib.pyplot as plt
+
+            plt.switch_backend("agg")
+            ranking.plot()
+            plt.savefig(self.plot.expanduser(), dpi=150)
+            plt.close()
+
+
+def rank(
+    env: EnvArgument,
+    policies: Annotated[list[str], typer.Argument(help=f"Folders, or policies. {POLICY_HELP}")],
+    job: JobOptions,
+    joining: LeagueOptions,
+    files: Files,
+    reading: Reading,
+    where: Where,
+    precision: Annotated[
+        float | None, option("Half the interval: 25 Elo by default. With one side, in return.")
+    ] = None,
+    max_games: MaxGames = None,
+    anchor: Annotated[
+        str | None, option("Who is rated 1000: by default random, else the mean.", metavar="POLICY")
+    ] = None,
+    watch: Annotated[bool, _league("Rate checkpoints as they are written.", "--watch")] = False,
+) -> None:
+    """Rank checkpoints with 95% intervals, and say which cannot be told from the best."""
+    files.check()
+    if not joining.league and (watch or any(vars(joining).values())):
+        message = "--watch, --opponents, --games and --k are for a league. Add --league NAME."
+        raise ScrimmageError("bad_option", message)
+    options = job.fields() | reading.fields() | vars(joining)
+    options |= {"precision": precision, "max_games": max_games, "anchor": anchor}
+    with where.connect() as client:
+        if watch:
+            result = _watch(client, env, policies, options, files)
+        else:
+            with progress_bar(_leader) as progress:
+                result = client.rank(env, policies, progress=progress, **options)
+    (print_json if where.json else print_ranking)(result)
+    files.write(result)
+    if result.get("status", "done") != "done":
+        raise typer.Exit(FAILED)
+
+
+def _watch(
+    client: "Client", env: str, policies: list[str], options: dict[str, Any], files: Files
+) -> "Ranking":
+    warn("Watching for checkpoints. Ctrl-C stops, and prints the league.")
+    known: set[str] = set()
+    with suppress(KeyboardInterrupt):
+        for ranking in client.watch(env, policies, **options):
+            print_arrivals(ranking, known)
+            if ranking.players:
+                files.write(ranking)
+    return client.league(options["league"])
+
+
+def _leader(ranking: Any) -> str:
+    return f"leading: {ranking.players[0].policy}" if ranking.get("games") else ""

@@ -1,0 +1,105 @@
+"""A ranking or a league, as a table and a verdict."""
+
+from collections import defaultdict
+from typing import Any
+
+from scrimmage.cli.output import figure, print_table, say, warn
+
+_MOST_NAMED = 5
+
+
+def print_ranking(ranking: Any) -> None:
+    task = f" ({ranking.task})" if ranking.task else ""
+    league = ranking.get("league") or ranking.get("name")
+    actions = {"greedy": ", greedy actions", "sample": ", sampled actions"}.get(ranking.actions, "")
+    size = f"{len(ranking.players):,} players, {ranking.get('games', 0):,} games"
+    say(f"{ranking.env}{task}{f', league {league}' if league else ''}: {size}{actions}\n")
+    if ranking.get("games"):
+        _print_players(ranking)
+        _print_verdict(ranking)
+    for line in _skipped(ranking):
+        say(line)
+    for warning in ranking.get("warnings", ()):
+        say(f"Warning: {warning}")
+    if ranking.kind == "ranking":
+        cause = ranking.error.message if ranking.error else ranking.waiting_for
+        played = f"{ranking.episodes_done:,} games played in {ranking.seconds:.2f} s"
+        say(f"Ranking {ranking.id}: {ranking.status}, {played}." + (f" {cause}" if cause else ""))
+
+
+def print_arrivals(ranking: Any, known: set[str]) -> None:
+    """A line for each rated player that is not `known` yet, and then is."""
+    for line in (*_skipped(ranking), *ranking.warnings):
+        warn(line)
+    for place, player in enumerate(ranking.players, 1):
+        if player.games and player.policy_id not in known:
+            known.add(player.policy_id)
+            rating = f"{player.elo:.0f} Elo ({interval_text(player.elo_ci95)})"
+            warn(f"{player.policy}: {rating}, place {place} of {len(ranking.players)}")
+
+
+def interval_text(interval: Any, in_elo: bool = True) -> str:
+    low, high = (
+        None if end is None else f"{end:.0f}" if in_elo else figure(end, interval)
+        for end in interval or (None, None)
+    )
+    if low is None:
+        return "none" if high is None else f"below {high}"
+    return f"above {low}" if high is None else f"{low} to {high}"
+
+
+def _print_players(ranking: Any) -> None:
+    groups = len({player.get("group") for player in ranking.players if player.games}) > 1
+    cells = [_cells(place, player, groups) for place, player in enumerate(ranking.players, 1)]
+    shown = [name for name in cells[0] if any(row[name] is not None for row in cells)]
+    print_table(shown, ([row[name] for name in shown] for row in cells), text_columns=2)
+
+
+def _cells(place: int, player: Any, groups: bool) -> dict[str, str | None]:
+    if "elo" in player:
+        score = (player.wins + player.draws / 2) / max(player.games, 1)
+        rating = {
+            "Elo": f"{player.elo:.0f}" if player.games else None,
+            "95% interval": interval_text(player.elo_ci95),
+            "online": f"{player.online_elo:.0f}" if "online_elo" in player else None,
+            "score": f"{score:.0%}" if player.games else None,
+        }
+    else:
+        rating = {
+            "mean": figure(player.mean_return, player.mean_return_ci95),
+            "95% interval": interval_text(player.mean_return_ci95, in_elo=False),
+        }
+    return {
+        "#": f"{place}{'*' if player.tied_for_best else ''}",
+        "policy": player.policy,
+        "step": None if player.step is None else f"{player.step:,}",
+        **rating,
+        "games": f"{player.games:,}",
+        "group": str(player.group) if groups else None,
+    }
+
+
+def _print_verdict(ranking: Any) -> None:
+    tied = [player.policy for player in ranking.players if player.tied_for_best]
+    say(f"\n* {'Best' if len(tied) == 1 else 'Tied for best'}: {_some(tied)}.")
+    if ranking.first_side_elo is not None:
+        anchor = ranking.anchor or "The mean"
+        side = f"{ranking.first_side_elo:+.0f} Elo ({interval_text(ranking.first_side_elo_ci95)})"
+        say(f"{anchor} is at 1000. The first side is worth {side}.")
+    for cycle in ranking.cycles:
+        say(f"Cycle: {' beats '.join([*cycle, cycle[0]])}.")
+    if ranking.cycles:
+        shares = ", ".join(f"{entry.policy} {entry.weight:.0%}" for entry in ranking.nash)
+        say(f"One number cannot order these. The Nash mixture: {shares}.")
+
+
+def _skipped(ranking: Any) -> list[str]:
+    by_reason = defaultdict(list)
+    for entry in ranking.get("skipped", ()):
+        by_reason[entry.reason].append(entry.policy)
+    return [f"Skipped {_some(names)}: {reason}" for reason, names in by_reason.items()]
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,127 @@
+"""From folders and policies to a ranking's candidates. A folder's bad files are only skipped."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scrimmage.checkpoints.folders import SUFFIXES, find, is_unzipped
+from scrimmage.client.uploads import Uploads, label, split_options
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.requests import BOT_NAME
+
+POLL_SECONDS = 0.5
+SETTLE_SECONDS = 1.0
+"""How long a watched file must stay unchanged before it is read."""
+_MOST_SKIPPED = 1000
+
+
+class Found(NamedTuple):
+    """A checkpoint that lay in a folder, and was not named itself."""
+
+    path: Path
+
+
+async def request(
+    uploads: Uploads, env: str, policies: Any, options: dict[str, Any]
+) -> dict[str, Any]:
+    """The body of a ranking's request, with every file uploaded."""
+    fields, reading = split_options(options)
+    sources, passed = await asyncio.to_thread(_expand, as_list(policies))
+    results = await asyncio.gather(*(_candidate(uploads, source, reading) for source in sources))
+    failed = [result for result in results if isinstance(result, tuple)]
+    skipped = [{"policy": label(path), "reason": label(why)} for path, why in failed + passed]
+    candidates = [result for result in results if not isinstance(result, tuple)]
+    if not candidates:
+        reasons = "".join(f"\n  {entry['policy']}: {entry['reason']}" for entry in skipped[:10])
+        raise ScrimmageError("nothing_to_rank", f"No checkpoint could be read.{reasons}")
+    if len(skipped) > _MOST_SKIPPED:
+        rest = {"policy": f"{len(skipped) - _MOST_SKIPPED:,} more files", "reason": "not listed"}
+        skipped[_MOST_SKIPPED:] = [rest]
+    anchor = fields.get("anchor")
+    if anchor is not None and (not isinstance(anchor, str) or os.path.lexists(anchor)):
+        fields["anchor"] = await uploads.entrant(anchor, reading)
+    return {"env": env, "policies": candidates, "skipped": skipped, **fields}
+
+
+async def arrivals(policies: Any) -> AsyncIterator[list[Any]]:
+    """What is ready among `policies`, and then for ever what is written to their folders.
+
+    A file is ready once it has stopped changing. One whose writer only paused fails to read, and
+    comes again when it has changed.
+    """
+    folders = [policy for policy in as_list(policies) if _is_folder(policy)]
+    if not folders:
+        raise ScrimmageError("bad_option", "Watching needs a folder that exists. Make it first.")
+    ready = [policy for policy in as_list(policies) if not _is_folder(policy)]
+    seen: dict[Path, tuple[object, float]] = {}
+    given: dict[Path, object] = {}
+    while True:
+        states, now = await asyncio.to_thread(_states, folders), time.monotonic()
+        for path, state in states.items():
+            if path not in seen or seen[path][0] != state:
+                seen[path] = state, now
+            elif now - seen[path][1] >= SETTLE_SECONDS and given.get(path) != state:
+                given[path] = state
+                ready.append(Found(path))
+        if ready:
+            yield ready
+        ready = []
+        await asyncio.sleep(POLL_SECONDS)
+
+
+def as_list(policies: Any) -> list[Any]:
+    return list(policies) if type(policies) in (list, tuple) else [policies]
+
+
+def _is_folder(policy: Any) -> bool:
+    if not isinstance(policy, str | os.PathLike) or BOT_NAME.fullmatch(str(policy)):
+        return False
+    path = Path(policy).expanduser()
+    return os.path.isdir(path) and not is_unzipped(path)  # noqa: PTH112 (it never raises)
+
+
+def _expand(policies: Sequence[Any]) -> tuple[list[Any], list[tuple[Path, str]]]:
+    sources, skipped = [], []
+    for policy in policies:
+        if not _is_folder(policy):
+            sources += as_list(policy)
+            continue
+        checkpoints, passed = find(policy)
+        if not checkpoints:
+            others = f" It has {len(passed):,} other files." if passed else ""
+            message = (
+                f"There is no checkpoint in or below {label(policy)}. Looked for files ending in "
+                f"{', '.join(SUFFIXES)}.{others}"
+            )
+            raise ScrimmageError("nothing_to_rank", message)
+        sources += map(Found, checkpoints)
+        skipped += passed
+    return sources, skipped
+
+
+async def _candidate(uploads: Uploads, source: Any, reading: dict[str, Any]) -> Any:
+    """An entrant, or a found file with why it is skipped."""
+    if not isinstance(source, Found):
+        return await uploads.entrant(source, reading)
+    try:
+        return await uploads.entrant(source.path, reading) | {"optional": True}
+    except ScrimmageError as error:
+        if error.status >= 500 or error.status in (401, 403, 429) or error.code == "bad_option":
+            raise
+        return source.path, error.message.removeprefix(f"{label(source.path)}: ")
+
+
+def _states(folders: Sequence[Any]) -> dict[Path, object]:
+    """For each checkpoint, something that changes whenever it is written to."""
+    states: dict[Path, object] = {}
+    for folder in folders:
+        try:
+            for path in find(folder)[0]:
+                files = sorted(path.iterdir()) if path.is_dir() else [path]
+                states[path] = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
+        except (OSError, ScrimmageError):
+            continue  # The trainer has just moved or deleted something; the next look sees it.
+    return states
