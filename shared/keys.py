@@ -79,3 +79,13 @@ def inbox(node_id: str) -> str:
 def bell(role: str) -> str:
     """Stream, capped: the ids of jobs that have news for a role."""
     return f"scrimmage:bell:{role}"
+
+
+def openenv_episode(episode_id: str) -> str:
+    """String, expiring: an episode that OpenEnv's clients or the task routes can name."""
+    return f"scrimmage:openenv:episode:{episode_id}"
+
+
+def openenv_name(digest: str) -> str:
+    """String, expiring: the id of the episode that a name leads to, under the name's hash."""
+    return f"scrimmage:openenv:name:{digest}"

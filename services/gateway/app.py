@@ -9,7 +9,7 @@ from scrimmage.services.gateway.access import guard
 from scrimmage.services.gateway.bodies import errors_as_json, reply
 from scrimmage.services.gateway.context import CONTEXT, Context
 from scrimmage.services.gateway.page import add_page
-from scrimmage.services.gateway.routes import envs, policies, ratings, replays, status
+from scrimmage.services.gateway.routes import envs, openenv, policies, ratings, replays, status
 from scrimmage.services.gateway.routes.jobs import job_routes
 from scrimmage.services.gateway.routing import Route, openapi
 from scrimmage.shared.node import Node
@@ -22,6 +22,7 @@ ROUTES: list[Route] = [
     *replays.routes,
     *policies.routes,
     *envs.routes,
+    *openenv.routes,
     *status.routes,
 ]
 

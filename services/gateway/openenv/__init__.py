@@ -1,0 +1,1 @@
+"""OpenEnv's protocol and the task routes, on top of sessions."""

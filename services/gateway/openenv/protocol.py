@@ -1,0 +1,93 @@
+"""The routes that OpenEnv's clients and its validator use."""
+
+from aiohttp import web
+from pydantic import Field
+
+from scrimmage.services.gateway.bodies import parse_json, query, reply
+from scrimmage.services.gateway.context import context
+from scrimmage.services.gateway.openenv import mcp, schemas
+from scrimmage.services.gateway.openenv.conversation import Conversation
+from scrimmage.services.gateway.openenv.visit import Visit, Way
+from scrimmage.services.gateway.routes.envs import env_id
+from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared.environments import EnvChoice, EnvSpec
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.requests import Name, Request
+
+ROOT_ENV = "llm-control"
+SESSION_HEADER = "Mcp-Session-Id"
+
+routes = Routes()
+
+
+class Attachment(Request):
+    session_id: Name | None = None
+    """An MCP session to attach to."""
+
+
+class WhichSide(Request):
+    side: int = Field(0, ge=0)
+
+
+async def spec_of(request: web.Request) -> EnvSpec:
+    return await context(request).catalogs.describe(EnvChoice(id=_env_of(request)))
+
+
+@routes.add("GET", "/ws", query=Attachment, status=101, produces=())
+async def socket(request: web.Request) -> web.StreamResponse:
+    """OpenEnv's WebSocket."""
+    handle = query(request, Attachment).session_id
+    return await Conversation(context(request), _env_of(request), handle).hold(request)
+
+
+@routes.add("GET", "/metadata")
+async def metadata(request: web.Request) -> web.Response:
+    """The environment's name, description and version."""
+    spec = await spec_of(request)
+    return reply({"name": spec.id, "description": spec.description, "version": spec.version})
+
+
+@routes.add("GET", "/schema", query=WhichSide)
+async def schema(request: web.Request) -> web.Response:
+    """JSON Schemas of an action, an observation and the state."""
+    index, spec = query(request, WhichSide).side, await spec_of(request)
+    if index >= len(spec.sides):
+        message = f"{spec.id} has no side {index}: its last is {len(spec.sides) - 1}."
+        raise ScrimmageError("unknown_side", message, 422)
+    return reply(
+        {
+            "action": schemas.action_schema(spec, spec.sides[index]),
+            "observation": schemas.observation_schema(spec, spec.sides[index]),
+            "state": schemas.state_schema(),
+        }
+    )
+
+
+@routes.add("POST", "/mcp", body=mcp.Call)
+async def call(request: web.Request) -> web.Response:
+    """MCP, as JSON-RPC 2.0. A call that fails has status 200 too."""
+    visit = Visit(context(request), await spec_of(request), Way.MCP)
+    try:
+        message = parse_json(await request.read())
+    except ScrimmageError as error:
+        return reply(mcp.failure(mcp.PARSE_ERROR, error))
+    if isinstance(message, dict) and str(message.get("method")).startswith("notifications/"):
+        return web.Response(status=202)
+    if handle := request.headers.get(SESSION_HEADER):
+        await visit.attach(handle)  # 404 tells an MCP client to begin anew.
+    response = reply(await mcp.answer(visit, message))
+    if visit.handle:
+        response.headers[SESSION_HEADER] = visit.handle
+    return response
+
+
+@routes.add("DELETE", "/mcp")
+async def hang_up(request: web.Request) -> web.Response:
+    """Close the MCP session that the header `Mcp-Session-Id` names."""
+    visit = Visit(context(request), await spec_of(request), Way.MCP)
+    await visit.attach(request.headers.get(SESSION_HEADER, ""))
+    return reply(await mcp.close(visit))
+
+
+def _env_of(request: web.Request) -> str:
+    return env_id(request) if "env" in request.match_info else ROOT_ENV

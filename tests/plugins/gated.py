@@ -1,0 +1,32 @@
+"""An environment whose steps last until a test lets them end."""
+
+import time
+from pathlib import Path
+
+import gymnasium
+from gymnasium.spaces import Discrete
+
+from scrimmage.plugins import environment
+
+
+@environment("gated")
+class Gated(gymnasium.Env):
+    """Counts its steps. Action 1 writes `folder/entered`, and waits for `folder/open`."""
+
+    observation_space = Discrete(100)
+    action_space = Discrete(2)
+
+    def __init__(self, folder=None):
+        self.folder = folder and Path(folder)
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        if action == 1 and self.folder:
+            (self.folder / "entered").touch()
+            while not (self.folder / "open").exists():
+                time.sleep(0.01)
+        self.steps += 1
+        return self.steps, 1.0, self.steps == 99, False, {}
