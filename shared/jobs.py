@@ -160,6 +160,14 @@ class Jobs:
                 elif kind in (None, found.decode()) and (job := await self.find(job_id)):
                     yield job
 
+    async def forget_expired(self) -> None:
+        """Drop from the list of all jobs those of a sample whose keys have expired."""
+        ids = await self.store.call("ZRANDMEMBER", keys.JOBS, 200)
+        looks = (self.store.call("EXISTS", keys.job(job_id.decode()).record) for job_id in ids)
+        for job_id, exists in zip(ids, await asyncio.gather(*looks), strict=True):
+            if not exists:
+                self.store.send("ZREM", keys.JOBS, job_id)
+
     async def fail(self, job_id: str, error: ScrimmageError) -> None:
         await self.run_script("end_job", job_id, "failed", ending("failed", error), 0)
 

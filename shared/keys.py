@@ -21,6 +21,8 @@ LEAGUES = "scrimmage:leagues"
 """Hash: each league's record, by name."""
 OBSERVATIONS = "scrimmage:observations"
 """Stream, on the bus: questions for policy workers."""
+SERVED = "scrimmage:observations:served"
+"""String, on the bus, expiring: there while a policy worker listens on this bus."""
 
 
 class JobKeys(NamedTuple):

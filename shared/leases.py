@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scrimmage.shared import keys
 from scrimmage.shared.server import Server
@@ -28,24 +28,21 @@ class Leases:
     async def claim(self) -> Lease | None:
         """An entry whose lease has run out, else a new one. It does not wait."""
         milliseconds = int(settings().lease_seconds * 1000)
-        found = await self._store.run(
-            "claim", [self._stream], keys.GROUP, self._worker, milliseconds
-        )
+        found = await self._run("claim", milliseconds)
         return Lease(*found) if found else None
 
     async def renew(self, entries: Collection[bytes]) -> set[bytes]:
         """Returns those of `entries` that this worker no longer holds."""
-        return set(await self._touch("renew", entries))
+        return set(await self._run("renew", *entries)) if entries else set()
 
-    async def hand_back(self, entries: Collection[bytes]) -> None:
-        """Let others claim `entries` at once. If the store is away, their leases just run out."""
-        attempt = asyncio.ensure_future(self._touch("hand_back", entries))
+    async def hand_back(self) -> None:
+        """Let others claim at once all that this worker holds, also what it has not yet heard of.
+
+        If the store is away, the leases just run out.
+        """
+        attempt = asyncio.ensure_future(self._run("hand_back"))
         attempt.add_done_callback(lambda task: task.cancelled() or task.exception())
         await asyncio.wait([attempt], timeout=HAND_BACK_SECONDS)
 
-    async def _touch(self, how: str, entries: Collection[bytes]) -> list[bytes]:
-        if not entries:
-            return []
-        return await self._store.run(
-            "renew", [self._stream], keys.GROUP, self._worker, how, *entries
-        )
+    async def _run(self, script: str, *args: Any) -> Any:
+        return await self._store.run(script, [self._stream], keys.GROUP, self._worker, *args)

@@ -170,7 +170,7 @@ class Space:
         """The inverse of `to_json`. Raises ValueError for anything else."""
         try:
             space = _from_json(described)
-        except (LookupError, TypeError, OverflowError, RecursionError) as error:
+        except (LookupError, TypeError, SyntaxError, OverflowError, RecursionError) as error:
             raise ValueError(f"not the description of a space: {error!r}") from None
         if any((leaf.low > leaf.high).any() for leaf in space.leaves()):
             raise ValueError("a space's lower bound is above its upper bound")

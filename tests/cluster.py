@@ -54,9 +54,11 @@ class Cluster:
         stop([self.store, self.bus])
         shutil.rmtree(self.folder)
 
-    def start(self, *processes, arguments=(), **settings):
+    def start(self, *processes, arguments=(), prefix=(), **settings):
         """One process for each string of roles, such as "env policy". A gateway has a `url`."""
         started = [self._worker(roles.split(), arguments, settings) for roles in processes]
+        for child in started:
+            child.command[:0] = prefix
         self.workers += started
         self.restart(*started)
         return started

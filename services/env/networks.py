@@ -7,8 +7,9 @@ from scrimmage.shared import keys, wire
 from scrimmage.shared.errors import Unavailable
 from scrimmage.shared.mailbox import Mailbox
 from scrimmage.shared.messages import Answer, Question
-from scrimmage.shared.node import Node
-from scrimmage.shared.tasks import RETRY_SECONDS
+from scrimmage.shared.node import HEARTBEAT_SECONDS, Node
+from scrimmage.shared.settings import settings
+from scrimmage.shared.tasks import RETRY_SECONDS, forever, together
 
 PATIENCE_SECONDS = (2.0, 8.0)
 """A question is asked again after the first of these, then ever more slowly up to the second."""
@@ -19,14 +20,16 @@ class Networks:
         self._bus, self._meters = node.bus, node.meters
         self._mail = Mailbox(node.bus, f"{node.id}:answers")
         self._usual_seconds = 0.0
-        self._overdue: set[int] = set()
         self._first_asked: dict[int, float] = {}
+        self._served, self._served_at = True, time.monotonic()
+        self.deserted = asyncio.Event()
+        """Set while the bus has had no policy worker for as long as a lease lasts."""
         node.details["questions"] = lambda: self._mail.expecting
         node.details["question_lag"] = self._lag
-        node.details["unanswered"] = lambda: len(self._overdue)
+        node.details["bus_served"] = lambda: self._served
 
     async def serve(self) -> None:
-        await self._mail.serve()
+        await together(self._mail.serve(), forever(self._watch))
 
     async def ask(self, question: Question) -> Answer:
         """The answer, however often the question is lost. Raises what the policy raised."""
@@ -39,13 +42,23 @@ class Networks:
                 while not reply.done():
                     asked = time.monotonic()
                     await self._send(wire.pack(ticket), data, reply, patience)
-                    self._overdue.add(ticket.number)
                     patience = max(patience, min(2 * patience, PATIENCE_SECONDS[1]))
             finally:
-                self._overdue.discard(ticket.number)
                 del self._first_asked[ticket.number]
             self._usual_seconds += (time.monotonic() - asked - self._usual_seconds) / 4
             return Answer(**reply.result())
+
+    async def _watch(self) -> None:
+        try:
+            self._served = bool(await self._bus.call("EXISTS", keys.SERVED))
+        except Unavailable:
+            self._served = False
+        if self._served:
+            self._served_at = time.monotonic()
+            self.deserted.clear()
+        elif time.monotonic() - self._served_at > settings().lease_seconds:
+            self.deserted.set()
+        await asyncio.sleep(HEARTBEAT_SECONDS if self._served else RETRY_SECONDS)
 
     def _lag(self) -> float:
         now = time.monotonic()

@@ -82,7 +82,7 @@ class Shift:
             await forever(renew)
         finally:
             await self._deliveries.cancel()
-            await self._leases.hand_back(self._leased)
+            await self._leases.hand_back()
 
     async def work(self, dealer: Dealer, batches: int, news: asyncio.Event, record: bool) -> None:
         """Return when there is nothing more for this worker to do."""

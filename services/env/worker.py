@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 MAX_SHIFTS = 8
 """How many jobs a worker plays at once. With more, they take turns."""
 TURN_SECONDS = 0.5
+RECHECK_SECONDS = 5
 
 
 class EnvWorker:
@@ -83,7 +84,11 @@ class EnvWorker:
             await asyncio.to_thread(check_playable, self._catalog, plan)
         except ScrimmageError as error:
             self._refused[job_id] = error.message
-            await asyncio.Future()
+            if error.status < 500:
+                await asyncio.Future()
+            await asyncio.sleep(RECHECK_SECONDS)  # The look itself failed, perhaps by mischance.
+            return
+        self._refused.pop(job_id, None)
         try:
             with self._bell.listen(job_id) as news:
                 while True:
@@ -98,6 +103,11 @@ class EnvWorker:
 
     async def _work_shift(self, job_id: str, plan: Plan, news: asyncio.Event) -> bool:
         """Returns whether there was anything to play."""
+        # Shards that this worker's bus leaves unanswered must go to workers on another.
+        asks = any(policy.network for policy in plan.policies)
+        deserted = self._networks.deserted if asks else asyncio.Event()
+        if deserted.is_set():
+            return False
         self._queueing += 1
         try:
             await self._tables.acquire()
@@ -109,7 +119,7 @@ class EnvWorker:
                 self._node, job_id, lambda: self._queueing > 0 and time.monotonic() > turn_ends
             )
             if claimed := await shift.claim():
-                await together(shift.keep_leases(), self._play(shift, plan, news))
+                await together(shift.keep_leases(), self._play(shift, plan, news), deserted.wait())
             return claimed
         finally:
             self._tables.release()

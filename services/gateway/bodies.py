@@ -46,6 +46,8 @@ def validate(model: type[Model], value: Any) -> Model:
 
 async def body(request: web.Request, model: type[Model]) -> Model:
     """The request's JSON as a `model`. An empty body stands for `{}`."""
+    if (request.content_length or 0) > (limit := settings().max_body_bytes):
+        raise too_large("The body", limit)
     return validate(model, parse_json(await request.read() or b"{}"))
 
 

@@ -18,7 +18,8 @@ def _waiting_for(node: Node, job: Job) -> str | None:
     willing = [w for w in node.workers("env") if job.id not in w.details["refused"]]
     if not willing:
         return f"No env worker can play it. {node.workers('env')[0].details['refused'][job.id]}"
-    buses = {worker.bus for worker in node.workers("policy")}
-    if needs_networks and all(w.details["unanswered"] and w.bus not in buses for w in willing):
+    if any(worker.rates.get("grader.refused_commits") for worker in node.workers("grader")):
+        return "The store is out of memory. Delete runs, or raise its maxmemory."
+    if needs_networks and not any(worker.details["bus_served"] for worker in willing):
         return f"No policy worker answers on the env workers' bus, {willing[0].bus}."
     return None

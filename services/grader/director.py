@@ -11,11 +11,12 @@ from scrimmage.services.grader.judge import Judge, Round
 from scrimmage.services.grader.kinds import conclude
 from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared import keys, wire
+from scrimmage.shared.errors import Unavailable
 from scrimmage.shared.jobs import Job, Jobs, ending
 from scrimmage.shared.messages import Outcomes
 from scrimmage.shared.node import Node
 from scrimmage.shared.plans import Plan
-from scrimmage.shared.tasks import wait_or_timeout
+from scrimmage.shared.tasks import patiently, wait_or_timeout
 
 WINDOW_A_WORKER = 64
 """How many shards are out at once, for each env worker."""
@@ -46,7 +47,7 @@ class Director:
         if self._schedule is None:
             await self._commit([])
         while self._schedule is not None:
-            await self._collect()
+            await patiently(self._collect)
             ready = self._ready()
             patience = self._patience(ready) if ready else 1.0
             if patience <= 0:
@@ -101,9 +102,18 @@ class Director:
             arguments = await asyncio.to_thread(self._advance, ready)
         if self._schedule is None:
             await conclude(self._node, self._job, self._plan, self._judge)
-        if not await self._jobs.run_script("commit", self._job.id, self._node.id, *arguments):
+        if not await patiently(lambda: self._send_commit(arguments)):
             raise OutOfStep
         self._committed = time.monotonic()
+
+    async def _send_commit(self, arguments: list[Any]) -> int:
+        """Sending it again is safe, and spares a full store the reading of the whole job anew."""
+        try:
+            return await self._jobs.run_script("commit", self._job.id, self._node.id, *arguments)
+        except Unavailable as error:
+            if error.code == "store_full":
+                self._node.meters.count("grader.refused_commits")
+            raise
 
     def _advance(self, ready: list[int]) -> list[Any]:
         """Show the judge the ready shards. Returns the arguments for `commit.lua`."""

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 MAX_JOBS = 64
 """How many jobs one grader directs at once. The rest stay queued."""
+SWEEP_SECONDS = 5
 
 
 class Grader:
@@ -43,11 +44,12 @@ class Grader:
     async def serve(self) -> None:
         with self._bell.listen(NEW_JOB) as self._room:
             try:
-                await together(self._bell.serve(), forever(self._claim), forever(self._renew))
+                await together(
+                    self._bell.serve(), *map(forever, (self._claim, self._renew, self._sweep))
+                )
             finally:
-                held = list(self._held)
                 await self._tasks.cancel()
-                await self._leases.hand_back(held)
+                await self._leases.hand_back()
 
     async def _claim(self) -> None:
         has_room = len(self._held) - len(self._unadmitted) < MAX_JOBS
@@ -63,6 +65,10 @@ class Grader:
             if task := self._held.get(entry):
                 task.cancel()
         await asyncio.sleep(self._leases.renewal_seconds)
+
+    async def _sweep(self) -> None:
+        await asyncio.sleep(SWEEP_SECONDS)
+        await self._jobs.forget_expired()
 
     async def _hold(self, entry: bytes, job_id: str) -> None:
         current_job.set(job_id)

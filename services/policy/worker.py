@@ -16,7 +16,7 @@ from scrimmage.shared import keys, wire
 from scrimmage.shared.errors import Unavailable
 from scrimmage.shared.mailbox import Mailbox, Ticket
 from scrimmage.shared.messages import Question
-from scrimmage.shared.node import Node
+from scrimmage.shared.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.policies import ReadOptions
 from scrimmage.shared.policy_store import PolicyStore, StoredPolicy
 from scrimmage.shared.server import (
@@ -27,7 +27,7 @@ from scrimmage.shared.server import (
     entries_of,
 )
 from scrimmage.shared.settings import settings
-from scrimmage.shared.tasks import Tasks, forever
+from scrimmage.shared.tasks import Tasks, forever, together
 
 MERGE_SECONDS = 0.002
 """How much work to take from the bus at once: small questions merge, large ones are shared out."""
@@ -59,9 +59,13 @@ class PolicyWorker:
     async def serve(self) -> None:
         try:
             async with self._node.bus.connection() as reader:
-                await forever(lambda: self._answer_some(reader))
+                await together(forever(lambda: self._answer_some(reader)), forever(self._announce))
         finally:
             await self._tasks.cancel()
+
+    async def _announce(self) -> None:
+        await self._node.bus.call("SET", keys.SERVED, 1, "PX", int(3000 * HEARTBEAT_SECONDS))
+        await asyncio.sleep(HEARTBEAT_SECONDS)
 
     async def _take(self, reader: Connection) -> list[tuple[Ticket, Sheet]]:
         stream = keys.OBSERVATIONS

@@ -1,5 +1,6 @@
 -- What the scripts that change a job share. Their KEYS come from `Jobs.run_script`.
 -- include now
+-- include consumers
 local record, rounds, shards, played, results, trajectories, weights,
   all_jobs, queue, playing, env_bell, grader_bell, gateway_bell = unpack(KEYS)
 local id, group = ARGV[1], ARGV[2]
@@ -20,6 +21,7 @@ local function finish(status, ending)
   redis.call('ZREM', playing, id)
   redis.call('XACK', queue, group, entry)
   redis.call('XDEL', queue, entry)
+  drop_idle_consumers(queue, group)
   redis.call('HSET', record, 'status', status, 'finished', now(), 'ending', ending)
   redis.call('XADD', results, position .. '-2', 'event', 'end', 'data', ending)
   if keep ~= '' then

@@ -1,0 +1,55 @@
+"""`python -m tests.fuzz.api [EXAMPLES]` has schemathesis try every route of a stack of its own."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.cluster import Cluster
+from tests.conftest import ROOT, fetch
+
+CHECKS = "not_a_server_error,content_type_conformance,response_schema_conformance"
+SMALL = {"max_episodes": 1000, "max_simulations": 10, "max_queued_jobs": 20, "lease_seconds": 8}
+
+
+def with_real_names(description, url):
+    """Made-up names stop at a 404, so the description is made to offer some that exist."""
+    run = fetch(f"{url}/v1/runs", "POST", {"env": "cartpole", "policies": ["random"]}).json
+    session = fetch(f"{url}/v1/sessions", "POST", {"env": "tictactoe"}).json
+    envs = {"enum": ["cartpole", "tictactoe", "llm-control", "nowhere"]}
+    policy = {"enum": ["random", "mcts:2", "balancer"]}
+    for schema in description["components"]["schemas"].values():
+        fields = schema.get("properties", {})
+        if "env" in fields:
+            fields["env"] = envs
+        if "policies" in fields:
+            fields["policies"] = {"type": "array", "items": policy, "minItems": 1, "maxItems": 2}
+    for path, operations in description["paths"].items():
+        known = {"env": envs, "policy": policy}
+        known["id"] = {"enum": [(session if "sessions" in path else run)["id"]]}
+        for method, operation in operations.items():
+            for parameter in operation["parameters"]:
+                if parameter["in"] == "path" and method != "delete":
+                    parameter["schema"] = known.get(parameter["name"], parameter["schema"])
+    return description
+
+
+def main(examples="30"):
+    with Cluster(**SMALL) as cluster:
+        url = cluster.start("gateway", "env policy grader")[0].url
+        cluster.connect().upload(ROOT / "examples" / "cartpole_ppo.zip", "balancer")
+        description = with_real_names(fetch(f"{url}/openapi.json").json, url)
+        (cluster.folder / "api.json").write_text(json.dumps(description))
+        command = [Path(sys.executable).with_name("schemathesis"), "run", "api.json", "--url", url]
+        command += ["--checks", CHECKS, "--max-examples", examples, "--seed", "1"]
+        command += ["--phases", "fuzzing", "--request-timeout", "60", "--max-redirects", "0"]
+        status = subprocess.run(command, cwd=cluster.folder).returncode
+        logs = "".join(worker.log.read_text() for worker in cluster.workers).splitlines()
+    lines = [json.loads(line) for line in logs if '"traceback"' in line]
+    for traceback in (tracebacks := {line["traceback"] for line in lines}):
+        print(traceback)
+    sys.exit(status or bool(tracebacks))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
