@@ -77,7 +77,9 @@ def find(name: str, choice: EnvChoice) -> Blueprint | None:
     build = partial(gymnasium.make, unchecked, **choice.args)
     facts: dict[str, Any] = {"id": f"gym:{name}", "version": _version(found)}
     facts |= {"description": _summary(found), "deterministic": not found.nondeterministic}
-    facts |= {"max_slots": slots for family, slots in _BATCHES if family in str(found.entry_point)}
+    for family, slots in _BATCHES:
+        if family in str(found.entry_point):
+            facts["max_slots"] = slots
     return adapt(build(), build, choice, facts)
 
 
