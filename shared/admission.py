@@ -14,7 +14,7 @@ from scrimmage.shared.plans import Plan, Player, Policy
 from scrimmage.shared.policies import PolicyInfo
 from scrimmage.shared.policy_store import PolicyStore
 from scrimmage.shared.rating_requests import Comparison
-from scrimmage.shared.requests import BOT_NAME, Entrant, JobRequest, PlayRequest
+from scrimmage.shared.requests import BOT_NAME, Entrant, JobRequest, PlayRequest, RecordableRequest
 from scrimmage.shared.settings import settings
 
 Resolved = PolicyInfo | str
@@ -41,7 +41,7 @@ class Admission:
         choice, spec = await self.environment(request, [p for pool in pools for p in pool])
         request.check_players([side.name for side in spec.sides], len(entrants))
         greedy = is_greedy(request, spec)
-        rotates = spec.interchangeable and not request.fixed_sides
+        rotation = len(spec.sides) if spec.interchangeable and not request.fixed_sides else 1
 
         policies: dict[Policy, int] = {}
         players = []
@@ -49,7 +49,8 @@ class Admission:
             given = entrant.policy
             name = entrant.name or (given if isinstance(given, str) else f"pool of {len(pool)}")
             side = spec.sides[position % len(spec.sides)]
-            cast = [fitted(name, policy, request, spec, side) for policy in pool]
+            own = request.own_policy(position, side, rotation)
+            cast = [own or fitted(name, policy, request, spec, side) for policy in pool]
             indices = tuple(policies.setdefault(policy, len(policies)) for policy in cast)
             step = entrant.step
             if step is None and len(pool) == 1 and isinstance(pool[0], PolicyInfo):
@@ -63,11 +64,12 @@ class Admission:
             greedy=greedy,
             max_steps=request.max_steps or spec.max_steps,
             openings=request.openings,
-            rotation=len(spec.sides) if rotates else 1,
+            rotation=rotation,
             bounds=request.bounds or spec.return_bounds,
             players=tuple(players),
             policies=tuple(policies),
             pairings_vary=request.pairings_vary,
+            record=isinstance(request, RecordableRequest) and request.record,
         )
 
     async def resolve(self, names: str | Sequence[str]) -> list[Resolved]:

@@ -117,7 +117,7 @@ class PopulationRequest(RecordableRequest):
     """A row for each candidate: each layer's weight `[outputs, inputs]`, then its bias."""
     hidden: Hidden = Field([])
     """The widths of the hidden layers. With none, the network is linear."""
-    activation: HiddenActivation = "tanh"
+    hidden_activation: HiddenActivation = "tanh"
     gaussian: bool = False
     """Each row ends with the log standard deviation of each continuous action."""
     policies: list[Name | Entrant] = Field([], max_length=10_000)
@@ -155,7 +155,7 @@ class PopulationRequest(RecordableRequest):
         if not (finite := np.isfinite(weights).all(axis=1)).all():
             message = f"Candidate {finite.argmin()} has weights that are not finite in float32."
             raise ScrimmageError("nan_weights", message, 422)
-        data = wire.dump(Population(weights, self.hidden, self.activation, self.gaussian))
+        data = wire.dump(Population(weights, self.hidden, self.hidden_activation, self.gaussian))
         name = f"{PREFIX}{job_id}:{hashlib.sha256(data).hexdigest()[:16]}"
         players = list(self.policies)
         players.insert(self.side, Entrant(policy=name, name="population"))

@@ -9,10 +9,19 @@ from scrimmage.services.gateway.access import guard
 from scrimmage.services.gateway.bodies import errors_as_json, reply
 from scrimmage.services.gateway.context import CONTEXT, Context
 from scrimmage.services.gateway.page import add_page
-from scrimmage.services.gateway.routes import envs, openenv, policies, ratings, replays, status
+from scrimmage.services.gateway.routes import (
+    envs,
+    openenv,
+    policies,
+    ratings,
+    replays,
+    status,
+    trajectories,
+)
 from scrimmage.services.gateway.routes.jobs import job_routes
 from scrimmage.services.gateway.routing import Route, openapi
 from scrimmage.shared.node import Node
+from scrimmage.shared.populations import PopulationRequest
 from scrimmage.shared.requests import RunRequest
 from scrimmage.shared.settings import settings
 
@@ -20,6 +29,8 @@ ROUTES: list[Route] = [
     *job_routes("/v1/runs", RunRequest),
     *ratings.routes,
     *replays.routes,
+    *job_routes("/v1/populations", PopulationRequest),
+    *trajectories.routes,
     *policies.routes,
     *envs.routes,
     *openenv.routes,

@@ -4,10 +4,12 @@ import asyncio
 from importlib import import_module
 
 from scrimmage.services.grader.judge import Judge
+from scrimmage.services.grader.judges.population import PopulationJudge
 from scrimmage.services.grader.judges.run import RunJudge
 from scrimmage.shared.jobs import Job
 from scrimmage.shared.node import Node
 from scrimmage.shared.plans import Plan
+from scrimmage.shared.populations import PopulationRequest
 from scrimmage.shared.rating_requests import Comparison
 from scrimmage.shared.requests import RunRequest
 
@@ -20,6 +22,8 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
             # It brings scipy, which runs do not need, and which would hold up the event loop.
             comparisons = await asyncio.to_thread(import_module, f"{__package__}.comparisons")
             return await comparisons.judge_for(node, job, plan)
+        case PopulationRequest():
+            return PopulationJudge(plan, request)
     raise NotImplementedError(job.kind)
 
 

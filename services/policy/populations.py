@@ -1,5 +1,7 @@
 """A population, ready to act: each row goes through the weights of its own candidate."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,44 +16,58 @@ from scrimmage.shared.spaces import Space
 _TANH_TERMS = tuple(float(odd) for odd in range(29, 0, -2))
 
 
+class _Binding(NamedTuple):
+    feature: Feature
+    sampler: Sampler
+    sizes: NDArray[np.int64]
+    transposed: Floats
+    """The rows of weights, with each layer's as `[inputs, outputs]`."""
+    log_std: Floats
+
+
 class Candidates:
     """Acts as a `Network` does. A row's state is the number of its candidate."""
 
     def __init__(self, stored: bytes) -> None:
         self._population = wire.load(Population, stored)
-        self._bound = False
-        self.nbytes = self._population.weights.nbytes
+        self._binding: _Binding | None = None
+        self.nbytes = 2 * self._population.weights.nbytes
 
     def act(
         self,
         observation_space: Space,
         action_space: Space,
-        observations: NDArray[np.generic],
+        observations: NDArray[Any],
         masks: Masks,
         keys: Keys,
         states: NDArray[np.int64],
-    ) -> tuple[NDArray[np.generic], None]:
-        if not self._bound:
-            self._bind(observation_space, action_space)
-        population, inputs = self._population, self._feature(observations, None, None)
-        relu = population.activation == "relu"
-        outputs = _forward(population.weights, self._sizes, relu, states, inputs)
-        if population.gaussian:
-            outputs = np.concatenate([outputs, self._log_std[states]], axis=1)
-        return self._sampler(outputs, masks, keys), None
+    ) -> tuple[NDArray[Any], None]:
+        # A population belongs to one job, and so meets one pair of spaces.
+        bound = self._binding = self._binding or self._bind(observation_space, action_space)
+        inputs, relu = (
+            bound.feature(observations, None, None),
+            self._population.activation == "relu",
+        )
+        outputs = _forward(bound.transposed, bound.sizes, relu, states, inputs)
+        if self._population.gaussian:
+            outputs = np.concatenate([outputs, bound.log_std[states]], axis=1)
+        return bound.sampler(outputs, masks, keys), None
 
-    def _bind(self, observations: Space, actions: Space) -> None:
-        """A population belongs to one job, and so meets one pair of spaces."""
+    def _bind(self, observations: Space, actions: Space) -> _Binding:
         population = self._population
         layout = Layout.of(observations, actions, population.hidden, population.gaussian)
         network = layout.description
         (source,) = find_sources(network, observations, actions)
-        self._feature = Feature(network, network.inputs[0], source, {}, 0)
-        self._sampler = Sampler(actions, "gaussian" if population.gaussian else "auto")
-        self._sizes, self._log_std = np.array(layout.sizes), layout.log_std(population.weights)
-        for weight, _ in layout.layers(population.weights):
+        transposed = population.weights.copy()
+        for weight, _ in layout.layers(transposed):
             weight[:] = weight.transpose(0, 2, 1).copy().reshape(weight.shape)
-        self._bound = True
+        return _Binding(
+            Feature(network, network.inputs[0], source, {}, 0),
+            Sampler(actions, "gaussian" if population.gaussian else "auto"),
+            np.array(layout.sizes),
+            transposed,
+            layout.log_std(population.weights),
+        )
 
 
 @kernel

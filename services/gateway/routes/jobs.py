@@ -1,6 +1,7 @@
 """A run's life cycle, which every kind of job shares."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Any, Literal
@@ -14,7 +15,7 @@ from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.services.gateway.waiting import job_document
 from scrimmage.shared.errors import Unavailable
-from scrimmage.shared.jobs import Job, Jobs
+from scrimmage.shared.jobs import Job, Jobs, job_id_for
 from scrimmage.shared.requests import JobRequest, Name, Request
 
 ROW_FORMATS = {
@@ -81,13 +82,15 @@ def job_routes(path: str, model: type[JobRequest]) -> Routes:
 async def start(request: web.Request, wanted: JobRequest, path: str) -> web.Response:
     """Admit and queue a job, and answer with its document, to be found under `path`."""
     gateway = context(request)
+    key = request.headers.get("Idempotency-Key") or secrets.token_hex()
+    wanted, weights = wanted.detached(job_id_for(key))
     try:
         plan = await gateway.admission.admit(wanted)
     except Unavailable as error:
         if error.code != "no_worker":
             raise
         plan = None  # The grader admits it once an env worker has come.
-    job = await gateway.jobs.create(wanted, plan, request.headers.get("Idempotency-Key"))
+    job = await gateway.jobs.create(wanted, plan, key, weights)
     response = _document(request, job, 202)
     response.headers["Location"] = f"{path}/{job.id}"
     return response

@@ -3,7 +3,19 @@
 import typer
 
 from scrimmage import __version__
-from scrimmage.cli import duel, envs, leagues, policies, rank, replay, run, runs, services, status
+from scrimmage.cli import (
+    duel,
+    envs,
+    leagues,
+    policies,
+    rank,
+    replay,
+    run,
+    runs,
+    services,
+    status,
+    train,
+)
 from scrimmage.cli.commands import command
 
 app = typer.Typer(
@@ -17,6 +29,7 @@ app.command()(command(run.run))
 app.command()(command(rank.rank))
 app.command()(command(duel.duel))
 app.command()(command(replay.replay))
+app.command()(command(train.train))
 app.add_typer(envs.app, name="envs")
 app.add_typer(policies.app, name="policies")
 app.add_typer(leagues.app, name="leagues")

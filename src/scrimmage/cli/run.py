@@ -27,19 +27,23 @@ def run(
         tuple[float, float] | None, option("Of the return, to normalise it.", metavar="LOW HIGH")
     ] = None,
     out: RowsFile = None,
+    record: Annotated[Path | None, option("Write the trajectories to a .npz file.")] = None,
     render: Annotated[
         Path | None, option("Write a typical episode as a GIF.", metavar="FILE.gif")
     ] = None,
 ) -> None:
     """Play episodes, and grade each policy with a 95% interval."""
     check_output(out, ".jsonl", ".csv")
+    check_output(record, ".npz")
     check_output(render, ".gif")
-    options = job.fields() | reading.fields() | {"bounds": bounds}
+    options = job.fields() | reading.fields() | {"bounds": bounds, "record": bool(record)}
     with where.connect() as client:
         with progress_bar() as progress:
             result = client.run(env, policies, episodes=episodes, progress=progress, **options)
         if out:
             client.save_episodes(result, out)
+        if record:
+            client.save_trajectories(result, record)
         if not where.json:
             print_run(result)
         if render and result.episodes_done:

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 from scrimmage.client import candidates
 from scrimmage.client.downloads import download
 from scrimmage.client.http import Event, Http, segment
+from scrimmage.client.populations import Columns, packed, read_npz
 from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.replays import Replay
 from scrimmage.client.results import Document, Rows, Run, RunFailed
@@ -20,6 +21,7 @@ from scrimmage.launcher.folder import data_folder
 from scrimmage.launcher.local import LocalStack
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.tokens import token_from
+from scrimmage.training.results import Training
 
 Result = TypeVar("Result", bound=Document)
 Progress = Callable[[Any], object]
@@ -157,6 +159,45 @@ class AsyncClient:
     async def delete_league(self, name: str) -> None:
         await self._http.request("DELETE", f"/v1/leagues/{segment(name)}")
 
+    async def population(
+        self,
+        env: str,
+        weights: Any,
+        opponents: Sequence[Any] | PathLike = (),
+        *,
+        wait: bool = True,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> Document:
+        """Play candidates `[candidates, parameters]` on common seeds, for their `mean_returns`.
+
+        `options` are the fields of `POST /v1/populations`, such as `episodes` and `hidden`.
+        """
+        body = await self._body(env, opponents, options) | {"weights": packed(weights)}
+        return await self._submit("/v1/populations", Document, body, wait, progress)
+
+    async def train(
+        self,
+        env: str,
+        method: str = "hill-climb",
+        *,
+        opponent: Any = None,
+        out: PathLike | None = None,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> Training:
+        """Train a small policy by `random-search`, `hill-climb` or `reinforce`.
+
+        `options` are those of `scrimmage train`, such as `target`, `budget` and `seed`. However it
+        ends, the best policy so far is stored and is in the file `out`. `progress` is called with
+        the training after each generation, and at its end.
+        """
+        from scrimmage.training.trainer import train
+
+        return await train(
+            self, env, method, opponent, Path(out) if out else None, progress, options
+        )
+
     async def get(self, job: JobRef) -> Any:
         """A run, ranking or duel, as it is now."""
         return _result(await self._http.request("GET", _path(job)))
@@ -207,6 +248,14 @@ class AsyncClient:
         """
         path = f"{_path(job)}/episodes/{segment(str(episode))}/replay"
         return Replay(await self._http.request("GET", path, options))
+
+    async def trajectories(self, job: JobRef) -> Columns:
+        """The arrays of a job that was played with `record=True`, a row for each decision."""
+        return await read_npz(self._http, f"{_path(job)}/trajectories")
+
+    async def save_trajectories(self, job: JobRef, path: PathLike) -> None:
+        """Write those arrays to a .npz file."""
+        await download(self._http, f"{_path(job)}/trajectories", {}, Path(path))
 
     async def cancel(self, job: JobRef) -> Any:
         return _result(await self._http.request("POST", f"{_path(job)}/cancel"))

@@ -1,0 +1,57 @@
+"""What a training may be told."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, FiniteFloat, JsonValue, ValidationError
+
+from scrimmage.shared.errors import ScrimmageError, suggest
+from scrimmage.shared.populations import MAX_CANDIDATES, Hidden, HiddenActivation
+from scrimmage.shared.requests import Count, Name, Request, Seed
+
+Positive = Annotated[FiniteFloat, Field(gt=0)]
+PopulationSize = Annotated[int, Field(ge=1, le=MAX_CANDIDATES)]
+
+
+class Options(Request):
+    """What every method takes. Each method's file adds its own."""
+
+    target: FiniteFloat | None = None
+    """The mean return to reach."""
+    budget: Count = 200_000
+    """The most episodes to play, confirmations included."""
+    trials: Count = 8
+    """Episodes for each candidate."""
+    confirmations: Annotated[int, Field(ge=10, lt=2**31)] = 200
+    """Episodes on fresh seeds with which a promising candidate is measured again."""
+    seed: Seed = 0
+    hidden: Hidden = Field([])
+    hidden_activation: HiddenActivation = "tanh"
+    side: Annotated[int, Field(ge=0)] = 0
+    """The side to learn, where sides differ or do not rotate."""
+
+    task: Name | None = None
+    env_args: dict[str, JsonValue] = Field({})
+    max_steps: Count | None = None
+    actions: Literal["greedy", "sample"] | None = None
+    fixed_sides: bool = False
+    allow_unmasked: bool = False
+
+    def play_fields(self) -> dict[str, Any]:
+        """What goes into every request as it is."""
+        play = {"task", "env_args", "max_steps", "actions", "fixed_sides", "allow_unmasked"}
+        return self.model_dump(include={"hidden", "hidden_activation", "side", *play})
+
+
+def parse(method: str, kind: type[Options], given: dict[str, Any]) -> Options:
+    try:
+        return kind(**given)
+    except ValidationError as invalid:
+        fault = invalid.errors()[0]
+        name = str(fault["loc"][0])
+        if fault["type"] == "extra_forbidden":
+            own = ", ".join(name for name in kind.model_fields if name not in Options.model_fields)
+            advice = suggest(name, kind.model_fields) or f" Its own are {own}."
+            message = f"{method} has no option {name!r}.{advice}"
+        else:
+            message = f"The option {name} cannot be {fault['input']!r}. {fault['msg']}."
+        raise ScrimmageError("bad_option", message) from None

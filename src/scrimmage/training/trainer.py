@@ -1,0 +1,235 @@
+"""What all methods share: the budget, confirmation on fresh seeds, and keeping the best."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scrimmage.client.downloads import replacing
+from scrimmage.client.populations import Columns
+from scrimmage.client.results import Document, RunFailed
+from scrimmage.client.uploads import split_options
+from scrimmage.shared.environments import EnvSpec
+from scrimmage.shared.errors import ScrimmageError, suggest
+from scrimmage.training.arena import Arena, BudgetSpent, Generation
+from scrimmage.training.hill_climb import HillClimb
+from scrimmage.training.model import Floats, Model
+from scrimmage.training.options import parse
+from scrimmage.training.random_search import RandomSearch
+from scrimmage.training.reinforce import Reinforce
+from scrimmage.training.results import Training
+
+if TYPE_CHECKING:
+    from scrimmage.client.asynchronous import AsyncClient
+
+Method = RandomSearch | HillClimb | Reinforce
+METHODS: dict[str, type[Method]] = {
+    "random-search": RandomSearch,
+    "hill-climb": HillClimb,
+    "reinforce": Reinforce,
+}
+MARGIN = 3
+"""By how many standard errors a confirmation must clear the target. Many may be tried."""
+KEEP_SECONDS = 300
+"""How long a population outlives a trainer that was killed."""
+
+
+async def train(
+    client: "AsyncClient",
+    env: str,
+    method: str,
+    opponent: Any,
+    out: Path | None,
+    progress: Callable[[Training], object] | None,
+    given: dict[str, Any],
+) -> Training:
+    if method not in METHODS:
+        advice = suggest(method, METHODS) or f" There are {', '.join(METHODS)}."
+        raise ScrimmageError("bad_option", f"There is no method {method!r}.{advice}")
+    fields, reading = split_options(given)
+    options = parse(method, METHODS[method], fields)
+    spec = EnvSpec(**await client.env(env, task=options.task, env_args=options.env_args))
+    _check(spec, options, opponent)
+    opponents = [] if opponent is None else [opponent]
+    # Resolved once, so that a file is uploaded once.
+    entrants = (await client._body(env, opponents, reading))["policies"] * (len(spec.sides) - 1)
+    return await Trainer(client, spec, entrants, method, options, out, progress).run()
+
+
+def _check(spec: EnvSpec, options: Method, opponent: Any) -> None:
+    sides, bounds = len(spec.sides), spec.return_bounds
+    if options.target is not None and bounds and options.target > bounds[1]:
+        message = (
+            f"The target {options.target:g} cannot be reached: no return of {spec.id} is above "
+            f"{bounds[1]:g}."
+        )
+        raise ScrimmageError("target_out_of_bounds", message)
+    if sides > 1 and opponent is None:
+        message = f"{spec.id} has {sides} sides. Give an opponent, as in --opponent random."
+        raise ScrimmageError("wrong_policy_count", message)
+    if sides == 1 and opponent is not None:
+        raise ScrimmageError("wrong_policy_count", f"{spec.id} has one side, and no opponent.")
+    if options.side >= sides:
+        message = f"There is no side {options.side}: those of {spec.id} are 0 to {sides - 1}."
+        raise ScrimmageError("bad_option", message)
+
+
+class Trainer:
+    def __init__(
+        self,
+        client: "AsyncClient",
+        spec: EnvSpec,
+        opponents: list[Any],
+        name: str,
+        method: Method,
+        out: Path | None,
+        progress: Callable[[Training], object] | None,
+    ) -> None:
+        self._client, self._opponents, self._method, self._out = client, opponents, method, out
+        self._progress = progress or (lambda training: None)
+        explores = isinstance(method, Reinforce)
+        model = Model(spec.sides[method.side], method.hidden, method.hidden_activation, explores)
+        rotation = len(spec.sides) if spec.interchangeable and not method.fixed_sides else 1
+        self._arena = Arena(self._play, model, method, rotation)
+        self._began = time.monotonic()
+        self._file: bytes | None = None
+        # With no target, a perfect return still leaves nothing to learn.
+        ceiling = spec.return_bounds[1] if spec.return_bounds else math.inf
+        self._goal = ceiling if method.target is None else method.target
+        self._training = Training(
+            {
+                "kind": "training",
+                "status": "running",
+                "error": None,
+                "waiting_for": None,
+                "env": spec.id,
+                "env_version": spec.version,
+                "method": name,
+                **method.model_dump(mode="json"),
+                "task": spec.task,
+                "opponent": next(
+                    (o if isinstance(o, str) else o.get("name") for o in opponents), None
+                ),
+                "episodes_done": 0,
+                "steps": 0,
+                "seconds": 0.0,
+                "best": None,
+                "policy_id": None,
+                "file": None,
+                "curve": [],
+            }
+        )
+
+    async def run(self) -> Training:
+        """However it ends, the best policy so far is stored and `progress` hears of it."""
+        training = self._training
+        try:
+            training["status"] = await self._improve()
+        except asyncio.CancelledError:
+            training["status"] = "interrupted"
+            raise
+        except ScrimmageError as error:
+            if not training.curve and error.status < 500:
+                raise
+            training.update(status="failed", error=Document(error.to_json()))
+            raise RunFailed(training) from None
+        finally:
+            if training.status != "running":
+                await self._store()
+                self._count()
+                self._progress(training)
+        return training
+
+    async def _play(self, weights: Floats, **fields: Any) -> tuple[Document, Columns]:
+        """Evaluate a population, and leave nothing of it in the store."""
+        client = self._client
+        fields = self._method.play_fields() | fields | {"keep_seconds": KEEP_SECONDS}
+        population = await client.population(
+            self._training.env, weights, self._opponents, progress=self._note_waiting, **fields
+        )
+        if population.status != "done":
+            raise ScrimmageError("cancelled", f"Population {population.id} was cancelled.", 409)
+        rows = await client.trajectories(population) if population.record else {}
+        await client.delete(population)
+        return population, rows
+
+    def _note_waiting(self, population: Document) -> None:
+        if population.waiting_for != self._training.waiting_for:
+            self._training["waiting_for"] = population.waiting_for
+            self._progress(self._training)
+
+    async def _improve(self) -> str:
+        try:
+            async with aclosing(self._method.generations(self._arena)) as generations:
+                while not await self._consider(await anext(generations)):
+                    self._progress(self._training)
+            return "reached"
+        except BudgetSpent as spent:
+            if self._training.curve:
+                return "budget_spent"
+            message = (
+                f"A budget of {self._method.budget:,} episodes is too small: one generation and "
+                f"its confirmation take at least {spent.args[0]:,}. Raise it, or lower the trials."
+            )
+            raise ScrimmageError("bad_option", message) from None
+
+    async def _consider(self, generation: Generation) -> bool:
+        """Add a generation to the curve. Returns whether it is confirmed to reach the goal.
+
+        The best of many noisy trials looks better than it is, so only fresh seeds count.
+        """
+        training, mean, reached = self._training, None, False
+        number, best = len(training.curve) + 1, training.best
+        if (
+            not best
+            or generation.best_return > best.mean_return
+            or self._meets(generation.best_return)
+        ):
+            mean, error = await self._arena.confirm(generation.weights)
+            reached = self._meets(mean - MARGIN * error)
+            if reached or not best or mean > best.mean_return:
+                found = {"generation": number, "mean_return": mean, "standard_error": error}
+                self._keep(generation.weights, Document(found))
+        self._count()
+        row = {
+            "generation": number,
+            "episodes": training.episodes_done,
+            "steps": training.steps,
+            "mean_return": float(generation.mean_return),
+            "best_return": float(generation.best_return),
+            "confirmed_return": mean,
+        }
+        training.curve.append(Document(row))
+        return reached
+
+    def _meets(self, value: float) -> bool:
+        return value >= self._goal or math.isclose(value, self._goal)
+
+    def _keep(self, weights: Floats, best: Document) -> None:
+        """The file is written at once, so that not even a kill loses it."""
+        self._file = self._arena.model.file(weights, self._training.method, self._arena.steps)
+        self._training["best"] = best
+        if self._out:
+            with replacing(self._out) as file:
+                file.write(self._file)
+            self._training["file"] = str(self._out)
+
+    def _count(self) -> None:
+        seconds = round(time.monotonic() - self._began, 3)
+        arena = self._arena
+        self._training.update(episodes_done=arena.episodes, steps=arena.steps, seconds=seconds)
+
+    async def _store(self) -> None:
+        training = self._training
+        if self._file is None:
+            return
+        if training.status in ("reached", "budget_spent"):
+            training["policy_id"] = (await self._client.upload(self._file)).id
+            return
+        # The gateway may be gone, which must not hide why the training ended.
+        with suppress(ScrimmageError, TimeoutError):
+            async with asyncio.timeout(3):
+                training["policy_id"] = (await self._client.upload(self._file)).id
