@@ -1,6 +1,13 @@
-"""Are the error bars honest? The real judges and scheduler, on players of known strength."""
+"""Are the error bars honest? The real judges and scheduler, on players of known strength.
 
+It takes some minutes. Name any of `intervals`, `winners`, `duels` and `memory` to run only those.
+"""
+
+import multiprocessing
+import resource
+import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -80,3 +87,54 @@ def uniform_games(elos: ArrayLike, seed: int = 0) -> int:
     """How many games uniform pairing takes to reach the default precision."""
     plan = make_plan(np.size(elos), seed=seed)
     return play(_UniformJudge(plan), plan, elo_world(elos, seed))["games"]
+
+
+def peak_megabytes(players: int) -> float:
+    """The peak memory of a fresh process that fits and schedules two rounds of a large pool."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_rank_briefly, players).result()
+
+
+def _rank_briefly(players: int) -> float:
+    rank(np.random.default_rng(0).normal(0, 200, players), seed=0, max_games=19 * players)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def _intervals() -> None:
+    print("\n| Pool | Intervals | Covered | Games | With uniform pairing |\n|---|--:|--:|--:|--:|")
+    for name, pool in POOLS.items():
+        elos = pool(np.random.default_rng(0))
+        trials = 4000 // len(elos)
+        games = f"{rank(elos, 0)['games']:,} | {uniform_games(elos):,}"
+        print(f"| {name} | {trials * len(elos):,} | {coverage(pool, trials):.1%} | {games} |")
+
+
+def _winners() -> None:
+    print("\n| Pool | Trials | A sole winner |\n|---|--:|--:|")
+    for players, trials in ((2, 1000), (200, 100)):
+        named = trials - sole_winners(np.zeros(players), trials).count(None)
+        print(f"| {players} equal | {trials} | {named / trials:.1%} |")
+    found = sole_winners(np.eye(200)[0] * 100, 100).count("p0")
+    print(f"| 200, one 100 Elo clear | 100 | {found / 100:.1%} |")
+
+
+def _duels() -> None:
+    print("\n| Duel | True lead | Trials | Accepted |\n|---|--:|--:|--:|")
+    for elo0, elo1 in ((0, 10), (-30, 0)):
+        for lead in (elo0, elo1):
+            accepted = elo_duels(lead, elo0, elo1, 500)
+            print(f"| {elo0} against {elo1} Elo | {lead} | 500 | {accepted:.1%} |")
+    for lead, margin in ((-2, 2), (0, 2), (0, None)):
+        name = f"no worse by {margin}" if margin else "better"
+        print(f"| return, {name} | {lead} | 500 | {return_duels(lead, margin, 500):.1%} |")
+
+
+def _memory() -> None:
+    print(f"\nFitting and scheduling 2,000 players peaks at {peak_megabytes(2000):.0f} MB.")
+
+
+if __name__ == "__main__":
+    parts = {"intervals": _intervals, "winners": _winners, "duels": _duels, "memory": _memory}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
