@@ -22,7 +22,8 @@ export function scale(values, { padding = 0, ticks: about = 5, whole = false } =
 }
 
 export const at = (share) => `${+(100 * share).toFixed(3)}%`;
-export const tickText = (value) => (Math.abs(value) >= 10_000 ? compact(value) : short(value));
+export const tickText = (value) =>
+  Math.abs(value) >= 10_000 ? compact(value) : short(value).replace(",", "");
 
 /** Grid lines and ticks around `marks`. */
 export function plot({ x, y, label, xTitle }, ...marks) {

@@ -23,7 +23,7 @@ export function curve(players, label) {
         class: player.tied_for_best && "best",
         cx: at(x.share(player.step)),
         cy: at(1 - y.share(player.value)),
-        r: (ordered.length > 60 ? 1.75 : 3) + (player.tied_for_best ? 1.25 : 0),
+        r: (ordered.length > 60 ? 1.25 : 3) * (player.tied_for_best ? 1.6 : 1),
       },
       svg(
         "title",

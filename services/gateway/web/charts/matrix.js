@@ -4,7 +4,8 @@ import { h, patch, svg } from "../core/dom.js";
 import { count, percent, whole } from "../core/format.js";
 import { name } from "../parts/layout.js";
 
-const SHADES = 11;
+const SHADES = 21;
+const MOST_SPACED = 50;
 const MOST_NAMED = 25;
 const MOST_WITH_FIGURES = 12;
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
@@ -53,7 +54,7 @@ export class Matrix {
     this.grid.setAttribute("viewBox", `0 0 ${size} ${size}`);
     patch(
       this.marks,
-      svg("path.diagonal", { d: `M0 0L${size} ${size}` }),
+      rules(size),
       shades(cells, size),
       size <= MOST_WITH_FIGURES && cells.map(score),
     );
@@ -116,7 +117,10 @@ export class Matrix {
     patch(
       this.readout,
       h("span.row", name(this.#names[row]), h("span.muted", "vs"), name(this.#names[column])),
-      h("span.muted", cell ? record(cell) : "They have not met."),
+      h(
+        "span.muted",
+        cell ? record(cell) : row === column ? "Nobody plays themselves." : "They have not met.",
+      ),
     );
   }
 }
@@ -144,12 +148,20 @@ function tint(shade) {
   const lead = (2 * shade) / (SHADES - 1) - 1;
   return {
     "--pole": `var(--${lead < 0 ? "losing" : "winning"})`,
-    "--strength": `${100 * Math.abs(lead)}%`,
+    "--strength": `${100 * Math.abs(lead) ** 0.8}%`,
   };
 }
 
+function rules(size) {
+  const lines = Array.from(
+    { length: size <= MOST_SPACED ? size : 0 },
+    (_, n) => `M${n} 0V${size}M0 ${n}H${size}`,
+  );
+  return svg("path.rules", { d: `M0 0L${size} ${size}${lines.join("")}` });
+}
+
 function shades(cells, size) {
-  const gap = size <= 50 ? 0.04 : 0;
+  const gap = size <= MOST_SPACED ? 0.04 : 0;
   const side = 1 - 2 * gap;
   const outlines = Array(SHADES).fill("");
   for (const { row, column, share } of cells) {
@@ -162,7 +174,7 @@ function score({ row, column, share }) {
   const attributes = {
     x: column + 0.5,
     y: row + 0.5,
-    class: Math.abs(share - 0.5) >= 0.35 && "inverse",
+    class: Math.abs(share - 0.5) >= 0.32 && "inverse",
   };
   return svg("text", attributes, whole(100 * share));
 }
@@ -176,5 +188,11 @@ function legend() {
   const swatches = Array.from({ length: SHADES }, (_, shade) =>
     h("i.shade", { style: tint(shade) }),
   );
-  return h("p.legend", "Row loses", h("span", swatches), "Row wins");
+  return h(
+    "p.legend",
+    h("span", "Blank: never met"),
+    "Row loses",
+    h("span.shades", swatches),
+    "Row wins",
+  );
 }

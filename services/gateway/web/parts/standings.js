@@ -119,18 +119,17 @@ export class Standings {
       ["Policy", title, "grow"],
       [
         this.rated ? "Elo" : "Return",
-        (player) => [
-          h("b", this.#figure(player.value, player)),
-          h("span.muted.margin.wide", this.#margin(player)),
-        ],
+        (player) => h("b", this.#figure(player.value, player)),
         "number",
       ],
+      ["95%", (player) => this.#margin(player), "margin wide"],
       [
         intervalAxis(x),
         (player) => intervalBar(x, player.value, player.interval, player.tied_for_best),
         "bars",
       ],
     ];
+    this.table.style.setProperty("--rows", this.players.length);
     patch(
       this.table,
       table(columns, found.slice(0, MOST_ROWS)),
@@ -139,7 +138,8 @@ export class Standings {
         found.length > MOST_ROWS
           ? `The first ${MOST_ROWS} are shown: filter to find others. `
           : !found.length && "No name has that in it. ",
-        "Bars are 95% intervals; a dashed side has no bound.",
+        "Bars are 95% intervals.",
+        found.some(({ interval }) => interval.includes(null)) && " A dashed side has no bound.",
       ),
     );
   }
