@@ -19,6 +19,10 @@ POLICY_NAMES = "scrimmage:policies:names"
 """Hash: the id that each name stands for."""
 LEAGUES = "scrimmage:leagues"
 """Hash: each league's record, by name."""
+SESSIONS = "scrimmage:sessions"
+"""Sorted set: every session's id, by the millisecond at which it expires."""
+UNGRADED = "scrimmage:sessions:ungraded"
+"""Set: the sessions that have finished episodes for a grader."""
 OBSERVATIONS = "scrimmage:observations"
 """Stream, on the bus: questions for policy workers."""
 SERVED = "scrimmage:observations:served"
@@ -45,6 +49,24 @@ class JobKeys(NamedTuple):
 def job(job_id: str) -> JobKeys:
     record = f"scrimmage:job:{job_id}"
     return JobKeys(record, *(f"{record}:{part}" for part in JobKeys._fields[1:]))
+
+
+class SessionKeys(NamedTuple):
+    """They expire together."""
+
+    record: str
+    """Hash: request, plan, owner, counts and summary."""
+    log: str
+    """Stream: resets and steps by `seq`, from the start of the oldest episode in progress."""
+    played: str
+    """List: finished episodes, until a grader commits them."""
+    results: str
+    """Stream: the graded episodes, under the key and in the form of a job's."""
+
+
+def session(session_id: str) -> SessionKeys:
+    record = f"scrimmage:session:{session_id}"
+    return SessionKeys(record, f"{record}:log", f"{record}:played", job(session_id).results)
 
 
 class LeagueKeys(NamedTuple):

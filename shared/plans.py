@@ -1,6 +1,7 @@
 """A job's request after admission: every name resolved, so that its episodes are fixed."""
 
 from scrimmage.shared.environments import EnvChoice, EnvSpec, Record
+from scrimmage.shared.errors import ScrimmageError
 
 
 class Policy(Record):
@@ -15,6 +16,10 @@ class Policy(Record):
     """False if, in this plan, the same observations always give the same actions."""
     episodes_each: int = 0
     """For a population, how many episodes in a row each of its candidates plays."""
+
+
+CALLER = Policy(id="caller")
+"""Stands for whoever holds the table, who fills in these rows' actions."""
 
 
 class Player(Record):
@@ -73,10 +78,20 @@ class Plan(Record):
         first, *others = self.players[player].policies
         return None if others else self.policies[first].id
 
+    def objection_to(self, spec: EnvSpec) -> ScrimmageError | None:
+        """Why a worker whose environment is `spec` would not play it as it was admitted."""
+        if spec.version != self.spec.version:
+            message = f"It needs {spec.id} {self.spec.version}, and the worker has {spec.version}."
+            return ScrimmageError("other_version", message, 409)
+        needed = {"mcts" if bot.startswith("mcts:") else bot for bot in self.bots}
+        if missing := ", ".join(sorted(needed - {*spec.bots})):
+            return ScrimmageError("unknown_policy", f"The worker lacks {missing}.", 404)
+        return None
+
     @property
     def bots(self) -> set[str]:
         """The bots that the environment must bring."""
-        return {policy.id for policy in self.policies if not policy.network} - {"random"}
+        return {policy.id for policy in self.policies if not policy.network} - {"random", CALLER.id}
 
     @property
     def simulations(self) -> int:

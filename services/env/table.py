@@ -29,9 +29,8 @@ from scrimmage.services.env.turn import Block, Group, Turn
 from scrimmage.shared.episodes import NO_WINNER
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.messages import Answer, Outcomes, Question
-from scrimmage.shared.plans import Policy
+from scrimmage.shared.plans import CALLER, Policy
 from scrimmage.shared.rng import fold
-from scrimmage.shared.sessions.plans import CALLER
 from scrimmage.shared.spaces import Space
 
 RANDOM = Policy(id="random")

@@ -8,20 +8,13 @@ import numpy as np
 
 from scrimmage.services.env.catalog import Catalog
 from scrimmage.services.env.table import RANDOM, Table
-from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.plans import Plan
 
 
 def check_playable(catalog: Catalog, plan: Plan) -> None:
     """Refuse a plan that this worker would not play as it was admitted."""
-    spec = catalog.describe(plan.env)
-    if spec.version != plan.spec.version:
-        message = f"It needs {spec.id} {plan.spec.version}, and the worker has {spec.version}."
-        raise ScrimmageError("other_version", message, 409)
-    if missing := {"mcts" if bot.startswith("mcts:") else bot for bot in plan.bots} - {*spec.bots}:
-        raise ScrimmageError(
-            "unknown_policy", f"The worker lacks {', '.join(sorted(missing))}.", 404
-        )
+    if objection := plan.objection_to(catalog.describe(plan.env)):
+        raise objection
 
 
 @asynccontextmanager

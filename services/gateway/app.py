@@ -15,6 +15,7 @@ from scrimmage.services.gateway.routes import (
     policies,
     ratings,
     replays,
+    sessions,
     status,
     trajectories,
 )
@@ -29,6 +30,7 @@ ROUTES: list[Route] = [
     *job_routes("/v1/runs", RunRequest),
     *ratings.routes,
     *replays.routes,
+    *sessions.routes,
     *job_routes("/v1/populations", PopulationRequest),
     *trajectories.routes,
     *policies.routes,

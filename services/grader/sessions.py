@@ -1,4 +1,4 @@
-"""Grading live sessions' finished episodes. Any grader may; the store lets the first one through."""
+"""Grading live sessions' finished episodes. Any grader may; the quickest one's commit counts."""
 
 import asyncio
 import time

@@ -5,6 +5,7 @@ import logging
 
 from scrimmage.services.grader.director import Director, OutOfStep
 from scrimmage.services.grader.kinds import judge_for
+from scrimmage.services.grader.sessions import SessionGrader
 from scrimmage.shared import keys
 from scrimmage.shared.admission import Admission
 from scrimmage.shared.bell import NEW_JOB, Bell
@@ -36,6 +37,7 @@ class Grader:
         self._jobs, self._admission = Jobs(node.store), Admission(node)
         self._leases = Leases(node.store, keys.JOB_QUEUE, node.id)
         self._bell = Bell(node.store, "grader")
+        self._sessions = SessionGrader(node)
         self._tasks = Tasks()
         self._held: dict[bytes, asyncio.Task[None]] = {}
         self._unadmitted: set[bytes] = set()
@@ -45,7 +47,9 @@ class Grader:
         with self._bell.listen(NEW_JOB) as self._room:
             try:
                 await together(
-                    self._bell.serve(), *map(forever, (self._claim, self._renew, self._sweep))
+                    self._bell.serve(),
+                    self._sessions.serve(),
+                    *map(forever, (self._claim, self._renew, self._sweep)),
                 )
             finally:
                 await self._tasks.cancel()

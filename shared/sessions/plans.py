@@ -8,14 +8,11 @@ from typing import NamedTuple, Self
 from scrimmage.shared.admission import Admission, Resolved, fitted, is_greedy
 from scrimmage.shared.environments import EnvSpec
 from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.plans import Plan, Player, Policy
+from scrimmage.shared.leagues import PREFIX as LEAGUE
+from scrimmage.shared.plans import CALLER, Plan, Player, Policy
 from scrimmage.shared.requests import Entrant
 from scrimmage.shared.sessions.requests import ALTERNATE, SessionRequest
 from scrimmage.shared.settings import settings
-
-LEAGUE = "league:"
-CALLER = Policy(id="caller")
-"""Stands for whoever holds the table, who fills in these rows' actions."""
 
 
 class Member(NamedTuple):
@@ -30,7 +27,7 @@ class SessionPlan(Plan):
     """The client's, or None where it alternates."""
     names: tuple[str, ...]
     """What users call each of `policies`."""
-    leagues: dict[str, str] = {}
+    leagues: dict[str, str]
     """The league behind each player's name that stands for one."""
 
     @cached_property
@@ -77,7 +74,7 @@ async def admit_session(admission: Admission, request: SessionRequest) -> Sessio
         names=("client",),
         side=_side(request.side, spec),
         leagues={
-            name: entrant.policy
+            name: entrant.policy.removeprefix(LEAGUE)
             for name, entrant in zip(names, entrants, strict=True)
             if isinstance(entrant.policy, str) and entrant.policy.startswith(LEAGUE)
         },
@@ -89,6 +86,10 @@ async def admit_session(admission: Admission, request: SessionRequest) -> Sessio
 
 async def members_of(admission: Admission, entrant: Entrant) -> list[Member]:
     """The policies that an entrant stands for, the latest last."""
+    if isinstance(entrant.policy, str) and entrant.policy.startswith(LEAGUE):
+        joined = await admission.leagues.pool(entrant.policy.removeprefix(LEAGUE))
+        policies = await admission.resolve([member.policy.id for member in joined])
+        return [Member(m.name, policy) for m, policy in zip(joined, policies, strict=True)]
     if isinstance(entrant.policy, str):
         return [Member(_name(entrant), p) for p in await admission.resolve(entrant.policy)]
     pools = [await members_of(admission, Entrant(policy=name)) for name in entrant.policy]

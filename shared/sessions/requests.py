@@ -20,7 +20,7 @@ class SessionRequest(PlayRequest):
     """Plays every other side: a policy, a pool or `league:NAME`. By default, `random`."""
     opponents: Annotated[list[Name | Entrant], Field(max_length=127)] | None = None
     """Instead, one for each other side, in order."""
-    draw: Literal["uniform", "latest", "prioritised"] = "uniform"
+    draw: Literal["uniform", "latest", "prioritised", "even"] = "uniform"
     """How each episode's opponent is drawn from a league or a pool."""
     side: Annotated[int, Field(ge=0, strict=True)] | Name = 0
     """The client's side, by index or name, or `alternate`."""
@@ -46,7 +46,7 @@ class SessionRequest(PlayRequest):
 
 
 class StateRequest(Request):
-    render: list[Literal["text", "state", "image"]] = []
+    render: list[Literal["text", "state", "image"]] = Field(default_factory=list)
     """What the position's `view` is to hold."""
 
 

@@ -1,25 +1,34 @@
 """Each episode's seeds, sides and opponents."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.contract import Indices
 from scrimmage.shared.jit import kernel
+from scrimmage.shared.opponents import Draw, draw_weights, win_chances
 from scrimmage.shared.rng import ACTION_NOISE, ENV_SEEDS, POOL_DRAWS, fold, uniform
 from scrimmage.shared.sessions.plans import SessionPlan
 from scrimmage.shared.sessions.records import Finished
 
 MEMORY = 0.99
 """What is left of the results against an opponent after one more game against it."""
-LEAST_WEIGHT = 0.01
+EVEN_SHARE = 0.05
 """So that an opponent that was always beaten is still met now and then."""
 
 
 class Draws:
     """`form` is `[2, policies]`: the client's recent score against each, and their recent games."""
 
-    def __init__(self, plan: SessionPlan, how: str, form: NDArray[np.float64] | None) -> None:
-        self.how = how
+    def __init__(
+        self,
+        plan: SessionPlan,
+        how: Draw | Literal["prioritised"],
+        form: NDArray[np.float64] | None,
+    ) -> None:
+        self._how: Draw = "hard" if how == "prioritised" else how
+        self.learns = self._how in ("hard", "even")
         self.form = np.zeros((2, 0)) if form is None else form
         self.follow(plan)
 
@@ -27,9 +36,7 @@ class Draws:
         """Draw from this plan's pools."""
         self._side = -1 if plan.side is None else plan.side
         self._seatings = np.array(plan.seatings, np.int64)
-        self._members = np.zeros((len(plan.players), len(plan.policies)))
-        for row, player in zip(self._members, plan.players, strict=True):
-            row[list(player.policies[-1:] if self.how == "latest" else player.policies)] = 1
+        self._pools = [np.array(player.policies) for player in plan.players]
         self.form = np.pad(self.form, [(0, 0), (0, len(plan.policies) - self.form.shape[1])])
         self._weigh()
 
@@ -47,9 +54,10 @@ class Draws:
         self._weigh()
 
     def _weigh(self) -> None:
-        """Prioritised fictitious self-play (Vinyals et al., 2019): the hardest come most often."""
-        score, games = self.form
-        weights = self._members * ((1 - (score + 0.5) / (games + 1)) ** 2 + LEAST_WEIGHT)
+        chances, weights = win_chances(*self.form), np.zeros((len(self._pools), len(self.form[0])))
+        evenly = EVEN_SHARE * self.learns
+        for row, pool in zip(weights, self._pools, strict=True):
+            np.add.at(row, pool, draw_weights(self._how, chances[pool]) + evenly / len(pool))
         self._cumulative = weights.cumsum(axis=1)
 
 

@@ -25,7 +25,8 @@ from scrimmage.services.env.sessions.viewpoint import Position, Viewpoint
 from scrimmage.services.env.table import first_illegal
 from scrimmage.services.env.turn import Turn
 from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.sessions.plans import CALLER, SessionPlan
+from scrimmage.shared.plans import CALLER
+from scrimmage.shared.sessions.plans import SessionPlan
 from scrimmage.shared.sessions.requests import SessionRequest
 
 MAX_FALSE_STARTS = 100

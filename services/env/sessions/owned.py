@@ -108,8 +108,8 @@ class OwnedSession:
             if seq == self.seq:
                 self.match.last_position()
             message = (
-                f"The session's last seq is {self.seq}, so the next is {self.seq + 1}; this request "
-                f"has {seq}, and is not the last one again. Read the state, and go on from there."
+                f"The session's last seq is {self.seq}, so the next is {self.seq + 1}. This one "
+                f"has {seq}, and is not the last request again. Read the state, and go on from it."
             )
             raise Refusal("wrong_seq", message, 409)
         if self._roster.stale and (plan := await self._roster.refresh()):
@@ -130,7 +130,7 @@ class OwnedSession:
             self._finished += sum(len(part.seed) for part in finished)
             live = int(match.table.ledger.live.sum())
             arguments += ["begun", self._begun, "finished", self._finished, "live", live]
-        if finished and match.draws.how == "prioritised":
+        if finished and match.draws.learns:
             for part in finished:
                 match.draws.learn(part)
             arguments += ["form", wire.pack(match.draws.form)]

@@ -5,6 +5,7 @@ import time
 
 from scrimmage.shared.admission import Admission
 from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.leagues import PREFIX
 from scrimmage.shared.requests import Entrant
 from scrimmage.shared.sessions.plans import SessionPlan, members_of
 from scrimmage.shared.sessions.records import Session
@@ -30,8 +31,10 @@ class Roster:
         for index, player in enumerate(plan.players):
             if index and (league := plan.leagues.get(player.name)):
                 try:
-                    members = await members_of(self._admission, Entrant(policy=league))
-                    plan = plan.with_pool(index, members, self._request)
+                    joined = [m.policy.id for m in await self._admission.leagues.pool(league)]
+                    if joined != [plan.policies[place].id for place in player.policies]:
+                        members = await members_of(self._admission, Entrant(policy=PREFIX + league))
+                        plan = plan.with_pool(index, members, self._request)
                 except ScrimmageError as error:
                     log.warning("A session keeps the members that it had of %s: %s", league, error)
         if plan.players == self._plan.players:

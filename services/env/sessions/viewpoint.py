@@ -11,7 +11,8 @@ from scrimmage.services.env.table import Table
 from scrimmage.services.env.turn import Turn
 from scrimmage.shared import wire
 from scrimmage.shared.episodes import NO_WINNER
-from scrimmage.shared.sessions.plans import CALLER, SessionPlan
+from scrimmage.shared.plans import CALLER
+from scrimmage.shared.sessions.plans import SessionPlan
 from scrimmage.shared.sessions.records import Finished
 from scrimmage.shared.sessions.requests import SessionRequest
 

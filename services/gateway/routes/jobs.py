@@ -17,11 +17,13 @@ from scrimmage.services.gateway.waiting import job_document
 from scrimmage.shared.errors import Unavailable
 from scrimmage.shared.jobs import Job, Jobs, job_id_for
 from scrimmage.shared.requests import JobRequest, Name, Request
+from scrimmage.shared.sessions.records import Session
 
 ROW_FORMATS = {
     "jsonl": ("application/x-ndjson", rows.json_lines),
     "csv": ("text/csv", rows.csv_lines),
 }
+ROW_TYPES = [media_type for media_type, _ in ROW_FORMATS.values()]
 
 
 class ListQuery(Request):
@@ -74,8 +76,7 @@ def job_routes(path: str, model: type[JobRequest]) -> Routes:
     routes.add("DELETE", one, status=204)(delete)
     routes.add("POST", f"{one}/cancel")(cancel)
     routes.add("GET", f"{one}/results", query=EventsQuery, produces=["text/event-stream"])(results)
-    row_types = [media_type for media_type, _ in ROW_FORMATS.values()]
-    routes.add("GET", f"{one}/episodes", query=RowsQuery, produces=row_types)(episodes)
+    routes.add("GET", f"{one}/episodes", query=RowsQuery, produces=ROW_TYPES)(episodes)
     return routes
 
 
@@ -125,7 +126,11 @@ async def results(request: web.Request) -> web.StreamResponse:
 
 async def episodes(request: web.Request) -> web.StreamResponse:
     """Its committed episodes, a row each, in order."""
-    wanted, job = query(request, RowsQuery), await job_of(request)
+    return await send_rows(request, await job_of(request))
+
+
+async def send_rows(request: web.Request, job: Job | Session) -> web.StreamResponse:
+    wanted = query(request, RowsQuery)
     name = wanted.format or ("csv" if "text/csv" in request.headers.get("Accept", "") else "jsonl")
     media_type, lines = ROW_FORMATS[name]
     response = web.StreamResponse(headers={"Content-Type": f"{media_type}; charset=utf-8"})
@@ -138,7 +143,9 @@ async def episodes(request: web.Request) -> web.StreamResponse:
     return response
 
 
-async def _tables(jobs: Jobs, job: Job, wanted: RowsQuery) -> AsyncIterator[dict[str, list[Any]]]:
+async def _tables(
+    jobs: Jobs, job: Job | Session, wanted: RowsQuery
+) -> AsyncIterator[dict[str, list[Any]]]:
     if (plan := job.plan) is None:
         return
     names = [name for name in (wanted.player, wanted.opponent) if name]

@@ -19,6 +19,7 @@ from scrimmage.client.results import Document, Rows, Run, RunFailed
 from scrimmage.client.uploads import Uploads, split_options
 from scrimmage.launcher.folder import data_folder
 from scrimmage.launcher.local import LocalStack
+from scrimmage.live.sessions import AsyncSession, Lobby
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.tokens import token_from
 from scrimmage.training.results import Training
@@ -50,6 +51,7 @@ class AsyncClient:
             assert self._url is not None
             self._http = Http(self._url, self._token)
             self._uploads = Uploads(self._http)
+            self._lobby = Lobby(self._http, self._uploads)
             self._open = True
         return self
 
@@ -67,6 +69,7 @@ class AsyncClient:
         """Disconnect. A stack that was started for this client stops, if no other uses it."""
         if self._open:
             self._open = False
+            await self._lobby.close()
             await self._http.session.close()
         if self._stack:
             self._stack.leave()
@@ -197,6 +200,14 @@ class AsyncClient:
         return await train(
             self, env, method, opponent, Path(out) if out else None, progress, options
         )
+
+    async def session(self, env: str, **options: Any) -> AsyncSession:
+        """Open a live session, in which you play one side.
+
+        `options` are the fields of `POST /v1/sessions`, such as `opponent`, `side` and `num_envs`,
+        and those of `upload`. An opponent is anything that `run` takes as a policy.
+        """
+        return await self._lobby.create(env, options, blocking=False)
 
     async def get(self, job: JobRef) -> Any:
         """A run, ranking or duel, as it is now."""

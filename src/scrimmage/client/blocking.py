@@ -3,10 +3,15 @@
 import atexit
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from functools import wraps
-from typing import Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from scrimmage.client.asynchronous import AsyncClient, PathLike, connect_async
 from scrimmage.client.loop import BackgroundLoop
+from scrimmage.live.sessions import Session
+
+if TYPE_CHECKING:
+    from scrimmage.live.gym import LiveEnv, LiveVectorEnv
+    from scrimmage.live.sb3 import LiveVecEnv
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -62,6 +67,38 @@ class Client:
         if not self._loop.closed:
             self._loop.run(self._client.close())
             self._loop.close()
+
+    def session(self, env: str, **options: Any) -> Session:
+        """Open a live session, in which you play one side.
+
+        `options` are the fields of `POST /v1/sessions`, such as `opponent`, `side` and `num_envs`,
+        and those of `upload`. An opponent is anything that `run` takes as a policy.
+        """
+        opening = self._client._lobby.create(env, options, blocking=True)
+        return Session(self._loop.run(opening), self._loop)
+
+    def make(self, env: str, *, render_mode: str | None = None, **options: Any) -> "LiveEnv":
+        """A `session` as a `gymnasium.Env`."""
+        from scrimmage.live.gym import LiveEnv
+
+        return LiveEnv(self.session(env, num_envs=None, **options), render_mode)
+
+    def make_vec(
+        self, env: str, num_envs: int = 1, *, render_mode: str | None = None, **options: Any
+    ) -> "LiveVectorEnv":
+        """A `session` of many environments as a `gymnasium.vector.VectorEnv`."""
+        from scrimmage.live.gym import LiveVectorEnv
+
+        return LiveVectorEnv(self.session(env, num_envs=num_envs, **options), render_mode)
+
+    def make_sb3(
+        self, env: str, num_envs: int = 1, *, render_mode: str | None = None, **options: Any
+    ) -> "LiveVecEnv":
+        """A `session` of many environments as a Stable-Baselines3 `VecEnv`."""
+        from scrimmage.live.sb3 import LiveVecEnv
+
+        session = self.session(env, num_envs=num_envs, autoreset="same_step", **options)
+        return LiveVecEnv(session, render_mode)
 
     run = _blocking(AsyncClient.run)
     rank = _blocking(AsyncClient.rank)
