@@ -66,20 +66,28 @@ def check_actions(network: Description, space: Space) -> None:
     if network.outputs not in _output_widths(network, space) or (
         trained is not None and not np.array_equal(trained.choices, space.choices)
     ):
-        raise Misfit(f"it gives {describe_actions(network)}, and the environment takes {space}.")
+        guessed = network.output == "probabilities" and space.kind == "Box"
+        hint = " If they are the actions, pass --head actions." if guessed else ""
+        raise Misfit(
+            f"it gives {describe_actions(network)}, and the environment takes {space}.{hint}"
+        )
     if space.choices.all():
         return
     low, high = space.bounds
-    if trained is not None and not np.allclose(trained.bounds, space.bounds):
+    if trained is not None and not np.allclose(trained.bounds, space.bounds, atol=1e-6):
         raise Misfit(
             f"it was trained on actions {_range(trained)}, and the environment takes actions "
             f"{_range(space)}. Play it in the wrapper that it was trained in, as a plug-in."
         )
-    needs_no_scaling = network.graph and (low == -1).all() and (high == 1).all()
-    if network.squash is None and not needs_no_scaling:
+    if network.squash is None and not network.graph:
         raise Misfit(
             f"its file does not say how outputs become actions {_range(space)}. Pass --squash "
             "clip (they are the actions), tanh (tanh, then rescale) or rescale (from -1 to 1)."
+        )
+    if network.squash is None and not ((low == -1).all() and (high == 1).all()):
+        raise Misfit(
+            f"its graph ends in a tanh, and the environment takes actions {_range(space)}. Pass "
+            "--squash rescale to stretch them, as Stable-Baselines3 does, or else --squash clip."
         )
     if network.squash in ("tanh", "rescale") and not np.isfinite(space.bounds).all():
         raise Misfit(f"it scales actions to their bounds, which here are {_range(space)}.")
@@ -143,6 +151,8 @@ def _hint(network: Description, space: Space) -> str:
     frames, rest = divmod(given.size, max(space.size, 1))
     if not rest and 1 < frames <= 16 and frames != network.frame_stack and space.kind == "Box":
         return f" If it was trained on stacked frames, pass --frame-stack {frames}."
+    if given.size == space.size + 1 and space.kind == "Box":
+        return " If it was trained in TimeFeatureWrapper, serve that wrapped game as a plug-in."
     return ""
 
 

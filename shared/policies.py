@@ -41,6 +41,11 @@ class ReadOptions(Record):
         default=False,
         description="Go on without the VecNormalize statistics that it seems to need.",
     )
+    normalized: bool | None = Field(
+        default=None,
+        description="Whether what lies beside it shows training under VecNormalize. It settles "
+        "only what the file leaves in doubt.",
+    )
     shared_statistics: bool = Field(
         default=False, description="The statistics sent with it are its folder's, and not its own."
     )

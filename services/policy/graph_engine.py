@@ -20,6 +20,7 @@ _OUTPUT_NAMES: dict[str, Output] = {
     "probs": "probabilities", "q_values": "values", "mean": "actions", "actions": "actions",
     "action": "actions",
 }  # fmt: skip
+_CRITIC_NAMES = ("value", "values")
 
 
 class Port(NamedTuple):
@@ -130,7 +131,8 @@ def _results(names: list[str]) -> tuple[list[str], Output]:
     if "mean" in names and "log_std" in names:
         return ["mean", "log_std"], "gaussian"
     known = next((name for name in _OUTPUT_NAMES if name in names), None)
-    return ([known], _OUTPUT_NAMES[known]) if known else (names[:1], "auto")
+    first = min(names, key=lambda name: name in _CRITIC_NAMES)
+    return ([known], _OUTPUT_NAMES[known]) if known else ([first], "auto")
 
 
 def _failure(problem: str, cause: Exception | None = None) -> ScrimmageError:

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from scrimmage.checkpoints import find, prepare
 from scrimmage.shared.errors import ScrimmageError
-from tests.checkpoints.models import Noise, build, read
+from tests.checkpoints.models import Noise, build, exported, mlp, read
 
 ATARI = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 
@@ -49,6 +49,7 @@ def zoo_run(folder, **settings):
         (["a_20_steps.zip", "vec_normalize.pkl", "a_10_steps.zip"], 1, True),
         (["ppo-Hopper-v3.zip", "vec_normalize.pkl"], 1, False),
         (["a.zip", "a_vecnormalize.pkl", "b.zip", "b_vecnormalize.pkl"], 1, False),
+        (["a_20.zip", "vecnormalize_20.pkl", "vecnormalize_10.pkl", "a_10.zip"], 1, False),
         (["a.zip", "b.zip", "b_vecnormalize.pkl"], None, False),
         (["a.zip", "b.zip", "b/vecnormalize.pkl"], 2, True),
         (["a.zip", "other/vecnormalize.pkl", "other/model.zip"], None, False),
@@ -62,6 +63,7 @@ def test_whose_statistics_are_taken(tmp_path, names, expected, shared):
     assert upload.options.shared_statistics == shared
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_each_checkpoint_of_a_real_run_gets_its_own_statistics(tmp_path):
     env = VecNormalize(DummyVecEnv([Noise]))
     callback = CheckpointCallback(10, str(tmp_path), save_vecnormalize=True)
@@ -75,6 +77,10 @@ def test_each_checkpoint_of_a_real_run_gets_its_own_statistics(tmp_path):
     build(A2C, "MlpPolicy", Noise()).learn(5).save(tmp_path / "plain.zip")
     (tmp_path / "vecnormalize.pkl").write_bytes(pickle.dumps(env))
     assert read(tmp_path / "plain.zip")[0].normalization is None
+    (note,) = read(tmp_path / "plain.zip", vecnormalize=skipped[0][0])[0].notes
+    assert "seems trained without" in note
+    (tmp_path / "actor.onnx").write_bytes(exported(mlp(5, 4)))
+    assert "--vecnormalize" in read(tmp_path / "actor.onnx")[0].notes[0]
 
 
 def test_find_orders_naturally_and_says_what_it_skips(tmp_path):
@@ -89,6 +95,8 @@ def test_the_zoo_config_gives_defaults(tmp_path):
     checkpoint = zoo_run(tmp_path, env_wrapper=[ATARI], frame_stack=4, normalize=False)
     options = prepare(checkpoint).options
     assert (options.wrap, options.frame_stack) == ("atari", 4)
+    assert options.normalized is False
+    assert prepare(zoo_run(tmp_path / "other_tool", lr=1)).options.normalized is None
     assert prepare(checkpoint, frame_stack=2).options.frame_stack == 2
 
 

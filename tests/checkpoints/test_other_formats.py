@@ -1,16 +1,31 @@
 """State dicts, ONNX graphs, live modules and our own file, against torch."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import pytest
 import safetensors.torch
 import torch
 from gymnasium import spaces
+from stable_baselines3 import PPO
 from torch import nn
 
 from scrimmage.checkpoints import write_mlp
 from scrimmage.shared.errors import ScrimmageError
-from tests.checkpoints.models import CHOICE, TORQUE, VECTOR, Served, exported, fit, mlp, read, saved
+from tests.checkpoints.models import (
+    CHOICE,
+    TORQUE,
+    VECTOR,
+    Noise,
+    Served,
+    build,
+    exported,
+    fit,
+    mlp,
+    read,
+    saved,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -105,26 +120,76 @@ def test_cleanrl_continuous_actors():
     np.testing.assert_allclose(sample.std(0), np.exp([-3, -2]), rtol=0.05)
 
     scale, bias = torch.tensor([2, 2.5]), torch.tensor([0, 2.5])
-    td3 = mean.state_dict() | {"action_scale": scale, "action_bias": bias}
-    served = Served(
-        saved((td3, mlp(7, 8, 1).state_dict())), VECTOR, TORQUE, actor="0", activation="tanh"
+    actor = nn.ModuleDict(
+        {"fc1": nn.Linear(5, 8), "fc2": nn.Linear(8, 8), "fc_mean": nn.Linear(8, 2)}
     )
-    np.testing.assert_allclose(
-        served.greedy(OBSERVATIONS), mean(BATCH).tanh() * scale + bias, atol=1e-5
-    )
+    td3 = {"action_scale": scale, "action_bias": bias} | actor.state_dict()
+    sac = td3 | nn.ModuleDict({"fc_logstd": nn.Linear(8, 2)}).state_dict()
+    expected = actor.fc_mean(actor.fc2(actor.fc1(BATCH).relu()).relu()).tanh() * scale + bias
+    for thing, prefix in ((sac, None), ((td3, mlp(7, 8, 1).state_dict()), "0")):
+        served = Served(saved(thing), VECTOR, TORQUE, actor=prefix, activation="relu")
+        np.testing.assert_allclose(served.greedy(OBSERVATIONS), expected, atol=1e-5)
+    with pytest.raises(ScrimmageError, match="trained on actions"):
+        fit(served.info, VECTOR, spaces.Box(-1, 1, (2,)))
 
 
 def test_a_state_dict_with_more_than_linear_layers_is_refused():
     net = nn.Sequential(nn.Linear(5, 8), nn.LayerNorm(8), nn.Tanh(), nn.Linear(8, 4))
     with pytest.raises(ScrimmageError, match=r"1\.weight.*client\.upload"):
         read(saved(net.state_dict()), activation="tanh")
-    with pytest.raises(ScrimmageError, match="obs_mean"):
-        read(
-            saved(Agent().state_dict() | {"obs_mean": torch.ones(5)}),
-            actor="actor",
-            activation="tanh",
-        )
     assert_chooses_alike(net, net(BATCH), example=OBSERVATIONS[0])
+
+
+@pytest.mark.parametrize("between", [nn.LayerNorm(8), nn.LSTM(8, 8), nn.GRUCell(8, 8)])
+def test_a_layer_between_the_chosen_ones_is_not_skipped(between):
+    parts = {"fc": nn.Linear(5, 8), "pi": nn.Linear(8, 4), "critic_norm": nn.LayerNorm(8)}
+    read(saved(nn.ModuleDict(parts).state_dict()), actor="fc,pi", activation="tanh")
+    data = saved(nn.ModuleDict(parts | {"core": between}).state_dict())
+    with pytest.raises(ScrimmageError, match=r"core\.weight"):
+        read(data, actor="fc,pi", activation="tanh")
+
+
+@pytest.mark.parametrize(
+    "statistics",
+    [
+        {"obs_mean": torch.ones(5)},
+        {"state_mean": np.ones(5)},
+        {"obs_rms": SimpleNamespace(mean=np.ones(5))},
+        {"normalizer": {"mean": [0.5] * 5}},
+    ],
+)
+def test_statistics_saved_with_a_state_dict_are_not_dropped_unasked(statistics):
+    harmless = {"model": mlp(5, 4).state_dict(), "obs_shape": (5,), "reward_rms": np.ones(2)}
+    assert not read(saved(harmless))[0].notes
+    with pytest.raises(ScrimmageError, match=f"{next(iter(statistics))}.*--allow-unnormalized"):
+        read(saved(harmless | statistics))
+    assert read(saved(harmless | statistics), actor="model", allow_unnormalized=True)[0].notes
+
+
+class AsDocumented(nn.Module):
+    """Stable-Baselines3's guide exports actions, values and log-probabilities, for one row."""
+
+    def __init__(self, policy):
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, observation):
+        return self.policy(observation, deterministic=True)
+
+
+@pytest.mark.parametrize("actions", [CHOICE, TORQUE, spaces.MultiBinary(3)])
+def test_onnx_as_stable_baselines3_exports_it(actions):
+    model = build(PPO, "MlpPolicy", Noise(VECTOR, actions))
+    served = Served(exported(AsDocumented(model.policy), outputs=[], batch=1), VECTOR, actions)
+    expected = model.predict(OBSERVATIONS, deterministic=True)[0]
+    np.testing.assert_allclose(served.greedy(OBSERVATIONS), expected, atol=1e-5)
+    assert (served.sample(OBSERVATIONS[0], 50) == served.greedy(OBSERVATIONS[:1])).all()
+
+
+def test_onnx_that_ends_in_a_sigmoid_gives_probabilities():
+    net = nn.Sequential(mlp(5, 8, 3), nn.Sigmoid())
+    served = Served(exported(net, outputs=["y"]), VECTOR, spaces.MultiBinary(3))
+    np.testing.assert_array_equal(served.greedy(OBSERVATIONS), net(BATCH) > 0.5)
 
 
 @pytest.mark.parametrize("batch", [None, 1, 8])

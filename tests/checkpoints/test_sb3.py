@@ -1,6 +1,7 @@
 """Every algorithm and policy class, against Stable-Baselines3's own `predict`."""
 
 import io
+import json
 import zipfile
 from copy import deepcopy
 
@@ -11,6 +12,7 @@ from gymnasium import spaces
 from sb3_contrib import ARS, QRDQN, TQC, TRPO, MaskablePPO, RecurrentPPO
 from scipy import stats
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.save_util import data_to_json
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from torch import nn
@@ -123,17 +125,38 @@ def test_activations(name):
     np.testing.assert_array_equal(served.greedy(observations), alone)
 
 
+def repacked(model, tensors, **fields):
+    """The model's zip, with other tensors in torch's old format, and more fields pickled."""
+    data = json.loads(zipfile.ZipFile(io.BytesIO(saved(model))).read("data"))
+    old = io.BytesIO()
+    with zipfile.ZipFile(old, "w") as archive:
+        archive.writestr("data", json.dumps(data | json.loads(data_to_json(fields))))
+        archive.writestr("policy.pth", saved(tensors, _use_new_zipfile_serialization=False))
+    return old.getvalue()
+
+
 def test_layers_shared_with_the_critic_as_before_version_1_8():
     model = build(PPO, "MlpPolicy", Noise())
     tensors = {
         name.replace("policy_net.0", "shared_net.0").replace("policy_net.2", "policy_net.0"): tensor
         for name, tensor in model.policy.state_dict().items()
     }
-    old = io.BytesIO()
-    with zipfile.ZipFile(old, "w") as archive:
-        archive.writestr("data", zipfile.ZipFile(io.BytesIO(saved(model))).read("data"))
-        archive.writestr("policy.pth", saved(tensors, _use_new_zipfile_serialization=False))
-    assert_plays_alike(model, Noise(), source=old.getvalue())
+    assert_plays_alike(model, Noise(), source=repacked(model, tensors))
+
+
+def test_a_linear_ars_policy_as_before_version_1_7():
+    model = build(ARS, "LinearPolicy", Noise())
+    tensors = {"action_net.weight": model.policy.action_net[0].weight}
+    source = repacked(model, tensors, num_timesteps=np.int64(70))
+    assert assert_plays_alike(model, Noise(), source=source).step == 70
+
+
+def test_gsde_noise_drawn_from_the_observation_leaves_the_means():
+    env = Noise(VECTOR, TORQUE)
+    model = build(SAC, "MlpPolicy", env, use_sde=True)
+    tensors = model.policy.state_dict()
+    tensors["actor.log_std"] = tensors["actor.log_std"][:5]  # As with sde_net_arch=[].
+    assert not assert_plays_alike(model, env, source=repacked(model, tensors)).can_sample
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -217,6 +240,34 @@ def test_a_zip_that_lacks_its_statistics_is_refused(algorithm, normalized):
     info, _ = read(saved(model), allow_unnormalized=normalized)
     assert (info.step, info.normalization) == (30, None)
     assert any("It was trained under" in note for note in info.notes) == normalized
+
+
+UNBOUNDED = spaces.Box(-np.inf, np.inf, (2,))
+ROWS = np.array([[0.1, 7], [0.4, 3], [0.2, 4], [0.9, 5]])
+
+
+@pytest.mark.parametrize(
+    ("space", "original", "seen", "verdict"),
+    [
+        (spaces.Box(-1, 1, (2,)), [[np.cos(0.1), np.sin(0.1)]], [[0.45, 0.2]], "refused"),
+        (spaces.Box(-1, 1, (2,)), [[np.cos(0.1), np.sin(0.1)]], [[np.cos(2), np.sin(2)]], "raw"),
+        (UNBOUNDED, ROWS, (ROWS - [0.5, 4]) / [0.3, 2], "refused"),
+        (UNBOUNDED, ROWS, ROWS + 0.5, "doubted"),
+        (UNBOUNDED, ROWS, ROWS, "raw"),
+        (UNBOUNDED, [[0.3, 5]], [[0.31, 5.2]], "raw"),
+        (UNBOUNDED, [[0.3, 5]], [[0.9, 5]], "raw"),
+        (UNBOUNDED, [[0.3, 0]], [[0.9, 0]], "doubted"),
+    ],
+)
+def test_what_an_off_policy_zip_betrays_of_vecnormalize(space, original, seen, verdict):
+    model = build(DQN, "MlpPolicy", Noise(space))
+    model._last_original_obs, model._last_obs = np.float32(original), np.float32(seen)
+    if verdict == "refused":
+        with pytest.raises(ScrimmageError, match="--allow-unnormalized"):
+            read(saved(model))
+    else:
+        assert bool(read(saved(model))[0].notes) == (verdict == "doubted")
+        assert not read(model)[0].notes
 
 
 class Doubled(FlattenExtractor):

@@ -53,11 +53,11 @@ def _read(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
     if data[8:9] == b"{" and not any(data[4:8]):
         if METADATA_KEY in safetensors_metadata(data):
             return _read_own(data), None
-        return read_state_dict(read_safetensors(data), options), None
+        return read_state_dict(read_safetensors(data), [], options), None
     if data.startswith(SIGNATURE):
         return _read_zip(data, options)
     if data.startswith(b"\x80"):
-        return read_state_dict(read_torch(data), options), None
+        return read_state_dict(*read_torch(data), options), None
     if data.startswith(b"\x08"):
         from scrimmage.services.policy.checkpoints.graphs import read_graph
 
@@ -75,12 +75,12 @@ def _read_zip(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | No
     archive = Archive(data)
     if len(folders := archive.folders_with("policy.pth")) == 1:
         saved = SavedData(archive.read(f"{folders[0]}data"))
-        file = read_sb3(saved, read_torch(archive.read(f"{folders[0]}policy.pth")))
-        return file, saved.was_normalized()
+        tensors, _ = read_torch(archive.read(f"{folders[0]}policy.pth"))
+        return read_sb3(saved, tensors), saved.was_normalized()
     if archive.folders_with("archive_format") or archive.folders_with("serialized_state_dict.pt"):
         raise needs_code("is a torch.export program (.pt2)")
     if archive.folders_with("data.pkl"):
-        return read_state_dict(read_torch(data), options), None
+        return read_state_dict(*read_torch(data), options), None
     listed = ", ".join(archive.names[:6]) or "nothing"
     if folders or any(name.endswith((".zip", ".pt", ".pth", ".onnx")) for name in archive.names):
         raise Refusal(
@@ -129,23 +129,49 @@ def _with_statistics(
         if statistics is None:
             return file
         raise Refusal("This policy file has its statistics inside. Leave out --vecnormalize.")
-    note = None
-    if statistics is None and was_normalized:
-        if not options.allow_unnormalized:
-            raise Refusal(
-                "This checkpoint was trained under VecNormalize, and would play badly without "
-                "those statistics. Put vecnormalize.pkl beside it or pass --vecnormalize FILE; to "
-                "go on without them, pass --allow-unnormalized.",
-                "needs_normalization",
-            )
-        note = "It was trained under VecNormalize, and plays without those statistics."
-    elif statistics is None and was_normalized is None and file.origin.algorithm in OFF_POLICY:
-        note = "Its zip does not show whether it was trained under VecNormalize; it plays without."
-    elif statistics is not None and was_normalized is False and options.shared_statistics:
-        note = "Its folder's VecNormalize statistics are not used: it was trained without them."
-    elif statistics is not None:
-        origin = file.origin.model_copy(update={"shared_statistics": options.shared_statistics})
-        return replace(add_statistics(file, statistics), origin=origin)
+    if statistics is None:
+        return _noted(file, _missing_statistics(file, was_normalized, options))
+    if was_normalized is False and options.shared_statistics:
+        return _noted(file, "Its folder's VecNormalize statistics are not used: it had none.")
+    origin = file.origin.model_copy(
+        update={"shared_statistics": options.shared_statistics, "notes": ()}
+    )
+    file = replace(add_statistics(file, statistics), origin=origin)
+    if not any(given.normalization for given in file.description.inputs):
+        return file
+    if was_normalized is False:
+        return _noted(file, "It plays with VecNormalize statistics, and seems trained without any.")
+    shared = (
+        "Its VecNormalize statistics are shared by its folder, and may be from another step of "
+        "training or another model."
+    )
+    return _noted(file, shared if options.shared_statistics else None)
+
+
+def _missing_statistics(
+    file: NetworkFile, was_normalized: bool | None, options: ReadOptions
+) -> str | None:
+    """What to tell the user of a network that plays without statistics."""
+    if was_normalized and not options.allow_unnormalized:
+        raise Refusal(
+            "This checkpoint was trained under VecNormalize, and would play badly without "
+            "those statistics. Put vecnormalize.pkl beside it or pass --vecnormalize FILE; to "
+            "go on without them, pass --allow-unnormalized.",
+            "needs_normalization",
+        )
+    if was_normalized or options.normalized:
+        cause = "It was trained under" if was_normalized else "Its folder shows training under"
+        return f"{cause} VecNormalize, and it plays without those statistics (--vecnormalize FILE)."
+    unknown = was_normalized is None and options.normalized is None
+    if unknown and file.origin.algorithm in OFF_POLICY:
+        return (
+            "Its zip does not show whether it was trained under VecNormalize. If it was, it plays "
+            "badly without --vecnormalize FILE."
+        )
+    return None
+
+
+def _noted(file: NetworkFile, note: str | None) -> NetworkFile:
     if note is None or file.origin.notes:
         return file
     return replace(file, origin=file.origin.model_copy(update={"notes": (note,)}))

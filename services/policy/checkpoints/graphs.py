@@ -26,7 +26,10 @@ _RANDOM = (
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
     "RandomUniformLike",
 )  # fmt: skip
-_RESHAPING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast")
+_LAST_OPERATORS: dict[str | None, Output] = {
+    "ArgMax": "actions", "Round": "actions", "Sigmoid": "probabilities",
+}  # fmt: skip
+_RESHAPING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Cast")
 
 
 def read_graph(data: bytes, options: ReadOptions) -> NetworkFile:
@@ -43,6 +46,8 @@ def read_graph(data: bytes, options: ReadOptions) -> NetworkFile:
         output = options.head
     elif last == "Softmax":
         output = "probabilities"
+    elif output == "auto":
+        output = _LAST_OPERATORS.get(last, output)
     observed = [port for port in engine.inputs if port.name not in MASK_KEYS]
     description = Description(
         inputs=tuple(_input(port, named=[port] != observed) for port in engine.inputs),

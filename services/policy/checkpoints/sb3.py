@@ -188,8 +188,9 @@ class _Reader:
         limit: float = 0,
     ) -> Head:
         weight, bias = self.pair(name)
-        if any("sde_features_extractor" in key for key in self.saved):
-            # In early versions, noise could have a network of its own. Only the means are kept.
+        own_network = any("sde_features_extractor" in key for key in self.saved)
+        if own_network or len(log_std) != weight.shape[1]:
+            # Early versions' `sde_net_arch` gave noise other features. Only the means are kept.
             bound = np.full(len(bias), limit or _UNBOUNDED)
             means = self.weights.linear(weight, bias)
             return (
@@ -235,7 +236,9 @@ class _Reader:
         return layers
 
     def mlp(self, prefix: str) -> list[Layer]:
-        *hidden, last = self.linears(prefix)
+        # Before version 1.7, ARS's linear policy was a bare layer.
+        bare = f"{prefix}weight" in self.saved
+        *hidden, last = [prefix.rstrip(".")] if bare else self.linears(prefix)
         return [*self.activated(hidden), self.weights.linear(*self.pair(last))]
 
     def hidden(self, prefix: str) -> list[Layer]:

@@ -11,6 +11,10 @@ from scrimmage.services.policy.checkpoints.pickles import Call, read_pickle, to_
 from scrimmage.services.policy.checkpoints.refusals import Refusal
 from scrimmage.shared.spaces import MAX_LEAF_SIZE, Space
 
+_ONE_STEP = 0.1
+"""No scaling is likely to leave every number of an observation within this share of itself."""
+_ROWS_FOR_A_LINE = 4
+
 
 class SavedData:
     def __init__(self, text: bytes) -> None:
@@ -19,8 +23,10 @@ class SavedData:
     def get(self, name: str) -> Any:
         value = self.fields.get(name)
         if isinstance(value, dict) and ":serialized:" in value:
-            return read_pickle(base64.b64decode(value[":serialized:"]))
-        return value
+            value = read_pickle(base64.b64decode(value[":serialized:"]))
+        # ARS, for one, counts its steps in a numpy integer.
+        scalar = isinstance(value, Call) and value.path.endswith("multiarray.scalar")
+        return to_array(value).item() if scalar else value
 
     def space(self, name: str) -> Space:
         """Read from the pickle, because the readable copy beside it abbreviates long bounds."""
@@ -43,27 +49,55 @@ class SavedData:
             arrays = [(part, to_array(new), to_array(old)) for part, new, old in parts]
         except (ValueError, LookupError, TypeError):  # A wrapper gave something else than arrays.
             return None if off_policy else True
-        scalable = [(part, new, old) for part, new, old in arrays if new.dtype.kind == "f"]
-        if not scalable:
-            return False
-        if not off_policy:
-            return True
-        return True if any(_looks_normalized(*part) for part in scalable) else None
+        # The same values on both sides are what `norm_obs=False` leaves.
+        changed = [
+            (part, new, old)
+            for part, new, old in arrays
+            if new.dtype.kind == "f" and not np.array_equal(new, old)
+        ]
+        verdicts = {_looks_normalized(*part) if off_policy else True for part in changed}
+        return True if True in verdicts else None if None in verdicts else False
 
 
-def _looks_normalized(space: Space, seen: NDArray[Any], original: NDArray[Any]) -> bool:
+def _looks_normalized(space: Space, seen: NDArray[Any], original: NDArray[Any]) -> bool | None:
     """Off-policy algorithms save both `[envs, ...]` arrays, with VecNormalize or without.
 
     With it they are one observation after and before scaling. Without it they are two successive
-    observations, so they have one dtype and shape, and keep to the same bounds.
+    observations, so `seen` has whatever marks a raw one: its dtype, its bounds, its angles.
     """
     if seen.shape != original.shape or seen.dtype != original.dtype:
         return True
     if seen.shape[1:] != space.shape:
+        return None
+    seen, original = (x.reshape(len(x), -1).astype(np.float64) for x in (seen, original))
+    low, high = space.bounds
+    margin = 1e-3 * (high - low)
+    inside = [((low - margin <= x) & (x <= high + margin)).all() for x in (seen, original)]
+    if inside[1] and not inside[0]:
+        return True
+    unit = (low == -1) & (high == 1)
+    if (angles := unit[:-1] & unit[1:] & _on_circle(original) & (original[:, 1:] % 1 != 0)).any():
+        return not _on_circle(seen)[angles].all()
+    kept_a_value = ((seen == original) & (original != 0)).any()
+    barely_moved = (np.abs(seen - original) <= _ONE_STEP * np.abs(original)).all()
+    if kept_a_value or (barely_moved and original.size > 1):
         return False
-    margin = 1e-3 * (space.high.astype(np.float64) - space.low)
-    inside = [(space.low - margin <= x) & (x <= space.high + margin) for x in (seen, original)]
-    return bool(inside[1].all() and not inside[0].all())
+    return _is_one_scaling(seen, original) if len(original) >= _ROWS_FOR_A_LINE else None
+
+
+def _on_circle(rows: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Whether each two neighbouring columns could be a cosine and a sine."""
+    return np.abs(np.hypot(rows[:, :-1], rows[:, 1:]) - 1) < 1e-6
+
+
+def _is_one_scaling(seen: NDArray[np.float64], original: NDArray[np.float64]) -> bool | None:
+    """True if, in every column that varies, all environments' values lie on one line."""
+    varies = np.diff(np.sort(original, axis=0), axis=0).all(axis=0)
+    new, old = ((x - x.mean(0))[:, varies] for x in (seen, original))
+    slopes = (new * old).sum(0) / (old * old).sum(0)
+    straight = np.abs(new - slopes * old) <= 1e-4 * np.abs(new).max(0)
+    # A slope of one is only every environment having moved by the same step.
+    return True if straight.all() and (np.abs(slopes - 1) > 0.01).any() else None
 
 
 def _space(saved: Any, nested: bool = False) -> Space:

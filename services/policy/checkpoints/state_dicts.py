@@ -2,10 +2,12 @@
 
 import re
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
+from scrimmage.services.policy.checkpoints.refusals import CONVERT, Refusal, needs_code
 from scrimmage.shared.errors import suggest
 from scrimmage.shared.network import (
     Description,
@@ -18,14 +20,28 @@ from scrimmage.shared.network import (
     Weights,
 )
 from scrimmage.shared.policies import ReadOptions
+from scrimmage.shared.spaces import Space
 
 _LOG_STD = re.compile(r"log_?(std|sigma)", re.IGNORECASE)
+_RAW = (
+    "It sees raw observations. If training normalised them, as CleanRL's continuous PPO does, it "
+    "plays badly: those statistics are not in a state_dict."
+)
 _SCALING = ("action_scale", "action_bias")
-_STATISTICS = re.compile(r"(^|[._])(obs|rms|running|norm|normali[sz]er)([._]|$)", re.IGNORECASE)
+_STATISTICS = re.compile(
+    r"(^|[._])((obs?|observation|state|input)s?[._]?(mean|std|var|rms|stats|scale|filter|norm\w*)"
+    r"|rms|running[._](mean|ms|stat)s?|normali[sz]er|vec_?norm\w*)([._]|$)",
+    re.IGNORECASE,
+)
+_NOT_THE_ACTOR = re.compile(
+    r"(^|[._])(critic|value|v|vf|qf?|ret|return|rew|reward|alpha)s?\d*([._]|$)", re.IGNORECASE
+)
 
 
-def read_state_dict(tensors: Tensors, options: ReadOptions) -> NetworkFile:
+def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -> NetworkFile:
+    """`others` names what the file holds besides tensors."""
     names, prefixes = _actor(tensors, options)
+    notes = _statistics_left_out([*tensors, *others], options)
     _check_nothing_is_missed(tensors, names, prefixes)
     if options.activation is None and len(names) > 1:
         raise Refusal(
@@ -41,14 +57,14 @@ def read_state_dict(tensors: Tensors, options: ReadOptions) -> NetworkFile:
     weight, bias = pairs[-1]
     log_stds = [t for name, t in tensors.items() if _LOG_STD.search(name.rpartition(".")[2])]
     # CleanRL's DDPG, TD3 and SAC actors keep these buffers to scale a tanh to the bounds.
-    scaled = any(name.endswith(_SCALING) and _under(name, prefixes) for name in tensors)
+    scaling = [t for name, t in sorted(tensors.items()) if _scales(name, names[-1], prefixes)]
+    scaled = bool(scaling)
     output: Output = options.head or ("actions" if scaled else "auto")
-    notes = []
     if output == "auto" and len(log_stds) == 1 and log_stds[0].size in (1, len(weight)):
         bias = np.zeros(len(weight)) if bias is None else bias
         layers.append(weights.gaussian(weight, bias, log_stds[0]))
         output = "gaussian"
-        notes.append("A state_dict holds no observation statistics: it sees raw observations.")
+        notes = notes or (_RAW,)
     else:
         layers.append(weights.linear(weight, bias))
     description = Description(
@@ -57,8 +73,35 @@ def read_state_dict(tensors: Tensors, options: ReadOptions) -> NetworkFile:
         output=output,
         outputs=len(weight) * (2 if output == "gaussian" else 1),
         squash=options.squash or ("tanh" if scaled else "clip" if output == "gaussian" else None),
+        action_space=None if options.squash else _scaled_space(scaling, len(weight)),
     )
-    return NetworkFile(description, weights.tensors, Origin(notes=tuple(notes)))
+    return NetworkFile(description, weights.tensors, Origin(notes=notes))
+
+
+def _scales(name: str, last_layer: str, prefixes: list[str]) -> bool:
+    beside = name.rpartition(".")[0] == last_layer.rpartition(".")[0]
+    return name.endswith(_SCALING) and (beside or _under(name, prefixes))
+
+
+def _scaled_space(scaling: list[NDArray[Any]], size: int) -> Space | None:
+    """The bounds that `action_bias` and `action_scale` stand for, which must be the game's."""
+    if len(scaling) != 2:
+        return None
+    middle, half = (np.broadcast_to(tensor.ravel(), size) for tensor in scaling)
+    return Space.box(middle - half, middle + half, (size,))
+
+
+def _statistics_left_out(names: list[str], options: ReadOptions) -> tuple[str, ...]:
+    """A note if the file holds observation statistics. It cannot say how they were applied."""
+    found = [name for name in names if _STATISTICS.search(name) and not _NOT_THE_ACTOR.search(name)]
+    if found and not options.allow_unnormalized:
+        raise Refusal(
+            f"This checkpoint holds observation statistics ({found[0]}), and does not say how they "
+            f"are applied. {CONVERT}, with a module that applies them. To go on without them, pass "
+            "--allow-unnormalized.",
+            "needs_normalization",
+        )
+    return (f"It plays without the statistics in its file ({found[0]}).",) if found else ()
 
 
 def _actor(tensors: Tensors, options: ReadOptions) -> tuple[list[str], list[str]]:
@@ -102,17 +145,21 @@ def _actor(tensors: Tensors, options: ReadOptions) -> tuple[list[str], list[str]
 
 
 def _check_nothing_is_missed(tensors: Tensors, names: list[str], prefixes: list[str]) -> None:
+    """Refuse other kinds of layer in the actor, or beside its parts, where they may be its own."""
     used = set(names)
-    for name in tensors:
-        layer = name.rpartition(".")[0]
+    parents = {prefix.rpartition(".")[0] for prefix in prefixes}
+    for name, tensor in tensors.items():
+        layer, _, role = name.rpartition(".")
         if name.endswith(_SCALING) or _LOG_STD.search(name):
             continue
-        if layer in used and name.endswith((".weight", ".bias")):
+        if layer in used and role in ("weight", "bias"):
             continue
         # A checkpoint's own counters, such as its step, lie beside the network.
-        counter = not layer and tensors[name].size == 1
-        statistics = _STATISTICS.search(name) and not name.endswith((".weight", ".bias"))
-        if (_under(name, prefixes) and not counter) or statistics:
+        counter = not layer and tensor.size == 1
+        # An LSTM's or a LayerNorm's. The weights of other linear layers are the user's to leave.
+        other_kind = role.startswith("weight_") or (role == "weight" and tensor.ndim == 1)
+        beside = layer.rpartition(".")[0] in parents and not _NOT_THE_ACTOR.search(layer)
+        if (_under(name, prefixes) and not counter) or (other_kind and beside):
             raise needs_code(f"is more than a plain MLP (it has the tensor {name})")
 
 

@@ -21,6 +21,7 @@ _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _MAX_ENTRIES = 100_000
 _TENSORS = ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2")
 _PARAMETER = "torch._utils._rebuild_parameter"
+_NUMBERS = "<a list of numbers>"
 _STORAGES = {
     "torch.FloatStorage": "F32", "torch.DoubleStorage": "F64", "torch.HalfStorage": "F16",
     "torch.BFloat16Storage": "BF16", "torch.LongStorage": "I64", "torch.IntStorage": "I32",
@@ -43,21 +44,22 @@ def read_safetensors(data: bytes) -> Tensors:
     }
 
 
-def read_torch(data: bytes) -> Tensors:
-    """Every tensor in the file's nested dicts, lists and tuples, by its dotted path."""
+def read_torch(data: bytes) -> tuple[Tensors, list[str]]:
+    """Every tensor in the file's nested containers by its dotted path, and other data's paths."""
     root, read_storage = _open_zip(data) if data.startswith(SIGNATURE) else _open_legacy(data)
     storage = cache(lambda key, kind: _numbers(read_storage(key), kind))
     tensors = {}
-    objects = []
+    others = {}
     for path, value in _leaves(root):
         if value.path == _PARAMETER:
             value = value.args[0]
         if value.path in _TENSORS:
             tensors[path] = _view(value, storage)
         else:
-            objects.append(value)
+            others[path] = value
     if tensors:
-        return tensors
+        return tensors, list(others)
+    objects = [value for value in others.values() if value.path != _NUMBERS]
     if objects and objects[0].path == "<optimiser>":
         raise Refusal(
             "This file holds an optimiser's state and no network. Give the model's own file: for "
@@ -116,6 +118,8 @@ def _leaves(root: Any) -> Iterator[tuple[str, Call]]:
             nested = [
                 entry for entry in entries if isinstance(entry[1], Call | dict | list | tuple)
             ]
+            if not nested and isinstance(value, list) and value and isinstance(value[0], float):
+                yield path, Call(_NUMBERS, ())
             budget -= len(nested) + len(value) // 100
             if budget < 0 or depth > settings().max_nesting:
                 raise ValueError("its containers are too many or too deeply nested")

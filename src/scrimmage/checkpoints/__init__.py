@@ -61,6 +61,7 @@ def _prepare_file(
     if _is_sb3(data):
         config = read_config(path, ignore_wrappers)
         defaults |= {"frame_stack": config.frame_stack, "wrap": config.wrap}
+        defaults["normalized"] = config.normalize
         if statistics is None and (found := find_statistics(path)):
             statistics, defaults["shared_statistics"] = _read(found.path), found.shared
         if statistics is None and config.normalize and not given.get("allow_unnormalized"):
@@ -70,6 +71,9 @@ def _prepare_file(
                 "without them."
             )
             raise ScrimmageError("needs_normalization", message, 422)
+    elif path.suffix == ".onnx" and find_statistics(path):
+        # The graph may have them inside, so they are not applied unasked.
+        defaults["normalized"] = True
     return Upload(data, statistics, _checked(defaults | given))
 
 

@@ -59,6 +59,8 @@ def find_statistics(checkpoint: Path) -> Statistics | None:
     folder = checkpoint.parent
     beside = _statistics_in(folder)
     own = [path for path in beside if _owner(path) == _words(checkpoint.stem)]
+    if (step := step_in_name(checkpoint)) is not None:
+        own += [path for path in beside if _owner(path) in ([str(step)], [str(step), "steps"])]
     own += [path for path in [checkpoint.with_suffix(".pkl")] if _holds_statistics(path)]
     own += _statistics_in(folder / checkpoint.stem)
     if own:

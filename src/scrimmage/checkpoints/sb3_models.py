@@ -32,6 +32,7 @@ def convert_sb3(model: Any) -> tuple[bytes, bytes | None, dict[str, Any]]:
             options["frame_stack"] = stack.stacked_obs.n_stack
         if _plays_atari(env):
             options["wrap"] = "atari"
+        options["normalized"] = model.get_vec_normalize_env() is not None
     normalizer = model.get_vec_normalize_env()
     return data, None if normalizer is None else pickle.dumps(normalizer), options
 

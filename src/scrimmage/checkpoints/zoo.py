@@ -27,7 +27,8 @@ class Config:
     path: Path | None = None
     frame_stack: int | None = None
     wrap: str | None = None
-    normalize: bool = False
+    normalize: bool | None = None
+    """None where no config of the zoo's tells."""
 
 
 def read_config(checkpoint: Path, ignore_wrappers: bool) -> Config:
@@ -79,7 +80,11 @@ def _config(path: Path, settings: dict[str, Any], ignore_wrappers: bool) -> Conf
                 "apply. Serve the wrapped environment as a plug-in, and pass --ignore-wrappers."
             )
             raise ScrimmageError("unknown_wrapper", message, 422)
-    return Config(path, frame_stack, wrap, _normalizes(settings.get("normalize")))
+    # Other tools write a config.yml too, and their silence about VecNormalize means nothing.
+    tells = "normalize" in settings or "n_timesteps" in settings
+    return Config(
+        path, frame_stack, wrap, _normalizes(settings.get("normalize")) if tells else None
+    )
 
 
 def _wrappers(settings: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
