@@ -104,7 +104,13 @@ def fitted(name: str, policy: Resolved, request: PlayRequest, spec: EnvSpec, sid
         return _bot(policy, spec)
     check_fit(name, policy, spec, side, request.allow_unmasked)
     samples = policy.can_sample and not is_greedy(request, spec)
-    return Policy(id=policy.id, network=True, state_bytes=policy.state_bytes, uses_chance=samples)
+    return Policy(
+        id=policy.id,
+        network=True,
+        state_bytes=policy.state_bytes,
+        uses_chance=samples,
+        notes=policy.notes,
+    )
 
 
 def _bot(name: str, spec: EnvSpec) -> Policy:

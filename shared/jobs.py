@@ -90,6 +90,7 @@ class Job:
             "steps": int(fields["steps"]),
             "seconds": round(max(0, until - float(fields.get("started", until))), 4),
             **summary,
+            "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
         }
 
 

@@ -16,6 +16,8 @@ class Policy(Record):
     """False if, in this plan, the same observations always give the same actions."""
     episodes_each: int = 0
     """For a population, how many episodes in a row each of its candidates plays."""
+    notes: tuple[str, ...] = ()
+    """What is in doubt about how its checkpoint was read."""
 
 
 CALLER = Policy(id="caller")
@@ -88,6 +90,15 @@ class Plan(Record):
             return ScrimmageError("unknown_policy", f"The worker lacks {missing}.", 404)
         return None
 
+    def warnings(self) -> list[str]:
+        """Each of the policies' notes once, after the players that it is about."""
+        about: dict[str, dict[str, None]] = {}
+        for player in self.players:
+            for index in player.policies:
+                for note in self.policies[index].notes:
+                    about.setdefault(note, {})[player.name] = None
+        return [f"{_listed(list(names))}: {note}" for note, names in about.items()]
+
     @property
     def bots(self) -> set[str]:
         """The bots that the environment must bring."""
@@ -102,3 +113,8 @@ class Plan(Record):
     def quick(self) -> bool:
         """Whether a step costs about a microsecond, with no search or foreign code."""
         return self.spec.builtin and self.bots <= {"scripted"}
+
+
+def _listed(names: list[str], most: int = 3) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from sb3_contrib import MaskablePPO, RecurrentPPO
-from stable_baselines3 import PPO
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 from scrimmage.checkpoints import write_mlp
@@ -180,6 +180,19 @@ def test_a_maskable_checkpoint_needs_masks_unless_the_user_insists(cli, tmp_path
     refused = cli("run", "cartpole", path)
     assert (refused.exit_code, "--allow-unmasked" in refused.stderr) == (2, True)
     assert cli("run", "cartpole", path, "--allow-unmasked").exit_code == 0
+
+
+def test_doubts_about_a_checkpoint_reach_runs_and_rankings(cli, client, tmp_path):
+    normalized = VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")]))
+    for index in range(2):
+        model = DQN("MlpPolicy", normalized, buffer_size=8, seed=index)
+        model.save(tmp_path / f"model_{index}.zip")
+    printed = cli("run", "cartpole", tmp_path / "model_0.zip", "--episodes", 4).stdout
+    assert "model_0.zip: Its zip does not show whether" in " ".join(printed.split())
+    normalized.save(tmp_path / "vecnormalize.pkl")
+    warning = client.rank("cartpole", tmp_path, max_games=40).warnings[0]
+    assert "model_0.zip, " in warning
+    assert "model_1.zip: Its VecNormalize statistics are shared" in warning
 
 
 def test_a_refusal_names_the_file_and_its_cause(cli, tmp_path):
