@@ -8,7 +8,7 @@ import subprocess
 import gymnasium
 import numpy as np
 import pytest
-from pettingzoo.classic import connect_four_v3
+from pettingzoo.classic.connect_four import connect_four
 
 from tests.cluster import until
 from tests.conftest import ROOT
@@ -63,7 +63,7 @@ def test_a_seed_reaches_gymnasium_as_it_is(opened):
 
 @pytest.mark.parametrize("side", [0, 1])
 def test_the_moves_of_both_sides_make_a_game_of_pettingzoo(opened, side):
-    call, local = opened(env="connect4", side=side), connect_four_v3.env()
+    call, local = opened(env="connect4", side=side), connect_four.env()
     local.reset()
     positions = play_out(call, call("reset", {"seed": 3}).json)
     for position in positions:
@@ -164,7 +164,7 @@ def test_a_team_acts_in_all_of_its_seats(opened):
     assert np.shape(position["observation"]) == tuple(call.document["observation_space"]["shape"])
     assert call("step", {"action": 0}).json["error"]["code"] == "bad_action"
     while not position["truncated"]:
-        position = call("step", {"action": np.argmax(position["action_mask"], 1).tolist()}).json
+        position = call("step", {"action": [[0, 0]] * seats}).json
         assert [move["seat"] for move in position["moves"]] == list(range(seats, 2 * seats))
         earned += np.mean(position["seat_rewards"])
     assert (position["length"], position["reason"]) == (20, "max_steps")
@@ -179,6 +179,13 @@ def test_views_are_drawn_on_request(opened):
     shown = gym("state?render=image").json
     assert base64.b64decode(shown.pop("view")["image"]).startswith(b"\x89PNG")
     assert shown == before
+
+
+def test_info_arrives_as_strict_json(opened):
+    call = opened(env="odd-notes")
+    call("reset")
+    info = json.loads(call("step", {"action": 0}).text, parse_constant=pytest.fail)["info"]
+    assert info == {"best": "-inf", "counts": [0, 1], "share": 0.5, "mixed": [1.0, "nan"]}
 
 
 def test_an_idle_session_expires(opened, client):

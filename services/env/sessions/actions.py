@@ -11,6 +11,10 @@ from scrimmage.shared.spaces import Space
 MAX_LISTED = 40
 
 
+class Refusal(ScrimmageError):
+    """The request was wrong, and nothing has changed."""
+
+
 def action_rows(space: Space, action: Any, axes: tuple[int, ...]) -> NDArray[np.float64]:
     """`[*axes, size]`, where `axes` count the environments and seats that `action` must cover."""
     try:
@@ -18,19 +22,19 @@ def action_rows(space: Space, action: Any, axes: tuple[int, ...]) -> NDArray[np.
     except (ValueError, TypeError, LookupError, OverflowError):
         each = f", with first axes {list(axes)} for environments and seats" if axes else ""
         message = f"The action must be a value of {space}{each}, but is {action!r:.200}."
-        raise ScrimmageError("bad_action", message, 422) from None
+        raise Refusal("bad_action", message, 422) from None
 
 
 def illegal_action(
     space: Space, action: NDArray[np.float64], mask: NDArray[np.bool_], where: str
-) -> ScrimmageError:
+) -> Refusal:
     shown = ", ".join(f"{value:g}" for value in action[:MAX_LISTED].tolist())
     cure = f"It must lie in {space}{', and its mask must allow it' if len(mask) else ''}."
     if space.kind == "Discrete":
         legal = np.flatnonzero(mask[: space.mask_size]) if len(mask) else np.arange(space.mask_size)
         more = " and more" if len(legal) > MAX_LISTED else ""
         cure = f"The legal ones are {(legal[:MAX_LISTED] + space.low).tolist()}{more}."
-    return ScrimmageError("illegal_action", f"The action {shown} is illegal{where}. {cure}", 422)
+    return Refusal("illegal_action", f"The action {shown} is illegal{where}. {cure}", 422)
 
 
 def _rows(space: Space, value: Any, axes: tuple[int, ...]) -> NDArray[np.float64]:

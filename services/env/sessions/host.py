@@ -9,8 +9,9 @@ from scrimmage.services.env.catalog import Catalog
 from scrimmage.services.env.contract import EnvironmentLost
 from scrimmage.services.env.dealer import Dealer
 from scrimmage.services.env.networks import Networks
+from scrimmage.services.env.sessions.actions import Refusal
 from scrimmage.services.env.sessions.draws import Draws
-from scrimmage.services.env.sessions.match import Match, Refusal, warm_up
+from scrimmage.services.env.sessions.match import Match, warm_up
 from scrimmage.services.env.sessions.owned import OwnedSession
 from scrimmage.services.env.sessions.roster import Roster
 from scrimmage.services.env.tables import check_playable, open_table

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.contract import Indices
 from scrimmage.services.env.dealer import Dealer
-from scrimmage.services.env.sessions.actions import action_rows, illegal_action
+from scrimmage.services.env.sessions.actions import Refusal, action_rows, illegal_action
 from scrimmage.services.env.sessions.draws import Draws, chance
 from scrimmage.services.env.sessions.log import (
     EPISODE,
@@ -31,10 +31,6 @@ from scrimmage.shared.sessions.requests import SessionRequest
 
 MAX_FALSE_STARTS = 100
 """How many episodes in a row may end before the client's first turn."""
-
-
-class Refusal(ScrimmageError):
-    """The request was wrong, and nothing has changed."""
 
 
 def warm_up(plan: SessionPlan) -> None:
@@ -170,9 +166,7 @@ class Match:
                     if (row := first_illegal(self._space, own, masks)) >= 0:
                         where = f" in environment {slots[row]}" * self._many
                         where += f" for seat {ranks[row]}" * (actions.shape[1] > 1)
-                        raise Refusal(
-                            *illegal_action(self._space, own[row], masks[row], where).args
-                        )
+                        raise illegal_action(self._space, own[row], masks[row], where)
                     turn.actions[rows, : self._space.size] = own
 
     async def _play_on(self, ended: Indices, due: Indices | None = None) -> None:

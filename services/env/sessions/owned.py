@@ -3,13 +3,15 @@
 import asyncio
 import time
 import zlib
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from scrimmage.services.env import frames
 from scrimmage.services.env.contract import Environment, SlotError
+from scrimmage.services.env.sessions.actions import Refusal
 from scrimmage.services.env.sessions.log import Entry
-from scrimmage.services.env.sessions.match import Match, Refusal
+from scrimmage.services.env.sessions.match import Match
 from scrimmage.services.env.sessions.roster import Roster
 from scrimmage.shared import keys, wire
 from scrimmage.shared.errors import ScrimmageError, Unavailable
@@ -20,6 +22,7 @@ from scrimmage.shared.tasks import patiently
 
 STORE_SECONDS = 20
 """How long a step waits for a store that is away, before its session is dropped from memory."""
+RECENT_REQUESTS = 64
 
 
 class OwnedSession:
@@ -32,6 +35,8 @@ class OwnedSession:
         self._request, self._replayable = session.request, session.plan.spec.deterministic
         self._begun, self._finished = session.count("begun"), session.count("finished")
         self._mark: int | None = None
+        self._recent: deque[int] = deque(maxlen=RECENT_REQUESTS)
+        """The marks of requests without a `seq`, whose repeats may come after later requests."""
         self._used = time.monotonic()
 
     @property
@@ -45,6 +50,7 @@ class OwnedSession:
             return
         logged = await self._node.store.call("XRANGE", keys.session(self.id).log, "-", self.seq)
         entries = [wire.load(Entry, data) for _, (_, data) in logged]
+        self._recent.extend(entry.mark for entry in entries)
         env, cause = self.match.table.spec.id, "is not deterministic"
         if self._replayable:
             cause = "gave other observations when they were replayed"
@@ -104,7 +110,12 @@ class OwnedSession:
     ) -> None:
         if mark == self._mark and seq in (None, self.seq):
             return await self.state(ticket, render)
-        if seq not in (None, self.seq + 1):
+        if seq is None:
+            if mark in self._recent:
+                message = "Other requests overtook this one's reply. Read the state."
+                raise Refusal("wrong_seq", message, 409)
+            self._recent.append(mark)
+        elif seq != self.seq + 1:
             if seq == self.seq:
                 self.match.last_position()
             message = (

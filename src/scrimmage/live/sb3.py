@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import MultiDiscrete
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
@@ -22,7 +23,10 @@ class LiveVecEnv(VecEnv):
     def __init__(self, session: Session, render_mode: str | None = None) -> None:
         self.session, self.render_mode = session, render_mode
         self._face = face = Face(session, render_mode)
-        super().__init__(session.document["num_envs"], face.observation_space, face.action_space)
+        actions = face.action_space
+        if isinstance(actions, MultiDiscrete):  # Stable-Baselines3 takes these with one axis only.
+            actions = MultiDiscrete(actions.nvec.ravel(), start=actions.start.ravel())
+        super().__init__(session.document["num_envs"], face.observation_space, actions)
         self.metadata = METADATA
         self._steps = np.zeros(self.num_envs, np.int64)
         self._began = time.monotonic()
@@ -37,8 +41,7 @@ class LiveVecEnv(VecEnv):
         return conform(self.observation_space, position["observation"])
 
     def step_async(self, actions: NDArray[Any]) -> None:
-        # Stable-Baselines3 flattens the actions of a space with several axes.
-        self._actions = np.reshape(actions, (self.num_envs, *(self.action_space.shape or ())))
+        self._actions = np.reshape(actions, (self.num_envs, *(self._face.action_space.shape or ())))
 
     def step_wait(self) -> VecEnvStepReturn:
         position = self._face.position = self.session.step(self._actions)

@@ -78,6 +78,10 @@ class AsyncSession:
         async with self._http.open("GET", f"{self._path}/episodes", params) as response:
             return Rows([Document(json.loads(line)) async for line in response.content])
 
+    async def disconnect(self) -> None:
+        """Give up its connection while it is idle. The next request makes a new one."""
+        await self._line.close()
+
     async def close(self) -> Run | None:
         """Close it. Returns its last grades, or None if it had expired."""
         if self in self._lobby.open:
@@ -195,6 +199,9 @@ class Session:
 
     def episodes(self, start: int = 0, limit: int | None = None) -> Rows:
         return self._loop.run(self._session.episodes(start, limit))
+
+    def disconnect(self) -> None:
+        at_once(self._session.disconnect())
 
     def close(self) -> Run | None:
         return self._session._last if self._loop.closed else self._loop.run(self._session.close())
