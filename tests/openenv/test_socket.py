@@ -78,7 +78,7 @@ def test_bad_requests_leave_the_socket_open_and_the_episode_as_it_was(connect):
         (["step"], {}, "UNKNOWN_TYPE", "reset, step"),
         ("step", {"action_type": "follow_promt"}, "VALIDATION_ERROR", "'follow_prompt'"),
         ("step", {"action_type": 9}, "VALIDATION_ERROR", "9"),
-        ("step", {"action_type": [0, 1]}, "VALIDATION_ERROR", "shape"),
+        ("step", {"action_type": [0, 1]}, "VALIDATION_ERROR", "Discrete(9)"),
         ("step", {"action_type": None}, "VALIDATION_ERROR", "action"),
         ("step", {}, "VALIDATION_ERROR", "action_type"),
         ("step", 0, "VALIDATION_ERROR", "action_type"),
@@ -134,7 +134,7 @@ def test_numpy_values_and_infinities_arrive_as_json(connect, http):
 
 def test_a_slow_step_misses_no_ping_and_keeps_its_place_in_the_order(connect, tmp_path):
     socket = connect("/envs/gated")
-    socket.ask("reset", {"env_args": {"folder": str(tmp_path)}})
+    assert socket.ask("reset", {"env_args": {"folder": str(tmp_path)}})["done"] is False
     socket.send("step", {"action": 1})
     until((tmp_path / "entered").exists)
     socket.send("state")

@@ -13,6 +13,7 @@ from scrimmage.cli import (
     run,
     runs,
     services,
+    smoke,
     status,
     train,
 )
@@ -28,6 +29,7 @@ app = typer.Typer(
 app.command()(command(run.run))
 app.command()(command(rank.rank))
 app.command()(command(duel.duel))
+app.command()(command(smoke.smoke))
 app.command()(command(replay.replay))
 app.command()(command(train.train))
 app.add_typer(envs.app, name="envs")

@@ -20,6 +20,7 @@ from scrimmage.client.uploads import Uploads, split_options
 from scrimmage.launcher.folder import data_folder
 from scrimmage.launcher.local import LocalStack
 from scrimmage.live.sessions import AsyncSession, Lobby
+from scrimmage.live.smoke import Limits, smoke
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.tokens import token_from
 from scrimmage.training.results import Training
@@ -208,6 +209,24 @@ class AsyncClient:
         and those of `upload`. An opponent is anything that `run` takes as a policy.
         """
         return await self._lobby.create(env, options, blocking=False)
+
+    async def smoke(
+        self,
+        env: str,
+        opponent: Any,
+        *,
+        steps: int = 400,
+        max_turns: int = 200,
+        timeout: float = 60,
+        **options: Any,
+    ) -> Document:
+        """Check an environment and a frozen opponent, by playing it with random legal moves.
+
+        Gives `passed`, `reasons` and `details`; a bad model is a reason, and raises nothing.
+        `options` are those of `session`.
+        """
+        limits = Limits(steps, max_turns, timeout)
+        return await smoke(self, self._uploads, env, opponent, limits, options)
 
     async def get(self, job: JobRef) -> Any:
         """A run, ranking or duel, as it is now."""

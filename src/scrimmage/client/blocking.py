@@ -110,6 +110,7 @@ class Client:
     delete_league = _blocking(AsyncClient.delete_league)
     population = _blocking(AsyncClient.population)
     train = _blocking(AsyncClient.train)
+    smoke = _blocking(AsyncClient.smoke)
     get = _blocking(AsyncClient.get)
     wait = _blocking(AsyncClient.wait)
     results = _iterating(AsyncClient.results)

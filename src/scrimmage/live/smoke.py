@@ -1,0 +1,176 @@
+"""A smoke test: a masked random learner plays a frozen opponent, and an Audit watches."""
+
+import asyncio
+from collections.abc import Awaitable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.client.results import Document
+from scrimmage.client.uploads import Uploads, split_options
+from scrimmage.live.audit import Audit
+from scrimmage.live.sessions import AsyncSession, Position
+from scrimmage.shared.environments import EnvSpec
+from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.requests import BOT_NAME
+from scrimmage.shared.spaces import Space
+
+if TYPE_CHECKING:
+    from scrimmage.client.asynchronous import AsyncClient
+
+CLOSE_SECONDS = 5
+
+
+@dataclass
+class Limits:
+    steps: int
+    max_turns: int
+    timeout: float
+
+
+async def smoke(
+    client: "AsyncClient",
+    uploads: Uploads,
+    env: str,
+    opponent: Any,
+    limits: Limits,
+    options: dict[str, Any],
+) -> Document:
+    audit, session = Audit(), None
+    fields, reading = split_options({"seed": 0} | options)
+    try:
+        (entrant,) = await uploads.entrants([opponent], reading)
+        choice = {name: fields.get(name) for name in ("task", "env_args", "wrap")}
+        spec = EnvSpec(**await client.env(env, **choice))
+        if len(spec.sides) == 1:
+            raise ScrimmageError("no_opponent", f"{spec.id} has one side, and so no opponent.")
+        alike = spec.interchangeable and len({len(side.seats) for side in spec.sides}) == 1
+        fields = {"side": "alternate" if alike else 0} | fields
+        session = await client.session(env, opponent=entrant, **fields)
+        named = await _policy_ids(client, entrant)
+        await _Learner(session, spec, named, audit, limits).play()
+    except ScrimmageError as error:
+        audit.fail(error.code, error.message)
+    finally:
+        if session:
+            with suppress(ScrimmageError, TimeoutError):
+                await asyncio.wait_for(session.close(), CLOSE_SECONDS)
+    return audit.verdict()
+
+
+async def _policy_ids(client: "AsyncClient", entrant: Any) -> set[str]:
+    """Whom a name stands for, by another way than asking the session that is under test."""
+    if isinstance(entrant, dict):
+        return await _policy_ids(client, entrant["policy"])
+    if isinstance(entrant, list):
+        return {found for member in entrant for found in await _policy_ids(client, member)}
+    if entrant.startswith("league:"):
+        league = await client.league(entrant.removeprefix("league:"))
+        return {member.policy_id for member in league.members}
+    return {entrant if BOT_NAME.fullmatch(entrant) else (await client.policy(entrant)).id}
+
+
+class _Learner:
+    def __init__(
+        self,
+        session: AsyncSession,
+        spec: EnvSpec,
+        named: Collection[str],
+        audit: Audit,
+        limits: Limits,
+    ) -> None:
+        self._session, self._spec, self._named = session, spec, named
+        self._audit, self._limits = audit, limits
+        self._space = Space.from_json(session.document["action_space"])
+        self._random = np.random.default_rng(session.document["seed"])
+
+    async def play(self) -> None:
+        audit = self._audit
+        try:
+            while audit.steps < self._limits.steps:
+                await self._episode()
+        except _Stop:
+            return
+        audit.terminal_reason = audit.terminal_reason or "steps"
+        audit.conclude(self._spec)
+
+    async def _episode(self) -> None:
+        audit, has_tried_masked = self._audit, False
+        position = await self._await(self._session.reset())
+        audit.began(position)
+        while audit.steps < self._limits.steps:
+            mask = self._mask(position)
+            has_tried_masked = has_tried_masked or await self._try_masked(mask)
+            action = self._space.unpack(self._draw(mask))
+            if not (after := await self._step(action)):
+                audit.violation(f"The learner's mask allows {action}, which was refused.")
+                raise _Stop
+            audit.stepped(position := after)
+            if audit.is_stuck:
+                raise _Stop
+            if position["reason"] or position["turn"] >= self._limits.max_turns:
+                audit.terminal_reason = position["reason"] or "max_turns"
+                return
+
+    def _mask(self, position: Position) -> NDArray[np.bool_]:
+        """Flat, over all of the learner's seats. A seat that is not acting may play anything."""
+        if position["action_mask"] is None:
+            return np.ones(self._space.mask_size, np.bool_)
+        mask = np.array(position["action_mask"], np.bool_)
+        if "acting" in position:
+            mask[~position["acting"]] = True
+        return mask.ravel()
+
+    def _draw(self, mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+        low, high = self._space.bounds
+        row = np.clip(self._random.normal(size=len(low)), low, high)
+        for column, allowed in enumerate(self._columns(mask)):
+            if allowed.any():
+                row[column] = low[column] + self._random.choice(allowed.nonzero()[0])
+            elif len(allowed):
+                self._audit.violation("The learner must move, and its mask allows nothing.")
+                raise _Stop
+        return row
+
+    async def _try_masked(self, mask: NDArray[np.bool_]) -> bool:
+        """Send a masked move, which must be refused. Returns whether there was one."""
+        for column, allowed in enumerate(self._columns(mask)):
+            if not allowed.all():
+                row = self._draw(mask)
+                choice = self._random.choice((~allowed).nonzero()[0])
+                row[column] = self._space.bounds[0][column] + choice
+                if await self._step(action := self._space.unpack(row)):
+                    self._audit.violation(f"The learner's mask forbids {action}, which was played.")
+                    raise _Stop
+                return True
+        return False
+
+    def _columns(self, mask: NDArray[np.bool_]) -> list[NDArray[np.bool_]]:
+        return np.split(mask, np.cumsum(self._space.choices)[:-1])
+
+    async def _step(self, action: Any) -> Position | None:
+        """None if the action is refused as illegal."""
+        try:
+            return await self._await(self._session.step(action))
+        except ScrimmageError as error:
+            if error.code != "illegal_action":
+                raise
+            return None
+
+    async def _await(self, reply: Awaitable[Position]) -> Position:
+        try:
+            position = await asyncio.wait_for(reply, self._limits.timeout)
+        except TimeoutError:
+            finding = (
+                f"No reply came in {self._limits.timeout:g} s, after {self._audit.steps} steps."
+            )
+            raise ScrimmageError("wedged", finding) from None
+        self._audit.opponents_played(self._spec, position, self._named)
+        return position
+
+
+class _Stop(Exception):
+    """A check has failed in a way that play cannot go on from."""
