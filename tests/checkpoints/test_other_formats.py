@@ -143,10 +143,11 @@ def test_a_state_dict_with_more_than_linear_layers_is_refused():
 @pytest.mark.parametrize("between", [nn.LayerNorm(8), nn.LSTM(8, 8), nn.GRUCell(8, 8)])
 def test_a_layer_between_the_chosen_ones_is_not_skipped(between):
     parts = {"fc": nn.Linear(5, 8), "pi": nn.Linear(8, 4), "critic_norm": nn.LayerNorm(8)}
-    read(saved(nn.ModuleDict(parts).state_dict()), actor="fc,pi", activation="tanh")
-    data = saved(nn.ModuleDict(parts | {"core": between}).state_dict())
+    options = {"actor": "actor_critic.fc,actor_critic.pi", "activation": "tanh"}
+    read(saved({"actor_critic": nn.ModuleDict(parts).state_dict()}), **options)
+    data = saved({"actor_critic": nn.ModuleDict(parts | {"core": between}).state_dict()})
     with pytest.raises(ScrimmageError, match=r"core\.weight"):
-        read(data, actor="fc,pi", activation="tanh")
+        read(data, **options)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """A plain MLP's tensors. The layers are inferred; what tensors cannot say is asked for."""
 
 import re
-from itertools import pairwise
+from itertools import dropwhile, pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ _STATISTICS = re.compile(
     r"|rms|running[._](mean|ms|stat)s?|normali[sz]er|vec_?norm\w*)([._]|$)",
     re.IGNORECASE,
 )
-_NOT_THE_ACTOR = re.compile(
+_CRITIC = re.compile(
     r"(^|[._])(critic|value|v|vf|qf?|ret|return|rew|reward|alpha)s?\d*([._]|$)", re.IGNORECASE
 )
 
@@ -41,7 +41,8 @@ _NOT_THE_ACTOR = re.compile(
 def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -> NetworkFile:
     """`others` names what the file holds besides tensors."""
     names, prefixes = _actor(tensors, options)
-    notes = _statistics_left_out([*tensors, *others], options)
+    ours = [name for name in (*tensors, *others) if not _is_a_critics(name, names[0])]
+    notes = _statistics_left_out(ours, options)
     _check_nothing_is_missed(tensors, names, prefixes)
     if options.activation is None and len(names) > 1:
         raise Refusal(
@@ -93,7 +94,7 @@ def _scaled_space(scaling: list[NDArray[Any]], size: int) -> Space | None:
 
 def _statistics_left_out(names: list[str], options: ReadOptions) -> tuple[str, ...]:
     """A note if the file holds observation statistics. It cannot say how they were applied."""
-    found = [name for name in names if _STATISTICS.search(name) and not _NOT_THE_ACTOR.search(name)]
+    found = [name for name in names if _STATISTICS.search(name)]
     if found and not options.allow_unnormalized:
         raise Refusal(
             f"This checkpoint holds observation statistics ({found[0]}), and does not say how they "
@@ -158,9 +159,16 @@ def _check_nothing_is_missed(tensors: Tensors, names: list[str], prefixes: list[
         counter = not layer and tensor.size == 1
         # An LSTM's or a LayerNorm's. The weights of other linear layers are the user's to leave.
         other_kind = role.startswith("weight_") or (role == "weight" and tensor.ndim == 1)
-        beside = layer.rpartition(".")[0] in parents and not _NOT_THE_ACTOR.search(layer)
+        beside = layer.rpartition(".")[0] in parents and not _is_a_critics(layer, names[0])
         if (_under(name, prefixes) and not counter) or (other_kind and beside):
             raise needs_code(f"is more than a plain MLP (it has the tensor {name})")
+
+
+def _is_a_critics(name: str, actor: str) -> bool:
+    """Judged where the two paths part, since both may lie in `actor_critic` or `q_network`."""
+    pairs = zip_longest(name.split("."), actor.split("."), fillvalue="")
+    own = ".".join(part for part, _ in dropwhile(lambda pair: pair[0] == pair[1], pairs))
+    return bool(_CRITIC.search(own))
 
 
 def _under(name: str, prefixes: list[str]) -> bool:
