@@ -38,7 +38,7 @@ class _Part(Record):
 
 
 class Layer(_Part):
-    op: Literal["linear", "conv", "flatten", "lstm", "prelu", "clip", "sde"] | Activation
+    op: Literal["linear", "conv", "flatten", "lstm", "prelu", "clip", "sde", "atoms"] | Activation
     name: str = ""
     """Its tensors are `NAME.weight`, `NAME.bias` and so on."""
     stride: PositiveInt = 1

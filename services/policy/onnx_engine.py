@@ -127,6 +127,11 @@ class _Graph:
                 variance = node("Add", node("Gemm", *squares, transB=1), constant(1e-6))
                 log_std = node("Mul", node("Log", variance), constant(0.5))
                 return node("Concat", self._linear(layer, x), log_std, axis=1)
+            case "atoms":
+                shape = constant([0, -1, self._tensors[f"{layer.name}.values"].size], np.int64)
+                chances = node("Softmax", node("Reshape", x, shape))
+                weighted = node("Mul", chances, self._tensor(layer, "values"))
+                return node("ReduceSum", weighted, constant([2], np.int64), keepdims=0)
             case "clip":
                 floored = node("Max", x, self._tensor(layer, "low"))
                 return node("Min", floored, self._tensor(layer, "high"))

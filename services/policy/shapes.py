@@ -24,13 +24,19 @@ class Trace:
             before, shape = shape, self._after(layer, shape)
             self.widest = max(self.widest, math.prod(shape))
             sizes = " -> ".join("x".join(map(str, end)) for end in (before, shape))
-            sized = layer.op in ("linear", "conv", "lstm", "sde")
+            sized = layer.op in ("linear", "conv", "lstm", "sde", "atoms")
             self.layers.append(label + (f"{layer.op} {sizes}" if sized else layer.op))
         return shape
 
     def _after(self, layer: Layer, shape: Shape) -> Shape:
         if layer.op == "flatten":
             return (math.prod(shape),)
+        if layer.op == "atoms":
+            count = self.tensors[f"{layer.name}.values"].size
+            self._expect(layer, values=(count,))
+            if len(shape) != 1 or shape[0] % count:
+                raise ValueError(f"shape {shape} is not {count} atoms for each action")
+            return (shape[0] // count,)
         if layer.op == "prelu":
             self._expect(layer, slope=(1,))
         if layer.op == "clip":

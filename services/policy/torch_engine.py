@@ -97,6 +97,9 @@ class TorchEngine:
                 weight, bias, variance = self._get(layer, "weight", "bias", "variance")
                 log_std = 0.5 * torch.log(functional.linear(x * x, variance) + 1e-6)
                 return torch.cat([functional.linear(x, weight, bias), log_std], 1)
+            case "atoms":
+                (values,) = self._get(layer, "values")
+                return x.unflatten(1, (-1, len(values))).softmax(2) @ values
             case "clip":
                 return x.clamp(*self._get(layer, "low", "high"))
             case "prelu":

@@ -133,6 +133,15 @@ def test_cleanrl_continuous_actors():
         fit(served.info, VECTOR, spaces.Box(-1, 1, (2,)))
 
 
+@pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
+def test_cleanrl_c51_takes_the_best_expected_return(device):
+    net, atoms = mlp(5, 8, 4 * 11, activation=nn.ReLU), torch.linspace(-9, 9, 11)
+    tensors = {"atoms": atoms} | net.state_dict(prefix="network.")
+    data = saved({"model_weights": tensors, "args": {"n_atoms": 11}})
+    values = net(BATCH).view(-1, 4, 11).softmax(2) @ atoms
+    assert_chooses_alike(data, values, device=device, activation="relu")
+
+
 def test_a_state_dict_with_more_than_linear_layers_is_refused():
     net = nn.Sequential(nn.Linear(5, 8), nn.LayerNorm(8), nn.Tanh(), nn.Linear(8, 4))
     with pytest.raises(ScrimmageError, match=r"1\.weight.*client\.upload"):

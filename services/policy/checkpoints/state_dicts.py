@@ -27,7 +27,10 @@ _RAW = (
     "It sees raw observations. If training normalised them, as CleanRL's continuous PPO does, it "
     "plays badly: those statistics are not in a state_dict."
 )
-_SCALING = ("action_scale", "action_bias")
+_SCALING = ("action_bias", "action_scale")
+"""CleanRL's DDPG, TD3 and SAC actors keep these buffers to scale a tanh to the bounds."""
+_ATOMS = ("atoms",)
+"""Its C51 keeps the returns over which each action has a softmax."""
 _STATISTICS = re.compile(
     r"(^|[._])((obs?|observation|state|input)s?[._]?(mean|std|var|rms|stats|scale|filter|norm\w*)"
     r"|rms|running[._](mean|ms|stat)s?|normali[sz]er|vec_?norm\w*)([._]|$)",
@@ -56,32 +59,38 @@ def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -
     for pair in pairs[:-1]:
         layers += [weights.linear(*pair), Layer(op=options.activation or "identity")]
     weight, bias = pairs[-1]
+    outputs = len(weight)
     log_stds = [t for name, t in tensors.items() if _LOG_STD.search(name.rpartition(".")[2])]
-    # CleanRL's DDPG, TD3 and SAC actors keep these buffers to scale a tanh to the bounds.
-    scaling = [t for name, t in sorted(tensors.items()) if _scales(name, names[-1], prefixes)]
-    scaled = bool(scaling)
-    output: Output = options.head or ("actions" if scaled else "auto")
-    if output == "auto" and len(log_stds) == 1 and log_stds[0].size in (1, len(weight)):
-        bias = np.zeros(len(weight)) if bias is None else bias
+    scaling = _buffers(tensors, _SCALING, names[-1])
+    output: Output = options.head or ("actions" if scaling else "auto")
+    if atoms := _buffers(tensors, _ATOMS, names[-1]):
+        layers += [weights.linear(weight, bias), weights.layer("atoms", values=atoms[0])]
+        output, outputs = "values", outputs // atoms[0].size
+    elif output == "auto" and len(log_stds) == 1 and log_stds[0].size in (1, outputs):
+        bias = np.zeros(outputs) if bias is None else bias
         layers.append(weights.gaussian(weight, bias, log_stds[0]))
-        output = "gaussian"
-        notes = notes or (_RAW,)
+        output, outputs, notes = "gaussian", 2 * outputs, notes or (_RAW,)
     else:
         layers.append(weights.linear(weight, bias))
     description = Description(
         inputs=(Input(shape=pairs[0][0].shape[1:]),),
         layers=tuple(layers),
         output=output,
-        outputs=len(weight) * (2 if output == "gaussian" else 1),
-        squash=options.squash or ("tanh" if scaled else "clip" if output == "gaussian" else None),
-        action_space=None if options.squash else _scaled_space(scaling, len(weight)),
+        outputs=outputs,
+        squash=options.squash or ("tanh" if scaling else "clip" if output == "gaussian" else None),
+        action_space=None if options.squash else _scaled_space(scaling, outputs),
     )
     return NetworkFile(description, weights.tensors, Origin(notes=notes))
 
 
-def _scales(name: str, last_layer: str, prefixes: list[str]) -> bool:
-    beside = name.rpartition(".")[0] == last_layer.rpartition(".")[0]
-    return name.endswith(_SCALING) and (beside or _under(name, prefixes))
+def _buffers(tensors: Tensors, roles: tuple[str, ...], layer: str) -> list[NDArray[Any]]:
+    """The tensors called `roles` of the modules that hold `layer`."""
+    return [
+        tensor
+        for role in roles
+        for name, tensor in tensors.items()
+        if name.rpartition(".")[2] == role and _under(layer, [name.rpartition(".")[0]])
+    ]
 
 
 def _scaled_space(scaling: list[NDArray[Any]], size: int) -> Space | None:
@@ -151,7 +160,7 @@ def _check_nothing_is_missed(tensors: Tensors, names: list[str], prefixes: list[
     parents = {prefix.rpartition(".")[0] for prefix in prefixes}
     for name, tensor in tensors.items():
         layer, _, role = name.rpartition(".")
-        if name.endswith(_SCALING) or _LOG_STD.search(name):
+        if role in (*_SCALING, *_ATOMS) or _LOG_STD.search(name):
             continue
         if layer in used and role in ("weight", "bias"):
             continue
