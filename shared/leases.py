@@ -28,7 +28,11 @@ class Leases:
     async def claim(self) -> Lease | None:
         """An entry whose lease has run out, else a new one. It does not wait."""
         milliseconds = int(settings().lease_seconds * 1000)
-        found = await self._run("claim", milliseconds)
+        try:
+            found = await self._run("claim", milliseconds)
+        except asyncio.CancelledError:
+            await self.hand_back()  # The store may have granted it.
+            raise
         return Lease(*found) if found else None
 
     async def renew(self, entries: Collection[bytes]) -> set[bytes]:

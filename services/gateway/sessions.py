@@ -132,6 +132,5 @@ class Sessions:
                 "no_worker", f"No env worker that has {wanted} is running. Start one."
             )
         if any(policy.network for policy in plan.policies):
-            buses = {worker.bus for worker in self._node.workers("policy")}
-            able = [worker for worker in able if worker.bus in buses] or able
+            able = [worker for worker in able if worker.details["bus_served"]] or able
         return secrets.choice(able)

@@ -1,0 +1,142 @@
+"""What limits a large installation: Redis's cost a step, fairness, layouts and policy replicas.
+
+python -m benchmarks.scale_out [redis_cost] [fairness] [layouts] [replicas]
+"""
+
+import asyncio
+import math
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import psutil
+import redis
+
+import scrimmage
+from benchmarks.harness import default_stack, rates, report
+from benchmarks.networks import CARTPOLE
+from benchmarks.policies import network
+from scrimmage.checkpoints import write_mlp
+from scrimmage.shared import keys
+from scrimmage.shared.server import Server
+from tests.cluster import Cluster, until
+
+
+@contextmanager
+def layout(*processes: str) -> Iterator[tuple[Cluster, scrimmage.Client]]:
+    with Cluster(lease_seconds=8) as cluster:
+        cluster.start("gateway", "grader", *processes)
+        yield cluster, cluster.connect()
+
+
+def play(client: scrimmage.Client, env: str, policies: list, episodes: int) -> float:
+    return client.run(env, policies, episodes=episodes, actions="sample").steps
+
+
+def redis_cost() -> None:
+    """A server is one thread, so it carries as many worker cores as it is cheaper than they are."""
+    print("\n| Workload | Server | CPU ns a step | Bytes a step | Worker cores that it carries |")
+    print("|---|---|--:|--:|--:|")
+    with layout("env policy", "env policy") as (cluster, client):
+        balancer, players = [client.upload(CARTPOLE)], [client.upload(network(n)) for n in (0, 1)]
+        servers = {"store": cluster.redis(), "bus": cluster.redis(cluster.bus_url)}
+        for env, policies, episodes in [
+            ("cartpole", balancer, 30_000),
+            ("connect4", players, 200_000),
+            ("gym:CartPole-v1", balancer, 512),
+        ]:
+            play(client, env, policies, 100)
+            before, worked = [_spent(server) for server in servers.values()], _worked(cluster)
+            steps = play(client, env, policies, episodes)
+            worked = _worked(cluster) - worked
+            for (name, server), earlier in zip(servers.items(), before, strict=True):
+                seconds, size = _spent(server) - earlier
+                costs = f"{seconds / steps * 1e9:,.1f} | {size / steps:,.1f}"
+                print(f"| `{env}` | {name} | {costs} | {worked / seconds:,.0f} |", flush=True)
+        asyncio.run(_heartbeats(cluster))
+
+
+def _spent(server: redis.Redis) -> np.ndarray:
+    """CPU seconds, and bytes in and out."""
+    info = server.info()
+    traffic = info["total_net_input_bytes"] + info["total_net_output_bytes"]
+    return np.array([info["used_cpu_sys"] + info["used_cpu_user"], traffic])
+
+
+def _worked(cluster: Cluster) -> float:
+    workers = [psutil.Process(w.process.pid) for w in cluster.workers if w.name.startswith("env")]
+    family = [*workers, *(child for worker in workers for child in worker.children(recursive=True))]
+    return sum(sum(process.cpu_times()[:2]) for process in family)
+
+
+async def _heartbeats(cluster: Cluster) -> None:
+    """The store's load from heartbeats alone, with a real one listed under many names."""
+    print("\n| Workers | Share of the store's core that their heartbeats take |\n|--:|--:|")
+    meter, store = cluster.redis(), Server(cluster.store_url)
+    beat = max(meter.hvals(keys.WORKERS), key=len).partition(b" ")[2]
+    for count in (10, 100, 300):
+        for _ in ("list them all", "measure a second's worth"):
+            before = _spent(meter)
+            for worker in range(count):
+                await store.run("heartbeat", ["benchmark:workers"], worker, 60, beat)
+        print(f"| {count} | {(_spent(meter) - before)[0]:.1%} |", flush=True)
+    await store.close()
+
+
+def fairness() -> None:
+    print("\n| Ten episodes behind ten million | Median, s | Worst of 10, s |\n|---|--:|--:|")
+    with default_stack() as client:
+        small = {"cartpole": [client.upload(CARTPOLE)], "connect4": ["mcts:100", "random"]}
+        for env, policies in small.items():
+            play(client, env, policies, 10)
+        large = client.run("cartpole", small["cartpole"], episodes=10_000_000, wait=False)
+        until(lambda: client.status().steps_per_second > 100_000)
+        for env, policies in small.items():
+            seconds = []
+            for _ in range(10):
+                began = time.perf_counter()
+                play(client, env, policies, 10)
+                seconds.append(time.perf_counter() - began)
+            print(f"| `{env}` | {statistics.median(seconds):.2f} | {max(seconds):.2f} |")
+        assert client.get(large).status == "running"
+
+
+def layouts() -> None:
+    _compare(
+        "`cartpole`",
+        CARTPOLE,
+        20_000,
+        {
+            "Compose's: an env and a policy process": ["env", "policy"],
+            "Two of each": ["env", "policy"] * 2,
+            "`up`'s: two processes of both roles": ["env policy"] * 2,
+        },
+    )
+
+
+def replicas() -> None:
+    random = np.random.default_rng(0)
+    shapes = [(1024, 4), (1024, 1024), (2, 1024)]
+    heavy = [(random.normal(0, 1 / math.sqrt(s[1]), s), np.zeros(s[0])) for s in shapes]
+    processes = {"Two policy workers": ["env", "policy", "policy"], "One": ["env", "policy"]}
+    _compare("`cartpole`, 4-1024-1024-2", write_mlp(heavy), 4000, processes)
+
+
+def _compare(title: str, policy: object, episodes: int, named: dict[str, list[str]]) -> None:
+    with ExitStack() as stacks:
+        workloads = {}
+        for name, processes in named.items():
+            _, client = stacks.enter_context(layout(*processes))
+            run = (client, "cartpole", [client.upload(policy)])
+            play(*run, 500)
+            workloads[name] = lambda run=run: play(*run, episodes)
+        report(title, "steps/s", rates(workloads), next(iter(named)))
+
+
+if __name__ == "__main__":
+    benchmarks = {part.__name__: part for part in (redis_cost, fairness, layouts, replicas)}
+    for chosen in sys.argv[1:] or benchmarks:
+        benchmarks[chosen]()

@@ -1,0 +1,120 @@
+"""Real services with two of every worker, and each way to hurt them."""
+
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import redis
+
+from scrimmage.shared import keys, wire
+from scrimmage.shared.server import _script
+from scrimmage.shared.settings import Settings
+from tests.chaos.relay import Relay
+from tests.cluster import Cluster, until
+
+LEASE_SECONDS = Settings.model_fields["lease_seconds"].default
+FULL_SECONDS = 2
+SCRIPTS = ("create_job", "claim", "deliver", "commit", "end_job")
+
+
+class Services(Cluster):
+    def __enter__(self):
+        super().__enter__()
+        self.relay = Relay(self.folder / "relay", self.folder / "store")
+        self._closers.append(self.relay.close)
+        self.settings = {"redis": self.relay.url, **self.settings, "lease_seconds": LEASE_SECONDS}
+        self.start("gateway", *["env", "policy", "grader"] * 2)
+        return self
+
+    def victim(self, role, chance):
+        """A worker of `role`; where it can be told, one that holds a lease."""
+        workers = [worker for worker in self.workers if worker.name.startswith(role)]
+        chance.shuffle(workers)
+        if role not in ("env", "grader"):
+            return workers[0]
+        return until(lambda: next((w for w in workers if w.process.pid in self._holders()), None))
+
+    def _holders(self):
+        with suppress(redis.RedisError), redis.Redis.from_url(self.store_url, protocol=2) as store:
+            jobs = [keys.job(job.decode()).shards for job in store.zrange(keys.PLAYING, 0, -1)]
+            holders = {
+                consumer["name"]
+                for stream in (keys.JOB_QUEUE, *jobs)
+                for consumer in store.xpending(stream, keys.GROUP)["consumers"]
+            }
+            beats = [beat for name, beat in store.hgetall(keys.WORKERS).items() if name in holders]
+            return {wire.unpack(beat.partition(b" ")[2])["pid"] for beat in beats}
+        return set()
+
+
+def end(role, signal_number, services, chance):
+    worker = services.victim(role, chance)
+    services.kill(worker, signal_number)
+    yield
+    services.restart(worker)
+
+
+def pause(role, services, chance):
+    process = services.victim(role, chance).process
+    process.send_signal(signal.SIGSTOP)
+    yield
+    time.sleep(LEASE_SECONDS + 2)
+    process.send_signal(signal.SIGCONT)
+
+
+def kill_server(name, services, chance):
+    services.kill(getattr(services, name))
+    yield
+    time.sleep(chance.uniform(0, 1))
+    services.restart(getattr(services, name))
+
+
+def wipe_bus(services, chance):
+    services.redis(services.bus_url).flushall()
+    yield
+
+
+def fill_store(services, chance):
+    store = services.redis()
+    store.config_set("maxmemory", 1)
+    yield
+    time.sleep(FULL_SECONDS)
+    store.config_set("maxmemory", 0)
+
+
+def lose_reply(silent, services, chance):
+    marker = chance.choice([b"XREAD", b"HGETALL", *(_script(name)[1].encode() for name in SCRIPTS)])
+    # Beside another fault, that command may not come soon. A heartbeat always does.
+    lose = partial(services.relay.lose_reply, silent=silent)
+    assert lose(marker, seconds=1.5) or lose(b"EVALSHA")
+    yield
+
+
+class Fault(NamedTuple):
+    name: str
+    target: str
+    """Faults with different targets may come together."""
+    strike: Callable
+    """A generator: it does the damage, yields, and then does what an operator would."""
+
+
+FAULTS = [
+    *(
+        Fault(f"kill -9 {role}", role, partial(end, role, signal.SIGKILL))
+        for role in ("gateway", "env", "policy", "grader")
+    ),
+    *(
+        Fault(f"SIGTERM {role}", role, partial(end, role, signal.SIGTERM))
+        for role in ("gateway", "env", "policy", "grader")
+    ),
+    *(Fault(f"pause {role}", role, partial(pause, role)) for role in ("env", "policy", "grader")),
+    Fault("wipe the bus", "bus", wipe_bus),
+    Fault("kill -9 the bus", "bus", partial(kill_server, "bus")),
+    Fault("kill -9 the store", "store", partial(kill_server, "store")),
+    Fault("fill the store", "store", fill_store),
+    Fault("cut a reply off", "store", partial(lose_reply, False)),
+    Fault("swallow a reply", "store", partial(lose_reply, True)),
+]

@@ -1,0 +1,131 @@
+"""A seeded series of faults. `python -m tests.chaos.series [FAULTS [SEED]]` is `make chaos`."""
+
+import random
+import shutil
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from scrimmage.shared import keys
+from scrimmage.shared.mailbox import INBOX_SECONDS
+from tests.chaos.faults import FAULTS, Services
+from tests.chaos.workloads import WORKLOADS, Lane, store_policies
+from tests.cluster import until
+
+PROMISED_SECONDS = 15
+LASTING_KEYS = (
+    keys.WORKERS,
+    keys.JOB_QUEUE,
+    keys.OBSERVATIONS,
+    keys.SESSIONS,
+    keys.UNGRADED,
+    *(keys.bell(role) for role in ("gateway", "env", "grader")),
+)
+
+
+def volleys(count, chance, most):
+    """`count` faults, every kind equally often, in groups of up to `most` that come together."""
+    pending = []
+    while len(pending) < count:
+        pending += chance.sample(FAULTS, len(FAULTS))
+    del pending[count:]
+    while pending:
+        volley = {}
+        for fault in list(pending):
+            if fault.target not in volley and len(volley) < most:
+                volley[fault.target] = fault
+                pending.remove(fault)
+        yield list(volley.values())
+
+
+@contextmanager
+def working(client):
+    """Every workload, going on and on, once its undisturbed results are known."""
+    with ThreadPoolExecutor() as threads:
+        lanes = list(threads.map(lambda workload: Lane(client, workload), WORKLOADS))
+    for lane in lanes:
+        lane.start()
+    try:
+        yield lanes
+        resumed(lanes, time.monotonic())
+    finally:
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(Lane.stop, lanes))
+    for lane in lanes:
+        assert lane.end_after(0)
+
+
+def resumed(lanes, moment):
+    """Seconds from `moment` until all the work that was then in progress had ended, and rightly."""
+    until(lambda: all([lane.end_after(moment) for lane in lanes]))  # noqa: C419
+    return max(lane.end_after(moment) for lane in lanes) - moment
+
+
+def play(count, seed, most=3, say=print):
+    """Returns each volley's seconds until its work had ended. Asserts all the rest."""
+    chance, delays = random.Random(seed), []
+    with Services() as services, _logs_kept_on_failure(services), ThreadPoolExecutor() as threads:
+        client = services.connect()
+        store_policies(client, services.folder)
+        before = {*services.redis().keys()}
+        with working(client) as lanes:
+            for volley in volleys(count, chance, most):
+                time.sleep(chance.uniform(0, 0.5))
+                # Those that pick their victim by its leases need the store, so they go first.
+                ordered = sorted(volley, key=lambda f: (f.target not in ("env", "grader"), f.name))
+                strikes = [f.strike(services, random.Random(chance.random())) for f in ordered]
+                for strike in strikes:
+                    next(strike)
+                struck = time.monotonic()
+                list(threads.map(_repair, strikes))
+                delays.append(resumed(lanes, struck))
+                say(f"{delays[-1]:5.1f} s after: {', '.join(fault.name for fault in volley)}")
+        say("Equal to the undisturbed: " + ", ".join(f"{x.compared} x {x.name}" for x in lanes))
+        assert_no_leaks(services.redis(), services.redis(services.bus_url), before)
+    return delays
+
+
+def assert_no_leaks(store, bus, before):
+    """Once all work is deleted, only fixed keys and those about to expire remain."""
+    for server in (store, bus):
+        new = {key.decode() for key in {*server.keys()} - before} - {*LASTING_KEYS}
+        lifetimes = {key: server.ttl(key) for key in new}
+        assert not [key for key, ttl in lifetimes.items() if ttl == -1 or ttl > INBOX_SECONDS]
+    assert not store.xlen(keys.JOB_QUEUE)
+    assert not store.xinfo_consumers(keys.JOB_QUEUE, keys.GROUP)
+    until(lambda: not bus.xlen(keys.OBSERVATIONS), 10)
+    assert not bus.xpending(keys.OBSERVATIONS, keys.GROUP)["pending"]
+    assert len(bus.xinfo_consumers(keys.OBSERVATIONS, keys.GROUP)) <= 1
+
+
+def _repair(strike):
+    next(strike, None)
+
+
+@contextmanager
+def _logs_kept_on_failure(services):
+    try:
+        yield
+    except BaseException:
+        kept = tempfile.mkdtemp(prefix="chaos-logs-")
+        for log in services.folder.glob("*.log"):
+            shutil.copy(log, kept)
+        print(f"The workers' logs are in {kept}.")
+        raise
+
+
+def main(count=102, seed=0):
+    began = time.monotonic()
+    delays = sorted(play(count, seed, say=lambda line: print(line, flush=True)))
+    print(
+        f"{count} faults in {time.monotonic() - began:.0f} s. The work that they hit had ended "
+        f"after {delays[len(delays) // 2]:.1f} s at the median, and {delays[-1]:.1f} s at worst."
+    )
+    if delays[-1] > PROMISED_SECONDS:
+        sys.exit(f"That is over the {PROMISED_SECONDS} s that are promised.")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,20 @@
+import random
+from collections import Counter
+
+import pytest
+
+from tests.chaos.faults import FAULTS
+from tests.chaos.series import play, volleys
+
+
+def test_a_series_has_every_fault_equally_often():
+    series = list(volleys(6 * len(FAULTS), random.Random(0), most=3))
+    assert Counter(fault.name for volley in series for fault in volley) == {
+        fault.name: 6 for fault in FAULTS
+    }
+    assert all(len({fault.target for fault in volley}) == len(volley) for volley in series)
+
+
+@pytest.mark.slow
+def test_each_fault_once_changes_no_result_and_leaks_nothing():
+    assert len(play(len(FAULTS), seed=0, most=5)) >= 4

@@ -1,0 +1,130 @@
+"""Work that goes on while things break. Each piece gives a result that its seed alone decides."""
+
+import secrets
+import threading
+import time
+from collections import defaultdict
+
+import numpy as np
+
+from scrimmage.checkpoints import write_mlp
+from scrimmage.shared.errors import ScrimmageError, Unavailable
+from tests.conftest import ROOT
+
+CARTPOLE = ROOT / "examples" / "cartpole_ppo.zip"
+SEEDS = (1, 2)
+OF_THE_MOMENT = ("id", "created", "seconds")
+
+
+def patiently(attempt):
+    """What a user does on a 503: send the same request again."""
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            return attempt()
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
+def lasting(document):
+    return {name: value for name, value in document.items() if name not in OF_THE_MOMENT}
+
+
+def delete(client, job):
+    try:
+        client.delete(job)
+    except ScrimmageError as error:
+        if error.code != "unknown_run":  # An attempt that got a 503 may have got through.
+            raise
+
+
+def followed(client, post, *arguments, **options):
+    """A job's last document and all its rows, as a subscriber got them."""
+    options |= {"wait": False, "idempotency_key": secrets.token_hex()}
+    job, columns = patiently(lambda: post(*arguments, **options)), defaultdict(list)
+    for event in client.results(job, ["episodes", "end"]):
+        if event.kind == "episodes":
+            for name, values in event.data.items():
+                columns[name] += values
+    assert event.data["status"] == "done", event.data["error"]
+    assert columns["episode"] == list(range(event.data["episodes_done"]))
+    patiently(lambda: delete(client, job))
+    return lasting(event.data), columns
+
+
+def kernel_run(client, seed):
+    options = {"episodes": 2000, "actions": "sample", "max_steps": 100, "seed": seed}
+    return followed(client, client.run, "cartpole", "balancer", **options)
+
+
+def adapter_run(client, seed):
+    options = {"episodes": 32, "actions": "sample", "max_steps": 30, "seed": seed}
+    return followed(client, client.run, "gym:CartPole-v1", "balancer", **options)
+
+
+def ranking(client, seed):
+    players = ["random", "mcts:2", "mcts:8", "mcts:30"]
+    return followed(client, client.rank, "tictactoe", players, precision=90, seed=seed)
+
+
+def session(client, seed):
+    """Many games at once against a network, taking the first legal move."""
+    options = {"opponent": "noughts", "num_envs": 8, "side": "alternate", "autoreset": "same_step"}
+    # One whose opening or closing is cut short is left to expire.
+    live = patiently(lambda: client.session("tictactoe", **options, idle_seconds=55))
+    positions = [live.reset(seed=seed)]
+    for _ in range(100):
+        positions.append(live.step(positions[-1]["action_mask"].argmax(axis=1)))
+    seen = [[p[name].tolist() for name in ("observation", "reward")] for p in positions]
+    while (grades := patiently(live.get)).episodes_done < grades.episodes:
+        time.sleep(0.2)
+    patiently(live.close)
+    return seen, grades.episodes, grades.players
+
+
+WORKLOADS = (kernel_run, adapter_run, ranking, session)
+
+
+def store_policies(client, folder):
+    noughts = folder / "noughts.safetensors"
+    noughts.write_bytes(write_mlp([(np.random.default_rng(0).normal(size=(9, 18)), np.zeros(9))]))
+    client.upload(noughts, "noughts")
+    client.upload(CARTPOLE, "balancer")
+
+
+class Lane:
+    """Does one workload again and again, and compares each result with the undisturbed one."""
+
+    def __init__(self, client, workload):
+        self.name, self.compared = workload.__name__, 0
+        self._work = lambda seed: workload(client, seed)
+        self._expected = {seed: self._work(seed) for seed in SEEDS}
+        assert self._expected[SEEDS[0]] != self._expected[SEEDS[1]]
+        self._ends, self._failure, self._stopping = [], None, False
+        self._thread = threading.Thread(target=self._repeat, daemon=True)
+
+    def start(self):
+        self._thread.start()
+
+    def stop(self):
+        self._stopping = True
+        self._thread.join(60)
+
+    def end_after(self, moment):
+        """When the piece that was in progress at `moment` ended, or None if it has not yet."""
+        if self._failure:
+            raise self._failure
+        return next((end for end in self._ends if end > moment), None)
+
+    def _repeat(self):
+        try:
+            while not self._stopping:
+                seed = SEEDS[self.compared % len(SEEDS)]
+                is_same = self._work(seed) == self._expected[seed]
+                assert is_same, f"{self.name} with seed {seed} gave another result"
+                self.compared += 1
+                self._ends.append(time.monotonic())
+        except Exception as error:
+            self._failure = error
