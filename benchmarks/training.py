@@ -6,6 +6,7 @@ With no argument it runs the two races. `successes` and `memory` take minutes ea
 import sys
 import tempfile
 from collections.abc import Iterable
+from importlib import import_module
 from pathlib import Path
 
 import gymnasium
@@ -101,8 +102,14 @@ def memory(client: scrimmage.Client) -> None:
     print(f"\nStored policies: {len(client.policies())}")
 
 
+def rollouts(client: scrimmage.Client) -> None:
+    import_module("benchmarks.rollouts").rollouts(
+        client
+    )  # It loads torch, which `memory` must not.
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (populations, successes, memory)}
+    parts = {part.__name__: part for part in (populations, rollouts, successes, memory)}
     for name in sys.argv[1:] or ["populations", "rollouts"]:
         with default_stack() as stack:
             parts[name](stack)

@@ -18,7 +18,7 @@ from scrimmage.training.options import Options, Positive
 class Reinforce(Options):
     trials: Count = 64
     """Episodes for each update."""
-    learning_rate: Positive = 0.1
+    learning_rate: Positive = 0.2
     horizon: Count | None = None
     """Training episodes are cut after this many steps. Evaluations are not."""
     discount: Annotated[float, Field(ge=0, le=1)] = 0.99

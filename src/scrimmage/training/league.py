@@ -1,0 +1,91 @@
+"""Self-play for Stable-Baselines3: a callback that adds snapshots of the model to a league."""
+
+import io
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+
+from scrimmage.client.asynchronous import PathLike
+from scrimmage.client.blocking import Client
+from scrimmage.client.downloads import replacing
+from scrimmage.client.results import Document
+from scrimmage.shared.errors import ScrimmageError
+
+
+class LeagueSnapshots(BaseCallback):
+    """Snapshots the model as training starts, after each `every` steps, and as it ends.
+
+    A snapshot is at once an opponent for whoever plays `league:NAME`, and is rated while training
+    goes on. With a `folder` it is also saved there, without its optimiser's state. `options` are
+    those of `client.rank`, such as `games`.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        env: str,
+        league: str,
+        *,
+        every: int,
+        folder: PathLike | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        if every < 1:
+            raise ScrimmageError("bad_option", f"every is a number of steps, and not {every}.")
+        self._client, self._env, self._every = client, env, every
+        self._options = {"league": league, **options}
+        self._folder = None if folder is None else Path(folder).expanduser()
+        self._last_step: int | None = None
+        self._rankings: list[Document] = []
+        if self._folder:
+            self._folder.mkdir(parents=True, exist_ok=True)
+
+    def _on_rollout_start(self) -> None:
+        if self._last_step is None or abs(self._step - self._last_step) >= self._every:
+            self._snapshot()
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_training_end(self) -> None:
+        """`learn` returns with every snapshot rated, or with the reason why one was not."""
+        if self._step != self._last_step:
+            self._snapshot()
+        while self._rankings:
+            self._client.wait(self._rankings.pop(0))
+
+    @property
+    def _step(self) -> int:
+        return self.model.num_timesteps
+
+    def _snapshot(self) -> None:
+        step = self._last_step = self._step
+        name = f"snapshot_{step}_steps"
+        if self._folder:
+            if normalizer := self.model.get_vec_normalize_env():
+                normalizer.save(str(self._folder / f"snapshot_vecnormalize_{step}_steps.pkl"))
+            with replacing(self._folder / f"{name}.zip") as file:
+                file.write(_small_zip(self.model))
+        member = {"policy": self._client.upload(self.model).id, "name": name, "step": step}
+        self._rankings.append(self._client.rank(self._env, [member], wait=False, **self._options))
+
+
+def _small_zip(model: BaseAlgorithm) -> bytes:
+    """What `model.save` writes, less the optimisers' moments and notes on the machine."""
+    whole, small = io.BytesIO(), io.BytesIO()
+    model.save(whole, exclude=["lr_schedule", "ep_info_buffer", "ep_success_buffer"])
+    with zipfile.ZipFile(whole) as given, zipfile.ZipFile(small, "w", zipfile.ZIP_DEFLATED) as kept:
+        for name in given.namelist():
+            data = given.read(name)
+            if name.endswith("optimizer.pth"):
+                settings = torch.load(io.BytesIO(data), weights_only=True)["param_groups"]
+                torch.save({"state": {}, "param_groups": settings}, buffer := io.BytesIO())
+                data = buffer.getvalue()
+            if name != "system_info.txt":
+                kept.writestr(name, data)
+    return small.getvalue()
