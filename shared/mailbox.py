@@ -39,10 +39,6 @@ class Mailbox:
         self._self_replying: set[str] = set()
         self._answering = Tasks()
 
-    @property
-    def expecting(self) -> int:
-        return len(self._expected)
-
     def handle(
         self, method: str, handler: Callable[..., Awaitable[Any]], *, replies_itself: bool = False
     ) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import dataclass, field
 
 from scrimmage.shared import keys, wire
 from scrimmage.shared.errors import Unavailable
@@ -15,38 +16,66 @@ PATIENCE_SECONDS = (2.0, 8.0)
 """A question is asked again after the first of these, then ever more slowly up to the second."""
 
 
+@dataclass
+class Asking:
+    fields: tuple[str | bytes, ...]
+    patience: float
+    entry: asyncio.Future[bytes]
+    """The stream entry of the latest attempt."""
+    first_asked: float = field(default_factory=time.monotonic)
+    asked: float = field(default_factory=time.monotonic)
+    repeated: bool = False
+
+    @property
+    def was_refused(self) -> bool:
+        return self.entry.done() and self.entry.exception() is not None
+
+
 class Networks:
     def __init__(self, node: Node) -> None:
         self._bus, self._meters = node.bus, node.meters
         self._mail = Mailbox(node.bus, f"{node.id}:answers")
+        self._open: dict[int, Asking] = {}
         self._usual_seconds = 0.0
-        self._first_asked: dict[int, float] = {}
         self._served, self._served_at = True, time.monotonic()
         self.deserted = asyncio.Event()
         """Set while the bus has had no policy worker for as long as a lease lasts."""
-        node.details["questions"] = lambda: self._mail.expecting
+        node.details["questions"] = lambda: len(self._open)
         node.details["question_lag"] = self._lag
         node.details["bus_served"] = lambda: self._served
 
     async def serve(self) -> None:
-        await together(self._mail.serve(), forever(self._watch))
+        await together(self._mail.serve(), forever(self._ask_again), forever(self._watch))
 
     async def ask(self, question: Question) -> Answer:
         """The answer, however often the question is lost. Raises what the policy raised."""
-        data = wire.dump(question, tight=True)
         # A slow network must not be buried under repeats of questions that it is working on.
         patience = max(PATIENCE_SECONDS[0], 3 * self._usual_seconds)
         with self._mail.expect() as (ticket, reply):
-            self._first_asked[ticket.number] = time.monotonic()
+            fields = ("ticket", wire.pack(ticket), "question", wire.dump(question, tight=True))
+            asking = Asking(fields, patience, self._post(fields))
+            self._open[ticket.number] = asking
             try:
-                while not reply.done():
-                    asked = time.monotonic()
-                    await self._send(wire.pack(ticket), data, reply, patience)
-                    patience = max(patience, min(2 * patience, PATIENCE_SECONDS[1]))
+                answer = Answer(**await reply)
             finally:
-                del self._first_asked[ticket.number]
-            self._usual_seconds += (time.monotonic() - asked - self._usual_seconds) / 4
-            return Answer(**reply.result())
+                del self._open[ticket.number]
+                if reply.cancelled() or asking.repeated:
+                    self._withdraw(asking)
+        self._usual_seconds += (time.monotonic() - asking.asked - self._usual_seconds) / 4
+        return answer
+
+    async def _ask_again(self) -> None:
+        await asyncio.sleep(RETRY_SECONDS)
+        for asking in self._open.values():
+            if is_overdue := time.monotonic() > asking.asked + asking.patience:
+                self._meters.count("env.unanswered_questions")
+                asking.patience = max(
+                    asking.patience, min(2 * asking.patience, PATIENCE_SECONDS[1])
+                )
+            if is_overdue or asking.was_refused:
+                self._withdraw(asking)
+                asking.entry, asking.asked = self._post(asking.fields), time.monotonic()
+                asking.repeated = True
 
     async def _watch(self) -> None:
         try:
@@ -62,22 +91,14 @@ class Networks:
 
     def _lag(self) -> float:
         now = time.monotonic()
-        return now - min(self._first_asked.values(), default=now)
+        return now - min((asking.first_asked for asking in self._open.values()), default=now)
 
-    async def _send(
-        self, ticket: bytes, question: bytes, reply: asyncio.Future[object], patience: float
-    ) -> None:
-        try:
-            entry = await self._bus.call(
-                "XADD", keys.OBSERVATIONS, "*", "ticket", ticket, "question", question
-            )
-        except Unavailable:
-            await asyncio.sleep(RETRY_SECONDS)
-            return
-        try:
-            if not reply.done():
-                await asyncio.wait([reply], timeout=patience)
-        finally:
-            if not reply.done():
-                self._meters.count("env.unanswered_questions")
-                self._bus.send("XDEL", keys.OBSERVATIONS, entry)
+    def _post(self, fields: tuple[str | bytes, ...]) -> asyncio.Future[bytes]:
+        return self._bus.call("XADD", keys.OBSERVATIONS, "*", *fields)
+
+    def _withdraw(self, asking: Asking) -> None:
+        def delete(entry: asyncio.Future[bytes]) -> None:
+            if not entry.exception():
+                self._bus.send("XDEL", keys.OBSERVATIONS, entry.result())
+
+        asking.entry.add_done_callback(delete)
