@@ -83,10 +83,14 @@ class _UniformJudge(RankingJudge):
         return self.round(drawn.reshape(cells.shape), "rating", 2 * pairs)
 
 
-def uniform_games(elos: ArrayLike, seed: int = 0) -> int:
-    """How many games uniform pairing takes to reach the default precision."""
-    plan = make_plan(np.size(elos), seed=seed)
-    return play(_UniformJudge(plan), plan, elo_world(elos, seed))["games"]
+def games_needed(elos: ArrayLike) -> tuple[int, int]:
+    """To the default precision, without draws: adaptively, finals included, and uniformly."""
+    plan = make_plan(np.size(elos))
+    adaptive, uniform = (
+        play(kind(plan), plan, elo_world(elos, 0, draws=0, shared=0))["games"]
+        for kind in (RankingJudge, _UniformJudge)
+    )
+    return adaptive, uniform
 
 
 def peak_megabytes(players: int) -> float:
@@ -106,7 +110,7 @@ def _intervals() -> None:
     for name, pool in POOLS.items():
         elos = pool(np.random.default_rng(0))
         trials = 4000 // len(elos)
-        games = f"{rank(elos, 0)['games']:,} | {uniform_games(elos):,}"
+        games = " | ".join(f"{count:,}" for count in games_needed(elos))
         print(f"| {name} | {trials * len(elos):,} | {coverage(pool, trials):.1%} | {games} |")
 
 

@@ -19,6 +19,8 @@ _PROBE_PAIRS = 32
 _FIELD_SAMPLE = 12
 _DOUBT = 3
 """How many standard errors of a gap are not sure."""
+_LEAST_GROWTH = 0.02
+"""Smaller rounds would cost more in waiting than they save in games."""
 _AIM = 0.95
 """A round aims at this share of the wanted variance, so that noise rarely costs another round."""
 
@@ -72,7 +74,8 @@ def sharpen(
         return schedule
     excess /= _AIM
     played = ratings.tally.per_player(ratings.tally.pairs, players)
-    total = (np.maximum(played, _FIRST_PAIRS) * np.clip(excess - 1, 0, 1)).sum() * 0.6
+    total = (np.maximum(played, _FIRST_PAIRS) * np.clip(excess - 1, 0, 1)).sum() / 2
+    total = max(total, _LEAST_GROWTH * ratings.tally.pairs.sum())
     one, other, pairs = _share(ratings, excess, total, allowed, generator)
     schedule[one, other] = np.rint(pairs / min(pairs.max(), 1))
     return schedule + schedule.T
