@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -97,13 +97,7 @@ class Leagues:
     async def members(self, league: League) -> list[Member]:
         """In the order of joining. A member never leaves, so its place never changes."""
         records = await self._store.call("LRANGE", keys.league(league.id).members, 0, -1)
-        members: dict[str, Member] = {}
-        for member in (wire.load(Member, data) for data in records):
-            # A trainer may save one checkpoint after another under the same name.
-            if member.name in members:
-                member = member.model_copy(update={"name": f"{member.name} #{len(members)}"})
-            members[member.name] = member
-        return list(members.values())
+        return named_apart(wire.load(Member, data) for data in records)
 
     async def pool(self, name: str) -> list[Member]:
         """The members of a league that has some."""
@@ -160,6 +154,17 @@ class Leagues:
 
 def deleted(name: str) -> ScrimmageError:
     return ScrimmageError("unknown_league", f"League {name!r} has been deleted.", 404)
+
+
+def named_apart(members: Iterable[Member]) -> list[Member]:
+    """A name that is taken gains a number: a trainer may save every checkpoint under one."""
+    by_name: dict[str, Member] = {}
+    for place, member in enumerate(members):
+        name = member.name
+        while name in by_name:
+            name = f"{name} #{place}"
+        by_name[name] = member.model_copy(update={"name": name})
+    return list(by_name.values())
 
 
 def cast_as(plan: Plan, members: Sequence[Member]) -> Plan:

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING
 
 from scrimmage.shared.environments import EnvChoice, EnvSpec
 from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.leagues import MAX_PLAYERS, PREFIX, League, Member, Rules, cast_as
+from scrimmage.shared.leagues import (
+    MAX_PLAYERS,
+    PREFIX,
+    League,
+    Member,
+    Rules,
+    cast_as,
+    named_apart,
+)
 from scrimmage.shared.plans import LeagueEntry, Plan, Roster
 from scrimmage.shared.rating_requests import (
     Candidate,
@@ -103,7 +111,7 @@ async def _screen(
             (player,), (policy,) = own.players, own.policies
             members[policy.id] = Member(policy=policy, name=player.name, step=player.step)
     _check_count(len(members), 1 if request.league else len(plan.spec.sides), skipped)
-    return plan, list(members.values()), tuple(skipped)
+    return plan, named_apart(members.values()), tuple(skipped)
 
 
 async def _join(

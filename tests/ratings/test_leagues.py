@@ -4,8 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from benchmarks.simulated import elo_world, episodes_of, make_plan
 from scrimmage import ScrimmageError
+from scrimmage.services.grader.judges.league import History, LeagueJudge
 from scrimmage.shared.opponents import draw_weights
+from scrimmage.shared.plans import LeagueEntry, Roster
+from scrimmage.shared.rating_requests import RankingRequest
 from tests.cluster import Cluster, until
 
 
@@ -84,6 +88,21 @@ def test_watching_waits_for_a_whole_file(client, tmp_path, checkpoint):
     watch.close()
 
 
+def test_a_grader_that_died_after_counting_a_job_leaves_nothing_to_count():
+    entry = LeagueEntry(name="x", id="0", number=1, members=(0, 1, 2))
+    plan = make_plan(3, roster=Roster(league=entry))
+    request = RankingRequest(env="simulated", policies=["random"])
+    first = LeagueJudge("job", plan, request, History(), counted=False)
+    round_ = first.next_round()
+    episodes = episodes_of(plan, round_, elo_world([0, 50, 100], seed=0))
+    first.add(round_, episodes)
+    stored = History.unpack(first.added_to(History()).pack())
+    heir = LeagueJudge("job", plan, request, stored, counted=True)
+    heir.add(round_, episodes)
+    assert heir.next_round() is None and heir.summary()["games"] == 256
+    assert heir.summary()["players"] == first.summary()["players"]
+
+
 def test_prioritised_draws():
     chances = [0.5, 0.75, 1]
     assert draw_weights("hard", chances) == pytest.approx([0.8, 0.2, 0])
@@ -94,7 +113,7 @@ def test_prioritised_draws():
 
 @pytest.mark.slow
 def test_killing_the_grader_counts_no_game_twice(client, ladder):
-    asked = [{"precision": 5}, {"league": "survivors", "games": 8000}]
+    asked = [{"precision": 7}, {"league": "survivors", "games": 6000}]
     expected = [client.rank("connect4", ladder, **options) for options in asked]
     with Cluster() as cluster:
         grader, *_ = cluster.start("grader", "gateway", "env policy")

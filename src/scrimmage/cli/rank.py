@@ -98,6 +98,7 @@ def rank(
 def _watch(
     client: "Client", env: str, policies: list[str], options: dict[str, Any], files: Files
 ) -> "Ranking":
+    client.env(env, task=options["task"], env_args=options["env_args"])  # Refuse a typo at once.
     warn("Watching for checkpoints. Ctrl-C stops, and prints the league.")
     known: set[str] = set()
     with suppress(KeyboardInterrupt):
