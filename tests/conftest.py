@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -83,3 +84,10 @@ def cli(client):
     """`cli("run", ...)` on the shared stack, in this process: `exit_code`, `stdout` and `stderr`."""
     runner = CliRunner(env={"SCRIMMAGE_URL": client.url})
     return lambda *arguments: runner.invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def gate():
+    """A folder for the environment `gated`, which takes its name: a request cannot give a path."""
+    with tempfile.TemporaryDirectory(prefix="gate") as folder:
+        yield Path(folder)

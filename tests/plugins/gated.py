@@ -1,5 +1,6 @@
 """An environment whose steps last until a test lets them end."""
 
+import tempfile
 import time
 from pathlib import Path
 
@@ -11,13 +12,13 @@ from scrimmage.plugins import environment
 
 @environment("gated")
 class Gated(gymnasium.Env):
-    """Counts its steps. Action 1 writes `folder/entered`, and waits for `folder/open`."""
+    """Counts its steps. Action 1 writes `entered` in the `gate`, and waits for `open`."""
 
     observation_space = Discrete(100)
     action_space = Discrete(2)
 
-    def __init__(self, folder=None):
-        self.folder = folder and Path(folder)
+    def __init__(self, gate=None):
+        self.folder = gate and Path(tempfile.gettempdir(), gate)
 
     def reset(self, *, seed=None, options=None):
         self.steps = 0

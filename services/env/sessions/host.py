@@ -13,6 +13,7 @@ from scrimmage.services.env.sessions.actions import Refusal
 from scrimmage.services.env.sessions.draws import Draws
 from scrimmage.services.env.sessions.match import Match, warm_up
 from scrimmage.services.env.sessions.owned import OwnedSession
+from scrimmage.services.env.sessions.priority import Priority
 from scrimmage.services.env.sessions.roster import Roster
 from scrimmage.services.env.tables import check_playable, open_table
 from scrimmage.shared import keys, wire
@@ -40,6 +41,7 @@ class Host:
         self._node, self._catalog, self._networks = node, catalog, networks
         self._store, self._admission = SessionStore(node.store), Admission(node)
         self._chairs: dict[str, Chair] = {}
+        self.priority = Priority()
         node.details["sessions"] = lambda: len(self._chairs)
         node.mail.handle("adopt_session", self._adopt)
         node.mail.handle("drop_session", self._drop)
@@ -93,7 +95,8 @@ class Host:
                 if arguments["render"] and not chair.renders:
                     raise _not_here()  # It is adopted again, with an environment that renders.
                 try:
-                    await getattr(session, verb)(ticket, **arguments)
+                    with self.priority:
+                        await getattr(session, verb)(ticket, **arguments)
                 except Refusal as refusal:
                     await session.reply(ticket, refusal)
             except Exception as error:

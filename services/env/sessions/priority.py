@@ -1,0 +1,61 @@
+"""Letting live steps pass the batches of runs, with which they share an event loop."""
+
+import asyncio
+import time
+
+from scrimmage.services.env.dealer import Dealer
+from scrimmage.services.env.networks import Networks
+from scrimmage.services.env.table import Table
+from scrimmage.services.env.turn import Turn
+from scrimmage.shared.meters import Meters
+
+HURRY_SECONDS = 0.05
+"""A live step that takes longer than this is slow for reasons of its own."""
+PATIENCE_SECONDS = 0.015
+"""The longest that a batch waits, so that busy sessions cannot starve a run."""
+
+
+class Priority:
+    """Entered for each live request, which would otherwise wait for a batch at its every await."""
+
+    def __init__(self) -> None:
+        self._requests, self._until = 0, 0.0
+        self._waiting: list[asyncio.Future[None]] = []
+
+    def __enter__(self) -> None:
+        self._requests, self._until = self._requests + 1, time.monotonic() + HURRY_SECONDS
+
+    def __exit__(self, *_: object) -> None:
+        self._requests -= 1
+        if self._waiting and not self._requests:
+            self._release()
+
+    async def give_way(self) -> None:
+        if self._requests and time.monotonic() < self._until:
+            loop = asyncio.get_running_loop()
+            self._waiting.append(way := loop.create_future())
+            timer = loop.call_later(PATIENCE_SECONDS, self._release)
+            try:
+                await way
+            finally:
+                timer.cancel()
+
+    def _release(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        for way in waiting:
+            if not way.done():
+                way.set_result(None)
+
+
+class PatientDealer(Dealer):
+    """A run's dealer, which gives way before each batch."""
+
+    def __init__(
+        self, table: Table, networks: Networks, meters: Meters, priority: Priority
+    ) -> None:
+        super().__init__(table, networks, meters)
+        self._priority = priority
+
+    async def consult(self, turn: Turn) -> None:
+        await super().consult(turn)
+        await self._priority.give_way()
