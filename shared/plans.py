@@ -3,6 +3,9 @@
 from scrimmage.shared.environments import EnvChoice, EnvSpec, Record
 from scrimmage.shared.errors import ScrimmageError
 
+LIGHT_SLOTS = 512
+"""An environment that asks for batches this large says that its steps are cheap."""
+
 
 class Policy(Record):
     """What the play loop needs to know of a policy."""
@@ -113,6 +116,11 @@ class Plan(Record):
     def quick(self) -> bool:
         """Whether a step costs about a microsecond, with no search or foreign code."""
         return self.spec.builtin and self.bots <= {"scripted"}
+
+    @property
+    def light(self) -> bool:
+        """Whether its steps are foreign code, yet cheaper than handling small batches or shards."""
+        return (self.spec.max_slots or 0) >= LIGHT_SLOTS and not self.bots
 
 
 def _listed(names: list[str], most: int = 3) -> str:

@@ -24,6 +24,8 @@ BATCH_BYTES = 2**22
 QUICK_BATCH = 8192
 FOREIGN_SLOTS = 256
 SIMULATIONS_A_BATCH = 100_000
+REFILL_PATIENCE = 0.5
+"""A refill is a trip to the child, so it waits until empty slots have missed this many batches."""
 MAX_ATTEMPTS = 10
 """A shard that has outlived this many workers is taken to be what kills them."""
 LINGER_SECONDS = 1.0
@@ -31,8 +33,11 @@ LINGER_SECONDS = 1.0
 
 
 def batches_in_flight(plan: Plan) -> int:
-    """With two, one is stepped while the policy service answers the other."""
-    return 2 if any(policy.network for policy in plan.policies) else 1
+    """With two, one is stepped while the policy service answers the other.
+
+    A light environment has one: halving its batch would cost more than the wait does.
+    """
+    return 2 if any(policy.network for policy in plan.policies) and not plan.light else 1
 
 
 def batch_size(plan: Plan) -> int:
@@ -125,10 +130,13 @@ class Shift:
         table, hand, first = dealer.table, self._hand, slots[0]
         live = table.ledger.live[first : slots[-1] + 1]
         tickets = np.zeros(len(slots), np.int64)
-        playing = slots[:0]
+        playing, vacancies = slots[:0], 0
+        patience = REFILL_PATIENCE if table.env.isolated else 0
         while True:
             room = min(len(slots), math.ceil(self._share / batches)) - len(playing)
-            if room > 0 and hand.has_waiting:
+            vacancies += max(room, 0)
+            if room > 0 and hand.has_waiting and vacancies > len(playing) * patience:
+                vacancies = 0
                 taken, numbers, *episodes = hand.take(room)
                 free = np.flatnonzero(~live)[: len(taken)]
                 tickets[free], table.episode[free + first] = taken, numbers

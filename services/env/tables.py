@@ -3,18 +3,43 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scrimmage.services.env.catalog import Catalog
+from scrimmage.services.env.contract import Environment, Indices
 from scrimmage.services.env.table import RANDOM, Table
+from scrimmage.shared.environments import EnvSpec, Side
 from scrimmage.shared.plans import Plan
+from scrimmage.shared.spaces import Space
+
+_AGENT = Side(
+    name="agent", seats=(0,), observation_space=Space.box(0, 1, [1]), action_space=Space.discrete(2)
+)
+_TYPICAL = EnvSpec(id="typical", version="", sides=(_AGENT,))
+
+
+class _StandIn(Environment):
+    def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
+        self.frame.acting[slots] = self.frame.mask[slots] = True
+
+    def step(self, slots: Indices, actions: NDArray[Any]) -> None:
+        pass
 
 
 def check_playable(catalog: Catalog, plan: Plan) -> None:
     """Refuse a plan that this worker would not play as it was admitted."""
     if objection := plan.objection_to(catalog.describe(plan.env)):
         raise objection
+
+
+@lru_cache(maxsize=64)
+def rehearse(spec: EnvSpec = _TYPICAL) -> None:
+    """Load or compile the play loop's kernels for these spaces, without running foreign code."""
+    _warm_up(Table(_StandIn(spec, 1), [RANDOM]))
 
 
 @asynccontextmanager
@@ -25,7 +50,9 @@ async def open_table(
 
     def build() -> Table:
         env = catalog.make(plan.env, slots, bots=plan.bots, render=render, shared=shared)
-        if not env.isolated:
+        if env.isolated:
+            rehearse(env.spec)
+        else:
             _warm_up(Table(env, [RANDOM]))
         return Table(
             env, plan.policies, greedy=plan.greedy, max_steps=plan.max_steps, openings=plan.openings

@@ -5,13 +5,14 @@ import logging
 import time
 from typing import Any
 
+from scrimmage.services.env import games
 from scrimmage.services.env.catalog import Catalog
 from scrimmage.services.env.dealer import Dealer
 from scrimmage.services.env.networks import Networks
 from scrimmage.services.env.replays import Replays
 from scrimmage.services.env.sessions.host import Host
 from scrimmage.services.env.shift import Shift, batch_size, batches_in_flight
-from scrimmage.services.env.tables import check_playable, open_table
+from scrimmage.services.env.tables import check_playable, open_table, rehearse
 from scrimmage.shared import keys
 from scrimmage.shared.bell import ANY_JOB, Bell
 from scrimmage.shared.environments import EnvChoice, EnvEntry, EnvSpec
@@ -61,6 +62,9 @@ class EnvWorker:
         return await asyncio.to_thread(self._catalog.entries)
 
     async def _describe_env(self, choice: dict[str, Any]) -> EnvSpec:
+        if choice["id"] not in games.IDS:
+            # Play is likely to follow, so kernels load here while the child starts.
+            self._tasks.start(asyncio.to_thread(rehearse))
         return await asyncio.to_thread(self._catalog.describe, EnvChoice(**choice))
 
     async def _survey(self) -> None:
@@ -90,6 +94,8 @@ class EnvWorker:
             return
         self._refused.pop(job_id, None)
         try:
+            if not plan.spec.builtin:  # Shards leased before this would wait for it.
+                await asyncio.to_thread(rehearse)
             with self._bell.listen(job_id) as news:
                 while True:
                     if not await self._work_shift(job_id, plan, news):

@@ -15,6 +15,8 @@ SHARDS_A_ROUND = 64
 """Enough for workers to share a round evenly, and for its progress to show."""
 QUICK_SHARD_SIZES = (256, MAX_SHARD)
 SLOW_SHARD_SIZES = (4, 256)
+LIGHT_SHARDS_A_ROUND = 16
+LIGHT_SHARD_SIZES = (8, 2048)
 
 
 class Fixtures(NamedTuple):
@@ -37,8 +39,7 @@ class Schedule:
         self._pool_sizes = np.array([len(player.policies) for player in plan.players])
         self._pool_starts = np.cumsum(self._pool_sizes) - self._pool_sizes
         self._pools = np.concatenate([player.policies for player in plan.players], dtype=np.int32)
-        least, most = QUICK_SHARD_SIZES if plan.quick else SLOW_SHARD_SIZES
-        size = min(max(len(round_) // SHARDS_A_ROUND, least), most)
+        size = _shard_size(plan, len(round_))
         self.shard_size = max(size - size % plan.rotation, plan.rotation)
 
     def shard(self, start: int) -> Shard:
@@ -78,3 +79,10 @@ class Schedule:
         sides = ((positions + turn[:, None]) % len(positions)).astype(np.int8)
         seeds = rng.env_seeds(plan.seed, rotation)
         return Fixtures(counter, seeds, players, self._pools[member], sides)
+
+
+def _shard_size(plan: Plan, episodes: int) -> int:
+    if plan.light:
+        return int(np.clip(episodes // LIGHT_SHARDS_A_ROUND, *LIGHT_SHARD_SIZES))
+    sizes = QUICK_SHARD_SIZES if plan.quick else SLOW_SHARD_SIZES
+    return int(np.clip(episodes // SHARDS_A_ROUND, *sizes))
