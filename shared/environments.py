@@ -8,9 +8,19 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, Wit
 
 from scrimmage.shared.spaces import Space
 
+
+def _as_space(value: Any) -> Space:
+    """A plug-in may describe its sides with Gymnasium's spaces."""
+    if hasattr(value, "sample"):
+        from scrimmage.shared.gym_spaces import from_gymnasium
+
+        return from_gymnasium(value)
+    return value if isinstance(value, Space) else Space.from_json(value)
+
+
 SpaceField = Annotated[
     Space,
-    PlainValidator(lambda value: value if isinstance(value, Space) else Space.from_json(value)),
+    PlainValidator(_as_space),
     PlainSerializer(Space.to_json),
     WithJsonSchema({"type": "object"}),
 ]

@@ -8,7 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from scrimmage.plugins import (
+    TERMINATED,
+    Environment,
     Game,
+    Side,
     Step,
     bot,
     environment,
@@ -137,6 +140,25 @@ def relay(parallel):
             return dict.fromkeys(self.agents, mask | verdict)
 
     return Relay() if parallel else parallel_to_aec(Relay())
+
+
+@environment("advance")
+class Advance(Environment):
+    """Pays 1 on the first of its three steps, and writes no reward on the others."""
+
+    @staticmethod
+    def describe():
+        both = dict.fromkeys(("observation_space", "action_space"), spaces.Discrete(4))
+        return {"sides": [Side(name="agent", seats=[0], **both)]}
+
+    def reset(self, slots, seeds):
+        self.frame.acting[slots], self.frame.observation[slots] = True, 0
+
+    def step(self, slots, actions):
+        self.frame.observation[slots] += 1
+        steps = self.frame.observation[slots, 0, 0]
+        self.frame.reward[slots[steps == 1]] = 1
+        self.frame.status[slots[steps == 3]] = TERMINATED
 
 
 @bot("leftmost", env=["tictactoe", "Taxi-v*"])

@@ -29,6 +29,10 @@ def test_a_batched_environment(catalog):
         assert episode.returns == [sum(actions[0] for actions in episode.actions)]
 
 
+def test_a_batched_environments_reward_is_paid_once(catalog):
+    assert [episode.returns for episode in play(catalog, "advance", range(3))] == [[1]] * 3
+
+
 def test_perfect_nim_wins_just_where_theory_says(catalog):
     for episode in play(catalog, "nim", range(24), ["bot:perfect"] * 2):
         assert episode.winner == (episode.observations[0][0][0] % 4 == 0)
@@ -111,11 +115,15 @@ def test_an_entry_point_is_loaded_and_its_code_is_fingerprinted(tmp_path, monkey
     plain = Catalog().fingerprint
     package.mkdir()
     (package / "METADATA").write_text("Name: my-games\nVersion: 1.0\n")
-    (package / "entry_points.txt").write_text("[scrimmage.plugins]\ngames = my_games\n")
+    points = "[scrimmage.plugins]\ngames = my_games\nbots = my_bots:register\n"
+    (package / "entry_points.txt").write_text(points)
+    (tmp_path / "my_bots.py").write_text(
+        "from scrimmage.plugins import bot\ndef register(): bot('late', env='nim')(print)"
+    )
     (tmp_path / "my_games.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
     with closing(Catalog()) as catalog, closing(Catalog()) as late:
-        assert catalog.describe(choose("nim")).bots == ("bot:perfect",)
+        assert catalog.describe(choose("nim")).bots == ("bot:late", "bot:perfect")
         assert catalog.describe(choose("nim")).version == version, "other plug-ins do not count"
         assert plain != catalog.fingerprint == late.fingerprint
         (tmp_path / "my_games.py").write_text(code.replace("21", "22"))

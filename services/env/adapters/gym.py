@@ -221,7 +221,7 @@ def _mask_reader(env: gymnasium.Env[Any, Any]) -> MaskReader | None:
     try:
         observation, info = env.reset(seed=0)
     except Exception as error:
-        error.add_note("It was reset with seed 0, to see whether it gives masks.")
+        error.add_note("(It was reset with seed 0, to see whether it gives masks.)")
         raise
     for key in MASK_KEYS:
         if key in info:

@@ -78,12 +78,16 @@ def _from_plugin(registration: Registration, choice: EnvChoice) -> Blueprint:
     if hasattr(sample, "possible_agents"):
         adapt = _adapter("pettingzoo").adapt
         return adapt(sample, partial(_built, build), registration.sides, facts)
+    if isinstance(sample, gymnasium.vector.VectorEnv):
+        raise TypeError("it made a vector environment. Return one copy: Scrimmage makes the batch")
     raise TypeError(
         f"it made {sample!r:.80}, which is no Gymnasium or PettingZoo environment and no Game"
     )
 
 
 def _batched(kind: Any, args: dict[str, Any], facts: dict[str, Any]) -> Blueprint:
+    if not hasattr(kind, "describe"):
+        raise TypeError(f"{kind.__name__} needs a static method describe() that gives its sides")
     spec = EnvSpec(**kind.describe(**args) | facts)
     return Blueprint(spec, lambda slots, render: kind(spec, slots, **args))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyspiel
 from numpy.typing import NDArray
 
-from scrimmage.services.env.adapters.batch import MOVES, SLOT, Batch
+from scrimmage.services.env.adapters.batch import SLOT, Batch
 from scrimmage.services.env.contract import TERMINATED, Indices, View
 from scrimmage.shared import rng
 from scrimmage.shared.environments import EnvSpec
@@ -65,7 +65,6 @@ class SpielBatch(Batch):
         moves = actions.take(slots, axis=0)[..., 0] * frame.acting.take(slots, axis=0)
         ended = self._advance(slots, order, (moves.sum(1) if self._in_turn else moves).tolist())
         frame.turn[slots] += 1
-        frame.reward[slots] = 0
         frame.status[ended] = TERMINATED
         if scored := order if self._rewards_on_the_way else ended:
             totals = chain.from_iterable([states[slot].returns() for slot in scored])
@@ -82,7 +81,6 @@ class SpielBatch(Batch):
         moves = np.zeros((len(slots), 1), np.int64)
         for row, (slot, key) in enumerate(zip(slots.tolist(), keys.tolist(), strict=True)):
             state = self._game(slot)
-            self.progress[MOVES] += 1
             if not state.is_terminal():
                 rollouts = pyspiel.RandomRolloutEvaluator(1, key % 2**31)
                 # Its first simulation only visits the root, and leaves no move to choose.

@@ -5,6 +5,7 @@ import gc
 import os
 import socket
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import count
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.adapters import library
-from scrimmage.services.env.adapters.batch import SLOT, Batch, Blueprint, clear
+from scrimmage.services.env.adapters.batch import MOVES, SLOT, Batch, Blueprint, clear
 from scrimmage.services.env.contract import Environment, Frame, Indices, SlotError
 from scrimmage.services.env.isolation.protocol import (
     DONE,
@@ -26,7 +27,7 @@ from scrimmage.services.env.isolation.protocol import (
     copy_rows,
 )
 from scrimmage.services.env.plugins import bots, sources
-from scrimmage.services.env.plugins.registry import BOTS, ENVIRONMENTS
+from scrimmage.services.env.plugins.registry import BOTS, ENVIRONMENTS, install
 from scrimmage.shared import wire
 from scrimmage.shared.environments import EnvChoice
 from scrimmage.shared.errors import ScrimmageError
@@ -86,7 +87,7 @@ class Host:
             raise ScrimmageError("plugin_changed", message, 409)
         for source in plugins:
             try:
-                sources.load(source)
+                install(source)
             except (Exception, SystemExit) as error:
                 message = f"The plug-in {source} could not be loaded: {_explain(error)}"
                 raise ScrimmageError("bad_plugin", message) from None
@@ -125,6 +126,8 @@ class Host:
         held, where = self._begin(handle, slots)
         shape = (len(where), *held.actions.shape[1:])
         held.actions[where] = np.ndarray(shape, held.actions.dtype, actions)
+        # A plug-in that writes only the rewards that it pays must not pay them again.
+        held.env.frame.reward[where] = 0
         held.env.step(where, held.actions)
         return self._state(held, where)
 
@@ -136,6 +139,8 @@ class Host:
     def act(self, handle: int, slots: bytes, bot: str, seats: bytes, keys: bytes) -> bytes:
         held, where = self._begin(handle, slots)
         rows = where, _array(seats, np.int64), _array(keys, np.uint64)
+        if bot.startswith("mcts:"):
+            return wire.pack(_search(held.env, bot, rows))
         ours = bot.startswith("bot:")
         return wire.pack(bots.act(held.env, bot, *rows) if ours else held.env.act(bot, *rows))
 
@@ -172,12 +177,24 @@ def _find(choice_json: str) -> Blueprint | None:
     except Exception as error:
         cause = _explain(error)
         if isinstance(error, ImportError) or type(error).__name__ == "DependencyNotInstalled":
+            if error.__cause__:  # An installed but broken package is often called missing.
+                cause += f", because of {_explain(error.__cause__)}"
             message = f"{choice.id} needs a package that the env workers lack. Install it: {cause}"
             raise ScrimmageError("missing_dependency", message) from None
         if choice.args:
             message = f"{choice.id} could not be made with the arguments {choice.args}: {cause}"
             raise ScrimmageError("bad_env_args", message) from None
         raise ScrimmageError("env_failed", f"{choice.id} could not be made: {cause}", 422) from None
+
+
+def _search(env: Environment, bot: str, rows: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Row by row, so that the deadline is for one move and not for the whole batch's."""
+    moves = []
+    for row, slot in enumerate(rows[0].tolist()):
+        Batch.progress[SLOT] = slot
+        Batch.progress[MOVES] += 1
+        moves.append(env.act(bot, *(column[row : row + 1] for column in rows)))
+    return np.concatenate(moves)
 
 
 def _notes(env: Environment, slot: int) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
 
-from scrimmage.services.env.plugins.sources import version_of
+from scrimmage.services.env.plugins.sources import load, version_of
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
@@ -88,6 +88,14 @@ def bot(name: str, *, env: str | Sequence[str] = "*") -> Callable[[Factory], Fac
         return function
 
     return register
+
+
+def install(source: str) -> None:
+    """Load a plug-in. In `module:function`, a function that is not yet registered is called."""
+    named = load(source)
+    registered = [*BOTS.values(), *(entry.factory for entry in ENVIRONMENTS.values())]
+    if inspect.isfunction(named) and named not in registered:
+        named()
 
 
 def _check_name(name: str) -> None:

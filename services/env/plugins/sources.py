@@ -1,6 +1,7 @@
 """Where plug-ins come from: files, modules and entry points."""
 
 import hashlib
+import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
 from importlib import import_module
@@ -19,10 +20,13 @@ def resolve(plugins: Sequence[str]) -> list[str]:
     from importlib.metadata import entry_points
 
     given = [str(Path(name).expanduser().resolve()) if _is_file(name) else name for name in plugins]
-    for top in (name.partition(".")[0] for name in given if not _is_file(name)):
+    for top in (_package(name) for name in given if not _is_file(name)):
         if PathFinder.find_spec(top, [str(Path.cwd())]) and not find_spec(top):
             sys.path.append(str(Path.cwd()))  # As `python -m` would find it.
-    installed = sorted(point.module for point in entry_points(group=ENTRY_POINT_GROUP))
+    installed = sorted(
+        ":".join(filter(None, (point.module, point.attr)))
+        for point in entry_points(group=ENTRY_POINT_GROUP)
+    )
     return list(dict.fromkeys(given + installed))
 
 
@@ -40,11 +44,15 @@ def version_of(factory: Any) -> str:
     return f"code {digest([file or name])}"
 
 
-def load(source: str) -> None:
-    """Run a plug-in. As with a script, a file can import the modules beside it."""
-    if not _is_file(source):
-        import_module(source)
-        return
+def load(source: str) -> Any:
+    """Run a plug-in. Returns what `module:name` names, if it is written so."""
+    if _is_file(source):
+        return _load_file(source)
+    return pkgutil.resolve_name(source) if ":" in source else import_module(source)
+
+
+def _load_file(source: str) -> None:
+    """As with a script, it can import the modules beside it."""
     path = Path(source)
     if not path.is_file():
         raise FileNotFoundError("there is no such file")
@@ -65,10 +73,14 @@ def _is_file(source: str) -> bool:
     return source.endswith(".py") or "/" in source
 
 
+def _package(source: str) -> str:
+    return source.replace(":", ".").partition(".")[0]
+
+
 def _files(source: str) -> Iterator[Path]:
     if _is_file(source):
         yield from filter(Path.is_file, [Path(source)])
-    elif (top := source.partition(".")[0]).isidentifier() and (spec := find_spec(top)):
+    elif (top := _package(source)).isidentifier() and (spec := find_spec(top)):
         if spec.submodule_search_locations:
             for folder in spec.submodule_search_locations:
                 yield from Path(folder).rglob("*.py")
