@@ -104,12 +104,15 @@ def fitted(name: str, policy: Resolved, request: PlayRequest, spec: EnvSpec, sid
         return _bot(policy, spec)
     check_fit(name, policy, spec, side, request.allow_unmasked)
     samples = policy.can_sample and not is_greedy(request, spec)
+    notes = policy.notes
+    if request.actions == "sample" and not samples:
+        notes += ("It has no action distribution to sample, so it acts greedily.",)
     return Policy(
         id=policy.id,
         network=True,
         state_bytes=policy.state_bytes,
         uses_chance=samples,
-        notes=policy.notes,
+        notes=notes,
     )
 
 

@@ -25,11 +25,17 @@ class PolicyStore:
         self._store = store
 
     async def add(self, policy: StoredPolicy, weights: bytes) -> None:
-        """If the same policy was stored before, its earlier record stays."""
+        """If the same policy was stored before, its earlier record stays, with the new notes."""
         policy_id = policy.info.id
         async with self._store.connection() as bulk:
             await bulk.call("SET", keys.weights(policy_id), weights, "NX", seconds=BULK_SECONDS)
-            await bulk.call("HSETNX", keys.POLICIES, policy_id, wire.dump(policy))
+            if await bulk.call("HSETNX", keys.POLICIES, policy_id, wire.dump(policy)):
+                return
+        earlier = await self.get(policy_id)
+        if earlier.info.notes != policy.info.notes:
+            info = policy.info.model_copy(update={"step": earlier.info.step})
+            revised = earlier.model_copy(update={"info": info})
+            await self._store.call("HSET", keys.POLICIES, policy_id, wire.dump(revised))
 
     async def name(self, name: str, policy_id: str) -> None:
         """Let `name` stand for this policy from now on."""

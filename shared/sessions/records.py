@@ -108,6 +108,7 @@ class Session:
                 for index, player in enumerate(plan.players)
             ],
             **summary,
+            "warnings": [*plan.warnings(), *summary.get("warnings", ())],
         }
 
 
