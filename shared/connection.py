@@ -20,7 +20,9 @@ from scrimmage.shared.errors import ScrimmageError, Unavailable
 Command = Sequence[Any]
 
 CONNECT_SECONDS = 3
-REPLY_SECONDS = 10.0
+REPLY_SECONDS = 7.0
+"""How long a server may be silent, plus the time that a large command takes to reach it."""
+SLOWEST_BYTES_A_SECOND = 4 * 2**20
 _NOT_SERVING = ("LOADING", "NOAUTH", "WRONGPASS", "MISCONF", "READONLY", "BUSY ", "DENIED")
 
 
@@ -77,9 +79,9 @@ class Connection:
         """A command whose loss does no harm."""
         self.call(*command).cancel()
 
-    async def exchange(self, commands: Sequence[Command], seconds: float = REPLY_SECONDS) -> list:
+    async def exchange(self, commands: Sequence[Command]) -> list:
         """Each command's reply. One that Redis refuses has an error as its reply."""
-        replies = [self.call(*command, seconds=seconds) for command in commands]
+        replies = [self.call(*command) for command in commands]
         try:
             with suppress(Exception):
                 await replies[-1]
@@ -120,7 +122,7 @@ class _Link(asyncio.Protocol):
 
     def call(self, command: Command, seconds: float) -> asyncio.Future[Any]:
         packed, reply = hiredis.pack_command(tuple(command)), self._loop.create_future()
-        self._awaited.append((reply, seconds))
+        self._awaited.append((reply, seconds + len(packed) // SLOWEST_BYTES_A_SECOND))
         if self._transport is None:
             self._unsent.append(packed)
         elif not self._transport.is_closing():

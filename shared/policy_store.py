@@ -7,7 +7,7 @@ from scrimmage.shared import keys, wire
 from scrimmage.shared.environments import Record
 from scrimmage.shared.errors import ScrimmageError, suggest
 from scrimmage.shared.policies import PolicyInfo
-from scrimmage.shared.server import BULK_SECONDS, Server, checked
+from scrimmage.shared.server import Server
 
 SHORTEST_ID_PREFIX = 8
 
@@ -28,7 +28,7 @@ class PolicyStore:
         """If the same policy was stored before, its earlier record stays, with the new notes."""
         policy_id = policy.info.id
         async with self._store.connection() as bulk:
-            await bulk.call("SET", keys.weights(policy_id), weights, "NX", seconds=BULK_SECONDS)
+            await bulk.call("SET", keys.weights(policy_id), weights, "NX")
             if await bulk.call("HSETNX", keys.POLICIES, policy_id, wire.dump(policy)):
                 return
         earlier = await self.get(policy_id)
@@ -65,8 +65,8 @@ class PolicyStore:
 
     async def weights(self, policy_id: str) -> bytes:
         async with self._store.connection() as bulk:
-            (reply,) = await bulk.exchange([("GET", keys.weights(policy_id))], BULK_SECONDS)
-        if checked(reply) is None:
+            reply = await bulk.call("GET", keys.weights(policy_id))
+        if reply is None:
             raise ScrimmageError("unknown_policy", f"Policy {policy_id} is no longer stored.", 404)
         return reply
 

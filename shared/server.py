@@ -18,8 +18,6 @@ __all__ = ["Command", "Connection", "Server"]
 Entry = tuple[bytes, list[bytes]]
 """A stream entry: its id, and its fields and values in turn."""
 
-BULK_SECONDS = 120.0
-"""For commands that move a whole checkpoint."""
 BLOCK_MILLISECONDS = 1000
 
 

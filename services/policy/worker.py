@@ -21,7 +21,6 @@ from scrimmage.shared.policies import ReadOptions
 from scrimmage.shared.policy_store import PolicyStore, StoredPolicy
 from scrimmage.shared.server import (
     BLOCK_MILLISECONDS,
-    BULK_SECONDS,
     Command,
     Connection,
     entries_of,
@@ -138,7 +137,7 @@ class PolicyWorker:
         async with self._reads:
             async with self._node.store.connection() as bulk:
                 data, normalization = await bulk.call(
-                    "HMGET", keys.upload(upload), "file", "vecnormalize", seconds=BULK_SECONDS
+                    "HMGET", keys.upload(upload), "file", "vecnormalize"
                 )
             if data is None:
                 raise Unavailable("upload_lost", "The store lost the upload. Send it again.")

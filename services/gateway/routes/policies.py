@@ -17,7 +17,7 @@ from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.policies import ReadOptions
 from scrimmage.shared.policy_store import StoredPolicy
 from scrimmage.shared.requests import BOT_NAME, Name, Request
-from scrimmage.shared.server import BULK_SECONDS, checked
+from scrimmage.shared.server import checked
 from scrimmage.shared.settings import MB, settings
 
 routes = Routes()
@@ -118,7 +118,7 @@ async def _have_read(
         async with node.store.connection() as bulk:
             fields = [item for part in parts.items() for item in part]
             commands = [("HSET", key, *fields), ("EXPIRE", key, UPLOAD_SECONDS)]
-            checked((await bulk.exchange(commands, BULK_SECONDS))[0])
+            checked((await bulk.exchange(commands))[0])
         arguments = {"upload": upload_id, "options": options, "source": source}
         return StoredPolicy(**await node.call_any("policy", "read_checkpoint", arguments))
     finally:

@@ -14,7 +14,6 @@ from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared import keys, wire
 from scrimmage.shared.environments import EnvSpec
 from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.server import BULK_SECONDS
 from scrimmage.shared.trajectories import Trajectories
 
 routes = Routes()
@@ -34,7 +33,7 @@ async def download(request: web.Request) -> web.Response:
     shards = [shard async for shard in gateway.jobs.episodes(job.id, 0, job.position)]
     async with gateway.node.store.connection() as bulk:
         command = ("HMGET", keys.job(job.id).trajectories, *(shard.start for shard in shards))
-        stored = await bulk.call(*command, seconds=BULK_SECONDS)
+        stored = await bulk.call(*command)
     if None in stored:
         raise ScrimmageError("unknown_run", f"Run {job.id} is no longer stored.", 404)
     sides = np.concatenate([shard.sides for shard in shards])
