@@ -11,7 +11,12 @@ export ORT_DISABLE_TELEMETRY := 1
 OPENENV := $(VENV)/openenv
 export SCRIMMAGE_OPENENV_PYTHON := $(abspath $(OPENENV))/bin/python
 
-.PHONY: demo test test-slow test-containers test-install lint chaos fuzz bench clean
+BENCHMARKS := throughput footprint adapters mcts policies ranking sessions openenv_peer training rollouts scale_out
+
+# Benchmarks must have the machine to themselves.
+.NOTPARALLEL:
+.PRECIOUS: $(VENV)/.%
+.PHONY: demo test test-slow test-containers lint chaos fuzz bench clean
 
 demo: $(VENV)/.plain
 	$(BIN)/scrimmage run cartpole examples/cartpole_ppo.zip --episodes 10000
@@ -24,7 +29,7 @@ test-slow: $(VENV)/.dev $(OPENENV)/installed
 	$(BIN)/pytest -m slow
 
 test-containers: $(VENV)/.dev
-	$(BIN)/pytest -m containers
+	$(BIN)/pytest -m containers tests/containers
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -32,10 +37,17 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench $(OPENENV)/installed
-	$(BIN)/python -m benchmarks.throughput
-	$(BIN)/python -m benchmarks.footprint
-	$(BIN)/python -m benchmarks.openenv_peer
+chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.chaos.series
+
+fuzz: $(VENV)/.fuzz
+	$(BIN)/python -m tests.fuzz.parsers
+	$(BIN)/python -m tests.fuzz.api
+
+bench: $(addprefix bench-,$(BENCHMARKS))
+
+bench-%: $(VENV)/.bench $(OPENENV)/installed
+	$(BIN)/python -m benchmarks.$*
 
 clean:
 	rm -rf $(VENV) build dist
