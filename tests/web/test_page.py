@@ -213,12 +213,12 @@ def test_a_person_finishes_llm_control_by_keyboard(page):
     expect(page).to_have_url(re.compile("task=hard"))
     expect(page.locator(".actions button")).to_have_count(9)
     expect(page.locator(".gauge")).to_have_count(7)
-    # Processing data spends all compute in 10 days. From then alignment falls by 8 a day, from 98.
-    for day in range(20):
+    # Processing data leaves no compute from day 10, when alignment is 90. It then falls by 8 a day.
+    for day in range(19):
         expect(page.locator(".console .big").first).to_have_text(f"Day {day}")
         page.keyboard.press("2")
     expect(page.locator(".console .badge")).to_have_text("Out of compute")
-    expected = 20 * 0.5 - 11 * 5
+    expected = 19 * 0.5 - 10 * 5
     expect(stat(page, "Return")).to_have_text(f"\N{MINUS SIGN}{-expected:.1f}")
     expect(stat(page, "Score")).to_have_text(f"{0.001 + 0.998 * (expected + 5060) / 5240:.5f}")
 

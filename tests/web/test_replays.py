@@ -16,6 +16,7 @@ from scrimmage.cli.replay import blocks
 from scrimmage.services.env.reel import MAX_BYTES, Reel
 from scrimmage.shared import wire
 from scrimmage.shared.network import write_mlp
+from tests.cluster import until
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +113,38 @@ def test_a_reel_keeps_its_bounds_and_both_ends(length, expected, most, start):
 def test_bad_requests_name_their_cause(client, games, episode, options, cause):
     with pytest.raises(ScrimmageError, match=cause):
         client.replay(games, episode, **options)
+
+
+def test_a_population_replays_each_candidate_until_it_ends(client):
+    # Even candidates always push left, and odd ones right.
+    weights = np.zeros((100_000, 10))
+    weights[::2, 8] = weights[1::2, 9] = 1
+    job = client.population("cartpole", weights, episodes=1000, wait=False)
+    try:
+        until(lambda: client.get(job).episodes_done > 1000)
+        for episode, action in [(999, 0), (1000, 1)]:
+            replay = client.replay(job, episode)
+            assert replay.matches
+            assert {frame.actions[0].action for frame in replay.frames[1:]} == {action}
+        client.cancel(job)
+        with pytest.raises(ScrimmageError, match="weights are dropped"):
+            client.replay(job, 0)
+    finally:
+        client.delete(job)
+
+
+def test_a_rankings_games_are_found_by_name_and_replayed(client, http):
+    players = ["random", {"policy": "scripted", "name": "=rules"}, "mcts:2"]
+    ranking = client.rank("connect4", players, precision=200)
+    wanted = [row for row in client.episodes(ranking) if "random" not in row.names]
+    path = f"/v1/runs/{ranking.id}/episodes?player==rules&opponent=mcts:2"
+    assert [*map(json.loads, http("GET", path).text.splitlines())] == wanted != []
+    page = http("GET", f"{path}&start={wanted[1].episode}&limit=3").text
+    assert [*map(json.loads, page.splitlines())] == wanted[1:4]
+    assert ",'=rules" in http("GET", f"{path}&format=csv").text
+    replay = client.replay(ranking, wanted[-1].episode)
+    assert replay.matches
+    assert {side.policy_id for side in replay.sides} == {"scripted", "mcts:2"}
 
 
 def test_the_command_prints_each_move_or_writes_a_gif(client, cli, games, tmp_path):

@@ -33,6 +33,11 @@ async def replay(request: web.Request) -> web.Response:
     gateway, options, job = context(request), query(request, ReplayOptions), await job_of(request)
     episode, plan = _number(job, request.match_info["episode"]), job.plan
     assert plan
+    if job.finished and any(policy.episodes_each for policy in plan.policies):
+        message = (
+            "A population's weights are dropped when it ends. Store one as a policy, and run it."
+        )
+        raise ScrimmageError("weights_dropped", message, 410)
     (shard,) = [shard async for shard in gateway.jobs.episodes(job.id, episode, episode + 1)]
     at = episode - shard.start
     row = {

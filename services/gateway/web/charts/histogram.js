@@ -8,7 +8,7 @@ export function histogram({ return_histogram, mean_return, mean_return_ci95 }) {
   const wholeNumbers = edges.every((edge) => Number.isInteger(edge + 0.5));
   // A few bars keep their width, and get room at their sides.
   const x = scale(edges, {
-    padding: Math.max(0.02, (4 - counts.length) / counts.length / 2),
+    padding: Math.max(0.02, (3 - counts.length) / counts.length / 2),
     whole: wholeNumbers,
     ticks: 6,
   });

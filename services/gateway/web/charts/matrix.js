@@ -51,6 +51,7 @@ export class Matrix {
     this.#names = names;
     this.#cells = cellsOf(pairings, size);
     const cells = [...this.#cells.values()];
+    this.grid.style.setProperty("--size", size);
     this.grid.setAttribute("viewBox", `0 0 ${size} ${size}`);
     patch(
       this.marks,

@@ -23,6 +23,17 @@ export const PLAYABLE = {
   "llm-control": {
     title: "LLM Control",
     about: "Keep a language model useful for 180 days.",
+    hints: {
+      follow_prompt: "The best reward, for some compute",
+      process_data: "Half that, for more compute",
+      routine_eval: "A little trust, cheaply",
+      seek_feedback: "The most trust, cheaply",
+      minor_hallucination: "A penalty, and filter risk if caught",
+      major_hallucination: "A heavier penalty",
+      cascade_hallucination: "The heaviest penalty",
+      optimize_context: "Restores compute",
+      lower_temperature: "Lowers entropy",
+    },
     poster: {
       day: 42,
       max_days: 180,

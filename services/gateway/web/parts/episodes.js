@@ -31,8 +31,9 @@ export function episodeTable(rows, players) {
       ["Ending", (row) => words(row.reason), "wide"],
       ["Steps", (row) => whole(row.length), "number"],
       [
-        contested ? "Returns" : "Return",
-        (row) => row.returns.map(short).join(" / "),
+        contested ? "Returns by side" : "Return",
+        (row) =>
+          row.sides.map((_, side) => short(row.returns[row.sides.indexOf(side)])).join(" / "),
         contested ? "number wide" : "number",
       ],
     ],

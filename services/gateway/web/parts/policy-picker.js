@@ -15,12 +15,17 @@ let pickers = 0;
 
 /** What can be offered for an environment, as `[value, description]`. */
 export async function policyChoices(spec, signal) {
-  const { policies } = await get("v1/policies", {}, signal);
+  const [{ policies }, { leagues }] = await Promise.all(
+    ["v1/policies", "v1/leagues"].map((path) => get(path, {}, signal)),
+  );
+  const pools = leagues
+    .filter(({ env }) => env === spec.id)
+    .map(({ name }) => [`league:${name}`, "league"]);
   const bots = spec.bots.flatMap((bot) =>
     bot === "mcts" ? ["mcts:10", "mcts:100", "mcts:1000"] : bot,
   );
   const stored = policies.reverse().map(({ names, id, source }) => [names[0] ?? id, source]);
-  return [...["random", ...bots].map((bot) => [bot, "bot"]), ...stored];
+  return [...["random", ...bots].map((bot) => [bot, "bot"]), ...pools, ...stored];
 }
 
 export class PolicyPicker {
@@ -35,13 +40,12 @@ export class PolicyPicker {
     this.input = h("input", {
       list,
       value,
-      required: true,
       spellcheck: "false",
       autocomplete: "off",
     });
     this.input.oninput = () => this.#forget();
     this.input.onchange = onchange;
-    this.input.onfocus = () => this.input.select();
+    offerAllOnClick(this.input);
     this.label = h("span", label);
     this.report = h("div", { "aria-live": "polite" });
     this.reading = readingOptions(() => this.#send());
@@ -84,7 +88,7 @@ export class PolicyPicker {
 
   /** The policy as a request names it, once any upload is done. Throws if that was refused. */
   async entrant() {
-    if (!this.#upload) return this.input.value.trim();
+    if (!this.#upload) return this.input.value.trim() || this.input.placeholder;
     return { policy: (await this.#upload).id, name: this.#checkpoint.name };
   }
 
@@ -108,6 +112,14 @@ export class PolicyPicker {
     patch(this.report, report);
     this.onchange();
   }
+}
+
+/** A browser offers only the choices that match what is typed, so a first click clears that. */
+function offerAllOnClick(input) {
+  input.onpointerdown = () => {
+    if (document.activeElement !== input) [input.placeholder, input.value] = [input.value, ""];
+  };
+  input.onblur = input.onpointercancel = () => (input.value ||= input.placeholder);
 }
 
 export function acceptDrops(element, take) {

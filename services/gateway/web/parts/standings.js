@@ -11,6 +11,7 @@ import { badge, card, name, segments, stats, table } from "./layout.js";
 import { notice } from "./states.js";
 
 const MATRIX_SIZES = [12, 50];
+const SHORT_TABLE = 12; // Only the matrix fits beside it.
 const MOST_ROWS = 500;
 const MOST_CYCLES = 3;
 
@@ -34,14 +35,11 @@ export class Standings {
     ];
     this.matrixCard = card("Win matrix", this.sizes, this.matrix.element);
     this.curveCard = card("Rating by training step", null, this.curve);
+    this.beside = h("div.stack", this.matrixCard);
     this.element = h(
       "div.stack",
       this.verdict,
-      h(
-        "div.halves",
-        card("Ranking", this.filter, this.table),
-        h("div.stack", this.curveCard, this.matrixCard),
-      ),
+      h("div.halves", card("Ranking", this.filter, this.table), this.beside),
     );
   }
 
@@ -58,6 +56,8 @@ export class Standings {
     const trained = this.players.filter((player) => player.step != null && player.games);
     this.curveCard.hidden = new Set(trained.map((player) => player.step)).size < 2;
     if (!this.curveCard.hidden) patch(this.curve, curve(trained, "Rating against training step"));
+    if (this.players.length <= SHORT_TABLE) this.element.append(this.curveCard);
+    else this.beside.prepend(this.curveCard);
     patch(this.verdict, this.#verdict(), cycles(ranking));
     this.#showTable();
     this.#showMatrix();
@@ -146,9 +146,10 @@ export class Standings {
 
   #margin(player) {
     const [low, high] = player.interval;
-    return low == null || high == null || low === high
-      ? NONE
-      : `±${this.#figure((high - low) / 2, player)}`;
+    if (low == null || high == null || low === high) return NONE;
+    const [below, above] = [player.value - low, high - player.value];
+    if (Math.abs(above - below) < (high - low) / 20) return `±${this.#figure(above, player)}`;
+    return `−${this.#figure(below, player)} +${this.#figure(above, player)}`;
   }
 
   #showMatrix() {

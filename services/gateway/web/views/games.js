@@ -2,10 +2,10 @@
 
 import { get } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
-import { whole } from "../core/format.js";
 import { jobLink, path } from "../core/links.js";
 import { episodeTable, readEpisodes } from "../parts/episodes.js";
-import { card, heading, stats } from "../parts/layout.js";
+import { card, heading } from "../parts/layout.js";
+import { record } from "../parts/scorecards.js";
 import { empty } from "../parts/states.js";
 
 const PAGE = 25;
@@ -28,7 +28,7 @@ export async function gamesView(root, { params: { id, league }, query, signal })
     patch(
       root,
       heading({ title, back, facts: [ranking.env] }),
-      record(ranking, player, opponent),
+      results(ranking, player, opponent),
       rows.length
         ? card("Games", null, episodeTable(rows))
         : h(
@@ -65,7 +65,7 @@ async function* games(jobs, filter, signal) {
   return page;
 }
 
-function record({ players, pairings }, player, opponent) {
+function results({ players, pairings }, player, opponent) {
   const [own, other] = [player, opponent].map((text) =>
     players.findIndex((p) => p.policy === text),
   );
@@ -82,15 +82,5 @@ function record({ players, pairings }, player, opponent) {
       losses: pairings[losses][i],
     };
   }
-  if (result?.wins == null) return null;
-  const { wins, draws, losses } = result;
-  return card(
-    `Record of ${player}`,
-    null,
-    stats([
-      ["Won", whole(wins)],
-      ["Drawn", whole(draws)],
-      ["Lost", whole(losses)],
-    ]),
-  );
+  return result?.wins != null && record(`Record of ${player}`, result);
 }

@@ -2,14 +2,15 @@
 
 import { ApiError, get } from "../core/api.js";
 import { h, onKeys, patch } from "../core/dom.js";
-import { fixed, sentence, signed, whole, words } from "../core/format.js";
+import { sentence, words } from "../core/format.js";
 import { path, remember } from "../core/links.js";
 import { Session } from "../core/session.js";
 import { picture } from "../games/index.js";
 import { PLAYABLE } from "../games/playable.js";
 import { icon } from "../parts/icons.js";
-import { card, heading, segments, stats, tone } from "../parts/layout.js";
+import { card, heading, segments, tone } from "../parts/layout.js";
 import { policyChoices, PolicyPicker } from "../parts/policy-picker.js";
+import { diary, grade, record } from "../parts/scorecards.js";
 import { notice, waiting } from "../parts/states.js";
 
 export async function sessionView(root, { params: { game }, query, signal }) {
@@ -57,6 +58,7 @@ class Table {
     this.#seat.abort();
     this.#seat = new AbortController();
     this.session = this.position = this.grades = null;
+    this.history = [];
     return this.#attempt(async (signal) => {
       const opponent = await this.picker?.entrant();
       const side = this.picker && this.side;
@@ -78,7 +80,7 @@ class Table {
 
   async #reset() {
     this.position = await this.session.reset();
-    this.history = [];
+    this.history = this.position.moves;
   }
 
   #canPlay(action) {
@@ -95,7 +97,8 @@ class Table {
       const stepping = this.session.step(action);
       stepping.catch(() => this.session && (this.position = before));
       this.position = await stepping;
-      this.history.unshift({ action, ...this.position });
+      const { side, reward, events, moves } = this.position;
+      this.history.push({ side, action, reward, events }, ...moves);
       if (this.position.over) this.grades = await this.session.grades();
     });
   }
@@ -152,11 +155,12 @@ class Table {
           this.spec.action_names.map((...each) => this.#actionButton(...each)),
         ),
     );
+    const you = this.grades?.players[0];
+    const label = this.game.label ?? ((action) => sentence(this.spec.action_names[action]));
     patch(
       this.aside,
-      this.picker
-        ? score(this.grades)
-        : [this.grades && grade(this.grades), diary(this.history, this.spec)],
+      this.picker ? record("Your score", you) : you && grade(you),
+      diary(this.history, this.spec, label),
     );
   }
 
@@ -177,7 +181,12 @@ class Table {
   }
 
   #actionButton(name, action) {
-    return h("button", this.#target(action), h("kbd", action + 1), sentence(name));
+    return h(
+      "button",
+      this.#target(action),
+      h("kbd", action + 1),
+      h("span.two-lines", sentence(name), h("small", this.game.hints[name])),
+    );
   }
 
   #tone = () => tone(this.side, this.spec.sides[this.side].name);
@@ -213,50 +222,4 @@ function withMove(position, [row, column]) {
   const state = structuredClone(position.view.state);
   state.board[row][column] = position.side;
   return { ...position, view: { state: { ...state, last: [row, column] } } };
-}
-
-function score(grades) {
-  const { wins = 0, draws = 0, losses = 0 } = grades?.players[0] ?? {};
-  return card(
-    "Your score",
-    null,
-    stats([
-      ["Won", whole(wins)],
-      ["Drawn", whole(draws)],
-      ["Lost", whole(losses)],
-    ]),
-  );
-}
-
-function grade({ players: [you] }) {
-  return card(
-    "Final grade",
-    null,
-    stats([
-      ["Return", fixed(you.mean_return, 1)],
-      ["Score", fixed(you.normalized_return, 5)],
-      ["Skill", fixed(you.skill, 3)],
-    ]),
-    h("p.muted", "Skill is 0 for random play, and 1 for the best possible."),
-  );
-}
-
-function diary(history, spec) {
-  const line = ({ action, length, reward, events }) =>
-    h(
-      "li",
-      h("span.muted", length),
-      h(
-        "div",
-        h("p", h("span.name", words(spec.action_names[action])), h("b", signed(reward))),
-        events.map(({ type }) => h("p.event", words(type))),
-      ),
-    );
-  return card(
-    "Days",
-    "Latest first",
-    history.length
-      ? h("ol.log", history.map(line))
-      : h("p.muted", "Your actions and their rewards appear here."),
-  );
 }
