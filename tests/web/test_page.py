@@ -26,6 +26,16 @@ def choose_file(page, name, data):
     page.locator("input[type=file]").first.set_input_files(file)
 
 
+def drop_file(page, name, data):
+    script = """([name, bytes]) => {
+        const transfer = new DataTransfer();
+        transfer.items.add(new File([new Uint8Array(bytes)], name));
+        return transfer;
+    }"""
+    transfer = page.evaluate_handle(script, [name, list(data)])
+    page.locator("form").dispatch_event("drop", {"dataTransfer": transfer})
+
+
 def stat(page, label):
     return page.locator(f".stats dt:text-is('{label}') + dd").first
 
@@ -53,7 +63,7 @@ def test_upload_run_and_download(page, client):
     page.get_by_role("link", name="New run").click()
     button(page, "cartpole").click()
     expect(page.get_by_label("Policy", exact=True)).to_be_visible()
-    choose_file(page, f"{MARKUP}.safetensors", linear(4, 2))
+    drop_file(page, f"{MARKUP}.safetensors", linear(4, 2))
     expect(page.get_by_text("10 parameters")).to_be_visible()
     page.get_by_label("Episodes").fill("300")
     button(page, "Start run").click()
@@ -187,6 +197,14 @@ def test_a_ranking_by_return_has_no_matrix(page, client):
     expect(page.locator(".matrix")).to_be_hidden()
     page.locator(".ladder a").first.click()
     expect(page.locator("tbody tr").first).to_contain_text("500")
+
+
+def test_a_duel_shows_its_verdict_and_replays(page, client):
+    duel = client.duel("connect4", "scripted", "random")
+    page.goto(f"/#/runs/{duel.id}")
+    expect(stat(page, "Verdict")).to_have_text(duel.verdict.replace("_", " ").capitalize())
+    page.locator("tbody a").first.click()
+    expect(page.get_by_text("Matches the stored row")).to_be_visible()
 
 
 @pytest.mark.parametrize("game", ["connect4", "tictactoe"])
