@@ -38,6 +38,8 @@ ROUTES: list[Route] = [
     *openenv.routes,
     *status.routes,
 ]
+MAX_URL_BYTES = 2**17
+"""Room for two of the longest names, percent-encoded."""
 
 
 class Gateway:
@@ -45,7 +47,9 @@ class Gateway:
         self._context, self._listener, self._token = Context(node), listener, token
 
     async def serve(self) -> None:
-        runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=1)
+        runner = web.AppRunner(
+            self._application(), access_log=None, shutdown_timeout=1, max_line_size=MAX_URL_BYTES
+        )
         await runner.setup()
         try:
             await web.SockSite(runner, self._listener).start()

@@ -18,12 +18,18 @@ def with_real_names(description, url):
     session = fetch(f"{url}/v1/sessions", "POST", {"env": "tictactoe"}).json
     envs = {"enum": ["cartpole", "tictactoe", "llm-control", "nowhere"]}
     policy = {"enum": ["random", "mcts:2", "balancer"]}
+    likely = {
+        "env": envs,
+        "task": {"enum": [None]},
+        "wrap": {"enum": [None]},
+        "env_args": {"enum": [{}, {"max_turns": 3}]},
+        "episodes": {"type": "integer", "minimum": 0, "maximum": SMALL["max_episodes"]},
+        "policies": {"type": "array", "items": policy, "minItems": 1, "maxItems": 2},
+        "opponent": policy,
+    }
     for schema in description["components"]["schemas"].values():
         fields = schema.get("properties", {})
-        if "env" in fields:
-            fields["env"] = envs
-        if "policies" in fields:
-            fields["policies"] = {"type": "array", "items": policy, "minItems": 1, "maxItems": 2}
+        fields |= {name: likely[name] for name in likely.keys() & fields.keys()}
     for path, operations in description["paths"].items():
         known = {"env": envs, "policy": policy}
         known["id"] = {"enum": [(session if "sessions" in path else run)["id"]]}
