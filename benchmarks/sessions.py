@@ -9,6 +9,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,8 @@ SECONDS = 1.0
 NUM_ENVS = 256
 IDLE_SESSIONS = 1000
 LARGE_RUN = 100_000_000
+RUNNING = 100_000
+"""More steps a second than sessions alone make here, so the run is under way."""
 
 
 def main() -> None:
@@ -53,7 +56,7 @@ def latency(client: scrimmage.Client, opponent: Path) -> None:
     }
     alone = {name: _milliseconds(step) for name, step in steppers.items()}
     run = client.run("cartpole", [networks.CARTPOLE], episodes=LARGE_RUN, wait=False)
-    while not client.status().steps_per_second > 10**6 and not client.get(run).episodes_done:
+    while client.status().steps_per_second < RUNNING:
         time.sleep(0.1)
     print("\n| A session's step, ms | median, alone | median, beside a run | 99th centile |")
     print("|---|--:|--:|--:|")
@@ -66,13 +69,16 @@ def latency(client: scrimmage.Client, opponent: Path) -> None:
 
 
 def idle_memory(client: scrimmage.Client) -> None:
+    def leave_idle(env: str) -> None:
+        session = client.session(env)
+        session.reset()
+        session.disconnect()
+
     print(f"\n| {IDLE_SESSIONS:,} idle sessions | MB, workers and Redis together |\n|---|--:|")
     for env in ("connect4", "CartPole-v1"):
         before = _megabytes(client)
-        for _ in range(IDLE_SESSIONS):
-            session = client.session(env)
-            session.reset()
-            session.disconnect()
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(leave_idle, [env] * IDLE_SESSIONS))
         print(f"| `{env}` | {_megabytes(client) - before:.0f} |", flush=True)
 
 

@@ -30,7 +30,7 @@ from scrimmage.shared.sessions.plans import SessionPlan
 from scrimmage.shared.sessions.requests import SessionRequest
 
 MAX_FALSE_STARTS = 100
-"""How many episodes in a row may end before the client's first turn."""
+"""How many episodes a slot, in one request, may end before the client's first turn."""
 
 
 def warm_up(plan: SessionPlan) -> None:
@@ -174,7 +174,7 @@ class Match:
         false_starts = 0
         while True:
             if len(ended) and (unseen := self.view.fresh[ended]).any():
-                false_starts += 1
+                false_starts += int(unseen.sum())
                 if false_starts > MAX_FALSE_STARTS * len(self._slots):
                     message = "Episodes keep ending before your first turn. Take another side."
                     raise ScrimmageError("never_to_act", message, 422)
