@@ -28,10 +28,13 @@ def pack(value: Any, *, tight: bool = False) -> bytes:
     return msgpack.packb(value, default=_encode_tightly if tight else _encode)
 
 
-def unpack(data: bytes) -> Any:
-    """Raises ValueError for anything that `pack` cannot have written."""
+def unpack(data: bytes, *, tight: bool = True) -> Any:
+    """Raises ValueError for anything that `pack` cannot have written.
+
+    A client's data must not be `tight`, which may unpack to 64 times its size.
+    """
     try:
-        return msgpack.unpackb(data, ext_hook=_decode)
+        return msgpack.unpackb(data, ext_hook=_decode if tight else _decode_plain)
     except (TypeError, SyntaxError, OverflowError, msgpack.UnpackException) as error:
         raise ValueError(f"malformed msgpack: {error!r}") from None
 
@@ -107,6 +110,12 @@ def _decode(code: int, payload: bytes) -> np.ndarray:
         return np.frombuffer(data, _dtype(narrow)).reshape(shape).astype(dtype)
     bits = np.unpackbits(np.frombuffer(data, np.uint8))[: math.prod(map(int, shape))].reshape(shape)
     return bits.view(dtype) if dtype.itemsize == 1 else bits.astype(dtype)
+
+
+def _decode_plain(code: int, payload: bytes) -> np.ndarray:
+    if code != _ARRAY:
+        raise ValueError(f"unknown msgpack extension type {code}")
+    return _decode(code, payload)
 
 
 def _dtype(name: Any) -> np.dtype[Any]:

@@ -7,10 +7,10 @@ from typing import Any
 
 from scrimmage.services.env import games
 from scrimmage.services.env.catalog import Catalog
-from scrimmage.services.env.dealer import Dealer
 from scrimmage.services.env.networks import Networks
 from scrimmage.services.env.replays import Replays
 from scrimmage.services.env.sessions.host import Host
+from scrimmage.services.env.sessions.priority import PatientDealer
 from scrimmage.services.env.shift import Shift, batch_size, batches_in_flight
 from scrimmage.services.env.tables import check_playable, open_table, rehearse
 from scrimmage.shared import keys
@@ -133,7 +133,9 @@ class EnvWorker:
     async def _play(self, shift: Shift, plan: Plan, news: asyncio.Event) -> None:
         batches = batches_in_flight(plan)
         async with open_table(self._catalog, plan, batches * batch_size(plan)) as table:
-            dealer = Dealer(table, self._networks, self._node.meters)
+            dealer = PatientDealer(
+                table, self._networks, self._node.meters, self._sessions.priority
+            )
             await shift.work(dealer, batches, news, plan.record)
 
 

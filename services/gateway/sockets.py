@@ -68,6 +68,6 @@ async def _answer(sessions: Sessions, session_id: str, frame: Any) -> bytes:
 
 def _fields(frame: Any) -> dict[str, Any]:
     with suppress(ValueError):
-        if isinstance(frame, bytes) and isinstance(fields := wire.unpack(frame), dict):
+        if isinstance(frame, bytes) and isinstance(fields := wire.unpack(frame, tight=False), dict):
             return fields
     raise ScrimmageError("malformed_frame", "A frame must be binary, and hold one msgpack map.")
