@@ -1,6 +1,6 @@
 """Plays with the `openenv` package's clients, in its own venv, and prints what they saw as JSON.
 
-real_clients.py GATEWAY FOLDER
+real_clients.py GATEWAY GATE
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from openenv.core.env_server.mcp_types import CallToolAction, ListToolsAction
 from openenv.core.mcp_client import MCPToolClient
 from typer.testing import CliRunner
 
-GATEWAY, FOLDER = sys.argv[1], Path(sys.argv[2])
+GATEWAY, GATE = sys.argv[1], Path(sys.argv[2])
 PREFIXES = ["", "/envs/llm-control", "/envs/CartPole-v1", "/envs/connect4"]
 
 
@@ -72,13 +72,13 @@ async def play_plain_mcp(url):
 
 async def give_up():
     async with GenericEnvClient(f"{GATEWAY}/envs/gated") as env:
-        await env.reset(env_args={"folder": str(FOLDER)})
+        await env.reset(env_args={"gate": GATE.name})
         slow = asyncio.ensure_future(env.step({"action": 1}))
-        while not (FOLDER / "entered").exists():
+        while not (GATE / "entered").exists():
             await asyncio.sleep(0.01)
         slow.cancel()
         await asyncio.wait([slow])
-        (FOLDER / "open").touch()
+        (GATE / "open").touch()
         try:
             after = (await env.step({"action": 0})).observation
         except RuntimeError as error:

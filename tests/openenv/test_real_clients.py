@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import gymnasium
@@ -21,13 +22,14 @@ def required(program, cure):
 
 
 @pytest.fixture(scope="module")
-def seen(client, tmp_path_factory):
+def seen(client):
     """One process plays everything, since importing `openenv` takes seconds."""
     cure = "Set SCRIMMAGE_OPENENV_PYTHON, as `make test-slow` does."
     python = required(os.environ.get("SCRIMMAGE_OPENENV_PYTHON"), cure)
     script = Path(__file__).with_name("real_clients.py")
-    command = [python, script, client.url, tmp_path_factory.mktemp("gate")]
-    done = subprocess.run(command, env=os.environ | NO_TELEMETRY, capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as gate:
+        command, environment = [python, script, client.url, gate], os.environ | NO_TELEMETRY
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 

@@ -132,15 +132,15 @@ def test_numpy_values_and_infinities_arrive_as_json(connect, http):
     assert http("POST", "/envs/three-steps/step", {"action": 5}).json["info"]["far"] == "inf"
 
 
-def test_a_slow_step_misses_no_ping_and_keeps_its_place_in_the_order(connect, tmp_path):
+def test_a_slow_step_misses_no_ping_and_keeps_its_place_in_the_order(connect, gate):
     socket = connect("/envs/gated")
-    assert socket.ask("reset", {"env_args": {"folder": str(tmp_path)}})["done"] is False
+    assert socket.ask("reset", {"env_args": {"gate": gate.name}})["done"] is False
     socket.send("step", {"action": 1})
-    until((tmp_path / "entered").exists)
+    until((gate / "entered").exists)
     socket.send("state")
     socket.run(socket.raw.ping(b"there?"))
     assert socket.frame()[:2] == (WSMsgType.PONG, b"there?")
-    (tmp_path / "open").touch()
+    (gate / "open").touch()
     assert [socket.reply()["type"] for _ in range(2)] == ["observation", "state"]
 
 

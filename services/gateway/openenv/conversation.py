@@ -1,6 +1,7 @@
 """OpenEnv's WebSocket. Its frames have no ids, so each request gets one reply, in order."""
 
 import asyncio
+import json
 from contextlib import suppress
 from typing import Any
 
@@ -27,6 +28,9 @@ CODES = {
     "unknown_session": "SESSION_ERROR",
 }
 FATAL = ("CAPACITY_REACHED", "FACTORY_ERROR", "SESSION_ERROR")
+_ENCODER = json.JSONEncoder(
+    allow_nan=False, check_circular=False, separators=(",", ":"), default=lambda a: a.tolist()
+)
 
 
 class Conversation:
@@ -73,7 +77,7 @@ class Conversation:
             kind, data = await self._answer(kind, data)
         except Exception as error:
             kind, data = "error", self._complaint(explained(error))
-        await self._socket.send_str(to_json(wire.jsonable({"type": kind, "data": data})))
+        await self._socket.send_str(_frame({"type": kind, "data": data}))
         return kind != "error" or data["code"] not in FATAL
 
     async def _answer(self, kind: str, data: Any) -> tuple[str, Any]:
@@ -107,6 +111,14 @@ class Conversation:
             await mcp.close(visit)
         else:
             await visit.leave()
+
+
+def _frame(reply: dict[str, Any]) -> str:
+    """Looking through a reply for infinities costs more than encoding it, and few have any."""
+    try:
+        return _ENCODER.encode(reply)
+    except ValueError:
+        return to_json(wire.jsonable(reply))
 
 
 def _request(text: str | bytes) -> tuple[str, Any]:
