@@ -36,7 +36,7 @@ def unvarying(plan: Plan, tally: Tally) -> NDArray[np.bool_]:
     seeds have changed no game between players without chance.
     """
     free = chance_free(plan)
-    tests = tally.select(free[tally.players].all(axis=1))
+    tests = tally.select(tally.between(free))
     known = not plan.spec.uses_seed and plan.spec.deterministic
     shown = (tests.pairs - 1).sum() >= _REPEATS_AS_PROOF
     return free & (not plan.openings and tests.repeated.all() and (known or shown))

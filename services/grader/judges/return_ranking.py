@@ -108,8 +108,9 @@ class ReturnRankingJudge(Judge):
         """`[players]`: whom nobody beats significantly, on all the seeds that both played."""
         count = len(self._common)
         below = np.zeros((count, count), np.bool_)
-        players, returns = np.arange(count), self._common
-        for finalists, fresh in [(players, returns[:, :0]), *self._finals]:
+        players, returns = np.arange(count, dtype=np.int32), self._common
+        rounds: list[tuple[NDArray[Any], NDArray[Any]]] = [(players, returns[:, :0]), *self._finals]
+        for finalists, fresh in rounds:
             kept = np.isin(finalists, players)
             rows = [players.tolist().index(player) for player in finalists[kept]]
             players, returns = finalists[kept], np.hstack([returns[rows], fresh[kept]])
@@ -118,7 +119,7 @@ class ReturnRankingJudge(Judge):
                 below[np.ix_(players, players)] = outclassed(
                     means, covariance, count - 1, seeds - 1
                 )
-        return ~below.any(axis=1)
+        return below.sum(axis=1) == 0
 
     @cached_property
     def _document(self) -> dict[str, Any]:

@@ -30,7 +30,7 @@ class _Totals:
         self, returns: NDArray[np.float64], hashes: NDArray[np.uint64], rotation: int
     ) -> "_Totals":
         """`returns` is `[players, episodes]` and `hashes` is `[episodes]`."""
-        rotations = sum(returns[:, k::rotation] for k in range(rotation)) / rotation
+        rotations = np.mean([returns[:, k::rotation] for k in range(rotation)], axis=0)
         return _Totals(
             tuple(old + Moments.of(new) for old, new in zip(self.means, rotations, strict=True)),
             tuple(old.including(new) for old, new in zip(self.returns, returns, strict=True)),

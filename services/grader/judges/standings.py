@@ -26,7 +26,7 @@ class Standings:
         ids = [plan.policy_id(player) for player in range(self._count)]
         self._anchor = ids.index("random") if anchor is None and "random" in ids else anchor
         self.unvarying = pairs.unvarying(plan, tally)
-        self.ratings = rate(tally, self.unvarying[tally.players].all(axis=1), self._count)
+        self.ratings = rate(tally, tally.between(self.unvarying), self._count)
         self.order = np.lexsort((-self.ratings.strength.round(9), self.ratings.links.group))
         """`[players]`: best first, group by group."""
 

@@ -132,7 +132,7 @@ def final(
 def _sensitivity(ratings: Ratings, information: Floats) -> tuple[Floats, Floats]:
     """How each distance from a tier's mean answers to each score, and the distances' variances."""
     tier, everyone = ratings.links.tier, np.ones(len(ratings), np.bool_)
-    answers = from_means(np.linalg.inv(information), tier, everyone)
+    answers = from_means(np.asarray(np.linalg.inv(information), np.float64), tier, everyone)
     return answers, np.maximum(np.diag(from_means(answers.T, tier, everyone)), 1e-12)
 
 

@@ -49,6 +49,10 @@ class Tally:
         hashes = [np.minimum.reduceat(least, starts), np.maximum.reduceat(greatest, starts)]
         return Tally(players[order[starts]], counts, np.stack(hashes, axis=1))
 
+    def between(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """`[pairings]`: those whose players are both `chosen` `[players]`."""
+        return chosen[self.players[:, 0]] & chosen[self.players[:, 1]]
+
     def select(self, kept: NDArray[np.bool_]) -> "Tally":
         return Tally(self.players[kept], self.counts[kept], self.hashes[kept])
 
@@ -78,7 +82,7 @@ class Tally:
 
     def per_player(self, values: NDArray[Any], players: int) -> NDArray[np.float64]:
         """`[players]`: the sum of `values` `[pairings]` over each one's pairings."""
-        return np.bincount(self.players.ravel(), np.repeat(values, 2), players)
+        return np.bincount(self.players.ravel(), np.repeat(values, 2), players).astype(float)
 
     def records(self, players: int) -> NDArray[np.int64]:
         """`[players, 3]`: games lost, drawn and won."""
