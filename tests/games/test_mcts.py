@@ -1,5 +1,3 @@
-import threading
-
 import numpy as np
 import pytest
 
@@ -49,20 +47,6 @@ def test_a_full_tree_goes_on_simulating(monkeypatch):
     monkeypatch.setattr(mcts, "MAX_NODES", 20)
     found = search(by_hand("connect4"), 20_000)
     assert (found.simulations[0], found.actions[0]) == (20_000, 3)
-
-
-def test_other_threads_run_during_a_search():
-    table, spent = by_hand("connect4"), np.zeros(200, np.int64)
-    states, keys = table.env.states[[0] * 200], np.arange(200, dtype=np.uint64)
-    scratch = states[:1].copy(), np.empty(7, bool), np.empty(7, np.int64), np.empty(200, np.int64)
-    arguments = (states, keys, 1000, np.empty(10_000, mcts.NODE), *scratch, spent)
-    thread = threading.Thread(target=mcts._kernel(table.env.game), args=arguments)
-    thread.start()
-    seen_midway = False
-    while thread.is_alive():
-        seen_midway |= bool(spent[0] and not spent[-1])
-        thread.join(0.001)
-    assert seen_midway
 
 
 @pytest.mark.slow

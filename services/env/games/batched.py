@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.contract import RUNNING, UNDECLARED, Environment, Frame, Indices, View
+from scrimmage.services.env.contract import (
+    RUNNING,
+    UNDECLARED,
+    Environment,
+    EnvironmentLost,
+    Frame,
+    Indices,
+    View,
+)
 from scrimmage.services.env.games.compiling import compiled_for
 from scrimmage.services.env.games.game import Game, Row, State
 from scrimmage.shared.environments import EnvSpec
@@ -83,6 +91,7 @@ class BatchedGame(Environment):
         self.states = np.zeros(slots, game.state)
         """`[slots]`: all there is to know about each episode."""
         self._kernels = _kernels(game)
+        self._closed = np.zeros(1, np.bool_)
         self._blank = np.zeros(1, game.state)
         self._blank["winner"] = UNDECLARED
         for name, value in settings.items():
@@ -109,7 +118,10 @@ class BatchedGame(Environment):
             from scrimmage.services.env.games.mcts import search
 
             choices = self.spec.sides[0].action_space.mask_size
-            found = search(self.game, self.states[slots], keys, choices, int(simulations))
+            roots = self.states[slots]
+            found = search(self.game, roots, keys, choices, int(simulations), self._closed)
+            if self._closed[0]:
+                raise EnvironmentLost("it was closed during a search")
             actions[:, 0] = found.actions
         else:
             self._kernels.scripted(self.states, slots, _plain(seats, np.int64), keys, actions)
@@ -136,6 +148,10 @@ class BatchedGame(Environment):
             "winner": int(state.winner) if state.winner >= 0 else None,
         } | view.scene(state)
         return {"state": scene, "text": view.text(scene)}
+
+    def close(self) -> None:
+        """Ends a search that another thread is still making, for a run that has been cancelled."""
+        self._closed[0] = True
 
     def _view(self) -> Any:
         return import_module(f"{__package__}.views.{self.game.name}")

@@ -22,6 +22,7 @@ EXPLORATION = 1.0
 """At Connect Four this plays better than sqrt(2) or 2, with 100 simulations and with 1,000."""
 MAX_NODES = 2**20
 """24 MB. A full tree stops growing, and later simulations refine the values of its leaves."""
+_NEVER = np.zeros(1, np.bool_)
 
 NODE = np.dtype(
     [
@@ -44,12 +45,17 @@ class Searched(NamedTuple):
     """Fewer than were allowed where the result was proven early."""
 
 
-def search(game: Game, states: Row, keys: Row, choices: int, simulations: int) -> Searched:
-    """Pick one of `choices` actions for the mover of each of `states` `[rows]`, from its key."""
+def search(
+    game: Game, states: Row, keys: Row, choices: int, simulations: int, stop: Row = _NEVER
+) -> Searched:
+    """Pick one of `choices` actions for the mover of each of `states` `[rows]`, from its key.
+
+    If another thread sets the flag `stop` `[1]`, it gives up within a simulation.
+    """
     found = Searched(np.zeros(len(states), np.int64), np.zeros(len(states), np.int64))
     tree = np.empty(min(1 + simulations * choices, MAX_NODES), NODE)
     scratch = np.empty(1, game.state), np.empty(choices, np.bool_), np.empty(choices, np.int64)
-    _kernel(game)(states, keys, simulations, tree, *scratch, *found)
+    _kernel(game)(states, keys, simulations, stop, tree, *scratch, *found)
     return found
 
 
@@ -61,6 +67,7 @@ def _kernel(game: Game) -> Callable[..., None]:
         roots: Row,
         keys: Row,
         simulations: int,
+        stop: Row,
         tree: Row,
         scratch: Row,
         mask: Row,
@@ -73,6 +80,8 @@ def _kernel(game: Game) -> Callable[..., None]:
             _plant(root, -1, 0, 0)
             size = 1
             while root.visits < simulations and root.proven == UNDECLARED:
+                if stop[0]:
+                    return
                 scratch[0] = roots[row]
                 key = fold(keys[row], root.visits)
                 node = 0
