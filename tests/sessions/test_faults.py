@@ -110,7 +110,8 @@ def test_a_session_outlives_each_fault():
             declared.fork()
         for session in (declared, undeclared):
             session.reset()
-        owners = {owner(cluster, client, session) for session in (declared, undeclared)}
+        holders = [owner(cluster, client, session) for session in (declared, undeclared)]
+        owners = [worker for worker in cluster.workers if worker in holders]
         assert plain not in owners
         for worker in owners:
             cluster.kill(worker, signal.SIGTERM)
