@@ -34,8 +34,8 @@ def main() -> None:
         opponent = Path(folder, "connect4.safetensors")
         opponent.write_bytes(networks.as_file(networks.connect4_actor(0)))
         throughput(client, peer)
+        idle_memory(client)  # Before the large run, whose memory is given back only slowly.
         latency(client, opponent)
-        idle_memory(client)
 
 
 def throughput(client: scrimmage.Client, peer: float) -> None:
@@ -76,6 +76,7 @@ def idle_memory(client: scrimmage.Client) -> None:
 
     print(f"\n| {IDLE_SESSIONS:,} idle sessions | MB, workers and Redis together |\n|---|--:|")
     for env in ("connect4", "CartPole-v1"):
+        leave_idle(env)
         before = _megabytes(client)
         with ThreadPoolExecutor(8) as threads:
             list(threads.map(leave_idle, [env] * IDLE_SESSIONS))
