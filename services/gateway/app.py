@@ -1,9 +1,11 @@
 """The gateway role: every route, on one socket."""
 
+import logging
 import socket
 from functools import cache
 
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 
 from scrimmage.services.gateway.access import guard
 from scrimmage.services.gateway.bodies import errors_as_json, reply
@@ -47,6 +49,7 @@ class Gateway:
         self._context, self._listener, self._token = Context(node), listener, token
 
     async def serve(self) -> None:
+        logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         runner = web.AppRunner(
             self._application(), access_log=None, shutdown_timeout=1, max_line_size=MAX_URL_BYTES
         )
@@ -70,6 +73,11 @@ class Gateway:
         for route in ROUTES:
             app.router.add_route(route.method, route.path, route.handler)
         return app
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs each request that is not HTTP, quoting lines that may hold the token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 async def _describe(request: web.Request) -> web.Response:

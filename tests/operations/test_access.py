@@ -66,6 +66,7 @@ def test_the_ways_to_show_the_token(guarded, monkeypatch):
     assert CliRunner().invoke(app, [*status, "--token", TOKEN]).exit_code == 0
     monkeypatch.setenv("SCRIMMAGE_TOKEN", f"{TOKEN}\n")
     assert CliRunner().invoke(app, status).exit_code == 0
+    assert fetch(runs, headers=bearer(f"{TOKEN}\x01")).status == 400
     assert TOKEN not in guarded.log.read_text()
 
 
