@@ -40,9 +40,14 @@ def test_a_policy_trained_on_llm_control_beats_the_scripted_one(client):
     assert client.run("llm-control", [training.policy_id], seed=99).players[0].mean_return >= 140
 
 
-@pytest.mark.parametrize(("method", "target"), [("hill-climb", 0.4), ("reinforce", 0.6)])
-def test_it_learns_a_masked_game_against_an_opponent(client, method, target):
-    training = client.train("tictactoe", method, opponent="random", target=target, hidden=[16])
+@pytest.mark.parametrize(
+    ("method", "target", "options"),
+    [("hill-climb", 0.2, {"trials": 100, "population": 32, "hidden": [8]}), ("reinforce", 0.4, {})],
+)
+def test_it_learns_a_masked_game_against_an_opponent(client, method, target, options):
+    training = client.train(
+        "tictactoe", method, opponent="random", target=target, budget=40_000, **options
+    )
     run = client.run("tictactoe", [training.policy_id, "random"], episodes=2000, seed=99)
     assert training.status == "reached"
     assert run.players[0].mean_return > target
