@@ -71,7 +71,7 @@ def test_node_lists_environments_reads_spaces_and_plays(client):
     done = play("connect4", "mcts:50")
     assert done.returncode == 0, done.stderr
     assert re.search(r"Environments: .*llm-control", done.stdout)
-    assert re.search(r'Side second plays {"type":"Discrete".*"n":7', done.stdout)
+    assert re.search(r'Side yellow plays {"type":"Discrete".*"n":7', done.stdout)
     assert re.search(r"Return (-1|0|1) after \d+ steps: .+\nEpisodes graded: 1", done.stdout)
     refused = play("conect4")
     assert refused.returncode == 1 and "connect4" in refused.stderr

@@ -56,7 +56,7 @@ def test_episodes_equal_gymnasium_and_keep_the_two_endings_apart(connect):
 
 def test_the_opponent_answers_within_a_step(connect):
     socket = connect("/envs/connect4")
-    result = socket.ask("reset", {"opponent": "mcts:200", "side": "second", "seed": 3})
+    result = socket.ask("reset", {"opponent": "mcts:200", "side": "yellow", "seed": 3})
     while not result["done"]:
         assert [move["policy_id"] for move in result["metadata"]["moves"]] == ["mcts:200"]
         result = socket.ask("step", {"action": result["observation"]["action_mask"].index(True)})

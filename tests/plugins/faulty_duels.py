@@ -36,7 +36,7 @@ class FaultyDuel(Game):
                 step.acting, step.turn, step.terminated = [0], 2, False
             case "idle opponent":
                 step.acting = [0]
-            case "lost events" if seat == 1:
+            case "lost events":
                 step.events = []
             case "hang" if self.steps == 4:
                 time.sleep(8)
