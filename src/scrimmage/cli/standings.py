@@ -1,6 +1,8 @@
 """A ranking or a league, as a table and a verdict."""
 
+import os
 from collections import defaultdict
+from itertools import takewhile
 from typing import Any
 
 from scrimmage.cli.output import figure, print_table, say, warn
@@ -12,11 +14,13 @@ def print_ranking(ranking: Any) -> None:
     task = f" ({ranking.task})" if ranking.task else ""
     league = ranking.get("league") or ranking.get("name")
     actions = {"greedy": ", greedy actions", "sample": ", sampled actions"}.get(ranking.actions, "")
-    size = f"{len(ranking.players):,} players, {ranking.get('games', 0):,} games"
+    count = len(ranking.players)
+    size = f"{count:,} player{'' if count == 1 else 's'}, {ranking.get('games', 0):,} games"
     say(f"{ranking.env}{task}{f', league {league}' if league else ''}: {size}{actions}\n")
     if ranking.get("games"):
-        _print_players(ranking)
-        _print_verdict(ranking)
+        folder = _common_folder([player.policy for player in ranking.players])
+        _print_players(ranking, folder)
+        _print_verdict(ranking, folder)
     for line in _skipped(ranking):
         say(line)
     for warning in ranking.get("warnings", ()):
@@ -48,14 +52,21 @@ def interval_text(interval: Any, in_elo: bool = True) -> str:
     return f"above {low}" if high is None else f"{low} to {high}"
 
 
-def _print_players(ranking: Any) -> None:
+def _common_folder(names: list[str]) -> str:
+    """The folder of all files among `names`, with its separator. A table has no room for it."""
+    folders = [name.split(os.sep)[:-1] for name in names if os.sep in name]  # noqa: PTH206
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
+    return "".join(parts[0] + os.sep for parts in shared)
+
+
+def _print_players(ranking: Any, folder: str) -> None:
     groups = len({player.get("group") for player in ranking.players if player.games}) > 1
-    cells = [_cells(place, player, groups) for place, player in enumerate(ranking.players, 1)]
+    cells = [_cells(place, p, folder, groups) for place, p in enumerate(ranking.players, 1)]
     shown = [name for name in cells[0] if any(row[name] is not None for row in cells)]
     print_table(shown, ([row[name] for name in shown] for row in cells), text_columns=2)
 
 
-def _cells(place: int, player: Any, groups: bool) -> dict[str, str | None]:
+def _cells(place: int, player: Any, folder: str, groups: bool) -> dict[str, str | None]:
     if "elo" in player:
         score = (player.wins + player.draws / 2) / max(player.games, 1)
         rating = {
@@ -71,7 +82,7 @@ def _cells(place: int, player: Any, groups: bool) -> dict[str, str | None]:
         }
     return {
         "#": f"{place}{'*' if player.tied_for_best else ''}",
-        "policy": player.policy,
+        "policy": player.policy.removeprefix(folder),
         "step": None if player.step is None else f"{player.step:,}",
         **rating,
         "games": f"{player.games:,}",
@@ -79,17 +90,26 @@ def _cells(place: int, player: Any, groups: bool) -> dict[str, str | None]:
     }
 
 
-def _print_verdict(ranking: Any) -> None:
-    tied = [player.policy for player in ranking.players if player.tied_for_best]
-    say(f"\n* {'Best' if len(tied) == 1 else 'Tied for best'}: {_some(tied)}.")
+def _print_verdict(ranking: Any, folder: str) -> None:
+    tied = [p.policy.removeprefix(folder) for p in ranking.players if p.tied_for_best]
+    replayed = any(player.get("finals") for player in ranking.players)
+    rematch = " after a rematch on fresh seeds" if replayed else ""
+    if len(tied) == 1:
+        say(f"\n* Best: {tied[0]}, significantly ahead{rematch}.")
+    else:
+        say(f"\n* Tied for best{rematch}: {_some(tied)}.")
+    if folder:
+        say(f"The files are in {folder}")
     if ranking.first_side_elo is not None:
-        anchor = ranking.anchor or "The mean"
+        anchor = (ranking.anchor or "The mean").removeprefix(folder)
         side = f"{ranking.first_side_elo:+.0f} Elo ({interval_text(ranking.first_side_elo_ci95)})"
-        say(f"{anchor} is at 1000. The first side is worth {side}.")
+        say(f"{anchor} is set at 1000; each interval is relative to the whole pool.")
+        say(f"The first side is worth {side}.")
     for cycle in ranking.cycles:
-        say(f"Cycle: {' beats '.join([*cycle, cycle[0]])}.")
+        names = (name.removeprefix(folder) for name in (*cycle, cycle[0]))
+        say(f"Cycle: {' beats '.join(names)}.")
     if ranking.cycles:
-        shares = ", ".join(f"{entry.policy} {entry.weight:.0%}" for entry in ranking.nash)
+        shares = ", ".join(f"{e.policy.removeprefix(folder)} {e.weight:.0%}" for e in ranking.nash)
         say(f"One number cannot order these. The Nash mixture: {shares}.")
 
 
