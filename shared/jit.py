@@ -18,7 +18,7 @@ def kernel(function: Function) -> Function:
 
 def jitable(function: Function) -> Function:
     """Let kernels call `function`, which stays plain Python for everyone else."""
-    return cast(Function, register_jitable(error_model="numpy")(function))
+    return register_jitable(error_model="numpy")(function)
 
 
 for _function in (rng.fold, rng.uniform, rng.below, rng.normal):

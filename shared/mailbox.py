@@ -13,8 +13,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from scrimmage.shared import keys, wire
+from scrimmage.shared.connection import Command
 from scrimmage.shared.errors import ScrimmageError, Unavailable
-from scrimmage.shared.server import BLOCK_MILLISECONDS, Command, Server, entries_of
+from scrimmage.shared.server import BLOCK_MILLISECONDS, Server, entries_of
 from scrimmage.shared.tasks import Tasks, forever
 
 log = logging.getLogger(__name__)

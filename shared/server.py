@@ -10,10 +10,8 @@ from typing import Any
 
 from redis.exceptions import ResponseError
 
-from scrimmage.shared.connection import Address, Command, Connection
+from scrimmage.shared.connection import Address, Connection
 from scrimmage.shared.errors import ScrimmageError, Unavailable
-
-__all__ = ["Command", "Connection", "Server"]
 
 Entry = tuple[bytes, list[bytes]]
 """A stream entry: its id, and its fields and values in turn."""

@@ -81,7 +81,7 @@ def http(client):
 
 @pytest.fixture(scope="session")
 def cli(client):
-    """`cli("run", ...)` on the shared stack, in this process: `exit_code`, `stdout` and `stderr`."""
+    """`cli("run", ...)` on the shared stack, in this process: `exit_code`, `stdout`, `stderr`."""
     runner = CliRunner(env={"SCRIMMAGE_URL": client.url})
     return lambda *arguments: runner.invoke(app, list(map(str, arguments)), catch_exceptions=False)
 

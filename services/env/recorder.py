@@ -79,7 +79,7 @@ class Recorder:
 
     def _close(self, ended: Indices) -> None:
         table, frame = self._table, self._table.frame
-        seats = self._earned.shape[1]
+        seats = len(table.spec.seat_sides)
         slot, seat = np.repeat(ended, seats), np.tile(np.arange(seats), len(ended))
         self._unsorted.append(
             Notes(

@@ -22,7 +22,8 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
         limits = request.max_games or DUEL_GAMES, request.alpha, request.beta
         if one_side:
             return ReturnDuelJudge(plan, request.not_worse, *limits)
-        return EloDuelJudge(plan, *request.hypotheses, *limits)
+        elo0, elo1 = request.hypotheses
+        return EloDuelJudge(plan, elo0, elo1, *limits)
     assert isinstance(request, RankingRequest)
     if entry := plan.roster.league:
         leagues = Leagues(node.store)

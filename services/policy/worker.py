@@ -13,18 +13,14 @@ from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.merge import Part, Pass, Sheet
 from scrimmage.services.policy.networks import require_device
 from scrimmage.shared import keys, wire
+from scrimmage.shared.connection import Command, Connection
 from scrimmage.shared.errors import Unavailable
 from scrimmage.shared.mailbox import Mailbox, Ticket
 from scrimmage.shared.messages import Question
 from scrimmage.shared.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.policies import ReadOptions
 from scrimmage.shared.policy_store import PolicyStore, StoredPolicy
-from scrimmage.shared.server import (
-    BLOCK_MILLISECONDS,
-    Command,
-    Connection,
-    entries_of,
-)
+from scrimmage.shared.server import BLOCK_MILLISECONDS, entries_of
 from scrimmage.shared.settings import settings
 from scrimmage.shared.tasks import Tasks, forever, together
 

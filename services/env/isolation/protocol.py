@@ -66,12 +66,13 @@ class Window:
             return Window(os.dup(file.fileno()))
 
     def frame_like(self, frame: Frame) -> Frame:
-        sizes = (-(-column.nbytes // _ALIGNMENT) * _ALIGNMENT for column in frame)
+        columns: list[np.ndarray] = list(frame)
+        sizes = (-(-column.nbytes // _ALIGNMENT) * _ALIGNMENT for column in columns)
         *starts, end = accumulate(sizes, initial=_ALIGNMENT)
         pages = self._reach(end)
         return Frame._make(
             np.ndarray(column.shape, column.dtype, pages, start)
-            for column, start in zip(frame, starts, strict=True)
+            for column, start in zip(columns, starts, strict=True)
         )
 
     def close(self) -> None:

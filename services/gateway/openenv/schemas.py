@@ -13,13 +13,13 @@ _FLAG: Schema = {"type": "boolean"}
 
 
 def action_schema(spec: EnvSpec, side: Side) -> Schema:
-    names = {"type": "string", "enum": list(action_names(spec))}
+    names: Schema = {"type": "string", "enum": list(action_names(spec))}
     action = _for_each_seat(side, _value(side.action_space, bounded=True))
     if spec.action_field:
         fields = {spec.action_field: names}
     else:
         fields = {"action": {"anyOf": [action, names]} if names["enum"] else action}
-    schema = _object(fields) | {"additionalProperties": False}
+    schema: Schema = _object(fields) | {"additionalProperties": False}
     schema["properties"] |= {"metadata": {"type": "object"}, "target": {"type": ["string", "null"]}}
     return schema
 

@@ -160,7 +160,7 @@ class Visit:
         return None
 
     async def _afresh(
-        self, request: SessionRequest, reset: ResetRequest, names: dict[str, str]
+        self, request: SessionRequest, reset: ResetRequest, names: dict[str, Any]
     ) -> Position:
         sessions = self.gateway.sessions
         spec = await self.gateway.catalogs.describe(request.choice)

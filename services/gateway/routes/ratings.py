@@ -19,7 +19,13 @@ from scrimmage.shared.rating_requests import (
 )
 
 RANKINGS, LEAGUE = "/v1/rankings", "/v1/leagues/{name}"
-NO_STANDINGS = {"games": 0, "first_side_elo": None, "players": [], "cycles": [], "warnings": []}
+NO_STANDINGS: dict[str, Any] = {
+    "games": 0,
+    "first_side_elo": None,
+    "players": [],
+    "cycles": [],
+    "warnings": [],
+}
 
 routes = Routes([*job_routes(RANKINGS, RankingRequest), *job_routes("/v1/duels", DuelRequest)])
 

@@ -103,7 +103,7 @@ class LeagueJudge(RankingJudge):
         super().add(round_, episodes)
         if round_.stage == "entry":
             self._entry_tally += pairs.tally_of(episodes)
-            games = [episodes.players[:, ::-1], 2 - pairs.outcomes(episodes)]
+            games = (episodes.players[:, ::-1], 2 - pairs.outcomes(episodes))
             self._entry_games.append(np.column_stack(games))
         else:
             self._later_tally += pairs.tally_of(episodes)

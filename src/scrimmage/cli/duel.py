@@ -33,8 +33,9 @@ def duel(
     max_games: MaxGames = None,
 ) -> None:
     """Test whether NEW is stronger than OLD. Exits 0 if accepted, 3 rejected, 4 inconclusive."""
-    options = job.fields() | reading.fields() | {"elo0": elo0, "elo1": elo1, "not_worse": not_worse}
-    options |= {"alpha": alpha, "beta": beta, "max_games": max_games}
+    options = job.fields() | reading.fields()
+    options.update(elo0=elo0, elo1=elo1, not_worse=not_worse)
+    options.update(alpha=alpha, beta=beta, max_games=max_games)
     with where.connect() as client, progress_bar(_evidence) as progress:
         result = client.duel(env, new, old, progress=progress, **options)
     (print_json if where.json else print_duel)(result)

@@ -36,7 +36,8 @@ def run(
     check_output(out, ".jsonl", ".csv")
     check_output(record, ".npz")
     check_output(render, ".gif")
-    options = job.fields() | reading.fields() | {"bounds": bounds, "record": bool(record)}
+    options = job.fields() | reading.fields()
+    options.update(bounds=bounds, record=bool(record))
     with where.connect() as client:
         with progress_bar() as progress:
             result = client.run(env, policies, episodes=episodes, progress=progress, **options)

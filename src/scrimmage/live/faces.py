@@ -13,7 +13,7 @@ from scrimmage.shared.spaces import Space
 
 RENDERED = {"ansi": "text", "rgb_array": "image"}
 """The part of a view that each render mode shows."""
-METADATA = {"render_modes": list(RENDERED), "render_fps": 10}
+METADATA: dict[str, Any] = {"render_modes": list(RENDERED), "render_fps": 10}
 NOT_INFO = {"seq", "observation", "reward", "terminated", "truncated", "info", "final", "slots"}
 
 

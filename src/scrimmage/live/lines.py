@@ -71,9 +71,13 @@ class BlockingLine:
         try:
             if self._socket is None:
                 # Like the rest of the client, it ignores the environment's proxies.
-                direct = {"http_no_proxy": ["*"], "suppress_origin": True, "timeout": 5}
                 self._socket = websocket.create_connection(
-                    self._url, header=self._headers, enable_multithread=False, **direct
+                    self._url,
+                    timeout=5,
+                    header=self._headers,
+                    enable_multithread=False,
+                    http_no_proxy=["*"],
+                    suppress_origin=True,
                 )
             if self._socket.gettimeout() != self.timeout:
                 self._socket.settimeout(self.timeout)

@@ -50,8 +50,10 @@ class Arena:
     async def record(self, weights: Floats, horizon: int | None) -> tuple[Columns, float]:
         """The trajectories of one candidate's trials with sampled actions, and its mean return."""
         limits = filter(None, (horizon, self._options.max_steps))
-        fields = {"record": True, "actions": "sample", "max_steps": min(limits, default=None)}
-        population, rows = await self._request(weights[None], self._options.trials, **fields)
+        trials, max_steps = self._options.trials, min(limits, default=None)
+        population, rows = await self._request(
+            weights[None], trials, record=True, actions="sample", max_steps=max_steps
+        )
         del rows["final_observations"]
         own = rows["player"] == self._options.side
         return {name: column[own] for name, column in rows.items()}, population.mean_returns[0]

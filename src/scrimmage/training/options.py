@@ -1,6 +1,6 @@
 """What a training may be told."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, FiniteFloat, JsonValue, ValidationError
 
@@ -42,7 +42,10 @@ class Options(Request):
         return self.model_dump(include={"hidden", "hidden_activation", "side", *play})
 
 
-def parse(method: str, kind: type[Options], given: dict[str, Any]) -> Options:
+Chosen = TypeVar("Chosen", bound=Options)
+
+
+def parse(method: str, kind: type[Chosen], given: dict[str, Any]) -> Chosen:
     try:
         return kind(**given)
     except ValidationError as invalid:

@@ -50,7 +50,7 @@ async def train(
         advice = suggest(method, METHODS) or f" There are {', '.join(METHODS)}."
         raise ScrimmageError("bad_option", f"There is no method {method!r}.{advice}")
     fields, reading = split_options(given)
-    options = parse(method, METHODS[method], fields)
+    options: Method = parse(method, METHODS[method], fields)
     spec = EnvSpec(**await client.env(env, task=options.task, env_args=options.env_args))
     _check(spec, options, opponent)
     opponents = [] if opponent is None else [opponent]
