@@ -44,7 +44,9 @@ services:
   store:
     <<: *redis
     build: {context: ., target: redis, args: *images}
-    command: redis-server --appendonly yes --save "" --maxmemory-policy noeviction --protected-mode no
+    command: >-
+      redis-server --appendonly yes --aof-use-rdb-preamble no --save ""
+      --maxmemory-policy noeviction --protected-mode no
     volumes: ["store:/data"]
 
   bus:

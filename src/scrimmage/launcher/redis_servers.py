@@ -24,6 +24,8 @@ def redis_server(name: str, address: Path, log: Path, data: Path | None) -> Chil
         "maxmemory-policy": "noeviction",
         "dir": data or address.parent,
         "appendonly": "yes" if data else "no",
+        # Plain commands, which any server reads. Redis and Valkey refuse each other's snapshots.
+        "aof-use-rdb-preamble": "no",
     }
     if data:
         data.mkdir(exist_ok=True)
