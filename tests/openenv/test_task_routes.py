@@ -53,6 +53,10 @@ def test_episodes_stay_apart_and_bad_input_touches_none(http):
         ("POST", "/step", {"action": FOLLOW, "episode_id": "nobody"}, 404),
         ("POST", "/grader", {"episode_id": "nobody"}, 404),
         ("GET", "/state?episode_id=nobody", None, 404),
+        ("POST", "/step?episode_id=nobody", {"action": FOLLOW}, 404),
+        ("POST", "/grader?episode_id=nobody", None, 404),
+        ("POST", "/step?episode_id=newer", {"action": FOLLOW, "episode_id": "older"}, 422),
+        ("POST", "/step?episode=older", {"action": FOLLOW}, 422),
         ("POST", "/reset", {"task": "impossible", "episode_id": "older"}, 400),
         ("POST", "/step", {"action": {"action_type": "sleep"}}, 422),
         ("POST", "/step", {"action": [0]}, 422),
@@ -67,6 +71,14 @@ def test_episodes_stay_apart_and_bad_input_touches_none(http):
         assert refusal.status == status and refusal.json["error"]["message"], (path, body)
     latest, older = http("GET", "/state").json, http("GET", "/state?episode_id=older").json
     assert (latest["episode_id"], latest["step_count"], older["step_count"]) == ("newer", 0, 1)
+
+
+def test_the_query_may_name_the_task_and_the_episode(http):
+    first = http("POST", "/reset?task=hard&episode_id=queried").json
+    assert (first["observation"]["moderation"], first["state"]["episode_id"]) == (0.6, "queried")
+    http("POST", "/reset")
+    http("POST", "/step?episode_id=queried", {"action": FOLLOW, "timeout_s": 9, "request_id": "a"})
+    assert http("POST", "/grader?episode_id=queried").json["return"] == 1
 
 
 def test_http_may_grade_an_episode_on_a_socket_but_not_play_it(http, connect):

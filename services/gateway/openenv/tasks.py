@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from aiohttp import web
 from pydantic import Field, JsonValue
 
-from scrimmage.services.gateway.bodies import body, query, reply, validate
+from scrimmage.services.gateway.bodies import Model, body, query, reply, validate
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.openenv import dialect
 from scrimmage.services.gateway.openenv.directory import Kind
@@ -33,9 +33,17 @@ class WhichEpisode(Request):
     """By default, the latest that was reset over plain HTTP."""
 
 
+class WhichTask(Request):
+    task: Name | None = None
+    episode_id: Name | None = None
+
+
 class EpisodeStep(WhichEpisode):
     action: JsonValue
     """An object, as `/schema` describes it, or just the value of its one field."""
+    timeout_s: float | None = None
+    request_id: str | None = None
+    """OpenEnv's step request may have these two. They have no effect."""
 
 
 class Baseline(Request):
@@ -46,29 +54,24 @@ class Baseline(Request):
     seed: Seed = 0
 
 
-@routes.add("POST", "/reset", body=NewEpisode)
+@routes.add("POST", "/reset", body=NewEpisode, query=WhichTask)
 async def reset(request: web.Request) -> web.Response:
     """Begin an episode, which becomes the latest."""
-    wanted = await body(request, NewEpisode)
+    wanted = await _body_and_query(request, NewEpisode, WhichTask)
     visit = Visit(context(request), await spec_of(request), Way.TASK_ROUTES)
     earlier = Visit(visit.gateway, visit.spec, Way.TASK_ROUTES)
     if wanted.episode_id:
         await earlier.resume(Kind.LABEL, wanted.episode_id)
-    try:
-        position = await visit.reset(wanted)
-    except ScrimmageError as error:
-        if error.code == "unknown_task":
-            raise ScrimmageError(error.code, error.message, 400) from None
-        raise
+    position = await visit.reset(wanted)
     await earlier.leave()  # It has lost its name, so nobody could finish it.
     result = dialect.result(visit.spec, position, is_reset=True)
     return reply(wire.jsonable(result | {"state": (await visit.standing(position)).state}))
 
 
-@routes.add("POST", "/step", body=EpisodeStep)
+@routes.add("POST", "/step", body=EpisodeStep, query=WhichEpisode)
 async def step(request: web.Request) -> web.Response:
     """Play one action. After the end this is refused with 409."""
-    wanted = await body(request, EpisodeStep)
+    wanted = await _body_and_query(request, EpisodeStep, WhichEpisode)
     action = wanted.action if isinstance(wanted.action, dict) else {"action": wanted.action}
 
     async def play(visit: Visit) -> dict[str, Any]:
@@ -88,7 +91,7 @@ async def state(request: web.Request) -> web.Response:
     return reply(await _in_episode(request, wanted, Visit.state, Kind.LABEL, Kind.WATCH))
 
 
-@routes.add("POST", "/grader", body=WhichEpisode)
+@routes.add("POST", "/grader", body=WhichEpisode, query=WhichEpisode)
 async def grade(request: web.Request) -> web.Response:
     """An episode's score. Until it is `finished`, that is the score so far, and no grade."""
 
@@ -103,7 +106,7 @@ async def grade(request: web.Request) -> web.Response:
             "skill": skill(standing.total, episode.skill_bounds) if standing.finished else None,
         }
 
-    wanted = await body(request, WhichEpisode)
+    wanted = await _body_and_query(request, WhichEpisode, WhichEpisode)
     return reply(await _in_episode(request, wanted, score, Kind.LABEL, Kind.WATCH))
 
 
@@ -123,6 +126,16 @@ async def baseline(request: web.Request) -> web.Response:
         await gateway.node.require(role)
     runs = [_score(gateway, spec, task, wanted) for task in spec.tasks or [None]]
     return reply(dict(zip(spec.tasks or [ONLY_TASK], await asyncio.gather(*runs), strict=True)))
+
+
+async def _body_and_query(request: web.Request, model: type[Model], names: type[Request]) -> Model:
+    """An `episode_id` in the query, if ignored, would lead to someone else's latest episode."""
+    wanted, named = await body(request, model), query(request, names).model_dump(exclude_none=True)
+    for field, value in named.items():
+        if getattr(wanted, field) not in (None, value):
+            message = f"The query and the body differ in {field}. Give it once."
+            raise ScrimmageError("invalid_request", message, 422)
+    return wanted.model_copy(update=named)
 
 
 async def _in_episode(
