@@ -58,8 +58,8 @@ class Gateway:
             await web.SockSite(runner, self._listener).start()
             await self._context.bell.serve()
         finally:
-            for subscriber in self._context.subscribers:
-                subscriber.cancel()
+            for handler in self._context.subscribers | self._context.sockets:
+                handler.cancel()
             await runner.cleanup()
 
     def _application(self) -> web.Application:

@@ -1,6 +1,8 @@
 """What a route's handler may use."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from aiohttp import web
 
@@ -20,7 +22,19 @@ class Context:
         self.sessions = Sessions(node, self.admission)
         self.bell = Bell(node.store, "gateway")
         self.subscribers: set[asyncio.Task[object]] = set()
-        """The handlers of open event streams and WebSockets, which are cancelled at shutdown."""
+        """The handlers of open event streams. They have a limit, and are cancelled at shutdown."""
+        self.sockets: set[asyncio.Task[object]] = set()
+        """Those of WebSockets, which are cancelled too."""
+
+    @contextmanager
+    def holding_socket(self) -> Iterator[None]:
+        handler = asyncio.current_task()
+        assert handler
+        self.sockets.add(handler)
+        try:
+            yield
+        finally:
+            self.sockets.discard(handler)
 
 
 CONTEXT = web.AppKey("context", Context)

@@ -29,7 +29,7 @@ async def session_socket(request: web.Request) -> web.WebSocketResponse:
     gateway, session_id = context(request), request.match_info["id"]
     socket = web.WebSocketResponse(max_msg_size=settings().max_body_bytes, compress=False)
     await socket.prepare(request)
-    handler, answering, room = asyncio.current_task(), Tasks(), asyncio.Semaphore(MAX_UNANSWERED)
+    answering, room = Tasks(), asyncio.Semaphore(MAX_UNANSWERED)
 
     async def answer(frame: Any) -> None:
         try:
@@ -38,16 +38,14 @@ async def session_socket(request: web.Request) -> web.WebSocketResponse:
         finally:
             room.release()
 
-    assert handler
-    gateway.subscribers.add(handler)
     try:
         # Pings are answered only while this loop waits, so requests are answered beside it.
-        async for message in socket:
-            if message.type != WSMsgType.ERROR:
-                await room.acquire()
-                answering.start(answer(message.data))
+        with gateway.holding_socket():
+            async for message in socket:
+                if message.type != WSMsgType.ERROR:
+                    await room.acquire()
+                    answering.start(answer(message.data))
     finally:
-        gateway.subscribers.discard(handler)
         await answering.cancel()
     return socket
 

@@ -126,6 +126,7 @@ def test_sessions(cluster):
 def test_subscribers_are_limited_and_stalled_ones_slow_nobody(cluster, client):
     run = client.run(*GAME, episodes=150_000, wait=False)  # Far more than the sockets hold.
     with ExitStack() as stalled:
+        stalled.enter_context(client.session("tictactoe")).reset()  # A socket is no subscriber.
         for _ in range(2):
             connection = stalled.enter_context(
                 send(cluster, f"GET /v1/runs/{run.id}/results HTTP/1.1")

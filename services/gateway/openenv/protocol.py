@@ -36,8 +36,9 @@ async def spec_of(request: web.Request) -> EnvSpec:
 @routes.add("GET", "/ws", query=Attachment, status=101, produces=())
 async def socket(request: web.Request) -> web.StreamResponse:
     """OpenEnv's WebSocket."""
-    handle = query(request, Attachment).session_id
-    return await Conversation(context(request), _env_of(request), handle).hold(request)
+    gateway, handle = context(request), query(request, Attachment).session_id
+    with gateway.holding_socket():
+        return await Conversation(gateway, _env_of(request), handle).hold(request)
 
 
 @routes.add("GET", "/metadata")
