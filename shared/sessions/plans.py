@@ -103,9 +103,12 @@ def _name(entrant: Entrant) -> str:
 
 def _check_size(request: SessionRequest, spec: EnvSpec) -> None:
     others = len(spec.sides) - 1
-    came = len(request.opponents) if request.opponents is not None else None
-    if came not in (None, others) or (request.opponent and not others):
-        message = f"{spec.id} takes {others} opponent{'s' * (others != 1)}, but {came or 1} came."
+    if request.opponents is not None:
+        came = len(request.opponents)
+    else:
+        came = max(others, 1) if request.opponent else others
+    if came != others:
+        message = f"{spec.id} takes {others} opponent{'s' * (others != 1)}, but {came} came."
         raise ScrimmageError("wrong_policy_count", message, 422)
     limit = settings().max_session_envs
     if (request.num_envs or 1) > (limit := min(limit, spec.max_slots or limit)):

@@ -141,6 +141,7 @@ def test_bad_steps_change_nothing(opened):
         ({"env": "connect4", "opponent": "league:nowhere"}, "no league"),
         ({"env": "connect4", "side": 2}, "no side 2"),
         ({"env": "connect4", "opponents": ["random"] * 2}, "takes 1 opponent"),
+        ({"env": "connect4", "opponents": []}, "but 0 came"),
         ({"env": "cartpole", "opponent": "random"}, "takes 0 opponents"),
         ({"env": "cartpole", "num_envs": 10**6}, "at most 4,096"),
         ({"env": "cartpole", "seed": 2**32}, "seed"),
