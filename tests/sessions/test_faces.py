@@ -12,6 +12,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from scrimmage import ScrimmageError
+from tests.cluster import until
 
 NESTED = {"env_args": {"nested": True}, "details": False}
 
@@ -33,6 +34,9 @@ class Seeded(gymnasium.Wrapper):
     [
         ("cartpole", {"render_mode": "rgb_array"}),
         ("connect4", {"opponent": "random", "side": "alternate", "render_mode": "ansi"}),
+        ("tictactoe", {}),
+        ("empire", {"on_illegal": "random"}),
+        ("lanes", {"on_illegal": "random"}),
         ("FrozenLake-v1", {}),
         ("odd-notes", NESTED),
     ],
@@ -64,6 +68,24 @@ def test_a_deep_copy_goes_its_own_way(client):
             assert data_equivalence(twin.step(1), expected, exact=True)
             assert (different[0] != expected[0]).any()
         assert env.step(2)[4]["length"] == 6
+
+
+def test_a_copy_that_is_dropped_is_closed(client, http):
+    with client.make("connect4") as env:
+        env.reset()
+        kept, dropped = copy.deepcopy(env).session, copy.deepcopy(env).session.id
+        until(lambda: http("GET", f"/v1/sessions/{dropped}").status == 404)
+        assert kept.step(0)["length"] == env.step(0)[4]["length"] == 2
+
+
+def test_only_a_masked_action_is_replaced_and_by_any_legal_one(client):
+    with closing(client.make_vec("tictactoe", 1000, side=1, on_illegal="random")) as envs:
+        free = envs.reset(seed=0)[1]["action_mask"][:, 4].astype(bool)
+        with pytest.raises(ScrimmageError, match="illegal"):
+            envs.step(np.full(1000, 9))
+        played = envs.step(np.full(1000, 4))[0][..., 0].reshape(1000, 9).argmax(axis=1)
+    assert set(played[free]) == {4}
+    assert set(played[~free]) == {0, 1, 2, 3, 5, 6, 7, 8}
 
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))

@@ -10,6 +10,7 @@ from scrimmage.client.loop import BackgroundLoop
 from scrimmage.live.sessions import Session
 
 if TYPE_CHECKING:
+    from scrimmage.live.faces import OnIllegal
     from scrimmage.live.gym import LiveEnv, LiveVectorEnv
     from scrimmage.live.sb3 import LiveVecEnv
 
@@ -77,28 +78,52 @@ class Client:
         opening = self._client._lobby.create(env, options, blocking=True)
         return Session(self._loop.run(opening), self._loop)
 
-    def make(self, env: str, *, render_mode: str | None = None, **options: Any) -> "LiveEnv":
-        """A `session` as a `gymnasium.Env`."""
+    def make(
+        self,
+        env: str,
+        *,
+        render_mode: str | None = None,
+        on_illegal: "OnIllegal" = "raise",
+        **options: Any,
+    ) -> "LiveEnv":
+        """A `session` as a `gymnasium.Env`.
+
+        With `on_illegal="random"`, a masked action is replaced by a random legal one.
+        """
         from scrimmage.live.gym import LiveEnv
 
-        return LiveEnv(self.session(env, num_envs=None, **options), render_mode)
+        return LiveEnv(self.session(env, num_envs=None, **options), render_mode, on_illegal)
 
     def make_vec(
-        self, env: str, num_envs: int = 1, *, render_mode: str | None = None, **options: Any
+        self,
+        env: str,
+        num_envs: int = 1,
+        *,
+        render_mode: str | None = None,
+        on_illegal: "OnIllegal" = "raise",
+        **options: Any,
     ) -> "LiveVectorEnv":
         """A `session` of many environments as a `gymnasium.vector.VectorEnv`."""
         from scrimmage.live.gym import LiveVectorEnv
 
-        return LiveVectorEnv(self.session(env, num_envs=num_envs, **options), render_mode)
+        return LiveVectorEnv(
+            self.session(env, num_envs=num_envs, **options), render_mode, on_illegal
+        )
 
     def make_sb3(
-        self, env: str, num_envs: int = 1, *, render_mode: str | None = None, **options: Any
+        self,
+        env: str,
+        num_envs: int = 1,
+        *,
+        render_mode: str | None = None,
+        on_illegal: "OnIllegal" = "raise",
+        **options: Any,
     ) -> "LiveVecEnv":
         """A `session` of many environments as a Stable-Baselines3 `VecEnv`."""
         from scrimmage.live.sb3 import LiveVecEnv
 
         session = self.session(env, num_envs=num_envs, autoreset="same_step", **options)
-        return LiveVecEnv(session, render_mode)
+        return LiveVecEnv(session, render_mode, on_illegal)
 
     run = _blocking(AsyncClient.run)
     rank = _blocking(AsyncClient.rank)

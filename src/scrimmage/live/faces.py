@@ -1,6 +1,6 @@
 """What the Gymnasium and Stable-Baselines3 faces of a session have in common."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import Space as GymSpace
@@ -15,24 +15,37 @@ RENDERED = {"ansi": "text", "rgb_array": "image"}
 """The part of a view that each render mode shows."""
 METADATA: dict[str, Any] = {"render_modes": list(RENDERED), "render_fps": 10}
 NOT_INFO = {"seq", "observation", "reward", "terminated", "truncated", "info", "final", "slots"}
+OnIllegal = Literal["raise", "random"]
 
 
 class Face:
     """A session, its spaces for one environment, and its last position."""
 
-    def __init__(self, session: Session, render_mode: str | None) -> None:
-        if render_mode not in (None, *RENDERED):
-            session.close()
-            message = f"render_mode is {' or '.join(map(repr, RENDERED))}, not {render_mode!r}."
-            raise ScrimmageError("bad_option", message)
-        self.session = session
+    def __init__(self, session: Session, render_mode: str | None, on_illegal: OnIllegal) -> None:
+        for name, value, known in [
+            ("render_mode", render_mode, (None, *RENDERED)),
+            ("on_illegal", on_illegal, ("raise", "random")),
+        ]:
+            if value not in known:
+                session.close()
+                message = f"{name} is {' or '.join(map(repr, known))}, not {value!r}."
+                raise ScrimmageError("bad_option", message)
+        self.session = session.close_when_dropped()
         self.position: Position | None = None
         self._actions = Space.from_json(session.document["action_space"])
+        masked = session.document["masked"] and self._actions.is_leaf
+        self._redraws = masked and on_illegal == "random"
         self.action_space: GymSpace[Any] = to_gymnasium(self._actions)
         self.observation_space = to_gymnasium(
             Space.from_json(session.document["observation_space"])
         )
         self._lead = (count,) if (count := session.document["num_envs"]) else ()
+
+    def step(self, action: Any) -> Position:
+        if self._redraws and self.position:
+            action = self._allowed(action, self.position)
+        self.position = self.session.step(action)
+        return self.position
 
     def action_masks(self) -> NDArray[np.bool_]:
         """Flat for each environment, as sb3-contrib has them. With no masks, all is allowed."""
@@ -48,6 +61,25 @@ class Face:
             return None
         view = self.session.state(render=[part := RENDERED[mode]])["view"]
         return [each.get(part) for each in view] if self._lead else view.get(part)
+
+    def _allowed(self, action: Any, position: Position) -> Any:
+        """`action`, with each masked choice drawn anew. Any other fault is left to be refused."""
+        space = self._actions
+        try:
+            given = np.asarray(action)
+        except ValueError:
+            return action
+        if given.dtype.kind not in "iuf" or given.shape != self._lead + space.shape:
+            return action
+        rows = given.reshape(-1, space.size).copy()
+        masks = np.split(self.action_masks().reshape(len(rows), -1), space.choices.cumsum()[:-1], 1)
+        # Chance from the position alone, so that a seeded episode and its forks repeat.
+        random = np.random.default_rng(np.append(position["seed"], position["length"]))
+        for column, low, mask in zip(rows.T, space.low.ravel(), masks, strict=True):
+            chosen = column[:, None] == low + np.arange(mask.shape[1])
+            masked = (chosen & ~mask).any(axis=1) & mask.any(axis=1)
+            column[masked] = low + (random.random(mask.shape) + mask)[masked].argmax(axis=1)
+        return rows.reshape(given.shape)
 
 
 def pick(batch: Any, row: int) -> Any:

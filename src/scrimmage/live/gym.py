@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from scrimmage.live.faces import METADATA, NOT_INFO, Face, conform, pick
+from scrimmage.live.faces import METADATA, NOT_INFO, Face, OnIllegal, conform, pick
 from scrimmage.live.sessions import Position, Session
 from scrimmage.shared.errors import ScrimmageError
 
@@ -29,7 +29,7 @@ class _Forking:
         return self._face.action_masks()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        memo[id(self.session)] = self.session.fork()
+        memo[id(self.session)] = self.session.fork().close_when_dropped()
         twin = memo[id(self)] = copy.copy(self)
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
@@ -40,8 +40,8 @@ class LiveEnv(_Forking, gymnasium.Env[Any, Any]):
 
     metadata = METADATA
 
-    def __init__(self, session: Session, render_mode: str | None = None) -> None:
-        self._face, self.render_mode = Face(session, render_mode), render_mode
+    def __init__(self, session: Session, render_mode: str | None, on_illegal: OnIllegal) -> None:
+        self._face, self.render_mode = Face(session, render_mode, on_illegal), render_mode
         self.observation_space = self._face.observation_space
         self.action_space = self._face.action_space
 
@@ -51,7 +51,7 @@ class LiveEnv(_Forking, gymnasium.Env[Any, Any]):
         return self._seen(self.session.reset(seed))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        observation, info = self._seen(position := self.session.step(action))
+        observation, info = self._seen(position := self._face.step(action))
         return observation, position["reward"], position["terminated"], position["truncated"], info
 
     def render(self) -> Any:
@@ -69,8 +69,8 @@ class LiveEnv(_Forking, gymnasium.Env[Any, Any]):
 class LiveVectorEnv(_Forking, VectorEnv[Any, Any, Any]):
     """Made by `Client.make_vec`."""
 
-    def __init__(self, session: Session, render_mode: str | None = None) -> None:
-        self._face, self.render_mode = Face(session, render_mode), render_mode
+    def __init__(self, session: Session, render_mode: str | None, on_illegal: OnIllegal) -> None:
+        self._face, self.render_mode = Face(session, render_mode, on_illegal), render_mode
         self.num_envs = session.document["num_envs"]
         mode = AutoresetMode[session.document["autoreset"].upper()]
         self.metadata = METADATA | {"autoreset_mode": mode}
@@ -87,7 +87,7 @@ class LiveVectorEnv(_Forking, VectorEnv[Any, Any, Any]):
         return self._seen(self.session.reset(seed, mask=mask))
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        observations, info = self._seen(position := self.session.step(actions))
+        observations, info = self._seen(position := self._face.step(actions))
         return observations, position["reward"], position["terminated"], position["truncated"], info
 
     def render(self) -> Any:

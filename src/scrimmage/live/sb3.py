@@ -8,7 +8,7 @@ from gymnasium.spaces import MultiDiscrete
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from scrimmage.live.faces import METADATA, Face, conform, pick
+from scrimmage.live.faces import METADATA, Face, OnIllegal, conform, pick
 from scrimmage.live.sessions import Position, Session
 
 _OF_AN_ENDING = ("side", "seed", "opponent", "opponent_id")
@@ -20,9 +20,9 @@ class LiveVecEnv(VecEnv):
     The `info` of an episode's last step also has its `reason`, `winner`, `side` and `opponent`.
     """
 
-    def __init__(self, session: Session, render_mode: str | None = None) -> None:
+    def __init__(self, session: Session, render_mode: str | None, on_illegal: OnIllegal) -> None:
         self.session, self.render_mode = session, render_mode
-        self._face = face = Face(session, render_mode)
+        self._face = face = Face(session, render_mode, on_illegal)
         actions = face.action_space
         if isinstance(actions, MultiDiscrete):  # Stable-Baselines3 takes these with one axis only.
             actions = MultiDiscrete(actions.nvec.ravel(), start=actions.start.ravel())
@@ -44,7 +44,7 @@ class LiveVecEnv(VecEnv):
         self._actions = np.reshape(actions, (self.num_envs, *(self._face.action_space.shape or ())))
 
     def step_wait(self) -> VecEnvStepReturn:
-        position = self._face.position = self.session.step(self._actions)
+        position = self._face.step(self._actions)
         self._steps += 1
         infos = self._infos(position)
         if position["final"]:

@@ -5,6 +5,7 @@ import itertools
 import json
 import secrets
 import time
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
@@ -133,11 +134,9 @@ class AsyncSession:
             try:
                 await self._line.send(frame)
                 # Replies to requests that were given up on may still come.
-                while (reply := wire.unpack(await self._line.receive()))["id"] not in (
-                    number,
-                    None,
-                ):
-                    pass
+                reply = wire.unpack(await self._line.receive())
+                while reply["id"] not in (number, None):
+                    reply = wire.unpack(await self._line.receive())
                 if "position" in reply:
                     return reply["position"]
                 if reply["error"]["status"] != 503:
@@ -205,6 +204,17 @@ class Session:
 
     def close(self) -> Run | None:
         return self._session._last if self._loop.closed else self._loop.run(self._session.close())
+
+    def close_when_dropped(self) -> Self:
+        """Close it once nothing refers to it: a search that copies environments closes none."""
+        weakref.finalize(self, _close_soon, self._session, self._loop).atexit = False
+        return self
+
+
+def _close_soon(session: AsyncSession, loop: BackgroundLoop) -> None:
+    # A finalizer may run in any thread, the loop's too, so it must not wait.
+    with suppress(ScrimmageError, RuntimeError):
+        loop.start(session.close())
 
 
 class Lobby:
