@@ -27,7 +27,7 @@ from scrimmage.shared.tasks import (
 log = logging.getLogger(__name__)
 
 MAX_JOBS = 64
-"""How many jobs one grader directs at once. The rest stay queued."""
+"""How many playable jobs one grader directs at once. The rest stay queued."""
 SWEEP_SECONDS = 5
 
 
@@ -40,8 +40,10 @@ class Grader:
         self._sessions = SessionGrader(node)
         self._tasks = Tasks()
         self._held: dict[bytes, asyncio.Task[None]] = {}
-        self._unadmitted: set[bytes] = set()
+        self._admitted: set[str] = set()
+        """The ids of the held jobs, but for those that wait for their environment's description."""
         node.details["jobs"] = lambda: len(self._held)
+        node.details["has_room"] = self._has_room
 
     async def serve(self) -> None:
         with self._bell.listen(NEW_JOB) as self._room:
@@ -55,14 +57,18 @@ class Grader:
                 await self._tasks.cancel()
                 await self._leases.hand_back()
 
+    def _has_room(self) -> bool:
+        """Jobs that no env worker can play take none, or they could shut out all the others."""
+        refusals = [worker.details["refused"] for worker in self._node.workers("env")]
+        stranded = self._admitted.intersection(*refusals) if refusals else set()
+        return len(self._admitted) - len(stranded) < MAX_JOBS
+
     async def _claim(self) -> None:
-        has_room = len(self._held) - len(self._unadmitted) < MAX_JOBS
-        if not has_room or not (lease := await self._leases.claim()):
+        if not self._has_room() or not (lease := await self._leases.claim()):
             await wait_or_timeout(self._room, 1)
         elif lease.entry not in self._held:
-            self._held[lease.entry] = self._tasks.start(
-                self._hold(lease.entry, lease.data.decode())
-            )
+            self._admitted.add(job_id := lease.data.decode())
+            self._held[lease.entry] = self._tasks.start(self._hold(lease.entry, job_id))
 
     async def _renew(self) -> None:
         for entry in await self._leases.renew(list(self._held)):
@@ -77,7 +83,7 @@ class Grader:
     async def _hold(self, entry: bytes, job_id: str) -> None:
         current_job.set(job_id)
         try:
-            while not await self._direct(entry, job_id):
+            while not await self._direct(job_id):
                 await asyncio.sleep(RETRY_SECONDS)
         except Exception as error:
             failure = explained(error)
@@ -85,19 +91,19 @@ class Grader:
             await patiently(lambda: self._jobs.fail(job_id, failure))
         finally:
             del self._held[entry]
-            self._unadmitted.discard(entry)
+            self._admitted.discard(job_id)
             self._room.set()
 
-    async def _direct(self, entry: bytes, job_id: str) -> bool:
+    async def _direct(self, job_id: str) -> bool:
         """Take the job from where the store has it. Returns whether it is over."""
         try:
             job = await self._jobs.find(job_id)
             if job is None or job.finished:
                 return True
             if job.plan is None:
-                self._unadmitted.add(entry)
+                self._admitted.discard(job_id)
             plan = job.plan or await self._admission.admit(job.request)
-            self._unadmitted.discard(entry)
+            self._admitted.add(job_id)
             judge = await judge_for(self._node, job, plan)
             log.info("Directing a %s of %s from episode %d", job.kind, plan.spec.id, job.position)
             with self._bell.listen(job_id) as news:

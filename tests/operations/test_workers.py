@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import scrimmage
+from scrimmage.services.grader.worker import MAX_JOBS
 from scrimmage.shared import keys
 from scrimmage.shared.network import write_mlp
 from tests.chaos.workloads import CARTPOLE
@@ -62,11 +63,16 @@ def test_a_run_goes_only_to_workers_that_have_its_environment(cluster):
     until(lambda: totals(client, "env.steps")[special.process.pid] == run.steps)
     assert totals(client, "env.steps")[plain] == before
 
-    stranded = client.run("nim", ["random", "random"], episodes=10**6, wait=False)
-    until(lambda: client.get(stranded).status == "running")
+    stranded = [
+        client.run("nim", ["random", "random"], episodes=10**6, wait=False) for _ in range(MAX_JOBS)
+    ]
+    behind = client.run("tictactoe", ["random", "random"], wait=False)
+    until(lambda: "Every grader" in (client.get(behind).waiting_for or ""))
     cluster.kill(special, signal.SIGTERM)
-    until(lambda: "There is no environment 'nim'" in (client.get(stranded).waiting_for or ""))
-    client.delete(stranded)
+    until(lambda: "There is no environment 'nim'" in (client.get(stranded[0]).waiting_for or ""))
+    until(lambda: client.get(behind).status == "done")
+    for run in stranded:
+        client.delete(run)
 
 
 def test_a_second_policy_worker_shares_a_heavy_network(cluster, tmp_path):
