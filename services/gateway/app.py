@@ -22,7 +22,7 @@ from scrimmage.services.gateway.routes import (
     trajectories,
 )
 from scrimmage.services.gateway.routes.jobs import job_routes
-from scrimmage.services.gateway.routing import Route, openapi
+from scrimmage.services.gateway.routing import JSON, Route, openapi
 from scrimmage.shared.node import Node
 from scrimmage.shared.populations import PopulationRequest
 from scrimmage.shared.requests import RunRequest
@@ -72,12 +72,15 @@ class Gateway:
         add_page(app.router)
         for route in ROUTES:
             app.router.add_route(route.method, route.path, route.handler)
+            if route.method == "GET" and route.produces == (JSON,):  # As health probes may ask.
+                app.router.add_head(route.path, route.handler)
         return app
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
     """aiohttp logs each request that is not HTTP, quoting lines that may hold the token."""
-    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+    error = record.exc_info and record.exc_info[1]
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
 async def _describe(request: web.Request) -> web.Response:

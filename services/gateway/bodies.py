@@ -3,7 +3,8 @@
 import json
 import logging
 import math
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from aiohttp import web
@@ -15,6 +16,9 @@ from scrimmage.shared.settings import MB, settings
 log = logging.getLogger(__name__)
 Model = TypeVar("Model", bound=BaseModel)
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+_SHOULD_BE = "Input should be "
+_LISTS = ("events", "render")
+"""Query parameters that hold values joined by commas, and so may also be repeated."""
 
 
 def to_json(value: Any) -> str:
@@ -25,14 +29,14 @@ def reply(value: Any, status: int = 200) -> web.Response:
     return web.json_response(value, status=status, dumps=to_json)
 
 
-def parse_json(text: bytes | str) -> Any:
+def parse_json(text: bytes | str, what: str = "The body") -> Any:
     """Only what can be stored and sent on: finite numbers, valid text, bounded nesting."""
     try:
         value = json.loads(text, parse_constant=_refuse_constant)
         _check_json(value, settings().max_nesting)
     except (ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise ScrimmageError("malformed_json", f"The body is not valid JSON: {cause}.") from None
+        raise ScrimmageError("malformed_json", f"{what} is not valid JSON: {cause}.") from None
     return value
 
 
@@ -40,8 +44,8 @@ def validate(model: type[Model], value: Any) -> Model:
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        faults = dict.fromkeys(_explain(model, fault) for fault in error.errors()[:3])
-        raise ScrimmageError("invalid_request", " ".join(faults), 422) from None
+        faults = list(dict.fromkeys(_explain(model, error.errors()[:12])))
+        raise ScrimmageError("invalid_request", " ".join(faults[:3]), 422) from None
 
 
 async def body(request: web.Request, model: type[Model]) -> Model:
@@ -52,7 +56,11 @@ async def body(request: web.Request, model: type[Model]) -> Model:
 
 
 def query(request: web.Request, model: type[Model]) -> Model:
-    return validate(model, dict(request.query))
+    given = {name: request.query.getall(name) for name in request.query}
+    for name, values in given.items():
+        if len(values) > 1 and name not in _LISTS:
+            raise ScrimmageError("invalid_request", f"Give {name!r:.100} only once.", 422)
+    return validate(model, {name: ",".join(values) for name, values in given.items()})
 
 
 def too_large(what: str, limit: int) -> ScrimmageError:
@@ -68,6 +76,9 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
         failure = error
     except web.HTTPRequestEntityTooLarge:
         failure = too_large("The body", settings().max_body_bytes)
+    except web.RequestPayloadError:
+        message = "The body cannot be read: it is cut short, or not encoded as its headers say."
+        failure = ScrimmageError("malformed_body", message)
     except web.HTTPClientError as error:
         message = (
             f"{error.reason}: {request.method} {request.path}. /openapi.json lists the routes."
@@ -108,16 +119,32 @@ def _check_json(value: Any, depth: int) -> None:
         raise ValueError("an integer does not fit in 64 bits")
 
 
-def _explain(model: type[BaseModel], fault: Any) -> str:
-    # The members of a union appear in a fault's path by their types' names.
-    path = [str(part) for part in fault["loc"] if str(part).isidentifier() or isinstance(part, int)]
-    where = ".".join(part for part in path if not part[0].isupper() or part == path[-1])
+def _explain(model: type[BaseModel], faults: Sequence[Any]) -> Iterator[str]:
+    """A union has a fault for each member. Those of another type than the value's say least."""
+    places = [_place(fault) for fault in faults]
+    kinds: dict[str, list[str]] = {}
+    for fault, place in zip(faults, places, strict=True):
+        if fault["type"].endswith("_type") and fault["msg"].startswith(_SHOULD_BE):
+            is_object = fault["type"] in ("model_type", "dict_type")
+            kind = "a JSON object" if is_object else fault["msg"].removeprefix(_SHOULD_BE)
+            kinds.setdefault(place, []).append(kind)
+        else:
+            yield _sentence(model, fault, place)
+    for place, wanted in kinds.items():
+        if sum(f"{other}.".startswith(f"{place}.") for other in places) == len(wanted):
+            yield f"{place or 'The body'} must be {' or '.join(dict.fromkeys(wanted))}."
+
+
+def _place(fault: Any) -> str:
+    """The members of a union appear in a fault's path by their types' names, which are left out."""
+    return ".".join(part for part in map(str, fault["loc"]) if re.fullmatch(r"[a-z0-9_]+", part))
+
+
+def _sentence(model: type[BaseModel], fault: Any, place: str) -> str:
     if fault["type"] == "extra_forbidden":
-        name = str(fault["loc"][-1])
-        return f"Unknown field {name!r}.{suggest(name, model.model_fields)}"
+        *outer, name = map(str, fault["loc"])
+        return f"Unknown field {name!r:.100}.{'' if outer else suggest(name, model.model_fields)}"
     if fault["type"] == "missing":
-        return f"The field {where!r} is required."
-    if fault["type"] == "model_type" and not fault["loc"]:
-        return "The body must be a JSON object."
+        return f"The field {place!r} is required."
     message = fault["msg"].removeprefix("Value error, ").rstrip(".")
-    return f"{where}: {message}." if where else f"{message[0].upper()}{message[1:]}."
+    return f"{place}: {message}." if place else f"{message[0].upper()}{message[1:]}."

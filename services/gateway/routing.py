@@ -13,6 +13,7 @@ from scrimmage import __version__
 from scrimmage.services.gateway.bodies import Handler
 
 JSON = "application/json"
+IDEMPOTENCY_KEY = "Idempotency-Key"
 _ERROR = {
     "type": "object",
     "required": ["error"],
@@ -33,6 +34,8 @@ class Route:
     handler: Handler
     body: type[BaseModel] | None = None
     query: type[BaseModel] | None = None
+    headers: Sequence[str] = ()
+    """The optional request headers that it honours."""
     status: int = 200
     consumes: Sequence[str] = ()
     """The media types of a body that is not JSON."""
@@ -66,7 +69,11 @@ def openapi(routes: Sequence[Route]) -> dict[str, Any]:
         "openapi": "3.1.0",
         "info": {"title": "Scrimmage", "version": __version__},
         "paths": paths,
-        "components": {"schemas": definitions["$defs"] | {"Error": _ERROR}},
+        "security": [{"token": []}, {}],  # Needed only where the gateway has one.
+        "components": {
+            "schemas": definitions["$defs"] | {"Error": _ERROR},
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
     }
 
 
@@ -97,6 +104,8 @@ def _operation(route: Route) -> dict[str, Any]:
 def _parameters(route: Route) -> Iterable[dict[str, Any]]:
     for name in re.findall(r"{(\w+)}", route.path):
         yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+    for name in route.headers:
+        yield {"name": name, "in": "header", "required": False, "schema": {"type": "string"}}
     schema = route.query.model_json_schema() if route.query else {}
     for name, field in schema.get("properties", {}).items():
         required = name in schema.get("required", ())

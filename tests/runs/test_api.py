@@ -113,6 +113,7 @@ def test_a_policy_is_stored_by_its_content_and_found_by_its_name(client, http):
         (b"[]", 422, "must be a JSON object"),
         ({"env": "cartpole"}, 422, "'policies' is required"),
         (RUN | {"episode": 3}, 422, "Unknown field 'episode'. Did you mean 'episodes'?"),
+        (RUN | {"policies": [1, 2]}, 422, "policies.0 must be a valid string or a JSON object."),
         (RUN | {"episodes": 0}, 422, "episodes: Input should be greater"),
         (RUN | {"episodes": 10**9}, 422, "at most 100,000,000"),
         (RUN | {"bounds": [1, 0]}, 422, "low below high"),
@@ -130,6 +131,23 @@ def test_bad_requests_name_their_cause(http, body, status, words):
     assert words in reply.json["error"]["message"]
 
 
+def test_a_fault_within_one_form_of_a_field_is_the_only_one_named(http):
+    reply = http("POST", "/v1/runs", RUN | {"policies": [{"policy": "random", "Seed": 1}]})
+    assert reply.json["error"]["message"] == "Unknown field 'Seed'."
+
+
+@pytest.mark.parametrize("path", ["/v1/runs", "/v1/policies"])
+def test_a_body_that_is_not_encoded_as_it_says_is_the_clients_fault(http, path):
+    reply = http("POST", path, b"plain text", {"Content-Encoding": "gzip"})
+    assert (reply.status, reply.json["error"]["code"]) == (400, "malformed_body")
+
+
+def test_no_repeated_parameter_is_dropped(http, done):
+    stream = events(http("GET", f"{done}/results?events=summary&events=end").text)
+    assert [kind for _, kind, _ in stream] == ["summary", "end"]
+    assert http("GET", f"{done}/episodes?limit=1&limit=2").status == 422
+
+
 def test_unknown_routes_and_methods_answer_in_json(http):
     assert http("GET", "/v1/nothing").json["error"]["code"] == "not_found"
     assert http("PUT", "/v1/runs").status == 405
@@ -137,7 +155,9 @@ def test_unknown_routes_and_methods_answer_in_json(http):
 
 def test_the_api_describes_itself(http):
     assert http("GET", "/health").json == {"status": "healthy"}
+    assert http("HEAD", "/health").status == 200
     description = http("GET", "/openapi.json").json
+    assert description["paths"]["/v1/runs"]["post"]["parameters"][0]["name"] == "Idempotency-Key"
     assert "202" in description["paths"]["/v1/runs"]["post"]["responses"]
     assert "episodes" in description["components"]["schemas"]["RunRequest"]["properties"]
     assert all(role["workers"] for role in http("GET", "/v1/status").json["roles"].values())

@@ -7,8 +7,7 @@ from aiohttp import web
 from scrimmage.services.gateway.bodies import parse_json, query, reply, validate
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.environments import EnvChoice
-from scrimmage.shared.requests import Name, Request
+from scrimmage.shared.requests import Name, PlayRequest, Request
 
 routes = Routes()
 
@@ -31,8 +30,8 @@ async def list_(request: web.Request) -> web.Response:
 async def show(request: web.Request) -> web.Response:
     """An environment's sides, spaces, bots and tasks. A `/` in its id is written `~`."""
     wanted = query(request, EnvQuery)
-    fields = {"task": wanted.task, "args": parse_json(wanted.env_args), "wrap": wanted.wrap}
-    choice = validate(EnvChoice, {"id": env_id(request), **fields})
+    fields = {"task": wanted.task, "env_args": parse_json(wanted.env_args, "env_args")}
+    choice = validate(PlayRequest, {"env": env_id(request), "wrap": wanted.wrap, **fields}).choice
     return reply((await context(request).catalogs.describe(choice)).model_dump(mode="json"))
 
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from scrimmage.services.gateway import events, rows
 from scrimmage.services.gateway.bodies import body, query, reply
 from scrimmage.services.gateway.context import context
-from scrimmage.services.gateway.routing import Routes
+from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
 from scrimmage.services.gateway.waiting import job_document
 from scrimmage.shared.errors import Unavailable
 from scrimmage.shared.jobs import Job, Jobs, job_id_for
@@ -52,7 +52,7 @@ def job_routes(path: str, model: type[JobRequest]) -> Routes:
     """The routes under `path` for one kind of job. Those that take an id serve any kind."""
     routes = Routes()
 
-    @routes.add("POST", path, body=model, status=202)
+    @routes.add("POST", path, body=model, status=202, headers=[IDEMPOTENCY_KEY])
     async def create(request: web.Request) -> web.Response:
         """Start one.
 
@@ -75,7 +75,8 @@ def job_routes(path: str, model: type[JobRequest]) -> Routes:
     routes.add("GET", one)(show)
     routes.add("DELETE", one, status=204)(delete)
     routes.add("POST", f"{one}/cancel")(cancel)
-    routes.add("GET", f"{one}/results", query=EventsQuery, produces=["text/event-stream"])(results)
+    stream = {"produces": ["text/event-stream"], "headers": ["Last-Event-ID"]}
+    routes.add("GET", f"{one}/results", query=EventsQuery, **stream)(results)
     routes.add("GET", f"{one}/episodes", query=RowsQuery, produces=ROW_TYPES)(episodes)
     return routes
 
@@ -83,7 +84,7 @@ def job_routes(path: str, model: type[JobRequest]) -> Routes:
 async def start(request: web.Request, wanted: JobRequest, path: str) -> web.Response:
     """Admit and queue a job, and answer with its document, to be found under `path`."""
     gateway = context(request)
-    key = request.headers.get("Idempotency-Key") or secrets.token_hex()
+    key = request.headers.get(IDEMPOTENCY_KEY) or secrets.token_hex()
     wanted, weights = wanted.detached(job_id_for(key))
     try:
         plan = await gateway.admission.admit(wanted)

@@ -50,7 +50,7 @@ async def upload(request: web.Request) -> web.Response:
     """
     gateway, wanted = context(request), query(request, UploadQuery)
     parts = await _read_parts(request)
-    options = validate(ReadOptions, parse_json(parts.pop("options", b"{}")))
+    options = validate(ReadOptions, parse_json(parts.pop("options", b"{}"), "options"))
     policy = await _have_read(gateway, parts, options, wanted.source)
     if wanted.name:
         await gateway.policies.name(wanted.name, policy.info.id)

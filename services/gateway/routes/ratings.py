@@ -8,7 +8,7 @@ from aiohttp import web
 from scrimmage.services.gateway.bodies import body, reply, validate
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routes.jobs import job_routes, start
-from scrimmage.services.gateway.routing import Routes
+from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
 from scrimmage.shared import rosters
 from scrimmage.shared.leagues import League
 from scrimmage.shared.rating_requests import (
@@ -63,7 +63,7 @@ async def delete(request: web.Request) -> web.Response:
     return web.Response(status=204)
 
 
-@routes.add("POST", f"{LEAGUE}/members", body=MembersRequest, status=202)
+@routes.add("POST", f"{LEAGUE}/members", body=MembersRequest, status=202, headers=[IDEMPOTENCY_KEY])
 async def add(request: web.Request) -> web.Response:
     """Add policies. They are members at once; the reply is the ranking that rates them."""
     league, wanted = await _league_of(request), await body(request, MembersRequest)

@@ -9,7 +9,7 @@ from scrimmage.services.gateway import sockets
 from scrimmage.services.gateway.bodies import body, query, reply, validate
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routes.jobs import ROW_TYPES, RowsQuery, send_rows
-from scrimmage.services.gateway.routing import Routes
+from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
 from scrimmage.shared import wire
 from scrimmage.shared.images import png
 from scrimmage.shared.requests import Request
@@ -29,13 +29,13 @@ class StateQuery(Request):
     """Which of `text`, `state` and `image` the position's `view` is to hold, joined by commas."""
 
 
-@routes.add("POST", "/v1/sessions", body=SessionRequest, status=201)
+@routes.add("POST", "/v1/sessions", body=SessionRequest, status=201, headers=[IDEMPOTENCY_KEY])
 async def create(request: web.Request) -> web.Response:
     """Open a session, in which the client plays one side and the services the others.
 
     Posting the same body again with the same `Idempotency-Key` header opens no second one.
     """
-    wanted, key = await body(request, SessionRequest), request.headers.get("Idempotency-Key")
+    wanted, key = await body(request, SessionRequest), request.headers.get(IDEMPOTENCY_KEY)
     return _created(await context(request).sessions.create(wanted, key))
 
 
@@ -73,10 +73,10 @@ async def state(request: web.Request) -> web.Response:
     return _position(await context(request).sessions.state(request.match_info["id"], wanted))
 
 
-@routes.add("POST", f"{ONE}/fork", status=201)
+@routes.add("POST", f"{ONE}/fork", status=201, headers=[IDEMPOTENCY_KEY])
 async def fork(request: web.Request) -> web.Response:
     """Open an independent copy, at the same position."""
-    key = request.headers.get("Idempotency-Key")
+    key = request.headers.get(IDEMPOTENCY_KEY)
     return _created(await context(request).sessions.fork(request.match_info["id"], key))
 
 

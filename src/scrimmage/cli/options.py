@@ -83,7 +83,7 @@ class EnvOptions:
 
 @dataclass
 class Play(EnvOptions):
-    seed: Annotated[int, _play("One seed gives one result.", min=0)] = 0
+    seed: Annotated[int, _play("One seed gives one result.", min=0, max=2**63 - 1)] = 0
     max_steps: Annotated[int | None, _play("Truncate episodes here.", min=1)] = None
     actions: Annotated[Actions | None, _play("By default greedy with one side, else sample.")] = (
         None
