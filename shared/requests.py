@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from scrimmage.shared.environments import EnvChoice, Side
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.plans import Plan, Policy
+from scrimmage.shared.scores import MAX_RETURN
 from scrimmage.shared.settings import settings
 
 BOT_NAME = re.compile(r"random|scripted|(mcts|bot|league|population):.*", re.S)
@@ -17,6 +18,7 @@ BOT_NAME = re.compile(r"random|scripted|(mcts|bot|league|population):.*", re.S)
 Name = Annotated[str, Field(min_length=1, max_length=4096)]
 Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 Count = Annotated[int, Field(ge=1, lt=2**31, strict=True)]
+Return = Annotated[float, Field(ge=-MAX_RETURN, le=MAX_RETURN, allow_inf_nan=False)]
 
 
 class Request(BaseModel):
@@ -66,7 +68,7 @@ class JobRequest(PlayRequest):
     """Keep player i on side i, where sides would rotate."""
     openings: int = Field(0, ge=0, lt=2**31, strict=True)
     """How many first steps of each episode are random. A pair of games shares them."""
-    bounds: tuple[FiniteFloat, FiniteFloat] | None = None
+    bounds: tuple[Return, Return] | None = None
     """The least and greatest return, for `normalized_return`. By default, the environment's."""
     keep_seconds: float | None = Field(None, ge=1, le=1e10)
     """How long to keep it once it has ended. By default, until it is deleted."""

@@ -2,6 +2,9 @@
 
 Bounds = tuple[float, float] | None
 
+MAX_RETURN = 1e60
+"""Beyond this a simulation has diverged, and the statistics of its returns would overflow."""
+
 
 def normalized(value: float | None, bounds: Bounds) -> float | None:
     """Strictly between 0 and 1, from the least return to the greatest."""

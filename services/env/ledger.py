@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scrimmage.services.env.contract import RUNNING, TRUNCATED, Indices
 from scrimmage.shared.jit import kernel
 from scrimmage.shared.rng import below, fold, normal, uniform
+from scrimmage.shared.scores import MAX_RETURN
 
 OUT_OF_STEPS = -1
 """The reason of an episode that the play loop cut short."""
@@ -194,14 +195,14 @@ def settle(
     length: NDArray[np.int32],
     returns: NDArray[np.float64],
 ) -> tuple[Indices, int]:
-    """Count a step. Returns the slots that ended, and one whose return is not finite (or -1)."""
+    """Count a step. Returns the slots that ended, and one whose return has diverged (or -1)."""
     ended = np.empty(len(slots), np.int64)
     count, broken = 0, -1
     for slot in slots:
         length[slot] += 1
         for seat in range(len(seat_sides)):
             returns[slot, seat_sides[seat]] += reward[slot, seat]
-            if not np.isfinite(returns[slot, seat_sides[seat]]):
+            if not abs(returns[slot, seat_sides[seat]]) <= MAX_RETURN:
                 broken = slot
         if status[slot] == RUNNING and length[slot] >= max_steps:
             status[slot], reason[slot] = TRUNCATED, OUT_OF_STEPS

@@ -184,7 +184,9 @@ class Table:
             ledger.returns,
         )
         if broken >= 0:
-            raise self._failure(broken, f"a reward is not finite: {frame.reward[broken].tolist()}")
+            rewards = frame.reward[broken]
+            fault = "too large to grade" if np.isfinite(rewards).all() else "not finite"
+            raise self._failure(broken, f"a reward is {fault}: {rewards.tolist()}")
         if len(ended):
             ledger.live[ended] = False
             self._finish(ended)

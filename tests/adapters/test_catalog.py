@@ -94,6 +94,7 @@ def test_ordinary_arguments_pass(catalog):
         (choose("CartPole-v1", gravty=3), "gravty"),
         (choose("CartPole-v1", render_mode="human"), "render_mode"),
         (choose("openspiel:kuhn_poker", playrs=3), "playrs"),
+        (choose("openspiel:kuhn_poker(players=3)", players=4), "'players' is set by the id"),
         (choose("outposts", players=9), "2, 3 or 4"),
         (EnvChoice(id="CartPole-v1", task="hard"), "no tasks"),
         (EnvChoice(id="underdog", task="hard"), "short, long"),

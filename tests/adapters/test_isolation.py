@@ -52,6 +52,9 @@ def wait_until_gone(pids):
         ("raise", r"RuntimeError: the reactor melted \(unruly.py, line"),
         ("nan", "observation holds NaN"),
         ("nan reward", "reward is not finite"),
+        ("diverged", r"reward is too large to grade: \[-1e\+200\]"),
+        ("nan end", "true or false: nan"),
+        ("two ends", "true or false: array"),
         ("no reward", "wrong reward: expected numbers, got None"),
         ("shape", r"wrong observation: expected shape \(2,\), got \(1,\)"),
         ("old api", "must return 5 values"),
@@ -67,6 +70,13 @@ def test_a_fault_is_laid_to_its_episode(catalog, request, fault, cause):
         request.getfixturevalue("short_deadline")
     with pytest.raises(ScrimmageError, match=f"(?s)seed 13, .*{cause}"):
         play(catalog, choose("three-steps", fault=fault), range(11, 16), slots=5)
+
+
+def test_an_error_holds_nothing_that_an_earlier_run_wrote(catalog):
+    play(catalog, choose("three-steps", fault="grumble"), [13])
+    with pytest.raises(ScrimmageError, match=r"seed 4, .*reset\(\) must return 2 values") as error:
+        play(catalog, choose("three-steps", fault="old reset"), [4])
+    assert "coffee" not in error.value.message
 
 
 @pytest.mark.slow

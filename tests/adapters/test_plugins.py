@@ -1,8 +1,10 @@
+import math
 import sys
 from contextlib import closing
 
 import pytest
 
+from scrimmage.plugins import environment
 from scrimmage.services.env.catalog import Catalog
 from scrimmage.shared.environments import EnvChoice
 from scrimmage.shared.errors import ScrimmageError
@@ -100,6 +102,14 @@ def test_a_plugin_that_cannot_load_says_why(tmp_path, code, cause):
     with closing(Catalog([str(tmp_path / "mine.py")])) as catalog:  # noqa: SIM117
         with pytest.raises(ScrimmageError, match=cause):
             catalog.load()
+
+
+@pytest.mark.parametrize(
+    "option", [{"return_bounds": (0, math.inf)}, {"max_slots": 0}, {"tasks": "easy"}], ids=str
+)
+def test_a_declaration_that_cannot_hold_is_refused(option):
+    with pytest.raises((ValueError, TypeError), match=next(iter(option))):
+        environment("mine", **option)
 
 
 def test_a_module_is_found_in_the_working_directory(monkeypatch):

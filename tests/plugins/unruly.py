@@ -35,7 +35,7 @@ class ThreeSteps(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         self.steps, self.doomed = 0, self.bad_seed in (seed, "all")
         self.seen[:] = 0
-        return self.seen, {"pid": os.getpid()}
+        return self.seen if self.fault == "old reset" else (self.seen, {"pid": os.getpid()})
 
     def action_masks(self):
         masks = {"no action": [0, 0], "long mask": [1, 1, 1]}
@@ -70,8 +70,15 @@ class ThreeSteps(gymnasium.Env):
                 ctypes.PyDLL(None).sleep(200)  # It keeps the GIL.
             case "old api":
                 return seen, reward, False, {}
+            case "nan end":
+                return seen, reward, np.nan, False, {}
+            case "two ends":
+                return seen, reward, False, np.zeros(2, bool), {}
+            case "grumble":
+                print("the coffee is cold", file=sys.stderr, flush=True)
         seen = {"nan": seen * np.nan, "shape": seen[:1], "none": None}.get(self.fault, seen)
-        return seen, {"nan reward": np.nan, "no reward": None}.get(self.fault, reward), *rest
+        rewards = {"nan reward": np.nan, "no reward": None, "diverged": -1e200}
+        return seen, rewards.get(self.fault, reward), *rest
 
 
 @environment("spawner")

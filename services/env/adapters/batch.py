@@ -13,7 +13,7 @@ from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.spaces import Space
 
 SLOT, MOVES = range(2)
-MAX_REASONS = 1000
+MAX_REASONS, MAX_REASON_LENGTH = 1000, 200
 
 
 class Blueprint(NamedTuple):
@@ -48,6 +48,7 @@ class Batch(Environment):
         return self._games[slot]
 
     def _set_reason(self, slot: int, reason: str) -> None:
+        reason = reason[:MAX_REASON_LENGTH]  # Every shard stores its reasons.
         if reason not in self.reasons:
             if len(self.reasons) >= MAX_REASONS:
                 raise ValueError(f"over {MAX_REASONS} different reasons; put details in the info")

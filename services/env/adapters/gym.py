@@ -48,6 +48,7 @@ _REQUIREMENTS = (
 )
 # Large batches pay where steps are cheap, and cost memory where each copy holds a physics engine.
 _BATCHES = (("envs.classic_control", 512), ("envs.box2d", 64), ("envs.mujoco", 64))
+_FLAG_TYPES = {bool, np.bool_}
 _ATARI_ID = re.compile(r"ALE/\w+-v5|\w+NoFrameskip-v[04]")
 
 
@@ -147,6 +148,8 @@ class GymBatch(Batch):
         frame.reward[where] = reward_rows(order, rewards, 1)
         frame.turn[where] += 1
         turns, limit = frame.turn[where].tolist(), self._time_limit
+        if not _FLAG_TYPES.issuperset(map(type, terminated + truncated)):
+            _check_flags(order, terminated, truncated)
         endings = zip(order, terminated, truncated, turns, infos, strict=True)
         for slot, over, cut, turn, info in endings:
             if over or cut or turn >= limit:
@@ -183,8 +186,7 @@ class GymBatch(Batch):
             if len(columns) == count and set(map(type, columns[-1])) == {dict}:
                 return columns
         for slot, result in zip(order, results, strict=True):
-            whole = isinstance(result, tuple | list) and len(result) == count
-            if not whole or not isinstance(result[-1], Mapping):
+            if not _is_whole(result, count):
                 cause = f"{call}() must return {count} values, ending in a dict, not {result!r:.80}"
                 raise SlotError(slot, cause)
         return list(zip(*results, strict=True))
@@ -212,6 +214,19 @@ def events_in(info: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [event for event in listed if isinstance(event, dict) and "type" in event]
 
 
+def _is_whole(result: Any, count: int) -> bool:
+    is_sequence = isinstance(result, tuple | list)
+    return is_sequence and len(result) == count and isinstance(result[-1], Mapping)
+
+
+def _check_flags(order: list[int], terminated: Sequence[Any], truncated: Sequence[Any]) -> None:
+    """NaN or text would count as true, and end an episode that is then scored."""
+    for slot, *flags in zip(order, terminated, truncated, strict=True):
+        for flag in flags:
+            if np.ravel(flag).tolist() not in ([0], [1]):
+                raise SlotError(slot, f"terminated and truncated are true or false: {flag!r:.80}")
+
+
 def _mask_reader(env: gymnasium.Env[Any, Any]) -> MaskReader | None:
     with suppress(AttributeError):
         if callable(env.get_wrapper_attr("action_masks")):
@@ -219,10 +234,13 @@ def _mask_reader(env: gymnasium.Env[Any, Any]) -> MaskReader | None:
     if atari.is_atari(env):  # It has no mask, and is slow to reset.
         return None
     try:
-        observation, info = env.reset(seed=0)
+        result = env.reset(seed=0)
     except Exception as error:
         error.add_note("(It was reset with seed 0, to see whether it gives masks.)")
         raise
+    if not _is_whole(result, 2):
+        return None  # Its first episode will say what is wrong.
+    observation, info = result
     for key in MASK_KEYS:
         if key in info:
             return lambda env, observation, info: info[key]

@@ -29,7 +29,10 @@ def entries() -> list[EnvEntry]:
 def find(name: str, choice: EnvChoice) -> Blueprint | None:
     if name.partition("(")[0] not in pyspiel.registered_names():
         return None
-    parameters = _parameters(choice.args | _parsed(name))
+    written = _parsed(name)
+    if twice := written.keys() & choice.args.keys():
+        raise bad_arguments(f"{min(twice)!r} is set by the id {name!r:.100} already.")
+    parameters = _parameters(choice.args | written)
     try:
         game = _load(parameters)
     except (pyspiel.SpielError, TypeError) as error:

@@ -144,7 +144,7 @@ class _Agents(Game):
                 step.turn = info["turn"]
             if isinstance(info.get("reason"), str):
                 step.reason = info["reason"]
-            if isinstance(winner := info.get("winner"), str):
+            if isinstance(winner := info.get("winner"), str) or type(winner) is int:
                 named = {"draw": DRAW} | {name: i for i, name in enumerate(self.sides)}
                 step.winner = (named | self.side_of).get(winner, step.winner)
         return step

@@ -21,6 +21,7 @@ from scrimmage.shared.errors import ScrimmageError
 _STDERR_BYTES = 2**14
 _NOTE_CHARACTERS = 1500
 _CRASH_NOISE = re.compile(r'^(Extension modules: |  File ".*/env/(isolation|adapters)/).*\n?', re.M)
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _GRACE_SECONDS = 2.0
 _DEFAULT_VARIABLES = {
     # There is a worker for each core, and no screen.
@@ -94,6 +95,11 @@ class Child:
         if idle := self.lock.acquire(timeout=_GRACE_SECONDS):
             self.lock.release()
         return idle
+
+    def forget_stderr(self) -> None:
+        """What one run wrote there is no part of the next one's error."""
+        with self.lock:
+            self._stderr_note()
 
     def frame_like(self, frame: Frame) -> Frame:
         """Where the child shows the frame of an environment that is shaped like this one."""
@@ -174,7 +180,7 @@ class Child:
     def _stderr_note(self) -> str:
         self._read_stderr()
         text, self._last_words = self._last_words.decode(errors="replace"), b""
-        text = _CRASH_NOISE.sub("", text).strip()[-_NOTE_CHARACTERS:]
+        text = _CRASH_NOISE.sub("", _COLOURS.sub("", text)).strip()[-_NOTE_CHARACTERS:]
         return f"; its last stderr:\n{text}" if text else ""
 
 

@@ -82,6 +82,7 @@ class Pool:
             self._idle.pop().child.stop()
         lease = self._idle.pop() if self._idle else Lease(Child(), group)
         lease.group = group
+        lease.child.forget_stderr()
         self._busy.append(lease)
         return lease
 

@@ -29,6 +29,6 @@ def act(
             if packed.dtype.kind == "f" and (packed != packed.round())[space.choices > 0].any():
                 raise ValueError(f"expected a whole number, got {action!r:.60}")
         except ValueError as error:
-            raise SlotError(slot, f"{bot} gave an action that is no {space}: {error}") from None
+            raise SlotError(slot, f"it gave an action that is no {space}: {error}") from None
         actions[row, : space.size] = packed
     return actions

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
 
 from scrimmage.services.env.plugins.sources import load, version_of
+from scrimmage.shared.scores import MAX_RETURN
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
@@ -54,6 +55,12 @@ def environment(
     one batch holds. `sides` groups a PettingZoo environment's agents.
     """
     _check_name(name)
+    if return_bounds and not -MAX_RETURN <= return_bounds[0] < return_bounds[1] <= MAX_RETURN:
+        raise ValueError(f"return_bounds are finite, the lower first, and not {return_bounds}")
+    if any(count is not None and count < 1 for count in (max_steps, max_slots)):
+        raise ValueError("max_steps and max_slots are at least 1")
+    if isinstance(tasks, str) or isinstance(events, str):
+        raise TypeError("tasks and events are lists of names")
     given = {"max_steps": max_steps, "max_slots": max_slots, "return_bounds": return_bounds}
     facts: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     listed = {"tasks": tuple(tasks), "events": tuple(events)}
