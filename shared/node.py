@@ -70,7 +70,9 @@ class Node:
         """
         with self.mail.expect() as (ticket, reply):
             waited, resend_at = 0.0, 0.0
-            while True:
+            if not self._sees(worker):
+                await self.look_around()
+            while self._sees(worker):
                 if waited >= resend_at:
                     await self.mail.post(worker, method, ticket, arguments)
                     resend_at = waited * 2 + 3 * HEARTBEAT_SECONDS
@@ -79,8 +81,7 @@ class Node:
                     return reply.result()
                 waited += HEARTBEAT_SECONDS
                 await self.look_around()
-                if all(worker != other.id for other in self._workers):
-                    raise Unavailable("worker_lost", "The worker stopped before it answered.")
+        raise Unavailable("worker_lost", "The worker stopped before it answered.")
 
     async def call_any(
         self,
@@ -116,6 +117,9 @@ class Node:
     async def close(self) -> None:
         await self.store.close()
         await self.bus.close()
+
+    def _sees(self, worker: str) -> bool:
+        return any(worker == other.id for other in self._workers)
 
     def _report(self) -> Worker:
         return Worker(
