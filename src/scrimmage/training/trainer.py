@@ -14,6 +14,7 @@ from scrimmage.client.results import Document, RunFailed
 from scrimmage.client.uploads import split_options
 from scrimmage.shared.environments import EnvSpec
 from scrimmage.shared.errors import ScrimmageError, suggest
+from scrimmage.shared.settings import settings
 from scrimmage.training.arena import Arena, BudgetSpent, Generation
 from scrimmage.training.hill_climb import HillClimb
 from scrimmage.training.model import Floats, Model
@@ -77,6 +78,17 @@ def _check(spec: EnvSpec, options: Method, opponent: Any) -> None:
         raise ScrimmageError("bad_option", message)
 
 
+def _check_size(model: Model, candidates: int) -> None:
+    """A generation is one request, so refuse one that cannot be sent before it fills the memory."""
+    # A weight is four bytes, in base64.
+    if candidates * model.size > (most := settings().max_body_bytes * 3 // 16):
+        message = (
+            f"A generation of {candidates:,} x {model.size:,} weights is too large: one request "
+            f"holds {most:,} (SCRIMMAGE_MAX_BODY_BYTES). Lower the population or the hidden layers."
+        )
+        raise ScrimmageError("bad_option", message)
+
+
 class Trainer:
     def __init__(
         self,
@@ -92,6 +104,7 @@ class Trainer:
         self._progress = progress or (lambda training: None)
         explores = isinstance(method, Reinforce)
         model = Model(spec.sides[method.side], method.hidden, method.hidden_activation, explores)
+        _check_size(model, 1 if isinstance(method, Reinforce) else method.population)
         rotation = len(spec.sides) if spec.interchangeable and not method.fixed_sides else 1
         self._arena = Arena(self._play, model, method, rotation)
         self._began = time.monotonic()
