@@ -58,7 +58,9 @@ def up(
     from scrimmage.launcher.local import plugin_reference
     from scrimmage.launcher.stack import StackOptions
     from scrimmage.launcher.supervisor import Supervisor
+    from scrimmage.shared.settings import settings
 
+    settings()  # A bad one is named here, and not by every worker.
     plugins = [plugin_reference(name) for name in plugin or ()]
     options = StackOptions(host, port, workers, redis, bus, device or "cpu", plugins)
     options.token, options.trusts_network = access.required_token(), access.no_token
@@ -79,7 +81,9 @@ def serve(
 ) -> None:
     """Run one process of one or more roles."""
     from scrimmage.launcher.serve import Hosting, serve
+    from scrimmage.shared.settings import settings
 
+    settings()  # A bad one must stop it now, and not in the midst of its work.
     listener, token = None, access.required_token()
     if Role.gateway in roles:
         listener = listen(host, port) if socket_fd is None else socket.socket(fileno=socket_fd)
