@@ -14,7 +14,7 @@ from scrimmage.shared import keys, wire
 from scrimmage.shared.episodes import Episodes
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.plans import Plan
-from scrimmage.shared.requests import JobRequest, RecordableRequest
+from scrimmage.shared.requests import JobRequest, RecordableRequest, RunRequest
 from scrimmage.shared.server import Server
 from scrimmage.shared.settings import settings
 
@@ -66,7 +66,7 @@ class Job:
         """The job as users see it."""
         fields, request, plan = self.fields, self.request, self.plan
         until = float(fields.get("finished", self.read_at))
-        summary = wire.unpack(fields["summary"]) if "summary" in fields else {"players": []}
+        summary = wire.unpack(fields["summary"]) if "summary" in fields else self._line_up()
         summary.pop("format", None)
         return {
             "id": self.id,
@@ -92,6 +92,13 @@ class Job:
             **summary,
             "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
         }
+
+    def _line_up(self) -> dict[str, Any]:
+        """A run's players, until a grader has summed them up."""
+        if (plan := self.plan) is None or self.kind != RunRequest.kind:
+            return {"players": []}
+        named = enumerate(player.name for player in plan.players)
+        return {"players": [{"policy": name, "policy_id": plan.policy_id(i)} for i, name in named]}
 
 
 class Jobs:

@@ -29,6 +29,7 @@ def done(client, http):
 
 def test_the_stream_has_every_episode_once_and_one_end(http):
     run = http("POST", "/v1/runs", RUN).json
+    assert [player["policy_id"] for player in run["players"]] == RUN["policies"]
     stream = events(http("GET", f"/v1/runs/{run['id']}/results").text)
     numbers = [n for _, kind, data in stream if kind == "episodes" for n in data["episode"]]
     assert numbers == list(range(3000))

@@ -11,6 +11,7 @@ import pytest
 
 import scrimmage
 from scrimmage.launcher.ports import LOOPBACK, listen, url_of
+from scrimmage.shared.settings import settings
 from tests.cluster import until
 from tests.conftest import ROOT
 
@@ -92,6 +93,35 @@ def test_both_clients_work_inside_a_running_loop(client):
     assert list(plain.to_pandas().wins) == [player.wins for player in plain.players]
     assert len(client.episodes(plain).to_pandas()) == 100
     assert plain.plot().get_xlabel() == "return"
+
+
+def test_a_policy_may_be_named_or_be_an_earlier_player(client):
+    first = client.run("cartpole", [{"policy": CARTPOLE, "name": "mine"}], episodes=2).players[0]
+    assert (first.policy, first.mean_return) == ("mine", 500)
+    assert client.run("cartpole", first, episodes=2).players == [first]
+    pooled = client.run("tictactoe", iter(["random", ("random", "scripted")]), episodes=2)
+    assert [player.policy for player in pooled.players] == ["random", "pool of 2"]
+    assert [event.kind for event in client.results(pooled, "end")] == ["end"]
+
+
+def test_a_progress_function_that_fails_ends_the_wait_and_the_run(client):
+    seen = []
+
+    def reenter(run):
+        seen.append(run.id)
+        client.status()
+
+    with pytest.raises(scrimmage.ScrimmageError, match="cannot call its own client"):
+        client.run("tictactoe", ["random", "random"], episodes=10**8, progress=reenter)
+    assert client.get(seen[0]).status == "cancelled"
+
+
+@pytest.mark.parametrize("command", [["up"], ["serve", "grader", "--redis=unix:///absent"]])
+def test_a_bad_setting_is_named(cli, monkeypatch, command):
+    monkeypatch.setenv("SCRIMMAGE_LEASE_SECONDS", "0")
+    settings.cache_clear()
+    result = cli(*command)
+    assert (result.exit_code, "SCRIMMAGE_LEASE_SECONDS is '0'" in result.stderr) == (2, True)
 
 
 def test_importing_the_client_loads_neither_torch_nor_numba():

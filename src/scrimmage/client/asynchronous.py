@@ -16,12 +16,12 @@ from scrimmage.client.populations import Columns, packed, read_npz
 from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.replays import Replay
 from scrimmage.client.results import Document, Rows, Run, RunFailed
-from scrimmage.client.uploads import Uploads, split_options
+from scrimmage.client.uploads import Uploads, as_list, split_options
 from scrimmage.launcher.folder import data_folder
 from scrimmage.launcher.local import LocalStack
 from scrimmage.live.sessions import AsyncSession, Lobby
 from scrimmage.live.smoke import Limits, smoke
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.errors import ScrimmageError, Unavailable
 from scrimmage.shared.tokens import token_from
 from scrimmage.training.results import Training
 
@@ -252,6 +252,7 @@ class AsyncClient:
         last_event_id: str | None = None,
     ) -> AsyncGenerator[Event, None]:
         """A job's events, each `(id, kind, data)`, until its end."""
+        events = events.split(",") if isinstance(events, str) else events
         params = {"events": ",".join({*events, "end"})}
         async with aclosing(
             self._http.events(f"{_path(job)}/results", params, last_event_id)
@@ -337,8 +338,8 @@ class AsyncClient:
 
     async def _body(self, env: str, policies: Any, options: dict[str, Any]) -> dict[str, Any]:
         fields, reading = split_options(options)
-        listed = policies if isinstance(policies, list | tuple) else [policies]
-        return {"env": env, "policies": await self._uploads.entrants(listed, reading), **fields}
+        entrants = await self._uploads.entrants(as_list(policies), reading)
+        return {"env": env, "policies": entrants, **fields}
 
     async def _submit(
         self,
@@ -349,12 +350,14 @@ class AsyncClient:
         progress: Progress | None,
         idempotency_key: str | None = None,
     ) -> Result:
-        """Post a job. One that is interrupted while it is waited for is cancelled."""
+        """Post a job. It is cancelled if the wait is interrupted, or if `progress` raises."""
         headers = {"Idempotency-Key": segment(idempotency_key or secrets.token_hex())}
         job = kind(await self._http.request("POST", path, json=body, headers=headers))
         try:
             return await self.wait(job, progress) if wait else job
-        except asyncio.CancelledError:
+        except (RunFailed, Unavailable):
+            raise
+        except (asyncio.CancelledError, Exception):
             with suppress(ScrimmageError, TimeoutError):
                 await asyncio.wait_for(self.cancel(job), 2)
             raise

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scrimmage.checkpoints.folders import SUFFIXES, find, is_unzipped
-from scrimmage.client.uploads import Uploads, label, split_options
+from scrimmage.client.uploads import Uploads, as_list, label, split_options
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.requests import BOT_NAME
 
@@ -70,10 +70,6 @@ async def arrivals(policies: Any) -> AsyncIterator[list[Any]]:
             yield ready
         ready = []
         await asyncio.sleep(POLL_SECONDS)
-
-
-def as_list(policies: Any) -> list[Any]:
-    return list(policies) if type(policies) in (list, tuple) else [policies]
 
 
 def _is_folder(policy: Any) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Iterator
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import uvloop
 
@@ -40,13 +40,14 @@ class BackgroundLoop:
                     ended.set()
 
         if self.closed:
-            if asyncio.iscoroutine(work):
-                work.close()
-            raise ScrimmageError("client_closed", "This client is closed. Connect again.")
+            _refuse(work, "client_closed", "This client is closed. Connect again.")
         return asyncio.run_coroutine_threadsafe(run(), self._loop)
 
     def run(self, work: Awaitable[Result]) -> Result:
         """Wait for `work`. Ctrl-C cancels it, and lets it clean up."""
+        if threading.current_thread() is self._thread:  # It would wait for itself.
+            message = "A `progress` function cannot call its own client. Loop over `results`."
+            _refuse(work, "client_busy", message)
         ended = threading.Event()
         future = self.start(work, ended)
         try:
@@ -70,3 +71,9 @@ class BackgroundLoop:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+
+def _refuse(work: Awaitable[object], code: str, message: str) -> NoReturn:
+    if asyncio.iscoroutine(work):
+        work.close()
+    raise ScrimmageError(code, message)

@@ -40,7 +40,7 @@ class Run(Document):
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Each player's returns, with the mean and its interval."""
         axes = axes or plotting("matplotlib.pyplot").subplots(layout="constrained")[1]
-        shown = [player for player in self["players"] if player.return_histogram]
+        shown = [player for player in self["players"] if player.get("return_histogram")]
         drawn = []
         for index, player in enumerate(shown):
             bins, color = player.return_histogram, f"C{index}"

@@ -3,7 +3,7 @@
 import asyncio
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import aiohttp
@@ -46,18 +46,22 @@ class Uploads:
     async def entrants(self, policies: Sequence[Any], options: dict[str, Any]) -> list[Any]:
         """`policies` for a request, with files uploaded. A list among them is a pool."""
         if unused := options.keys() - {"wrap"}:
-            flat = [
-                p for entry in policies for p in (entry if isinstance(entry, list) else [entry])
-            ]
+            flat = [policy for entry in policies for policy in as_list(_unnamed(entry))]
             if not any(await asyncio.gather(*map(self._is_file, flat))):
                 message = f"{min(unused)} says how to read a file, and none of the policies is one."
                 raise ScrimmageError("bad_option", message)
         return await asyncio.gather(*(self.entrant(policy, options) for policy in policies))
 
     async def entrant(self, policy: Any, options: dict[str, Any]) -> Any:
-        if isinstance(policy, list):
+        if isinstance(policy, list | tuple):
             pool = await asyncio.gather(*(self.entrant(member, options) for member in policy))
             return {"policy": [m if isinstance(m, str) else m["policy"] for m in pool]}
+        if _unnamed(policy) is not policy:
+            if policy.get("policy_id"):  # A player of an earlier run or ranking.
+                return {"policy": policy["policy_id"], "name": policy["policy"]}
+            found = await self.entrant(policy["policy"], options)
+            found = {"policy": found} if isinstance(found, str) else found
+            return found | policy | {"policy": found["policy"]}
         if isinstance(policy, Document):
             return {"policy": policy.id, "name": next(iter(policy.names), policy.source)}
         if not await self._is_file(policy):
@@ -67,7 +71,7 @@ class Uploads:
 
     async def _is_file(self, policy: Any) -> bool:
         if not isinstance(policy, str):
-            return not isinstance(policy, dict)
+            return not isinstance(policy, Document)
         if BOT_NAME.fullmatch(policy):
             return False
         if os.path.lexists(policy):
@@ -77,6 +81,15 @@ class Uploads:
         # It looks like a file and is not there, which is the error unless it is a stored name.
         stored = (await self._http.request("GET", "/v1/policies"))["policies"]
         return all(policy not in entry["names"] for entry in stored)
+
+
+def as_list(policies: Any) -> list[Any]:
+    return list(policies) if isinstance(policies, list | tuple | Iterator) else [policies]
+
+
+def _unnamed(policy: Any) -> Any:
+    """The policy in `{"policy": ..., "name": ...}`. Any other dict is a state_dict."""
+    return policy["policy"] if isinstance(policy, dict) and "policy" in policy else policy
 
 
 def label(source: Any) -> str:
