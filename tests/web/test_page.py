@@ -2,6 +2,7 @@
 
 import csv
 import re
+from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
@@ -184,10 +185,38 @@ def test_a_league_shows_names_as_text_and_its_matrix_opens_games(page, league):
     if button(page, "Show more games").count():
         button(page, "Show more games").click()
     expect(page.locator("tbody tr")).to_have_count(sum(record))
-    assert page.locator("tbody td:nth-child(3)").all_inner_texts().count(MARKUP) == record[2]
+    assert page.locator("tbody td:nth-child(4)").all_inner_texts().count(MARKUP) == record[2]
     page.locator("tbody a").first.click()
     expect(page.get_by_text("Matches the stored row")).to_be_visible()
     assert {*page.locator(".standing strong").all_inner_texts()} == {"web-3", MARKUP}
+
+
+def test_a_large_ranking_shortens_names_and_pools_its_matrix(page, client, tmp_path):
+    for n in range(52):
+        (tmp_path / f"model_{n}.safetensors").write_bytes(linear(18, 9, n))
+    ranking = client.rank("tictactoe", tmp_path, precision=200)
+    page.goto(f"/#/rankings/{ranking.id}")
+    names = [Path(player.policy).stem for player in ranking.players]
+    expect(page.locator(".ladder .name")).to_have_text(names)
+
+    pairings = ranking.pairings
+    pairs = [sorted(pair) for pair in zip(pairings.player, pairings.opponent, strict=True)]
+    games = np.sum([pairings.wins, pairings.draws, pairings.losses], axis=0)
+    row, column = next(pair for pair in pairs if pair[0] // 5 != pair[1] // 5)
+    pooled = games[(np.array(pairs) // 5 == [row // 5, column // 5]).all(axis=1)].sum()
+    grid = page.locator(".matrix-grid")
+
+    def cell(row, column, size):
+        width = grid.bounding_box()["width"] / size
+        return {"x": (column + 0.5) * width, "y": (row + 0.5) * width}
+
+    grid.hover(position=cell(row // 5, column // 5, 11))
+    expect(page.locator(".readout")).to_contain_text(f" in {pooled:,} games")
+    grid.click(position=cell(row // 5, column // 5, 11))
+    page.reload()
+    expect(page.locator(".matrix-rows .name")).to_have_text(names[row // 5 * 5 :][:5])
+    grid.click(position=cell(row % 5, column % 5, 5))
+    expect(page.locator("h1")).to_have_text(f"{names[row]} vs {names[column]}")
 
 
 def test_a_ranking_by_return_has_no_matrix(page, client):
@@ -203,6 +232,7 @@ def test_a_duel_shows_its_verdict_and_replays(page, client):
     duel = client.duel("connect4", "scripted", "random")
     page.goto(f"/#/runs/{duel.id}")
     expect(stat(page, "Verdict")).to_have_text(duel.verdict.replace("_", " ").capitalize())
+    expect(page.locator(".record b").first).to_have_text(f"{duel.wins:,}")
     page.locator("tbody a").first.click()
     expect(page.get_by_text("Matches the stored row")).to_be_visible()
 

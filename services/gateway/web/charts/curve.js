@@ -2,7 +2,7 @@ import { svg } from "../core/dom.js";
 import { figure, whole } from "../core/format.js";
 import { at, plot, points, scale, stretched } from "./axes.js";
 
-/** Rating against training step. `players` have `step`, `value` and `interval`. */
+/** Rating against training step. `players` have `label`, `step`, `value` and `interval`. */
 export function curve(players, label) {
   const ordered = players.toSorted((a, b) => a.step - b.step);
   const x = scale(
@@ -27,7 +27,7 @@ export function curve(players, label) {
       },
       svg(
         "title",
-        `${player.policy}: ${figure(player.value, player.interval)} at step ${whole(player.step)}`,
+        `${player.label}: ${figure(player.value, player.interval)} at step ${whole(player.step)}`,
       ),
     );
   return plot(

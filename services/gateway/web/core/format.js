@@ -32,6 +32,23 @@ export function distinct(names) {
     : names.map((text, i) => `${text} (${i + 1})`);
 }
 
+const FILE = /[/\\].*\.\w+$/;
+
+/** Players' names, without the folder and the extension that all files among them share. */
+export function shorten(names) {
+  const files = names.filter((text) => FILE.test(text));
+  if (!files.length) return { labels: names, folder: "" };
+  let folder = files[0].replace(/[^/\\]*$/, "");
+  while (!files.every((file) => file.startsWith(folder))) {
+    folder = folder.slice(0, -1).replace(/[^/\\]*$/, "");
+  }
+  const [extension] = files[0].match(/\.\w+$/);
+  const end = files.every((file) => file.endsWith(extension)) ? -extension.length : undefined;
+  const labels = names.map((text) => (FILE.test(text) ? text.slice(folder.length, end) : text));
+  const ambiguous = new Set(labels).size < new Set(names).size;
+  return ambiguous ? { labels: names, folder: "" } : { labels, folder };
+}
+
 /** A number, to the digits that its interval supports. */
 export function figure(value, interval) {
   const width = interval?.every(Number.isFinite) ? interval[1] - interval[0] : 0;

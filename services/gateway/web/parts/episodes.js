@@ -2,10 +2,10 @@
 
 import { open } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { distinct, short, whole, words } from "../core/format.js";
+import { short, whole, words } from "../core/format.js";
 import { path, replayLink } from "../core/links.js";
 import { icon } from "./icons.js";
-import { name, table } from "./layout.js";
+import { playerNames, table } from "./layout.js";
 
 /** `query` always has a `limit`: the page never reads a whole run. */
 export async function readEpisodes(job, query, signal) {
@@ -16,17 +16,18 @@ export async function readEpisodes(job, query, signal) {
 
 /** `players` are names, for rows that have none of their own. */
 export function episodeTable(rows, players) {
-  const namesOf = (row) => distinct(row.names ?? players);
+  const player = (row, index) => playerNames(row.names ?? players)[index];
+  const onSide = (side) => (row) => player(row, row.sides.indexOf(side));
   const contested = rows[0]?.returns.length > 1;
   const link = (row) =>
     h("a.row", { href: replayLink(row.job, row.episode) }, icon("play"), `Episode ${row.episode}`);
-  const winner = (row) =>
-    row.winner == null ? h("span.muted", "draw") : name(namesOf(row)[row.winner]);
+  const winner = (row) => (row.winner == null ? h("span.muted", "draw") : player(row, row.winner));
   return table(
     [
       ["Replay", link],
-      !contested && rows[0]?.names && ["Player", (row) => name(row.names[0])],
-      contested && ["First side", (row) => name(namesOf(row)[row.sides.indexOf(0)]), "wide"],
+      !contested && rows[0]?.names && ["Player", onSide(0)],
+      contested && ["First side", onSide(0), "wide"],
+      contested && rows[0].names && ["Second side", onSide(1), "wide"],
       contested && ["Winner", winner],
       ["Ending", (row) => words(row.reason), "wide"],
       ["Steps", (row) => whole(row.length), "number"],

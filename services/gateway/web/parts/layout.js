@@ -1,6 +1,7 @@
 // The pieces that views are made of.
 
 import { h } from "../core/dom.js";
+import { distinct, shorten } from "../core/format.js";
 import { icon } from "./icons.js";
 
 /** A view's heading, which also names the tab. `back` is `[text, href]`. */
@@ -27,8 +28,16 @@ export function card(title, aside, ...content) {
 
 export const badge = (tone, text) => h("span.badge", { class: tone }, text);
 
-/** A user's text, cut to fit. */
-export const name = (text) => h("span.name", { title: text }, text);
+/** A user's text, cut to fit. A path loses its start, since its end tells it from others. */
+export function name(text, full = text) {
+  return h("span.name", { title: full, class: /[/\\]/.test(full) && "path" }, h("bdi", text));
+}
+
+/** `name` for each of some players, shortened as far as still tells them apart. */
+export function playerNames(players) {
+  const labels = distinct(shorten(players).labels);
+  return labels.map((label, index) => name(label, players[index]));
+}
 
 /** `entries` are `[label, value]`; others are skipped. */
 export function stats(entries) {

@@ -5,7 +5,7 @@ import { curve } from "../charts/curve.js";
 import { intervalAxis, intervalBar } from "../charts/intervals.js";
 import { Matrix } from "../charts/matrix.js";
 import { h, patch } from "../core/dom.js";
-import { count, figure, NONE, percent, signed, whole } from "../core/format.js";
+import { count, figure, NONE, percent, shorten, signed, whole } from "../core/format.js";
 import { remember, withQuery } from "../core/links.js";
 import { badge, card, name, segments, stats, table } from "./layout.js";
 import { notice } from "./states.js";
@@ -18,7 +18,10 @@ const MOST_CYCLES = 3;
 export class Standings {
   constructor(gamesLink, query) {
     this.gamesLink = gamesLink;
-    this.top = Number(query.get("top")) || MATRIX_SIZES[0];
+    const [size, row, column] = ["top", "row", "column"].map((key) =>
+      Math.max(parseInt(query.get(key)) || 0, 0),
+    );
+    this.part = { size, row, column };
     this.filter = h("input.jump", {
       type: "search",
       placeholder: "Filter",
@@ -26,7 +29,10 @@ export class Standings {
       value: query.get("filter"),
     });
     this.filter.oninput = () => this.#change();
-    this.matrix = new Matrix((player, opponent) => withQuery(gamesLink, { player, opponent }));
+    this.matrix = new Matrix(
+      (player, opponent) => withQuery(gamesLink, { player, opponent }),
+      (part) => this.#look(part),
+    );
     [this.verdict, this.table, this.curve, this.sizes] = [
       h("div.stack"),
       h("div.ladder"),
@@ -46,8 +52,11 @@ export class Standings {
   show(ranking) {
     this.ranking = ranking;
     this.rated = "elo" in ranking.players[0];
+    const { labels, folder } = shorten(ranking.players.map((player) => player.policy));
+    this.folder = folder;
     this.players = ranking.players.map((player, index) => ({
       ...player,
+      label: labels[index],
       place: index + 1,
       value: player.elo ?? player.mean_return,
       interval: player.elo_ci95 ??
@@ -58,14 +67,22 @@ export class Standings {
     if (!this.curveCard.hidden) patch(this.curve, curve(trained, "Rating against training step"));
     if (this.players.length <= SHORT_TABLE) this.element.append(this.curveCard);
     else this.beside.prepend(this.curveCard);
-    patch(this.verdict, this.#verdict(), cycles(ranking));
+    patch(this.verdict, this.#verdict(), cycles(ranking, this.players));
     this.#showTable();
     this.#showMatrix();
   }
 
   #change() {
-    remember({ filter: this.filter.value, top: this.top });
+    const { size, row, column } = this.part;
+    const part = { top: size || null, row: row || null, column: column || null };
+    remember({ filter: this.filter.value, ...part });
     this.#showTable();
+  }
+
+  #look(part) {
+    this.part = part;
+    this.#change();
+    this.#showMatrix();
   }
 
   #figure = (value, { interval }) =>
@@ -83,7 +100,7 @@ export class Standings {
           "span.muted",
           rivals ? `Top rated, and tied with ${count(rivals, "other")}` : "Best, with nobody tied",
         ),
-        h("strong.big", name(best.policy)),
+        h("strong.big", name(best.label, best.policy)),
       ),
       stats([
         [this.rated ? "Its Elo" : "Its return", this.#figure(best.value, best)],
@@ -110,7 +127,7 @@ export class Standings {
       h(
         "a.row",
         { href: withQuery(this.gamesLink, { player: player.policy }) },
-        name(player.policy),
+        name(player.label, player.policy),
         player.tied_for_best && badge("good plain", tied ? "tied for best" : "best"),
         split && badge("plain", `group ${player.group + 1}`),
       );
@@ -140,6 +157,7 @@ export class Standings {
           : !found.length && "No name has that in it. ",
         "Bars are 95% intervals.",
         found.some(({ interval }) => interval.includes(null)) && " A dashed side has no bound.",
+        this.folder && ` Files are in ${this.folder}`,
       ),
     );
   }
@@ -160,27 +178,29 @@ export class Standings {
       size,
       `Top ${size}`,
     ]);
-    const top = Math.min(this.top, players.length);
-    const choose = (size) => {
-      this.top = size;
-      this.#change();
-      this.#showMatrix();
-    };
+    // The leaders of a large pool have mostly never met, so it opens on the whole.
+    const usual = players.length > MATRIX_SIZES.at(-1) ? players.length : MATRIX_SIZES[0];
+    const size = Math.min(this.part.size || usual, players.length);
+    const [row, column] = [this.part.row, this.part.column].map((n) => n % players.length);
+    const choose = (top) => this.#look({ size: top, row: 0, column: 0 });
+    const options = [...tops, [players.length, "All"]];
     patch(
       this.sizes,
-      tops.length > 0 && segments("Players shown", [...tops, [players.length, "All"]], top, choose),
+      tops.length > 0 && segments("Players shown", options, row || column ? null : size, choose),
     );
-    this.matrix.show(
-      players.slice(0, top).map((player) => player.policy),
-      pairings,
-    );
+    this.matrix.show(this.players, pairings, { size, row, column });
   }
 }
 
-function cycles({ cycles: loops, nash = [] }) {
+function cycles({ cycles: loops, nash = [] }, players) {
   if (!loops.length) return null;
-  const told = loops.slice(0, MOST_CYCLES).map((loop) => [...loop, loop[0]].join(" beats "));
-  const mixture = nash.map(({ policy, weight }) => `${policy} ${percent(weight)}`).join(", ");
+  const label = (policy) => players.find((player) => player.policy === policy)?.label ?? policy;
+  const told = loops
+    .slice(0, MOST_CYCLES)
+    .map((loop) => [...loop, loop[0]].map(label).join(" beats "));
+  const mixture = nash
+    .map(({ policy, weight }) => `${label(policy)} ${percent(weight)}`)
+    .join(", ");
   const lead = `No one order fits these games, which have ${count(loops.length, "cycle")}`;
   return notice("warn", `${lead}: ${told.join("; ")}. The Nash mixture is ${mixture}.`);
 }

@@ -2,6 +2,7 @@
 
 import { get } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
+import { shorten } from "../core/format.js";
 import { jobLink, path } from "../core/links.js";
 import { episodeTable, readEpisodes } from "../parts/episodes.js";
 import { card, heading } from "../parts/layout.js";
@@ -14,7 +15,8 @@ export async function gamesView(root, { params: { id, league }, query, signal })
   const [player, opponent] = [query.get("player"), query.get("opponent")];
   const ranking = await get(league ? path`v1/leagues/${league}` : path`v1/runs/${id}`, {}, signal);
   const back = league ? [league, path`#/leagues/${league}`] : ["Ranking", jobLink(ranking)];
-  const title = opponent ? `${player} vs ${opponent}` : (player ?? "Games");
+  const { labels, folder } = shorten([player, opponent].filter(Boolean));
+  const title = labels.join(" vs ") || "Games";
   const pages = games(
     league ? jobsOf(ranking, player, opponent) : [id],
     { player, opponent },
@@ -27,8 +29,8 @@ export async function gamesView(root, { params: { id, league }, query, signal })
     const more = () => readMore().catch(({ message }) => signal.aborted || alert(message));
     patch(
       root,
-      heading({ title, back, facts: [ranking.env] }),
-      results(ranking, player, opponent),
+      heading({ title, back, facts: [ranking.env, folder && `in ${folder}`] }),
+      results(ranking, player, opponent, labels[0]),
       rows.length
         ? card("Games", null, episodeTable(rows))
         : h(
@@ -65,7 +67,7 @@ async function* games(jobs, filter, signal) {
   return page;
 }
 
-function results({ players, pairings }, player, opponent) {
+function results({ players, pairings }, player, opponent, label) {
   const [own, other] = [player, opponent].map((text) =>
     players.findIndex((p) => p.policy === text),
   );
@@ -82,5 +84,5 @@ function results({ players, pairings }, player, opponent) {
       losses: pairings[losses][i],
     };
   }
-  return result?.wins != null && record(`Record of ${player}`, result);
+  return result?.wins != null && record(`Record of ${label}`, result);
 }

@@ -1,10 +1,10 @@
 import { get } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
-import { ago, NONE, whole } from "../core/format.js";
+import { ago, NONE, shorten, whole } from "../core/format.js";
 import { jobLink, path, withQuery } from "../core/links.js";
 import { poll } from "../core/live.js";
 import { status } from "../parts/jobs.js";
-import { card, heading, name, table } from "../parts/layout.js";
+import { card, heading, name, playerNames, table } from "../parts/layout.js";
 import { command, empty } from "../parts/states.js";
 
 const PAGE = 10;
@@ -49,7 +49,7 @@ function tile(league) {
       "div.lines",
       line("Players", whole(league.size)),
       line("Games", whole(league.games)),
-      line("Top rated", name(league.best?.policy ?? NONE)),
+      line("Top rated", playerNames([league.best?.policy ?? NONE])),
     ),
   );
 }
@@ -59,10 +59,15 @@ function title(ranking) {
   return h("a.two-lines", { href: jobLink(ranking) }, h("strong", name(ranking.env)), league);
 }
 
+function topRated({ players, games }) {
+  const names = players.map((player) => player.policy);
+  return games ? name(shorten(names).labels[0], names[0]) : NONE;
+}
+
 const COLUMNS = [
   ["Ranking", title, "grow"],
   ["Status", status],
-  ["Top rated", ({ players, games }) => name(games ? players[0].policy : NONE), "wide"],
+  ["Top rated", topRated, "wide"],
   ["Players", (ranking) => whole(ranking.players.length), "number"],
   ["Games", (ranking) => whole(ranking.episodes_done), "number wide"],
   ["Started", (ranking) => h("span.muted", ago(ranking.created)), "number wide"],

@@ -129,7 +129,7 @@ class RunForm {
 
   #adapt(spec, choices) {
     const { sides, bots, tasks, description } = spec;
-    patch(this.about, h("p.muted", `${description} ${count(sides.length, "side")}.`));
+    patch(this.about, h("p.muted", `${count(sides.length, "side")} · ${description}`));
     patch(
       this.task,
       tasks.map((task) => h("option", task)),

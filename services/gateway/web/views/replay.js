@@ -1,11 +1,11 @@
 import { at, points, scale, stretched } from "../charts/axes.js";
 import { get } from "../core/api.js";
 import { h, patch, svg } from "../core/dom.js";
-import { count, sentence, short, whole, words } from "../core/format.js";
+import { count, sentence, short, shorten, whole, words } from "../core/format.js";
 import { jobLink, path, remember, replayLink, withQuery } from "../core/links.js";
 import { picture } from "../games/index.js";
 import { icon } from "../parts/icons.js";
-import { badge, card, heading, name, tone } from "../parts/layout.js";
+import { badge, card, heading, playerNames, tone } from "../parts/layout.js";
 import { notice, waiting } from "../parts/states.js";
 import { stepLog } from "../parts/step-log.js";
 import { Transport } from "../parts/transport.js";
@@ -69,9 +69,10 @@ export async function replayView(root, { params, query, signal }) {
 
 function title({ run, kind, episode, env, task, row, matches, sides }) {
   const job = { id: run, kind };
-  const winner = sides.find((side) => side.player === row.winner);
+  const { labels } = shorten(sides.map((side) => side.policy));
+  const winner = sides.findIndex((side) => side.player === row.winner);
   const result =
-    sides.length > 1 && (winner ? `${winner.policy} wins as ${winner.name}` : "a draw");
+    sides.length > 1 && (winner < 0 ? "a draw" : `${labels[winner]} wins as ${sides[winner].name}`);
   return heading({
     title: `Episode ${episode}`,
     back: [sentence(kind), jobLink(job)],
@@ -97,7 +98,7 @@ function standing({ sides }, frame, index) {
     h("i.swatch"),
     h(
       "span.two-lines",
-      h("strong", name(side.policy)),
+      h("strong", playerNames(sides.map((each) => each.policy))[index]),
       sides.length > 1 && h("span.muted", side.name),
     ),
     h("b", short(frame.returns[index])),

@@ -10,6 +10,7 @@ import {
   percent,
   range,
   sentence,
+  shorten,
   whole,
 } from "../core/format.js";
 import { jobLink, remember, replayLink } from "../core/links.js";
@@ -38,6 +39,7 @@ export async function runView(root, { params, query, signal }) {
         actions: controls(run),
       }),
       h("div.stack.notices", notices(run)),
+      run.kind === "duel" && duel(run),
       progress(run),
       run.notable && [h("div.players", run.players.map(grade)), notable(run)],
       isLive(run) && !run.episodes_done && waiting("Waiting for the first episodes…"),
@@ -51,18 +53,31 @@ function progress(run) {
   return h(
     "section.card",
     stats([
-      run.verdict && ["Verdict", sentence(run.verdict)],
       ["Episodes", [whole(done), done < episodes && h("small", ` of ${whole(episodes)}`)]],
       [
         "Distinct",
         (run.approximate?.includes("distinct_episodes") ? "≈ " : "") + whole(run.distinct_episodes),
       ],
-      ["Truncated", whole(run.truncated_episodes)],
+      run.truncated_episodes != null && ["Truncated", whole(run.truncated_episodes)],
       ["Steps", compact(steps)],
       ["Steps a second", seconds ? compact(steps / seconds) : NONE],
       ["Time", duration(seconds)],
     ]),
     isLive(run) && episodes && meter(done / episodes),
+  );
+}
+
+function duel(run) {
+  const [challenger, holder] = run.players.map((player) => name(player.policy));
+  return h(
+    "section.card",
+    { class: tone(0) },
+    h("header", h("h2.row", h("i.swatch"), challenger, h("span.muted", "challenges"), holder)),
+    stats([
+      ["Verdict", sentence(run.verdict ?? "undecided")],
+      ["Games that count", whole(run.games)],
+    ]),
+    run.wins + run.draws + run.losses > 0 && record(run),
   );
 }
 
@@ -115,7 +130,8 @@ function record({ wins, draws, losses }) {
 }
 
 function notable(run) {
-  const whose = run.players.length > 1 ? ` for ${run.players[0].policy}` : "";
+  const { labels } = shorten(run.players.map((player) => player.policy));
+  const whose = run.players.length > 1 ? ` for ${labels[0]}` : "";
   const link = (kind) =>
     h(
       "a.card.tile-link",

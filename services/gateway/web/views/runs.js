@@ -49,7 +49,7 @@ function meanReturn({ players: [first] }) {
   const margin = interval && Math.max(mean - interval[0], interval[1] - mean);
   return [
     figure(mean, interval),
-    interval && h("span.muted.wide", ` ± ${figure(margin, interval)}`),
+    margin > 0 && h("span.muted.wide", ` ± ${figure(margin, interval)}`),
   ];
 }
 

@@ -33,14 +33,18 @@ export async function systemView(root, { signal }) {
         h("strong.big", compact(Math.round(status.steps_per_second))),
         throughput(history, now),
       ),
-      card("Workers", whole(status.workers.length), table(WORKER_COLUMNS, status.workers)),
+      card(
+        "Workers",
+        whole(status.workers.length),
+        table(WORKER_COLUMNS, status.workers.toSorted(byRole)),
+      ),
     );
   }
 }
 
 function advice({ roles, bottleneck }) {
   const absent = Object.keys(ROLES).filter((each) => !roles[each].workers);
-  const start = (names) => h("code", `scrimmage serve ${names.join(" ")}`);
+  const start = (names) => h("code", `scrimmage serve ${names.join(" ")} --redis URL`);
   if (absent.length)
     return notice(
       "bad",
@@ -87,6 +91,8 @@ function throughput(history, now) {
   );
 }
 
+const byRole = (a, b) => `${a.roles} ${a.id}`.localeCompare(`${b.roles} ${b.id}`);
+
 const WORKER_COLUMNS = [
   ["Roles", (worker) => worker.roles.join(" + ")],
   ["Host", (worker) => name(worker.host), "wide"],
@@ -98,5 +104,6 @@ const WORKER_COLUMNS = [
       compact(worker.roles.includes("env") ? Math.round(worker.rates["env.steps"] ?? 0) : null),
     "number",
   ],
+  ["Live sessions", (worker) => whole(worker.details.sessions), "number wide"],
   ["Steps", (worker) => compact(worker.totals["env.steps"]), "number"],
 ];
