@@ -107,7 +107,9 @@ class Shift:
             raise ScrimmageError("workers_died", message, 500)
         self._leased.add(lease.entry)
         self._hand.add(lease.entry, shard)
-        self._share = math.ceil(shard.round_size / max(1, len(self._node.workers("env"))))
+        # Nobody else can play a part of this shard, however many workers there are.
+        even = math.ceil(shard.round_size / max(1, len(self._node.workers("env"))))
+        self._share = max(even, len(shard))
 
     def _wants_more(self) -> bool:
         stock = min(self._share, self._slots * 5 // 4)
