@@ -8,6 +8,7 @@ from typing import Any
 from scrimmage.services.env import games
 from scrimmage.services.env.catalog import Catalog
 from scrimmage.services.env.networks import Networks
+from scrimmage.services.env.overtaking import Overtaking, is_small
 from scrimmage.services.env.replays import Replays
 from scrimmage.services.env.sessions.host import Host
 from scrimmage.services.env.sessions.priority import PatientDealer
@@ -43,6 +44,7 @@ class EnvWorker:
         self._refused: dict[str, str] = {}
         self._tables = asyncio.Semaphore(MAX_SHIFTS)
         self._queueing = 0
+        self._overtaking = Overtaking()
         node.details["catalog"] = lambda: catalog.fingerprint
         node.details["refused"] = lambda: self._refused
         node.mail.handle("list_envs", self._list_envs)
@@ -93,12 +95,14 @@ class EnvWorker:
             await asyncio.sleep(RECHECK_SECONDS)  # The look itself failed, perhaps by mischance.
             return
         self._refused.pop(job_id, None)
+        small = is_small(job)
+        hold = self._tasks.start(self._overtaking.hold()) if small else None
         try:
             if not plan.spec.builtin:  # Shards leased before this would wait for it.
                 await asyncio.to_thread(rehearse)
             with self._bell.listen(job_id) as news:
                 while True:
-                    if not await self._work_shift(job_id, plan, news):
+                    if not await self._work_shift(job_id, plan, news, small):
                         await wait_or_timeout(news, 1)
         except Unavailable:
             raise
@@ -106,8 +110,11 @@ class EnvWorker:
             failure = _naming_players(explained(error), plan)
             log.warning("Failed: %s", failure)
             await patiently(lambda: self._jobs.fail(job_id, failure))
+        finally:
+            if hold:
+                hold.cancel()
 
-    async def _work_shift(self, job_id: str, plan: Plan, news: asyncio.Event) -> bool:
+    async def _work_shift(self, job_id: str, plan: Plan, news: asyncio.Event, small: bool) -> bool:
         """Returns whether there was anything to play."""
         # Shards that this worker's bus leaves unanswered must go to workers on another.
         asks = any(policy.network for policy in plan.policies)
@@ -125,16 +132,18 @@ class EnvWorker:
                 self._node, job_id, lambda: self._queueing > 0 and time.monotonic() > turn_ends
             )
             if claimed := await shift.claim():
-                await together(shift.keep_leases(), self._play(shift, plan, news), deserted.wait())
+                playing = self._play(shift, plan, news, small)
+                await together(shift.keep_leases(), playing, deserted.wait())
             return claimed
         finally:
             self._tables.release()
 
-    async def _play(self, shift: Shift, plan: Plan, news: asyncio.Event) -> None:
-        batches = batches_in_flight(plan)
+    async def _play(self, shift: Shift, plan: Plan, news: asyncio.Event, small: bool) -> None:
+        batches = 1 if small else batches_in_flight(plan)  # A second would double its messages.
+        clear = self._overtaking.clear if plan.quick and not small else None
         async with open_table(self._catalog, plan, batches * batch_size(plan)) as table:
             dealer = PatientDealer(
-                table, self._networks, self._node.meters, self._sessions.priority
+                table, self._networks, self._node.meters, self._sessions.priority, clear
             )
             await shift.work(dealer, batches, news, plan.record)
 

@@ -48,14 +48,21 @@ class Priority:
 
 
 class PatientDealer(Dealer):
-    """A run's dealer, which gives way before each batch."""
+    """A run's dealer, which gives way before each batch, and waits for `clear` if there is one."""
 
     def __init__(
-        self, table: Table, networks: Networks, meters: Meters, priority: Priority
+        self,
+        table: Table,
+        networks: Networks,
+        meters: Meters,
+        priority: Priority,
+        clear: asyncio.Event | None,
     ) -> None:
         super().__init__(table, networks, meters)
-        self._priority = priority
+        self._priority, self._clear = priority, clear
 
     async def consult(self, turn: Turn) -> None:
         await super().consult(turn)
         await self._priority.give_way()
+        if self._clear:
+            await self._clear.wait()
