@@ -57,7 +57,7 @@ def numpy_cartpole_with_torch(actor: nn.Module, threads: int) -> Workload:
 
 def numpy_cartpole_with_onnxruntime(policy: bytes) -> Workload:
     """The expert's loop, on one core: small chunks, and one uniform number for each sample."""
-    session = OnnxEngine(NetworkFile.from_bytes(policy))._session
+    session = OnnxEngine(NetworkFile.from_bytes(policy), 64)._session
     random = np.random.default_rng(0)
 
     def act(observations: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ THREADS = [{"threads": 1}, {"threads": 2}]
 
 def cartpole(client: scrimmage.Client) -> None:
     actor = cartpole_actor()
-    with limit("cartpole", [as_file(actor)], 1000) as no_redis:
+    with limit("cartpole", [as_file(actor)], 500) as no_redis:
         workloads = {
             OURS: ours(client, "cartpole", [client.upload(CARTPOLE)], 50_000),
             LIMIT: no_redis,
@@ -62,7 +62,7 @@ def connect4(client: scrimmage.Client) -> None:
     hero, *opponents = actors = [connect4_actor(seed) for seed in range(9)]
     files = [as_file(actor) for actor in actors]
     first, *pool = map(client.upload, files)
-    with limit("connect4", files, 250) as no_redis:
+    with limit("connect4", files, 125) as no_redis:
         workloads = {
             OURS: ours(client, "connect4", [first, pool], 300_000),
             LIMIT: no_redis,

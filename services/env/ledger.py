@@ -1,4 +1,7 @@
-"""The play loop's books on each slot, and the kernels that keep them."""
+"""The play loop's books on each slot, and the kernels that keep them.
+
+Kernels index with unsigned numbers, which spares every access the test for a negative one.
+"""
 
 from typing import Any, NamedTuple
 
@@ -57,38 +60,40 @@ def list_rows(
     (or -1).
     """
     seats = acting.shape[1]
-    group_of = np.empty(len(slots) * seats, np.int64)
-    cursor = np.zeros(group_count + 1, np.int64)
+    group_of = np.empty(len(slots) * seats, np.uint32)
+    counts = np.zeros(group_count, np.int64)
     stuck = -1
     rows = 0
-    for slot in slots:
+    for slot in slots.view(np.uint64):
         before = rows
         for seat in range(seats):
             if acting[slot, seat]:
-                side = seat_sides[seat]
+                side = np.uint64(seat_sides[seat])
                 policy = groups.shape[1] - 1 if length[slot] < openings else lineup[slot, side]
-                group_of[rows] = groups[side, policy]
-                cursor[groups[side, policy] + 1] += 1
+                group_of[np.uint64(rows)] = group = np.uint32(groups[side, np.uint64(policy)])
+                counts[group] += 1
                 rows += 1
         if rows == before:
-            stuck = slot
-    for group in range(group_count):
-        cursor[group + 1] += cursor[group]
+            stuck = np.int64(slot)
+    cursor, start = counts, 0
+    for index in range(group_count):
+        cursor[index], start = start, start + counts[index]
 
     row_slot, row_seat = np.empty(rows, np.int64), np.empty(rows, np.int64)
     row_key = np.empty(rows, np.uint64)
     rows = 0
-    for slot in slots:
+    for slot in slots.view(np.uint64):
         # Openings follow the environment's seed, so that both games of a pair begin alike.
         source = fold(seed[slot], -2) if length[slot] < openings else key[slot]
         for seat in range(seats):
             if acting[slot, seat]:
-                row = cursor[group_of[rows]]
-                cursor[group_of[rows]] += 1
+                group = group_of[np.uint64(rows)]
+                row = np.uint64(cursor[group])
+                cursor[group] += 1
                 row_slot[row], row_seat[row] = slot, seat
                 row_key[row] = fold(source, length[slot] * seats + seat)
                 rows += 1
-    return row_slot, row_seat, row_key, cursor[:group_count], stuck
+    return row_slot, row_seat, row_key, cursor, stuck
 
 
 @kernel
@@ -176,12 +181,21 @@ def add_to_digests(
 ) -> None:
     """Hash each row of `words` into its episode. A sum, so that the rows' order is no matter."""
     for row in range(len(words)):
-        slot = row_slot[row]
+        slot = np.uint64(row_slot[row])
         bits = np.uint64(length[slot]) << np.uint64(32) | np.uint64(row_seat[row])
         for column in range(words.shape[1]):
             bits = (bits ^ bits >> np.uint64(29)) * np.uint64(0xD6E8FEB86659FD93)
             bits += np.uint64(words[row, column])
         digest[slot] += fold(bits, words.shape[1])
+
+
+@kernel
+def scatter(words: NDArray[Any], row_slot: Indices, row_seat: Indices, into: NDArray[Any]) -> None:
+    """`into[row_slot, row_seat] = words`, several times as fast as numpy does it."""
+    for row in range(len(words)):
+        slot, seat = np.uint64(row_slot[row]), np.uint64(row_seat[row])
+        for column in range(words.shape[1]):
+            into[slot, seat, column] = words[row, column]
 
 
 @kernel
@@ -198,12 +212,13 @@ def settle(
     """Count a step. Returns the slots that ended, and one whose return has diverged (or -1)."""
     ended = np.empty(len(slots), np.int64)
     count, broken = 0, -1
-    for slot in slots:
+    for slot in slots.view(np.uint64):
         length[slot] += 1
         for seat in range(len(seat_sides)):
-            returns[slot, seat_sides[seat]] += reward[slot, seat]
-            if not abs(returns[slot, seat_sides[seat]]) <= MAX_RETURN:
-                broken = slot
+            side = np.uint64(seat_sides[seat])
+            returns[slot, side] = total = returns[slot, side] + reward[slot, seat]
+            if not abs(total) <= MAX_RETURN:
+                broken = np.int64(slot)
         if status[slot] == RUNNING and length[slot] >= max_steps:
             status[slot], reason[slot] = TRUNCATED, OUT_OF_STEPS
         if status[slot] != RUNNING:

@@ -21,7 +21,7 @@ from scrimmage.shared.settings import settings
 from scrimmage.shared.tasks import Tasks, forever, patiently, together, wait_or_timeout
 
 BATCH_BYTES = 2**22
-QUICK_BATCH = 8192
+QUICK_BATCH = 16384
 FOREIGN_SLOTS = 256
 SIMULATIONS_A_BATCH = 100_000
 REFILL_PATIENCE = 0.5
@@ -135,7 +135,7 @@ class Shift:
         playing, vacancies = slots[:0], 0
         patience = REFILL_PATIENCE if table.env.isolated else 0
         while True:
-            room = min(len(slots), math.ceil(self._share / batches)) - len(playing)
+            room = min(len(slots), math.ceil(hand.unfinished / batches)) - len(playing)
             vacancies += max(room, 0)
             if room > 0 and hand.has_waiting and vacancies > len(playing) * patience:
                 vacancies = 0

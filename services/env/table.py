@@ -114,9 +114,8 @@ class Table:
         )
         if stuck >= 0:
             raise self._failure(stuck, "it has not ended, and no seat is to act")
-        places = slot * len(self._seat_sides) + seat
-        observations = _by_place(frame.observation).take(places, axis=0)
-        masks = _by_place(frame.mask).take(places, axis=0)
+        places = slot if len(self._seat_sides) == 1 else slot * len(self._seat_sides) + seat
+        observations, masks = _rows_of(frame.observation, places), _rows_of(frame.mask, places)
         actions = np.zeros((len(slot), self.actions.shape[2]), self.actions.dtype)
         turn = Turn(slots, slot, seat, observations, masks, keys, actions, self._blocks(ends))
         self._check_offer(turn)
@@ -170,7 +169,7 @@ class Table:
         self._check_actions(turn)
         for rows in (turn.actions, turn.observations)[: 1 + self.spec.uses_seed]:
             books.add_to_digests(_words(rows), turn.slot, turn.seat, ledger.length, ledger.digest)
-        _by_place(self.actions)[turn.slot * len(self._seat_sides) + turn.seat] = turn.actions
+        books.scatter(_words(turn.actions), turn.slot, turn.seat, _words(self.actions))
         with self.blaming_slots():
             self.env.step(turn.slots, self.actions)
         ended, broken = books.settle(
@@ -303,12 +302,14 @@ def _random_actions(space: Space, keys: NDArray[np.uint64], masks: NDArray[np.bo
     return books.random_actions(keys, masks, space.choices, *space.bounds, whole)
 
 
-def _by_place(column: NDArray[Any]) -> NDArray[Any]:
-    """`[slots, seats, width]` seen as `[slots * seats, width]`."""
+def _rows_of(column: NDArray[Any], places: Indices) -> NDArray[Any]:
+    """Rows of `[slots, seats, width]`, by `slot * seats + seat`."""
     slots, seats, width = column.shape
-    return column.reshape(slots * seats, width)
+    if not width:
+        return np.empty((len(places), 0), column.dtype)
+    return column.reshape(slots * seats, width).take(places, axis=0, mode="clip")
 
 
 def _words(rows: NDArray[Any]) -> NDArray[Any]:
     """Rows as raw words, so that one or two compiled kernels hash every dtype."""
-    return rows.view(np.uint8 if rows.shape[1] * rows.itemsize % 4 else np.uint32)
+    return rows.view(np.uint8 if rows.shape[-1] * rows.itemsize % 4 else np.uint32)

@@ -17,10 +17,9 @@ States = NDArray[np.uint8] | None
 
 _SESSION_BYTES = 256 * 1024
 """What a loaded network holds besides its weights."""
-_CPU_ROWS, _CPU_NUMBERS = 2048, 2**20
-_CACHED_NUMBERS, _FEWEST_ROWS = 2**17, 64
-"""A CPU is fastest where a chunk's widest layer stays in its cache, if that leaves enough rows."""
-_DEVICE_ROWS, _DEVICE_NUMBERS = 2**16, 2**26
+_MOST_ROWS = 2**16
+_CPU_NUMBERS, _DEVICE_NUMBERS = 2**20, 2**26
+"""The most numbers in a chunk's widest layer, which bounds the memory of a pass."""
 
 
 class Engine(Protocol):
@@ -121,7 +120,7 @@ def load_network(stored: bytes, device: str) -> Network:
     file = NetworkFile.from_bytes(stored)
     engine: Engine
     widest = trace(file.description, file.tensors).widest
-    rows, numbers = min(_CPU_ROWS, max(_CACHED_NUMBERS // widest, _FEWEST_ROWS)), _CPU_NUMBERS
+    numbers = _CPU_NUMBERS
     if file.description.graph:
         from scrimmage.services.policy.graph_engine import GraphEngine
 
@@ -129,13 +128,13 @@ def load_network(stored: bytes, device: str) -> Network:
     elif device == "cpu":
         from scrimmage.services.policy.onnx_engine import OnnxEngine
 
-        engine = OnnxEngine(file)
+        engine = OnnxEngine(file, widest)
     else:
         from scrimmage.services.policy.torch_engine import TorchEngine
 
         engine = TorchEngine(file, "cpu" if device == "torch-cpu" else device)
-        rows, numbers = _DEVICE_ROWS, _DEVICE_NUMBERS
-    return Network(file, engine, max(1, min(rows, numbers // widest)))
+        numbers = _DEVICE_NUMBERS
+    return Network(file, engine, max(1, min(_MOST_ROWS, numbers // widest)))
 
 
 def require_device(device: str) -> None:

@@ -32,14 +32,17 @@ _OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
 }
 _UNEVEN = {"elu", "selu", "celu", "gelu", "mish", "softplus", "logsigmoid", "sde"}
 """The layers that need a multiple of LANES rows."""
+_CACHED_NUMBERS, _FEWEST_ROWS = 2**16, 64
+"""A CPU is fastest where a call's widest layer stays in its cache, if that leaves enough rows."""
 
 
 class OnnxEngine:
-    def __init__(self, file: NetworkFile) -> None:
+    def __init__(self, file: NetworkFile, widest: int) -> None:
         graph = _Graph(file)
         self._names = [f"input{index}" for index in range(len(file.description.inputs))]
         self._results = graph.results
         self._lanes = LANES if graph.ops & _UNEVEN else 1
+        self._rows_a_call = max(_CACHED_NUMBERS // widest // LANES * LANES, _FEWEST_ROWS)
         self._session = open_session(graph.model)
 
     def act(
@@ -57,9 +60,19 @@ class OnnxEngine:
         if rows % self._lanes:
             filled = np.minimum(np.arange(rows + -rows % LANES), rows - 1)
             feed = {name: array[filled] for name, array in feed.items()}
-        results = self._session.run(self._results, feed)
+        results = self._run(feed, rows)
         actions = sampler(results[0][:rows], masks, keys)
         return actions, None if memory is None else results[1][:rows]
+
+    def _run(self, feed: dict[str, Floats], rows: int) -> list[Floats]:
+        run, step = self._session.run, self._rows_a_call
+        if rows <= step:
+            return run(self._results, feed)
+        calls = [
+            run(self._results, {name: array[start : start + step] for name, array in feed.items()})
+            for start in range(0, rows, step)
+        ]
+        return [np.concatenate(parts) for parts in zip(*calls, strict=True)]
 
 
 class _Graph:

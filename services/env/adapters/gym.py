@@ -139,7 +139,9 @@ class GymBatch(Batch):
         order, steppers, progress, frame = slots.tolist(), self._steppers, self.progress, self.frame
         # A slice is much the cheaper index, which a live session's one slot can have.
         where = slice(order[0], order[0] + 1) if len(order) == 1 else slots
-        moves = action_values(self._side.action_space, actions[where, 0])
+        # A Discrete action stays a numpy integer, as from Gymnasium's own vector environments.
+        space, rows = self._side.action_space, actions[where, 0]
+        moves = space.unpack(rows) if space.is_leaf else action_values(space, rows)
         results = []
         for slot, move in zip(order, moves, strict=True):
             progress[SLOT] = slot

@@ -46,7 +46,7 @@ def _kernels(game: Game) -> Kernels:
     ) -> None:
         acting, observation, mask, reward, status, winner, reason, turn = frame
         for row in range(len(slots)):
-            slot = slots[row]
+            slot = np.uint64(slots[row])
             state = states[slot]
             if call == RESET:
                 states[slot] = blank[0]
