@@ -2,9 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Iterator
-from concurrent.futures import Future
-from typing import NoReturn, TypeVar
+from collections.abc import AsyncGenerator, Awaitable, Coroutine, Iterator
+from typing import Any, NoReturn, TypeVar
 
 import uvloop
 
@@ -13,6 +12,8 @@ from scrimmage.shared.errors import ScrimmageError
 Result = TypeVar("Result")
 
 UNWIND_SECONDS = 5
+_WAKE_SECONDS = 0.25
+"""A signal that comes just before a wait begins is not seen until that wait ends."""
 
 
 class BackgroundLoop:
@@ -27,35 +28,44 @@ class BackgroundLoop:
     def closed(self) -> bool:
         return not self._thread.is_alive()
 
-    def start(
-        self, work: Awaitable[Result], ended: threading.Event | None = None
-    ) -> Future[Result]:
-        """Begin `work` without waiting for it. `ended` is set once it has wholly unwound."""
-
-        async def run() -> Result:
-            try:
-                return await work
-            finally:
-                if ended:
-                    ended.set()
-
+    def start(self, work: Coroutine[Any, Any, object]) -> None:
+        """Begin `work` without waiting for it, or drop it if the loop is closed."""
         if self.closed:
-            _refuse(work, "client_closed", "This client is closed. Connect again.")
-        return asyncio.run_coroutine_threadsafe(run(), self._loop)
+            work.close()
+        else:
+            asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def run(self, work: Awaitable[Result]) -> Result:
         """Wait for `work`. Ctrl-C cancels it, and lets it clean up."""
+        if self.closed:
+            _refuse(work, "client_closed", "This client is closed. Connect again.")
         if threading.current_thread() is self._thread:  # It would wait for itself.
             message = "A `progress` function cannot call its own client. Loop over `results`."
             _refuse(work, "client_busy", message)
-        ended = threading.Event()
-        future = self.start(work, ended)
+        # A bare lock, since an interrupt can leave the conditions inside a Future half taken.
+        ended, tasks = threading.Lock(), list[asyncio.Future[Result]]()
+        ended.acquire()
+
+        def begin() -> None:
+            tasks.append(asyncio.ensure_future(work))
+            tasks[0].add_done_callback(lambda _: ended.release())
+
+        def cancel() -> None:
+            if tasks:
+                tasks[0].cancel()
+            else:
+                ended.release()
+
         try:
-            return future.result()
+            self._loop.call_soon_threadsafe(begin)
+            while not ended.acquire(timeout=_WAKE_SECONDS):
+                pass
         except BaseException:
-            if future.cancel():
-                ended.wait(UNWIND_SECONDS)
+            if not (tasks and tasks[0].done()):
+                self._loop.call_soon_threadsafe(cancel)
+                ended.acquire(timeout=UNWIND_SECONDS)
             raise
+        return tasks[0].result()
 
     def iterate(self, items: AsyncGenerator[Result, None]) -> Iterator[Result]:
         try:
