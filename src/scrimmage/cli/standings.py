@@ -1,8 +1,6 @@
 """A ranking or a league, as a table and a verdict."""
 
-import os
 from collections import defaultdict
-from itertools import takewhile
 from typing import Any
 
 from scrimmage.cli.output import figure, print_table, say, warn
@@ -11,6 +9,8 @@ _MOST_NAMED = 5
 
 
 def print_ranking(ranking: Any) -> None:
+    from scrimmage.client.rating_plots import common_folder
+
     task = f" ({ranking.task})" if ranking.task else ""
     league = ranking.get("league") or ranking.get("name")
     actions = {"greedy": ", greedy actions", "sample": ", sampled actions"}.get(ranking.actions, "")
@@ -18,9 +18,13 @@ def print_ranking(ranking: Any) -> None:
     size = f"{count:,} player{'' if count == 1 else 's'}, {ranking.get('games', 0):,} games"
     say(f"{ranking.env}{task}{f', league {league}' if league else ''}: {size}{actions}\n")
     if ranking.get("games"):
-        folder = _common_folder([player.policy for player in ranking.players])
+        folder = common_folder([player.policy for player in ranking.players])
         _print_players(ranking, folder)
         _print_verdict(ranking, folder)
+    rated = {player.policy_id for player in ranking.players if player.games}
+    unrated = [m.policy for m in ranking.get("members", ()) if m.policy_id not in rated]
+    if unrated:
+        say(f"Not rated yet: {_some(unrated)}. Where a rating was cancelled, add them again.")
     for line in _skipped(ranking):
         say(line)
     for warning in ranking.get("warnings", ()):
@@ -52,13 +56,6 @@ def interval_text(interval: Any, in_elo: bool = True) -> str:
     return f"above {low}" if high is None else f"{low} to {high}"
 
 
-def _common_folder(names: list[str]) -> str:
-    """The folder of all files among `names`, with its separator. A table has no room for it."""
-    folders = [name.split(os.sep)[:-1] for name in names if os.sep in name]  # noqa: PTH206
-    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
-    return "".join(parts[0] + os.sep for parts in shared)
-
-
 def _print_players(ranking: Any, folder: str) -> None:
     groups = len({player.get("group") for player in ranking.players if player.games}) > 1
     cells = [_cells(place, p, folder, groups) for place, p in enumerate(ranking.players, 1)]
@@ -70,11 +67,12 @@ def _cells(place: int, player: Any, folder: str, groups: bool) -> dict[str, str 
     if "elo" in player:
         score = (player.wins + player.draws / 2) / max(player.games, 1)
         rating = {
-            "Elo": f"{player.elo:.0f}" if player.games else None,
+            "Elo": f"{player.elo:.0f}",
             "95% interval": interval_text(player.elo_ci95),
             "online": f"{player.online_elo:.0f}" if "online_elo" in player else None,
-            "score": f"{score:.0%}" if player.games else None,
+            "score": f"{score:.0%}",
         }
+        rating = rating if player.games else dict.fromkeys(rating)
     else:
         rating = {
             "mean": figure(player.mean_return, player.mean_return_ci95),
@@ -94,10 +92,10 @@ def _print_verdict(ranking: Any, folder: str) -> None:
     tied = [p.policy.removeprefix(folder) for p in ranking.players if p.tied_for_best]
     replayed = any(player.get("finals") for player in ranking.players)
     rematch = " after a rematch on fresh seeds" if replayed else ""
-    if len(tied) == 1:
-        say(f"\n* Best: {tied[0]}, significantly ahead{rematch}.")
-    else:
+    if len(tied) > 1:
         say(f"\n* Tied for best{rematch}: {_some(tied)}.")
+    elif len(ranking.players) > 1:
+        say(f"\n* Best: {tied[0]}, significantly ahead{rematch}.")
     if folder:
         say(f"The files are in {folder}")
     if ranking.first_side_elo is not None:

@@ -1,7 +1,5 @@
 """`scrimmage train`"""
 
-import csv
-import io
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -12,6 +10,7 @@ import typer
 from scrimmage.cli.commands import FAILED, INTERRUPTED
 from scrimmage.cli.options import EnvArgument, Play, Where, check_output, option
 from scrimmage.cli.output import figure, print_json, progress_bar, say, warn
+from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.reading import Reading
 
 
@@ -30,12 +29,12 @@ class Learning:
     """None leaves an option to the method. docs/training.md has each one's defaults."""
 
     target: Annotated[float | None, _training("Stop at this mean return, once confirmed.")] = None
-    budget: Annotated[int | None, _training("The most episodes to play.")] = None
+    budget: Annotated[int | None, _training("The most episodes; 200,000 by default.")] = None
     trials: Annotated[int | None, _training("Episodes for each candidate or update.")] = None
     confirmations: Annotated[int | None, _training("Fresh episodes that confirm.")] = None
     population: Annotated[int | None, _training("Searches: candidates a generation.")] = None
-    mean: Annotated[float | None, _training("Searches: of the weights or perturbation.")] = None
-    std: Annotated[float | None, _training("Searches: of the weights or perturbation.")] = None
+    mean: Annotated[float | None, _training("Searches: the mean of the random draws.")] = None
+    std: Annotated[float | None, _training("Searches: their standard deviation.")] = None
     learning_rate: Annotated[float | None, _training("REINFORCE: Adam's step size.")] = None
     horizon: Annotated[int | None, _training("REINFORCE: steps of a training episode.")] = None
     discount: Annotated[float | None, _training("REINFORCE: of the return-to-go.")] = None
@@ -58,12 +57,12 @@ def train(
     plot: Annotated[Path | None, option("Draw it in a .png, .svg or .pdf file.")] = None,
 ) -> None:
     """Train a small policy. The services play every episode."""
-    from scrimmage.client.results import RunFailed, plotting
+    from scrimmage.client.downloads import write_csv
+    from scrimmage.client.results import RunFailed
 
     check_output(out)
     check_output(curve, ".csv")
-    check_output(plot, ".png", ".svg", ".pdf")
-    canvas = plotting("matplotlib.figure").Figure(layout="constrained") if plot else None
+    check_plot(plot)
     options = vars(learning) | play.fields() | reading.fields()
     training: Any = None
     announced = None
@@ -83,11 +82,9 @@ def train(
             if training is None:
                 raise
     if curve:
-        _write(curve, _csv(training.curve))
-    if plot and canvas:
-        training.plot(canvas.subplots())
-        canvas.savefig(picture := io.BytesIO(), format=plot.suffix[1:].lower())
-        _write(plot, picture.getvalue())
+        write_csv(curve, training.curve)
+    if plot:
+        save_plot(training, plot)
     (print_json if where.json else _print_training)(training)
     if training.error:
         warn(f"Error: {training.error.message}")
@@ -99,7 +96,12 @@ def train(
 
 def _note(training: Any) -> str:
     best = training["best"]
-    return f"best {figure(best.mean_return)}, from generation {best.generation}" if best else ""
+    return f"best {_figures(best)[0]}, from generation {best.generation}" if best else ""
+
+
+def _figures(best: Any) -> list[str | None]:
+    spread = (-2 * best.standard_error, 2 * best.standard_error)
+    return [figure(value, spread) for value in (best.mean_return, best.standard_error)]
 
 
 def _print_training(training: Any) -> None:
@@ -117,8 +119,7 @@ def _print_training(training: Any) -> None:
     )
     say(outcomes.get(training.status, "Interrupted."))
     if best := training.best:
-        spread = (-2 * best.standard_error, 2 * best.standard_error)
-        mean, error = (figure(value, spread) for value in (best.mean_return, best.standard_error))
+        mean, error = _figures(best)
         say(
             f"Best policy: generation {best.generation}, with a mean return of {mean} (standard "
             f"error {error}) over {training.confirmations:,} fresh episodes."
@@ -126,16 +127,3 @@ def _print_training(training: Any) -> None:
         places = [f"written to {training.file}"] if training.file else []
         places += [f"stored as {training.policy_id}"] if training.policy_id else []
         say(f"It is {' and '.join(places)}." if places else "It could not be stored.")
-
-
-def _csv(rows: list[Any]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows([*map(list, rows[:1]), *(row.values() for row in rows)])
-    return text.getvalue().encode()
-
-
-def _write(path: Path, data: bytes) -> None:
-    from scrimmage.client.downloads import replacing
-
-    with replacing(path) as file:
-        file.write(data)

@@ -1,7 +1,9 @@
-"""Saving a response to a file."""
+"""Saving responses and tables to files."""
 
+import csv
+import io
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,6 +19,13 @@ async def download(http: Http, path: str, params: dict[str, Any], target: Path) 
         with replacing(target) as file:
             async for chunk in response.content.iter_any():
                 file.write(chunk)
+
+
+def write_csv(target: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows([*map(list, rows[:1]), *(row.values() for row in rows)])
+    with replacing(target) as file:
+        file.write(text.getvalue().encode())
 
 
 @contextmanager

@@ -1,20 +1,19 @@
 """Rankings, leagues and duels, as the client returns them."""
 
-import csv
 import os
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scrimmage.client.results import Document, Rows, literal, plotting
+from scrimmage.client.downloads import write_csv
+from scrimmage.client.rating_plots import Mark, draw
+from scrimmage.client.results import Document, Rows
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.spreadsheets import as_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import DataFrame
-
-_MOST_BARS = 40
-_TIED, _OTHERS = "C1", "C0"
 
 
 class Ranking(Document):
@@ -31,31 +30,36 @@ class Ranking(Document):
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         rows = [row | {"policy": as_text(row["policy"])} for row in self._rows()]
-        try:
-            with Path(path).expanduser().open("w", newline="", encoding="utf-8") as file:
-                writer = csv.DictWriter(file, list(rows[0]) if rows else ["rank", "policy"])
-                writer.writeheader()
-                writer.writerows(rows)
-        except OSError as error:
-            message = f"Cannot write {path}: {error.strerror}."
-            raise ScrimmageError("unwritable_file", message) from None
+        write_csv(Path(path), rows)
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """Rating against training step or, where steps are not known, a bar for each player."""
-        rows = [row for row in self._rows() if row["games"]]
-        by_step = len({row["step"] for row in rows} - {None}) > 1
-        height = 4.8 if by_step else 1.5 + 0.25 * min(len(rows), _MOST_BARS)
-        options = {"layout": "constrained", "figsize": (8, height)}
-        axes = axes or plotting("matplotlib.pyplot").subplots(**options)[1]
-        (_plot_steps if by_step else _plot_bars)(axes, rows, self.measure)
-        axes.set_title(literal(self["env"]))
-        axes.spines[["top", "right"]].set_visible(False)
-        return axes
+        """Rating against training step, with a curve for each run; without steps, a bar each."""
+        name = self.measure
+        marks = [
+            Mark(p.policy, p[name], *_ends(p, name), p.step, p.tied_for_best)
+            for p in self["players"]
+            if p.games
+        ]
+        return draw(axes, marks, name, self["env"])
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the table and the warnings, rather than every pairing."""
+        try:
+            frame = self.to_pandas()
+        except ScrimmageError:
+            return None
+        details = ["policy_id", "index", "rankings"]
+        table = frame.drop(columns=details, errors="ignore").to_html(index=False, max_rows=60)
+        notes = [f"Warning: {warning}" for warning in self.get("warnings", ())]
+        notes += [f"Cycle: {' beats '.join([*c, c[0]])}." for c in self.get("cycles", ())]
+        if skipped := self.get("skipped"):
+            notes.append(f"Skipped: {len(skipped):,}. The field `skipped` says why.")
+        return str(table) + "".join(f"<p>{escape(note)}</p>" for note in notes)
 
     def _rows(self) -> Rows:
         rows, name = Rows(), self.measure
         for place, player in enumerate(self["players"], 1):
-            low, high = player[f"{name}_ci95"] or (None, None)
+            low, high = _ends(player, name)
             row = {"rank": place, "policy": player.policy, "step": player.step}
             row |= {name: player[name], f"{name}_low": low, f"{name}_high": high}
             rows.append(
@@ -72,61 +76,14 @@ class Duel(Document):
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """The new policy's lead, with its interval."""
-        axes = (
-            axes or plotting("matplotlib.pyplot").subplots(layout="constrained", figsize=(7, 2))[1]
-        )
         name = "elo" if "elo" in self else "return_difference"
-        low, high = self[f"{name}_ci95"] or (None, None)
-        row = {name: self[name], f"{name}_low": low, f"{name}_high": high}
-        _plot_bars(
-            axes, [row | {"policy": self["players"][0].policy, "tied_for_best": False}], name
-        )
+        new, old = (player.policy for player in self["players"])
+        title = f"Against {old}: {self['verdict'] or self['status']}"
+        axes = draw(axes, [Mark(new, self[name], *_ends(self, name))], name, title)
         axes.axvline(0, color="gray", linewidth=1)
-        axes.set_title(literal(f"Against {self['players'][1].policy}: {self['verdict']}"))
         return axes
 
 
-def _label(measure: str) -> str:
-    return f"{'Elo' if measure == 'elo' else measure.replace('_', ' ')}, with 95% interval"
-
-
-def _ends(row: dict[str, Any], measure: str) -> list[float]:
-    """An open end is drawn at the estimate."""
-    ends = row[f"{measure}_low"], row[f"{measure}_high"]
-    return [row[measure] if end is None else end for end in ends]
-
-
-def _marker(row: dict[str, Any], measure: str, arrows: str) -> str:
-    """An arrow, from the pair `arrows`, where only one end of the interval is known."""
-    no_low, no_high = row[f"{measure}_low"] is None, row[f"{measure}_high"] is None
-    return "o" if no_low == no_high else arrows[no_high]
-
-
-def _plot_steps(axes: "Axes", rows: list[dict[str, Any]], measure: str) -> None:
-    curve = sorted((row for row in rows if row["step"] is not None), key=lambda row: row["step"])
-    steps = [row["step"] for row in curve]
-    lows, highs = zip(*(_ends(row, measure) for row in curve), strict=True)
-    axes.fill_between(steps, lows, highs, color=_OTHERS, alpha=0.2, linewidth=0)
-    axes.plot(steps, [row[measure] for row in curve], color=_OTHERS, linewidth=1)
-    for row in curve:
-        color, size = (_TIED, 6) if row["tied_for_best"] else (_OTHERS, 3)
-        (dot,) = axes.plot(row["step"], row[measure], _marker(row, measure, "v^"), c=color, ms=size)
-        if row["tied_for_best"]:
-            axes.legend([dot], ["tied for best"], frameon=False, loc="lower right")
-    for row in [row for row in rows if row["step"] is None][:_MOST_BARS]:
-        axes.axhline(row[measure], color="gray", linestyle=":", linewidth=1)
-        place = axes.get_yaxis_transform()
-        axes.text(
-            0.01, row[measure], literal(row["policy"]), transform=place, va="bottom", c="gray"
-        )
-    axes.set(xlabel="training step", ylabel=_label(measure))
-
-
-def _plot_bars(axes: "Axes", rows: list[dict[str, Any]], measure: str) -> None:
-    rows = rows[:_MOST_BARS]
-    for place, row in enumerate(rows):
-        color = _TIED if row["tied_for_best"] else _OTHERS
-        axes.plot(_ends(row, measure), [-place, -place], color=color)
-        axes.plot(row[measure], -place, _marker(row, measure, "<>"), color=color)
-    axes.set_yticks([-place for place in range(len(rows))], [literal(r["policy"]) for r in rows])
-    axes.set_xlabel(_label(measure))
+def _ends(document: Document, measure: str) -> tuple[Any, Any]:
+    low, high = document[f"{measure}_ci95"] or (None, None)
+    return low, high

@@ -26,7 +26,8 @@ class Training(Document):
             axes.plot(episodes, [row[name] for row in self["curve"]], style, label=label)
         if self["target"] is not None:
             axes.axhline(self["target"], color="C2", linestyle="--", label="target")
-        axes.legend()
+        axes.legend(fontsize="small")
+        axes.spines[["top", "right"]].set_visible(False)
         title = f"{self['method']} on {literal(self['env'])}"
         axes.set(xlabel="episodes played", ylabel="mean return", title=title)
         return axes

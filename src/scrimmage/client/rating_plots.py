@@ -1,0 +1,107 @@
+"""Drawing ratings with their intervals."""
+
+import os
+import re
+from collections import defaultdict
+from itertools import takewhile
+from typing import TYPE_CHECKING, NamedTuple
+
+from scrimmage.client.results import literal, plotting
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_BARS = 40
+_TIED = "C1"
+_CURVES = [f"C{index}" for index in range(10) if f"C{index}" != _TIED]
+
+
+class Mark(NamedTuple):
+    name: str
+    value: float
+    low: float | None
+    """None where the interval has no such end."""
+    high: float | None
+    step: int | None = None
+    tied_for_best: bool = False
+
+    @property
+    def ends(self) -> list[float]:
+        """An open end is drawn at the estimate."""
+        return [self.value if end is None else end for end in (self.low, self.high)]
+
+    def marker(self, arrows: str) -> str:
+        """An arrow, from the pair `arrows`, where only one end of the interval is known."""
+        no_low, no_high = self.low is None, self.high is None
+        return "o" if no_low == no_high else arrows[no_high]
+
+
+def common_folder(names: list[str]) -> str:
+    """The folder of all files among `names`, with its separator. A label has no room for it."""
+    folders = [name.split(os.sep)[:-1] for name in names if os.sep in name]  # noqa: PTH206
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
+    return "".join(parts[0] + os.sep for parts in shared)
+
+
+def draw(axes: "Axes | None", marks: list[Mark], measure: str, title: str) -> "Axes":
+    """Against training step or, where steps are not known, a bar for each of `marks`."""
+    folder = common_folder([mark.name for mark in marks])
+    marks = [mark._replace(name=mark.name.removeprefix(folder)) for mark in marks]
+    by_step = len({mark.step for mark in marks} - {None}) > 1
+    height = 4.8 if by_step else 1.5 + 0.25 * min(len(marks), _MOST_BARS)
+    options = {"layout": "constrained", "figsize": (8, height)}
+    axes = axes or plotting("matplotlib.pyplot").subplots(**options)[1]
+    label = f"{'Elo' if measure == 'elo' else measure.replace('_', ' ')}, with 95% interval"
+    (_draw_steps if by_step else _draw_bars)(axes, marks, label)
+    if any(mark.tied_for_best for mark in marks):
+        axes.plot([], [], "o", color=_TIED, label="tied for best")
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(fontsize="small", loc="best" if by_step else "lower right")
+    axes.set_title(literal(title))
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _draw_steps(axes: "Axes", marks: list[Mark], label: str) -> None:
+    curves = _curves([mark for mark in marks if mark.step is not None])
+    for index, (name, curve) in enumerate(curves.items()):
+        color, steps = _CURVES[index % len(_CURVES)], [mark.step or 0 for mark in curve]
+        lows, highs = zip(*(mark.ends for mark in curve), strict=True)
+        if len(curve) == 1:
+            axes.vlines(steps, lows, highs, color=color, alpha=0.4)
+        axes.fill_between(steps, lows, highs, color=color, alpha=0.2, linewidth=0)
+        # matplotlib leaves a label that begins with an underscore out of the legend.
+        named = f" {literal(name)}" if 1 < len(curves) <= len(_CURVES) else None
+        axes.plot(steps, [mark.value for mark in curve], color=color, linewidth=1, label=named)
+        for step, mark in zip(steps, curve, strict=True):
+            dot, size = (_TIED, 6) if mark.tied_for_best else (color, 3)
+            axes.plot(step, mark.value, mark.marker("v^"), color=dot, markersize=size)
+    for mark in [mark for mark in marks if mark.step is None][:_MOST_BARS]:
+        color, margin = _TIED if mark.tied_for_best else "gray", axes.get_yaxis_transform()
+        axes.axhline(mark.value, color=color, linestyle=":", linewidth=1)
+        axes.text(1.01, mark.value, literal(mark.name), transform=margin, va="center", color=color)
+    axes.xaxis.set_major_formatter(plotting("matplotlib.ticker").EngFormatter(sep=""))
+    axes.set(xlabel="training step", ylabel=label)
+
+
+def _curves(marks: list[Mark]) -> dict[str, list[Mark]]:
+    """Each training run's marks, by step. A run's names differ only in their steps."""
+    marks, runs = sorted(marks, key=lambda mark: mark.step or 0), defaultdict(list)
+    for mark in marks:
+        pattern, found = re.subn(rf"^(.*)(?<!\d)0*{mark.step}(?!\d)", r"\1*", mark.name)
+        runs[pattern if found else re.sub(r"[^/]*$", "*", mark.name, count=1)].append(mark)
+    if sum(len(run) > 1 for run in runs.values()) < 2:
+        return {"": marks}
+    return {run[0].name if len(run) == 1 else name: run for name, run in sorted(runs.items())}
+
+
+def _draw_bars(axes: "Axes", marks: list[Mark], label: str) -> None:
+    shown = marks[:_MOST_BARS]
+    for place, mark in enumerate(shown):
+        color = _TIED if mark.tied_for_best else _CURVES[0]
+        axes.plot(mark.ends, [place, place], color=color)
+        axes.plot(mark.value, place, mark.marker("<>"), color=color)
+    axes.set_yticks(range(len(shown)), [literal(mark.name) for mark in shown])
+    axes.set_ylim(len(shown), -1)
+    cut = f" (the best {len(shown)} of {len(marks):,})" if len(shown) < len(marks) else ""
+    axes.set_xlabel(label + cut)
