@@ -49,6 +49,17 @@ class League(Record):
     """A policy's id."""
     created: str
 
+    def check(self, rules: Rules) -> None:
+        asked = rules.fields()
+        for field, own in self.rules.fields().items():
+            if own != asked[field]:
+                message = (
+                    f"League {self.name!r} is played with {field} {own!r}, not {asked[field]!r}. "
+                    f"Its ratings hold only for that: use another league, to which "
+                    f"`{PREFIX}{self.name}` brings the same members."
+                )
+                raise ScrimmageError("league_mismatch", message, 409)
+
 
 class Member(Record):
     policy: Policy
@@ -76,22 +87,13 @@ class Leagues:
         advice = near or " `scrimmage rank ENV POLICY... --league NAME` starts one."
         raise ScrimmageError("unknown_league", f"There is no league {name!r}.{advice}", 404)
 
-    async def ensure(self, name: str, rules: Rules, anchor: str | None = None) -> League:
+    async def ensure(self, name: str, rules: Rules) -> League:
         """The league of this name, made if it is new. Refuses one with other rules."""
         created = datetime.now(UTC).isoformat()
-        new = League(
-            id=secrets.token_hex(8), name=name, rules=rules, anchor=anchor, created=created
-        )
+        new = League(id=secrets.token_hex(8), name=name, rules=rules, anchor=None, created=created)
         await self._store.call("HSETNX", keys.LEAGUES, name, wire.dump(new))
-        league, asked = await self.get(name), rules.fields()
-        for field, own in league.rules.fields().items():
-            if own != asked[field]:
-                message = (
-                    f"League {name!r} is played with {field} {own!r}, not {asked[field]!r}. Its "
-                    f"ratings hold only for that: use another league, to which `{PREFIX}{name}` "
-                    "brings the same members."
-                )
-                raise ScrimmageError("league_mismatch", message, 409)
+        league = await self.get(name)
+        league.check(rules)
         return league
 
     async def members(self, league: League) -> list[Member]:
@@ -106,10 +108,16 @@ class Leagues:
         message = f"League {name!r} is empty. Add to it: scrimmage rank ENV POLICY --league NAME"
         raise ScrimmageError("empty_league", message, 409)
 
-    async def join(self, league: League, members: Sequence[Member]) -> tuple[int, list[int]]:
-        """Add those that are new. Returns a number that no other call gets, and their places."""
+    async def join(
+        self, league: League, members: Sequence[Member], anchor: str | None
+    ) -> tuple[int, list[int]]:
+        """Add those that are new. Returns a number that no other call gets, and their places.
+
+        An `anchor`, which is one of their ids, replaces the league's.
+        """
         pairs = [part for member in members for part in (member.policy.id, wire.dump(member))]
-        number, *places = await self._run("join_league", league, MAX_PLAYERS, *pairs)
+        anchored = wire.dump(league.model_copy(update={"anchor": anchor})) if anchor else ""
+        number, *places = await self._run("join_league", league, MAX_PLAYERS, anchored, *pairs)
         if not number:
             message = f"League {league.name!r} can hold {MAX_PLAYERS:,} members. Start another."
             raise ScrimmageError("too_many_players", message, 409)

@@ -1,7 +1,7 @@
 """Admission of rankings and duels: who takes part, who is left out, and who joins a league."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from scrimmage.shared.environments import EnvChoice, EnvSpec
 from scrimmage.shared.errors import ScrimmageError
@@ -25,16 +25,18 @@ from scrimmage.shared.rating_requests import (
 if TYPE_CHECKING:
     from scrimmage.shared.admission import Admission
 
+Asked = TypeVar("Asked", RankingRequest, LeagueRequest)
+
 
 async def admit(admission: "Admission", request: Comparison) -> Plan:
     if not isinstance(request, RankingRequest):
         plan = await admission.plan(request)
         _check_sides(plan.spec, least=1)
         return plan
-    if request.league and (league := await admission.leagues.find(request.league)):
-        request = _inheriting(request, league.rules)
-    candidates, anchor = await _candidates(admission, request)
-    plan, members, skipped = await _screen(admission, request, candidates)
+    league = await admission.leagues.find(request.league) if request.league else None
+    request = _inheriting(request, league)
+    candidates, anchor = await _candidates(admission, request, league)
+    plan, members, skipped = await _screen(admission, request, candidates, league)
     anchor_id = await _policy_id(admission, anchor) if anchor else None
     entry = None
     if request.league:
@@ -49,6 +51,7 @@ async def admit(admission: "Admission", request: Comparison) -> Plan:
 
 
 async def create_league(admission: "Admission", request: LeagueRequest) -> League:
+    request = _inheriting(request, await admission.leagues.find(request.name))
     choice, spec = await admission.environment(request, [])
     _check_sides(spec, least=2)
     greedy, max_steps = request.actions == "greedy", request.max_steps or spec.max_steps
@@ -57,33 +60,40 @@ async def create_league(admission: "Admission", request: LeagueRequest) -> Leagu
 
 
 async def _candidates(
-    admission: "Admission", request: RankingRequest
+    admission: "Admission", request: RankingRequest, league: League | None
 ) -> tuple[list[Candidate], Candidate | None]:
     """Everyone named, with leagues spelled out, and the anchor, who plays even if not listed."""
-    candidates = []
+    candidates: list[Candidate] = []
     for candidate in map(_candidate, request.policies):
         if candidate.policy.startswith(PREFIX):
             pool = await admission.leagues.pool(candidate.policy.removeprefix(PREFIX))
-            candidates += [Candidate(policy=m.policy.id, name=m.name, step=m.step) for m in pool]
+            candidates += map(_as_candidate, pool)
         else:
             candidates.append(candidate)
     if request.anchor is None:
         return candidates, None
     anchor = _candidate(request.anchor)
-    for candidate in candidates:
-        if candidate.policy == anchor.policy or f"/{candidate.name}".endswith(f"/{anchor.policy}"):
-            candidate.optional = False
-            return candidates, candidate
-    return [*candidates, anchor], anchor
+    members = await admission.leagues.members(league) if league else []
+    for known in (*candidates, *map(_as_candidate, members)):
+        if known.policy == anchor.policy or f"/{known.name}".endswith(f"/{anchor.policy}"):
+            anchor = known
+            break
+    anchor.optional = False
+    return (candidates if anchor in candidates else [*candidates, anchor]), anchor
 
 
 async def _screen(
-    admission: "Admission", request: RankingRequest, candidates: list[Candidate]
+    admission: "Admission",
+    request: RankingRequest,
+    candidates: list[Candidate],
+    league: League | None,
 ) -> tuple[Plan, list[Member], tuple[tuple[str, str], ...]]:
     """A plan, the different policies that can play in it, and the names left out, with why."""
     # Bots need nothing of an environment, so this raises only what no skipping could cure.
     bare = await admission.plan(request.model_copy(update={"policies": ["random"]}))
     _check_sides(bare.spec, least=2 if request.league else 1)
+    if league:
+        league.check(_rules_of(bare))
     if len(bare.spec.sides) == 1 and request.anchor:
         message = f"{request.env} has one side: it is ranked by return, which needs no anchor."
         raise ScrimmageError("invalid_request", message, 422)
@@ -117,9 +127,8 @@ async def _screen(
 async def _join(
     admission: "Admission", name: str, plan: Plan, members: list[Member], anchor: str | None
 ) -> tuple[list[Member], LeagueEntry]:
-    rules = _rules(plan.env, plan.spec, plan.greedy, plan.max_steps, plan.openings)
-    league = await admission.leagues.ensure(name, rules, anchor)
-    number, places = await admission.leagues.join(league, members)
+    league = await admission.leagues.ensure(name, _rules_of(plan))
+    number, places = await admission.leagues.join(league, members, anchor)
     entry = LeagueEntry(name=name, id=league.id, number=number, members=tuple(places))
     return await admission.leagues.members(league), entry
 
@@ -135,9 +144,15 @@ def _candidate(given: str | Candidate) -> Candidate:
     return Candidate(policy=given) if isinstance(given, str) else given.model_copy()
 
 
-def _inheriting(request: RankingRequest, rules: Rules) -> RankingRequest:
+def _as_candidate(member: Member) -> Candidate:
+    return Candidate(policy=member.policy.id, name=member.name, step=member.step)
+
+
+def _inheriting(request: Asked, league: League | None) -> Asked:
     """Ways of playing that the request leaves open are the league's."""
-    fields = rules.fields()
+    if league is None:
+        return request
+    fields = league.rules.fields()
     names = ("actions", "max_steps", "openings", "wrap")
     return request.model_copy(update={n: getattr(request, n) or fields[n] for n in names})
 
@@ -146,6 +161,10 @@ def _rules(env: EnvChoice, spec: EnvSpec, greedy: bool, max_steps: int, openings
     return Rules(
         env=env, version=spec.version, greedy=greedy, max_steps=max_steps, openings=openings
     )
+
+
+def _rules_of(plan: Plan) -> Rules:
+    return _rules(plan.env, plan.spec, plan.greedy, plan.max_steps, plan.openings)
 
 
 def _check_sides(spec: EnvSpec, least: int) -> None:
@@ -170,6 +189,9 @@ def _check_count(players: int, least: int, skipped: list[tuple[str, str]]) -> No
         raise ScrimmageError("too_many_players", message, 422)
     if players < least:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in skipped[-10:])
-        needed = "2 different policies (add `random` as a yardstick)" if least > 1 else "a policy"
-        message = f"A ranking needs {needed}, and has {players}."
+        message = (
+            "A ranking needs 2 different policies, and has 1. Add `random` as a yardstick."
+            if players
+            else "None of these policies can play."
+        )
         raise ScrimmageError("nothing_to_rank", message + (reasons and f" Skipped:{reasons}"), 422)

@@ -1,3 +1,8 @@
+import json
+import os
+import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +11,7 @@ import pytest
 
 from benchmarks.simulated import elo_world, episodes_of, make_plan
 from scrimmage import ScrimmageError
+from scrimmage.client import candidates
 from scrimmage.services.grader.judges.league import History, LeagueJudge
 from scrimmage.shared.opponents import draw_weights
 from scrimmage.shared.plans import LeagueEntry, Roster
@@ -72,10 +78,13 @@ def test_the_routes_and_the_rules(client, http, cli, ladder):
     assert http("GET", "/v1/leagues/web").status == 404
 
 
-def test_watching_waits_for_a_whole_file(client, tmp_path, checkpoint):
+def test_watching_waits_for_a_whole_file(client, tmp_path, checkpoint, monkeypatch):
+    monkeypatch.setattr(candidates, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(candidates, "SETTLE_SECONDS", 0.2)
     whole = checkpoint(tmp_path / "source.safetensors", likes=1).read_bytes()
     (folder := tmp_path / "live").mkdir()
     watch = client.watch("connect4", [folder, "random"], league="live")
+    assert next(watch).members == []
     assert [player.policy for player in next(watch).players] == ["random"]
     with (folder / "model_1.safetensors").open("wb", buffering=0) as file:
         file.write(whole[:-100])
@@ -86,6 +95,41 @@ def test_watching_waits_for_a_whole_file(client, tmp_path, checkpoint):
     checkpoint(folder / "model_1.safetensors", likes=2)
     assert len({player.policy for player in next(watch).players}) == 3
     watch.close()
+
+
+def test_ctrl_c_ends_a_watch_with_the_league(client, tmp_path):
+    command = [sys.executable, "-m", "scrimmage", "rank", "connect4", tmp_path, "--json"]
+    with subprocess.Popen(
+        [*command, "--watch", "--league", "idle", "--openings", "2"],
+        env=os.environ | {"SCRIMMAGE_URL": client.url},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        assert b"Watching" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        league = json.loads(process.stdout.read())
+    assert (process.returncode, league["name"], league["openings"]) == (0, "idle", 2)
+    assert next(client.watch("connect4", tmp_path, league="idle")).openings == 2
+
+
+def test_a_watch_that_could_never_rate_is_refused_at_once(client, cli, tmp_path):
+    client.create_league("taken", "connect4")
+    for env, words in (("cartpole", "two sides"), ("tictactoe", "played with env 'connect4'")):
+        result = cli("rank", env, tmp_path, "--watch", "--league", "taken")
+        assert result.exit_code == 2 and words in result.stderr
+
+
+def test_a_league_keeps_its_latest_anchor_and_names_the_unrated(client, cli, ladder):
+    client.rank("connect4", ladder[:2], league="moored", games=16)
+    client.rank("connect4", ladder[2], league="moored", games=16, anchor=ladder[1].name)
+    client.rank("connect4", ladder[3], league="moored", games=16)
+    league = client.league("moored")
+    assert league.anchor == str(ladder[1])
+    assert {player.step: player.elo for player in league.players}[1] == 1000
+
+    client.cancel(client.rank("connect4", "mcts:500", league="moored", games=10**5, wait=False))
+    assert "Not rated yet: mcts:500." in cli("leagues", "moored").stdout
 
 
 def test_a_grader_that_died_after_counting_a_job_leaves_nothing_to_count():

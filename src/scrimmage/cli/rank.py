@@ -10,6 +10,7 @@ import typer
 from scrimmage.cli.commands import FAILED
 from scrimmage.cli.options import EnvArgument, JobOptions, Where, check_output, option
 from scrimmage.cli.output import print_json, progress_bar, warn
+from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.run import POLICY_HELP
 from scrimmage.cli.standings import print_arrivals, print_ranking
@@ -41,22 +42,13 @@ class Files:
 
     def check(self) -> None:
         check_output(self.out, ".csv")
-        check_output(self.plot, ".png", ".svg", ".pdf")
-        if self.plot:
-            from scrimmage.client.results import plotting
-
-            plotting("matplotlib")
+        check_plot(self.plot)
 
     def write(self, ranking: "Ranking") -> None:
         if self.out:
             ranking.to_csv(self.out)
         if self.plot:
-            import matplotlib.pyplot as plt
-
-            plt.switch_backend("agg")
-            ranking.plot()
-            plt.savefig(self.plot.expanduser(), dpi=150)
-            plt.close()
+            save_plot(ranking, self.plot)
 
 
 def rank(
@@ -98,11 +90,12 @@ def rank(
 def _watch(
     client: "Client", env: str, policies: list[str], options: dict[str, Any], files: Files
 ) -> "Ranking":
-    client.env(env, task=options["task"], env_args=options["env_args"])  # Refuse a typo at once.
-    warn("Watching for checkpoints. Ctrl-C stops, and prints the league.")
     known: set[str] = set()
     with suppress(KeyboardInterrupt):
-        for ranking in client.watch(env, policies, **options):
+        rankings = client.watch(env, policies, **options)
+        next(rankings)  # The league as it stands: whatever is wrong has been refused by now.
+        warn("Watching for checkpoints. Ctrl-C stops, and prints the league.")
+        for ranking in rankings:
             print_arrivals(ranking, known)
             if ranking.players:
                 files.write(ranking)

@@ -136,10 +136,14 @@ class AsyncClient:
     ) -> AsyncGenerator[Ranking, None]:
         """Add checkpoints to a league as they are written to the folders among `policies`.
 
-        It yields the league's ranking after each addition, without end. Where no new file could be
-        read, it yields a ranking with no players, whose `warnings` say why.
+        It yields the league as it stands, and then its ranking after each addition, without end.
+        Where no new file could be read, it yields a ranking with no players, whose `warnings` say
+        why.
         """
-        async for ready in candidates.arrivals(policies):
+        arrivals = candidates.arrivals(policies)
+        rules = {name: options.get(name) for name in candidates.LEAGUE_RULES}
+        yield await self.create_league(league, env, **rules)
+        async for ready in arrivals:
             try:
                 ranking = await self.rank(env, ready, league=league, **options)
             except ScrimmageError as error:
@@ -150,7 +154,7 @@ class AsyncClient:
 
     async def create_league(self, name: str, env: str, **options: Any) -> Ranking:
         """An empty league, unless it is there already. `rank(..., league=name)` also makes one."""
-        body = {"name": name, "env": env, **options}
+        body = {"name": name, "env": env, **split_options(options)[0]}
         return Ranking(await self._http.request("POST", "/v1/leagues", json=body))
 
     async def league(self, name: str) -> Ranking:

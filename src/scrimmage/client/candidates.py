@@ -4,8 +4,9 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from scrimmage.checkpoints.folders import SUFFIXES, find, is_unzipped
 from scrimmage.client.uploads import Uploads, as_list, label, split_options
@@ -15,10 +16,12 @@ from scrimmage.shared.requests import BOT_NAME
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 1.0
 """How long a watched file must stay unchanged before it is read."""
+LEAGUE_RULES = ("task", "env_args", "actions", "max_steps", "openings")
 _MOST_SKIPPED = 1000
 
 
-class Found(NamedTuple):
+@dataclass(frozen=True)
+class Found:
     """A checkpoint that lay in a folder, and was not named itself."""
 
     path: Path
@@ -46,18 +49,23 @@ async def request(
     return {"env": env, "policies": candidates, "skipped": skipped, **fields}
 
 
-async def arrivals(policies: Any) -> AsyncIterator[list[Any]]:
+def arrivals(policies: Any) -> AsyncIterator[list[Any]]:
     """What is ready among `policies`, and then for ever what is written to their folders.
 
     A file is ready once it has stopped changing. One whose writer only paused fails to read, and
     comes again when it has changed.
     """
-    folders = [policy for policy in as_list(policies) if _is_folder(policy)]
+    policies = as_list(policies)
+    folders = [policy for policy in policies if _is_folder(policy)]
     if not folders:
         raise ScrimmageError("bad_option", "Watching needs a folder that exists. Make it first.")
-    ready = [policy for policy in as_list(policies) if not _is_folder(policy)]
+    return _arrivals(folders, [policy for policy in policies if not _is_folder(policy)])
+
+
+async def _arrivals(folders: list[Any], ready: list[Any]) -> AsyncIterator[list[Any]]:
     seen: dict[Path, tuple[object, float]] = {}
     given: dict[Path, object] = {}
+    began = None
     while True:
         states, now = await asyncio.to_thread(_states, folders), time.monotonic()
         for path, state in states.items():
@@ -66,9 +74,11 @@ async def arrivals(policies: Any) -> AsyncIterator[list[Any]]:
             elif now - seen[path][1] >= SETTLE_SECONDS and given.get(path) != state:
                 given[path] = state
                 ready.append(Found(path))
-        if ready:
+        # What was there from the start comes as one batch, as it would without watching.
+        began = began or now
+        if ready and (not seen or now - began >= SETTLE_SECONDS):
             yield ready
-        ready = []
+            ready = []
         await asyncio.sleep(POLL_SECONDS)
 
 
