@@ -40,7 +40,7 @@ def test_a_messy_folder_is_ranked_and_the_rest_listed(cli, tmp_path, checkpoint,
     assert [float(row["elo"]) for row in rows] == [p["elo"] for p in ranking["players"]]
     assert Image.open(plot).width > 500
     shown = cli("runs", ranking["id"]).stdout
-    assert f"* Best: {best}." in shown and "模型_20" in shown and "Skipped" in shown
+    assert f"* Best: {best.name}," in shown and "模型_20" in shown and "Skipped" in shown
 
 
 @pytest.mark.parametrize(
@@ -106,15 +106,15 @@ def test_one_side_in_a_notebooks_running_loop(client, balancer):
 
     async def cell():
         async with scrimmage.connect_async(client.url) as other:
-            duel = await other.duel("cartpole", good, poor)
-        return client.rank("cartpole", ["random", poor, good, same]), duel
+            duel = await other.duel("cartpole", good, poor, max_steps=100)
+        return client.rank("cartpole", ["random", poor, good, same], max_steps=100), duel
 
     ranking, duel = asyncio.run(cell())
     frame = ranking.to_pandas()
     assert list(frame.policy) == [str(good), str(same), str(poor), "random"]
     assert list(frame.tied_for_best) == [True, True, False, False]
     assert (
-        frame.mean_return[0] == 500 and frame.mean_return_low[3] < 22.35 < frame.mean_return_high[3]
+        frame.mean_return[0] == 100 and frame.mean_return_low[3] < 22.35 < frame.mean_return_high[3]
     )
     assert len(ranking.plot().get_yticklabels()) == 4
     assert duel.to_pandas().verdict[0] == "accepted" and "accepted" in duel.plot().get_title()
@@ -130,5 +130,6 @@ def test_a_duel_gates_by_its_exit_status(cli, tmp_path, checkpoint, balancer):
     assert same.exit_code == 0 and json.loads(same.stdout)["episodes_done"] == 0
 
     good, twin, poor = balancer("a.pt", 1), balancer("b.pt", 1, scale=2), balancer("c.pt", 0)
-    assert cli("duel", "cartpole", twin, good, "--not-worse", 25).exit_code == 0
-    assert cli("duel", "cartpole", poor, good, "--not-worse", 25).exit_code == 3
+    gate = ("--not-worse", 25, "--max-steps", 100)
+    assert cli("duel", "cartpole", twin, good, *gate).exit_code == 0
+    assert cli("duel", "cartpole", poor, good, *gate).exit_code == 3

@@ -167,6 +167,13 @@ def test_a_new_judge_carries_on_from_the_episodes_alone(sides):
     assert heir.next_round() is None and heir.summary() == judge.summary()
 
 
+def test_one_side_spends_its_budget_before_it_asks_for_more():
+    plan = make_plan(12, sides=1)
+    ranking = play(ReturnRankingJudge(plan, 0.1, 3000), plan, return_world(np.arange(12) * 9, 0))
+    assert 2700 <= ranking["games"] <= 3000 and "--max-games" in ranking["warnings"][0]
+    assert ranking["players"][0]["finals"]
+
+
 def test_one_side_is_ranked_by_return_on_common_seeds():
     """The seeds' luck hides a gap of 5, which only differences on the same seed reveal."""
     plan = make_plan(4, sides=1)

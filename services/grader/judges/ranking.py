@@ -12,17 +12,14 @@ from scrimmage.services.grader.judges.standings import Standings
 from scrimmage.services.grader.statistics import cycles, elo, schedule
 from scrimmage.services.grader.statistics.bradley_terry import Floats
 from scrimmage.services.grader.statistics.distinct import Distinct
-from scrimmage.services.grader.statistics.leaders import FINALS
+from scrimmage.services.grader.statistics.leaders import FINALISTS, FINALS, FINALS_SHARE
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.episodes import Episodes
 from scrimmage.shared.plans import Plan
 
 DEFAULT_PRECISION = 25.0
-FINALISTS = 8
 _BUDGET_FACTOR = 10
 """The default budget, over what a pool of equals needs."""
-_FINALS_SHARE = 0.1
-"""What a budget keeps back for the finals."""
 _MOST_EXACT_OPPONENTS = 24
 _UPSETS, _UPSET_PAIRS = 8, 32
 
@@ -56,10 +53,10 @@ class RankingJudge(Judge):
     def next_round(self) -> Round | None:
         left = self.budget - self.games
         if not self.games:
-            most_pairs = max(int(left * (1 - _FINALS_SHARE)) // 2, self.count)
+            most_pairs = max(int(left * (1 - FINALS_SHARE)) // 2, self.count)
             first = schedule.first_round(self.count, most_pairs, self.generator())
             return self.round(first, "rating", left)
-        rating = self.round(self.refinement(), "rating", left - self.budget * _FINALS_SHARE)
+        rating = self.round(self.refinement(), "rating", left - self.budget * FINALS_SHARE)
         return rating or self.round(self._final(), "final", left)
 
     def add(self, round_: Round, episodes: Episodes) -> None:
@@ -150,7 +147,7 @@ class RankingJudge(Judge):
         exact = ratings.deterministic.any()
         if self.games and not exact and repeats.are_few(distinct, self.games, len(self.tally)):
             warnings.append(repeats.warning(self.plan, distinct, self.games))
-        if widest > 1 and self.games + 2 >= self.budget * (1 - _FINALS_SHARE):
+        if widest > 1 and self.games + 2 >= self.budget * (1 - FINALS_SHARE):
             warnings.append(
                 f"The budget of {self.budget:,} games ran out with the widest interval at "
                 f"+/-{self.precision * widest**0.5:.0f} Elo. Raise --max-games to narrow it."

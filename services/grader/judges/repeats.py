@@ -26,4 +26,6 @@ def warning(plan: Plan, distinct: int, episodes: int, consequence: str = "") -> 
         cures.insert(0, f"seeded random openings (--openings {plan.openings + 4})")
     cure = f" For more variety, use {' or '.join(cures)}." if cures else ""
     few = "1 distinct one" if distinct == 1 else f"{distinct:,} distinct ones"
+    if distinct == episodes:
+        return f"There are only {distinct:,} distinct episodes{consequence}.{cure}"
     return f"These {episodes:,} episodes were only {few}{consequence}.{cure}"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scrimmage.services.grader.judge import Judge, Round
 from scrimmage.services.grader.judges import repeats
 from scrimmage.services.grader.statistics.distinct import Distinct
-from scrimmage.services.grader.statistics.leaders import FINALS, outclassed
+from scrimmage.services.grader.statistics.leaders import FINALISTS, FINALS, FINALS_SHARE, outclassed
 from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.shared.episodes import Episodes
 from scrimmage.shared.plans import Plan
@@ -18,7 +18,6 @@ _FIRST_SEEDS = 32
 _DEFAULT_SEEDS, _MOST_SEEDS = 1024, 2**16
 _DEFAULT_PRECISION = 0.02
 """As a share of the range of returns."""
-_FINALISTS = 8
 
 
 class ReturnRankingJudge(Judge):
@@ -31,8 +30,7 @@ class ReturnRankingJudge(Judge):
         self._asked_precision = precision
         count = len(plan.players)
         self._budget = max_games or count * _DEFAULT_SEEDS * (1 + FINALS)
-        finals = FINALS * min(count, _FINALISTS)
-        share = self._budget // (count + finals) if max_games else _DEFAULT_SEEDS
+        share = int(max_games * (1 - FINALS_SHARE)) // count if max_games else _DEFAULT_SEEDS
         self._most_seeds = min(max(share, 2), _MOST_SEEDS)
         self._common = np.empty((count, 0))
         """`[players, seeds]`: returns on the seeds that everyone played."""
@@ -49,7 +47,7 @@ class ReturnRankingJudge(Judge):
             more = min(max(seeds, _FIRST_SEEDS), self._most_seeds - seeds)
             return self._round(np.arange(len(self._common)), more, "rating")
         order = self._order()
-        leaders = order[self._tied()[order]][:_FINALISTS]
+        leaders = order[self._tied()[order]][:FINALISTS]
         if len(self._finals) >= (FINALS if len(leaders) > 1 else 1) or self._repeated().all():
             return None
         leaders = leaders if len(leaders) > 1 else order[:2]

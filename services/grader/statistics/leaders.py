@@ -6,6 +6,9 @@ from scipy.special import stdtrit
 
 from scrimmage.services.grader.statistics.moments import difference_variances
 
+FINALISTS = 8
+FINALS_SHARE = 0.1
+"""What a budget keeps back for the finals."""
 FINALS = 2
 """How often the leaders may be played again. Each time is one more look at the data."""
 

@@ -13,6 +13,7 @@ from scrimmage.cli.run import POLICY_HELP
 from scrimmage.cli.standings import interval_text
 
 EXIT_STATUS = {"accepted": 0, "rejected": 3, "inconclusive": 4}
+_EXACT = "Nothing here uses chance, so these two games settle it."
 
 
 def duel(
@@ -48,7 +49,8 @@ def print_duel(result: Any) -> None:
         actions = "greedy" if result.actions == "greedy" else "sampled"
         say(f"{result.env}: {new} against {old}, {result.games:,} games, {actions} actions\n")
         if result.games:
-            say(f"{_lead(result)}\n{_evidence(result)}")
+            say(_lead(result))
+            say(_EXACT if result.get("deterministic") and result.games == 2 else _evidence(result))
         for warning in result.warnings:
             say(f"Warning: {warning}")
         if result.verdict:
@@ -59,7 +61,7 @@ def print_duel(result: Any) -> None:
 
 def _lead(result: Any) -> str:
     if "elo" in result:
-        record = f"{result.wins:,} wins, {result.draws:,} draws, {result.losses:,} losses"
+        record = f"Won {result.wins:,}, drew {result.draws:,}, lost {result.losses:,}"
         return f"{record}: {result.elo:+.0f} Elo (95% interval: {interval_text(result.elo_ci95)})"
     interval = result.return_difference_ci95
     new, old, lead = (figure(x, interval) for x in (*result.mean_returns, result.return_difference))
