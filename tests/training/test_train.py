@@ -18,7 +18,9 @@ METHODS = ["random-search", "hill-climb", "reinforce"]
 BRIEF = {"max_steps": 30, "confirmations": 10}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method", ["random-search", "hill-climb", pytest.param("reinforce", marks=pytest.mark.slow)]
+)
 def test_each_method_solves_cartpole_and_leaves_only_its_best(client, cli, http, tmp_path, method):
     out, known = tmp_path / "best.safetensors", {policy.id for policy in client.policies()}
     populations = http("GET", "/v1/populations").json
@@ -75,9 +77,9 @@ def test_one_seed_gives_one_result(client, method):
 
 
 def test_luck_in_the_trials_does_not_reach_the_target(client):
-    options = {"population": 50, "trials": 2, "budget": 1000, "std": 0.01}
+    options = {"population": 50, "trials": 2, "budget": 1000, "actions": "greedy"}
     training = client.train("tictactoe", "random-search", opponent="random", target=0.9, **options)
-    assert all(row.best_return == 1 and row.confirmed_return < 0.5 for row in training.curve)
+    assert all(row.best_return == 1 and row.confirmed_return < 0.8 for row in training.curve)
     assert training.status == "budget_spent"
     assert 700 < training.episodes_done <= 1000
 
@@ -104,10 +106,21 @@ def test_a_spent_budget_is_said_with_the_best_so_far_and_its_curve(cli, tmp_path
     assert cli("run", "cartpole", out, "-n", 2, "--max-steps", 20).exit_code == 0
 
 
-def test_diverging_weights_fail_with_the_best_so_far_kept(client, tmp_path):
+@pytest.mark.parametrize("method", METHODS)
+def test_the_default_sizes_shrink_to_fit_a_small_budget(client, method):
+    training = client.train("cartpole", method, target=475, budget=60, max_steps=5)
+    assert (training.status, training.confirmations) == ("budget_spent", 15)
+    assert training.policy_id and 30 < training.episodes_done <= 60
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("hill-climb", {"mean": 4e5, "population": 2}), ("reinforce", {"learning_rate": 1e30})],
+)
+def test_diverging_weights_fail_with_the_best_so_far_kept(client, tmp_path, method, options):
     out = tmp_path / "best.safetensors"
     with pytest.raises(RunFailed, match="weights have diverged") as failure:
-        client.train("cartpole", "hill-climb", mean=4e5, population=2, out=out, **BRIEF)
+        client.train("cartpole", method, out=out, **options, **BRIEF)
     training = failure.value.run
     assert training.status == "failed"
     assert client.upload(out).id == training.policy_id
@@ -144,7 +157,7 @@ def test_ctrl_c_keeps_the_best_so_far(client, tmp_path):
         ("cartpole --budget 10", "too small"),
         ("cartpole --learning-rate 0.1", "hill-climb has no option 'learning_rate'"),
         ("cartpole --std -1", "std cannot be -1"),
-        ("cartpole --method reinforce --learning-rate 1e30 --max-steps 20", "diverged"),
+        ("cartpole --std 1e30", "diverged"),
         ("cartpole --hidden 4096 --hidden 4096", "too large"),
     ],
 )

@@ -1,6 +1,6 @@
 """What a training may be told."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, FiniteFloat, JsonValue, ValidationError
 
@@ -36,6 +36,17 @@ class Options(Request):
     fixed_sides: bool = False
     allow_unmasked: bool = False
 
+    def fitted(self) -> Self:
+        """With the sizes that were left open cut down, so that a small budget still trains."""
+        share = self.budget // 4
+        most = {"confirmations": max(share, 10)}
+        if "population" in type(self).model_fields:
+            most["population"] = max(share // self.trials, 1)
+        else:
+            most["trials"] = max(share // 2, 2)
+        left_open = most.keys() - self.model_fields_set
+        return self.model_copy(update={n: min(getattr(self, n), most[n]) for n in left_open})
+
     def play_fields(self) -> dict[str, Any]:
         """What goes into every request as it is."""
         play = {"task", "env_args", "max_steps", "actions", "fixed_sides", "allow_unmasked"}
@@ -47,7 +58,7 @@ Chosen = TypeVar("Chosen", bound=Options)
 
 def parse(method: str, kind: type[Chosen], given: dict[str, Any]) -> Chosen:
     try:
-        return kind(**given)
+        return kind(**given).fitted()
     except ValidationError as invalid:
         fault = invalid.errors()[0]
         name = str(fault["loc"][0])

@@ -28,6 +28,9 @@ class Reinforce(Options):
         momentum, energy = np.zeros((2, len(weights)))
         for update in count(1):
             rows, mean_return = await arena.record(weights, self.horizon)
+            (evaluated,) = await arena.evaluate(weights[None])
+            yield Generation(weights, evaluated, mean_return)
+
             ends = rows["terminated"] | rows["truncated"]
             returns = returns_to_go(rows["rewards"], ends, self.discount)
             advantages = returns - baselines(returns, rows["episode"], rows["step"])
@@ -38,9 +41,6 @@ class Reinforce(Options):
             energy += 0.001 * (gradient**2 - energy)
             step = momentum / (1 - 0.9**update) / (np.sqrt(energy / (1 - 0.999**update)) + 1e-8)
             weights = weights + self.learning_rate * step
-
-            (evaluated,) = await arena.evaluate(weights[None])
-            yield Generation(weights, evaluated, mean_return)
 
 
 def returns_to_go(rewards: Floats, ends: NDArray[np.bool_], discount: float) -> Floats:
