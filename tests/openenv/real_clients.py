@@ -87,7 +87,7 @@ async def give_up():
 
 
 def use(url):
-    validation = CliRunner().invoke(app, ["validate", "--url", url])
+    validation = CliRunner().invoke(app, ["validate", "--url", url, "--json"])
     players = (play_async, play_tools, play_plain_mcp)
     episodes = [play_sync(url), *(asyncio.run(play(url)) for play in players)]
     return {"validate": [validation.exit_code, validation.output], "episodes": episodes}
