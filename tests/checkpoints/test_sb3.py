@@ -305,3 +305,10 @@ def test_an_activation_with_arguments_is_refused():
     model = build(PPO, "MlpPolicy", Noise(), activation_fn=lambda: nn.LeakyReLU(0.3))
     with pytest.raises(ScrimmageError, match="activation"):
         read(saved(model))
+
+
+def test_ppo_is_known_without_its_schedules():
+    model, file = build(PPO, "MlpPolicy", Noise(VECTOR, CHOICE)), io.BytesIO()
+    model.save(file, exclude=["lr_schedule", "clip_range"])
+    served = assert_plays_alike(model, Noise(VECTOR, CHOICE), source=file.getvalue())
+    assert served.algorithm == "PPO"

@@ -78,7 +78,7 @@ def _algorithm(policy: str, fields: dict[str, Any]) -> str:
     if algorithm is None:
         raise needs_code(f"has the policy class {policy}, which Scrimmage cannot rebuild")
     if algorithm == "A2C":
-        return "PPO" if "clip_range" in fields else "TRPO" if "cg_max_steps" in fields else "A2C"
+        return "PPO" if "n_epochs" in fields else "TRPO" if "cg_max_steps" in fields else "A2C"
     if algorithm == "TD3" and fields.get("policy_delay") == 1:
         return "TD3" if fields.get("target_noise_clip") else "DDPG"
     return algorithm
