@@ -4,7 +4,14 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
 
 from scrimmage.shared.spaces import Space
 
@@ -27,6 +34,8 @@ SpaceField = Annotated[
 
 DEFAULT_MAX_STEPS = 10_000
 """Where an episode is truncated if neither the environment nor the request sets a limit."""
+StepLimit = Annotated[int, AfterValidator(lambda steps: min(steps, 2**31 - 1))]
+"""Lengths are counted in 32 bits, and some environments write "no limit" as a vast number."""
 
 
 class Record(BaseModel):
@@ -62,7 +71,7 @@ class EnvSpec(Record):
     """Changes whenever the same seed and actions could give another episode."""
     description: str = ""
     sides: tuple[Side, ...]
-    max_steps: int = DEFAULT_MAX_STEPS
+    max_steps: StepLimit = DEFAULT_MAX_STEPS
     max_slots: int | None = None
     """The most copies that one batch should hold: few where each is heavy, many where cheap."""
     masked: bool = False

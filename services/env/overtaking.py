@@ -10,7 +10,7 @@ import time
 from scrimmage.shared.jobs import Job
 
 SMALL_EPISODES = 256
-HOLD_SECONDS = 1.5
+HOLD_SECONDS = 2.0
 """A small run that takes longer than this is slow for reasons of its own."""
 REST = 1
 """After a hold, large runs play for this many times as long before the next."""

@@ -84,6 +84,7 @@ def test_ordinary_arguments_pass(catalog):
     lake = catalog.describe(choose("FrozenLake-v1", desc=["SFF", "FHG"], is_slippery=False))
     assert lake.sides[0].observation_space.mask_size == 6
     assert len(catalog.describe(choose("openspiel:kuhn_poker", players=4)).sides) == 4
+    assert catalog.describe(choose("CartPole-v1", max_episode_steps=2**63)).max_steps == 2**31 - 1
     repeated = choose("openspiel:repeated_game", stage_game="matrix_rps()", num_repetitions=7)
     assert catalog.describe(repeated).max_steps == 7
 
