@@ -14,6 +14,10 @@ def grades(run):
     return run.players, run.steps, run.distinct_episodes
 
 
+def total(client, meter):
+    return sum(worker.totals.get(meter, 0) for worker in client.status().workers)
+
+
 def stored_episodes(connection, run):
     entries = connection.xrange(keys.job(run.id).results)
     return [fields[b"data"] for _, fields in entries if fields[b"event"] == b"episodes"]
@@ -52,6 +56,13 @@ def test_a_run_waits_for_its_workers_and_outlives_them(cluster):
         assert stored_episodes(store, run) == expected
 
     cluster.start("env policy", "env policy grader")
+    # Ten episodes are one shard, whose five steps are five questions however many workers wait.
+    until(lambda: not any(worker.rates.get("policy.rows") for worker in client.status().workers))
+    rows, passes = total(client, "policy.rows"), total(client, "policy.passes")
+    client.run("cartpole", network, episodes=10, max_steps=5)
+    until(lambda: total(client, "policy.rows") == rows + 50)
+    assert total(client, "policy.passes") == passes + 5
+
     shared = client.run("cartpole", network, **OPTIONS)
     assert stored_episodes(store, shared) == expected
     assert client.episodes(shared, limit=2000) == client.episodes(alone, limit=2000)
