@@ -78,7 +78,7 @@ def connect4(client: scrimmage.Client) -> None:
 def gym(client: scrimmage.Client) -> None:
     settings = [{"envs": envs, "threads": 1} for envs in (64, 256, 512)]
     workloads = {
-        OURS: ours(client, "gym:CartPole-v1", [client.upload(CARTPOLE)], 1024),
+        OURS: ours(client, "gym:CartPole-v1", [client.upload(CARTPOLE)], 4096),
         **at_its_best(
             "SB3's `evaluate_policy`", peers.sb3_evaluate, [*settings, {"envs": 256, "threads": 2}]
         ),

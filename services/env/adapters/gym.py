@@ -47,7 +47,7 @@ _REQUIREMENTS = (
     ("_raise_mujoco_py_error", "gymnasium_robotics", "gymnasium-robotics"),
 )
 # Large batches pay where steps are cheap, and cost memory where each copy holds a physics engine.
-_BATCHES = (("envs.classic_control", 512), ("envs.box2d", 64), ("envs.mujoco", 64))
+_BATCHES = (("envs.classic_control", 2048), ("envs.box2d", 64), ("envs.mujoco", 64))
 _FLAG_TYPES = {bool, np.bool_}
 _ATARI_ID = re.compile(r"ALE/\w+-v5|\w+NoFrameskip-v[04]")
 
@@ -175,7 +175,15 @@ class GymBatch(Batch):
             return {"text": f"No picture: {error}"}
 
     def _stepper(self, env: Any) -> Any:
-        """The outermost time limit is applied here, which saves a call on every step."""
+        """`env.step`, without what is done for a whole batch at once.
+
+        That is the outermost time limit, and the check of a Discrete action with which Gymnasium's
+        own environments begin a step, and which is a third of CartPole's.
+        """
+        inner, space = env.unwrapped, env.action_space
+        is_stock = type(inner).__module__.startswith("gymnasium.envs.")
+        if is_stock and space is inner.action_space and self._side.action_space.kind == "Discrete":
+            space.contains = lambda action: True
         if type(env) is not gymnasium.wrappers.TimeLimit:
             return env.step
         self._time_limit = env._max_episode_steps
