@@ -98,12 +98,12 @@ class _Learner:
         audit.conclude(self._spec)
 
     async def _episode(self) -> None:
-        audit, has_tried_masked = self._audit, False
+        audit = self._audit
         position = await self._await(self._session.reset())
         audit.began(position)
         while audit.steps < self._limits.steps:
             mask = self._mask(position)
-            has_tried_masked = has_tried_masked or await self._try_masked(mask)
+            await self._try_masked(mask)
             action = self._space.unpack(self._draw(mask))
             if not (after := await self._step(action)):
                 audit.violation(f"The learner's mask allows {action}, which was refused.")
@@ -135,8 +135,8 @@ class _Learner:
                 raise _Stop
         return row
 
-    async def _try_masked(self, mask: NDArray[np.bool_]) -> bool:
-        """Send a masked move, which must be refused. Returns whether there was one."""
+    async def _try_masked(self, mask: NDArray[np.bool_]) -> None:
+        """Send a masked move, if there is one, which must be refused."""
         for column, allowed in enumerate(self._columns(mask)):
             if not allowed.all():
                 row = self._draw(mask)
@@ -145,8 +145,7 @@ class _Learner:
                 if await self._step(action := self._space.unpack(row)):
                     self._audit.violation(f"The learner's mask forbids {action}, which was played.")
                     raise _Stop
-                return True
-        return False
+                return
 
     def _columns(self, mask: NDArray[np.bool_]) -> list[NDArray[np.bool_]]:
         return np.split(mask, np.cumsum(self._space.choices)[:-1])
