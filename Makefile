@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --max-worker-restart 0
 
 # Every worker imports the package as it starts, which is slow without bytecode.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,22 +12,23 @@ export ORT_DISABLE_TELEMETRY := 1
 OPENENV := $(VENV)/openenv
 export SCRIMMAGE_OPENENV_PYTHON := $(abspath $(OPENENV))/bin/python
 
-BENCHMARKS := throughput footprint adapters mcts policies ranking sessions openenv_peer training rollouts scale_out
+BENCHMARKS := throughput footprint adapters mcts policies ranking sessions openenv_peer training scale_out
 
 # Benchmarks must have the machine to themselves.
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.%
-.PHONY: demo test test-slow test-containers lint chaos fuzz bench clean
+.PHONY: demo setup test test-slow test-containers lint chaos fuzz bench clean
 
 demo: $(VENV)/.plain
-	$(BIN)/scrimmage run cartpole examples/cartpole_ppo.zip --episodes 10000
 	$(BIN)/scrimmage rank connect4 examples/ladder random mcts:10 mcts:100
 
-test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+setup: $(VENV)/.dev $(OPENENV)/installed
 
-test-slow: $(VENV)/.dev $(OPENENV)/installed
-	$(BIN)/pytest -m slow
+test: $(VENV)/.dev
+	$(PYTEST)
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 test-containers: $(VENV)/.dev
 	$(BIN)/pytest -m containers tests/containers
@@ -57,7 +59,7 @@ $(BIN)/python:
 
 $(OPENENV)/installed: | $(BIN)/python
 	$(PYTHON) -m venv $(OPENENV)
-	$(OPENENV)/bin/python -m pip install --quiet openenv==0.10.0 gymnasium==1.4.0 uvloop
+	$(OPENENV)/bin/python -m pip install --quiet --no-compile openenv==0.10.0 gymnasium==1.4.0 uvloop
 	touch $@
 
 $(VENV)/.plain: pyproject.toml constraints.txt | $(BIN)/python

@@ -103,9 +103,8 @@ def memory(client: scrimmage.Client) -> None:
 
 
 def rollouts(client: scrimmage.Client) -> None:
-    import_module("benchmarks.rollouts").rollouts(
-        client
-    )  # It loads torch, which `memory` must not.
+    # Imported here, since it loads torch, which `memory` must not.
+    import_module("benchmarks.rollouts").rollouts(client)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from tests.conftest import ROOT, fetch
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(1800)]
 REPLICAS = {"store": 1, "bus": 1, "gateway": 1, "grader": 1, "env": 3, "policy": 2}
+FILES = ("compose.yaml", "examples/compose.store-port.yaml", "examples/plugins/compose.yaml")
 
 
 def free_port():
@@ -42,7 +43,7 @@ class Project:
         self.url = f"http://127.0.0.1:{self.gateway_port}"
         self._environment = os.environ | {
             "COMPOSE_PROJECT_NAME": f"scrimmage-test-{secrets.token_hex(3)}",
-            "COMPOSE_FILE": "compose.yaml:examples/compose.store-port.yaml",
+            "COMPOSE_FILE": os.pathsep.join(FILES),
             "GATEWAY_PORT": str(self.gateway_port),
             "STORE_PORT": str(self.store_port),
             "SCRIMMAGE_TOKEN": self.token,
@@ -108,6 +109,18 @@ def test_the_gateway_and_the_store_give_the_same_results(project, client):
     assert len(relayed) == 3000
     assert wire.unpack(last[b"data"])["status"] == "done"
     assert kernels() == built_in != set(), "the image's kernels were compiled again"
+
+
+def test_the_recipe_adds_plug_ins(client):
+    assert client.run("outposts", ["random", "random"], episodes=4).episodes_done == 4
+
+
+def test_the_gpu_file_gives_only_the_policy_service_a_gpu():
+    files = ["-f", "compose.yaml", "-f", "compose.gpu.yaml"]
+    config = json.loads(docker("compose", *files, "config", "--format", "json", cwd=ROOT))
+    with_gpu = {name: s for name, s in config["services"].items() if "gpu" in str(s.get("deploy"))}
+    assert list(with_gpu) == ["policy"]
+    assert "cuda" in with_gpu["policy"]["command"]
 
 
 def test_faults_change_no_result(project, client):
