@@ -65,6 +65,13 @@ def test_the_interval_is_over_pairs():
     assert first["normalized_return"] == 0.5
 
 
+def test_an_interval_of_no_width_says_what_it_may_have_missed():
+    summary = summary_of([0] * 10, digests=np.arange(10, dtype=np.uint64))
+    assert summary["players"][0]["mean_return_ci95"] == [0, 0]
+    unseen = stats.binomtest(0, 10).proportion_ci().high
+    assert f"up to {unseen:.0%} of episodes" in summary["warnings"][0]
+
+
 def test_a_repeated_game_has_no_interval():
     summary = summary_of([[1, -1]] * 100, digests=np.zeros(100, np.uint64))
     assert summary["distinct_episodes"] == 2

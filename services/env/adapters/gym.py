@@ -47,7 +47,7 @@ _REQUIREMENTS = (
     ("_raise_mujoco_py_error", "gymnasium_robotics", "gymnasium-robotics"),
 )
 # Large batches pay where steps are cheap, and cost memory where each copy holds a physics engine.
-_BATCHES = (("envs.classic_control", 2048), ("envs.box2d", 64), ("envs.mujoco", 64))
+_BATCHES = (("envs.classic_control", 1024), ("envs.box2d", 64), ("envs.mujoco", 64))
 _FLAG_TYPES = {bool, np.bool_}
 _ATARI_ID = re.compile(r"ALE/\w+-v5|\w+NoFrameskip-v[04]")
 

@@ -10,7 +10,7 @@ from scrimmage.services.grader.judge import Judge, Round
 from scrimmage.services.grader.judges import repeats
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.distribution import Distribution
-from scrimmage.services.grader.statistics.moments import Moments
+from scrimmage.services.grader.statistics.moments import Moments, unseen_share
 from scrimmage.shared.episodes import NO_WINNER, Episodes
 from scrimmage.shared.plans import Plan
 from scrimmage.shared.scores import normalized, skill
@@ -87,7 +87,7 @@ class RunJudge(Judge):
             "distinct_episodes": distinct,
             "truncated_episodes": self._truncated,
             "approximate": _approximate(totals),
-            "warnings": self._warnings(distinct, repeated),
+            "warnings": self._warnings(totals, distinct, repeated),
             "players": [self._player(totals, i, repeated) for i in range(len(self._wins))],
             "notable": self._notable(totals.returns[0]) if self._done else None,
         }
@@ -108,11 +108,17 @@ class RunJudge(Judge):
         typical = np.abs(self._first_returns[: self._done] - returns.median()).argmin()
         return {"best": -self._best[1], "worst": -self._worst[1], "typical": int(typical)}
 
-    def _warnings(self, distinct: int, repeated: bool) -> list[str]:
-        if not (repeated or (self._done and repeats.are_few(distinct, self._done))):
-            return []
-        consequence = ", so there is no interval" if repeated else ""
-        return [repeats.warning(self._plan, distinct, self._done, consequence)]
+    def _warnings(self, totals: _Totals, distinct: int, repeated: bool) -> list[str]:
+        warnings, means = [], totals.means[0]
+        if repeated or (self._done and repeats.are_few(distinct, self._done)):
+            consequence = ", so there is no interval" if repeated else ""
+            warnings.append(repeats.warning(self._plan, distinct, self._done, consequence))
+        if means.count > 1 and not (repeated or means.variance or self._plan.spec.return_bounds):
+            warnings.append(
+                "The returns do not vary, so the interval has no width. Others could still come "
+                f"in up to {100 * unseen_share(means.count):.2g}% of episodes."
+            )
+        return warnings
 
     def _player(self, totals: _Totals, index: int, repeated: bool) -> dict[str, Any]:
         plan, moments, returns = self._plan, totals.means[index], totals.returns[index]
