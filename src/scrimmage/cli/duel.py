@@ -6,7 +6,7 @@ import typer
 
 from scrimmage.cli.commands import FAILED
 from scrimmage.cli.options import EnvArgument, JobOptions, Where, option
-from scrimmage.cli.output import figure, print_json, progress_bar, say
+from scrimmage.cli.output import figure, print_ending, print_heading, print_json, progress_bar, say
 from scrimmage.cli.rank import MaxGames
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.run import POLICY_HELP
@@ -46,8 +46,7 @@ def duel(
 def print_duel(result: Any) -> None:
     if result.players:
         new, old = (player.policy for player in result.players)
-        actions = "greedy" if result.actions == "greedy" else "sampled"
-        say(f"{result.env}: {new} against {old}, {result.games:,} games, {actions} actions\n")
+        print_heading(result, f"{new} against {old}, {result.games:,} games")
         if result.games:
             say(_lead(result))
             say(_EXACT if result.get("deterministic") and result.games == 2 else _evidence(result))
@@ -55,8 +54,7 @@ def print_duel(result: Any) -> None:
             say(f"Warning: {warning}")
         if result.verdict:
             say(f"Verdict: {result.verdict}. {_meaning(result, new, old)}")
-    cause = result.error.message if result.error else result.waiting_for
-    say(f"Duel {result.id}: {result.status}." + (f" {cause}" if cause else ""))
+    print_ending(result)
 
 
 def _lead(result: Any) -> str:

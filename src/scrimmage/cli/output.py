@@ -47,6 +47,19 @@ def print_table(
     Console(width=None if sys.stdout.isatty() else PIPE_WIDTH).print(table)
 
 
+def print_heading(job: Any, what: str) -> None:
+    """The environment, `what` was played in it, and how."""
+    task = f" ({job.task})" if job.task else ""
+    actions = {"greedy": ", greedy actions", "sample": ", sampled actions"}.get(job.actions, "")
+    say(f"{job.env}{task}: {what}{actions}\n")
+
+
+def print_ending(job: Any, detail: str = "") -> None:
+    """Its id and status, and why it failed or waits."""
+    cause = job.error.message if job.error else job.waiting_for
+    say(f"{job.kind.title()} {job.id}: {job.status}{detail}." + (f" {cause}" if cause else ""))
+
+
 def figure(value: float | None, interval: Sequence[float] | None = None) -> str | None:
     """A number, to the digits that its interval supports."""
     if value is None:

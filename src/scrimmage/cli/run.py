@@ -7,7 +7,15 @@ import typer
 
 from scrimmage.cli.commands import FAILED
 from scrimmage.cli.options import EnvArgument, JobOptions, RowsFile, Where, check_output, option
-from scrimmage.cli.output import figure, print_json, print_table, progress_bar, say
+from scrimmage.cli.output import (
+    figure,
+    print_ending,
+    print_heading,
+    print_json,
+    print_table,
+    progress_bar,
+    say,
+)
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.replay import write_gif
 
@@ -56,9 +64,7 @@ def run(
 
 
 def print_run(run: Any) -> None:
-    task = f" ({run.task})" if run.task else ""
-    actions = {"greedy": ", greedy actions", "sample": ", sampled actions"}.get(run.actions, "")
-    say(f"{run.env}{task}: {run.episodes_done:,} episodes{actions}, seed {run.seed}\n")
+    print_heading(run, f"{run.episodes_done:,} episodes, seed {run.seed}")
     if run.episodes_done:
         cells = [_cells(player) for player in run.players]
         shown = [name for name in cells[0] if any(row[name] is not None for row in cells)]
@@ -68,8 +74,7 @@ def print_run(run: Any) -> None:
         say(f"{run.steps:,} steps in {run.seconds:.2f} s ({speed}).")
     for warning in run.get("warnings", ()):
         say(f"Warning: {warning}")
-    cause = run.error.message if run.error else run.waiting_for
-    say(f"Run {run.id}: {run.status}." + (f" {cause}" if cause else ""))
+    print_ending(run)
 
 
 def _cells(player: Any) -> dict[str, str | None]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from scrimmage.cli.output import figure, print_table, say, warn
+from scrimmage.cli.output import figure, print_ending, print_heading, print_table, say, warn
 
 _MOST_NAMED = 5
 
@@ -11,12 +11,10 @@ _MOST_NAMED = 5
 def print_ranking(ranking: Any) -> None:
     from scrimmage.client.rating_plots import common_folder
 
-    task = f" ({ranking.task})" if ranking.task else ""
     league = ranking.get("league") or ranking.get("name")
-    actions = {"greedy": ", greedy actions", "sample": ", sampled actions"}.get(ranking.actions, "")
     count = len(ranking.players)
     size = f"{count:,} player{'' if count == 1 else 's'}, {ranking.get('games', 0):,} games"
-    say(f"{ranking.env}{task}{f', league {league}' if league else ''}: {size}{actions}\n")
+    print_heading(ranking, f"league {league}, {size}" if league else size)
     if ranking.get("games"):
         folder = common_folder([player.policy for player in ranking.players])
         _print_players(ranking, folder)
@@ -30,9 +28,8 @@ def print_ranking(ranking: Any) -> None:
     for warning in ranking.get("warnings", ()):
         say(f"Warning: {warning}")
     if ranking.kind == "ranking":
-        cause = ranking.error.message if ranking.error else ranking.waiting_for
-        played = f"{ranking.episodes_done:,} games played in {ranking.seconds:.2f} s"
-        say(f"Ranking {ranking.id}: {ranking.status}, {played}." + (f" {cause}" if cause else ""))
+        played = f", {ranking.episodes_done:,} games played in {ranking.seconds:.2f} s"
+        print_ending(ranking, played)
 
 
 def print_arrivals(ranking: Any, known: set[str]) -> None:

@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from scrimmage.client.downloads import replacing
 from scrimmage.client.results import Document
-from scrimmage.shared.errors import ScrimmageError
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -51,11 +51,8 @@ class Replay(Document):
 
     def save(self, path: str | os.PathLike[str], fps: float | None = None) -> None:
         """Write a GIF. Ask for the replay with `look="image"`, or built-in games appear as text."""
-        try:
-            Path(path).expanduser().write_bytes(self.gif(fps))
-        except OSError as error:
-            message = f"Cannot write {path}: {error.strerror}."
-            raise ScrimmageError("unwritable_file", message) from None
+        with replacing(Path(path)) as file:
+            file.write(self.gif(fps))
 
     def _repr_html_(self) -> str:
         return f'<img src="data:image/gif;base64,{base64.b64encode(self.gif()).decode()}">'
