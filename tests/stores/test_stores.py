@@ -1,6 +1,7 @@
 """Data folders that earlier versions wrote still open, whole, under Redis and under Valkey."""
 
 import json
+import re
 import shutil
 import tempfile
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from scrimmage.launcher import redis_servers
 from scrimmage.launcher.processes import stop
 from scrimmage.shared import wire
 from tests.cluster import until
-from tests.stores.write import STORES, compact, play_out, read
+from tests.stores.write import FAR_FUTURE_MILLISECONDS, STORES, compact, play_out, read
 
 FOLDERS = [STORES / f"format-{number}" for number in range(1, wire.FORMAT + 1)]
 
@@ -85,6 +86,14 @@ def test_stored_policies_keys_and_leagues_take_new_work(opened):
     league, then = client.league("main"), expected["replies"]["/v1/leagues/main"]
     assert [member.policy for member in league.members] == ["champion", "random", "scripted"]
     assert league.games == then["games"] + 16
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_nothing_that_these_tests_read_will_expire(folder):
+    commands = b"".join(file.read_bytes() for file in folder.glob("store/*/*.aof"))
+    expiries = re.findall(rb"PEXPIREAT\r\n\S+\r\n(\S+)\r\n\S+\r\n(\d+)", commands)
+    kept = [int(time) for key, time in expiries if b":inbox:" not in key]
+    assert min(kept) >= FAR_FUTURE_MILLISECONDS
 
 
 def test_a_data_folder_passes_between_redis_and_valkey(tmp_path, monkeypatch):

@@ -12,13 +12,14 @@ from pathlib import Path
 import redis
 
 import scrimmage
+from scrimmage.checkpoints.folders import step_in_name
 from scrimmage.launcher.folder import SOCKETS_LINK
 from scrimmage.shared import keys, wire
 from tests.cluster import until
 from tests.conftest import fetch
 
 STORES = Path(__file__).parent
-CARTPOLE, CONNECT4 = "examples/cartpole_ppo.zip", "examples/ladder/snapshot_302592_steps.zip"
+CARTPOLE, LADDER = "examples/cartpole_ppo.zip", Path("examples/ladder")
 SLOW_RUN = {"env": "tictactoe", "policies": ["mcts:2000", "random"], "episodes": 400, "seed": 5}
 FAR_FUTURE_MILLISECONDS = 4_102_444_800_000
 
@@ -68,7 +69,7 @@ def write(folder):
 
 def _finished_work(client):
     client.upload(CARTPOLE, name="balancer")
-    client.upload(CONNECT4, name="champion")
+    client.upload(max(LADDER.iterdir(), key=step_in_name), name="champion")
     recorded = client.run("cartpole", "random", episodes=4, record=True)
     pool = ["random", "scripted"]
     jobs = [
@@ -79,7 +80,7 @@ def _finished_work(client):
         client.rank("tictactoe", ["scripted", "mcts:10", "random"], max_games=48),
         client.duel("tictactoe", "scripted", "random", elo1=200, max_games=64),
         client.rank("connect4", ["champion", "random"], league="main", games=16),
-        client.population("cartpole", [[0.5] * 10, [-1.0, 1.0] * 5], episodes=2),
+        client.population("cartpole", [[0.5] * 10, [-1.0, 1.0] * 5], episodes=2, keep_seconds=1e10),
     ]
     paths = ["/v1/policies/balancer", "/v1/policies/champion", "/v1/leagues/main"]
     for job in jobs:
