@@ -61,6 +61,8 @@ class Networks:
                 del self._open[ticket.number]
                 if reply.cancelled() or asking.repeated:
                     self._withdraw(asking)
+                if reply.cancelled() and self.deserted.is_set():
+                    self._meters.count("env.unanswered_questions")
         self._usual_seconds += (time.monotonic() - asking.asked - self._usual_seconds) / 4
         return answer
 
