@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from onnx import TensorProto, helper, numpy_helper
 
+from scrimmage.services.policy import onnx_writer
 from scrimmage.services.policy.sampling import Floats, Keys, Masks, Sampler
 from scrimmage.shared.network import Layer, NetworkFile
 from scrimmage.shared.onnx_sessions import LANES, open_session
 
-_OPSET, _IR_VERSION = 20, 9
 _OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
     "tanh": ("Tanh", {}),
     "relu": ("Relu", {}),
@@ -78,8 +77,8 @@ class OnnxEngine:
 class _Graph:
     def __init__(self, file: NetworkFile) -> None:
         self._tensors = file.tensors
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        self._nodes: list[bytes] = []
+        self._constants: list[bytes] = []
         self._memory: list[str] = []
         self._memory_used = 0
         self.ops: set[str] = set()
@@ -94,22 +93,16 @@ class _Graph:
         if network.memory:
             shapes["memory"] = (network.memory,)
             self.results.append(self._node("Concat", *self._memory, axis=1))
-        declare = helper.make_tensor_value_info
-        inputs = [declare(name, TensorProto.FLOAT, ["rows", *shapes[name]]) for name in shapes]
-        outputs = [declare(name, TensorProto.FLOAT, None) for name in self.results]
-        graph = helper.make_graph(self._nodes, "policy", inputs, outputs, self._constants)
-        opsets = [helper.make_opsetid("", _OPSET)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
-        self.model: bytes = model.SerializeToString()
+        self.model = onnx_writer.model(self._nodes, self._constants, shapes, self.results)
 
     def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"value{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        self._nodes.append(onnx_writer.node(operator, inputs, name, **attributes))
         return name
 
     def _constant(self, value: ArrayLike, dtype: type = np.float32) -> str:
         name = f"constant{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+        self._constants.append(onnx_writer.tensor(name, np.asarray(value, dtype)))
         return name
 
     def _tensor(self, layer: Layer, role: str) -> str:

@@ -198,7 +198,7 @@ def test_a_device_that_is_absent_is_named():
         require_device("gpu")
 
 
-def test_reading_and_running_on_a_cpu_import_no_torch(tmp_path):
+def test_reading_and_running_on_a_cpu_import_no_slow_library(tmp_path):
     build(PPO, "MlpPolicy", Noise()).save(tmp_path / "model.zip")
     script = """
 import sys
@@ -207,6 +207,6 @@ upload = prepare(sys.argv[1])
 assert not {"numba", "scrimmage.services"} & set(sys.modules)
 from scrimmage.services.policy import checkpoints, networks
 networks.load_network(checkpoints.read_checkpoint(upload.data, upload.options, None)[1], "cpu")
-assert not {"torch", "stable_baselines3"} & set(sys.modules)
+assert not {"torch", "stable_baselines3", "onnx"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "model.zip"], check=True)
