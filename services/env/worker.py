@@ -98,8 +98,8 @@ class EnvWorker:
         small = is_small(job)
         hold = self._tasks.start(self._overtaking.hold()) if small else None
         try:
-            if not plan.spec.builtin:  # Shards leased before this would wait for it.
-                await asyncio.to_thread(rehearse)
+            # Shards leased before this would wait for it, and so would this process's policy role.
+            await asyncio.to_thread(rehearse)
             with self._bell.listen(job_id) as news:
                 while True:
                     if not await self._work_shift(job_id, plan, news, small):

@@ -2,13 +2,16 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from scrimmage.launcher.local import LocalStack, destination
 from scrimmage.shared.errors import ScrimmageError
 
 if TYPE_CHECKING:
@@ -55,16 +58,15 @@ class Where:
     json: Annotated[bool, option("Print one JSON document.", "--json")] = False
 
     def connect(self) -> "Client":
-        from scrimmage.client.blocking import connect
-
-        return connect(
-            self.url,
-            token=self.token,
-            data=self.data,
-            plugins=self.plugin or (),
-            device=self.device,
-            workers=self.workers,
+        where = destination(
+            self.url, self.token, self.data, self.plugin or (), self.device, self.workers
         )
+        with ThreadPoolExecutor(1) as thread:  # The client is imported while the stack starts.
+            importing = thread.submit(import_module, "scrimmage.client.blocking")
+            if isinstance(where, LocalStack):
+                where.join()
+        blocking = importing.result()
+        return blocking.Client(blocking.AsyncClient(where))
 
 
 @dataclass

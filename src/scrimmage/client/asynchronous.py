@@ -17,12 +17,10 @@ from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.replays import Replay
 from scrimmage.client.results import Document, Rows, Run, RunFailed
 from scrimmage.client.uploads import Uploads, as_list, split_options
-from scrimmage.launcher.folder import data_folder
-from scrimmage.launcher.local import LocalStack
+from scrimmage.launcher.local import Access, LocalStack, destination
 from scrimmage.live.sessions import AsyncSession, Lobby
 from scrimmage.live.smoke import Limits, smoke
 from scrimmage.shared.errors import ScrimmageError, Unavailable
-from scrimmage.shared.tokens import token_from
 from scrimmage.training.results import Training
 
 Result = TypeVar("Result", bound=Document)
@@ -37,20 +35,20 @@ RESULT_TYPES: dict[str, type[Document]] = {"run": Run, "ranking": Ranking, "duel
 class AsyncClient:
     """Made by `connect_async`. Use it in `async with`, or await it and later `close` it."""
 
-    def __init__(self, url: str | None, token: str | None, stack: LocalStack | None) -> None:
-        self._url, self._token, self._stack = url, token, stack
+    def __init__(self, where: Access | LocalStack) -> None:
+        self._where = where
         self._open = False
 
     async def __aenter__(self) -> Self:
         if not self._open:
+            access = self._where
             try:
-                if self._stack:
-                    self._url, self._token = await asyncio.to_thread(self._stack.join)
+                if isinstance(access, LocalStack):
+                    access = await asyncio.to_thread(access.join)
             except BaseException:
                 await self.close()
                 raise
-            assert self._url is not None
-            self._http = Http(self._url, self._token)
+            self._http = Http(*access)
             self._uploads = Uploads(self._http)
             self._lobby = Lobby(self._http, self._uploads)
             self._open = True
@@ -72,8 +70,8 @@ class AsyncClient:
             self._open = False
             await self._lobby.close()
             await self._http.session.close()
-        if self._stack:
-            self._stack.leave()
+        if isinstance(self._where, LocalStack):
+            self._where.leave()
 
     async def run(
         self,
@@ -377,14 +375,7 @@ def connect_async(
     workers: int | None = None,
 ) -> AsyncClient:
     """Like `connect`, for asyncio."""
-    if url := url or (None if data else os.environ.get("SCRIMMAGE_URL")):
-        if plugins or device or workers:
-            message = (
-                f"Plug-ins, device and workers are set by whoever starts the workers of {url}."
-            )
-            raise ScrimmageError("bad_option", message)
-        return AsyncClient(url, token_from(token), None)
-    return AsyncClient(None, None, LocalStack(data_folder(data), plugins, device, workers))
+    return AsyncClient(destination(url, token, data, plugins, device, workers))
 
 
 def _path(job: JobRef) -> str:

@@ -9,10 +9,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from scrimmage.launcher.folder import control_address, locked
+from scrimmage.launcher.folder import control_address, data_folder, locked
 from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.tokens import token_from
 
 START_SECONDS = 600
+Access = tuple[str, str | None]
+"""A gateway's URL and token."""
 
 
 class LocalStack:
@@ -23,23 +26,21 @@ class LocalStack:
         self._plugins = [plugin_reference(plugin) for plugin in plugins]
         self._connection: socket.socket | None = None
         self._supervisor: subprocess.Popen[bytes] | None = None
+        self._access: Access | None = None
         self._owner = os.getpid()
 
-    def join(self) -> tuple[str, str | None]:
-        """Wait until the stack is ready. Returns its gateway's URL and token."""
-        with locked(self._data / "start.lock", START_SECONDS):
-            greeting = self._greet_running() or self._start()
-        if not greeting:
-            log = self._data / "logs" / "supervisor.log"
-            raise ScrimmageError("start_failed", f"The stack did not start. See {log}.", 503)
-        told = json.loads(greeting)
-        if "error" in told:
-            raise ScrimmageError(*told["error"])
-        return told["url"], told["token"]
+    def join(self) -> Access:
+        """Wait until the stack is ready, unless it has been joined already."""
+        try:
+            self._access = self._access or self._join()
+        except BaseException:
+            self.leave()
+            raise
+        return self._access
 
     def leave(self) -> None:
         """If this was the last command on a stack that a command started, wait until it is gone."""
-        connection, self._connection = self._connection, None
+        connection, self._connection, self._access = self._connection, None, None
         if connection is None or os.getpid() != self._owner:
             return
         with connection, suppress(OSError):
@@ -49,6 +50,17 @@ class LocalStack:
         if self._supervisor:
             with suppress(subprocess.TimeoutExpired):
                 self._supervisor.wait(0.5)
+
+    def _join(self) -> Access:
+        with locked(self._data / "start.lock", START_SECONDS):
+            greeting = self._greet_running() or self._start()
+        if not greeting:
+            log = self._data / "logs" / "supervisor.log"
+            raise ScrimmageError("start_failed", f"The stack did not start. See {log}.", 503)
+        told = json.loads(greeting)
+        if "error" in told:
+            raise ScrimmageError(*told["error"])
+        return told["url"], told["token"]
 
     def _greet_running(self) -> str:
         self._connection = connection = socket.socket(socket.AF_UNIX)
@@ -80,6 +92,23 @@ class LocalStack:
                 start_new_session=True,
             )
         return _read_line(self._connection)
+
+
+def destination(
+    url: str | None,
+    token: str | None,
+    data: str | os.PathLike[str] | None,
+    plugins: Sequence[str],
+    device: str | None,
+    workers: int | None,
+) -> Access | LocalStack:
+    """What the arguments of `connect` lead to."""
+    if not (url := url or (None if data else os.environ.get("SCRIMMAGE_URL"))):
+        return LocalStack(data_folder(data), plugins, device, workers)
+    if plugins or device or workers:
+        message = f"Plug-ins, device and workers are set by whoever starts the workers of {url}."
+        raise ScrimmageError("bad_option", message)
+    return url, token_from(token)
 
 
 def plugin_reference(plugin: str | os.PathLike[str]) -> str:

@@ -66,6 +66,7 @@ async def _serve(hosting: Hosting) -> NoReturn:
     roles = [_role(name, node, hosting) for name in hosting.roles]
     # What has been imported lives for ever, and each full collection would walk all of it.
     gc.freeze()
+    gc.enable()
 
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     loop.set_default_executor(ThreadPoolExecutor(THREADS))
