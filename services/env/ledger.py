@@ -62,7 +62,7 @@ def list_rows(
     seats = acting.shape[1]
     group_of = np.empty(len(slots) * seats, np.uint32)
     counts = np.zeros(group_count, np.int64)
-    stuck = -1
+    stuck = np.int64(-1)
     rows = 0
     for slot in slots.view(np.uint64):
         before = rows
@@ -93,7 +93,7 @@ def list_rows(
                 row_slot[row], row_seat[row] = slot, seat
                 row_key[row] = fold(source, length[slot] * seats + seat)
                 rows += 1
-    return row_slot, row_seat, row_key, cursor, stuck
+    return row_slot, row_seat, row_key, cursor, int(stuck)
 
 
 @kernel
@@ -211,7 +211,7 @@ def settle(
 ) -> tuple[Indices, int]:
     """Count a step. Returns the slots that ended, and one whose return has diverged (or -1)."""
     ended = np.empty(len(slots), np.int64)
-    count, broken = 0, -1
+    count, broken = 0, np.int64(-1)
     for slot in slots.view(np.uint64):
         length[slot] += 1
         for seat in range(len(seat_sides)):
@@ -224,4 +224,4 @@ def settle(
         if status[slot] != RUNNING:
             ended[count] = slot
             count += 1
-    return ended[:count], broken
+    return ended[:count], int(broken)
