@@ -5,11 +5,10 @@ import math
 import time
 from collections.abc import Callable
 
-import numpy as np
-
 from scrimmage.services.env.dealer import Dealer
 from scrimmage.services.env.hand import MAX_HELD, Hand, Held
 from scrimmage.services.env.recorder import Recorder
+from scrimmage.services.env.seating import Seating
 from scrimmage.shared import keys, trajectories, wire
 from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.jobs import Jobs
@@ -94,8 +93,10 @@ class Shift:
         self._slots, self._news = len(dealer.table.ledger.live), news
         if record:
             self._recorder = Recorder(dealer.table, self._hand)
-        parts = np.array_split(np.arange(self._slots), min(batches, self._slots))
-        await together(self._keep_stocked(), *(self._deal(dealer, p, len(parts)) for p in parts))
+        batches = min(batches, self._slots)
+        seating = Seating(self._slots, batches)
+        dealing = (self._deal(dealer, seating, batch) for batch in range(batches))
+        await together(self._keep_stocked(), *dealing)
 
     def _take(self, lease: Lease) -> None:
         shard = wire.load(Shard, lease.data)
@@ -127,28 +128,30 @@ class Shift:
                 return
             await wait_or_timeout(self._news, LINGER_SECONDS)
 
-    async def _deal(self, dealer: Dealer, slots: np.ndarray, batches: int) -> None:
+    async def _deal(self, dealer: Dealer, seating: Seating, batch: int) -> None:
         """Play one batch of slots, refilling them as episodes end."""
-        table, hand, first = dealer.table, self._hand, slots[0]
-        live = table.ledger.live[first : slots[-1] + 1]
-        tickets = np.zeros(len(slots), np.int64)
-        playing, vacancies = slots[:0], 0
+        table, hand, vacancies = dealer.table, self._hand, 0
         patience = REFILL_PATIENCE if table.env.isolated else 0
         while True:
-            room = min(len(slots), math.ceil(hand.unfinished / batches)) - len(playing)
+            playing = seating.playing(batch)
+            room = min(seating.size(batch), math.ceil(hand.unfinished / seating.batches))
+            room -= len(playing)
             vacancies += max(room, 0)
             if room > 0 and hand.has_waiting and vacancies > len(playing) * patience:
                 vacancies = 0
-                taken, numbers, *episodes = hand.take(room)
-                free = np.flatnonzero(~live)[: len(taken)]
-                tickets[free], table.episode[free + first] = taken, numbers
-                await dealer.call(table.start, free + first, *episodes)
-                playing = np.flatnonzero(live) + first
+                if len(free := seating.free(batch)[:room]):
+                    tickets, numbers, *episodes = hand.take(len(free))
+                    free = free[: len(tickets)]
+                    table.episode[free] = numbers
+                    await dealer.call(table.start, free, *episodes)
+                    playing = seating.seat(batch, free, tickets)
                 if not hand.has_waiting:
                     self._news.set()
             if not len(playing):
                 async with self._dealt:
                     await self._dealt.wait_for(lambda: hand.has_waiting)
+                continue
+            if not hand.has_waiting and not table.env.isolated and seating.merge(batch):
                 continue
             with self._node.meters.timing("env.ask"):
                 turn = table.ask(playing)
@@ -156,11 +159,10 @@ class Shift:
             if self._recorder:
                 self._recorder.note(turn, ended)
             if len(ended):
-                playing = np.flatnonzero(live) + first
-                for held, outcomes in hand.file(tickets[ended - first], table.outcomes(ended)):
+                for held, outcomes in hand.file(seating.leave(batch, ended), table.outcomes(ended)):
                     recorded = wire.dump(self._recorder.take(held.shard)) if self._recorder else b""
                     self._deliveries.start(self._deliver(held, outcomes, recorded))
-            if batches == 1:
+            if seating.batches == 1:
                 await asyncio.sleep(0)
 
     async def _deliver(self, held: Held, outcomes: Outcomes, recorded: bytes) -> None:
