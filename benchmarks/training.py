@@ -17,7 +17,7 @@ from safetensors.numpy import load_file
 import scrimmage
 from benchmarks.harness import default_stack, rates, report, worker_megabytes
 
-CANDIDATES, TRIALS = 2048, 16
+CANDIDATES, TRIALS = (2048, 16384), 16
 """A generation of random search: standard normal weights, most of which drop the pole at once."""
 GENERATIONS = 1000
 
@@ -41,7 +41,13 @@ def gymnasium_mean(policy: Path, seeds: Iterable[int]) -> float:
 
 
 def populations(client: scrimmage.Client) -> None:
-    weights = np.random.default_rng(0).normal(size=(CANDIDATES, 10)).astype(np.float32)
+    """At two sizes, since the longest episode's 500 round trips cost the same at any."""
+    for candidates in CANDIDATES:
+        population(client, candidates)
+
+
+def population(client: scrimmage.Client, candidates: int) -> None:
+    weights = np.random.default_rng(0).normal(size=(candidates, 10)).astype(np.float32)
     env = gymnasium.make("CartPole-v1")
 
     def ours() -> float:
@@ -51,11 +57,11 @@ def populations(client: scrimmage.Client) -> None:
         for row in weights:
             for seed in range(TRIALS):
                 gymnasium_steps(row[:8].reshape(2, 4), row[8:], env, seed)
-        return CANDIDATES
+        return candidates
 
     warm_up = client.population("cartpole", weights, episodes=TRIALS)
     measured = rates({"Scrimmage": ours}, 5) | rates({"Gymnasium loop, numpy": plain_loop}, 1)
-    title = f"{CANDIDATES:,} linear candidates x {TRIALS} trials, {warm_up.steps:,} steps"
+    title = f"{candidates:,} linear candidates x {TRIALS} trials, {warm_up.steps:,} steps"
     report(title, "candidates/s", measured, "Scrimmage")
 
 

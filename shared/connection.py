@@ -126,7 +126,7 @@ class _Link(asyncio.Protocol):
         if self._transport is None:
             self._unsent.append(packed)
         elif not self._transport.is_closing():
-            self._transport.write(packed)  # uvloop joins the writes of one turn.
+            self._transport.write(packed)
         return reply
 
     def abandon(self, cause: object) -> None:
