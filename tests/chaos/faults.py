@@ -54,7 +54,18 @@ def end(role, signal_number, services, chance):
     worker = services.victim(role, chance)
     services.kill(worker, signal_number)
     yield
-    services.restart(worker)
+    until(lambda: _has_restarted(worker, services))
+
+
+def _has_restarted(worker, services):
+    """One that starts while Redis is away exits. `up` and Compose then start it again."""
+    try:
+        services.restart(worker)
+    except AssertionError:
+        if "is out of reach" not in worker.last_words():
+            raise
+        return False
+    return True
 
 
 def pause(role, services, chance):
