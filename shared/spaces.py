@@ -223,6 +223,8 @@ def _checked_shape(shape: Sequence[int]) -> Sequence[int]:
 
 def _from_json(described: Mapping[str, Any]) -> Space:
     kind = described["type"]
+    if kind in ("Tuple", "Dict") and not described["keys" if kind == "Dict" else "spaces"]:
+        raise ValueError(f"a {kind} needs at least one part")
     if kind == "Tuple":
         return Space.tuple_of([_from_json(part) for part in described["spaces"]])
     if kind == "Dict":
