@@ -6,14 +6,18 @@ from scrimmage.services.env.contract import Indices
 
 THIN = 1024
 """Below this many slots, a batch's messages cost more than its steps do."""
+THIN_A_POLICY = 64
+"""Likewise for its forward passes, of which there is one for each policy."""
 _EMPTY = -1
 
 
 class Seating:
     """Each batch fills its own range of slots. As a round ends, the first takes the others over."""
 
-    def __init__(self, slots: int, batches: int) -> None:
+    def __init__(self, slots: int, batches: int, policies: int = 1) -> None:
         self.batches = batches
+        # Every range keeps a free slot, so that its batch can always begin again.
+        self._thin = min(max(THIN, THIN_A_POLICY * policies), slots // batches - 1)
         self._ends = [slots * batch // batches for batch in range(batches + 1)]
         self._batch_of = np.full(slots, _EMPTY, np.int8)
         self._tickets = np.zeros(slots, np.int64)
@@ -43,9 +47,7 @@ class Seating:
     def merge(self, batch: int) -> bool:
         """Hand a thin batch over to the first, if that is playing too. Returns whether it did."""
         first, own = self._playing[0], self._playing[batch]
-        # A range larger than THIN keeps free slots, so that its batch can always begin again.
-        is_thin = len(first) + len(own) <= THIN < self.size(batch)
-        if merges := batch > 0 and len(first) > 0 and is_thin:
+        if merges := batch > 0 and len(first) > 0 and len(first) + len(own) <= self._thin:
             self._give(0, own)
             self._playing[batch] = own[:0]
         return merges

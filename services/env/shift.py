@@ -94,7 +94,7 @@ class Shift:
         if record:
             self._recorder = Recorder(dealer.table, self._hand)
         batches = min(batches, self._slots)
-        seating = Seating(self._slots, batches)
+        seating = Seating(self._slots, batches, len(dealer.table.policies))
         dealing = (self._deal(dealer, seating, batch) for batch in range(batches))
         await together(self._keep_stocked(), *dealing)
 
