@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import tempfile
 import urllib.error
 import urllib.request
@@ -23,6 +24,8 @@ os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("MPLBACKEND", "agg")
 for _name in ("SCRIMMAGE_URL", "SCRIMMAGE_REDIS", "SCRIMMAGE_BUS", "SCRIMMAGE_TOKEN"):
     os.environ.pop(_name, None)
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

@@ -79,14 +79,14 @@ def test_each_draw_of_a_pool(client):
 
 def test_a_member_that_joins_the_league_is_met(client):
     def join(policy, name):
-        client.rank("tictactoe", [{"policy": policy, "name": name}], league="live", wait=False)
+        client.rank("tictactoe", [{"policy": policy, "name": name}], league="growing", wait=False)
 
-    client.rank("tictactoe", ["random", "mcts:2"], league="live", wait=False)
-    with client.session("tictactoe", opponent="league:live", draw="latest") as session:
+    client.rank("tictactoe", ["random", "mcts:2"], league="growing", wait=False)
+    with client.session("tictactoe", opponent="league:growing", draw="latest") as session:
         assert session.reset()["opponent"] == "mcts:2"
         join("scripted", "newcomer")
         until(lambda: session.reset()["opponent"] == "newcomer")
         with session.fork() as twin:
             position = twin.step(4)
         assert position["opponent_id"] == position["moves"][0]["policy_id"] == "scripted"
-    client.delete_league("live")
+    client.delete_league("growing")
