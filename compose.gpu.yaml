@@ -1,6 +1,6 @@
 # docker compose -f compose.yaml -f compose.gpu.yaml up
 # Gives the policy service a GPU. It needs the NVIDIA Container Toolkit, and an image with a CUDA
-# build of torch, which is PyPI's on Linux. It has not been run on a GPU.
+# build of torch, which is pip's default on Linux. It has not been run on a GPU.
 services:
   policy:
     command: serve policy --device cuda --health-file /tmp/heartbeat
