@@ -26,19 +26,21 @@ class Context:
         self.sockets: set[asyncio.Task[object]] = set()
         """Those of WebSockets, which are cancelled too."""
 
-    @contextmanager
-    def holding_socket(self) -> Iterator[None]:
-        handler = asyncio.current_task()
-        assert handler
-        self.sockets.add(handler)
-        try:
-            yield
-        finally:
-            self.sockets.discard(handler)
-
 
 CONTEXT = web.AppKey("context", Context)
 
 
 def context(request: web.Request) -> Context:
     return request.config_dict[CONTEXT]
+
+
+@contextmanager
+def listed_in(handlers: set[asyncio.Task[object]]) -> Iterator[None]:
+    """Count the running handler among `subscribers` or `sockets`."""
+    handler = asyncio.current_task()
+    assert handler
+    handlers.add(handler)
+    try:
+        yield
+    finally:
+        handlers.discard(handler)

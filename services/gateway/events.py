@@ -5,18 +5,17 @@ An event's id is `POSITION-KIND`: how many episodes precede it, then 0 for `epis
 nothing and slows nobody.
 """
 
-import asyncio
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from contextlib import aclosing
 from typing import Any
 
 from aiohttp import web
 
 from scrimmage.services.gateway import rows
 from scrimmage.services.gateway.bodies import to_json
-from scrimmage.services.gateway.context import Context, context
+from scrimmage.services.gateway.context import Context, context, listed_in
 from scrimmage.services.gateway.waiting import job_document
 from scrimmage.shared.errors import ScrimmageError, Unavailable
 from scrimmage.shared.jobs import Job
@@ -36,9 +35,12 @@ async def stream(request: web.Request, job: Job, kinds: Collection[str]) -> web.
     seen = _last_event_id(request)
     if job.finished and seen >= (job.position, 2):
         return web.Response(status=204)  # This tells a browser not to reconnect.
+    if len(gateway.subscribers) >= (limit := settings().max_subscribers):
+        message = f"This gateway has {limit} subscribers, which is the limit. Poll, or try later."
+        raise ScrimmageError("too_many_subscribers", message, 429)
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     response = web.StreamResponse(headers=headers | {"Content-Type": "text/event-stream"})
-    with _subscription(gateway):
+    with listed_in(gateway.subscribers):
         await response.prepare(request)
         async with aclosing(_Subscriber(gateway, job, kinds, seen).events()) as events:
             async for text in events:
@@ -89,20 +91,6 @@ class _Subscriber:
     def _event(self, position: int, kind: str, data: Any) -> str:
         self._seen = (position, KINDS.index(kind))
         return f"id: {position}-{self._seen[1]}\nevent: {kind}\ndata: {to_json(data)}\n\n"
-
-
-@contextmanager
-def _subscription(gateway: Context) -> Iterator[None]:
-    if len(gateway.subscribers) >= (limit := settings().max_subscribers):
-        message = f"This gateway has {limit} subscribers, which is the limit. Poll, or try later."
-        raise ScrimmageError("too_many_subscribers", message, 429)
-    task = asyncio.current_task()
-    assert task
-    gateway.subscribers.add(task)
-    try:
-        yield
-    finally:
-        gateway.subscribers.discard(task)
 
 
 def _last_event_id(request: web.Request) -> EventId:

@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import WSMsgType, web
 
 from scrimmage.services.gateway.bodies import validate
-from scrimmage.services.gateway.context import context
+from scrimmage.services.gateway.context import context, listed_in
 from scrimmage.services.gateway.sessions import VERBS, Sessions
 from scrimmage.shared import wire
 from scrimmage.shared.errors import ScrimmageError
@@ -40,7 +40,7 @@ async def session_socket(request: web.Request) -> web.WebSocketResponse:
 
     try:
         # Pings are answered only while this loop waits, so requests are answered beside it.
-        with gateway.holding_socket():
+        with listed_in(gateway.sockets):
             async for message in socket:
                 if message.type != WSMsgType.ERROR:
                     await room.acquire()

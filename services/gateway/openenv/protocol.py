@@ -4,7 +4,7 @@ from aiohttp import web
 from pydantic import Field
 
 from scrimmage.services.gateway.bodies import parse_json, query, reply
-from scrimmage.services.gateway.context import context
+from scrimmage.services.gateway.context import context, listed_in
 from scrimmage.services.gateway.openenv import mcp, schemas
 from scrimmage.services.gateway.openenv.conversation import Conversation
 from scrimmage.services.gateway.openenv.visit import Visit, Way
@@ -37,7 +37,7 @@ async def spec_of(request: web.Request) -> EnvSpec:
 async def socket(request: web.Request) -> web.StreamResponse:
     """OpenEnv's WebSocket."""
     gateway, handle = context(request), query(request, Attachment).session_id
-    with gateway.holding_socket():
+    with listed_in(gateway.sockets):
         return await Conversation(gateway, _env_of(request), handle).hold(request)
 
 
