@@ -1,6 +1,5 @@
 """`scrimmage up` and `scrimmage serve`"""
 
-import gc
 import socket
 from dataclasses import dataclass
 from enum import StrEnum
@@ -81,7 +80,6 @@ def serve(
     socket_fd: Annotated[int | None, option("A listening socket to use.", hidden=True)] = None,
 ) -> None:
     """Run one process of one or more roles."""
-    gc.disable()  # Until the roles are imported: all that imports make, they keep.
     from scrimmage.launcher.serve import Hosting, serve
     from scrimmage.shared.settings import settings
 

@@ -47,6 +47,7 @@ class Hosting:
 def serve(hosting: Hosting) -> NoReturn:
     """Work until SIGTERM or SIGINT, then hand all work back."""
     keep_freed_memory()
+    gc.disable()  # Until the roles are imported: all that imports make, they keep.
     uvloop.run(_serve(hosting))
 
 
