@@ -37,6 +37,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def required(program, cure):
+    if not program:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(cure)
+    return program
+
+
 class Reply(NamedTuple):
     status: int
     headers: Any

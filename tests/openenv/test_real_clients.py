@@ -12,13 +12,7 @@ import gymnasium
 import pytest
 
 from benchmarks.openenv_peer import NO_TELEMETRY
-from tests.conftest import ROOT
-
-
-def required(program, cure):
-    if not program:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(cure)
-    return program
+from tests.conftest import ROOT, required
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """Redis behind a password and TLS."""
 
 import asyncio
+import shutil
 import socket
 import subprocess
 from urllib.parse import quote
@@ -13,7 +14,7 @@ from scrimmage.shared.errors import ScrimmageError
 from scrimmage.shared.server import Server
 from tests.chaos.workloads import CARTPOLE
 from tests.cluster import Cluster, until
-from tests.conftest import fetch
+from tests.conftest import fetch, required
 
 PASSWORD = "hunter2/@#?hunter2"
 
@@ -21,6 +22,7 @@ PASSWORD = "hunter2/@#?hunter2"
 @pytest.fixture(scope="module")
 def locked(tmp_path_factory):
     """A function from a password to the URL of a server that speaks only TLS."""
+    required(shutil.which("openssl"), "Install openssl.")
     folder = tmp_path_factory.mktemp("tls")
     key, certificate, log = folder / "key.pem", folder / "certificate.pem", folder / "log"
     request = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1"

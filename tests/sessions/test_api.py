@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 import subprocess
 
 import gymnasium
@@ -11,7 +12,7 @@ import pytest
 from pettingzoo.classic.connect_four import connect_four
 
 from tests.cluster import until
-from tests.conftest import ROOT
+from tests.conftest import ROOT, required
 
 
 @pytest.fixture
@@ -45,6 +46,7 @@ def play_out(call, position):
 
 
 def test_the_curl_episode_of_the_docs(client):
+    required(shutil.which("curl") and shutil.which("jq"), "Install curl and jq.")
     script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/live-play.md").read_text(), re.S)[1]
     script = script.replace("http://127.0.0.1:7860", client.url.rstrip("/"))
     done = subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=200)
