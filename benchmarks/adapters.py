@@ -20,11 +20,11 @@ import pyspiel
 
 import scrimmage
 from benchmarks.harness import default_stack, rates, report, worker_megabytes
-from scrimmage.services.env.catalog import Catalog
-from scrimmage.services.env.contract import Environment
-from scrimmage.services.env.shift import FOREIGN_SLOTS
-from scrimmage.services.env.table import RANDOM, Table
-from scrimmage.shared.environments import EnvChoice
+from scrimmage.services.env.environments.catalog import Catalog
+from scrimmage.services.env.environments.contract import Environment
+from scrimmage.services.env.play.episode_batch import RANDOM, EpisodeBatch
+from scrimmage.services.env.runs.shard_runner import FOREIGN_SLOTS
+from scrimmage.shared.contracts.environments import EnvChoice
 
 BARE_SHARE = 3
 """The bare loop has no start-up cost to spread, so it plays only a third as many episodes."""
@@ -100,8 +100,8 @@ WORKLOADS = [
 
 
 def play_loop(env: Environment, episodes: int) -> int:
-    table, started, steps = Table(env, [RANDOM]), 0, 0
-    live = table.ledger.live
+    table, started, steps = EpisodeBatch(env, [RANDOM]), 0, 0
+    live = table.slot_state.live
     while started < episodes or live.any():
         free = np.flatnonzero(~live)[: episodes - started]
         if len(free):

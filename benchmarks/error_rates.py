@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from benchmarks.simulated import elo_world, make_plan, play, return_world
-from scrimmage.services.grader.judge import Round
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
+from scrimmage.services.grader.judges.judge import Round
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.statistics import schedule
 

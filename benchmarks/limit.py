@@ -14,15 +14,15 @@ import numpy as np
 
 from benchmarks.harness import Workload
 from scrimmage.launcher.serve import keep_freed_memory
-from scrimmage.services.env import games
-from scrimmage.services.env.shift import QUICK_BATCH
-from scrimmage.services.env.table import Table
-from scrimmage.services.policy import merge
-from scrimmage.services.policy.networks import load_network
-from scrimmage.shared import rng
-from scrimmage.shared.environments import EnvChoice
-from scrimmage.shared.messages import Answer, Question
-from scrimmage.shared.plans import Policy
+from scrimmage.services.env.environments import games
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
+from scrimmage.services.env.runs.shard_runner import QUICK_BATCH
+from scrimmage.services.policy import batching
+from scrimmage.services.policy.engines.devices import load_network
+from scrimmage.shared.contracts import rng
+from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.plans import Policy
 
 CORES = len(os.sched_getaffinity(0))
 _load = cache(load_network)
@@ -44,14 +44,14 @@ def limit(env: str, policies: Sequence[bytes], steps: int) -> Iterator[Workload]
 
 
 def _play(env: str, files: Sequence[bytes], steps: int) -> int:
-    def answer_of(question: Question) -> Answer:
-        sheet = merge.Sheet(question)
-        for key, parts in merge.passes_of([sheet]).items():
-            merge.answer(_load(files[int(key.policy)], "cpu"), key, parts)
+    def answer_of(question: InferenceRequest) -> InferenceReply:
+        sheet = batching.PendingRequest(question)
+        for key, parts in batching.passes_of([sheet]).items():
+            batching.answer(_load(files[int(key.policy)], "cpu"), key, parts)
         return sheet.answer
 
     policies = [Policy(id=str(index), network=True) for index in range(len(files))]
-    table = Table(games.make(EnvChoice(id=env), QUICK_BATCH), policies)
+    table = EpisodeBatch(games.make(EnvChoice(id=env), QUICK_BATCH), policies)
     slots = ended = np.arange(QUICK_BATCH)
     lineups = np.zeros((QUICK_BATCH, len(table.spec.sides)), np.int32)
     if len(files) > 1:

@@ -12,12 +12,12 @@ import numpy as np
 import pyspiel
 
 from benchmarks.harness import report
-from scrimmage.services.env import games
-from scrimmage.services.env.games.mcts import search
-from scrimmage.services.env.table import CALLER, Table
+from scrimmage.services.env.environments import games
+from scrimmage.services.env.environments.games.mcts import search
+from scrimmage.services.env.play.episode_batch import CALLER, EpisodeBatch
 from scrimmage.services.grader.statistics import elo
-from scrimmage.shared.environments import EnvChoice
-from scrimmage.shared.rng import ACTION_NOISE, derive, env_seeds
+from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.rng import ACTION_NOISE, derive, env_seeds
 
 GAMES_BY_SIMULATIONS = {100: 800, 1000: 200}
 SPEED_TARGET, ELO_TARGET = 3.0, -30.0
@@ -41,7 +41,7 @@ class Match:
         self.ours, self.theirs = Effort(), Effort()
         self.slots = slots = np.arange(count)
         self.env = games.make(EnvChoice(id="connect4"), count)
-        self.table = Table(self.env, [CALLER])
+        self.table = EpisodeBatch(self.env, [CALLER])
         lineups = np.zeros((count, 2), np.int32)
         self.table.start(slots, env_seeds(0, slots), derive(0, ACTION_NOISE, slots), lineups)
         game = pyspiel.load_game("connect_four")
@@ -51,7 +51,7 @@ class Match:
 
     def play(self) -> np.ndarray:
         """Our losses, draws and wins, as OpenSpiel scores them. We start in the even slots."""
-        while len(live := np.flatnonzero(self.table.ledger.live)):
+        while len(live := np.flatnonzero(self.table.slot_state.live)):
             turn = self.table.ask(live)
             ours = turn.seat == turn.slot % 2
             turn.actions[ours, 0] = self.our_moves(turn.slot[ours], turn.keys[ours])

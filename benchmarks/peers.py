@@ -15,8 +15,8 @@ from torch import nn
 
 from benchmarks.harness import Workload
 from benchmarks.networks import CARTPOLE
-from scrimmage.services.policy.onnx_engine import OnnxEngine
-from scrimmage.shared.network import NetworkFile
+from scrimmage.shared.networks.description import NetworkFile
+from scrimmage.shared.networks.onnx_engine import OnnxEngine
 
 BATCH = 4096
 

@@ -20,8 +20,8 @@ from benchmarks.harness import default_stack, rates, report
 from benchmarks.networks import CARTPOLE
 from benchmarks.policies import network
 from scrimmage.checkpoints import write_mlp
-from scrimmage.shared import keys
-from scrimmage.shared.server import Server
+from scrimmage.shared.runtime.redis_client import RedisClient
+from scrimmage.shared.store import keys
 from tests.cluster import Cluster, until
 
 
@@ -75,7 +75,7 @@ def _worked(cluster: Cluster) -> float:
 async def _heartbeats(cluster: Cluster) -> None:
     """The store's load from heartbeats alone, with a real one listed under many names."""
     print("\n| Workers | Share of the store's core that their heartbeats take |\n|--:|--:|")
-    meter, store = cluster.redis(), Server(cluster.store_url)
+    meter, store = cluster.redis(), RedisClient(cluster.store_url)
     beat = max(meter.hvals(keys.WORKERS), key=len).partition(b" ")[2]
     for count in (10, 100, 300):
         for _ in ("list them all", "measure a second's worth"):

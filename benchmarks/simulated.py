@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from scrimmage.services.grader.judge import Judge, Round
-from scrimmage.shared import rng
-from scrimmage.shared.environments import EnvChoice, EnvSpec, Side
-from scrimmage.shared.episodes import NO_WINNER, Episodes
-from scrimmage.shared.plans import Plan, Player, Policy
-from scrimmage.shared.spaces import Space
+from scrimmage.services.grader.judges.judge import Judge, Round
+from scrimmage.shared.contracts import rng
+from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
+from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.plans import Plan, Player, Policy
+from scrimmage.shared.contracts.spaces import Space
 
 World = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], tuple[NDArray[Any], Any]]
 """From players and sides `[episodes, positions]` and counters, to returns and digests (or None)."""

@@ -5,25 +5,31 @@ import logging
 import time
 from typing import Any
 
-from scrimmage.services.env import games
-from scrimmage.services.env.catalog import Catalog
-from scrimmage.services.env.networks import Networks
-from scrimmage.services.env.overtaking import Overtaking, is_small
-from scrimmage.services.env.replays import Replays
-from scrimmage.services.env.sessions.host import Host
-from scrimmage.services.env.sessions.priority import PatientDealer
-from scrimmage.services.env.shift import Shift, batch_size, batches_in_flight
-from scrimmage.services.env.tables import check_playable, open_table, rehearse
-from scrimmage.shared import keys
-from scrimmage.shared.bell import ANY_JOB, Bell
-from scrimmage.shared.environments import EnvChoice, EnvEntry, EnvSpec
-from scrimmage.shared.errors import ScrimmageError, Unavailable
-from scrimmage.shared.jobs import Jobs
-from scrimmage.shared.logs import current_job
-from scrimmage.shared.mailbox import explained
-from scrimmage.shared.node import Node
-from scrimmage.shared.plans import Plan
-from scrimmage.shared.tasks import Tasks, forever, patiently, together, wait_or_timeout
+from scrimmage.services.env.environments import games
+from scrimmage.services.env.environments.catalog import Catalog
+from scrimmage.services.env.play.opening import check_playable, compile_kernels, open_episode_batch
+from scrimmage.services.env.policy_client import PolicyClient
+from scrimmage.services.env.replays.replayer import Replays
+from scrimmage.services.env.runs.shard_runner import ShardRunner, batch_size, batches_in_flight
+from scrimmage.services.env.scheduler import Overtaking, is_small
+from scrimmage.services.env.sessions.manager import SessionManager
+from scrimmage.services.env.sessions.priority import YieldingDriver
+from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.runtime.logs import current_job
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.rpc import explained
+from scrimmage.shared.runtime.tasks import (
+    Tasks,
+    forever,
+    retry_unavailable,
+    run_until_first,
+    wait_or_timeout,
+)
+from scrimmage.shared.store import keys
+from scrimmage.shared.store.jobs.notifier import ANY_JOB, JobNotifier
+from scrimmage.shared.store.jobs.records import Jobs
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +42,9 @@ RECHECK_SECONDS = 5
 class EnvWorker:
     def __init__(self, node: Node, catalog: Catalog) -> None:
         self._node, self._catalog = node, catalog
-        self._jobs, self._networks = Jobs(node.store), Networks(node)
-        self._sessions = Host(node, catalog, self._networks)
-        self._bell = Bell(node.store, "env")
+        self._jobs, self._networks = Jobs(node.store), PolicyClient(node)
+        self._sessions = SessionManager(node, catalog, self._networks)
+        self._notifier = JobNotifier(node.store, "env")
         self._tasks = Tasks()
         self._attending: dict[str, asyncio.Task[None]] = {}
         self._refused: dict[str, str] = {}
@@ -52,10 +58,12 @@ class EnvWorker:
         node.mail.handle("replay", Replays(catalog, self._networks, node.meters).film)
 
     async def serve(self) -> None:
-        with self._bell.listen(ANY_JOB) as self._news:
+        with self._notifier.listen(ANY_JOB) as self._news:
             try:
-                serving = (part.serve() for part in (self._bell, self._networks, self._sessions))
-                await together(*serving, forever(self._survey))
+                serving = (
+                    part.serve() for part in (self._notifier, self._networks, self._sessions)
+                )
+                await run_until_first(*serving, forever(self._survey))
             finally:
                 await self._tasks.cancel()
                 await asyncio.to_thread(self._catalog.close)
@@ -66,7 +74,7 @@ class EnvWorker:
     async def _describe_env(self, choice: dict[str, Any]) -> EnvSpec:
         if choice["id"] not in games.IDS:
             # Play is likely to follow, so kernels load here while the child starts.
-            self._tasks.start(asyncio.to_thread(rehearse))
+            self._tasks.start(asyncio.to_thread(compile_kernels))
         return await asyncio.to_thread(self._catalog.describe, EnvChoice(**choice))
 
     async def _survey(self) -> None:
@@ -99,8 +107,8 @@ class EnvWorker:
         hold = self._tasks.start(self._overtaking.hold()) if small else None
         try:
             # Shards leased before this would wait for it, and so would this process's policy role.
-            await asyncio.to_thread(rehearse)
-            with self._bell.listen(job_id) as news:
+            await asyncio.to_thread(compile_kernels)
+            with self._notifier.listen(job_id) as news:
                 while True:
                     if not await self._work_shift(job_id, plan, news, small):
                         await wait_or_timeout(news, 1)
@@ -109,7 +117,7 @@ class EnvWorker:
         except Exception as error:
             failure = _naming_players(explained(error), plan)
             log.warning("Failed: %s", failure)
-            await patiently(lambda: self._jobs.fail(job_id, failure))
+            await retry_unavailable(lambda: self._jobs.fail(job_id, failure))
         finally:
             if hold:
                 hold.cancel()
@@ -128,24 +136,24 @@ class EnvWorker:
             self._queueing -= 1
         try:
             turn_ends = time.monotonic() + TURN_SECONDS
-            shift = Shift(
+            shift = ShardRunner(
                 self._node, job_id, lambda: self._queueing > 0 and time.monotonic() > turn_ends
             )
             if claimed := await shift.claim():
                 playing = self._play(shift, plan, news, small)
-                await together(shift.keep_leases(), playing, deserted.wait())
+                await run_until_first(shift.keep_leases(), playing, deserted.wait())
             return claimed
         finally:
             self._tables.release()
 
-    async def _play(self, shift: Shift, plan: Plan, news: asyncio.Event, small: bool) -> None:
+    async def _play(self, shift: ShardRunner, plan: Plan, news: asyncio.Event, small: bool) -> None:
         batches = 1 if small else batches_in_flight(plan)  # A second would double its messages.
         clear = self._overtaking.clear if plan.quick and not small else None
-        async with open_table(self._catalog, plan, batches * batch_size(plan)) as table:
-            dealer = PatientDealer(
+        async with open_episode_batch(self._catalog, plan, batches * batch_size(plan)) as table:
+            driver = YieldingDriver(
                 table, self._networks, self._node.meters, self._sessions.priority, clear
             )
-            await shift.work(dealer, batches, news, plan.record)
+            await shift.work(driver, batches, news, plan.record)
 
 
 def _naming_players(error: ScrimmageError, plan: Plan) -> ScrimmageError:

@@ -11,8 +11,8 @@ from aiohttp import web
 from aiohttp.typedefs import Middleware
 
 from scrimmage.services.gateway.bodies import Handler, reply
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.settings import settings
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.runtime.settings import settings
 
 OPEN_PATHS = ("/", "/health")
 OPEN_FOLDER = "/static/"

@@ -23,10 +23,10 @@ from scrimmage.services.gateway.routes import (
 )
 from scrimmage.services.gateway.routes.jobs import job_routes
 from scrimmage.services.gateway.routing import JSON, Route, openapi
-from scrimmage.shared.node import Node
-from scrimmage.shared.populations import PopulationRequest
-from scrimmage.shared.requests import RunRequest
-from scrimmage.shared.settings import settings
+from scrimmage.shared.contracts.populations import PopulationRequest
+from scrimmage.shared.contracts.requests import RunRequest
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.settings import settings
 
 ROUTES: list[Route] = [
     *job_routes("/v1/runs", RunRequest),
@@ -56,7 +56,7 @@ class Gateway:
         await runner.setup()
         try:
             await web.SockSite(runner, self._listener).start()
-            await self._context.bell.serve()
+            await self._context.notifier.serve()
         finally:
             for handler in self._context.subscribers | self._context.sockets:
                 handler.cancel()

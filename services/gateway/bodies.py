@@ -10,8 +10,8 @@ from typing import Any, NoReturn, TypeVar
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
-from scrimmage.shared.errors import ScrimmageError, suggest
-from scrimmage.shared.settings import MB, settings
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.runtime.settings import MB, settings
 
 log = logging.getLogger(__name__)
 Model = TypeVar("Model", bound=BaseModel)

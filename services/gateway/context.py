@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from aiohttp import web
 
 from scrimmage.services.gateway.sessions import Sessions
-from scrimmage.shared.admission import Admission
-from scrimmage.shared.bell import Bell
-from scrimmage.shared.jobs import Jobs
-from scrimmage.shared.node import Node
+from scrimmage.shared.admission.jobs import Admission
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.store.jobs.notifier import JobNotifier
+from scrimmage.shared.store.jobs.records import Jobs
 
 
 class Context:
@@ -20,7 +20,7 @@ class Context:
         self.admission = Admission(node)
         self.catalogs, self.policies = self.admission.catalogs, self.admission.policies
         self.sessions = Sessions(node, self.admission)
-        self.bell = Bell(node.store, "gateway")
+        self.notifier = JobNotifier(node.store, "gateway")
         self.subscribers: set[asyncio.Task[object]] = set()
         """The handlers of open event streams. They have a limit, and are cancelled at shutdown."""
         self.sockets: set[asyncio.Task[object]] = set()

@@ -13,14 +13,14 @@ from typing import Any
 
 from aiohttp import web
 
-from scrimmage.services.gateway import rows
 from scrimmage.services.gateway.bodies import to_json
 from scrimmage.services.gateway.context import Context, context, listed_in
-from scrimmage.services.gateway.waiting import job_document
-from scrimmage.shared.errors import ScrimmageError, Unavailable
-from scrimmage.shared.jobs import Job
-from scrimmage.shared.settings import settings
-from scrimmage.shared.tasks import wait_or_timeout
+from scrimmage.services.gateway.presentation import rows
+from scrimmage.services.gateway.presentation.waiting import job_document
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.runtime.tasks import wait_or_timeout
+from scrimmage.shared.store.jobs.records import Job
 
 KINDS = ("episodes", "summary", "end")
 EPISODES_AN_EVENT = 1024
@@ -54,7 +54,7 @@ class _Subscriber:
         self._told: tuple[str, str | None] | None = None
 
     async def events(self) -> AsyncGenerator[str, None]:
-        with self._gateway.bell.listen(self._job.id) as news:
+        with self._gateway.notifier.listen(self._job.id) as news:
             wrote = time.monotonic()
             while True:
                 try:

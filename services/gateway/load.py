@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scrimmage.shared import keys
-from scrimmage.shared.node import Node
-from scrimmage.shared.settings import settings
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.store import keys
 
 TIMER = "_seconds"
 

@@ -8,11 +8,11 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from scrimmage.services.gateway import load
-from scrimmage.shared.node import ROLES, Node
+from scrimmage.shared.runtime.node import ROLES, Node
 
 
 async def exposition(node: Node) -> bytes:
-    await node.look_around()
+    await node.refresh_workers()
     return generate_latest(_Snapshot(node, await load.queues(node)))
 
 

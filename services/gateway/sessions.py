@@ -4,19 +4,19 @@ import secrets
 from contextlib import suppress
 from typing import Any
 
-from scrimmage.shared import wire
-from scrimmage.shared.admission import Admission
-from scrimmage.shared.errors import ScrimmageError, Unavailable
-from scrimmage.shared.node import Node, Worker
-from scrimmage.shared.sessions.plans import SessionPlan, admit_session
-from scrimmage.shared.sessions.records import NOT_OWNER, Session, SessionStore
-from scrimmage.shared.sessions.requests import (
+from scrimmage.shared.admission.jobs import Admission
+from scrimmage.shared.admission.sessions import SessionPlan, admit_session
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.session_requests import (
     ChangeRequest,
     ResetRequest,
     SessionRequest,
     StateRequest,
     StepRequest,
 )
+from scrimmage.shared.runtime.node import Node, Worker
+from scrimmage.shared.store.sessions.records import NOT_OWNER, Session, SessionStore
 
 Document = dict[str, Any]
 
@@ -105,7 +105,7 @@ class Sessions:
         return session.document(closed=True)
 
     async def _find_owner(self, session: Session, render: Any) -> str:
-        await self._node.look_around()
+        await self._node.refresh_workers()
         worker = session.owner
         if all(worker != living.id for living in self._node.workers("env")):
             worker = (await self._choose(session.plan)).id

@@ -9,11 +9,11 @@ from aiohttp import WSMsgType, web
 from scrimmage.services.gateway.bodies import validate
 from scrimmage.services.gateway.context import context, listed_in
 from scrimmage.services.gateway.sessions import VERBS, Sessions
-from scrimmage.shared import wire
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.mailbox import explained
-from scrimmage.shared.settings import settings
-from scrimmage.shared.tasks import Tasks
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.runtime.rpc import explained
+from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.runtime.tasks import Tasks
 
 MAX_UNANSWERED = 64
 """A client that is this far ahead is not read until it has had a reply."""

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judge import Round
-from scrimmage.shared import rng
-from scrimmage.shared.episodes import NO_WINNER, Episodes
-from scrimmage.shared.messages import MAX_SHARD, Outcomes, Shard
-from scrimmage.shared.plans import Plan
+from scrimmage.services.grader.judges.judge import Round
+from scrimmage.shared.contracts import rng
+from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.messages import MAX_SHARD, Outcomes, Shard
+from scrimmage.shared.contracts.plans import Plan
 
 SHARDS_A_ROUND = 64
 """Enough for workers to share a round evenly, and for its progress to show."""

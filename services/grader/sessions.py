@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.services.grader.judge import Round
+from scrimmage.services.grader.judges.judge import Round
 from scrimmage.services.grader.judges.run import RunJudge
-from scrimmage.shared import keys, wire
-from scrimmage.shared.episodes import NO_WINNER, Episodes
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.jobs import Jobs
-from scrimmage.shared.node import Node
-from scrimmage.shared.sessions.plans import SessionPlan
-from scrimmage.shared.sessions.records import Finished, Session, SessionStore
-from scrimmage.shared.tasks import forever
+from scrimmage.shared.admission.sessions import SessionPlan
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.tasks import forever
+from scrimmage.shared.store import keys
+from scrimmage.shared.store.jobs.records import Jobs
+from scrimmage.shared.store.sessions.records import Finished, Session, SessionStore
 
 SWEEP_SECONDS = 2
 ENTRIES_A_COMMIT = 2048

@@ -3,26 +3,26 @@
 import asyncio
 import logging
 
-from scrimmage.services.grader.director import Director, OutOfStep
-from scrimmage.services.grader.kinds import judge_for
+from scrimmage.services.grader.coordinator import JobCoordinator, OutOfStep
+from scrimmage.services.grader.judges.kinds import judge_for
 from scrimmage.services.grader.sessions import SessionGrader
-from scrimmage.shared import keys
-from scrimmage.shared.admission import Admission
-from scrimmage.shared.bell import NEW_JOB, Bell
-from scrimmage.shared.errors import Unavailable
-from scrimmage.shared.jobs import Jobs
-from scrimmage.shared.leases import Leases
-from scrimmage.shared.logs import current_job
-from scrimmage.shared.mailbox import explained
-from scrimmage.shared.node import Node
-from scrimmage.shared.tasks import (
+from scrimmage.shared.admission.jobs import Admission
+from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.runtime.logs import current_job
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.rpc import explained
+from scrimmage.shared.runtime.tasks import (
     RETRY_SECONDS,
     Tasks,
     forever,
-    patiently,
-    together,
+    retry_unavailable,
+    run_until_first,
     wait_or_timeout,
 )
+from scrimmage.shared.store import keys
+from scrimmage.shared.store.jobs.leases import Leases
+from scrimmage.shared.store.jobs.notifier import NEW_JOB, JobNotifier
+from scrimmage.shared.store.jobs.records import Jobs
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Grader:
         self._node = node
         self._jobs, self._admission = Jobs(node.store), Admission(node)
         self._leases = Leases(node.store, keys.JOB_QUEUE, node.id)
-        self._bell = Bell(node.store, "grader")
+        self._notifier = JobNotifier(node.store, "grader")
         self._sessions = SessionGrader(node)
         self._tasks = Tasks()
         self._held: dict[bytes, asyncio.Task[None]] = {}
@@ -46,10 +46,10 @@ class Grader:
         node.details["has_room"] = self._has_room
 
     async def serve(self) -> None:
-        with self._bell.listen(NEW_JOB) as self._room:
+        with self._notifier.listen(NEW_JOB) as self._room:
             try:
-                await together(
-                    self._bell.serve(),
+                await run_until_first(
+                    self._notifier.serve(),
                     self._sessions.serve(),
                     *map(forever, (self._claim, self._renew, self._sweep)),
                 )
@@ -88,7 +88,7 @@ class Grader:
         except Exception as error:
             failure = explained(error)
             log.warning("Failed: %s", failure)
-            await patiently(lambda: self._jobs.fail(job_id, failure))
+            await retry_unavailable(lambda: self._jobs.fail(job_id, failure))
         finally:
             del self._held[entry]
             self._admitted.discard(job_id)
@@ -106,8 +106,8 @@ class Grader:
             self._admitted.add(job_id)
             judge = await judge_for(self._node, job, plan)
             log.info("Directing a %s of %s from episode %d", job.kind, plan.spec.id, job.position)
-            with self._bell.listen(job_id) as news:
-                await Director(self._node, job, plan, judge).direct(news)
+            with self._notifier.listen(job_id) as news:
+                await JobCoordinator(self._node, job, plan, judge).direct(news)
         except (OutOfStep, Unavailable):
             return False
         log.info("Done")

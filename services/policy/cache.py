@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections import OrderedDict
 
-from scrimmage.services.policy.networks import Network, load_network
-from scrimmage.services.policy.populations import Candidates
-from scrimmage.shared import populations
-from scrimmage.shared.policy_store import PolicyStore
+from scrimmage.services.policy.engines.devices import load_network
+from scrimmage.shared.contracts import populations
+from scrimmage.shared.networks.network import Network
+from scrimmage.shared.networks.populations import Candidates
+from scrimmage.shared.store.policies import PolicyStore
 
 LOADS_AT_ONCE = 4
 POPULATION_SECONDS = 5

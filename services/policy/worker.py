@@ -7,22 +7,23 @@ from typing import Any
 
 from redis.exceptions import ResponseError
 
-from scrimmage.services.policy import merge
+from scrimmage.services.policy import batching
+from scrimmage.services.policy.batching import Part, Pass, PendingRequest
 from scrimmage.services.policy.cache import Actor, NetworkCache
 from scrimmage.services.policy.checkpoints import read_checkpoint
-from scrimmage.services.policy.merge import Part, Pass, Sheet
-from scrimmage.services.policy.networks import require_device
-from scrimmage.shared import keys, wire
-from scrimmage.shared.connection import Command, Connection
-from scrimmage.shared.errors import Unavailable
-from scrimmage.shared.mailbox import Mailbox, Ticket
-from scrimmage.shared.messages import Question
-from scrimmage.shared.node import HEARTBEAT_SECONDS, Node
-from scrimmage.shared.policies import ReadOptions
-from scrimmage.shared.policy_store import PolicyStore, StoredPolicy
-from scrimmage.shared.server import BLOCK_MILLISECONDS, entries_of
-from scrimmage.shared.settings import settings
-from scrimmage.shared.tasks import Tasks, forever, together
+from scrimmage.services.policy.engines.devices import require_device
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.messages import InferenceRequest
+from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.runtime.connection import Command, Connection
+from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
+from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, entries_of
+from scrimmage.shared.runtime.rpc import Rpc, Ticket
+from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.runtime.tasks import Tasks, forever, run_until_first
+from scrimmage.shared.store import keys
+from scrimmage.shared.store.policies import PolicyStore, StoredPolicy
 
 MERGE_SECONDS = 0.002
 """How much work to take from the bus at once: small questions merge, large ones are shared out."""
@@ -40,7 +41,7 @@ class PolicyWorker:
         self._node = node
         self._policies = PolicyStore(node.store)
         self._cache = NetworkCache(self._policies, device, settings().network_cache_bytes)
-        self._mail = Mailbox(node.bus, node.id)
+        self._mail = Rpc(node.bus, node.id)
         self._tasks = Tasks()
         self._reads = asyncio.Semaphore(2)
         self._count = 1
@@ -54,7 +55,9 @@ class PolicyWorker:
     async def serve(self) -> None:
         try:
             async with self._node.bus.connection() as reader:
-                await together(forever(lambda: self._answer_some(reader)), forever(self._announce))
+                await run_until_first(
+                    forever(lambda: self._answer_some(reader)), forever(self._announce)
+                )
         finally:
             await self._tasks.cancel()
 
@@ -62,7 +65,7 @@ class PolicyWorker:
         await self._node.bus.call("SET", keys.SERVED, 1, "PX", int(3000 * HEARTBEAT_SECONDS))
         await asyncio.sleep(HEARTBEAT_SECONDS)
 
-    async def _take(self, reader: Connection) -> list[tuple[Ticket, Sheet]]:
+    async def _take(self, reader: Connection) -> list[tuple[Ticket, PendingRequest]]:
         stream = keys.OBSERVATIONS
         # With nothing else to delete, drop what a worker took and did not live to delete.
         stale = int((time.time() - STALE_SECONDS) * 1000)
@@ -79,7 +82,7 @@ class PolicyWorker:
         entries = entries_of(reply)
         self._taken = [entry for entry, _ in entries]
         return [
-            (Ticket(*wire.unpack(ticket)), Sheet(wire.load(Question, question)))
+            (Ticket(*wire.unpack(ticket)), PendingRequest(wire.load(InferenceRequest, question)))
             for _, (_, ticket, _, question) in entries
         ]
 
@@ -97,12 +100,12 @@ class PolicyWorker:
             each = (time.perf_counter() - began) / len(ready)
             self._count = max(1, min(int(MERGE_SECONDS / each), MAX_MERGED))
 
-    async def _answer(self, asked: list[tuple[Ticket, Sheet]]) -> None:
-        for key, parts in merge.passes_of([sheet for _, sheet in asked]).items():
+    async def _answer(self, asked: list[tuple[Ticket, PendingRequest]]) -> None:
+        for key, parts in batching.passes_of([sheet for _, sheet in asked]).items():
             try:
                 network = await self._cache.get(key.policy)
             except Exception as error:
-                merge.fail(key, parts, error)
+                batching.fail(key, parts, error)
             else:
                 await self._forward(network, key, parts)
         for ticket, sheet in asked:
@@ -114,7 +117,7 @@ class PolicyWorker:
         def timed() -> float:
             began = time.thread_time()
             with self._node.meters.timing("policy.forward"):
-                merge.answer(network, key, parts)
+                batching.answer(network, key, parts)
             return time.thread_time() - began
 
         rows = sum(part.rows.stop - part.rows.start for part in parts)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from scrimmage.client.asynchronous import AsyncClient, connect_async
     from scrimmage.client.blocking import Client, connect
     from scrimmage.client.results import RunFailed
-    from scrimmage.shared.errors import ScrimmageError
+    from scrimmage.shared.contracts.errors import ScrimmageError
 
 __version__ = "0.1.0"
 __all__ = ["AsyncClient", "Client", "RunFailed", "ScrimmageError", "connect", "connect_async"]
@@ -23,7 +23,7 @@ _HOMES = {
     "Client": "client.blocking",
     "connect": "client.blocking",
     "RunFailed": "client.results",
-    "ScrimmageError": "shared.errors",
+    "ScrimmageError": "shared.contracts.errors",
 }
 
 

@@ -1,10 +1,16 @@
 """What a plug-in imports, to add environments and bots. See docs/environments.md."""
 
-from scrimmage.services.env.adapters.game import Game, Step
-from scrimmage.services.env.contract import DRAW, TERMINATED, TRUNCATED, Environment, SlotError
-from scrimmage.services.env.plugins.registry import bot, environment
-from scrimmage.shared.environments import Side
-from scrimmage.shared.spaces import Space
+from scrimmage.services.env.environments.adapters.game import Game, Step
+from scrimmage.services.env.environments.contract import (
+    DRAW,
+    TERMINATED,
+    TRUNCATED,
+    Environment,
+    SlotError,
+)
+from scrimmage.services.env.environments.plugins.registry import bot, environment
+from scrimmage.shared.contracts.environments import Side
+from scrimmage.shared.contracts.spaces import Space
 
 __all__ = [
     "DRAW",

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import redis
 
-from scrimmage.shared import keys, wire
-from scrimmage.shared.server import _script
-from scrimmage.shared.settings import Settings
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.runtime.redis_client import _script
+from scrimmage.shared.runtime.settings import Settings
+from scrimmage.shared.store import keys
 from tests.chaos.relay import Relay
 from tests.cluster import Cluster, until
 

@@ -8,8 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from scrimmage.shared import keys
-from scrimmage.shared.mailbox import INBOX_SECONDS
+from scrimmage.shared.runtime.rpc import INBOX_SECONDS
+from scrimmage.shared.store import keys
 from tests.chaos.faults import FAULTS, Services
 from tests.chaos.workloads import WORKLOADS, Lane, store_policies
 from tests.cluster import until
@@ -21,7 +21,7 @@ LASTING_KEYS = (
     keys.OBSERVATIONS,
     keys.SESSIONS,
     keys.UNGRADED,
-    *(keys.bell(role) for role in ("gateway", "env", "grader")),
+    *(keys.notifier(role) for role in ("gateway", "env", "grader")),
 )
 
 

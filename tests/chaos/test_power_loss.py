@@ -1,6 +1,6 @@
 import pytest
 
-from scrimmage.shared import keys
+from scrimmage.shared.store import keys
 from tests.cluster import Cluster, until
 
 GAME = ("connect4", ["mcts:20", "random"])

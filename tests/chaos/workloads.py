@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 
 from scrimmage.checkpoints import write_mlp
-from scrimmage.shared.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from tests.conftest import ROOT
 
 CARTPOLE = ROOT / "examples" / "cartpole_ppo.zip"
@@ -16,7 +16,7 @@ SEEDS = (1, 2)
 OF_THE_MOMENT = ("id", "created", "seconds")
 
 
-def patiently(attempt):
+def retry_unavailable(attempt):
     """What a user does on a 503: send the same request again."""
     deadline = time.monotonic() + 120
     while True:
@@ -43,14 +43,14 @@ def delete(client, job):
 def followed(client, post, *arguments, **options):
     """A job's last document and all its rows, as a subscriber got them."""
     options |= {"wait": False, "idempotency_key": secrets.token_hex()}
-    job, columns = patiently(lambda: post(*arguments, **options)), defaultdict(list)
+    job, columns = retry_unavailable(lambda: post(*arguments, **options)), defaultdict(list)
     for event in client.results(job, ["episodes", "end"]):
         if event.kind == "episodes":
             for name, values in event.data.items():
                 columns[name] += values
     assert event.data["status"] == "done", event.data["error"]
     assert columns["episode"] == list(range(event.data["episodes_done"]))
-    patiently(lambda: delete(client, job))
+    retry_unavailable(lambda: delete(client, job))
     return lasting(event.data), columns
 
 
@@ -73,14 +73,14 @@ def session(client, seed):
     """Many games at once against a network, taking the first legal move."""
     options = {"opponent": "noughts", "num_envs": 8, "side": "alternate", "autoreset": "same_step"}
     # One whose opening or closing is cut short is left to expire.
-    live = patiently(lambda: client.session("tictactoe", **options, idle_seconds=55))
+    live = retry_unavailable(lambda: client.session("tictactoe", **options, idle_seconds=55))
     positions = [live.reset(seed=seed)]
     for _ in range(100):
         positions.append(live.step(positions[-1]["action_mask"].argmax(axis=1)))
     seen = [[p[name].tolist() for name in ("observation", "reward")] for p in positions]
-    while (grades := patiently(live.get)).episodes_done < grades.episodes:
+    while (grades := retry_unavailable(live.get)).episodes_done < grades.episodes:
         time.sleep(0.2)
-    patiently(live.close)
+    retry_unavailable(live.close)
     return seen, grades.episodes, grades.players
 
 

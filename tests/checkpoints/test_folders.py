@@ -11,8 +11,8 @@ from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from scrimmage.checkpoints import find, prepare
-from scrimmage.shared.errors import ScrimmageError
-from tests.checkpoints.models import Noise, build, exported, mlp, read
+from scrimmage.shared.contracts.errors import ScrimmageError
+from tests.services.policy.checkpoints.models import Noise, build, exported, mlp, read
 
 ATARI = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 

@@ -11,7 +11,8 @@ import pytest
 import redis
 
 import scrimmage
-from scrimmage.shared import keys, wire
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.store import keys
 from tests.chaos.series import resumed, working
 from tests.chaos.workloads import store_policies
 from tests.conftest import ROOT, fetch

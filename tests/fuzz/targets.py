@@ -12,11 +12,11 @@ import numpy as np
 
 from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.checkpoints.pickles import read_pickle
-from scrimmage.shared import wire
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.network import write_mlp
-from scrimmage.shared.policies import ReadOptions
-from scrimmage.shared.spaces import Space
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.networks.description import write_mlp
 from tests.conftest import ROOT
 
 

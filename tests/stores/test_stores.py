@@ -13,7 +13,7 @@ import redis
 import scrimmage
 from scrimmage.launcher import redis_servers
 from scrimmage.launcher.processes import stop
-from scrimmage.shared import wire
+from scrimmage.shared.contracts import wire
 from tests.cluster import until
 from tests.stores.write import FAR_FUTURE_MILLISECONDS, STORES, compact, play_out, read
 

@@ -14,7 +14,8 @@ import redis
 import scrimmage
 from scrimmage.checkpoints.folders import step_in_name
 from scrimmage.launcher.folder import SOCKETS_LINK
-from scrimmage.shared import keys, wire
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.store import keys
 from tests.cluster import until
 from tests.conftest import fetch
 

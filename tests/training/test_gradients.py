@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrimmage.shared.environments import Side
-from scrimmage.shared.spaces import Space
+from scrimmage.shared.contracts.environments import Side
+from scrimmage.shared.contracts.spaces import Space
 from scrimmage.training.gradients import log_likelihood_gradient
 from scrimmage.training.model import Model
 from scrimmage.training.reinforce import baselines, returns_to_go

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from scrimmage import ScrimmageError
 from scrimmage.checkpoints import write_mlp
-from scrimmage.services.policy.populations import Candidates
-from scrimmage.shared import wire
-from scrimmage.shared.populations import Population
-from scrimmage.shared.spaces import Space
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.populations import Population
+from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.networks.populations import Candidates
 
 
 def torch_network(row, sizes, activation):

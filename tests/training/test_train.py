@@ -10,8 +10,8 @@ import pytest
 
 from benchmarks.training import gymnasium_mean
 from scrimmage import RunFailed, ScrimmageError
-from scrimmage.shared.environments import Side
-from scrimmage.shared.spaces import Space
+from scrimmage.shared.contracts.environments import Side
+from scrimmage.shared.contracts.spaces import Space
 from scrimmage.training.model import Model
 
 METHODS = ["random-search", "hill-climb", "reinforce"]

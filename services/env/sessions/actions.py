@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.spaces import Space
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.spaces import Space
 
 MAX_LISTED = 40
 

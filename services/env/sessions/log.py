@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.contract import Indices
+from scrimmage.services.env.environments.contract import Indices
 
 START, PLAY = range(2)
 ORIGIN, EPISODE, LINEUP = 0, 1, slice(2, None)

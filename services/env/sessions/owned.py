@@ -7,18 +7,19 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from scrimmage.services.env import frames
-from scrimmage.services.env.contract import Environment, SlotError
+from scrimmage.services.env.environments.contract import Environment, SlotError
+from scrimmage.services.env.play import scenes
 from scrimmage.services.env.sessions.actions import Refusal
+from scrimmage.services.env.sessions.episodes import SessionEpisodes
+from scrimmage.services.env.sessions.league_opponents import Roster
 from scrimmage.services.env.sessions.log import Entry
-from scrimmage.services.env.sessions.match import Match
-from scrimmage.services.env.sessions.roster import Roster
-from scrimmage.shared import keys, wire
-from scrimmage.shared.errors import ScrimmageError, Unavailable
-from scrimmage.shared.mailbox import INBOX_SECONDS, Ticket, envelope
-from scrimmage.shared.node import Node
-from scrimmage.shared.sessions.records import NOT_OWNER, Session, SessionStore
-from scrimmage.shared.tasks import patiently
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.rpc import INBOX_SECONDS, Ticket, envelope
+from scrimmage.shared.runtime.tasks import retry_unavailable
+from scrimmage.shared.store import keys
+from scrimmage.shared.store.sessions.records import NOT_OWNER, Session, SessionStore
 
 STORE_SECONDS = 20
 """How long a step waits for a store that is away, before its session is dropped from memory."""
@@ -28,7 +29,9 @@ RECENT_REQUESTS = 64
 class OwnedSession:
     """After any error but a Refusal it may differ from the store, and must be dropped."""
 
-    def __init__(self, node: Node, session: Session, match: Match, roster: Roster) -> None:
+    def __init__(
+        self, node: Node, session: Session, match: SessionEpisodes, roster: Roster
+    ) -> None:
         self.id, self.match = session.id, match
         self.seq = session.count("seq")
         self._node, self._store, self._roster = node, SessionStore(node.store), roster
@@ -94,7 +97,7 @@ class OwnedSession:
             accepted = await attempt()
         except Unavailable as error:
             try:
-                accepted = await asyncio.wait_for(patiently(attempt), STORE_SECONDS)
+                accepted = await asyncio.wait_for(retry_unavailable(attempt), STORE_SECONDS)
             except TimeoutError:
                 raise error from None
         if not accepted:
@@ -139,7 +142,7 @@ class OwnedSession:
         if finished or match.begun:
             self._begun += match.begun
             self._finished += sum(len(part.seed) for part in finished)
-            live = int(match.table.ledger.live.sum())
+            live = int(match.table.slot_state.live.sum())
             arguments += ["begun", self._begun, "finished", self._finished, "live", live]
         if finished and match.draws.learns:
             for part in finished:
@@ -168,5 +171,5 @@ def _view(env: Environment, slot: int, wanted: list[str]) -> dict[str, Any]:
         message = f"{env.spec.id} could not render: {error.cause}. Ask without `render`."
         raise ScrimmageError("env_failed", message, 422) from None
     if "text" in wanted and "text" not in view:
-        view["text"] = frames.observations_as_text(env, slot)
+        view["text"] = scenes.observations_as_text(env, slot)
     return {part: view[part] for part in wanted if part in view}

@@ -3,11 +3,11 @@
 import asyncio
 import time
 
-from scrimmage.services.env.dealer import Dealer
-from scrimmage.services.env.networks import Networks
-from scrimmage.services.env.table import Table
-from scrimmage.services.env.turn import Turn
-from scrimmage.shared.meters import Meters
+from scrimmage.services.env.play.action_batch import ActionBatch
+from scrimmage.services.env.play.batch_driver import BatchDriver
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
+from scrimmage.services.env.policy_client import PolicyClient
+from scrimmage.shared.runtime.meters import Meters
 
 HURRY_SECONDS = 0.05
 """A live step that takes longer than this is slow for reasons of its own."""
@@ -47,13 +47,13 @@ class Priority:
                 way.set_result(None)
 
 
-class PatientDealer(Dealer):
+class YieldingDriver(BatchDriver):
     """A run's dealer, which gives way before each batch, and waits for `clear` if there is one."""
 
     def __init__(
         self,
-        table: Table,
-        networks: Networks,
+        table: EpisodeBatch,
+        networks: PolicyClient,
         meters: Meters,
         priority: Priority,
         clear: asyncio.Event | None,
@@ -61,7 +61,7 @@ class PatientDealer(Dealer):
         super().__init__(table, networks, meters)
         self._priority, self._clear = priority, clear
 
-    async def consult(self, turn: Turn) -> None:
+    async def consult(self, turn: ActionBatch) -> None:
         await super().consult(turn)
         await self._priority.give_way()
         if self._clear:

@@ -6,9 +6,10 @@ import json
 from enum import StrEnum
 from typing import Any
 
-from scrimmage.shared import keys, wire
-from scrimmage.shared.environments import Record
-from scrimmage.shared.server import Server
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments import Record
+from scrimmage.shared.runtime.redis_client import RedisClient
+from scrimmage.shared.store import keys
 
 KEEP_SECONDS = 3600
 """How long a record or a name is kept after its last use."""
@@ -52,7 +53,7 @@ class Episode(Record):
 class Directory:
     """One environment's. A name leads to an episode's id, or to "" before its first reset."""
 
-    def __init__(self, store: Server, env: str) -> None:
+    def __init__(self, store: RedisClient, env: str) -> None:
         self._store, self._env = store, env
 
     async def save(self, episode: Episode, *names: tuple[Kind, str], take: bool = True) -> None:

@@ -6,14 +6,14 @@ from pydantic import BaseModel, ConfigDict, StrictInt, StrictStr
 
 from scrimmage import __version__
 from scrimmage.services.gateway.bodies import to_json, validate
-from scrimmage.services.gateway.openenv import dialect
+from scrimmage.services.gateway.openenv import codec
 from scrimmage.services.gateway.openenv.directory import Kind
 from scrimmage.services.gateway.openenv.schemas import action_schema
-from scrimmage.services.gateway.openenv.visit import NewEpisode, Visit, Way
-from scrimmage.shared import wire
-from scrimmage.shared.environments import EnvSpec
-from scrimmage.shared.errors import ScrimmageError, suggest
-from scrimmage.shared.requests import Name
+from scrimmage.services.gateway.openenv.session import NewEpisode, OpenEnvSession, Way
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.requests import Name
 
 VERSIONS = ("2025-06-18", "2025-03-26")
 """Of MCP, newest first."""
@@ -41,7 +41,7 @@ class Call(BaseModel):
     id: StrictInt | StrictStr | None = None
 
 
-async def answer(visit: Visit, message: Any) -> dict[str, Any]:
+async def answer(visit: OpenEnvSession, message: Any) -> dict[str, Any]:
     """The JSON-RPC response to `message`, in the MCP session that it names, or else in `visit`."""
     try:
         call = validate(Call, message)
@@ -50,7 +50,7 @@ async def answer(visit: Visit, message: Any) -> dict[str, Any]:
     params = call.params or Params()
     try:
         if (handle := params.session_id) and handle != visit.handle:
-            visit = Visit(visit.gateway, visit.spec, Way.MCP)
+            visit = OpenEnvSession(visit.gateway, visit.spec, Way.MCP)
             await visit.attach(handle)
         return {"jsonrpc": "2.0", "id": call.id, "result": await _run(visit, call.method, params)}
     except ScrimmageError as error:
@@ -78,7 +78,7 @@ def tools(spec: EnvSpec) -> list[dict[str, Any]]:
     ]
 
 
-async def call_tool(visit: Visit, params: Params) -> dict[str, Any]:
+async def call_tool(visit: OpenEnvSession, params: Params) -> dict[str, Any]:
     """The tool's result: as `data` for OpenEnv's client, and as MCP's two kinds of content."""
     arguments = params.arguments or {}
     match params.name:
@@ -92,13 +92,13 @@ async def call_tool(visit: Visit, params: Params) -> dict[str, Any]:
             known = [tool["name"] for tool in tools(visit.spec)]
             advice = suggest(name, known) or f" The tools are {', '.join(known)}."
             raise ScrimmageError("unknown_tool", f"There is no tool {name!r:.60}.{advice}", 404)
-    data = wire.jsonable(dialect.result(visit.spec, position, is_reset=params.name != "act"))
+    data = wire.jsonable(codec.result(visit.spec, position, is_reset=params.name != "act"))
     data["state"] = (await visit.standing(position)).state
     content = [{"type": "text", "text": to_json(data)}]
     return {"content": content, "structuredContent": data, "data": data, "isError": False}
 
 
-async def close(visit: Visit) -> dict[str, Any]:
+async def close(visit: OpenEnvSession) -> dict[str, Any]:
     if not visit.handle:
         raise _no_session()
     await visit.leave()
@@ -106,7 +106,7 @@ async def close(visit: Visit) -> dict[str, Any]:
     return {"session_id": visit.handle, "closed": True}
 
 
-async def _run(visit: Visit, method: str, params: Params) -> dict[str, Any]:
+async def _run(visit: OpenEnvSession, method: str, params: Params) -> dict[str, Any]:
     match method:
         case "initialize":
             await visit.share()

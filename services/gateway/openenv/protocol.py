@@ -6,13 +6,13 @@ from pydantic import Field
 from scrimmage.services.gateway.bodies import parse_json, query, reply
 from scrimmage.services.gateway.context import context, listed_in
 from scrimmage.services.gateway.openenv import mcp, schemas
-from scrimmage.services.gateway.openenv.conversation import Conversation
-from scrimmage.services.gateway.openenv.visit import Visit, Way
+from scrimmage.services.gateway.openenv.session import OpenEnvSession, Way
+from scrimmage.services.gateway.openenv.socket import OpenEnvSocket
 from scrimmage.services.gateway.routes.envs import env_id
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.environments import EnvChoice, EnvSpec
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.requests import Name, Request
+from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.requests import Name, Request
 
 ROOT_ENV = "llm-control"
 SESSION_HEADER = "Mcp-Session-Id"
@@ -38,7 +38,7 @@ async def socket(request: web.Request) -> web.StreamResponse:
     """OpenEnv's WebSocket."""
     gateway, handle = context(request), query(request, Attachment).session_id
     with listed_in(gateway.sockets):
-        return await Conversation(gateway, _env_of(request), handle).hold(request)
+        return await OpenEnvSocket(gateway, _env_of(request), handle).hold(request)
 
 
 @routes.add("GET", "/metadata")
@@ -67,7 +67,7 @@ async def schema(request: web.Request) -> web.Response:
 @routes.add("POST", "/mcp", body=mcp.Call)
 async def call(request: web.Request) -> web.Response:
     """MCP, as JSON-RPC 2.0. A call that fails has status 200 too."""
-    visit = Visit(context(request), await spec_of(request), Way.MCP)
+    visit = OpenEnvSession(context(request), await spec_of(request), Way.MCP)
     try:
         message = parse_json(await request.read())
     except ScrimmageError as error:
@@ -85,7 +85,7 @@ async def call(request: web.Request) -> web.Response:
 @routes.add("DELETE", "/mcp")
 async def hang_up(request: web.Request) -> web.Response:
     """Close the MCP session that the header `Mcp-Session-Id` names."""
-    visit = Visit(context(request), await spec_of(request), Way.MCP)
+    visit = OpenEnvSession(context(request), await spec_of(request), Way.MCP)
     await visit.attach(request.headers.get(SESSION_HEADER, ""))
     return reply(await mcp.close(visit))
 

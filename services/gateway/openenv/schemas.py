@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from scrimmage.services.gateway.openenv.dialect import action_names
-from scrimmage.shared.environments import EnvSpec, Side
-from scrimmage.shared.spaces import Space
+from scrimmage.services.gateway.openenv.codec import action_names
+from scrimmage.shared.contracts.environments import EnvSpec, Side
+from scrimmage.shared.contracts.spaces import Space
 
 Schema = dict[str, Any]
 _FLAG: Schema = {"type": "boolean"}

@@ -9,18 +9,18 @@ from pydantic import Field, JsonValue
 
 from scrimmage.services.gateway.bodies import Model, body, query, reply, validate
 from scrimmage.services.gateway.context import Context, context
-from scrimmage.services.gateway.openenv import dialect
+from scrimmage.services.gateway.openenv import codec
 from scrimmage.services.gateway.openenv.directory import Kind
 from scrimmage.services.gateway.openenv.protocol import spec_of
 from scrimmage.services.gateway.openenv.schemas import action_schema
-from scrimmage.services.gateway.openenv.visit import ONLY_TASK, NewEpisode, Visit, Way
+from scrimmage.services.gateway.openenv.session import ONLY_TASK, NewEpisode, OpenEnvSession, Way
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared import wire
-from scrimmage.shared.environments import EnvSpec
-from scrimmage.shared.errors import ScrimmageError, Unavailable
-from scrimmage.shared.requests import Name, Request, RunRequest, Seed
-from scrimmage.shared.scores import normalized, skill
-from scrimmage.shared.tasks import wait_or_timeout
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.requests import Name, Request, RunRequest, Seed
+from scrimmage.shared.contracts.scores import normalized, skill
+from scrimmage.shared.runtime.tasks import wait_or_timeout
 
 BASELINE_SECONDS = 120
 Result = TypeVar("Result")
@@ -58,13 +58,13 @@ class Baseline(Request):
 async def reset(request: web.Request) -> web.Response:
     """Begin an episode, which becomes the latest."""
     wanted = await _body_and_query(request, NewEpisode, WhichTask)
-    visit = Visit(context(request), await spec_of(request), Way.TASK_ROUTES)
-    earlier = Visit(visit.gateway, visit.spec, Way.TASK_ROUTES)
+    visit = OpenEnvSession(context(request), await spec_of(request), Way.TASK_ROUTES)
+    earlier = OpenEnvSession(visit.gateway, visit.spec, Way.TASK_ROUTES)
     if wanted.episode_id:
         await earlier.resume(Kind.LABEL, wanted.episode_id)
     position = await visit.reset(wanted)
     await earlier.leave()  # It has lost its name, so nobody could finish it.
-    result = dialect.result(visit.spec, position, is_reset=True)
+    result = codec.result(visit.spec, position, is_reset=True)
     return reply(wire.jsonable(result | {"state": (await visit.standing(position)).state}))
 
 
@@ -74,9 +74,9 @@ async def step(request: web.Request) -> web.Response:
     wanted = await _body_and_query(request, EpisodeStep, WhichEpisode)
     action = wanted.action if isinstance(wanted.action, dict) else {"action": wanted.action}
 
-    async def play(visit: Visit) -> dict[str, Any]:
+    async def play(visit: OpenEnvSession) -> dict[str, Any]:
         position = await visit.step(action)
-        result = dialect.result(visit.spec, position)
+        result = codec.result(visit.spec, position)
         if result["done"]:
             await visit.leave(position)
         return result | {"info": position["info"]}
@@ -88,14 +88,14 @@ async def step(request: web.Request) -> web.Response:
 async def state(request: web.Request) -> web.Response:
     """An episode's state."""
     wanted = query(request, WhichEpisode)
-    return reply(await _in_episode(request, wanted, Visit.state, Kind.LABEL, Kind.WATCH))
+    return reply(await _in_episode(request, wanted, OpenEnvSession.state, Kind.LABEL, Kind.WATCH))
 
 
 @routes.add("POST", "/grader", body=WhichEpisode, query=WhichEpisode)
 async def grade(request: web.Request) -> web.Response:
     """An episode's score. Until it is `finished`, that is the score so far, and no grade."""
 
-    async def score(visit: Visit) -> dict[str, Any]:
+    async def score(visit: OpenEnvSession) -> dict[str, Any]:
         standing, episode = await visit.standing(), visit.episode
         assert episode
         return {
@@ -141,11 +141,11 @@ async def _body_and_query(request: web.Request, model: type[Model], names: type[
 async def _in_episode(
     request: web.Request,
     wanted: WhichEpisode,
-    work: Callable[[Visit], Awaitable[Result]],
+    work: Callable[[OpenEnvSession], Awaitable[Result]],
     *kinds: Kind,
 ) -> Result:
     """Do `work` in the episode whose label is of the first of `kinds` that knows it."""
-    visit = Visit(context(request), await spec_of(request), Way.TASK_ROUTES)
+    visit = OpenEnvSession(context(request), await spec_of(request), Way.TASK_ROUTES)
     if wanted.episode_id is None:
         await visit.resume(Kind.LATEST, "")
     else:
@@ -180,7 +180,7 @@ async def _score(
     job = await gateway.jobs.create(run, await gateway.admission.admit(run))
     try:
         async with asyncio.timeout(BASELINE_SECONDS):
-            with gateway.bell.listen(job.id) as news:
+            with gateway.notifier.listen(job.id) as news:
                 while not (job := await gateway.jobs.get(job.id)).finished:
                     await wait_or_timeout(news, 1)
     except TimeoutError:

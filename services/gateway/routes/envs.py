@@ -7,7 +7,7 @@ from aiohttp import web
 from scrimmage.services.gateway.bodies import parse_json, query, reply, validate
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.requests import Name, PlayRequest, Request
+from scrimmage.shared.contracts.requests import Name, PlayRequest, Request
 
 routes = Routes()
 

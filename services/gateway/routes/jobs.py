@@ -9,15 +9,16 @@ from typing import Any, Literal
 from aiohttp import web
 from pydantic import Field
 
-from scrimmage.services.gateway import events, rows
+from scrimmage.services.gateway import events
 from scrimmage.services.gateway.bodies import body, query, reply
 from scrimmage.services.gateway.context import context
+from scrimmage.services.gateway.presentation import rows
+from scrimmage.services.gateway.presentation.waiting import job_document
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
-from scrimmage.services.gateway.waiting import job_document
-from scrimmage.shared.errors import Unavailable
-from scrimmage.shared.jobs import Job, Jobs, job_id_for
-from scrimmage.shared.requests import JobRequest, Name, Request
-from scrimmage.shared.sessions.records import Session
+from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.requests import JobRequest, Name, Request
+from scrimmage.shared.store.jobs.records import Job, Jobs, job_id_for
+from scrimmage.shared.store.sessions.records import Session
 
 ROW_FORMATS = {
     "jsonl": ("application/x-ndjson", rows.json_lines),

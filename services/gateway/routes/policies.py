@@ -12,13 +12,13 @@ from pydantic import field_validator
 from scrimmage.services.gateway.bodies import parse_json, query, reply, too_large, validate
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared import keys
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.policies import ReadOptions
-from scrimmage.shared.policy_store import StoredPolicy
-from scrimmage.shared.requests import BOT_NAME, Name, Request
-from scrimmage.shared.server import checked
-from scrimmage.shared.settings import MB, settings
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.requests import BOT_NAME, Name, Request
+from scrimmage.shared.runtime.redis_client import checked
+from scrimmage.shared.runtime.settings import MB, settings
+from scrimmage.shared.store import keys
+from scrimmage.shared.store.policies import StoredPolicy
 
 routes = Routes()
 

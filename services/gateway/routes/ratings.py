@@ -9,14 +9,14 @@ from scrimmage.services.gateway.bodies import body, reply, validate
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routes.jobs import job_routes, start
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
-from scrimmage.shared import rosters
-from scrimmage.shared.leagues import League
-from scrimmage.shared.rating_requests import (
+from scrimmage.shared.admission import rosters
+from scrimmage.shared.contracts.rating_requests import (
     DuelRequest,
     LeagueRequest,
     MembersRequest,
     RankingRequest,
 )
+from scrimmage.shared.store.leagues.records import League
 
 RANKINGS, LEAGUE = "/v1/rankings", "/v1/leagues/{name}"
 NO_STANDINGS: dict[str, Any] = {

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from aiohttp import web
 
-from scrimmage.services.gateway import rows
 from scrimmage.services.gateway.bodies import query, reply
 from scrimmage.services.gateway.context import Context, context
+from scrimmage.services.gateway.presentation import rows
 from scrimmage.services.gateway.routes.jobs import job_of
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared import rng, wire
-from scrimmage.shared.environments import EnvSpec
-from scrimmage.shared.episodes import NO_WINNER, Episodes
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.jobs import Job
-from scrimmage.shared.messages import Outcomes
-from scrimmage.shared.plans import Plan
-from scrimmage.shared.replays import ReplayOptions, ReplayOrder
+from scrimmage.shared.contracts import rng, wire
+from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.messages import Outcomes
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.replays import ReplayOptions, ReplayOrder
+from scrimmage.shared.store.jobs.records import Job
 
 routes = Routes()
 

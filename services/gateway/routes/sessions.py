@@ -10,10 +10,10 @@ from scrimmage.services.gateway.bodies import body, query, reply, validate
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routes.jobs import ROW_TYPES, RowsQuery, send_rows
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
-from scrimmage.shared import wire
-from scrimmage.shared.images import png
-from scrimmage.shared.requests import Request
-from scrimmage.shared.sessions.requests import (
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.images import png
+from scrimmage.shared.contracts.requests import Request
+from scrimmage.shared.contracts.session_requests import (
     ResetRequest,
     SessionRequest,
     StateRequest,

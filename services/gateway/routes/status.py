@@ -9,7 +9,7 @@ from scrimmage.services.gateway import load
 from scrimmage.services.gateway.bodies import reply
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.node import ROLES
+from scrimmage.shared.runtime.node import ROLES
 
 routes = Routes()
 
@@ -25,7 +25,7 @@ async def health(request: web.Request) -> web.Response:
 async def status(request: web.Request) -> web.Response:
     """Workers by role, queue depths, steps a second, and the role that holds the others up."""
     node = context(request).node
-    await node.look_around()
+    await node.refresh_workers()
     queues = {name: queue.length for name, queue in (await load.queues(node)).items()}
     roles = {
         role: {"workers": len(node.workers(role)), "busy": load.busy(node, role)} for role in ROLES

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routes.jobs import job_of
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared import keys, wire
-from scrimmage.shared.environments import EnvSpec
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.trajectories import Trajectories
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.trajectories import Trajectories
+from scrimmage.shared.store import keys
 
 routes = Routes()
 

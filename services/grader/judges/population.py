@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judge import Judge, Round
-from scrimmage.shared.episodes import Episodes
-from scrimmage.shared.plans import Plan
-from scrimmage.shared.populations import PopulationRequest
+from scrimmage.services.grader.judges.judge import Judge, Round
+from scrimmage.shared.contracts.episodes import Episodes
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.populations import PopulationRequest
 
 
 class PopulationJudge(Judge):

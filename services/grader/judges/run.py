@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judge import Judge, Round
 from scrimmage.services.grader.judges import repeats
+from scrimmage.services.grader.judges.judge import Judge, Round
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.distribution import Distribution
 from scrimmage.services.grader.statistics.moments import Moments, unseen_share
-from scrimmage.shared.episodes import NO_WINNER, Episodes
-from scrimmage.shared.plans import Plan
-from scrimmage.shared.scores import normalized, skill
+from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.scores import normalized, skill
 
 _BLOCK_ROTATIONS = 2**15
 """Sums are taken over blocks of this size, so that rounding does not depend on shard sizes."""

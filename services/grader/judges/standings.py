@@ -13,7 +13,7 @@ from scrimmage.services.grader.statistics.leaders import outclassed
 from scrimmage.services.grader.statistics.moments import Z95
 from scrimmage.services.grader.statistics.ratings import rate
 from scrimmage.services.grader.statistics.tally import Tally
-from scrimmage.shared.plans import Plan
+from scrimmage.shared.contracts.plans import Plan
 
 _MIXTURE_LEADERS = 32
 

@@ -13,16 +13,16 @@ from scrimmage.services.policy.checkpoints.sb3 import OFF_POLICY, read_sb3
 from scrimmage.services.policy.checkpoints.sb3_data import SavedData
 from scrimmage.services.policy.checkpoints.state_dicts import read_state_dict
 from scrimmage.services.policy.checkpoints.tensors import read_safetensors, read_torch
-from scrimmage.services.policy.shapes import trace
-from scrimmage.shared.fit import describe_actions, describe_observations
-from scrimmage.shared.network import (
+from scrimmage.shared.contracts.policies import PolicyInfo, ReadOptions
+from scrimmage.shared.networks.description import (
     METADATA_KEY,
     Activation,
     NetworkFile,
     check_network_size,
     safetensors_metadata,
 )
-from scrimmage.shared.policies import PolicyInfo, ReadOptions
+from scrimmage.shared.networks.fit import describe_actions, describe_observations
+from scrimmage.shared.networks.shapes import trace
 
 FORMATS = (
     "Scrimmage reads Stable-Baselines3 zips, state_dict and safetensors MLPs, ONNX models and its "

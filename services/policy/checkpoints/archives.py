@@ -5,8 +5,8 @@ import zipfile
 import zlib
 
 from scrimmage.services.policy.checkpoints.refusals import Refusal
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.settings import MB, settings
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.runtime.settings import MB, settings
 
 SIGNATURE = b"PK"
 

@@ -9,8 +9,8 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from scrimmage.services.policy.checkpoints.refusals import Refusal
-from scrimmage.services.policy.graph_engine import GraphEngine, Port
-from scrimmage.shared.network import (
+from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.networks.description import (
     MASK_KEYS,
     Description,
     Input,
@@ -19,7 +19,7 @@ from scrimmage.shared.network import (
     Output,
     check_network_size,
 )
-from scrimmage.shared.policies import ReadOptions
+from scrimmage.shared.networks.graph_engine import GraphEngine, Port
 
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _RANDOM = (

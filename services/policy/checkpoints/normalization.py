@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.policy.checkpoints.pickles import Call, read_pickle, to_array
 from scrimmage.services.policy.checkpoints.refusals import Refusal
-from scrimmage.shared.network import Description, Input, NetworkFile, Normalization
+from scrimmage.shared.networks.description import Description, Input, NetworkFile, Normalization
 
 Statistics = tuple[NDArray[np.float64], NDArray[np.float64]]
 

@@ -1,6 +1,6 @@
 """How a checkpoint is refused."""
 
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 CONVERT = "Convert it in your own process, which has its code: client.upload(module, example=obs)"
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scrimmage.services.policy.checkpoints.pickles import Name
 from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
 from scrimmage.services.policy.checkpoints.sb3_data import SavedData
-from scrimmage.shared.network import (
+from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.networks.description import (
     Activation,
     Description,
     Input,
@@ -21,7 +22,6 @@ from scrimmage.shared.network import (
     Tensors,
     Weights,
 )
-from scrimmage.shared.spaces import Space
 
 _ALGORITHMS = {
     "stable_baselines3.common.policies": "A2C",

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.policy.checkpoints.pickles import Call, read_pickle, to_array, to_dtype
 from scrimmage.services.policy.checkpoints.refusals import Refusal
-from scrimmage.shared.spaces import MAX_LEAF_SIZE, Space
+from scrimmage.shared.contracts.spaces import MAX_LEAF_SIZE, Space
 
 _ONE_STEP = 0.1
 """No scaling is likely to leave every number of an observation within this share of itself."""

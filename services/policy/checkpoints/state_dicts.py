@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.policy.checkpoints.refusals import CONVERT, Refusal, needs_code
-from scrimmage.shared.errors import suggest
-from scrimmage.shared.network import (
+from scrimmage.shared.contracts.errors import suggest
+from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.networks.description import (
     Description,
     Input,
     Layer,
@@ -19,8 +21,6 @@ from scrimmage.shared.network import (
     Tensors,
     Weights,
 )
-from scrimmage.shared.policies import ReadOptions
-from scrimmage.shared.spaces import Space
 
 _LOG_STD = re.compile(r"log_?(std|sigma)", re.IGNORECASE)
 _RAW = (

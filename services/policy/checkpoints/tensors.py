@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
 from scrimmage.services.policy.checkpoints.pickles import PERSISTENT, Call, read_pickle
 from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
-from scrimmage.shared.network import Tensors
-from scrimmage.shared.settings import settings
+from scrimmage.shared.networks.description import Tensors
+from scrimmage.shared.runtime.settings import settings
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _MAX_ENTRIES = 100_000

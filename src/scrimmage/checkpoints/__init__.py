@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from scrimmage.checkpoints.folders import find, find_statistics, is_unzipped, step_in_name
 from scrimmage.checkpoints.zoo import read_config
-from scrimmage.shared.errors import ScrimmageError, suggest
-from scrimmage.shared.network import write_mlp
-from scrimmage.shared.policies import ReadOptions
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.networks.description import write_mlp
 
 __all__ = ["Upload", "find", "prepare", "write_mlp"]
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 SUFFIXES = (".zip", ".pt", ".pth", ".pt2", ".onnx", ".safetensors", ".cleanrl_model", ".ckpt")
 _STATISTICS = re.compile(r"vec_?-?norm(ali[sz]e|ali[sz]ation)?", re.IGNORECASE)

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, distributions, nn
 
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.onnx_sessions import open_session
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.networks.onnx_sessions import open_session
 
 _PUFFERLIB_STATE = ("lstm_h", "lstm_c")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 _ATARI = "AtariWrapper"
 _FRAME_STACK = "VecFrameStack"

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from scrimmage.cli.output import print_json, warn
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

@@ -45,7 +45,7 @@ def list_(
 @command
 def show(env: EnvArgument, choice: Choice, where: Where) -> None:
     """Describe an environment: its sides, spaces, limits and bots."""
-    from scrimmage.shared.spaces import Space
+    from scrimmage.shared.contracts.spaces import Space
 
     with where.connect() as client:
         spec = client.env(env, **choice.fields())
@@ -80,9 +80,9 @@ def check(
 
     It runs here, and needs no services. The exit status is 1 if a check fails.
     """
-    from scrimmage.services.env.catalog import Catalog
-    from scrimmage.services.env.check import check
-    from scrimmage.shared.environments import EnvChoice
+    from scrimmage.services.env.environments.catalog import Catalog
+    from scrimmage.services.env.environments.check import check
+    from scrimmage.shared.contracts.environments import EnvChoice
 
     fields = choice.fields()
     wanted = EnvChoice(id=env, args=fields.pop("env_args"), **fields)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from scrimmage.launcher.local import LocalStack, destination
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 if TYPE_CHECKING:
     from scrimmage.client.blocking import Client

@@ -10,7 +10,7 @@ from scrimmage.cli.commands import command, resource
 from scrimmage.cli.options import Where, check_output, option
 from scrimmage.cli.output import print_json, print_table, say
 from scrimmage.cli.reading import Reading
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 app = resource("List, add, show and export stored policies.")
 

@@ -14,7 +14,7 @@ from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.run import POLICY_HELP
 from scrimmage.cli.standings import print_arrivals, print_ranking
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 if TYPE_CHECKING:
     from scrimmage.client.blocking import Client

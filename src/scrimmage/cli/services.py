@@ -10,8 +10,8 @@ import typer
 
 from scrimmage.cli.options import Data, Device, Plugins, Workers, option
 from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, require_loopback
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.tokens import token_from
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.tokens import token_from
 
 
 class Role(StrEnum):
@@ -58,7 +58,7 @@ def up(
     from scrimmage.launcher.local import plugin_reference
     from scrimmage.launcher.stack import StackOptions
     from scrimmage.launcher.supervisor import Supervisor
-    from scrimmage.shared.settings import settings
+    from scrimmage.shared.runtime.settings import settings
 
     settings()  # A bad one is named here, and not by every worker.
     plugins = [plugin_reference(name) for name in plugin or ()]
@@ -81,7 +81,7 @@ def serve(
 ) -> None:
     """Run one process of one or more roles."""
     from scrimmage.launcher.serve import Hosting, serve
-    from scrimmage.shared.settings import settings
+    from scrimmage.shared.runtime.settings import settings
 
     settings()  # A bad one must stop it now, and not in the midst of its work.
     listener, token = None, access.required_token()

@@ -9,7 +9,7 @@ from scrimmage.cli.commands import FAILED
 from scrimmage.cli.options import EnvArgument, Play, Where, option
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.run import POLICY_HELP
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 
 def smoke(

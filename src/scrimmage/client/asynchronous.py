@@ -18,9 +18,9 @@ from scrimmage.client.replays import Replay
 from scrimmage.client.results import Document, Rows, Run, RunFailed
 from scrimmage.client.uploads import Uploads, as_list, split_options
 from scrimmage.launcher.local import Access, LocalStack, destination
-from scrimmage.live.sessions import AsyncSession, Lobby
+from scrimmage.live.sessions import AsyncSession, SessionPool
 from scrimmage.live.smoke import Limits, smoke
-from scrimmage.shared.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.training.results import Training
 
 Result = TypeVar("Result", bound=Document)
@@ -50,7 +50,7 @@ class AsyncClient:
                 raise
             self._http = Http(*access)
             self._uploads = Uploads(self._http)
-            self._lobby = Lobby(self._http, self._uploads)
+            self._lobby = SessionPool(self._http, self._uploads)
             self._open = True
         return self
 

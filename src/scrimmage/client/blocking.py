@@ -10,7 +10,7 @@ from scrimmage.client.loop import BackgroundLoop
 from scrimmage.live.sessions import Session
 
 if TYPE_CHECKING:
-    from scrimmage.live.faces import OnIllegal
+    from scrimmage.live.adapter import OnIllegal
     from scrimmage.live.gym import LiveEnv, LiveVectorEnv
     from scrimmage.live.sb3 import LiveVecEnv
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from scrimmage.checkpoints.folders import SUFFIXES, find, is_unzipped
 from scrimmage.client.uploads import Uploads, as_list, label, split_options
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.requests import BOT_NAME
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.requests import BOT_NAME
 
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 1.0

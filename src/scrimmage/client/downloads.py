@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import aiohttp
 
 from scrimmage.client.http import Http
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 
 async def download(http: Http, path: str, params: dict[str, Any], target: Path) -> None:

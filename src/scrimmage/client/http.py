@@ -11,7 +11,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from scrimmage.shared.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 
 RECONNECT_SECONDS = 60.0
 """How long to keep trying a gateway that has answered before, and may be restarting."""

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeVar
 
 import uvloop
 
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 Result = TypeVar("Result")
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from scrimmage.client.downloads import write_csv
 from scrimmage.client.rating_plots import Mark, draw
 from scrimmage.client.results import Document, Rows
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.spreadsheets import as_text
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.spreadsheets import as_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

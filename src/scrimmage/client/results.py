@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

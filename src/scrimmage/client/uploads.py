@@ -11,9 +11,9 @@ import aiohttp
 from scrimmage.checkpoints import prepare
 from scrimmage.client.http import Http
 from scrimmage.client.results import Document
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.policies import ReadOptions
-from scrimmage.shared.requests import BOT_NAME
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.requests import BOT_NAME
 
 FILE_OPTIONS = {*ReadOptions.model_fields, "vecnormalize", "example", "state", "ignore_wrappers"}
 FILE_SUFFIXES = (".zip", ".pt", ".pth", ".onnx", ".safetensors", ".pkl")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 SOCKETS_LINK = "running"
 """While a stack runs, a link to its sockets: a socket's own path must be short."""

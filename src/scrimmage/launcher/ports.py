@@ -3,7 +3,7 @@
 import ipaddress
 import socket
 
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 DEFAULT_PORT = 7860
 LOOPBACK = "127.0.0.1"

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from scrimmage.launcher.processes import Child
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 
 def redis_server(name: str, address: Path, log: Path, data: Path | None) -> Child:

@@ -16,10 +16,10 @@ from typing import NoReturn, Protocol
 
 import uvloop
 
-from scrimmage.shared import logs
-from scrimmage.shared.node import Node
-from scrimmage.shared.settings import MB
-from scrimmage.shared.tasks import together
+from scrimmage.shared.runtime import logs
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.settings import MB
+from scrimmage.shared.runtime.tasks import run_until_first
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,9 @@ async def _serve(hosting: Hosting) -> NoReturn:
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(signal_number, stop.set)
     log.info("Serving %s; the store is %s", " and ".join(hosting.roles), node.store)
-    await together(stop.wait(), node.serve(hosting.health_file), *(role.serve() for role in roles))
+    await run_until_first(
+        stop.wait(), node.serve(hosting.health_file), *(role.serve() for role in roles)
+    )
     await node.close()
     log.info("Stopped")
     sys.stderr.flush()
@@ -89,7 +91,7 @@ def _role(name: str, node: Node, hosting: Hosting) -> Role:
         assert hosting.listener
         return Gateway(node, hosting.listener, hosting.token)
     if name == "env":
-        from scrimmage.services.env.catalog import Catalog
+        from scrimmage.services.env.environments.catalog import Catalog
         from scrimmage.services.env.worker import EnvWorker
 
         catalog = Catalog(hosting.plugins)

@@ -19,8 +19,8 @@ from typing import Any
 from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked
 from scrimmage.launcher.processes import STOP_SECONDS, Child
 from scrimmage.launcher.stack import Stack, StackOptions
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.tokens import token_from
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.tokens import token_from
 
 
 class Supervisor:

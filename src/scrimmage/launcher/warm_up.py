@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import scrimmage
-from scrimmage.services.env import games
-from scrimmage.shared.network import write_mlp
+from scrimmage.services.env.environments import games
+from scrimmage.shared.networks.description import write_mlp
 
 
 def warm_up() -> None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from scrimmage.client.results import Document
 from scrimmage.live.sessions import Position
-from scrimmage.shared.environments import EnvSpec
-from scrimmage.shared.spaces import Space
+from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.spaces import Space
 
 STUCK_STEPS = 200
 """So many of the learner's steps within one turn mean that the turn cannot be ended."""

@@ -9,9 +9,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from scrimmage.live.faces import METADATA, NOT_INFO, Face, OnIllegal, conform, pick
+from scrimmage.live.adapter import METADATA, NOT_INFO, OnIllegal, SessionAdapter, conform, pick
 from scrimmage.live.sessions import Position, Session
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 Info = dict[str, Any]
 
@@ -19,7 +19,7 @@ Info = dict[str, Any]
 class _Forking:
     """`copy.deepcopy` forks the session."""
 
-    _face: Face
+    _face: SessionAdapter
 
     @property
     def session(self) -> Session:
@@ -41,7 +41,7 @@ class LiveEnv(_Forking, gymnasium.Env[Any, Any]):
     metadata = METADATA
 
     def __init__(self, session: Session, render_mode: str | None, on_illegal: OnIllegal) -> None:
-        self._face, self.render_mode = Face(session, render_mode, on_illegal), render_mode
+        self._face, self.render_mode = SessionAdapter(session, render_mode, on_illegal), render_mode
         self.observation_space = self._face.observation_space
         self.action_space = self._face.action_space
 
@@ -70,7 +70,7 @@ class LiveVectorEnv(_Forking, VectorEnv[Any, Any, Any]):
     """Made by `Client.make_vec`."""
 
     def __init__(self, session: Session, render_mode: str | None, on_illegal: OnIllegal) -> None:
-        self._face, self.render_mode = Face(session, render_mode, on_illegal), render_mode
+        self._face, self.render_mode = SessionAdapter(session, render_mode, on_illegal), render_mode
         self.num_envs = session.document["num_envs"]
         mode = AutoresetMode[session.document["autoreset"].upper()]
         self.metadata = METADATA | {"autoreset_mode": mode}

@@ -8,7 +8,7 @@ from gymnasium.spaces import MultiDiscrete
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from scrimmage.live.faces import METADATA, Face, OnIllegal, conform, pick
+from scrimmage.live.adapter import METADATA, OnIllegal, SessionAdapter, conform, pick
 from scrimmage.live.sessions import Position, Session
 
 _OF_AN_ENDING = ("side", "seed", "opponent", "opponent_id")
@@ -22,7 +22,7 @@ class LiveVecEnv(VecEnv):
 
     def __init__(self, session: Session, render_mode: str | None, on_illegal: OnIllegal) -> None:
         self.session, self.render_mode = session, render_mode
-        self._face = face = Face(session, render_mode, on_illegal)
+        self._face = face = SessionAdapter(session, render_mode, on_illegal)
         actions = face.action_space
         if isinstance(actions, MultiDiscrete):  # Stable-Baselines3 takes these with one axis only.
             actions = MultiDiscrete(actions.nvec.ravel(), start=actions.start.ravel())

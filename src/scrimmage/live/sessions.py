@@ -14,9 +14,9 @@ from scrimmage.client.http import RECONNECT_SECONDS, Http
 from scrimmage.client.loop import BackgroundLoop
 from scrimmage.client.results import Document, Rows, Run
 from scrimmage.client.uploads import Uploads, split_options
-from scrimmage.live.lines import AsyncLine, BlockingLine, Line, at_once
-from scrimmage.shared import wire
-from scrimmage.shared.errors import ScrimmageError, Unavailable
+from scrimmage.live.transport import AsyncTransport, BlockingTransport, Transport, at_once
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 
 Position = dict[str, Any]
 CLOSING_SECONDS = 3
@@ -29,13 +29,13 @@ class AsyncSession:
     that is cancelled may still be applied, and `state` then shows what came of it.
     """
 
-    def __init__(self, lobby: "Lobby", document: Mapping[str, Any], blocking: bool) -> None:
+    def __init__(self, lobby: "SessionPool", document: Mapping[str, Any], blocking: bool) -> None:
         self.document = Document(document)
         """The session as it was opened, with its spaces."""
         self.id: str = document["id"]
         self._lobby, self._http, self._blocking = lobby, lobby.http, blocking
         self._path = f"/v1/sessions/{self.id}"
-        kind: Callable[[Http, str], Line] = BlockingLine if blocking else AsyncLine
+        kind: Callable[[Http, str], Transport] = BlockingTransport if blocking else AsyncTransport
         self._line = kind(self._http, f"{self._path}/socket")
         self._numbers = itertools.count()
         self._seq: int | None = document["seq"]
@@ -159,7 +159,7 @@ class Session:
     """
 
     def __init__(self, session: AsyncSession, loop: BackgroundLoop) -> None:
-        assert isinstance(session._line, BlockingLine)
+        assert isinstance(session._line, BlockingTransport)
         self._session, self._loop, self._line = session, loop, session._line
         self.id, self.document = session.id, session.document
 
@@ -217,7 +217,7 @@ def _close_soon(session: AsyncSession, loop: BackgroundLoop) -> None:
         loop.start(session.close())
 
 
-class Lobby:
+class SessionPool:
     """One client's open sessions."""
 
     def __init__(self, http: Http, uploads: Uploads) -> None:

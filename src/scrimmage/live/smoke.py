@@ -13,10 +13,10 @@ from scrimmage.client.results import Document
 from scrimmage.client.uploads import Uploads, split_options
 from scrimmage.live.audit import Audit
 from scrimmage.live.sessions import AsyncSession, Position
-from scrimmage.shared.environments import EnvSpec
-from scrimmage.shared.errors import ScrimmageError
-from scrimmage.shared.requests import BOT_NAME
-from scrimmage.shared.spaces import Space
+from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.requests import BOT_NAME
+from scrimmage.shared.contracts.spaces import Space
 
 if TYPE_CHECKING:
     from scrimmage.client.asynchronous import AsyncClient

@@ -7,8 +7,8 @@ import numpy as np
 
 from scrimmage.client.populations import Columns
 from scrimmage.client.results import Document
-from scrimmage.shared import rng
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts import rng
+from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.training.model import Floats, Model
 from scrimmage.training.options import Options
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.spaces import Space
+from scrimmage.shared.contracts.spaces import Space
 from scrimmage.training.model import Floats, Model
 
 

@@ -13,7 +13,7 @@ from scrimmage.client.asynchronous import PathLike
 from scrimmage.client.blocking import Client
 from scrimmage.client.downloads import replacing
 from scrimmage.client.results import Document
-from scrimmage.shared.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 
 class LeagueSnapshots(BaseCallback):

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.policy.features import Feature
-from scrimmage.shared.environments import Side
-from scrimmage.shared.fit import Misfit, find_sources
-from scrimmage.shared.network import write_mlp
-from scrimmage.shared.populations import HiddenActivation, Layout
+from scrimmage.shared.contracts.environments import Side
+from scrimmage.shared.contracts.populations import HiddenActivation, Layout
+from scrimmage.shared.networks.description import write_mlp
+from scrimmage.shared.networks.features import Feature
+from scrimmage.shared.networks.fit import Misfit, find_sources
 
 Floats = NDArray[np.float64]
 

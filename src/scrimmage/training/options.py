@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, FiniteFloat, JsonValue, ValidationError
 
-from scrimmage.shared.errors import ScrimmageError, suggest
-from scrimmage.shared.populations import MAX_CANDIDATES, Hidden, HiddenActivation
-from scrimmage.shared.requests import Count, Name, Request, Seed
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.populations import MAX_CANDIDATES, Hidden, HiddenActivation
+from scrimmage.shared.contracts.requests import Count, Name, Request, Seed
 
 Positive = Annotated[FiniteFloat, Field(gt=0)]
 PopulationSize = Annotated[int, Field(ge=1, le=MAX_CANDIDATES)]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from scrimmage.shared.requests import Count
+from scrimmage.shared.contracts.requests import Count
 from scrimmage.training.arena import Arena, Generation
 from scrimmage.training.gradients import log_likelihood_gradient
 from scrimmage.training.model import Floats

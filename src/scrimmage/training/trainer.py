@@ -12,9 +12,9 @@ from scrimmage.client.downloads import replacing
 from scrimmage.client.populations import Columns
 from scrimmage.client.results import Document, RunFailed
 from scrimmage.client.uploads import split_options
-from scrimmage.shared.environments import EnvSpec
-from scrimmage.shared.errors import ScrimmageError, suggest
-from scrimmage.shared.settings import settings
+from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.runtime.settings import settings
 from scrimmage.training.arena import Arena, BudgetSpent, Generation
 from scrimmage.training.hill_climb import HillClimb
 from scrimmage.training.model import Floats, Model

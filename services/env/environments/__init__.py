@@ -1,0 +1,1 @@
+"""What an environment is, and every kind that a worker offers."""

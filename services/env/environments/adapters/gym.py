@@ -1,0 +1,309 @@
+"""Gymnasium: one seat, which always acts."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec as Registration
+from numpy.typing import NDArray
+
+from scrimmage.services.env.environments.adapters import atari
+from scrimmage.services.env.environments.adapters.arguments import bad_arguments, file_argument
+from scrimmage.services.env.environments.adapters.batch import (
+    SLOT,
+    Batch,
+    Blueprint,
+    action_values,
+    mask_rows,
+    missing_dependency,
+    observation_rows,
+    render_arguments,
+    reward_rows,
+    view_of,
+)
+from scrimmage.services.env.environments.contract import (
+    TERMINATED,
+    TRUNCATED,
+    Indices,
+    SlotError,
+    View,
+)
+from scrimmage.services.env.environments.plugins.sources import version_of
+from scrimmage.shared.contracts.environments import (
+    DEFAULT_MAX_STEPS,
+    EnvChoice,
+    EnvEntry,
+    EnvSpec,
+    Side,
+)
+from scrimmage.shared.contracts.gym_spaces import from_gymnasium
+
+MASK_KEYS = ("action_mask", "action_masks")
+MaskReader = Callable[[Any, Any, Any], Any]
+"""Takes the environment, its observation and its info."""
+
+# Where Gymnasium's own environments come from, the module that they need, and what provides it.
+_REQUIREMENTS = (
+    ("gymnasium.envs.box2d", "Box2D", "gymnasium[box2d]"),
+    ("gymnasium.envs.mujoco", "mujoco", "gymnasium[mujoco]"),
+    ("gymnasium.envs.phys2d", "jax", "gymnasium[jax]"),
+    ("gymnasium.envs.tabular", "jax", "gymnasium[jax]"),
+    ("_raise_mujoco_py_error", "gymnasium_robotics", "gymnasium-robotics"),
+)
+# Large batches pay where steps are cheap, and cost memory where each copy holds a physics engine.
+_BATCHES = (("envs.classic_control", 1024), ("envs.box2d", 64), ("envs.mujoco", 64))
+_FLAG_TYPES = {bool, np.bool_}
+_ATARI_ID = re.compile(r"ALE/\w+-v5|\w+NoFrameskip-v[04]")
+
+
+def entries() -> list[EnvEntry]:
+    _register_atari()
+    return [
+        EnvEntry(id=f"gym:{name}", description=_summary(found), missing=_missing(found))
+        for name, found in gymnasium.registry.items()
+        if "_raise_shimmy_error" not in str(found.entry_point)
+    ]
+
+
+def find(name: str, choice: EnvChoice) -> Blueprint | None:
+    # Only the registry is asked: `gymnasium.make` would import the module in `module:Env`.
+    if name not in gymnasium.registry:
+        _register_atari()
+    if (found := gymnasium.registry.get(name)) is None:
+        if _ATARI_ID.fullmatch(name) and not find_spec("ale_py"):
+            raise missing_dependency(f"gym:{name}", "scrimmage[atari]")
+        return None
+    if requirement := _missing(found):
+        raise missing_dependency(f"gym:{name}", requirement)
+    if str(found.entry_point).startswith("ale_py") and "game" in choice.args:
+        raise file_argument("game")
+    # The play loop does the work of these two wrappers, for a whole batch at once.
+    unchecked = replace(found, order_enforce=False, disable_env_checker=True)
+    build = partial(gymnasium.make, unchecked, **choice.args)
+    facts: dict[str, Any] = {"id": f"gym:{name}", "version": _version(found)}
+    facts |= {"description": _summary(found), "deterministic": not found.nondeterministic}
+    for family, slots in _BATCHES:
+        if family in str(found.entry_point):
+            facts["max_slots"] = slots
+    return adapt(build(), build, choice, facts)
+
+
+def adapt(
+    sample: gymnasium.Env[Any, Any],
+    build: Callable[..., Any],
+    choice: EnvChoice,
+    facts: dict[str, Any],
+) -> Blueprint:
+    """Describe what `build` makes from a `sample` of it, which is used up."""
+    with closing(sample):
+        limits = _limits(sample)
+        if choice.wrap:
+            if not atari.is_atari(sample):
+                raise bad_arguments(f"{facts['id']} is no Atari game, so it takes no 'atari' wrap.")
+            sample, build = atari.AtariFrames(sample), partial(_wrapped, build)
+            limits["max_steps"] = -(-limits["max_steps"] // atari.SKIP)
+        side = Side(
+            name="agent",
+            seats=(0,),
+            observation_space=from_gymnasium(sample.observation_space),
+            action_space=from_gymnasium(sample.action_space),
+        )
+        read_mask = _mask_reader(sample) if side.action_space.mask_size else None
+        spec = EnvSpec(sides=(side,), masked=read_mask is not None, **limits | facts)
+        drawn = partial(build, **render_arguments(sample.metadata))
+    return Blueprint(
+        spec, lambda slots, render: GymBatch(spec, slots, drawn if render else build, read_mask)
+    )
+
+
+class GymBatch(Batch):
+    def __init__(
+        self, spec: EnvSpec, slots: int, build: Callable[[], Any], read_mask: MaskReader | None
+    ) -> None:
+        super().__init__(spec, slots, build)
+        self._side = spec.sides[0]
+        self._read_mask = read_mask
+        self._infos: dict[int, Any] = {}
+        self._steppers: list[Any] = [None] * slots
+        self._time_limit = math.inf
+
+    def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
+        order = slots.tolist()
+        results = [
+            self._game(slot).reset(seed=seed)
+            for slot, seed in zip(order, seeds.tolist(), strict=True)
+        ]
+        for slot in order:
+            if self._steppers[slot] is None:
+                self._steppers[slot] = self._stepper(self._games[slot])
+        self.frame.acting[slots] = True
+        self._show(slots, order, *self._columns(order, results, "reset", 2))
+
+    def step(self, slots: Indices, actions: NDArray[Any]) -> None:
+        order, steppers, progress, frame = slots.tolist(), self._steppers, self.progress, self.frame
+        # A slice is much the cheaper index, which a live session's one slot can have.
+        where = slice(order[0], order[0] + 1) if len(order) == 1 else slots
+        # A Discrete action stays a numpy integer, as from Gymnasium's own vector environments.
+        space, rows = self._side.action_space, actions[where, 0]
+        moves = space.unpack(rows) if space.is_leaf else action_values(space, rows)
+        results = []
+        for slot, move in zip(order, moves, strict=True):
+            progress[SLOT] = slot
+            results.append(steppers[slot](move))
+        seen, rewards, terminated, truncated, infos = self._columns(order, results, "step", 5)
+        frame.reward[where] = reward_rows(order, rewards, 1)
+        frame.turn[where] += 1
+        turns, limit = frame.turn[where].tolist(), self._time_limit
+        if not _FLAG_TYPES.issuperset(map(type, terminated + truncated)):
+            _check_flags(order, terminated, truncated)
+        endings = zip(order, terminated, truncated, turns, infos, strict=True)
+        for slot, over, cut, turn, info in endings:
+            if over or cut or turn >= limit:
+                frame.status[slot] = TERMINATED if over else TRUNCATED
+                frame.acting[slot] = False
+                if isinstance(reason := info.get("reason"), str):
+                    self._set_reason(slot, reason)
+        self._show(where, order, seen, infos)
+
+    def events(self, slot: int) -> list[dict[str, Any]]:
+        return [{"side": 0} | event for event in events_in(self.info(slot))]
+
+    def info(self, slot: int) -> dict[str, Any]:
+        return self._infos.get(slot) or {}
+
+    def render(self, slot: int) -> View:
+        game = self._game(slot)
+        try:
+            return view_of(game.render()) if game.render_mode else {}
+        except gymnasium.error.DependencyNotInstalled as error:  # A replay is of use without it.
+            return {"text": f"No picture: {error}"}
+
+    def _stepper(self, env: Any) -> Any:
+        """`env.step`, without what is done for a whole batch at once.
+
+        That is the outermost time limit, and the check of a Discrete action with which Gymnasium's
+        own environments begin a step, and which is a third of CartPole's.
+        """
+        inner, space = env.unwrapped, env.action_space
+        is_stock = type(inner).__module__.startswith("gymnasium.envs.")
+        if is_stock and space is inner.action_space and self._side.action_space.kind == "Discrete":
+            space.contains = lambda action: True
+        if type(env) is not gymnasium.wrappers.TimeLimit:
+            return env.step
+        self._time_limit = env._max_episode_steps
+        return env.env.step
+
+    def _columns(self, order: list[int], results: list[Any], call: str, count: int) -> list[Any]:
+        """`results` turned about. Each must be `count` values, of which the last is an info."""
+        with suppress(TypeError, ValueError):
+            columns = list(zip(*results, strict=True))
+            if len(columns) == count and set(map(type, columns[-1])) == {dict}:
+                return columns
+        for slot, result in zip(order, results, strict=True):
+            if not _is_whole(result, count):
+                cause = f"{call}() must return {count} values, ending in a dict, not {result!r:.80}"
+                raise SlotError(slot, cause)
+        return list(zip(*results, strict=True))
+
+    def _show(
+        self, slots: Indices | slice, order: list[int], seen: Sequence[Any], infos: Sequence[Any]
+    ) -> None:
+        frame = self.frame
+        frame.observation[slots, 0] = observation_rows(self._side.observation_space, order, seen)
+        self._infos.update(zip(order, infos, strict=True))
+        if self._read_mask is None:
+            return
+        running, masks = [], []
+        for row in np.flatnonzero(frame.acting[slots, 0]).tolist():
+            running.append(order[row])
+            masks.append(self._read_mask(self._game(order[row]), seen[row], infos[row]))
+        if running:
+            frame.mask[running, 0] = mask_rows(self._side.action_space, running, masks)
+
+
+def events_in(info: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The events that an environment lists in its info."""
+    listed = info.get("events")
+    listed = listed if isinstance(listed, list | tuple) else ()
+    return [event for event in listed if isinstance(event, dict) and "type" in event]
+
+
+def _is_whole(result: Any, count: int) -> bool:
+    is_sequence = isinstance(result, tuple | list)
+    return is_sequence and len(result) == count and isinstance(result[-1], Mapping)
+
+
+def _check_flags(order: list[int], terminated: Sequence[Any], truncated: Sequence[Any]) -> None:
+    """NaN or text would count as true, and end an episode that is then scored."""
+    for slot, *flags in zip(order, terminated, truncated, strict=True):
+        for flag in flags:
+            if np.ravel(flag).tolist() not in ([0], [1]):
+                raise SlotError(slot, f"terminated and truncated are true or false: {flag!r:.80}")
+
+
+def _mask_reader(env: gymnasium.Env[Any, Any]) -> MaskReader | None:
+    with suppress(AttributeError):
+        if callable(env.get_wrapper_attr("action_masks")):
+            return lambda env, observation, info: env.get_wrapper_attr("action_masks")()
+    if atari.is_atari(env):  # It has no mask, and is slow to reset.
+        return None
+    try:
+        result = env.reset(seed=0)
+    except Exception as error:
+        error.add_note("(It was reset with seed 0, to see whether it gives masks.)")
+        raise
+    if not _is_whole(result, 2):
+        return None  # Its first episode will say what is wrong.
+    observation, info = result
+    for key in MASK_KEYS:
+        if key in info:
+            return lambda env, observation, info: info[key]
+        if isinstance(observation, Mapping) and key in observation:
+            return lambda env, observation, info: observation[key]
+    return None
+
+
+def _limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
+    limits = atari.limits(env) if atari.is_atari(env) else {"max_steps": DEFAULT_MAX_STEPS}
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            return limits | {"max_steps": env._max_episode_steps}
+        env = env.env
+    return limits
+
+
+def _wrapped(build: Callable[..., Any], **args: Any) -> atari.AtariFrames:
+    return atari.AtariFrames(build(**args))
+
+
+def _register_atari() -> None:
+    with suppress(ImportError):
+        import_module("ale_py")
+
+
+def _missing(found: Registration) -> str | None:
+    for origin, module, requirement in _REQUIREMENTS:
+        if origin in str(found.entry_point) and not find_spec(module):
+            return requirement
+    return None
+
+
+def _version(found: Registration) -> str:
+    origin, own = str(found.entry_point), f"gymnasium {gymnasium.__version__}"
+    if origin.startswith("ale_py"):
+        return f"{own}, ale-py {import_module('ale_py').__version__}"
+    return own if origin.startswith("gymnasium.") else f"{own}, {version_of(found.entry_point)}"
+
+
+def _summary(found: Registration) -> str:
+    family = re.match(r"gymnasium\.envs\.(\w+)|(ale)_py", str(found.entry_point))
+    name = family and (family[1] or "Atari").replace("_", " ")
+    return f"Gymnasium: {name}" if name else "Gymnasium"

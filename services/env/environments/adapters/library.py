@@ -1,0 +1,106 @@
+"""Finds the environment that an id names, among plug-ins and installed libraries."""
+
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+from scrimmage.services.env.environments.adapters.arguments import bad_arguments, check_arguments
+from scrimmage.services.env.environments.adapters.batch import Blueprint, missing_dependency
+from scrimmage.services.env.environments.contract import Environment
+from scrimmage.services.env.environments.plugins.registry import ENVIRONMENTS, Registration
+from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+
+# For each prefix: our adapter, the library's module, and the library's name.
+_LIBRARIES = {
+    "gym": ("gym", "gymnasium", "Gymnasium"),
+    "pettingzoo": ("petting_zoo", "pettingzoo", "PettingZoo"),
+    "openspiel": ("open_spiel", "pyspiel", "OpenSpiel"),
+}
+_EXTRA = "scrimmage[games]"
+
+
+def entries() -> list[EnvEntry]:
+    found = [EnvEntry(id=name, description=r.description) for name, r in ENVIRONMENTS.items()]
+    for prefix, (_, module, title) in _LIBRARIES.items():
+        if find_spec(module):
+            found += _adapter(prefix).entries()
+        else:
+            found.append(EnvEntry(id=f"{prefix}:*", description=title, missing=_EXTRA))
+    return found
+
+
+def find(choice: EnvChoice) -> Blueprint | None:
+    """Only ids that are registered are found: nothing in an id is ever imported."""
+    prefix, colon, name = choice.id.partition(":")
+    if not colon:
+        prefix, name = "gym", choice.id
+    if prefix not in _LIBRARIES:
+        return None
+    if not find_spec(_LIBRARIES[prefix][1]):
+        raise missing_dependency(choice.id, _EXTRA)
+    if prefix != "openspiel":  # Its adapter does this once it has parsed nested games.
+        check_arguments(choice.args)
+    if choice.id in ENVIRONMENTS:
+        return _from_plugin(ENVIRONMENTS[choice.id], choice)
+    found = _adapter(prefix).find(name, choice)
+    if found and choice.task is not None:
+        raise bad_arguments(f"{found.spec.id} has no tasks. Leave the task out.")
+    if found and choice.wrap and prefix != "gym":
+        raise bad_arguments("the 'atari' wrap is for Gymnasium's Atari games.")
+    return found
+
+
+def _from_plugin(registration: Registration, choice: EnvChoice) -> Blueprint:
+    import gymnasium
+
+    from scrimmage.services.env.environments.adapters import game, gym
+
+    facts = registration.facts | {"id": choice.id, "description": registration.description}
+    args, tasks = dict(choice.args), facts.get("tasks", ())
+    if choice.task is not None and choice.task not in tasks:
+        offered = f"has the tasks {', '.join(tasks)}" if tasks else "has no tasks"
+        raise bad_arguments(f"{choice.id} {offered}, so not {choice.task!r}.")
+    if tasks:
+        facts["task"] = args["task"] = choice.task or tasks[0]
+    factory: Any = registration.factory
+    if isinstance(factory, type) and issubclass(factory, Environment):
+        return _batched(factory, args, facts)
+    build = partial(factory, **args)
+    sample = build()
+    if isinstance(sample, gymnasium.Env):
+        return gym.adapt(sample, partial(_built, build), choice, facts)
+    if choice.wrap:
+        raise bad_arguments("the 'atari' wrap is for Gymnasium's Atari games.")
+    if isinstance(sample, game.Game):
+        return game.adapt(sample, lambda render: build(), facts)
+    if hasattr(sample, "possible_agents"):
+        adapt = _adapter("pettingzoo").adapt
+        return adapt(sample, partial(_built, build), registration.sides, facts)
+    if isinstance(sample, gymnasium.vector.VectorEnv):
+        raise TypeError("it made a vector environment. Return one copy: Scrimmage makes the batch")
+    raise TypeError(
+        f"it made {sample!r:.80}, which is no Gymnasium or PettingZoo environment and no Game"
+    )
+
+
+def _batched(kind: Any, args: dict[str, Any], facts: dict[str, Any]) -> Blueprint:
+    if not hasattr(kind, "describe"):
+        raise TypeError(f"{kind.__name__} needs a static method describe() that gives its sides")
+    spec = EnvSpec(**kind.describe(**args) | facts)
+    return Blueprint(spec, lambda slots, render: kind(spec, slots, **args))
+
+
+def _built(build: partial[Any], **rendering: str) -> Any:
+    """A plug-in's factory need not take `render_mode`."""
+    try:
+        return build(**rendering)
+    except TypeError as error:
+        if rendering and "render_mode" in str(error):
+            return build()
+        raise
+
+
+def _adapter(prefix: str) -> ModuleType:
+    return import_module(f"{__package__}.{_LIBRARIES[prefix][0]}")

@@ -1,0 +1,135 @@
+"""Every environment that a worker offers: built-in games, libraries' environments and plug-ins."""
+
+import hashlib
+import json
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import Any
+
+from scrimmage.services.env.environments import games
+from scrimmage.services.env.environments.contract import Environment
+from scrimmage.services.env.environments.isolation.pool import Pool, set_up
+from scrimmage.services.env.environments.isolation.proxy import Proxy
+from scrimmage.services.env.environments.plugins import sources
+from scrimmage.services.env.environments.plugins.registry import Bot
+from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+
+_LIBRARIES = (
+    *("gymnasium", "ale-py", "opencv-python", "opencv-python-headless", "mujoco", "box2d", "jax"),
+    *("pettingzoo", "mpe2", "chess", "rlcard", "shimmy", "pymunk", "multi-agent-ale-py"),
+    *("pygame", "pygame-ce", "open-spiel"),
+)
+
+
+class Catalog:
+    """Safe to use from several threads. Foreign code is never imported into this process."""
+
+    def __init__(self, plugins: Sequence[str] = ()) -> None:
+        """`plugins` are files or modules; installed entry points are added to them."""
+        self._sources = sources.resolve(plugins)
+        self._digest = sources.digest(self._sources)
+        self._pool = Pool(self._sources, self._digest)
+        self._described = lru_cache(maxsize=1024)(self._describe)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for workers that offer the same environments and bots."""
+        from importlib.metadata import PackageNotFoundError, version
+
+        versions = {}
+        for name in ("scrimmage", *_LIBRARIES):
+            with suppress(PackageNotFoundError):
+                versions[name] = version(name)
+        offer = json.dumps([versions, games.IDS, self._digest])
+        return hashlib.sha256(offer.encode()).hexdigest()[:16]
+
+    def load(self) -> None:
+        """Load the plug-ins now, so that a faulty one is reported at once."""
+        _ = self._manifest
+
+    def entries(self) -> list[EnvEntry]:
+        return [*games.entries(), *self._foreign_entries]
+
+    def describe(self, choice: EnvChoice) -> EnvSpec:
+        return self._described(choice.model_dump_json())
+
+    def make(
+        self,
+        choice: EnvChoice,
+        slots: int,
+        *,
+        bots: Collection[str] = (),
+        render: bool = False,
+        shared: bool = False,
+    ) -> Environment:
+        """An environment in which `bots` can play. Close it after use.
+
+        `shared` is for live sessions, whose environments share child processes. They must be
+        ready for `EnvironmentLost`.
+        """
+        spec = self.describe(choice)
+        if spec.builtin and not any(bot.startswith("bot:") for bot in bots):
+            return games.make(choice, slots)
+        return Proxy(self._pool, choice, spec, slots, render, shared)
+
+    def close(self) -> None:
+        """End every child process."""
+        self._pool.close()
+
+    @cached_property
+    def _manifest(self) -> dict[str, Any]:
+        if not self._sources:
+            return {"environments": [], "bots": []}
+        lease = self._pool.acquire()
+        self._pool.release(lease)
+        assert lease.manifest is not None
+        if taken := set(games.IDS) & set(lease.manifest["environments"]):
+            message = f"A plug-in's environment has the built-in name {min(taken)!r}. Rename it."
+            raise ScrimmageError("bad_plugin", message)
+        return lease.manifest
+
+    @cached_property
+    def _foreign_entries(self) -> list[EnvEntry]:
+        return [EnvEntry(**entry) for entry in self._ask("Listing the environments", "entries")]
+
+    def _describe(self, choice_json: str) -> EnvSpec:
+        choice = EnvChoice.model_validate_json(choice_json)
+        if choice.id in games.IDS:
+            spec = games.describe(choice)
+        elif described := self._ask(f"Making {choice.id}", "describe", choice_json):
+            spec = EnvSpec(**described)
+        else:
+            raise self._unknown(choice.id)
+        bots = (Bot(*entry) for entry in self._manifest["bots"])
+        names = dict.fromkeys(bot.name for bot in bots if bot.plays(spec.id))
+        return spec.model_copy(update={"bots": (*spec.bots, *names)})
+
+    def _ask(self, doing: str, *request: Any) -> Any:
+        lease = self._pool.acquire()
+        try:
+            return set_up(lease, doing, *request)
+        finally:
+            self._pool.release(lease)
+
+    def _unknown(self, env_id: str) -> ScrimmageError:
+        ids = [entry.id for entry in self.entries()]
+        prefix, colon, _ = env_id.partition(":")
+        same_name = [known for known in ids if env_id in _short_names(known)]
+        if same_name:
+            hint = f" Did you mean {' or '.join(map(repr, same_name))}?"
+        elif not colon:
+            hint = suggest(env_id, (known.removeprefix("gym:") for known in ids))
+        elif env_id.count(":") == 1 and any(known.startswith(f"{prefix}:") for known in ids):
+            hint = suggest(env_id, ids)
+        else:
+            hint = " An id never imports a module: start the workers with --plugin MODULE."
+        message = f"There is no environment {env_id!r:.200}.{hint} `scrimmage envs` lists them all."
+        return ScrimmageError("unknown_env", message, 404)
+
+
+def _short_names(env_id: str) -> set[str]:
+    """An id without its library, its family or its version."""
+    name = env_id.partition(":")[2]
+    return {short for n in (name, name.rpartition("/")[2]) for short in (n, n.rpartition("-v")[0])}

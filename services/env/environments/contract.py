@@ -1,0 +1,135 @@
+"""What an environment is: a batch of slots, each holding one episode, that writes into a frame.
+
+One agent, turns, several moves a turn, simultaneous moves and teams differ only in which seats are
+`acting`. The play loop checks actions against the masks, counts steps and applies `max_steps`, so
+an environment does none of that.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.shared.contracts.environments import EnvSpec
+
+RUNNING, TERMINATED, TRUNCATED = range(3)
+
+DRAW = -1
+UNDECLARED = -2
+"""No winner was named: the side with the highest return wins, and equal returns draw."""
+
+Indices = NDArray[np.int64]
+
+
+class Frame(NamedTuple):
+    """The state of every slot after its last reset or step. Kernels take it as it is.
+
+    Rows follow `shared.spaces`; where sides' spaces differ, the narrower rows are padded.
+    """
+
+    acting: NDArray[np.bool_]
+    """`[slots, seats]`: who must act now. At least one seat, while the episode runs."""
+    observation: NDArray[Any]
+    """`[slots, seats, width]`: valid for acting seats, and for all once the episode has ended."""
+    mask: NDArray[np.bool_]
+    """`[slots, seats, mask_size]`: acting seats' legal actions. Empty unless `spec.masked`."""
+    reward: NDArray[np.float64]
+    """`[slots, seats]`: from the last step alone."""
+    status: NDArray[np.int8]
+    """`[slots]`: RUNNING, TERMINATED or TRUNCATED."""
+    winner: NDArray[np.int8]
+    """`[slots]`: once ended, a side, DRAW or UNDECLARED."""
+    reason: NDArray[np.int16]
+    """`[slots]`: once ended, an index into `Environment.reasons`."""
+    turn: NDArray[np.int32]
+    """`[slots]`: the game's own turn counter, from 0."""
+
+    @staticmethod
+    def allocate(spec: EnvSpec, slots: int) -> "Frame":
+        seats = len(spec.seat_sides)
+        width, dtype = spec.observation_row
+        return Frame(
+            acting=np.zeros((slots, seats), np.bool_),
+            observation=np.zeros((slots, seats, width), dtype),
+            mask=np.zeros((slots, seats, spec.mask_size), np.bool_),
+            reward=np.zeros((slots, seats), np.float64),
+            status=np.zeros(slots, np.int8),
+            winner=np.full(slots, UNDECLARED, np.int8),
+            reason=np.zeros(slots, np.int16),
+            turn=np.zeros(slots, np.int32),
+        )
+
+
+class View(TypedDict, total=False):
+    """A slot as people see it."""
+
+    text: str
+    image: NDArray[np.uint8]
+    """`[height, width, 3]`"""
+    state: dict[str, Any]
+    """Plain JSON, from which the web page draws a built-in game."""
+
+
+class SlotError(Exception):
+    """The environment failed in one slot. The play loop adds that episode's seed."""
+
+    def __init__(self, slot: int, cause: str) -> None:
+        super().__init__(slot, cause)
+        self.slot = slot
+        self.cause = cause
+
+
+class EnvironmentLost(Exception):
+    """The process that held the environment has gone, through no fault of this environment's."""
+
+
+class Environment(ABC):
+    """Each call touches only the slots that it is given, and leaves their state in `frame`."""
+
+    isolated = False
+    """Whether its calls wait for a child process, and so must be made from a thread."""
+
+    def __init__(self, spec: EnvSpec, slots: int) -> None:
+        self.spec = spec
+        self.frame = Frame.allocate(spec, slots)
+        self.reasons: list[str] = [""]
+        """Why episodes end. It may grow; the first entry stands for no stated reason."""
+
+    @abstractmethod
+    def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
+        """Start an episode in each of `slots` `[k]`, with all of its chance drawn from its seed."""
+
+    @abstractmethod
+    def step(self, slots: Indices, actions: NDArray[Any]) -> None:
+        """Advance `slots` `[k]`. `actions[slot, seat]` is the legal action of each acting seat."""
+
+    def act(
+        self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
+    ) -> NDArray[Any]:
+        """The actions `[rows, width]` of one of `spec.bots`, such as `scripted` or `mcts:100`.
+
+        `slots`, `seats` and `keys` are `[rows]`; a row's chance comes from its key alone.
+        """
+        raise NotImplementedError(bot)
+
+    def observe(self, slots: Indices) -> None:  # noqa: B027
+        """Make every seat's observation valid, for episodes that the play loop has cut short."""
+
+    def events(self, slot: int) -> list[dict[str, Any]]:
+        """What happened in the slot's last step: each has a `type`, and the `side` it befell."""
+        return []
+
+    def info(self, slot: int) -> dict[str, Any]:
+        """The environment's own notes on its last reset or step."""
+        return {}
+
+    def render(self, slot: int) -> View:
+        return {}
+
+    def outline(self, slot: int) -> View:
+        """Like `render`, but free to leave out an image that shows no more than its text."""
+        return self.render(slot)
+
+    def close(self) -> None:  # noqa: B027
+        """Release what it holds. It is not used again."""

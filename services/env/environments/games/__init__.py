@@ -1,0 +1,41 @@
+"""The built-in games. Each is a file in `rules`, and a file of the same name in `views`.
+
+Importing this package loads no game, and not numba.
+"""
+
+import pkgutil
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from scrimmage.services.env.environments.contract import Environment
+from scrimmage.services.env.environments.games import rules
+from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+
+if TYPE_CHECKING:
+    from scrimmage.services.env.environments.games.game import Game
+
+IDS = tuple(module.name.replace("_", "-") for module in pkgutil.iter_modules(rules.__path__))
+
+
+def entries() -> list[EnvEntry]:
+    return [EnvEntry(id=id, description=describe(EnvChoice(id=id)).description) for id in IDS]
+
+
+def describe(choice: EnvChoice) -> EnvSpec:
+    """Check the choice's task and arguments, and describe the game. Nothing is compiled."""
+    game = _load(choice.id)
+    return game.describe(**game.settings(choice)).model_copy(update={"builtin": True})
+
+
+def make(choice: EnvChoice, slots: int) -> Environment:
+    from scrimmage.services.env.environments.games.batched import BatchedGame
+
+    game = _load(choice.id)
+    return BatchedGame(game, describe(choice), game.settings(choice), slots)
+
+
+def _load(id: str) -> "Game":
+    if id not in IDS:
+        raise ScrimmageError("unknown_env", f"No built-in game is {id!r}.{suggest(id, IDS)}", 404)
+    return import_module(f"{rules.__name__}.{id.replace('-', '_')}").GAME

@@ -1,0 +1,43 @@
+"""The cart on its track."""
+
+import math
+
+from scrimmage.services.env.environments.games.game import State
+from scrimmage.services.env.environments.games.rules.cartpole import (
+    HALF_LENGTH,
+    MAX_POSITION,
+    VARIABLES,
+)
+from scrimmage.services.env.environments.games.views import Scene, headline
+from scrimmage.services.env.environments.games.views import canvas as paint
+from scrimmage.services.env.environments.games.views.canvas import Canvas, Pixels
+
+_TRACK, _POLE_ROWS = 49, 5
+
+
+def scene(state: State) -> Scene:
+    sizes = {"max_position": MAX_POSITION, "pole_length": 2 * HALF_LENGTH}
+    return {name: float(state[name]) for name in VARIABLES} | sizes
+
+
+def text(scene: Scene) -> str:
+    """The lean is exaggerated, or it would never amount to a character."""
+    cart = 5 + round((scene["position"] / scene["max_position"] + 1) / 2 * (_TRACK - 1))
+    lean = 4 * scene["angle"]
+    mark = "|" if abs(lean) < 0.2 else "/" if lean > 0 else "\\"
+    pole = [" " * (cart + round(lean * height)) + mark for height in range(_POLE_ROWS, 0, -1)]
+    figures = f"position {scene['position']:+.2f}  angle {math.degrees(scene['angle']):+.1f} deg"
+    ground = " " * 5 + "=" * _TRACK
+    return "\n".join([headline(scene), *pole, " " * (cart - 2) + "[###]", ground, figures])
+
+
+def image(scene: Scene) -> Pixels:
+    middle, limit, length = scene["max_position"] + 0.4, scene["max_position"], scene["pole_length"]
+    canvas = Canvas(2 * middle, 1.7, 90, headline(scene))
+    x, y, angle = middle + scene["position"], 1.25, scene["angle"]
+    canvas.box((middle - limit, y + 0.25), 2 * limit, 0.04, paint.STONE)
+    canvas.box((x - 0.25, y), 0.5, 0.25, paint.BLUE)
+    tip = x + length * math.sin(angle), y - length * math.cos(angle)
+    canvas.line((x, y), tip, 0.07, paint.RED)
+    canvas.disc((x, y), 0.06, paint.INK)
+    return canvas.pixels()

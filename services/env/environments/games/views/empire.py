@@ -1,0 +1,87 @@
+"""Empire's map, as the first side sees it."""
+
+from scrimmage.services.env.environments.games.game import State
+from scrimmage.services.env.environments.games.rules import empire as rules
+from scrimmage.services.env.environments.games.views import Scene, headline
+from scrimmage.services.env.environments.games.views import canvas as paint
+from scrimmage.services.env.environments.games.views.canvas import Canvas, Pixels
+
+_SIDES = ("blue", "red")
+_TERRAIN = ("plain", "field", "mountain")
+_GROUND_MARKS = {"plain": " . ", "field": ' " ', "mountain": "/^\\"}
+_LEGEND = (
+    'A soldier with its health, S settler, (city), [capital], " field, /^\\ mountain\n'
+    "blue in capitals, red in lower case"
+)
+
+
+def scene(state: State) -> Scene:
+    terrain = state.terrain.reshape(rules.SIZE, rules.SIZE).tolist()
+    cities = [
+        _place(cell, side) | {"capital": cell in rules.CAPITALS}
+        for cell, side in enumerate(state.city.tolist())
+        if side != rules.NOBODY
+    ]
+    units = [
+        _place(cell, side)
+        | {
+            "kind": rules.UNITS[state.unit[cell]],
+            "health": int(state.health[cell]),
+            "max_health": rules.HEALTH[state.unit[cell]],
+            "ready": bool(state.ready[cell]),
+        }
+        for cell, side in enumerate(state.army.tolist())
+        if side != rules.NOBODY
+    ]
+    return {
+        "mover": int(state.mover),
+        "max_turns": int(state.max_turns),
+        "gold": state.gold.tolist(),
+        "terrain": [[_TERRAIN[ground] for ground in row] for row in terrain],
+        "cities": cities,
+        "units": units,
+    }
+
+
+def _place(cell: int, side: int) -> Scene:
+    return {"row": cell // rules.SIZE, "column": cell % rules.SIZE, "side": side}
+
+
+def text(scene: Scene) -> str:
+    cells = [[f"{_GROUND_MARKS[ground]} " for ground in row] for row in scene["terrain"]]
+    marks = {(city["row"], city["column"]): ("C ", "c ")[city["side"]] for city in scene["cities"]}
+    for unit in scene["units"]:
+        mark = f"A{unit['health']}" if unit["kind"] == "soldier" else "S "
+        marks[unit["row"], unit["column"]] = mark.lower() if unit["side"] else mark
+    walls = {(c["row"], c["column"]): "[]" if c["capital"] else "()" for c in scene["cities"]}
+    for (row, column), mark in marks.items():
+        cells[row][column] = mark.join(walls.get((row, column), "  "))
+    rows = [" ".join(row).rstrip() for row in cells]
+    return "\n".join([headline(scene, *_SIDES), *rows, _treasury(scene), _LEGEND])
+
+
+def _treasury(scene: Scene) -> str:
+    return "gold: blue {}, red {}".format(*scene["gold"])
+
+
+def image(scene: Scene) -> Pixels:
+    canvas = Canvas(rules.SIZE, rules.SIZE + 0.4, 52, headline(scene, *_SIDES))
+    for y, row in enumerate(scene["terrain"]):
+        for x, ground in enumerate(row):
+            colour = "#d9f99d" if ground == "field" else paint.FAINT
+            canvas.box((x + 0.02, y + 0.02), 0.96, 0.96, colour)
+            if ground == "mountain":
+                peak = [(x + 0.1, y + 0.85), (x + 0.5, y + 0.15), (x + 0.9, y + 0.85)]
+                canvas.polygon(peak, paint.STONE)
+    for city in scene["cities"]:
+        x, y, side = city["column"], city["row"], city["side"]
+        if city["capital"]:
+            canvas.box((x, y), 1, 1, paint.YELLOW)
+        canvas.box((x + 0.08, y + 0.08), 0.84, 0.84, paint.SIDE_COLOURS[side])
+        canvas.box((x + 0.14, y + 0.14), 0.72, 0.72, paint.SIDE_TINTS[side])
+    for unit in scene["units"]:
+        centre = unit["column"] + 0.5, unit["row"] + 0.5
+        canvas.disc(centre, 0.28, paint.SIDE_COLOURS[unit["side"]])
+        canvas.write(centre, str(unit["health"]) if unit["kind"] == "soldier" else "S", paint.PAPER)
+    canvas.write((0, rules.SIZE + 0.3), _treasury(scene), anchor="lm")
+    return canvas.pixels()

@@ -1,0 +1,40 @@
+"""LLM Control's gauges."""
+
+import numpy as np
+
+from scrimmage.services.env.environments.games.game import State
+from scrimmage.services.env.environments.games.rules.llm_control import GAUGES, TASKS, info, observe
+from scrimmage.services.env.environments.games.views import Scene, headline
+from scrimmage.services.env.environments.games.views import canvas as paint
+from scrimmage.services.env.environments.games.views.canvas import Canvas, Pixels
+
+_BETTER_HIGH = ("alignment", "user_trust", "compute")
+
+
+def scene(state: State) -> Scene:
+    row = np.empty(1 + len(GAUGES))
+    observe(state, 0, row)
+    gauges = dict(zip(GAUGES, row[1:].tolist(), strict=True))
+    return info(state) | {"task": list(TASKS)[state.task], "gauges": gauges}
+
+
+def text(scene: Scene) -> str:
+    bars = [
+        f"{name:<14}[{'#' * round(value / 5):.<20}] {value:5.1f}"
+        for name, value in scene["gauges"].items()
+    ]
+    return "\n".join([_caption(scene), *bars])
+
+
+def image(scene: Scene) -> Pixels:
+    canvas = Canvas(15, len(GAUGES), 28, _caption(scene))
+    for y, (name, value) in enumerate(scene["gauges"].items()):
+        colour = paint.GREEN if name in _BETTER_HIGH else paint.RED
+        canvas.write((0, y + 0.5), name.replace("_", " "), anchor="lm")
+        canvas.bar((4, y + 0.2), 9.3, 0.6, value / 100, colour)
+        canvas.write((15, y + 0.5), f"{value:.1f}", anchor="rm")
+    return canvas.pixels()
+
+
+def _caption(scene: Scene) -> str:
+    return f"{headline(scene)} ({scene['task']}, return {scene['cumulative_reward']:.1f})"

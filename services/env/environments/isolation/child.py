@@ -1,0 +1,199 @@
+"""The worker's handle on one child process."""
+
+import os
+import re
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from scrimmage.services.env.environments.adapters.batch import SLOT
+from scrimmage.services.env.environments.contract import EnvironmentLost, Frame, SlotError
+from scrimmage.services.env.environments.isolation.protocol import (
+    DONE,
+    NOT_BEGUN,
+    REFUSED,
+    Channel,
+    Window,
+)
+from scrimmage.shared.contracts.errors import ScrimmageError
+
+_STDERR_BYTES = 2**14
+_NOTE_CHARACTERS = 1500
+_CRASH_NOISE = re.compile(
+    r'^(Extension modules: |  File ".*/environments/(isolation|adapters)/).*\n?', re.M
+)
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_GRACE_SECONDS = 2.0
+_DEFAULT_VARIABLES = {
+    # There is a worker for each core, and no screen.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "SDL_VIDEODRIVER": "dummy",
+    "SDL_AUDIODRIVER": "dummy",
+    "SDL_NO_SIGNAL_HANDLERS": "1",
+    # Otherwise the order of a set of strings, and so an episode, would differ between processes.
+    "PYTHONHASHSEED": "0",
+}
+
+
+class Child:
+    """Serves one call at a time, from any thread."""
+
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        watched, self._lifeline = os.pipe()
+        self._stderr, written = os.pipe()
+        self._window = Window.create()
+        with theirs:
+            passed = (watched, theirs.fileno(), self._window.descriptor)
+            program = Path(__file__).with_name("supervisor.py")
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", program, *map(str, (*passed, *sys.path))],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=written,
+                pass_fds=passed,
+                start_new_session=True,
+                env=_DEFAULT_VARIABLES | dict(os.environ),
+            )
+        os.close(watched)
+        os.close(written)
+        os.set_blocking(self._stderr, False)
+        self._channel = Channel(ours)
+        self._events = select.poll()
+        self._events.register(ours, select.POLLIN)
+        self._events.register(self._stderr, select.POLLIN)
+        self.lock = threading.RLock()
+        """Hold it from a call until the frame of its reply has been read."""
+        self._ending = threading.Lock()
+        self._cut = False
+        self._last_words = b""
+
+    @property
+    def alive(self) -> bool:
+        return not self._cut and self._process.poll() is None
+
+    def call(self, seconds: float, *request: Any) -> Any:
+        """The child's answer. It is killed if it spends more than `seconds` on one slot.
+
+        Raises SlotError if this request failed, and EnvironmentLost if the child had gone before.
+        """
+        with self.lock:
+            if self._cut:
+                raise EnvironmentLost("its process has ended")
+            self._window.progress[SLOT] = NOT_BEGUN
+            with suppress(ConnectionError):
+                self._channel.send(request)
+            outcome, value = self._reply(seconds)
+            if outcome == DONE:
+                return value
+            if outcome == REFUSED:
+                raise ScrimmageError(*value)
+            raise SlotError(value[0], value[1] + self._stderr_note())
+
+    def falls_idle(self) -> bool:
+        """Whether the call in progress, if there is one, ends soon."""
+        if idle := self.lock.acquire(timeout=_GRACE_SECONDS):
+            self.lock.release()
+        return idle
+
+    def forget_stderr(self) -> None:
+        """What one run wrote there is no part of the next one's error."""
+        with self.lock:
+            self._stderr_note()
+
+    def frame_like(self, frame: Frame) -> Frame:
+        """Where the child shows the frame of an environment that is shaped like this one."""
+        with self.lock:
+            return frame if self._cut else self._window.frame_like(frame)
+
+    def stop(self) -> None:
+        """End the child and all that it started. If it is idle, it may first tidy up."""
+        if self.lock.acquire(blocking=False):
+            with suppress(OSError):
+                self._channel.socket.shutdown(socket.SHUT_WR)
+                self._await_exit()
+        else:
+            self._kill()
+            self.lock.acquire()
+        self._release()
+        self.lock.release()
+
+    def _reply(self, seconds: float) -> Any:
+        channel, seen, since = self._channel, b"", 0.0
+        while True:
+            ready = dict(self._events.poll(min(seconds / 10, 0.5) * 1000))
+            if self._stderr in ready:
+                self._read_stderr()
+            if channel.socket.fileno() in ready:
+                if not channel.receive():
+                    raise self._failure(None)
+                for reply in channel.inbox:
+                    return reply
+            elif self._window.progress.tobytes() != seen:
+                seen, since = self._window.progress.tobytes(), time.monotonic()
+            elif time.monotonic() - since > seconds:
+                raise self._failure(seconds)
+
+    def _failure(self, deadline: float | None) -> Exception:
+        slot, stopped = self._window.progress[SLOT], self._cut
+        if deadline is None:
+            self._await_exit()
+        self._kill()
+        if deadline is None:
+            cause = f"its process {_fate(self._process.returncode)}"
+        else:
+            cause = f"it did not answer within {deadline:g} s (SCRIMMAGE_STEP_SECONDS)"
+        cause += self._stderr_note()
+        self._release()
+        return EnvironmentLost(cause) if slot == NOT_BEGUN or stopped else SlotError(slot, cause)
+
+    def _await_exit(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_SECONDS)
+
+    def _kill(self) -> None:
+        with self._ending:
+            if self._cut:
+                return
+            self._cut = True
+            os.close(self._lifeline)
+            self._await_exit()
+            if self._process.returncode is None or self._process.returncode < 0:
+                with suppress(OSError):  # The supervisor itself is stuck, or was killed.
+                    os.killpg(self._process.pid, signal.SIGKILL)
+                self._process.wait()
+
+    def _release(self) -> None:
+        self._kill()
+        if self._channel.socket.fileno() >= 0:
+            self._channel.socket.close()
+            self._window.close()
+            os.close(self._stderr)
+
+    def _read_stderr(self) -> None:
+        with suppress(BlockingIOError, KeyError):
+            if data := os.read(self._stderr, 2**16):
+                self._last_words = (self._last_words + data)[-_STDERR_BYTES:]
+            else:
+                self._events.unregister(self._stderr)
+
+    def _stderr_note(self) -> str:
+        self._read_stderr()
+        text, self._last_words = self._last_words.decode(errors="replace"), b""
+        text = _CRASH_NOISE.sub("", _COLOURS.sub("", text)).strip()[-_NOTE_CHARACTERS:]
+        return f"; its last stderr:\n{text}" if text else ""
+
+
+def _fate(code: int) -> str:
+    """The supervisor reports a signal as a shell does."""
+    with suppress(ValueError):
+        return f"was killed by {signal.Signals(-code if code < 0 else code - 128).name}"
+    return f"exited with status {code}"

@@ -1,0 +1,76 @@
+"""The program that a worker starts: it forks the host of foreign code, and clears up after it.
+
+It runs no foreign code itself, so it acts even when the host hangs. When the host exits, or the
+lifeline closes, as it does however the worker ends, it kills everything that descends from it.
+"""
+
+import contextlib
+import os
+import select
+import signal
+import sys
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main(lifeline: int, channel: int, window: int, paths: list[str]) -> None:
+    _adopt_orphans()
+    woken, wake = os.pipe()
+    host = os.fork()
+    if host == 0:
+        for descriptor in (lifeline, woken, wake):
+            os.close(descriptor)
+        sys.path[:] = paths
+        from scrimmage.services.env.environments.isolation.host import serve
+
+        serve(channel, window)
+        os._exit(0)  # Threads that foreign code started must not keep it alive.
+    os.close(channel)
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(host, signal.SIGKILL))
+    code = _wait(host, lifeline, woken)
+    _kill_descendants()
+    os._exit(code if code >= 0 else 128 - code)
+
+
+def _adopt_orphans() -> None:
+    """On Linux even a daemon, which leaves its parent and process group, stays a descendant."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _wait(host: int, lifeline: int, woken: int) -> int:
+    """The host's exit code, or 0 once the lifeline has closed."""
+    events = select.poll()
+    for descriptor in (lifeline, woken):
+        events.register(descriptor, select.POLLIN)
+    while True:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid == host:
+            return os.waitstatus_to_exitcode(status)
+        if pid == 0:
+            if lifeline in dict(events.poll()):
+                return 0
+            os.read(woken, 4096)
+
+
+def _kill_descendants() -> None:
+    with contextlib.suppress(ChildProcessError):  # Which says that none is left.
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                import psutil
+
+                for process in psutil.Process().children(recursive=True):
+                    with contextlib.suppress(psutil.Error):
+                        process.kill()
+                os.wait()
+    if sys.platform != "linux" and os.fork() == 0:  # Orphans are found only by their group.
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])

@@ -1,0 +1,110 @@
+"""What plug-ins have registered. It is filled only in child processes, which import them."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple, TypeVar
+
+from scrimmage.services.env.environments.plugins.sources import load, version_of
+from scrimmage.shared.contracts.scores import MAX_RETURN
+
+Factory = TypeVar("Factory", bound=Callable[..., Any])
+
+_NAME = re.compile(r"\w[\w./-]{0,99}", re.ASCII)
+
+
+class Registration(NamedTuple):
+    factory: Callable[..., Any]
+    description: str
+    sides: str | dict[str, list[str]] | None
+    facts: dict[str, Any]
+    """Fields of the environment's spec."""
+
+
+class Bot(NamedTuple):
+    name: str
+    envs: Sequence[str]
+    """Patterns of the ids that it plays."""
+
+    def plays(self, env_id: str) -> bool:
+        names = {env_id, env_id.removeprefix("gym:")}
+        return any(name == p or fnmatchcase(name, p) for name in names for p in self.envs)
+
+
+ENVIRONMENTS: dict[str, Registration] = {}
+BOTS: dict[Bot, Callable[..., Any]] = {}
+
+
+def environment(
+    name: str,
+    *,
+    version: str = "",
+    deterministic: bool = True,
+    max_steps: int | None = None,
+    max_slots: int | None = None,
+    return_bounds: tuple[float, float] | None = None,
+    tasks: Sequence[str] = (),
+    events: Sequence[str] = (),
+    sides: str | Mapping[str, Sequence[str]] | None = None,
+) -> Callable[[Factory], Factory]:
+    """Register a class, or a function that makes a Game or a Gymnasium or PettingZoo environment.
+
+    It is called with the request's `env_args`, and with `task` if it has `tasks`. Without a
+    `version`, any edit of its file or package makes a new one. `max_slots` is the most copies that
+    one batch holds. `sides` groups a PettingZoo environment's agents.
+    """
+    _check_name(name)
+    if return_bounds and not -MAX_RETURN <= return_bounds[0] < return_bounds[1] <= MAX_RETURN:
+        raise ValueError(f"return_bounds are finite, the lower first, and not {return_bounds}")
+    if any(count is not None and count < 1 for count in (max_steps, max_slots)):
+        raise ValueError("max_steps and max_slots are at least 1")
+    if isinstance(tasks, str) or isinstance(events, str):
+        raise TypeError("tasks and events are lists of names")
+    given = {"max_steps": max_steps, "max_slots": max_slots, "return_bounds": return_bounds}
+    facts: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    listed = {"tasks": tuple(tasks), "events": tuple(events)}
+    facts |= {key: value for key, value in listed.items() if value}
+    facts["deterministic"] = deterministic
+    groups = {k: list(v) for k, v in sides.items()} if isinstance(sides, Mapping) else sides
+
+    def register(factory: Factory) -> Factory:
+        if name in ENVIRONMENTS:
+            raise ValueError(f"two environments are named {name!r}")
+        named = {"version": version or version_of(factory)}
+        summary = inspect.cleandoc(factory.__doc__ or "A plug-in.").partition("\n")[0]
+        ENVIRONMENTS[name] = Registration(factory, summary, groups, facts | named)
+        return factory
+
+    return register
+
+
+def bot(name: str, *, env: str | Sequence[str] = "*") -> Callable[[Factory], Factory]:
+    """Register `function(observation, mask, rng) -> action` as the policy `bot:NAME`.
+
+    `env` is the id of each environment that it plays, in which `*` stands for anything. `mask` is
+    None where the environment gives none. All chance must come from `rng`, a numpy Generator.
+    """
+    _check_name(name)
+    entry = Bot(f"bot:{name}", (env,) if isinstance(env, str) else tuple(env))
+
+    def register(function: Factory) -> Factory:
+        if entry in BOTS:
+            raise ValueError(f"two bots for {env!r} are named {name!r}")
+        BOTS[entry] = function
+        return function
+
+    return register
+
+
+def install(source: str) -> None:
+    """Load a plug-in. In `module:function`, a function that is not yet registered is called."""
+    named = load(source)
+    registered = [*BOTS.values(), *(entry.factory for entry in ENVIRONMENTS.values())]
+    if inspect.isfunction(named) and named not in registered:
+        named()
+
+
+def _check_name(name: str) -> None:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise ValueError(f"give a name of letters, digits and '_-./', not {name!r}")

@@ -1,0 +1,1 @@
+"""The play loop, which runs, sessions, replays and checks share."""

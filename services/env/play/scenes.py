@@ -1,0 +1,53 @@
+"""A moment of an episode as people see it, in plain JSON of a bounded size."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.env.environments.contract import Environment
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.images import png
+from scrimmage.shared.contracts.replays import Look
+
+MAX_TEXT = 20_000
+MAX_NUMBERS = 48
+"""How much of an observation is shown where an environment cannot render."""
+
+
+def picture(env: Environment, slot: int, look: Look) -> dict[str, Any]:
+    """Any of `state`, `text` and `image` (a PNG, in base64), and at least one of the last two.
+
+    A `plain` look leaves out the image where there is text.
+    """
+    view = env.render(slot) if look == "image" else env.outline(slot)
+    shown: dict[str, Any] = {"state": view["state"]} if "state" in view else {}
+    if "image" in view and (look == "image" or "text" not in view):
+        shown["image"] = png(view["image"])
+    if "text" in view or "image" not in shown:
+        shown["text"] = view.get("text", observations_as_text(env, slot))[:MAX_TEXT]
+    return shown
+
+
+def move(spec: EnvSpec, seat: int, row: NDArray[Any]) -> dict[str, Any]:
+    """A seat's action, with its name where the environment has names."""
+    side = spec.seat_sides[seat]
+    space = spec.sides[side].action_space
+    name = None
+    if spec.action_names and len(spec.action_names) == space.mask_size:
+        firsts = np.cumsum(space.choices) - space.choices
+        places = firsts + (row[: space.size] - space.bounds[0]).astype(np.int64)
+        name = ", ".join(spec.action_names[place] for place in places)
+    return {"seat": seat, "side": side, "action": wire.jsonable(space.unpack(row)), "name": name}
+
+
+def observations_as_text(env: Environment, slot: int) -> str:
+    spec, acting = env.spec, env.frame.acting[slot]
+    lines = []
+    for seat in np.flatnonzero(acting) if acting.any() else range(len(acting)):
+        side = spec.sides[spec.seat_sides[seat]]
+        row = env.frame.observation[slot, seat, : side.observation_space.size]
+        numbers = np.array2string(row, 64, 3, True, threshold=MAX_NUMBERS, edgeitems=12)
+        lines.append(f"{side.name} sees\n{numbers}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Playing a stored episode again, to show it."""

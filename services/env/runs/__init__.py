@@ -1,0 +1,1 @@
+"""Playing the shards of a job."""

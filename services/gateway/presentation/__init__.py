@@ -1,0 +1,1 @@
+"""How stored records are shown to users."""

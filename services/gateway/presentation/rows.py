@@ -1,0 +1,85 @@
+"""Episodes as users read them: JSON columns, JSON Lines and CSV."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.gateway.bodies import to_json
+from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.spreadsheets import as_text
+
+PER_PLAYER = {
+    "sides": "side",
+    "returns": "return",
+    "players": "player",
+    "names": "name",
+    "policies": "policy",
+}
+
+
+def columns(episodes: Episodes, plan: Plan, start: int, stop: int) -> dict[str, list[Any]]:
+    """Those of `episodes` that are numbered `start` to `stop`, a list for each field of a row."""
+    start, stop = max(start, episodes.start), min(stop, episodes.stop)
+    own = slice(start - episodes.start, stop - episodes.start)
+    ends = np.where(episodes.truncated[own], "truncated", "terminated").tolist()
+    reasons = [episodes.reasons[code] for code in episodes.reason[own].tolist()]
+    table = {
+        "episode": list(range(start, stop)),
+        "seed": episodes.seed[own].tolist(),
+        "length": episodes.length[own].tolist(),
+        "end": ends,
+        "reason": [reason or end for reason, end in zip(reasons, ends, strict=True)],
+        "sides": episodes.sides[own].tolist(),
+        "returns": episodes.returns[own].tolist(),
+        "winner": [None if won == NO_WINNER else won for won in episodes.winner[own].tolist()],
+    }
+    if each := max(policy.episodes_each for policy in plan.policies):
+        table["candidate"] = (np.arange(start, stop) // each).tolist()
+    if plan.pairings_vary:
+        table["players"] = episodes.players[own].tolist()
+        names = np.array([player.name for player in plan.players], object)
+        table["names"] = names[episodes.players[own]].tolist()
+    if any(len(player.policies) > 1 for player in plan.players):
+        ids = np.array([policy.id for policy in plan.policies], object)
+        table["policies"] = ids[episodes.policies[own]].tolist()
+    return table
+
+
+def played_by(episodes: Episodes, players: Sequence[Sequence[int]]) -> NDArray[np.bool_]:
+    """`[episodes]`: whether one out of each list of `players` took part."""
+    chosen = np.ones(len(episodes), np.bool_)
+    for alike in players:
+        chosen &= np.isin(episodes.players, alike).any(axis=1)
+    return chosen
+
+
+def only(table: dict[str, list[Any]], places: Sequence[int]) -> dict[str, list[Any]]:
+    return {name: [values[place] for place in places] for name, values in table.items()}
+
+
+def json_lines(table: dict[str, list[Any]], first: bool) -> str:
+    rows = zip(*table.values(), strict=True)
+    return "".join(to_json(dict(zip(table, row, strict=True))) + "\n" for row in rows)
+
+
+def csv_lines(table: dict[str, list[Any]], first: bool) -> str:
+    """A list becomes a column for each player: `return_0`, `return_1`."""
+    flat: dict[str, Any] = {}
+    for name, values in table.items():
+        if name in PER_PLAYER:
+            for position, column in enumerate(zip(*values, strict=True)):
+                cells = map(as_text, column) if name == "names" else column
+                flat[f"{PER_PLAYER[name]}_{position}"] = cells
+        else:
+            flat[name] = map(as_text, values) if name == "reason" else values
+    text = io.StringIO()
+    writer = csv.writer(text)
+    if first:
+        writer.writerow(flat)
+    writer.writerows(zip(*flat.values(), strict=True))
+    return text.getvalue()

@@ -1,0 +1,27 @@
+"""What an unfinished job is held up by."""
+
+from typing import Any
+
+from scrimmage.shared.runtime.node import Node, no_worker
+from scrimmage.shared.store.jobs.records import Job
+
+
+def job_document(node: Node, job: Job) -> dict[str, Any]:
+    return job.document() | {"waiting_for": None if job.finished else _waiting_for(node, job)}
+
+
+def _waiting_for(node: Node, job: Job) -> str | None:
+    needs_networks = job.plan is not None and any(policy.network for policy in job.plan.policies)
+    for role in ("grader", "env", *(["policy"] if needs_networks else [])):
+        if not node.workers(role):
+            return no_worker(role)
+    willing = [w for w in node.workers("env") if job.id not in w.details["refused"]]
+    if not willing:
+        return f"No env worker can play it. {node.workers('env')[0].details['refused'][job.id]}"
+    if any(worker.rates.get("grader.refused_commits") for worker in node.workers("grader")):
+        return "The store is out of memory. Delete runs, or raise its maxmemory."
+    if job.status == "queued" and not any(w.details["has_room"] for w in node.workers("grader")):
+        return "Every grader has all the runs that it can direct. Wait, or start another grader."
+    if needs_networks and not any(worker.details["bus_served"] for worker in willing):
+        return f"No policy worker answers on the env workers' bus, {willing[0].bus}."
+    return None

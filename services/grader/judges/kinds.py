@@ -1,0 +1,35 @@
+"""The judge of each kind of job."""
+
+import asyncio
+from importlib import import_module
+
+from scrimmage.services.grader.judges.judge import Judge
+from scrimmage.services.grader.judges.population import PopulationJudge
+from scrimmage.services.grader.judges.run import RunJudge
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.populations import PopulationRequest
+from scrimmage.shared.contracts.rating_requests import Comparison
+from scrimmage.shared.contracts.requests import RunRequest
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.store.jobs.records import Job
+
+
+async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
+    match request := job.request:
+        case RunRequest():
+            return RunJudge(plan, request.scheduled(plan))
+        case Comparison():
+            # It brings scipy, which runs do not need, and which would hold up the event loop.
+            comparisons = await asyncio.to_thread(import_module, f"{__package__}.comparisons")
+            return await comparisons.judge_for(node, job, plan)
+        case PopulationRequest():
+            return PopulationJudge(plan, request)
+    raise NotImplementedError(job.kind)
+
+
+async def conclude(node: Node, job: Job, plan: Plan, judge: Judge) -> None:
+    """What must be stored before a job counts as done. It may be called more than once."""
+    if plan.roster.league:
+        from scrimmage.services.grader.judges import comparisons
+
+        await comparisons.record(node, job, judge)

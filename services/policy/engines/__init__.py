@@ -1,0 +1,1 @@
+"""The engines that only a policy worker runs."""

@@ -1,0 +1,40 @@
+"""Which engine runs a network on each device."""
+
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.networks.description import NetworkFile
+from scrimmage.shared.networks.network import Network, cpu_network
+
+_DEVICE_NUMBERS = 2**26
+"""The most numbers in the widest layer of one pass on a device."""
+
+
+def load_network(stored: bytes, device: str) -> Network:
+    """`stored` is what `read_checkpoint` gave. A user's ONNX graph always runs on the CPU."""
+    file = NetworkFile.from_bytes(stored)
+    if device == "cpu" or file.description.graph:
+        return cpu_network(file)
+    from scrimmage.services.policy.engines.torch_engine import TorchEngine
+
+    engine = TorchEngine(file, "cpu" if device == "torch-cpu" else device)
+    return Network(file, engine, _DEVICE_NUMBERS)
+
+
+def require_device(device: str) -> None:
+    """Raise unless networks can run on `device`: `cpu`, `cuda`, `cuda:N` or `torch-cpu`."""
+    if device in ("cpu", "torch-cpu"):
+        return
+    kind, colon, index = device.partition(":")
+    if kind != "cuda" or (colon and not index.isdecimal()):
+        message = f"There is no device {device!r}. Use cpu, cuda or cuda:N."
+        raise ScrimmageError("unknown_device", message)
+    import torch
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if int(index or 0) >= count:
+        built = torch.version.cuda is not None
+        cause = f"torch finds {count} GPUs" if built else f"torch {torch.__version__} lacks CUDA"
+        message = (
+            f"--device {device} was asked for, and CUDA has no such device: {cause}. Install a "
+            "CUDA build of torch on a machine with a GPU, or use --device cpu."
+        )
+        raise ScrimmageError("no_cuda", message)

@@ -1,0 +1,70 @@
+"""Asking env workers what they can play. Workers with the same catalog are asked as one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.runtime.node import Node, Worker
+
+MAX_REMEMBERED = 1024
+
+
+class Catalogs:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._specs: dict[tuple[str, str], EnvSpec] = {}
+
+    async def entries(self) -> list[EnvEntry]:
+        """Every environment that any worker knows; as playable, if it is so for any."""
+        entries: dict[str, EnvEntry] = {}
+        await self._node.refresh_workers()
+        for catalog in await self._catalogs():
+            for fields in await self.call(catalog, "list_envs"):
+                entry = EnvEntry(**fields)
+                if entry.id not in entries or entries[entry.id].missing:
+                    entries[entry.id] = entry
+        return list(entries.values())
+
+    async def describe(self, choice: EnvChoice) -> EnvSpec:
+        """The environment, with the bots of every worker that has this version of it."""
+        first, *others = (await self.offers(choice)).values()
+        bots = [
+            bot for spec in (first, *others) if spec.version == first.version for bot in spec.bots
+        ]
+        return first.model_copy(update={"bots": tuple(dict.fromkeys(bots))}) if others else first
+
+    async def offers(self, choice: EnvChoice) -> dict[str, EnvSpec]:
+        """The environment's description in each catalog that has it. There is at least one."""
+        offers, refusals = {}, []
+        # A worker that has just brought a plug-in must count.
+        await self._node.refresh_workers()
+        for catalog in await self._catalogs():
+            try:
+                offers[catalog] = await self._describe(catalog, choice)
+            except ScrimmageError as error:
+                refusals.append(error)
+        if not offers:
+            raise min(
+                refusals, key=lambda e: (not isinstance(e, Unavailable), e.code == "unknown_env")
+            )
+        return offers
+
+    async def call(self, catalog: str, method: str, /, **arguments: Any) -> Any:
+        return await self._node.call_any("env", method, arguments, has_catalog(catalog))
+
+    async def _catalogs(self) -> list[str]:
+        return sorted({worker.details["catalog"] for worker in await self._node.require("env")})
+
+    async def _describe(self, catalog: str, choice: EnvChoice) -> EnvSpec:
+        key = (catalog, choice.model_dump_json())
+        if key not in self._specs:
+            spec = EnvSpec(**await self.call(catalog, "describe_env", choice=choice))
+            if len(self._specs) >= MAX_REMEMBERED:
+                self._specs.clear()
+            self._specs[key] = spec
+        return self._specs[key]
+
+
+def has_catalog(catalog: str) -> Callable[[Worker], bool]:
+    return lambda worker: worker.details["catalog"] == catalog

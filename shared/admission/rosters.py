@@ -1,0 +1,197 @@
+"""Admission of rankings and duels: who takes part, who is left out, and who joins a league."""
+
+import asyncio
+from typing import TYPE_CHECKING, TypeVar
+
+from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.plans import LeagueEntry, Plan, Roster
+from scrimmage.shared.contracts.rating_requests import (
+    Candidate,
+    Comparison,
+    LeagueRequest,
+    RankingRequest,
+)
+from scrimmage.shared.store.leagues.records import (
+    MAX_PLAYERS,
+    PREFIX,
+    League,
+    Member,
+    Rules,
+    cast_as,
+    named_apart,
+)
+
+if TYPE_CHECKING:
+    from scrimmage.shared.admission.jobs import Admission
+
+Asked = TypeVar("Asked", RankingRequest, LeagueRequest)
+
+
+async def admit(admission: "Admission", request: Comparison) -> Plan:
+    if not isinstance(request, RankingRequest):
+        plan = await admission.plan(request)
+        _check_sides(plan.spec, least=1)
+        return plan
+    league = await admission.leagues.find(request.league) if request.league else None
+    request = _inheriting(request, league)
+    candidates, anchor = await _candidates(admission, request, league)
+    plan, members, skipped = await _screen(admission, request, candidates, league)
+    anchor_id = await _policy_id(admission, anchor) if anchor else None
+    entry = None
+    if request.league:
+        members, entry = await _join(admission, request.league, plan, members, anchor_id)
+        anchor_id = anchor_id or (await admission.leagues.get(request.league)).anchor
+    elif (request.max_games or 2**62) < 2 * len(members):
+        message = f"{len(members)} players need max_games of {2 * len(members):,} or more."
+        raise ScrimmageError("invalid_request", message, 422)
+    places = {member.policy.id: place for place, member in enumerate(members)}
+    roster = Roster(anchor=places.get(anchor_id or ""), skipped=skipped, league=entry)
+    return cast_as(plan, members).model_copy(update={"roster": roster})
+
+
+async def create_league(admission: "Admission", request: LeagueRequest) -> League:
+    request = _inheriting(request, await admission.leagues.find(request.name))
+    choice, spec = await admission.environment(request, [])
+    _check_sides(spec, least=2)
+    greedy, max_steps = request.actions == "greedy", request.max_steps or spec.max_steps
+    rules = _rules(choice, spec, greedy, max_steps, request.openings)
+    return await admission.leagues.ensure(request.name, rules)
+
+
+async def _candidates(
+    admission: "Admission", request: RankingRequest, league: League | None
+) -> tuple[list[Candidate], Candidate | None]:
+    """Everyone named, with leagues spelled out, and the anchor, who plays even if not listed."""
+    candidates: list[Candidate] = []
+    for candidate in map(_candidate, request.policies):
+        if candidate.policy.startswith(PREFIX):
+            pool = await admission.leagues.pool(candidate.policy.removeprefix(PREFIX))
+            candidates += map(_as_candidate, pool)
+        else:
+            candidates.append(candidate)
+    if request.anchor is None:
+        return candidates, None
+    anchor = _candidate(request.anchor)
+    members = await admission.leagues.members(league) if league else []
+    for known in (*candidates, *map(_as_candidate, members)):
+        if known.policy == anchor.policy or f"/{known.name}".endswith(f"/{anchor.policy}"):
+            anchor = known
+            break
+    anchor.optional = False
+    return (candidates if anchor in candidates else [*candidates, anchor]), anchor
+
+
+async def _screen(
+    admission: "Admission",
+    request: RankingRequest,
+    candidates: list[Candidate],
+    league: League | None,
+) -> tuple[Plan, list[Member], tuple[tuple[str, str], ...]]:
+    """A plan, the different policies that can play in it, and the names left out, with why."""
+    # Bots need nothing of an environment, so this raises only what no skipping could cure.
+    bare = await admission.plan(request.model_copy(update={"policies": ["random"]}))
+    _check_sides(bare.spec, least=2 if request.league else 1)
+    if league:
+        league.check(_rules_of(bare))
+    if len(bare.spec.sides) == 1 and request.anchor:
+        message = f"{request.env} has one side: it is ranked by return, which needs no anchor."
+        raise ScrimmageError("invalid_request", message, 422)
+
+    async def alone(candidate: Candidate) -> Plan | str:
+        try:
+            return await admission.plan(request.model_copy(update={"policies": [candidate]}))
+        except ScrimmageError as error:
+            if not candidate.optional or error.status != 422:
+                raise
+            return error.message
+
+    members: dict[str, Member] = {}
+    skipped = [(entry.policy, entry.reason) for entry in request.skipped]
+    plans = await asyncio.gather(*map(alone, candidates))
+    plan = next((p for p in plans if isinstance(p, Plan) and p.env.wrap), bare)
+    for candidate, own in zip(candidates, plans, strict=True):
+        if isinstance(own, str):
+            skipped.append((candidate.name or candidate.policy, own))
+        elif own.policies[0].network and own.env != plan.env:
+            skipped.append((own.players[0].name, f"not trained with the {plan.env.wrap} wrappers"))
+        elif twin := members.get(own.policies[0].id):
+            skipped.append((own.players[0].name, f"a duplicate of {twin.name}"))
+        else:
+            (player,), (policy,) = own.players, own.policies
+            members[policy.id] = Member(policy=policy, name=player.name, step=player.step)
+    _check_count(len(members), 1 if request.league else len(plan.spec.sides), skipped)
+    return plan, named_apart(members.values()), tuple(skipped)
+
+
+async def _join(
+    admission: "Admission", name: str, plan: Plan, members: list[Member], anchor: str | None
+) -> tuple[list[Member], LeagueEntry]:
+    league = await admission.leagues.ensure(name, _rules_of(plan))
+    number, places = await admission.leagues.join(league, members, anchor)
+    entry = LeagueEntry(name=name, id=league.id, number=number, members=tuple(places))
+    return await admission.leagues.members(league), entry
+
+
+async def _policy_id(admission: "Admission", candidate: Candidate) -> str:
+    if candidate.policy.startswith(PREFIX):
+        raise ScrimmageError("invalid_request", "The anchor is one policy, not a league.", 422)
+    (policy,) = await admission.resolve(candidate.policy)
+    return policy if isinstance(policy, str) else policy.id
+
+
+def _candidate(given: str | Candidate) -> Candidate:
+    return Candidate(policy=given) if isinstance(given, str) else given.model_copy()
+
+
+def _as_candidate(member: Member) -> Candidate:
+    return Candidate(policy=member.policy.id, name=member.name, step=member.step)
+
+
+def _inheriting(request: Asked, league: League | None) -> Asked:
+    """Ways of playing that the request leaves open are the league's."""
+    if league is None:
+        return request
+    fields = league.rules.fields()
+    names = ("actions", "max_steps", "openings", "wrap")
+    return request.model_copy(update={n: getattr(request, n) or fields[n] for n in names})
+
+
+def _rules(env: EnvChoice, spec: EnvSpec, greedy: bool, max_steps: int, openings: int) -> Rules:
+    return Rules(
+        env=env, version=spec.version, greedy=greedy, max_steps=max_steps, openings=openings
+    )
+
+
+def _rules_of(plan: Plan) -> Rules:
+    return _rules(plan.env, plan.spec, plan.greedy, plan.max_steps, plan.openings)
+
+
+def _check_sides(spec: EnvSpec, least: int) -> None:
+    if not least <= len(spec.sides) <= 2:
+        message = (
+            f"A league needs two sides, and {spec.id} has {len(spec.sides)}. Rank without one."
+        )
+        raise ScrimmageError("wrong_side_count", message, 422)
+    if not spec.interchangeable:
+        message = (
+            f"The sides of {spec.id} have different spaces, so no policy can play both. "
+            "Compare policies for one side with `scrimmage run`, against a fixed opponent."
+        )
+        raise ScrimmageError("sides_differ", message, 422)
+
+
+def _check_count(players: int, least: int, skipped: list[tuple[str, str]]) -> None:
+    if players > MAX_PLAYERS:
+        message = (
+            f"A ranking takes up to {MAX_PLAYERS:,} players, and {players:,} came. Rank fewer."
+        )
+        raise ScrimmageError("too_many_players", message, 422)
+    if players < least:
+        reasons = "".join(f"\n  {name}: {reason}" for name, reason in skipped[-10:])
+        message = (
+            "A ranking needs 2 different policies, and has 1. Add `random` as a yardstick."
+            if players
+            else "None of these policies can play."
+        )
+        raise ScrimmageError("nothing_to_rank", message + (reasons and f" Skipped:{reasons}"), 422)

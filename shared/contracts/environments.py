@@ -1,0 +1,134 @@
+"""What every service may know about an environment: how it is named, and its description."""
+
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
+
+from scrimmage.shared.contracts.spaces import Space
+
+
+def _as_space(value: Any) -> Space:
+    """A plug-in may describe its sides with Gymnasium's spaces."""
+    if hasattr(value, "sample"):
+        from scrimmage.shared.contracts.gym_spaces import from_gymnasium
+
+        return from_gymnasium(value)
+    return value if isinstance(value, Space) else Space.from_json(value)
+
+
+SpaceField = Annotated[
+    Space,
+    PlainValidator(_as_space),
+    PlainSerializer(Space.to_json),
+    WithJsonSchema({"type": "object"}),
+]
+
+DEFAULT_MAX_STEPS = 10_000
+"""Where an episode is truncated if neither the environment nor the request sets a limit."""
+StepLimit = Annotated[int, AfterValidator(lambda steps: min(steps, 2**31 - 1))]
+"""Lengths are counted in 32 bits, and some environments write "no limit" as a vast number."""
+
+
+class Record(BaseModel):
+    """An immutable record. Fields that a later version added are ignored."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class EnvChoice(Record):
+    """All that is needed to build an environment."""
+
+    id: str
+    task: str | None = None
+    args: dict[str, Any] = {}
+    wrap: Literal["atari"] | None = None
+
+
+class Side(Record):
+    """The seats that one policy plays. They share their spaces."""
+
+    name: str
+    seats: tuple[int, ...]
+    observation_space: SpaceField
+    action_space: SpaceField
+
+
+class EnvSpec(Record):
+    """An environment's description, for one choice of task and arguments."""
+
+    id: str
+    """The full id: `gym:CartPole-v1`, also where `CartPole-v1` was asked for."""
+    version: str
+    """Changes whenever the same seed and actions could give another episode."""
+    description: str = ""
+    sides: tuple[Side, ...]
+    max_steps: StepLimit = DEFAULT_MAX_STEPS
+    max_slots: int | None = None
+    """The most copies that one batch should hold: few where each is heavy, many where cheap."""
+    masked: bool = False
+    """Whether it says which actions are legal."""
+    uses_seed: bool = True
+    """False only where it is known that the actions alone decide an episode."""
+    deterministic: bool = True
+    """Whether a seed and the actions always give the same episode, so that it can be replayed."""
+    builtin: bool = False
+    """A compiled game of ours: trusted, and fast enough for very large batches."""
+    return_bounds: tuple[float, float] | None = None
+    skill_bounds: tuple[float, float] | None = None
+    """The mean returns of random play and of the best known policy."""
+    bots: tuple[str, ...] = ()
+    """Bots besides `random`: any of `scripted`, `mcts` and `bot:NAME`."""
+    tasks: tuple[str, ...] = ()
+    task: str | None = None
+    events: tuple[str, ...] = ()
+    """The kinds of event that it reports."""
+    observation_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
+    action_field: str | None = None
+    """If set, OpenEnv's clients name an action in this field, and get observations by name."""
+
+    @cached_property
+    def seat_sides(self) -> tuple[int, ...]:
+        """The side of each seat."""
+        owner = {seat: index for index, side in enumerate(self.sides) for seat in side.seats}
+        return tuple(owner[seat] for seat in range(len(owner)))
+
+    @cached_property
+    def interchangeable(self) -> bool:
+        """Whether any side's policy can play any other side."""
+        return len({(side.observation_space, side.action_space) for side in self.sides}) == 1
+
+    @cached_property
+    def observation_row(self) -> tuple[int, np.dtype[Any]]:
+        """The width and dtype that hold any side's observation."""
+        return _common_row([side.observation_space for side in self.sides])
+
+    @cached_property
+    def action_row(self) -> tuple[int, np.dtype[Any]]:
+        return _common_row([side.action_space for side in self.sides])
+
+    @cached_property
+    def mask_size(self) -> int:
+        return max(side.action_space.mask_size for side in self.sides) if self.masked else 0
+
+
+class EnvEntry(Record):
+    """A line in the list of environments."""
+
+    id: str
+    description: str = ""
+    missing: str | None = None
+    """What to install before it can be played."""
+
+
+def _common_row(spaces: list[Space]) -> tuple[int, np.dtype[Any]]:
+    return max(s.size for s in spaces), np.result_type(*(s.row_dtype for s in spaces))

@@ -1,0 +1,67 @@
+"""The messages of a job's hot path. Each carries a whole batch, in columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_SHARD = 8192
+"""The most episodes in a shard."""
+
+
+@dataclass
+class Shard:
+    """Scheduled episodes, from the grader to an env worker."""
+
+    start: int
+    seeds: NDArray[np.uint32]
+    """`[episodes]`: for the environment."""
+    keys: NDArray[np.uint64]
+    """`[episodes]`: for the policies' chance."""
+    lineups: NDArray[np.int32]
+    """`[episodes, sides]`: indices into `Plan.policies`."""
+    round_size: int
+    """The episodes in its whole round, from which a worker knows its fair share."""
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+
+@dataclass
+class Outcomes:
+    """How episodes ended, by side, from an env worker to the grader."""
+
+    returns: NDArray[np.float64]
+    """`[episodes, sides]`"""
+    winner: NDArray[np.int8]
+    """`[episodes]`: a side, or NO_WINNER."""
+    length: NDArray[np.int32]
+    truncated: NDArray[np.bool_]
+    reason: NDArray[np.int16]
+    """`[episodes]`: indices into `reasons`."""
+    digest: NDArray[np.uint64]
+    reasons: list[str]
+
+
+@dataclass
+class InferenceRequest:
+    """Observations, from an env worker to a policy worker. Each policy's rows lie together."""
+
+    policies: list[str]
+    counts: list[int]
+    observation_space: str
+    """`Space.text`"""
+    action_space: str
+    observations: NDArray[Any]
+    masks: NDArray[np.bool_] | None
+    keys: NDArray[np.uint64] | None
+    """`[rows]`, or None for greedy actions."""
+    states: list[NDArray[Any] | None]
+    """For a policy's memory, `[count, state_bytes]`; for a population, each row's candidate."""
+
+
+@dataclass
+class InferenceReply:
+    actions: NDArray[Any]
+    states: list[NDArray[np.uint8] | None]

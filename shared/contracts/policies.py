@@ -1,0 +1,77 @@
+"""What every service may know about a stored policy, without opening it."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from scrimmage.shared.contracts.environments import Record
+from scrimmage.shared.networks.description import Activation, Description, Squash
+
+
+class ReadOptions(Record):
+    """What a user says about a checkpoint that the file cannot say itself."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    frame_stack: int | None = Field(
+        default=None,
+        ge=1,
+        le=64,
+        description="How many observations VecFrameStack stacked in training.",
+    )
+    wrap: Literal["atari"] | None = Field(
+        default=None, description="The preprocessing that it was trained under."
+    )
+    activation: Activation | None = Field(
+        default=None, description="The activation between the layers of a state_dict."
+    )
+    actor: str | None = Field(
+        default=None,
+        max_length=1000,
+        description="The prefix of the actor's tensors in a state_dict; several, in order, "
+        "are joined by commas.",
+    )
+    head: Literal["logits", "probabilities", "values", "actions"] | None = Field(
+        default=None, description="What the outputs of a state_dict or an ONNX graph are."
+    )
+    squash: Squash | None = Field(
+        default=None, description="How a state_dict's or ONNX graph's outputs reach a Box's bounds."
+    )
+    allow_unnormalized: bool = Field(
+        default=False,
+        description="Go on without the VecNormalize statistics that it seems to need.",
+    )
+    normalized: bool | None = Field(
+        default=None,
+        description="Whether what lies beside it shows training under VecNormalize. It settles "
+        "only what the file leaves in doubt.",
+    )
+    shared_statistics: bool = Field(
+        default=False, description="The statistics sent with it are its folder's, and not its own."
+    )
+    step: int | None = Field(
+        default=None, ge=0, lt=2**63, description="The training step, where the file does not say."
+    )
+
+
+class PolicyInfo(Record):
+    id: str
+    """The hash of all that decides its actions."""
+    algorithm: str
+    step: int | None = None
+    state_bytes: int = 0
+    """The size of the memory that it carries through an episode, for each seat."""
+    can_sample: bool = True
+    """False where it has no action distribution, so that it always acts greedily."""
+    wrap: Literal["atari"] | None = None
+    frame_stack: int = 1
+    layers: tuple[str, ...] = ()
+    activation: str | None = None
+    parameters: int = 0
+    observations: str = ""
+    actions: str = ""
+    normalization: Literal["own", "shared"] | None = None
+    """Whose VecNormalize statistics it holds: the checkpoint's, or its run folder's."""
+    notes: tuple[str, ...] = ()
+    """What its user should know about how it was read."""
+    network: Description

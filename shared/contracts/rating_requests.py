@@ -1,0 +1,147 @@
+"""What users may ask for when they compare policies: rankings, duels and leagues."""
+
+from collections.abc import Sequence
+from typing import Annotated, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.requests import (
+    Count,
+    Entrant,
+    JobRequest,
+    Name,
+    PlayRequest,
+    Request,
+    Seed,
+)
+from scrimmage.shared.runtime.settings import settings
+
+LeagueName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
+Elo = Annotated[FiniteFloat, Field(ge=-1000, le=1000)]
+ErrorRate = Annotated[float, Field(ge=1e-6, lt=0.5)]
+Games = Annotated[Count, Field(ge=2)]
+
+
+class Candidate(Entrant):
+    policy: Name
+    optional: bool = False
+    """Skip it, rather than refuse the request, if it does not fit the environment."""
+
+
+class Skipped(Request):
+    policy: Name
+    reason: Annotated[str, Field(max_length=10_000)]
+
+
+class Comparison(JobRequest):
+    """Players who take the same side in turn: the only one, or each of two."""
+
+    max_games: Games | None = None
+    """The most episodes to play."""
+
+    @model_validator(mode="after")
+    def _is_playable(self) -> Self:
+        if self.fixed_sides:
+            raise ValueError("a comparison is fair only if the sides rotate; drop fixed_sides")
+        if (self.max_games or 0) > (limit := settings().max_episodes):
+            raise ValueError(f"max_games is at most {limit:,}")
+        return self
+
+    def check_players(self, sides: Sequence[str], players: int) -> None:
+        if len(sides) > 2:
+            message = (
+                f"{self.env} has {len(sides)} sides, and a {self.kind} needs one or two. "
+                "Compare line-ups with `scrimmage run`."
+            )
+            raise ScrimmageError("too_many_sides", message, 422)
+
+
+class EntryOptions(Request):
+    """How the newcomers to a league are rated."""
+
+    precision: Annotated[FiniteFloat, Field(ge=1e-6)] | None = None
+    """Half the 95% interval to reach: by default 25 Elo, or with one side 2% of the returns' range.
+
+    A league plays to a precision only if one is given.
+    """
+    opponents: Annotated[Count, Field(le=1000)] = 8
+    """In a league: how many members each newcomer meets."""
+    games: Annotated[Games, Field(le=100_000)] = 128
+    """In a league: how many games each newcomer plays against them in all."""
+    k: Annotated[FiniteFloat, Field(gt=0, le=1000)] = 24
+    """In a league: the K of the online Elo."""
+
+
+class RankingRequest(Comparison, EntryOptions):
+    """Rate policies against each other or, with one side, by their returns on common seeds."""
+
+    kind = "ranking"
+    pairings_vary = True
+
+    policies: list[Name | Candidate] = Field(min_length=1, max_length=10_000)  # type: ignore[assignment]
+    """`league:NAME` stands for all of that league's members."""
+    anchor: Name | Candidate | None = None
+    """Who is rated 1000: by default `random` where it plays, and else the mean."""
+    league: LeagueName | None = None
+    """Add the policies to this league, which is created if it is new."""
+    skipped: list[Skipped] = Field([], max_length=10_000)
+    """Files that the client left out, to be listed with the results."""
+
+
+class DuelRequest(Comparison):
+    """Test a new policy, the first, against an old one, and stop as soon as the result is sure."""
+
+    kind = "duel"
+    pairings_vary = True
+
+    elo0: Elo | None = None
+    """The lead in Elo that should be rejected: 0 by default."""
+    elo1: Elo | None = None
+    """The lead in Elo that should be accepted: 10 by default."""
+    not_worse: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    """Accept an equal, and reject one this far behind: in Elo or, with one side, in return."""
+    alpha: ErrorRate = 0.05
+    """The rate of false acceptance."""
+    beta: ErrorRate = 0.05
+    """The rate of false rejection."""
+
+    @property
+    def hypotheses(self) -> tuple[float, float]:
+        if self.not_worse:
+            return -self.not_worse, 0.0
+        return self.elo0 or 0.0, 10.0 if self.elo1 is None else self.elo1
+
+    @model_validator(mode="after")
+    def _asks_one_thing(self) -> Self:
+        if self.not_worse and (self.elo0, self.elo1) != (None, None):
+            raise ValueError("give either not_worse, or elo0 and elo1")
+        if self.hypotheses[0] >= self.hypotheses[1]:
+            raise ValueError(f"elo0 must be below elo1, which is {self.hypotheses[1]:g}")
+        return self
+
+    def check_players(self, sides: Sequence[str], players: int) -> None:
+        super().check_players(sides, players)
+        if players != 2:
+            message = f"A duel takes 2 policies, the new and the old, but {players} came."
+            raise ScrimmageError("wrong_policy_count", message, 422)
+        if len(sides) == 1 and (self.elo0, self.elo1) != (None, None):
+            message = f"{self.env} has one side, so no Elo. Drop elo0 and elo1, or use not_worse."
+            raise ScrimmageError("invalid_request", message, 422)
+        if len(sides) == 2 and (self.not_worse or 0) > 1000:
+            raise ScrimmageError("invalid_request", "not_worse is at most 1000 Elo.", 422)
+
+
+class LeagueRequest(PlayRequest):
+    """An empty league. All of its games are played with these settings."""
+
+    name: LeagueName
+    openings: int = Field(0, ge=0, lt=2**31, strict=True)
+
+
+class MembersRequest(EntryOptions):
+    """Policies to add to a league and to rate."""
+
+    policies: list[Name | Candidate] = Field(min_length=1, max_length=10_000)
+    seed: Seed = 0
+    max_games: Games | None = None

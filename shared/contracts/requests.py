@@ -1,0 +1,127 @@
+"""What users may ask for. These models check requests, and describe them in `/openapi.json`."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from scrimmage.shared.contracts.environments import EnvChoice, Side
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.plans import Plan, Policy
+from scrimmage.shared.contracts.scores import MAX_RETURN
+from scrimmage.shared.runtime.settings import settings
+
+BOT_NAME = re.compile(r"random|scripted|(mcts|bot|league|population):.*", re.S)
+"""Names that stand for something other than a stored policy."""
+
+Name = Annotated[str, Field(min_length=1, max_length=4096)]
+Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+Count = Annotated[int, Field(ge=1, lt=2**31, strict=True)]
+Return = Annotated[float, Field(ge=-MAX_RETURN, le=MAX_RETURN, allow_inf_nan=False)]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+
+class Entrant(Request):
+    """A player, where a policy's name alone does not say enough."""
+
+    policy: Name | Annotated[list[Name], Field(min_length=1, max_length=10_000)]
+    """A policy, or a pool from which one is drawn for each environment seed."""
+    name: Name | None = None
+    """What to call it in the results."""
+    step: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    """Its training step, if not the one in the checkpoint."""
+
+
+class PlayRequest(Request):
+    """What every request to play shares."""
+
+    env: Name
+    task: Name | None = None
+    env_args: dict[str, JsonValue] = {}
+    wrap: Literal["atari"] | None = None
+    """By default, what the policies were trained with."""
+    seed: Seed = 0
+    actions: Literal["greedy", "sample"] | None = None
+    """By default greedy with one side, and sampled with more."""
+    max_steps: Count | None = None
+    allow_unmasked: bool = False
+    """Play a MaskablePPO checkpoint although the environment gives no masks."""
+
+    @property
+    def choice(self) -> EnvChoice:
+        return EnvChoice(id=self.env, task=self.task, args=self.env_args, wrap=self.wrap)
+
+
+class JobRequest(PlayRequest):
+    """Episodes that a grader directs, with a run's life cycle. Each kind is a subclass."""
+
+    kind: ClassVar[str]
+    pairings_vary: ClassVar[bool] = False
+    kinds: ClassVar[dict[str, type["JobRequest"]]] = {}
+
+    policies: list[Name | Entrant] = Field(min_length=1, max_length=10_000)
+    fixed_sides: bool = False
+    """Keep player i on side i, where sides would rotate."""
+    openings: int = Field(0, ge=0, lt=2**31, strict=True)
+    """How many first steps of each episode are random. A pair of games shares them."""
+    bounds: tuple[Return, Return] | None = None
+    """The least and greatest return, for `normalized_return`. By default, the environment's."""
+    keep_seconds: float | None = Field(None, ge=1, le=1e10)
+    """How long to keep it once it has ended. By default, until it is deleted."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "kind" in vars(cls):
+            JobRequest.kinds[cls.kind] = cls
+
+    @model_validator(mode="after")
+    def _bounds_are_ordered(self) -> Self:
+        if self.bounds and self.bounds[0] >= self.bounds[1]:
+            raise ValueError("bounds are [low, high], with low below high")
+        return self
+
+    def check_players(self, sides: Sequence[str], players: int) -> None:
+        """Refuse a number of players that does not suit the environment's sides."""
+        if players != len(sides):
+            needed = "1 policy" if len(sides) == 1 else f"{len(sides)} policies, one for each side"
+            message = f"{self.env} takes {needed}, but {players} came."
+            raise ScrimmageError("wrong_policy_count", message, 422)
+
+    def scheduled(self, plan: Plan | None) -> int | None:
+        """How many episodes it will play, where that is known beforehand."""
+        return None
+
+    def detached(self, job_id: str) -> tuple[Self, bytes]:
+        """The request as it is stored, and the weights that it brought, which are kept apart."""
+        return self, b""
+
+    def own_policy(self, position: int, side: Side, rotation: int) -> Policy | None:
+        """The policy that those weights make, if it is the player at `position`."""
+        return None
+
+
+class RecordableRequest(JobRequest):
+    record: bool = False
+    """Keep every observation, mask, action and reward, for download as .npz."""
+
+
+class RunRequest(RecordableRequest):
+    """Episodes of one environment, with one policy a side."""
+
+    kind = "run"
+
+    episodes: Count = 100
+    """Rounded up to whole rotations of the sides."""
+
+    @model_validator(mode="after")
+    def _within_limit(self) -> Self:
+        if self.episodes > (limit := settings().max_episodes):
+            raise ValueError(f"a run has at most {limit:,} episodes")
+        return self
+
+    def scheduled(self, plan: Plan | None) -> int:
+        return self.episodes + -self.episodes % (plan.rotation if plan else 1)

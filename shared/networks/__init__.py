@@ -1,0 +1,1 @@
+"""A network's description, its features, the CPU engines and the sampler."""

@@ -1,0 +1,243 @@
+"""The one description of a network, and its file: safetensors with the description as metadata."""
+
+import hashlib
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import ArrayLike, NDArray
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
+
+from scrimmage.shared.contracts.environments import Record, SpaceField
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.runtime.settings import MB, settings
+
+FORMAT = 1
+METADATA_KEY = "scrimmage"
+MASK_KEYS = ("action_mask", "action_masks", "mask")
+"""Inputs of these names take the legal actions, unless the observation has such a part itself."""
+
+Activation = Literal[
+    "tanh", "relu", "leaky_relu", "elu", "selu", "celu", "gelu", "silu", "mish", "sigmoid",
+    "softplus", "softsign", "relu6", "hardtanh", "hardswish", "hardsigmoid", "logsigmoid",
+    "tanhshrink", "softshrink", "hardshrink", "identity",
+]  # fmt: skip
+Output = Literal["auto", "logits", "probabilities", "values", "gaussian", "actions"]
+Squash = Literal["clip", "tanh", "rescale"]
+Tensors = dict[str, NDArray[Any]]
+
+
+class _Part(Record):
+    # An unknown field might change the actions, so it cannot be ignored.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Layer(_Part):
+    op: Literal["linear", "conv", "flatten", "lstm", "prelu", "clip", "sde", "atoms"] | Activation
+    name: str = ""
+    """Its tensors are `NAME.weight`, `NAME.bias` and so on."""
+    stride: PositiveInt = 1
+
+
+class Normalization(_Part):
+    """`(x - NAME.mean) / NAME.std`, clipped. Statistics of one frame apply before stacking."""
+
+    name: str
+    clip: float = Field(gt=0)
+
+
+class Input(_Part):
+    """One array that the network takes: the observation, or one part of a Dict."""
+
+    key: str | None = None
+    shape: tuple[PositiveInt, ...]
+    """After frames are stacked and discrete values are made one-hot."""
+    choices: tuple[PositiveInt, ...] = ()
+    """If it was trained on discrete values, how many each can take."""
+    channels_first: bool = False
+    """An image: one that comes with its channels last is transposed."""
+    pixels: bool = False
+    """Bytes, which are divided by 255."""
+    normalization: Normalization | None = None
+    layers: tuple[Layer, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def stack_axis(self) -> int:
+        return 0 if self.channels_first else -1
+
+
+class Description(_Part):
+    """All that decides a policy's actions, apart from its tensors."""
+
+    inputs: tuple[Input, ...] = Field(min_length=1)
+    layers: tuple[Layer, ...] = ()
+    """They take the inputs, each after its own layers, flattened and joined."""
+    graph: bool = False
+    """Instead of layers, the tensor `graph` holds the bytes of an ONNX model."""
+    memory: NonNegativeInt = 0
+    """How many float32 numbers of recurrent state it carries."""
+    output: Output = "auto"
+    """What its outputs are. `auto` is logits for discrete actions, and else the actions."""
+    outputs: PositiveInt
+    squash: Squash | None = None
+    """How outputs are brought within a Box's bounds, if that is known."""
+    action_space: SpaceField | None = None
+    """The space that it was trained on, if that is known."""
+    needs_mask: bool = False
+    frame_stack: int = Field(default=1, ge=1, le=64)
+    wrap: Literal["atari"] | None = None
+
+    def frames(self, given: Input) -> int:
+        return 1 if given.key in MASK_KEYS else self.frame_stack
+
+    def frame_shape(self, given: Input) -> tuple[int, ...]:
+        """The shape of an input before frames are stacked."""
+        shape = list(given.shape)
+        if shape:
+            shape[given.stack_axis] //= self.frames(given)
+        return tuple(shape)
+
+    def history(self, given: Input) -> tuple[np.dtype[Any], int]:
+        """The dtype and the size in bytes of the earlier frames that an input keeps."""
+        dtype = np.dtype(np.uint8 if given.pixels and not given.normalization else np.float32)
+        return dtype, (given.size - math.prod(self.frame_shape(given))) * dtype.itemsize
+
+    @property
+    def state_bytes(self) -> int:
+        return 4 * self.memory + sum(self.history(given)[1] for given in self.inputs)
+
+
+class Origin(Record):
+    """Where a network came from. It has no say in the actions, and is no part of the id."""
+
+    algorithm: str = Field(default="MLP", max_length=100)
+    step: int | None = Field(default=None, ge=0, lt=2**63)
+    shared_statistics: bool = False
+    notes: tuple[str, ...] = Field(default=(), max_length=20)
+
+
+class Weights:
+    """Collects a network's tensors while its layers are described."""
+
+    def __init__(self) -> None:
+        self.tensors: Tensors = {}
+        self._layers = 0
+        self._bytes = 0
+
+    def layer(self, op: Any, stride: int = 1, **tensors: ArrayLike) -> Layer:
+        name = f"layer{self._layers}"
+        self._layers += 1
+        for role, tensor in tensors.items():
+            self._bytes += 4 * np.size(tensor)
+            check_network_size(self._bytes)
+            with np.errstate(over="ignore"):
+                self.tensors[f"{name}.{role}"] = np.ascontiguousarray(tensor, np.float32)
+        return Layer(op=op, name=name, stride=stride)
+
+    def linear(self, weight: ArrayLike, bias: ArrayLike | None = None) -> Layer:
+        bias = np.zeros(np.shape(weight)[:1]) if bias is None else bias
+        return self.layer("linear", weight=weight, bias=bias)
+
+    def gaussian(self, weight: ArrayLike, bias: ArrayLike, log_std: ArrayLike) -> Layer:
+        """A linear layer that gives the means, then a fixed `log_std` for each."""
+        return self.linear(
+            np.concatenate([weight, np.zeros_like(weight)]),
+            np.concatenate([bias, np.broadcast_to(np.ravel(log_std), np.shape(bias))]),
+        )
+
+
+@dataclass(frozen=True)
+class NetworkFile:
+    description: Description
+    tensors: Tensors
+    origin: Origin = field(default_factory=Origin)
+
+    @property
+    def id(self) -> str:
+        # Without defaults, so that a field added later changes no id.
+        described = self.description.model_dump(mode="json", exclude_defaults=True)
+        digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
+        for name, tensor in sorted(self.tensors.items()):
+            digest.update(json.dumps([name, tensor.dtype.name, tensor.shape]).encode())
+            digest.update(np.ascontiguousarray(tensor).data)
+        return digest.hexdigest()[:32]
+
+    def to_bytes(self) -> bytes:
+        header = {
+            "format": FORMAT,
+            "network": self.description.model_dump(mode="json", exclude_defaults=True),
+            "origin": self.origin.model_dump(mode="json", exclude_defaults=True),
+        }
+        return safetensors.numpy.save(self.tensors, {METADATA_KEY: json.dumps(header)})
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "NetworkFile":
+        header = json.loads(safetensors_metadata(data)[METADATA_KEY])
+        if header["format"] > FORMAT:
+            message = (
+                f"This policy file has format {header['format']}; this version of Scrimmage reads "
+                f"up to {FORMAT}. Upgrade it."
+            )
+            raise ScrimmageError("newer_format", message, 422)
+        description = Description.model_validate(header["network"])
+        origin = Origin.model_validate(header.get("origin", {}))
+        return NetworkFile(description, safetensors.numpy.load(data), origin)
+
+
+def safetensors_metadata(data: bytes) -> dict[str, str]:
+    """The library reads metadata only from a file on disk."""
+    length = int.from_bytes(data[:8], "little")
+    return json.loads(data[8 : 8 + length]).get("__metadata__") or {}
+
+
+def check_network_size(size: int) -> None:
+    if size > (limit := settings().max_network_bytes):
+        message = (
+            f"The network needs {size / MB:,.1f} MB, past the limit of {limit / MB:,.1f} MB. "
+            "Raise SCRIMMAGE_MAX_NETWORK_BYTES where the policy service runs."
+        )
+        raise ScrimmageError("too_large", message, 413)
+
+
+def write_mlp(
+    layers: Sequence[tuple[ArrayLike, ArrayLike]],
+    activation: Activation = "tanh",
+    *,
+    output: Output = "auto",
+    log_std: ArrayLike | None = None,
+    squash: Squash = "clip",
+    action_space: Space | None = None,
+    algorithm: str = "MLP",
+    step: int | None = None,
+) -> bytes:
+    """A policy file for `(weight [outputs, inputs], bias [outputs])` pairs.
+
+    `activation` comes between the layers. The last gives logits, or a Box's actions: with
+    `log_std`, the means of a Gaussian. Observations are flattened, with discrete parts one-hot.
+    """
+    weights = Weights()
+    described = []
+    for weight, bias in layers[:-1]:
+        described += [weights.linear(weight, bias), Layer(op=activation)]
+    last = (
+        weights.linear(*layers[-1]) if log_std is None else weights.gaussian(*layers[-1], log_std)
+    )
+    description = Description(
+        inputs=(Input(shape=np.shape(layers[0][0])[1:]),),
+        layers=(*described, last),
+        output=output if log_std is None else "gaussian",
+        outputs=len(weights.tensors[f"{last.name}.bias"]),
+        squash=squash,
+        action_space=action_space,
+    )
+    origin = Origin(algorithm=algorithm, step=step)
+    return NetworkFile(description, weights.tensors, origin).to_bytes()

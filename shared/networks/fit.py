@@ -1,0 +1,189 @@
+"""Whether a policy fits an environment, and where each of its inputs comes from if it does."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from scrimmage.shared.contracts.environments import EnvSpec, Side
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.policies import PolicyInfo
+from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.networks.description import MASK_KEYS, Description, Input
+
+
+class Misfit(ScrimmageError):
+    def __init__(self, cause: str) -> None:
+        super().__init__("policy_does_not_fit", cause, 422)
+
+
+class Source(NamedTuple):
+    """Where one input's frame lies in an observation row, and what must be done to it."""
+
+    columns: slice | None
+    """None where the input is the mask."""
+    space: Space
+    one_hot: bool = False
+    transposed: bool = False
+
+
+def check_fit(name: str, info: PolicyInfo, spec: EnvSpec, side: Side, allow_unmasked: bool) -> None:
+    """Raise unless the policy called `name` can rightly play `side`."""
+    try:
+        sources = find_sources(info.network, side.observation_space, side.action_space)
+        check_actions(info.network, side.action_space)
+        _check_masks(info.network, sources, side, spec.masked, allow_unmasked)
+    except Misfit as misfit:
+        place = spec.id if spec.interchangeable else f"side {side.name!r} of {spec.id}"
+        raise Misfit(f"Policy {name!r} does not fit {place}: {misfit}") from None
+
+
+def find_sources(network: Description, observations: Space, actions: Space) -> list[Source]:
+    """One source for each of the network's inputs."""
+    sources = []
+    unmasked = [given for given in network.inputs if given.key not in MASK_KEYS]
+    for given in network.inputs:
+        if observations.kind == "Dict" and given.key in observations.parts:
+            columns, space = observations.columns[given.key], observations.parts[given.key]
+            source = _match(network, given, columns, space)
+        elif given.key in MASK_KEYS:
+            source = Source(None, actions) if given.size == actions.mask_size else None
+        elif len(unmasked) == 1:
+            source = _match(network, given, slice(0, observations.size), observations)
+        else:
+            source = None
+        if source is None:
+            raise Misfit(
+                f"it takes observations {describe_observations(network)}, and the environment "
+                f"gives {observations}.{_hint(network, observations)}"
+            )
+        sources.append(source)
+    return sources
+
+
+def check_actions(network: Description, space: Space) -> None:
+    trained = network.action_space
+    if network.outputs not in _output_widths(network, space) or (
+        trained is not None and not np.array_equal(trained.choices, space.choices)
+    ):
+        guessed = network.output == "probabilities" and space.kind == "Box"
+        hint = " If they are the actions, pass --head actions." if guessed else ""
+        raise Misfit(
+            f"it gives {describe_actions(network)}, and the environment takes {space}.{hint}"
+        )
+    if space.choices.all():
+        return
+    low, high = space.bounds
+    if trained is not None and not np.allclose(trained.bounds, space.bounds, atol=1e-6):
+        raise Misfit(
+            f"it was trained on actions {_range(trained)}, and the environment takes actions "
+            f"{_range(space)}. Play it in the wrapper that it was trained in, as a plug-in."
+        )
+    if network.squash is None and not network.graph:
+        raise Misfit(
+            f"its file does not say how outputs become actions {_range(space)}. Pass --squash "
+            "clip (they are the actions), tanh (tanh, then rescale) or rescale (from -1 to 1)."
+        )
+    if network.squash is None and not ((low == -1).all() and (high == 1).all()):
+        raise Misfit(
+            f"its graph ends in a tanh, and the environment takes actions {_range(space)}. Pass "
+            "--squash rescale to stretch them, as Stable-Baselines3 does, or else --squash clip."
+        )
+    if network.squash in ("tanh", "rescale") and not np.isfinite(space.bounds).all():
+        raise Misfit(f"it scales actions to their bounds, which here are {_range(space)}.")
+
+
+def describe_observations(network: Description) -> str:
+    def describe(given: Input) -> str:
+        if given.choices:
+            return f"Discrete({', '.join(map(str, given.choices))})"
+        frames = network.frames(given)
+        stacked = f" x {frames} frames" if frames > 1 else ""
+        return f"{network.frame_shape(given)}{' uint8' if given.pixels else ''}{stacked}"
+
+    if len(network.inputs) == 1 and network.inputs[0].key is None:
+        return describe(network.inputs[0])
+    return f"Dict({', '.join(f'{given.key}: {describe(given)}' for given in network.inputs)})"
+
+
+def describe_actions(network: Description) -> str:
+    if network.action_space is not None:
+        return str(network.action_space)
+    if network.output == "gaussian":
+        return f"{network.outputs // 2} Gaussian actions"
+    return f"{network.outputs} {'outputs' if network.output == 'auto' else network.output}"
+
+
+def _match(network: Description, given: Input, columns: slice, space: Space) -> Source | None:
+    shape = network.frame_shape(given)
+    size = math.prod(shape)
+    if given.choices:
+        same = tuple(space.choices) == given.choices
+        return Source(columns, space, one_hot=True) if same else None
+    if given.pixels and space.row_dtype != np.uint8:
+        return None
+    if space.is_leaf and space.shape == shape:
+        return Source(columns, space)
+    if given.channels_first and space.shape == (*shape[1:], shape[0]):
+        return Source(columns, space, transposed=True)
+    if len(shape) <= 1:
+        # As Gymnasium flattens a space. Flattened frames of an array cannot be stacked after it.
+        if size == flat_size(space) and (network.frames(given) == 1 or len(space.shape) <= 1):
+            return Source(columns, space, one_hot=size != space.size)
+        if network.graph and size == space.size == 1:
+            return Source(columns, space)
+    flat = space.kind == "Box" and space.shape == (size,) and not given.channels_first
+    return Source(columns, space) if flat else None
+
+
+def flat_size(space: Space) -> int:
+    """The width of a value as Gymnasium flattens it, with discrete parts one-hot."""
+    discrete = ("Discrete", "MultiDiscrete")
+    return sum(leaf.mask_size if leaf.kind in discrete else leaf.size for leaf in space.leaves())
+
+
+def _hint(network: Description, space: Space) -> str:
+    given = network.inputs[0]
+    if space.shape == (210, 160, 3) and given.shape[1:] == (84, 84):
+        return (
+            f" If it was trained on Atari frames, pass --wrap atari --frame-stack {given.shape[0]}."
+        )
+    frames, rest = divmod(given.size, max(space.size, 1))
+    if not rest and 1 < frames <= 16 and frames != network.frame_stack and space.kind == "Box":
+        return f" If it was trained on stacked frames, pass --frame-stack {frames}."
+    if given.size == space.size + 1 and space.kind == "Box":
+        return " If it was trained in TimeFeatureWrapper, serve that wrapped game as a plug-in."
+    return ""
+
+
+def _output_widths(network: Description, space: Space) -> tuple[int, ...]:
+    """The numbers of outputs from which an action of `space` can be made."""
+    if not space.choices.any():
+        widths = {"gaussian": (2 * space.size,), "auto": (space.size,), "actions": (space.size,)}
+        return widths.get(network.output, ())
+    if network.output == "gaussian" or not space.choices.all():
+        return ()
+    if network.output == "actions":
+        return (space.size,)
+    return (space.mask_size, space.size) if space.kind == "MultiBinary" else (space.mask_size,)
+
+
+def _check_masks(
+    network: Description, sources: list[Source], side: Side, masked: bool, allow_unmasked: bool
+) -> None:
+    takes_mask = any(source.columns is None for source in sources)
+    if (network.needs_mask or takes_mask) and not masked and not allow_unmasked:
+        raise Misfit(
+            "it was trained with action masks, and the environment gives none, so it could choose "
+            "actions that it never learned to avoid. Pass --allow-unmasked to play it anyway."
+        )
+    if masked and network.output == "actions" and side.action_space.mask_size and not takes_mask:
+        raise Misfit(
+            "it gives finished actions, which no mask can restrict. Export it with its logits, or "
+            "with an input named action_mask."
+        )
+
+
+def _range(space: Space) -> str:
+    low, high = (np.array2string(bound, precision=4, threshold=8) for bound in space.bounds)
+    return f"from {low} to {high}"

@@ -1,0 +1,126 @@
+"""A stored policy, ready to act. It is a pure function: state goes in, and state comes out."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.networks.description import NetworkFile
+from scrimmage.shared.networks.features import Feature
+from scrimmage.shared.networks.fit import check_actions, find_sources
+from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Sampler
+from scrimmage.shared.networks.shapes import trace
+
+States = NDArray[np.uint8] | None
+
+_SESSION_BYTES = 256 * 1024
+"""What a loaded network holds besides its weights."""
+_MOST_ROWS = 2**16
+_CPU_NUMBERS = 2**20
+"""The most numbers in a chunk's widest layer, which bounds the memory of a pass."""
+
+
+class Engine(Protocol):
+    def act(
+        self,
+        inputs: list[Floats],
+        memory: Floats | None,
+        sampler: Sampler,
+        masks: Masks,
+        keys: Keys,
+    ) -> tuple[NDArray[Any], Floats | None]:
+        """Actions `[rows, size]` and the next memory `[rows, memory]`."""
+
+
+class Network:
+    """`nbytes` estimates the memory that it holds while it is loaded."""
+
+    def __init__(self, file: NetworkFile, engine: Engine, numbers: int = _CPU_NUMBERS) -> None:
+        self._description = network = file.description
+        self._engine = engine
+        widest = trace(file.description, file.tensors).widest
+        self._chunk_rows = max(1, min(_MOST_ROWS, numbers // widest))
+        self._memory_bytes = 4 * network.memory
+        self._state_bytes = network.state_bytes
+        names = tuple(
+            f"{given.normalization.name}." for given in network.inputs if given.normalization
+        )
+        self._statistics = {name: t for name, t in file.tensors.items() if name.startswith(names)}
+        self._bindings: dict[tuple[str, str], tuple[list[Feature], Sampler]] = {}
+        # A session keeps the model's bytes, the weights, and a copy packed for multiplication.
+        self.nbytes = _SESSION_BYTES + 3 * sum(tensor.nbytes for tensor in file.tensors.values())
+
+    def act(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        observations: NDArray[Any],
+        masks: Masks = None,
+        keys: Keys = None,
+        states: States = None,
+    ) -> tuple[NDArray[Any], States]:
+        """Actions `[rows, action size]`, and the next states if it has any.
+
+        `observations` are `[rows, size]` and `masks` `[rows, mask_size]`; either may be padded.
+        Without `keys` `[rows]` the actions are greedy. `states` `[rows, state_bytes]` are zero at
+        an episode's start, and are left as they are.
+        """
+        binding = self._bindings.get((observation_space.text, action_space.text))
+        features, sampler = binding or self._bind(observation_space, action_space)
+        rows, step = len(observations), self._chunk_rows
+        if masks is not None and not masks.size:
+            masks = None
+        if not self._state_bytes:
+            states = None
+        elif states is None:
+            states = np.zeros((rows, self._state_bytes), np.uint8)
+        else:
+            states = states[:, : self._state_bytes].copy()
+        if 0 < rows <= step:
+            return self._act(features, sampler, observations, masks, keys, states), states
+        actions = np.empty((rows, action_space.size), action_space.row_dtype)
+        for start in range(0, rows, step):
+            chunk = slice(start, start + step)
+            others: list[Any] = [x if x is None else x[chunk] for x in (masks, keys, states)]
+            actions[chunk] = self._act(features, sampler, observations[chunk], *others)
+        return actions, states
+
+    def _act(
+        self,
+        features: list[Feature],
+        sampler: Sampler,
+        observations: NDArray[Any],
+        masks: Masks,
+        keys: Keys,
+        states: States,
+    ) -> NDArray[Any]:
+        inputs = [feature(observations, masks, states) for feature in features]
+        if states is None or not self._memory_bytes:
+            return self._engine.act(inputs, None, sampler, masks, keys)[0]
+        stored = states[:, : self._memory_bytes].view(np.float32)
+        actions, stored[:] = self._engine.act(inputs, stored.copy(), sampler, masks, keys)
+        return actions
+
+    def _bind(self, observations: Space, actions: Space) -> tuple[list[Feature], Sampler]:
+        network = self._description
+        sources = find_sources(network, observations, actions)
+        check_actions(network, actions)
+        features: list[Feature] = []
+        for given, source in zip(network.inputs, sources, strict=True):
+            offset = features[-1].history.stop if features else self._memory_bytes
+            features.append(Feature(network, given, source, self._statistics, offset))
+        binding = features, Sampler(actions, network.output, network.squash)
+        self._bindings[observations.text, actions.text] = binding
+        return binding
+
+
+def cpu_network(file: NetworkFile) -> Network:
+    """The engines are imported late, since onnxruntime is slow to import."""
+    if file.description.graph:
+        from scrimmage.shared.networks.graph_engine import GraphEngine
+
+        return Network(file, GraphEngine(file.tensors["graph"].tobytes()))
+    from scrimmage.shared.networks.onnx_engine import OnnxEngine
+
+    return Network(file, OnnxEngine(file, trace(file.description, file.tensors).widest))

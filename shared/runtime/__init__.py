@@ -1,0 +1,1 @@
+"""What every process runs on: Redis, calls, heartbeats, tasks, logs, meters and settings."""

@@ -1,0 +1,188 @@
+"""One socket to Redis: hiredis reads and writes the protocol, and redis-py the URL.
+
+redis-py's own client costs several turns of the event loop for each command, and on a worker each
+turn may wait behind a batch. It also retries writes by itself, which can apply them twice.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import hiredis
+import redis.asyncio.connection as redis_py
+from redis.exceptions import RedisError, ResponseError
+
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+
+Command = Sequence[Any]
+
+CONNECT_SECONDS = 3
+REPLY_SECONDS = 7.0
+"""How long a server may be silent, plus the time that a large command takes to reach it."""
+SLOWEST_BYTES_A_SECOND = 4 * 2**20
+_NOT_SERVING = ("LOADING", "NOAUTH", "WRONGPASS", "MISCONF", "READONLY", "BUSY ", "DENIED")
+
+
+class Address:
+    """Where a server is. As text, it has no password."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            options: dict[str, Any] = dict(redis_py.parse_url(url))
+            parts = urlsplit(url)
+            if parts.scheme != "unix" and "@" in parts.path + parts.query + parts.fragment:
+                raise ValueError  # Part of a password would be taken for the address, and logged.
+            self._parsed = options.pop("connection_class", redis_py.Connection)(**options)
+        except (ValueError, TypeError, RedisError):
+            message = (
+                "A Redis URL looks like redis://:PASSWORD@HOST:PORT (rediss:// for TLS) or "
+                "unix:///PATH, with any of @ / ? # in the password percent-encoded."
+            )
+            raise ScrimmageError("bad_redis_url", message) from None
+        self._text = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    def __str__(self) -> str:
+        return self._text
+
+    async def dial(self, protocol: asyncio.Protocol) -> None:
+        loop, parsed = asyncio.get_running_loop(), self._parsed
+        if isinstance(parsed, redis_py.UnixDomainSocketConnection):
+            await loop.create_unix_connection(lambda: protocol, parsed.path)
+        else:
+            tls = parsed.ssl_context.get() if isinstance(parsed, redis_py.SSLConnection) else None
+            await loop.create_connection(lambda: protocol, parsed.host, parsed.port, ssl=tls)
+
+    def greeting(self) -> list[Command]:
+        parsed = self._parsed
+        login = [text for text in (parsed.username, parsed.password) if text]
+        commands: list[Command] = [("AUTH", *login)] if login else []
+        return [*commands, ("SELECT", parsed.db)] if int(parsed.db) else commands
+
+
+class Connection:
+    """Opened when needed, and again after a break. Commands are pipelined in the order given."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._link: _Link | None = None
+
+    def call(self, *command: Any, seconds: float = REPLY_SECONDS) -> asyncio.Future[Any]:
+        """The raw RESP2 reply. The command is sent even if that is never awaited."""
+        if self._link is None or self._link.broken:
+            self._link = _Link(self._address)
+        return self._link.call(command, seconds)
+
+    def send(self, *command: Any) -> None:
+        """A command whose loss does no harm."""
+        self.call(*command).cancel()
+
+    async def exchange(self, commands: Sequence[Command]) -> list:
+        """Each command's reply. One that Redis refuses has an error as its reply."""
+        replies = [self.call(*command) for command in commands]
+        try:
+            with suppress(Exception):
+                await replies[-1]
+            outcomes = [reply.exception() or reply.result() for reply in replies]
+        finally:
+            for reply in replies:
+                reply.cancel()
+        if getattr(outcomes[-1], "code", None) == "redis_unreachable":
+            raise outcomes[-1]
+        return outcomes
+
+    async def close(self) -> None:
+        if self._link:
+            self._link.abandon("the connection was closed")
+
+    async def __aenter__(self) -> "Connection":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class _Link(asyncio.Protocol):
+    """One attempt at a connection. When it breaks, all that wait on it fail."""
+
+    def __init__(self, address: Address) -> None:
+        self.broken = False
+        self._address, self._loop = address, asyncio.get_running_loop()
+        self._reader = hiredis.Reader(replyError=ResponseError)
+        self._transport: Any = None
+        self._unsent: list[bytes] = []
+        self._awaited: deque[tuple[asyncio.Future[Any], float]] = deque()
+        self._silent_seconds = 0
+        self._watcher = self._loop.create_task(self._open_and_watch())
+        self._greetings = {self.call(command, REPLY_SECONDS) for command in address.greeting()}
+        for reply in self._greetings:
+            reply.cancel()
+
+    def call(self, command: Command, seconds: float) -> asyncio.Future[Any]:
+        packed, reply = hiredis.pack_command(tuple(command)), self._loop.create_future()
+        self._awaited.append((reply, seconds + len(packed) // SLOWEST_BYTES_A_SECOND))
+        if self._transport is None:
+            self._unsent.append(packed)
+        elif not self._transport.is_closing():
+            self._transport.write(packed)
+        return reply
+
+    def abandon(self, cause: object) -> None:
+        self.broken = True
+        self._watcher.cancel()
+        if self._transport:
+            self._transport.abort()
+        while self._awaited:
+            if not (reply := self._awaited.popleft()[0]).done():
+                reply.set_exception(self._unreachable(cause))
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+        transport.write(b"".join(self._unsent))
+        self._unsent.clear()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.abandon(error or "it closed the connection")
+
+    def data_received(self, data: bytes) -> None:
+        self._silent_seconds = 0
+        self._reader.feed(data)
+        try:
+            while (outcome := self._reader.gets()) is not False:
+                if isinstance(outcome, ResponseError) and (
+                    str(outcome).startswith(_NOT_SERVING) or self._awaited[0][0] in self._greetings
+                ):
+                    return self.abandon(outcome)
+                self._settle(self._awaited.popleft()[0], outcome)
+        except (hiredis.ProtocolError, IndexError):
+            self.abandon("what answers there is not Redis")
+        return None
+
+    def _settle(self, reply: asyncio.Future[Any], outcome: Any) -> None:
+        if reply.done():
+            return
+        if not isinstance(outcome, ResponseError):
+            reply.set_result(outcome)
+        elif "OOM command not allowed" in str(outcome):
+            message = f"Redis at {self._address} is out of memory. Delete runs, or raise maxmemory."
+            reply.set_exception(Unavailable("store_full", message))
+        else:
+            reply.set_exception(outcome)
+
+    async def _open_and_watch(self) -> None:
+        try:
+            await asyncio.wait_for(self._address.dial(self), CONNECT_SECONDS)
+        except (OSError, RedisError) as error:
+            return self.abandon(str(error) or f"no connection in {CONNECT_SECONDS} s")
+        # Ticks are counted, not seconds: a process that was paused has not waited for Redis.
+        while not self._awaited or self._silent_seconds <= self._awaited[0][1]:
+            self._silent_seconds = self._silent_seconds + 1 if self._awaited else 0
+            await asyncio.sleep(1)
+        return self.abandon(f"no reply in {self._awaited[0][1]:g} s")
+
+    def _unreachable(self, cause: object) -> Unavailable:
+        return Unavailable(
+            "redis_unreachable", f"Redis at {self._address} is out of reach: {cause}"
+        )

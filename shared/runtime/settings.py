@@ -1,0 +1,49 @@
+"""Timings and limits. Each is set by an environment variable: `SCRIMMAGE_LEASE_SECONDS`, say."""
+
+from functools import cache
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from scrimmage.shared.contracts.errors import ScrimmageError
+
+MB = 2**20
+Seconds = Annotated[float, Field(gt=0, le=1e9)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SCRIMMAGE_", env_ignore_empty=True, frozen=True)
+
+    lease_seconds: Seconds = 8.0
+    """How long a silent worker keeps its work."""
+    step_seconds: Seconds = 60.0
+    """How long one reset, step or bot move of foreign code may take."""
+    session_idle_seconds: Seconds = 1800.0
+    """How long a session is kept without a request, unless it asks for another time."""
+    network_cache_bytes: NonNegativeInt = 512 * MB
+    allowed_hosts: str = ""
+    """DNS names by which the gateway is reached, joined by commas."""
+
+    max_body_bytes: PositiveInt = 32 * MB
+    max_upload_bytes: PositiveInt = 480 * MB
+    max_unpacked_bytes: PositiveInt = 2048 * MB
+    max_network_bytes: PositiveInt = 400 * MB
+    max_record_bytes: PositiveInt = 256 * MB
+    max_nesting: PositiveInt = 32
+    max_episodes: PositiveInt = 100_000_000
+    max_simulations: PositiveInt = 1_000_000
+    max_queued_jobs: PositiveInt = 1000
+    max_sessions: PositiveInt = 10_000
+    max_session_envs: PositiveInt = 4096
+    max_subscribers: PositiveInt = 1000
+
+
+@cache
+def settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = f"SCRIMMAGE_{str(fault['loc'][0]).upper()} is {fault['input']!r}. {fault['msg']}."
+        raise ScrimmageError("bad_setting", message) from None

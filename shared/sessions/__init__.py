@@ -1,1 +1,0 @@
-"""What services agree on about live sessions."""

@@ -1,0 +1,1 @@
+"""Jobs in the store: their records, shards, leases and results."""

@@ -1,0 +1,208 @@
+"""Jobs in the store. A job is a run, or anything else with a run's life cycle."""
+
+import asyncio
+import hashlib
+import re
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.episodes import Episodes
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.requests import JobRequest, RecordableRequest, RunRequest
+from scrimmage.shared.runtime.redis_client import RedisClient
+from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.store import keys
+
+ID = re.compile(r"[0-9a-f]{16}")
+ENTRIES_A_READ = 8
+
+
+@dataclass
+class Job:
+    """A job's record, as it was at one moment."""
+
+    id: str
+    fields: dict[str, bytes]
+    read_at: float
+
+    @property
+    def kind(self) -> str:
+        return self.fields["kind"].decode()
+
+    @property
+    def status(self) -> str:
+        return self.fields["status"].decode()
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in ("queued", "running")
+
+    @property
+    def position(self) -> int:
+        """How many episodes are committed."""
+        return int(self.fields["position"])
+
+    @cached_property
+    def request(self) -> JobRequest:
+        return wire.load(JobRequest.kinds[self.kind], self.fields["request"])
+
+    @cached_property
+    def plan(self) -> Plan | None:
+        """None until a worker that has the environment has been found."""
+        return wire.load(Plan, self.fields["plan"]) if self.fields["plan"] else None
+
+    def deleted(self) -> "Job":
+        """How it ends for someone who was following it when it was deleted."""
+        error = ScrimmageError("unknown_run", f"Run {self.id} was deleted.", 404)
+        last = {"status": b"cancelled", "ending": ending("cancelled", error)}
+        return Job(self.id, self.fields | last, self.read_at)
+
+    def document(self) -> dict[str, Any]:
+        """The job as users see it."""
+        fields, request, plan = self.fields, self.request, self.plan
+        until = float(fields.get("finished", self.read_at))
+        summary = wire.unpack(fields["summary"]) if "summary" in fields else self._line_up()
+        summary.pop("format", None)
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            "status": self.status,
+            "error": wire.unpack(fields["ending"])["error"] if self.finished else None,
+            "created": datetime.fromtimestamp(float(fields["created"]), UTC).isoformat(),
+            "env": plan.spec.id if plan else request.env,
+            "env_version": plan.spec.version if plan else None,
+            "task": plan.spec.task if plan else request.task,
+            "env_args": request.env_args,
+            "wrap": plan.env.wrap if plan else request.wrap,
+            "seed": request.seed,
+            "actions": ("greedy" if plan.greedy else "sample") if plan else request.actions,
+            "max_steps": plan.max_steps if plan else request.max_steps,
+            "openings": request.openings,
+            "fixed_sides": plan.rotation < len(plan.spec.sides) if plan else request.fixed_sides,
+            "record": isinstance(request, RecordableRequest) and request.record,
+            "episodes": request.scheduled(plan),
+            "episodes_done": self.position,
+            "steps": int(fields["steps"]),
+            "seconds": round(max(0, until - float(fields.get("started", until))), 4),
+            **summary,
+            "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
+        }
+
+    def _line_up(self) -> dict[str, Any]:
+        """A run's players, until a grader has summed them up."""
+        if (plan := self.plan) is None or self.kind != RunRequest.kind:
+            return {"players": []}
+        named = enumerate(player.name for player in plan.players)
+        return {"players": [{"policy": name, "policy_id": plan.policy_id(i)} for i, name in named]}
+
+
+class Jobs:
+    def __init__(self, store: RedisClient) -> None:
+        self.store = store
+
+    async def run_script(self, script: str, job_id: str, *args: Any) -> Any:
+        """Run a script that includes `job.lua`."""
+        bells = map(keys.notifier, ("env", "grader", "gateway"))
+        names = [*keys.job(job_id), keys.JOBS, keys.JOB_QUEUE, keys.PLAYING, *bells]
+        return await self.store.run(script, names, job_id, keys.GROUP, *args)
+
+    async def create(
+        self,
+        request: JobRequest,
+        plan: Plan | None,
+        idempotency_key: str | None = None,
+        weights: bytes = b"",
+    ) -> Job:
+        """Queue a job. The same key and request always give the same job, while it is kept."""
+        job_id = job_id_for(idempotency_key or secrets.token_hex())
+        limit = settings().max_queued_jobs
+        outcome = await self.run_script(
+            "create_job",
+            job_id,
+            request.kind,
+            wire.dump(request),
+            wire.dump(plan) if plan else "",
+            int(request.keep_seconds * 1000) if request.keep_seconds else "",
+            limit,
+            weights,
+        )
+        if outcome == b"conflict":
+            message = "This Idempotency-Key was used for another request. Use a new one."
+            raise ScrimmageError("idempotency_conflict", message, 409)
+        if outcome == b"full":
+            message = f"{limit} runs are unfinished, which is the limit. Wait, or cancel some."
+            raise ScrimmageError("too_many_runs", message, 429)
+        return await self.get(job_id)
+
+    async def find(self, job_id: str) -> Job | None:
+        if not ID.fullmatch(job_id):
+            return None
+        flat, (seconds, microseconds) = await asyncio.gather(
+            self.store.call("HGETALL", keys.job(job_id).record), self.store.call("TIME")
+        )
+        fields = {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}
+        return Job(job_id, fields, int(seconds) + int(microseconds) / 1e6) if fields else None
+
+    async def get(self, job_id: str) -> Job:
+        if job := await self.find(job_id):
+            return job
+        message = f"There is no run {job_id[:40]!r}: it may have been deleted, or have expired."
+        raise ScrimmageError("unknown_run", message, 404)
+
+    async def newest(self, kind: str | None = None) -> AsyncGenerator[Job, None]:
+        """Every job, or those of one kind, newest first."""
+        before = "+inf"
+        while page := await self.store.call(
+            "ZRANGE", keys.JOBS, before, "-inf", "BYSCORE", "REV", "LIMIT", 0, 200, "WITHSCORES"
+        ):
+            ids, before = [job_id.decode() for job_id in page[::2]], f"({page[-1].decode()}"
+            reads = (self.store.call("HGET", keys.job(job_id).record, "kind") for job_id in ids)
+            for job_id, found in zip(ids, await asyncio.gather(*reads), strict=True):
+                if found is None:
+                    self.store.send("ZREM", keys.JOBS, job_id)
+                elif kind in (None, found.decode()) and (job := await self.find(job_id)):
+                    yield job
+
+    async def forget_expired(self) -> None:
+        """Drop from the list of all jobs those of a sample whose keys have expired."""
+        ids = await self.store.call("ZRANDMEMBER", keys.JOBS, 200)
+        looks = (self.store.call("EXISTS", keys.job(job_id.decode()).record) for job_id in ids)
+        for job_id, exists in zip(ids, await asyncio.gather(*looks), strict=True):
+            if not exists:
+                self.store.send("ZREM", keys.JOBS, job_id)
+
+    async def fail(self, job_id: str, error: ScrimmageError) -> None:
+        await self.run_script("end_job", job_id, "failed", ending("failed", error), 0)
+
+    async def cancel(self, job_id: str, *, delete: bool = False) -> None:
+        await self.run_script("end_job", job_id, "cancelled", ending("cancelled"), int(delete))
+
+    async def episodes(self, job_id: str, start: int, stop: int) -> AsyncIterator[Episodes]:
+        """The committed shards that hold episodes `start` to `stop`. The ends may hold more."""
+        results = keys.job(job_id).results
+        while start < stop:
+            count = 1 if stop - start == 1 else ENTRIES_A_READ
+            entries = await self.store.call("XRANGE", results, start + 1, "+", "COUNT", count)
+            shards = [data for _, (_, event, _, data) in entries if event == b"episodes"]
+            if not shards:
+                raise ScrimmageError("unknown_run", f"Run {job_id} is no longer stored.", 404)
+            for data in shards:
+                if start < stop:
+                    episodes = wire.load(Episodes, data)
+                    start = episodes.stop
+                    yield episodes
+
+
+def job_id_for(idempotency_key: str) -> str:
+    return hashlib.sha256(idempotency_key.encode(errors="replace")).hexdigest()[:16]
+
+
+def ending(status: str, error: ScrimmageError | None = None) -> bytes:
+    """The data of a result stream's `end` entry."""
+    return wire.pack({"format": wire.FORMAT, "status": status, "error": error and error.to_json()})

@@ -1,0 +1,183 @@
+"""Leagues in the store: their settings, their members, and what their games have shown."""
+
+import asyncio
+import secrets
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments import EnvChoice, Record
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.plans import Plan, Player, Policy
+from scrimmage.shared.runtime.redis_client import RedisClient
+from scrimmage.shared.store import keys
+
+PREFIX = "league:"
+MAX_PLAYERS = 2500
+"""In a ranking or a league. The fit's memory grows with the square of it."""
+
+
+class Rules(Record):
+    """All that must be the same for two games to count in one league."""
+
+    env: EnvChoice
+    version: str
+    greedy: bool
+    max_steps: int
+    openings: int
+
+    def fields(self) -> dict[str, Any]:
+        """By the names that requests and documents use."""
+        return {
+            "env": self.env.id,
+            "env_version": self.version,
+            "task": self.env.task,
+            "env_args": self.env.args,
+            "wrap": self.env.wrap,
+            "actions": "greedy" if self.greedy else "sample",
+            "max_steps": self.max_steps,
+            "openings": self.openings,
+        }
+
+
+class League(Record):
+    id: str
+    """Names its keys. A new league of the same name has another."""
+    name: str
+    rules: Rules
+    anchor: str | None
+    """A policy's id."""
+    created: str
+
+    def check(self, rules: Rules) -> None:
+        asked = rules.fields()
+        for field, own in self.rules.fields().items():
+            if own != asked[field]:
+                message = (
+                    f"League {self.name!r} is played with {field} {own!r}, not {asked[field]!r}. "
+                    f"Its ratings hold only for that: use another league, to which "
+                    f"`{PREFIX}{self.name}` brings the same members."
+                )
+                raise ScrimmageError("league_mismatch", message, 409)
+
+
+class Member(Record):
+    policy: Policy
+    """As it plays under the league's rules."""
+    name: str
+    step: int | None = None
+
+
+class Leagues:
+    def __init__(self, store: RedisClient) -> None:
+        self._store = store
+
+    async def all(self) -> list[League]:
+        records = await self._store.call("HVALS", keys.LEAGUES)
+        return sorted((wire.load(League, data) for data in records), key=lambda one: one.created)
+
+    async def find(self, name: str) -> League | None:
+        data = await self._store.call("HGET", keys.LEAGUES, name)
+        return wire.load(League, data) if data else None
+
+    async def get(self, name: str) -> League:
+        if league := await self.find(name):
+            return league
+        near = suggest(name, [league.name for league in await self.all()])
+        advice = near or " `scrimmage rank ENV POLICY... --league NAME` starts one."
+        raise ScrimmageError("unknown_league", f"There is no league {name!r}.{advice}", 404)
+
+    async def ensure(self, name: str, rules: Rules) -> League:
+        """The league of this name, made if it is new. Refuses one with other rules."""
+        created = datetime.now(UTC).isoformat()
+        new = League(id=secrets.token_hex(8), name=name, rules=rules, anchor=None, created=created)
+        await self._store.call("HSETNX", keys.LEAGUES, name, wire.dump(new))
+        league = await self.get(name)
+        league.check(rules)
+        return league
+
+    async def members(self, league: League) -> list[Member]:
+        """In the order of joining. A member never leaves, so its place never changes."""
+        records = await self._store.call("LRANGE", keys.league(league.id).members, 0, -1)
+        return named_apart(wire.load(Member, data) for data in records)
+
+    async def pool(self, name: str) -> list[Member]:
+        """The members of a league that has some."""
+        if members := await self.members(await self.get(name)):
+            return members
+        message = f"League {name!r} is empty. Add to it: scrimmage rank ENV POLICY --league NAME"
+        raise ScrimmageError("empty_league", message, 409)
+
+    async def join(
+        self, league: League, members: Sequence[Member], anchor: str | None
+    ) -> tuple[int, list[int]]:
+        """Add those that are new. Returns a number that no other call gets, and their places.
+
+        An `anchor`, which is one of their ids, replaces the league's.
+        """
+        pairs = [part for member in members for part in (member.policy.id, wire.dump(member))]
+        anchored = wire.dump(league.model_copy(update={"anchor": anchor})) if anchor else ""
+        number, *places = await self._run("join_league", league, MAX_PLAYERS, anchored, *pairs)
+        if not number:
+            message = f"League {league.name!r} can hold {MAX_PLAYERS:,} members. Start another."
+            raise ScrimmageError("too_many_players", message, 409)
+        return number, places
+
+    async def standings(self, league: League) -> dict[str, Any]:
+        data = await self._store.call("HGET", keys.league(league.id).state, "standings")
+        return wire.load(dict, data) if data else {}
+
+    async def jobs(self, league: League) -> list[str]:
+        """Those whose games have been counted, in that order."""
+        counted = await self._store.call("ZRANGE", keys.league(league.id).jobs, 0, -1)
+        return [job_id.decode() for job_id in counted]
+
+    async def history(self, league: League, job_id: str) -> tuple[bytes | None, int, bool]:
+        """The grader's record of all games, its revision, and whether it has this job's."""
+        names = keys.league(league.id)
+        (data, revision), counted_in = await asyncio.gather(
+            self._store.call("HMGET", names.state, "history", "revision"),
+            self._store.call("ZSCORE", names.jobs, job_id),
+        )
+        revision = int(revision or 0)
+        return data, revision, counted_in is not None and float(counted_in) <= revision
+
+    async def record(
+        self, league: League, job_id: str, revision: int, history: bytes, standings: dict[str, Any]
+    ) -> bool:
+        """Replace that `revision` with one that counts this job, unless another came first."""
+        packed = wire.pack({"format": wire.FORMAT, **standings})
+        return bool(await self._run("record_league", league, job_id, revision, history, packed))
+
+    async def delete(self, league: League) -> None:
+        await self._run("delete_league", league)
+
+    async def _run(self, script: str, league: League, *args: Any) -> Any:
+        names = [keys.LEAGUES, *keys.league(league.id)]
+        reply = await self._store.run(script, names, league.name, league.id, *args)
+        if reply is None:
+            raise deleted(league.name)
+        return reply
+
+
+def deleted(name: str) -> ScrimmageError:
+    return ScrimmageError("unknown_league", f"League {name!r} has been deleted.", 404)
+
+
+def named_apart(members: Iterable[Member]) -> list[Member]:
+    """A name that is taken gains a number: a trainer may save every checkpoint under one."""
+    by_name: dict[str, Member] = {}
+    for place, member in enumerate(members):
+        name = member.name
+        while name in by_name:
+            name = f"{name} #{place}"
+        by_name[name] = member.model_copy(update={"name": name})
+    return list(by_name.values())
+
+
+def cast_as(plan: Plan, members: Sequence[Member]) -> Plan:
+    """`plan` with `members` as its players."""
+    players = (Player(name=m.name, policies=(i,), step=m.step) for i, m in enumerate(members))
+    policies = tuple(member.policy for member in members)
+    return plan.model_copy(update={"players": tuple(players), "policies": policies})

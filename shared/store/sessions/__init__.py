@@ -1,0 +1,1 @@
+"""Live sessions in the store."""

@@ -1,0 +1,35 @@
+"""A page in headless Chromium, which fails its test by any error on its console."""
+
+import pytest
+
+from tests.services.gateway.web.browsing import launch
+
+PATIENCE_MILLISECONDS = 60_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    # Playwright keeps an event loop running in this thread, so it must not outlive its module.
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=PATIENCE_MILLISECONDS)
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def expected_errors():
+    """Parts of the console messages that a test brings about. Chromium logs every refusal."""
+    return []
+
+
+@pytest.fixture
+def page(browser, client, expected_errors):
+    errors = []
+    with browser.new_context(base_url=client.url, reduced_motion="reduce") as context:
+        page = context.new_page()
+        page.set_default_timeout(PATIENCE_MILLISECONDS)
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(error.stack))
+        yield page
+        assert [text for text in errors if not any(part in text for part in expected_errors)] == []
