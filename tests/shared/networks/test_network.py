@@ -205,8 +205,9 @@ import sys
 from scrimmage.checkpoints import prepare
 upload = prepare(sys.argv[1])
 assert not {"numba", "scrimmage.services"} & set(sys.modules)
-from scrimmage.services.policy import checkpoints, networks
-networks.load_network(checkpoints.read_checkpoint(upload.data, upload.options, None)[1], "cpu")
+from scrimmage.services.policy import checkpoints
+from scrimmage.services.policy.engines import devices
+devices.load_network(checkpoints.read_checkpoint(upload.data, upload.options, None)[1], "cpu")
 assert not {"torch", "stable_baselines3", "onnx"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "model.zip"], check=True)

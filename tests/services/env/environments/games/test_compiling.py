@@ -16,7 +16,7 @@ from tests.services.env.environments.games.playing import by_hand
 PROBE = """
 import json, sys
 import numpy as np
-from scrimmage.services.env import games
+from scrimmage.services.env.environments import games
 from scrimmage.shared.contracts.environments import EnvChoice
 light = "numba" not in sys.modules
 env = games.make(EnvChoice(id="cartpole"), 1)
