@@ -15,7 +15,7 @@ from scrimmage.launcher import redis_servers
 from scrimmage.launcher.processes import stop
 from scrimmage.shared import wire
 from tests.cluster import until
-from tests.stores.write import FAR_FUTURE_MILLISECONDS, STORES, compact, play_out, read
+from tests.stores.write import FAR_FUTURE_MILLISECONDS, STORES, compact, play_out, read, replays
 
 FOLDERS = [STORES / f"format-{number}" for number in range(1, wire.FORMAT + 1)]
 
@@ -35,12 +35,17 @@ def assert_holds(now, then, where=""):
 
 
 @pytest.fixture(scope="module", params=FOLDERS, ids=lambda folder: folder.name)
-def opened(request, tmp_path_factory):
+def folder(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def opened(folder, tmp_path_factory):
     """A client of a stack on a copy of the folder, and what its writer said of it."""
     data = tmp_path_factory.mktemp("old")
-    shutil.copytree(request.param / "store", data / "store")
+    shutil.copytree(folder / "store", data / "store")
     with scrimmage.connect(data=data, workers=1) as client:
-        yield client, json.loads((request.param / "expected.json").read_text())
+        yield client, json.loads((folder / "expected.json").read_text())
 
 
 def test_policies_jobs_and_leagues_read_as_they_did(opened):
@@ -59,6 +64,19 @@ def test_a_recorded_run_keeps_its_arrays_its_stream_and_its_replays(opened):
     (streamed,) = client.results(run, ["episodes"])
     assert streamed.data["returns"] == [row["returns"] for row in rows]
     assert len(client.replay(run, 2).frames) == rows[2]["length"] + 1
+
+
+def test_runs_rankings_duels_and_league_games_replay_as_they_did(opened, folder):
+    client, expected = opened
+    then = json.loads((folder / "replays.json").read_text())
+    assert_holds(replays(client, expected["replies"]), then)
+
+
+def test_stored_policies_export_to_files_with_their_ids(opened, tmp_path):
+    client, expected = opened
+    for name in ("balancer", "champion"):
+        client.export(name, file := tmp_path / f"{name}.safetensors")
+        assert client.upload(file).id == expected["replies"][f"/v1/policies/{name}"]["id"]
 
 
 def test_an_unfinished_run_ends_as_an_undisturbed_one_did(opened):
@@ -88,7 +106,6 @@ def test_stored_policies_keys_and_leagues_take_new_work(opened):
     assert league.games == then["games"] + 16
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_nothing_that_these_tests_read_will_expire(folder):
     commands = b"".join(file.read_bytes() for file in folder.glob("store/*/*.aof"))
     expiries = re.findall(rb"PEXPIREAT\r\n\S+\r\n(\S+)\r\n\S+\r\n(\d+)", commands)

@@ -1,7 +1,8 @@
 """Write the store of the current format: `python -m tests.stores.write`.
 
 Run it once, when `wire.FORMAT` goes up, and commit the new folder. Older ones never change.
-A folder holds a data folder's `store/`, and in `expected.json` what its writer said of it.
+A folder holds a data folder's `store/`, and in `expected.json` and `replays.json` what its writer
+said of it.
 """
 
 import json
@@ -45,6 +46,22 @@ def play_out(client, session_path):
     return positions
 
 
+def replays(client, paths):
+    """The start of an episode of each job among `paths` that has replays, without its images."""
+    found = {}
+    for path in paths:
+        if path.endswith("/episodes") and "populations" not in path:
+            job = path.split("/")[3]
+            found[job] = replay = json.loads(json.dumps(client.replay(job, 1, stop=12)))
+            for frame in replay["frames"]:
+                frame.pop("image", None)
+    return found
+
+
+def save(file, document):
+    file.write_text(json.dumps(document, separators=(",", ":")) + "\n")
+
+
 def write(folder):
     with tempfile.TemporaryDirectory() as temporary:
         data = Path(temporary)
@@ -53,6 +70,7 @@ def write(folder):
             redis.Redis(unix_socket_path=str((data / SOCKETS_LINK).resolve() / "store")) as store,
         ):
             expected = _finished_work(client) | {"session": _session(client, store)}
+            replayed = replays(client, expected["replies"])
             undisturbed = client.run(**SLOW_RUN)
             rows = client.episodes(undisturbed)
             client.delete(undisturbed)
@@ -64,7 +82,8 @@ def write(folder):
         commands = b"".join(file.read_bytes() for file in data.glob("store/*/*.incr.aof"))
         assert b"\r\nending\r\n" not in commands, "the run ended before the stack stopped"
         shutil.copytree(data / "store", folder / "store")
-    (folder / "expected.json").write_text(json.dumps(expected, separators=(",", ":")) + "\n")
+    save(folder / "expected.json", expected)
+    save(folder / "replays.json", replayed)
 
 
 def _finished_work(client):
