@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+from pydantic import BaseModel, TypeAdapter
 
 from scrimmage import __version__
 from scrimmage.services.gateway.bodies import Handler
@@ -21,7 +20,7 @@ _ERROR = {
         "error": {
             "type": "object",
             "required": ["code", "message"],
-            "properties": {"code": {"type": "string"}, "message": {"type": "string"}},
+            "properties": {name: {"type": "string"} for name in ("code", "message", "option")},
         }
     },
 }
@@ -34,6 +33,8 @@ class Route:
     handler: Handler
     body: type[BaseModel] | None = None
     query: type[BaseModel] | None = None
+    response: Any = None
+    """The type of its JSON reply, or of a line of JSON Lines: usually a `Document`."""
     headers: Sequence[str] = ()
     """The optional request headers that it honours."""
     status: int = 200
@@ -54,16 +55,17 @@ class Routes(list[Route]):
 
 
 def openapi(routes: Sequence[Route]) -> dict[str, Any]:
-    models = dict.fromkeys(route.body for route in routes if route.body)
-    references, definitions = models_json_schema(
-        [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
+    types = dict.fromkeys(kind for route in routes for kind in (route.body, route.response) if kind)
+    found, definitions = TypeAdapter.json_schemas(
+        [(kind, "validation", TypeAdapter(kind)) for kind in types],
+        ref_template="#/components/schemas/{model}",
     )
+    schemas = {kind: {"schema": schema} for (kind, _), schema in found.items()}
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:
-        operation = _operation(route)
+        operation = _operation(route, schemas.get(route.response, {}))
         if route.body:
-            content = {JSON: {"schema": references[route.body, "validation"]}}
-            operation["requestBody"] = {"required": True, "content": content}
+            operation["requestBody"] = {"required": True, "content": {JSON: schemas[route.body]}}
         paths.setdefault(route.path, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",
@@ -77,11 +79,11 @@ def openapi(routes: Sequence[Route]) -> dict[str, Any]:
     }
 
 
-def _operation(route: Route) -> dict[str, Any]:
+def _operation(route: Route, response: dict[str, Any]) -> dict[str, Any]:
     summary, _, description = (inspect.getdoc(route.handler) or "").partition("\n\n")
     success: dict[str, Any] = {"description": "Success"}
     if route.status != 204:
-        success["content"] = {media_type: {} for media_type in route.produces}
+        success["content"] = {kind: response if "json" in kind else {} for kind in route.produces}
     error = {JSON: {"schema": {"$ref": "#/components/schemas/Error"}}}
     operation: dict[str, Any] = {
         "summary": summary,

@@ -1,0 +1,151 @@
+"""The documents of rankings, leagues and duels."""
+
+from enum import StrEnum
+from typing import Literal
+
+from scrimmage.shared.contracts.documents import ABSENT, Document
+from scrimmage.shared.contracts.results import (
+    Conditions,
+    Interval,
+    JobDocument,
+    PlayerName,
+    Summary,
+)
+
+OpenInterval = list[float | None]
+"""`[low, high]`, with null for an end that the games do not bound."""
+
+
+class Finals(Document):
+    """How a leader did when it played again on fresh seeds. One side gives the last two fields."""
+
+    wins: int = ABSENT
+    draws: int = ABSENT
+    losses: int = ABSENT
+    games: int = ABSENT
+    mean_return: float = ABSENT
+
+
+class RankedPlayer(PlayerName):
+    """It has an Elo with two sides and a mean return with one. A league's has `online_elo`."""
+
+    index: int
+    step: int | None
+    games: int
+    tied_for_best: bool
+    elo: float = ABSENT
+    elo_ci95: OpenInterval = ABSENT
+    wins: int = ABSENT
+    draws: int = ABSENT
+    losses: int = ABSENT
+    group: int = ABSENT
+    mean_return: float | None = ABSENT
+    mean_return_ci95: Interval | None = ABSENT
+    finals: Finals | None = ABSENT
+    online_elo: float = ABSENT
+    rankings: list[str] = ABSENT
+
+
+class Pairings(Document):
+    """The win matrix, in columns. `player` and `opponent` are indices into `players`."""
+
+    player: list[int]
+    opponent: list[int]
+    wins: list[int]
+    draws: list[int]
+    losses: list[int]
+    deterministic: list[bool]
+
+
+class NashWeight(Document):
+    policy: str
+    weight: float
+
+
+class SkippedPolicy(Document):
+    policy: str
+    reason: str
+
+
+class Leaderboard(Summary):
+    """`players` are best first."""
+
+    games: int
+    first_side_elo: float | None
+    players: list[RankedPlayer]
+    cycles: list[list[str]]
+    anchor: str | None = ABSENT
+    first_side_elo_ci95: Interval = ABSENT
+    nash: list[NashWeight] = ABSENT
+    pairings: Pairings = ABSENT
+
+
+class RankingSummary(Leaderboard):
+    skipped: list[SkippedPolicy]
+    distinct_episodes: int
+    precision: float | None
+    precision_reached: bool | None
+    league: str = ABSENT
+
+
+class RankingDocument(JobDocument, RankingSummary):
+    pass
+
+
+class LeagueSettings(Conditions):
+    kind: Literal["league"]
+    name: str
+    created: str
+    openings: int
+
+
+class MemberListing(PlayerName):
+    step: int | None
+
+
+class LeagueDocument(LeagueSettings, Leaderboard):
+    members: list[MemberListing]
+    rankings: list[str]
+
+
+class LeagueListing(LeagueSettings):
+    size: int
+    games: int
+    best: RankedPlayer | None
+
+
+class Verdict(StrEnum):
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    INCONCLUSIVE = "inconclusive"
+
+
+class DuelFindings(Document):
+    """The new policy's lead: in Elo with two sides, and in return with one."""
+
+    elo0: float = ABSENT
+    elo1: float = ABSENT
+    elo: float = ABSENT
+    elo_ci95: OpenInterval | None = ABSENT
+    wins: int = ABSENT
+    draws: int = ABSENT
+    losses: int = ABSENT
+    pair_counts: list[int] = ABSENT
+    deterministic: bool = ABSENT
+    not_worse: float | None = ABSENT
+    mean_returns: list[float] | None = ABSENT
+    return_difference: float = ABSENT
+    return_difference_ci95: Interval | None = ABSENT
+
+
+class DuelSummary(Summary, DuelFindings):
+    verdict: Verdict | None
+    players: list[PlayerName]
+    games: int
+    distinct_episodes: int
+    llr: float
+    llr_bounds: Interval
+
+
+class DuelDocument(JobDocument, DuelSummary):
+    pass

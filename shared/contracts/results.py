@@ -1,0 +1,179 @@
+"""The documents of jobs and their episodes, and the summaries that judges add to them."""
+# ruff: noqa: RUF012
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+from scrimmage.shared.contracts.documents import ABSENT, Document
+
+Interval = list[float]
+"""`[low, high]`"""
+
+
+class Failure(Document):
+    code: str
+    message: str
+    option: str = ABSENT
+
+
+class Conditions(Document):
+    """The environment and the rules under which episodes are played."""
+
+    env: str
+    env_version: str | None
+    task: str | None
+    env_args: dict[str, Any]
+    wrap: str | None
+    actions: Literal["greedy", "sample"] | None
+    max_steps: int | None
+
+
+class Summary(Document):
+    """What a judge concludes from the episodes so far."""
+
+    warnings: list[str] = []
+
+
+class JobDocument(Conditions, Summary):
+    """A job of any kind. Its summary's fields appear once a grader has begun it."""
+
+    id: str
+    kind: str
+    status: str
+    error: Failure | None
+    waiting_for: str | None
+    created: str
+    seed: int
+    openings: int
+    fixed_sides: bool
+    record: bool
+    episodes: int | None
+    episodes_done: int
+    steps: int
+    seconds: float
+
+    @classmethod
+    def required(cls) -> Collection[str]:
+        return {*Conditions.required(), *JobDocument.__annotations__, "players", "warnings"}
+
+
+class PlayerName(Document):
+    """`policy_id` is null for a pool."""
+
+    policy: str
+    policy_id: str | None
+
+
+class Histogram(Document):
+    edges: list[float]
+    counts: list[int]
+
+
+class PlayerGrade(PlayerName):
+    """The figures appear once a grader has begun. With one side, there are no wins."""
+
+    mean_return: float | None
+    mean_return_ci95: Interval | None
+    iqm_return: float | None
+    normalized_return: float | None
+    wins: int | None
+    draws: int | None
+    losses: int | None
+    return_histogram: Histogram | None
+    skill: float | None = ABSENT
+
+    @classmethod
+    def required(cls) -> Collection[str]:
+        return PlayerName.required()
+
+
+class NotableEpisodes(Document):
+    """Episode numbers, by the first player's return."""
+
+    best: int
+    worst: int
+    typical: int
+
+
+class RunSummary(Summary):
+    distinct_episodes: int
+    truncated_episodes: int
+    approximate: list[str]
+    """The fields that come from a sketch, and so are not exact."""
+    players: list[PlayerGrade]
+    notable: NotableEpisodes | None
+
+
+class RunDocument(JobDocument, RunSummary):
+    pass
+
+
+class PopulationSummary(Summary):
+    players: list[PlayerName]
+    candidates: int
+    episodes_each: int
+    mean_returns: list[float]
+    standard_errors: list[float] | None
+    best: int | None
+
+
+class PopulationDocument(JobDocument, PopulationSummary):
+    pass
+
+
+class EpisodeRow(Document):
+    """Each list has an item for each player of the episode, and `winner` is an index into them."""
+
+    episode: int
+    seed: int
+    length: int
+    end: Literal["terminated", "truncated"]
+    reason: str
+    sides: list[int]
+    returns: list[float]
+    winner: int | None
+    candidate: int = ABSENT
+    players: list[int] = ABSENT
+    names: list[str] = ABSENT
+    policies: list[str] = ABSENT
+
+
+class ReplaySide(PlayerName):
+    """Who played a side. `player` is an index into the row's lists."""
+
+    name: str
+    player: int
+
+
+class ReplayAction(Document):
+    seat: int
+    side: int
+    action: Any
+    name: str | None
+
+
+class ReplayFrame(Document):
+    """The state after a step, and what led to it. `image` is a PNG in base64."""
+
+    step: int
+    actions: list[ReplayAction]
+    rewards: list[float]
+    returns: list[float]
+    events: list[dict[str, Any]]
+    state: Any = ABSENT
+    text: str = ABSENT
+    image: str = ABSENT
+
+
+class ReplayDocument(Document):
+    run: str
+    kind: str
+    episode: int
+    env: str
+    task: str | None
+    sides: list[ReplaySide]
+    row: EpisodeRow
+    matches: bool
+    differences: list[str]
+    every: int
+    frames: list[ReplayFrame]

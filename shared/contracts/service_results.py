@@ -1,0 +1,41 @@
+"""The documents that say what the services have: environments, policies and workers."""
+
+from typing import Any, Literal
+
+from scrimmage.shared.contracts.documents import Document
+from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
+from scrimmage.shared.contracts.policies import PolicyInfo
+
+
+class EnvListing(Document, extends=EnvEntry):
+    pass
+
+
+class EnvDocument(Document, extends=EnvSpec):
+    pass
+
+
+class PolicyDocument(Document, extends=PolicyInfo):
+    names: list[str]
+    source: str | None
+    size: int
+    created: str
+
+
+class Health(Document):
+    status: Literal["healthy"]
+
+
+class RoleLoad(Document):
+    workers: int
+    busy: float
+
+
+class StatusDocument(Document):
+    version: str
+    store: str
+    steps_per_second: float
+    bottleneck: str | None
+    roles: dict[str, RoleLoad]
+    queues: dict[str, int]
+    workers: list[dict[str, Any]]
