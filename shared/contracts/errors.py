@@ -2,30 +2,42 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Self
 
 
 class ScrimmageError(Exception):
-    """A failure with a stable `code`, a `message` that names cause and cure, and an HTTP status."""
+    """A failure with a stable `code`, a `message` that names cause and cure, and an HTTP status.
 
-    def __init__(self, code: str, message: str, status: int = 400) -> None:
-        super().__init__(code, message, status)
+    `option` is the field of the request that would cure it, if there is one.
+    """
+
+    def __init__(
+        self, code: str, message: str, status: int = 400, option: str | None = None
+    ) -> None:
+        super().__init__(code, message, status, option)
         self.code = code
         self.message = message
         self.status = status
+        self.option = option
 
     def __str__(self) -> str:
         return self.message
 
     def to_json(self) -> dict[str, Any]:
-        return {"code": self.code, "message": self.message}
+        option = {"option": self.option} if self.option else {}
+        return {"code": self.code, "message": self.message, **option}
+
+    def reworded(self, message: str) -> Self:
+        return type(self)(self.code, message, self.status, self.option)
 
 
 class Unavailable(ScrimmageError):
     """Redis or a worker is out of reach. The same request may succeed later."""
 
-    def __init__(self, code: str, message: str, status: int = 503) -> None:
-        super().__init__(code, message, status)
+    def __init__(
+        self, code: str, message: str, status: int = 503, option: str | None = None
+    ) -> None:
+        super().__init__(code, message, status, option)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -1,14 +1,17 @@
 """msgpack with arrays. An array is extension type 1, holding msgpack `[dtype, shape, bytes]`.
 
-Messages that only pass through, and are never stored, may be packed `tight`. A large array of small
-integers is then extension type 2, `[dtype, shape, narrow dtype or "bits", bytes]`: a board is an
-eighth of its size, and Redis's work is mostly copying.
+Messages that are never stored may be packed `tight`. A large array of small
+integers is then extension type 2, `[dtype, shape, narrow dtype or "bits", bytes]`: a board shrinks
+to an eighth of its size, which saves Redis most of its copying.
 """
 
 import dataclasses
 import math
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from enum import Enum
+from functools import cache
+from types import NoneType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import msgpack
 import numpy as np
@@ -31,7 +34,7 @@ def pack(value: Any, *, tight: bool = False) -> bytes:
 def unpack(data: bytes, *, tight: bool = True) -> Any:
     """Raises ValueError for anything that `pack` cannot have written.
 
-    A client's data must not be `tight`, which may unpack to 64 times its size.
+    Pass `tight=False` for a client's data, since a tight array may unpack to 64 times its size.
     """
     try:
         return msgpack.unpackb(data, ext_hook=_decode if tight else _decode_plain)
@@ -40,7 +43,7 @@ def unpack(data: bytes, *, tight: bool = True) -> Any:
 
 
 def dump(message: Any, *, tight: bool = False) -> bytes:
-    """A flat dataclass or a pydantic record, with the format's version."""
+    """A dataclass or a pydantic model, with the format's version."""
     return pack({"format": FORMAT, **_encode(message)}, tight=tight)
 
 
@@ -49,7 +52,16 @@ def load(kind: type[Message], data: bytes) -> Message:
     if (version := fields.pop("format")) > FORMAT:
         message = f"This data has format {version}; this version reads up to {FORMAT}. Upgrade it."
         raise ScrimmageError("newer_format", message, 409)
-    return kind(**fields)
+    return read(kind, fields)
+
+
+def read(kind: Any, value: Any) -> Any:
+    """Build a `kind` from its unpacked form.
+
+    Unknown fields are ignored, so that workers can be upgraded one at a time.
+    """
+    reader = _reader(kind)
+    return reader(value) if reader else value
 
 
 def jsonable(value: Any) -> Any:
@@ -66,6 +78,31 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, list | tuple | set | frozenset):
         return [jsonable(item) for item in value]
     return value.model_dump(mode="json") if isinstance(value, BaseModel) else repr(value)
+
+
+@cache
+def _reader(kind: Any) -> Callable[[Any], Any] | None:
+    """None where msgpack's own value will do. Dataclasses are not validated: they carry steps."""
+    if arguments := get_args(kind):
+        if get_origin(kind) is list and (item := _reader(arguments[0])):
+            return lambda values: [item(value) for value in values]
+        if arguments[1:] == (NoneType,) and (present := _reader(arguments[0])):
+            return lambda value: None if value is None else present(value)
+    elif dataclasses.is_dataclass(kind) and isinstance(kind, type):
+        hints = get_type_hints(kind)
+        readers = {field.name: _reader(hints[field.name]) for field in dataclasses.fields(kind)}
+        return lambda values: kind(
+            **{
+                name: reader(values[name]) if reader else values[name]
+                for name, reader in readers.items()
+                if name in values
+            }
+        )
+    elif isinstance(kind, type) and issubclass(kind, BaseModel):
+        return lambda values: kind.model_validate(values, extra="ignore")
+    elif isinstance(kind, type) and issubclass(kind, Enum):
+        return kind
+    return None
 
 
 def _encode(value: Any) -> Any:
@@ -86,7 +123,7 @@ def _encode_tightly(value: Any) -> Any:
         return _encode(value)
     if value.dtype.kind not in "biu" or not value.dtype.isnative:
         return _encode(value)
-    unsigned = value.view(f"u{value.itemsize}")  # So a negative number counts as a large one.
+    unsigned = value.view(f"u{value.itemsize}")  # A negative number then counts as a large one.
     narrow = np.min_scalar_type(most := unsigned.max())
     if most <= 1:
         form = ["bits", np.packbits(unsigned.astype(np.uint8, copy=False)).tobytes()]
@@ -98,7 +135,7 @@ def _encode_tightly(value: Any) -> Any:
 
 
 def _decode(code: int, payload: bytes) -> np.ndarray:
-    """Always a writable array, which spares every kernel a second, read-only compilation."""
+    """The array is writable, since numba would compile each kernel again for a read-only one."""
     if code == _ARRAY:
         name, shape, data = msgpack.unpackb(payload)
         return np.frombuffer(data, _dtype(name)).reshape(shape).copy()

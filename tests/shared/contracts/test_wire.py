@@ -1,4 +1,5 @@
 import json
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from scipy import stats
 from scrimmage.shared.contracts import rng, wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import InferenceReply
+from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.roles import Role
 
 DTYPES = arrays.boolean_dtypes() | arrays.integer_dtypes() | arrays.floating_dtypes()
 ARRAYS = arrays.arrays(DTYPES, arrays.array_shapes(min_dims=0, min_side=0))
@@ -59,6 +62,33 @@ def test_anything_becomes_strict_json(array, number):
 def test_a_newer_format_is_refused():
     with pytest.raises(ScrimmageError, match="Upgrade"):
         wire.load(InferenceReply, wire.pack({"format": wire.FORMAT + 1}))
+
+
+@dataclass
+class Inner:
+    role: Role
+    rows: np.ndarray
+    added_since: int = 3
+
+
+@dataclass
+class Outer:
+    parts: list[Inner]
+    options: ReadOptions | None
+    absent: Inner | None
+
+
+def test_unknown_fields_are_ignored_at_every_depth():
+    later = {"later": 1}
+    fields = {
+        "parts": [{"role": "env", "rows": np.arange(2)} | later],
+        "options": {"frame_stack": 4} | later,
+        "absent": None,
+    }
+    outer = wire.load(Outer, wire.pack({"format": wire.FORMAT} | fields | later))
+    (inner,) = outer.parts
+    assert inner.role is Role.env and (inner.rows.tolist(), inner.added_since) == ([0, 1], 3)
+    assert (outer.options, outer.absent) == (ReadOptions(frame_stack=4), None)
 
 
 def test_fold_is_splitmix64():
