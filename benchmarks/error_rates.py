@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from benchmarks.simulated import elo_world, make_plan, play, return_world
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
-from scrimmage.services.grader.judges.judge import Round
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.statistics import schedule
+from scrimmage.shared.contracts.jobs import Round
 
 Pool = Callable[[np.random.Generator], NDArray[np.float64]]
 

@@ -29,7 +29,7 @@ from scrimmage.shared.runtime.tasks import (
 )
 from scrimmage.shared.store import keys
 from scrimmage.shared.store.jobs.notifier import ANY_JOB, JobNotifier
-from scrimmage.shared.store.jobs.records import Jobs
+from scrimmage.shared.store.jobs.records import JobStore
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ RECHECK_SECONDS = 5
 class EnvWorker:
     def __init__(self, node: Node, catalog: Catalog) -> None:
         self._node, self._catalog = node, catalog
-        self._jobs, self._networks = Jobs(node.store), PolicyClient(node)
+        self._jobs, self._networks = JobStore(node.store), PolicyClient(node)
         self._sessions = SessionManager(node, catalog, self._networks)
         self._notifier = JobNotifier(node.store, "env")
         self._tasks = Tasks()
@@ -79,7 +79,7 @@ class EnvWorker:
 
     async def _survey(self) -> None:
         playing = [
-            job.decode() for job in await self._node.store.call("ZRANGE", keys.PLAYING, 0, -1)
+            job.decode() for job in await self._node.store.call("ZRANGE", keys.RUNNING_JOBS, 0, -1)
         ]
         for job_id in self._attending.keys() - playing:
             self._attending.pop(job_id).cancel()

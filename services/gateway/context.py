@@ -10,13 +10,14 @@ from scrimmage.services.gateway.sessions import Sessions
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.notifier import JobNotifier
-from scrimmage.shared.store.jobs.records import Jobs
+from scrimmage.shared.store.jobs.records import JobStore
+from scrimmage.shared.store.results import ResultLog
 
 
 class Context:
     def __init__(self, node: Node) -> None:
         self.node = node
-        self.jobs = Jobs(node.store)
+        self.jobs, self.results = JobStore(node.store), ResultLog(node.store)
         self.admission = Admission(node)
         self.catalogs, self.policies = self.admission.catalogs, self.admission.policies
         self.sessions = Sessions(node, self.admission)

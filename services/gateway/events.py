@@ -33,7 +33,7 @@ EventId = tuple[int, int]
 async def stream(request: web.Request, job: Job, kinds: Collection[str]) -> web.StreamResponse:
     gateway = context(request)
     seen = _last_event_id(request)
-    if job.finished and seen >= (job.position, 2):
+    if job.finished and seen >= (job.episodes_done, 2):
         return web.Response(status=204)  # This tells a browser not to reconnect.
     if len(gateway.subscribers) >= (limit := settings().max_subscribers):
         message = f"This gateway has {limit} subscribers, which is the limit. Poll, or try later."
@@ -74,18 +74,22 @@ class _Subscriber:
     async def _news(self) -> AsyncIterator[str]:
         job = await self._gateway.jobs.find(self._job.id) or self._job.deleted()
         if "episodes" in self._kinds and job.plan:
-            async for shard in self._gateway.jobs.episodes(job.id, self._seen[0], job.position):
+            async for shard in self._gateway.results.episodes(
+                job.id, self._seen[0], job.episodes_done
+            ):
                 for start in range(max(self._seen[0], shard.start), shard.stop, EPISODES_AN_EVENT):
                     stop = min(start + EPISODES_AN_EVENT, shard.stop)
                     yield self._event(stop, "episodes", rows.columns(shard, job.plan, start, stop))
         document = job_document(self._gateway.node, job)
         state = (job.status, document["waiting_for"])
-        is_new = (job.position, 1) > self._seen
-        has_changed = job.position == self._seen[0] and state != self._told and not job.finished
+        is_new = (job.episodes_done, 1) > self._seen
+        has_changed = (
+            job.episodes_done == self._seen[0] and state != self._told and not job.finished
+        )
         if "summary" in self._kinds and (is_new or has_changed):
-            yield self._event(job.position, "summary", document)
+            yield self._event(job.episodes_done, "summary", document)
         if "end" in self._kinds and job.finished:
-            yield self._event(job.position, "end", document)
+            yield self._event(job.episodes_done, "end", document)
         self._job, self._told = job, state
 
     def _event(self, position: int, kind: str, data: Any) -> str:

@@ -20,7 +20,7 @@ class Queue(NamedTuple):
 
 
 async def queues(node: Node) -> dict[str, Queue]:
-    playing = await node.store.call("ZRANGE", keys.PLAYING, 0, -1)
+    playing = await node.store.call("ZRANGE", keys.RUNNING_JOBS, 0, -1)
     jobs = [keys.job(job_id.decode()) for job_id in playing]
     streams = [keys.JOB_QUEUE, *(key for job in jobs for key in (job.shards, job.played))]
     lease = int(settings().lease_seconds * 1000)

@@ -7,17 +7,19 @@ import asyncio
 import time
 from typing import Any
 
-from scrimmage.services.grader.judges.judge import Judge, Round
+from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.kinds import conclude
 from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.messages import Outcomes
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import retry_unavailable, wait_or_timeout
 from scrimmage.shared.store import keys
-from scrimmage.shared.store.jobs.records import Job, Jobs, ending
+from scrimmage.shared.store.jobs.records import Job, JobStore, ending
+from scrimmage.shared.store.results import ResultLog
 
 WINDOW_A_WORKER = 64
 """How many shards are out at once, for each env worker."""
@@ -33,8 +35,8 @@ class OutOfStep(Exception):
 class JobCoordinator:
     def __init__(self, node: Node, job: Job, plan: Plan, judge: Judge) -> None:
         self._node, self._job, self._plan, self._judge = node, job, plan, judge
-        self._jobs, self._keys = Jobs(node.store), keys.job(job.id)
-        self._position, self._released = job.position, int(job.fields["released"])
+        self._jobs, self._keys = JobStore(node.store), keys.job(job.id)
+        self._position, self._released = job.episodes_done, int(job.fields["released"])
         self._steps = int(job.fields["steps"])
         self._schedule: Schedule | None = None
         self._arrived: dict[int, tuple[bytes, bytes]] = {}
@@ -62,7 +64,7 @@ class JobCoordinator:
             round_ = wire.load(Round, data)
             self._schedule = Schedule(self._plan, round_, start)
             stop = min(self._schedule.stop, self._position)
-            async for episodes in self._jobs.episodes(self._job.id, start, stop):
+            async for episodes in ResultLog(self._node.store).episodes(self._job.id, start, stop):
                 self._judge.add(round_, episodes)
             start = self._schedule.stop
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judges.judge import Round
 from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.messages import MAX_SHARD, Outcomes, Shard
 from scrimmage.shared.contracts.plans import Plan
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.services.grader.judges.judge import Round
 from scrimmage.services.grader.judges.run import RunJudge
 from scrimmage.shared.admission.sessions import SessionPlan
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import forever
 from scrimmage.shared.store import keys
-from scrimmage.shared.store.jobs.records import Jobs
+from scrimmage.shared.store.results import ResultLog
 from scrimmage.shared.store.sessions.records import Finished, Session, SessionStore
 
 SWEEP_SECONDS = 2
@@ -44,7 +44,7 @@ class _Desk:
 
 class SessionGrader:
     def __init__(self, node: Node) -> None:
-        self._node, self._store, self._jobs = node, SessionStore(node.store), Jobs(node.store)
+        self._node, self._store, self._log = node, SessionStore(node.store), ResultLog(node.store)
         self._desks: dict[str, _Desk] = {}
         node.mail.handle("grade_session", self.grade)
 
@@ -84,7 +84,7 @@ class SessionGrader:
         start, names = session.count("graded"), keys.session(session.id)
         if desk.judge is None or desk.position > start:
             desk.judge, desk.position, desk.steps = RunJudge(session.plan, UNENDING), 0, 0
-        async for episodes in self._jobs.episodes(session.id, desk.position, start):
+        async for episodes in self._log.episodes(session.id, desk.position, start):
             desk.add(episodes)
         # If another grader has trimmed this list meanwhile, `start` is stale and the commit fails.
         entries = await self._node.store.call("LRANGE", names.played, 0, ENTRIES_A_COMMIT - 1)

@@ -22,7 +22,7 @@ from scrimmage.shared.runtime.tasks import (
 from scrimmage.shared.store import keys
 from scrimmage.shared.store.jobs.leases import Leases
 from scrimmage.shared.store.jobs.notifier import NEW_JOB, JobNotifier
-from scrimmage.shared.store.jobs.records import Jobs
+from scrimmage.shared.store.jobs.records import JobStore
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ SWEEP_SECONDS = 5
 class Grader:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._jobs, self._admission = Jobs(node.store), Admission(node)
+        self._jobs, self._admission = JobStore(node.store), Admission(node)
         self._leases = Leases(node.store, keys.JOB_QUEUE, node.id)
         self._notifier = JobNotifier(node.store, "grader")
         self._sessions = SessionGrader(node)
@@ -105,7 +105,9 @@ class Grader:
             plan = job.plan or await self._admission.admit(job.request)
             self._admitted.add(job_id)
             judge = await judge_for(self._node, job, plan)
-            log.info("Directing a %s of %s from episode %d", job.kind, plan.spec.id, job.position)
+            log.info(
+                "Directing a %s of %s from episode %d", job.kind, plan.spec.id, job.episodes_done
+            )
             with self._notifier.listen(job_id) as news:
                 await JobCoordinator(self._node, job, plan, judge).direct(news)
         except (OutOfStep, Unavailable):

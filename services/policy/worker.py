@@ -134,12 +134,7 @@ class PolicyWorker:
         self, upload: str, options: dict[str, Any], source: str | None
     ) -> StoredPolicy:
         async with self._reads:
-            async with self._node.store.connection() as bulk:
-                data, normalization = await bulk.call(
-                    "HMGET", keys.upload(upload), "file", "vecnormalize"
-                )
-            if data is None:
-                raise Unavailable("upload_lost", "The store lost the upload. Send it again.")
+            data, normalization = await self._policies.read_upload(upload)
             info, weights = await asyncio.to_thread(
                 read_checkpoint, data, ReadOptions(**options), normalization
             )

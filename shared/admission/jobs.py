@@ -34,7 +34,7 @@ class Admission:
     def __init__(self, node: Node) -> None:
         self.catalogs = Catalogs(node)
         self.policies = PolicyStore(node.store)
-        self.leagues = leagues.Leagues(node.store)
+        self.leagues = leagues.LeagueStore(node.store)
 
     async def admit(self, request: JobRequest) -> Plan:
         if isinstance(request, Comparison):

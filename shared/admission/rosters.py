@@ -16,10 +16,10 @@ from scrimmage.shared.store.leagues.records import (
     MAX_PLAYERS,
     PREFIX,
     League,
-    Member,
-    Rules,
-    cast_as,
-    named_apart,
+    LeagueMember,
+    LeagueRules,
+    with_players,
+    with_unique_names,
 )
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ async def admit(admission: "Admission", request: Comparison) -> Plan:
         raise ScrimmageError("invalid_request", message, 422)
     places = {member.policy.id: place for place, member in enumerate(members)}
     roster = Roster(anchor=places.get(anchor_id or ""), skipped=skipped, league=entry)
-    return cast_as(plan, members).model_copy(update={"roster": roster})
+    return with_players(plan, members).model_copy(update={"roster": roster})
 
 
 async def create_league(admission: "Admission", request: LeagueRequest) -> League:
@@ -87,7 +87,7 @@ async def _screen(
     request: RankingRequest,
     candidates: list[Candidate],
     league: League | None,
-) -> tuple[Plan, list[Member], tuple[tuple[str, str], ...]]:
+) -> tuple[Plan, list[LeagueMember], tuple[tuple[str, str], ...]]:
     """A plan, the different policies that can play in it, and the names left out, with why."""
     # Bots need nothing of an environment, so this raises only what no skipping could cure.
     bare = await admission.plan(request.model_copy(update={"policies": ["random"]}))
@@ -106,7 +106,7 @@ async def _screen(
                 raise
             return error.message
 
-    members: dict[str, Member] = {}
+    members: dict[str, LeagueMember] = {}
     skipped = [(entry.policy, entry.reason) for entry in request.skipped]
     plans = await asyncio.gather(*map(alone, candidates))
     plan = next((p for p in plans if isinstance(p, Plan) and p.env.wrap), bare)
@@ -119,14 +119,14 @@ async def _screen(
             skipped.append((own.players[0].name, f"a duplicate of {twin.name}"))
         else:
             (player,), (policy,) = own.players, own.policies
-            members[policy.id] = Member(policy=policy, name=player.name, step=player.step)
+            members[policy.id] = LeagueMember(policy=policy, name=player.name, step=player.step)
     _check_count(len(members), 1 if request.league else len(plan.spec.sides), skipped)
-    return plan, named_apart(members.values()), tuple(skipped)
+    return plan, with_unique_names(members.values()), tuple(skipped)
 
 
 async def _join(
-    admission: "Admission", name: str, plan: Plan, members: list[Member], anchor: str | None
-) -> tuple[list[Member], LeagueEntry]:
+    admission: "Admission", name: str, plan: Plan, members: list[LeagueMember], anchor: str | None
+) -> tuple[list[LeagueMember], LeagueEntry]:
     league = await admission.leagues.ensure(name, _rules_of(plan))
     number, places = await admission.leagues.join(league, members, anchor)
     entry = LeagueEntry(name=name, id=league.id, number=number, members=tuple(places))
@@ -144,7 +144,7 @@ def _candidate(given: str | Candidate) -> Candidate:
     return Candidate(policy=given) if isinstance(given, str) else given.model_copy()
 
 
-def _as_candidate(member: Member) -> Candidate:
+def _as_candidate(member: LeagueMember) -> Candidate:
     return Candidate(policy=member.policy.id, name=member.name, step=member.step)
 
 
@@ -157,13 +157,15 @@ def _inheriting(request: Asked, league: League | None) -> Asked:
     return request.model_copy(update={n: getattr(request, n) or fields[n] for n in names})
 
 
-def _rules(env: EnvChoice, spec: EnvSpec, greedy: bool, max_steps: int, openings: int) -> Rules:
-    return Rules(
+def _rules(
+    env: EnvChoice, spec: EnvSpec, greedy: bool, max_steps: int, openings: int
+) -> LeagueRules:
+    return LeagueRules(
         env=env, version=spec.version, greedy=greedy, max_steps=max_steps, openings=openings
     )
 
 
-def _rules_of(plan: Plan) -> Rules:
+def _rules_of(plan: Plan) -> LeagueRules:
     return _rules(plan.env, plan.spec, plan.greedy, plan.max_steps, plan.openings)
 
 

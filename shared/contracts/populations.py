@@ -15,6 +15,7 @@ from pydantic import Field, model_validator
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import Side
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.plans import Plan, Policy
 from scrimmage.shared.contracts.requests import Count, Entrant, Name, RecordableRequest, Request
 from scrimmage.shared.contracts.spaces import Space
@@ -111,7 +112,7 @@ class PackedWeights(Request):
 class PopulationRequest(RecordableRequest):
     """Candidates for one network, which all play the same episodes. None is stored as a policy."""
 
-    kind = "population"
+    kind = JobKind.POPULATION
 
     weights: PackedWeights | list[list[float]]
     """A row for each candidate: each layer's weight `[outputs, inputs]`, then its bias."""

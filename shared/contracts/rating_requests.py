@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, FiniteFloat, model_validator
 
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.requests import (
     Count,
     Entrant,
@@ -76,7 +77,7 @@ class EntryOptions(Request):
 class RankingRequest(Comparison, EntryOptions):
     """Rate policies against each other or, with one side, by their returns on common seeds."""
 
-    kind = "ranking"
+    kind = JobKind.RANKING
     pairings_vary = True
 
     policies: list[Name | Candidate] = Field(min_length=1, max_length=10_000)  # type: ignore[assignment]
@@ -92,7 +93,7 @@ class RankingRequest(Comparison, EntryOptions):
 class DuelRequest(Comparison):
     """Test a new policy, the first, against an old one, and stop as soon as the result is sure."""
 
-    kind = "duel"
+    kind = JobKind.DUEL
     pairings_vary = True
 
     elo0: Elo | None = None

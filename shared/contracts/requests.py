@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from scrimmage.shared.contracts.environments import EnvChoice, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.plans import Plan, Policy
 from scrimmage.shared.contracts.scores import MAX_RETURN
 from scrimmage.shared.runtime.settings import settings
@@ -59,9 +60,9 @@ class PlayRequest(Request):
 class JobRequest(PlayRequest):
     """Episodes that a grader directs, with a run's life cycle. Each kind is a subclass."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[JobKind]
     pairings_vary: ClassVar[bool] = False
-    kinds: ClassVar[dict[str, type["JobRequest"]]] = {}
+    kinds: ClassVar[dict[JobKind, type["JobRequest"]]] = {}
 
     policies: list[Name | Entrant] = Field(min_length=1, max_length=10_000)
     fixed_sides: bool = False
@@ -112,7 +113,7 @@ class RecordableRequest(JobRequest):
 class RunRequest(RecordableRequest):
     """Episodes of one environment, with one policy a side."""
 
-    kind = "run"
+    kind = JobKind.RUN
 
     episodes: Count = 100
     """Rounded up to whole rotations of the sides."""

@@ -40,7 +40,7 @@ class Services(Cluster):
 
     def _holders(self):
         with suppress(redis.RedisError), redis.Redis.from_url(self.store_url, protocol=2) as store:
-            jobs = [keys.job(job.decode()).shards for job in store.zrange(keys.PLAYING, 0, -1)]
+            jobs = [keys.job(job.decode()).shards for job in store.zrange(keys.RUNNING_JOBS, 0, -1)]
             holders = {
                 consumer["name"]
                 for stream in (keys.JOB_QUEUE, *jobs)

@@ -24,7 +24,7 @@ from scrimmage.shared.runtime.tasks import (
 )
 from scrimmage.shared.store import keys
 from scrimmage.shared.store.jobs.leases import Lease, Leases
-from scrimmage.shared.store.jobs.records import Jobs
+from scrimmage.shared.store.jobs.records import JobStore
 
 BATCH_BYTES = 2**22
 QUICK_BATCH = 16384
@@ -61,7 +61,7 @@ def batch_size(plan: Plan) -> int:
 class ShardRunner:
     def __init__(self, node: Node, job_id: str, should_yield: Callable[[], bool]) -> None:
         self._node, self._job_id, self._should_yield = node, job_id, should_yield
-        self._jobs = Jobs(node.store)
+        self._jobs = JobStore(node.store)
         self._leases = Leases(node.store, keys.job(job_id).shards, node.id)
         self._hand = ShardBuffer()
         self._recorder: Recorder | None = None

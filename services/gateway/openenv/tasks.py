@@ -18,6 +18,7 @@ from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.jobs import JobStatus
 from scrimmage.shared.contracts.requests import Name, Request, RunRequest, Seed
 from scrimmage.shared.contracts.scores import normalized, skill
 from scrimmage.shared.runtime.tasks import wait_or_timeout
@@ -189,7 +190,7 @@ async def _score(
     finally:
         await gateway.jobs.cancel(job.id, delete=True)
     document = job.document()
-    if job.status != "done":
+    if job.status is not JobStatus.DONE:
         error = document["error"] or {"code": "cancelled", "message": "The baseline was cancelled."}
         raise ScrimmageError(error["code"], error["message"], 500)
     return document["players"][0]["normalized_return"]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from scrimmage.shared.contracts.jobs import JobStatus
 from scrimmage.shared.runtime.node import Node, no_worker
 from scrimmage.shared.store.jobs.records import Job
 
@@ -20,7 +21,9 @@ def _waiting_for(node: Node, job: Job) -> str | None:
         return f"No env worker can play it. {node.workers('env')[0].details['refused'][job.id]}"
     if any(worker.rates.get("grader.refused_commits") for worker in node.workers("grader")):
         return "The store is out of memory. Delete runs, or raise its maxmemory."
-    if job.status == "queued" and not any(w.details["has_room"] for w in node.workers("grader")):
+    if job.status is JobStatus.QUEUED and not any(
+        w.details["has_room"] for w in node.workers("grader")
+    ):
         return "Every grader has all the runs that it can direct. Wait, or start another grader."
     if needs_networks and not any(worker.details["bus_served"] for worker in willing):
         return f"No policy worker answers on the env workers' bus, {willing[0].bus}."

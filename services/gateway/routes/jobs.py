@@ -17,7 +17,8 @@ from scrimmage.services.gateway.presentation.waiting import job_document
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.requests import JobRequest, Name, Request
-from scrimmage.shared.store.jobs.records import Job, Jobs, job_id_for
+from scrimmage.shared.store.jobs.records import Job, job_id_for
+from scrimmage.shared.store.results import ResultLog
 from scrimmage.shared.store.sessions.records import Session
 
 ROW_FORMATS = {
@@ -138,7 +139,7 @@ async def send_rows(request: web.Request, job: Job | Session) -> web.StreamRespo
     response = web.StreamResponse(headers={"Content-Type": f"{media_type}; charset=utf-8"})
     await response.prepare(request)
     first = True
-    async for table in _tables(context(request).jobs, job, wanted):
+    async for table in _tables(context(request).results, job, wanted):
         text = await asyncio.to_thread(lines, table, first)
         await response.write(text.encode())
         first = False
@@ -146,15 +147,15 @@ async def send_rows(request: web.Request, job: Job | Session) -> web.StreamRespo
 
 
 async def _tables(
-    jobs: Jobs, job: Job | Session, wanted: RowsQuery
+    log: ResultLog, job: Job | Session, wanted: RowsQuery
 ) -> AsyncIterator[dict[str, list[Any]]]:
     if (plan := job.plan) is None:
         return
     names = [name for name in (wanted.player, wanted.opponent) if name]
     players = [[i for i, p in enumerate(plan.players) if p.name == name] for name in names]
-    left = wanted.limit or job.position
-    stop = job.position if names else min(job.position, wanted.start + left)
-    async for shard in jobs.episodes(job.id, wanted.start, stop if all(players) else 0):
+    left = wanted.limit or job.episodes_done
+    stop = job.episodes_done if names else min(job.episodes_done, wanted.start + left)
+    async for shard in log.episodes(job.id, wanted.start, stop if all(players) else 0):
         skipped = max(wanted.start - shard.start, 0)
         places = rows.played_by(shard, players)[skipped:].nonzero()[0][:left]
         if len(places):

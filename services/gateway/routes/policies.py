@@ -1,6 +1,5 @@
 """Stored policies. The gateway passes files on without opening them."""
 
-import secrets
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -15,14 +14,11 @@ from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies import ReadOptions
 from scrimmage.shared.contracts.requests import BOT_NAME, Name, Request
-from scrimmage.shared.runtime.redis_client import checked
 from scrimmage.shared.runtime.settings import MB, settings
-from scrimmage.shared.store import keys
 from scrimmage.shared.store.policies import StoredPolicy
 
 routes = Routes()
 
-UPLOAD_SECONDS = 600
 FORM, BINARY = "multipart/form-data", "application/octet-stream"
 PARTS = ("file", "vecnormalize", "options")
 
@@ -111,18 +107,10 @@ async def _read_parts(request: web.Request) -> dict[str, bytes]:
 async def _have_read(
     gateway: Context, parts: dict[str, bytes], options: ReadOptions, source: str | None
 ) -> StoredPolicy:
-    node, upload_id = gateway.node, secrets.token_hex(8)
-    await node.require("policy")
-    key = keys.upload(upload_id)
-    try:
-        async with node.store.connection() as bulk:
-            fields = [item for part in parts.items() for item in part]
-            commands = [("HSET", key, *fields), ("EXPIRE", key, UPLOAD_SECONDS)]
-            checked((await bulk.exchange(commands))[0])
+    await gateway.node.require("policy")
+    async with gateway.policies.upload(parts) as upload_id:
         arguments = {"upload": upload_id, "options": options, "source": source}
-        return StoredPolicy(**await node.call_any("policy", "read_checkpoint", arguments))
-    finally:
-        node.store.send("UNLINK", key)
+        return StoredPolicy(**await gateway.node.call_any("policy", "read_checkpoint", arguments))
 
 
 async def _names_by_id(gateway: Context) -> dict[str, list[str]]:

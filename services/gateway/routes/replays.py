@@ -38,7 +38,7 @@ async def replay(request: web.Request) -> web.Response:
             "A population's weights are dropped when it ends. Store one as a policy, and run it."
         )
         raise ScrimmageError("weights_dropped", message, 410)
-    (shard,) = [shard async for shard in gateway.jobs.episodes(job.id, episode, episode + 1)]
+    (shard,) = [shard async for shard in gateway.results.episodes(job.id, episode, episode + 1)]
     at = episode - shard.start
     row = {
         name: cells[0] for name, cells in rows.columns(shard, plan, episode, episode + 1).items()
@@ -68,12 +68,16 @@ async def replay(request: web.Request) -> web.Response:
 
 
 def _number(job: Job, given: str) -> int:
-    if re.fullmatch(r"[0-9]{1,18}", given) and int(given) < job.position:
+    if re.fullmatch(r"[0-9]{1,18}", given) and int(given) < job.episodes_done:
         return int(given)
     notable = job.document().get("notable") or {}
     if given in notable:
         return int(notable[given])
-    has = f"It has episodes 0 to {job.position - 1}" if job.position else "It has none so far"
+    has = (
+        f"It has episodes 0 to {job.episodes_done - 1}"
+        if job.episodes_done
+        else "It has none so far"
+    )
     names = f", and {', '.join(notable)}" if notable else ""
     message = f"Run {job.id} has no episode {given[:40]!r}. {has}{names}."
     raise ScrimmageError("unknown_episode", message, 404)

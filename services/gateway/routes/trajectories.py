@@ -11,11 +11,8 @@ from numpy.typing import NDArray
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routes.jobs import job_of
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.trajectories import Trajectories
-from scrimmage.shared.store import keys
 
 routes = Routes()
 
@@ -27,24 +24,20 @@ NPZ = "application/octet-stream"
 async def download(request: web.Request) -> web.Response:
     """Its committed episodes as a .npz file, a row for each decision. It needs `record`."""
     gateway, job = context(request), await job_of(request)
-    if not (job.plan and job.plan.record and job.position):
+    if not (job.plan and job.plan.record and job.episodes_done):
         recording = getattr(job.request, "record", False)
         cause = "has no episodes yet" if recording else "was not recorded. Play it with `record`"
         raise ScrimmageError("no_trajectories", f"Run {job.id} {cause}.", 409)
-    shards = [shard async for shard in gateway.jobs.episodes(job.id, 0, job.position)]
-    async with gateway.node.store.connection() as bulk:
-        command = ("HMGET", keys.job(job.id).trajectories, *(shard.start for shard in shards))
-        stored = await bulk.call(*command)
-    if None in stored:
-        raise ScrimmageError("unknown_run", f"Run {job.id} is no longer stored.", 404)
+    shards = [shard async for shard in gateway.results.episodes(job.id, 0, job.episodes_done)]
+    recorded = gateway.results.trajectories(job.id, [shard.start for shard in shards])
+    parts = [vars(part) async for part in recorded]
     sides = np.concatenate([shard.sides for shard in shards])
-    file = await asyncio.to_thread(_npz, stored, sides, job.plan.spec)
+    file = await asyncio.to_thread(_npz, parts, sides, job.plan.spec)
     return web.Response(body=file, content_type=NPZ)
 
 
-def _npz(stored: list[bytes], sides: NDArray[np.int8], spec: EnvSpec) -> io.BytesIO:
-    """`sides` is `[episodes, players]`. `stored` is emptied, to keep one copy fewer."""
-    parts = [vars(wire.load(Trajectories, stored.pop(0))) for _ in range(len(stored))]
+def _npz(parts: list[dict[str, Any]], sides: NDArray[np.int8], spec: EnvSpec) -> io.BytesIO:
+    """`sides` is `[episodes, players]`. `parts` are emptied as they are joined, to save memory."""
     columns: dict[str, Any] = {
         name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])
     }

@@ -11,7 +11,7 @@ from scrimmage.shared.contracts.plans import LeagueEntry, Plan
 from scrimmage.shared.contracts.rating_requests import DuelRequest, RankingRequest
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Job
-from scrimmage.shared.store.leagues.records import League, Leagues, cast_as, deleted
+from scrimmage.shared.store.leagues.records import League, LeagueStore, deleted, with_players
 
 DUEL_GAMES = 100_000
 
@@ -26,7 +26,7 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
         return EloDuelJudge(plan, elo0, elo1, *limits)
     assert isinstance(request, RankingRequest)
     if entry := plan.roster.league:
-        leagues = Leagues(node.store)
+        leagues = LeagueStore(node.store)
         data, _, counted = await leagues.history(await _league(leagues, entry), job.id)
         return LeagueJudge(job.id, plan, request, History.unpack(data), counted)
     kind = ReturnRankingJudge if one_side else RankingJudge
@@ -36,20 +36,20 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
 async def record(node: Node, job: Job, judge: Judge) -> None:
     """Add the job's games to its league, unless a grader before this one has done so."""
     assert isinstance(judge, LeagueJudge)
-    leagues = Leagues(node.store)
+    leagues = LeagueStore(node.store)
     league = await _league(leagues, judge.entry)
     while True:
         data, revision, counted = await leagues.history(league, job.id)
         if counted:
             return
-        plan = cast_as(judge.plan, await leagues.members(league))
+        plan = with_players(judge.plan, await leagues.members(league))
         history = await asyncio.to_thread(judge.added_to, History.unpack(data))
         standings = await asyncio.to_thread(history.standings, plan, league.anchor)
         if await leagues.record(league, job.id, revision, history.pack(), standings):
             return
 
 
-async def _league(leagues: Leagues, entry: LeagueEntry) -> League:
+async def _league(leagues: LeagueStore, entry: LeagueEntry) -> League:
     league = await leagues.find(entry.name)
     if league is None or league.id != entry.id:
         raise deleted(entry.name)

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import pairs, repeats
-from scrimmage.services.grader.judges.judge import Judge, Round
+from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.statistics import elo, sequential
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts.episodes import Episodes
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
 
 _FIRST_PAIRS, _MOST_PAIRS = 32, 8192

@@ -5,33 +5,10 @@ committed episode again, so its state must follow from the calls to `add` alone.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from scrimmage.shared.contracts.episodes import Episodes
-
-
-@dataclass
-class Round:
-    """Pairings to be played, one after the other."""
-
-    pairings: NDArray[np.int32]
-    """`[pairings, sides]`: indices into `Plan.players`."""
-    games: NDArray[np.int64]
-    """`[pairings]`: episodes for each, in whole rotations."""
-    first_counter: NDArray[np.int64]
-    """`[pairings]`: where each one's counters start, at a whole rotation.
-
-    Pairings with the same counters play on common seeds; unused counters are fresh seeds.
-    """
-    stage: str = ""
-    """The judge's own label."""
-
-    def __len__(self) -> int:
-        return int(self.games.sum())
+from scrimmage.shared.contracts.jobs import Round
 
 
 class Judge(ABC):

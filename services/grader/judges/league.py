@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import pairs
-from scrimmage.services.grader.judges.judge import Round
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.standings import Standings
 from scrimmage.services.grader.statistics import elo, schedule
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.episodes import Episodes
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.rating_requests import RankingRequest
 

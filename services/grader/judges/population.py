@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judges.judge import Judge, Round
+from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.shared.contracts.episodes import Episodes
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.populations import PopulationRequest
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import pairs, repeats
-from scrimmage.services.grader.judges.judge import Judge, Round
+from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.standings import Standings
 from scrimmage.services.grader.statistics import cycles, elo, schedule
 from scrimmage.services.grader.statistics.bradley_terry import Floats
@@ -15,6 +15,7 @@ from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.leaders import FINALISTS, FINALS, FINALS_SHARE
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts.episodes import Episodes
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
 
 DEFAULT_PRECISION = 25.0

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import repeats
-from scrimmage.services.grader.judges.judge import Judge, Round
+from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.leaders import FINALISTS, FINALS, FINALS_SHARE, outclassed
 from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.shared.contracts.episodes import Episodes
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
 
 _FIRST_SEEDS = 32

@@ -4,23 +4,22 @@ import asyncio
 import hashlib
 import re
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs import JobKind, JobStatus
 from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.requests import JobRequest, RecordableRequest, RunRequest
+from scrimmage.shared.contracts.requests import JobRequest, RecordableRequest
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store import keys
 
 ID = re.compile(r"[0-9a-f]{16}")
-ENTRIES_A_READ = 8
 
 
 @dataclass
@@ -32,21 +31,49 @@ class Job:
     read_at: float
 
     @property
-    def kind(self) -> str:
-        return self.fields["kind"].decode()
+    def kind(self) -> JobKind:
+        return JobKind(self.fields["kind"].decode())
 
     @property
-    def status(self) -> str:
-        return self.fields["status"].decode()
+    def status(self) -> JobStatus:
+        return JobStatus(self.fields["status"].decode())
 
     @property
     def finished(self) -> bool:
-        return self.status not in ("queued", "running")
+        return self.status not in (JobStatus.QUEUED, JobStatus.RUNNING)
 
     @property
-    def position(self) -> int:
+    def error(self) -> dict[str, Any] | None:
+        return wire.unpack(self.fields["ending"])["error"] if self.finished else None
+
+    @property
+    def created(self) -> str:
+        return datetime.fromtimestamp(float(self.fields["created"]), UTC).isoformat()
+
+    @property
+    def seconds(self) -> float:
+        """How long it ran, or has run so far."""
+        until = float(self.fields.get("finished", self.read_at))
+        return round(max(0, until - float(self.fields.get("started", until))), 4)
+
+    @property
+    def episodes_done(self) -> int:
         """How many episodes are committed."""
         return int(self.fields["position"])
+
+    @property
+    def episodes_released(self) -> int:
+        """How many episodes have been offered to env workers."""
+        return int(self.fields["released"])
+
+    @property
+    def steps(self) -> int:
+        return int(self.fields["steps"])
+
+    @property
+    def summary(self) -> dict[str, Any] | None:
+        """What its judge said at the last commit."""
+        return wire.load(dict, self.fields["summary"]) if "summary" in self.fields else None
 
     @cached_property
     def request(self) -> JobRequest:
@@ -65,16 +92,14 @@ class Job:
 
     def document(self) -> dict[str, Any]:
         """The job as users see it."""
-        fields, request, plan = self.fields, self.request, self.plan
-        until = float(fields.get("finished", self.read_at))
-        summary = wire.unpack(fields["summary"]) if "summary" in fields else self._line_up()
-        summary.pop("format", None)
+        request, plan = self.request, self.plan
+        summary = self.summary or self._line_up()
         return {
             "id": self.id,
             "kind": self.kind,
             "status": self.status,
-            "error": wire.unpack(fields["ending"])["error"] if self.finished else None,
-            "created": datetime.fromtimestamp(float(fields["created"]), UTC).isoformat(),
+            "error": self.error,
+            "created": self.created,
             "env": plan.spec.id if plan else request.env,
             "env_version": plan.spec.version if plan else None,
             "task": plan.spec.task if plan else request.task,
@@ -87,29 +112,29 @@ class Job:
             "fixed_sides": plan.rotation < len(plan.spec.sides) if plan else request.fixed_sides,
             "record": isinstance(request, RecordableRequest) and request.record,
             "episodes": request.scheduled(plan),
-            "episodes_done": self.position,
-            "steps": int(fields["steps"]),
-            "seconds": round(max(0, until - float(fields.get("started", until))), 4),
+            "episodes_done": self.episodes_done,
+            "steps": self.steps,
+            "seconds": self.seconds,
             **summary,
             "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
         }
 
     def _line_up(self) -> dict[str, Any]:
         """A run's players, until a grader has summed them up."""
-        if (plan := self.plan) is None or self.kind != RunRequest.kind:
+        if (plan := self.plan) is None or self.kind != JobKind.RUN:
             return {"players": []}
         named = enumerate(player.name for player in plan.players)
         return {"players": [{"policy": name, "policy_id": plan.policy_id(i)} for i, name in named]}
 
 
-class Jobs:
+class JobStore:
     def __init__(self, store: RedisClient) -> None:
         self.store = store
 
     async def run_script(self, script: str, job_id: str, *args: Any) -> Any:
         """Run a script that includes `job.lua`."""
         bells = map(keys.notifier, ("env", "grader", "gateway"))
-        names = [*keys.job(job_id), keys.JOBS, keys.JOB_QUEUE, keys.PLAYING, *bells]
+        names = [*keys.job(job_id), keys.JOBS, keys.JOB_QUEUE, keys.RUNNING_JOBS, *bells]
         return await self.store.run(script, names, job_id, keys.GROUP, *args)
 
     async def create(
@@ -155,7 +180,7 @@ class Jobs:
         message = f"There is no run {job_id[:40]!r}: it may have been deleted, or have expired."
         raise ScrimmageError("unknown_run", message, 404)
 
-    async def newest(self, kind: str | None = None) -> AsyncGenerator[Job, None]:
+    async def newest(self, kind: JobKind | None = None) -> AsyncGenerator[Job, None]:
         """Every job, or those of one kind, newest first."""
         before = "+inf"
         while page := await self.store.call(
@@ -182,21 +207,6 @@ class Jobs:
 
     async def cancel(self, job_id: str, *, delete: bool = False) -> None:
         await self.run_script("end_job", job_id, "cancelled", ending("cancelled"), int(delete))
-
-    async def episodes(self, job_id: str, start: int, stop: int) -> AsyncIterator[Episodes]:
-        """The committed shards that hold episodes `start` to `stop`. The ends may hold more."""
-        results = keys.job(job_id).results
-        while start < stop:
-            count = 1 if stop - start == 1 else ENTRIES_A_READ
-            entries = await self.store.call("XRANGE", results, start + 1, "+", "COUNT", count)
-            shards = [data for _, (_, event, _, data) in entries if event == b"episodes"]
-            if not shards:
-                raise ScrimmageError("unknown_run", f"Run {job_id} is no longer stored.", 404)
-            for data in shards:
-                if start < stop:
-                    episodes = wire.load(Episodes, data)
-                    start = episodes.stop
-                    yield episodes
 
 
 def job_id_for(idempotency_key: str) -> str:

@@ -18,7 +18,7 @@ MAX_PLAYERS = 2500
 """In a ranking or a league. The fit's memory grows with the square of it."""
 
 
-class Rules(Record):
+class LeagueRules(Record):
     """All that must be the same for two games to count in one league."""
 
     env: EnvChoice
@@ -45,12 +45,12 @@ class League(Record):
     id: str
     """Names its keys. A new league of the same name has another."""
     name: str
-    rules: Rules
+    rules: LeagueRules
     anchor: str | None
     """A policy's id."""
     created: str
 
-    def check(self, rules: Rules) -> None:
+    def check(self, rules: LeagueRules) -> None:
         asked = rules.fields()
         for field, own in self.rules.fields().items():
             if own != asked[field]:
@@ -62,14 +62,14 @@ class League(Record):
                 raise ScrimmageError("league_mismatch", message, 409)
 
 
-class Member(Record):
+class LeagueMember(Record):
     policy: Policy
     """As it plays under the league's rules."""
     name: str
     step: int | None = None
 
 
-class Leagues:
+class LeagueStore:
     def __init__(self, store: RedisClient) -> None:
         self._store = store
 
@@ -88,7 +88,7 @@ class Leagues:
         advice = near or " `scrimmage rank ENV POLICY... --league NAME` starts one."
         raise ScrimmageError("unknown_league", f"There is no league {name!r}.{advice}", 404)
 
-    async def ensure(self, name: str, rules: Rules) -> League:
+    async def ensure(self, name: str, rules: LeagueRules) -> League:
         """The league of this name, made if it is new. Refuses one with other rules."""
         created = datetime.now(UTC).isoformat()
         new = League(id=secrets.token_hex(8), name=name, rules=rules, anchor=None, created=created)
@@ -97,12 +97,12 @@ class Leagues:
         league.check(rules)
         return league
 
-    async def members(self, league: League) -> list[Member]:
+    async def members(self, league: League) -> list[LeagueMember]:
         """In the order of joining. A member never leaves, so its place never changes."""
         records = await self._store.call("LRANGE", keys.league(league.id).members, 0, -1)
-        return named_apart(wire.load(Member, data) for data in records)
+        return with_unique_names(wire.load(LeagueMember, data) for data in records)
 
-    async def pool(self, name: str) -> list[Member]:
+    async def pool(self, name: str) -> list[LeagueMember]:
         """The members of a league that has some."""
         if members := await self.members(await self.get(name)):
             return members
@@ -110,7 +110,7 @@ class Leagues:
         raise ScrimmageError("empty_league", message, 409)
 
     async def join(
-        self, league: League, members: Sequence[Member], anchor: str | None
+        self, league: League, members: Sequence[LeagueMember], anchor: str | None
     ) -> tuple[int, list[int]]:
         """Add those that are new. Returns a number that no other call gets, and their places.
 
@@ -165,9 +165,9 @@ def deleted(name: str) -> ScrimmageError:
     return ScrimmageError("unknown_league", f"League {name!r} has been deleted.", 404)
 
 
-def named_apart(members: Iterable[Member]) -> list[Member]:
+def with_unique_names(members: Iterable[LeagueMember]) -> list[LeagueMember]:
     """A name that is taken gains a number: a trainer may save every checkpoint under one."""
-    by_name: dict[str, Member] = {}
+    by_name: dict[str, LeagueMember] = {}
     for place, member in enumerate(members):
         name = member.name
         while name in by_name:
@@ -176,7 +176,7 @@ def named_apart(members: Iterable[Member]) -> list[Member]:
     return list(by_name.values())
 
 
-def cast_as(plan: Plan, members: Sequence[Member]) -> Plan:
+def with_players(plan: Plan, members: Sequence[LeagueMember]) -> Plan:
     """`plan` with `members` as its players."""
     players = (Player(name=m.name, policies=(i,), step=m.step) for i, m in enumerate(members))
     policies = tuple(member.policy for member in members)

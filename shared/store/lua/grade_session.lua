@@ -1,10 +1,11 @@
 -- Trade the first `count` of a session's played entries for graded episodes and a summary.
 -- Returns 0, having changed nothing, if another grader was quicker.
 -- include session
+-- include results
 local from, to, count, episodes, summary = unpack(ARGV, 2)
 local graded, deadline = unpack(redis.call('HMGET', record, 'graded', 'deadline'))
 if graded ~= from then return 0 end
-redis.call('XADD', results, to .. '-0', 'event', 'episodes', 'data', episodes)
+append_result(results, to, 'episodes', episodes)
 redis.call('PEXPIREAT', results, deadline)
 redis.call('HSET', record, 'graded', to, 'summary', summary)
 redis.call('LTRIM', played, count, -1)

@@ -51,7 +51,7 @@ class Session:
         return int(self.fields[name])
 
     @property
-    def position(self) -> int:
+    def episodes_done(self) -> int:
         """How many episodes are graded."""
         return self.count("graded")
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from benchmarks import error_rates
 from benchmarks.simulated import elo_world, episodes_of, make_plan, play, return_world
-from scrimmage.services.grader.judges.judge import Round
 from scrimmage.services.grader.judges.pairs import tally_of
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
 from scrimmage.services.grader.judges.standings import Standings
 from scrimmage.services.grader.statistics.tally import Tally
+from scrimmage.shared.contracts.jobs import Round
 
 
 def table_world(beats, same_games=False):
