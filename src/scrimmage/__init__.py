@@ -8,26 +8,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from scrimmage.client.asynchronous import AsyncClient, connect_async
-    from scrimmage.client.blocking import Client, connect
     from scrimmage.client.results import RunFailed
+    from scrimmage.sdk.asynchronous import AsyncClient, connect_async
+    from scrimmage.sdk.blocking import Client, connect
     from scrimmage.shared.contracts.errors import ScrimmageError
 
 __version__ = "0.1.0"
 __all__ = ["AsyncClient", "Client", "RunFailed", "ScrimmageError", "connect", "connect_async"]
 
-# Every worker imports this package, and none of them needs the client.
-_HOMES = {
-    "AsyncClient": "client.asynchronous",
-    "connect_async": "client.asynchronous",
-    "Client": "client.blocking",
-    "connect": "client.blocking",
+# The client is imported on first use, because workers import this package and do not need it.
+_MODULES = {
+    "AsyncClient": "sdk.asynchronous",
+    "connect_async": "sdk.asynchronous",
+    "Client": "sdk.blocking",
+    "connect": "sdk.blocking",
     "RunFailed": "client.results",
     "ScrimmageError": "shared.contracts.errors",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'scrimmage' has no attribute {name!r}")
-    return getattr(import_module(f"scrimmage.{_HOMES[name]}"), name)
+    return getattr(import_module(f"scrimmage.{_MODULES[name]}"), name)

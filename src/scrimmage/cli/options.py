@@ -15,7 +15,7 @@ from scrimmage.launcher.local import LocalStack, destination
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 if TYPE_CHECKING:
-    from scrimmage.client.blocking import Client
+    from scrimmage.sdk.blocking import Client
 
 
 class Actions(StrEnum):
@@ -62,7 +62,7 @@ class Where:
             self.url, self.token, self.data, self.plugin or (), self.device, self.workers
         )
         with ThreadPoolExecutor(1) as thread:  # The client is imported while the stack starts.
-            importing = thread.submit(import_module, "scrimmage.client.blocking")
+            importing = thread.submit(import_module, "scrimmage.sdk.blocking")
             if isinstance(where, LocalStack):
                 where.join()
         blocking = importing.result()

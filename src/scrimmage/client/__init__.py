@@ -1,1 +1,1 @@
-"""The Python client: `AsyncClient`, and `Client`, which has the same shape and blocks."""
+"""Calls to the gateway's HTTP API, and the results that they return."""

@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 UNWIND_SECONDS = 5
 _WAKE_SECONDS = 0.25
-"""A signal that comes just before a wait begins is not seen until that wait ends."""
+"""Waits are short, because a signal that arrives just before one is handled only after it."""
 
 
 class BackgroundLoop:
@@ -39,10 +39,10 @@ class BackgroundLoop:
         """Wait for `work`. Ctrl-C cancels it, and lets it clean up."""
         if self.closed:
             _refuse(work, "client_closed", "This client is closed. Connect again.")
-        if threading.current_thread() is self._thread:  # It would wait for itself.
+        if threading.current_thread() is self._thread:  # Waiting here would deadlock.
             message = "A `progress` function cannot call its own client. Loop over `results`."
             _refuse(work, "client_busy", message)
-        # A bare lock, since an interrupt can leave the conditions inside a Future half taken.
+        # A plain lock is used, because Ctrl-C can leave a Future's own lock held.
         ended, tasks = threading.Lock(), list[asyncio.Future[Result]]()
         ended.acquire()
 

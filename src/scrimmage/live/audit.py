@@ -11,7 +11,7 @@ from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.spaces import Space
 
 STUCK_STEPS = 200
-"""So many of the learner's steps within one turn mean that the turn cannot be ended."""
+"""A turn that lasts this many of the learner's steps counts as one that cannot end."""
 
 
 class Audit:
@@ -68,7 +68,7 @@ class Audit:
         self.fail("mask_violation", finding)
 
     def conclude(self, spec: EnvSpec) -> None:
-        """The checks that only a whole test can fail."""
+        """Make the checks that apply to the test as a whole."""
         if not self._turns_advanced:
             finding = f"The turn counter never rose in {self.steps} steps."
             self.fail("turns_did_not_advance", finding)

@@ -1,55 +1,53 @@
-"""A smoke test: a masked random learner plays a frozen opponent, and an Audit watches."""
+"""A smoke test: a masked random learner plays a frozen opponent, and an Audit checks each step."""
 
 import asyncio
 from collections.abc import Awaitable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.client.api import ApiClient
 from scrimmage.client.results import Document
-from scrimmage.client.uploads import Uploads, split_options
+from scrimmage.client.uploads import split_options
 from scrimmage.live.audit import Audit
-from scrimmage.live.sessions import AsyncSession, Position
+from scrimmage.live.sessions import AsyncSession, Position, SessionPool
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.requests import BOT_NAME
 from scrimmage.shared.contracts.spaces import Space
 
-if TYPE_CHECKING:
-    from scrimmage.client.asynchronous import AsyncClient
-
 CLOSE_SECONDS = 5
 
 
 @dataclass
-class Limits:
+class SmokeLimits:
     steps: int
     max_turns: int
     timeout: float
 
 
 async def smoke(
-    client: "AsyncClient",
-    uploads: Uploads,
+    client: ApiClient,
+    sessions: SessionPool,
     env: str,
     opponent: Any,
-    limits: Limits,
+    limits: SmokeLimits,
     options: dict[str, Any],
 ) -> Document:
     audit, session = Audit(), None
     fields, reading = split_options({"seed": 0} | options)
     try:
-        (entrant,) = await uploads.entrants([opponent], reading)
+        (entrant,) = await sessions.uploads.entrants([opponent], reading)
         choice = {name: fields.get(name) for name in ("task", "env_args", "wrap")}
         spec = EnvSpec(**await client.env(env, **choice))
         if len(spec.sides) == 1:
             raise ScrimmageError("no_opponent", f"{spec.id} has one side, and so no opponent.")
         alike = spec.interchangeable and len({len(side.seats) for side in spec.sides}) == 1
         fields = {"side": "alternate" if alike else 0} | fields
-        session = await client.session(env, opponent=entrant, **fields)
+        session = await sessions.create(env, {"opponent": entrant, **fields})
         named = await _policy_ids(client, entrant)
         await _Learner(session, spec, named, audit, limits).play()
     except ScrimmageError as error:
@@ -61,8 +59,8 @@ async def smoke(
     return audit.verdict()
 
 
-async def _policy_ids(client: "AsyncClient", entrant: Any) -> set[str]:
-    """Whom a name stands for, by another way than asking the session that is under test."""
+async def _policy_ids(client: ApiClient, entrant: Any) -> set[str]:
+    """The ids that an opponent's name stands for, found without asking the session under test."""
     if isinstance(entrant, dict):
         return await _policy_ids(client, entrant["policy"])
     if isinstance(entrant, list):
@@ -80,7 +78,7 @@ class _Learner:
         spec: EnvSpec,
         named: Collection[str],
         audit: Audit,
-        limits: Limits,
+        limits: SmokeLimits,
     ) -> None:
         self._session, self._spec, self._named = session, spec, named
         self._audit, self._limits = audit, limits
@@ -116,7 +114,7 @@ class _Learner:
                 return
 
     def _mask(self, position: Position) -> NDArray[np.bool_]:
-        """Flat, over all of the learner's seats. A seat that is not acting may play anything."""
+        """One flat mask for all the learner's seats. An idle seat may play anything."""
         if position["action_mask"] is None:
             return np.ones(self._space.mask_size, np.bool_)
         mask = np.array(position["action_mask"], np.bool_)
@@ -172,4 +170,4 @@ class _Learner:
 
 
 class _Stop(Exception):
-    """A check has failed in a way that play cannot go on from."""
+    """A check has failed, and play cannot continue."""

@@ -2,24 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
-from typing import Any, Protocol, TypeVar
 
 import aiohttp
 import websocket
 
 from scrimmage.client.http import Http
-
-Result = TypeVar("Result")
-
-
-class Transport(Protocol):
-    """Sending and receiving raise ConnectionError, after which the line can be used again."""
-
-    async def send(self, frame: bytes) -> None: ...
-    async def receive(self) -> bytes: ...
-    async def pause(self, seconds: float) -> None: ...
-    async def close(self) -> None: ...
+from scrimmage.live.protocol import Exchange
+from scrimmage.shared.contracts.errors import Unavailable
 
 
 class AsyncTransport:
@@ -27,7 +16,17 @@ class AsyncTransport:
         self._http, self._path = http, path
         self._socket: aiohttp.ClientWebSocketResponse | None = None
 
-    async def send(self, frame: bytes) -> None:
+    async def complete(self, exchange: Exchange) -> None:
+        while True:
+            try:
+                await self._send(exchange.frame)
+                while not exchange.accept(await self._receive()):
+                    pass
+                return
+            except (ConnectionError, Unavailable) as error:
+                await asyncio.sleep(exchange.retry_delay(error))
+
+    async def _send(self, frame: bytes) -> None:
         try:
             if self._socket is None:
                 address = self._http.address(self._path)
@@ -37,16 +36,13 @@ class AsyncTransport:
             await self.close()
             raise ConnectionError(error) from None
 
-    async def receive(self) -> bytes:
+    async def _receive(self) -> bytes:
         assert self._socket
         message = await self._socket.receive()
         if message.type != aiohttp.WSMsgType.BINARY:
             await self.close()
             raise ConnectionError("it closed the connection")
         return message.data
-
-    async def pause(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
 
     async def close(self) -> None:
         socket, self._socket = self._socket, None
@@ -55,19 +51,25 @@ class AsyncTransport:
 
 
 class BlockingTransport:
-    """It waits in the caller's own thread, which spares each step two hops between threads.
-
-    Its coroutines never suspend, so `at_once` can run them, and whatever awaits only them.
-    """
+    """It waits in the caller's thread, which saves each step two switches between threads."""
 
     def __init__(self, http: Http, path: str) -> None:
         address = http.address(path)
         self._url = str(address.with_scheme(address.scheme.replace("http", "ws")))
         self._headers = dict(http.session.headers)
         self._socket: websocket.WebSocket | None = None
-        self.timeout: float | None = None
 
-    async def send(self, frame: bytes) -> None:
+    def complete(self, exchange: Exchange, timeout: float | None) -> None:
+        while True:
+            try:
+                self._send(exchange.frame, timeout)
+                while not exchange.accept(self._receive(timeout)):
+                    pass
+                return
+            except (ConnectionError, Unavailable) as error:
+                time.sleep(exchange.retry_delay(error))
+
+    def _send(self, frame: bytes, timeout: float | None) -> None:
         try:
             if self._socket is None:
                 # Like the rest of the client, it ignores the environment's proxies.
@@ -79,13 +81,13 @@ class BlockingTransport:
                     http_no_proxy=["*"],
                     suppress_origin=True,
                 )
-            if self._socket.gettimeout() != self.timeout:
-                self._socket.settimeout(self.timeout)
+            if self._socket.gettimeout() != timeout:
+                self._socket.settimeout(timeout)
             self._socket.send_binary(frame)
         except BaseException as error:
             raise self._broken(error) from None
 
-    async def receive(self) -> bytes:
+    def _receive(self, timeout: float | None) -> bytes:
         assert self._socket
         try:
             kind, frame = self._socket.recv_data()
@@ -93,32 +95,17 @@ class BlockingTransport:
                 raise ConnectionError("it closed the connection")
             return frame
         except websocket.WebSocketTimeoutException:
-            raise TimeoutError(f"No reply came in {self.timeout:g} s.") from None
+            raise TimeoutError(f"No reply came in {timeout:g} s.") from None
         except BaseException as error:
             raise self._broken(error) from None
 
-    async def pause(self, seconds: float) -> None:
-        time.sleep(seconds)
-
-    async def close(self) -> None:
-        self._hang_up()
-
-    def _hang_up(self) -> None:
+    def close(self) -> None:
         socket, self._socket = self._socket, None
         if socket:
             socket.shutdown()
 
     def _broken(self, error: BaseException) -> BaseException:
-        """Even Ctrl-C may have left half a frame on the connection."""
-        self._hang_up()
+        """Drop the connection, because even Ctrl-C may have left half a frame on it."""
+        self.close()
         lost = isinstance(error, websocket.WebSocketException | OSError)
         return ConnectionError(error) if lost else error
-
-
-def at_once(work: Coroutine[Any, Any, Result]) -> Result:
-    """Run a coroutine that never suspends."""
-    try:
-        work.send(None)
-    except StopIteration as done:
-        return done.value
-    raise RuntimeError("the coroutine suspended")

@@ -3,17 +3,24 @@
 import io
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
-from scrimmage.client.asynchronous import PathLike
-from scrimmage.client.blocking import Client
+from scrimmage.client.api import PathLike
 from scrimmage.client.downloads import replacing
 from scrimmage.client.results import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
+
+
+class LeagueClient(Protocol):
+    """The methods of `scrimmage.Client` that the callback needs."""
+
+    def upload(self, source: Any) -> Document: ...
+    def rank(self, env: str, policies: list[Any], *, wait: bool, **options: Any) -> Document: ...
+    def wait(self, job: Document) -> object: ...
 
 
 class LeagueSnapshots(BaseCallback):
@@ -26,7 +33,7 @@ class LeagueSnapshots(BaseCallback):
 
     def __init__(
         self,
-        client: Client,
+        client: LeagueClient,
         env: str,
         league: str,
         *,
@@ -53,7 +60,7 @@ class LeagueSnapshots(BaseCallback):
         return True
 
     def _on_training_end(self) -> None:
-        """`learn` returns with every snapshot rated, or with the reason why one was not."""
+        """Wait until every snapshot is rated, so that `learn` raises if a rating failed."""
         if self._step != self._last_step:
             self._snapshot()
         while self._rankings:

@@ -4,18 +4,20 @@ from collections.abc import AsyncGenerator
 
 from pydantic import FiniteFloat
 
-from scrimmage.training.arena import Arena, Generation
+from scrimmage.training.evaluator import Evaluator, Generation
 from scrimmage.training.options import Options, PopulationSize, Positive
 
 
 class RandomSearch(Options):
     population: PopulationSize = 512
     mean: FiniteFloat = 0.0
-    """Of the weights."""
+    """The mean of the weights."""
     std: Positive = 1.0
 
-    async def generations(self, arena: Arena) -> AsyncGenerator[Generation, None]:
+    async def generations(self, evaluator: Evaluator) -> AsyncGenerator[Generation, None]:
         while True:
-            candidates = arena.rng.normal(self.mean, self.std, (self.population, arena.model.size))
-            returns = await arena.evaluate(candidates)
+            candidates = evaluator.rng.normal(
+                self.mean, self.std, (self.population, evaluator.model.size)
+            )
+            returns = await evaluator.evaluate(candidates)
             yield Generation(candidates[returns.argmax()], returns.max(), returns.mean())

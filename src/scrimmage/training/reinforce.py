@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from scrimmage.shared.contracts.requests import Count
-from scrimmage.training.arena import Arena, Generation
+from scrimmage.training.evaluator import Evaluator, Generation
 from scrimmage.training.gradients import log_likelihood_gradient
 from scrimmage.training.model import Floats
 from scrimmage.training.options import Options, Positive
@@ -23,23 +23,23 @@ class Reinforce(Options):
     """Training episodes are cut after this many steps. Evaluations are not."""
     discount: Annotated[float, Field(ge=0, le=1)] = 0.99
 
-    async def generations(self, arena: Arena) -> AsyncGenerator[Generation, None]:
-        weights = arena.model.initial(arena.rng)
-        momentum, energy = np.zeros((2, len(weights)))
+    async def generations(self, evaluator: Evaluator) -> AsyncGenerator[Generation, None]:
+        weights = evaluator.model.initial(evaluator.rng)
+        momentum, variance = np.zeros((2, len(weights)))
         for update in count(1):
-            rows, mean_return = await arena.record(weights, self.horizon)
-            (evaluated,) = await arena.evaluate(weights[None])
+            rows, mean_return = await evaluator.record(weights, self.horizon)
+            (evaluated,) = await evaluator.evaluate(weights[None])
             yield Generation(weights, evaluated, mean_return)
 
             ends = rows["terminated"] | rows["truncated"]
             returns = returns_to_go(rows["rewards"], ends, self.discount)
             advantages = returns - baselines(returns, rows["episode"], rows["step"])
-            gradient = log_likelihood_gradient(arena.model, weights, rows, advantages)
+            gradient = log_likelihood_gradient(evaluator.model, weights, rows, advantages)
 
             # Adam (Kingma and Ba, 2015), so that the rewards' scale does not set the step's.
             momentum += 0.1 * (gradient - momentum)
-            energy += 0.001 * (gradient**2 - energy)
-            step = momentum / (1 - 0.9**update) / (np.sqrt(energy / (1 - 0.999**update)) + 1e-8)
+            variance += 0.001 * (gradient**2 - variance)
+            step = momentum / (1 - 0.9**update) / (np.sqrt(variance / (1 - 0.999**update)) + 1e-8)
             weights = weights + self.learning_rate * step
 
 
@@ -58,7 +58,7 @@ def baselines(returns: Floats, episodes: NDArray[np.int64], steps: NDArray[np.in
 
     Its own episode is left out, so that the baseline does not depend on the row's action.
     """
-    _, moment = np.unique(episodes * (int(steps.max()) + 1) + steps, return_inverse=True)
-    total = np.bincount(steps, returns)[steps] - np.bincount(moment, returns)[moment]
-    others = np.bincount(steps)[steps] - np.bincount(moment)[moment]
+    _, episode_step = np.unique(episodes * (int(steps.max()) + 1) + steps, return_inverse=True)
+    total = np.bincount(steps, returns)[steps] - np.bincount(episode_step, returns)[episode_step]
+    others = np.bincount(steps)[steps] - np.bincount(episode_step)[episode_step]
     return total / np.maximum(others, 1)

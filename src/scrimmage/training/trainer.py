@@ -6,25 +6,23 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from scrimmage.client.api import ApiClient
 from scrimmage.client.downloads import replacing
 from scrimmage.client.populations import Columns
 from scrimmage.client.results import Document, RunFailed
-from scrimmage.client.uploads import split_options
+from scrimmage.client.uploads import Uploads, split_options
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.runtime.settings import settings
-from scrimmage.training.arena import Arena, BudgetSpent, Generation
+from scrimmage.training.evaluator import BudgetSpent, Evaluator, Generation
 from scrimmage.training.hill_climb import HillClimb
 from scrimmage.training.model import Floats, Model
 from scrimmage.training.options import parse
 from scrimmage.training.random_search import RandomSearch
 from scrimmage.training.reinforce import Reinforce
 from scrimmage.training.results import Training
-
-if TYPE_CHECKING:
-    from scrimmage.client.asynchronous import AsyncClient
 
 Method = RandomSearch | HillClimb | Reinforce
 METHODS: dict[str, type[Method]] = {
@@ -33,13 +31,14 @@ METHODS: dict[str, type[Method]] = {
     "reinforce": Reinforce,
 }
 MARGIN = 3
-"""By how many standard errors a confirmation must clear the target. Many may be tried."""
+"""Standard errors by which a confirmation must clear the target. It is high, as many are made."""
 KEEP_SECONDS = 300
 """How long a population outlives a trainer that was killed."""
 
 
 async def train(
-    client: "AsyncClient",
+    client: ApiClient,
+    uploads: Uploads,
     env: str,
     method: str,
     opponent: Any,
@@ -55,8 +54,8 @@ async def train(
     spec = EnvSpec(**await client.env(env, task=options.task, env_args=options.env_args))
     _check(spec, options, opponent)
     opponents = [] if opponent is None else [opponent]
-    # Resolved once, so that a file is uploaded once.
-    entrants = (await client._body(env, opponents, reading))["policies"] * (len(spec.sides) - 1)
+    # The opponent is resolved here, so that a file is uploaded only once.
+    entrants = await uploads.entrants(opponents, reading) * (len(spec.sides) - 1)
     return await Trainer(client, spec, entrants, method, options, out, progress).run()
 
 
@@ -80,7 +79,7 @@ def _check(spec: EnvSpec, options: Method, opponent: Any) -> None:
 
 def _check_size(model: Model, candidates: int) -> None:
     """A generation is one request, so refuse one that cannot be sent before it fills the memory."""
-    # A weight is four bytes, in base64.
+    # A weight takes 16/3 bytes in base64.
     if candidates * model.size > (most := settings().max_body_bytes * 3 // 16):
         message = (
             f"A generation of {candidates:,} x {model.size:,} weights is too large: one request "
@@ -92,7 +91,7 @@ def _check_size(model: Model, candidates: int) -> None:
 class Trainer:
     def __init__(
         self,
-        client: "AsyncClient",
+        client: ApiClient,
         spec: EnvSpec,
         opponents: list[Any],
         name: str,
@@ -106,10 +105,10 @@ class Trainer:
         model = Model(spec.sides[method.side], method.hidden, method.hidden_activation, explores)
         _check_size(model, 1 if isinstance(method, Reinforce) else method.population)
         rotation = len(spec.sides) if spec.interchangeable and not method.fixed_sides else 1
-        self._arena = Arena(self._play, model, method, rotation)
+        self._evaluator = Evaluator(self._play, model, method, rotation)
         self._began = time.monotonic()
         self._file: bytes | None = None
-        # With no target, a perfect return still leaves nothing to learn.
+        # With no target, training still stops at the highest possible return.
         ceiling = spec.return_bounds[1] if spec.return_bounds else math.inf
         self._goal = ceiling if method.target is None else method.target
         self._training = Training(
@@ -137,7 +136,7 @@ class Trainer:
         )
 
     async def run(self) -> Training:
-        """However it ends, the best policy so far is stored and `progress` hears of it."""
+        """However it ends, the best policy so far is stored and `progress` is called."""
         training = self._training
         try:
             training["status"] = await self._improve()
@@ -157,7 +156,7 @@ class Trainer:
         return training
 
     async def _play(self, weights: Floats, **fields: Any) -> tuple[Document, Columns]:
-        """Evaluate a population, and leave nothing of it in the store."""
+        """Evaluate a population, and then delete it from the store."""
         client = self._client
         fields = self._method.play_fields() | fields | {"keep_seconds": KEEP_SECONDS}
         population = await client.population(
@@ -176,7 +175,7 @@ class Trainer:
 
     async def _improve(self) -> str:
         try:
-            async with aclosing(self._method.generations(self._arena)) as generations:
+            async with aclosing(self._method.generations(self._evaluator)) as generations:
                 while not await self._consider(await anext(generations)):
                     self._progress(self._training)
             return "reached"
@@ -201,7 +200,7 @@ class Trainer:
             or generation.best_return > best.mean_return
             or self._meets(generation.best_return)
         ):
-            mean, error = await self._arena.confirm(generation.weights)
+            mean, error = await self._evaluator.confirm(generation.weights)
             reached = self._meets(mean - MARGIN * error)
             if reached or not best or mean > best.mean_return:
                 found = {"generation": number, "mean_return": mean, "standard_error": error}
@@ -222,8 +221,10 @@ class Trainer:
         return value >= self._goal or math.isclose(value, self._goal)
 
     def _keep(self, weights: Floats, best: Document) -> None:
-        """The file is written at once, so that not even a kill loses it."""
-        self._file = self._arena.model.file(weights, self._training.method, self._arena.steps)
+        """Write the file at once, so that it survives if the trainer is killed."""
+        self._file = self._evaluator.model.file(
+            weights, self._training.method, self._evaluator.steps
+        )
         self._training["best"] = best
         if self._out:
             with replacing(self._out) as file:
@@ -232,8 +233,8 @@ class Trainer:
 
     def _count(self) -> None:
         seconds = round(time.monotonic() - self._began, 3)
-        arena = self._arena
-        self._training.update(episodes_done=arena.episodes, steps=arena.steps, seconds=seconds)
+        episodes, steps = self._evaluator.episodes, self._evaluator.steps
+        self._training.update(episodes_done=episodes, steps=steps, seconds=seconds)
 
     async def _store(self) -> None:
         training = self._training

@@ -1,13 +1,13 @@
-"""The asyncio client."""
+"""The HTTP API as Python methods. Trainers and the smoke test are built on it."""
 
 import asyncio
 import json
 import os
 import secrets
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from scrimmage.client import candidates
 from scrimmage.client.downloads import download
@@ -17,11 +17,7 @@ from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.replays import Replay
 from scrimmage.client.results import Document, Rows, Run, RunFailed
 from scrimmage.client.uploads import Uploads, as_list, split_options
-from scrimmage.launcher.local import Access, LocalStack, destination
-from scrimmage.live.sessions import AsyncSession, SessionPool
-from scrimmage.live.smoke import Limits, smoke
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.training.results import Training
 
 Result = TypeVar("Result", bound=Document)
 Progress = Callable[[Any], object]
@@ -32,46 +28,11 @@ JobRef = str | Mapping[str, Any]
 RESULT_TYPES: dict[str, type[Document]] = {"run": Run, "ranking": Ranking, "duel": Duel}
 
 
-class AsyncClient:
-    """Made by `connect_async`. Use it in `async with`, or await it and later `close` it."""
+class ApiClient:
+    """The base of `AsyncClient`, which connects it."""
 
-    def __init__(self, where: Access | LocalStack) -> None:
-        self._where = where
-        self._open = False
-
-    async def __aenter__(self) -> Self:
-        if not self._open:
-            access = self._where
-            try:
-                if isinstance(access, LocalStack):
-                    access = await asyncio.to_thread(access.join)
-            except BaseException:
-                await self.close()
-                raise
-            self._http = Http(*access)
-            self._uploads = Uploads(self._http)
-            self._lobby = SessionPool(self._http, self._uploads)
-            self._open = True
-        return self
-
-    def __await__(self) -> Generator[Any, None, Self]:
-        return self.__aenter__().__await__()
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    @property
-    def url(self) -> str:
-        return str(self._http.url)
-
-    async def close(self) -> None:
-        """Disconnect. A stack that was started for this client stops, if no other uses it."""
-        if self._open:
-            self._open = False
-            await self._lobby.close()
-            await self._http.session.close()
-        if isinstance(self._where, LocalStack):
-            self._where.leave()
+    _http: Http
+    _uploads: Uploads
 
     async def run(
         self,
@@ -182,54 +143,6 @@ class AsyncClient:
         body = await self._body(env, opponents, options) | {"weights": packed(weights)}
         return await self._submit("/v1/populations", Document, body, wait, progress)
 
-    async def train(
-        self,
-        env: str,
-        method: str = "hill-climb",
-        *,
-        opponent: Any = None,
-        out: PathLike | None = None,
-        progress: Progress | None = None,
-        **options: Any,
-    ) -> Training:
-        """Train a small policy by `random-search`, `hill-climb` or `reinforce`.
-
-        `options` are those of `scrimmage train`, such as `target`, `budget` and `seed`. However it
-        ends, the best policy so far is stored and is in the file `out`. `progress` is called with
-        the training after each generation, and at its end.
-        """
-        from scrimmage.training.trainer import train
-
-        return await train(
-            self, env, method, opponent, Path(out) if out else None, progress, options
-        )
-
-    async def session(self, env: str, **options: Any) -> AsyncSession:
-        """Open a live session, in which you play one side.
-
-        `options` are the fields of `POST /v1/sessions`, such as `opponent`, `side` and `num_envs`,
-        and those of `upload`. An opponent is anything that `run` takes as a policy.
-        """
-        return await self._lobby.create(env, options, blocking=False)
-
-    async def smoke(
-        self,
-        env: str,
-        opponent: Any,
-        *,
-        steps: int = 400,
-        max_turns: int = 200,
-        timeout: float = 60,
-        **options: Any,
-    ) -> Document:
-        """Check an environment and a frozen opponent, by playing it with random legal moves.
-
-        Gives `passed`, `reasons` and `details`; a bad model is a reason, and raises nothing.
-        `options` are those of `session`.
-        """
-        limits = Limits(steps, max_turns, timeout)
-        return await smoke(self, self._uploads, env, opponent, limits, options)
-
     async def get(self, job: JobRef) -> Any:
         """A run, ranking or duel, as it is now."""
         return _result(await self._http.request("GET", _path(job)))
@@ -258,8 +171,8 @@ class AsyncClient:
         params = {"events": ",".join({*events, "end"})}
         async with aclosing(
             self._http.events(f"{_path(job)}/results", params, last_event_id)
-        ) as all_:
-            async for event in all_:
+        ) as stream:
+            async for event in stream:
                 if event.kind in events:
                     yield event
 
@@ -363,19 +276,6 @@ class AsyncClient:
             with suppress(ScrimmageError, TimeoutError):
                 await asyncio.wait_for(self.cancel(job), 2)
             raise
-
-
-def connect_async(
-    url: str | None = None,
-    *,
-    token: str | None = None,
-    data: PathLike | None = None,
-    plugins: Sequence[str] = (),
-    device: str | None = None,
-    workers: int | None = None,
-) -> AsyncClient:
-    """Like `connect`, for asyncio."""
-    return AsyncClient(destination(url, token, data, plugins, device, workers))
 
 
 def _path(job: JobRef) -> str:

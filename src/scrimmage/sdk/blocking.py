@@ -1,13 +1,14 @@
-"""The plain client: the asyncio client's methods, each waited for."""
+"""The synchronous client. It runs the asyncio client's methods on a background event loop."""
 
 import atexit
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
-from scrimmage.client.asynchronous import AsyncClient, PathLike, connect_async
+from scrimmage.client.api import PathLike
 from scrimmage.client.loop import BackgroundLoop
 from scrimmage.live.sessions import Session
+from scrimmage.sdk.asynchronous import AsyncClient, connect_async
 
 if TYPE_CHECKING:
     from scrimmage.live.adapter import OnIllegal
@@ -75,8 +76,7 @@ class Client:
         `options` are the fields of `POST /v1/sessions`, such as `opponent`, `side` and `num_envs`,
         and those of `upload`. An opponent is anything that `run` takes as a policy.
         """
-        opening = self._client._lobby.create(env, options, blocking=True)
-        return Session(self._loop.run(opening), self._loop)
+        return Session(self._loop.run(self._client.session(env, **options)), self._loop)
 
     def make(
         self,

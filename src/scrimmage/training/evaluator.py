@@ -1,4 +1,4 @@
-"""Where trainers have their weights played: each call is one request, on seeds of its own."""
+"""Evaluates a trainer's weights through the services. Each call is one request, on new seeds."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from scrimmage.training.model import Floats, Model
 from scrimmage.training.options import Options
 
 DIVERGED = 1e6
-"""Past this a weight swamps every ordinary one in float32."""
+"""A weight this large hides the ordinary ones in float32 sums."""
 
 Play = Callable[..., Awaitable[tuple[Document, Columns]]]
 """Evaluates a population, given the request's fields. Returns it, and its trajectories."""
@@ -27,14 +27,14 @@ class Generation(NamedTuple):
     best_return: float
     """That candidate's mean return."""
     mean_return: float
-    """Over all that the method tried."""
+    """The mean over all of the generation's candidates."""
 
 
 class BudgetSpent(Exception):
     pass
 
 
-class Arena:
+class Evaluator:
     def __init__(self, play: Play, model: Model, options: Options, rotation: int) -> None:
         self.model = model
         self.rng = np.random.default_rng(options.seed)
@@ -72,7 +72,7 @@ class Arena:
                 "learning rate, or the mean and standard deviation."
             )
             raise ScrimmageError("diverged", message, 422)
-        # Whatever is found must still be confirmed within the budget.
+        # Part of the budget is reserved for confirming the best candidate.
         reserve = 0 if last else self._rotated(self._options.confirmations)
         needed = self.episodes + len(candidates) * self._rotated(trials) + reserve
         if needed > self._options.budget:

@@ -1,0 +1,1 @@
+"""What `scrimmage.connect` returns: the HTTP API, live play and training, behind one object."""
