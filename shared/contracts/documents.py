@@ -89,7 +89,7 @@ def _nested(value: Any, hint: Any) -> Any:
         hint = get_args(hint)[0]
     item = (None, *get_args(hint))[-1]
     if isinstance(value, list):
-        return [_nested(each, item) for each in value]
+        return list(value) if item in (int, float, bool) else [_nested(v, item) for v in value]
     kind = hint if isinstance(hint, type) and issubclass(hint, Document) else Document
     if isinstance(value, kind):
         return value

@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Literal
 
 from scrimmage.shared.contracts.documents import ABSENT, Document
+from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.results import (
     Conditions,
     Interval,
@@ -26,8 +27,16 @@ class Finals(Document):
     mean_return: float = ABSENT
 
 
-class RankedPlayer(PlayerName):
-    """It has an Elo with two sides and a mean return with one. A league's has `online_elo`."""
+class PlayerExtras(Document):
+    """A ranking gives its players `finals`, and a league gives its members the other two."""
+
+    finals: Finals | None = ABSENT
+    online_elo: float = ABSENT
+    rankings: list[str] = ABSENT
+
+
+class RankedPlayer(PlayerName, PlayerExtras):
+    """It has an Elo with two sides, and a mean return with one."""
 
     index: int
     step: int | None
@@ -41,9 +50,6 @@ class RankedPlayer(PlayerName):
     group: int = ABSENT
     mean_return: float | None = ABSENT
     mean_return_ci95: Interval | None = ABSENT
-    finals: Finals | None = ABSENT
-    online_elo: float = ABSENT
-    rankings: list[str] = ABSENT
 
 
 class Pairings(Document):
@@ -65,6 +71,10 @@ class NashWeight(Document):
 class SkippedPolicy(Document):
     policy: str
     reason: str
+
+
+def skipped_policies(plan: Plan) -> list[SkippedPolicy]:
+    return [SkippedPolicy(policy=name, reason=reason) for name, reason in plan.roster.skipped]
 
 
 class Leaderboard(Summary):

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from typing import Any, Literal
 
 from scrimmage.shared.contracts.documents import ABSENT, Document
+from scrimmage.shared.contracts.jobs import JobKind, JobStatus
+from scrimmage.shared.contracts.plans import Plan
 
 Interval = list[float]
 """`[low, high]`"""
@@ -29,7 +31,7 @@ class Conditions(Document):
 
 
 class Summary(Document):
-    """What a judge concludes from the episodes so far."""
+    """What a judge concludes. In a document, the plan's warnings precede the judge's own."""
 
     warnings: list[str] = []
 
@@ -38,8 +40,8 @@ class JobDocument(Conditions, Summary):
     """A job of any kind. Its summary's fields appear once a grader has begun it."""
 
     id: str
-    kind: str
-    status: str
+    kind: JobKind
+    status: JobStatus
     error: Failure | None
     waiting_for: str | None
     created: str
@@ -62,6 +64,11 @@ class PlayerName(Document):
 
     policy: str
     policy_id: str | None
+
+
+def player_names(plan: Plan) -> list[PlayerName]:
+    players = enumerate(plan.players)
+    return [PlayerName(policy=player.name, policy_id=plan.policy_id(i)) for i, player in players]
 
 
 class Histogram(Document):
@@ -167,7 +174,7 @@ class ReplayFrame(Document):
 
 class ReplayDocument(Document):
     run: str
-    kind: str
+    kind: JobKind
     episode: int
     env: str
     task: str | None

@@ -1,4 +1,4 @@
-"""The judges of rankings and duels, and the passing of a finished job's games to its league."""
+"""The judges of rankings and duels, and the recording of a finished job's games in its league."""
 
 import asyncio
 
@@ -44,7 +44,7 @@ async def record(node: Node, job: Job, judge: Judge) -> None:
             return
         plan = with_players(judge.plan, await leagues.members(league))
         history = await asyncio.to_thread(judge.added_to, History.unpack(data))
-        standings = await asyncio.to_thread(history.standings, plan, league.anchor)
+        standings = await asyncio.to_thread(history.leaderboard, plan, league.anchor)
         if await leagues.record(league, job.id, revision, history.pack(), standings):
             return
 

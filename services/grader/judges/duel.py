@@ -1,10 +1,9 @@
 """A duel: a sequential test of a new policy (player 0) against an old one (player 1).
 
-The test looks after every pair of episodes, so where it stops does not depend on shard sizes.
+The test is applied after every pair of episodes, so where it stops does not depend on shard sizes.
 """
 
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,22 +17,24 @@ from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.rating_results import DuelFindings, DuelSummary, Verdict
+from scrimmage.shared.contracts.results import player_names
 
 _FIRST_PAIRS, _MOST_PAIRS = 32, 8192
 _LEAST_SEEDS = 32
-"""Before a variance of returns is trusted."""
+"""The variance of returns is not trusted with fewer seeds than this."""
 _DEFAULT_EFFECT = 0.1
 """The gain in return to be detected, in standard deviations of the difference."""
 
 
-class _Duel(Judge):
+class _DuelJudge(Judge):
     def __init__(self, plan: Plan, max_games: int, alpha: float, beta: float) -> None:
         self._plan = plan
         self._most_pairs = max_games // 2
         self._bounds = sequential.bounds(alpha, beta)
         self._pairs = 0
         self._llr = 0.0
-        self._verdict: str | None = None
+        self._verdict: Verdict | None = None
         self._distinct = Distinct()
         self._identical = plan.policy_id(0) is not None and plan.policy_id(0) == plan.policy_id(1)
 
@@ -41,50 +42,49 @@ class _Duel(Judge):
     def decided(self) -> bool:
         return self._verdict is not None
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> DuelSummary:
         games, plan = 2 * self._pairs, self._plan
         distinct = min(self._distinct.count, games)
         warnings = ["The two policies are identical."] if self._identical else []
         if games and (distinct <= 2 or repeats.are_few(distinct, games)):
             warnings.append(repeats.warning(plan, distinct, games))
-        players = [{"policy": plan.players[i].name, "policy_id": plan.policy_id(i)} for i in (0, 1)]
-        return {
-            "verdict": self._verdict,
-            "players": players,
-            "games": games,
-            "distinct_episodes": distinct,
-            "llr": self._llr,
-            "llr_bounds": list(self._bounds),
+        return DuelSummary(
+            verdict=self._verdict,
+            players=player_names(plan),
+            games=games,
+            distinct_episodes=distinct,
+            llr=self._llr,
+            llr_bounds=list(self._bounds),
             **self._findings(varied=distinct > 2),
-            "warnings": warnings,
-        }
+            warnings=warnings,
+        )
 
     @abstractmethod
-    def _findings(self, varied: bool) -> dict[str, Any]: ...
+    def _findings(self, varied: bool) -> DuelFindings: ...
 
     def _next_pairs(self) -> int:
         """Rounds grow slowly, so that little is played beyond the verdict."""
         wished = min(max(self._pairs // 2, _FIRST_PAIRS), _MOST_PAIRS)
         return min(wished, self._most_pairs - self._pairs)
 
-    def _weigh(self, llr: NDArray[np.float64]) -> int:
-        """Take the ratios `[pairs]` after each new pair, and say how many were needed."""
+    def _test(self, llr: NDArray[np.float64]) -> int:
+        """Test the log-likelihood ratios `[pairs]` in turn. Returns how many pairs were used."""
         lower, upper = self._bounds
         crossed = np.flatnonzero((llr <= lower) | (llr >= upper))
         used = int(crossed[0]) + 1 if len(crossed) else len(llr)
         self._pairs += used
         self._llr = float(llr[used - 1])
         if len(crossed):
-            self._settle(self._llr >= upper)
+            self._decide(self._llr >= upper)
         elif self._pairs >= self._most_pairs:
-            self._verdict = "inconclusive"
+            self._verdict = Verdict.INCONCLUSIVE
         return used
 
-    def _settle(self, passed: bool) -> None:
-        self._verdict = "accepted" if passed else "rejected"
+    def _decide(self, passed: bool) -> None:
+        self._verdict = Verdict.ACCEPTED if passed else Verdict.REJECTED
 
 
-class EloDuelJudge(_Duel):
+class EloDuelJudge(_DuelJudge):
     """Two sides: accepted where the new policy is `elo1` ahead rather than `elo0`."""
 
     def __init__(
@@ -96,7 +96,7 @@ class EloDuelJudge(_Duel):
         self._tally = Tally()
         self._exact = bool(pairs.unvarying(plan, self._tally).all())
         if self._identical:
-            self._settle_exactly(0.5)
+            self._decide_exactly(0.5)
 
     def next_round(self) -> Round | None:
         if self.decided:
@@ -109,35 +109,35 @@ class EloDuelJudge(_Duel):
             return
         points = pairs.outcomes(episodes).reshape(-1, 2).sum(axis=1)
         running = self._counts + np.cumsum(points[:, None] == np.arange(5), axis=0)
-        used = self._weigh(sequential.elo_llr(running, self._elo0, self._elo1))
+        used = self._test(sequential.elo_llr(running, self._elo0, self._elo1))
         self._counts = running[used - 1]
         self._tally += pairs.tally_of(episodes, 2 * used)
         self._distinct = self._distinct.including(repeats.fingerprints(episodes)[: 2 * used])
         if self._exact:
-            self._settle_exactly(points[0] / 4)
+            self._decide_exactly(points[0] / 4)
 
-    def _settle_exactly(self, score: float) -> None:
-        self._settle(score > elo.expected_score((self._elo0 + self._elo1) / 2))
+    def _decide_exactly(self, score: float) -> None:
+        self._decide(score > elo.expected_score((self._elo0 + self._elo1) / 2))
 
-    def _findings(self, varied: bool) -> dict[str, Any]:
+    def _findings(self, varied: bool) -> DuelFindings:
         losses, draws, wins = self._tally.record.sum(axis=0).tolist()
         deterministic = bool(self._pairs and pairs.unvarying(self._plan, self._tally).all())
         counts = np.minimum(self._counts, 1) if deterministic else self._counts
         difference, *interval = elo.estimate(counts) if self._pairs else (0.0, None, None)
-        return {
-            "elo0": self._elo0,
-            "elo1": self._elo1,
-            "elo": difference,
-            "elo_ci95": interval if varied else None,
-            "wins": wins,
-            "draws": draws,
-            "losses": losses,
-            "pair_counts": self._counts.tolist(),
-            "deterministic": deterministic,
-        }
+        return DuelFindings(
+            elo0=self._elo0,
+            elo1=self._elo1,
+            elo=difference,
+            elo_ci95=interval if varied else None,
+            wins=wins,
+            draws=draws,
+            losses=losses,
+            pair_counts=self._counts.tolist(),
+            deterministic=deterministic,
+        )
 
 
-class ReturnDuelJudge(_Duel):
+class ReturnDuelJudge(_DuelJudge):
     """One side: the difference in return on common seeds.
 
     It is accepted as no worse where it is 0 rather than `-margin`. With no margin, it is accepted
@@ -153,7 +153,7 @@ class ReturnDuelJudge(_Duel):
         self._pending: list[tuple[NDArray[np.float64], NDArray[np.uint64]]] = []
         self._differences = self._new = Moments()
         if self._identical:
-            self._settle(margin is not None)
+            self._decide(margin is not None)
 
     def next_round(self) -> Round | None:
         if self.decided:
@@ -171,7 +171,7 @@ class ReturnDuelJudge(_Duel):
         self._pending = []
         self._range = min(self._range[0], returns.min()), max(self._range[1], returns.max())
         differences = returns[0] - returns[1]
-        used = self._weigh(self._running_llr(differences))
+        used = self._test(self._running_llr(differences))
         self._differences += Moments.of(differences[:used])
         self._new += Moments.of(returns[0, :used])
         self._distinct = self._distinct.including(hashes[:, :used].ravel())
@@ -182,7 +182,7 @@ class ReturnDuelJudge(_Duel):
         offsets = differences - before.mean
         shift = np.cumsum(offsets) / count
         squares = before.squares + np.cumsum(offsets**2) - count * shift**2
-        # Two imagined extreme episodes keep a run of equal returns from hiding a rare failure.
+        # Two extreme differences are added, so that equal returns cannot hide a rare failure.
         variance = (squares + 2 * (self._range[1] - self._range[0]) ** 2 + 1e-12) / count
         if self._margin is None:
             llr = sequential.mean_llr(
@@ -192,12 +192,12 @@ class ReturnDuelJudge(_Duel):
             llr = sequential.mean_llr(count, before.mean + shift, variance, -self._margin, 0)
         return np.where(count < _LEAST_SEEDS, 0, llr)
 
-    def _findings(self, varied: bool) -> dict[str, Any]:
+    def _findings(self, varied: bool) -> DuelFindings:
         interval = self._differences.interval() if varied else None
         new, difference = self._new.mean, self._differences.mean
-        return {
-            "not_worse": self._margin,
-            "mean_returns": [new, new - difference] if self._pairs else None,
-            "return_difference": difference,
-            "return_difference_ci95": interval and list(interval),
-        }
+        return DuelFindings(
+            not_worse=self._margin,
+            mean_returns=[new, new - difference] if self._pairs else None,
+            return_difference=difference,
+            return_difference_ci95=list(interval) if interval else None,
+        )

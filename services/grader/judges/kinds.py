@@ -19,7 +19,7 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
         case RunRequest():
             return RunJudge(plan, request.scheduled(plan))
         case Comparison():
-            # It brings scipy, which runs do not need, and which would hold up the event loop.
+            # Importing scipy is slow, so only these jobs do it, and outside the event loop.
             comparisons = await asyncio.to_thread(import_module, f"{__package__}.comparisons")
             return await comparisons.judge_for(node, job, plan)
         case PopulationRequest():
@@ -28,7 +28,7 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
 
 
 async def conclude(node: Node, job: Job, plan: Plan, judge: Judge) -> None:
-    """What must be stored before a job counts as done. It may be called more than once."""
+    """Store what must be there before the job is marked done. Calling it again is safe."""
     if plan.roster.league:
         from scrimmage.services.grader.judges import comparisons
 

@@ -1,7 +1,6 @@
-"""Newcomers to a league: rated against a sample of the members, beside all earlier games."""
+"""Rating a league's newcomers, from games against a sample of its members and all earlier games."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +15,7 @@ from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.rating_requests import RankingRequest
+from scrimmage.shared.contracts.rating_results import Leaderboard, PlayerExtras, RankingSummary
 
 _COUNTERS_PER_JOB = 2**32
 
@@ -52,23 +52,25 @@ class History:
         fields = wire.load(dict, data)
         return History(Tally(**fields["tally"]), dict(fields["online"]), dict(fields["jobs"]))
 
-    def extras(self, members: int) -> dict[str, list[Any]]:
-        return {
-            "online_elo": [round(self.online.get(i, elo.START), 2) for i in range(members)],
-            "rankings": [self.jobs.get(i, []) for i in range(members)],
-        }
+    def extras(self, members: int) -> list[PlayerExtras]:
+        ratings = [round(self.online.get(i, elo.START), 2) for i in range(members)]
+        return [
+            PlayerExtras(online_elo=r, rankings=self.jobs.get(i, [])) for i, r in enumerate(ratings)
+        ]
 
-    def standings(self, plan: Plan, anchor: str | None) -> dict[str, Any]:
-        """`anchor` is a policy's id."""
+    def leaderboard(self, plan: Plan, anchor: str | None) -> Leaderboard:
+        """`plan` has all the league's members as its players, and `anchor` is a policy's id."""
         places = {policy.id: place for place, policy in enumerate(plan.policies)}
         standings = Standings(plan, self.tally, places.get(anchor or ""))
-        return standings.document(self.extras(len(plan.players)))
+        board = standings.leaderboard(self.extras(len(plan.players)))
+        board.warnings[:0] = plan.warnings()
+        return board
 
 
 class LeagueJudge(RankingJudge):
     """`plan.players` are the league's members when the job was admitted.
 
-    A job that is `counted` has its games in `history` already: its grader died just before its end.
+    `counted` means that an earlier grader added this job's games to `history`, and then died.
     """
 
     def __init__(
@@ -108,16 +110,16 @@ class LeagueJudge(RankingJudge):
         else:
             self._later_tally += pairs.tally_of(episodes)
 
-    def extras(self) -> dict[str, list[Any]]:
+    def extras(self) -> list[PlayerExtras]:
         history = self._history if self._counted else self.added_to(self._history)
         return history.extras(self.count)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> RankingSummary:
         unasked = {} if self._request.precision else {"precision": None, "precision_reached": None}
-        return super().summary() | {"league": self.entry.name} | unasked
+        return RankingSummary.of(super().summary() | unasked, league=self.entry.name)
 
     def added_to(self, history: History) -> History:
-        """`history` with this job's games. Whom another job has entered meanwhile is left alone."""
+        """`history` plus this job's games, except entry games that another job has since played."""
         online = dict(history.online)
         games = np.concatenate([np.empty((0, 3), np.int64), *self._entry_games])
         for newcomer in sorted(set(games[:, 0].tolist()) - set(online)):
@@ -133,13 +135,15 @@ class LeagueJudge(RankingJudge):
     def _entries(self) -> NDArray[np.float64]:
         """Each newcomer meets only those who joined before it, as if they came one by one.
 
-        Members of other jobs that have not finished are passed over: they may be unable to play.
+        Newcomers of other unfinished jobs are skipped, since they may turn out unable to play.
         """
-        wished = np.zeros((self.count, self.count))
+        wanted_pairs = np.zeros((self.count, self.count))
         strength, generator = self.standings.ratings.strength, self.generator()
         opponents, games = self._request.opponents, self._request.games
-        sound = np.array(sorted({0, *self._history.online, *self.entry.members}))
+        eligible = np.array(sorted({0, *self._history.online, *self.entry.members}))
         for member in sorted(set(self.entry.members) - set(self._history.online) - {0}):
-            pool = sound[sound < member]
-            wished[pool, member] = schedule.entry(strength[pool], opponents, games // 2, generator)
-        return wished
+            pool = eligible[eligible < member]
+            wanted_pairs[pool, member] = schedule.entry(
+                strength[pool], opponents, games // 2, generator
+            )
+        return wanted_pairs

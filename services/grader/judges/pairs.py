@@ -24,7 +24,7 @@ def tally_of(episodes: Episodes, count: int | None = None) -> Tally:
 
 
 def chance_free(plan: Plan) -> NDArray[np.bool_]:
-    """`[players]`: who always answers the same observations with the same actions."""
+    """`[players]`: true where the same observations always give the same actions."""
     fixed = [not policy.uses_chance for policy in plan.policies]
     return np.array([len(p.policies) == 1 and fixed[p.policies[0]] for p in plan.players])
 
@@ -32,8 +32,8 @@ def chance_free(plan: Plan) -> NDArray[np.bool_]:
 def unvarying(plan: Plan, tally: Tally) -> NDArray[np.bool_]:
     """`[players]`: any two of these always play the same two games.
 
-    A library's environment cannot say whether it uses its seed. It is taken not to where many
-    seeds have changed no game between players without chance.
+    A library's environment does not declare whether it uses its seed. It is assumed not to once
+    many seeds have given the same games between deterministic players.
     """
     free = chance_free(plan)
     tests = tally.select(tally.between(free))

@@ -1,7 +1,5 @@
 """A population: every candidate plays the same episodes, and gets its mean return."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +8,7 @@ from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.populations import PopulationRequest
+from scrimmage.shared.contracts.results import PopulationSummary, player_names
 
 
 class PopulationJudge(Judge):
@@ -41,16 +40,13 @@ class PopulationJudge(Judge):
         self._errors[graded] = rotations.std(axis=1) / np.sqrt(max(rotations.shape[1] - 1, 1))
         self._graded, self._ungraded = graded.stop, [rest]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> PopulationSummary:
         means, has_spread = self._means[: self._graded], self._each > self._plan.rotation
-        return {
-            "players": [
-                {"policy": player.name, "policy_id": self._plan.policy_id(index)}
-                for index, player in enumerate(self._plan.players)
-            ],
-            "candidates": self._candidates,
-            "episodes_each": self._each,
-            "mean_returns": means.tolist(),
-            "standard_errors": self._errors[: self._graded].tolist() if has_spread else None,
-            "best": int(means.argmax()) if self._graded else None,
-        }
+        return PopulationSummary(
+            players=player_names(self._plan),
+            candidates=self._candidates,
+            episodes_each=self._each,
+            mean_returns=means.tolist(),
+            standard_errors=self._errors[: self._graded].tolist() if has_spread else None,
+            best=int(means.argmax()) if self._graded else None,
+        )

@@ -1,7 +1,6 @@
 """A ranking of players on two sides: rate until precise, then play the leaders again."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +16,16 @@ from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.rating_results import (
+    Finals,
+    PlayerExtras,
+    RankingSummary,
+    skipped_policies,
+)
 
 DEFAULT_PRECISION = 25.0
 _BUDGET_FACTOR = 10
-"""The default budget, over what a pool of equals needs."""
+"""The default budget is this many times what equally strong players would need."""
 _MOST_EXACT_OPPONENTS = 24
 _UPSETS, _UPSET_PAIRS = 8, 32
 
@@ -34,7 +39,7 @@ class RankingJudge(Judge):
         self.count = len(plan.players)
         self.budget = max_games or self.default_budget(self.count)
         self.wanted = np.ones(self.count, np.bool_)
-        """Whose ratings must become precise."""
+        """`[players]`: true where the rating must reach the precision."""
         self.first_counter = 0
         self.tally = Tally()
         """The games of all finished rounds."""
@@ -70,17 +75,20 @@ class RankingJudge(Judge):
             self._finals += self._pending
             self._finals_played += 1
         self.tally, self._pending = self.tally + self._pending, Tally()
-        for stale in ("standings", "_document"):
+        for stale in ("standings", "_summary"):
             self.__dict__.pop(stale, None)
 
-    def summary(self) -> dict[str, Any]:
-        return self._document
+    def summary(self) -> RankingSummary:
+        return self._summary
 
-    def extras(self) -> dict[str, list[Any]]:
-        """More fields for each player: here, how it did when played again on fresh seeds."""
-        records = self._finals.records(self.count).tolist()
-        finals = [dict(zip(("losses", "draws", "wins"), r, strict=True)) for r in records]
-        return {"finals": [final if any(final.values()) else None for final in finals]}
+    def extras(self) -> list[PlayerExtras]:
+        """How each player did in the final rounds."""
+        return [
+            PlayerExtras(
+                finals=Finals(losses=lost, draws=drawn, wins=won) if lost + drawn + won else None
+            )
+            for lost, drawn, won in self._finals.records(self.count).tolist()
+        ]
 
     def generator(self) -> np.random.Generator:
         return np.random.default_rng([self.plan.seed % 2**64, self.first_counter + self.games])
@@ -90,16 +98,18 @@ class RankingJudge(Judge):
         ratings, allowed = self.standings.ratings, self._allowed()
         # Deterministic pairings would otherwise fill the whole round robin.
         exact = ratings.tally.per_player(ratings.deterministic, self.count)
-        spent = exact >= min(_MOST_EXACT_OPPONENTS, max(self.count / 3, schedule.SMALL_POOL))
-        spared = allowed & ~((spent[:, None] | spent) & self._exact())
-        sharper = schedule.sharpen(ratings, self.precision, self.wanted, spared, self.generator())
+        saturated = exact >= min(_MOST_EXACT_OPPONENTS, max(self.count / 3, schedule.SMALL_POOL))
+        eligible = allowed & ~((saturated[:, None] | saturated) & self._exact())
+        sharper = schedule.sharpen(ratings, self.precision, self.wanted, eligible, self.generator())
         return sharper + schedule.probe(ratings, self.wanted, allowed)
 
-    def round(self, wished: Floats, stage: str, most_games: float) -> Round | None:
-        """A schedule as a round on fresh seeds, thinned evenly if it exceeds `most_games`."""
-        wished = np.where(self._exact(), np.minimum(wished, 1), wished) * self._allowed()
-        pairings = np.argwhere(np.triu(wished) > 0)
-        counts = wished[tuple(pairings.T)].astype(np.int64)
+    def round(self, wanted_pairs: Floats, stage: str, most_games: float) -> Round | None:
+        """A round on fresh seeds, from pairs `[players, players]`, scaled down to `most_games`."""
+        wanted_pairs = (
+            np.where(self._exact(), np.minimum(wanted_pairs, 1), wanted_pairs) * self._allowed()
+        )
+        pairings = np.argwhere(np.triu(wanted_pairs) > 0)
+        counts = wanted_pairs[tuple(pairings.T)].astype(np.int64)
         most = max(int(most_games) // 2, 0)
         if counts.sum() > most:
             counts = np.diff(np.cumsum(counts) * most // counts.sum(), prepend=0)
@@ -113,13 +123,13 @@ class RankingJudge(Judge):
         return self.standings.unvarying[:, None] & self.standings.unvarying
 
     def _allowed(self) -> NDArray[np.bool_]:
-        """`[players, players]`: the pairings that can still tell something new."""
+        """`[players, players]`: the pairings in which more games could change a rating."""
         met = self.tally.square(self.tally.pairs, self.count) > 0
         useless = (met & self._exact()) | np.eye(self.count, dtype=np.bool_)
         return ~useless & (self.wanted[:, None] | self.wanted)
 
     def _final(self) -> Floats:
-        """The leaders among themselves. A clear winner only has to confirm it, once."""
+        """Pairs for a final among the leaders. A sole leader plays one, against the second."""
         order = self.standings.order
         leaders = order[self.standings.tied_for_best[order]][:FINALISTS]
         games = elo.games_for(self.precision) * (self._finals_played + 1) // 2
@@ -131,7 +141,7 @@ class RankingJudge(Judge):
         return np.maximum(final, self._upsets())
 
     def _upsets(self) -> Floats:
-        """More games where the weaker player seems to win, as it must somewhere in a cycle."""
+        """More pairs where the lower-rated player seems to win, since that may reveal a cycle."""
         tally, strength = self.standings.ratings.tally, self.standings.ratings.strength
         favourite = np.sign(strength[tally.players[:, 0]] - strength[tally.players[:, 1]])
         surprise = -favourite * cycles.evidence(tally) * (self.standings.winners == 0)
@@ -140,23 +150,22 @@ class RankingJudge(Judge):
         return tally.square(chosen * (surprise > 2), self.count)
 
     @cached_property
-    def _document(self) -> dict[str, Any]:
-        document = self.standings.document(self.extras())
+    def _summary(self) -> RankingSummary:
+        board = self.standings.leaderboard(self.extras())
         ratings, distinct = self.standings.ratings, min(self._distinct.count, self.games)
         widest = schedule.imprecision(ratings, self.precision)[self.wanted].max(initial=0)
-        warnings = document["warnings"]
         exact = ratings.deterministic.any()
         if self.games and not exact and repeats.are_few(distinct, self.games, len(self.tally)):
-            warnings.append(repeats.warning(self.plan, distinct, self.games))
+            board.warnings.append(repeats.warning(self.plan, distinct, self.games))
         if widest > 1 and self.games + 2 >= self.budget * (1 - FINALS_SHARE):
-            warnings.append(
+            board.warnings.append(
                 f"The budget of {self.budget:,} games ran out with the widest interval at "
                 f"+/-{self.precision * widest**0.5:.0f} Elo. Raise --max-games to narrow it."
             )
-        return {
-            **document,
-            "skipped": self.plan.roster.skipped_json(),
-            "distinct_episodes": distinct,
-            "precision": self.precision,
-            "precision_reached": bool(len(self.tally) and widest <= 1),
-        }
+        return RankingSummary(
+            **board,
+            skipped=skipped_policies(self.plan),
+            distinct_episodes=distinct,
+            precision=self.precision,
+            precision_reached=bool(len(self.tally) and widest <= 1),
+        )

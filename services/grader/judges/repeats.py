@@ -1,4 +1,4 @@
-"""Noticing that many episodes were really a few."""
+"""Detecting that a job's episodes are mostly repeats of a few."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -14,6 +14,12 @@ from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.rating_results import (
+    Finals,
+    RankedPlayer,
+    RankingSummary,
+    skipped_policies,
+)
 
 _FIRST_SEEDS = 32
 _DEFAULT_SEEDS, _MOST_SEEDS = 1024, 2**16
@@ -40,7 +46,7 @@ class ReturnRankingJudge(Judge):
         self._games = 0
         self._distinct = Distinct()
         self._digests = np.tile(np.array([[2**64 - 1], [0]], np.uint64), count)
-        """`[2, players]`: the least and the greatest."""
+        """`[2, players]`: each player's least and greatest episode digest."""
 
     def next_round(self) -> Round | None:
         seeds = self._common.shape[1]
@@ -69,10 +75,10 @@ class ReturnRankingJudge(Judge):
             self._finals.append((round_.pairings[:, 0], returns))
         else:
             self._common = np.hstack([self._common, returns])
-        self.__dict__.pop("_document", None)
+        self.__dict__.pop("_summary", None)
 
-    def summary(self) -> dict[str, Any]:
-        return self._document
+    def summary(self) -> RankingSummary:
+        return self._summary
 
     def _round(self, players: NDArray[np.int64], seeds: int, stage: str) -> Round:
         used = self._common.shape[1] + sum(returns.shape[1] for _, returns in self._finals)
@@ -104,7 +110,7 @@ class ReturnRankingJudge(Judge):
         return self._common.size > 0 and widest / 2 <= (self._precision() or 0)
 
     def _tied(self) -> NDArray[np.bool_]:
-        """`[players]`: whom nobody beats significantly, on all the seeds that both played."""
+        """`[players]`: true where no one is significantly better, on the seeds that both played."""
         count = len(self._common)
         below = np.zeros((count, count), np.bool_)
         players, returns = np.arange(count, dtype=np.int32), self._common
@@ -121,39 +127,39 @@ class ReturnRankingJudge(Judge):
         return below.sum(axis=1) == 0
 
     @cached_property
-    def _document(self) -> dict[str, Any]:
+    def _summary(self) -> RankingSummary:
         seeds, tied, intervals = self._common.shape[1], self._tied(), self._intervals()
         players = [
-            {
-                "policy": player.name,
-                "policy_id": self._plan.policy_id(i),
-                "index": i,
-                "step": player.step,
-                "mean_return": Moments.of(self._common[i]).mean if seeds else None,
-                "mean_return_ci95": interval and list(interval),
-                "games": seeds,
-                "tied_for_best": bool(tied[i]),
-                "finals": self._final_result(i),
-            }
+            RankedPlayer(
+                policy=player.name,
+                policy_id=self._plan.policy_id(i),
+                index=i,
+                step=player.step,
+                mean_return=Moments.of(self._common[i]).mean if seeds else None,
+                mean_return_ci95=list(interval) if interval else None,
+                games=seeds,
+                tied_for_best=bool(tied[i]),
+                finals=self._final_result(i),
+            )
             for i, (player, interval) in enumerate(zip(self._plan.players, intervals, strict=True))
         ]
         distinct = min(self._distinct.count, self._games)
-        return {
-            "games": self._games,
-            "first_side_elo": None,
-            "players": [players[player] for player in self._order()],
-            "cycles": [],
-            "warnings": self._warnings(distinct),
-            "skipped": self._plan.roster.skipped_json(),
-            "distinct_episodes": distinct,
-            "precision": self._precision(),
-            "precision_reached": self._precise(),
-        }
+        return RankingSummary(
+            games=self._games,
+            first_side_elo=None,
+            players=[players[player] for player in self._order()],
+            cycles=[],
+            warnings=self._warnings(distinct),
+            skipped=skipped_policies(self._plan),
+            distinct_episodes=distinct,
+            precision=self._precision(),
+            precision_reached=self._precise(),
+        )
 
-    def _final_result(self, player: int) -> dict[str, float] | None:
+    def _final_result(self, player: int) -> Finals | None:
         fresh = [returns[finalists == player].ravel() for finalists, returns in self._finals]
         moments = sum(map(Moments.of, fresh), Moments())
-        return {"games": moments.count, "mean_return": moments.mean} if moments.count else None
+        return Finals(games=moments.count, mean_return=moments.mean) if moments.count else None
 
     def _warnings(self, distinct: int) -> list[str]:
         warnings = []

@@ -1,7 +1,6 @@
 """A run: one pairing, a set number of episodes, and a grade for each player."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +10,11 @@ from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.distribution import Distribution
 from scrimmage.services.grader.statistics.moments import Moments, unseen_share
+from scrimmage.shared.contracts.documents import ABSENT
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.results import Histogram, NotableEpisodes, PlayerGrade, RunSummary
 from scrimmage.shared.contracts.scores import normalized, skill
 
 _BLOCK_ROTATIONS = 2**15
@@ -80,34 +81,34 @@ class RunJudge(Judge):
             if self._filled == len(self._block_hashes):
                 self._totals, self._filled = self._all(), 0
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> RunSummary:
         totals = self._all()
         distinct = min(totals.distinct.count, self._done)
         repeated = distinct <= self._plan.rotation < self._done
-        return {
-            "distinct_episodes": distinct,
-            "truncated_episodes": self._truncated,
-            "approximate": _approximate(totals),
-            "warnings": self._warnings(totals, distinct, repeated),
-            "players": [self._player(totals, i, repeated) for i in range(len(self._wins))],
-            "notable": self._notable(totals.returns[0]) if self._done else None,
-        }
+        return RunSummary(
+            distinct_episodes=distinct,
+            truncated_episodes=self._truncated,
+            approximate=_approximate(totals),
+            warnings=self._warnings(totals, distinct, repeated),
+            players=[self._player(totals, i, repeated) for i in range(len(self._wins))],
+            notable=self._notable(totals.returns[0]) if self._done else None,
+        )
 
     def _all(self) -> _Totals:
         returns, hashes = self._block_returns[:, : self._filled], self._block_hashes[: self._filled]
         return self._totals.including(returns, hashes, self._plan.rotation)
 
     def _note_extremes(self, returns: NDArray[np.float64]) -> None:
-        # With the episode number negated, the earliest of equals is the greatest.
+        # The episode number is negated, so that `max` breaks a tie for the earliest episode.
         best, worst = int(returns.argmax()), int(returns.argmin())
         self._best = max(self._best, (returns[best], -self._done - best))
         self._worst = max(self._worst, (-returns[worst], -self._done - worst))
         room = self._first_returns[self._done : self._done + len(returns)]
         room[:] = returns[: len(room)]
 
-    def _notable(self, returns: Distribution) -> dict[str, int]:
+    def _notable(self, returns: Distribution) -> NotableEpisodes:
         typical = np.abs(self._first_returns[: self._done] - returns.median()).argmin()
-        return {"best": -self._best[1], "worst": -self._worst[1], "typical": int(typical)}
+        return NotableEpisodes(best=-self._best[1], worst=-self._worst[1], typical=int(typical))
 
     def _warnings(self, totals: _Totals, distinct: int, repeated: bool) -> list[str]:
         warnings, means = [], totals.means[0]
@@ -121,33 +122,28 @@ class RunJudge(Judge):
             )
         return warnings
 
-    def _player(self, totals: _Totals, index: int, repeated: bool) -> dict[str, Any]:
+    def _player(self, totals: _Totals, index: int, repeated: bool) -> PlayerGrade:
         plan, moments, returns = self._plan, totals.means[index], totals.returns[index]
         mean = moments.mean if self._done else None
         interval = None if repeated else moments.interval(plan.spec.return_bounds)
-        grade = {
-            "policy": plan.players[index].name,
-            "policy_id": plan.policy_id(index),
-            "mean_return": mean,
-            "mean_return_ci95": interval and list(interval),
-            "iqm_return": returns.interquartile_mean() if self._done else None,
-            "normalized_return": normalized(mean, plan.bounds),
-            **self._record(index),
-            "return_histogram": returns.histogram() if self._done else None,
-        }
-        if plan.spec.skill_bounds:
-            grade["skill"] = skill(mean, plan.spec.skill_bounds)
-        return grade
-
-    def _record(self, index: int) -> dict[str, int | None]:
-        if len(self._wins) == 1:
-            return dict.fromkeys(("wins", "draws", "losses"))
-        wins, decided = int(self._wins[index]), int(self._wins.sum())
-        return {"wins": wins, "draws": self._done - decided, "losses": decided - wins}
+        wins, decided, alone = int(self._wins[index]), int(self._wins.sum()), len(self._wins) == 1
+        return PlayerGrade(
+            policy=plan.players[index].name,
+            policy_id=plan.policy_id(index),
+            mean_return=mean,
+            mean_return_ci95=list(interval) if interval else None,
+            iqm_return=returns.interquartile_mean() if self._done else None,
+            normalized_return=normalized(mean, plan.bounds),
+            wins=None if alone else wins,
+            draws=None if alone else self._done - decided,
+            losses=None if alone else decided - wins,
+            return_histogram=Histogram.of(returns.histogram()) if self._done else None,
+            skill=skill(mean, plan.spec.skill_bounds) if plan.spec.skill_bounds else ABSENT,
+        )
 
 
 def _approximate(totals: _Totals) -> list[str]:
-    """The fields that come from a sketch."""
+    """The fields that are estimated from a sketch, because there were too many values to keep."""
     fields = [] if totals.distinct.exact else ["distinct_episodes"]
     if not all(returns.exact for returns in totals.returns):
         fields += ["iqm_return", "return_histogram"]

@@ -1,7 +1,7 @@
-"""What a tally shows of a plan's players, and the document that says so."""
+"""The ratings, order and cycles of a plan's players, computed from a tally of their games."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,13 @@ from scrimmage.services.grader.statistics.moments import Z95
 from scrimmage.services.grader.statistics.ratings import rate
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.rating_results import (
+    Leaderboard,
+    NashWeight,
+    Pairings,
+    PlayerExtras,
+    RankedPlayer,
+)
 
 _MIXTURE_LEADERS = 32
 
@@ -36,45 +43,44 @@ class Standings:
 
     @cached_property
     def tied_for_best(self) -> NDArray[np.bool_]:
-        """`[players]`: whom nobody in their group is shown to be better than."""
+        """`[players]`: true where no one in the player's group is significantly better."""
         ratings, group = self.ratings, self.ratings.links.group
         below = outclassed(ratings.strength, ratings.covariance, self._count - 1)
         tied = ~(below & (group[:, None] == group)).any(axis=1)
-        # After a clean sweep ratings are too loose to tell, but the games themselves can.
+        # A leader that won every game has an unbounded rating, so its games decide instead.
         beats = self._beats()
         for leader in self.order[np.unique(group[self.order], return_index=True)[1]]:
             if not beats[:, leader].any():
                 tied &= ~self._swept(leader, beats)
         return tied & np.isin(np.arange(self._count), ratings.tally.players)
 
-    def document(self, extras: dict[str, list[Any]] | None = None) -> dict[str, Any]:
-        """`extras` are more fields for the players, each `[players]`."""
+    def leaderboard(self, extras: Sequence[PlayerExtras] = ()) -> Leaderboard:
+        """`extras` holds more fields for each of the plan's players, in its order."""
         ratings, names = self.ratings, [player.name for player in self._plan.players]
         side, half = ratings.side_effect, Z95 * ratings.side_error
         loops = [
             self.order[c].tolist() for c in cycles.cycles(self._beats()[self.order][:, self.order])
         ]
         players = self._players()
-        for field, values in (extras or {}).items():
-            for player, value in zip(players, values, strict=True):
-                player[field] = value
-        return {
-            "anchor": None if self._anchor is None else names[self._anchor],
-            "games": 2 * int(ratings.tally.pairs.sum()),
-            "first_side_elo": _elo(side),
-            "first_side_elo_ci95": [_elo(side - half), _elo(side + half)],
-            "players": [players[player] for player in self.order],
-            "cycles": [[names[player] for player in loop] for loop in loops],
-            "nash": [{"policy": names[i], "weight": weight} for i, weight in self._mixture(loops)],
-            "pairings": self._pairings(),
-            "warnings": self._warnings(),
-        }
+        for player, extra in zip(players, extras, strict=False):
+            player.update(extra)
+        return Leaderboard(
+            anchor=None if self._anchor is None else names[self._anchor],
+            games=2 * int(ratings.tally.pairs.sum()),
+            first_side_elo=_elo(side),
+            first_side_elo_ci95=[_elo(side - half), _elo(side + half)],
+            players=[players[player] for player in self.order],
+            cycles=[[names[player] for player in loop] for loop in loops],
+            nash=[NashWeight(policy=names[i], weight=share) for i, share in self._mixture(loops)],
+            pairings=self._pairings(),
+            warnings=self._warnings(),
+        )
 
     def _beats(self) -> NDArray[np.bool_]:
         return self.ratings.tally.square(self.winners, self._count, sign=-1) > 0
 
     def _swept(self, leader: int, beats: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """`[players]`: those whom `leader` beat exactly, or beat every time, and all below them."""
+        """`[players]`: those that `leader` beat deterministically or always, and any weaker."""
         ratings, tier = self.ratings, self.ratings.links.tier
         exactly = self.unvarying & self.unvarying[leader]
         swept = beats[leader] & (exactly | (tier != tier[leader]))
@@ -84,7 +90,7 @@ class Standings:
         rivals = (tier != tier[leader]) & (ratings.links.group == ratings.links.group[leader])
         return swept | (rivals & (ratings.strength <= highest))
 
-    def _players(self) -> list[dict[str, Any]]:
+    def _players(self) -> list[RankedPlayer]:
         ratings, links, plan = self.ratings, self.ratings.links, self._plan
         strength = ratings.strength.copy()
         if self._anchor is not None:
@@ -94,28 +100,35 @@ class Standings:
         high = np.where(links.open_above, None, (centre + ratings.half_width).round(2))  # type: ignore[call-overload]
         records = ratings.tally.records(self._count).tolist()
         return [
-            {
-                "policy": player.name,
-                "policy_id": plan.policy_id(i),
-                "index": i,
-                "step": player.step,
-                "elo": round(float(centre[i]), 2),
-                "elo_ci95": [low[i], high[i]],
-                "games": sum(records[i]),
-                **dict(zip(("wins", "draws", "losses"), records[i][::-1], strict=True)),
-                "tied_for_best": bool(self.tied_for_best[i]),
-                "group": int(links.group[i]),
-            }
+            RankedPlayer(
+                policy=player.name,
+                policy_id=plan.policy_id(i),
+                index=i,
+                step=player.step,
+                elo=round(float(centre[i]), 2),
+                elo_ci95=[low[i], high[i]],
+                games=sum(records[i]),
+                wins=records[i][2],
+                draws=records[i][1],
+                losses=records[i][0],
+                tied_for_best=bool(self.tied_for_best[i]),
+                group=int(links.group[i]),
+            )
             for i, player in enumerate(plan.players)
         ]
 
-    def _pairings(self) -> dict[str, list[Any]]:
-        """The win matrix, in columns. `player` and `opponent` are places in `players`."""
-        player, opponent = np.argsort(self.order)[self.ratings.tally.players].T
-        losses, draws, wins = self.ratings.tally.record.T
-        columns = {"player": player, "opponent": opponent, "wins": wins, "draws": draws}
-        columns |= {"losses": losses, "deterministic": self.ratings.deterministic}
-        return {name: column.tolist() for name, column in columns.items()}
+    def _pairings(self) -> Pairings:
+        player, opponent = np.argsort(self.order)[self.ratings.tally.players].T.tolist()
+        losses, draws, wins = self.ratings.tally.record.T.tolist()
+        exact = self.ratings.deterministic.tolist()
+        return Pairings(
+            player=player,
+            opponent=opponent,
+            wins=wins,
+            draws=draws,
+            losses=losses,
+            deterministic=exact,
+        )
 
     def _mixture(self, loops: list[list[int]]) -> list[tuple[int, float]]:
         """The Nash mixture of the leaders and the cycles' players, heaviest first."""
@@ -127,9 +140,9 @@ class Standings:
         played = tally.square(tally.pairs, self._count)[block]
         margins = tally.square(tally.margin, self._count, sign=-1)[block]
         predicted = 2 * sigmoid(ratings.strength[among, None] - ratings.strength[among]) - 1
-        # The ratings fill in for pairings with few games or none, unless their result is sure.
-        doubt = 8.0 * (tally.square(np.abs(self.winners), self._count)[block] == 0)
-        weights = cycles.nash_mixture((margins + doubt * predicted) / (played + doubt)).round(4)
+        # A pairing without a clear winner leans on the ratings' prediction, worth eight pairs.
+        prior = 8.0 * (tally.square(np.abs(self.winners), self._count)[block] == 0)
+        weights = cycles.nash_mixture((margins + prior * predicted) / (played + prior)).round(4)
         return [(among[i], float(weights[i])) for i in np.argsort(-weights) if weights[i] > 0]
 
     def _warnings(self) -> list[str]:

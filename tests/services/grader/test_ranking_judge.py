@@ -121,7 +121,7 @@ def test_repeats_of_players_with_chance_all_count():
 
 def test_the_anchor_only_shifts_the_scale():
     plan, tally = tally_for([[0, 1], [1, 2], [0, 2]], 400, [0, 300, 400])
-    free, anchored = (by_name(Standings(plan, tally, a).document()) for a in (None, 0))
+    free, anchored = (by_name(Standings(plan, tally, a).leaderboard()) for a in (None, 0))
     assert np.mean([player["elo"] for player in free.values()]) == pytest.approx(1000, abs=0.01)
     assert anchored["p0"]["elo"] == 1000
     for name, player in free.items():
@@ -130,7 +130,9 @@ def test_the_anchor_only_shifts_the_scale():
 
 
 def test_groups_that_never_met_are_marked():
-    ranking = Standings(*tally_for([[0, 1], [2, 3], [3, 4]], 400, [0, 200, 0, 200, 400])).document()
+    ranking = Standings(
+        *tally_for([[0, 1], [2, 3], [3, 4]], 400, [0, 200, 0, 200, 400])
+    ).leaderboard()
     places = [(p["policy"], p["group"], p["tied_for_best"]) for p in ranking["players"]]
     assert places == [("p4", 0, 1), ("p3", 0, 0), ("p2", 0, 0), ("p1", 1, 1), ("p0", 1, 0)]
     assert "not comparable" in ranking["warnings"][0]
@@ -144,7 +146,7 @@ def test_any_games_in_any_order_give_the_same_finite_ranking(games, random):
         for low, gap, *outcomes in games:
             players = np.array([[low, low + gap + 1]])
             tally += Tally.of(players, np.array([outcomes]), np.zeros(1, np.uint64))
-        return json.dumps(Standings(make_plan(6), tally).document(), allow_nan=False)
+        return json.dumps(Standings(make_plan(6), tally).leaderboard(), allow_nan=False)
 
     before = document()
     random.shuffle(games)
