@@ -43,7 +43,7 @@ def throughput(client: scrimmage.Client, peer: float) -> None:
     workloads = {
         ours: _vector(client, "cartpole"),
         f"`make_vec` of {NUM_ENVS}, `CartPole-v1`": _vector(client, "CartPole-v1"),
-        "`make`, `cartpole`": _repeating(_stepper(client.make("cartpole"))),
+        "`make`, `cartpole`": live_steps(client, "cartpole"),
     }
     report("Live CartPole", "steps/s", rates(workloads) | {"OpenEnv at its best": peer}, ours)
 
@@ -112,7 +112,8 @@ def _vector(client: scrimmage.Client, env: str) -> Workload:
     return workload
 
 
-def _repeating(step: Callable[[], None]) -> Workload:
+def live_steps(client: scrimmage.Client, env: str) -> Workload:
+    step = _stepper(client.make(env))
     return lambda: len(_milliseconds(step))
 
 

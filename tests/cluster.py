@@ -12,7 +12,7 @@ import redis
 
 import scrimmage
 from scrimmage.launcher.ports import LOOPBACK, listen, url_of
-from scrimmage.launcher.processes import Child, stop
+from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
 from scrimmage.launcher.stack import ONE_THREAD
 
@@ -69,7 +69,7 @@ class Cluster:
             child.start()
         for child in children:
             until(lambda child=child: child.is_ready() or child.exit_status is not None)
-            assert child.exit_status is None, child.last_words()
+            assert child.exit_status is None, child.log_tail()
 
     def kill(self, child, signal_number=signal.SIGKILL):
         child.process.send_signal(signal_number)
@@ -92,7 +92,7 @@ class Cluster:
         command = [sys.executable, "-m", "scrimmage", "serve", *roles, f"--health-file={health}"]
         settings = {"redis": self.store_url, "bus": self.bus_url, **self.settings, **settings}
         environment = {f"SCRIMMAGE_{key.upper()}": str(value) for key, value in settings.items()}
-        child = Child(
+        child = Subprocess(
             name,
             [*command, *arguments],
             self.folder / f"{name}.log",
@@ -103,5 +103,5 @@ class Cluster:
             listener = listen(LOOPBACK, 0)
             self._closers.append(listener.close)
             child.command.append(f"--socket-fd={listener.fileno()}")
-            child.inherits, child.url = [listener.fileno()], url_of(listener)
+            child.pass_fds, child.url = [listener.fileno()], url_of(listener)
         return child

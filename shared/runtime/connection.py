@@ -21,13 +21,13 @@ Command = Sequence[Any]
 
 CONNECT_SECONDS = 3
 REPLY_SECONDS = 7.0
-"""How long a server may be silent, plus the time that a large command takes to reach it."""
+"""How long Redis may take to reply. A large command gets extra time to be sent."""
 SLOWEST_BYTES_A_SECOND = 4 * 2**20
 _NOT_SERVING = ("LOADING", "NOAUTH", "WRONGPASS", "MISCONF", "READONLY", "BUSY ", "DENIED")
 
 
 class Address:
-    """Where a server is. As text, it has no password."""
+    """A parsed Redis URL. Its `str` omits the password."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -47,7 +47,7 @@ class Address:
     def __str__(self) -> str:
         return self._text
 
-    async def dial(self, protocol: asyncio.Protocol) -> None:
+    async def connect(self, protocol: asyncio.Protocol) -> None:
         loop, parsed = asyncio.get_running_loop(), self._parsed
         if isinstance(parsed, redis_py.UnixDomainSocketConnection):
             await loop.create_unix_connection(lambda: protocol, parsed.path)
@@ -55,7 +55,7 @@ class Address:
             tls = parsed.ssl_context.get() if isinstance(parsed, redis_py.SSLConnection) else None
             await loop.create_connection(lambda: protocol, parsed.host, parsed.port, ssl=tls)
 
-    def greeting(self) -> list[Command]:
+    def handshake(self) -> list[Command]:
         parsed = self._parsed
         login = [text for text in (parsed.username, parsed.password) if text]
         commands: list[Command] = [("AUTH", *login)] if login else []
@@ -67,20 +67,20 @@ class Connection:
 
     def __init__(self, address: Address) -> None:
         self._address = address
-        self._link: _Link | None = None
+        self._protocol: _Protocol | None = None
 
     def call(self, *command: Any, seconds: float = REPLY_SECONDS) -> asyncio.Future[Any]:
         """The raw RESP2 reply. The command is sent even if that is never awaited."""
-        if self._link is None or self._link.broken:
-            self._link = _Link(self._address)
-        return self._link.call(command, seconds)
+        if self._protocol is None or self._protocol.broken:
+            self._protocol = _Protocol(self._address)
+        return self._protocol.call(command, seconds)
 
     def send(self, *command: Any) -> None:
-        """A command whose loss does no harm."""
+        """Send a command, and ignore its reply or failure."""
         self.call(*command).cancel()
 
     async def exchange(self, commands: Sequence[Command]) -> list:
-        """Each command's reply. One that Redis refuses has an error as its reply."""
+        """Pipeline the commands. If Redis refuses one, its reply in the list is the error."""
         replies = [self.call(*command) for command in commands]
         try:
             with suppress(Exception):
@@ -94,8 +94,8 @@ class Connection:
         return outcomes
 
     async def close(self) -> None:
-        if self._link:
-            self._link.abandon("the connection was closed")
+        if self._protocol:
+            self._protocol.fail("the connection was closed")
 
     async def __aenter__(self) -> "Connection":
         return self
@@ -104,8 +104,8 @@ class Connection:
         await self.close()
 
 
-class _Link(asyncio.Protocol):
-    """One attempt at a connection. When it breaks, all that wait on it fail."""
+class _Protocol(asyncio.Protocol):
+    """One socket. When it breaks, every pending command fails."""
 
     def __init__(self, address: Address) -> None:
         self.broken = False
@@ -113,29 +113,29 @@ class _Link(asyncio.Protocol):
         self._reader = hiredis.Reader(replyError=ResponseError)
         self._transport: Any = None
         self._unsent: list[bytes] = []
-        self._awaited: deque[tuple[asyncio.Future[Any], float]] = deque()
+        self._pending: deque[tuple[asyncio.Future[Any], float]] = deque()
         self._silent_seconds = 0
         self._watcher = self._loop.create_task(self._open_and_watch())
-        self._greetings = {self.call(command, REPLY_SECONDS) for command in address.greeting()}
-        for reply in self._greetings:
+        self._handshake = {self.call(command, REPLY_SECONDS) for command in address.handshake()}
+        for reply in self._handshake:
             reply.cancel()
 
     def call(self, command: Command, seconds: float) -> asyncio.Future[Any]:
         packed, reply = hiredis.pack_command(tuple(command)), self._loop.create_future()
-        self._awaited.append((reply, seconds + len(packed) // SLOWEST_BYTES_A_SECOND))
+        self._pending.append((reply, seconds + len(packed) // SLOWEST_BYTES_A_SECOND))
         if self._transport is None:
             self._unsent.append(packed)
         elif not self._transport.is_closing():
             self._transport.write(packed)
         return reply
 
-    def abandon(self, cause: object) -> None:
+    def fail(self, cause: object) -> None:
         self.broken = True
         self._watcher.cancel()
         if self._transport:
             self._transport.abort()
-        while self._awaited:
-            if not (reply := self._awaited.popleft()[0]).done():
+        while self._pending:
+            if not (reply := self._pending.popleft()[0]).done():
                 reply.set_exception(self._unreachable(cause))
 
     def connection_made(self, transport: Any) -> None:
@@ -144,7 +144,7 @@ class _Link(asyncio.Protocol):
         self._unsent.clear()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.abandon(error or "it closed the connection")
+        self.fail(error or "it closed the connection")
 
     def data_received(self, data: bytes) -> None:
         self._silent_seconds = 0
@@ -152,15 +152,15 @@ class _Link(asyncio.Protocol):
         try:
             while (outcome := self._reader.gets()) is not False:
                 if isinstance(outcome, ResponseError) and (
-                    str(outcome).startswith(_NOT_SERVING) or self._awaited[0][0] in self._greetings
+                    str(outcome).startswith(_NOT_SERVING) or self._pending[0][0] in self._handshake
                 ):
-                    return self.abandon(outcome)
-                self._settle(self._awaited.popleft()[0], outcome)
+                    return self.fail(outcome)
+                self._resolve(self._pending.popleft()[0], outcome)
         except (hiredis.ProtocolError, IndexError):
-            self.abandon("what answers there is not Redis")
+            self.fail("what answers there is not Redis")
         return None
 
-    def _settle(self, reply: asyncio.Future[Any], outcome: Any) -> None:
+    def _resolve(self, reply: asyncio.Future[Any], outcome: Any) -> None:
         if reply.done():
             return
         if not isinstance(outcome, ResponseError):
@@ -173,14 +173,14 @@ class _Link(asyncio.Protocol):
 
     async def _open_and_watch(self) -> None:
         try:
-            await asyncio.wait_for(self._address.dial(self), CONNECT_SECONDS)
+            await asyncio.wait_for(self._address.connect(self), CONNECT_SECONDS)
         except (OSError, RedisError) as error:
-            return self.abandon(str(error) or f"no connection in {CONNECT_SECONDS} s")
-        # Ticks are counted, not seconds: a process that was paused has not waited for Redis.
-        while not self._awaited or self._silent_seconds <= self._awaited[0][1]:
-            self._silent_seconds = self._silent_seconds + 1 if self._awaited else 0
+            return self.fail(str(error) or f"no connection in {CONNECT_SECONDS} s")
+        # Count ticks, so that time in which this process was paused is not blamed on Redis.
+        while not self._pending or self._silent_seconds <= self._pending[0][1]:
+            self._silent_seconds = self._silent_seconds + 1 if self._pending else 0
             await asyncio.sleep(1)
-        return self.abandon(f"no reply in {self._awaited[0][1]:g} s")
+        return self.fail(f"no reply in {self._pending[0][1]:g} s")
 
     def _unreachable(self, cause: object) -> Unavailable:
         return Unavailable(

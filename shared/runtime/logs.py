@@ -1,4 +1,4 @@
-"""Logs as JSON lines on stderr. A line written on a job's behalf carries its id."""
+"""Logs as JSON lines on stderr. A line that concerns a job carries its id."""
 
 import json
 import logging

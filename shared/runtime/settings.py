@@ -16,7 +16,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="SCRIMMAGE_", env_ignore_empty=True, frozen=True)
 
     lease_seconds: Seconds = 8.0
-    """How long a silent worker keeps its work."""
+    """How long a worker that stops responding keeps its work."""
     step_seconds: Seconds = 60.0
     """How long one reset, step or bot move of foreign code may take."""
     session_idle_seconds: Seconds = 1800.0

@@ -1,4 +1,4 @@
-"""Background tasks that outlast faults."""
+"""Helpers for background tasks, which must survive faults."""
 
 import asyncio
 import contextlib
@@ -16,15 +16,15 @@ RETRY_SECONDS = 0.25
 
 async def forever(step: Callable[[], Awaitable[object]]) -> NoReturn:
     """Repeat `step`, pausing after a failure. An outage is logged once."""
-    last_complaint = None
+    last_logged = None
     while True:
         try:
             await step()
-            last_complaint = None
+            last_logged = None
         except Unavailable as error:
-            if error.code != last_complaint:
+            if error.code != last_logged:
                 log.warning("%s", error)
-            last_complaint = error.code
+            last_logged = error.code
             await asyncio.sleep(RETRY_SECONDS)
         except Exception:
             log.exception("Unexpected failure")
@@ -32,7 +32,7 @@ async def forever(step: Callable[[], Awaitable[object]]) -> NoReturn:
 
 
 async def retry_unavailable(attempt: Callable[[], Awaitable[Result]]) -> Result:
-    """Repeat an idempotent `attempt` until it gets through."""
+    """Repeat an idempotent `attempt` until it succeeds."""
     while True:
         try:
             return await attempt()
@@ -62,7 +62,7 @@ async def wait_or_timeout(event: asyncio.Event, seconds: float) -> None:
 
 
 class Tasks:
-    """Independent tasks: one's failure is logged, and leaves the others alone."""
+    """Independent tasks. If one fails, that is logged and the others go on."""
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()

@@ -63,7 +63,7 @@ def _has_restarted(worker, services):
     try:
         services.restart(worker)
     except AssertionError:
-        if "is out of reach" not in worker.last_words():
+        if "is out of reach" not in worker.log_tail():
             raise
         return False
     return True

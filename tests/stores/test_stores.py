@@ -136,7 +136,7 @@ def _store(data):
         server.start()
         try:
             until(lambda: server.is_ready() or server.exit_status is not None)
-            assert server.exit_status is None, server.last_words()
+            assert server.exit_status is None, server.log_tail()
             with redis.Redis(unix_socket_path=str(address)) as store:
                 yield store
         finally:

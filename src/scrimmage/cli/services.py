@@ -80,7 +80,7 @@ def serve(
     socket_fd: Annotated[int | None, option("A listening socket to use.", hidden=True)] = None,
 ) -> None:
     """Run one process of one or more roles."""
-    from scrimmage.launcher.serve import Hosting, serve
+    from scrimmage.launcher.serve import ServeOptions, serve
     from scrimmage.shared.runtime.settings import settings
 
     settings()  # A bad one must stop it now, and not in the midst of its work.
@@ -90,4 +90,6 @@ def serve(
         if not (token or access.no_token):
             require_loopback(listener)
     names = [role.value for role in dict.fromkeys(roles)]
-    serve(Hosting(names, redis, bus, listener, device or "cpu", plugin or (), health_file, token))
+    serve(
+        ServeOptions(names, redis, bus, listener, device or "cpu", plugin or (), health_file, token)
+    )

@@ -12,7 +12,7 @@ from platformdirs import user_data_path
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 SOCKETS_LINK = "running"
-"""While a stack runs, a link to its sockets: a socket's own path must be short."""
+"""A link to a running stack's sockets. They live elsewhere, as a socket's path must be short."""
 CONTROL = "control"
 
 
@@ -32,7 +32,7 @@ def control_address(data: Path) -> str:
 
 @contextmanager
 def locked(path: Path, seconds: float) -> Iterator[None]:
-    """Hold a file's lock, which ends with this process however that ends."""
+    """Hold a file's lock. The kernel releases it even if this process is killed."""
     deadline = time.monotonic() + seconds
     with path.open("a") as file:
         while True:

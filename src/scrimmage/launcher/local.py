@@ -1,4 +1,4 @@
-"""A command's use of its data folder's stack, which it starts if none runs."""
+"""Joining the stack of a data folder, and starting it if none is running."""
 
 import json
 import os
@@ -30,7 +30,7 @@ class LocalStack:
         self._owner = os.getpid()
 
     def join(self) -> Access:
-        """Wait until the stack is ready, unless it has been joined already."""
+        """The gateway's URL and token, once the stack is ready."""
         try:
             self._access = self._access or self._join()
         except BaseException:
@@ -39,7 +39,7 @@ class LocalStack:
         return self._access
 
     def leave(self) -> None:
-        """If this was the last command on a stack that a command started, wait until it is gone."""
+        """A stack that a command started stops when its last user leaves. Wait for that."""
         connection, self._connection, self._access = self._connection, None, None
         if connection is None or os.getpid() != self._owner:
             return
@@ -53,42 +53,42 @@ class LocalStack:
 
     def _join(self) -> Access:
         with locked(self._data / "start.lock", START_SECONDS):
-            greeting = self._greet_running() or self._start()
-        if not greeting:
+            line = self._connect_to_running() or self._start()
+        if not line:
             log = self._data / "logs" / "supervisor.log"
             raise ScrimmageError("start_failed", f"The stack did not start. See {log}.", 503)
-        told = json.loads(greeting)
-        if "error" in told:
-            raise ScrimmageError(*told["error"])
-        return told["url"], told["token"]
+        reply = json.loads(line)
+        if "error" in reply:
+            raise ScrimmageError(*reply["error"])
+        return reply["url"], reply["token"]
 
-    def _greet_running(self) -> str:
+    def _connect_to_running(self) -> str:
         self._connection = connection = socket.socket(socket.AF_UNIX)
         with suppress(OSError):
             connection.connect(control_address(self._data))
             needs = {"plugins": self._plugins, "device": self._device}
             connection.sendall(json.dumps(needs).encode() + b"\n")
-            if greeting := _read_line(connection):
-                return greeting
+            if line := _read_line(connection):
+                return line
         connection.close()
         return ""
 
     def _start(self) -> str:
-        self._connection, theirs = socket.socketpair()
+        self._connection, supervisor_end = socket.socketpair()
         options = {
             "plugins": self._plugins,
             "device": self._device or "cpu",
             "workers": self._workers,
         }
-        arguments = [str(self._data), json.dumps(options), str(theirs.fileno())]
+        arguments = [str(self._data), json.dumps(options), str(supervisor_end.fileno())]
         (self._data / "logs").mkdir(exist_ok=True)
-        with theirs, (self._data / "logs" / "supervisor.log").open("ab") as log:
+        with supervisor_end, (self._data / "logs" / "supervisor.log").open("ab") as log:
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-P", "-m", "scrimmage.launcher.supervisor", *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[supervisor_end.fileno()],
                 start_new_session=True,
             )
         return _read_line(self._connection)
@@ -102,7 +102,7 @@ def destination(
     device: str | None,
     workers: int | None,
 ) -> Access | LocalStack:
-    """What the arguments of `connect` lead to."""
+    """The remote gateway or the local stack that the arguments of `connect` name."""
     if not (url := url or (None if data else os.environ.get("SCRIMMAGE_URL"))):
         return LocalStack(data_folder(data), plugins, device, workers)
     if plugins or device or workers:
@@ -112,7 +112,7 @@ def destination(
 
 
 def plugin_reference(plugin: str | os.PathLike[str]) -> str:
-    """A plug-in's name, such that a worker in another directory finds the same one."""
+    """A file's path is made absolute, since a worker may run in another directory."""
     path = Path(plugin).expanduser()
     return str(path.resolve()) if path.suffix == ".py" else os.fspath(plugin)
 

@@ -16,13 +16,13 @@ _PR_SET_PDEATHSIG = 1
 
 
 @dataclass
-class Child:
+class Subprocess:
     name: str
     command: Sequence[str]
     log: Path
     is_ready: Callable[[], bool]
     environment: Mapping[str, str] = field(default_factory=dict)
-    inherits: Sequence[int] = ()
+    pass_fds: Sequence[int] = ()
     process: subprocess.Popen[bytes] | None = None
     started: float = 0.0
 
@@ -35,7 +35,7 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=self.inherits,
+                pass_fds=self.pass_fds,
                 # Ctrl-C then reaches only the parent, which stops its children in order.
                 start_new_session=True,
                 preexec_fn=_end_with_parent if sys.platform == "linux" else None,
@@ -46,23 +46,21 @@ class Child:
     def exit_status(self) -> int | None:
         return self.process.poll() if self.process else None
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         with self.log.open("rb") as log:
             log.seek(self._log_start)
             lines = log.read().decode(errors="replace").strip().splitlines()
         return "\n".join(lines[-8:])
 
-    def revive(self) -> bool:
-        """Start it again if it has died, though not in a tight loop. Returns whether it did."""
-        if (
-            due := self.exit_status is not None
-            and time.monotonic() > self.started + RESTART_SECONDS
-        ):
+    def restart_if_dead(self) -> bool:
+        """Returns whether it restarted. It does so at most once a second."""
+        due = self.exit_status is not None and time.monotonic() > self.started + RESTART_SECONDS
+        if due:
             self.start()
         return due
 
 
-def stop(children: Sequence[Child]) -> None:
+def stop(children: Sequence[Subprocess]) -> None:
     processes = [child.process for child in children if child.process]
     for process in processes:
         process.terminate()

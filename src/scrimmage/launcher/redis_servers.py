@@ -10,11 +10,11 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from scrimmage.launcher.processes import Child
+from scrimmage.launcher.processes import Subprocess
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 
-def redis_server(name: str, address: Path, log: Path, data: Path | None) -> Child:
+def redis_server(name: str, address: Path, log: Path, data: Path | None) -> Subprocess:
     """A server that keeps an append-only file in `data`, or nothing if that is None."""
     options = {
         "port": 0,
@@ -24,13 +24,13 @@ def redis_server(name: str, address: Path, log: Path, data: Path | None) -> Chil
         "maxmemory-policy": "noeviction",
         "dir": data or address.parent,
         "appendonly": "yes" if data else "no",
-        # Plain commands, which any server reads. Redis and Valkey refuse each other's snapshots.
+        # Redis and Valkey refuse each other's snapshots, but both read plain commands.
         "aof-use-rdb-preamble": "no",
     }
     if data:
         data.mkdir(exist_ok=True)
     arguments = [str(part) for option, value in options.items() for part in (f"--{option}", value)]
-    return Child(name, [find_server(), *arguments], log, lambda: _answers(address))
+    return Subprocess(name, [find_server(), *arguments], log, lambda: _is_ready(address))
 
 
 @cache
@@ -50,8 +50,8 @@ def _candidates() -> Iterator[str]:
         yield from (str(path) for path in bundled if os.access(path, os.X_OK))
 
 
-def _answers(address: Path) -> bool:
-    """False also while the server loads its data."""
+def _is_ready(address: Path) -> bool:
+    """A server that is still loading its data is not ready."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(1)
         try:

@@ -33,7 +33,7 @@ class Role(Protocol):
 
 
 @dataclass
-class Hosting:
+class ServeOptions:
     roles: Sequence[str]
     store: str
     bus: str | None
@@ -44,11 +44,11 @@ class Hosting:
     token: str | None
 
 
-def serve(hosting: Hosting) -> NoReturn:
+def serve(options: ServeOptions) -> NoReturn:
     """Work until SIGTERM or SIGINT, then hand all work back."""
     keep_freed_memory()
-    gc.disable()  # Until the roles are imported: all that imports make, they keep.
-    uvloop.run(_serve(hosting))
+    gc.disable()  # Imports make almost no garbage, so collecting would only slow the start.
+    uvloop.run(_serve(options))
 
 
 def keep_freed_memory() -> None:
@@ -58,13 +58,13 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 32 * MB)
 
 
-async def _serve(hosting: Hosting) -> NoReturn:
-    node = Node(hosting.roles, hosting.store, hosting.bus)
+async def _serve(options: ServeOptions) -> NoReturn:
+    node = Node(options.roles, options.store, options.bus)
     logs.configure(node.id)
     await node.store.check()
-    if {"env", "policy"} & {*hosting.roles}:
+    if {"env", "policy"} & {*options.roles}:
         await node.bus.check()
-    roles = [_role(name, node, hosting) for name in hosting.roles]
+    roles = [_role(name, node, options) for name in options.roles]
     # What has been imported lives for ever, and each full collection would walk all of it.
     gc.freeze()
     gc.enable()
@@ -73,9 +73,9 @@ async def _serve(hosting: Hosting) -> NoReturn:
     loop.set_default_executor(ThreadPoolExecutor(THREADS))
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(signal_number, stop.set)
-    log.info("Serving %s; the store is %s", " and ".join(hosting.roles), node.store)
+    log.info("Serving %s; the store is %s", " and ".join(options.roles), node.store)
     await run_until_first(
-        stop.wait(), node.serve(hosting.health_file), *(role.serve() for role in roles)
+        stop.wait(), node.serve(options.health_file), *(role.serve() for role in roles)
     )
     await node.close()
     log.info("Stopped")
@@ -83,24 +83,24 @@ async def _serve(hosting: Hosting) -> NoReturn:
     os._exit(0)  # A thread that is deep in a search or in foreign code cannot be joined.
 
 
-def _role(name: str, node: Node, hosting: Hosting) -> Role:
-    """Each role is imported only where it runs."""
+def _role(name: str, node: Node, options: ServeOptions) -> Role:
+    """A role is imported only where it runs, which saves memory and start-up time."""
     if name == "gateway":
         from scrimmage.services.gateway.app import Gateway
 
-        assert hosting.listener
-        return Gateway(node, hosting.listener, hosting.token)
+        assert options.listener
+        return Gateway(node, options.listener, options.token)
     if name == "env":
         from scrimmage.services.env.environments.catalog import Catalog
         from scrimmage.services.env.worker import EnvWorker
 
-        catalog = Catalog(hosting.plugins)
+        catalog = Catalog(options.plugins)
         catalog.load()
         return EnvWorker(node, catalog)
     if name == "policy":
         from scrimmage.services.policy.worker import PolicyWorker
 
-        return PolicyWorker(node, hosting.device)
+        return PolicyWorker(node, options.device)
     from scrimmage.services.grader.worker import Grader
 
     return Grader(node)

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scrimmage.launcher.ports import LOOPBACK, listen, require_loopback, url_of
-from scrimmage.launcher.processes import Child, stop
+from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
 from scrimmage.shared.contracts import tokens
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 MAX_LOG_BYTES = 2**23
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-"""There is a worker for each core already."""
+"""Each core has a worker, so more threads would only compete."""
 
 
 @dataclass
@@ -42,13 +42,13 @@ class Stack:
         self.url = url_of(self._listener)
         self.store_url = options.redis or f"unix://{sockets / 'store'}"
         self.bus_url = options.bus or f"unix://{sockets / 'bus'}"
-        self._servers: list[Child] = []
-        self._workers: list[Child] = []
+        self._servers: list[Subprocess] = []
+        self._workers: list[Subprocess] = []
         self._numbers = itertools.count(1)
         (data / "logs").mkdir(exist_ok=True)
 
     def start(self, abandoned: Callable[[], bool]) -> None:
-        """Return once every process is ready, or as soon as nobody waits for that any more."""
+        """Return once every process is ready, or as soon as `abandoned` is true."""
         options, cores = self.options, _cores()
         for name, given, data in [
             ("store", options.redis, self._data / "store"),
@@ -63,14 +63,14 @@ class Stack:
         count = cores if options.workers is None else options.workers
         if options.device == "cpu":
             self._workers += [self._worker(["env", "policy"]) for _ in range(count)]
-        else:  # One process feeds a GPU best: it merges everyone's questions.
+        else:  # A single policy worker makes the largest batches for a GPU.
             self._workers += [
                 self._worker(["policy"]),
                 *(self._worker(["env"]) for _ in range(count)),
             ]
         _start(self._workers, abandoned)
 
-    def add_env_workers(self, plugins: Sequence[str]) -> list[Child]:
+    def add_env_workers(self, plugins: Sequence[str]) -> list[Subprocess]:
         """More env workers, for plug-ins that the stack was not started with."""
         count = self.options.workers or _cores()
         added = [self._worker(["env"], plugins=plugins) for _ in range(count)]
@@ -82,13 +82,13 @@ class Stack:
             raise
         return added
 
-    def remove(self, workers: Sequence[Child]) -> None:
+    def remove(self, workers: Sequence[Subprocess]) -> None:
         stop(workers)
         self._workers = [worker for worker in self._workers if worker not in workers]
 
-    def revive(self) -> list[str]:
+    def restart_if_dead(self) -> list[str]:
         """Restart whatever has died. Returns their names."""
-        return [child.name for child in self._servers + self._workers if child.revive()]
+        return [child.name for child in self._servers + self._workers if child.restart_if_dead()]
 
     def stop(self) -> None:
         stop(self._workers)
@@ -100,21 +100,23 @@ class Stack:
         roles: Sequence[str],
         listener: socket.socket | None = None,
         plugins: Sequence[str] | None = None,
-    ) -> Child:
+    ) -> Subprocess:
         name = "-".join(roles) + (f"-{next(self._numbers)}" if "env" in roles else "")
         health = self._sockets / f"{name}.health"
         # -P keeps a user's files in the working directory from shadowing our imports.
         command = [sys.executable, "-P", "-m", "scrimmage", "serve", *roles]
         command += [f"--health-file={health}", f"--device={self.options.device}"]
         command += [f"--plugin={plugin}" for plugin in plugins or self.options.plugins]
-        # The gateway's socket outlives it, so a restart keeps the port and refuses nobody.
-        inherits = [listener.fileno()] if listener else []
-        command += [f"--socket-fd={descriptor}" for descriptor in inherits]
+        # The gateway's socket outlives it, so clients queue on it during a restart.
+        pass_fds = [listener.fileno()] if listener else []
+        command += [f"--socket-fd={descriptor}" for descriptor in pass_fds]
         command += ["--no-token"] if self.options.trusts_network else []
         # A command line would show the token, and passwords in URLs, to everyone.
         secrets = {"SCRIMMAGE_REDIS": self.store_url, "SCRIMMAGE_BUS": self.bus_url}
         secrets[tokens.VARIABLE] = (self.options.token or "") if listener else ""
-        return Child(name, command, self._log(name), health.exists, ONE_THREAD | secrets, inherits)
+        return Subprocess(
+            name, command, self._log(name), health.exists, ONE_THREAD | secrets, pass_fds
+        )
 
     def _log(self, name: str) -> Path:
         path = self._data / "logs" / f"{name}.log"
@@ -123,13 +125,13 @@ class Stack:
         return path
 
 
-def _start(children: Sequence[Child], abandoned: Callable[[], bool]) -> None:
+def _start(children: Sequence[Subprocess], abandoned: Callable[[], bool]) -> None:
     for child in children:
         child.start()
     for child in children:
         while not child.is_ready() and not abandoned():
             if dead := next((other for other in children if other.exit_status is not None), None):
-                cause = dead.last_words().removeprefix("Error: ")
+                cause = dead.log_tail().removeprefix("Error: ")
                 status = 400 if dead.exit_status == 2 else 503
                 raise ScrimmageError(
                     "start_failed", f"Could not start {dead.name}: {cause}", status

@@ -17,16 +17,16 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked
-from scrimmage.launcher.processes import STOP_SECONDS, Child
+from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
 from scrimmage.launcher.stack import Stack, StackOptions
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.tokens import token_from
 
 
 class Supervisor:
-    def __init__(self, options: StackOptions, data: Path, say: Callable[[str], None]) -> None:
-        self._options, self._data, self._say = options, data, say
-        self._users: dict[socket.socket, list[Child]] = {}
+    def __init__(self, options: StackOptions, data: Path, announce: Callable[[str], None]) -> None:
+        self._options, self._data, self._announce = options, data, announce
+        self._users: dict[socket.socket, list[Subprocess]] = {}
         self._stopping = False
 
     def run(self, first_user: socket.socket | None = None) -> None:
@@ -35,9 +35,9 @@ class Supervisor:
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:
                 signal.signal(number, self._stop)
         # A stack that is stopping holds the lock until its store has saved.
-        patience = 3 * STOP_SECONDS if first_user else 2
+        lock_seconds = 3 * STOP_SECONDS if first_user else 2
         with (
-            locked(self._data / "stack.lock", patience),
+            locked(self._data / "stack.lock", lock_seconds),
             tempfile.TemporaryDirectory(
                 prefix="scrimmage-", dir=_short_temporary_root()
             ) as sockets,
@@ -66,24 +66,24 @@ class Supervisor:
         stack.start(lambda: self._stopping or bool(select.select(watched, [], [], 0)[0]))
         if first_user:
             self._users[first_user] = []
-            _tell(first_user, {"url": stack.url, "token": self._options.token})
+            _send(first_user, {"url": stack.url, "token": self._options.token})
         elif not self._stopping:
-            self._say(
+            self._announce(
                 f"Scrimmage is up at {stack.url}\nData and logs: {self._data}\nCtrl-C stops it."
             )
         while not self._stopping:
             for ready in select.select([control, *self._users], [], [], 0.1)[0]:
                 if ready is control:
-                    self._welcome(stack, control.accept()[0])
+                    self._add_user(stack, control.accept()[0])
                     continue
                 if first_user and len(self._users) == 1:
-                    return  # The connection stays open, so that its command waits for the end.
+                    return  # The connection stays open, so its command waits until all has stopped.
                 stack.remove(self._users.pop(ready))
                 ready.close()
-            for name in stack.revive():
-                self._say(f"{name} stopped, and was restarted. See {self._data / 'logs'}.")
+            for name in stack.restart_if_dead():
+                self._announce(f"{name} stopped, and was restarted. See {self._data / 'logs'}.")
 
-    def _welcome(self, stack: Stack, user: socket.socket) -> None:
+    def _add_user(self, stack: Stack, user: socket.socket) -> None:
         self._users[user] = []
         try:
             user.settimeout(2)
@@ -97,14 +97,14 @@ class Supervisor:
                 raise ScrimmageError("other_device", message)
             if not {*needs["plugins"]} <= {*self._options.plugins}:
                 self._users[user] = stack.add_env_workers(needs["plugins"])
-            _tell(user, {"url": stack.url, "token": self._options.token})
+            _send(user, {"url": stack.url, "token": self._options.token})
         except ScrimmageError as error:
-            _tell(user, {"error": error.args})
+            _send(user, {"error": error.args})
         except (OSError, ValueError):
-            pass  # It went away, which the next look at its connection shows.
+            pass  # The user has gone. The next select finds its connection closed, and removes it.
 
 
-def _tell(user: socket.socket, message: dict[str, Any]) -> None:
+def _send(user: socket.socket, message: dict[str, Any]) -> None:
     with suppress(OSError):
         user.sendall(json.dumps(message).encode() + b"\n")
 
@@ -119,7 +119,7 @@ def _main(data: str, options: str, descriptor: str) -> None:
         chosen = StackOptions(**json.loads(options), token=token_from(None))
         Supervisor(chosen, Path(data), print).run(first_user)
     except ScrimmageError as error:
-        _tell(first_user, {"error": error.args})
+        _send(first_user, {"error": error.args})
 
 
 if __name__ == "__main__":

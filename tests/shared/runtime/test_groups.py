@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from scrimmage.launcher.processes import Child, stop
+from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import find_server
 from tests.chaos.workloads import CARTPOLE
 from tests.cluster import Cluster, until
@@ -46,7 +46,7 @@ def inside(name):
 def redis_in(name, folder, *options):
     log = folder / f"{name}.log"
     command = [*inside(name), find_server(), "--save", "", "--dir", folder, *options]
-    server = Child(name, command, log, lambda: "Ready to accept" in log.read_text())
+    server = Subprocess(name, command, log, lambda: "Ready to accept" in log.read_text())
     server.start()
     try:
         until(server.is_ready)

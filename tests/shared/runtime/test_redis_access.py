@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from scrimmage.launcher.processes import Child, stop
+from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import find_server
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.redis_client import RedisClient
@@ -33,11 +33,11 @@ def locked(tmp_path_factory):
         port = probe.getsockname()[1]
     options = f"--port 0 --bind 127.0.0.1 --tls-port {port} --tls-auth-clients no".split()
     options += ["--tls-cert-file", certificate, "--tls-key-file", key, "--dir", folder]
-    server = Child("tls", [find_server(), *options, "--requirepass", PASSWORD], log, bool)
+    server = Subprocess("tls", [find_server(), *options, "--requirepass", PASSWORD], log, bool)
     server.start()
     until(lambda: "Ready to accept" in log.read_text() or server.exit_status is not None)
     if server.exit_status is not None:
-        pytest.skip(f"This Redis has no TLS: {server.last_words()}")
+        pytest.skip(f"This Redis has no TLS: {server.log_tail()}")
     address = f"127.0.0.1:{port}?ssl_ca_certs={certificate}"
     yield lambda password: f"rediss://:{quote(password, safe='')}@{address}"
     stop([server])
