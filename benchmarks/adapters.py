@@ -22,9 +22,10 @@ import scrimmage
 from benchmarks.harness import default_stack, rates, report, worker_megabytes
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import Environment
-from scrimmage.services.env.play.episode_batch import RANDOM, EpisodeBatch
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.runs.shard_runner import FOREIGN_SLOTS
 from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.plans import RANDOM
 
 BARE_SHARE = 3
 """The bare loop has no start-up cost to spread, so it plays only a third as many episodes."""
@@ -108,7 +109,7 @@ def play_loop(env: Environment, episodes: int) -> int:
             seeds = np.arange(started, started := started + len(free), dtype=np.uint32)
             lineups = np.zeros((len(free), len(env.spec.sides)), np.int32)
             table.start(free, seeds, seeds.astype(np.uint64), lineups)
-        _, ended = table.step(np.flatnonzero(live))
+        _, ended = table.advance(np.flatnonzero(live))
         steps += int(table.outcomes(ended).length.sum())
     return steps
 

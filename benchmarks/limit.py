@@ -22,7 +22,7 @@ from scrimmage.services.policy.engines.devices import load_network
 from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
-from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.plans import Policy, PolicyKind
 
 CORES = len(os.sched_getaffinity(0))
 _load = cache(load_network)
@@ -44,21 +44,21 @@ def limit(env: str, policies: Sequence[bytes], steps: int) -> Iterator[Workload]
 
 
 def _play(env: str, files: Sequence[bytes], steps: int) -> int:
-    def answer_of(question: InferenceRequest) -> InferenceReply:
-        sheet = batching.PendingRequest(question)
-        for key, parts in batching.passes_of([sheet]).items():
-            batching.answer(_load(files[int(key.policy)], "cpu"), key, parts)
-        return sheet.answer
+    def infer(request: InferenceRequest) -> InferenceReply:
+        pending = batching.PendingRequest(request)
+        for key, parts in batching.passes_of([pending]).items():
+            batching.forward(_load(files[int(key.policy)], "cpu"), key, parts)
+        return pending.reply
 
-    policies = [Policy(id=str(index), network=True) for index in range(len(files))]
-    table = EpisodeBatch(games.make(EnvChoice(id=env), QUICK_BATCH), policies)
+    policies = [Policy(id=str(index), kind=PolicyKind.NETWORK) for index in range(len(files))]
+    batch = EpisodeBatch(games.make(EnvChoice(id=env), QUICK_BATCH), policies)
     slots = ended = np.arange(QUICK_BATCH)
-    lineups = np.zeros((QUICK_BATCH, len(table.spec.sides)), np.int32)
+    lineups = np.zeros((QUICK_BATCH, len(batch.spec.sides)), np.int32)
     if len(files) > 1:
         lineups[slots, slots % 2] = 1 + slots // 2 % (len(files) - 1)
     for step in range(steps):
         if len(ended):
             keys = rng.derive(step, rng.ACTION_NOISE, ended)
-            table.start(ended, keys.astype(np.uint32), keys, lineups[ended])
-        _, ended = table.step(slots, answer_of)
+            batch.start(ended, keys.astype(np.uint32), keys, lineups[ended])
+        _, ended = batch.advance(slots, infer)
     return steps * QUICK_BATCH

@@ -14,9 +14,10 @@ import pyspiel
 from benchmarks.harness import report
 from scrimmage.services.env.environments import games
 from scrimmage.services.env.environments.games.mcts import search
-from scrimmage.services.env.play.episode_batch import CALLER, EpisodeBatch
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.grader.statistics import elo
 from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.plans import CALLER
 from scrimmage.shared.contracts.rng import ACTION_NOISE, derive, env_seeds
 
 GAMES_BY_SIMULATIONS = {100: 800, 1000: 200}
@@ -52,11 +53,11 @@ class Match:
     def play(self) -> np.ndarray:
         """Our losses, draws and wins, as OpenSpiel scores them. We start in the even slots."""
         while len(live := np.flatnonzero(self.table.slot_state.live)):
-            turn = self.table.ask(live)
+            turn = self.table.observe(live)
             ours = turn.seat == turn.slot % 2
-            turn.actions[ours, 0] = self.our_moves(turn.slot[ours], turn.keys[ours])
+            turn.actions[ours, 0] = self.our_moves(turn.slot[ours], turn.rng_keys[ours])
             turn.actions[~ours, 0] = self.their_moves(turn.slot[~ours])
-            self.table.play(turn)
+            self.table.step(turn)
             for slot, action in zip(turn.slot, turn.actions[:, 0], strict=True):
                 self.boards[slot].apply_action(action)
         assert all(board.is_terminal() for board in self.boards)

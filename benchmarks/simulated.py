@@ -11,7 +11,7 @@ from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.plans import Plan, Player, Policy
+from scrimmage.shared.contracts.plans import Plan, Player, Policy, PolicyKind
 from scrimmage.shared.contracts.spaces import Space
 
 World = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], tuple[NDArray[Any], Any]]
@@ -28,7 +28,10 @@ def make_plan(players: int, sides: int = 2, chance: bool = True, **fields: Any) 
         env=EnvChoice(id="simulated"),
         spec=EnvSpec(id="simulated", version="1", sides=tuple(seats), uses_seed=chance),
         players=tuple(Player(name=f"p{i}", policies=(i,)) for i in range(players)),
-        policies=tuple(Policy(id=f"p{i}", uses_chance=chance) for i in range(players)),
+        policies=tuple(
+            Policy(id=f"p{i}", kind=PolicyKind.BUILTIN_BOT, uses_chance=chance)
+            for i in range(players)
+        ),
         **{"seed": 0, "greedy": not chance, "max_steps": 1, "rotation": sides, **fields},
     )
 

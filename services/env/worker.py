@@ -7,13 +7,17 @@ from typing import Any
 
 from scrimmage.services.env.environments import games
 from scrimmage.services.env.environments.catalog import Catalog
-from scrimmage.services.env.play.opening import check_playable, compile_kernels, open_episode_batch
+from scrimmage.services.env.play.batch_driver import (
+    BatchDriver,
+    check_playable,
+    compile_kernels,
+    open_episode_batch,
+)
 from scrimmage.services.env.policy_client import PolicyClient
-from scrimmage.services.env.replays.replayer import Replays
+from scrimmage.services.env.replays.replayer import Replayer
 from scrimmage.services.env.runs.shard_runner import ShardRunner, batch_size, batches_in_flight
 from scrimmage.services.env.scheduler import Overtaking, is_small
 from scrimmage.services.env.sessions.manager import SessionManager
-from scrimmage.services.env.sessions.priority import YieldingDriver
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.plans import Plan
@@ -55,7 +59,7 @@ class EnvWorker:
         node.details["refused"] = lambda: self._refused
         node.mail.handle("list_envs", self._list_envs)
         node.mail.handle("describe_env", self._describe_env)
-        node.mail.handle("replay", Replays(catalog, self._networks, node.meters).film)
+        node.mail.handle("replay", Replayer(catalog, self._networks, node.meters).replay)
 
     async def serve(self) -> None:
         with self._notifier.listen(ANY_JOB) as self._news:
@@ -125,7 +129,7 @@ class EnvWorker:
     async def _work_shift(self, job_id: str, plan: Plan, news: asyncio.Event, small: bool) -> bool:
         """Returns whether there was anything to play."""
         # Shards that this worker's bus leaves unanswered must go to workers on another.
-        asks = any(policy.network for policy in plan.policies)
+        asks = plan.uses_networks
         deserted = self._networks.deserted if asks else asyncio.Event()
         if deserted.is_set():
             return False
@@ -148,11 +152,14 @@ class EnvWorker:
 
     async def _play(self, shift: ShardRunner, plan: Plan, news: asyncio.Event, small: bool) -> None:
         batches = 1 if small else batches_in_flight(plan)  # A second would double its messages.
-        clear = self._overtaking.clear if plan.quick and not small else None
+
+        async def give_way() -> None:
+            await self._sessions.priority.give_way()
+            if plan.quick and not small:
+                await self._overtaking.clear.wait()
+
         async with open_episode_batch(self._catalog, plan, batches * batch_size(plan)) as table:
-            driver = YieldingDriver(
-                table, self._networks, self._node.meters, self._sessions.priority, clear
-            )
+            driver = BatchDriver(table, self._networks.ask, self._node.meters, give_way)
             await shift.work(driver, batches, news, plan.record)
 
 

@@ -39,7 +39,7 @@ class Sessions:
 
     async def create(self, request: SessionRequest, idempotency_key: str | None = None) -> Document:
         plan = await admit_session(self._admission, request)
-        if any(policy.network for policy in plan.policies):
+        if plan.uses_networks:
             await self._node.require("policy")
         session = await self._store.create(request, plan, idempotency_key)
         try:
@@ -131,6 +131,6 @@ class Sessions:
             raise Unavailable(
                 "no_worker", f"No env worker that has {wanted} is running. Start one."
             )
-        if any(policy.network for policy in plan.policies):
+        if plan.uses_networks:
             able = [worker for worker in able if worker.details["bus_served"]] or able
         return secrets.choice(able)

@@ -1,4 +1,4 @@
-"""Answering many questions with one forward pass for each policy."""
+"""Merges inference requests into one forward pass for each policy."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,89 +9,92 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.policy.cache import Actor
+from scrimmage.services.policy.cache import LoadedPolicy
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.plans import PolicyKind
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.runtime.rpc import explained
 
 
 class PendingRequest:
-    """A question, and its answer as that is filled in."""
+    """A request, and its reply as that is filled in."""
 
-    def __init__(self, question: InferenceRequest) -> None:
-        self.question = question
-        space = _space(question.action_space)
-        actions = np.empty((len(question.observations), space.size), space.row_dtype)
-        self.answer = InferenceReply(actions, [None] * len(question.policies))
+    def __init__(self, request: InferenceRequest) -> None:
+        self.request = request
+        space = _space(request.action_space)
+        actions = np.empty((len(request.observations), space.size), space.row_dtype)
+        self.reply = InferenceReply(actions, [None] * len(request.policies))
         self.error: ScrimmageError | None = None
 
 
-class Part(NamedTuple):
-    """The rows of one sheet that one of its policies answers."""
+class RequestRows(NamedTuple):
+    """The rows of one request that one of its policies decides."""
 
-    sheet: PendingRequest
+    pending: PendingRequest
     group: int
     rows: slice
 
 
-class Pass(NamedTuple):
+class PassKey(NamedTuple):
     """What rows must share to go through a network together."""
 
     policy: str
+    kind: PolicyKind
     observation_space: str
     action_space: str
     masked: bool
     greedy: bool
 
 
-def passes_of(sheets: Sequence[PendingRequest]) -> dict[Pass, list[Part]]:
-    passes: dict[Pass, list[Part]] = defaultdict(list)
-    for sheet in sheets:
-        asked, start = sheet.question, 0
-        spaces = (asked.observation_space, asked.action_space)
-        for group, (policy, count) in enumerate(zip(asked.policies, asked.counts, strict=True)):
-            key = Pass(policy, *spaces, asked.masks is not None, asked.keys is None)
-            passes[key].append(Part(sheet, group, slice(start, start + count)))
+def passes_of(requests: Sequence[PendingRequest]) -> dict[PassKey, list[RequestRows]]:
+    passes: dict[PassKey, list[RequestRows]] = defaultdict(list)
+    for pending in requests:
+        request, start = pending.request, 0
+        spaces = (request.observation_space, request.action_space)
+        groups = zip(request.policies, request.kinds, request.counts, strict=True)
+        for group, (policy, kind, count) in enumerate(groups):
+            key = PassKey(policy, kind, *spaces, request.masks is not None, request.keys is None)
+            passes[key].append(RequestRows(pending, group, slice(start, start + count)))
             start += count
     return passes
 
 
-def answer(network: Actor, key: Pass, parts: Sequence[Part]) -> None:
-    """Fill in the parts' rows, or the error of each sheet whose own rows cause one."""
+def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -> None:
+    """Fill in the parts' rows, or the error of each request whose own rows cause one."""
     try:
         actions, states = network.act(
             _space(key.observation_space),
             _space(key.action_space),
-            _joined([p.sheet.question.observations[p.rows] for p in parts]),
+            _joined([p.pending.request.observations[p.rows] for p in parts]),
             _column(parts, "masks"),
             _column(parts, "keys"),
-            _joined([p.sheet.question.states[p.group] for p in parts]),
+            _joined([p.pending.request.states[p.group] for p in parts]),
         )
     except Exception as error:
         if len(parts) == 1:
             return fail(key, parts, error)
         for part in parts:
-            answer(network, key, [part])
+            forward(network, key, [part])
         return None
     start = 0
-    for sheet, group, rows in parts:
+    for pending, group, rows in parts:
         own = slice(start, start := start + rows.stop - rows.start)
-        sheet.answer.actions[rows] = actions[own]
-        sheet.answer.states[group] = None if states is None else states[own]
+        pending.reply.actions[rows] = actions[own]
+        pending.reply.states[group] = None if states is None else states[own]
     return None
 
 
-def fail(key: Pass, parts: Sequence[Part], error: Exception) -> None:
+def fail(key: PassKey, parts: Sequence[RequestRows], error: Exception) -> None:
     cause = explained(error)
     for part in parts:
-        part.sheet.error = type(cause)(cause.code, f"Policy {key.policy}: {cause}", cause.status)
+        part.pending.error = type(cause)(cause.code, f"Policy {key.policy}: {cause}", cause.status)
 
 
-def _column(parts: Sequence[Part], name: str) -> NDArray[Any] | None:
-    if getattr(parts[0].sheet.question, name) is None:
+def _column(parts: Sequence[RequestRows], name: str) -> NDArray[Any] | None:
+    if getattr(parts[0].pending.request, name) is None:
         return None
-    return _joined([getattr(part.sheet.question, name)[part.rows] for part in parts])
+    return _joined([getattr(part.pending.request, name)[part.rows] for part in parts])
 
 
 def _joined(arrays: Sequence[Any]) -> Any:

@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 
 from scrimmage.services.policy.engines.devices import load_network
-from scrimmage.shared.contracts import populations
+from scrimmage.shared.contracts.plans import PolicyKind
 from scrimmage.shared.networks.network import Network
 from scrimmage.shared.networks.populations import Candidates
 from scrimmage.shared.store.policies import PolicyStore
@@ -14,14 +14,14 @@ LOADS_AT_ONCE = 4
 POPULATION_SECONDS = 5
 """A population serves one job, so it is dropped this long after it was last asked for."""
 
-Actor = Network | Candidates
+LoadedPolicy = Network | Candidates
 
 
 class NetworkCache:
     def __init__(self, policies: PolicyStore, device: str, max_bytes: int) -> None:
         self._policies, self._device, self._max_bytes = policies, device, max_bytes
-        self._loaded: OrderedDict[str, Actor] = OrderedDict()
-        self._loading: dict[str, asyncio.Task[Actor]] = {}
+        self._loaded: OrderedDict[str, LoadedPolicy] = OrderedDict()
+        self._loading: dict[str, asyncio.Task[LoadedPolicy]] = {}
         self._populations_asked: dict[str, float] = {}
         self._loads = asyncio.Semaphore(LOADS_AT_ONCE)
 
@@ -32,7 +32,7 @@ class NetworkCache:
     def __len__(self) -> int:
         return len(self._loaded)
 
-    def peek(self, policy_id: str) -> Actor | None:
+    def peek(self, policy_id: str) -> LoadedPolicy | None:
         """The network, if it is loaded."""
         if (network := self._loaded.get(policy_id)) is not None:
             self._loaded.move_to_end(policy_id)
@@ -47,20 +47,20 @@ class NetworkCache:
                 del self._populations_asked[policy_id]
                 self._loaded.pop(policy_id, None)
 
-    async def get(self, policy_id: str) -> Actor:
+    async def get(self, policy_id: str, kind: PolicyKind) -> LoadedPolicy:
         """The network. It is built in a thread, and once for all who wait for it."""
         if (network := self.peek(policy_id)) is not None:
             return network
         if policy_id not in self._loading:
-            self._loading[policy_id] = asyncio.create_task(self._load(policy_id))
+            self._loading[policy_id] = asyncio.create_task(self._load(policy_id, kind))
         return await asyncio.shield(self._loading[policy_id])
 
-    async def _load(self, policy_id: str) -> Actor:
+    async def _load(self, policy_id: str, kind: PolicyKind) -> LoadedPolicy:
         try:
             async with self._loads:
                 weights = await self._policies.weights(policy_id)
-                network: Actor
-                if policy_id.startswith(populations.PREFIX):
+                network: LoadedPolicy
+                if kind == PolicyKind.POPULATION:
                     network = Candidates(weights)
                     self._populations_asked[policy_id] = time.monotonic()
                 else:

@@ -8,8 +8,8 @@ from typing import Any
 from redis.exceptions import ResponseError
 
 from scrimmage.services.policy import batching
-from scrimmage.services.policy.batching import Part, Pass, PendingRequest
-from scrimmage.services.policy.cache import Actor, NetworkCache
+from scrimmage.services.policy.batching import PassKey, PendingRequest, RequestRows
+from scrimmage.services.policy.cache import LoadedPolicy, NetworkCache
 from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.engines.devices import require_device
 from scrimmage.shared.contracts import wire
@@ -90,7 +90,7 @@ class PolicyWorker:
         self._cache.drop_idle_populations()
         ready = []
         for ticket, sheet in await self._take(reader):
-            if all(self._cache.peek(policy) is not None for policy in sheet.question.policies):
+            if all(self._cache.peek(policy) is not None for policy in sheet.request.policies):
                 ready.append((ticket, sheet))
             else:
                 self._tasks.start(self._answer([(ticket, sheet)]))
@@ -103,7 +103,7 @@ class PolicyWorker:
     async def _answer(self, asked: list[tuple[Ticket, PendingRequest]]) -> None:
         for key, parts in batching.passes_of([sheet for _, sheet in asked]).items():
             try:
-                network = await self._cache.get(key.policy)
+                network = await self._cache.get(key.policy, key.kind)
             except Exception as error:
                 batching.fail(key, parts, error)
             else:
@@ -111,13 +111,13 @@ class PolicyWorker:
         for ticket, sheet in asked:
             # With the store away, say nothing: the question will come again.
             if not isinstance(sheet.error, Unavailable):
-                self._mail.reply(ticket, sheet.error or sheet.answer)
+                self._mail.reply(ticket, sheet.error or sheet.reply)
 
-    async def _forward(self, network: Actor, key: Pass, parts: list[Part]) -> None:
+    async def _forward(self, network: LoadedPolicy, key: PassKey, parts: list[RequestRows]) -> None:
         def timed() -> float:
             began = time.thread_time()
             with self._node.meters.timing("policy.forward"):
-                batching.answer(network, key, parts)
+                batching.forward(network, key, parts)
             return time.thread_time() - began
 
         rows = sum(part.rows.stop - part.rows.start for part in parts)

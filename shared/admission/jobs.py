@@ -1,14 +1,13 @@
 """Admission: from a request's names to a plan, or to the reason why it cannot be played."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 
 from scrimmage.shared.admission import rosters
 from scrimmage.shared.admission.catalogs import Catalogs
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.plans import Plan, Player, Policy
+from scrimmage.shared.contracts.plans import Plan, Player, Policy, PolicyKind
 from scrimmage.shared.contracts.policies import PolicyInfo
 from scrimmage.shared.contracts.rating_requests import Comparison
 from scrimmage.shared.contracts.requests import (
@@ -116,7 +115,7 @@ def fitted(name: str, policy: Resolved, request: PlayRequest, spec: EnvSpec, sid
         notes += ("It has no action distribution to sample, so it acts greedily.",)
     return Policy(
         id=policy.id,
-        network=True,
+        kind=PolicyKind.NETWORK,
         state_bytes=policy.state_bytes,
         uses_chance=samples,
         notes=notes,
@@ -124,13 +123,14 @@ def fitted(name: str, policy: Resolved, request: PlayRequest, spec: EnvSpec, sid
 
 
 def _bot(name: str, spec: EnvSpec) -> Policy:
-    if name.startswith("mcts:") and "mcts" in spec.bots:
+    policy = Policy.bot(name)
+    if policy.kind is PolicyKind.SEARCH and "mcts" in spec.bots:
         limit = settings().max_simulations
-        if not re.fullmatch(r"mcts:[1-9][0-9]{0,11}", name) or int(name[5:]) > limit:
+        if not 1 <= policy.simulations <= limit:
             message = f"{name!r} needs a number of simulations from 1 to {limit:,}, as in mcts:100."
             raise ScrimmageError("unknown_policy", message, 422)
-    elif name != "random" and name not in spec.bots:
+    elif policy.kind is not PolicyKind.RANDOM and name not in spec.bots:
         known = ["random", *("mcts:N" if bot == "mcts" else bot for bot in spec.bots)]
         advice = suggest(name, known) or f" It has {', '.join(known)}."
         raise ScrimmageError("unknown_policy", f"{spec.id} has no bot {name!r}.{advice}", 404)
-    return Policy(id=name)
+    return policy

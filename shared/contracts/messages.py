@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.shared.contracts.plans import PolicyKind
+
 MAX_SHARD = 8192
 """The most episodes in a shard."""
 
@@ -49,6 +51,7 @@ class InferenceRequest:
     """Observations, from an env worker to a policy worker. Each policy's rows lie together."""
 
     policies: list[str]
+    kinds: list[PolicyKind]
     counts: list[int]
     observation_space: str
     """`Space.text`"""

@@ -1,10 +1,29 @@
 """A job's request after admission: every name resolved, so that its episodes are fixed."""
 
+import re
+from enum import StrEnum, auto
+from functools import lru_cache
+from typing import Any
+
+from pydantic import computed_field, model_validator
+
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 LIGHT_SLOTS = 512
-"""An environment that asks for batches this large says that its steps are cheap."""
+"""An environment whose `max_slots` is at least this is taken to have cheap steps."""
+
+
+class PolicyKind(StrEnum):
+    """Each has its `Actor` in the play loop."""
+
+    NETWORK = auto()
+    POPULATION = auto()
+    CALLER = auto()
+    RANDOM = auto()
+    BUILTIN_BOT = auto()
+    PLUGIN_BOT = auto()
+    SEARCH = auto()
 
 
 class Policy(Record):
@@ -12,19 +31,53 @@ class Policy(Record):
 
     id: str
     """A bot's name (`random`, `mcts:100`, `bot:NAME`) or a stored network's hash."""
-    network: bool = False
+    kind: PolicyKind
     state_bytes: int = 0
     """The size of the memory that it carries through an episode, for each seat."""
     uses_chance: bool = True
     """False if, in this plan, the same observations always give the same actions."""
     episodes_each: int = 0
     """For a population, how many episodes in a row each of its candidates plays."""
+    simulations: int = 0
+    """For a search, how many simulations it makes for each move."""
     notes: tuple[str, ...] = ()
     """What is in doubt about how its checkpoint was read."""
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def network(self) -> bool:
+        """Whether the policy service acts for it. It is stored, since store format 1 has it."""
+        return self.kind in (PolicyKind.NETWORK, PolicyKind.POPULATION)
 
-CALLER = Policy(id="caller")
-"""Stands for whoever holds the table, who fills in these rows' actions."""
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def bot(name: str) -> "Policy":
+        """The bot of this name. A search with a malformed count has 0 `simulations`."""
+        return Policy(id=name, **_parse_bot(name))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_missing_kind(cls, fields: Any) -> Any:
+        """The first release stored policies without a kind."""
+        if not isinstance(fields, dict) or "kind" in fields:
+            return fields
+        if not fields.get("network"):
+            return fields | _parse_bot(fields["id"])
+        kind = PolicyKind.POPULATION if fields.get("episodes_each") else PolicyKind.NETWORK
+        return fields | {"kind": kind}
+
+
+def _parse_bot(name: str) -> dict[str, Any]:
+    """The only code that learns a kind from a name."""
+    if search := re.fullmatch(r"mcts:(?:([1-9][0-9]{0,11})|.*)", name, re.S):
+        return {"kind": PolicyKind.SEARCH, "simulations": int(search[1] or 0)}
+    if name.startswith("bot:"):
+        return {"kind": PolicyKind.PLUGIN_BOT}
+    named = {"random": PolicyKind.RANDOM, "caller": PolicyKind.CALLER}
+    return {"kind": named.get(name, PolicyKind.BUILTIN_BOT)}
+
+
+RANDOM, CALLER = Policy.bot("random"), Policy.bot("caller")
 
 
 class Player(Record):
@@ -43,7 +96,7 @@ class LeagueEntry(Record):
     name: str
     id: str
     number: int
-    """No other job of the league has it, so none plays on the same counters."""
+    """Unique within the league, so that no two of its jobs play the same episodes."""
     members: tuple[int, ...]
     """The players that it was asked to rate."""
 
@@ -74,7 +127,7 @@ class Plan(Record):
     players: tuple[Player, ...]
     policies: tuple[Policy, ...]
     pairings_vary: bool = False
-    """Whether an episode's positions may be other than all the players, in order."""
+    """Whether a pairing may be other than all the players, in order."""
     record: bool = False
     roster: Roster = Roster()
 
@@ -88,8 +141,7 @@ class Plan(Record):
         if spec.version != self.spec.version:
             message = f"It needs {spec.id} {self.spec.version}, and the worker has {spec.version}."
             return ScrimmageError("other_version", message, 409)
-        needed = {"mcts" if bot.startswith("mcts:") else bot for bot in self.bots}
-        if missing := ", ".join(sorted(needed - {*spec.bots})):
+        if missing := ", ".join(sorted(self.bots - {*spec.bots})):
             return ScrimmageError("unknown_policy", f"The worker lacks {missing}.", 404)
         return None
 
@@ -103,23 +155,30 @@ class Plan(Record):
         return [f"{_listed(list(names))}: {note}" for note, names in about.items()]
 
     @property
+    def uses_networks(self) -> bool:
+        return any(policy.network for policy in self.policies)
+
+    @property
     def bots(self) -> set[str]:
-        """The bots that the environment must bring."""
-        return {policy.id for policy in self.policies if not policy.network} - {"random", CALLER.id}
+        """The bots that the environment must bring, named as in `EnvSpec.bots`."""
+        kinds = (PolicyKind.BUILTIN_BOT, PolicyKind.PLUGIN_BOT)
+        named = {policy.id for policy in self.policies if policy.kind in kinds}
+        return named | {"mcts"} if self.simulations else named
 
     @property
     def simulations(self) -> int:
         """The most simulations that a search makes for one move."""
-        return max((int(bot[5:]) for bot in self.bots if bot.startswith("mcts:")), default=0)
+        return max((policy.simulations for policy in self.policies), default=0)
 
     @property
     def quick(self) -> bool:
         """Whether a step costs about a microsecond, with no search or foreign code."""
-        return self.spec.builtin and self.bots <= {"scripted"}
+        slow = (PolicyKind.SEARCH, PolicyKind.PLUGIN_BOT)
+        return self.spec.builtin and not any(policy.kind in slow for policy in self.policies)
 
     @property
     def light(self) -> bool:
-        """Whether its steps are foreign code, yet cheaper than handling small batches or shards."""
+        """Whether its steps are foreign code, but so cheap that large batches and shards pay."""
         return (self.spec.max_slots or 0) >= LIGHT_SLOTS and not self.bots
 
 

@@ -16,15 +16,13 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
-from scrimmage.shared.contracts.plans import Plan, Policy
+from scrimmage.shared.contracts.plans import Plan, Policy, PolicyKind
 from scrimmage.shared.contracts.requests import Count, Entrant, Name, RecordableRequest, Request
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.networks.description import Description, Input
 from scrimmage.shared.networks.fit import Misfit, flat_size
 from scrimmage.shared.runtime.settings import settings
 
-PREFIX = "population:"
-"""A population's id is this, its job's id, a colon and a hash of its weights."""
 MAX_CANDIDATES = 100_000
 
 Hidden = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(max_length=8)]
@@ -157,7 +155,7 @@ class PopulationRequest(RecordableRequest):
             message = f"Candidate {finite.argmin()} has weights that are not finite in float32."
             raise ScrimmageError("nan_weights", message, 422)
         data = wire.dump(Population(weights, self.hidden, self.hidden_activation, self.gaussian))
-        name = f"{PREFIX}{job_id}:{hashlib.sha256(data).hexdigest()[:16]}"
+        name = f"population:{job_id}:{hashlib.sha256(data).hexdigest()[:16]}"
         players = list(self.policies)
         players.insert(self.side, Entrant(policy=name, name="population"))
         rest = {"policies": players, "weights": packed.model_copy(update={"float32": ""})}
@@ -181,7 +179,8 @@ class PopulationRequest(RecordableRequest):
                 f"Layers of {list(layout.sizes)} take {layout.parameters:,} weights for each "
                 f"candidate on {self.env}, and {self.shape[1]:,} came."
             )
-        return Policy(id=str(entrant.policy), network=True, episodes_each=self.each(rotation))
+        each = self.each(rotation)
+        return Policy(id=str(entrant.policy), kind=PolicyKind.POPULATION, episodes_each=each)
 
     def each(self, rotation: int) -> int:
         """How many episodes a candidate plays."""

@@ -15,6 +15,7 @@ from scrimmage.services.env.environments.plugins import sources
 from scrimmage.services.env.environments.plugins.registry import Bot
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.plans import Policy, PolicyKind
 
 _LIBRARIES = (
     *("gymnasium", "ale-py", "opencv-python", "opencv-python-headless", "mujoco", "box2d", "jax"),
@@ -60,17 +61,17 @@ class Catalog:
         choice: EnvChoice,
         slots: int,
         *,
-        bots: Collection[str] = (),
+        policies: Collection[Policy] = (),
         render: bool = False,
         shared: bool = False,
     ) -> Environment:
-        """An environment in which `bots` can play. Close it after use.
+        """An environment in which `policies` can play. Close it after use.
 
         `shared` is for live sessions, whose environments share child processes. They must be
         ready for `EnvironmentLost`.
         """
         spec = self.describe(choice)
-        if spec.builtin and not any(bot.startswith("bot:") for bot in bots):
+        if spec.builtin and all(policy.kind is not PolicyKind.PLUGIN_BOT for policy in policies):
             return games.make(choice, slots)
         return Proxy(self._pool, choice, spec, slots, render, shared)
 

@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import DRAW, RUNNING, UNDECLARED, Frame, Indices
-from scrimmage.services.env.play.action_batch import ActionBatch
-from scrimmage.services.env.play.episode_batch import CALLER, RANDOM, EpisodeBatch
+from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
 from scrimmage.shared.contracts import rng, wire
 from scrimmage.shared.contracts.environments import EnvChoice, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.plans import CALLER, RANDOM, Policy
 
 SLOTS = 4
 SEARCH = "mcts:8"
@@ -29,41 +28,41 @@ class Finding(Record):
     detail: str
 
 
-class Report(Record):
+class CheckReport(Record):
     env: str
     version: str
     passed: bool
     checks: tuple[Finding, ...]
 
 
-class Skipped(Exception):
+class NotApplicable(Exception):
     """The check does not apply."""
 
 
-class Failed(Exception):
+class ContractBroken(Exception):
     """The environment breaks the contract."""
 
 
 def check(
     catalog: Catalog, choice: EnvChoice, episodes: int = 8, max_steps: int = 300, seed: int = 0
-) -> Report:
+) -> CheckReport:
     """Play `episodes` at random, each cut off after `max_steps`, in several ways, and compare."""
-    trial = _Trial(catalog, choice, episodes, max_steps, seed)
-    findings = [_finding(trial.play)]
+    checks = _Checks(catalog, choice, episodes, max_steps, seed)
+    findings = [_finding(checks.play)]
     if findings[0].status == "passed":
-        rest = (trial.spaces, trial.masks, trial.reports, trial.seed, trial.slots, trial.bots)
-        findings += map(_finding, (*rest, trial.render))
+        rest = (checks.spaces, checks.masks, checks.reports, checks.seed, checks.slots, checks.bots)
+        findings += map(_finding, (*rest, checks.render))
     passed = all(finding.status != "failed" for finding in findings)
-    spec = trial.spec
-    return Report(env=spec.id, version=spec.version, passed=passed, checks=tuple(findings))
+    spec = checks.spec
+    return CheckReport(env=spec.id, version=spec.version, passed=passed, checks=tuple(findings))
 
 
 def _finding(run: Callable[[], str]) -> Finding:
     try:
         return Finding(name=run.__name__, status="passed", detail=run())
-    except Skipped as reason:
+    except NotApplicable as reason:
         return Finding(name=run.__name__, status="skipped", detail=str(reason))
-    except (Failed, ScrimmageError) as error:
+    except (ContractBroken, ScrimmageError) as error:
         return Finding(name=run.__name__, status="failed", detail=str(error))
 
 
@@ -72,11 +71,11 @@ class _Episode:
     seed: int
     trace: list[bytes] = field(default_factory=list)
     """A hash of all that it showed, after its reset and after each step."""
-    turn: int = 0
+    last_turn: int = 0
 
 
-class _Trial:
-    """Each check returns what it saw, or raises Failed or Skipped."""
+class _Checks:
+    """Each check returns what it saw, or raises ContractBroken or NotApplicable."""
 
     def __init__(
         self, catalog: Catalog, choice: EnvChoice, episodes: int, max_steps: int, seed: int
@@ -85,7 +84,7 @@ class _Trial:
         self.spec = catalog.describe(choice)
         self._max_steps = min(max_steps, self.spec.max_steps)
         self._seeds = rng.env_seeds(seed, np.arange(episodes))
-        self._keys = rng.derive(seed, rng.ACTION_NOISE, np.arange(episodes))
+        self._rng_keys = rng.derive(seed, rng.ACTION_NOISE, np.arange(episodes))
         self._order = list(range(episodes))
         self._faults: dict[str, str] = {}
         self._first: dict[int, _Episode] = {}
@@ -100,8 +99,8 @@ class _Trial:
 
     def masks(self) -> str:
         if not self.spec.masked:
-            raise Skipped("it gives no masks, so every action must be legal")
-        # Always taking one end of the mask runs into limits that random play seldom reaches.
+            raise NotApplicable("it gives no masks, so every action must be legal")
+        # Always taking the first or last legal action reaches limits that random play misses.
         for pick in (np.min, np.max):
             self._episodes(self._order[:2], policy=CALLER, pick=pick)
         return "there is always a legal action, and the first, the last and random ones are taken"
@@ -111,9 +110,9 @@ class _Trial:
 
     def seed(self) -> str:
         if not self.spec.deterministic:
-            raise Skipped("it declares that it is not deterministic, and promises no replay")
-        cure = "Draw all chance from the seed, or declare deterministic=False."
-        self._compare(self._first, self._episodes(self._order), f"when played again. {cure}")
+            raise NotApplicable("it declares that it is not deterministic, and promises no replay")
+        advice = "Draw all chance from the seed, or declare deterministic=False."
+        self._compare(self._first, self._episodes(self._order), f"when played again. {advice}")
         if self.spec.uses_seed:
             return "the same seed and actions give the same episode"
         other = self._episodes(self._order, seeds=~self._seeds)
@@ -122,17 +121,17 @@ class _Trial:
 
     def slots(self) -> str:
         if not self.spec.deterministic:
-            raise Skipped("its episodes cannot be compared")
+            raise NotApplicable("its episodes cannot be compared")
         again = self._episodes(self._order[::-1], slots=SLOTS - 1)
-        cure = "Keep no state between episodes, and share none between copies."
-        self._compare(self._first, again, f"beside, and after, other episodes. {cure}")
+        advice = "Keep no state between episodes, and share none between copies."
+        self._compare(self._first, again, f"beside, and after, other episodes. {advice}")
         return self._unless_fault("slots", "an episode does not depend on its slot or on others")
 
     def bots(self) -> str:
         names = [SEARCH if name == "mcts" else name for name in self.spec.bots]
         if not names:
-            raise Skipped("it has none but random")
-        for policy in (Policy(id=name) for name in names):
+            raise NotApplicable("it has none but random")
+        for policy in map(Policy.bot, names):
             played = self._episodes(self._order[:2], policy=policy)
             if self.spec.deterministic:
                 again = self._episodes(self._order[:2][::-1], policy=policy)
@@ -141,13 +140,13 @@ class _Trial:
 
     def render(self) -> str:
         with closing(self._catalog.make(self._choice, 1, render=True)) as env:
-            table = EpisodeBatch(env, [RANDOM])
-            self._start(table, [0], [0], self._seeds)
-            table.step(np.zeros(1, np.int64))
-            with table.blaming_slots():
+            batch = EpisodeBatch(env, [RANDOM])
+            self._start(batch, [0], [0], self._seeds)
+            batch.advance(np.zeros(1, np.int64))
+            with batch.explaining_errors():
                 view = env.render(0)
         if not view:
-            raise Skipped("it draws nothing")
+            raise NotApplicable("it draws nothing")
         return f"it gives {' and '.join(view)}"
 
     def _episodes(
@@ -161,42 +160,42 @@ class _Trial:
         seeds = self._seeds if seeds is None else seeds
         slots = min(slots, self.spec.max_slots or slots)
         played = {index: _Episode(int(seeds[index])) for index in order}
-        waiting, seated = list(order), dict[int, int]()
-        with closing(self._catalog.make(self._choice, slots, bots=[policy.id])) as env:
-            table = EpisodeBatch(env, [policy], max_steps=self._max_steps)
-            while waiting or seated:
-                free = [slot for slot in range(slots) if slot not in seated][: len(waiting)]
+        waiting, playing = list(order), dict[int, int]()
+        with closing(self._catalog.make(self._choice, slots, policies=[policy])) as env:
+            batch = EpisodeBatch(env, [policy], max_steps=self._max_steps)
+            while waiting or playing:
+                free = [slot for slot in range(slots) if slot not in playing][: len(waiting)]
                 before = Frame(*map(np.copy, env.frame))
                 if free:
-                    seated |= {slot: waiting.pop(0) for slot in free}
-                    touched = self._start(table, free, [seated[slot] for slot in free], seeds)
+                    playing |= {slot: waiting.pop(0) for slot in free}
+                    touched = self._start(batch, free, [playing[slot] for slot in free], seeds)
                 else:
-                    touched = np.array(sorted(seated), np.int64)
-                    turn = table.ask(touched)
-                    table.play_bots(turn)
+                    touched = np.array(sorted(playing), np.int64)
+                    decisions = batch.observe(touched)
+                    batch.act(decisions)
                     if pick:
-                        _pick_actions(turn, pick)
-                    table.play(turn)
-                self._look_at_others(before, env.frame, touched)
+                        _pick_actions(decisions, pick)
+                    batch.step(decisions)
+                self._check_other_slots(before, env.frame, touched)
                 for slot in touched.tolist():
-                    self._look(table, slot, played[seated[slot]])
+                    self._inspect(batch, slot, played[playing[slot]])
                     if env.frame.status[slot] != RUNNING:
-                        del seated[slot]
+                        del playing[slot]
         return played
 
     def _start(
-        self, table: EpisodeBatch, slots: list[int], indices: list[int], seeds: NDArray[np.uint32]
+        self, batch: EpisodeBatch, slots: list[int], indices: list[int], seeds: NDArray[np.uint32]
     ) -> Indices:
         where = np.array(slots, np.int64)
         lineups = np.zeros((len(slots), len(self.spec.sides)), np.int32)
-        table.start(where, seeds[indices], self._keys[indices], lineups)
+        batch.start(where, seeds[indices], self._rng_keys[indices], lineups)
         return where
 
-    def _look(self, table: EpisodeBatch, slot: int, episode: _Episode) -> None:
-        frame, where = table.frame, f"seed {episode.seed}, step {len(episode.trace)}"
+    def _inspect(self, batch: EpisodeBatch, slot: int, episode: _Episode) -> None:
+        frame, where = batch.frame, f"seed {episode.seed}, step {len(episode.trace)}"
         running = frame.status[slot] == RUNNING
-        with table.blaming_slots():
-            events = table.env.events(slot)
+        with batch.explaining_errors():
+            events = batch.env.events(slot)
         shown: list[Any] = [frame.status[slot], frame.turn[slot]]
         shown += [frame.reward[slot]] if episode.trace else []
         for seat, index in enumerate(self.spec.seat_sides):
@@ -210,17 +209,19 @@ class _Trial:
                 at = outside.argmax()
                 fault = f"value {at} of seat {seat} is {row[at]}, outside [{low[at]}, {high[at]}]"
                 self._faults.setdefault("spaces", f"{where}: {fault}")
-        if fault := self._report_fault(table, slot, episode.turn, events):
+        if fault := self._report_fault(batch, slot, episode.last_turn, events):
             self._faults.setdefault("reports", f"{where}: {fault}")
-        ending = [] if running else [frame.winner[slot], _reason(table, slot)]
-        told = json.dumps(wire.jsonable([events, ending])).encode()
-        episode.trace.append(hashlib.sha256(told + b"".join(x.tobytes() for x in shown)).digest())
-        episode.turn = int(frame.turn[slot])
+        ending = [] if running else [frame.winner[slot], _reason(batch, slot)]
+        reported = json.dumps(wire.jsonable([events, ending])).encode()
+        episode.trace.append(
+            hashlib.sha256(reported + b"".join(x.tobytes() for x in shown)).digest()
+        )
+        episode.last_turn = int(frame.turn[slot])
 
     def _report_fault(
-        self, table: EpisodeBatch, slot: int, last_turn: int, events: list[Any]
+        self, batch: EpisodeBatch, slot: int, last_turn: int, events: list[Any]
     ) -> str:
-        frame, sides = table.frame, range(len(self.spec.sides))
+        frame, sides = batch.frame, range(len(self.spec.sides))
         if frame.turn[slot] < last_turn:
             return f"the turn counter fell from {last_turn} to {frame.turn[slot]}"
         for event in events:
@@ -234,9 +235,9 @@ class _Trial:
             return ""
         if frame.winner[slot] not in (UNDECLARED, DRAW, *sides):
             return f"the winner, {frame.winner[slot]}, is no side"
-        return "" if _reason(table, slot) is not None else "its reason is not in `reasons`"
+        return "" if _reason(batch, slot) is not None else "its reason is not in `reasons`"
 
-    def _look_at_others(self, before: Frame, after: Frame, touched: Indices) -> None:
+    def _check_other_slots(self, before: Frame, after: Frame, touched: Indices) -> None:
         others = np.setdiff1d(np.arange(len(after.status)), touched)
         for name in Frame._fields:
             old, new = (getattr(frame, name)[others] for frame in (before, after))
@@ -245,7 +246,7 @@ class _Trial:
 
     def _unless_fault(self, name: str, otherwise: str) -> str:
         if name in self._faults:
-            raise Failed(self._faults[name])
+            raise ContractBroken(self._faults[name])
         return otherwise
 
     def _compare(self, first: dict[int, _Episode], second: dict[int, _Episode], how: str) -> None:
@@ -254,23 +255,23 @@ class _Trial:
                 zip(episode.trace, second[index].trace, strict=False)
             ):
                 if one != other:
-                    raise Failed(
+                    raise ContractBroken(
                         f"The episode with seed {episode.seed} differs at step {step} {how}"
                     )
 
 
-def _reason(table: EpisodeBatch, slot: int) -> str | None:
-    reasons = ["max_steps", *table.env.reasons]
-    index = int(table.frame.reason[slot]) + 1
+def _reason(batch: EpisodeBatch, slot: int) -> str | None:
+    reasons = ["max_steps", *batch.env.reasons]
+    index = int(batch.frame.reason[slot]) + 1
     return reasons[index] if 0 <= index < len(reasons) else None
 
 
-def _pick_actions(turn: ActionBatch, pick: Callable[[Indices], Any]) -> None:
+def _pick_actions(decisions: ActionBatch, pick: Callable[[Indices], Any]) -> None:
     """Decide each discrete column by `pick` from its legal choices, and the others near zero."""
-    for side, rows, _ in turn.blocks:
+    for side, rows, _ in decisions.blocks:
         space = side.action_space
         starts = np.cumsum(space.choices) - space.choices
-        for action, mask in zip(turn.actions[rows], turn.masks[rows], strict=True):
+        for action, mask in zip(decisions.actions[rows], decisions.masks[rows], strict=True):
             action[: space.size] = np.clip(0, *space.bounds)
             for column in np.flatnonzero(space.choices):
                 legal = np.flatnonzero(mask[starts[column] :][: space.choices[column]])

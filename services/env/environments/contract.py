@@ -23,7 +23,7 @@ Indices = NDArray[np.int64]
 
 
 class Frame(NamedTuple):
-    """The state of every slot after its last reset or step. Kernels take it as it is.
+    """The state of every slot after its last reset or step. It is passed to kernels whole.
 
     Rows follow `shared.spaces`; where sides' spaces differ, the narrower rows are padded.
     """
@@ -81,7 +81,7 @@ class SlotError(Exception):
 
 
 class EnvironmentLost(Exception):
-    """The process that held the environment has gone, through no fault of this environment's."""
+    """The process that held the environment has ended, and this environment did not cause it."""
 
 
 class Environment(ABC):
@@ -117,11 +117,11 @@ class Environment(ABC):
         """Make every seat's observation valid, for episodes that the play loop has cut short."""
 
     def events(self, slot: int) -> list[dict[str, Any]]:
-        """What happened in the slot's last step: each has a `type`, and the `side` it befell."""
+        """What happened in the slot's last step: each has a `type`, and the `side` affected."""
         return []
 
     def info(self, slot: int) -> dict[str, Any]:
-        """The environment's own notes on its last reset or step."""
+        """The environment's own `info` from its last reset or step."""
         return {}
 
     def render(self, slot: int) -> View:

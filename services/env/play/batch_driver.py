@@ -1,47 +1,122 @@
-"""Driving a table from the event loop."""
+"""Opens a batch of episodes for a plan, and steps it from the event loop."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import Any, TypeVar
 
-from scrimmage.services.env.environments.contract import Indices
-from scrimmage.services.env.play.action_batch import ActionBatch
-from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.services.env.policy_client import PolicyClient
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.env.environments.catalog import Catalog
+from scrimmage.services.env.environments.contract import Environment, Indices
+from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+from scrimmage.shared.contracts.environments import EnvSpec, Side
+from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.plans import RANDOM, Plan
+from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.runtime.meters import Meters
 
 Result = TypeVar("Result")
 
+_AGENT = Side(
+    name="agent", seats=(0,), observation_space=Space.box(0, 1, [1]), action_space=Space.discrete(2)
+)
+_TYPICAL_SPEC = EnvSpec(id="typical", version="", sides=(_AGENT,))
+
 
 class BatchDriver:
-    """Several tasks may deal at one table, each to slots of its own."""
+    """Several tasks may step one batch at once, each with slots of its own."""
 
-    def __init__(self, table: EpisodeBatch, networks: PolicyClient, meters: Meters) -> None:
-        self.table = table
-        self._networks, self._meters = networks, meters
+    def __init__(
+        self,
+        batch: EpisodeBatch,
+        infer: Callable[[InferenceRequest], Awaitable[InferenceReply]],
+        meters: Meters,
+        give_way: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`give_way` is awaited before each step, so that more urgent work can go first."""
+        self.batch, self._infer, self._meters, self._give_way = batch, infer, meters, give_way
         self._one_at_a_time = asyncio.Lock()
 
     async def call(self, work: Callable[..., Result], *args: Any) -> Result:
-        """Do what touches the environment; in a thread, if it could keep other tasks waiting."""
-        if not (self.table.env.isolated or self.table.searches):
+        """Run what touches the environment, in a thread if it could block the event loop."""
+        if not self.batch.slow:
             with self._meters.timing("env.step"):
                 return work(*args)
         async with self._one_at_a_time:
             with self._meters.timing("env.step"):
                 return await asyncio.to_thread(work, *args)
 
-    async def consult(self, turn: ActionBatch) -> None:
+    async def infer(self, decisions: ActionBatch) -> None:
         """Have the policy service decide the networks' rows."""
-        for block, question in self.table.questions(turn):
-            self.table.accept(turn, block, await self._networks.ask(question))
+        for block, request in self.batch.requests(decisions):
+            self.batch.apply(decisions, block, await self._infer(request))
 
-    async def play(self, turn: ActionBatch) -> Indices:
+    async def step(self, decisions: ActionBatch) -> Indices:
         """Decide all but the caller's rows, and step. Returns the slots that ended."""
-        await self.consult(turn)
-        ended = await self.call(self._play_with_bots, turn)
-        self._meters.count("env.steps", len(turn.slots))
+        await self.infer(decisions)
+        if self._give_way:
+            await self._give_way()
+        ended = await self.call(self._act_and_step, decisions)
+        self._meters.count("env.steps", len(decisions.slots))
         return ended
 
-    def _play_with_bots(self, turn: ActionBatch) -> Indices:
-        self.table.play_bots(turn)
-        return self.table.play(turn)
+    def _act_and_step(self, decisions: ActionBatch) -> Indices:
+        self.batch.act(decisions)
+        return self.batch.step(decisions)
+
+
+class _DummyEnvironment(Environment):
+    def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
+        self.frame.acting[slots] = self.frame.mask[slots] = True
+
+    def step(self, slots: Indices, actions: NDArray[Any]) -> None:
+        pass
+
+
+def check_playable(catalog: Catalog, plan: Plan) -> None:
+    """Refuse a plan that this worker would not play as it was admitted."""
+    if objection := plan.objection_to(catalog.describe(plan.env)):
+        raise objection
+
+
+@lru_cache(maxsize=64)
+def compile_kernels(spec: EnvSpec = _TYPICAL_SPEC) -> None:
+    """Load or compile the play loop's kernels for these spaces, without running foreign code."""
+    _warm_up(EpisodeBatch(_DummyEnvironment(spec, 1), [RANDOM]))
+
+
+@asynccontextmanager
+async def open_episode_batch(
+    catalog: Catalog, plan: Plan, slots: int, *, render: bool = False, shared: bool = False
+) -> AsyncIterator[EpisodeBatch]:
+    """A batch of at most `slots`. It is built in a thread, since that may compile kernels."""
+
+    def build() -> EpisodeBatch:
+        env = catalog.make(plan.env, slots, policies=plan.policies, render=render, shared=shared)
+        if env.isolated:
+            compile_kernels(env.spec)
+        else:
+            _warm_up(EpisodeBatch(env, [RANDOM]))
+        return EpisodeBatch(
+            env, plan.policies, greedy=plan.greedy, max_steps=plan.max_steps, openings=plan.openings
+        )
+
+    building = asyncio.get_running_loop().run_in_executor(None, build)
+    try:
+        yield await asyncio.shield(building)
+    finally:
+        building.add_done_callback(_close)
+
+
+def _warm_up(batch: EpisodeBatch) -> None:
+    slot, lineup = np.zeros(1, np.int64), np.zeros((1, len(batch.spec.sides)), np.int32)
+    batch.start(slot, np.zeros(1, np.uint32), np.zeros(1, np.uint64), lineup)
+    batch.advance(slot)
+
+
+def _close(building: asyncio.Future[EpisodeBatch]) -> None:
+    if not building.cancelled() and not building.exception():
+        building.get_loop().run_in_executor(None, building.result().env.close)

@@ -1,17 +1,13 @@
 """The play loop, which runs, sessions, replays and checks share. It does no I/O.
 
-table.start(slots, seeds, keys, lineups)
-turn = table.ask(slots)
-table.play_bots(turn)
-for block, question in table.questions(turn):
-    table.accept(turn, block, answer_of(question))
-ended = table.play(turn)
-table.outcomes(ended)
+`start` begins episodes. Each step is then `observe`, `requests` and `apply` for the networks, `act`
+for the other policies, and `step`, as `advance` shows. `outcomes` reports the episodes that ended.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,19 +20,50 @@ from scrimmage.services.env.environments.contract import (
     Indices,
     SlotError,
 )
-from scrimmage.services.env.play import slot_state as books
-from scrimmage.services.env.play.action_batch import ActionBatch, Block, Group
+from scrimmage.services.env.play import slot_state
+from scrimmage.services.env.play.actors import ACTORS, Actor, ActorInput, Memory
+from scrimmage.shared.contracts.environments import Side
 from scrimmage.shared.contracts.episodes import NO_WINNER
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
-from scrimmage.shared.contracts.plans import CALLER, Policy
+from scrimmage.shared.contracts.plans import RANDOM, Policy
 from scrimmage.shared.contracts.rng import fold
 from scrimmage.shared.contracts.spaces import Space
 
-RANDOM = Policy(id="random")
-
 _UNUSED_KEY_BITS = np.uint64(32)
-"""A network samples in float32, for which half of a key is enough to send."""
+"""Networks sample in float32, so only the upper half of each random key is sent."""
+
+
+class Group(NamedTuple):
+    """The rows that one policy decides."""
+
+    policy: Policy
+    rows: slice
+
+
+class Block(NamedTuple):
+    """The rows of all sides that have the spaces of `side`. Networks' groups come first."""
+
+    side: Side
+    rows: slice
+    groups: list[Group]
+
+
+@dataclass
+class ActionBatch:
+    """A row for each seat that must act in `slots`. Whoever decides a row fills in its action."""
+
+    slots: Indices
+    slot: Indices
+    """`[rows]`"""
+    seat: Indices
+    """`[rows]`"""
+    observations: NDArray[Any]
+    masks: NDArray[np.bool_]
+    rng_keys: NDArray[np.uint64]
+    """`[rows]`: the source of each decision's chance."""
+    actions: NDArray[Any]
+    blocks: list[Block]
 
 
 class EpisodeBatch:
@@ -55,7 +82,7 @@ class EpisodeBatch:
         self.greedy, self.openings = greedy, openings
         self.max_steps = max_steps or env.spec.max_steps
         slots, seats = env.frame.acting.shape
-        self.slot_state = books.SlotState.allocate(slots, len(env.spec.sides))
+        self.slot_state = slot_state.SlotState.allocate(slots, len(env.spec.sides))
         self.episode = np.zeros(slots, np.int64)
         """Each slot's episode within its job. Only populations and recordings need it set."""
         self.memory = np.zeros((slots, seats, 0), np.uint8)
@@ -63,19 +90,23 @@ class EpisodeBatch:
         self.actions = np.zeros((slots, seats, width), dtype)
         self._seat_sides = np.array(env.spec.seat_sides, np.int64)
         self._side_sizes = np.bincount(self._seat_sides)
-        self.invite(policies)
+        self._actors: dict[str, Actor] = {}
+        self.set_policies(policies)
 
-    def invite(self, policies: Sequence[Policy]) -> None:
+    def set_policies(self, policies: Sequence[Policy]) -> None:
         """Set the policies that line-ups index. Live episodes' policies must keep their places."""
         self.policies = list(policies)
-        self.searches = any(policy.id.startswith("mcts:") for policy in policies)
-        cast = [*policies, RANDOM]
-        order = sorted(range(len(cast)), key=lambda index: not cast[index].network)
-        self._cast = [cast[index] for index in order]
+        playing = [*policies, RANDOM]  # The last one plays the openings.
+        for policy in playing:
+            if policy.id not in self._actors:
+                self._actors[policy.id] = ACTORS[policy.kind](policy, self.env)
+        self.slow = self.env.isolated or any(actor.slow for actor in self._actors.values())
+        order = sorted(range(len(playing)), key=lambda index: not playing[index].network)
+        self._networks_first = [playing[index] for index in order]
         spaces = [(side.observation_space, side.action_space) for side in self.spec.sides]
         first_alike = np.array([spaces.index(pair) for pair in spaces])
-        self._groups = first_alike[:, None] * len(cast) + np.argsort(order)
-        growth = max(policy.state_bytes for policy in cast) - self.memory.shape[2]
+        self._groups = first_alike[:, None] * len(playing) + np.argsort(order)
+        growth = max(policy.state_bytes for policy in playing) - self.memory.shape[2]
         if growth > 0:
             self.memory = np.pad(self.memory, [(0, 0), (0, 0), (0, growth)])
 
@@ -83,137 +114,133 @@ class EpisodeBatch:
         self,
         slots: Indices,
         seeds: NDArray[np.uint32],
-        keys: NDArray[np.uint64],
+        rng_keys: NDArray[np.uint64],
         lineups: NDArray[np.int32],
     ) -> None:
         """Begin an episode in each of `slots` `[k]`; `lineups` is `[k, sides]`."""
-        slot_state = self.slot_state
-        slot_state.seed[slots], slot_state.key[slots], slot_state.lineup[slots] = (
-            seeds,
-            keys,
-            lineups,
-        )
-        for column in (slot_state.length, slot_state.returns, slot_state.digest, self.memory):
+        state = self.slot_state
+        state.seed[slots], state.rng_key[slots], state.lineup[slots] = seeds, rng_keys, lineups
+        for column in (state.length, state.returns, state.digest, self.memory):
             column[slots] = 0
-        with self.blaming_slots():
+        with self.explaining_errors():
             self.env.reset(slots, seeds)
         if (over := self.frame.status[slots] != RUNNING).any():
             raise self._failure(slots[over.argmax()], "it ended before its first step")
-        slot_state.live[slots] = True
+        state.live[slots] = True
 
-    def ask(self, slots: Indices) -> ActionBatch:
+    def observe(self, slots: Indices) -> ActionBatch:
         """What must be decided before the live `slots` can step. It changes nothing."""
-        frame, slot_state = self.frame, self.slot_state
-        slot, seat, keys, ends, stuck = books.list_rows(
+        frame, state = self.frame, self.slot_state
+        slot, seat, rng_keys, ends, stuck = slot_state.list_rows(
             slots,
             frame.acting,
             self._seat_sides,
             self._groups,
-            len(self._groups) * len(self._cast),
+            len(self._groups) * len(self._networks_first),
             self.openings,
-            slot_state.seed,
-            slot_state.key,
-            slot_state.lineup,
-            slot_state.length,
+            state.seed,
+            state.rng_key,
+            state.lineup,
+            state.length,
         )
         if stuck >= 0:
             raise self._failure(stuck, "it has not ended, and no seat is to act")
-        places = slot if len(self._seat_sides) == 1 else slot * len(self._seat_sides) + seat
-        observations, masks = _rows_of(frame.observation, places), _rows_of(frame.mask, places)
+        indices = slot if len(self._seat_sides) == 1 else slot * len(self._seat_sides) + seat
+        observations, masks = _rows_of(frame.observation, indices), _rows_of(frame.mask, indices)
         actions = np.zeros((len(slot), self.actions.shape[2]), self.actions.dtype)
-        turn = ActionBatch(
-            slots, slot, seat, observations, masks, keys, actions, self._blocks(ends)
-        )
-        self._check_offer(turn)
-        return turn
+        blocks = self._blocks(ends)
+        decisions = ActionBatch(slots, slot, seat, observations, masks, rng_keys, actions, blocks)
+        self._check_observed(decisions)
+        return decisions
 
-    def play_bots(self, turn: ActionBatch) -> None:
-        """Decide the rows of every policy that is neither a network nor the caller."""
-        for block in turn.blocks:
-            space = block.side.action_space
-            for policy, rows in block.groups:
-                if policy.id == RANDOM.id:
-                    actions = _random_actions(space, turn.keys[rows], turn.masks[rows])
-                elif not policy.network and policy.id != CALLER.id:
-                    with self.blaming_slots():
-                        actions = self.env.act(
-                            policy.id, turn.slot[rows], turn.seat[rows], turn.keys[rows]
-                        )
-                else:
-                    continue
-                turn.actions[rows, : space.size] = actions[:, : space.size]
+    def act(self, decisions: ActionBatch) -> None:
+        """Have each policy that runs beside the environment decide its rows."""
+        columns = (decisions.slot, decisions.seat, decisions.observations, decisions.masks)
+        for side, _, groups in decisions.blocks:
+            space = side.action_space
+            for group in (group for group in groups if not group.policy.network):
+                own = [column[group.rows] for column in (*columns, decisions.rng_keys)]
+                rows = ActorInput._make([space, *own, self._recall(decisions, group)])
+                with self.explaining_errors():
+                    output = self._actors[group.policy.id].act(rows)
+                if output is not None:
+                    decisions.actions[group.rows, : space.size] = output[0][:, : space.size]
+                    self._remember(decisions, group, output[1])
 
-    def questions(self, turn: ActionBatch) -> Iterator[tuple[Block, InferenceRequest]]:
-        """What the networks must be asked, each with the rows that it covers."""
-        for side, _, everyone in turn.blocks:
-            groups = [group for group in everyone if group.policy.network]
+    def requests(self, decisions: ActionBatch) -> Iterator[tuple[Block, InferenceRequest]]:
+        """What to ask the policy service for the networks, each with the rows that it covers."""
+        for side, _, all_groups in decisions.blocks:
+            groups = [group for group in all_groups if group.policy.network]
             if not groups:
                 continue
             rows = slice(groups[0].rows.start, groups[-1].rows.stop)
-            seen, acted = side.observation_space, side.action_space
-            question = InferenceRequest(
+            inputs, outputs = side.observation_space, side.action_space
+            observations = decisions.observations[rows, : inputs.size]
+            request = InferenceRequest(
                 policies=[group.policy.id for group in groups],
+                kinds=[group.policy.kind for group in groups],
                 counts=[group.rows.stop - group.rows.start for group in groups],
-                observation_space=seen.text,
-                action_space=acted.text,
-                observations=np.asarray(turn.observations[rows, : seen.size], seen.row_dtype),
-                masks=turn.masks[rows, : acted.mask_size] if self.spec.masked else None,
-                keys=None if self.greedy else turn.keys[rows] >> _UNUSED_KEY_BITS,
-                states=[self._state(turn, group) for group in groups],
+                observation_space=inputs.text,
+                action_space=outputs.text,
+                observations=np.asarray(observations, inputs.row_dtype),
+                masks=decisions.masks[rows, : outputs.mask_size] if self.spec.masked else None,
+                keys=None if self.greedy else decisions.rng_keys[rows] >> _UNUSED_KEY_BITS,
+                states=[self._recall(decisions, group) for group in groups],
             )
-            yield Block(side, rows, groups), question
+            yield Block(side, rows, groups), request
 
-    def accept(self, turn: ActionBatch, block: Block, answer: InferenceReply) -> None:
-        turn.actions[block.rows, : answer.actions.shape[1]] = answer.actions
-        for (policy, rows), state in zip(block.groups, answer.states, strict=True):
-            if state is not None:
-                self.memory[turn.slot[rows], turn.seat[rows], : policy.state_bytes] = state
+    def apply(self, decisions: ActionBatch, block: Block, reply: InferenceReply) -> None:
+        decisions.actions[block.rows, : reply.actions.shape[1]] = reply.actions
+        for group, memory in zip(block.groups, reply.states, strict=True):
+            self._remember(decisions, group, memory)
 
-    def play(self, turn: ActionBatch) -> Indices:
-        """Step a fully decided turn. Returns the slots whose episodes ended."""
-        frame, slot_state = self.frame, self.slot_state
-        self._check_actions(turn)
-        for rows in (turn.actions, turn.observations)[: 1 + self.spec.uses_seed]:
-            books.add_to_digests(
-                _words(rows), turn.slot, turn.seat, slot_state.length, slot_state.digest
+    def step(self, decisions: ActionBatch) -> Indices:
+        """Play the decided actions. Returns the slots whose episodes ended."""
+        frame, state = self.frame, self.slot_state
+        self._check_actions(decisions)
+        for rows in (decisions.actions, decisions.observations)[: 1 + self.spec.uses_seed]:
+            slot_state.add_to_digests(
+                _words(rows), decisions.slot, decisions.seat, state.length, state.digest
             )
-        books.scatter(_words(turn.actions), turn.slot, turn.seat, _words(self.actions))
-        with self.blaming_slots():
-            self.env.step(turn.slots, self.actions)
-        ended, broken = books.settle(
-            turn.slots,
+        slot_state.scatter(
+            _words(decisions.actions), decisions.slot, decisions.seat, _words(self.actions)
+        )
+        with self.explaining_errors():
+            self.env.step(decisions.slots, self.actions)
+        ended, broken = slot_state.count_step(
+            decisions.slots,
             frame.reward,
             frame.status,
             frame.reason,
             self._seat_sides,
             self.max_steps,
-            slot_state.length,
-            slot_state.returns,
+            state.length,
+            state.returns,
         )
         if broken >= 0:
             rewards = frame.reward[broken]
             fault = "too large to grade" if np.isfinite(rewards).all() else "not finite"
             raise self._failure(broken, f"a reward is {fault}: {rewards.tolist()}")
         if len(ended):
-            slot_state.live[ended] = False
+            state.live[ended] = False
             self._finish(ended)
         return ended
 
-    def step(
-        self, slots: Indices, answer_of: Callable[[InferenceRequest], InferenceReply] | None = None
+    def advance(
+        self, slots: Indices, infer: Callable[[InferenceRequest], InferenceReply] | None = None
     ) -> tuple[ActionBatch, Indices]:
-        """One whole step, where nothing need be awaited. Returns the turn, and what ended."""
-        turn = self.ask(slots)
-        self.play_bots(turn)
-        for block, question in self.questions(turn):
-            assert answer_of, "a network is playing"
-            self.accept(turn, block, answer_of(question))
-        return turn, self.play(turn)
+        """One whole step, with no event loop. Returns its decisions, and the slots that ended."""
+        decisions = self.observe(slots)
+        for block, request in self.requests(decisions):
+            assert infer, "a network is playing"
+            self.apply(decisions, block, infer(request))
+        self.act(decisions)
+        return decisions, self.step(decisions)
 
     def outcomes(self, ended: Indices) -> Outcomes:
         """How these slots' episodes ended. Valid until they start again."""
-        frame, slot_state = self.frame, self.slot_state
-        returns = slot_state.returns[ended] / self._side_sizes
+        frame, state = self.frame, self.slot_state
+        returns = state.returns[ended] / self._side_sizes
         winner = frame.winner[ended]
         if returns.shape[1] == 1:
             winner[:] = NO_WINNER
@@ -221,75 +248,78 @@ class EpisodeBatch:
             best = returns == returns.max(axis=1, keepdims=True)
             by_return = np.where(best.sum(axis=1) == 1, best.argmax(axis=1), NO_WINNER)
             winner = np.where(undeclared, by_return, winner).astype(np.int8)
-        digest = slot_state.digest[ended]
+        digest = state.digest[ended]
         for column in returns.T:
             digest = fold(digest, column.view(np.uint64))
         return Outcomes(
             returns=returns,
             winner=winner,
-            length=slot_state.length[ended],
+            length=state.length[ended],
             truncated=frame.status[ended] == TRUNCATED,
-            reason=frame.reason[ended] - np.int16(books.OUT_OF_STEPS),
+            reason=frame.reason[ended] - np.int16(slot_state.OUT_OF_STEPS),
             digest=digest,
             reasons=["max_steps", *self.env.reasons],
         )
 
-    def _state(self, turn: ActionBatch, group: Group) -> NDArray[Any] | None:
-        policy, rows = group
-        if policy.state_bytes:
-            return self.memory[turn.slot[rows], turn.seat[rows], : policy.state_bytes]
-        if policy.episodes_each:
-            return self.episode[turn.slot[rows]] // policy.episodes_each
-        return None
+    def _recall(self, decisions: ActionBatch, group: Group) -> Memory:
+        slot, seat = decisions.slot[group.rows], decisions.seat[group.rows]
+        return self._actors[group.policy.id].recall(self.memory, self.episode, slot, seat)
+
+    def _remember(self, decisions: ActionBatch, group: Group, memory: Memory) -> None:
+        if memory is not None:
+            slot, seat = decisions.slot[group.rows], decisions.seat[group.rows]
+            self.memory[slot, seat, : group.policy.state_bytes] = memory
 
     def _finish(self, ended: Indices) -> None:
         frame = self.frame
-        cut = ended[frame.reason[ended] == books.OUT_OF_STEPS]
+        cut = ended[frame.reason[ended] == slot_state.OUT_OF_STEPS]
         if len(cut):
             frame.winner[cut] = UNDECLARED
-            with self.blaming_slots():
+            with self.explaining_errors():
                 self.env.observe(cut)
-            frame.status[cut], frame.reason[cut] = TRUNCATED, books.OUT_OF_STEPS
+            frame.status[cut], frame.reason[cut] = TRUNCATED, slot_state.OUT_OF_STEPS
         if not self.spec.builtin:
-            self._check_numbers(ended, frame.observation[ended].reshape(len(ended), -1))
+            self._check_no_nan(ended, frame.observation[ended].reshape(len(ended), -1))
 
     def _blocks(self, ends: Indices) -> list[Block]:
         by_side: dict[int, list[Group]] = {}
         stops = ends.tolist()
         for group, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
             if stop > start:
-                side, rank = divmod(group, len(self._cast))
-                by_side.setdefault(side, []).append(Group(self._cast[rank], slice(start, stop)))
+                side, rank = divmod(group, len(self._networks_first))
+                policy = self._networks_first[rank]
+                by_side.setdefault(side, []).append(Group(policy, slice(start, stop)))
         return [
             Block(self.spec.sides[side], slice(groups[0].rows.start, groups[-1].rows.stop), groups)
             for side, groups in by_side.items()
         ]
 
-    def _check_numbers(self, slots: Indices, observations: NDArray[Any]) -> None:
+    def _check_no_nan(self, slots: Indices, observations: NDArray[Any]) -> None:
         if observations.dtype.kind == "f" and (nan := np.isnan(observations)).any():
             raise self._failure(slots[nan.any(axis=1).argmax()], "an observation holds NaN")
 
-    def _check_offer(self, turn: ActionBatch) -> None:
-        self._check_numbers(turn.slot, turn.observations)
-        for side, rows, _ in turn.blocks if self.spec.masked else ():
-            row = books.first_without_action(turn.masks[rows], side.action_space.choices)
+    def _check_observed(self, decisions: ActionBatch) -> None:
+        self._check_no_nan(decisions.slot, decisions.observations)
+        for side, rows, _ in decisions.blocks if self.spec.masked else ():
+            row = slot_state.first_without_action(decisions.masks[rows], side.action_space.choices)
             if row >= 0:
-                cause = f"seat {turn.seat[rows][row]} must act, and has no legal action"
-                raise self._failure(turn.slot[rows][row], cause)
+                cause = f"seat {decisions.seat[rows][row]} must act, and has no legal action"
+                raise self._failure(decisions.slot[rows][row], cause)
 
-    def _check_actions(self, turn: ActionBatch) -> None:
-        for side, rows, groups in turn.blocks:
-            row = first_illegal(side.action_space, turn.actions[rows], turn.masks[rows])
+    def _check_actions(self, decisions: ActionBatch) -> None:
+        for side, rows, groups in decisions.blocks:
+            row = first_illegal(side.action_space, decisions.actions[rows], decisions.masks[rows])
             if row >= 0:
                 row += rows.start
                 policy = next(group.policy for group in groups if row < group.rows.stop)
-                action = turn.actions[row, : side.action_space.size].tolist()
+                action = decisions.actions[row, : side.action_space.size].tolist()
                 raise self._failure(
-                    turn.slot[row], f"{policy.id} chose the illegal action {action}"
+                    decisions.slot[row], f"{policy.id} chose the illegal action {action}"
                 )
 
     @contextmanager
-    def blaming_slots(self) -> Iterator[None]:
+    def explaining_errors(self) -> Iterator[None]:
+        """Turn a slot's error into one that names its episode's seed and step."""
         try:
             yield
         except SlotError as error:
@@ -303,20 +333,15 @@ class EpisodeBatch:
 
 def first_illegal(space: Space, actions: NDArray[Any], masks: NDArray[np.bool_]) -> int:
     """The first of `actions` `[rows, width]` that may not be played, or -1."""
-    return books.first_illegal(actions, masks, space.choices, space.bounds[0])
+    return slot_state.first_illegal(actions, masks, space.choices, space.bounds[0])
 
 
-def _random_actions(space: Space, keys: NDArray[np.uint64], masks: NDArray[np.bool_]) -> Any:
-    whole = np.concatenate([np.full(s.size, s.dtype.kind != "f") for s in space.leaves()])
-    return books.random_actions(keys, masks, space.choices, *space.bounds, whole)
-
-
-def _rows_of(column: NDArray[Any], places: Indices) -> NDArray[Any]:
+def _rows_of(column: NDArray[Any], indices: Indices) -> NDArray[Any]:
     """Rows of `[slots, seats, width]`, by `slot * seats + seat`."""
     slots, seats, width = column.shape
     if not width:
-        return np.empty((len(places), 0), column.dtype)
-    return column.reshape(slots * seats, width).take(places, axis=0, mode="clip")
+        return np.empty((len(indices), 0), column.dtype)
+    return column.reshape(slots * seats, width).take(indices, axis=0, mode="clip")
 
 
 def _words(rows: NDArray[Any]) -> NDArray[Any]:

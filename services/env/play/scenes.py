@@ -30,15 +30,15 @@ def picture(env: Environment, slot: int, look: Look) -> dict[str, Any]:
     return shown
 
 
-def move(spec: EnvSpec, seat: int, row: NDArray[Any]) -> dict[str, Any]:
+def action_json(spec: EnvSpec, seat: int, row: NDArray[Any]) -> dict[str, Any]:
     """A seat's action, with its name where the environment has names."""
     side = spec.seat_sides[seat]
     space = spec.sides[side].action_space
     name = None
     if spec.action_names and len(spec.action_names) == space.mask_size:
         firsts = np.cumsum(space.choices) - space.choices
-        places = firsts + (row[: space.size] - space.bounds[0]).astype(np.int64)
-        name = ", ".join(spec.action_names[place] for place in places)
+        indices = firsts + (row[: space.size] - space.bounds[0]).astype(np.int64)
+        name = ", ".join(spec.action_names[index] for index in indices)
     return {"seat": seat, "side": side, "action": wire.jsonable(space.unpack(row)), "name": name}
 
 

@@ -1,6 +1,6 @@
-"""The play loop's books on each slot, and the kernels that keep them.
+"""The play loop's state for each slot, and its compiled kernels.
 
-Kernels index with unsigned numbers, which spares every access the test for a negative one.
+Kernels index with unsigned numbers, so that numba does not test each index for a negative value.
 """
 
 from typing import Any, NamedTuple
@@ -20,9 +20,9 @@ OUT_OF_STEPS = -1
 class SlotState(NamedTuple):
     live: NDArray[np.bool_]
     seed: NDArray[np.uint32]
-    key: NDArray[np.uint64]
+    rng_key: NDArray[np.uint64]
     lineup: NDArray[np.int32]
-    """`[slots, sides]`: indices into the table's policies."""
+    """`[slots, sides]`: indices into `EpisodeBatch.policies`."""
     length: NDArray[np.int32]
     returns: NDArray[np.float64]
     """`[slots, sides]`: summed over the side's seats."""
@@ -33,7 +33,7 @@ class SlotState(NamedTuple):
         return SlotState(
             live=np.zeros(slots, np.bool_),
             seed=np.zeros(slots, np.uint32),
-            key=np.zeros(slots, np.uint64),
+            rng_key=np.zeros(slots, np.uint64),
             lineup=np.zeros((slots, sides), np.int32),
             length=np.zeros(slots, np.int32),
             returns=np.zeros((slots, sides), np.float64),
@@ -50,14 +50,14 @@ def list_rows(
     group_count: int,
     openings: int,
     seed: NDArray[np.uint32],
-    key: NDArray[np.uint64],
+    rng_key: NDArray[np.uint64],
     lineup: NDArray[np.int32],
     length: NDArray[np.int32],
 ) -> tuple[Indices, Indices, NDArray[np.uint64], Indices, int]:
     """Sort the acting seats by group: `groups[side, policy]`, with the openings as last policy.
 
-    Returns each row's slot, seat and key, where each group ends, and a slot in which no seat acts
-    (or -1).
+    Returns each row's slot, seat and random key, where each group ends, and a slot in which no
+    seat acts (or -1).
     """
     seats = acting.shape[1]
     group_of = np.empty(len(slots) * seats, np.uint32)
@@ -84,7 +84,7 @@ def list_rows(
     rows = 0
     for slot in slots.view(np.uint64):
         # Openings follow the environment's seed, so that both games of a pair begin alike.
-        source = fold(seed[slot], -2) if length[slot] < openings else key[slot]
+        source = fold(seed[slot], -2) if length[slot] < openings else rng_key[slot]
         for seat in range(seats):
             if acting[slot, seat]:
                 group = group_of[np.uint64(rows)]
@@ -135,7 +135,7 @@ def first_illegal(
 
 @kernel
 def random_actions(
-    keys: NDArray[np.uint64],
+    rng_keys: NDArray[np.uint64],
     masks: NDArray[np.bool_],
     choices: Indices,
     low: NDArray[np.float64],
@@ -143,9 +143,9 @@ def random_actions(
     whole: NDArray[np.bool_],
 ) -> NDArray[np.float64]:
     """Uniform over legal choices and bounded ranges; normal where a bound is infinite."""
-    actions = np.empty((len(keys), len(choices)), np.float64)
-    for row in range(len(keys)):
-        key, offset = keys[row], 0
+    actions = np.empty((len(rng_keys), len(choices)), np.float64)
+    for row in range(len(rng_keys)):
+        key, offset = rng_keys[row], 0
         for column in range(len(choices)):
             count, least, most = choices[column], low[column], high[column] + whole[column]
             if count and masks.shape[1]:
@@ -179,7 +179,7 @@ def add_to_digests(
     length: NDArray[np.int32],
     digest: NDArray[np.uint64],
 ) -> None:
-    """Hash each row of `words` into its episode. A sum, so that the rows' order is no matter."""
+    """Hash each row of `words` into its episode. It adds, so row order does not matter."""
     for row in range(len(words)):
         slot = np.uint64(row_slot[row])
         bits = np.uint64(length[slot]) << np.uint64(32) | np.uint64(row_seat[row])
@@ -199,7 +199,7 @@ def scatter(words: NDArray[Any], row_slot: Indices, row_seat: Indices, into: NDA
 
 
 @kernel
-def settle(
+def count_step(
     slots: Indices,
     reward: NDArray[np.float64],
     status: NDArray[np.int8],

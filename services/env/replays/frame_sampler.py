@@ -9,9 +9,9 @@ from scrimmage.shared.runtime.settings import MB
 
 MAX_BYTES = 8 * MB
 MAX_EVENTS = 64
-"""A frame has the events since the one before it, and of more than these, the latest."""
+"""A replay's frame keeps at most this many of the latest events since the frame before."""
 
-Frame = dict[str, Any]
+ReplayFrame = dict[str, Any]
 
 
 class FrameSampler:
@@ -24,7 +24,7 @@ class FrameSampler:
         self._start, self._stop = start, math.inf if stop is None else stop
         self._most, self._max_bytes = most, max_bytes
         self.every = max(math.ceil((min(self._stop, length) - start) / (most - 1)), 1)
-        self.frames: list[Frame] = []
+        self.frames: list[ReplayFrame] = []
         self._bytes = 0
         self._events: list[dict[str, Any]] = []
 
@@ -32,13 +32,13 @@ class FrameSampler:
         return self._start <= step <= self._stop
 
     def wants(self, step: int, ended: bool) -> bool:
-        return self.covers(step) and (ended or step == self._stop or self._on_beat(step))
+        return self.covers(step) and (ended or step == self._stop or self._is_sampled(step))
 
-    def note(self, step: int, events: list[dict[str, Any]]) -> None:
+    def add_events(self, step: int, events: list[dict[str, Any]]) -> None:
         stamped = (event | {"step": step} for event in events)
         self._events = [*self._events, *stamped][-MAX_EVENTS:]
 
-    def add(self, frame: Frame) -> None:
+    def add(self, frame: ReplayFrame) -> None:
         self._append(frame)
         while self._bytes > self._max_bytes or len(self.frames) > self._most:
             if len(self.frames) <= 2:
@@ -46,19 +46,19 @@ class FrameSampler:
                 raise ScrimmageError("too_large", message, 413)
             self._thin()
 
-    def _on_beat(self, step: int) -> bool:
+    def _is_sampled(self, step: int) -> bool:
         return (step - self._start) % self.every == 0
 
-    def _append(self, frame: Frame) -> None:
+    def _append(self, frame: ReplayFrame) -> None:
         self.frames.append(frame | {"events": self._events})
         self._events = []
         self._bytes += len(wire.pack(self.frames[-1]))
 
     def _thin(self) -> None:
-        """Drop every other frame, but never the latest, which may be the last."""
+        """Drop every other frame, but keep the latest, which may end the episode."""
         frames, self.frames, self._bytes = self.frames, [], 0
         self.every *= 2
         for frame in frames:
             self._events = [*self._events, *frame["events"]][-MAX_EVENTS:]
-            if frame is frames[-1] or self._on_beat(frame["step"]):
+            if frame is frames[-1] or self._is_sampled(frame["step"]):
                 self._append(frame)

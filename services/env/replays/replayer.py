@@ -1,4 +1,4 @@
-"""Playing one stored episode again, and filming it."""
+"""Plays one stored episode again, and renders its frames."""
 
 import asyncio
 from typing import Any
@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from scrimmage.services.env.environments.catalog import Catalog
-from scrimmage.services.env.play import scenes as frames
-from scrimmage.services.env.play.action_batch import ActionBatch
-from scrimmage.services.env.play.batch_driver import BatchDriver
-from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.services.env.play.opening import open_episode_batch
+from scrimmage.services.env.play import scenes
+from scrimmage.services.env.play.batch_driver import BatchDriver, open_episode_batch
+from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
 from scrimmage.services.env.policy_client import PolicyClient
-from scrimmage.services.env.replays.frame_sampler import Frame, FrameSampler
+from scrimmage.services.env.replays.frame_sampler import FrameSampler, ReplayFrame
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.replays import Look, ReplayOrder
 from scrimmage.shared.runtime.meters import Meters
@@ -21,59 +19,65 @@ AT_ONCE = 4
 _SLOT = np.zeros(1, np.int64)
 
 
-class Replays:
-    def __init__(self, catalog: Catalog, networks: PolicyClient, meters: Meters) -> None:
-        self._catalog, self._networks, self._meters = catalog, networks, meters
-        self._turns = asyncio.Semaphore(AT_ONCE)
-        self._filming: dict[bytes, asyncio.Future[dict[str, Any]]] = {}
+class Replayer:
+    def __init__(self, catalog: Catalog, policy_client: PolicyClient, meters: Meters) -> None:
+        self._catalog, self._policy_client, self._meters = catalog, policy_client, meters
+        self._limit = asyncio.Semaphore(AT_ONCE)
+        self._running: dict[bytes, asyncio.Future[dict[str, Any]]] = {}
 
-    async def film(self, order: bytes) -> dict[str, Any]:
-        """Answer a ReplayOrder. A slow call is sent again, and then shares the first's work."""
-        if order not in self._filming:
-            filming = asyncio.ensure_future(self._film(wire.load(ReplayOrder, order)))
-            filming.add_done_callback(lambda _: self._filming.pop(order))
-            self._filming[order] = filming
-            return await filming
-        return await asyncio.shield(self._filming[order])
+    async def replay(self, order: bytes) -> dict[str, Any]:
+        """Answer a ReplayOrder. A resent call waits for the first one's result."""
+        if order not in self._running:
+            running = asyncio.ensure_future(self._replay(wire.load(ReplayOrder, order)))
+            running.add_done_callback(lambda _: self._running.pop(order))
+            self._running[order] = running
+            return await running
+        return await asyncio.shield(self._running[order])
 
-    async def _film(self, order: ReplayOrder) -> dict[str, Any]:
-        reel = FrameSampler(order.start, order.stop, order.length, order.frames)
+    async def _replay(self, order: ReplayOrder) -> dict[str, Any]:
+        sampler = FrameSampler(order.start, order.stop, order.length, order.frames)
         async with (
-            self._turns,
-            open_episode_batch(self._catalog, order.plan, 1, render=True) as table,
+            self._limit,
+            open_episode_batch(self._catalog, order.plan, 1, render=True) as batch,
         ):
-            driver = BatchDriver(table, self._networks, self._meters)
-            table.episode[0] = order.episode
+            driver = BatchDriver(batch, self._policy_client.ask, self._meters)
+            batch.episode[0] = order.episode
             seed, key = np.array([order.seed], np.uint32), np.array([order.key], np.uint64)
-            await driver.call(table.start, _SLOT, seed, key, np.array([order.lineup], np.int32))
-            turn = None
+            await driver.call(batch.start, _SLOT, seed, key, np.array([order.lineup], np.int32))
+            decisions = None
             while True:
-                if reel.covers(int(table.slot_state.length[0])):
-                    await asyncio.to_thread(_shoot, reel, table, turn, order.look)
-                if not table.slot_state.live[0]:
-                    outcome = wire.dump(table.outcomes(_SLOT))
-                    return {"every": reel.every, "frames": reel.frames, "outcome": outcome}
-                await driver.play(turn := table.ask(_SLOT))
+                if sampler.covers(int(batch.slot_state.length[0])):
+                    await asyncio.to_thread(_capture, sampler, batch, decisions, order.look)
+                if not batch.slot_state.live[0]:
+                    outcome = wire.dump(batch.outcomes(_SLOT))
+                    return {"every": sampler.every, "frames": sampler.frames, "outcome": outcome}
+                await driver.step(decisions := batch.observe(_SLOT))
                 await asyncio.sleep(0)
 
 
-def _shoot(reel: FrameSampler, table: EpisodeBatch, turn: ActionBatch | None, look: Look) -> None:
-    step = int(table.slot_state.length[0])
-    with table.blaming_slots():
-        if turn:
-            reel.note(step, wire.jsonable(table.env.events(0)))
-        if reel.wants(step, ended=not table.slot_state.live[0]):
-            reel.add({"step": step, **_play(table, turn), **frames.picture(table.env, 0, look)})
+def _capture(
+    sampler: FrameSampler, batch: EpisodeBatch, decisions: ActionBatch | None, look: Look
+) -> None:
+    step = int(batch.slot_state.length[0])
+    with batch.explaining_errors():
+        if decisions:
+            sampler.add_events(step, wire.jsonable(batch.env.events(0)))
+        if sampler.wants(step, ended=not batch.slot_state.live[0]):
+            sampler.add(
+                {"step": step, **_last_step(batch, decisions), **scenes.picture(batch.env, 0, look)}
+            )
 
 
-def _play(table: EpisodeBatch, turn: ActionBatch | None) -> Frame:
+def _last_step(batch: EpisodeBatch, decisions: ActionBatch | None) -> ReplayFrame:
     """What was done in the step that led here, and what it earned each side."""
-    spec = table.spec
+    spec = batch.spec
     sizes = np.bincount(spec.seat_sides)
-    rewards = np.bincount(spec.seat_sides, table.frame.reward[0]) if turn else np.zeros(len(sizes))
-    rows = dict(zip(turn.seat.tolist(), turn.actions, strict=True)) if turn else {}
+    rewards = (
+        np.bincount(spec.seat_sides, batch.frame.reward[0]) if decisions else np.zeros(len(sizes))
+    )
+    rows = dict(zip(decisions.seat.tolist(), decisions.actions, strict=True)) if decisions else {}
     return {
-        "actions": [frames.move(spec, seat, rows[seat]) for seat in sorted(rows)],
+        "actions": [scenes.action_json(spec, seat, rows[seat]) for seat in sorted(rows)],
         "rewards": (rewards / sizes).tolist(),
-        "returns": (table.slot_state.returns[0] / sizes).tolist(),
+        "returns": (batch.slot_state.returns[0] / sizes).tolist(),
     }

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from scrimmage.services.env.play.batch_driver import BatchDriver
-from scrimmage.services.env.play.recorder import Recorder
+from scrimmage.services.env.runs.recorder import Recorder
 from scrimmage.services.env.runs.shard_buffer import MAX_HELD, Held, ShardBuffer
 from scrimmage.services.env.runs.slot_allocator import SlotAllocator
 from scrimmage.shared.contracts import trajectories, wire
@@ -43,7 +43,7 @@ def batches_in_flight(plan: Plan) -> int:
 
     A light environment has one: halving its batch would cost more than the wait does.
     """
-    return 2 if any(policy.network for policy in plan.policies) and not plan.light else 1
+    return 2 if plan.uses_networks and not plan.light else 1
 
 
 def batch_size(plan: Plan) -> int:
@@ -99,11 +99,11 @@ class ShardRunner:
         self, driver: BatchDriver, batches: int, news: asyncio.Event, record: bool
     ) -> None:
         """Return when there is nothing more for this worker to do."""
-        self._slots, self._news = len(driver.table.slot_state.live), news
+        self._slots, self._news = len(driver.batch.slot_state.live), news
         if record:
-            self._recorder = Recorder(driver.table, self._hand)
+            self._recorder = Recorder(driver.batch, self._hand)
         batches = min(batches, self._slots)
-        allocator = SlotAllocator(self._slots, batches, len(driver.table.policies))
+        allocator = SlotAllocator(self._slots, batches, len(driver.batch.policies))
         dealing = (self._deal(driver, allocator, batch) for batch in range(batches))
         await run_until_first(self._keep_stocked(), *dealing)
 
@@ -139,7 +139,7 @@ class ShardRunner:
 
     async def _deal(self, driver: BatchDriver, allocator: SlotAllocator, batch: int) -> None:
         """Play one batch of slots, refilling them as episodes end."""
-        table, hand, vacancies = driver.table, self._hand, 0
+        table, hand, vacancies = driver.batch, self._hand, 0
         patience = REFILL_PATIENCE if table.env.isolated else 0
         while True:
             playing = allocator.playing(batch)
@@ -163,10 +163,10 @@ class ShardRunner:
             if not hand.has_waiting and not table.env.isolated and allocator.merge(batch):
                 continue
             with self._node.meters.timing("env.ask"):
-                turn = table.ask(playing)
-            ended = await driver.play(turn)
+                turn = table.observe(playing)
+            ended = await driver.step(turn)
             if self._recorder:
-                self._recorder.note(turn, ended)
+                self._recorder.record(turn, ended)
             if len(ended):
                 for held, outcomes in hand.file(
                     allocator.leave(batch, ended), table.outcomes(ended)

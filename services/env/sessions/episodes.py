@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
-from scrimmage.services.env.play.action_batch import ActionBatch
 from scrimmage.services.env.play.batch_driver import BatchDriver
-from scrimmage.services.env.play.episode_batch import first_illegal
+from scrimmage.services.env.play.episode_batch import ActionBatch, first_illegal
 from scrimmage.services.env.sessions.actions import Refusal, action_rows, illegal_action
 from scrimmage.services.env.sessions.log import (
     EPISODE,
@@ -26,7 +25,7 @@ from scrimmage.services.env.sessions.opponent_sampler import OpponentSampler, ch
 from scrimmage.services.env.sessions.time_steps import Position, TimeStepBuilder
 from scrimmage.shared.admission.sessions import SessionPlan
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import CALLER
+from scrimmage.shared.contracts.plans import PolicyKind
 from scrimmage.shared.contracts.session_requests import SessionRequest
 
 MAX_FALSE_STARTS = 100
@@ -50,7 +49,7 @@ class SessionEpisodes:
         request: SessionRequest,
         draws: OpponentSampler,
     ) -> None:
-        self.driver, self.table, self.draws = driver, driver.table, draws
+        self.driver, self.table, self.draws = driver, driver.batch, draws
         self.view = TimeStepBuilder(self.table, plan, request)
         self.position: Position | None = None
         self.why_no_position = "This session has not been reset yet."
@@ -75,7 +74,7 @@ class SessionEpisodes:
         """Each seat's place within its side."""
 
     def follow(self, plan: SessionPlan) -> None:
-        self.table.invite(plan.policies)
+        self.table.set_policies(plan.policies)
         self.draws.follow(plan)
         self.view.follow(plan)
 
@@ -116,7 +115,7 @@ class SessionEpisodes:
         if len(over) and self._autoreset != "next_step":
             which = f" of environment {over[0]}" if self._many else ""
             raise Refusal("needs_reset", f"The episode{which} has ended. Reset it to play.", 409)
-        turn = self.table.ask(playing)
+        turn = self.table.observe(playing)
         self._fill_in(turn, actions)
         self._begin(seq)
         self.oldest = int(self._began.min())
@@ -134,7 +133,7 @@ class SessionEpisodes:
             if move.kind == START:
                 await self._start(move)
             elif self._live[move.slots].all():
-                await self._play(self.table.ask(move.slots), move)
+                await self._play(self.table.observe(move.slots), move)
             else:
                 return False
         self._end()
@@ -163,7 +162,7 @@ class SessionEpisodes:
     def _fill_in(self, turn: ActionBatch, actions: NDArray[np.float64]) -> None:
         for block in turn.blocks:
             for policy, rows in block.groups:
-                if policy.id == CALLER.id:
+                if policy.kind is PolicyKind.CALLER:
                     slots, masks = turn.slot[rows], turn.masks[rows]
                     ranks = self._rank.take(turn.seat[rows])
                     own = actions[slots, ranks]
@@ -190,7 +189,7 @@ class SessionEpisodes:
                 await self._start_next(ended)
             if len(self._rank) == 1 or not len(waiting := self.view.others_to_move()):
                 return
-            ended = await self._play(self.table.ask(waiting))
+            ended = await self._play(self.table.observe(waiting))
 
     async def _start_next(self, slots: Indices) -> None:
         starts = self.draws.starts(self._origin[slots], self._episode[slots] + 1)
@@ -210,13 +209,13 @@ class SessionEpisodes:
             return turn.slots
         before = self.view.before_play(turn)
         if logged is None:
-            ended = await self.driver.play(turn)
+            ended = await self.driver.step(turn)
         else:
             if self.table.memory.shape[2]:
-                await self.driver.consult(turn)  # For what the networks remember of it.
+                await self.driver.infer(turn)  # For what the networks remember of it.
             self.table.actions[logged.slots] = logged.rows
             turn.actions[:] = self.table.actions[turn.slot, turn.seat]
-            ended = await self.driver.call(self.table.play, turn)
+            ended = await self.driver.call(self.table.step, turn)
         self.view.played(turn, before, ended)
         self.moves.append(logged or Move(PLAY, turn.slots, self.table.actions.take(turn.slots, 0)))
         return ended

@@ -7,8 +7,7 @@ from typing import Any
 
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import EnvironmentLost
-from scrimmage.services.env.play.batch_driver import BatchDriver
-from scrimmage.services.env.play.opening import check_playable, open_episode_batch
+from scrimmage.services.env.play.batch_driver import BatchDriver, check_playable, open_episode_batch
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.sessions.actions import Refusal
 from scrimmage.services.env.sessions.episodes import SessionEpisodes, warm_up
@@ -116,7 +115,7 @@ class SessionManager:
             )
         )
         form = wire.unpack(session.fields["form"]) if session.fields["form"] else None
-        driver = BatchDriver(table, self._networks, self._node.meters)
+        driver = BatchDriver(table, self._networks.ask, self._node.meters)
         match = SessionEpisodes(driver, plan, request, OpponentSampler(plan, request.draw, form))
         chair.session = OwnedSession(self._node, session, match, Roster(self._admission, session))
         await chair.session.recover()

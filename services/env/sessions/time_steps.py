@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import TERMINATED, TRUNCATED, Indices
-from scrimmage.services.env.play.action_batch import ActionBatch
-from scrimmage.services.env.play.episode_batch import EpisodeBatch
+from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
 from scrimmage.shared.admission.sessions import SessionPlan
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.episodes import NO_WINNER
-from scrimmage.shared.contracts.plans import CALLER
+from scrimmage.shared.contracts.plans import PolicyKind
 from scrimmage.shared.contracts.session_requests import SessionRequest
 from scrimmage.shared.store.sessions.records import Finished
 
@@ -184,7 +183,9 @@ class TimeStepBuilder:
         for side, _, groups in turn.blocks:
             space = side.action_space
             for policy, rows in groups:
-                for row in range(rows.start, rows.stop) if policy.id != CALLER.id else ():
+                for row in (
+                    range(rows.start, rows.stop) if policy.kind is not PolicyKind.CALLER else ()
+                ):
                     slot, seat = turn.slot[row], turn.seat[row]
                     move = {
                         "side": spec.seat_sides[seat],

@@ -12,7 +12,7 @@ def job_document(node: Node, job: Job) -> dict[str, Any]:
 
 
 def _waiting_for(node: Node, job: Job) -> str | None:
-    needs_networks = job.plan is not None and any(policy.network for policy in job.plan.policies)
+    needs_networks = job.plan is not None and job.plan.uses_networks
     for role in ("grader", "env", *(["policy"] if needs_networks else [])):
         if not node.workers(role):
             return no_worker(role)

@@ -101,13 +101,13 @@ def _order(plan: Plan, shard: Episodes, at: int, options: ReplayOptions) -> Repl
 async def _have_filmed(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, dict[str, Any]]:
     """By a worker that has the episode's bots and, if any has, its version of the environment."""
     plan = order.plan
-    if any(policy.network for policy in plan.policies):
+    if plan.uses_networks:
         await gateway.node.require("policy")
-    bots = {"mcts" if bot.startswith("mcts:") else bot for bot in plan.bots}
     offers = await gateway.catalogs.offers(plan.env)
-    able = [catalog for catalog, spec in offers.items() if bots <= {*spec.bots}]
+    able = [catalog for catalog, spec in offers.items() if plan.bots <= {*spec.bots}]
     if not able:
-        message = f"No env worker has {' and '.join(sorted(bots))}. Start one with its --plugin."
+        bots = " and ".join(sorted(plan.bots))
+        message = f"No env worker has {bots}. Start one with its --plugin."
         raise ScrimmageError("unknown_policy", message, 404)
     catalog = max(able, key=lambda catalog: offers[catalog].version == plan.spec.version)
     return offers[catalog], await gateway.catalogs.call(catalog, "replay", order=wire.dump(order))

@@ -12,6 +12,7 @@ from scrimmage.services.env.environments.adapters.batch import SLOT, Batch
 from scrimmage.services.env.environments.contract import TERMINATED, Indices, View
 from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.plans import Policy
 
 Type = pyspiel.GameType
 CHANCE, SIMULTANEOUS, TERMINAL = (
@@ -77,7 +78,7 @@ class SpielBatch(Batch):
         self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
     ) -> NDArray[Any]:
         """OpenSpiel's own MCTS bot, with one random rollout for each simulation."""
-        simulations = int(bot.removeprefix("mcts:"))
+        simulations = Policy.bot(bot).simulations
         moves = np.zeros((len(slots), 1), np.int64)
         for row, (slot, key) in enumerate(zip(slots.tolist(), keys.tolist(), strict=True)):
             state = self._game(slot)

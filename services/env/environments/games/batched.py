@@ -20,6 +20,7 @@ from scrimmage.services.env.environments.contract import (
 from scrimmage.services.env.environments.games.compiling import compiled_for
 from scrimmage.services.env.environments.games.game import Game, Row, State
 from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.plans import Policy, PolicyKind
 from scrimmage.shared.contracts.rng import fold
 
 
@@ -109,17 +110,18 @@ class BatchedGame(Environment):
     def act(
         self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
     ) -> NDArray[Any]:
-        kind, _, simulations = bot.partition(":")
-        if kind not in self.spec.bots:
+        policy = Policy.bot(bot)
+        searches = policy.kind is PolicyKind.SEARCH
+        if ("mcts" if searches else bot) not in self.spec.bots:
             raise NotImplementedError(bot)
         slots, keys = _plain(slots, np.int64), _plain(keys, np.uint64)
         actions = np.zeros((len(slots), self.spec.action_row[0]), np.int64)
-        if kind == "mcts":
+        if searches:
             from scrimmage.services.env.environments.games.mcts import search
 
             choices = self.spec.sides[0].action_space.mask_size
             roots = self.states[slots]
-            found = search(self.game, roots, keys, choices, int(simulations), self._closed)
+            found = search(self.game, roots, keys, choices, policy.simulations, self._closed)
             if self._closed[0]:
                 raise EnvironmentLost("it was closed during a search")
             actions[:, 0] = found.actions

@@ -38,13 +38,13 @@ def play(catalog, choice, seeds, policies=None, slots=3, max_steps=None):
     names = policies or ["random"] * len(spec.sides)
     episodes = [Played(seed) for seed in seeds]
     waiting, seated = list(episodes), {}
-    with closing(catalog.make(choice, slots, bots=names)) as env:
-        table = EpisodeBatch(env, [Policy(id=name) for name in names], max_steps=max_steps)
+    with closing(catalog.make(choice, slots, policies=[Policy.bot(name) for name in names])) as env:
+        table = EpisodeBatch(env, [Policy.bot(name) for name in names], max_steps=max_steps)
         while waiting or seated:
             if free := [slot for slot in range(slots) if slot not in seated][: len(waiting)]:
                 seated |= {slot: waiting.pop(0) for slot in free}
                 start(table, free, [seated[slot].seed for slot in free])
-            turn, ended = table.step(np.array(sorted(seated)))
+            turn, ended = table.advance(np.array(sorted(seated)))
             for slot, episode in seated.items():
                 _record(table, turn, slot, episode)
             outcomes = table.outcomes(ended)

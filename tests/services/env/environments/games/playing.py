@@ -3,16 +3,16 @@
 import numpy as np
 
 from scrimmage.services.env.environments import games
-from scrimmage.services.env.play.episode_batch import CALLER, EpisodeBatch
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.shared.contracts.environments import EnvChoice
-from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.plans import CALLER, Policy
 from scrimmage.shared.contracts.rng import ACTION_NOISE, derive, env_seeds
 
 
 def start(game, bots, episodes=1, seed=0, task=None, max_steps=None, **args):
     """A table of fresh episodes with one bot a side, or `caller` where the test chooses."""
     env = games.make(EnvChoice(id=game, task=task, args=args), episodes)
-    table = EpisodeBatch(env, [Policy(id=bot) for bot in bots], max_steps=max_steps)
+    table = EpisodeBatch(env, [Policy.bot(bot) for bot in bots], max_steps=max_steps)
     slots = np.arange(episodes)
     lineups = np.tile(np.arange(len(bots), dtype=np.int32), (episodes, 1))
     table.start(slots, env_seeds(seed, slots), derive(seed, ACTION_NOISE, slots), lineups)
@@ -22,7 +22,7 @@ def start(game, bots, episodes=1, seed=0, task=None, max_steps=None, **args):
 def turns(table):
     """Yields each turn after it is played, until every episode has ended."""
     while len(live := np.flatnonzero(table.slot_state.live)):
-        yield table.step(live)[0]
+        yield table.advance(live)[0]
 
 
 def play(game, bots, episodes=1, **options):
@@ -48,6 +48,6 @@ def by_hand(game, episodes=1, **options):
 
 def move(table, actions):
     """Play the caller's actions, a row for each acting seat, in every live slot."""
-    turn = table.ask(np.flatnonzero(table.slot_state.live))
+    turn = table.observe(np.flatnonzero(table.slot_state.live))
     turn.actions[:] = np.reshape(actions, (-1, turn.actions.shape[1]))
-    table.play(turn)
+    table.step(turn)

@@ -32,9 +32,9 @@ def placed(episodes=1, **columns):
 
 
 def fire(table, targets):
-    turn = table.ask(np.flatnonzero(table.slot_state.live))
+    turn = table.observe(np.flatnonzero(table.slot_state.live))
     turn.actions[:, 1] = [targets.get(seat, 0) for seat in turn.seat]
-    table.play(turn)
+    table.step(turn)
 
 
 @pytest.mark.parametrize(("gap", "seen", "in_range"), [(2, 1, 1), (3, 1, 0), (4, 1, 0), (5, 0, 0)])

@@ -65,9 +65,9 @@ def test_it_finds_a_win_of_three_moves_in_one_turn():
     for cell in (4 * 7 + 5, 5 * 7 + 6, 6 * 7 + 5):
         states["army"][:, cell], states["unit"][:, cell] = 0, SOLDIER
         states["health"][:, cell] = states["ready"][:, cell] = 1
-    turn = table.ask(np.arange(3))
+    turn = table.observe(np.arange(3))
     turn.actions[:] = table.spec.action_names.index("north_1_1")
-    table.play(turn)
+    table.step(turn)
     assert {seat for turn in turns(table) for seat in turn.seat} == {0}
     assert reasons(table) == ["capital_captured"] * 3
 
