@@ -20,8 +20,9 @@ from benchmarks.harness import default_stack, rates, report
 from benchmarks.networks import CARTPOLE
 from benchmarks.policies import network
 from scrimmage.checkpoints import write_mlp
+from scrimmage.shared.runtime import keys
+from scrimmage.shared.runtime.node import SCRIPTS
 from scrimmage.shared.runtime.redis_client import RedisClient
-from scrimmage.shared.store import keys
 from tests.cluster import Cluster, until
 
 
@@ -81,7 +82,7 @@ async def _heartbeats(cluster: Cluster) -> None:
         for _ in ("list them all", "measure a second's worth"):
             before = _spent(meter)
             for worker in range(count):
-                await store.run("heartbeat", ["benchmark:workers"], worker, 60, beat)
+                await SCRIPTS.run(store, "heartbeat", ["benchmark:workers"], worker, 60, beat)
         print(f"| {count} | {(_spent(meter) - before)[0]:.1%} |", flush=True)
     await store.close()
 

@@ -9,54 +9,46 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.environments import Record
+from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.heartbeats import Worker, WorkerDetails
+from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.rpc import Rpc
+from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import forever, run_until_first
-from scrimmage.shared.store import keys
 
-ROLES = ("gateway", "env", "policy", "grader")
+ROLES = tuple(map(str, Role))
 HEARTBEAT_SECONDS = 1.0
-
-
-class Worker(Record):
-    """A heartbeat."""
-
-    id: str
-    roles: tuple[str, ...]
-    host: str
-    pid: int
-    bus: str
-    totals: dict[str, float]
-    rates: dict[str, float]
-    details: dict[str, Any]
-    """What its roles report of themselves."""
+WORKER_LOST = "worker_lost"
+SCRIPTS = Scripts(__file__)
 
 
 class Node:
     def __init__(self, roles: Sequence[str], store_url: str, bus_url: str | None = None) -> None:
         self.id = secrets.token_hex(6)
-        self.roles = tuple(roles)
+        self.roles = tuple(map(Role, roles))
         self.store = RedisClient(store_url)
         self.bus = RedisClient(bus_url or store_url)
-        self.mail = Rpc(self.store, self.id)
-        self.meters = Meters()
+        self.rpc = Rpc(self.store, self.id)
+        self.mail = _Untyped(self.rpc)
         self.details: dict[str, Callable[[], Any]] = {}
-        """Each is called for every heartbeat."""
-        self._workers: list[Worker] = []
+        self.meters = Meters()
+        self.reporters: list[Callable[[], WorkerDetails]] = []
+        """Each adds its fields to every heartbeat."""
+        self._workers: dict[str, Worker] = {}
 
-    def workers(self, role: str | None = None) -> list[Worker]:
-        """Who was alive at the last look, which is at most a heartbeat ago."""
-        return [worker for worker in self._workers if role is None or role in worker.roles]
+    def workers(self, role: Role | None = None) -> list[Worker]:
+        """The live workers, as of the last refresh, which is at most a heartbeat ago."""
+        return [worker for worker in self._workers.values() if role is None or role in worker.roles]
 
-    async def refresh_workers(self, *heartbeat: Any) -> None:
-        reports = await self.store.run("heartbeat", [keys.WORKERS], *heartbeat)
-        self._workers = sorted((wire.load(Worker, r) for r in reports), key=lambda w: w.id)
+    async def refresh_workers(self) -> None:
+        await self._exchange_heartbeats()
 
-    async def require(self, role: str) -> list[Worker]:
+    async def require(self, role: Role) -> list[Worker]:
         """The live workers of a role, of which there must be one."""
         if not self.workers(role):
             await self.refresh_workers()
@@ -64,54 +56,45 @@ class Node:
             raise Unavailable("no_worker", no_worker(role))
         return workers
 
-    async def call(self, worker: str, method: str, arguments: dict[str, Any]) -> Any:
-        """Call a handler of a worker's mailbox, for as long as that worker lives.
-
-        The call is sent again, with back-off, in case the store lost it or its reply.
-        """
-        with self.mail.expect() as (ticket, reply):
-            waited, resend_at = 0.0, 0.0
-            if not self._sees(worker):
-                await self.refresh_workers()
-            while self._sees(worker):
-                if waited >= resend_at:
-                    await self.mail.post(worker, method, ticket, arguments)
-                    resend_at = waited * 2 + 3 * HEARTBEAT_SECONDS
-                await asyncio.wait([reply], timeout=HEARTBEAT_SECONDS)
-                if reply.done():
-                    return reply.result()
-                waited += HEARTBEAT_SECONDS
-                await self.refresh_workers()
-        raise Unavailable("worker_lost", "The worker stopped before it answered.")
+    async def call(self, worker: str, call: Call[Reply], arguments: Any = None) -> Reply:
+        """Wait for a worker's reply, for as long as it lives and the store is within reach."""
+        call = call if arguments is None else _untyped(call)(arguments)
+        if worker not in self._workers:
+            await self.refresh_workers()
+        if worker not in self._workers:
+            raise _worker_lost()
+        return await self.rpc.call(worker, call)
 
     async def call_any(
         self,
-        role: str,
-        method: str,
-        arguments: dict[str, Any],
+        role: Role,
+        call: Call[Reply],
         choose: Callable[[Worker], bool] = lambda worker: True,
-    ) -> Any:
+        then: Any = None,
+    ) -> Reply:
         """Call a worker of `role` that suits `choose`, and another if that one stops."""
+        if isinstance(call, str):
+            call, choose = _untyped(call)(choose), then or bool
         while suitable := [worker for worker in await self.require(role) if choose(worker)]:
             try:
-                return await self.call(secrets.choice(suitable).id, method, arguments)
+                return await self.call(secrets.choice(suitable).id, call)
             except Unavailable as error:
-                if error.code != "worker_lost":
+                if error.code != WORKER_LOST:
                     raise
         raise Unavailable("no_worker", f"No {role} worker that can do this is running.")
 
     async def serve(self, health_file: Path | None = None) -> None:
-        """Beat and read mail until cancelled. `health_file` is touched at each heartbeat."""
+        """Send heartbeats and answer calls. `health_file` is touched at each heartbeat."""
 
         async def beat() -> None:
             lifetime = max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)
-            await self.refresh_workers(self.id, lifetime, wire.dump(self._report()))
+            await self._exchange_heartbeats(self.id, lifetime, wire.dump(self._report()))
             if health_file:
                 health_file.touch()
             await asyncio.sleep(HEARTBEAT_SECONDS)
 
         try:
-            await run_until_first(forever(beat), self.mail.serve())
+            await run_until_first(forever(beat), self.rpc.serve())
         finally:
             self.store.send("HDEL", keys.WORKERS, self.id)
 
@@ -119,10 +102,22 @@ class Node:
         await self.store.close()
         await self.bus.close()
 
-    def _sees(self, worker: str) -> bool:
-        return any(worker == other.id for other in self._workers)
+    async def _exchange_heartbeats(self, *own: str | float | bytes) -> None:
+        """Read all heartbeats, and fail the calls that can no longer be answered."""
+        try:
+            reports = await SCRIPTS.run(self.store, "heartbeat", [keys.WORKERS], *own)
+        except Unavailable as error:
+            self.rpc.fail_calls(error)
+            raise
+        workers = sorted((wire.load(Worker, report) for report in reports), key=lambda w: w.id)
+        self._workers = {worker.id: worker for worker in workers}
+        self.rpc.fail_calls(_worker_lost(), except_to=self._workers)
 
     def _report(self) -> Worker:
+        details: WorkerDetails = {}
+        details |= {name: report() for name, report in self.details.items()}
+        for report in self.reporters:
+            details |= report()
         return Worker(
             id=self.id,
             roles=self.roles,
@@ -131,9 +126,36 @@ class Node:
             bus=str(self.bus),
             totals=dict(self.meters.totals),
             rates=self.meters.rates(),
-            details={name: report() for name, report in self.details.items()},
+            details=details,
         )
 
 
-def no_worker(role: str) -> str:
+def no_worker(role: Role) -> str:
     return f"No {role} worker is running. Start one with `scrimmage serve {role}`."
+
+
+def _worker_lost() -> Unavailable:
+    return Unavailable(WORKER_LOST, "The worker stopped before it answered.")
+
+
+def _untyped(method: Any) -> Any:
+    return _KINDS.setdefault(method, type(method, (dict,), {"reply_type": Any}))
+
+
+_KINDS: dict[str, type] = {}
+
+
+class _Untyped:
+    """Calls by name, for the callers that have no `Call` yet."""
+
+    def __init__(self, rpc: Rpc) -> None:
+        self._rpc = rpc
+
+    def handle(self, method: str, handler: Any, *, replies_itself: bool = False) -> None:
+        if replies_itself:
+            self._rpc.handle_deferred(_untyped(method), lambda call, to: handler(to, **call))
+        else:
+            self._rpc.handle(_untyped(method), lambda call: handler(**call))
+
+    async def post(self, worker: str, method: str, _: None, arguments: dict[str, Any]) -> None:
+        await self._rpc.notify(worker, _untyped(method)(arguments))

@@ -1,130 +1,200 @@
 """Calls and replies between processes, over streams.
 
-Each incarnation of a process reads an inbox of its own. A reply echoes its call's number, so one
-that comes late is dropped. A call may arrive twice or not at all: callers repeat, and handlers are
-idempotent.
+Each process reads an inbox of its own. Redis may lose a call or its reply, so the caller sends the
+call again until a reply comes. A reply repeats its call's ticket, so a late one is dropped.
 """
 
 import asyncio
 import itertools
 import logging
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Container
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.connection import Command
 from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, RedisClient, entries_of
-from scrimmage.shared.runtime.tasks import Tasks, forever
-from scrimmage.shared.store import keys
+from scrimmage.shared.runtime.tasks import RETRY_SECONDS, Tasks, forever, run_until_first
 
 log = logging.getLogger(__name__)
+Kind = TypeVar("Kind", bound=Call[Any])
 
 INBOX_SECONDS = 60
-"""An inbox that nobody writes to is gone after this long, so a dead process leaves none."""
+"""An inbox expires this long after its last write, so a dead process leaves none."""
+RESEND_SECONDS = (2.0, 8.0)
+"""The wait for a reply starts at the first of these, and doubles up to the second."""
 
 
-class Ticket(NamedTuple):
+@dataclass(frozen=True)
+class Ticket:
     """Where a call's reply goes."""
 
-    node: str
+    process_id: str
     number: int
 
 
+@dataclass
+class Message:
+    """A call if it has a method, and otherwise a reply."""
+
+    ticket: Ticket | None
+    method: str | None = None
+    body: Any = None
+    error: tuple[str, str, int, str | None] | None = None
+
+
+@dataclass
+class _Pending:
+    worker: str | None
+    data: bytes
+    reply: asyncio.Future[Any]
+    timeout: float
+    first_sent: float
+    sent: float = field(init=False)
+    entry: asyncio.Future[bytes] = field(init=False)
+    """The id of the latest attempt's stream entry."""
+
+
 class Rpc:
-    def __init__(self, server: RedisClient, node_id: str) -> None:
-        self._server, self._node_id = server, node_id
-        self._numbers = itertools.count()
-        self._expected: dict[int, asyncio.Future[Any]] = {}
-        self._handlers: dict[str, Callable[..., Awaitable[Any]]] = {}
-        self._self_replying: set[str] = set()
-        self._answering = Tasks()
-
-    def handle(
-        self, method: str, handler: Callable[..., Awaitable[Any]], *, replies_itself: bool = False
+    def __init__(
+        self, redis: RedisClient, process_id: str, on_timeout: Callable[[], None] = lambda: None
     ) -> None:
-        """Answer calls of `method`, each in a task of its own, with `handler(**arguments)`.
+        self._redis, self._id, self._on_timeout = redis, process_id, on_timeout
+        self._numbers = itertools.count()
+        self._pending: dict[Ticket, _Pending] = {}
+        self._usual_seconds: dict[type, float] = defaultdict(float)
+        self._handlers: dict[str, tuple[type, Callable[[Any, Any], Awaitable[None]]]] = {}
+        self._in_progress: set[Ticket | None] = set()
+        self._tasks = Tasks()
 
-        One that replies itself also gets the ticket, and unless it raises, posts an `envelope`.
+    def handle(self, kind: type[Kind], handler: Callable[[Kind], Awaitable[Any]]) -> None:
+        """Reply to each call of this kind with what `handler` returns or raises."""
+
+        async def reply(call: Kind, ticket: Ticket | None) -> None:
+            send_reply(self._redis, ticket, await handler(call))
+
+        self.handle_deferred(kind, reply)
+
+    def handle_deferred(
+        self, kind: type[Kind], handler: Callable[[Kind, Ticket], Awaitable[None]]
+    ) -> None:
+        """Unless `handler` raises, it sends the reply itself, with `encode_reply`."""
+        self._handlers[kind.__name__] = (kind, handler)
+
+    async def call(self, worker: str | None, call: Call[Reply]) -> Reply:
+        """Call a worker or, with None, whichever policy worker reads the inference queue.
+
+        A call to one worker fails if Redis refuses it. One to the queue waits for Redis to return.
         """
-        self._handlers[method] = handler
-        if replies_itself:
-            self._self_replying.add(method)
-
-    @contextmanager
-    def expect(self) -> Iterator[tuple[Ticket, asyncio.Future[Any]]]:
-        """A ticket to send with a request, and the future of the first reply to it."""
-        number = next(self._numbers)
-        reply = self._expected[number] = asyncio.get_running_loop().create_future()
+        kind, ticket = type(call), Ticket(self._id, next(self._numbers))
+        data = wire.dump(Message(ticket, kind.__name__, call), tight=True)
+        # A slow worker must not be flooded with repeats of calls that it is still working on.
+        timeout = max(RESEND_SECONDS[0], 3 * self._usual_seconds[kind])
+        reply = asyncio.get_running_loop().create_future()
+        pending = _Pending(worker, data, reply, timeout, time.monotonic())
+        self._send(pending)
+        self._pending[ticket], first_entry = pending, pending.entry
         try:
-            yield Ticket(self._node_id, number), reply
+            body = await reply
         finally:
-            del self._expected[number]
-            reply.cancel()
+            del self._pending[ticket]
+            if reply.cancelled() or pending.entry is not first_entry:
+                self._withdraw(pending)
+        seconds = time.monotonic() - pending.sent
+        self._usual_seconds[kind] += (seconds - self._usual_seconds[kind]) / 4
+        return wire.read(kind.reply_type, body)
 
-    def post(
-        self, node: str, method: str, ticket: Ticket | None, arguments: dict[str, Any]
-    ) -> asyncio.Future[Any]:
-        """Send a call. Without a ticket, it gets no reply."""
-        letter = {"method": method, "ticket": ticket, "arguments": arguments}
-        return self._deliver(*_sealed(node, letter))
+    async def notify(self, worker: str, call: Call[None]) -> None:
+        """Send a call once, and expect no reply."""
+        await _add(self._redis, worker, wire.dump(Message(None, type(call).__name__, call)))
 
-    def reply(self, ticket: Ticket, outcome: Any) -> None:
-        """Send a value, or a ScrimmageError to be raised at the other end."""
-        self._deliver(*envelope(ticket, outcome)).cancel()
+    def fail_calls(self, error: Unavailable, *, except_to: Container[str | None] = ()) -> None:
+        for pending in self._pending.values():
+            if pending.worker not in except_to and not pending.reply.done():
+                pending.reply.set_exception(error)
+
+    def ages(self) -> list[float]:
+        """How many seconds each unanswered call has waited."""
+        return [time.monotonic() - pending.first_sent for pending in self._pending.values()]
 
     async def serve(self) -> None:
-        inbox = keys.inbox(self._node_id)
-        opened: list[bytes] = []
+        inbox = keys.inbox(self._id)
+        seen: list[bytes] = []
 
         async def read() -> None:
             # What was read is deleted before the next read, so there is no cursor to go stale.
-            commands: list[Command] = [("XDEL", inbox, *opened)] if opened else []
+            commands: list[Command] = [("XDEL", inbox, *seen)] if seen else []
             commands.append(("XREAD", "BLOCK", BLOCK_MILLISECONDS, "STREAMS", inbox, 0))
             entries = entries_of((await reader.exchange(commands))[-1])
-            opened[:] = [entry_id for entry_id, _ in entries]
+            seen[:] = [entry_id for entry_id, _ in entries]
             for _, (_, data) in entries:
-                self._open(wire.unpack(data))
+                self._receive(wire.load(Message, data))
 
         try:
-            async with self._server.connection() as reader:
-                await forever(read)
+            async with self._redis.connection() as reader:
+                await run_until_first(forever(read), forever(self._resend))
         finally:
-            await self._answering.cancel()
-            self._server.send("DEL", inbox)
+            await self._tasks.cancel()
+            self._redis.send("DEL", inbox)
 
-    def _deliver(self, inbox: str, data: bytes) -> asyncio.Future[Any]:
-        added = self._server.call("XADD", inbox, "*", "data", data)
-        self._server.send("EXPIRE", inbox, INBOX_SECONDS)
-        return added
+    def _send(self, pending: _Pending) -> None:
+        def fail_if_refused(entry: asyncio.Future[bytes]) -> None:
+            if (error := entry.exception()) and not pending.reply.done():
+                pending.reply.set_exception(error)
 
-    def _open(self, letter: dict[str, Any]) -> None:
-        if "method" in letter:
-            self._answering.start(self._answer(letter))
-        elif (reply := self._expected.get(letter["number"])) and not reply.done():
-            if error := letter.get("error"):
-                reply.set_exception((Unavailable if error[2] == 503 else ScrimmageError)(*error))
+        pending.entry = _add(self._redis, pending.worker, pending.data)
+        pending.sent = time.monotonic()
+        if pending.worker:
+            pending.entry.add_done_callback(fail_if_refused)
+
+    async def _resend(self) -> None:
+        await asyncio.sleep(RETRY_SECONDS)
+        for pending in self._pending.values():
+            if is_overdue := time.monotonic() > pending.sent + pending.timeout:
+                self._on_timeout()
+                pending.timeout = max(pending.timeout, min(2 * pending.timeout, RESEND_SECONDS[1]))
+            if is_overdue or (pending.entry.done() and pending.entry.exception()):
+                self._withdraw(pending)
+                self._send(pending)
+
+    def _withdraw(self, pending: _Pending) -> None:
+        def delete(entry: asyncio.Future[bytes]) -> None:
+            if not entry.exception():
+                self._redis.send("XDEL", _stream(pending.worker), entry.result())
+
+        pending.entry.add_done_callback(delete)
+
+    def _receive(self, message: Message) -> None:
+        ticket = message.ticket
+        if message.method:
+            # The repeat of a slow call is dropped, since the first will be answered.
+            if ticket is None or ticket not in self._in_progress:
+                self._in_progress.add(ticket)
+                self._tasks.start(self._answer(message.method, message.body, ticket))
+        elif ticket and (pending := self._pending.get(ticket)) and not pending.reply.done():
+            if error := message.error:
+                error_type = Unavailable if error[2] == 503 else ScrimmageError
+                pending.reply.set_exception(error_type(*error[:4]))
             else:
-                reply.set_result(letter["value"])
+                pending.reply.set_result(message.body)
 
-    async def _answer(self, letter: dict[str, Any]) -> None:
-        method, ticket = letter["method"], letter["ticket"] and Ticket(*letter["ticket"])
+    async def _answer(self, method: str, body: Any, ticket: Ticket | None) -> None:
         try:
-            if method in self._self_replying:
-                await self._handlers[method](ticket, **letter["arguments"])
-                return
-            outcome = await self._handlers[method](**letter["arguments"])
-            if ticket:
-                self.reply(ticket, outcome)
+            kind, handler = self._handlers[method]
+            await handler(wire.read(kind, body), ticket)
         except Exception as error:
-            failure = explained(error)
-            if ticket:
-                self.reply(ticket, failure)
+            send_reply(self._redis, ticket, explained(error))
+        finally:
+            self._in_progress.discard(ticket)
 
 
 def explained(error: Exception) -> ScrimmageError:
-    """`error` as users may see it. One that nobody foresaw is logged with its traceback."""
+    """`error` as users may see it. An unexpected one is logged with its traceback."""
     if isinstance(error, ScrimmageError):
         return error
     log.error("Unexpected failure", exc_info=error)
@@ -132,13 +202,29 @@ def explained(error: Exception) -> ScrimmageError:
     return ScrimmageError("internal", message, 500)
 
 
-def envelope(ticket: Ticket, outcome: Any) -> tuple[str, bytes]:
-    """The inbox of a reply, and the `data` of its entry."""
+def encode_reply(ticket: Ticket, outcome: Any) -> tuple[str, bytes]:
+    """The caller's inbox, and the `data` of an entry there that holds a value or an error."""
     if isinstance(outcome, ScrimmageError):
-        error = (outcome.code, outcome.message, outcome.status)
-        return _sealed(ticket.node, {"number": ticket.number, "error": error})
-    return _sealed(ticket.node, {"number": ticket.number, "value": outcome})
+        reply = Message(ticket, error=(outcome.code, str(outcome), outcome.status, outcome.option))
+    else:
+        reply = Message(ticket, body=outcome)
+    return keys.inbox(ticket.process_id), wire.dump(reply, tight=True)
 
 
-def _sealed(node: str, letter: dict[str, Any]) -> tuple[str, bytes]:
-    return keys.inbox(node), wire.pack({"format": wire.FORMAT, **letter}, tight=True)
+def send_reply(redis: RedisClient, ticket: Ticket | None, outcome: Any) -> None:
+    if ticket:
+        _add(redis, ticket.process_id, encode_reply(ticket, outcome)[1]).cancel()
+
+
+def _stream(process_id: str | None) -> str:
+    return keys.inbox(process_id) if process_id else keys.INFERENCE
+
+
+def _add(redis: RedisClient, process_id: str | None, data: bytes) -> asyncio.Future[bytes]:
+    entry = redis.call("XADD", stream := _stream(process_id), "*", "data", data)
+    if process_id:
+        redis.send("EXPIRE", stream, INBOX_SECONDS)
+    return entry
+
+
+envelope = encode_reply

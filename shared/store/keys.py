@@ -23,10 +23,6 @@ SESSIONS = "scrimmage:sessions"
 """Sorted set: every session's id, by the millisecond at which it expires."""
 UNGRADED = "scrimmage:sessions:ungraded"
 """Set: the sessions that have finished episodes for a grader."""
-OBSERVATIONS = "scrimmage:observations"
-"""Stream, on the bus: questions for policy workers."""
-SERVED = "scrimmage:observations:served"
-"""String, on the bus, expiring: there while a policy worker listens on this bus."""
 
 
 class JobKeys(NamedTuple):
@@ -93,11 +89,6 @@ def weights(policy_id: str) -> str:
 def upload(upload_id: str) -> str:
     """Hash, expiring: a file on its way from a gateway to a policy worker."""
     return f"scrimmage:upload:{upload_id}"
-
-
-def inbox(node_id: str) -> str:
-    """Stream, expiring: calls and replies for one incarnation of a process."""
-    return f"scrimmage:inbox:{node_id}"
 
 
 def notifier(role: str) -> str:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import redis
 
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.runtime.keys import WORKERS
 from scrimmage.shared.runtime.redis_client import _script
 from scrimmage.shared.runtime.settings import Settings
 from scrimmage.shared.store import keys
@@ -46,7 +47,7 @@ class Services(Cluster):
                 for stream in (keys.JOB_QUEUE, *jobs)
                 for consumer in store.xpending(stream, keys.GROUP)["consumers"]
             }
-            beats = [beat for name, beat in store.hgetall(keys.WORKERS).items() if name in holders]
+            beats = [beat for name, beat in store.hgetall(WORKERS).items() if name in holders]
             return {wire.unpack(beat.partition(b" ")[2])["pid"] for beat in beats}
         return set()
 

@@ -8,6 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from scrimmage.shared.runtime import inference
+from scrimmage.shared.runtime.keys import INFERENCE, WORKERS
 from scrimmage.shared.runtime.rpc import INBOX_SECONDS
 from scrimmage.shared.store import keys
 from tests.chaos.faults import FAULTS, Services
@@ -16,9 +18,9 @@ from tests.cluster import until
 
 PROMISED_SECONDS = 15
 LASTING_KEYS = (
-    keys.WORKERS,
+    WORKERS,
     keys.JOB_QUEUE,
-    keys.OBSERVATIONS,
+    INFERENCE,
     keys.SESSIONS,
     keys.UNGRADED,
     *(keys.notifier(role) for role in ("gateway", "env", "grader")),
@@ -95,9 +97,9 @@ def assert_no_leaks(store, bus, before):
         assert not [key for key, ttl in lifetimes.items() if ttl == -1 or ttl > INBOX_SECONDS]
     assert not store.xlen(keys.JOB_QUEUE)
     assert not store.xinfo_consumers(keys.JOB_QUEUE, keys.GROUP)
-    until(lambda: not bus.xlen(keys.OBSERVATIONS), 10)
-    assert not bus.xpending(keys.OBSERVATIONS, keys.GROUP)["pending"]
-    assert len(bus.xinfo_consumers(keys.OBSERVATIONS, keys.GROUP)) <= 1
+    until(lambda: not bus.xlen(INFERENCE), 10)
+    assert not bus.xpending(INFERENCE, inference.GROUP)["pending"]
+    assert len(bus.xinfo_consumers(INFERENCE, inference.GROUP)) <= 1
 
 
 def _repair(strike):

@@ -1,4 +1,4 @@
--- Record a worker's heartbeat, if one is given, forget the silent, and return the rest.
+-- Record a worker's heartbeat, if one is given, delete the expired ones, and return the rest.
 -- include now
 local workers, worker, seconds, report = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local time = tonumber(now())

@@ -1,0 +1,47 @@
+"""What one process asks of another. A call may arrive twice, so its handler must be idempotent."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar, get_args
+
+from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
+from scrimmage.shared.contracts.replays import ReplayOrder
+
+Reply = TypeVar("Reply")
+
+
+class Call(Generic[Reply]):
+    """The base of a dataclass of arguments. The class's name is sent, so it must not change."""
+
+    reply_type: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        (cls.reply_type,) = get_args(vars(cls)["__orig_bases__"][0])
+
+
+@dataclass
+class ListEnvs(Call[list[EnvEntry]]):
+    pass
+
+
+@dataclass
+class DescribeEnv(Call[EnvSpec]):
+    choice: EnvChoice
+
+
+@dataclass
+class RenderedEpisode:
+    every: int
+    """The number of steps from one frame to the next."""
+    frames: list[dict[str, Any]]
+    outcome: Outcomes
+
+
+@dataclass
+class RenderEpisode(Call[RenderedEpisode]):
+    order: ReplayOrder
+
+
+@dataclass
+class Infer(Call[InferenceReply]):
+    request: InferenceRequest

@@ -1,0 +1,52 @@
+"""The inference queue on the bus. Env workers add to it with `Rpc.call`."""
+
+import time
+
+from redis.exceptions import ResponseError
+
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.calls import Infer
+from scrimmage.shared.contracts.messages import InferenceRequest
+from scrimmage.shared.runtime import keys
+from scrimmage.shared.runtime.connection import Command, Connection
+from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, RedisClient, entries_of
+from scrimmage.shared.runtime.rpc import Message, Ticket
+
+STALE_SECONDS = 300
+GROUP, CONSUMER = "workers", "policy"
+"""All workers share one consumer name, since a lost request is sent again, not reclaimed."""
+
+
+class InferenceQueue:
+    """A policy worker's reader. Its reads block, so it needs a connection of its own."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._taken: list[bytes] = []
+
+    async def take(self, count: int) -> list[tuple[Ticket | None, InferenceRequest]]:
+        stream = keys.INFERENCE
+        # With nothing else to delete, drop what a worker took and did not live to delete.
+        stale = int((time.time() - STALE_SECONDS) * 1000)
+        delete: Command = (
+            ("XDEL", stream, *self._taken) if self._taken else ("XTRIM", stream, "MINID", stale)
+        )
+        group = ("GROUP", GROUP, CONSUMER, "NOACK", "COUNT", count)
+        read = ("XREADGROUP", *group, "BLOCK", BLOCK_MILLISECONDS, "STREAMS", stream, ">")
+        _, reply = await self._connection.exchange([delete, read])
+        self._taken = []
+        if isinstance(reply, ResponseError):  # The bus is new, or was wiped.
+            await self._connection.exchange([("XGROUP", "CREATE", stream, GROUP, 0, "MKSTREAM")])
+            return []
+        entries = entries_of(reply)
+        self._taken = [entry_id for entry_id, _ in entries]
+        calls = [wire.load(Message, data) for _, (_, data) in entries]
+        return [(call.ticket, wire.read(Infer, call.body).request) for call in calls]
+
+
+async def mark_served(bus: RedisClient, seconds: float) -> None:
+    await bus.call("SET", keys.INFERENCE_SERVED, 1, "PX", int(1000 * seconds))
+
+
+async def is_served(bus: RedisClient) -> bool:
+    return bool(await bus.call("EXISTS", keys.INFERENCE_SERVED))
