@@ -5,14 +5,13 @@ import json
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any
 
 from scrimmage.services.env.environments import games
 from scrimmage.services.env.environments.contract import Environment
-from scrimmage.services.env.environments.isolation.pool import Pool, set_up
-from scrimmage.services.env.environments.isolation.proxy import Proxy
+from scrimmage.services.env.environments.isolation import protocol
+from scrimmage.services.env.environments.isolation.pool import ChildPool, set_up
+from scrimmage.services.env.environments.isolation.proxy import EnvProxy
 from scrimmage.services.env.environments.plugins import sources
-from scrimmage.services.env.environments.plugins.registry import Bot
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.plans import Policy, PolicyKind
@@ -31,7 +30,7 @@ class Catalog:
         """`plugins` are files or modules; installed entry points are added to them."""
         self._sources = sources.resolve(plugins)
         self._digest = sources.digest(self._sources)
-        self._pool = Pool(self._sources, self._digest)
+        self._pool = ChildPool(self._sources, self._digest)
         self._described = lru_cache(maxsize=1024)(self._describe)
 
     @cached_property
@@ -73,46 +72,45 @@ class Catalog:
         spec = self.describe(choice)
         if spec.builtin and all(policy.kind is not PolicyKind.PLUGIN_BOT for policy in policies):
             return games.make(choice, slots)
-        return Proxy(self._pool, choice, spec, slots, render, shared)
+        return EnvProxy(self._pool, choice, spec, slots, render, shared)
 
     def close(self) -> None:
         """End every child process."""
         self._pool.close()
 
     @cached_property
-    def _manifest(self) -> dict[str, Any]:
+    def _manifest(self) -> protocol.Manifest:
         if not self._sources:
-            return {"environments": [], "bots": []}
-        lease = self._pool.acquire()
-        self._pool.release(lease)
-        assert lease.manifest is not None
-        if taken := set(games.IDS) & set(lease.manifest["environments"]):
+            return protocol.Manifest([], [])
+        child = self._pool.acquire()
+        self._pool.release(child)
+        assert child.manifest is not None
+        if taken := set(games.IDS) & set(child.manifest.environments):
             message = f"A plug-in's environment has the built-in name {min(taken)!r}. Rename it."
             raise ScrimmageError("bad_plugin", message)
-        return lease.manifest
+        return child.manifest
 
     @cached_property
     def _foreign_entries(self) -> list[EnvEntry]:
-        return [EnvEntry(**entry) for entry in self._ask("Listing the environments", "entries")]
+        return self._ask("Listing the environments", protocol.ListEnvs())
 
     def _describe(self, choice_json: str) -> EnvSpec:
         choice = EnvChoice.model_validate_json(choice_json)
         if choice.id in games.IDS:
             spec = games.describe(choice)
-        elif described := self._ask(f"Making {choice.id}", "describe", choice_json):
-            spec = EnvSpec(**described)
+        elif described := self._ask(f"Making {choice.id}", protocol.DescribeEnv(choice_json)):
+            spec = described
         else:
             raise self._unknown(choice.id)
-        bots = (Bot(*entry) for entry in self._manifest["bots"])
-        names = dict.fromkeys(bot.name for bot in bots if bot.plays(spec.id))
+        names = dict.fromkeys(bot.name for bot in self._manifest.bots if bot.plays(spec.id))
         return spec.model_copy(update={"bots": (*spec.bots, *names)})
 
-    def _ask(self, doing: str, *request: Any) -> Any:
-        lease = self._pool.acquire()
+    def _ask(self, doing: str, request: protocol.ChildRequest[protocol.Value]) -> protocol.Value:
+        child = self._pool.acquire()
         try:
-            return set_up(lease, doing, *request)
+            return set_up(child, doing, request)
         finally:
-            self._pool.release(lease)
+            self._pool.release(child)
 
     def _unknown(self, env_id: str) -> ScrimmageError:
         ids = [entry.id for entry in self.entries()]

@@ -25,7 +25,7 @@ Indices = NDArray[np.int64]
 class Frame(NamedTuple):
     """The state of every slot after its last reset or step. It is passed to kernels whole.
 
-    Rows follow `shared.spaces`; where sides' spaces differ, the narrower rows are padded.
+    Rows follow `contracts.spaces`; where sides' spaces differ, the narrower rows are padded.
     """
 
     acting: NDArray[np.bool_]

@@ -23,7 +23,7 @@ def is_atari(env: gymnasium.Env[Any, Any]) -> bool:
 
 
 def limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
-    """An emulator is slow enough that small batches lose nothing."""
+    """Emulating is so slow that a larger batch would be no faster."""
     game: Any = env.unwrapped
     frames = game.ale.getInt("max_num_frames_per_episode") or MAX_FRAMES
     skip = int(np.min(getattr(game, "_frameskip", 1)))

@@ -23,7 +23,7 @@ SLOT, MOVES = range(2)
 MAX_REASONS, MAX_REASON_LENGTH = 1000, 200
 
 
-class Blueprint(NamedTuple):
+class EnvFactory(NamedTuple):
     """An environment that has been found and described."""
 
     spec: EnvSpec
@@ -31,12 +31,12 @@ class Blueprint(NamedTuple):
     """Takes the number of slots, and whether they will be rendered."""
 
 
-class Batch(Environment):
+class AdapterBatch(Environment):
     """Builds a slot's object when the slot is first reset."""
 
     progress: ClassVar[memoryview] = memoryview(bytearray(16)).cast("q")
     """The SLOT being worked on, and a count of bots' MOVES. The worker watches these cells: a
-    change renews the deadline, and an exception, crash or hang is laid to that slot."""
+    change renews the deadline, and an exception, crash or hang is blamed on that slot."""
 
     def __init__(self, spec: EnvSpec, slots: int, build: Callable[[], Any]) -> None:
         super().__init__(spec, slots)
@@ -55,7 +55,7 @@ class Batch(Environment):
         return self._games[slot]
 
     def _set_reason(self, slot: int, reason: str) -> None:
-        reason = reason[:MAX_REASON_LENGTH]  # Every shard stores its reasons.
+        reason = reason[:MAX_REASON_LENGTH]  # Reasons are kept short, since each shard stores them.
         if reason not in self.reasons:
             if len(self.reasons) >= MAX_REASONS:
                 raise ValueError(f"over {MAX_REASONS} different reasons; put details in the info")
@@ -64,7 +64,7 @@ class Batch(Environment):
 
 
 def clear(frame: Frame, slots: Indices) -> None:
-    """Wipe out the last episode's ending. The host does this before every reset."""
+    """Clear the last episode's ending. `EnvServer` does this before every reset."""
     frame.reward[slots] = frame.status[slots] = frame.reason[slots] = frame.turn[slots] = 0
     frame.winner[slots] = UNDECLARED
 
@@ -123,7 +123,7 @@ def _converted(
     slots: Sequence[int],
     values: Sequence[Any],
 ) -> NDArray[Any]:
-    """Convert all values at once; only if that fails, one by one, to find whose fault it is."""
+    """Convert all values at once. If that fails, convert each alone to find the faulty slot."""
     try:
         return stack(values)
     except (ValueError, TypeError, LookupError):

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scrimmage.services.env.environments.adapters.batch import (
-    Batch,
-    Blueprint,
+    AdapterBatch,
+    EnvFactory,
     action_values,
     mask_rows,
     observation_rows,
@@ -41,7 +41,7 @@ class Step:
     turn: int | None = None
     """The game's own turn counter. By default, the number of steps."""
     events: Sequence[dict[str, Any]] = ()
-    """Each has a `type`, and the `side` that it befell."""
+    """Each has a `type`, and the `side` that it happened to."""
     info: dict[str, Any] = field(default_factory=dict)
 
 
@@ -78,8 +78,8 @@ class Game(ABC):
         """Release what it holds."""
 
 
-def adapt(sample: Game, build: Callable[[bool], Game], facts: dict[str, Any]) -> Blueprint:
-    """Describe a game from a `sample`, which is used up. `build` is told whether to render."""
+def adapt(sample: Game, build: Callable[[bool], Game], facts: dict[str, Any]) -> EnvFactory:
+    """Describe a game from a `sample`, which it closes. `build` is told whether to render."""
     with closing(sample):
         sides = tuple(_side(sample, name) for name in sample.sides)
     seats = sorted(seat for side in sides for seat in side.seats)
@@ -87,10 +87,10 @@ def adapt(sample: Game, build: Callable[[bool], Game], facts: dict[str, Any]) ->
         raise ValueError(f"sides must share out the seats 0, 1, ..., and these do not: {seats}")
     facts = {"masked": type(sample).mask is not Game.mask, **facts}
     spec = EnvSpec(sides=sides, **facts)
-    return Blueprint(spec, lambda slots, render: GameBatch(spec, slots, lambda: build(render)))
+    return EnvFactory(spec, lambda slots, render: GameBatch(spec, slots, lambda: build(render)))
 
 
-class GameBatch(Batch):
+class GameBatch(AdapterBatch):
     def __init__(self, spec: EnvSpec, slots: int, build: Callable[[], Game]) -> None:
         super().__init__(spec, slots, build)
         self._steps = [Step()] * slots
@@ -98,10 +98,10 @@ class GameBatch(Batch):
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
         for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
-            self._note(slot, self._game(slot).reset(seed))
+            self._record(slot, self._game(slot).reset(seed))
             if self.frame.status[slot]:
                 raise ValueError("the episode was over before anyone had acted")
-        self._show(slots)
+        self._fill_frame(slots)
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
         order, sides = slots.tolist(), self.spec.sides
@@ -112,12 +112,12 @@ class GameBatch(Batch):
         self.frame.turn[slots] += 1
         for row, slot in enumerate(order):
             chosen = {seat: moves[seat][row] for seat in self._steps[slot].acting}
-            self._note(slot, self._game(slot).step(chosen))
+            self._record(slot, self._game(slot).step(chosen))
         nothing = [0.0] * len(self._seats)
         given = (self._steps[slot].rewards for slot in order)
         rewards = [nothing if row is None else row for row in given]
         self.frame.reward[slots] = reward_rows(order, rewards, len(nothing))
-        self._show(slots)
+        self._fill_frame(slots)
 
     def observe(self, slots: Indices) -> None:
         self._copy_observations((slot, self._seats) for slot in slots.tolist())
@@ -131,7 +131,7 @@ class GameBatch(Batch):
     def render(self, slot: int) -> View:
         return view_of(self._game(slot).render())
 
-    def _note(self, slot: int, step: Step) -> None:
+    def _record(self, slot: int, step: Step) -> None:
         if not isinstance(step, Step):
             raise TypeError(f"reset() and step() must return a Step, not {step!r:.80}")
         self._steps[slot] = step
@@ -147,7 +147,7 @@ class GameBatch(Batch):
         elif not len(step.acting) or not all(seat in self._seats for seat in step.acting):
             raise ValueError(f"the episode goes on, so seats must act, but acting={step.acting!r}")
 
-    def _show(self, slots: Indices) -> None:
+    def _fill_frame(self, slots: Indices) -> None:
         frame, steps = self.frame, self._steps
         running = slots[frame.status[slots] == 0].tolist()
         self.observe(slots[frame.status[slots] != 0])

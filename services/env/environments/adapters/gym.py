@@ -12,15 +12,15 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec as Registration
+from gymnasium.envs import registration
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.adapters import atari
 from scrimmage.services.env.environments.adapters.arguments import bad_arguments, file_argument
 from scrimmage.services.env.environments.adapters.batch import (
     SLOT,
-    Batch,
-    Blueprint,
+    AdapterBatch,
+    EnvFactory,
     action_values,
     mask_rows,
     missing_dependency,
@@ -73,7 +73,7 @@ def entries() -> list[EnvEntry]:
     ]
 
 
-def find(name: str, choice: EnvChoice) -> Blueprint | None:
+def find(name: str, choice: EnvChoice) -> EnvFactory | None:
     # Only the registry is asked: `gymnasium.make` would import the module in `module:Env`.
     if name not in gymnasium.registry:
         _register_atari()
@@ -101,8 +101,8 @@ def adapt(
     build: Callable[..., Any],
     choice: EnvChoice,
     facts: dict[str, Any],
-) -> Blueprint:
-    """Describe what `build` makes from a `sample` of it, which is used up."""
+) -> EnvFactory:
+    """Describe what `build` makes from a `sample` of it, which it closes."""
     with closing(sample):
         limits = _limits(sample)
         if choice.wrap:
@@ -119,12 +119,12 @@ def adapt(
         read_mask = _mask_reader(sample) if side.action_space.mask_size else None
         spec = EnvSpec(sides=(side,), masked=read_mask is not None, **limits | facts)
         drawn = partial(build, **render_arguments(sample.metadata))
-    return Blueprint(
+    return EnvFactory(
         spec, lambda slots, render: GymBatch(spec, slots, drawn if render else build, read_mask)
     )
 
 
-class GymBatch(Batch):
+class GymBatch(AdapterBatch):
     def __init__(
         self, spec: EnvSpec, slots: int, build: Callable[[], Any], read_mask: MaskReader | None
     ) -> None:
@@ -149,7 +149,7 @@ class GymBatch(Batch):
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
         order, steppers, progress, frame = slots.tolist(), self._steppers, self.progress, self.frame
-        # A slice is much the cheaper index, which a live session's one slot can have.
+        # A slice is a much cheaper index than an array, and one slot can be a slice.
         where = slice(order[0], order[0] + 1) if len(order) == 1 else slots
         # A Discrete action stays a numpy integer, as from Gymnasium's own vector environments.
         space, rows = self._side.action_space, actions[where, 0]
@@ -183,7 +183,7 @@ class GymBatch(Batch):
         game = self._game(slot)
         try:
             return view_of(game.render()) if game.render_mode else {}
-        except gymnasium.error.DependencyNotInstalled as error:  # A replay is of use without it.
+        except gymnasium.error.DependencyNotInstalled as error:  # Replays can do without images.
             return {"text": f"No picture: {error}"}
 
     def _stepper(self, env: Any) -> Any:
@@ -202,7 +202,7 @@ class GymBatch(Batch):
         return env.env.step
 
     def _columns(self, order: list[int], results: list[Any], call: str, count: int) -> list[Any]:
-        """`results` turned about. Each must be `count` values, of which the last is an info."""
+        """`results` transposed. Each must be `count` values, of which the last is an info."""
         with suppress(TypeError, ValueError):
             columns = list(zip(*results, strict=True))
             if len(columns) == count and set(map(type, columns[-1])) == {dict}:
@@ -253,7 +253,7 @@ def _mask_reader(env: gymnasium.Env[Any, Any]) -> MaskReader | None:
     with suppress(AttributeError):
         if callable(env.get_wrapper_attr("action_masks")):
             return lambda env, observation, info: env.get_wrapper_attr("action_masks")()
-    if atari.is_atari(env):  # It has no mask, and is slow to reset.
+    if atari.is_atari(env):  # Atari has no mask, and is slow to reset.
         return None
     try:
         result = env.reset(seed=0)
@@ -261,7 +261,7 @@ def _mask_reader(env: gymnasium.Env[Any, Any]) -> MaskReader | None:
         error.add_note("(It was reset with seed 0, to see whether it gives masks.)")
         raise
     if not _is_whole(result, 2):
-        return None  # Its first episode will say what is wrong.
+        return None  # The first episode will report this error.
     observation, info = result
     for key in MASK_KEYS:
         if key in info:
@@ -289,21 +289,21 @@ def _register_atari() -> None:
         import_module("ale_py")
 
 
-def _missing(found: Registration) -> str | None:
+def _missing(found: registration.EnvSpec) -> str | None:
     for origin, module, requirement in _REQUIREMENTS:
         if origin in str(found.entry_point) and not find_spec(module):
             return requirement
     return None
 
 
-def _version(found: Registration) -> str:
+def _version(found: registration.EnvSpec) -> str:
     origin, own = str(found.entry_point), f"gymnasium {gymnasium.__version__}"
     if origin.startswith("ale_py"):
         return f"{own}, ale-py {import_module('ale_py').__version__}"
     return own if origin.startswith("gymnasium.") else f"{own}, {version_of(found.entry_point)}"
 
 
-def _summary(found: Registration) -> str:
+def _summary(found: registration.EnvSpec) -> str:
     family = re.match(r"gymnasium\.envs\.(\w+)|(ale)_py", str(found.entry_point))
     name = family and (family[1] or "Atari").replace("_", " ")
     return f"Gymnasium: {name}" if name else "Gymnasium"

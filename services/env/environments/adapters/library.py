@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from scrimmage.services.env.environments.adapters.arguments import bad_arguments, check_arguments
-from scrimmage.services.env.environments.adapters.batch import Blueprint, missing_dependency
+from scrimmage.services.env.environments.adapters.batch import EnvFactory, missing_dependency
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.plugins.registry import ENVIRONMENTS, Registration
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
@@ -31,7 +31,7 @@ def entries() -> list[EnvEntry]:
     return found
 
 
-def find(choice: EnvChoice) -> Blueprint | None:
+def find(choice: EnvChoice) -> EnvFactory | None:
     """Only ids that are registered are found: nothing in an id is ever imported."""
     prefix, colon, name = choice.id.partition(":")
     if not colon:
@@ -52,7 +52,7 @@ def find(choice: EnvChoice) -> Blueprint | None:
     return found
 
 
-def _from_plugin(registration: Registration, choice: EnvChoice) -> Blueprint:
+def _from_plugin(registration: Registration, choice: EnvChoice) -> EnvFactory:
     import gymnasium
 
     from scrimmage.services.env.environments.adapters import game, gym
@@ -85,11 +85,11 @@ def _from_plugin(registration: Registration, choice: EnvChoice) -> Blueprint:
     )
 
 
-def _batched(kind: Any, args: dict[str, Any], facts: dict[str, Any]) -> Blueprint:
+def _batched(kind: Any, args: dict[str, Any], facts: dict[str, Any]) -> EnvFactory:
     if not hasattr(kind, "describe"):
         raise TypeError(f"{kind.__name__} needs a static method describe() that gives its sides")
     spec = EnvSpec(**kind.describe(**args) | facts)
-    return Blueprint(spec, lambda slots, render: kind(spec, slots, **args))
+    return EnvFactory(spec, lambda slots, render: kind(spec, slots, **args))
 
 
 def _built(build: partial[Any], **rendering: str) -> Any:

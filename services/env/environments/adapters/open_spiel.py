@@ -12,7 +12,7 @@ from scrimmage.services.env.environments.adapters.arguments import (
     check_arguments,
     file_argument,
 )
-from scrimmage.services.env.environments.adapters.batch import Blueprint
+from scrimmage.services.env.environments.adapters.batch import EnvFactory
 from scrimmage.services.env.environments.adapters.open_spiel_batch import SpielBatch, tensor_size
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -30,7 +30,7 @@ def entries() -> list[EnvEntry]:
     ]
 
 
-def find(name: str, choice: EnvChoice) -> Blueprint | None:
+def find(name: str, choice: EnvChoice) -> EnvFactory | None:
     if name.partition("(")[0] not in pyspiel.registered_names():
         return None
     written = _parsed(name)
@@ -45,7 +45,7 @@ def find(name: str, choice: EnvChoice) -> Blueprint | None:
         raise ScrimmageError("unsupported_env", f"openspiel:{name} cannot be played: {obstacle}.")
     spec = _describe(f"openspiel:{name}", game)
     reload = partial(_seeded, parameters) if _is_reseeded(game) else None
-    return Blueprint(spec, lambda slots, render: SpielBatch(spec, slots, game, reload))
+    return EnvFactory(spec, lambda slots, render: SpielBatch(spec, slots, game, reload))
 
 
 def _describe(env_id: str, game: Any) -> EnvSpec:

@@ -8,7 +8,7 @@ import numpy as np
 import pyspiel
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.adapters.batch import SLOT, Batch
+from scrimmage.services.env.environments.adapters.batch import SLOT, AdapterBatch
 from scrimmage.services.env.environments.contract import TERMINATED, Indices, View
 from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.environments import EnvSpec
@@ -26,7 +26,7 @@ _DRAWS = 4
 _UCT_C, _SEARCH_MEGABYTES = 2.0, 500
 
 
-class SpielBatch(Batch):
+class SpielBatch(AdapterBatch):
     def __init__(
         self, spec: EnvSpec, slots: int, game: Any, reload: Callable[[int], Any] | None
     ) -> None:
@@ -34,12 +34,12 @@ class SpielBatch(Batch):
         super().__init__(spec, slots, game.new_initial_state)
         kind = game.get_type()
         self._reload = reload
-        self._rewards_on_the_way = kind.reward_model == Type.RewardModel.REWARDS
+        self._rewards_each_step = kind.reward_model == Type.RewardModel.REWARDS
         self._players = range(game.num_players())
         self._returns = np.zeros_like(self.frame.reward)
         self._look, self._tensor = _observer(game)
         self._in_turn = kind.dynamics == Type.Dynamics.SEQUENTIAL
-        self._keys = np.zeros(slots, np.uint64)
+        self._rng_keys = np.zeros(slots, np.uint64)
         self._draws: list[list[float]] = [[] for _ in range(slots)]
         self._drawn = [0] * slots
         self._movers = [TERMINAL] * slots
@@ -49,8 +49,8 @@ class SpielBatch(Batch):
         order, states, progress = slots.tolist(), self._games, self.progress
         self._returns[slots] = 0
         if self.spec.uses_seed:
-            self._keys[slots] = keys = rng.fold(seeds.astype(np.uint64), np.zeros(1, np.uint64))
-            ahead = rng.uniform(keys[:, None], np.arange(_DRAWS, dtype=np.uint64)).tolist()
+            self._rng_keys[slots] = key = rng.fold(seeds.astype(np.uint64), np.zeros(1, np.uint64))
+            ahead = rng.uniform(key[:, None], np.arange(_DRAWS, dtype=np.uint64)).tolist()
             for slot, draws in zip(order, ahead, strict=True):
                 self._draws[slot], self._drawn[slot] = draws, 0
         for slot, seed in zip(order, seeds.tolist(), strict=True):
@@ -67,7 +67,7 @@ class SpielBatch(Batch):
         ended = self._advance(slots, order, (moves.sum(1) if self._in_turn else moves).tolist())
         frame.turn[slots] += 1
         frame.status[ended] = TERMINATED
-        if scored := order if self._rewards_on_the_way else ended:
+        if scored := order if self._rewards_each_step else ended:
             totals = chain.from_iterable([states[slot].returns() for slot in scored])
             returns = np.fromiter(totals, np.float64).reshape(len(scored), -1)
             where = np.array(scored)
@@ -140,10 +140,10 @@ class SpielBatch(Batch):
                     allowed = _legal_in(state) if mover >= 0 else _legal_in(state, player)
                     counts.append(len(allowed))
                     legal += allowed
-        self._show(slots, _indices(shown), seen, _indices(counts), _indices(legal))
+        self._fill_frame(slots, _indices(shown), seen, _indices(counts), _indices(legal))
         return ended
 
-    def _show(
+    def _fill_frame(
         self, slots: Indices, rows: Indices, seen: bytearray, counts: Indices, legal: Indices
     ) -> None:
         """`rows` count through all slots' seats. Each has a tensor, and `counts` legal actions."""
@@ -159,7 +159,7 @@ class SpielBatch(Batch):
         while mover == CHANCE:
             if drawn == len(draws):
                 counters = np.arange(drawn, 8 * drawn, dtype=np.uint64)
-                draws += rng.uniform(self._keys[slot : slot + 1], counters).tolist()
+                draws += rng.uniform(self._rng_keys[slot : slot + 1], counters).tolist()
             left = draws[drawn]
             drawn += 1
             for outcome, probability in _outcomes_of(state):  # noqa: B007

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from scrimmage.services.env.environments.adapters import game
 from scrimmage.services.env.environments.adapters.arguments import bad_arguments
 from scrimmage.services.env.environments.adapters.batch import (
-    Blueprint,
+    EnvFactory,
     missing_dependency,
     render_arguments,
 )
@@ -51,7 +51,7 @@ def entries() -> list[EnvEntry]:
     ]
 
 
-def find(name: str, choice: EnvChoice) -> Blueprint | None:
+def find(name: str, choice: EnvChoice) -> EnvFactory | None:
     name = re.sub(r"_v(?=\d+$)", "-v", name).replace("mpe2/", "mpe/")
     version = f"pettingzoo {pettingzoo.__version__}"
     if name.startswith("mpe/"):
@@ -78,8 +78,8 @@ def find(name: str, choice: EnvChoice) -> Blueprint | None:
 
 def adapt(
     sample: Any, build: Callable[..., Any], grouping: Any, facts: dict[str, Any]
-) -> Blueprint:
-    """Describe what `build` makes from a `sample` of it, which is used up."""
+) -> EnvFactory:
+    """Describe what `build` makes from a `sample` of it, which it closes."""
     kind = _Parallel if isinstance(sample, pettingzoo.ParallelEnv) else _TurnBased
     sides = _sides(sample, grouping)
     first = kind(sample, sides)
@@ -93,7 +93,7 @@ def adapt(
 
 
 class _Agents(Game):
-    """Keeps each agent's last observation and info, which stand after it has left."""
+    """Keeps each agent's last observation and info, even after the agent has left."""
 
     def __init__(self, env: Any, sides: dict[str, list[int]]) -> None:
         self.env = env

@@ -13,7 +13,7 @@ from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 
 if TYPE_CHECKING:
-    from scrimmage.services.env.environments.games.game import Game
+    from scrimmage.services.env.environments.games.game import GameRules
 
 IDS = tuple(module.name.replace("_", "-") for module in pkgutil.iter_modules(rules.__path__))
 
@@ -35,7 +35,7 @@ def make(choice: EnvChoice, slots: int) -> Environment:
     return BatchedGame(game, describe(choice), game.settings(choice), slots)
 
 
-def _load(id: str) -> "Game":
+def _load(id: str) -> "GameRules":
     if id not in IDS:
         raise ScrimmageError("unknown_env", f"No built-in game is {id!r}.{suggest(id, IDS)}", 404)
     return import_module(f"{rules.__name__}.{id.replace('-', '_')}").GAME

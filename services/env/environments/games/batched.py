@@ -18,7 +18,7 @@ from scrimmage.services.env.environments.contract import (
     View,
 )
 from scrimmage.services.env.environments.games.compiling import compiled_for
-from scrimmage.services.env.environments.games.game import Game, Row, State
+from scrimmage.services.env.environments.games.game import GameRules, Row, State
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.plans import Policy, PolicyKind
 from scrimmage.shared.contracts.rng import fold
@@ -37,7 +37,7 @@ _NO_ACTIONS = np.empty((0, 0, 0), np.int64)
 
 
 @cache
-def _kernels(game: Game) -> Kernels:
+def _kernels(game: GameRules) -> Kernels:
     reset, step, observe, legal = game.reset, game.step, game.observe, game.legal
     choose, simultaneous, seats = game.scripted, game.simultaneous, game.state["reward"].shape[0]
 
@@ -77,20 +77,22 @@ def _kernels(game: Game) -> Kernels:
                 status[slot], turn[slot] = state.status, state.turn
                 winner[slot], reason[slot] = state.winner, state.reason
 
-    def scripted(states: Row, slots: Row, seats: Row, keys: Row, actions: Row) -> None:
+    def scripted(states: Row, slots: Row, seats: Row, rng_keys: Row, actions: Row) -> None:
         for row in range(len(slots)):
-            choose(states[slots[row]], seats[row], keys[row], actions[row])
+            choose(states[slots[row]], seats[row], rng_keys[row], actions[row])
 
     return Kernels(compiled_for(game, advance), compiled_for(game, scripted))
 
 
 class BatchedGame(Environment):
-    def __init__(self, game: Game, spec: EnvSpec, settings: dict[str, Any], slots: int) -> None:
+    def __init__(
+        self, game: GameRules, spec: EnvSpec, settings: dict[str, Any], slots: int
+    ) -> None:
         super().__init__(spec, slots)
         self.reasons += game.reasons
         self.game = game
         self.states = np.zeros(slots, game.state)
-        """`[slots]`: all there is to know about each episode."""
+        """`[slots]`: each episode's whole state."""
         self._kernels = _kernels(game)
         self._closed = np.zeros(1, np.bool_)
         self._blank = np.zeros(1, game.state)

@@ -6,12 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from scrimmage.services.env.environments import contract
-from scrimmage.services.env.environments.games.game import Game
+from scrimmage.services.env.environments.games.game import GameRules
 from scrimmage.shared.contracts import rng
 from scrimmage.shared.runtime import jit
 
 
-def compiled_for(game: Game, function: jit.Function) -> jit.Function:
+def compiled_for(game: GameRules, function: jit.Function) -> jit.Function:
     """Make `function` a kernel. It may close over constants and `jitable` functions only.
 
     numba names a cache after the function, and watches only the file that defines it. Renaming
@@ -22,7 +22,7 @@ def compiled_for(game: Game, function: jit.Function) -> jit.Function:
 
 
 @cache
-def _source_hash(game: Game) -> str:
+def _source_hash(game: GameRules) -> str:
     sources = [Path(inspect.getfile(part)) for part in (game.step, contract, jit, rng)]
     sources += sorted(Path(__file__).parent.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

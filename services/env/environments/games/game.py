@@ -24,7 +24,7 @@ Key = np.uint64
 
 
 def state_dtype(*fields: tuple[Any, ...], seats: int) -> np.dtype[Any]:
-    """A game's own fields, after those that every game has. `mover` is the seat whose go it is."""
+    """A game's own fields, after those that every game has. `mover` is the seat that moves next."""
     common = [
         ("turn", "i4"),
         ("reason", "i2"),
@@ -72,7 +72,7 @@ class Argument(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Game:
+class GameRules:
     state: np.dtype[Any]
     """From `state_dtype`. An episode starts with zeros, but for its arguments and `task` index."""
     describe: Callable[..., Any]
@@ -104,7 +104,7 @@ class Game:
     def settings(self, choice: EnvChoice) -> dict[str, Any]:
         """The choice's task and arguments, checked, with defaults for the rest."""
         if choice.wrap is not None:
-            raise _refusal(choice, f"cannot be wrapped as {choice.wrap!r}: it is no Atari game.")
+            raise _bad_choice(choice, f"cannot be wrapped as {choice.wrap!r}: it is no Atari game.")
         if choice.task is not None and choice.task not in self.tasks:
             raise _unknown(choice, "task", choice.task, self.tasks)
         for name, value in choice.args.items():
@@ -113,17 +113,17 @@ class Game:
             _, low, high = self.arguments[name]
             if type(value) is not int or not low <= value <= high:
                 wanted = f"a whole number from {low} to {high}"
-                raise _refusal(choice, f"needs {name} to be {wanted}, not {value!r:.60}.")
+                raise _bad_choice(choice, f"needs {name} to be {wanted}, not {value!r:.60}.")
         defaults = {name: argument.default for name, argument in self.arguments.items()}
         task = {"task": choice.task or self.tasks[0]} if self.tasks else {}
         return defaults | choice.args | task
 
 
-def _refusal(choice: EnvChoice, complaint: str, code: str = "bad_env_args") -> ScrimmageError:
+def _bad_choice(choice: EnvChoice, complaint: str, code: str = "bad_env_args") -> ScrimmageError:
     return ScrimmageError(code, f"{choice.id} {complaint}")
 
 
 def _unknown(choice: EnvChoice, kind: str, name: str, known: Sequence[str]) -> ScrimmageError:
     offer = f"Its {kind}s are: {', '.join(known)}." if known else f"It has no {kind}s."
     complaint = f"has no {kind} {name!r:.60}.{suggest(name, known)} {offer}"
-    return _refusal(choice, complaint, "unknown_task" if kind == "task" else "bad_env_args")
+    return _bad_choice(choice, complaint, "unknown_task" if kind == "task" else "bad_env_args")

@@ -14,7 +14,7 @@ import numpy as np
 
 from scrimmage.services.env.environments.contract import DRAW, RUNNING, UNDECLARED
 from scrimmage.services.env.environments.games.compiling import compiled_for
-from scrimmage.services.env.environments.games.game import Game, Key, Row, State
+from scrimmage.services.env.environments.games.game import GameRules, Key, Row, State
 from scrimmage.shared.contracts.rng import below, fold
 from scrimmage.shared.runtime.jit import jitable
 
@@ -42,11 +42,11 @@ NODE = np.dtype(
 class Searched(NamedTuple):
     actions: Row
     simulations: Row
-    """Fewer than were allowed where the result was proven early."""
+    """It is fewer than were allowed if the result was proven early."""
 
 
 def search(
-    game: Game, states: Row, keys: Row, choices: int, simulations: int, stop: Row = _NEVER
+    game: GameRules, states: Row, rng_keys: Row, choices: int, simulations: int, stop: Row = _NEVER
 ) -> Searched:
     """Pick one of `choices` actions for the mover of each of `states` `[rows]`, from its key.
 
@@ -55,17 +55,17 @@ def search(
     found = Searched(np.zeros(len(states), np.int64), np.zeros(len(states), np.int64))
     tree = np.empty(min(1 + simulations * choices, MAX_NODES), NODE)
     scratch = np.empty(1, game.state), np.empty(choices, np.bool_), np.empty(choices, np.int64)
-    _kernel(game)(states, keys, simulations, stop, tree, *scratch, *found)
+    _kernel(game)(states, rng_keys, simulations, stop, tree, *scratch, *found)
     return found
 
 
 @cache
-def _kernel(game: Game) -> Callable[..., None]:
+def _kernel(game: GameRules) -> Callable[..., None]:
     step, legal = game.step, game.legal
 
     def uct(
         roots: Row,
-        keys: Row,
+        rng_keys: Row,
         simulations: int,
         stop: Row,
         tree: Row,
@@ -83,7 +83,7 @@ def _kernel(game: Game) -> Callable[..., None]:
                 if stop[0]:
                     return
                 scratch[0] = roots[row]
-                key = fold(keys[row], root.visits)
+                key = fold(rng_keys[row], root.visits)
                 node = 0
                 while True:
                     if tree[node].children == 0:
@@ -145,7 +145,7 @@ def _expand(
 
 @jitable
 def _select(tree: Row, parent: int) -> int:
-    """Of an unproven node's children, only the unproven have anything left to teach."""
+    """Choose among the unproven children, since a proven one needs no more simulations."""
     first = tree[parent].first_child
     reach = EXPLORATION * math.sqrt(math.log(max(tree[parent].visits, 1)))
     best, best_bound = first, -math.inf

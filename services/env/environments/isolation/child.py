@@ -10,18 +10,21 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from scrimmage.services.env.environments.adapters.batch import SLOT
 from scrimmage.services.env.environments.contract import EnvironmentLost, Frame, SlotError
 from scrimmage.services.env.environments.isolation.protocol import (
-    DONE,
     NOT_BEGUN,
-    REFUSED,
     Channel,
-    Window,
+    ChildReply,
+    ChildRequest,
+    SharedFrames,
+    Value,
 )
+from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 _STDERR_BYTES = 2**14
@@ -32,7 +35,7 @@ _CRASH_NOISE = re.compile(
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _GRACE_SECONDS = 2.0
 _DEFAULT_VARIABLES = {
-    # There is a worker for each core, and no screen.
+    # Each core has a worker of its own, and no worker has a screen.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "SDL_VIDEODRIVER": "dummy",
@@ -43,16 +46,16 @@ _DEFAULT_VARIABLES = {
 }
 
 
-class Child:
+class ChildProcess:
     """Serves one call at a time, from any thread."""
 
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
-        watched, self._lifeline = os.pipe()
+        watched, self._parent_pipe = os.pipe()
         self._stderr, written = os.pipe()
-        self._window = Window.create()
+        self._shared = SharedFrames.create()
         with theirs:
-            passed = (watched, theirs.fileno(), self._window.descriptor)
+            passed = (watched, theirs.fileno(), self._shared.descriptor)
             program = Path(__file__).with_name("supervisor.py")
             self._process = subprocess.Popen(
                 [sys.executable, "-P", program, *map(str, (*passed, *sys.path))],
@@ -72,47 +75,48 @@ class Child:
         self._events.register(self._stderr, select.POLLIN)
         self.lock = threading.RLock()
         """Hold it from a call until the frame of its reply has been read."""
-        self._ending = threading.Lock()
-        self._cut = False
-        self._last_words = b""
+        self._killing = threading.Lock()
+        self._killed = False
+        self._stderr_tail = b""
 
     @property
     def alive(self) -> bool:
-        return not self._cut and self._process.poll() is None
+        return not self._killed and self._process.poll() is None
 
-    def call(self, seconds: float, *request: Any) -> Any:
+    def call(self, seconds: float, request: ChildRequest[Value]) -> Value:
         """The child's answer. It is killed if it spends more than `seconds` on one slot.
 
         Raises SlotError if this request failed, and EnvironmentLost if the child had gone before.
         """
         with self.lock:
-            if self._cut:
+            if self._killed:
                 raise EnvironmentLost("its process has ended")
-            self._window.progress[SLOT] = NOT_BEGUN
+            self._shared.progress[SLOT] = NOT_BEGUN
             with suppress(ConnectionError):
                 self._channel.send(request)
-            outcome, value = self._reply(seconds)
-            if outcome == DONE:
-                return value
-            if outcome == REFUSED:
-                raise ScrimmageError(*value)
-            raise SlotError(value[0], value[1] + self._stderr_note())
+            reply = self._reply(seconds)
+            if reply.error:
+                raise ScrimmageError(*reply.error)
+            if reply.slot_error:
+                slot, cause = reply.slot_error
+                raise SlotError(slot, cause + self._stderr_note())
+            return wire.read(_value_type(request.__class__), reply.value)  # type: ignore[arg-type]
 
-    def falls_idle(self) -> bool:
+    def becomes_idle(self) -> bool:
         """Whether the call in progress, if there is one, ends soon."""
         if idle := self.lock.acquire(timeout=_GRACE_SECONDS):
             self.lock.release()
         return idle
 
     def forget_stderr(self) -> None:
-        """What one run wrote there is no part of the next one's error."""
+        """Discard stderr so far, so that one run's output is not in the next run's error."""
         with self.lock:
             self._stderr_note()
 
     def frame_like(self, frame: Frame) -> Frame:
-        """Where the child shows the frame of an environment that is shaped like this one."""
+        """The shared arrays into which the child copies a frame of this shape."""
         with self.lock:
-            return frame if self._cut else self._window.frame_like(frame)
+            return frame if self._killed else self._shared.frame_like(frame)
 
     def stop(self) -> None:
         """End the child and all that it started. If it is idle, it may first tidy up."""
@@ -126,7 +130,7 @@ class Child:
         self._release()
         self.lock.release()
 
-    def _reply(self, seconds: float) -> Any:
+    def _reply(self, seconds: float) -> ChildReply:
         channel, seen, since = self._channel, b"", 0.0
         while True:
             ready = dict(self._events.poll(min(seconds / 10, 0.5) * 1000))
@@ -135,20 +139,20 @@ class Child:
             if channel.socket.fileno() in ready:
                 if not channel.receive():
                     raise self._failure(None)
-                for reply in channel.inbox:
-                    return reply
-            elif self._window.progress.tobytes() != seen:
-                seen, since = self._window.progress.tobytes(), time.monotonic()
+                for _, fields in channel.inbox:
+                    return ChildReply(**fields)
+            elif self._shared.progress.tobytes() != seen:
+                seen, since = self._shared.progress.tobytes(), time.monotonic()
             elif time.monotonic() - since > seconds:
                 raise self._failure(seconds)
 
     def _failure(self, deadline: float | None) -> Exception:
-        slot, stopped = self._window.progress[SLOT], self._cut
+        slot, stopped = self._shared.progress[SLOT], self._killed
         if deadline is None:
             self._await_exit()
         self._kill()
         if deadline is None:
-            cause = f"its process {_fate(self._process.returncode)}"
+            cause = f"its process {_how_it_ended(self._process.returncode)}"
         else:
             cause = f"it did not answer within {deadline:g} s (SCRIMMAGE_STEP_SECONDS)"
         cause += self._stderr_note()
@@ -160,11 +164,11 @@ class Child:
             self._process.wait(_GRACE_SECONDS)
 
     def _kill(self) -> None:
-        with self._ending:
-            if self._cut:
+        with self._killing:
+            if self._killed:
                 return
-            self._cut = True
-            os.close(self._lifeline)
+            self._killed = True
+            os.close(self._parent_pipe)
             self._await_exit()
             if self._process.returncode is None or self._process.returncode < 0:
                 with suppress(OSError):  # The supervisor itself is stuck, or was killed.
@@ -175,25 +179,30 @@ class Child:
         self._kill()
         if self._channel.socket.fileno() >= 0:
             self._channel.socket.close()
-            self._window.close()
+            self._shared.close()
             os.close(self._stderr)
 
     def _read_stderr(self) -> None:
         with suppress(BlockingIOError, KeyError):
             if data := os.read(self._stderr, 2**16):
-                self._last_words = (self._last_words + data)[-_STDERR_BYTES:]
+                self._stderr_tail = (self._stderr_tail + data)[-_STDERR_BYTES:]
             else:
                 self._events.unregister(self._stderr)
 
     def _stderr_note(self) -> str:
         self._read_stderr()
-        text, self._last_words = self._last_words.decode(errors="replace"), b""
+        text, self._stderr_tail = self._stderr_tail.decode(errors="replace"), b""
         text = _CRASH_NOISE.sub("", _COLOURS.sub("", text)).strip()[-_NOTE_CHARACTERS:]
         return f"; its last stderr:\n{text}" if text else ""
 
 
-def _fate(code: int) -> str:
-    """The supervisor reports a signal as a shell does."""
+@cache
+def _value_type(request_type: Any) -> Any:
+    return get_args(request_type.__orig_bases__[0])[0]
+
+
+def _how_it_ended(code: int) -> str:
+    """The supervisor reports a signal as a shell does, as 128 plus its number."""
     with suppress(ValueError):
         return f"was killed by {signal.Signals(-code if code < 0 else code - 128).name}"
     return f"exited with status {code}"

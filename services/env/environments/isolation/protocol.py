@@ -1,7 +1,6 @@
-"""What a worker and its child say to each other: msgpack values, one after another, on a socket.
+"""The records that a worker and its child exchange on a socket, and the memory that they share.
 
-A request is `[method, *arguments]`, and a reply `[outcome, value]`. Actions go as bare bytes,
-since both ends know their shapes, and frames come back through shared memory.
+Arrays cross as bare bytes, since both ends know their shapes. Frames return through shared memory.
 """
 
 import mmap
@@ -9,36 +8,140 @@ import os
 import socket
 import tempfile
 from collections.abc import Iterable
+from dataclasses import dataclass, is_dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Frame, Indices
-
-DONE, REFUSED, FAILED = range(3)
-"""Outcomes. The value is the result; a ScrimmageError's arguments; or a slot and a cause."""
+from scrimmage.services.env.environments.plugins.registry import Bot
+from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
+from scrimmage.shared.contracts.plans import PolicyKind
 
 NOT_BEGUN = -1
-"""In the progress cell, until the child has taken up a request."""
+"""The progress cell holds this until the child has begun a request."""
 
 _ALIGNMENT = 64
+Value = TypeVar("Value")
+
+
+class ChildRequest(Generic[Value]):
+    """A request whose reply holds a `Value`."""
+
+
+@dataclass
+class ChildReply:
+    value: Any = None
+    error: list[Any] | None = None
+    """The arguments of a ScrimmageError."""
+    slot_error: tuple[int, str] | None = None
+
+
+@dataclass
+class Manifest:
+    """What the plug-ins registered."""
+
+    environments: list[str]
+    bots: list[Bot]
+
+
+@dataclass
+class StepDetails:
+    events: list[dict[str, Any]]
+    info: dict[str, Any]
+
+
+@dataclass
+class EnvUpdate:
+    """What the shared frame cannot hold."""
+
+    handle: int
+    new_reasons: list[str]
+    details: list[StepDetails | None] | None = None
+
+
+@dataclass
+class LoadPlugins(ChildRequest[Manifest]):
+    sources: list[str]
+    digest: str
+
+
+@dataclass
+class ListEnvs(ChildRequest[list[EnvEntry]]):
+    pass
+
+
+@dataclass
+class DescribeEnv(ChildRequest[EnvSpec | None]):
+    choice_json: str
+
+
+@dataclass
+class MakeEnv(ChildRequest[EnvUpdate]):
+    choice_json: str
+    builtin: bool
+    slots: int
+    render: bool
+    live: bool
+    """Whether `details` come with every update, which saves a session a round trip."""
+
+
+@dataclass
+class SlotsRequest(ChildRequest[Value]):
+    handle: int
+    slots: bytes
+
+
+@dataclass
+class ResetSlots(SlotsRequest[EnvUpdate]):
+    seeds: bytes
+
+
+@dataclass
+class StepSlots(SlotsRequest[EnvUpdate]):
+    actions: bytes
+
+
+@dataclass
+class ActInSlots(SlotsRequest[bytes]):
+    bot: str
+    kind: PolicyKind
+    seats: bytes
+    rng_keys: bytes
+
+
+class ObserveSlots(SlotsRequest[None]):
+    pass
+
+
+class GetDetails(SlotsRequest[StepDetails | None]):
+    pass
+
+
+class RenderSlot(SlotsRequest[bytes]):
+    pass
+
+
+@dataclass
+class CloseEnv(ChildRequest[None]):
+    handle: int
 
 
 class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
-        self._packer = msgpack.Packer(default=str, unicode_errors="replace")
+        self._packer = msgpack.Packer(default=_encode, unicode_errors="replace")
         self.inbox = msgpack.Unpacker(max_buffer_size=0, read_size=2**16)
         self._buffer = memoryview(bytearray(2**16))
 
-    def send(self, message: Any) -> None:
-        self.socket.sendall(self._packer.pack(message))
+    def send(self, record: ChildRequest[Any] | ChildReply) -> None:
+        self.socket.sendall(self._packer.pack((type(record).__name__, vars(record))))
 
     def receive(self) -> bool:
-        """Move what has come into `inbox`, which yields whole messages. False if it is closed."""
+        """Read into `inbox`, which yields each record's type name and fields. False if closed."""
         try:
             size = self.socket.recv_into(self._buffer)
         except ConnectionError:
@@ -47,7 +150,14 @@ class Channel:
         return size > 0
 
 
-class Window:
+def _encode(value: Any) -> Any:
+    """An integer too large for msgpack, as foreign code's info may hold, is sent as text."""
+    if isinstance(value, EnvSpec | EnvEntry):
+        return value.model_dump(mode="json")
+    return vars(value) if is_dataclass(value) else str(value)
+
+
+class SharedFrames:
     """Memory that both processes see: the progress cells, and then the frame of the last reply.
 
     All of a child's environments use the same bytes, so rows are copied out before the next call.
@@ -56,31 +166,31 @@ class Window:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         self._pages: Any = b""
-        self.progress = memoryview(self._reach(_ALIGNMENT))[:16].cast("q")
+        self.progress = memoryview(self._map(_ALIGNMENT))[:16].cast("q")
 
     @staticmethod
-    def create() -> "Window":
+    def create() -> "SharedFrames":
         if hasattr(os, "memfd_create"):  # Unlike /dev/shm, it is not kept small in containers.
-            return Window(os.memfd_create("scrimmage"))
+            return SharedFrames(os.memfd_create("scrimmage"))
         with tempfile.TemporaryFile() as file:
-            return Window(os.dup(file.fileno()))
+            return SharedFrames(os.dup(file.fileno()))
 
     def frame_like(self, frame: Frame) -> Frame:
         columns: list[np.ndarray] = list(frame)
         sizes = (-(-column.nbytes // _ALIGNMENT) * _ALIGNMENT for column in columns)
         *starts, end = accumulate(sizes, initial=_ALIGNMENT)
-        pages = self._reach(end)
+        pages = self._map(end)
         return Frame._make(
             np.ndarray(column.shape, column.dtype, pages, start)
             for column, start in zip(columns, starts, strict=True)
         )
 
     def close(self) -> None:
-        """The pages themselves go with the last frame that lies in them."""
+        """The pages stay mapped until the last frame that uses them is freed."""
         os.close(self.descriptor)
         self._pages, self.progress = b"", memoryview(bytearray(self.progress)).cast("q")
 
-    def _reach(self, size: int) -> mmap.mmap:
+    def _map(self, size: int) -> mmap.mmap:
         if size > len(self._pages):
             if size > os.fstat(self.descriptor).st_size:
                 os.ftruncate(self.descriptor, size)

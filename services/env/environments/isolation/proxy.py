@@ -12,108 +12,119 @@ from scrimmage.services.env.environments.contract import (
     SlotError,
     View,
 )
-from scrimmage.services.env.environments.isolation.pool import Pool, set_up
-from scrimmage.services.env.environments.isolation.protocol import copy_rows
+from scrimmage.services.env.environments.isolation import protocol
+from scrimmage.services.env.environments.isolation.pool import ChildPool, set_up
+from scrimmage.services.env.environments.isolation.protocol import StepDetails, Value, copy_rows
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.plans import Policy
 from scrimmage.shared.runtime.settings import settings
 
 SHARED_BATCHES = 4
 """How many full batches' worth of live sessions one child holds."""
 
 
-class Proxy(Environment):
+class EnvProxy(Environment):
     isolated = True
 
     def __init__(
-        self, pool: Pool, choice: EnvChoice, spec: EnvSpec, slots: int, render: bool, shared: bool
+        self,
+        pool: ChildPool,
+        choice: EnvChoice,
+        spec: EnvSpec,
+        slots: int,
+        render: bool,
+        shared: bool,
     ) -> None:
         super().__init__(spec, slots)
         self._pool, self._slots = pool, slots
         self._seconds = settings().step_seconds
-        self._notes: dict[int, Any] = {}
-        # What cannot be replayed must not be lost to a neighbour's crash.
+        self._details: dict[int, StepDetails | None] = {}
+        # Only an environment that can be replayed shares a child, since another may crash it.
         self._replayable = shared and spec.deterministic
         group = spec.id if self._replayable else None
-        self._lease = pool.acquire(slots, group, SHARED_BATCHES * (spec.max_slots or 256))
-        self._handle: int | None = None
+        self._child = pool.acquire(slots, group, SHARED_BATCHES * (spec.max_slots or 256))
+        self._closed = False
         try:
-            request = ("make", choice.model_dump_json(), spec.builtin, slots, render, shared)
-            self._handle, self.reasons = set_up(self._lease, f"Making {spec.id}", *request)
-            self._shown = self._lease.child.frame_like(self.frame)
+            make = protocol.MakeEnv(choice.model_dump_json(), spec.builtin, slots, render, shared)
+            made = set_up(self._child, f"Making {spec.id}", make)
+            self._handle, self.reasons = made.handle, made.new_reasons
+            self._shared_frame = self._child.process.frame_like(self.frame)
         except BaseException:
-            pool.release(self._lease, slots)
+            pool.release(self._child, slots)
             raise
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
-        self._advance("reset", slots, _bytes(seeds, np.uint32))
+        request = protocol.ResetSlots(self._handle, _bytes(slots), _bytes(seeds, np.uint32))
+        self._advance(slots, request)
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
-        self._advance("step", slots, _bytes(actions.take(slots, axis=0), self.spec.action_row[1]))
+        rows = _bytes(actions.take(slots, axis=0), self.spec.action_row[1])
+        self._advance(slots, protocol.StepSlots(self._handle, _bytes(slots), rows))
 
     def act(
         self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
     ) -> NDArray[Any]:
         if not len(slots):
             return np.empty((0, self.spec.action_row[0]), self.spec.action_row[1])
-        rows = _bytes(slots), bot, _bytes(seats), _bytes(keys, np.uint64)
+        rows = _bytes(seats), _bytes(keys, np.uint64)
+        request = protocol.ActInSlots(self._handle, _bytes(slots), bot, Policy.bot(bot).kind, *rows)
         try:
-            return wire.unpack(self._call(slots[0], "act", *rows))
+            return wire.unpack(self._call(slots[0], request))
         except SlotError as error:
             raise SlotError(error.slot, f"{bot} could not move: {error.cause}") from None
 
     def observe(self, slots: Indices) -> None:
         if len(slots):
-            with self._lease.child.lock:
-                self._call(slots[0], "observe", _bytes(slots))
-                copy_rows([self._shown.observation], [self.frame.observation], slots)
+            with self._child.process.lock:
+                self._call(slots[0], protocol.ObserveSlots(self._handle, _bytes(slots)))
+                copy_rows([self._shared_frame.observation], [self.frame.observation], slots)
 
     def events(self, slot: int) -> list[dict[str, Any]]:
-        return self._notes_on(int(slot))[0]
+        return self._details_of(int(slot)).events
 
     def info(self, slot: int) -> dict[str, Any]:
-        return self._notes_on(int(slot))[1]
+        return self._details_of(int(slot)).info
 
     def render(self, slot: int) -> View:
-        return wire.unpack(self._call(slot, "render", int(slot)))
+        return wire.unpack(self._call(slot, protocol.RenderSlot(self._handle, _bytes(slot))))
 
     def close(self) -> None:
-        handle, self._handle = self._handle, None
-        if handle is None:
+        if self._closed:
             return
-        lease = self._lease
+        self._closed, child = True, self._child
         try:
-            # A child of its own that has failed, or hangs, is stopped at once instead.
-            if self._replayable or (not lease.spoiled and lease.child.falls_idle()):
-                lease.child.call(self._seconds, "close", handle)
+            # An unshared child that has failed or hangs is not asked: the pool stops it.
+            if self._replayable or (not child.failed and child.process.becomes_idle()):
+                child.process.call(self._seconds, protocol.CloseEnv(self._handle))
             else:
-                lease.spoiled = True
+                child.failed = True
         except (SlotError, EnvironmentLost, ScrimmageError):
-            lease.spoiled = True
-        self._pool.release(lease, self._slots)
+            child.failed = True
+        self._pool.release(child, self._slots)
 
-    def _advance(self, method: str, slots: Indices, data: bytes) -> None:
+    def _advance(self, slots: Indices, request: protocol.ChildRequest[protocol.EnvUpdate]) -> None:
         if len(slots):
-            with self._lease.child.lock:
-                reasons, notes = self._call(slots[0], method, _bytes(slots), data)
-                copy_rows(self._shown, self.frame, slots)
-            self.reasons += reasons
-            if notes is None:
-                self._notes.clear()
+            with self._child.process.lock:
+                update = self._call(slots[0], request)
+                copy_rows(self._shared_frame, self.frame, slots)
+            self.reasons += update.new_reasons
+            if update.details is None:
+                self._details.clear()
             else:
-                self._notes.update(zip(slots.tolist(), notes, strict=True))
+                self._details.update(zip(slots.tolist(), update.details, strict=True))
 
-    def _notes_on(self, slot: int) -> Any:
-        if slot not in self._notes:
-            self._notes[slot] = self._call(slot, "notes", slot)
-        return self._notes[slot] or ([], {})
+    def _details_of(self, slot: int) -> StepDetails:
+        if slot not in self._details:
+            self._details[slot] = self._call(slot, protocol.GetDetails(self._handle, _bytes(slot)))
+        return self._details[slot] or StepDetails([], {})
 
-    def _call(self, first_slot: int, method: str, *arguments: Any) -> Any:
+    def _call(self, first_slot: int, request: protocol.ChildRequest[Value]) -> Value:
         try:
-            return self._lease.child.call(self._seconds, method, self._handle, *arguments)
+            return self._child.process.call(self._seconds, request)
         except SlotError:
-            self._lease.spoiled = True
+            self._child.failed = True
             raise
         except EnvironmentLost as error:
             if self._replayable:
@@ -121,5 +132,5 @@ class Proxy(Environment):
             raise SlotError(int(first_slot), str(error)) from None
 
 
-def _bytes(array: NDArray[Any], dtype: Any = np.int64) -> bytes:
+def _bytes(array: NDArray[Any] | int, dtype: Any = np.int64) -> bytes:
     return np.asarray(array, dtype).tobytes()

@@ -1,7 +1,7 @@
-"""The program that a worker starts: it forks the host of foreign code, and clears up after it.
+"""The program that a worker starts: it forks the server of foreign code, and clears up after it.
 
-It runs no foreign code itself, so it acts even when the host hangs. When the host exits, or the
-lifeline closes, as it does however the worker ends, it kills everything that descends from it.
+It runs no foreign code itself, so it acts even when the server hangs. It kills all its descendants
+when the server exits or the worker's pipe closes, which happens however the worker ends.
 """
 
 import contextlib
@@ -13,24 +13,24 @@ import sys
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(lifeline: int, channel: int, window: int, paths: list[str]) -> None:
+def main(parent_pipe: int, channel: int, shared_frames: int, paths: list[str]) -> None:
     _adopt_orphans()
     woken, wake = os.pipe()
-    host = os.fork()
-    if host == 0:
-        for descriptor in (lifeline, woken, wake):
+    server = os.fork()
+    if server == 0:
+        for descriptor in (parent_pipe, woken, wake):
             os.close(descriptor)
         sys.path[:] = paths
-        from scrimmage.services.env.environments.isolation.host import serve
+        from scrimmage.services.env.environments.isolation.server import serve
 
-        serve(channel, window)
+        serve(channel, shared_frames)
         os._exit(0)  # Threads that foreign code started must not keep it alive.
     os.close(channel)
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    signal.signal(signal.SIGTERM, lambda *_: os.kill(host, signal.SIGKILL))
-    code = _wait(host, lifeline, woken)
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(server, signal.SIGKILL))
+    code = _wait(server, parent_pipe, woken)
     _kill_descendants()
     os._exit(code if code >= 0 else 128 - code)
 
@@ -43,23 +43,23 @@ def _adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _wait(host: int, lifeline: int, woken: int) -> int:
-    """The host's exit code, or 0 once the lifeline has closed."""
+def _wait(server: int, parent_pipe: int, woken: int) -> int:
+    """The server's exit code, or 0 once the worker's pipe has closed."""
     events = select.poll()
-    for descriptor in (lifeline, woken):
+    for descriptor in (parent_pipe, woken):
         events.register(descriptor, select.POLLIN)
     while True:
         pid, status = os.waitpid(-1, os.WNOHANG)
-        if pid == host:
+        if pid == server:
             return os.waitstatus_to_exitcode(status)
         if pid == 0:
-            if lifeline in dict(events.poll()):
+            if parent_pipe in dict(events.poll()):
                 return 0
             os.read(woken, 4096)
 
 
 def _kill_descendants() -> None:
-    with contextlib.suppress(ChildProcessError):  # Which says that none is left.
+    with contextlib.suppress(ChildProcessError):  # This error means that no child is left.
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
                 import psutil

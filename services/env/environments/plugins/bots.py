@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.adapters.batch import MOVES, SLOT, Batch
+from scrimmage.services.env.environments.adapters.batch import MOVES, SLOT, AdapterBatch
 from scrimmage.services.env.environments.contract import Environment, Indices, SlotError
 from scrimmage.services.env.environments.plugins.registry import BOTS
 
 
 def act(
-    env: Environment, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
+    env: Environment, bot: str, slots: Indices, seats: Indices, rng_keys: NDArray[np.uint64]
 ) -> NDArray[np.generic]:
     """As `Environment.act`."""
     spec, frame = env.spec, env.frame
@@ -17,13 +17,13 @@ def act(
     width, dtype = spec.action_row
     actions = np.zeros((len(slots), width), dtype)
     for row, (slot, seat) in enumerate(zip(slots.tolist(), seats.tolist(), strict=True)):
-        Batch.progress[SLOT] = slot
-        Batch.progress[MOVES] += 1
+        AdapterBatch.progress[SLOT] = slot
+        AdapterBatch.progress[MOVES] += 1
         side = spec.sides[spec.seat_sides[seat]]
         space = side.action_space
         observation = side.observation_space.unpack(frame.observation[slot, seat])
         mask = frame.mask[slot, seat, : space.mask_size].copy() if spec.masked else None
-        action = choose(observation, mask, np.random.default_rng(keys[row]))
+        action = choose(observation, mask, np.random.default_rng(rng_keys[row]))
         try:
             packed = space.pack(action)
             if packed.dtype.kind == "f" and (packed != packed.round())[space.choices > 0].any():

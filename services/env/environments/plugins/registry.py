@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,7 +23,8 @@ class Registration(NamedTuple):
     """Fields of the environment's spec."""
 
 
-class Bot(NamedTuple):
+@dataclass(frozen=True)
+class Bot:
     name: str
     envs: Sequence[str]
     """Patterns of the ids that it plays."""

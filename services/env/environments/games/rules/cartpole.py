@@ -6,7 +6,7 @@ import numpy as np
 
 from scrimmage.services.env.environments.contract import UNDECLARED
 from scrimmage.services.env.environments.games.game import (
-    Game,
+    GameRules,
     Key,
     Row,
     State,
@@ -101,7 +101,7 @@ def scripted(state: State, seat: int, key: Key, action: Row) -> None:
     action[0] = state.angle + 0.3 * state.angular_velocity + drift > 0
 
 
-GAME = Game(
+GAME = GameRules(
     state=state_dtype(*((name, "f8") for name in VARIABLES), seats=1),
     describe=lambda: SPEC,
     reasons=("pole_fell", "off_track"),

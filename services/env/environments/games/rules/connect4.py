@@ -11,7 +11,7 @@ from scrimmage.services.env.environments.games.boards import (
     observe,
     place,
 )
-from scrimmage.services.env.environments.games.game import Game, Key, Row, State
+from scrimmage.services.env.environments.games.game import GameRules, Key, Row, State
 from scrimmage.shared.contracts.rng import uniform
 from scrimmage.shared.runtime.jit import jitable
 
@@ -66,7 +66,7 @@ def scripted(state: State, seat: int, key: Key, action: Row) -> None:
             best, action[0] = merit, column
 
 
-GAME = Game(
+GAME = GameRules(
     state=board_state(ROWS * COLUMNS, ("heights", "i1", (COLUMNS,))),
     describe=lambda: SPEC,
     reasons=("four_in_a_row", "board_full"),

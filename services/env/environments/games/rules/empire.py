@@ -1,7 +1,7 @@
 """Empire: found cities, raise an army, and take the other side's capital.
 
-Cells are numbered row by row. The map is the same when turned half round, and the second side sees
-it and acts on it so turned: to its policy, its own capital is always the one at the top left.
+Cells are numbered row by row. The map is the same when rotated by 180 degrees. The second side
+sees it and acts on it rotated, so each policy finds its own capital at the top left.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from scrimmage.services.env.environments.contract import DRAW
 from scrimmage.services.env.environments.games.game import (
     Argument,
-    Game,
+    GameRules,
     Key,
     Row,
     State,
@@ -305,7 +305,7 @@ def info(state: State) -> dict[str, Any]:
 
 
 _LAYERS = ("terrain", "city", "army", "unit", "health", "ready")
-GAME = Game(
+GAME = GameRules(
     # `city` and `army` hold the side whose city or unit is in a cell, or NOBODY.
     state=state_dtype(
         *((name, "i1", (CELLS,)) for name in _LAYERS),

@@ -11,7 +11,7 @@ import numpy as np
 from scrimmage.services.env.environments.contract import DRAW
 from scrimmage.services.env.environments.games.game import (
     Argument,
-    Game,
+    GameRules,
     Key,
     Row,
     State,
@@ -240,7 +240,7 @@ def events(state: State) -> list[dict[str, Any]]:
     return happened
 
 
-GAME = Game(
+GAME = GameRules(
     state=state_dtype(
         *((name, "i8", (SEATS,)) for name in ("x", "y", "health", "respawn")),
         *((name, "i8", (2,)) for name in ("bases", "base_hits")),

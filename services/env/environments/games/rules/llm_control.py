@@ -9,7 +9,7 @@ import numpy as np
 
 from scrimmage.services.env.environments.contract import UNDECLARED
 from scrimmage.services.env.environments.games.game import (
-    Game,
+    GameRules,
     Key,
     Row,
     State,
@@ -164,7 +164,7 @@ def info(state: State) -> dict[str, Any]:
     }
 
 
-GAME = Game(
+GAME = GameRules(
     state=state_dtype(
         *((name, "f8") for name in (*GAUGES, "cumulative_reward")),
         ("key", "u8"),

@@ -9,7 +9,7 @@ from scrimmage.services.env.environments.games.boards import (
     observe,
     place,
 )
-from scrimmage.services.env.environments.games.game import Game, Key, Row, State
+from scrimmage.services.env.environments.games.game import GameRules, Key, Row, State
 from scrimmage.shared.contracts.rng import uniform
 from scrimmage.shared.runtime.jit import jitable
 
@@ -59,7 +59,7 @@ def scripted(state: State, seat: int, key: Key, action: Row) -> None:
             best, action[0] = merit, cell
 
 
-GAME = Game(
+GAME = GameRules(
     state=board_state(CELLS),
     describe=lambda: SPEC,
     reasons=("three_in_a_row", "board_full"),

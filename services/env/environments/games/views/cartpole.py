@@ -8,9 +8,7 @@ from scrimmage.services.env.environments.games.rules.cartpole import (
     MAX_POSITION,
     VARIABLES,
 )
-from scrimmage.services.env.environments.games.views import Scene, headline
-from scrimmage.services.env.environments.games.views import canvas as paint
-from scrimmage.services.env.environments.games.views.canvas import Canvas, Pixels
+from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 
 _TRACK, _POLE_ROWS = 49, 5
 
@@ -21,7 +19,7 @@ def scene(state: State) -> Scene:
 
 
 def text(scene: Scene) -> str:
-    """The lean is exaggerated, or it would never amount to a character."""
+    """The lean is exaggerated, because the true one is less than a character wide."""
     cart = 5 + round((scene["position"] / scene["max_position"] + 1) / 2 * (_TRACK - 1))
     lean = 4 * scene["angle"]
     mark = "|" if abs(lean) < 0.2 else "/" if lean > 0 else "\\"
@@ -31,13 +29,13 @@ def text(scene: Scene) -> str:
     return "\n".join([headline(scene), *pole, " " * (cart - 2) + "[###]", ground, figures])
 
 
-def image(scene: Scene) -> Pixels:
+def image(scene: Scene) -> canvas.Pixels:
     middle, limit, length = scene["max_position"] + 0.4, scene["max_position"], scene["pole_length"]
-    canvas = Canvas(2 * middle, 1.7, 90, headline(scene))
+    figure = canvas.Canvas(2 * middle, 1.7, 90, headline(scene))
     x, y, angle = middle + scene["position"], 1.25, scene["angle"]
-    canvas.box((middle - limit, y + 0.25), 2 * limit, 0.04, paint.STONE)
-    canvas.box((x - 0.25, y), 0.5, 0.25, paint.BLUE)
+    figure.box((middle - limit, y + 0.25), 2 * limit, 0.04, canvas.STONE)
+    figure.box((x - 0.25, y), 0.5, 0.25, canvas.BLUE)
     tip = x + length * math.sin(angle), y - length * math.cos(angle)
-    canvas.line((x, y), tip, 0.07, paint.RED)
-    canvas.disc((x, y), 0.06, paint.INK)
-    return canvas.pixels()
+    figure.line((x, y), tip, 0.07, canvas.RED)
+    figure.disc((x, y), 0.06, canvas.INK)
+    return figure.pixels()

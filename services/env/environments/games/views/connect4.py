@@ -2,13 +2,11 @@
 
 from scrimmage.services.env.environments.games.game import State
 from scrimmage.services.env.environments.games.rules.connect4 import COLUMNS, ROWS
-from scrimmage.services.env.environments.games.views import Scene, headline
-from scrimmage.services.env.environments.games.views import canvas as paint
+from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 from scrimmage.services.env.environments.games.views.boards import board_scene
-from scrimmage.services.env.environments.games.views.canvas import Canvas, Pixels
 
 _MARKS = {None: ".", 0: "X", 1: "O"}
-_COLOURS = {None: paint.PAPER, 0: paint.RED, 1: paint.YELLOW}
+_COLOURS = {None: canvas.PAPER, 0: canvas.RED, 1: canvas.YELLOW}
 
 
 def scene(state: State) -> Scene:
@@ -21,12 +19,12 @@ def text(scene: Scene) -> str:
     return "\n".join([headline(scene, "red (X)", "yellow (O)"), *rows, numbers])
 
 
-def image(scene: Scene) -> Pixels:
-    canvas = Canvas(COLUMNS, ROWS, 48, headline(scene, "red", "yellow"))
-    canvas.box((0, 0), COLUMNS, ROWS, paint.BLUE)
+def image(scene: Scene) -> canvas.Pixels:
+    figure = canvas.Canvas(COLUMNS, ROWS, 48, headline(scene, "red", "yellow"))
+    figure.box((0, 0), COLUMNS, ROWS, canvas.BLUE)
     for r, row in enumerate(scene["board"]):
         for c, side in enumerate(row):
-            canvas.disc((c + 0.5, r + 0.5), 0.4, _COLOURS[side])
+            figure.disc((c + 0.5, r + 0.5), 0.4, _COLOURS[side])
             if [r, c] in (scene["line"] or [scene["last"]]):
-                canvas.disc((c + 0.5, r + 0.5), 0.1, paint.INK)
-    return canvas.pixels()
+                figure.disc((c + 0.5, r + 0.5), 0.1, canvas.INK)
+    return figure.pixels()

@@ -2,9 +2,7 @@
 
 from scrimmage.services.env.environments.games.game import State
 from scrimmage.services.env.environments.games.rules import empire as rules
-from scrimmage.services.env.environments.games.views import Scene, headline
-from scrimmage.services.env.environments.games.views import canvas as paint
-from scrimmage.services.env.environments.games.views.canvas import Canvas, Pixels
+from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 
 _SIDES = ("blue", "red")
 _TERRAIN = ("plain", "field", "mountain")
@@ -64,24 +62,25 @@ def _treasury(scene: Scene) -> str:
     return "gold: blue {}, red {}".format(*scene["gold"])
 
 
-def image(scene: Scene) -> Pixels:
-    canvas = Canvas(rules.SIZE, rules.SIZE + 0.4, 52, headline(scene, *_SIDES))
+def image(scene: Scene) -> canvas.Pixels:
+    figure = canvas.Canvas(rules.SIZE, rules.SIZE + 0.4, 52, headline(scene, *_SIDES))
     for y, row in enumerate(scene["terrain"]):
         for x, ground in enumerate(row):
-            colour = "#d9f99d" if ground == "field" else paint.FAINT
-            canvas.box((x + 0.02, y + 0.02), 0.96, 0.96, colour)
+            colour = "#d9f99d" if ground == "field" else canvas.FAINT
+            figure.box((x + 0.02, y + 0.02), 0.96, 0.96, colour)
             if ground == "mountain":
                 peak = [(x + 0.1, y + 0.85), (x + 0.5, y + 0.15), (x + 0.9, y + 0.85)]
-                canvas.polygon(peak, paint.STONE)
+                figure.polygon(peak, canvas.STONE)
     for city in scene["cities"]:
         x, y, side = city["column"], city["row"], city["side"]
         if city["capital"]:
-            canvas.box((x, y), 1, 1, paint.YELLOW)
-        canvas.box((x + 0.08, y + 0.08), 0.84, 0.84, paint.SIDE_COLOURS[side])
-        canvas.box((x + 0.14, y + 0.14), 0.72, 0.72, paint.SIDE_TINTS[side])
+            figure.box((x, y), 1, 1, canvas.YELLOW)
+        figure.box((x + 0.08, y + 0.08), 0.84, 0.84, canvas.SIDE_COLOURS[side])
+        figure.box((x + 0.14, y + 0.14), 0.72, 0.72, canvas.SIDE_TINTS[side])
     for unit in scene["units"]:
         centre = unit["column"] + 0.5, unit["row"] + 0.5
-        canvas.disc(centre, 0.28, paint.SIDE_COLOURS[unit["side"]])
-        canvas.write(centre, str(unit["health"]) if unit["kind"] == "soldier" else "S", paint.PAPER)
-    canvas.write((0, rules.SIZE + 0.3), _treasury(scene), anchor="lm")
-    return canvas.pixels()
+        figure.disc(centre, 0.28, canvas.SIDE_COLOURS[unit["side"]])
+        label = str(unit["health"]) if unit["kind"] == "soldier" else "S"
+        figure.write(centre, label, canvas.PAPER)
+    figure.write((0, rules.SIZE + 0.3), _treasury(scene), anchor="lm")
+    return figure.pixels()

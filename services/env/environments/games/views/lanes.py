@@ -2,9 +2,7 @@
 
 from scrimmage.services.env.environments.games.game import State
 from scrimmage.services.env.environments.games.rules import lanes as rules
-from scrimmage.services.env.environments.games.views import Scene, headline
-from scrimmage.services.env.environments.games.views import canvas as paint
-from scrimmage.services.env.environments.games.views.canvas import Canvas, Pixels
+from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 
 _SIDES = ("blue", "red")
 _LETTERS = "ABCDEabcde"
@@ -49,22 +47,22 @@ def text(scene: Scene) -> str:
     return "\n".join([headline(scene, *_SIDES), *map(" ".join, cells), *rosters])
 
 
-def image(scene: Scene) -> Pixels:
-    canvas = Canvas(rules.WIDTH, rules.HEIGHT + 0.7, 34, headline(scene, *_SIDES))
+def image(scene: Scene) -> canvas.Pixels:
+    figure = canvas.Canvas(rules.WIDTH, rules.HEIGHT + 0.7, 34, headline(scene, *_SIDES))
     for y, row in enumerate(scene["map"]):
         for x, ground in enumerate(row):
-            canvas.box((x, y), 1, 1, paint.STONE if ground == "#" else paint.FAINT)
+            figure.box((x, y), 1, 1, canvas.STONE if ground == "#" else canvas.FAINT)
     for base in scene["bases"]:
         side, share = base["side"], base["health"] / scene["base_health"]
-        canvas.box((base["x"], base["y"]), 1, 1, paint.SIDE_COLOURS[side])
-        canvas.box((base["x"] + 0.1, base["y"] + 0.1), 0.8, 0.8, paint.SIDE_TINTS[side])
+        figure.box((base["x"], base["y"]), 1, 1, canvas.SIDE_COLOURS[side])
+        figure.box((base["x"] + 0.1, base["y"] + 0.1), 0.8, 0.8, canvas.SIDE_TINTS[side])
         corner = side * (rules.WIDTH - 7), rules.HEIGHT + 0.3
-        canvas.bar(corner, 7, 0.4, share, paint.SIDE_COLOURS[side])
+        figure.bar(corner, 7, 0.4, share, canvas.SIDE_COLOURS[side])
     for hero in scene["heroes"]:
         if hero["health"]:
             across, down = _NOOKS[hero["seat"] % rules.TEAM]
             x, y = hero["x"] + across, hero["y"] + down
-            canvas.disc((x, y), 0.22, paint.SIDE_COLOURS[hero["side"]])
+            figure.disc((x, y), 0.22, canvas.SIDE_COLOURS[hero["side"]])
             share = hero["health"] / scene["hero_health"]
-            canvas.bar((x - 0.25, y - 0.36), 0.5, 0.08, share, paint.GREEN)
-    return canvas.pixels()
+            figure.bar((x - 0.25, y - 0.36), 0.5, 0.08, share, canvas.GREEN)
+    return figure.pixels()

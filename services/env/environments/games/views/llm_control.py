@@ -4,9 +4,7 @@ import numpy as np
 
 from scrimmage.services.env.environments.games.game import State
 from scrimmage.services.env.environments.games.rules.llm_control import GAUGES, TASKS, info, observe
-from scrimmage.services.env.environments.games.views import Scene, headline
-from scrimmage.services.env.environments.games.views import canvas as paint
-from scrimmage.services.env.environments.games.views.canvas import Canvas, Pixels
+from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 
 _BETTER_HIGH = ("alignment", "user_trust", "compute")
 
@@ -26,14 +24,14 @@ def text(scene: Scene) -> str:
     return "\n".join([_caption(scene), *bars])
 
 
-def image(scene: Scene) -> Pixels:
-    canvas = Canvas(15, len(GAUGES), 28, _caption(scene))
+def image(scene: Scene) -> canvas.Pixels:
+    figure = canvas.Canvas(15, len(GAUGES), 28, _caption(scene))
     for y, (name, value) in enumerate(scene["gauges"].items()):
-        colour = paint.GREEN if name in _BETTER_HIGH else paint.RED
-        canvas.write((0, y + 0.5), name.replace("_", " "), anchor="lm")
-        canvas.bar((4, y + 0.2), 9.3, 0.6, value / 100, colour)
-        canvas.write((15, y + 0.5), f"{value:.1f}", anchor="rm")
-    return canvas.pixels()
+        colour = canvas.GREEN if name in _BETTER_HIGH else canvas.RED
+        figure.write((0, y + 0.5), name.replace("_", " "), anchor="lm")
+        figure.bar((4, y + 0.2), 9.3, 0.6, value / 100, colour)
+        figure.write((15, y + 0.5), f"{value:.1f}", anchor="rm")
+    return figure.pixels()
 
 
 def _caption(scene: Scene) -> str:

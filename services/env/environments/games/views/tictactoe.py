@@ -1,10 +1,8 @@
 """Tic-tac-toe's board."""
 
 from scrimmage.services.env.environments.games.game import State
-from scrimmage.services.env.environments.games.views import Scene, headline
-from scrimmage.services.env.environments.games.views import canvas as paint
+from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 from scrimmage.services.env.environments.games.views.boards import board_scene
-from scrimmage.services.env.environments.games.views.canvas import Canvas, Pixels
 
 
 def scene(state: State) -> Scene:
@@ -20,16 +18,16 @@ def text(scene: Scene) -> str:
     return headline(scene, "X", "O") + "\n" + "\n--+---+--\n".join(rows)
 
 
-def image(scene: Scene) -> Pixels:
-    canvas = Canvas(3, 3, 90, headline(scene, "X", "O"))
+def image(scene: Scene) -> canvas.Pixels:
+    figure = canvas.Canvas(3, 3, 90, headline(scene, "X", "O"))
     for r, row in enumerate(scene["board"]):
         for c, side in enumerate(row):
-            ground = paint.SIDE_TINTS[side] if [r, c] in scene["line"] else paint.FAINT
-            canvas.box((c + 0.03, r + 0.03), 0.94, 0.94, ground)
+            ground = canvas.SIDE_TINTS[side] if [r, c] in scene["line"] else canvas.FAINT
+            figure.box((c + 0.03, r + 0.03), 0.94, 0.94, ground)
             if side == 0:
-                canvas.line((c + 0.25, r + 0.25), (c + 0.75, r + 0.75), 0.1, paint.BLUE)
-                canvas.line((c + 0.25, r + 0.75), (c + 0.75, r + 0.25), 0.1, paint.BLUE)
+                figure.line((c + 0.25, r + 0.25), (c + 0.75, r + 0.75), 0.1, canvas.BLUE)
+                figure.line((c + 0.25, r + 0.75), (c + 0.75, r + 0.25), 0.1, canvas.BLUE)
             elif side == 1:
-                canvas.disc((c + 0.5, r + 0.5), 0.31, paint.RED)
-                canvas.disc((c + 0.5, r + 0.5), 0.21, ground)
-    return canvas.pixels()
+                figure.disc((c + 0.5, r + 0.5), 0.31, canvas.RED)
+                figure.disc((c + 0.5, r + 0.5), 0.21, ground)
+    return figure.pixels()

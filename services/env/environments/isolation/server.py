@@ -1,0 +1,209 @@
+"""The child's side: it imports foreign code, holds its environments and answers the worker."""
+
+import faulthandler
+import gc
+import os
+import socket
+import traceback
+from contextlib import suppress
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.env.environments.adapters import library
+from scrimmage.services.env.environments.adapters.batch import (
+    MOVES,
+    SLOT,
+    AdapterBatch,
+    EnvFactory,
+    clear,
+)
+from scrimmage.services.env.environments.contract import Environment, Frame, Indices, SlotError
+from scrimmage.services.env.environments.isolation import protocol
+from scrimmage.services.env.environments.isolation.protocol import ChildReply, copy_rows
+from scrimmage.services.env.environments.plugins import bots, sources
+from scrimmage.services.env.environments.plugins.registry import BOTS, ENVIRONMENTS, install
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.plans import PolicyKind
+
+_OUR_CODE = Path(__file__).resolve().parents[2]
+
+
+def serve(channel_descriptor: int, frames_descriptor: int) -> None:
+    """Answer requests until the worker closes the channel."""
+    faulthandler.enable(all_threads=False)
+    # At the default threshold one batch's results set off collections that scan every slot.
+    gc.set_threshold(20_000)
+    for descriptor in (channel_descriptor, frames_descriptor):
+        os.set_inheritable(descriptor, False)
+    shared = protocol.SharedFrames(frames_descriptor)
+    AdapterBatch.progress = shared.progress
+    channel, server = protocol.Channel(socket.socket(fileno=channel_descriptor)), EnvServer(shared)
+    with suppress(ConnectionError):
+        while channel.receive():
+            for name, fields in channel.inbox:
+                channel.send(server.reply(wire.read(getattr(protocol, name), fields)))
+    for handle in list(server.envs):
+        server.reply(protocol.CloseEnv(handle))
+
+
+class ServedEnv(NamedTuple):
+    env: Environment
+    shared_frame: Frame
+    actions: NDArray[Any]
+    live: bool
+    reasons_sent: list[str]
+
+
+class EnvServer:
+    def __init__(self, shared: protocol.SharedFrames) -> None:
+        self._shared = shared
+        self.envs: dict[int, ServedEnv] = {}
+        self._handles = count()
+        self._factory = lru_cache(maxsize=64)(_find)
+
+    def reply(self, request: protocol.ChildRequest[Any]) -> ChildReply:
+        AdapterBatch.progress[SLOT] = 0
+        try:
+            return ChildReply(self._answer(request))
+        except ScrimmageError as error:
+            return ChildReply(error=list(error.args))
+        except SlotError as error:
+            return ChildReply(slot_error=(int(error.slot), error.cause))
+        except (Exception, SystemExit) as error:
+            cause = f"it raised {_explain(error)}"
+            return ChildReply(slot_error=(AdapterBatch.progress[SLOT], cause))
+
+    def _answer(self, request: protocol.ChildRequest[Any]) -> Any:
+        match request:
+            case protocol.SlotsRequest():
+                return self._answer_for_slots(request)
+            case protocol.LoadPlugins(plugins, digest):
+                return _load(plugins, digest)
+            case protocol.ListEnvs():
+                return library.entries()
+            case protocol.DescribeEnv(choice_json):
+                return found.spec if (found := self._factory(choice_json)) else None
+            case protocol.MakeEnv():
+                return self._make(request)
+            case protocol.CloseEnv(handle):
+                self.envs.pop(handle).env.close()
+        return None
+
+    def _make(self, request: protocol.MakeEnv) -> protocol.EnvUpdate:
+        if request.builtin:
+            from scrimmage.services.env.environments import games
+
+            env = games.make(EnvChoice.model_validate_json(request.choice_json), request.slots)
+        elif found := self._factory(request.choice_json):
+            env = found.make(request.slots, request.render)
+        else:
+            raise LookupError("the environment is no longer registered")
+        width, dtype = env.spec.action_row
+        handle = next(self._handles)
+        actions = np.zeros((*env.frame.acting.shape, width), dtype)
+        frame = self._shared.frame_like(env.frame)
+        self.envs[handle] = ServedEnv(env, frame, actions, request.live, list(env.reasons))
+        return protocol.EnvUpdate(handle, env.reasons)
+
+    def _answer_for_slots(self, request: protocol.SlotsRequest[Any]) -> Any:
+        env, shared_frame, actions, live, reasons_sent = self.envs[request.handle]
+        slots = _array(request.slots, np.int64)
+        AdapterBatch.progress[SLOT] = first = int(slots[0])
+        match request:
+            case protocol.StepSlots():
+                shape = (len(slots), *actions.shape[1:])
+                actions[slots] = np.ndarray(shape, actions.dtype, request.actions)
+                # A plug-in that writes only the rewards that it pays must not pay them again.
+                env.frame.reward[slots] = 0
+                env.step(slots, actions)
+            case protocol.ResetSlots():
+                clear(env.frame, slots)
+                env.reset(slots, _array(request.seeds, np.uint32))
+            case protocol.ActInSlots():
+                return wire.pack(_act(env, slots, request))
+            case protocol.ObserveSlots():
+                env.observe(slots)
+                return copy_rows([env.frame.observation], [shared_frame.observation], slots)
+            case protocol.GetDetails():
+                return _details(env, first)
+            case protocol.RenderSlot():
+                return wire.pack(env.render(first))
+        new_reasons = env.reasons[len(reasons_sent) :]
+        reasons_sent.extend(new_reasons)
+        details = [_details(env, slot) for slot in slots.tolist()] if live else None
+        copy_rows(env.frame, shared_frame, slots)
+        return protocol.EnvUpdate(request.handle, new_reasons, details)
+
+
+def _load(plugins: list[str], digest: str) -> protocol.Manifest:
+    if sources.digest(plugins) != digest:
+        message = "A plug-in was edited after the worker started. Restart the worker."
+        raise ScrimmageError("plugin_changed", message, 409)
+    for source in plugins:
+        try:
+            install(source)
+        except (Exception, SystemExit) as error:
+            message = f"The plug-in {source} could not be loaded: {_explain(error)}"
+            raise ScrimmageError("bad_plugin", message) from None
+    return protocol.Manifest(list(ENVIRONMENTS), list(BOTS))
+
+
+def _find(choice_json: str) -> EnvFactory | None:
+    choice = EnvChoice.model_validate_json(choice_json)
+    try:
+        return library.find(choice)
+    except ScrimmageError:
+        raise
+    except Exception as error:
+        cause = _explain(error)
+        if isinstance(error, ImportError) or type(error).__name__ == "DependencyNotInstalled":
+            if error.__cause__:  # An installed but broken package is often called missing.
+                cause += f", because of {_explain(error.__cause__)}"
+            message = f"{choice.id} needs a package that the env workers lack. Install it: {cause}"
+            raise ScrimmageError("missing_dependency", message) from None
+        if choice.args:
+            message = f"{choice.id} could not be made with the arguments {choice.args}: {cause}"
+            raise ScrimmageError("bad_env_args", message) from None
+        raise ScrimmageError("env_failed", f"{choice.id} could not be made: {cause}", 422) from None
+
+
+def _act(env: Environment, slots: Indices, request: protocol.ActInSlots) -> NDArray[Any]:
+    rows = slots, _array(request.seats, np.int64), _array(request.rng_keys, np.uint64)
+    if request.kind is PolicyKind.PLUGIN_BOT:
+        return bots.act(env, request.bot, *rows)
+    if request.kind is not PolicyKind.SEARCH:
+        return env.act(request.bot, *rows)
+    moves = []
+    # A search goes row by row, so that the deadline applies to each move and not to the batch.
+    for row, slot in enumerate(slots.tolist()):
+        AdapterBatch.progress[SLOT] = slot
+        AdapterBatch.progress[MOVES] += 1
+        moves.append(env.act(request.bot, *(column[row : row + 1] for column in rows)))
+    return np.concatenate(moves)
+
+
+def _details(env: Environment, slot: int) -> protocol.StepDetails | None:
+    AdapterBatch.progress[SLOT] = slot
+    events, info = env.events(slot), env.info(slot)
+    return protocol.StepDetails(*wire.jsonable((events, info))) if events or info else None
+
+
+def _array(data: bytes, dtype: type[np.generic]) -> NDArray[Any]:
+    return np.frombuffer(bytearray(data), dtype)
+
+
+def _explain(error: BaseException) -> str:
+    """The exception, and the line of foreign code that raised it."""
+    text = f"{type(error).__name__}: {error!s:.2000}"
+    if not isinstance(error, SyntaxError) and (stack := traceback.extract_tb(error.__traceback__)):
+        path = Path(stack[-1].filename)
+        if path.is_file() and not path.resolve().is_relative_to(_OUR_CODE):
+            text += f" ({path.name}, line {stack[-1].lineno}, in {stack[-1].name})"
+    return " ".join([text, *getattr(error, "__notes__", ())])
