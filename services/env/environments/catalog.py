@@ -12,6 +12,7 @@ from scrimmage.services.env.environments.isolation import protocol
 from scrimmage.services.env.environments.isolation.pool import ChildPool, set_up
 from scrimmage.services.env.environments.isolation.proxy import EnvProxy
 from scrimmage.services.env.environments.plugins import sources
+from scrimmage.shared.contracts.calls import Call, ListEnvs, Reply
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.plans import Policy, PolicyKind
@@ -92,20 +93,20 @@ class Catalog:
 
     @cached_property
     def _foreign_entries(self) -> list[EnvEntry]:
-        return self._ask("Listing the environments", protocol.ListEnvs())
+        return self._ask("Listing the environments", ListEnvs())
 
     def _describe(self, choice_json: str) -> EnvSpec:
         choice = EnvChoice.model_validate_json(choice_json)
         if choice.id in games.IDS:
             spec = games.describe(choice)
-        elif described := self._ask(f"Making {choice.id}", protocol.DescribeEnv(choice_json)):
+        elif described := self._ask(f"Making {choice.id}", protocol.FindEnv(choice_json)):
             spec = described
         else:
             raise self._unknown(choice.id)
         names = dict.fromkeys(bot.name for bot in self._manifest.bots if bot.plays(spec.id))
         return spec.model_copy(update={"bots": (*spec.bots, *names)})
 
-    def _ask(self, doing: str, request: protocol.ChildRequest[protocol.Value]) -> protocol.Value:
+    def _ask(self, doing: str, request: Call[Reply]) -> Reply:
         child = self._pool.acquire()
         try:
             return set_up(child, doing, request)

@@ -10,9 +10,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from typing import Any, get_args
 
 from scrimmage.services.env.environments.adapters.batch import SLOT
 from scrimmage.services.env.environments.contract import EnvironmentLost, Frame, SlotError
@@ -20,11 +18,10 @@ from scrimmage.services.env.environments.isolation.protocol import (
     NOT_BEGUN,
     Channel,
     ChildReply,
-    ChildRequest,
     SharedFrames,
-    Value,
 )
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 _STDERR_BYTES = 2**14
@@ -83,7 +80,7 @@ class ChildProcess:
     def alive(self) -> bool:
         return not self._killed and self._process.poll() is None
 
-    def call(self, seconds: float, request: ChildRequest[Value]) -> Value:
+    def call(self, seconds: float, request: Call[Reply]) -> Reply:
         """The child's answer. It is killed if it spends more than `seconds` on one slot.
 
         Raises SlotError if this request failed, and EnvironmentLost if the child had gone before.
@@ -100,7 +97,7 @@ class ChildProcess:
             if reply.slot_error:
                 slot, cause = reply.slot_error
                 raise SlotError(slot, cause + self._stderr_note())
-            return wire.read(_value_type(request.__class__), reply.value)  # type: ignore[arg-type]
+            return wire.read(request.reply_type, reply.value)
 
     def becomes_idle(self) -> bool:
         """Whether the call in progress, if there is one, ends soon."""
@@ -194,11 +191,6 @@ class ChildProcess:
         text, self._stderr_tail = self._stderr_tail.decode(errors="replace"), b""
         text = _CRASH_NOISE.sub("", _COLOURS.sub("", text)).strip()[-_NOTE_CHARACTERS:]
         return f"; its last stderr:\n{text}" if text else ""
-
-
-@cache
-def _value_type(request_type: Any) -> Any:
-    return get_args(request_type.__orig_bases__[0])[0]
 
 
 def _how_it_ended(code: int) -> str:

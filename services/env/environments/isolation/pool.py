@@ -6,12 +6,8 @@ from dataclasses import dataclass, field
 
 from scrimmage.services.env.environments.contract import EnvironmentLost, SlotError
 from scrimmage.services.env.environments.isolation.child import ChildProcess
-from scrimmage.services.env.environments.isolation.protocol import (
-    ChildRequest,
-    LoadPlugins,
-    Manifest,
-    Value,
-)
+from scrimmage.services.env.environments.isolation.protocol import LoadPlugins, Manifest
+from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.runtime.settings import settings
 
@@ -90,7 +86,7 @@ class ChildPool:
         return child
 
 
-def set_up(child: PooledChild, doing: str, request: ChildRequest[Value]) -> Value:
+def set_up(child: PooledChild, doing: str, request: Call[Reply]) -> Reply:
     """Make a call that belongs to no episode, and raise its failure as a ScrimmageError."""
     try:
         return child.process.call(max(settings().step_seconds, MIN_SETUP_SECONDS), request)

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, is_dataclass
 from itertools import accumulate
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgpack
 import numpy as np
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Frame, Indices
 from scrimmage.services.env.environments.plugins.registry import Bot
+from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.plans import PolicyKind
 
@@ -25,11 +26,6 @@ NOT_BEGUN = -1
 """The progress cell holds this until the child has begun a request."""
 
 _ALIGNMENT = 64
-Value = TypeVar("Value")
-
-
-class ChildRequest(Generic[Value]):
-    """A request whose reply holds a `Value`."""
 
 
 @dataclass
@@ -64,23 +60,18 @@ class EnvUpdate:
 
 
 @dataclass
-class LoadPlugins(ChildRequest[Manifest]):
+class LoadPlugins(Call[Manifest]):
     sources: list[str]
     digest: str
 
 
 @dataclass
-class ListEnvs(ChildRequest[list[EnvEntry]]):
-    pass
-
-
-@dataclass
-class DescribeEnv(ChildRequest[EnvSpec | None]):
+class FindEnv(Call[EnvSpec | None]):
     choice_json: str
 
 
 @dataclass
-class MakeEnv(ChildRequest[EnvUpdate]):
+class MakeEnv(Call[EnvUpdate]):
     choice_json: str
     builtin: bool
     slots: int
@@ -90,7 +81,7 @@ class MakeEnv(ChildRequest[EnvUpdate]):
 
 
 @dataclass
-class SlotsRequest(ChildRequest[Value]):
+class SlotsRequest(Call[Reply]):
     handle: int
     slots: bytes
 
@@ -126,7 +117,7 @@ class RenderSlot(SlotsRequest[bytes]):
 
 
 @dataclass
-class CloseEnv(ChildRequest[None]):
+class CloseEnv(Call[None]):
     handle: int
 
 
@@ -137,7 +128,7 @@ class Channel:
         self.inbox = msgpack.Unpacker(max_buffer_size=0, read_size=2**16)
         self._buffer = memoryview(bytearray(2**16))
 
-    def send(self, record: ChildRequest[Any] | ChildReply) -> None:
+    def send(self, record: Call[Any] | ChildReply) -> None:
         self.socket.sendall(self._packer.pack((type(record).__name__, vars(record))))
 
     def receive(self) -> bool:

@@ -14,8 +14,9 @@ from scrimmage.services.env.environments.contract import (
 )
 from scrimmage.services.env.environments.isolation import protocol
 from scrimmage.services.env.environments.isolation.pool import ChildPool, set_up
-from scrimmage.services.env.environments.isolation.protocol import StepDetails, Value, copy_rows
+from scrimmage.services.env.environments.isolation.protocol import StepDetails, copy_rows
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.plans import Policy
@@ -104,7 +105,7 @@ class EnvProxy(Environment):
             child.failed = True
         self._pool.release(child, self._slots)
 
-    def _advance(self, slots: Indices, request: protocol.ChildRequest[protocol.EnvUpdate]) -> None:
+    def _advance(self, slots: Indices, request: Call[protocol.EnvUpdate]) -> None:
         if len(slots):
             with self._child.process.lock:
                 update = self._call(slots[0], request)
@@ -120,7 +121,7 @@ class EnvProxy(Environment):
             self._details[slot] = self._call(slot, protocol.GetDetails(self._handle, _bytes(slot)))
         return self._details[slot] or StepDetails([], {})
 
-    def _call(self, first_slot: int, request: protocol.ChildRequest[Value]) -> Value:
+    def _call(self, first_slot: int, request: Call[Reply]) -> Reply:
         try:
             return self._child.process.call(self._seconds, request)
         except SlotError:

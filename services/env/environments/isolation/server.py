@@ -28,11 +28,13 @@ from scrimmage.services.env.environments.isolation.protocol import ChildReply, c
 from scrimmage.services.env.environments.plugins import bots, sources
 from scrimmage.services.env.environments.plugins.registry import BOTS, ENVIRONMENTS, install
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.calls import Call, ListEnvs
 from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.plans import PolicyKind
 
 _OUR_CODE = Path(__file__).resolve().parents[2]
+_REQUEST_TYPES = vars(protocol) | {"ListEnvs": ListEnvs}
 
 
 def serve(channel_descriptor: int, frames_descriptor: int) -> None:
@@ -48,7 +50,7 @@ def serve(channel_descriptor: int, frames_descriptor: int) -> None:
     with suppress(ConnectionError):
         while channel.receive():
             for name, fields in channel.inbox:
-                channel.send(server.reply(wire.read(getattr(protocol, name), fields)))
+                channel.send(server.reply(wire.read(_REQUEST_TYPES[name], fields)))
     for handle in list(server.envs):
         server.reply(protocol.CloseEnv(handle))
 
@@ -68,7 +70,7 @@ class EnvServer:
         self._handles = count()
         self._factory = lru_cache(maxsize=64)(_find)
 
-    def reply(self, request: protocol.ChildRequest[Any]) -> ChildReply:
+    def reply(self, request: Call[Any]) -> ChildReply:
         AdapterBatch.progress[SLOT] = 0
         try:
             return ChildReply(self._answer(request))
@@ -80,15 +82,15 @@ class EnvServer:
             cause = f"it raised {_explain(error)}"
             return ChildReply(slot_error=(AdapterBatch.progress[SLOT], cause))
 
-    def _answer(self, request: protocol.ChildRequest[Any]) -> Any:
+    def _answer(self, request: Call[Any]) -> Any:
         match request:
             case protocol.SlotsRequest():
                 return self._answer_for_slots(request)
             case protocol.LoadPlugins(plugins, digest):
                 return _load(plugins, digest)
-            case protocol.ListEnvs():
+            case ListEnvs():
                 return library.entries()
-            case protocol.DescribeEnv(choice_json):
+            case protocol.FindEnv(choice_json):
                 return found.spec if (found := self._factory(choice_json)) else None
             case protocol.MakeEnv():
                 return self._make(request)

@@ -77,7 +77,10 @@ def test_a_reused_slot_plays_like_a_new_one(game):
     first, slot_state = outcomes(table).digest, table.slot_state
     table.start(
         np.arange(8),
-        *(column[::-1].copy() for column in (slot_state.seed, slot_state.key, slot_state.lineup)),
+        *(
+            column[::-1].copy()
+            for column in (slot_state.seed, slot_state.rng_key, slot_state.lineup)
+        ),
     )
     list(turns(table))
     np.testing.assert_array_equal(outcomes(table).digest, first[::-1])
