@@ -42,7 +42,7 @@ def parse_json(text: bytes | str, what: str = "The body") -> Any:
 
 def validate(model: type[Model], value: Any) -> Model:
     try:
-        return model.model_validate(value)
+        return model.model_validate(value, context=settings())
     except ValidationError as error:
         faults = list(dict.fromkeys(_explain(model, error.errors()[:12])))
         raise ScrimmageError("invalid_request", " ".join(faults[:3]), 422) from None

@@ -1,4 +1,4 @@
-"""Asking env workers what they can play. Workers with the same catalog are asked as one."""
+"""Asks env workers what they can play. One worker is asked for each distinct catalog."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,7 @@ class Catalogs:
         self._specs: dict[tuple[str, str], EnvSpec] = {}
 
     async def entries(self) -> list[EnvEntry]:
-        """Every environment that any worker knows; as playable, if it is so for any."""
+        """Every environment that a worker knows. It is playable if any worker can play it."""
         entries: dict[str, EnvEntry] = {}
         await self._node.refresh_workers()
         for catalog in await self._catalogs():
@@ -37,7 +37,7 @@ class Catalogs:
     async def offers(self, choice: EnvChoice) -> dict[str, EnvSpec]:
         """The environment's description in each catalog that has it. There is at least one."""
         offers, refusals = {}, []
-        # A worker that has just brought a plug-in must count.
+        # A worker with a new plug-in may have started since the last refresh.
         await self._node.refresh_workers()
         for catalog in await self._catalogs():
             try:

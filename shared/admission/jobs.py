@@ -41,7 +41,7 @@ class Admission:
         return await self.plan(request)
 
     async def plan(self, request: JobRequest) -> Plan:
-        """With a player for each of the request's policies, in order."""
+        """A plan with a player for each of the request's policies, in order."""
         entrants = [Entrant(policy=p) if isinstance(p, str) else p for p in request.policies]
         pools = await asyncio.gather(*(self.resolve(entrant.policy) for entrant in entrants))
         choice, spec = await self.environment(request, [p for pool in pools for p in pool])
@@ -56,8 +56,8 @@ class Admission:
             name = entrant.name or (given if isinstance(given, str) else f"pool of {len(pool)}")
             side = spec.sides[position % len(spec.sides)]
             own = request.own_policy(position, side, rotation)
-            cast = [own or fitted(name, policy, request, spec, side) for policy in pool]
-            indices = tuple(policies.setdefault(policy, len(policies)) for policy in cast)
+            members = [own or fitted(name, policy, request, spec, side) for policy in pool]
+            indices = tuple(policies.setdefault(policy, len(policies)) for policy in members)
             step = entrant.step
             if step is None and len(pool) == 1 and isinstance(pool[0], PolicyInfo):
                 step = pool[0].step

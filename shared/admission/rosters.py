@@ -62,7 +62,7 @@ async def create_league(admission: "Admission", request: LeagueRequest) -> Leagu
 async def _candidates(
     admission: "Admission", request: RankingRequest, league: League | None
 ) -> tuple[list[Candidate], Candidate | None]:
-    """Everyone named, with leagues spelled out, and the anchor, who plays even if not listed."""
+    """Everyone named, with leagues expanded, and the anchor, who plays even if not listed."""
     candidates: list[Candidate] = []
     for candidate in map(_candidate, request.policies):
         if candidate.policy.startswith(PREFIX):
@@ -89,7 +89,7 @@ async def _screen(
     league: League | None,
 ) -> tuple[Plan, list[LeagueMember], tuple[tuple[str, str], ...]]:
     """A plan, the different policies that can play in it, and the names left out, with why."""
-    # Bots need nothing of an environment, so this raises only what no skipping could cure.
+    # `random` fits every environment, so any error here is the request's and not a policy's.
     bare = await admission.plan(request.model_copy(update={"policies": ["random"]}))
     _check_sides(bare.spec, least=2 if request.league else 1)
     if league:
@@ -115,8 +115,8 @@ async def _screen(
             skipped.append((candidate.name or candidate.policy, own))
         elif own.policies[0].network and own.env != plan.env:
             skipped.append((own.players[0].name, f"not trained with the {plan.env.wrap} wrappers"))
-        elif twin := members.get(own.policies[0].id):
-            skipped.append((own.players[0].name, f"a duplicate of {twin.name}"))
+        elif duplicate := members.get(own.policies[0].id):
+            skipped.append((own.players[0].name, f"a duplicate of {duplicate.name}"))
         else:
             (player,), (policy,) = own.players, own.policies
             members[policy.id] = LeagueMember(policy=policy, name=player.name, step=player.step)
@@ -149,7 +149,7 @@ def _as_candidate(member: LeagueMember) -> Candidate:
 
 
 def _inheriting(request: Asked, league: League | None) -> Asked:
-    """Ways of playing that the request leaves open are the league's."""
+    """The request, with the league's values for the rules that it does not set."""
     if league is None:
         return request
     fields = league.rules.fields()
@@ -192,7 +192,7 @@ def _check_count(players: int, least: int, skipped: list[tuple[str, str]]) -> No
     if players < least:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in skipped[-10:])
         message = (
-            "A ranking needs 2 different policies, and has 1. Add `random` as a yardstick."
+            "A ranking needs 2 different policies, and has 1. Add `random` as a baseline."
             if players
             else "None of these policies can play."
         )

@@ -35,7 +35,7 @@ SpaceField = Annotated[
 DEFAULT_MAX_STEPS = 10_000
 """Where an episode is truncated if neither the environment nor the request sets a limit."""
 StepLimit = Annotated[int, AfterValidator(lambda steps: min(steps, 2**31 - 1))]
-"""Lengths are counted in 32 bits, and some environments write "no limit" as a vast number."""
+"""Lengths are counted in 32 bits, and some environments write "no limit" as a huge number."""
 
 
 class Record(BaseModel):
@@ -45,7 +45,7 @@ class Record(BaseModel):
 
 
 class EnvChoice(Record):
-    """All that is needed to build an environment."""
+    """Everything needed to build an environment."""
 
     id: str
     task: str | None = None
@@ -73,7 +73,7 @@ class EnvSpec(Record):
     sides: tuple[Side, ...]
     max_steps: StepLimit = DEFAULT_MAX_STEPS
     max_slots: int | None = None
-    """The most copies that one batch should hold: few where each is heavy, many where cheap."""
+    """The largest batch that suits it. This is small if each copy is expensive."""
     masked: bool = False
     """Whether it says which actions are legal."""
     uses_seed: bool = True
@@ -81,7 +81,7 @@ class EnvSpec(Record):
     deterministic: bool = True
     """Whether a seed and the actions always give the same episode, so that it can be replayed."""
     builtin: bool = False
-    """A compiled game of ours: trusted, and fast enough for very large batches."""
+    """Whether it is a built-in compiled game, which is trusted and suits very large batches."""
     return_bounds: tuple[float, float] | None = None
     skill_bounds: tuple[float, float] | None = None
     """The mean returns of random play and of the best known policy."""

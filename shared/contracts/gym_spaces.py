@@ -1,4 +1,4 @@
-"""Between Gymnasium's spaces and ours."""
+"""Conversion between Gymnasium's spaces and ours."""
 
 from typing import Any
 

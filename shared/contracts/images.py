@@ -1,4 +1,4 @@
-"""Images in JSON."""
+"""Encodes images for JSON replies."""
 
 import base64
 import io

@@ -36,7 +36,7 @@ class Round:
     Pairings with the same counters play on common seeds; unused counters are fresh seeds.
     """
     stage: str = ""
-    """The judge's own label."""
+    """A label by which the judge recognizes the round."""
 
     def __len__(self) -> int:
         return int(self.games.sum())

@@ -20,7 +20,7 @@ class Shard:
     seeds: NDArray[np.uint32]
     """`[episodes]`: for the environment."""
     keys: NDArray[np.uint64]
-    """`[episodes]`: for the policies' chance."""
+    """`[episodes]`: for the policies' random choices."""
     lineups: NDArray[np.int32]
     """`[episodes, sides]`: indices into `Plan.policies`."""
     round_size: int

@@ -12,7 +12,7 @@ Draw = Literal["uniform", "latest", "hard", "even"]
 
 
 def win_chances(scores: ArrayLike, games: ArrayLike) -> NDArray[np.float64]:
-    """`[members]`, from the learner's total score and games against each. One draw is assumed."""
+    """`[members]`, from the learner's total score and games against each. The prior is one draw."""
     return (np.asarray(scores, np.float64) + 0.5) / (np.asarray(games) + 1)
 
 

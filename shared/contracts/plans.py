@@ -41,7 +41,7 @@ class Policy(Record):
     simulations: int = 0
     """For a search, how many simulations it makes for each move."""
     notes: tuple[str, ...] = ()
-    """What is in doubt about how its checkpoint was read."""
+    """Warnings about how its checkpoint was read."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -102,7 +102,7 @@ class LeagueEntry(Record):
 
 
 class Roster(Record):
-    """What a ranking knows of its players, beyond who they are."""
+    """A ranking's anchor, the policies that it skipped, and its league."""
 
     anchor: int | None = None
     skipped: tuple[tuple[str, str], ...] = ()

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from scrimmage.shared.contracts.environments import Record
-from scrimmage.shared.networks.description import Activation, Description, Squash
+from scrimmage.shared.contracts.networks import Activation, Description, Squash
 
 
 class ReadOptions(Record):
@@ -43,8 +43,8 @@ class ReadOptions(Record):
     )
     normalized: bool | None = Field(
         default=None,
-        description="Whether what lies beside it shows training under VecNormalize. It settles "
-        "only what the file leaves in doubt.",
+        description="Whether the files beside it show that it was trained under VecNormalize. "
+        "This is used only if the checkpoint itself does not tell.",
     )
     shared_statistics: bool = Field(
         default=False, description="The statistics sent with it are its folder's, and not its own."
@@ -56,7 +56,7 @@ class ReadOptions(Record):
 
 class PolicyInfo(Record):
     id: str
-    """The hash of all that decides its actions."""
+    """A hash of everything that affects its actions."""
     algorithm: str
     step: int | None = None
     state_bytes: int = 0

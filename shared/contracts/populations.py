@@ -10,18 +10,16 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
+from scrimmage.shared.contracts.networks import Description, Input, Misfit, flat_size
 from scrimmage.shared.contracts.plans import Plan, Policy, PolicyKind
-from scrimmage.shared.contracts.requests import Count, Entrant, Name, RecordableRequest, Request
+from scrimmage.shared.contracts.requests import Count, Entrant, Name, RecordableRequest, Request, max_episodes
 from scrimmage.shared.contracts.spaces import Space
-from scrimmage.shared.networks.description import Description, Input
-from scrimmage.shared.networks.fit import Misfit, flat_size
-from scrimmage.shared.runtime.settings import settings
 
 MAX_CANDIDATES = 100_000
 
@@ -135,13 +133,13 @@ class PopulationRequest(RecordableRequest):
         return len(self.weights), len(self.weights[0])
 
     @model_validator(mode="after")
-    def _within_limits(self) -> Self:
+    def _within_limits(self, info: ValidationInfo) -> Self:
         rows = self.weights
         if isinstance(rows, list) and (len(set(map(len, rows))) != 1 or not rows[0]):
             raise ValueError("weights need a row for each candidate, all of one length")
         if self.shape[0] > MAX_CANDIDATES:
             raise ValueError(f"a population has at most {MAX_CANDIDATES:,} candidates")
-        if self.shape[0] * self.episodes > (limit := settings().max_episodes):
+        if self.shape[0] * self.episodes > (limit := max_episodes(info)):
             raise ValueError(f"a population has at most {limit:,} episodes in all")
         if self.side > len(self.policies):
             raise ValueError(f"side {self.side} needs an opponent for each side before it")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Self
 
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import Field, FiniteFloat, ValidationInfo, model_validator
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
@@ -15,8 +15,8 @@ from scrimmage.shared.contracts.requests import (
     PlayRequest,
     Request,
     Seed,
+    max_episodes,
 )
-from scrimmage.shared.runtime.settings import settings
 
 LeagueName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 Elo = Annotated[FiniteFloat, Field(ge=-1000, le=1000)]
@@ -36,16 +36,16 @@ class Skipped(Request):
 
 
 class Comparison(JobRequest):
-    """Players who take the same side in turn: the only one, or each of two."""
+    """A ranking or a duel. Every player takes each of the one or two sides in turn."""
 
     max_games: Games | None = None
     """The most episodes to play."""
 
     @model_validator(mode="after")
-    def _is_playable(self) -> Self:
+    def _is_playable(self, info: ValidationInfo) -> Self:
         if self.fixed_sides:
             raise ValueError("a comparison is fair only if the sides rotate; drop fixed_sides")
-        if (self.max_games or 0) > (limit := settings().max_episodes):
+        if (self.max_games or 0) > (limit := max_episodes(info)):
             raise ValueError(f"max_games is at most {limit:,}")
         return self
 

@@ -29,7 +29,7 @@ class ReplayOptions(Request):
 
 
 class ReplayOrder(Record):
-    """One episode, and the ReplayOptions for filming it."""
+    """One episode, and the ReplayOptions for rendering it."""
 
     plan: Plan
     episode: int
@@ -38,7 +38,7 @@ class ReplayOrder(Record):
     lineup: tuple[int, ...]
     """For each side, an index into `plan.policies`."""
     length: int
-    """As it was stored."""
+    """The length of the episode as it was stored."""
     look: Look
     frames: int
     start: int

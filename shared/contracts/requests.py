@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, model_validator
 
 from scrimmage.shared.contracts.environments import EnvChoice, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.plans import Plan, Policy
 from scrimmage.shared.contracts.scores import MAX_RETURN
-from scrimmage.shared.runtime.settings import settings
 
 BOT_NAME = re.compile(r"random|scripted|(mcts|bot|league|population):.*", re.S)
 """Names that stand for something other than a stored policy."""
@@ -26,8 +25,13 @@ class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
 
 
+def max_episodes(info: ValidationInfo) -> int:
+    """The gateway passes its settings as the context. A stored request is not checked again."""
+    return info.context.max_episodes if info.context else 2**63
+
+
 class Entrant(Request):
-    """A player, where a policy's name alone does not say enough."""
+    """A player, given as an object so that it can have a pool, a name or a training step."""
 
     policy: Name | Annotated[list[Name], Field(min_length=1, max_length=10_000)]
     """A policy, or a pool from which one is drawn for each environment seed."""
@@ -38,7 +42,7 @@ class Entrant(Request):
 
 
 class PlayRequest(Request):
-    """What every request to play shares."""
+    """The fields that every request to play has."""
 
     env: Name
     task: Name | None = None
@@ -58,7 +62,7 @@ class PlayRequest(Request):
 
 
 class JobRequest(PlayRequest):
-    """Episodes that a grader directs, with a run's life cycle. Each kind is a subclass."""
+    """A request for episodes that a grader schedules and judges. Each kind is a subclass."""
 
     kind: ClassVar[JobKind]
     pairings_vary: ClassVar[bool] = False
@@ -101,7 +105,7 @@ class JobRequest(PlayRequest):
         return self, b""
 
     def own_policy(self, position: int, side: Side, rotation: int) -> Policy | None:
-        """The policy that those weights make, if it is the player at `position`."""
+        """The policy made from the request's own weights, if it is the player at `position`."""
         return None
 
 
@@ -119,8 +123,8 @@ class RunRequest(RecordableRequest):
     """Rounded up to whole rotations of the sides."""
 
     @model_validator(mode="after")
-    def _within_limit(self) -> Self:
-        if self.episodes > (limit := settings().max_episodes):
+    def _within_limit(self, info: ValidationInfo) -> Self:
+        if self.episodes > (limit := max_episodes(info)):
             raise ValueError(f"a run has at most {limit:,} episodes")
         return self
 

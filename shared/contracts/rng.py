@@ -1,6 +1,6 @@
 """Counter-based random numbers: each is a pure function of a key and a counter.
 
-These work on uint64 numpy arrays and, once `shared.jit` is imported, on scalars inside kernels.
+These work on uint64 numpy arrays, and on scalars inside numba kernels.
 The mixing function is SplitMix64's (Steele, Lea and Flood, 2014).
 """
 

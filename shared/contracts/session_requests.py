@@ -2,10 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from scrimmage.shared.contracts.requests import Count, Entrant, Name, PlayRequest, Request
-from scrimmage.shared.runtime.settings import settings
 
 EnvSeed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 ALTERNATE = "alternate"
@@ -25,34 +24,35 @@ class SessionRequest(PlayRequest):
     side: Annotated[int, Field(ge=0, strict=True)] | Name = 0
     """The client's side, by index or name, or `alternate`."""
     num_envs: Count | None = None
-    """That many environments. Actions and positions then have a first axis of environments."""
+    """That many environments. Actions and time steps then have a first axis of environments."""
     autoreset: Literal["next_step", "same_step", "disabled"] | None = None
     """With `num_envs`, as in Gymnasium. By default, `next_step`."""
     details: bool | None = None
-    """Whether positions have `moves`, `events` and `info`. By default, unless `num_envs` is set."""
+    """Whether steps have `moves`, `events` and `info`. By default, unless `num_envs` is set."""
     idle_seconds: float | None = Field(None, ge=1, le=7 * 86400)
     """How long it is kept without a request. By default, 30 minutes."""
 
     @model_validator(mode="after")
-    def _fill_in(self) -> Self:
+    def _fill_in(self, info: ValidationInfo) -> Self:
         if self.opponent is not None and self.opponents is not None:
             raise ValueError("give opponent or opponents, not both")
         if self.num_envs is None and self.autoreset not in (None, "disabled"):
             raise ValueError("autoreset needs num_envs")
         self.autoreset = self.autoreset or ("next_step" if self.num_envs else "disabled")
         self.details = self.num_envs is None if self.details is None else self.details
-        self.idle_seconds = self.idle_seconds or settings().session_idle_seconds
+        if info.context and not self.idle_seconds:
+            self.idle_seconds = info.context.session_idle_seconds
         return self
 
 
 class StateRequest(Request):
     render: list[Literal["text", "state", "image"]] = Field(default_factory=list)
-    """What the position's `view` is to hold."""
+    """What the time step's `view` should hold."""
 
 
 class ChangeRequest(StateRequest):
     seq: Annotated[int, Field(ge=1, lt=2**53, strict=True)] | None = None
-    """The last position's `seq`, plus one. With it, a request that is sent twice counts once."""
+    """The last time step's `seq`, plus one. With it, a request that is sent twice counts once."""
 
 
 class ResetRequest(ChangeRequest):

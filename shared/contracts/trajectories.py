@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.runtime.settings import MB, settings
 
 
 @dataclass
@@ -32,9 +31,9 @@ class Trajectories:
     """`[truncated rows, width]`: what followed each truncated row."""
 
 
-def too_large() -> ScrimmageError:
+def too_large(limit: int) -> ScrimmageError:
     message = (
-        f"The trajectories are over the limit of {settings().max_record_bytes / MB:g} MB. Record "
+        f"The trajectories are over the limit of {limit / 2**20:g} MB. Record "
         "fewer or shorter episodes, or raise SCRIMMAGE_MAX_RECORD_BYTES where the workers run."
     )
     return ScrimmageError("record_too_large", message, 413)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from scrimmage.shared.contracts.networks import Layer
 from scrimmage.shared.networks import onnx_writer
-from scrimmage.shared.networks.description import Layer, NetworkFile
+from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.onnx_sessions import LANES, open_session
 from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Sampler
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.networks import Output, Squash
 from scrimmage.shared.contracts.spaces import Space
-from scrimmage.shared.networks.description import Output, Squash
 from scrimmage.shared.runtime.jit import jitable, kernel
 
 Floats = NDArray[np.float32]

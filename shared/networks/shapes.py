@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from scrimmage.shared.networks.description import Description, Layer, Tensors
+from scrimmage.shared.contracts.networks import Description, Layer
+from scrimmage.shared.networks.description import Tensors
 
 Shape = tuple[int, ...]
 

@@ -64,7 +64,7 @@ class Recorder:
         # The store limits the whole job's recording. This limits one worker's memory likewise.
         self._bytes += sum(column.nbytes for column in columns) + ROW_OVERHEAD_BYTES * len(slot)
         if self._bytes > settings().max_record_bytes:
-            raise too_large()
+            raise too_large(settings().max_record_bytes)
 
     def take(self, shard: Shard) -> Trajectories:
         """The trajectories of a shard whose episodes have all ended."""

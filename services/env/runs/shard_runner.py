@@ -185,6 +185,7 @@ class ShardRunner:
             )
             < 0
         ):
-            await retry_unavailable(lambda: self._jobs.fail(self._job_id, trajectories.too_large()))
+            error = trajectories.too_large(limit)
+            await retry_unavailable(lambda: self._jobs.fail(self._job_id, error))
         self._leased.discard(held.entry)
         self._news.set()

@@ -22,7 +22,7 @@ from scrimmage.shared.contracts.results import player_names
 
 _FIRST_PAIRS, _MOST_PAIRS = 32, 8192
 _LEAST_SEEDS = 32
-"""The variance of returns is not trusted with fewer seeds than this."""
+"""With fewer seeds than this, the estimated variance of returns is unreliable."""
 _DEFAULT_EFFECT = 0.1
 """The gain in return to be detected, in standard deviations of the difference."""
 
@@ -63,7 +63,7 @@ class _DuelJudge(Judge):
     def _findings(self, varied: bool) -> DuelFindings: ...
 
     def _next_pairs(self) -> int:
-        """Rounds grow slowly, so that little is played beyond the verdict."""
+        """Rounds grow slowly, so that few games are played after the test has stopped."""
         wished = min(max(self._pairs // 2, _FIRST_PAIRS), _MOST_PAIRS)
         return min(wished, self._most_pairs - self._pairs)
 

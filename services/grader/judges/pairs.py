@@ -30,7 +30,7 @@ def chance_free(plan: Plan) -> NDArray[np.bool_]:
 
 
 def unvarying(plan: Plan, tally: Tally) -> NDArray[np.bool_]:
-    """`[players]`: any two of these always play the same two games.
+    """`[players]`: true for players whose games against each other never vary.
 
     A library's environment does not declare whether it uses its seed. It is assumed not to once
     many seeds have given the same games between deterministic players.

@@ -1,4 +1,4 @@
-"""Where one number for each player is not enough: cycles, and the Nash mixture."""
+"""Cycles and the Nash mixture, which show what a single rating for each player cannot."""
 
 from statistics import NormalDist
 
@@ -13,7 +13,7 @@ _MOST_CYCLES = 10
 
 
 def evidence(tally: Tally) -> NDArray[np.float64]:
-    """`[pairings]`: the first player's lead in standard errors, were the two equal."""
+    """`[pairings]`: the first player's lead in standard errors, assuming equal players."""
     squares = (tally.counts * PAIR_MARGINS**2).sum(axis=(1, 2))
     return tally.margin / np.sqrt(np.maximum(squares, 1e-9))
 
@@ -51,7 +51,7 @@ def cycles(beats: NDArray[np.bool_]) -> list[list[int]]:
 
 def nash_mixture(payoffs: NDArray[np.float64]) -> NDArray[np.float64]:
     """`[players]`: a mixture that no player beats, for antisymmetric `[players, players]`."""
-    from scipy.optimize import linprog  # Slow to import, and most rankings have no cycle.
+    from scipy.optimize import linprog  # This import is slow, and most rankings have no cycle.
 
     players = len(payoffs)
     zeros, ones = np.zeros(players), np.ones((1, players))

@@ -51,7 +51,7 @@ class Distribution:
         return float((self.values * (kept / kept.sum())).sum())
 
     def histogram(self, most_bins: int = 40) -> dict[str, list[float]]:
-        """`edges` `[bins + 1]` and `counts` `[bins]`. Bins of whole numbers hold equally many."""
+        """`edges` `[bins + 1]` and `counts` `[bins]`. Bins of integers are equally wide."""
         low, high = self.values[0], self.values[-1]
         if low == high or (self.values == np.rint(self.values)).all():
             width = math.ceil((high - low + 1) / most_bins)

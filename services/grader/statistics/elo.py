@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scrimmage.services.grader.statistics.moments import Z95
 
 ELO_PER_UNIT = 400 / math.log(10)
-"""One unit of log-odds."""
+"""The Elo points in one unit of log-odds."""
 START = 1000.0
 
 
@@ -50,7 +50,7 @@ def games_for(precision: float) -> int:
 
 
 def online(rating: float, games: Iterable[tuple[float, float]], k: float) -> float:
-    """`rating` after each of `games` in turn: an opponent's rating, held still, and the score."""
+    """`rating` after each of `games` in turn: an opponent's fixed rating, and the score."""
     for opponent, score in games:
         rating += k * (score - expected_score(rating - opponent))
     return rating

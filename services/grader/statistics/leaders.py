@@ -1,4 +1,4 @@
-"""Who cannot be told from the best (Gupta's subset selection, with Bonferroni's bound)."""
+"""Which players are tied for best (Gupta's subset selection, with Bonferroni's bound)."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from scrimmage.services.grader.statistics.moments import difference_variances
 
 FINALISTS = 8
 FINALS_SHARE = 0.1
-"""What a budget keeps back for the finals."""
+"""The share of a budget that is reserved for the finals."""
 FINALS = 2
 """How often the leaders may be played again. Each time is one more look at the data."""
 

@@ -1,4 +1,4 @@
-"""Which players the games tie together, and which they only set apart."""
+"""Groups players by whether their games bound the rating gaps between them."""
 
 from dataclasses import dataclass
 
@@ -18,10 +18,10 @@ class Links:
     tier: NDArray[np.int64]
     """Equal where each has scored against the other, directly or through others.
 
-    Between two tiers one side won every game, which shows a least gap but no greatest.
+    Between two tiers one side won every game, so the gap has a lower bound but no upper bound.
     """
     pool: NDArray[np.bool_]
-    """Those whose mean a group's intervals are measured from: its largest tier, or else all."""
+    """A group's intervals are relative to these players' mean: its largest tier, or else all."""
     open_above: NDArray[np.bool_]
     open_below: NDArray[np.bool_]
 

@@ -26,7 +26,7 @@ def t95(freedom: int) -> float:
 
 
 def unseen_share(samples: int) -> float:
-    """How often an outcome that `samples` draws never showed might still occur, at 97.5%."""
+    """The 97.5% upper bound on the probability of an outcome unseen in `samples` draws."""
     return 1 - 0.025 ** (1 / samples)
 
 
@@ -68,7 +68,7 @@ class Moments:
     def interval(self, bounds: tuple[float, float] | None = None) -> tuple[float, float] | None:
         """The mean's 95% interval, or None for a single sample.
 
-        Samples that all agree say nothing of a rare other outcome. Where `bounds` limit how far
+        Identical samples do not rule out a rare other outcome. Where `bounds` limit how far
         off it could lie, the interval leaves room for it.
         """
         if self.count < 2:

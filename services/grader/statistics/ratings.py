@@ -14,9 +14,9 @@ from scrimmage.services.grader.statistics.moments import Z95
 from scrimmage.services.grader.statistics.tally import SCORES, Tally
 
 _SIDE_PRIOR = (ELO_PER_UNIT / 400) ** 2
-"""Keeps the side effect finite where the first side always wins; it weighs less than one game."""
+"""This weak prior keeps the side effect finite where the first side always wins."""
 _MODEL_PAIRS = 4
-"""The model's own variance counts as this many of a player's pairs, beside the observed one."""
+"""The model's variance is mixed into a player's observed one with the weight of this many pairs."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Ratings:
     side_effect: float
     side_error: float
     information: Floats
-    """`[players, players]`, as the model has it."""
+    """`[players, players]`, as the model predicts it."""
     covariance: Floats
     """`[players, players]`, as observed. Only differences within a group have a meaning."""
 
@@ -48,7 +48,7 @@ class Ratings:
 
     @cached_property
     def variance_in_tier(self) -> Floats:
-        """`[players]`: that of the distance from the mean of the player's own tier."""
+        """`[players]`: the variance of each player's distance from the mean of its tier."""
         return self._variance(self.links.tier, np.ones(len(self), np.bool_))
 
     def _variance(self, labels: Indices, counted: NDArray[np.bool_]) -> Floats:
@@ -117,7 +117,7 @@ def _scatter(
     """The variance of the likelihood's gradient: the middle of the sandwich estimator.
 
     Draws, and the luck that two games on one seed share, make it differ from the model's. Where
-    it is `unobserved` `[pairings]`, or seen in only a few pairs, the model's stands in.
+    it is `unobserved` `[pairings]`, or seen in only a few pairs, the model's is used.
     """
     one, other = tally.players.T
     gaps = parameters[one] - parameters[other]

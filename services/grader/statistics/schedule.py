@@ -14,11 +14,11 @@ SMALL_POOL = 12
 """Up to this many players, everyone meets everyone."""
 _FIRST_PAIRS = 16
 _NEW_OPPONENTS = 3
-"""For each player in each round."""
+"""How many opponents are shortlisted for each player in each round."""
 _PROBE_PAIRS = 32
 _FIELD_SAMPLE = 12
 _DOUBT = 3
-"""How many standard errors of a gap are not sure."""
+"""The part of a gap within this many standard errors is treated as noise."""
 _LEAST_GROWTH = 0.02
 """Smaller rounds would cost more in waiting than they save in games."""
 _AIM = 0.95
@@ -87,7 +87,7 @@ def imprecision(ratings: Ratings, precision: float) -> Floats:
 
 
 def probe(ratings: Ratings, wanted: Mask, allowed: Mask) -> Floats:
-    """Games between each tier and its nearest outsiders, until a gap between them is plain."""
+    """Games between each tier and its nearest outsiders, until their gap is significant."""
     players, tier = len(ratings), ratings.links.tier
     schedule = np.zeros((players, players))
     if not tier.any():
@@ -110,7 +110,7 @@ def final(
 ) -> Floats:
     """The leaders against each other, and against a sample of the field.
 
-    Leaders were picked partly for their luck, which games among themselves would never undo.
+    Leaders were selected partly by luck, and only games against the field correct that bias.
     """
     schedule = np.zeros((len(ratings), len(ratings)))
     field = np.setdiff1d(np.arange(len(ratings)), leaders)
@@ -130,18 +130,18 @@ def final(
 
 
 def _sensitivity(ratings: Ratings, information: Floats) -> tuple[Floats, Floats]:
-    """How each distance from a tier's mean answers to each score, and the distances' variances."""
+    """The derivative by each score of each distance from a tier's mean, and their variances."""
     tier, everyone = ratings.links.tier, np.ones(len(ratings), np.bool_)
     answers = from_means(np.asarray(np.linalg.inv(information), np.float64), tier, everyone)
     return answers, np.maximum(np.diag(from_means(answers.T, tier, everyone)), 1e-12)
 
 
 def _appeal(ratings: Ratings) -> Floats:
-    """`[players, players]`: a pairing's worth, counting half of the part of its gap that is sure.
+    """`[players, players]`: a pairing's information, at half of the significant part of its gap.
 
-    Matching by the estimates themselves would pair the lucky with the lucky, whose even results
-    then confirm their luck: the scale stretches, and intervals miss. Games across wider gaps
-    hold the scale true.
+    Matching by the estimates would pair overrated players with each other. Their even results would
+    confirm the error, which stretches the scale and makes intervals miss. Games across wider gaps
+    prevent that.
     """
     errors = np.sqrt(difference_variances(ratings.covariance))
     gaps = np.abs(ratings.strength[:, None] - ratings.strength)
@@ -159,14 +159,14 @@ def _candidates(
 ) -> Mask:
     """A few promising opponents for each `needy` player, by `gain` `[players, players]`."""
     players = len(ratings)
-    # Past a fair sample of the pool, a new opponent has to be much better than a known one.
+    # Once a player has met enough opponents, a new one must be much better than a known one.
     met = ratings.tally.square(ratings.tally.pairs, players) > 0
     sated = met.sum(axis=1) >= min(players / 3, 32)
     gain[(sated[:, None] | sated) & ~met] /= 2
     chosen = np.zeros_like(met)
     demand = np.zeros(players)
     for player in np.flatnonzero(needy):
-        # Chance and demand keep everyone from choosing the same few.
+        # Noise and a penalty on popular opponents keep everyone from choosing the same few.
         merit = gain[player] * generator.uniform(0.6, 1, players) / (1 + demand / 8)
         best = np.argpartition(-merit, _NEW_OPPONENTS)[:_NEW_OPPONENTS]
         chosen[player, best] = True
@@ -194,7 +194,7 @@ def _share(
         planned = ratings.information + laplacian(one, other, pairs * worth, players)
         answers, after = _sensitivity(ratings, planned)
         left = excess * after / before
-        # Those already near their aim count for little; all who are far from it count alike.
+        # Players near the precision get little weight, and all who are far from it get the same.
         urgency = np.minimum(left, 1.1) ** 6 * np.sqrt(left) / after
         gain = _gains(answers, urgency)[one, other] * appeal[one, other]
         pairs *= np.maximum(gain, 1e-300) ** 0.75

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scrimmage.services.grader.statistics import elo
 
 _UNSEEN = 1e-3
-"""The count of an outcome that has not occurred, so that either hypothesis can explain it."""
+"""An unseen outcome gets this count, so that neither hypothesis has a likelihood of zero."""
 
 
 def bounds(alpha: float, beta: float) -> tuple[float, float]:
@@ -37,7 +37,7 @@ def mean_llr(
 
 
 def _log_likelihood(counts: NDArray[np.float64], difference: float) -> NDArray[np.float64]:
-    """That of the likeliest distribution with the expected score of `difference`, less a constant.
+    """The greatest log-likelihood given the expected score of `difference`, less a constant.
 
     Its probabilities are the observed shares over `1 + tilt * gaps`, for the one tilt that gives
     the gaps a mean of zero.

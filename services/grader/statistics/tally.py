@@ -1,4 +1,4 @@
-"""All that ratings need to know of any number of games, whatever their order."""
+"""The sufficient statistics for ratings. They do not depend on the order of the games."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -57,7 +57,7 @@ class Tally:
         return Tally(self.players[kept], self.counts[kept], self.hashes[kept])
 
     def counted_once(self, chosen: NDArray[np.bool_]) -> "Tally":
-        """With each of the `chosen` `[pairings]`, whose pairs were all alike, reduced to one."""
+        """A tally with only one pair for each `chosen` pairing, whose pairs were all the same."""
         counts = np.where(chosen[:, None, None], np.minimum(self.counts, 1), self.counts)
         return Tally(self.players, counts, self.hashes)
 

@@ -1,4 +1,4 @@
-"""What lies in a training run's folder: its checkpoints, and the statistics of each."""
+"""Finds the checkpoints in a training run's folder, and the statistics of each."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def find(folder: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[Path, s
         if path.name.startswith(".") or path.name == "__MACOSX":
             continue
         if path.is_dir():
-            # A link to a folder may lead back here.
+            # Links to folders are not followed, since they can form a loop.
             found, passed = (
                 ([], [(path, "a link to a folder")]) if path.is_symlink() else find(path)
             )
@@ -67,7 +67,7 @@ def find_statistics(checkpoint: Path) -> Statistics | None:
         return Statistics(own[0], shared=False)
     # The zoo keeps a run's statistics in the folder named after the environment.
     zoo = [path for path in folder.glob("*/vecnormalize.pkl") if _is_zoo_folder(path.parent)]
-    # One that is named after a step, or after another checkpoint, is not the run's.
+    # A file named after a step or after another checkpoint is not shared by the whole run.
     zips = [_words(path.stem) for path in folder.glob("*.zip")]
     common = [path for path in beside if not _STEPS.search(path.stem) and _owner(path) not in zips]
     if len(common + zoo) != 1:

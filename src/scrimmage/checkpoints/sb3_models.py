@@ -50,7 +50,7 @@ def _plays_atari(env: Any) -> bool:
         from stable_baselines3.common.atari_wrappers import AtariWrapper
 
         return all(env.env_is_wrapped(AtariWrapper))
-    except (ImportError, NotImplementedError, OSError, EOFError):  # Or its workers have ended.
+    except (ImportError, NotImplementedError, OSError, EOFError):  # A closed VecEnv raises too.
         return False
 
 

@@ -96,7 +96,7 @@ def _from_pufferlib(module: Any) -> tuple[nn.Module, tuple[Tensor, ...] | None]:
 
 
 def _copied(module: nn.Module) -> nn.Module:
-    """A deep copy. What the last forward pass left in its attributes comes without gradients."""
+    """A deep copy. Tensors cached by a forward pass are detached, so that they can be copied."""
 
     class Detaching(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, call: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -139,7 +139,7 @@ def _check_export(model: bytes, step: _Step, traced: dict[str, Tensor], axes: li
         for (name, tensor), axis in zip(traced.items(), axes, strict=True):
             feed[name] = torch.cat([tensor, tensor, tensor.narrow(axis, 0, 1)], axis)
             whole = bool((tensor == tensor.long()).all()) and not name.startswith("state")
-            if not whole:  # Whole numbers may be indices.
+            if not whole:  # Integers may be indices, so they are not perturbed.
                 feed[name] += scale * torch.randn(feed[name].shape, generator=noise)
         with torch.no_grad():
             expected = step(*(tensor.clone() for tensor in feed.values()))

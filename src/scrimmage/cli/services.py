@@ -11,7 +11,7 @@ import typer
 from scrimmage.cli.options import Data, Device, Plugins, Workers, option
 from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, require_loopback
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.tokens import token_from
+from scrimmage.shared.runtime.tokens import token_from
 
 
 class Role(StrEnum):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from scrimmage.launcher.folder import control_address, data_folder, locked
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.tokens import token_from
+from scrimmage.shared.runtime.tokens import token_from
 
 START_SECONDS = 600
 Access = tuple[str, str | None]

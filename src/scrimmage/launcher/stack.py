@@ -12,8 +12,8 @@ from pathlib import Path
 from scrimmage.launcher.ports import LOOPBACK, listen, require_loopback, url_of
 from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
-from scrimmage.shared.contracts import tokens
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.runtime import tokens
 
 MAX_LOG_BYTES = 2**23
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

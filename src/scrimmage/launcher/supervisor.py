@@ -20,7 +20,7 @@ from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked
 from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
 from scrimmage.launcher.stack import Stack, StackOptions
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.tokens import token_from
+from scrimmage.shared.runtime.tokens import token_from
 
 
 class Supervisor:

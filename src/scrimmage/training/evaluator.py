@@ -13,7 +13,7 @@ from scrimmage.training.model import Floats, Model
 from scrimmage.training.options import Options
 
 DIVERGED = 1e6
-"""A weight this large hides the ordinary ones in float32 sums."""
+"""Beside a weight this large, float32 sums round the ordinary ones away."""
 
 Play = Callable[..., Awaitable[tuple[Document, Columns]]]
 """Evaluates a population, given the request's fields. Returns it, and its trajectories."""

@@ -59,7 +59,7 @@ def _gaussian(
 ) -> tuple[Floats, Floats]:
     """d log p / d means and d log p / d log_std, `[rows, actions]` each.
 
-    An action on a bound was clipped, and has the whole tail's chance (Fujita and Maeda, 2018).
+    An action on a bound was clipped, so it has the tail's probability (Fujita and Maeda, 2018).
     """
     from scipy.special import erfcx
 

@@ -83,7 +83,7 @@ class LeagueSnapshots(BaseCallback):
 
 
 def _small_zip(model: BaseAlgorithm) -> bytes:
-    """What `model.save` writes, less the optimisers' moments and notes on the machine."""
+    """What `model.save` writes, without the optimisers' state and the system information."""
     whole, small = io.BytesIO(), io.BytesIO()
     model.save(whole, exclude=["lr_schedule", "ep_info_buffer", "ep_success_buffer"])
     with zipfile.ZipFile(whole) as given, zipfile.ZipFile(small, "w", zipfile.ZIP_DEFLATED) as kept:

@@ -7,7 +7,8 @@ from scrimmage.shared.contracts.environments import Side
 from scrimmage.shared.contracts.populations import HiddenActivation, Layout
 from scrimmage.shared.networks.description import write_mlp
 from scrimmage.shared.networks.features import Feature
-from scrimmage.shared.networks.fit import Misfit, find_sources
+from scrimmage.shared.contracts.networks import Misfit
+from scrimmage.shared.networks.fit import find_sources
 
 Floats = NDArray[np.float64]
 
@@ -19,13 +20,13 @@ UNBOUNDED = 1e6
 class Model:
     """Trainers see bounded inputs scaled to [-1, 1], so that one step size suits every task.
 
-    The scaling is folded into the first layer of all that leaves here.
+    The scaling is folded into the first layer of every network that is exported.
     """
 
     def __init__(
         self, side: Side, hidden: list[int], activation: HiddenActivation, explores: bool
     ) -> None:
-        """A policy that `explores` continuous actions also learns how widely to."""
+        """A policy that `explores` continuous actions also learns their standard deviation."""
         seen, self.actions = side.observation_space, side.action_space
         self.activation = activation
         self.layout = Layout.of(seen, self.actions, hidden, explores and not self.actions.mask_size)
@@ -49,7 +50,7 @@ class Model:
         return self.layout.parameters
 
     def initial(self, rng: np.random.Generator) -> Floats:
-        """Random hidden layers, under a last one that prefers no action."""
+        """Random hidden layers, and a last layer of zeros so that no action is preferred."""
         weights = np.zeros(self.size)
         for weight, _ in self.layout.layers(weights)[:-1]:
             weight[:] = rng.normal(0, weight.shape[1] ** -0.5, weight.shape)

@@ -1,4 +1,4 @@
-"""What a training may be told."""
+"""The options of the trainers."""
 
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -37,7 +37,7 @@ class Options(Request):
     allow_unmasked: bool = False
 
     def fitted(self) -> Self:
-        """With the sizes that were left open cut down, so that a small budget still trains."""
+        """The options with unset sizes reduced, so that a small budget still trains."""
         share = self.budget // 4
         most = {"confirmations": max(share, 10)}
         if "population" in type(self).model_fields:
@@ -48,7 +48,7 @@ class Options(Request):
         return self.model_copy(update={n: min(getattr(self, n), most[n]) for n in left_open})
 
     def play_fields(self) -> dict[str, Any]:
-        """What goes into every request as it is."""
+        """The options that are passed unchanged in every request."""
         play = {"task", "env_args", "max_steps", "actions", "fixed_sides", "allow_unmasked"}
         return self.model_dump(include={"hidden", "hidden_activation", "side", *play})
 

@@ -36,7 +36,7 @@ class Reinforce(Options):
             advantages = returns - baselines(returns, rows["episode"], rows["step"])
             gradient = log_likelihood_gradient(evaluator.model, weights, rows, advantages)
 
-            # Adam (Kingma and Ba, 2015), so that the rewards' scale does not set the step's.
+            # Adam (Kingma and Ba, 2015) makes the step size independent of the rewards' scale.
             momentum += 0.1 * (gradient - momentum)
             variance += 0.001 * (gradient**2 - variance)
             step = momentum / (1 - 0.9**update) / (np.sqrt(variance / (1 - 0.999**update)) + 1e-8)
