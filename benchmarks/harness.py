@@ -1,4 +1,4 @@
-"""What the benchmarks share. The machine drifts, so only ratios within one run count."""
+"""What the benchmarks share. The machine's speed drifts, so compare only within one run."""
 
 import os
 import statistics
@@ -27,7 +27,7 @@ def default_stack(**options: object) -> Iterator[scrimmage.Client]:
 
 
 def rates(workloads: Mapping[str, Workload], repeats: int = REPEATS) -> dict[str, float]:
-    """Each workload's median work a second. They take turns, so that drift touches all alike."""
+    """Each workload's median work a second. They take turns, so that drift affects all equally."""
     samples: dict[str, list[float]] = {name: [] for name in workloads}
     for _ in range(repeats):
         for name, workload in workloads.items():
@@ -37,7 +37,7 @@ def rates(workloads: Mapping[str, Workload], repeats: int = REPEATS) -> dict[str
 
 
 def report(title: str, unit: str, measured: Mapping[str, float], ours: str) -> None:
-    """A Markdown table of rates, with how many times each one `ours` is."""
+    """A Markdown table of rates, with the ratio of `ours` to each."""
     print(f"\n| {title} | {unit} | {ours}, as a multiple |\n|---|--:|--:|")
     for name, rate in measured.items():
         print(f"| {name} | {rate:,.0f} | {measured[ours] / rate:,.2f} |", flush=True)

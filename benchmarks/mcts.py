@@ -36,7 +36,7 @@ class Effort:
         return self.simulations / self.seconds
 
 
-class Match:
+class BotMatch:
     def __init__(self, simulations: int, count: int) -> None:
         self.simulations = simulations
         self.ours, self.theirs = Effort(), Effort()
@@ -83,10 +83,10 @@ class Match:
 
 
 def main() -> int:
-    Match(simulations=10, count=2).play()  # Compiles, or loads, the kernels.
+    BotMatch(simulations=10, count=2).play()  # The first call compiles the kernels.
     met = True
     for simulations, count in GAMES_BY_SIMULATIONS.items():
-        match = Match(simulations, count)
+        match = BotMatch(simulations, count)
         losses, draws, wins = counts = match.play()
         lead, low, high = elo.estimate(counts)
         ratio = match.ours.rate / match.theirs.rate

@@ -56,7 +56,7 @@ def numpy_cartpole_with_torch(actor: nn.Module, threads: int) -> Workload:
 
 
 def numpy_cartpole_with_onnxruntime(policy: bytes) -> Workload:
-    """The expert's loop, on one core: small chunks, and one uniform number for each sample."""
+    """A hand-tuned loop, on one core: small chunks, and one uniform number for each sample."""
     session = OnnxEngine(NetworkFile.from_bytes(policy), 64)._session
     random = np.random.default_rng(0)
 
@@ -90,7 +90,7 @@ def envpool_connect4(hero: nn.Module, opponents: Sequence[nn.Module], threads: i
                 logits[rows] = actor(boards[rows])
             logits.masked_fill_(~torch.from_numpy(info["legal_action_mask"]), -1e9)
             actions = torch.multinomial(logits.softmax(1), 1)[:, 0].int().numpy()
-            moves += BATCH - int(ended.sum())  # The step after an ending only resets.
+            moves += BATCH - int(ended.sum())  # The step after an episode ends only resets it.
             observations, _, ended, _, info = envs.step(actions, ids)
         return moves
 

@@ -17,14 +17,14 @@ OURS = "scrimmage rank, with uploading"
 
 
 class _Board(gymnasium.Env):
-    """Only the spaces, which is all that building a model takes."""
+    """An environment with only its spaces, which is enough to build a model."""
 
     observation_space = gymnasium.spaces.Box(0, 1, (6, 7, 2), np.int8)
     action_space = gymnasium.spaces.Discrete(7)
 
 
 def write_checkpoints(folder: Path, count: int, seed: int) -> list[Path]:
-    """MaskablePPO zips, 84-128-128-7: untrained, with a growing liking for the middle columns."""
+    """MaskablePPO zips, 84-128-128-7: untrained, with a growing bias to the middle columns."""
     folder.mkdir()
     model = MaskablePPO("MlpPolicy", _Board(), policy_kwargs={"net_arch": [128, 128]}, seed=seed)
     from_middle = (torch.arange(7) - 3).abs()

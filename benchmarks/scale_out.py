@@ -38,7 +38,7 @@ def play(client: scrimmage.Client, env: str, policies: list, episodes: int) -> f
 
 
 def redis_cost() -> None:
-    """A server is one thread, so it carries as many worker cores as it is cheaper than they are."""
+    """A server is one thread, so it supports (workers' CPU time / its own) worker cores."""
     print("\n| Workload | Server | CPU ns a step | Bytes a step | Worker cores that it carries |")
     print("|---|---|--:|--:|--:|")
     with layout("env policy", "env policy") as (cluster, client):
@@ -50,24 +50,27 @@ def redis_cost() -> None:
             ("gym:CartPole-v1", balancer, 512),
         ]:
             play(client, env, policies, 100)
-            before, worked = [_spent(server) for server in servers.values()], _worked(cluster)
+            before, worked = (
+                [_server_usage(server) for server in servers.values()],
+                _worker_cpu_seconds(cluster),
+            )
             steps = play(client, env, policies, episodes)
-            worked = _worked(cluster) - worked
+            worked = _worker_cpu_seconds(cluster) - worked
             for (name, server), earlier in zip(servers.items(), before, strict=True):
-                seconds, size = _spent(server) - earlier
+                seconds, size = _server_usage(server) - earlier
                 costs = f"{seconds / steps * 1e9:,.1f} | {size / steps:,.1f}"
                 print(f"| `{env}` | {name} | {costs} | {worked / seconds:,.0f} |", flush=True)
         asyncio.run(_heartbeats(cluster))
 
 
-def _spent(server: redis.Redis) -> np.ndarray:
+def _server_usage(server: redis.Redis) -> np.ndarray:
     """CPU seconds, and bytes in and out."""
     info = server.info()
     traffic = info["total_net_input_bytes"] + info["total_net_output_bytes"]
     return np.array([info["used_cpu_sys"] + info["used_cpu_user"], traffic])
 
 
-def _worked(cluster: Cluster) -> float:
+def _worker_cpu_seconds(cluster: Cluster) -> float:
     workers = [psutil.Process(w.process.pid) for w in cluster.workers if w.name.startswith("env")]
     family = [*workers, *(child for worker in workers for child in worker.children(recursive=True))]
     return sum(sum(process.cpu_times()[:2]) for process in family)
@@ -80,10 +83,10 @@ async def _heartbeats(cluster: Cluster) -> None:
     beat = max(meter.hvals(keys.WORKERS), key=len).partition(b" ")[2]
     for count in (10, 100, 300):
         for _ in ("list them all", "measure a second's worth"):
-            before = _spent(meter)
+            before = _server_usage(meter)
             for worker in range(count):
                 await SCRIPTS.run(store, "heartbeat", ["benchmark:workers"], worker, 60, beat)
-        print(f"| {count} | {(_spent(meter) - before)[0]:.1%} |", flush=True)
+        print(f"| {count} | {(_server_usage(meter) - before)[0]:.1%} |", flush=True)
     await store.close()
 
 

@@ -25,7 +25,7 @@ NUM_ENVS = 256
 IDLE_SESSIONS = 1000
 LARGE_RUN = 100_000_000
 RUNNING = 100_000
-"""More steps a second than sessions alone make here, so the run is under way."""
+"""Sessions alone never reach this rate, so it shows that the large run has begun."""
 
 
 def main() -> None:
@@ -34,7 +34,9 @@ def main() -> None:
         opponent = Path(folder, "connect4.safetensors")
         opponent.write_bytes(networks.as_file(networks.connect4_actor(0)))
         throughput(client, peer)
-        idle_memory(client)  # Before the large run, whose memory is given back only slowly.
+        idle_memory(
+            client
+        )  # This comes first, because the large run's memory is released only slowly.
         latency(client, opponent)
 
 

@@ -1,4 +1,4 @@
-"""Made-up players of known strength, to drive the real judges without playing any game."""
+"""Simulated players of known strength, to drive the real judges without playing any game."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan, Player, Policy, PolicyKind
 from scrimmage.shared.contracts.spaces import Space
 
-World = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], tuple[NDArray[Any], Any]]
+Simulator = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], tuple[NDArray[Any], Any]]
 """From players and sides `[episodes, positions]` and counters, to returns and digests (or None)."""
 
 
@@ -36,14 +36,14 @@ def make_plan(players: int, sides: int = 2, chance: bool = True, **fields: Any) 
     )
 
 
-def episodes_of(plan: Plan, round_: Round, world: World, start: int = 0) -> Episodes:
+def episodes_of(plan: Plan, round_: Round, simulate: Simulator, start: int = 0) -> Episodes:
     """A whole round, laid out as the grader lays it out."""
     count = len(round_)
     players = np.repeat(round_.pairings, round_.games, axis=0)
     offsets = round_.first_counter - (np.cumsum(round_.games) - round_.games)
     counter = np.repeat(offsets, round_.games) + np.arange(count)
     sides = (np.arange(players.shape[1]) + counter[:, None] % plan.rotation) % players.shape[1]
-    returns, digests = world(players, sides, counter)
+    returns, digests = simulate(players, sides, counter)
     drawn = returns.max(axis=1) == returns.min(axis=1)
     return Episodes(
         start=start,
@@ -62,18 +62,18 @@ def episodes_of(plan: Plan, round_: Round, world: World, start: int = 0) -> Epis
     )
 
 
-def play(judge: Judge, plan: Plan, world: World) -> dict[str, Any]:
+def play(judge: Judge, plan: Plan, simulate: Simulator) -> dict[str, Any]:
     """Run a job to its end, as the grader does, and return its summary."""
     start = 0
     while (round_ := judge.next_round()) is not None:
-        judge.add(round_, episodes_of(plan, round_, world, start))
+        judge.add(round_, episodes_of(plan, round_, simulate, start))
         start += len(round_)
     return judge.summary()
 
 
-def elo_world(
+def elo_simulator(
     elos: ArrayLike, seed: int, first_side: float = 40, draws: float = 0.1, shared: float = 0.3
-) -> World:
+) -> Simulator:
     """Games whose expected scores follow `elos` `[players]`.
 
     Equal players draw `draws` of them. In `shared` of the pairs, the seed's luck favours the same
@@ -81,7 +81,7 @@ def elo_world(
     """
     ratings, generator = np.asarray(elos, float), np.random.default_rng([seed, 1])
 
-    def world(players: NDArray[Any], sides: NDArray[Any], _: NDArray[Any]) -> Any:
+    def simulate(players: NDArray[Any], sides: NDArray[Any], _: NDArray[Any]) -> Any:
         lead = ratings[players[:, 0]] - ratings[players[:, 1]] + first_side * (1 - 2 * sides[:, 0])
         expected = 1 / (1 + 10 ** np.minimum(-lead / 400, 99))
         drawn = draws * 4 * expected * (1 - expected)
@@ -91,17 +91,19 @@ def elo_world(
         result = 1.0 * (luck < expected - drawn / 2) - (luck > expected + drawn / 2)
         return np.stack([result, -result], axis=1), None
 
-    return world
+    return simulate
 
 
-def return_world(means: ArrayLike, seed: int, noise: float = 10, shared: float = 30) -> World:
+def return_simulator(
+    means: ArrayLike, seed: int, noise: float = 10, shared: float = 30
+) -> Simulator:
     """Returns around `means` `[players]`, with noise of their own and luck that a seed shares."""
     centres, generator = np.asarray(means, float), np.random.default_rng([seed, 2])
 
-    def world(players: NDArray[Any], _: NDArray[Any], counters: NDArray[Any]) -> Any:
+    def simulate(players: NDArray[Any], _: NDArray[Any], counters: NDArray[Any]) -> Any:
         with np.errstate(over="ignore"):
             luck = rng.normal(rng.derive(seed, 0, counters), 0)
         own = generator.normal(size=players.shape)
         return centres[players] + noise * own + shared * luck[:, None], None
 
-    return world
+    return simulate

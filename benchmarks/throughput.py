@@ -24,10 +24,10 @@ def ours(client: scrimmage.Client, env: str, policies: list, episodes: int) -> W
     return work
 
 
-def at_its_best(
+def fastest_setting(
     name: str, peer: Callable[..., Workload], settings: list[dict]
 ) -> dict[str, Workload]:
-    """The peer at the fastest of its settings, named after that."""
+    """The peer at the fastest of its settings, labelled with that setting."""
     tried = {
         f"{name} ({', '.join(f'{key} {value}' for key, value in setting.items())})": peer(**setting)
         for setting in settings
@@ -49,7 +49,7 @@ def cartpole(client: scrimmage.Client) -> None:
             "Gymnasium's numpy vector env, onnxruntime, one core": (
                 peers.numpy_cartpole_with_onnxruntime(as_file(actor))
             ),
-            **at_its_best(
+            **fastest_setting(
                 "Gymnasium's numpy vector env, torch",
                 lambda threads: peers.numpy_cartpole_with_torch(actor, threads),
                 THREADS,
@@ -66,7 +66,7 @@ def connect4(client: scrimmage.Client) -> None:
         workloads = {
             OURS: ours(client, "connect4", [first, pool], 300_000),
             LIMIT: no_redis,
-            **at_its_best(
+            **fastest_setting(
                 "EnvPool, torch",
                 lambda threads: peers.envpool_connect4(hero, opponents, threads),
                 THREADS,
@@ -79,7 +79,7 @@ def gym(client: scrimmage.Client) -> None:
     settings = [{"envs": envs, "threads": 1} for envs in (64, 256, 512)]
     workloads = {
         OURS: ours(client, "gym:CartPole-v1", [client.upload(CARTPOLE)], 4096),
-        **at_its_best(
+        **fastest_setting(
             "SB3's `evaluate_policy`", peers.sb3_evaluate, [*settings, {"envs": 256, "threads": 2}]
         ),
     }

@@ -1,6 +1,6 @@
 """Populations against a plain Gymnasium loop, rollouts against PettingZoo, and how training fares.
 
-With no argument it runs the two races. `successes` and `memory` take minutes each.
+With no argument it runs the two comparisons. `successes` and `memory` take minutes each.
 """
 
 import sys
@@ -41,7 +41,7 @@ def gymnasium_mean(policy: Path, seeds: Iterable[int]) -> float:
 
 
 def populations(client: scrimmage.Client) -> None:
-    """At two sizes, since the longest episode's 500 round trips cost the same at any."""
+    """Two sizes are timed, since the longest episode's 500 round trips are a fixed cost."""
     for candidates in CANDIDATES:
         population(client, candidates)
 

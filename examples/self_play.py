@@ -1,4 +1,4 @@
-"""Self-play on Connect Four: MaskablePPO against a league of its own past selves.
+"""Self-play on Connect Four: MaskablePPO against a league of its own snapshots.
 
 python examples/self_play.py --minutes 10 --out snapshots
 scrimmage rank connect4 snapshots random mcts:100

@@ -18,7 +18,14 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.networks import Description, Input, Misfit, flat_size
 from scrimmage.shared.contracts.plans import Plan, Policy, PolicyKind
-from scrimmage.shared.contracts.requests import Count, Entrant, Name, RecordableRequest, Request, max_episodes
+from scrimmage.shared.contracts.requests import (
+    Count,
+    Entrant,
+    Name,
+    RecordableRequest,
+    Request,
+    max_episodes,
+)
 from scrimmage.shared.contracts.spaces import Space
 
 MAX_CANDIDATES = 100_000

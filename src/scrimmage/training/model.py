@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts.environments import Side
+from scrimmage.shared.contracts.networks import Misfit
 from scrimmage.shared.contracts.populations import HiddenActivation, Layout
 from scrimmage.shared.networks.description import write_mlp
 from scrimmage.shared.networks.features import Feature
-from scrimmage.shared.contracts.networks import Misfit
 from scrimmage.shared.networks.fit import find_sources
 
 Floats = NDArray[np.float64]

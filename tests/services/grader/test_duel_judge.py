@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from benchmarks import error_rates
-from benchmarks.simulated import elo_world, make_plan, play
+from benchmarks.simulated import elo_simulator, make_plan, play
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
 from scrimmage.shared.contracts.plans import Player
 
 
-def duel(world, plan=None, elo0=0, elo1=10, max_games=100_000):
+def duel(simulator, plan=None, elo0=0, elo1=10, max_games=100_000):
     plan = plan or make_plan(2)
-    summary = play(EloDuelJudge(plan, elo0, elo1, max_games, 0.05, 0.05), plan, world)
+    summary = play(EloDuelJudge(plan, elo0, elo1, max_games, 0.05, 0.05), plan, simulator)
     return json.loads(json.dumps(summary, allow_nan=False))
 
 
@@ -48,7 +48,7 @@ def test_unanimous_games_stop_with_finite_numbers(result, elo0, elo1, verdict):
 
 
 def test_a_spent_budget_is_inconclusive():
-    summary = duel(elo_world([5, 0], 0), max_games=100)
+    summary = duel(elo_simulator([5, 0], 0), max_games=100)
     assert (summary["verdict"], summary["games"]) == ("inconclusive", 100)
 
 
@@ -74,8 +74,8 @@ def test_a_rare_failure_is_not_hidden_by_a_run_of_perfect_returns():
         update={"spec": plan.spec.model_copy(update={"return_bounds": (0, 500)})}
     )
 
-    def world(players, *_):
+    def simulator(players, *_):
         return 500.0 * ((players == 1) | (generator.random(players.shape) > 0.02)), None
 
     judges = (ReturnDuelJudge(plan, 10, 100_000, 0.05, 0.05) for _ in range(200))
-    assert sum(play(judge, plan, world)["verdict"] == "accepted" for judge in judges) <= 14
+    assert sum(play(judge, plan, simulator)["verdict"] == "accepted" for judge in judges) <= 14

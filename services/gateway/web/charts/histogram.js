@@ -6,7 +6,7 @@ import { at, plot, scale } from "./axes.js";
 export function histogram({ return_histogram, mean_return, mean_return_ci95 }) {
   const { edges, counts } = return_histogram;
   const wholeNumbers = edges.every((edge) => Number.isInteger(edge + 0.5));
-  // A few bars keep their width, and get room at their sides.
+  // With few bars, the axis is padded so that they do not grow too wide.
   const x = scale(edges, {
     padding: Math.max(0.02, (3 - counts.length) / counts.length / 2),
     whole: wholeNumbers,

@@ -8,7 +8,7 @@ import { name } from "../parts/layout.js";
 const SHADES = 21;
 const MOST_UNPOOLED = 50;
 const MOST_NAMED = 25;
-const MOST_DIGITS = 32; // Along the top.
+const MOST_DIGITS = 32; // The most digits of column numbers that fit along the top.
 const GAP = 0.04;
 const MOST_WITH_FIGURES = 12;
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
@@ -19,7 +19,7 @@ export class Matrix {
   #cells = new Map();
   #cursor = null;
 
-  /** `linkOf(player, opponent)` leads to two names' games, and `zoom(part)` into a pooled cell. */
+  /** `linkOf(player, opponent)` links to a pair's games; `zoom(part)` opens a pooled cell. */
   constructor(linkOf, zoom) {
     Object.assign(this, { linkOf, zoom });
     this.marks = svg("g");

@@ -1,4 +1,4 @@
-// Requests to the public API. They wait for a gateway that is away, and for a token.
+// Requests to the public API. They retry while the gateway is down, and ask for a token.
 
 import { withQuery } from "./links.js";
 import { askForToken, token } from "./token.js";
@@ -15,7 +15,7 @@ export class ApiError extends Error {
 
 export const get = (path, query, signal) => json(path, { query, signal });
 
-/** A post is safe to repeat: it has an idempotency key or a `seq`, or changes nothing twice. */
+/** A post is safe to repeat: it has an idempotency key or a `seq`, or is idempotent itself. */
 export function post(path, value, signal) {
   const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
   const headers = { "Content-Type": "application/json", "Idempotency-Key": key };

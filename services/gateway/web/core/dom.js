@@ -33,7 +33,7 @@ function nodes(children) {
     .map((child) => (child instanceof Node ? child : new Text(child)));
 }
 
-/** Make `parent` show `children`, keeping its elements: so focus, clicks and transitions last. */
+/** Make `parent` show `children`. Elements are reused, which keeps focus and transitions. */
 export function patch(parent, ...children) {
   const [shown, wanted] = [[...parent.childNodes], nodes(children)];
   wanted.forEach((node, index) => {

@@ -1,4 +1,4 @@
-// Documents that change: followed by their event stream, or polled. Both outlast any break.
+// Follows changing documents by event stream or by polling. Both resume after a disconnection.
 
 import { get, open, pause } from "./api.js";
 import { path } from "./links.js";
@@ -45,7 +45,7 @@ async function* events(response, watchdog) {
   }
 }
 
-/** Yields a document now, and again after each pause while the page is in sight. */
+/** Yields a document now, and again after each pause while the page is visible. */
 export async function* poll(address, query, milliseconds, signal) {
   yield await get(address, query, signal);
   while (true) {

@@ -6,7 +6,7 @@ import { path } from "./links.js";
 const RENDER = ["state", "text"];
 
 export class Session {
-  /** It is closed when `signal` aborts, or the page goes. */
+  /** It is closed when `signal` aborts, or the page is closed. */
   static async create(request, signal) {
     const session = new Session(await post("v1/sessions", request, signal), signal);
     signal.addEventListener("abort", () => session.close());

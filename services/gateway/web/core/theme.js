@@ -1,4 +1,4 @@
-// Light or dark: the system's choice, until the reader makes the other.
+// The theme follows the system's until the user chooses light or dark.
 
 import { icon } from "../parts/icons.js";
 

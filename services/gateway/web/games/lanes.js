@@ -42,7 +42,7 @@ export function lanes(state, actions) {
   );
 }
 
-/** Heroes who share a cell stand in a ring. */
+/** Heroes who share a cell are drawn in a circle. */
 function spot({ x, y, seat }, heroes) {
   const crowd = heroes.filter((other) => other.health && other.x === x && other.y === y);
   const angle = (2 * Math.PI * crowd.findIndex((other) => other.seat === seat)) / crowd.length;

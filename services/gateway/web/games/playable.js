@@ -1,4 +1,4 @@
-// What a person needs to play a game: its name, a poster, and where a move lands.
+// What a person needs to play a game: its name, a preview, and where a move is drawn.
 
 const board = (...rows) => rows.map((row) => [...row].map((cell) => (cell === "." ? null : +cell)));
 

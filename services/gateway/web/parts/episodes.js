@@ -1,4 +1,4 @@
-// A page of episode rows, each a click from its replay.
+// A page of episode rows, each linked to its replay.
 
 import { open } from "../core/api.js";
 import { h } from "../core/dom.js";

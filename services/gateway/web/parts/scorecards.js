@@ -1,4 +1,4 @@
-// What stands beside a game that a person plays.
+// The scores shown beside a game that a person plays.
 
 import { h } from "../core/dom.js";
 import { fixed, signed, whole, words } from "../core/format.js";

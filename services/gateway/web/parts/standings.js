@@ -11,7 +11,7 @@ import { badge, card, name, segments, stats, table } from "./layout.js";
 import { notice } from "./states.js";
 
 const MATRIX_SIZES = [12, 50];
-const SHORT_TABLE = 12; // Only the matrix fits beside it.
+const SHORT_TABLE = 12; // Up to this many players, the curve goes below the table.
 const MOST_ROWS = 500;
 const MOST_CYCLES = 3;
 
@@ -178,7 +178,7 @@ export class Standings {
       size,
       `Top ${size}`,
     ]);
-    // The leaders of a large pool have mostly never met, so it opens on the whole.
+    // The leaders of a large pool have mostly never met, so the matrix starts with all players.
     const usual = players.length > MATRIX_SIZES.at(-1) ? players.length : MATRIX_SIZES[0];
     const size = Math.min(this.part.size || usual, players.length);
     const [row, column] = [this.part.row, this.part.column].map((n) => n % players.length);

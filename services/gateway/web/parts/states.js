@@ -1,4 +1,4 @@
-// What is shown in place of content: nothing yet, not yet, or not at all.
+// The empty, loading and error states that are shown in place of content.
 
 import { h } from "../core/dom.js";
 

@@ -23,7 +23,7 @@ export function stepLog({ frames, sides }, index, seek) {
   return Array.from({ length: Math.min(index + 1, LINES) }, (_, back) => line(index - back));
 }
 
-/** A team's moves share a line, but for the current step, where each seat has its own. */
+/** A team's moves share a line, except in the current step, where each seat has its own. */
 function moves(frame, side, sideName, current) {
   const texts = frame.actions.filter((move) => move.side === side).map(describe);
   const reward = frame.rewards[side];

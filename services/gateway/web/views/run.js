@@ -146,7 +146,7 @@ function notable(run) {
   return h("div.thirds", ["best", "typical", "worst"].map(link));
 }
 
-/** Returns a function to call with the run as it grows. It reads only the rows in sight. */
+/** Returns a function to call with the run as it grows. It reads only the visible rows. */
 function episodePages(root, start, signal) {
   let run, wanted;
   const turnTo = (first) => () => {

@@ -20,7 +20,7 @@ export async function sessionView(root, { params: { game }, query, signal }) {
   const { title, about } = PLAYABLE[game];
   root.replaceChildren(heading({ title, back: ["Play", "#/play"], facts: [about] }), table.element);
   table.picker?.offer(await policyChoices(spec, signal));
-  await table.sitDown();
+  await table.startSession();
 }
 
 class Table {
@@ -37,7 +37,7 @@ class Table {
     this.task = query.get("task") ?? spec.task;
     if (spec.sides.length > 1) {
       this.picker = new PolicyPicker("Opponent", query.get("opponent") ?? "mcts:100", () =>
-        this.sitDown(),
+        this.startSession(),
       );
     }
     [this.main, this.choices, this.aside] = [
@@ -54,7 +54,7 @@ class Table {
   }
 
   /** Start a session with the settings as they are now, leaving any other. */
-  sitDown() {
+  startSession() {
     this.#seat.abort();
     this.#seat = new AbortController();
     this.session = this.position = this.grades = null;
@@ -73,8 +73,8 @@ class Table {
   }
 
   #again() {
-    // A session's grade covers all of its episodes: right for a match, wrong for a solo attempt.
-    if (!this.picker || !this.session || this.error) this.sitDown();
+    // A session's grade covers all of its episodes, so each solo attempt needs a new session.
+    if (!this.picker || !this.session || this.error) this.startSession();
     else if (!this.busy) this.#attempt(() => this.#reset());
   }
 
@@ -116,7 +116,7 @@ class Table {
   #show() {
     const choose = (setting) => (value) => {
       this[setting] = value;
-      this.sitDown();
+      this.startSession();
     };
     const { sides, tasks } = this.spec;
     const orders = sides.map(({ name }, side) => [
