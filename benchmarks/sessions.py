@@ -34,9 +34,7 @@ def main() -> None:
         opponent = Path(folder, "connect4.safetensors")
         opponent.write_bytes(networks.as_file(networks.connect4_actor(0)))
         throughput(client, peer)
-        idle_memory(
-            client
-        )  # This comes first, because the large run's memory is released only slowly.
+        idle_memory(client)  # This comes first, since a large run frees its memory slowly.
         latency(client, opponent)
 
 

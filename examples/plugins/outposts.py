@@ -67,9 +67,7 @@ class Outposts(Game):
             self.process.kill()
 
     def ask(self, request):
-        with suppress(
-            BrokenPipeError
-        ):  # If the simulator has exited, reading its answer reports the cause.
+        with suppress(BrokenPipeError):  # If it has exited, the read below reports why.
             os.write(self.process.stdin.fileno(), json.dumps(request).encode() + b"\n")
         if not self.replies.select(TIMEOUT):
             raise TimeoutError(f"the simulator gave no answer in {TIMEOUT:g} s")
