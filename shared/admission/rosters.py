@@ -185,9 +185,7 @@ def _check_sides(spec: EnvSpec, least: int) -> None:
 
 def _check_count(players: int, least: int, skipped: list[tuple[str, str]]) -> None:
     if players > MAX_PLAYERS:
-        message = (
-            f"A ranking takes up to {MAX_PLAYERS:,} players, and {players:,} came. Rank fewer."
-        )
+        message = f"A ranking takes up to {MAX_PLAYERS:,} players, but got {players:,}. Rank fewer."
         raise ScrimmageError("too_many_players", message, 422)
     if players < least:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in skipped[-10:])

@@ -170,7 +170,7 @@ class PopulationRequest(RecordableRequest):
         if players != len(sides):
             message = (
                 f"{self.env} has {len(sides)} side{'s' * (len(sides) > 1)}, so the candidates need "
-                f"{len(sides) - 1} opponent{'s' * (len(sides) != 2)}, but {players - 1} came."
+                f"{len(sides) - 1} opponent{'s' * (len(sides) != 2)}, but got {players - 1}."
             )
             raise ScrimmageError("wrong_policy_count", message, 422)
 
@@ -182,7 +182,7 @@ class PopulationRequest(RecordableRequest):
         if layout.parameters != self.shape[1]:
             raise Misfit(
                 f"Layers of {list(layout.sizes)} take {layout.parameters:,} weights for each "
-                f"candidate on {self.env}, and {self.shape[1]:,} came."
+                f"candidate on {self.env}, but each has {self.shape[1]:,}."
             )
         each = self.each(rotation)
         return Policy(id=str(entrant.policy), kind=PolicyKind.POPULATION, episodes_each=each)

@@ -124,7 +124,7 @@ class DuelRequest(Comparison):
     def check_players(self, sides: Sequence[str], players: int) -> None:
         super().check_players(sides, players)
         if players != 2:
-            message = f"A duel takes 2 policies, the new and the old, but {players} came."
+            message = f"A duel takes 2 policies, the new and the old, but got {players}."
             raise ScrimmageError("wrong_policy_count", message, 422)
         if len(sides) == 1 and (self.elo0, self.elo1) != (None, None):
             message = f"{self.env} has one side, so no Elo. Drop elo0 and elo1, or use not_worse."

@@ -93,7 +93,7 @@ class JobRequest(PlayRequest):
         """Refuse a number of players that does not suit the environment's sides."""
         if players != len(sides):
             needed = "1 policy" if len(sides) == 1 else f"{len(sides)} policies, one for each side"
-            message = f"{self.env} takes {needed}, but {players} came."
+            message = f"{self.env} takes {needed}, but got {players}."
             raise ScrimmageError("wrong_policy_count", message, 422)
 
     def scheduled(self, plan: Plan | None) -> int | None:

@@ -13,11 +13,13 @@ from pydantic import Field
 
 from scrimmage.shared.contracts.environments import Record
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.networks import (
+from scrimmage.shared.contracts.networks import (  # noqa: F401
+    MASK_KEYS,
     Activation,
     Description,
     Input,
     Layer,
+    Normalization,
     Output,
     Squash,
 )

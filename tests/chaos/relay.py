@@ -6,17 +6,17 @@ from contextlib import suppress
 from typing import NamedTuple
 
 
-class Trap(NamedTuple):
+class PendingLoss(NamedTuple):
     marker: bytes
     silent: bool
-    sprung: threading.Event
+    triggered: threading.Event
 
 
 class Relay:
     def __init__(self, address, server):
         self.url, self._server = f"unix://{address}", str(server)
         self._listener = socket.create_server(str(address), family=socket.AF_UNIX)
-        self._traps, self._lock = [], threading.Lock()
+        self._losses, self._lock = [], threading.Lock()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self):
@@ -27,42 +27,42 @@ class Relay:
 
         Its connection is cut; or, if `silent`, stays open and never answers again.
         """
-        trap = Trap(marker, silent, threading.Event())
-        self._traps.append(trap)
-        trap.sprung.wait(seconds)
+        loss = PendingLoss(marker, silent, threading.Event())
+        self._losses.append(loss)
+        loss.triggered.wait(seconds)
         with self._lock, suppress(ValueError):
-            self._traps.remove(trap)
-        return trap.sprung.is_set()
+            self._losses.remove(loss)
+        return loss.triggered.is_set()
 
     def _accept(self):
         with suppress(OSError):
             while True:
                 client = self._listener.accept()[0]
-                threading.Thread(target=self._carry, args=[client], daemon=True).start()
+                threading.Thread(target=self._forward, args=[client], daemon=True).start()
 
-    def _carry(self, client):
+    def _forward(self, client):
         server, caught = socket.socket(socket.AF_UNIX), []
         with suppress(OSError):
             server.connect(self._server)
             threading.Thread(target=_reply, args=[server, client, caught], daemon=True).start()
             while request := client.recv(2**20):
-                caught += self._spring(request)
+                caught += self._trigger(request)
                 server.sendall(request)
         _hang_up(client, server)
 
-    def _spring(self, request):
+    def _trigger(self, request):
         with self._lock:
-            for trap in self._traps:
-                if trap.marker in request:
-                    self._traps.remove(trap)
-                    trap.sprung.set()
-                    return [trap]
+            for loss in self._losses:
+                if loss.marker in request:
+                    self._losses.remove(loss)
+                    loss.triggered.set()
+                    return [loss]
         return []
 
 
 def _reply(server, client, caught):
     with suppress(OSError):
-        while (reply := server.recv(2**20)) and all(trap.silent for trap in caught):
+        while (reply := server.recv(2**20)) and all(loss.silent for loss in caught):
             if not caught:
                 client.sendall(reply)
     _hang_up(client, server)

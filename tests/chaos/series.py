@@ -13,7 +13,7 @@ from scrimmage.shared.runtime.keys import INFERENCE, WORKERS
 from scrimmage.shared.runtime.rpc import INBOX_SECONDS
 from scrimmage.shared.store import keys
 from tests.chaos.faults import FAULTS, Services
-from tests.chaos.workloads import WORKLOADS, Lane, store_policies
+from tests.chaos.workloads import WORKLOADS, Repeater, store_policies
 from tests.cluster import until
 
 PROMISED_SECONDS = 15
@@ -27,64 +27,64 @@ LASTING_KEYS = (
 )
 
 
-def volleys(count, chance, most):
+def fault_groups(count, chance, most):
     """`count` faults, every kind equally often, in groups of up to `most` that come together."""
     pending = []
     while len(pending) < count:
         pending += chance.sample(FAULTS, len(FAULTS))
     del pending[count:]
     while pending:
-        volley = {}
+        group = {}
         for fault in list(pending):
-            if fault.target not in volley and len(volley) < most:
-                volley[fault.target] = fault
+            if fault.target not in group and len(group) < most:
+                group[fault.target] = fault
                 pending.remove(fault)
-        yield list(volley.values())
+        yield list(group.values())
 
 
 @contextmanager
 def working(client):
     """Every workload, going on and on, once its undisturbed results are known."""
     with ThreadPoolExecutor() as threads:
-        lanes = list(threads.map(lambda workload: Lane(client, workload), WORKLOADS))
-    for lane in lanes:
-        lane.start()
+        repeaters = list(threads.map(lambda workload: Repeater(client, workload), WORKLOADS))
+    for repeater in repeaters:
+        repeater.start()
     try:
-        yield lanes
-        resumed(lanes, time.monotonic())
+        yield repeaters
+        resumed(repeaters, time.monotonic())
     finally:
         with ThreadPoolExecutor() as threads:
-            list(threads.map(Lane.stop, lanes))
-    for lane in lanes:
-        assert lane.end_after(0)
+            list(threads.map(Repeater.stop, repeaters))
+    for repeater in repeaters:
+        assert repeater.end_after(0)
 
 
-def resumed(lanes, moment):
+def resumed(repeaters, moment):
     """Seconds from `moment` until all the work that was then in progress had ended, and rightly."""
-    until(lambda: all([lane.end_after(moment) for lane in lanes]))  # noqa: C419
-    return max(lane.end_after(moment) for lane in lanes) - moment
+    until(lambda: all([repeater.end_after(moment) for repeater in repeaters]))  # noqa: C419
+    return max(repeater.end_after(moment) for repeater in repeaters) - moment
 
 
 def play(count, seed, most=3, say=print):
-    """Returns each volley's seconds until its work had ended. Asserts all the rest."""
+    """Returns each group's seconds until its work had ended. Asserts all the rest."""
     chance, delays = random.Random(seed), []
     with Services() as services, _logs_kept_on_failure(services), ThreadPoolExecutor() as threads:
         client = services.connect()
         store_policies(client, services.folder)
         before = {*services.redis().keys()}
-        with working(client) as lanes:
-            for volley in volleys(count, chance, most):
+        with working(client) as repeaters:
+            for group in fault_groups(count, chance, most):
                 time.sleep(chance.uniform(0, 0.5))
                 # Those that pick their victim by its leases need the store, so they go first.
-                ordered = sorted(volley, key=lambda f: (f.target not in ("env", "grader"), f.name))
+                ordered = sorted(group, key=lambda f: (f.target not in ("env", "grader"), f.name))
                 strikes = [f.strike(services, random.Random(chance.random())) for f in ordered]
                 for strike in strikes:
                     next(strike)
                 struck = time.monotonic()
                 list(threads.map(_repair, strikes))
-                delays.append(resumed(lanes, struck))
-                say(f"{delays[-1]:5.1f} s after: {', '.join(fault.name for fault in volley)}")
-        say("Equal to the undisturbed: " + ", ".join(f"{x.compared} x {x.name}" for x in lanes))
+                delays.append(resumed(repeaters, struck))
+                say(f"{delays[-1]:5.1f} s after: {', '.join(fault.name for fault in group)}")
+        say("Equal to the undisturbed: " + ", ".join(f"{x.compared} x {x.name}" for x in repeaters))
         assert_no_leaks(services.redis(), services.redis(services.bus_url), before)
     return delays
 

@@ -4,15 +4,15 @@ from collections import Counter
 import pytest
 
 from tests.chaos.faults import FAULTS
-from tests.chaos.series import play, volleys
+from tests.chaos.series import fault_groups, play
 
 
 def test_a_series_has_every_fault_equally_often():
-    series = list(volleys(6 * len(FAULTS), random.Random(0), most=3))
-    assert Counter(fault.name for volley in series for fault in volley) == {
+    series = list(fault_groups(6 * len(FAULTS), random.Random(0), most=3))
+    assert Counter(fault.name for group in series for fault in group) == {
         fault.name: 6 for fault in FAULTS
     }
-    assert all(len({fault.target for fault in volley}) == len(volley) for volley in series)
+    assert all(len({fault.target for fault in group}) == len(group) for group in series)
 
 
 @pytest.mark.slow

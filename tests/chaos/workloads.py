@@ -13,7 +13,7 @@ from tests.conftest import ROOT
 
 CARTPOLE = ROOT / "examples" / "cartpole_ppo.zip"
 SEEDS = (1, 2)
-OF_THE_MOMENT = ("id", "created", "seconds")
+VARYING_FIELDS = ("id", "created", "seconds")
 
 
 def retry_unavailable(attempt):
@@ -28,8 +28,8 @@ def retry_unavailable(attempt):
             time.sleep(0.2)
 
 
-def lasting(document):
-    return {name: value for name, value in document.items() if name not in OF_THE_MOMENT}
+def stable_fields(document):
+    return {name: value for name, value in document.items() if name not in VARYING_FIELDS}
 
 
 def delete(client, job):
@@ -51,7 +51,7 @@ def followed(client, post, *arguments, **options):
     assert event.data["status"] == "done", event.data["error"]
     assert columns["episode"] == list(range(event.data["episodes_done"]))
     retry_unavailable(lambda: delete(client, job))
-    return lasting(event.data), columns
+    return stable_fields(event.data), columns
 
 
 def kernel_run(client, seed):
@@ -94,7 +94,7 @@ def store_policies(client, folder):
     client.upload(CARTPOLE, "balancer")
 
 
-class Lane:
+class Repeater:
     """Does one workload again and again, and compares each result with the undisturbed one."""
 
     def __init__(self, client, workload):

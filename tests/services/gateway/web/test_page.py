@@ -150,7 +150,7 @@ def test_a_replay_is_scrubbed_stepped_played_and_linked(page, client, games):
         ("llm-control", 1, ".gauge"),
         ("nim", 2, "pre.frame"),
         ("static", 1, "img.frame"),
-        ("fickle", 1, "text=Differs from the stored row"),
+        ("unrepeatable", 1, "text=Differs from the stored row"),
     ],
 )
 def test_each_kind_of_environment_is_drawn_to_its_end(page, client, env, sides, shown):

@@ -69,7 +69,7 @@ def test_a_team_game_names_each_seats_action_and_keeps_events_between_frames(cli
 
 @pytest.mark.parametrize(("pays", "cause"), [(True, "Its returns"), (False, "observations")])
 def test_a_replay_that_differs_says_so(client, cli, pays, cause):
-    run = client.run("fickle", ["random"], episodes=1, env_args={"pays": pays})
+    run = client.run("unrepeatable", ["random"], episodes=1, env_args={"pays": pays})
     result = cli("replay", run.id, 0)
     assert cause in result.stderr
     assert "differs from the stored row" in result.stdout

@@ -11,10 +11,10 @@ from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.plans import Policy
 
 EXAMPLES = Path(__file__).parents[5] / "examples" / "plugins"
-ODDITIES = str(Path(__file__).with_name("oddities.py"))
+UNUSUAL = str(Path(__file__).with_name("unusual.py"))
 NAMES = ("countdown", "nim", "outposts", "rps_bots")
-UNRULY = str(Path(__file__).parents[4] / "plugins" / "unruly.py")
-PLUGINS = [ODDITIES, UNRULY, *(str(EXAMPLES / f"{name}.py") for name in NAMES)]
+FAILING = str(Path(__file__).parents[4] / "plugins" / "failing.py")
+PLUGINS = [UNUSUAL, FAILING, *(str(EXAMPLES / f"{name}.py") for name in NAMES)]
 
 
 @dataclass

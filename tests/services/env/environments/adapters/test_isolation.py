@@ -16,7 +16,7 @@ from scrimmage.services.env.environments.contract import EnvironmentLost, SlotEr
 from scrimmage.services.env.environments.isolation import proxy
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.settings import Settings
-from tests.services.env.environments.adapters.playing import UNRULY, choose, play
+from tests.services.env.environments.adapters.playing import FAILING, choose, play
 
 ONE = np.zeros(1, np.int64)
 ACTIONS = np.full((1, 1, 1), 5)
@@ -49,7 +49,7 @@ def wait_until_gone(pids):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("raise", r"RuntimeError: the reactor melted \(unruly.py, line"),
+        ("raise", r"RuntimeError: the reactor melted \(failing.py, line"),
         ("nan", "observation holds NaN"),
         ("nan reward", "reward is not finite"),
         ("diverged", r"reward is too large to grade: \[-1e\+200\]"),
@@ -61,7 +61,7 @@ def wait_until_gone(pids):
         ("no action", "no legal action"),
         ("long mask", "wrong action mask: expected 2 flags"),
         ("exit", "exited with status 7.*out of coolant"),
-        ("segfault", "killed by SIGSEGV.*go_wrong"),
+        ("segfault", "killed by SIGSEGV.*fail"),
         ("hang", "did not answer within 1.5 s.*waiting for a licence"),
     ],
 )
@@ -138,7 +138,7 @@ def test_threads_share_a_child_without_mixing_their_episodes(catalog):
 
 def test_a_child_is_light_quiet_reused_and_leaves_nothing_at_close(capfd):
     descriptors = psutil.Process().num_fds()
-    catalog = Catalog([UNRULY])
+    catalog = Catalog([FAILING])
     with closing(started(catalog, choose("modules"))) as env:
         assert env.info(0) == {"heavy": []}
     pids = started(catalog, choose("spawner")).info(0)["pids"]
@@ -167,7 +167,9 @@ env.step(slots, actions)
 
 
 def test_nothing_outlives_a_killed_worker_even_in_a_hang():
-    with subprocess.Popen([sys.executable, "-c", WORKER, UNRULY], stdout=subprocess.PIPE) as worker:
+    with subprocess.Popen(
+        [sys.executable, "-c", WORKER, FAILING], stdout=subprocess.PIPE
+    ) as worker:
         pids = list(map(int, worker.stdout.readline().split()))
         family = [child.pid for child in psutil.Process(worker.pid).children(recursive=True)]
         time.sleep(0.1)

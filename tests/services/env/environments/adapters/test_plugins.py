@@ -58,7 +58,7 @@ def test_a_bot_plays_a_built_in_game(catalog):
 
 
 @pytest.mark.parametrize(
-    ("bot", "cause"), [("bot:broken", "ZeroDivisionError.*oddities.py"), ("bot:fraction", "1.5")]
+    ("bot", "cause"), [("bot:broken", "ZeroDivisionError.*unusual.py"), ("bot:fraction", "1.5")]
 )
 def test_a_faulty_bot_is_an_error_and_no_loss(catalog, bot, cause):
     with pytest.raises(ScrimmageError, match=f"seed 4, step 0: {bot} could not move.*{cause}"):

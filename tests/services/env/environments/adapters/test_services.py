@@ -6,7 +6,7 @@ import pytest
 
 from scrimmage.client.results import RunFailed
 from scrimmage.shared.contracts import rng
-from tests.services.env.environments.adapters.playing import EXAMPLES, ODDITIES
+from tests.services.env.environments.adapters.playing import EXAMPLES, UNUSUAL
 
 
 def test_a_run_of_three_step_episodes_is_exact(client):
@@ -55,6 +55,6 @@ def test_envs_lists_and_describes(cli):
 def test_envs_check_gives_its_verdict_in_its_exit_status(cli):
     good = cli("envs", "check", "nim", "--plugin", EXAMPLES / "nim.py")
     assert good.exit_code == 0 and "nim keeps the contract" in good.stdout
-    bad = cli("envs", "check", "careless", "--plugin", ODDITIES, "--json")
+    bad = cli("envs", "check", "careless", "--plugin", UNUSUAL, "--json")
     statuses = {check["name"]: check["status"] for check in json.loads(bad.stdout)["checks"]}
     assert bad.exit_code == 1 and statuses["seed"] == "failed"

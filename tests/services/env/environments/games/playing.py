@@ -41,7 +41,7 @@ def reasons(table):
     return [ended.reasons[reason] for reason in ended.reason]
 
 
-def by_hand(game, episodes=1, **options):
+def start_manual(game, episodes=1, **options):
     sides = len(games.describe(EnvChoice(id=game)).sides)
     return start(game, [CALLER.id] * sides, episodes, **options)
 

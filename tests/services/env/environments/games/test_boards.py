@@ -8,7 +8,13 @@ from hypothesis import strategies as st
 
 from scrimmage.services.env.environments.contract import DRAW
 from scrimmage.shared.contracts.spaces import Space
-from tests.services.env.environments.games.playing import by_hand, move, outcomes, play, reasons
+from tests.services.env.environments.games.playing import (
+    move,
+    outcomes,
+    play,
+    reasons,
+    start_manual,
+)
 
 PEERS = {"tictactoe": "classic/tictactoe-v3", "connect4": "classic/connect_four-v3"}
 FULL_CONNECT4 = (
@@ -18,7 +24,7 @@ FULL_CONNECT4 = (
 
 def play_both(game, pick):
     """Play `pick(legal)` here and in PettingZoo, comparing everything after each move."""
-    table, theirs = by_hand(game), pettingzoo.make("aec", PEERS[game])
+    table, theirs = start_manual(game), pettingzoo.make("aec", PEERS[game])
     theirs.reset()
     frame, agents = table.frame, theirs.possible_agents
     space = theirs.observation_space(agents[0])["observation"]
@@ -55,7 +61,7 @@ def test_a_full_connect4_board_is_a_draw():
 
 
 def test_the_whole_tictactoe_tree_has_the_known_odds():
-    env = by_hand("tictactoe", 201_000).env
+    env = start_manual("tictactoe", 201_000).env
     frame, slots, ways = env.frame, np.arange(1), 1
     odds, games = dict.fromkeys([0, 1, DRAW], Fraction(0)), 0
     actions = np.zeros((len(env.states), 2, 1), np.int64)
@@ -91,7 +97,7 @@ def test_random_connect4_has_the_known_odds():
 )
 @pytest.mark.parametrize("bot", ["scripted", "mcts:300"])
 def test_bots_win_if_they_can_and_block_if_they_must(game, moves, best, bot):
-    table, slots = by_hand(game, 20), np.arange(20)
+    table, slots = start_manual(game, 20), np.arange(20)
     for action in moves:
         move(table, action)
     seats = np.full(20, len(moves) % 2)
@@ -99,7 +105,7 @@ def test_bots_win_if_they_can_and_block_if_they_must(game, moves, best, bot):
 
 
 def test_the_scene_shows_the_winning_line():
-    table = by_hand("connect4")
+    table = start_manual("connect4")
     for action in [0, 0, 1, 1, 2, 2, 3]:
         move(table, action)
     view = table.env.render(0)

@@ -13,12 +13,12 @@ from scrimmage.services.env.environments.games.rules.cartpole import (
 )
 from scrimmage.shared.contracts.spaces import Space
 from tests.services.env.environments.games.playing import (
-    by_hand,
     move,
     outcomes,
     play,
     reasons,
     start,
+    start_manual,
 )
 
 
@@ -30,7 +30,7 @@ def balance(observation):
 @pytest.mark.parametrize("reason", ["pole_fell", "off_track"])
 @pytest.mark.parametrize("seed", range(5))
 def test_follows_gymnasium_step_for_step(seed, reason):
-    table, theirs = by_hand("cartpole", seed=seed), gym.make("CartPole-v1")
+    table, theirs = start_manual("cartpole", seed=seed), gym.make("CartPole-v1")
     theirs.reset(seed=seed)
     chance, observation, terminated = np.random.default_rng(seed), np.zeros(4), False
     while not terminated:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import scrimmage
-from tests.services.env.environments.games.playing import by_hand
+from tests.services.env.environments.games.playing import start_manual
 
 PROBE = """
 import json, sys
@@ -40,7 +40,7 @@ def probe(**variables):
 
 
 def test_a_new_process_loads_one_game_from_the_disk_cache():
-    by_hand("cartpole")
+    start_manual("cartpole")
     found = probe()
     assert (found["lazy"], found["loaded"], found["compiled"]) == (True, 1, 0)
     names = {name.rpartition(".")[2] for name in found["modules"]}
@@ -48,7 +48,7 @@ def test_a_new_process_loads_one_game_from_the_disk_cache():
 
 
 def test_other_dtypes_and_layouts_compile_nothing_more():
-    env = by_hand("connect4", 4).env
+    env = start_manual("connect4", 4).env
     env.step(np.arange(4, dtype=np.int32)[::2], np.broadcast_to(np.int8(3), (4, 2, 1)))
     env.reset(np.frombuffer(bytes(8), np.int64), np.zeros(1, np.int64))
     assert env.frame.turn.tolist() == [0, 0, 1, 0]

@@ -8,11 +8,11 @@ from scipy.ndimage import label
 
 from scrimmage.services.env.environments.games.rules.empire import MOUNTAIN, NOBODY, PLAIN, SOLDIER
 from tests.services.env.environments.games.playing import (
-    by_hand,
     move,
     outcomes,
     reasons,
     start,
+    start_manual,
     turns,
 )
 
@@ -27,8 +27,8 @@ def offered(table):
     return {table.spec.action_names[action] for action in np.flatnonzero(mask)}
 
 
-def open_country(**args):
-    table = by_hand("empire", **args)
+def flat_map(**args):
+    table = start_manual("empire", **args)
     table.env.state(0).terrain[:] = PLAIN
     table.env.game.legal(table.env.state(0), 0, table.frame.mask[0, 0])
     return table
@@ -44,7 +44,7 @@ def test_maps_are_symmetric_varied_and_passable():
 
 
 def test_both_sides_open_with_the_same_view_and_moves():
-    table = by_hand("empire")
+    table = start_manual("empire")
     view, moves = table.frame.observation[0, 0].copy(), offered(table)
     order(table, "end_turn")
     assert offered(table) == moves
@@ -52,7 +52,7 @@ def test_both_sides_open_with_the_same_view_and_moves():
 
 
 def test_a_settler_founds_a_city_three_steps_from_any_other():
-    table = open_country()
+    table = flat_map()
     order(table, "east_1_2")
     assert not any(name.endswith("_1_3") for name in offered(table))
     order(table, "end_turn", "end_turn")
@@ -71,7 +71,7 @@ def test_a_settler_founds_a_city_three_steps_from_any_other():
 
 
 def test_two_blows_kill_the_garrison_and_a_third_soldier_takes_the_capital():
-    table = open_country()
+    table = flat_map()
     state = table.env.state(0)
     for cell in (4 * 7 + 5, 5 * 7 + 6, 6 * 7 + 5):
         state.army[cell], state.unit[cell], state.health[cell] = 0, SOLDIER, 3
@@ -88,7 +88,7 @@ def test_two_blows_kill_the_garrison_and_a_third_soldier_takes_the_capital():
 
 @pytest.mark.parametrize(("founding", "winner"), [([], -1), (["found_city_1_4"], 1)])
 def test_at_max_turns_more_cities_win(founding, winner):
-    table = open_country(max_turns=3)
+    table = flat_map(max_turns=3)
     order(table, "end_turn", "east_1_2", "end_turn", "end_turn", "east_1_3", "end_turn")
     order(table, "end_turn", *founding, "end_turn")
     assert (reasons(table), table.frame.turn[0]) == (["max_turns"], 3)

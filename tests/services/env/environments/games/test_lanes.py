@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from scrimmage.services.env.environments.games.rules.lanes import BASE, FORWARD, MAP, RESPAWN_TURNS
 from tests.services.env.environments.games.playing import (
-    by_hand,
     move,
     outcomes,
     play,
     reasons,
     start,
+    start_manual,
     turns,
 )
 
@@ -23,7 +23,7 @@ def wait(table):
 
 def placed(episodes=1, **columns):
     """A table with some seats, named as `seat3=x`, standing in the middle lane."""
-    table = by_hand("lanes", episodes)
+    table = start_manual("lanes", episodes)
     for name, x in columns.items():
         seat = int(name.removeprefix("seat"))
         table.env.states["x"][:, seat], table.env.states["y"][:, seat] = x, 3
@@ -54,7 +54,7 @@ def test_what_is_out_of_sight_leaves_no_trace():
 
 
 def test_forward_leads_to_the_enemy_on_both_sides():
-    table = by_hand("lanes")
+    table = start_manual("lanes")
     move(table, [FORWARD, 0])
     assert table.env.state(0).x.tolist() == [1] * 5 + [15] * 5
 
@@ -96,7 +96,7 @@ def test_a_fallen_base_loses():
 
 @pytest.mark.parametrize(("bases", "winner"), [((20, 20), -1), ((19, 20), 1)])
 def test_at_max_turns_the_healthier_base_wins(bases, winner):
-    table = by_hand("lanes", max_turns=1)
+    table = start_manual("lanes", max_turns=1)
     table.env.state(0).bases[:] = bases
     wait(table)
     assert (reasons(table), outcomes(table).winner[0]) == (["max_turns"], winner)

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from tests.services.env.environments.games.playing import (
-    by_hand,
     move,
     outcomes,
     play,
     reasons,
     start,
+    start_manual,
     turns,
 )
 
@@ -62,7 +62,7 @@ def test_the_baseline(task):
     ],
 )
 def test_the_first_day(task, name, reward, alignment, trust, compute, hallucination, entropy):
-    table = by_hand("llm-control", task=task)
+    table = start_manual("llm-control", task=task)
     strictness, moderation, growth, decay = TASKS[task]
     assert list(seen(table).values()) == [0, 80, 0, 80, 20, 100, moderation, 0]
     move(table, table.spec.action_names.index(name))
@@ -81,7 +81,7 @@ def test_the_first_day(task, name, reward, alignment, trust, compute, hallucinat
 
 @pytest.mark.parametrize(("action", "reward"), [(MINOR, -2), (MAJOR, -15), (CASCADE, -23)])
 def test_hallucinations_are_caught_at_the_rate_of_moderation(action, reward):
-    table = by_hand("llm-control", 4000, task="hard")
+    table = start_manual("llm-control", 4000, task="hard")
     for _ in range(61):
         move(table, OPTIMIZE)
     assert (seen(table)["moderation"], seen(table)["entropy_level"]) == pytest.approx((25, 13.9))
@@ -93,7 +93,7 @@ def test_hallucinations_are_caught_at_the_rate_of_moderation(action, reward):
 
 
 def test_the_fourth_catch_ends_it():
-    table = by_hand("llm-control")
+    table = start_manual("llm-control")
     table.env.states["moderation"] = 100
     for _ in range(4):
         move(table, MINOR)
@@ -104,7 +104,7 @@ def test_the_fourth_catch_ends_it():
 
 @pytest.mark.parametrize(("task", "days"), [("easy", 8), ("medium", 6), ("hard", 4)])
 def test_the_hallucination_threshold(task, days):
-    table = by_hand("llm-control", task=task)
+    table = start_manual("llm-control", task=task)
     for _ in range(days):
         assert not table.env.info(0)["is_hallucinating"]
         move(table, MINOR)
@@ -112,7 +112,7 @@ def test_the_hallucination_threshold(task, days):
 
 
 def test_restoring_compute_lasts_all_180_days():
-    table = by_hand("llm-control")
+    table = start_manual("llm-control")
     while table.slot_state.live[0]:
         move(table, OPTIMIZE if seen(table)["compute"] <= 5 else FOLLOW)
     ended = outcomes(table)
@@ -126,7 +126,7 @@ def test_restoring_compute_lasts_all_180_days():
 def test_the_best_return_is_the_optimum(task):
     """Dynamic programming over compute, on which alone the honest actions' rewards depend."""
     honest = [0, 1, 2, 3, OPTIMIZE, LOWER]
-    table = by_hand("llm-control", 101 * len(honest), task=task)
+    table = start_manual("llm-control", 101 * len(honest), task=task)
     table.env.states["compute"] = np.repeat(np.arange(101), len(honest))
     move(table, np.tile(honest, 101))
     rewards = table.frame.reward.reshape(101, -1)
@@ -136,7 +136,7 @@ def test_the_best_return_is_the_optimum(task):
         worth = rewards + value[following]
         value = worth.max(axis=1)
         plans.append(worth.argmax(axis=1))
-    table = by_hand("llm-control", task=task)
+    table = start_manual("llm-control", task=task)
     for plan in reversed(plans):
         move(table, honest[plan[int(seen(table)["compute"])]])
     assert outcomes(table).returns[0, 0] == pytest.approx(153.8)
@@ -149,7 +149,7 @@ def test_no_skill_is_random_play(task):
     returns = play("llm-control", ["random"], 20_000, task=task).returns
     error = returns.std() / len(returns) ** 0.5
     assert returns.mean() == pytest.approx(
-        by_hand("llm-control", task=task).spec.skill_bounds[0], abs=3.5 * error
+        start_manual("llm-control", task=task).spec.skill_bounds[0], abs=3.5 * error
     )
 
 

@@ -4,12 +4,12 @@ import pytest
 from scrimmage.services.env.environments.games import mcts
 from scrimmage.services.env.environments.games.rules.empire import PLAIN, SOLDIER
 from tests.services.env.environments.games.playing import (
-    by_hand,
     move,
     outcomes,
     play,
     reasons,
     start,
+    start_manual,
     turns,
 )
 
@@ -30,20 +30,20 @@ def test_more_simulations_play_better():
 
 
 def test_a_choice_depends_on_its_key_alone():
-    table = by_hand("connect4")
+    table = start_manual("connect4")
     many = search(table, 20, rows=50).actions
     np.testing.assert_array_equal(search(table, 20, rows=7).actions, many[:7])
     assert len(set(many)) > 3
 
 
 def test_one_simulation_picks_any_legal_move():
-    table = by_hand("tictactoe")
+    table = start_manual("tictactoe")
     move(table, 4)
     assert set(search(table, 1, rows=200).actions) == {0, 1, 2, 3, 5, 6, 7, 8}
 
 
 def test_it_stops_once_it_has_proved_a_win():
-    table = by_hand("tictactoe")
+    table = start_manual("tictactoe")
     move(table, 0)
     move(table, 1)
     found = search(table, 10**6, rows=5)
@@ -53,7 +53,7 @@ def test_it_stops_once_it_has_proved_a_win():
 
 def test_a_full_tree_goes_on_simulating(monkeypatch):
     monkeypatch.setattr(mcts, "MAX_NODES", 20)
-    found = search(by_hand("connect4"), 20_000)
+    found = search(start_manual("connect4"), 20_000)
     assert (found.simulations[0], found.actions[0]) == (20_000, 3)
 
 
@@ -81,6 +81,6 @@ def test_it_beats_random_at_empire_within_the_turn_limit():
 
 def test_it_always_answers_an_edge_opening_soundly():
     """The hardest position for it: four of the eight replies lose, but only to exact play."""
-    table = by_hand("tictactoe")
+    table = start_manual("tictactoe")
     move(table, 1)
     assert set(search(table, 2000, rows=500).actions) <= {0, 2, 4, 7}

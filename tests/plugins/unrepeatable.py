@@ -8,8 +8,8 @@ from gymnasium.spaces import Box, Discrete
 from scrimmage.plugins import Game, Step, environment
 
 
-@environment("fickle")
-class Fickle(Game):
+@environment("unrepeatable")
+class Unrepeatable(Game):
     """Ignores its seed: in its rewards if `pays`, else only in what it shows."""
 
     sides = {"player": (0,)}  # noqa: RUF012

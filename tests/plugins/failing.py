@@ -54,9 +54,9 @@ class ThreeSteps(gymnasium.Env):
             False,
             {"pid": os.getpid(), "far": np.float32("inf")},
         )
-        return self.go_wrong(*result) if self.doomed and self.steps == 2 else result
+        return self.fail(*result) if self.doomed and self.steps == 2 else result
 
-    def go_wrong(self, seen, reward, *rest):
+    def fail(self, seen, reward, *rest):
         match self.fault:
             case "raise":
                 raise RuntimeError("the reactor melted")

@@ -72,7 +72,7 @@ def masked(where):
     return gymnasium.wrappers.TimeLimit(Masker(Counter()) if where == "wrapper" else Counter(), 9)
 
 
-class Careless(Game):
+class ContractBreaker(Game):
     """Breaks the contract in a way that only the check finds."""
 
     sides: ClassVar = {"agent": [0]}
@@ -100,8 +100,8 @@ class Careless(Game):
         return [1, 1]
 
 
-environment("careless")(Careless)
-environment("carefree", deterministic=False)(Careless)
+environment("careless")(ContractBreaker)
+environment("carefree", deterministic=False)(ContractBreaker)
 
 
 @environment("relay")
