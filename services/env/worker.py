@@ -170,4 +170,4 @@ def _naming_players(error: ScrimmageError, plan: Plan) -> ScrimmageError:
         for policy in (plan.policies[index] for index in player.policies):
             if policy.network:
                 message = message.replace(policy.id, f"{player.name} ({policy.id[:12]})")
-    return ScrimmageError(error.code, message, error.status)
+    return ScrimmageError(error.code, message, error.status, error.option)

@@ -102,9 +102,10 @@ def _digest(token: str) -> bytes:
 
 def _challenge() -> web.Response:
     message = (
-        "This gateway needs its token: give --token, set SCRIMMAGE_TOKEN, "
+        "This gateway needs its token: pass `token=TOKEN`, set SCRIMMAGE_TOKEN, "
         "or send the header `Authorization: Bearer TOKEN`."
     )
-    response = reply({"error": ScrimmageError("unauthorized", message).to_json()}, 401)
+    error = ScrimmageError("unauthorized", message, 401, "token")
+    response = reply({"error": error.to_json()}, error.status)
     response.headers["WWW-Authenticate"] = "Bearer"
     return response

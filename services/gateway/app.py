@@ -25,15 +25,16 @@ from scrimmage.services.gateway.routes.jobs import job_routes
 from scrimmage.services.gateway.routing import JSON, Route, openapi
 from scrimmage.shared.contracts.populations import PopulationRequest
 from scrimmage.shared.contracts.requests import RunRequest
+from scrimmage.shared.contracts.results import PopulationDocument, RunDocument
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.settings import settings
 
 ROUTES: list[Route] = [
-    *job_routes("/v1/runs", RunRequest),
+    *job_routes("/v1/runs", RunRequest, RunDocument),
     *ratings.routes,
     *replays.routes,
     *sessions.routes,
-    *job_routes("/v1/populations", PopulationRequest),
+    *job_routes("/v1/populations", PopulationRequest, PopulationDocument),
     *trajectories.routes,
     *policies.routes,
     *envs.routes,

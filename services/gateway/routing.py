@@ -4,26 +4,22 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from types import GenericAlias
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
 from scrimmage import __version__
 from scrimmage.services.gateway.bodies import Handler
+from scrimmage.shared.contracts.documents import Document
+from scrimmage.shared.contracts.results import Failure
 
 JSON = "application/json"
 IDEMPOTENCY_KEY = "Idempotency-Key"
-_ERROR = {
-    "type": "object",
-    "required": ["error"],
-    "properties": {
-        "error": {
-            "type": "object",
-            "required": ["code", "message"],
-            "properties": {name: {"type": "string"} for name in ("code", "message", "option")},
-        }
-    },
-}
+
+
+class Error(Document):
+    error: Failure
 
 
 @dataclass
@@ -54,10 +50,16 @@ class Routes(list[Route]):
         return register
 
 
+def listing(name: str, item: type[Document]) -> type[Document]:
+    """The reply of a route that lists: an object whose one field, `name`, holds the items."""
+    fields = {name: GenericAlias(list, item)}
+    return type(f"{name.title()}List", (Document,), {"__annotations__": fields})
+
+
 def openapi(routes: Sequence[Route]) -> dict[str, Any]:
     types = dict.fromkeys(kind for route in routes for kind in (route.body, route.response) if kind)
     found, definitions = TypeAdapter.json_schemas(
-        [(kind, "validation", TypeAdapter(kind)) for kind in types],
+        [(kind, "validation", TypeAdapter(kind)) for kind in (*types, Error)],
         ref_template="#/components/schemas/{model}",
     )
     schemas = {kind: {"schema": schema} for (kind, _), schema in found.items()}
@@ -73,7 +75,7 @@ def openapi(routes: Sequence[Route]) -> dict[str, Any]:
         "paths": paths,
         "security": [{"token": []}, {}],  # Needed only where the gateway has one.
         "components": {
-            "schemas": definitions["$defs"] | {"Error": _ERROR},
+            "schemas": definitions["$defs"],
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }

@@ -1,6 +1,6 @@
 """Finished episodes, in columns, as the store keeps them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,8 @@ class Episodes:
     reasons: list[str]
     digest: NDArray[np.uint64]
     """`[episodes]`: a hash of all that was seen and done. Equal digests mean the same game."""
+    warnings: list[str] = field(default_factory=list)
+    """The env worker's, from `Outcomes`."""
 
     def __len__(self) -> int:
         return len(self.length)

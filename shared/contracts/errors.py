@@ -1,14 +1,19 @@
 """The one error type that crosses services and reaches users."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any, Self
+
+OPTION = re.compile(r"`([a-z][a-z0-9_]*)=([^`\n]+)`")
+"""How an error or a warning names an option: as a Python keyword, such as `openings=4`."""
 
 
 class ScrimmageError(Exception):
     """A failure with a stable `code`, a `message` that names cause and cure, and an HTTP status.
 
-    `option` is the field of the request that would cure it, if there is one.
+    `option` names the keyword, or the field of the request, that would cure it. The message then
+    writes options in the form of `OPTION`, and the command line rewords them as flags.
     """
 
     def __init__(
@@ -38,6 +43,11 @@ class Unavailable(ScrimmageError):
         self, code: str, message: str, status: int = 503, option: str | None = None
     ) -> None:
         super().__init__(code, message, status, option)
+
+
+def first_option(message: str) -> str | None:
+    """The name of the first option that `message` mentions."""
+    return found[1] if (found := OPTION.search(message)) else None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scrimmage.shared.contracts.environments import EnvSpec, Side
-from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError, first_option
 from scrimmage.shared.contracts.policies import PolicyInfo
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.networks.description import MASK_KEYS, Description, Input
@@ -14,7 +14,7 @@ from scrimmage.shared.networks.description import MASK_KEYS, Description, Input
 
 class Misfit(ScrimmageError):
     def __init__(self, cause: str) -> None:
-        super().__init__("policy_does_not_fit", cause, 422)
+        super().__init__("policy_does_not_fit", cause, 422, first_option(cause))
 
 
 class Source(NamedTuple):
@@ -67,7 +67,7 @@ def check_actions(network: Description, space: Space) -> None:
         trained is not None and not np.array_equal(trained.choices, space.choices)
     ):
         guessed = network.output == "probabilities" and space.kind == "Box"
-        hint = " If they are the actions, pass --head actions." if guessed else ""
+        hint = ' If they are the actions, pass `head="actions"`.' if guessed else ""
         raise Misfit(
             f"it gives {describe_actions(network)}, and the environment takes {space}.{hint}"
         )
@@ -81,13 +81,14 @@ def check_actions(network: Description, space: Space) -> None:
         )
     if network.squash is None and not network.graph:
         raise Misfit(
-            f"its file does not say how outputs become actions {_range(space)}. Pass --squash "
-            "clip (they are the actions), tanh (tanh, then rescale) or rescale (from -1 to 1)."
+            f"its file does not say how outputs become actions {_range(space)}. Pass "
+            '`squash="clip"` (they are the actions), `squash="tanh"` (tanh, then rescale) or '
+            '`squash="rescale"` (from -1 to 1).'
         )
     if network.squash is None and not ((low == -1).all() and (high == 1).all()):
         raise Misfit(
             f"its graph ends in a tanh, and the environment takes actions {_range(space)}. Pass "
-            "--squash rescale to stretch them, as Stable-Baselines3 does, or else --squash clip."
+            '`squash="rescale"` to stretch them, as Stable-Baselines3 does, or `squash="clip"`.'
         )
     if network.squash in ("tanh", "rescale") and not np.isfinite(space.bounds).all():
         raise Misfit(f"it scales actions to their bounds, which here are {_range(space)}.")
@@ -146,11 +147,12 @@ def _hint(network: Description, space: Space) -> str:
     given = network.inputs[0]
     if space.shape == (210, 160, 3) and given.shape[1:] == (84, 84):
         return (
-            f" If it was trained on Atari frames, pass --wrap atari --frame-stack {given.shape[0]}."
+            ' If it was trained on Atari frames, pass `wrap="atari"` and '
+            f"`frame_stack={given.shape[0]}`."
         )
     frames, rest = divmod(given.size, max(space.size, 1))
     if not rest and 1 < frames <= 16 and frames != network.frame_stack and space.kind == "Box":
-        return f" If it was trained on stacked frames, pass --frame-stack {frames}."
+        return f" If it was trained on stacked frames, pass `frame_stack={frames}`."
     if given.size == space.size + 1 and space.kind == "Box":
         return " If it was trained in TimeFeatureWrapper, serve that wrapped game as a plug-in."
     return ""
@@ -175,7 +177,7 @@ def _check_masks(
     if (network.needs_mask or takes_mask) and not masked and not allow_unmasked:
         raise Misfit(
             "it was trained with action masks, and the environment gives none, so it could choose "
-            "actions that it never learned to avoid. Pass --allow-unmasked to play it anyway."
+            "actions that it never learned to avoid. Pass `allow_unmasked=True` to play it anyway."
         )
     if masked and network.output == "actions" and side.action_space.mask_size and not takes_mask:
         raise Misfit(

@@ -80,7 +80,7 @@ def test_each_checkpoint_of_a_real_run_gets_its_own_statistics(tmp_path):
     (note,) = read(tmp_path / "plain.zip", vecnormalize=skipped[0][0])[0].notes
     assert "seems trained without" in note
     (tmp_path / "actor.onnx").write_bytes(exported(mlp(5, 4)))
-    assert "--vecnormalize" in read(tmp_path / "actor.onnx")[0].notes[0]
+    assert "vecnormalize=" in read(tmp_path / "actor.onnx")[0].notes[0]
 
 
 def test_find_orders_naturally_and_says_what_it_skips(tmp_path):
@@ -118,7 +118,7 @@ def test_an_unknown_wrapper_is_refused_by_name(tmp_path, wrapper, named):
 
 def test_a_config_that_normalizes_needs_its_statistics(tmp_path):
     prepare(zoo_run(tmp_path, normalize="{'norm_obs': False, 'norm_reward': True}"))
-    with pytest.raises(ScrimmageError, match="--vecnormalize"):
+    with pytest.raises(ScrimmageError, match="vecnormalize="):
         prepare(zoo_run(tmp_path, normalize="{'norm_obs': True, 'norm_reward': False}"))
 
 

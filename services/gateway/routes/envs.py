@@ -6,8 +6,9 @@ from aiohttp import web
 
 from scrimmage.services.gateway.bodies import parse_json, query, reply, validate
 from scrimmage.services.gateway.context import context
-from scrimmage.services.gateway.routing import Routes
+from scrimmage.services.gateway.routing import Routes, listing
 from scrimmage.shared.contracts.requests import Name, PlayRequest, Request
+from scrimmage.shared.contracts.service_results import EnvDocument, EnvListing
 
 routes = Routes()
 
@@ -19,14 +20,14 @@ class EnvQuery(Request):
     wrap: Literal["atari"] | None = None
 
 
-@routes.add("GET", "/v1/envs")
+@routes.add("GET", "/v1/envs", response=listing("envs", EnvListing))
 async def list_(request: web.Request) -> web.Response:
     """List the environments. `missing` names what must be installed before one can be played."""
     entries = await context(request).catalogs.entries()
     return reply({"envs": [entry.model_dump(mode="json") for entry in entries]})
 
 
-@routes.add("GET", "/v1/envs/{env}", query=EnvQuery)
+@routes.add("GET", "/v1/envs/{env}", query=EnvQuery, response=EnvDocument)
 async def show(request: web.Request) -> web.Response:
     """An environment's sides, spaces, bots and tasks. A `/` in its id is written `~`."""
     wanted = query(request, EnvQuery)

@@ -14,9 +14,10 @@ from scrimmage.services.gateway.bodies import body, query, reply
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.presentation import rows
 from scrimmage.services.gateway.presentation.waiting import job_document
-from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
+from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.requests import JobRequest, Name, Request
+from scrimmage.shared.contracts.results import EpisodeRow, JobDocument
 from scrimmage.shared.store.jobs.records import Job, job_id_for
 from scrimmage.shared.store.results import ResultLog
 from scrimmage.shared.store.sessions.records import Session
@@ -50,36 +51,37 @@ class RowsQuery(Request):
     """Only those in which this one played too."""
 
 
-def job_routes(path: str, model: type[JobRequest]) -> Routes:
+def job_routes(path: str, model: type[JobRequest], document: type[JobDocument]) -> Routes:
     """The routes under `path` for one kind of job. Those that take an id serve any kind."""
-    routes = Routes()
+    routes, name = Routes(), path.rpartition("/")[2]
 
-    @routes.add("POST", path, body=model, status=202, headers=[IDEMPOTENCY_KEY])
+    @routes.add("POST", path, body=model, response=document, status=202, headers=[IDEMPOTENCY_KEY])
     async def create(request: web.Request) -> web.Response:
-        """Start one.
+        """Start a job.
 
         Posting the same body again with the same `Idempotency-Key` header starts no second one.
         """
         return await start(request, await body(request, model), path)
 
-    @routes.add("GET", path, query=ListQuery)
+    @routes.add("GET", path, query=ListQuery, response=listing(name, document))
     async def list_(request: web.Request) -> web.Response:
-        """List them, newest first."""
+        """List the jobs of this kind, newest first."""
         gateway, limit, found = context(request), query(request, ListQuery).limit, []
         async with aclosing(gateway.jobs.newest(model.kind)) as jobs:
             async for job in jobs:
                 found.append(job_document(gateway.node, job))
                 if len(found) == limit:
                     break
-        return reply({path.rpartition("/")[2]: found})
+        return reply({name: found})
 
     one = f"{path}/{{id}}"
-    routes.add("GET", one)(show)
+    routes.add("GET", one, response=document)(show)
     routes.add("DELETE", one, status=204)(delete)
-    routes.add("POST", f"{one}/cancel")(cancel)
+    routes.add("POST", f"{one}/cancel", response=document)(cancel)
     stream = {"produces": ["text/event-stream"], "headers": ["Last-Event-ID"]}
     routes.add("GET", f"{one}/results", query=EventsQuery, **stream)(results)
-    routes.add("GET", f"{one}/episodes", query=RowsQuery, produces=ROW_TYPES)(episodes)
+    table = {"produces": ROW_TYPES, "response": EpisodeRow}
+    routes.add("GET", f"{one}/episodes", query=RowsQuery, **table)(episodes)
     return routes
 
 

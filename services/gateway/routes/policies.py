@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from aiohttp import BodyPartReader, web
 from aiohttp.http_exceptions import HttpProcessingError
@@ -10,10 +9,11 @@ from pydantic import field_validator
 
 from scrimmage.services.gateway.bodies import parse_json, query, reply, too_large, validate
 from scrimmage.services.gateway.context import Context, context
-from scrimmage.services.gateway.routing import Routes
+from scrimmage.services.gateway.routing import Routes, listing
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies import ReadOptions
 from scrimmage.shared.contracts.requests import BOT_NAME, Name, Request
+from scrimmage.shared.contracts.service_results import PolicyDocument
 from scrimmage.shared.runtime.settings import MB, settings
 from scrimmage.shared.store.policies import StoredPolicy
 
@@ -37,7 +37,14 @@ class UploadQuery(Request):
         return name
 
 
-@routes.add("POST", "/v1/policies", query=UploadQuery, status=201, consumes=[BINARY, FORM])
+@routes.add(
+    "POST",
+    "/v1/policies",
+    query=UploadQuery,
+    response=PolicyDocument,
+    status=201,
+    consumes=[BINARY, FORM],
+)
 async def upload(request: web.Request) -> web.Response:
     """Store a checkpoint.
 
@@ -47,13 +54,13 @@ async def upload(request: web.Request) -> web.Response:
     gateway, wanted = context(request), query(request, UploadQuery)
     parts = await _read_parts(request)
     options = validate(ReadOptions, parse_json(parts.pop("options", b"{}"), "options"))
-    policy = await _have_read(gateway, parts, options, wanted.source)
+    policy = await _read_checkpoint(gateway, parts, options, wanted.source)
     if wanted.name:
         await gateway.policies.name(wanted.name, policy.info.id)
     return reply(_document(policy, [wanted.name] if wanted.name else []), 201)
 
 
-@routes.add("GET", "/v1/policies")
+@routes.add("GET", "/v1/policies", response=listing("policies", PolicyDocument))
 async def list_(request: web.Request) -> web.Response:
     """List the stored policies, oldest first."""
     names = await _names_by_id(context(request))
@@ -61,7 +68,7 @@ async def list_(request: web.Request) -> web.Response:
     return reply({"policies": [_document(policy, names[policy.info.id]) for policy in stored]})
 
 
-@routes.add("GET", "/v1/policies/{policy}")
+@routes.add("GET", "/v1/policies/{policy}", response=PolicyDocument)
 async def show(request: web.Request) -> web.Response:
     """What was understood of a policy, by its name or id."""
     policy = await context(request).policies.get(request.match_info["policy"])
@@ -104,7 +111,7 @@ async def _read_parts(request: web.Request) -> dict[str, bytes]:
     return parts
 
 
-async def _have_read(
+async def _read_checkpoint(
     gateway: Context, parts: dict[str, bytes], options: ReadOptions, source: str | None
 ) -> StoredPolicy:
     await gateway.node.require("policy")
@@ -120,6 +127,6 @@ async def _names_by_id(gateway: Context) -> dict[str, list[str]]:
     return names
 
 
-def _document(policy: StoredPolicy, names: list[str]) -> dict[str, Any]:
+def _document(policy: StoredPolicy, names: list[str]) -> PolicyDocument:
     record = policy.model_dump(mode="json")
-    return record.pop("info") | {"names": names} | record
+    return PolicyDocument.of(record.pop("info"), names=names, **record)

@@ -8,7 +8,7 @@ from aiohttp import web
 from scrimmage.services.gateway.bodies import body, reply, validate
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routes.jobs import job_routes, start
-from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
+from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
 from scrimmage.shared.admission import rosters
 from scrimmage.shared.contracts.rating_requests import (
     DuelRequest,
@@ -16,21 +16,26 @@ from scrimmage.shared.contracts.rating_requests import (
     MembersRequest,
     RankingRequest,
 )
+from scrimmage.shared.contracts.rating_results import (
+    DuelDocument,
+    LeagueDocument,
+    LeagueListing,
+    RankingDocument,
+)
 from scrimmage.shared.store.leagues.records import League
 
 RANKINGS, LEAGUE = "/v1/rankings", "/v1/leagues/{name}"
-NO_STANDINGS: dict[str, Any] = {
-    "games": 0,
-    "first_side_elo": None,
-    "players": [],
-    "cycles": [],
-    "warnings": [],
-}
+NO_STANDINGS: dict[str, Any] = {"games": 0, "first_side_elo": None, "players": [], "cycles": []}
 
-routes = Routes([*job_routes(RANKINGS, RankingRequest), *job_routes("/v1/duels", DuelRequest)])
+routes = Routes(
+    [
+        *job_routes(RANKINGS, RankingRequest, RankingDocument),
+        *job_routes("/v1/duels", DuelRequest, DuelDocument),
+    ]
+)
 
 
-@routes.add("POST", "/v1/leagues", body=LeagueRequest, status=201)
+@routes.add("POST", "/v1/leagues", body=LeagueRequest, response=LeagueDocument, status=201)
 async def create(request: web.Request) -> web.Response:
     """Start an empty league. If there is one of this name with the same settings, it stays."""
     gateway = context(request)
@@ -38,7 +43,7 @@ async def create(request: web.Request) -> web.Response:
     return reply(await _document(gateway, league), 201)
 
 
-@routes.add("GET", "/v1/leagues")
+@routes.add("GET", "/v1/leagues", response=listing("leagues", LeagueListing))
 async def list_(request: web.Request) -> web.Response:
     """List the leagues, oldest first, each with its `size` and its `best` player."""
     gateway, listed = context(request), []
@@ -50,7 +55,7 @@ async def list_(request: web.Request) -> web.Response:
     return reply({"leagues": listed})
 
 
-@routes.add("GET", LEAGUE)
+@routes.add("GET", LEAGUE, response=LeagueDocument)
 async def show(request: web.Request) -> web.Response:
     """Its members in the order of joining, and their ranking as of the last finished addition."""
     return reply(await _document(context(request), await _league_of(request)))
@@ -63,7 +68,14 @@ async def delete(request: web.Request) -> web.Response:
     return web.Response(status=204)
 
 
-@routes.add("POST", f"{LEAGUE}/members", body=MembersRequest, status=202, headers=[IDEMPOTENCY_KEY])
+@routes.add(
+    "POST",
+    f"{LEAGUE}/members",
+    body=MembersRequest,
+    response=RankingDocument,
+    status=202,
+    headers=[IDEMPOTENCY_KEY],
+)
 async def add(request: web.Request) -> web.Response:
     """Add policies. They are members at once; the reply is the ranking that rates them."""
     league, wanted = await _league_of(request), await body(request, MembersRequest)
@@ -84,10 +96,12 @@ def _settings(league: League) -> dict[str, Any]:
     } | league.rules.fields()
 
 
-async def _document(gateway: Context, league: League) -> dict[str, Any]:
+async def _document(gateway: Context, league: League) -> LeagueDocument:
     leagues = gateway.admission.leagues
     standings, members, jobs = await asyncio.gather(
         leagues.standings(league), leagues.members(league), leagues.jobs(league)
     )
     listed = [{"policy": m.name, "policy_id": m.policy.id, "step": m.step} for m in members]
-    return _settings(league) | {"members": listed, "rankings": jobs} | NO_STANDINGS | standings
+    return LeagueDocument.of(
+        _settings(league) | NO_STANDINGS | standings, members=listed, rankings=jobs
+    )

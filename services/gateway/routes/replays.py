@@ -18,12 +18,15 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import Outcomes
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.replays import ReplayOptions, ReplayOrder
+from scrimmage.shared.contracts.results import ReplayDocument
 from scrimmage.shared.store.jobs.records import Job
 
 routes = Routes()
 
 
-@routes.add("GET", "/v1/runs/{id}/episodes/{episode}/replay", query=ReplayOptions)
+@routes.add(
+    "GET", "/v1/runs/{id}/episodes/{episode}/replay", query=ReplayOptions, response=ReplayDocument
+)
 async def replay(request: web.Request) -> web.Response:
     """Play an episode of a run, or of any other job, again: a frame for each step.
 
@@ -46,8 +49,8 @@ async def replay(request: web.Request) -> web.Response:
     if options.start > row["length"]:
         message = f"Episode {episode} has {row['length']:,} steps, so start must be at most that."
         raise ScrimmageError("invalid_request", message, 422)
-    spec, film = await _have_filmed(gateway, _order(plan, shard, at, options))
-    differences = _differences(row, int(shard.digest[at]), wire.load(Outcomes, film["outcome"]))
+    spec, replayed = await _play_again(gateway, _order(plan, shard, at, options))
+    differences = _differences(row, int(shard.digest[at]), wire.load(Outcomes, replayed["outcome"]))
     if differences and spec.version != plan.spec.version:
         differences.append(f"It was played on {plan.spec.version}, and now on {spec.version}.")
     return reply(
@@ -61,8 +64,8 @@ async def replay(request: web.Request) -> web.Response:
             "row": row,
             "matches": not differences,
             "differences": differences,
-            "every": film["every"],
-            "frames": film["frames"],
+            "every": replayed["every"],
+            "frames": replayed["frames"],
         }
     )
 
@@ -98,8 +101,8 @@ def _order(plan: Plan, shard: Episodes, at: int, options: ReplayOptions) -> Repl
     )
 
 
-async def _have_filmed(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, dict[str, Any]]:
-    """By a worker that has the episode's bots and, if any has, its version of the environment."""
+async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, dict[str, Any]]:
+    """Ask a worker that has the episode's bots, and prefer one with its environment's version."""
     plan = order.plan
     if plan.uses_networks:
         await gateway.node.require("policy")

@@ -9,19 +9,20 @@ from scrimmage.services.gateway import load
 from scrimmage.services.gateway.bodies import reply
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared.contracts.service_results import Health, StatusDocument
 from scrimmage.shared.runtime.node import ROLES
 
 routes = Routes()
 
 
-@routes.add("GET", "/health")
+@routes.add("GET", "/health", response=Health)
 async def health(request: web.Request) -> web.Response:
     """Whether this gateway reaches the store."""
     await context(request).node.store.call("PING")
     return reply({"status": "healthy"})
 
 
-@routes.add("GET", "/v1/status")
+@routes.add("GET", "/v1/status", response=StatusDocument)
 async def status(request: web.Request) -> web.Response:
     """Workers by role, queue depths, steps a second, and the role that holds the others up."""
     node = context(request).node

@@ -25,9 +25,10 @@ async def download(request: web.Request) -> web.Response:
     """Its committed episodes as a .npz file, a row for each decision. It needs `record`."""
     gateway, job = context(request), await job_of(request)
     if not (job.plan and job.plan.record and job.episodes_done):
-        recording = getattr(job.request, "record", False)
-        cause = "has no episodes yet" if recording else "was not recorded. Play it with `record`"
-        raise ScrimmageError("no_trajectories", f"Run {job.id} {cause}.", 409)
+        if getattr(job.request, "record", False):
+            raise ScrimmageError("no_trajectories", f"Run {job.id} has no episodes yet.", 409)
+        message = f"Run {job.id} was not recorded. Play it with `record`."
+        raise ScrimmageError("no_trajectories", message, 409, "record")
     shards = [shard async for shard in gateway.results.episodes(job.id, 0, job.episodes_done)]
     recorded = gateway.results.trajectories(job.id, [shard.start for shard in shards])
     parts = [vars(part) async for part in recorded]

@@ -160,7 +160,7 @@ class RankingJudge(Judge):
         if widest > 1 and self.games + 2 >= self.budget * (1 - FINALS_SHARE):
             board.warnings.append(
                 f"The budget of {self.budget:,} games ran out with the widest interval at "
-                f"+/-{self.precision * widest**0.5:.0f} Elo. Raise --max-games to narrow it."
+                f"+/-{self.precision * widest**0.5:.0f} Elo. Raise `max_games=N` to narrow it."
             )
         return RankingSummary(
             **board,

@@ -21,9 +21,9 @@ def are_few(distinct: int, episodes: int, pairings: int = 1) -> bool:
 
 
 def warning(plan: Plan, distinct: int, episodes: int, consequence: str = "") -> str:
-    cures = ["sampled actions (--actions sample)"] if plan.greedy else []
+    cures = ['sampled actions (`actions="sample"`)'] if plan.greedy else []
     if len(plan.spec.sides) > 1:
-        cures.insert(0, f"seeded random openings (--openings {plan.openings + 4})")
+        cures.insert(0, f"seeded random openings (`openings={plan.openings + 4}`)")
     cure = f" For more variety, use {' or '.join(cures)}." if cures else ""
     few = "1 distinct one" if distinct == 1 else f"{distinct:,} distinct ones"
     if distinct == episodes:

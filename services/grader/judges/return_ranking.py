@@ -168,6 +168,6 @@ class ReturnRankingJudge(Judge):
         if self._common.shape[1] >= self._most_seeds and not self._precise():
             warnings.append(
                 f"The budget ran out at {self._most_seeds:,} episodes for each player, before "
-                f"every interval was within +/-{self._precision():.3g}. Raise --max-games."
+                f"every interval was within +/-{self._precision():.3g}. Raise `max_games=N`."
             )
         return warnings

@@ -151,7 +151,7 @@ class Standings:
             warnings.append(
                 f"{exact:,} of {len(self._played):,} pairings are deterministic: each has only 2 "
                 "distinct games, which count once. For narrower intervals, use seeded random "
-                "openings (--openings 4) or sampled actions (--actions sample)."
+                'openings (`openings=4`) or sampled actions (`actions="sample"`).'
             )
         if (groups := int((np.bincount(self.ratings.links.group) > 1).sum())) > 1:
             warnings.append(

@@ -116,7 +116,7 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
         ):
             raise Refusal(
                 f"This checkpoint takes observations of shape {given.shape}, which cannot be "
-                f"{frames} stacked frames. Check --frame-stack."
+                f"{frames} stacked frames. Check `frame_stack={frames}`."
             )
     step = options.step if file.origin.step is None else file.origin.step
     return replace(file, description=network, origin=file.origin.model_copy(update={"step": step}))
@@ -128,7 +128,7 @@ def _with_statistics(
     if any(given.normalization for given in file.description.inputs):
         if statistics is None:
             return file
-        raise Refusal("This policy file has its statistics inside. Leave out --vecnormalize.")
+        raise Refusal("This policy file has its statistics inside. Leave out `vecnormalize=FILE`.")
     if statistics is None:
         return _noted(file, _missing_statistics(file, was_normalized, options))
     if was_normalized is False and options.shared_statistics:
@@ -155,18 +155,18 @@ def _missing_statistics(
     if was_normalized and not options.allow_unnormalized:
         raise Refusal(
             "This checkpoint was trained under VecNormalize, and would play badly without "
-            "those statistics. Put vecnormalize.pkl beside it or pass --vecnormalize FILE; to "
-            "go on without them, pass --allow-unnormalized.",
+            "those statistics. Put vecnormalize.pkl beside it or pass `vecnormalize=FILE`; to "
+            "go on without them, pass `allow_unnormalized=True`.",
             "needs_normalization",
         )
     if was_normalized or options.normalized:
         cause = "It was trained under" if was_normalized else "Its folder shows training under"
-        return f"{cause} VecNormalize, and it plays without those statistics (--vecnormalize FILE)."
+        return f"{cause} VecNormalize, and it plays without the statistics (`vecnormalize=FILE`)."
     unknown = was_normalized is None and options.normalized is None
     if unknown and file.origin.algorithm in OFF_POLICY:
         return (
             "Its zip does not show whether it was trained under VecNormalize. If it was, it plays "
-            "badly without --vecnormalize FILE."
+            "badly without `vecnormalize=FILE`."
         )
     return None
 

@@ -76,7 +76,7 @@ def _arranged(moment: NDArray[Any], network: Description, given: Input) -> NDArr
     frames, rest = divmod(given.size, max(moment.size, 1))
     cure = "Give the statistics that were saved with it"
     if frames > 1 and not rest:
-        cure += f", or pass --frame-stack {frames} if it was trained on stacked frames"
+        cure += f", or pass `frame_stack={frames}` if it was trained on stacked frames"
     raise Refusal(
         f"The VecNormalize statistics have shape {moment.shape}, and this checkpoint takes "
         f"observations of shape {given.shape}. {cure}."

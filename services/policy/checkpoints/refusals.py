@@ -1,13 +1,13 @@
 """How a checkpoint is refused."""
 
-from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError, first_option
 
 CONVERT = "Convert it in your own process, which has its code: client.upload(module, example=obs)"
 
 
 class Refusal(ScrimmageError):
     def __init__(self, message: str, code: str = "bad_checkpoint") -> None:
-        super().__init__(code, message, 422)
+        super().__init__(code, message, 422, first_option(message))
 
 
 def needs_code(what: str) -> Refusal:

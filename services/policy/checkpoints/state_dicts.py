@@ -50,7 +50,7 @@ def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -
     if options.activation is None and len(names) > 1:
         raise Refusal(
             f"A state_dict does not say which activation lies between its layers "
-            f"({_widths(tensors, names)}). Pass --activation: tanh, relu, elu or another.",
+            f"({_widths(tensors, names)}). Pass `activation=NAME`: tanh, relu, elu or another.",
             "needs_option",
         )
     pairs = [(tensors[f"{name}.weight"], tensors.get(f"{name}.bias")) for name in names]
@@ -108,7 +108,7 @@ def _statistics_left_out(names: list[str], options: ReadOptions) -> tuple[str, .
         raise Refusal(
             f"This checkpoint holds observation statistics ({found[0]}), and does not say how they "
             f"are applied. {CONVERT}, with a module that applies them. To go on without them, pass "
-            "--allow-unnormalized.",
+            "`allow_unnormalized=True`.",
             "needs_normalization",
         )
     return (f"It plays without the statistics in its file ({found[0]}).",) if found else ()
@@ -146,9 +146,9 @@ def _actor(tensors: Tensors, options: ReadOptions) -> tuple[list[str], list[str]
         whole = prefix and _chain(tensors, names)
         offers |= {prefix: names} if whole else {name: [name] for name in names}
     listed = ", ".join(f"{p} ({_widths(tensors, names)})" for p, names in list(offers.items())[:16])
-    also = "" if options.activation else " Pass its --activation too."
+    also = "" if options.activation else " Pass `activation=NAME` too."
     raise Refusal(
-        f"{problem} Pass --actor with one prefix, or several in order, joined by commas: "
+        f"{problem} Pass `actor=PREFIX`, or several prefixes in order, joined by commas: "
         f"{listed}.{also}",
         "needs_option",
     )

@@ -88,7 +88,7 @@ def _open_legacy(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
     if isinstance(first, Call) and first.path.endswith("VecNormalize"):
         raise Refusal(
             "This file holds VecNormalize statistics and no network. Give the model's zip, and "
-            "pass this file as --vecnormalize."
+            "pass this file as `vecnormalize=FILE`."
         )
     if first != _LEGACY_MAGIC:
         raise needs_code("is a plain pickle")

@@ -67,10 +67,10 @@ def _prepare_file(
         if statistics is None and config.normalize and not given.get("allow_unnormalized"):
             message = (
                 f"{path} was trained under VecNormalize, says {config.path}, and those statistics "
-                "are not beside it. Pass --vecnormalize FILE, or --allow-unnormalized to go on "
-                "without them."
+                "are not beside it. Pass `vecnormalize=FILE`, or `allow_unnormalized=True` to go "
+                "on without them."
             )
-            raise ScrimmageError("needs_normalization", message, 422)
+            raise ScrimmageError("needs_normalization", message, 422, "vecnormalize")
     elif path.suffix == ".onnx" and find_statistics(path):
         # The graph may have them inside, so they are not applied unasked.
         defaults["normalized"] = True

@@ -77,9 +77,9 @@ def _config(path: Path, settings: dict[str, Any], ignore_wrappers: bool) -> Conf
             named = f"{name} with {', '.join(arguments)}" if arguments else name
             message = (
                 f"{path} says that training used the wrapper {named}, which Scrimmage does not "
-                "apply. Serve the wrapped environment as a plug-in, and pass --ignore-wrappers."
+                "apply. Serve the wrapped environment as a plug-in, with `ignore_wrappers=True`."
             )
-            raise ScrimmageError("unknown_wrapper", message, 422)
+            raise ScrimmageError("unknown_wrapper", message, 422, "ignore_wrappers")
     # Other tools write a config.yml too, and their silence about VecNormalize means nothing.
     tells = "normalize" in settings or "n_timesteps" in settings
     return Config(

@@ -9,7 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from scrimmage.cli.output import print_json, warn
+from scrimmage.cli.output import error_text, print_json, warn
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -37,7 +37,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         except ScrimmageError as error:
             if as_json:
                 print_json(getattr(error, "run", {"error": error.to_json()}))
-            warn(f"Error: {error}")
+            warn(f"Error: {error_text(error.to_json())}")
             is_input = error.status < 500 and error.status != 429
             raise typer.Exit(BAD_INPUT if is_input else FAILED) from None
         except KeyboardInterrupt:

@@ -6,7 +6,15 @@ import typer
 
 from scrimmage.cli.commands import FAILED
 from scrimmage.cli.options import EnvArgument, JobOptions, Where, option
-from scrimmage.cli.output import figure, print_ending, print_heading, print_json, progress_bar, say
+from scrimmage.cli.output import (
+    figure,
+    print_ending,
+    print_heading,
+    print_json,
+    print_warnings,
+    progress_bar,
+    say,
+)
 from scrimmage.cli.rank import MaxGames
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.run import POLICY_HELP
@@ -50,8 +58,7 @@ def print_duel(result: Any) -> None:
         if result.games:
             say(_lead(result))
             say(_EXACT if result.get("deterministic") and result.games == 2 else _evidence(result))
-        for warning in result.warnings:
-            say(f"Warning: {warning}")
+        print_warnings(result)
         if result.verdict:
             say(f"Verdict: {result.verdict}. {_meaning(result, new, old)}")
     print_ending(result)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from scrimmage.shared.contracts.errors import OPTION
+
 PIPE_WIDTH = 1000
 """Nothing is cut or wrapped on its way to a file."""
 
@@ -26,6 +28,26 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def with_flags(text: str) -> str:
+    """`text`, with each option that it names as a keyword written as its flag."""
+
+    def flag(option: re.Match[str]) -> str:
+        name, value = option[1].replace("_", "-"), option[2].strip('"')
+        return f"--{name}" if value == "True" else f"--{name} {value}"
+
+    return OPTION.sub(flag, text)
+
+
+def error_text(error: Mapping[str, Any]) -> str:
+    """An error without an option may quote another library's keywords, which have no flags."""
+    return with_flags(error["message"]) if error.get("option") else error["message"]
+
+
+def print_warnings(result: Mapping[str, Any]) -> None:
+    for warning in result["warnings"]:
+        say(f"Warning: {with_flags(warning)}")
 
 
 def print_table(
@@ -56,7 +78,7 @@ def print_heading(job: Any, what: str) -> None:
 
 def print_ending(job: Any, detail: str = "") -> None:
     """Its id and status, and why it failed or waits."""
-    cause = job.error.message if job.error else job.waiting_for
+    cause = error_text(job.error) if job.error else job.waiting_for
     say(f"{job.kind.title()} {job.id}: {job.status}{detail}." + (f" {cause}" if cause else ""))
 
 

@@ -8,7 +8,7 @@ import typer
 
 from scrimmage.cli.commands import command, resource
 from scrimmage.cli.options import Where, check_output, option
-from scrimmage.cli.output import print_json, print_table, say
+from scrimmage.cli.output import print_json, print_table, say, with_flags
 from scrimmage.cli.reading import Reading
 from scrimmage.shared.contracts.errors import ScrimmageError
 
@@ -111,5 +111,5 @@ def _facts(policy: Any) -> list[tuple[str, Any]]:
         ("parameters", policy.parameters and f"{policy.parameters:,}"),
         ("state", policy.state_bytes and f"{policy.state_bytes:,} bytes a seat"),
         ("actions", policy.actions + manner + ("" if policy.can_sample else ", always greedy")),
-        *(("note", note) for note in policy.notes),
+        *(("note", with_flags(note)) for note in policy.notes),
     ]

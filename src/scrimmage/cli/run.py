@@ -13,6 +13,7 @@ from scrimmage.cli.output import (
     print_heading,
     print_json,
     print_table,
+    print_warnings,
     progress_bar,
     say,
 )
@@ -72,8 +73,7 @@ def print_run(run: Any) -> None:
         speed = f"{run.steps / run.seconds:,.0f} a second" if run.seconds else "at once"
         say(f"\n{run.distinct_episodes:,} distinct episodes, {run.truncated_episodes:,} truncated.")
         say(f"{run.steps:,} steps in {run.seconds:.2f} s ({speed}).")
-    for warning in run.get("warnings", ()):
-        say(f"Warning: {warning}")
+    print_warnings(run)
     print_ending(run)
 
 

@@ -7,6 +7,7 @@ import typer
 
 from scrimmage.cli.commands import FAILED
 from scrimmage.cli.options import EnvArgument, Play, Where, option
+from scrimmage.cli.output import error_text
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.run import POLICY_HELP
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -36,7 +37,7 @@ def smoke(
             )
     except ScrimmageError as error:
         audit = Audit()
-        audit.fail(error.code, error.message)
+        audit.fail(error.code, error_text(error.to_json()))
         verdict = audit.verdict()
     print(json.dumps(verdict))
     if not verdict.passed:

@@ -3,7 +3,16 @@
 from collections import defaultdict
 from typing import Any
 
-from scrimmage.cli.output import figure, print_ending, print_heading, print_table, say, warn
+from scrimmage.cli.output import (
+    figure,
+    print_ending,
+    print_heading,
+    print_table,
+    print_warnings,
+    say,
+    warn,
+    with_flags,
+)
 
 _MOST_NAMED = 5
 
@@ -25,8 +34,7 @@ def print_ranking(ranking: Any) -> None:
         say(f"Not rated yet: {_some(unrated)}. Where a rating was cancelled, add them again.")
     for line in _skipped(ranking):
         say(line)
-    for warning in ranking.get("warnings", ()):
-        say(f"Warning: {warning}")
+    print_warnings(ranking)
     if ranking.kind == "ranking":
         played = f", {ranking.episodes_done:,} games played in {ranking.seconds:.2f} s"
         print_ending(ranking, played)
@@ -34,7 +42,7 @@ def print_ranking(ranking: Any) -> None:
 
 def print_arrivals(ranking: Any, known: set[str]) -> None:
     """A line for each rated player that is not `known` yet, and then is."""
-    for line in (*_skipped(ranking), *ranking.warnings):
+    for line in (*_skipped(ranking), *map(with_flags, ranking.warnings)):
         warn(line)
     for place, player in enumerate(ranking.players, 1):
         if player.games and player.policy_id not in known:
@@ -111,7 +119,7 @@ def _print_verdict(ranking: Any, folder: str) -> None:
 def _skipped(ranking: Any) -> list[str]:
     by_reason = defaultdict(list)
     for entry in ranking.get("skipped", ()):
-        by_reason[entry.reason].append(entry.policy)
+        by_reason[with_flags(entry.reason)].append(entry.policy)
     return [f"Skipped {_some(names)}: {reason}" for reason, names in by_reason.items()]
 
 

@@ -9,7 +9,7 @@ import typer
 
 from scrimmage.cli.commands import FAILED, INTERRUPTED
 from scrimmage.cli.options import EnvArgument, Play, Where, check_output, option
-from scrimmage.cli.output import figure, print_json, progress_bar, say, warn
+from scrimmage.cli.output import error_text, figure, print_json, progress_bar, say, warn
 from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.reading import Reading
 
@@ -87,7 +87,7 @@ def train(
         save_plot(training, plot)
     (print_json if where.json else _print_training)(training)
     if training.error:
-        warn(f"Error: {training.error.message}")
+        warn(f"Error: {error_text(training.error)}")
     if training.status in ("running", "interrupted"):
         raise typer.Exit(INTERRUPTED)
     if training.error or (training.target is not None and training.status != "reached"):

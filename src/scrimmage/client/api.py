@@ -15,9 +15,19 @@ from scrimmage.client.http import Event, Http, segment
 from scrimmage.client.populations import Columns, packed, read_npz
 from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.replays import Replay
-from scrimmage.client.results import Document, Rows, Run, RunFailed
+from scrimmage.client.results import Rows, Run, RunFailed
 from scrimmage.client.uploads import Uploads, as_list, split_options
+from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.jobs import JobKind
+from scrimmage.shared.contracts.rating_results import LeagueListing
+from scrimmage.shared.contracts.results import EpisodeRow, PopulationDocument
+from scrimmage.shared.contracts.service_results import (
+    EnvDocument,
+    EnvListing,
+    PolicyDocument,
+    StatusDocument,
+)
 
 Result = TypeVar("Result", bound=Document)
 Progress = Callable[[Any], object]
@@ -25,7 +35,12 @@ PathLike = str | os.PathLike[str]
 JobRef = str | Mapping[str, Any]
 """A job's id, or its document."""
 
-RESULT_TYPES: dict[str, type[Document]] = {"run": Run, "ranking": Ranking, "duel": Duel}
+RESULT_TYPES: dict[str, type[Document]] = {
+    JobKind.RUN: Run,
+    JobKind.RANKING: Ranking,
+    JobKind.DUEL: Duel,
+    JobKind.POPULATION: PopulationDocument,
+}
 
 
 class ApiClient:
@@ -108,20 +123,20 @@ class ApiClient:
             except ScrimmageError as error:
                 if error.code != "nothing_to_rank":
                     raise
-                ranking = Ranking({"env": env, "players": [], "warnings": [error.message]})
+                ranking = Ranking.of({"env": env, "players": [], "warnings": [error.message]})
             yield ranking
 
     async def create_league(self, name: str, env: str, **options: Any) -> Ranking:
         """An empty league, unless it is there already. `rank(..., league=name)` also makes one."""
         body = {"name": name, "env": env, **split_options(options)[0]}
-        return Ranking(await self._http.request("POST", "/v1/leagues", json=body))
+        return Ranking.of(await self._http.request("POST", "/v1/leagues", json=body))
 
     async def league(self, name: str) -> Ranking:
         """A league's ranking, and its `members` in the order of joining."""
-        return Ranking(await self._http.request("GET", f"/v1/leagues/{segment(name)}"))
+        return Ranking.of(await self._http.request("GET", f"/v1/leagues/{segment(name)}"))
 
     async def leagues(self) -> Rows:
-        return Rows(map(Document, (await self._http.request("GET", "/v1/leagues"))["leagues"]))
+        return await self._list("leagues", LeagueListing)
 
     async def delete_league(self, name: str) -> None:
         await self._http.request("DELETE", f"/v1/leagues/{segment(name)}")
@@ -135,13 +150,13 @@ class ApiClient:
         wait: bool = True,
         progress: Progress | None = None,
         **options: Any,
-    ) -> Document:
+    ) -> PopulationDocument:
         """Play candidates `[candidates, parameters]` on common seeds, for their `mean_returns`.
 
         `options` are the fields of `POST /v1/populations`, such as `episodes` and `hidden`.
         """
         body = await self._body(env, opponents, options) | {"weights": packed(weights)}
-        return await self._submit("/v1/populations", Document, body, wait, progress)
+        return await self._submit("/v1/populations", PopulationDocument, body, wait, progress)
 
     async def get(self, job: JobRef) -> Any:
         """A run, ranking or duel, as it is now."""
@@ -180,7 +195,7 @@ class ApiClient:
         """A job's committed episodes, a row each."""
         params = {"start": start, "limit": limit}
         async with self._http.open("GET", f"{_path(job)}/episodes", params) as response:
-            return Rows([Document(json.loads(line)) async for line in response.content])
+            return Rows([EpisodeRow.of(json.loads(line)) async for line in response.content])
 
     async def save_episodes(self, job: JobRef, path: PathLike) -> None:
         """Write a job's episodes to a file: CSV if it is named `.csv`, else JSON Lines."""
@@ -193,7 +208,7 @@ class ApiClient:
         `options` are `look` (`"image"` for a picture in every frame), `frames`, `start` and `stop`.
         """
         path = f"{_path(job)}/episodes/{segment(str(episode))}/replay"
-        return Replay(await self._http.request("GET", path, options))
+        return Replay.of(await self._http.request("GET", path, options))
 
     async def trajectories(self, job: JobRef) -> Columns:
         """The arrays of a job that was played with `record=True`, a row for each decision."""
@@ -211,10 +226,9 @@ class ApiClient:
 
     async def runs(self, limit: int = 50) -> Rows:
         """The newest runs."""
-        listed = await self._http.request("GET", "/v1/runs", {"limit": limit})
-        return Rows(map(Run, listed["runs"]))
+        return await self._list("runs", Run, limit=limit)
 
-    async def upload(self, source: Any, name: str | None = None, **options: Any) -> Document:
+    async def upload(self, source: Any, name: str | None = None, **options: Any) -> PolicyDocument:
         """Store a checkpoint file, a Stable-Baselines3 model or a torch module.
 
         `options` say what the source cannot, such as `vecnormalize`, `frame_stack` or `example`.
@@ -222,18 +236,18 @@ class ApiClient:
         return await self._uploads.upload(source, name, options)
 
     async def policies(self) -> Rows:
-        return Rows(map(Document, (await self._http.request("GET", "/v1/policies"))["policies"]))
+        return await self._list("policies", PolicyDocument)
 
-    async def policy(self, name: str) -> Document:
+    async def policy(self, name: str) -> PolicyDocument:
         """A stored policy, by its name or id."""
-        return Document(await self._http.request("GET", f"/v1/policies/{segment(name)}"))
+        return PolicyDocument.of(await self._http.request("GET", f"/v1/policies/{segment(name)}"))
 
     async def export(self, name: str, path: PathLike) -> None:
         """Write a stored policy to one file, which reads back to the same id."""
         await download(self._http, f"/v1/policies/{segment(name)}/file", {}, Path(path))
 
     async def envs(self) -> Rows:
-        return Rows(map(Document, (await self._http.request("GET", "/v1/envs"))["envs"]))
+        return await self._list("envs", EnvListing)
 
     async def env(
         self,
@@ -242,14 +256,17 @@ class ApiClient:
         task: str | None = None,
         env_args: Mapping[str, Any] | None = None,
         wrap: str | None = None,
-    ) -> Document:
+    ) -> EnvDocument:
         """An environment's sides, spaces, bots and tasks."""
         params = {"task": task, "env_args": json.dumps(env_args or {}), "wrap": wrap}
         path = f"/v1/envs/{segment(env.replace('/', '~'))}"
-        return Document(await self._http.request("GET", path, params))
+        return EnvDocument.of(await self._http.request("GET", path, params))
 
-    async def status(self) -> Document:
-        return Document(await self._http.request("GET", "/v1/status"))
+    async def status(self) -> StatusDocument:
+        return StatusDocument.of(await self._http.request("GET", "/v1/status"))
+
+    async def _list(self, name: str, kind: type[Document], **params: Any) -> Rows:
+        return Rows(map(kind.of, (await self._http.request("GET", f"/v1/{name}", params))[name]))
 
     async def _body(self, env: str, policies: Any, options: dict[str, Any]) -> dict[str, Any]:
         fields, reading = split_options(options)
@@ -267,7 +284,7 @@ class ApiClient:
     ) -> Result:
         """Post a job. It is cancelled if the wait is interrupted, or if `progress` raises."""
         headers = {"Idempotency-Key": segment(idempotency_key or secrets.token_hex())}
-        job = kind(await self._http.request("POST", path, json=body, headers=headers))
+        job = kind.of(await self._http.request("POST", path, json=body, headers=headers))
         try:
             return await self.wait(job, progress) if wait else job
         except (RunFailed, Unavailable):
@@ -283,4 +300,4 @@ def _path(job: JobRef) -> str:
 
 
 def _result(document: dict[str, Any]) -> Any:
-    return RESULT_TYPES.get(document["kind"], Document)(document)
+    return RESULT_TYPES.get(document["kind"], Document).of(document)

@@ -172,7 +172,7 @@ async def _error_of(response: aiohttp.ClientResponse) -> ScrimmageError:
     try:
         error = json.loads(await response.read())["error"]
         kind = Unavailable if response.status == 503 else ScrimmageError
-        return kind(error["code"], error["message"], response.status)
+        return kind(error["code"], error["message"], response.status, error.get("option"))
     except (ValueError, LookupError, TypeError):
         return _not_a_gateway(response)
 

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from scrimmage.client.downloads import write_csv
 from scrimmage.client.rating_plots import Mark, draw
-from scrimmage.client.results import Document, Rows
+from scrimmage.client.results import Rows
+from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.rating_results import DuelDocument, LeagueDocument, RankingDocument
 from scrimmage.shared.contracts.spreadsheets import as_text
 
 if TYPE_CHECKING:
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Ranking(Document):
+class Ranking(RankingDocument, LeagueDocument):  # type: ignore[misc]
     """A ranking, or a league. `players` are best first."""
 
     @property
@@ -50,7 +52,7 @@ class Ranking(Document):
             return None
         details = ["policy_id", "index", "rankings"]
         table = frame.drop(columns=details, errors="ignore").to_html(index=False, max_rows=60)
-        notes = [f"Warning: {warning}" for warning in self.get("warnings", ())]
+        notes = [f"Warning: {warning}" for warning in self.warnings]
         notes += [f"Cycle: {' beats '.join([*c, c[0]])}." for c in self.get("cycles", ())]
         if skipped := self.get("skipped"):
             notes.append(f"Skipped: {len(skipped):,}. The field `skipped` says why.")
@@ -68,7 +70,7 @@ class Ranking(Document):
         return rows
 
 
-class Duel(Document):
+class Duel(DuelDocument):
     def to_pandas(self) -> "DataFrame":
         """One row."""
         names = dict(zip(("new", "old"), (p.policy for p in self["players"]), strict=False))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.client.downloads import replacing
-from scrimmage.client.results import Document
+from scrimmage.shared.contracts.results import ReplayDocument
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -22,7 +22,7 @@ FPS_RANGE = (2.0, 50.0)
 LAST_FRAME_SECONDS = 2
 
 
-class Replay(Document):
+class Replay(ReplayDocument):
     """An episode's `frames`. In a notebook it shows itself."""
 
     @property

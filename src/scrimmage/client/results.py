@@ -1,30 +1,15 @@
-"""What the client returns: the API's JSON documents, whose keys are also attributes."""
+"""Runs and lists as the client returns them: the API's documents, with tables and plots."""
 
-from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.results import RunDocument
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import DataFrame
-
-
-class Document(dict[str, Any]):
-    """A JSON object. `run.players[0].mean_return` is `run["players"][0]["mean_return"]`."""
-
-    def __init__(self, fields: Mapping[str, Any] | Any = ()) -> None:
-        super().__init__({name: _nested(value) for name, value in dict(fields).items()})
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(f"{type(self).__name__} has no field {name!r}") from None
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self]
 
 
 class Rows(list[Any]):
@@ -32,7 +17,7 @@ class Rows(list[Any]):
         return plotting("pandas").DataFrame([dict(row) for row in self])
 
 
-class Run(Document):
+class Run(RunDocument):
     def to_pandas(self) -> "DataFrame":
         """A row for each player. `client.episodes(run).to_pandas()` has one for each episode."""
         return Rows(self["players"]).to_pandas().drop(columns="return_histogram", errors="ignore")
@@ -57,7 +42,7 @@ class RunFailed(ScrimmageError):
     """A run that was admitted failed as it was played. `run` has what it had committed."""
 
     def __init__(self, run: Document) -> None:
-        super().__init__(run.error.code, run.error.message, 500)
+        super().__init__(run.error.code, run.error.message, 500, run.error.get("option"))
         self.run = run
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -76,9 +61,3 @@ def plotting(module: str) -> Any:
 def literal(text: str) -> str:
     """Users' text as matplotlib shows it unchanged."""
     return text.replace("$", r"\$")
-
-
-def _nested(value: Any) -> Any:
-    if isinstance(value, dict):
-        return Document(value)
-    return [_nested(item) for item in value] if isinstance(value, list) else value

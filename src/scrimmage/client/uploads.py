@@ -10,10 +10,11 @@ import aiohttp
 
 from scrimmage.checkpoints import prepare
 from scrimmage.client.http import Http
-from scrimmage.client.results import Document
+from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies import ReadOptions
 from scrimmage.shared.contracts.requests import BOT_NAME
+from scrimmage.shared.contracts.service_results import PolicyDocument
 
 FILE_OPTIONS = {*ReadOptions.model_fields, "vecnormalize", "example", "state", "ignore_wrappers"}
 FILE_SUFFIXES = (".zip", ".pt", ".pth", ".onnx", ".safetensors", ".pkl")
@@ -25,7 +26,9 @@ class Uploads:
         self._http = http
         self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
 
-    async def upload(self, source: Any, name: str | None, options: dict[str, Any]) -> Document:
+    async def upload(
+        self, source: Any, name: str | None, options: dict[str, Any]
+    ) -> PolicyDocument:
         async with self._turns:
             upload = await asyncio.to_thread(prepare, source, **options)
             form = aiohttp.MultipartWriter("form-data")
@@ -39,9 +42,10 @@ class Uploads:
                     form.append(io.BytesIO(data)).set_content_disposition("form-data", name=part)
             params = {"name": name, "source": label(source)}
             try:
-                return Document(await self._http.request("POST", "/v1/policies", params, data=form))
+                stored = await self._http.request("POST", "/v1/policies", params, data=form)
+                return PolicyDocument.of(stored)
             except ScrimmageError as error:
-                raise type(error)(error.code, f"{label(source)}: {error}", error.status) from None
+                raise error.reworded(f"{label(source)}: {error}") from None
 
     async def entrants(self, policies: Sequence[Any], options: dict[str, Any]) -> list[Any]:
         """`policies` for a request, with files uploaded. A list among them is a pool."""

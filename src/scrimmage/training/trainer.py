@@ -68,8 +68,8 @@ def _check(spec: EnvSpec, options: Method, opponent: Any) -> None:
         )
         raise ScrimmageError("target_out_of_bounds", message)
     if sides > 1 and opponent is None:
-        message = f"{spec.id} has {sides} sides. Give an opponent, as in --opponent random."
-        raise ScrimmageError("wrong_policy_count", message)
+        message = f'{spec.id} has {sides} sides. Give an opponent, as in `opponent="random"`.'
+        raise ScrimmageError("wrong_policy_count", message, option="opponent")
     if sides == 1 and opponent is not None:
         raise ScrimmageError("wrong_policy_count", f"{spec.id} has one side, and no opponent.")
     if options.side >= sides:

@@ -68,7 +68,7 @@ def test_greedy_policies_are_two_games_until_openings_vary_them(client, tmp_path
     pair = [checkpoint(tmp_path / f"{seed}.safetensors", likes=0, seed=seed) for seed in (1, 2)]
     ranking = client.rank("connect4", pair, actions="greedy")
     assert (ranking.games, ranking.pairings.deterministic) == (2, [True])
-    assert "--openings" in ranking.warnings[0]
+    assert "`openings=4`" in ranking.warnings[0]
     varied = client.rank("connect4", pair, actions="greedy", openings=4, precision=50)
     assert varied.precision_reached and varied.pairings.deterministic == [False]
 

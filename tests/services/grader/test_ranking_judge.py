@@ -68,7 +68,7 @@ def test_the_budget_holds_and_is_named(budget):
     ranking = error_rates.rank(np.zeros(20), seed=0, max_games=budget)
     assert 0.85 * budget <= ranking["games"] <= budget
     assert {player["group"] for player in ranking["players"]} == {0}
-    assert not ranking["precision_reached"] and "--max-games" in ranking["warnings"][-1]
+    assert not ranking["precision_reached"] and "max_games=" in ranking["warnings"][-1]
 
 
 def test_rock_paper_scissors():
@@ -103,7 +103,7 @@ def test_deterministic_pairings_count_once(known):
     assert ranking["games"] == 6 and ranking["pairings"]["deterministic"] == [True] * 3
     assert [player["tied_for_best"] for player in ranking["players"]] == [True, False, False]
     assert np.diff(ranking["players"][1]["elo_ci95"])[0] > 300
-    assert "--openings" in ranking["warnings"][0]
+    assert "openings=" in ranking["warnings"][0]
 
 
 def test_a_large_deterministic_pool_is_not_played_out():
@@ -172,7 +172,7 @@ def test_a_new_judge_carries_on_from_the_episodes_alone(sides):
 def test_one_side_spends_its_budget_before_it_asks_for_more():
     plan = make_plan(12, sides=1)
     ranking = play(ReturnRankingJudge(plan, 0.1, 3000), plan, return_world(np.arange(12) * 9, 0))
-    assert 2700 <= ranking["games"] <= 3000 and "--max-games" in ranking["warnings"][0]
+    assert 2700 <= ranking["games"] <= 3000 and "max_games=" in ranking["warnings"][0]
     assert ranking["players"][0]["finals"]
 
 

@@ -76,7 +76,7 @@ def test_a_repeated_game_has_no_interval():
     summary = summary_of([[1, -1]] * 100, digests=np.zeros(100, np.uint64))
     assert summary["distinct_episodes"] == 2
     assert summary["players"][0]["mean_return_ci95"] is None
-    assert "--openings" in summary["warnings"][0]
+    assert "openings=" in summary["warnings"][0]
 
 
 def test_a_clean_sweep_gets_the_exact_binomial_bound():

@@ -158,7 +158,7 @@ def test_a_policy_from_pettingzoo_plays_our_board(trained_on, view):
         expected, _ = model.predict(view(board, mask), action_masks=mask, deterministic=True)
         assert served.step(board, mask) == expected
     fit(served.info, BOARD, COLUMNS, masked=True)
-    with pytest.raises(ScrimmageError, match="--allow-unmasked"):
+    with pytest.raises(ScrimmageError, match="allow_unmasked=True"):
         fit(served.info, BOARD, COLUMNS)
 
 
@@ -180,7 +180,7 @@ def test_a_flat_network_sees_a_space_as_gymnasium_flattens_it():
         ((VECTOR, CHOICE), (VECTOR, spaces.Box(-1, 1, (4,))), r"Discrete\(4\).*Box"),
         ((VECTOR, TORQUE), (VECTOR, spaces.Box(-1, 1, (2,))), r"from \[-2.*from \[-1"),
         ((BOARD, CHOICE), (spaces.Box(0, 1, (2, 6, 7)), CHOICE), r"\(6, 7, 2\).*\(2, 6, 7\)"),
-        ((spaces.Box(-1, 1, (20,)), CHOICE), (VECTOR, CHOICE), "--frame-stack 4"),
+        ((spaces.Box(-1, 1, (20,)), CHOICE), (VECTOR, CHOICE), "frame_stack=4"),
         ((spaces.Discrete(5), CHOICE), (VECTOR, CHOICE), r"Discrete\(5\).*Box"),
     ],
 )

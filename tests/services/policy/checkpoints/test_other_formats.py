@@ -84,14 +84,14 @@ def test_half_precision_and_more_than_ten_layers(save, dtype):
 
 def test_what_a_state_dict_cannot_say_is_asked_for():
     data = saved(Agent().state_dict())
-    with pytest.raises(ScrimmageError, match=r"--actor.*critic \(5-8-8-1\), actor \(5-8-8-4\)"):
+    with pytest.raises(ScrimmageError, match=r"actor=.*critic \(5-8-8-1\), actor \(5-8-8-4\)"):
         read(data)
-    with pytest.raises(ScrimmageError, match="--activation"):
+    with pytest.raises(ScrimmageError, match="activation="):
         read(data, actor="actor")
     with pytest.raises(ScrimmageError, match="Did you mean 'actor'"):
         read(data, actor="acter")
     info, _ = read(saved(mlp(5, 8, 2).state_dict()), activation="tanh")
-    with pytest.raises(ScrimmageError, match="--squash"):
+    with pytest.raises(ScrimmageError, match="squash="):
         fit(info, VECTOR, TORQUE)
 
 
@@ -171,7 +171,7 @@ def test_a_layer_between_the_chosen_ones_is_not_skipped(between):
 def test_statistics_saved_with_a_state_dict_are_not_dropped_unasked(statistics):
     harmless = {"model": mlp(5, 4).state_dict(), "obs_shape": (5,), "reward_rms": np.ones(2)}
     assert not read(saved(harmless))[0].notes
-    with pytest.raises(ScrimmageError, match=f"{next(iter(statistics))}.*--allow-unnormalized"):
+    with pytest.raises(ScrimmageError, match=f"{next(iter(statistics))}.*allow_unnormalized=True"):
         read(saved(harmless | statistics))
     assert read(saved(harmless | statistics), actor="model", allow_unnormalized=True)[0].notes
 
@@ -246,7 +246,7 @@ def test_onnx_that_ends_in_tanh_is_not_guessed_at():
     net = nn.Sequential(mlp(5, 8, 2), nn.Tanh())
     data = exported(net, outputs=["actions"])
     fit(read(data)[0], VECTOR, spaces.Box(-1, 1, (2,)))
-    with pytest.raises(ScrimmageError, match="--squash"):
+    with pytest.raises(ScrimmageError, match="squash="):
         fit(read(data)[0], VECTOR, TORQUE)
     actions = Served(data, VECTOR, TORQUE, squash="rescale").greedy(OBSERVATIONS)
     np.testing.assert_allclose(actions, net(BATCH).numpy() * [2, 2.5] + [0, 2.5], atol=1e-5)

@@ -235,7 +235,7 @@ def test_a_zip_that_lacks_its_statistics_is_refused(algorithm, normalized):
     env = DummyVecEnv([lambda: gym.make("MountainCarContinuous-v0")])
     model = build(algorithm, "MlpPolicy", VecNormalize(env) if normalized else env).learn(30)
     if normalized:
-        with pytest.raises(ScrimmageError, match=r"VecNormalize.*--allow-unnormalized"):
+        with pytest.raises(ScrimmageError, match=r"VecNormalize.*allow_unnormalized=True"):
             read(saved(model))
     info, _ = read(saved(model), allow_unnormalized=normalized)
     assert (info.step, info.normalization) == (30, None)
@@ -263,7 +263,7 @@ def test_what_an_off_policy_zip_betrays_of_vecnormalize(space, original, seen, v
     model = build(DQN, "MlpPolicy", Noise(space))
     model._last_original_obs, model._last_obs = np.float32(original), np.float32(seen)
     if verdict == "refused":
-        with pytest.raises(ScrimmageError, match="--allow-unnormalized"):
+        with pytest.raises(ScrimmageError, match="allow_unnormalized=True"):
             read(saved(model))
     else:
         assert bool(read(saved(model))[0].notes) == (verdict == "doubted")

@@ -139,7 +139,7 @@ def test_atari_as_the_zoo_lays_it_out(client, tmp_path):
     with torch.no_grad():
         model.policy.action_net.weight *= 30
     model.save(tmp_path / "model.zip")
-    with pytest.raises(ScrimmageError, match="--wrap atari --frame-stack 4"):
+    with pytest.raises(ScrimmageError, match=r"wrap=.atari.*frame_stack=4"):
         client.run("SpaceInvadersNoFrameskip-v4", [tmp_path / "model.zip"])
     wrapper = f"{AtariWrapper.__module__}.AtariWrapper"
     (tmp_path / "config.yml").write_text(f"env_wrapper: [{wrapper}]\nframe_stack: 4")
