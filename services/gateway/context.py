@@ -25,7 +25,7 @@ class Context:
         self.subscribers: set[asyncio.Task[object]] = set()
         """The handlers of open event streams. They have a limit, and are cancelled at shutdown."""
         self.sockets: set[asyncio.Task[object]] = set()
-        """Those of WebSockets, which are cancelled too."""
+        """The handlers of open WebSockets, which are also cancelled at shutdown."""
 
 
 CONTEXT = web.AppKey("context", Context)

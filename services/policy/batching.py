@@ -88,7 +88,7 @@ def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -
 def fail(key: PassKey, parts: Sequence[RequestRows], error: Exception) -> None:
     cause = explained(error)
     for part in parts:
-        part.pending.error = type(cause)(cause.code, f"Policy {key.policy}: {cause}", cause.status)
+        part.pending.error = cause.reworded(f"Policy {key.policy}: {cause}")
 
 
 def _column(parts: Sequence[RequestRows], name: str) -> NDArray[Any] | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Any
 
 OPTION = re.compile(r"`([a-z][a-z0-9_]*)=([^`\n]+)`")
 """How an error or a warning names an option: as a Python keyword, such as `openings=4`."""
@@ -32,8 +32,10 @@ class ScrimmageError(Exception):
         option = {"option": self.option} if self.option else {}
         return {"code": self.code, "message": self.message, **option}
 
-    def reworded(self, message: str) -> Self:
-        return type(self)(self.code, message, self.status, self.option)
+    def reworded(self, message: str) -> "ScrimmageError":
+        """The same failure with another message. Subclasses have constructors of their own."""
+        kind = Unavailable if isinstance(self, Unavailable) else ScrimmageError
+        return kind(self.code, message, self.status, self.option)
 
 
 class Unavailable(ScrimmageError):

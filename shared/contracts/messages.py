@@ -1,6 +1,6 @@
 """The messages of a job's hot path. Each carries a whole batch, in columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,8 @@ class Outcomes:
     """`[episodes]`: indices into `reasons`."""
     digest: NDArray[np.uint64]
     reasons: list[str]
+    warnings: dict[str, list[int]] = field(default_factory=dict)
+    """Each warning for the job's result, with the indices of the episodes that it is about."""
 
 
 @dataclass

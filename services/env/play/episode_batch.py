@@ -91,6 +91,7 @@ class EpisodeBatch:
         self._seat_sides = np.array(env.spec.seat_sides, np.int64)
         self._side_sizes = np.bincount(self._seat_sides)
         self._actors: dict[str, Actor] = {}
+        self._warned: dict[str, NDArray[np.bool_]] = {}
         self.set_policies(policies)
 
     def set_policies(self, policies: Sequence[Policy]) -> None:
@@ -120,7 +121,13 @@ class EpisodeBatch:
         """Begin an episode in each of `slots` `[k]`; `lineups` is `[k, sides]`."""
         state = self.slot_state
         state.seed[slots], state.rng_key[slots], state.lineup[slots] = seeds, rng_keys, lineups
-        for column in (state.length, state.returns, state.digest, self.memory):
+        for column in (
+            state.length,
+            state.returns,
+            state.digest,
+            self.memory,
+            *self._warned.values(),
+        ):
             column[slots] = 0
         with self.explaining_errors():
             self.env.reset(slots, seeds)
@@ -237,6 +244,10 @@ class EpisodeBatch:
         self.act(decisions)
         return decisions, self.step(decisions)
 
+    def warn(self, slots: Indices, text: str) -> None:
+        """Say `text` in the job's warnings, if any of these slots' episodes is committed."""
+        self._warned.setdefault(text, np.zeros(len(self.episode), np.bool_))[slots] = True
+
     def outcomes(self, ended: Indices) -> Outcomes:
         """How these slots' episodes ended. Valid until they start again."""
         frame, state = self.frame, self.slot_state
@@ -259,6 +270,9 @@ class EpisodeBatch:
             reason=frame.reason[ended] - np.int16(slot_state.OUT_OF_STEPS),
             digest=digest,
             reasons=["max_steps", *self.env.reasons],
+            warnings={
+                text: mask[ended].nonzero()[0].tolist() for text, mask in self._warned.items()
+            },
         )
 
     def _recall(self, decisions: ActionBatch, group: Group) -> Memory:

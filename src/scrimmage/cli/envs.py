@@ -35,7 +35,7 @@ def list_(
     if where.json:
         print_json({"envs": envs})
         return
-    # The ones that most people want come last, where a terminal leaves them in sight.
+    # The most used environments come last, so that they stay visible in a terminal.
     envs.sort(key=lambda env: (not env.missing, "Atari" not in env.description, ":" not in env.id))
     notes = (f"needs: pip install '{e.missing}'" if e.missing else e.description for e in envs)
     print_table(["id", "about"], zip((env.id for env in envs), notes, strict=True), 2)

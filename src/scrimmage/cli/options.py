@@ -103,7 +103,7 @@ class JobOptions(Play):
 
 
 def check_output(path: Path | None, *suffixes: str) -> None:
-    """Refuse, before any work is done, a file that could not be written after it."""
+    """Refuse a file that cannot be written, before any work is done."""
     if path is None:
         return
     if suffixes and path.suffix.lower() not in suffixes:
@@ -117,7 +117,7 @@ def _env_argument(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not name or not equals:
         raise ScrimmageError("bad_option", f"--env-arg takes K=V, as in g=9.81, not {text!r}.")
-    # Python's spellings would otherwise be text, and "False" is true.
+    # JSON lacks Python's spellings, and as text "False" would count as true.
     spelled = {"True": "true", "False": "false", "None": "null"}.get(value, value)
     try:
         return name, json.loads(spelled)

@@ -93,7 +93,9 @@ def _watch(
     known: set[str] = set()
     with suppress(KeyboardInterrupt):
         rankings = client.watch(env, policies, **options)
-        next(rankings)  # The league as it stands: whatever is wrong has been refused by now.
+        next(
+            rankings
+        )  # The first result is the league as it stands, so bad options are refused here.
         warn("Watching for checkpoints. Ctrl-C stops, and prints the league.")
         for ranking in rankings:
             print_arrivals(ranking, known)

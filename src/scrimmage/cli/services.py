@@ -2,7 +2,6 @@
 
 import socket
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,15 +10,8 @@ import typer
 from scrimmage.cli.options import Data, Device, Plugins, Workers, option
 from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, require_loopback
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.tokens import token_from
-
-
-class Role(StrEnum):
-    gateway = "gateway"
-    env = "env"
-    policy = "policy"
-    grader = "grader"
-
 
 Host = Annotated[str, option("The address that the gateway listens on.")]
 Port = Annotated[int, option("The gateway's port; 0 picks a free one.", min=0, max=65535)]
@@ -60,7 +52,7 @@ def up(
     from scrimmage.launcher.supervisor import Supervisor
     from scrimmage.shared.runtime.settings import settings
 
-    settings()  # A bad one is named here, and not by every worker.
+    settings()  # Check the settings here, so that a bad one is reported once, not by every worker.
     plugins = [plugin_reference(name) for name in plugin or ()]
     options = StackOptions(host, port, workers, redis, bus, device or "cpu", plugins)
     options.token, options.trusts_network = access.required_token(), access.no_token
@@ -83,7 +75,7 @@ def serve(
     from scrimmage.launcher.serve import ServeOptions, serve
     from scrimmage.shared.runtime.settings import settings
 
-    settings()  # A bad one must stop it now, and not in the midst of its work.
+    settings()  # Check the settings now, so that a bad one does not stop the work later.
     listener, token = None, access.required_token()
     if Role.gateway in roles:
         listener = listen(host, port) if socket_fd is None else socket.socket(fileno=socket_fd)

@@ -1,4 +1,4 @@
-"""From folders and policies to a ranking's candidates. A folder's bad files are only skipped."""
+"""Turn folders and policies into a ranking's candidates. A folder's bad files are skipped."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ _MOST_SKIPPED = 1000
 
 @dataclass(frozen=True)
 class Found:
-    """A checkpoint that lay in a folder, and was not named itself."""
+    """A checkpoint that was found in a folder, rather than named by the user."""
 
     path: Path
 
@@ -50,7 +50,7 @@ async def request(
 
 
 def arrivals(policies: Any) -> AsyncIterator[list[Any]]:
-    """What is ready among `policies`, and then for ever what is written to their folders.
+    """Yield the ready `policies`, and then each checkpoint that is written to their folders.
 
     A file is ready once it has stopped changing. One whose writer only paused fails to read, and
     comes again when it has changed.
@@ -67,7 +67,7 @@ async def _arrivals(folders: list[Any], ready: list[Any]) -> AsyncIterator[list[
     given: dict[Path, object] = {}
     began = None
     while True:
-        states, now = await asyncio.to_thread(_states, folders), time.monotonic()
+        states, now = await asyncio.to_thread(_file_versions, folders), time.monotonic()
         for path, state in states.items():
             if path not in seen or seen[path][0] != state:
                 seen[path] = state, now
@@ -109,7 +109,7 @@ def _expand(policies: Sequence[Any]) -> tuple[list[Any], list[tuple[Path, str]]]
 
 
 async def _candidate(uploads: Uploads, source: Any, reading: dict[str, Any]) -> Any:
-    """An entrant, or a found file with why it is skipped."""
+    """An entrant or, for a found file that cannot be read, the reason why it is skipped."""
     if not isinstance(source, Found):
         return await uploads.entrant(source, reading)
     try:
@@ -120,8 +120,8 @@ async def _candidate(uploads: Uploads, source: Any, reading: dict[str, Any]) -> 
         return source.path, error.message.removeprefix(f"{label(source.path)}: ")
 
 
-def _states(folders: Sequence[Any]) -> dict[Path, object]:
-    """For each checkpoint, something that changes whenever it is written to."""
+def _file_versions(folders: Sequence[Any]) -> dict[Path, object]:
+    """For each checkpoint, a value that changes whenever it is written to."""
     states: dict[Path, object] = {}
     for folder in folders:
         try:
@@ -129,5 +129,5 @@ def _states(folders: Sequence[Any]) -> dict[Path, object]:
                 files = sorted(path.iterdir()) if path.is_dir() else [path]
                 states[path] = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
         except (OSError, ScrimmageError):
-            continue  # The trainer has just moved or deleted something; the next look sees it.
+            continue  # The trainer has just moved or deleted something; the next scan finds it.
     return states

@@ -28,7 +28,7 @@ THREADS = 128
 """Threads mostly wait for foreign code, and one that hangs must not keep others waiting."""
 
 
-class Role(Protocol):
+class Service(Protocol):
     async def serve(self) -> None: ...
 
 
@@ -64,7 +64,7 @@ async def _serve(options: ServeOptions) -> NoReturn:
     await node.store.check()
     if {"env", "policy"} & {*options.roles}:
         await node.bus.check()
-    roles = [_role(name, node, options) for name in options.roles]
+    roles = [_service(name, node, options) for name in options.roles]
     # What has been imported lives for ever, and each full collection would walk all of it.
     gc.freeze()
     gc.enable()
@@ -83,7 +83,7 @@ async def _serve(options: ServeOptions) -> NoReturn:
     os._exit(0)  # A thread that is deep in a search or in foreign code cannot be joined.
 
 
-def _role(name: str, node: Node, options: ServeOptions) -> Role:
+def _service(name: str, node: Node, options: ServeOptions) -> Service:
     """A role is imported only where it runs, which saves memory and start-up time."""
     if name == "gateway":
         from scrimmage.services.gateway.app import Gateway
