@@ -1,170 +1,152 @@
-"""One grader's direction of one job: release shards, commit their outcomes in order, ask the judge.
+"""Coordinate one job: release its shards, commit their outcomes in order, and consult its judge.
 
-All that is held here can be rebuilt from the store, and is, whenever the two may have parted.
+All state here can be rebuilt from the store. After StaleJob, the grader does so with a new object.
 """
 
 import asyncio
 import time
-from typing import Any
 
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.kinds import conclude
 from scrimmage.services.grader.schedule import Schedule
-from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import Unavailable
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.messages import Outcomes
+from scrimmage.shared.contracts.messages import Shard
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import retry_unavailable, wait_or_timeout
-from scrimmage.shared.store import keys
-from scrimmage.shared.store.jobs.records import Job, JobStore, ending
+from scrimmage.shared.store.jobs.queues import Commit, Delivery, JobQueue, Progress
+from scrimmage.shared.store.jobs.records import Job
 from scrimmage.shared.store.results import ResultLog
 
-WINDOW_A_WORKER = 64
-"""How many shards are out at once, for each env worker."""
+WINDOW_PER_WORKER = 64
+"""How many shards are released and uncommitted at once, for each env worker."""
 MAX_WINDOW = 2048
 PAUSE_SECONDS = (0.05, 1.0)
-"""Commits are gathered for a twentieth of the job's age, within these bounds."""
-
-
-class OutOfStep(Exception):
-    """The store's job is not as this grader left it."""
+"""The pause between commits is a twentieth of the job's age, within these bounds."""
 
 
 class JobCoordinator:
     def __init__(self, node: Node, job: Job, plan: Plan, judge: Judge) -> None:
         self._node, self._job, self._plan, self._judge = node, job, plan, judge
-        self._jobs, self._keys = JobStore(node.store), keys.job(job.id)
-        self._position, self._released = job.episodes_done, int(job.fields["released"])
-        self._steps = int(job.fields["steps"])
+        self._queue = JobQueue(node.store, node.id)
+        self._done, self._released = job.episodes_done, job.episodes_released
+        self._steps = job.steps
         self._schedule: Schedule | None = None
-        self._arrived: dict[int, tuple[bytes, bytes]] = {}
-        """By a shard's start: its entry in the `played` stream, and its outcomes."""
-        self._cursor = b"0"
-        self._began = self._committed = time.monotonic()
+        self._delivered: dict[int, Delivery] = {}
+        """Uncommitted shards, by their first episode."""
+        self._last_delivery: Delivery | None = None
+        self._began_at = self._committed_at = time.monotonic()
 
-    async def direct(self, news: asyncio.Event) -> None:
-        """Return when the job is done. Raises OutOfStep."""
-        await self._catch_up()
+    async def run(self, changed: asyncio.Event) -> None:
+        """Return when the job is done. Raises StaleJob."""
+        await self._restore_judge()
         if self._schedule is None:
             await self._commit([])
         while self._schedule is not None:
             await retry_unavailable(self._collect)
             ready = self._ready()
-            patience = self._patience(ready) if ready else 1.0
-            if patience <= 0:
+            delay = self._commit_delay(ready) if ready else 1.0
+            if delay <= 0:
                 await self._commit(ready)
             else:
-                await wait_or_timeout(news, patience)
+                await wait_or_timeout(changed, delay)
 
-    async def _catch_up(self) -> None:
-        start = 0
-        for data in await self._node.store.call("LRANGE", self._keys.rounds, 0, -1):
-            round_ = wire.load(Round, data)
+    async def _restore_judge(self) -> None:
+        start, results = 0, ResultLog(self._node.store)
+        for round_ in await self._queue.rounds(self._job.id):
             self._schedule = Schedule(self._plan, round_, start)
-            stop = min(self._schedule.stop, self._position)
-            async for episodes in ResultLog(self._node.store).episodes(self._job.id, start, stop):
+            stop = min(self._schedule.stop, self._done)
+            async for episodes in results.episodes(self._job.id, start, stop):
                 self._judge.add(round_, episodes)
             start = self._schedule.stop
 
     async def _collect(self) -> None:
-        store = self._node.store
-        entries, (position, status) = await asyncio.gather(
-            store.call("XRANGE", self._keys.played, b"(" + self._cursor, "+"),
-            store.call("HMGET", self._keys.record, "position", "status"),
-        )
-        if status != b"running" or int(position) != self._position:
-            raise OutOfStep
-        for entry, (_, start, _, outcomes) in entries:
-            self._cursor, self._arrived[int(start)] = entry, (entry, outcomes)
+        for delivery in await self._queue.deliveries(self._job.id, self._done, self._last_delivery):
+            self._last_delivery = self._delivered[delivery.start] = delivery
 
     def _ready(self) -> list[int]:
-        """The starts of the arrived shards that continue the committed prefix."""
+        """The starts of the delivered shards that follow the committed ones without a gap."""
         assert self._schedule
-        starts = [self._position]
-        while starts[-1] in self._arrived:
+        starts = [self._done]
+        while starts[-1] in self._delivered:
             starts.append(starts[-1] + self._schedule.shard_size)
         return starts[:-1]
 
-    def _patience(self, ready: list[int]) -> float:
-        """How much longer to wait for more shards, which then share one summary."""
+    def _commit_delay(self, ready: list[int]) -> float:
+        """How much longer to wait for more shards, so that they share one summary."""
         assert self._schedule
         completes_round = ready[-1] + self._schedule.shard_size >= self._schedule.stop
         if completes_round or len(ready) >= self._window() // 4:
             return 0
         now = time.monotonic()
-        pause = min(max((now - self._began) / 20, PAUSE_SECONDS[0]), PAUSE_SECONDS[1])
-        return self._committed + pause - now
+        pause = min(max((now - self._began_at) / 20, PAUSE_SECONDS[0]), PAUSE_SECONDS[1])
+        return self._committed_at + pause - now
 
     def _window(self) -> int:
-        return min(WINDOW_A_WORKER * max(1, len(self._node.workers("env"))), MAX_WINDOW)
+        return min(WINDOW_PER_WORKER * max(1, len(self._node.workers(Role.env))), MAX_WINDOW)
 
     async def _commit(self, ready: list[int]) -> None:
         with self._node.meters.timing("grader.grade"):
-            arguments = await asyncio.to_thread(self._advance, ready)
-        if self._schedule is None:
+            commit = await asyncio.to_thread(self._advance, ready)
+        if commit.is_last:
             await conclude(self._node, self._job, self._plan, self._judge)
-        if not await retry_unavailable(lambda: self._send_commit(arguments)):
-            raise OutOfStep
-        self._committed = time.monotonic()
+        # Retrying here spares a full store from having the whole job read again.
+        await retry_unavailable(lambda: self._send(commit))
+        self._committed_at = time.monotonic()
 
-    async def _send_commit(self, arguments: list[Any]) -> int:
-        """Sending it again is safe, and spares a full store the reading of the whole job anew."""
+    async def _send(self, commit: Commit) -> None:
         try:
-            return await self._jobs.run_script("commit", self._job.id, self._node.id, *arguments)
+            await self._queue.commit(self._job.id, commit)
         except Unavailable as error:
             if error.code == "store_full":
                 self._node.meters.count("grader.refused_commits")
             raise
 
-    def _advance(self, ready: list[int]) -> list[Any]:
-        """Show the judge the ready shards. Returns the arguments for `commit.lua`."""
-        position, released, first = self._position, self._released, self._schedule is None
-        committed = self._grade(ready)
+    def _advance(self, ready: list[int]) -> Commit:
+        """Give the judge the ready shards, and schedule what is to be played next."""
+        before, is_first = Progress(self._done, self._released), self._schedule is None
+        graded = self._grade(ready)
         round_ = None
         if self._judge.decided:
             self._schedule = None
-        elif self._schedule is None or self._position == self._schedule.stop:
+        elif self._schedule is None or self._done == self._schedule.stop:
             round_ = self._judge.next_round()
-            self._schedule = Schedule(self._plan, round_, self._position) if round_ else None
+            self._schedule = Schedule(self._plan, round_, self._done) if round_ else None
         shards = self._release()
-        return [
-            position,
-            self._position,
-            released,
-            self._released,
-            self._steps,
-            wire.dump(self._plan) if first else "",
-            wire.pack({"format": wire.FORMAT, **self._judge.summary()}),
-            wire.dump(round_) if round_ else "",
-            "" if self._schedule else ending("done"),
-            len(committed),
-            *(part for shard in committed for part in shard),
-            *shards,
-        ]
+        return Commit(
+            before=before,
+            after=Progress(self._done, self._released),
+            steps=self._steps,
+            summary=self._judge.summary(),
+            graded=graded,
+            shards=shards,
+            plan=self._plan if is_first else None,
+            new_round=round_,
+            is_last=self._schedule is None,
+        )
 
-    def _grade(self, ready: list[int]) -> list[tuple[bytes, int, bytes]]:
-        committed = []
+    def _grade(self, ready: list[int]) -> list[tuple[Delivery, Episodes]]:
+        graded = []
         for start in ready:
             assert self._schedule
-            entry, outcomes = self._arrived.pop(start)
-            episodes = self._schedule.episodes(start, wire.load(Outcomes, outcomes))
+            delivery = self._delivered.pop(start)
+            episodes = self._schedule.episodes(start, delivery.outcomes())
             self._judge.add(self._schedule.round, episodes)
-            self._position = episodes.stop
+            self._done = episodes.stop
             self._steps += int(episodes.length.sum())
             self._node.meters.count("grader.episodes", len(episodes))
-            committed.append((entry, episodes.stop, wire.dump(episodes)))
+            graded.append((delivery, episodes))
             if self._judge.decided:
                 break
-        return committed
+        return graded
 
-    def _release(self) -> list[bytes]:
+    def _release(self) -> list[Shard]:
         shards = []
         if schedule := self._schedule:
-            limit = min(schedule.stop, self._position + self._window() * schedule.shard_size)
+            limit = min(schedule.stop, self._done + self._window() * schedule.shard_size)
             while self._released < limit:
-                shard = schedule.shard(self._released)
-                self._released += len(shard)
-                shards.append(wire.dump(shard))
+                shards.append(schedule.shard(self._released))
+                self._released += len(shards[-1])
         return shards

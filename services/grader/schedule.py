@@ -11,16 +11,16 @@ from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.messages import MAX_SHARD, Outcomes, Shard
 from scrimmage.shared.contracts.plans import Plan
 
-SHARDS_A_ROUND = 64
+SHARDS_PER_ROUND = 64
 """Enough for workers to share a round evenly, and for its progress to show."""
 QUICK_SHARD_SIZES = (256, MAX_SHARD)
 SLOW_SHARD_SIZES = (4, 256)
-LIGHT_SHARDS_A_ROUND = 16
+LIGHT_SHARDS_PER_ROUND = 16
 LIGHT_SHARD_SIZES = (8, 2048)
 
 
-class Fixtures(NamedTuple):
-    """Who plays each episode of a shard: the columns of `Episodes` that precede play."""
+class Assignment(NamedTuple):
+    """The columns of `Episodes` that are known before a shard is played."""
 
     counter: NDArray[np.int64]
     seed: NDArray[np.uint32]
@@ -43,19 +43,19 @@ class Schedule:
         self.shard_size = max(size - size % plan.rotation, plan.rotation)
 
     def shard(self, start: int) -> Shard:
-        fixtures = self._fixtures(start)
-        lineups = np.empty_like(fixtures.policies)
-        np.put_along_axis(lineups, fixtures.sides, fixtures.policies, axis=1)
-        keys = rng.derive(self.plan.seed, rng.ACTION_NOISE, fixtures.counter)
-        return Shard(start, fixtures.seed, keys, lineups, len(self.round))
+        assignment = self._assign(start)
+        lineups = np.empty_like(assignment.policies)
+        np.put_along_axis(lineups, assignment.sides, assignment.policies, axis=1)
+        rng_keys = rng.derive(self.plan.seed, rng.ACTION_NOISE, assignment.counter)
+        return Shard(start, assignment.seed, rng_keys, lineups, len(self.round))
 
     def episodes(self, start: int, outcomes: Outcomes) -> Episodes:
-        fixtures = self._fixtures(start)
-        won = fixtures.sides == outcomes.winner[:, None]
+        assignment = self._assign(start)
+        won = assignment.sides == outcomes.winner[:, None]
         return Episodes(
             start=start,
-            **fixtures._asdict(),
-            returns=np.take_along_axis(outcomes.returns, fixtures.sides, axis=1),
+            **assignment._asdict(),
+            returns=np.take_along_axis(outcomes.returns, assignment.sides, axis=1),
             winner=np.where(won.any(axis=1), won.argmax(axis=1), NO_WINNER).astype(np.int8),
             length=outcomes.length,
             truncated=outcomes.truncated,
@@ -64,11 +64,11 @@ class Schedule:
             digest=outcomes.digest,
         )
 
-    def _fixtures(self, start: int) -> Fixtures:
+    def _assign(self, start: int) -> Assignment:
         plan, round_ = self.plan, self.round
-        place = np.arange(start, min(start + self.shard_size, self.stop)) - self.start
-        pairing = np.searchsorted(self._ends, place, side="right")
-        counter = (round_.first_counter - self._ends + round_.games)[pairing] + place
+        offset = np.arange(start, min(start + self.shard_size, self.stop)) - self.start
+        pairing = np.searchsorted(self._ends, offset, side="right")
+        counter = (round_.first_counter - self._ends + round_.games)[pairing] + offset
         rotation, turn = np.divmod(counter, plan.rotation)
         players = round_.pairings[pairing].astype(np.int32)
         positions = np.arange(players.shape[1])
@@ -78,11 +78,11 @@ class Schedule:
             member = member + rng.below(draws, positions, self._pool_sizes[players])
         sides = ((positions + turn[:, None]) % len(positions)).astype(np.int8)
         seeds = rng.env_seeds(plan.seed, rotation)
-        return Fixtures(counter, seeds, players, self._pools[member], sides)
+        return Assignment(counter, seeds, players, self._pools[member], sides)
 
 
 def _shard_size(plan: Plan, episodes: int) -> int:
     if plan.light:
-        return int(np.clip(episodes // LIGHT_SHARDS_A_ROUND, *LIGHT_SHARD_SIZES))
+        return int(np.clip(episodes // LIGHT_SHARDS_PER_ROUND, *LIGHT_SHARD_SIZES))
     sizes = QUICK_SHARD_SIZES if plan.quick else SLOW_SHARD_SIZES
-    return int(np.clip(episodes // SHARDS_A_ROUND, *sizes))
+    return int(np.clip(episodes // SHARDS_PER_ROUND, *sizes))

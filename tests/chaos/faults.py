@@ -11,15 +11,15 @@ import redis
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.runtime.keys import WORKERS
-from scrimmage.shared.runtime.redis_client import _script
 from scrimmage.shared.runtime.settings import Settings
 from scrimmage.shared.store import keys
+from scrimmage.shared.store.jobs.records import SCRIPTS
 from tests.chaos.relay import Relay
 from tests.cluster import Cluster, until
 
 LEASE_SECONDS = Settings.model_fields["lease_seconds"].default
 FULL_SECONDS = 2
-SCRIPTS = ("create_job", "claim", "deliver", "commit", "end_job")
+DIGESTS = [SCRIPTS.digest(name).encode() for name in ("create", "lease", "deliver", "commit", "stop")]
 
 
 class Services(Cluster):
@@ -99,7 +99,7 @@ def fill_store(services, chance):
 
 
 def lose_reply(silent, services, chance):
-    marker = chance.choice([b"XREAD", b"HGETALL", *(_script(name)[1].encode() for name in SCRIPTS)])
+    marker = chance.choice([b"XREAD", b"HGETALL", *DIGESTS])
     # Beside another fault, that command may not come soon. A heartbeat always does.
     lose = partial(services.relay.lose_reply, silent=silent)
     assert lose(marker, seconds=1.5) or lose(b"EVALSHA")

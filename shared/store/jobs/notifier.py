@@ -1,10 +1,11 @@
-"""Wake-up calls about jobs. A ring only saves waiting: listeners also look for themselves."""
+"""Notifications that a job has changed. Listeners also poll, so a lost one only delays them."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, RedisClient, entries_of
 from scrimmage.shared.runtime.tasks import forever
 from scrimmage.shared.store import keys
@@ -14,15 +15,15 @@ NEW_JOB = "new"
 
 
 class JobNotifier:
-    """One reader of a role's bell, fanned out to all who listen in this process."""
+    """Reads a role's notifications once for all the listeners in this process."""
 
-    def __init__(self, store: RedisClient, role: str) -> None:
-        self._store, self._key = store, keys.notifier(role)
+    def __init__(self, redis: RedisClient, role: Role) -> None:
+        self._redis, self._key = redis, keys.notifier(role)
         self._listeners: dict[str, set[asyncio.Event]] = defaultdict(set)
 
     @contextmanager
     def listen(self, topic: str) -> Iterator[asyncio.Event]:
-        """An event that is set at each ring about a job's id, NEW_JOB or ANY_JOB."""
+        """An event that each notification sets. `topic` is a job's id, NEW_JOB or ANY_JOB."""
         event = asyncio.Event()
         self._listeners[topic].add(event)
         try:
@@ -46,5 +47,5 @@ class JobNotifier:
                     for event in self._listeners.get(name, ()):
                         event.set()
 
-        async with self._store.connection() as reader:
+        async with self._redis.connection() as reader:
             await forever(read)

@@ -4,12 +4,14 @@ import asyncio
 import hashlib
 import re
 import secrets
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind, JobStatus
@@ -19,6 +21,7 @@ from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store import keys
 
+SCRIPTS = Scripts(__file__)
 ID = re.compile(r"[0-9a-f]{16}")
 
 
@@ -81,13 +84,13 @@ class Job:
 
     @cached_property
     def plan(self) -> Plan | None:
-        """None until a worker that has the environment has been found."""
+        """None while no env worker has described the environment."""
         return wire.load(Plan, self.fields["plan"]) if self.fields["plan"] else None
 
     def deleted(self) -> "Job":
-        """How it ends for someone who was following it when it was deleted."""
+        """The final state to show to those who were following it when it was deleted."""
         error = ScrimmageError("unknown_run", f"Run {self.id} was deleted.", 404)
-        last = {"status": b"cancelled", "ending": ending("cancelled", error)}
+        last = {"status": b"cancelled", "ending": ending(JobStatus.CANCELLED, error)}
         return Job(self.id, self.fields | last, self.read_at)
 
     def document(self) -> dict[str, Any]:
@@ -127,15 +130,23 @@ class Job:
         return {"players": [{"policy": name, "policy_id": plan.policy_id(i)} for i, name in named]}
 
 
-class JobStore:
-    def __init__(self, store: RedisClient) -> None:
-        self.store = store
+class Backlog(NamedTuple):
+    length: int
+    """How many entries are unfinished, including those being worked on."""
+    waiting: int
+    """How many of them no live worker has taken."""
+    lag_seconds: float
+    """The age of the oldest waiting entry."""
 
-    async def run_script(self, script: str, job_id: str, *args: Any) -> Any:
-        """Run a script that includes `job.lua`."""
-        bells = map(keys.notifier, ("env", "grader", "gateway"))
-        names = [*keys.job(job_id), keys.JOBS, keys.JOB_QUEUE, keys.RUNNING_JOBS, *bells]
-        return await self.store.run(script, names, job_id, keys.GROUP, *args)
+    @staticmethod
+    def total(parts: Sequence["Backlog"]) -> "Backlog":
+        lag = max((part.lag_seconds for part in parts), default=0.0)
+        return Backlog(sum(p.length for p in parts), sum(p.waiting for p in parts), lag)
+
+
+class JobStore:
+    def __init__(self, redis: RedisClient) -> None:
+        self._redis = redis
 
     async def create(
         self,
@@ -147,8 +158,9 @@ class JobStore:
         """Queue a job. The same key and request always give the same job, while it is kept."""
         job_id = job_id_for(idempotency_key or secrets.token_hex())
         limit = settings().max_queued_jobs
-        outcome = await self.run_script(
-            "create_job",
+        outcome = await run_job_script(
+            self._redis,
+            "create",
             job_id,
             request.kind,
             wire.dump(request),
@@ -169,7 +181,7 @@ class JobStore:
         if not ID.fullmatch(job_id):
             return None
         flat, (seconds, microseconds) = await asyncio.gather(
-            self.store.call("HGETALL", keys.job(job_id).record), self.store.call("TIME")
+            self._redis.call("HGETALL", keys.job(job_id).record), self._redis.call("TIME")
         )
         fields = {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}
         return Job(job_id, fields, int(seconds) + int(microseconds) / 1e6) if fields else None
@@ -183,36 +195,68 @@ class JobStore:
     async def newest(self, kind: JobKind | None = None) -> AsyncGenerator[Job, None]:
         """Every job, or those of one kind, newest first."""
         before = "+inf"
-        while page := await self.store.call(
+        while page := await self._redis.call(
             "ZRANGE", keys.JOBS, before, "-inf", "BYSCORE", "REV", "LIMIT", 0, 200, "WITHSCORES"
         ):
             ids, before = [job_id.decode() for job_id in page[::2]], f"({page[-1].decode()}"
-            reads = (self.store.call("HGET", keys.job(job_id).record, "kind") for job_id in ids)
+            reads = (self._redis.call("HGET", keys.job(job_id).record, "kind") for job_id in ids)
             for job_id, found in zip(ids, await asyncio.gather(*reads), strict=True):
                 if found is None:
-                    self.store.send("ZREM", keys.JOBS, job_id)
+                    self._redis.send("ZREM", keys.JOBS, job_id)
                 elif kind in (None, found.decode()) and (job := await self.find(job_id)):
                     yield job
 
     async def forget_expired(self) -> None:
-        """Drop from the list of all jobs those of a sample whose keys have expired."""
-        ids = await self.store.call("ZRANDMEMBER", keys.JOBS, 200)
-        looks = (self.store.call("EXISTS", keys.job(job_id.decode()).record) for job_id in ids)
-        for job_id, exists in zip(ids, await asyncio.gather(*looks), strict=True):
+        """Check a sample of the listed jobs, and unlist those whose records have expired."""
+        ids = await self._redis.call("ZRANDMEMBER", keys.JOBS, 200)
+        checks = (self._redis.call("EXISTS", keys.job(job_id.decode()).record) for job_id in ids)
+        for job_id, exists in zip(ids, await asyncio.gather(*checks), strict=True):
             if not exists:
-                self.store.send("ZREM", keys.JOBS, job_id)
+                self._redis.send("ZREM", keys.JOBS, job_id)
+
+    async def running(self) -> list[str]:
+        """The ids of the jobs that have started and not ended, oldest first."""
+        ids = await self._redis.call("ZRANGE", keys.RUNNING_JOBS, 0, -1)
+        return [job_id.decode() for job_id in ids]
+
+    async def backlogs(self) -> tuple[Backlog, Backlog, Backlog]:
+        """The backlogs of jobs, of all jobs' shards, and of outcomes that wait for a grader."""
+        jobs = map(keys.job, await self.running())
+        streams = [keys.JOB_QUEUE, *(key for job in jobs for key in (job.shards, job.played))]
+        lease = int(settings().lease_seconds * 1000)
+        found = await SCRIPTS.run(self._redis, "backlog", streams, keys.GROUP, lease)
+        queue, *others = (Backlog(length, waiting, lag / 1000) for length, waiting, lag in found)
+        return queue, Backlog.total(others[::2]), Backlog.total(others[1::2])
 
     async def fail(self, job_id: str, error: ScrimmageError) -> None:
-        await self.run_script("end_job", job_id, "failed", ending("failed", error), 0)
+        await self._stop(job_id, JobStatus.FAILED, error)
 
     async def cancel(self, job_id: str, *, delete: bool = False) -> None:
-        await self.run_script("end_job", job_id, "cancelled", ending("cancelled"), int(delete))
+        await self._stop(job_id, JobStatus.CANCELLED, delete=delete)
+
+    async def _stop(
+        self,
+        job_id: str,
+        status: JobStatus,
+        error: ScrimmageError | None = None,
+        delete: bool = False,
+    ) -> None:
+        await run_job_script(
+            self._redis, "stop", job_id, status, ending(status, error), int(delete)
+        )
+
+
+async def run_job_script(redis: RedisClient, script: str, job_id: str, *args: Any) -> Any:
+    """Run a script that includes `job.lua`."""
+    notifiers = map(keys.notifier, (Role.env, Role.grader, Role.gateway))
+    used = [*keys.job(job_id), keys.JOBS, keys.JOB_QUEUE, keys.RUNNING_JOBS, *notifiers]
+    return await SCRIPTS.run(redis, script, used, job_id, keys.GROUP, *args)
 
 
 def job_id_for(idempotency_key: str) -> str:
     return hashlib.sha256(idempotency_key.encode(errors="replace")).hexdigest()[:16]
 
 
-def ending(status: str, error: ScrimmageError | None = None) -> bytes:
+def ending(status: JobStatus, error: ScrimmageError | None = None) -> bytes:
     """The data of a result stream's `end` entry."""
     return wire.pack({"format": wire.FORMAT, "status": status, "error": error and error.to_json()})

@@ -1,4 +1,4 @@
-"""Leagues in the store: their settings, their members, and what their games have shown."""
+"""Leagues in the store: their rules, members and standings."""
 
 import asyncio
 import secrets
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import EnvChoice, Record
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
@@ -13,13 +14,14 @@ from scrimmage.shared.contracts.plans import Plan, Player, Policy
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.store import keys
 
+_SCRIPTS = Scripts(__file__)
 PREFIX = "league:"
 MAX_PLAYERS = 2500
-"""In a ranking or a league. The fit's memory grows with the square of it."""
+"""The most in a ranking or a league, because the fit's memory grows with its square."""
 
 
 class LeagueRules(Record):
-    """All that must be the same for two games to count in one league."""
+    """The settings that all games of one league must share."""
 
     env: EnvChoice
     version: str
@@ -28,7 +30,7 @@ class LeagueRules(Record):
     openings: int
 
     def fields(self) -> dict[str, Any]:
-        """By the names that requests and documents use."""
+        """The rules, under the field names of requests and documents."""
         return {
             "env": self.env.id,
             "env_version": self.version,
@@ -43,7 +45,7 @@ class LeagueRules(Record):
 
 class League(Record):
     id: str
-    """Names its keys. A new league of the same name has another."""
+    """Part of its Redis keys, so that a new league with a deleted one's name starts empty."""
     name: str
     rules: LeagueRules
     anchor: str | None
@@ -56,29 +58,29 @@ class League(Record):
             if own != asked[field]:
                 message = (
                     f"League {self.name!r} is played with {field} {own!r}, not {asked[field]!r}. "
-                    f"Its ratings hold only for that: use another league, to which "
-                    f"`{PREFIX}{self.name}` brings the same members."
+                    f"Its ratings hold only for that. Use another league, and give "
+                    f"`{PREFIX}{self.name}` as a policy to enter the same members."
                 )
                 raise ScrimmageError("league_mismatch", message, 409)
 
 
 class LeagueMember(Record):
     policy: Policy
-    """As it plays under the league's rules."""
+    """The policy, fitted to the league's rules."""
     name: str
     step: int | None = None
 
 
 class LeagueStore:
-    def __init__(self, store: RedisClient) -> None:
-        self._store = store
+    def __init__(self, redis: RedisClient) -> None:
+        self._redis = redis
 
     async def all(self) -> list[League]:
-        records = await self._store.call("HVALS", keys.LEAGUES)
+        records = await self._redis.call("HVALS", keys.LEAGUES)
         return sorted((wire.load(League, data) for data in records), key=lambda one: one.created)
 
     async def find(self, name: str) -> League | None:
-        data = await self._store.call("HGET", keys.LEAGUES, name)
+        data = await self._redis.call("HGET", keys.LEAGUES, name)
         return wire.load(League, data) if data else None
 
     async def get(self, name: str) -> League:
@@ -92,18 +94,18 @@ class LeagueStore:
         """The league of this name, made if it is new. Refuses one with other rules."""
         created = datetime.now(UTC).isoformat()
         new = League(id=secrets.token_hex(8), name=name, rules=rules, anchor=None, created=created)
-        await self._store.call("HSETNX", keys.LEAGUES, name, wire.dump(new))
+        await self._redis.call("HSETNX", keys.LEAGUES, name, wire.dump(new))
         league = await self.get(name)
         league.check(rules)
         return league
 
     async def members(self, league: League) -> list[LeagueMember]:
         """In the order of joining. A member never leaves, so its place never changes."""
-        records = await self._store.call("LRANGE", keys.league(league.id).members, 0, -1)
+        records = await self._redis.call("LRANGE", keys.league(league.id).members, 0, -1)
         return with_unique_names(wire.load(LeagueMember, data) for data in records)
 
     async def pool(self, name: str) -> list[LeagueMember]:
-        """The members of a league that has some."""
+        """A league's members. An empty league is an error."""
         if members := await self.members(await self.get(name)):
             return members
         message = f"League {name!r} is empty. Add to it: scrimmage rank ENV POLICY --league NAME"
@@ -112,33 +114,33 @@ class LeagueStore:
     async def join(
         self, league: League, members: Sequence[LeagueMember], anchor: str | None
     ) -> tuple[int, list[int]]:
-        """Add those that are new. Returns a number that no other call gets, and their places.
+        """Add the new members. Returns a serial number for this call, and each member's place.
 
         An `anchor`, which is one of their ids, replaces the league's.
         """
         pairs = [part for member in members for part in (member.policy.id, wire.dump(member))]
         anchored = wire.dump(league.model_copy(update={"anchor": anchor})) if anchor else ""
-        number, *places = await self._run("join_league", league, MAX_PLAYERS, anchored, *pairs)
+        number, *places = await self._run("join", league, MAX_PLAYERS, anchored, *pairs)
         if not number:
             message = f"League {league.name!r} can hold {MAX_PLAYERS:,} members. Start another."
             raise ScrimmageError("too_many_players", message, 409)
         return number, places
 
     async def standings(self, league: League) -> dict[str, Any]:
-        data = await self._store.call("HGET", keys.league(league.id).state, "standings")
+        data = await self._redis.call("HGET", keys.league(league.id).state, "standings")
         return wire.load(dict, data) if data else {}
 
     async def jobs(self, league: League) -> list[str]:
-        """Those whose games have been counted, in that order."""
-        counted = await self._store.call("ZRANGE", keys.league(league.id).jobs, 0, -1)
+        """The ids of the jobs whose games were counted, oldest first."""
+        counted = await self._redis.call("ZRANGE", keys.league(league.id).jobs, 0, -1)
         return [job_id.decode() for job_id in counted]
 
     async def history(self, league: League, job_id: str) -> tuple[bytes | None, int, bool]:
         """The grader's record of all games, its revision, and whether it has this job's."""
-        names = keys.league(league.id)
+        league_keys = keys.league(league.id)
         (data, revision), counted_in = await asyncio.gather(
-            self._store.call("HMGET", names.state, "history", "revision"),
-            self._store.call("ZSCORE", names.jobs, job_id),
+            self._redis.call("HMGET", league_keys.state, "history", "revision"),
+            self._redis.call("ZSCORE", league_keys.jobs, job_id),
         )
         revision = int(revision or 0)
         return data, revision, counted_in is not None and float(counted_in) <= revision
@@ -146,16 +148,16 @@ class LeagueStore:
     async def record(
         self, league: League, job_id: str, revision: int, history: bytes, standings: dict[str, Any]
     ) -> bool:
-        """Replace that `revision` with one that counts this job, unless another came first."""
+        """Save a history that includes this job. Returns False if `revision` is outdated."""
         packed = wire.pack({"format": wire.FORMAT, **standings})
-        return bool(await self._run("record_league", league, job_id, revision, history, packed))
+        return bool(await self._run("record", league, job_id, revision, history, packed))
 
     async def delete(self, league: League) -> None:
-        await self._run("delete_league", league)
+        await self._run("delete", league)
 
     async def _run(self, script: str, league: League, *args: Any) -> Any:
-        names = [keys.LEAGUES, *keys.league(league.id)]
-        reply = await self._store.run(script, names, league.name, league.id, *args)
+        used = [keys.LEAGUES, *keys.league(league.id)]
+        reply = await _SCRIPTS.run(self._redis, script, used, league.name, league.id, *args)
         if reply is None:
             raise deleted(league.name)
         return reply
@@ -166,7 +168,7 @@ def deleted(name: str) -> ScrimmageError:
 
 
 def with_unique_names(members: Iterable[LeagueMember]) -> list[LeagueMember]:
-    """A name that is taken gains a number: a trainer may save every checkpoint under one."""
+    """Add a number to repeated names, since a trainer may give every checkpoint the same."""
     by_name: dict[str, LeagueMember] = {}
     for place, member in enumerate(members):
         name = member.name

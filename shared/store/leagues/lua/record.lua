@@ -1,4 +1,4 @@
--- Count a job's games. Returns 0, having changed nothing, if the league has moved on meanwhile.
+-- Count a job's games. Returns 0 and changes nothing if the league is at another revision.
 -- include league
 local job, revision, history, standings = unpack(ARGV, 3)
 if (redis.call('HGET', state, 'revision') or '0') ~= revision then return 0 end

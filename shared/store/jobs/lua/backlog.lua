@@ -1,5 +1,5 @@
 -- For each stream: its length, how many entries no live worker holds, and how many milliseconds
--- the oldest of those has waited. Nobody holds the entries of a stream without a group.
+-- the oldest of those has waited. In a stream without a group, every entry is waiting.
 -- include now
 local group, lease_ms = ARGV[1], ARGV[2]
 local time = tonumber(now()) * 1000

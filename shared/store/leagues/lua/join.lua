@@ -1,4 +1,4 @@
--- Add the members that are new. Returns a fresh number and every member's place, or {0} if full.
+-- Add the new members. Returns a serial number and each member's place, or {0} if it is full.
 -- ARGV[4] is the league's record if its anchor changes, and else empty.
 -- include league
 local size = redis.call('LLEN', members)

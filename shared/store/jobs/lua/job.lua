@@ -1,12 +1,13 @@
--- What the scripts that change a job share. Their KEYS come from `Jobs.run_script`.
+-- Included by every script that changes a job. `run_job_script` gives the KEYS and two ARGV.
 -- include now
 -- include consumers
+-- include results
 local record, rounds, shards, played, results, trajectories, weights,
-  all_jobs, queue, playing, env_bell, grader_bell, gateway_bell = unpack(KEYS)
+  all_jobs, queue, running, env_workers, graders, gateways = unpack(KEYS)
 local id, group = ARGV[1], ARGV[2]
 
-local function ring(bell, topic)
-  redis.call('XADD', bell, 'MAXLEN', '~', 100, '*', 'job', topic)
+local function notify(role, topic)
+  redis.call('XADD', role, 'MAXLEN', '~', 100, '*', 'job', topic)
 end
 
 local function unfinished()
@@ -16,20 +17,20 @@ end
 
 -- End the job: drop all work that remains, and close its results with the one `end` entry.
 local function finish(status, ending)
-  local entry, position, keep = unpack(redis.call('HMGET', record, 'entry', 'position', 'keep'))
+  local entry, done, keep = unpack(redis.call('HMGET', record, 'entry', 'position', 'keep'))
   redis.call('UNLINK', shards, played, weights)
-  redis.call('ZREM', playing, id)
+  redis.call('ZREM', running, id)
   redis.call('XACK', queue, group, entry)
   redis.call('XDEL', queue, entry)
   drop_idle_consumers(queue, group)
   redis.call('HSET', record, 'status', status, 'finished', now(), 'ending', ending)
-  redis.call('XADD', results, position .. '-2', 'event', 'end', 'data', ending)
+  append_result(results, done, 'end', ending)
   if keep ~= '' then
     for _, key in ipairs({record, rounds, results, trajectories}) do
       redis.call('PEXPIRE', key, keep)
     end
   end
-  ring(env_bell, id)
-  ring(grader_bell, id)
-  ring(gateway_bell, id)
+  notify(env_workers, id)
+  notify(graders, id)
+  notify(gateways, id)
 end

@@ -1,4 +1,4 @@
--- Lease one entry of a stream: one whose holder fell silent, else a new one.
+-- Lease one entry of a stream: one whose lease has run out, or else a new one.
 -- include consumers
 local stream, group, worker, lease_ms = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local length = redis.call('XLEN', stream)

@@ -1,4 +1,4 @@
--- Trade a shard for its outcomes. Only the first to play it, whoever holds it now, gets through.
+-- Replace a shard with its outcomes. The first delivery counts, and later ones return 0.
 -- Returns -1 if its trajectories would take the job's over the limit.
 -- include job
 local entry, start, outcomes, recorded, limit = unpack(ARGV, 3)
@@ -7,9 +7,9 @@ if recorded ~= '' and redis.call('XRANGE', shards, entry, entry)[1] then
   redis.call('HINCRBY', record, 'recorded', #recorded)
   redis.call('HSET', trajectories, start, recorded)
 end
--- A store that restarted may have forgotten the lease, so it is the entry that counts.
+-- Test the entry and not the lease, because Redis may have lost the lease in a restart.
 if redis.call('XDEL', shards, entry) == 0 then return 0 end
 redis.call('XACK', shards, group, entry)
 redis.call('XADD', played, '*', 'start', start, 'outcomes', outcomes)
-ring(grader_bell, id)
+notify(graders, id)
 return 1

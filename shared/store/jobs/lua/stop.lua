@@ -1,10 +1,9 @@
--- Cancel or fail a job, if it is unfinished; and delete it too, if asked. Returns 0 if unknown.
+-- Cancel or fail a job if it is unfinished, and then delete it if asked to.
 -- include job
 local status, ending, delete = unpack(ARGV, 3)
-if redis.call('EXISTS', record) == 0 then return 0 end
+if redis.call('EXISTS', record) == 0 then return end
 if unfinished() then finish(status, ending) end
 if delete == '1' then
   redis.call('UNLINK', record, rounds, results, trajectories)
   redis.call('ZREM', all_jobs, id)
 end
-return 1

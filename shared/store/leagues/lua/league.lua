@@ -1,4 +1,4 @@
--- What the scripts that change a league share. Each returns nil if the league has been deleted.
+-- Included by every script that changes a league. It returns nil if the league was deleted.
 local leagues, members, places, state, jobs = unpack(KEYS)
 local name, id = ARGV[1], ARGV[2]
 local record = redis.call('HGET', leagues, name)
