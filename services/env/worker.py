@@ -1,4 +1,4 @@
-"""The env role: work a shift on every job that this worker can play, and say what those are."""
+"""The env role: play every job that this worker can, and describe its environments."""
 
 import asyncio
 import logging
@@ -21,6 +21,7 @@ from scrimmage.services.env.sessions.manager import SessionManager
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.logs import current_job
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.rpc import explained
@@ -31,13 +32,12 @@ from scrimmage.shared.runtime.tasks import (
     run_until_first,
     wait_or_timeout,
 )
-from scrimmage.shared.store import keys
 from scrimmage.shared.store.jobs.notifier import ANY_JOB, JobNotifier
 from scrimmage.shared.store.jobs.records import JobStore
 
 log = logging.getLogger(__name__)
 
-MAX_SHIFTS = 8
+MAX_RUNNERS = 8
 """How many jobs a worker plays at once. With more, they take turns."""
 TURN_SECONDS = 0.5
 RECHECK_SECONDS = 5
@@ -46,28 +46,28 @@ RECHECK_SECONDS = 5
 class EnvWorker:
     def __init__(self, node: Node, catalog: Catalog) -> None:
         self._node, self._catalog = node, catalog
-        self._jobs, self._networks = JobStore(node.store), PolicyClient(node)
-        self._sessions = SessionManager(node, catalog, self._networks)
-        self._notifier = JobNotifier(node.store, "env")
+        self._jobs, self._policies = JobStore(node.store), PolicyClient(node)
+        self._sessions = SessionManager(node, catalog, self._policies)
+        self._notifier = JobNotifier(node.store, Role.env)
         self._tasks = Tasks()
-        self._attending: dict[str, asyncio.Task[None]] = {}
+        self._job_tasks: dict[str, asyncio.Task[None]] = {}
         self._refused: dict[str, str] = {}
-        self._tables = asyncio.Semaphore(MAX_SHIFTS)
-        self._queueing = 0
+        self._runners = asyncio.Semaphore(MAX_RUNNERS)
+        self._waiting_jobs = 0
         self._overtaking = Overtaking()
         node.details["catalog"] = lambda: catalog.fingerprint
         node.details["refused"] = lambda: self._refused
         node.mail.handle("list_envs", self._list_envs)
         node.mail.handle("describe_env", self._describe_env)
-        node.mail.handle("replay", Replayer(catalog, self._networks, node.meters).replay)
+        node.mail.handle("replay", Replayer(catalog, self._policies, node.meters).replay)
 
     async def serve(self) -> None:
-        with self._notifier.listen(ANY_JOB) as self._news:
+        with self._notifier.listen(ANY_JOB) as self._jobs_changed:
             try:
                 serving = (
-                    part.serve() for part in (self._notifier, self._networks, self._sessions)
+                    part.serve() for part in (self._notifier, self._policies, self._sessions)
                 )
-                await run_until_first(*serving, forever(self._survey))
+                await run_until_first(*serving, forever(self._watch_jobs))
             finally:
                 await self._tasks.cancel()
                 await asyncio.to_thread(self._catalog.close)
@@ -81,19 +81,17 @@ class EnvWorker:
             self._tasks.start(asyncio.to_thread(compile_kernels))
         return await asyncio.to_thread(self._catalog.describe, EnvChoice(**choice))
 
-    async def _survey(self) -> None:
-        playing = [
-            job.decode() for job in await self._node.store.call("ZRANGE", keys.RUNNING_JOBS, 0, -1)
-        ]
-        for job_id in self._attending.keys() - playing:
-            self._attending.pop(job_id).cancel()
+    async def _watch_jobs(self) -> None:
+        running = await self._jobs.running()
+        for job_id in self._job_tasks.keys() - running:
+            self._job_tasks.pop(job_id).cancel()
             self._refused.pop(job_id, None)
-        for job_id in playing:
-            if job_id not in self._attending or self._attending[job_id].done():
-                self._attending[job_id] = self._tasks.start(self._attend(job_id))
-        await wait_or_timeout(self._news, 1)
+        for job_id in running:
+            if job_id not in self._job_tasks or self._job_tasks[job_id].done():
+                self._job_tasks[job_id] = self._tasks.start(self._play_job(job_id))
+        await wait_or_timeout(self._jobs_changed, 1)
 
-    async def _attend(self, job_id: str) -> None:
+    async def _play_job(self, job_id: str) -> None:
         current_job.set(job_id)
         job = await self._jobs.find(job_id)
         if job is None or (plan := job.plan) is None:
@@ -103,54 +101,58 @@ class EnvWorker:
         except ScrimmageError as error:
             self._refused[job_id] = error.message
             if error.status < 500:
-                await asyncio.Future()
-            await asyncio.sleep(RECHECK_SECONDS)  # The look itself failed, perhaps by mischance.
+                await asyncio.Future()  # Refuse it until it ends, which cancels this task.
+            await asyncio.sleep(RECHECK_SECONDS)  # The check itself failed, so try it again.
             return
         self._refused.pop(job_id, None)
         small = is_small(job)
         hold = self._tasks.start(self._overtaking.hold()) if small else None
         try:
-            # Shards leased before this would wait for it, and so would this process's policy role.
+            # Compile before leasing, so that no leased shard waits for the compiler.
             await asyncio.to_thread(compile_kernels)
-            with self._notifier.listen(job_id) as news:
+            with self._notifier.listen(job_id) as changed:
                 while True:
-                    if not await self._work_shift(job_id, plan, news, small):
-                        await wait_or_timeout(news, 1)
+                    if not await self._take_turn(job_id, plan, changed, small):
+                        await wait_or_timeout(changed, 1)
         except Unavailable:
             raise
         except Exception as error:
-            failure = _naming_players(explained(error), plan)
+            failure = _with_player_names(explained(error), plan)
             log.warning("Failed: %s", failure)
             await retry_unavailable(lambda: self._jobs.fail(job_id, failure))
         finally:
             if hold:
                 hold.cancel()
 
-    async def _work_shift(self, job_id: str, plan: Plan, news: asyncio.Event, small: bool) -> bool:
-        """Returns whether there was anything to play."""
-        # Shards that this worker's bus leaves unanswered must go to workers on another.
+    async def _take_turn(
+        self, job_id: str, plan: Plan, changed: asyncio.Event, small: bool
+    ) -> bool:
+        """Play until the job is idle or must let another play. Returns whether it had a shard."""
+        # If no policy worker serves this worker's bus, workers on other buses must get the shards.
         asks = plan.uses_networks
-        deserted = self._networks.deserted if asks else asyncio.Event()
+        deserted = self._policies.deserted if asks else asyncio.Event()
         if deserted.is_set():
             return False
-        self._queueing += 1
+        self._waiting_jobs += 1
         try:
-            await self._tables.acquire()
+            await self._runners.acquire()
         finally:
-            self._queueing -= 1
+            self._waiting_jobs -= 1
         try:
             turn_ends = time.monotonic() + TURN_SECONDS
-            shift = ShardRunner(
-                self._node, job_id, lambda: self._queueing > 0 and time.monotonic() > turn_ends
+            runner = ShardRunner(
+                self._node, job_id, lambda: self._waiting_jobs > 0 and time.monotonic() > turn_ends
             )
-            if claimed := await shift.claim():
-                playing = self._play(shift, plan, news, small)
-                await run_until_first(shift.keep_leases(), playing, deserted.wait())
-            return claimed
+            if leased := await runner.lease():
+                playing = self._play(runner, plan, changed, small)
+                await run_until_first(runner.keep_leases(), playing, deserted.wait())
+            return leased
         finally:
-            self._tables.release()
+            self._runners.release()
 
-    async def _play(self, shift: ShardRunner, plan: Plan, news: asyncio.Event, small: bool) -> None:
+    async def _play(
+        self, runner: ShardRunner, plan: Plan, changed: asyncio.Event, small: bool
+    ) -> None:
         batches = 1 if small else batches_in_flight(plan)  # A second would double its messages.
 
         async def give_way() -> None:
@@ -158,12 +160,12 @@ class EnvWorker:
             if plan.quick and not small:
                 await self._overtaking.clear.wait()
 
-        async with open_episode_batch(self._catalog, plan, batches * batch_size(plan)) as table:
-            driver = BatchDriver(table, self._networks.ask, self._node.meters, give_way)
-            await shift.work(driver, batches, news, plan.record)
+        async with open_episode_batch(self._catalog, plan, batches * batch_size(plan)) as batch:
+            driver = BatchDriver(batch, self._policies.ask, self._node.meters, give_way)
+            await runner.run(driver, batches, changed, plan.record)
 
 
-def _naming_players(error: ScrimmageError, plan: Plan) -> ScrimmageError:
+def _with_player_names(error: ScrimmageError, plan: Plan) -> ScrimmageError:
     """Workers know a network by its id, and users by the name that they gave it."""
     message = error.message
     for player in plan.players:

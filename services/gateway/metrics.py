@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from scrimmage.services.gateway import load
 from scrimmage.shared.runtime.node import ROLES, Node
+from scrimmage.shared.store.jobs.records import Backlog
 
 
 async def exposition(node: Node) -> bytes:
@@ -19,7 +20,7 @@ async def exposition(node: Node) -> bytes:
 @dataclass
 class _Snapshot:
     node: Node
-    queues: Mapping[str, load.Queue]
+    queues: Mapping[str, Backlog]
 
     def collect(self) -> Iterator[Metric]:
         workers = {role: len(self.node.workers(role)) for role in ROLES}

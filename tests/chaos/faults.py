@@ -19,7 +19,9 @@ from tests.cluster import Cluster, until
 
 LEASE_SECONDS = Settings.model_fields["lease_seconds"].default
 FULL_SECONDS = 2
-DIGESTS = [SCRIPTS.digest(name).encode() for name in ("create", "lease", "deliver", "commit", "stop")]
+DIGESTS = [
+    SCRIPTS.digest(name).encode() for name in ("create", "lease", "deliver", "commit", "stop")
+]
 
 
 class Services(Cluster):

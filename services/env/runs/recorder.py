@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import RUNNING, TERMINATED, TRUNCATED, Indices
 from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
-from scrimmage.services.env.runs.shard_buffer import ShardBuffer
+from scrimmage.services.env.runs.slots import ShardBuffer
 from scrimmage.shared.contracts.messages import Shard
 from scrimmage.shared.contracts.trajectories import Trajectories, too_large
 from scrimmage.shared.runtime.settings import settings
@@ -60,7 +60,7 @@ class Recorder:
         self._earned[decisions.slots] += batch.frame.reward[decisions.slots]
         if len(ended):
             self._close(ended)
-            self._starts.update(held.shard.start for held in self._shards.bays.values())
+            self._starts.update(lease.work.start for lease in self._shards.leases.values())
         # The store limits the whole job's recording. This limits one worker's memory likewise.
         self._bytes += sum(column.nbytes for column in columns) + ROW_OVERHEAD_BYTES * len(slot)
         if self._bytes > settings().max_record_bytes:

@@ -1,4 +1,4 @@
-"""One worker's shift on one job: lease shards, keep full batches in flight, deliver outcomes."""
+"""One worker's part in one job: lease shards, keep full batches in flight, deliver outcomes."""
 
 import asyncio
 import math
@@ -7,14 +7,13 @@ from collections.abc import Callable
 
 from scrimmage.services.env.play.batch_driver import BatchDriver
 from scrimmage.services.env.runs.recorder import Recorder
-from scrimmage.services.env.runs.shard_buffer import MAX_HELD, Held, ShardBuffer
-from scrimmage.services.env.runs.slot_allocator import SlotAllocator
-from scrimmage.shared.contracts import trajectories, wire
+from scrimmage.services.env.runs.slots import MAX_LEASES, ShardBuffer, SlotAllocator
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import Outcomes, Shard
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.contracts.trajectories import Trajectories
 from scrimmage.shared.runtime.node import Node
-from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import (
     Tasks,
     forever,
@@ -22,20 +21,18 @@ from scrimmage.shared.runtime.tasks import (
     run_until_first,
     wait_or_timeout,
 )
-from scrimmage.shared.store import keys
-from scrimmage.shared.store.jobs.leases import Lease, Leases
-from scrimmage.shared.store.jobs.records import JobStore
+from scrimmage.shared.store.jobs.queues import Lease, ShardQueue
 
 BATCH_BYTES = 2**22
 QUICK_BATCH = 16384
 FOREIGN_SLOTS = 256
-SIMULATIONS_A_BATCH = 100_000
-REFILL_PATIENCE = 0.5
-"""A refill is a trip to the child, so it waits until empty slots have missed this many batches."""
+SIMULATIONS_PER_BATCH = 100_000
+REFILL_DELAY = 0.5
+"""Refilling a child's slots costs a call, so it waits until they have missed this many batches."""
 MAX_ATTEMPTS = 10
-"""A shard that has outlived this many workers is taken to be what kills them."""
-LINGER_SECONDS = 1.0
-"""How long an idle shift keeps its environment, in case another round follows."""
+"""If this many workers die while they play a shard, the shard is blamed and its job fails."""
+IDLE_SECONDS = 1.0
+"""How long an idle runner keeps its environment, in case another round follows."""
 
 
 def batches_in_flight(plan: Plan) -> int:
@@ -53,139 +50,131 @@ def batch_size(plan: Plan) -> int:
     size = min(
         plan.spec.max_slots or (QUICK_BATCH if quick else FOREIGN_SLOTS // batches_in_flight(plan)),
         BATCH_BYTES // (max(row_bytes, 1) * len(plan.spec.seat_sides)),
-        SIMULATIONS_A_BATCH // max(plan.simulations, 1),
+        SIMULATIONS_PER_BATCH // max(plan.simulations, 1),
     )
     return max(size, 1)
 
 
 class ShardRunner:
     def __init__(self, node: Node, job_id: str, should_yield: Callable[[], bool]) -> None:
-        self._node, self._job_id, self._should_yield = node, job_id, should_yield
-        self._jobs = JobStore(node.store)
-        self._leases = Leases(node.store, keys.job(job_id).shards, node.id)
-        self._hand = ShardBuffer()
+        self._node, self._should_yield = node, should_yield
+        self._queue = ShardQueue(node.store, job_id, node.id)
+        self._buffer = ShardBuffer()
         self._recorder: Recorder | None = None
         self._deliveries = Tasks()
         self._leased: set[bytes] = set()
         self._share = 0
         """The most episodes that this worker should play at once, so that others get theirs."""
         self._slots = 0
-        self._dealt = asyncio.Condition()
+        self._shard_added = asyncio.Condition()
 
-    async def claim(self) -> bool:
-        """Lease another shard, if there is one."""
-        lease = await self._leases.claim()
-        if lease and lease.entry not in self._leased:
-            self._take(lease)
-            async with self._dealt:
-                self._dealt.notify_all()
+    async def lease(self) -> bool:
+        """Lease another shard. Returns whether there was one."""
+        lease = await self._queue.lease()
+        if lease and lease.id not in self._leased:
+            self._add(lease)
+            async with self._shard_added:
+                self._shard_added.notify_all()
         return lease is not None
 
     async def keep_leases(self) -> None:
-        """Renew the leases until cancelled, then hand them back."""
+        """Renew the leases until cancelled, then return them."""
 
         async def renew() -> None:
-            # A shard that was lost is played on: whoever delivers first counts.
-            await self._leases.renew(list(self._leased))
-            await asyncio.sleep(self._leases.renewal_seconds)
+            # A shard whose lease was lost is still played, since the first delivery counts.
+            await self._queue.renew(list(self._leased))
+            await asyncio.sleep(self._queue.renewal_seconds)
 
         try:
             await forever(renew)
         finally:
             await self._deliveries.cancel()
-            await self._leases.hand_back()
+            await self._queue.return_leases()
 
-    async def work(
-        self, driver: BatchDriver, batches: int, news: asyncio.Event, record: bool
+    async def run(
+        self, driver: BatchDriver, batches: int, changed: asyncio.Event, record: bool
     ) -> None:
         """Return when there is nothing more for this worker to do."""
-        self._slots, self._news = len(driver.batch.slot_state.live), news
+        self._slots, self._changed = len(driver.batch.slot_state.live), changed
         if record:
-            self._recorder = Recorder(driver.batch, self._hand)
+            self._recorder = Recorder(driver.batch, self._buffer)
         batches = min(batches, self._slots)
         allocator = SlotAllocator(self._slots, batches, len(driver.batch.policies))
-        dealing = (self._deal(driver, allocator, batch) for batch in range(batches))
-        await run_until_first(self._keep_stocked(), *dealing)
+        loops = (self._play(driver, allocator, batch) for batch in range(batches))
+        await run_until_first(self._lease_ahead(), *loops)
 
-    def _take(self, lease: Lease) -> None:
-        shard = wire.load(Shard, lease.data)
+    def _add(self, lease: Lease[Shard]) -> None:
+        shard = lease.work
         if lease.attempts > MAX_ATTEMPTS:
             message = (
                 f"{MAX_ATTEMPTS} env workers stopped while playing episodes {shard.start} to "
                 f"{shard.start + len(shard) - 1}. See their logs; they may be out of memory."
             )
             raise ScrimmageError("workers_died", message, 500)
-        self._leased.add(lease.entry)
-        self._hand.add(lease.entry, shard)
+        self._leased.add(lease.id)
+        self._buffer.add(lease)
         # Nobody else can play a part of this shard, however many workers there are.
-        even = math.ceil(shard.round_size / max(1, len(self._node.workers("env"))))
+        even = math.ceil(shard.round_size / max(1, len(self._node.workers(Role.env))))
         self._share = max(even, len(shard))
 
     def _wants_more(self) -> bool:
-        stock = min(self._share, self._slots * 5 // 4)
-        return self._hand.unfinished < stock and len(self._hand.bays) < MAX_HELD
+        wanted = min(self._share, self._slots * 5 // 4)
+        return self._buffer.unfinished < wanted and len(self._buffer.leases) < MAX_LEASES
 
-    async def _keep_stocked(self) -> None:
+    async def _lease_ahead(self) -> None:
+        """Keep enough episodes waiting to refill the slots."""
         busy_at = time.monotonic()
         while True:
             yielding = self._should_yield()
-            if self._wants_more() and not yielding and await retry_unavailable(self.claim):
+            if self._wants_more() and not yielding and await retry_unavailable(self.lease):
                 continue
             if self._leased:
                 busy_at = time.monotonic()
-            elif yielding or time.monotonic() - busy_at >= LINGER_SECONDS:
+            elif yielding or time.monotonic() - busy_at >= IDLE_SECONDS:
                 return
-            await wait_or_timeout(self._news, LINGER_SECONDS)
+            await wait_or_timeout(self._changed, IDLE_SECONDS)
 
-    async def _deal(self, driver: BatchDriver, allocator: SlotAllocator, batch: int) -> None:
+    async def _play(self, driver: BatchDriver, allocator: SlotAllocator, batch: int) -> None:
         """Play one batch of slots, refilling them as episodes end."""
-        table, hand, vacancies = driver.batch, self._hand, 0
-        patience = REFILL_PATIENCE if table.env.isolated else 0
+        episodes, buffer, missed_steps = driver.batch, self._buffer, 0
+        delay = REFILL_DELAY if episodes.env.isolated else 0
         while True:
             playing = allocator.playing(batch)
-            room = min(allocator.size(batch), math.ceil(hand.unfinished / allocator.batches))
+            room = min(allocator.size(batch), math.ceil(buffer.unfinished / allocator.batches))
             room -= len(playing)
-            vacancies += max(room, 0)
-            if room > 0 and hand.has_waiting and vacancies > len(playing) * patience:
-                vacancies = 0
+            missed_steps += max(room, 0)
+            if room > 0 and buffer.has_waiting and missed_steps > len(playing) * delay:
+                missed_steps = 0
                 if len(free := allocator.free(batch)[:room]):
-                    tickets, numbers, *episodes = hand.take(len(free))
-                    free = free[: len(tickets)]
-                    table.episode[free] = numbers
-                    await driver.call(table.start, free, *episodes)
-                    playing = allocator.seat(batch, free, tickets)
-                if not hand.has_waiting:
-                    self._news.set()
+                    rows, numbers, *starts = buffer.take(len(free))
+                    free = free[: len(rows)]
+                    episodes.episode[free] = numbers
+                    await driver.call(episodes.start, free, *starts)
+                    playing = allocator.fill(batch, free, rows)
+                if not buffer.has_waiting:
+                    self._changed.set()
             if not len(playing):
-                async with self._dealt:
-                    await self._dealt.wait_for(lambda: hand.has_waiting)
+                async with self._shard_added:
+                    await self._shard_added.wait_for(lambda: buffer.has_waiting)
                 continue
-            if not hand.has_waiting and not table.env.isolated and allocator.merge(batch):
+            if not buffer.has_waiting and not episodes.env.isolated and allocator.merge(batch):
                 continue
             with self._node.meters.timing("env.ask"):
-                turn = table.observe(playing)
-            ended = await driver.step(turn)
+                decisions = episodes.observe(playing)
+            ended = await driver.step(decisions)
             if self._recorder:
-                self._recorder.record(turn, ended)
+                self._recorder.record(decisions, ended)
             if len(ended):
-                for held, outcomes in hand.file(
-                    allocator.leave(batch, ended), table.outcomes(ended)
-                ):
-                    recorded = wire.dump(self._recorder.take(held.shard)) if self._recorder else b""
-                    self._deliveries.start(self._deliver(held, outcomes, recorded))
+                rows = allocator.release(batch, ended)
+                for lease, outcomes in buffer.finish(rows, episodes.outcomes(ended)):
+                    recorded = self._recorder.take(lease.work) if self._recorder else None
+                    self._deliveries.start(self._deliver(lease, outcomes, recorded))
             if allocator.batches == 1:
                 await asyncio.sleep(0)
 
-    async def _deliver(self, held: Held, outcomes: Outcomes, recorded: bytes) -> None:
-        limit = settings().max_record_bytes
-        arguments = (held.entry, held.shard.start, wire.dump(outcomes), recorded, limit)
-        if (
-            await retry_unavailable(
-                lambda: self._jobs.run_script("deliver", self._job_id, *arguments)
-            )
-            < 0
-        ):
-            error = trajectories.too_large(limit)
-            await retry_unavailable(lambda: self._jobs.fail(self._job_id, error))
-        self._leased.discard(held.entry)
-        self._news.set()
+    async def _deliver(
+        self, lease: Lease[Shard], outcomes: Outcomes, recorded: Trajectories | None
+    ) -> None:
+        await retry_unavailable(lambda: self._queue.deliver(lease, outcomes, recorded))
+        self._leased.discard(lease.id)
+        self._changed.set()

@@ -17,7 +17,7 @@ from scrimmage.shared.contracts.trajectories import Trajectories, too_large
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store import keys
-from scrimmage.shared.store.jobs.records import SCRIPTS, ending, run_job_script
+from scrimmage.shared.store.jobs.records import SCRIPTS, JobStore, ending, run_job_script
 
 RETURN_SECONDS = 2
 Work = TypeVar("Work")
@@ -161,12 +161,13 @@ class ShardQueue(_LeasedQueue[Shard]):
     ) -> None:
         """Only a shard's first delivery counts, so it is safe to send twice.
 
-        Raises ScrimmageError if the job's trajectories would pass their size limit.
+        It fails the job if the job's trajectories would pass their size limit.
         """
         shard = (lease.id, lease.work.start, wire.dump(outcomes))
-        recording = (wire.dump(trajectories) if trajectories else b"", settings().max_record_bytes)
-        if await run_job_script(self._redis, "deliver", self._job_id, *shard, *recording) < 0:
-            raise too_large()
+        limit = settings().max_record_bytes
+        recorded = b"" if trajectories is None else wire.dump(trajectories)
+        if await run_job_script(self._redis, "deliver", self._job_id, *shard, recorded, limit) < 0:
+            await JobStore(self._redis).fail(self._job_id, too_large(limit))
 
     def _decode(self, data: bytes) -> Shard:
         return wire.load(Shard, data)

@@ -10,14 +10,14 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind, JobStatus
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.requests import JobRequest, RecordableRequest
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.redis_client import RedisClient
+from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store import keys
 

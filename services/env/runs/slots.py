@@ -1,0 +1,133 @@
+"""Which episode of the leased shards each slot plays, and which batch each slot is in."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.env.environments.contract import Indices
+from scrimmage.shared.contracts.messages import MAX_SHARD, Outcomes, Shard
+from scrimmage.shared.store.jobs.queues import Lease
+
+MAX_LEASES = 128
+SMALL_BATCH = 1024
+"""Below this many slots, a batch's messages cost more than its steps do."""
+SMALL_BATCH_PER_POLICY = 64
+"""The same holds for its forward passes, of which there is one for each policy."""
+_EMPTY = -1
+
+
+class ShardBuffer:
+    """The leased shards of one job: the episodes that have yet to start, and the outcomes so far.
+
+    Each shard has a block of MAX_SHARD rows in the outcome columns. So a batch's outcomes are
+    stored in one step, however many shards they belong to.
+    """
+
+    def __init__(self) -> None:
+        self.leases: dict[int, Lease[Shard]] = {}
+        """By block."""
+        self.unfinished = 0
+        self._waiting: deque[int] = deque()
+        self._started = 0
+        """How many episodes of the first waiting shard have started."""
+        self._remaining = np.zeros(MAX_LEASES, np.int64)
+        self._columns: dict[str, NDArray[Any]] = {}
+
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, lease: Lease[Shard]) -> None:
+        block = next(block for block in range(MAX_LEASES) if block not in self.leases)
+        self.leases[block] = lease
+        self._waiting.append(block)
+        self._remaining[block] = len(lease.work)
+        self.unfinished += len(lease.work)
+
+    def take(self, most: int) -> list[NDArray[Any]]:
+        """The rows, numbers, seeds, random keys and line-ups of up to `most` waiting episodes."""
+        parts = []
+        while most and self._waiting:
+            block = self._waiting[0]
+            shard, start = self.leases[block].work, self._started
+            stop = self._started = min(start + most, len(shard))
+            offsets = np.arange(start, stop)
+            labels = (offsets + block * MAX_SHARD, offsets + shard.start)
+            columns = (shard.seeds, shard.keys, shard.lineups)
+            parts.append([*labels, *(column[start:stop] for column in columns)])
+            most -= stop - start
+            if stop == len(shard):
+                self._waiting.popleft()
+                self._started = 0
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    def finish(self, rows: Indices, outcomes: Outcomes) -> list[tuple[Lease[Shard], Outcomes]]:
+        """Store these episodes' outcomes. Removes and returns the shards that they complete."""
+        for name, values in vars(outcomes).items():
+            if isinstance(values, np.ndarray):
+                if name not in self._columns:
+                    shape = (MAX_LEASES * MAX_SHARD, *values.shape[1:])
+                    self._columns[name] = np.empty(shape, values.dtype)
+                self._columns[name][rows] = values
+        finished = np.bincount(rows // MAX_SHARD, minlength=MAX_LEASES)
+        self._remaining -= finished
+        self.unfinished -= len(rows)
+        complete = np.flatnonzero((self._remaining == 0) & (finished > 0)).tolist()
+        return [self._remove(block, outcomes.reasons) for block in complete]
+
+    def _remove(self, block: int, reasons: list[str]) -> tuple[Lease[Shard], Outcomes]:
+        lease = self.leases.pop(block)
+        rows = slice(block * MAX_SHARD, block * MAX_SHARD + len(lease.work))
+        columns = {name: column[rows].copy() for name, column in self._columns.items()}
+        used, codes = np.unique(columns["reason"], return_inverse=True)
+        columns["reason"] = codes.astype(np.int16)
+        return lease, Outcomes(**columns, reasons=[reasons[code] for code in used])
+
+
+class SlotAllocator:
+    """Each batch fills its own range of slots. As a round ends, the first takes the others over."""
+
+    def __init__(self, slots: int, batches: int, policies: int = 1) -> None:
+        self.batches = batches
+        # Every range keeps a free slot, so that its batch can always begin again.
+        self._small = min(max(SMALL_BATCH, SMALL_BATCH_PER_POLICY * policies), slots // batches - 1)
+        self._ends = [slots * batch // batches for batch in range(batches + 1)]
+        self._batch_of = np.full(slots, _EMPTY, np.int8)
+        self._rows = np.zeros(slots, np.int64)
+        self._playing = [np.empty(0, np.int64)] * batches
+
+    def size(self, batch: int) -> int:
+        return self._ends[batch + 1] - self._ends[batch]
+
+    def playing(self, batch: int) -> Indices:
+        return self._playing[batch]
+
+    def free(self, batch: int) -> Indices:
+        first, stop = self._ends[batch : batch + 2]
+        return np.flatnonzero(self._batch_of[first:stop] == _EMPTY) + first
+
+    def fill(self, batch: int, slots: Indices, rows: Indices) -> Indices:
+        """Put the episodes with these buffer rows in `slots`. Returns all the batch's slots."""
+        self._rows[slots] = rows
+        return self._assign(batch, slots)
+
+    def release(self, batch: int, ended: Indices) -> Indices:
+        """Free these slots. Returns the buffer rows of their episodes."""
+        self._batch_of[ended] = _EMPTY
+        self._playing[batch] = self._playing[batch][self._batch_of[self._playing[batch]] == batch]
+        return self._rows[ended]
+
+    def merge(self, batch: int) -> bool:
+        """Hand a small batch over to the first, if that is playing too. Returns whether it did."""
+        first, own = self._playing[0], self._playing[batch]
+        if merges := batch > 0 and len(first) > 0 and len(first) + len(own) <= self._small:
+            self._assign(0, own)
+            self._playing[batch] = own[:0]
+        return merges
+
+    def _assign(self, batch: int, slots: Indices) -> Indices:
+        self._batch_of[slots] = batch
+        self._playing[batch] = np.flatnonzero(self._batch_of == batch)
+        return self._playing[batch]
