@@ -44,7 +44,7 @@ class Outcomes:
     """`[episodes]`: indices into `reasons`."""
     digest: NDArray[np.uint64]
     reasons: list[str]
-    warnings: dict[str, list[int]] = field(default_factory=dict)
+    warnings: dict[str, list[int]] = field(default_factory=dict, kw_only=True)
     """Each warning for the job's result, with the indices of the episodes that it is about."""
 
 
