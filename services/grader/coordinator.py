@@ -11,6 +11,7 @@ from scrimmage.services.grader.judges.kinds import conclude
 from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.messages import Shard
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.roles import Role
@@ -23,6 +24,8 @@ from scrimmage.shared.store.results import ResultLog
 WINDOW_PER_WORKER = 64
 """How many shards are released and uncommitted at once, for each env worker."""
 MAX_WINDOW = 2048
+MAX_WARNINGS = 20
+"""The most warnings from episodes that a job shows."""
 PAUSE_SECONDS = (0.05, 1.0)
 """The pause between commits is a twentieth of the job's age, within these bounds."""
 
@@ -33,6 +36,7 @@ class JobCoordinator:
         self._queue = JobQueue(node.store, node.id)
         self._done, self._released = job.episodes_done, job.episodes_released
         self._steps = job.steps
+        self._warnings: list[str] = []
         self._schedule: Schedule | None = None
         self._delivered: dict[int, Delivery] = {}
         """Uncommitted shards, by their first episode."""
@@ -59,8 +63,13 @@ class JobCoordinator:
             self._schedule = Schedule(self._plan, round_, start)
             stop = min(self._schedule.stop, self._done)
             async for episodes in results.episodes(self._job.id, start, stop):
-                self._judge.add(round_, episodes)
+                self._add(round_, episodes)
             start = self._schedule.stop
+
+    def _add(self, round_: Round, episodes: Episodes) -> None:
+        self._judge.add(round_, episodes)
+        # Sorting makes the list independent of how the episodes were split into shards.
+        self._warnings = sorted({*self._warnings, *episodes.warnings})[:MAX_WARNINGS]
 
     async def _collect(self) -> None:
         for delivery in await self._queue.deliveries(self._job.id, self._done, self._last_delivery):
@@ -114,12 +123,12 @@ class JobCoordinator:
         elif self._schedule is None or self._done == self._schedule.stop:
             round_ = self._judge.next_round()
             self._schedule = Schedule(self._plan, round_, self._done) if round_ else None
-        shards = self._release()
+        shards, summary = self._release(), self._judge.summary()
         return Commit(
             before=before,
             after=Progress(self._done, self._released),
             steps=self._steps,
-            summary=self._judge.summary(),
+            summary=summary.of(summary, warnings=self._warnings + summary.warnings),
             graded=graded,
             shards=shards,
             plan=self._plan if is_first else None,
@@ -133,7 +142,7 @@ class JobCoordinator:
             assert self._schedule
             delivery = self._delivered.pop(start)
             episodes = self._schedule.episodes(start, delivery.outcomes())
-            self._judge.add(self._schedule.round, episodes)
+            self._add(self._schedule.round, episodes)
             self._done = episodes.stop
             self._steps += int(episodes.length.sum())
             self._node.meters.count("grader.episodes", len(episodes))

@@ -62,6 +62,7 @@ class Schedule:
             reason=outcomes.reason,
             reasons=outcomes.reasons,
             digest=outcomes.digest,
+            warnings=sorted(outcomes.warnings),
         )
 
     def _assign(self, start: int) -> Assignment:

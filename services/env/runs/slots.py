@@ -1,6 +1,6 @@
 """Which episode of the leased shards each slot plays, and which batch each slot is in."""
 
-from collections import deque
+from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,8 @@ class ShardBuffer:
         """How many episodes of the first waiting shard have started."""
         self._remaining = np.zeros(MAX_LEASES, np.int64)
         self._columns: dict[str, NDArray[Any]] = {}
+        self._warnings: defaultdict[int, dict[str, list[int]]] = defaultdict(dict)
+        """By block."""
 
     @property
     def has_waiting(self) -> bool:
@@ -71,6 +73,9 @@ class ShardBuffer:
                     shape = (MAX_LEASES * MAX_SHARD, *values.shape[1:])
                     self._columns[name] = np.empty(shape, values.dtype)
                 self._columns[name][rows] = values
+        for text, episodes in outcomes.warnings.items():
+            for row in rows[episodes].tolist():
+                self._warnings[row // MAX_SHARD].setdefault(text, []).append(row % MAX_SHARD)
         finished = np.bincount(rows // MAX_SHARD, minlength=MAX_LEASES)
         self._remaining -= finished
         self.unfinished -= len(rows)
@@ -83,7 +88,8 @@ class ShardBuffer:
         columns = {name: column[rows].copy() for name, column in self._columns.items()}
         used, codes = np.unique(columns["reason"], return_inverse=True)
         columns["reason"] = codes.astype(np.int16)
-        return lease, Outcomes(**columns, reasons=[reasons[code] for code in used])
+        warnings = self._warnings.pop(block, {})
+        return lease, Outcomes(**columns, reasons=[reasons[i] for i in used], warnings=warnings)
 
 
 class SlotAllocator:
