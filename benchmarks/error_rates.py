@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from benchmarks.simulated import elo_world, make_plan, play, return_world
+from benchmarks.simulated import elo_simulator, make_plan, play, return_simulator
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.statistics import schedule
@@ -32,7 +32,7 @@ POOLS: dict[str, Pool] = {
 
 def rank(elos: ArrayLike, seed: int, **options: Any) -> dict[str, Any]:
     plan = make_plan(np.size(elos), seed=seed)
-    return play(RankingJudge(plan, **options), plan, elo_world(elos, seed))
+    return play(RankingJudge(plan, **options), plan, elo_simulator(elos, seed))
 
 
 def coverage(pool: Pool, trials: int) -> float:
@@ -56,14 +56,14 @@ def sole_winners(elos: ArrayLike, trials: int) -> list[str | None]:
 def elo_duels(lead: float, elo0: float, elo1: float, trials: int) -> float:
     """The share of duels accepted, where the new policy is truly `lead` Elo ahead."""
     plan = make_plan(2)
-    worlds = (elo_world([lead, 0], seed, first_side=0) for seed in range(trials))
+    worlds = (elo_simulator([lead, 0], seed, first_side=0) for seed in range(trials))
     duels = (play(EloDuelJudge(plan, elo0, elo1, 10**6, 0.05, 0.05), plan, w) for w in worlds)
     return sum(duel["verdict"] == "accepted" for duel in duels) / trials
 
 
 def return_duels(lead: float, margin: float | None, trials: int) -> float:
     plan = make_plan(2, sides=1)
-    worlds = (return_world([lead, 0], seed) for seed in range(trials))
+    worlds = (return_simulator([lead, 0], seed) for seed in range(trials))
     duels = (play(ReturnDuelJudge(plan, margin, 10**6, 0.05, 0.05), plan, w) for w in worlds)
     return sum(duel["verdict"] == "accepted" for duel in duels) / trials
 
@@ -87,7 +87,7 @@ def games_needed(elos: ArrayLike) -> tuple[int, int]:
     """To the default precision, without draws: adaptively, finals included, and uniformly."""
     plan = make_plan(np.size(elos))
     adaptive, uniform = (
-        play(kind(plan), plan, elo_world(elos, 0, draws=0, shared=0))["games"]
+        play(kind(plan), plan, elo_simulator(elos, 0, draws=0, shared=0))["games"]
         for kind in (RankingJudge, _UniformJudge)
     )
     return adaptive, uniform

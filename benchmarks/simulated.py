@@ -71,7 +71,7 @@ def play(judge: Judge, plan: Plan, simulate: Simulator) -> dict[str, Any]:
     return judge.summary()
 
 
-def elo_world(
+def elo_simulator(
     elos: ArrayLike, seed: int, first_side: float = 40, draws: float = 0.1, shared: float = 0.3
 ) -> Simulator:
     """Games whose expected scores follow `elos` `[players]`.
@@ -94,7 +94,9 @@ def elo_world(
     return simulate
 
 
-def return_world(means: ArrayLike, seed: int, noise: float = 10, shared: float = 30) -> Simulator:
+def return_simulator(
+    means: ArrayLike, seed: int, noise: float = 10, shared: float = 30
+) -> Simulator:
     """Returns around `means` `[players]`, with noise of their own and luck that a seed shares."""
     centres, generator = np.asarray(means, float), np.random.default_rng([seed, 2])
 

@@ -17,7 +17,7 @@ class Episodes:
 
     start: int
     counter: NDArray[np.int64]
-    """`[episodes]`: with the job's seed, the source of all of the episode's chance."""
+    """`[episodes]`: with the job's seed, it determines all of the episode's randomness."""
     seed: NDArray[np.uint32]
     """`[episodes]`: what the environment was reset with."""
     players: NDArray[np.int32]
@@ -36,7 +36,7 @@ class Episodes:
     """`[episodes]`: indices into `reasons`."""
     reasons: list[str]
     digest: NDArray[np.uint64]
-    """`[episodes]`: a hash of all that was seen and done. Equal digests mean the same game."""
+    """`[episodes]`: a hash of the episode's steps. Equal digests mean the same game."""
     warnings: list[str] = field(default_factory=list)
     """The env worker's, from `Outcomes`."""
 

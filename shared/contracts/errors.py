@@ -10,9 +10,9 @@ OPTION = re.compile(r"`([a-z][a-z0-9_]*)=([^`\n]+)`")
 
 
 class ScrimmageError(Exception):
-    """A failure with a stable `code`, a `message` that names cause and cure, and an HTTP status.
+    """A failure with a stable `code`, a `message` with the cause and the fix, and an HTTP status.
 
-    `option` names the keyword, or the field of the request, that would cure it. The message then
+    `option` names the keyword, or the field of the request, that would fix it. The message then
     writes options in the form of `OPTION`, and the command line rewords them as flags.
     """
 

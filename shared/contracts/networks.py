@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from scrimmage.shared.contracts.environments import Record, SpaceField
-from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError, first_option
 from scrimmage.shared.contracts.spaces import Space
 
 MASK_KEYS = ("action_mask", "action_masks", "mask")
@@ -24,7 +24,7 @@ Squash = Literal["clip", "tanh", "rescale"]
 
 class Misfit(ScrimmageError):
     def __init__(self, cause: str) -> None:
-        super().__init__("policy_does_not_fit", cause, 422)
+        super().__init__("policy_does_not_fit", cause, 422, first_option(cause))
 
 
 def flat_size(space: Space) -> int:

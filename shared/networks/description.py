@@ -13,13 +13,11 @@ from pydantic import Field
 
 from scrimmage.shared.contracts.environments import Record
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.networks import (  # noqa: F401
-    MASK_KEYS,
+from scrimmage.shared.contracts.networks import (
     Activation,
     Description,
     Input,
     Layer,
-    Normalization,
     Output,
     Squash,
 )

@@ -6,15 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scrimmage.shared.contracts.environments import EnvSpec, Side
-from scrimmage.shared.contracts.errors import ScrimmageError, first_option
+from scrimmage.shared.contracts.networks import MASK_KEYS, Description, Input, Misfit, flat_size
 from scrimmage.shared.contracts.policies import PolicyInfo
 from scrimmage.shared.contracts.spaces import Space
-from scrimmage.shared.networks.description import MASK_KEYS, Description, Input
-
-
-class Misfit(ScrimmageError):
-    def __init__(self, cause: str) -> None:
-        super().__init__("policy_does_not_fit", cause, 422, first_option(cause))
 
 
 class Source(NamedTuple):
@@ -135,12 +129,6 @@ def _match(network: Description, given: Input, columns: slice, space: Space) -> 
             return Source(columns, space)
     flat = space.kind == "Box" and space.shape == (size,) and not given.channels_first
     return Source(columns, space) if flat else None
-
-
-def flat_size(space: Space) -> int:
-    """The width of a value as Gymnasium flattens it, with discrete parts one-hot."""
-    discrete = ("Discrete", "MultiDiscrete")
-    return sum(leaf.mask_size if leaf.kind in discrete else leaf.size for leaf in space.leaves())
 
 
 def _hint(network: Description, space: Space) -> str:

@@ -67,7 +67,7 @@ def _finding(run: Callable[[], str]) -> Finding:
 
 
 @dataclass
-class _Episode:
+class _CheckedEpisode:
     seed: int
     trace: list[bytes] = field(default_factory=list)
     """A hash of all that it showed, after its reset and after each step."""
@@ -87,7 +87,7 @@ class _Checks:
         self._rng_keys = rng.derive(seed, rng.ACTION_NOISE, np.arange(episodes))
         self._order = list(range(episodes))
         self._faults: dict[str, str] = {}
-        self._first: dict[int, _Episode] = {}
+        self._first: dict[int, _CheckedEpisode] = {}
 
     def play(self) -> str:
         self._first = self._episodes(self._order)
@@ -156,10 +156,10 @@ class _Checks:
         policy: Policy = RANDOM,
         seeds: NDArray[np.uint32] | None = None,
         pick: Callable[[Indices], Any] | None = None,
-    ) -> dict[int, _Episode]:
+    ) -> dict[int, _CheckedEpisode]:
         seeds = self._seeds if seeds is None else seeds
         slots = min(slots, self.spec.max_slots or slots)
-        played = {index: _Episode(int(seeds[index])) for index in order}
+        played = {index: _CheckedEpisode(int(seeds[index])) for index in order}
         waiting, playing = list(order), dict[int, int]()
         with closing(self._catalog.make(self._choice, slots, policies=[policy])) as env:
             batch = EpisodeBatch(env, [policy], max_steps=self._max_steps)
@@ -191,7 +191,7 @@ class _Checks:
         batch.start(where, seeds[indices], self._rng_keys[indices], lineups)
         return where
 
-    def _inspect(self, batch: EpisodeBatch, slot: int, episode: _Episode) -> None:
+    def _inspect(self, batch: EpisodeBatch, slot: int, episode: _CheckedEpisode) -> None:
         frame, where = batch.frame, f"seed {episode.seed}, step {len(episode.trace)}"
         running = frame.status[slot] == RUNNING
         with batch.explaining_errors():
@@ -249,7 +249,9 @@ class _Checks:
             raise ContractBroken(self._faults[name])
         return otherwise
 
-    def _compare(self, first: dict[int, _Episode], second: dict[int, _Episode], how: str) -> None:
+    def _compare(
+        self, first: dict[int, _CheckedEpisode], second: dict[int, _CheckedEpisode], how: str
+    ) -> None:
         for index, episode in first.items():
             for step, (one, other) in enumerate(
                 zip(episode.trace, second[index].trace, strict=False)

@@ -94,7 +94,7 @@ class RankingJudge(Judge):
         return np.random.default_rng([self.plan.seed % 2**64, self.first_counter + self.games])
 
     def refinement(self) -> Floats:
-        """The games that the wanted players' precision still needs."""
+        """The games still needed to rate the wanted players to the precision."""
         ratings, allowed = self.standings.ratings, self._allowed()
         # Deterministic pairings would otherwise fill the whole round robin.
         exact = ratings.tally.per_player(ratings.deterministic, self.count)

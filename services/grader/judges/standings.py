@@ -140,7 +140,7 @@ class Standings:
         played = tally.square(tally.pairs, self._count)[block]
         margins = tally.square(tally.margin, self._count, sign=-1)[block]
         predicted = 2 * sigmoid(ratings.strength[among, None] - ratings.strength[among]) - 1
-        # A pairing without a clear winner leans on the ratings' prediction, worth eight pairs.
+        # A pairing without a clear winner uses the ratings' prediction as a prior of eight pairs.
         prior = 8.0 * (tally.square(np.abs(self.winners), self._count)[block] == 0)
         weights = cycles.nash_mixture((margins + prior * predicted) / (played + prior)).round(4)
         return [(among[i], float(weights[i])) for i in np.argsort(-weights) if weights[i] > 0]

@@ -13,10 +13,10 @@ from scrimmage.services.policy.checkpoints.sb3 import OFF_POLICY, read_sb3
 from scrimmage.services.policy.checkpoints.sb3_data import SavedData
 from scrimmage.services.policy.checkpoints.state_dicts import read_state_dict
 from scrimmage.services.policy.checkpoints.tensors import read_safetensors, read_torch
+from scrimmage.shared.contracts.networks import Activation
 from scrimmage.shared.contracts.policies import PolicyInfo, ReadOptions
 from scrimmage.shared.networks.description import (
     METADATA_KEY,
-    Activation,
     NetworkFile,
     check_network_size,
     safetensors_metadata,

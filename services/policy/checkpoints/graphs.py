@@ -9,16 +9,9 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from scrimmage.services.policy.checkpoints.refusals import Refusal
+from scrimmage.shared.contracts.networks import MASK_KEYS, Description, Input, Output
 from scrimmage.shared.contracts.policies import ReadOptions
-from scrimmage.shared.networks.description import (
-    MASK_KEYS,
-    Description,
-    Input,
-    NetworkFile,
-    Origin,
-    Output,
-    check_network_size,
-)
+from scrimmage.shared.networks.description import NetworkFile, Origin, check_network_size
 from scrimmage.shared.networks.graph_engine import GraphEngine, Port
 
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")

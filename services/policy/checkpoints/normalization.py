@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.policy.checkpoints.pickles import Call, read_pickle, to_array
+from scrimmage.services.policy.checkpoints.pickles import InertObject, read_pickle, to_array
 from scrimmage.services.policy.checkpoints.refusals import Refusal
-from scrimmage.shared.networks.description import Description, Input, NetworkFile, Normalization
+from scrimmage.shared.contracts.networks import Description, Input, Normalization
+from scrimmage.shared.networks.description import NetworkFile
 
 Statistics = tuple[NDArray[np.float64], NDArray[np.float64]]
 
@@ -38,7 +39,7 @@ def add_statistics(file: NetworkFile, pickled: bytes) -> NetworkFile:
 def _read(pickled: bytes) -> tuple[dict[str | None, Statistics], float]:
     try:
         saved = read_pickle(pickled)
-        if not isinstance(saved, Call) or "norm_obs" not in saved.state:
+        if not isinstance(saved, InertObject) or "norm_obs" not in saved.state:
             raise ValueError("it holds something else")
         state = saved.state
         if not to_array(state["norm_obs"]):
@@ -56,7 +57,7 @@ def _read(pickled: bytes) -> tuple[dict[str | None, Statistics], float]:
         ) from None
 
 
-def _statistics(moments: Call, epsilon: float) -> Statistics:
+def _statistics(moments: InertObject, epsilon: float) -> Statistics:
     mean, variance = (to_array(moments.state[name]).astype(np.float64) for name in ("mean", "var"))
     with np.errstate(invalid="ignore"):
         return mean, np.sqrt(variance + epsilon)

@@ -1,7 +1,7 @@
 """Reads a pickle's opcodes into inert data. Nothing that it names is imported or called.
 
-Containers and scalars become themselves. Every other object becomes a `Call`, which only records
-how it would have been made. `to_array` knows the few calls that numpy writes.
+Containers and scalars become themselves. Every other object becomes an `InertObject`, which only
+records how it would have been made. `to_array` knows the few calls that numpy writes.
 """
 
 import io
@@ -23,7 +23,7 @@ class Name:
 
 
 @dataclass(eq=False, repr=False)
-class Call:
+class InertObject:
     path: str
     args: Any
     state: Any = None
@@ -40,7 +40,7 @@ _LITERALS = {
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 
 
-def read_pickle(source: bytes | io.BytesIO, persistent: list[Call] | None = None) -> Any:
+def read_pickle(source: bytes | io.BytesIO, persistent: list[InertObject] | None = None) -> Any:
     """The next pickle in `source`, or ValueError. Its persistent ids are added to `persistent`."""
     machine = _Machine([] if persistent is None else persistent)
     try:
@@ -54,7 +54,7 @@ def read_pickle(source: bytes | io.BytesIO, persistent: list[Call] | None = None
 
 
 class _Machine:
-    def __init__(self, persistent: list[Call]) -> None:
+    def __init__(self, persistent: list[InertObject]) -> None:
         self.persistent = persistent
         self.stack: list[Any] = []
         self.marks: list[int] = []
@@ -85,10 +85,10 @@ class _Machine:
             case "SETITEM" | "SETITEMS":
                 values = self.pop(2) if op == "SETITEM" else self.pop_marked()
                 target = self.stack[-1]
-                (target.items if isinstance(target, Call) else target).update(_pairs(values))
+                (target.items if isinstance(target, InertObject) else target).update(_pairs(values))
             case "BUILD":
                 state = self.stack.pop()
-                if isinstance(self.stack[-1], Call):
+                if isinstance(self.stack[-1], InertObject):
                     self.stack[-1].state = state
             case _:
                 self.stack.append(self.make(op, argument))
@@ -122,9 +122,13 @@ class _Machine:
             case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
                 function, args, *_ = self.pop(3 if op == "NEWOBJ_EX" else 2)
                 path = function.path if isinstance(function, Name) else "<an object>"
-                return {} if path == "collections.OrderedDict" and not args else Call(path, args)
+                return (
+                    {}
+                    if path == "collections.OrderedDict" and not args
+                    else InertObject(path, args)
+                )
             case "BINPERSID":
-                self.persistent.append(Call(PERSISTENT, self.stack.pop()))
+                self.persistent.append(InertObject(PERSISTENT, self.stack.pop()))
                 return self.persistent[-1]
         raise ValueError(f"a pickle uses the opcode {op}")
 
@@ -136,7 +140,7 @@ def _pairs(values: list[Any]) -> dict[Any, Any]:
 
 
 def to_dtype(value: Any) -> np.dtype[Any]:
-    if not (isinstance(value, Call) and value.path == "numpy.dtype"):
+    if not (isinstance(value, InertObject) and value.path == "numpy.dtype"):
         raise ValueError("expected a numpy dtype")
     code, order = value.args[0], value.state[1]
     if code not in ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"):
@@ -148,7 +152,7 @@ def to_array(value: Any) -> NDArray[Any]:
     """A pickled numpy array or scalar, or a Python number."""
     if isinstance(value, int | float):
         return np.asarray(value)
-    path = value.path.replace("._core.", ".core.") if isinstance(value, Call) else None
+    path = value.path.replace("._core.", ".core.") if isinstance(value, InertObject) else None
     if path == "numpy.core.multiarray._reconstruct":
         _, shape, dtype, fortran, data = value.state
     elif path == "numpy.core.numeric._frombuffer":
@@ -158,6 +162,6 @@ def to_array(value: Any) -> NDArray[Any]:
         (dtype, data), shape, fortran = value.args, (), False
     else:
         raise ValueError("expected a numpy array")
-    if isinstance(data, Call) and data.path == "_codecs.encode":
+    if isinstance(data, InertObject) and data.path == "_codecs.encode":
         data = data.args[0].encode("latin-1")
     return np.frombuffer(data, to_dtype(dtype)).reshape(shape, order="F" if fortran else "C")

@@ -9,19 +9,16 @@ from numpy.typing import NDArray
 from scrimmage.services.policy.checkpoints.pickles import Name
 from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
 from scrimmage.services.policy.checkpoints.sb3_data import SavedData
-from scrimmage.shared.contracts.spaces import Space
-from scrimmage.shared.networks.description import (
+from scrimmage.shared.contracts.networks import (
     Activation,
     Description,
     Input,
     Layer,
-    NetworkFile,
-    Origin,
     Output,
     Squash,
-    Tensors,
-    Weights,
 )
+from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.networks.description import NetworkFile, Origin, Tensors, Weights
 
 _ALGORITHMS = {
     "stable_baselines3.common.policies": "A2C",

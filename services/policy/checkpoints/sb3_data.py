@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.policy.checkpoints.pickles import Call, read_pickle, to_array, to_dtype
+from scrimmage.services.policy.checkpoints.pickles import (
+    InertObject,
+    read_pickle,
+    to_array,
+    to_dtype,
+)
 from scrimmage.services.policy.checkpoints.refusals import Refusal
 from scrimmage.shared.contracts.spaces import MAX_LEAF_SIZE, Space
 
@@ -25,7 +30,7 @@ class SavedData:
         if isinstance(value, dict) and ":serialized:" in value:
             value = read_pickle(base64.b64decode(value[":serialized:"]))
         # ARS, for one, counts its steps in a numpy integer.
-        scalar = isinstance(value, Call) and value.path.endswith("multiarray.scalar")
+        scalar = isinstance(value, InertObject) and value.path.endswith("multiarray.scalar")
         return to_array(value).item() if scalar else value
 
     def space(self, name: str) -> Space:
@@ -101,7 +106,7 @@ def _is_one_scaling(seen: NDArray[np.float64], original: NDArray[np.float64]) ->
 
 
 def _space(saved: Any, nested: bool = False) -> Space:
-    if not isinstance(saved, Call) or not isinstance(saved.state, dict):
+    if not isinstance(saved, InertObject) or not isinstance(saved.state, dict):
         raise ValueError("it has no saved spaces")
     kind, state = saved.path.rpartition(".")[2], saved.state
     if kind == "Box":

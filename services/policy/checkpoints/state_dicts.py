@@ -9,18 +9,10 @@ from numpy.typing import NDArray
 
 from scrimmage.services.policy.checkpoints.refusals import CONVERT, Refusal, needs_code
 from scrimmage.shared.contracts.errors import suggest
+from scrimmage.shared.contracts.networks import Description, Input, Layer, Output
 from scrimmage.shared.contracts.policies import ReadOptions
 from scrimmage.shared.contracts.spaces import Space
-from scrimmage.shared.networks.description import (
-    Description,
-    Input,
-    Layer,
-    NetworkFile,
-    Origin,
-    Output,
-    Tensors,
-    Weights,
-)
+from scrimmage.shared.networks.description import NetworkFile, Origin, Tensors, Weights
 
 _LOG_STD = re.compile(r"log_?(std|sigma)", re.IGNORECASE)
 _RAW = (

@@ -12,7 +12,7 @@ import safetensors
 from numpy.typing import NDArray
 
 from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
-from scrimmage.services.policy.checkpoints.pickles import PERSISTENT, Call, read_pickle
+from scrimmage.services.policy.checkpoints.pickles import PERSISTENT, InertObject, read_pickle
 from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
 from scrimmage.shared.networks.description import Tensors
 from scrimmage.shared.runtime.settings import settings
@@ -85,7 +85,7 @@ def _open_legacy(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
     """The format before torch 1.6: five pickles, then each storage's length and bytes."""
     stream = io.BytesIO(data)
     first = read_pickle(stream)
-    if isinstance(first, Call) and first.path.endswith("VecNormalize"):
+    if isinstance(first, InertObject) and first.path.endswith("VecNormalize"):
         raise Refusal(
             "This file holds VecNormalize statistics and no network. Give the model's zip, and "
             "pass this file as `vecnormalize=FILE`."
@@ -93,7 +93,7 @@ def _open_legacy(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
     if first != _LEGACY_MAGIC:
         raise needs_code("is a plain pickle")
     read_pickle(stream), read_pickle(stream)  # The format's version, and the sizes of C types.
-    persistent: list[Call] = []
+    persistent: list[InertObject] = []
     root = read_pickle(stream, persistent)
     kinds = {call.args[2]: call.args[1] for call in persistent if call.args[0] == "storage"}
     storages = {}
@@ -103,30 +103,32 @@ def _open_legacy(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
     return root, storages.__getitem__
 
 
-def _leaves(root: Any) -> Iterator[tuple[str, Call]]:
+def _leaves(root: Any) -> Iterator[tuple[str, InertObject]]:
     pending = [("", root, 0)]
     budget = _MAX_ENTRIES
     while pending:
         path, value, depth = pending.pop()
-        if isinstance(value, Call):
+        if isinstance(value, InertObject):
             yield path, value
         elif isinstance(value, dict) and "param_groups" in value:
-            yield path, Call("<optimiser>", ())
+            yield path, InertObject("<optimiser>", ())
         elif isinstance(value, dict | list | tuple):
             entries = value.items() if isinstance(value, dict) else enumerate(value)
             # Long lists of plain numbers, such as a training curve, cost nothing.
             nested = [
-                entry for entry in entries if isinstance(entry[1], Call | dict | list | tuple)
+                entry
+                for entry in entries
+                if isinstance(entry[1], InertObject | dict | list | tuple)
             ]
             if not nested and isinstance(value, list) and value and isinstance(value[0], float):
-                yield path, Call(_NUMBERS, ())
+                yield path, InertObject(_NUMBERS, ())
             budget -= len(nested) + len(value) // 100
             if budget < 0 or depth > settings().max_nesting:
                 raise ValueError("its containers are too many or too deeply nested")
             pending += [(f"{path}.{k}".lstrip(".")[:500], v, depth + 1) for k, v in nested[::-1]]
 
 
-def _view(tensor: Call, storage: Callable[[str, str], NDArray[Any]]) -> NDArray[Any]:
+def _view(tensor: InertObject, storage: Callable[[str, str], NDArray[Any]]) -> NDArray[Any]:
     stored, offset, shape, strides = tensor.args[:4]
     if stored.path != PERSISTENT or not isinstance(key := stored.args[2], str):
         raise ValueError("a tensor has no storage")

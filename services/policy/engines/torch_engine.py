@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from scrimmage.shared.contracts import rng
-from scrimmage.shared.networks.description import Layer, NetworkFile
+from scrimmage.shared.contracts.networks import Layer
+from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.sampling import (
     NOT_FINITE,
     NOTHING_LEGAL,

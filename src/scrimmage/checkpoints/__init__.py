@@ -1,4 +1,4 @@
-"""Gets checkpoints ready to upload: files with what lies beside them, and live torch modules."""
+"""Gets checkpoints ready to upload: files with their statistics, and live torch modules."""
 
 import io
 import os
@@ -72,7 +72,7 @@ def _prepare_file(
             )
             raise ScrimmageError("needs_normalization", message, 422, "vecnormalize")
     elif path.suffix == ".onnx" and find_statistics(path):
-        # The graph may have them inside, so they are not applied unasked.
+        # The graph may already include the statistics, so they are applied only on request.
         defaults["normalized"] = True
     return Upload(data, statistics, _checked(defaults | given))
 
@@ -81,7 +81,7 @@ def _is_sb3(data: bytes) -> bool:
     try:
         return any(n.endswith("policy.pth") for n in zipfile.ZipFile(io.BytesIO(data)).namelist())
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        return False  # The server says what is wrong with it.
+        return False  # It is uploaded anyway, and the server reports the fault.
 
 
 def _zipped(folder: Path) -> bytes:

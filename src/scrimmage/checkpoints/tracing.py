@@ -16,7 +16,7 @@ from scrimmage.shared.networks.onnx_sessions import open_session
 _PUFFERLIB_STATE = ("lstm_h", "lstm_c")
 
 
-class _Step(nn.Module):
+class _PolicyStep(nn.Module):
     """One step of a policy, from and to flat tensors that are named as the server reads them."""
 
     def __init__(self, module: Any, keys: list[str] | None, state: Any) -> None:
@@ -73,7 +73,7 @@ def export(module: nn.Module, example: Any, state: Any) -> bytes:
         keys = list(example) if isinstance(example, Mapping) else None
         parts = [example] if keys is None else example.values()
         states = [] if state is None else [part.detach().cpu() for part in _listed(state)]
-        return _traced(_Step(module, keys, state), [_batched(part) for part in parts], states)
+        return _traced(_PolicyStep(module, keys, state), [_batched(part) for part in parts], states)
     except Exception as error:  # The module's own code may raise anything.
         raise _failure(
             f"Cannot convert this {type(module).__name__}: {error}. It must take a batch of "
@@ -108,7 +108,7 @@ def _copied(module: nn.Module) -> nn.Module:
         return copy.deepcopy(module)
 
 
-def _traced(step: _Step, inputs: list[Tensor], states: list[Tensor]) -> bytes:
+def _traced(step: _PolicyStep, inputs: list[Tensor], states: list[Tensor]) -> bytes:
     axes = [0] * len(inputs) + [1 if part.ndim == 3 else 0 for part in states]
     # With two rows, the tracer cannot mistake the batch for an axis of size one.
     tensors = tuple(torch.cat([t, t], a) for t, a in zip(inputs + states, axes, strict=True))
@@ -130,7 +130,9 @@ def _traced(step: _Step, inputs: list[Tensor], states: list[Tensor]) -> bytes:
     return buffer.getvalue()
 
 
-def _check_export(model: bytes, step: _Step, traced: dict[str, Tensor], axes: list[int]) -> None:
+def _check_export(
+    model: bytes, step: _PolicyStep, traced: dict[str, Tensor], axes: list[int]
+) -> None:
     """A trace freezes Python's branches and sizes, so compare it on other rows."""
     session = open_session(model)
     noise = torch.Generator().manual_seed(0)

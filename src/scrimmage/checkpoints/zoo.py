@@ -28,7 +28,7 @@ class Config:
     frame_stack: int | None = None
     wrap: str | None = None
     normalize: bool | None = None
-    """None where no config of the zoo's tells."""
+    """None where there is no zoo config that says."""
 
 
 def read_config(checkpoint: Path, ignore_wrappers: bool) -> Config:
@@ -39,7 +39,7 @@ def read_config(checkpoint: Path, ignore_wrappers: bool) -> Config:
     except (yaml.YAMLError, ValueError, TypeError, OSError, RecursionError) as error:
         message = (
             f"Cannot read {path}, which says how {checkpoint.name} was trained: "
-            f"{' '.join(str(error).split()):.300}. Mend it, or move it away."
+            f"{' '.join(str(error).split()):.300}. Fix it, or move it away."
         )
         raise ScrimmageError("bad_config", message) from None
 
@@ -56,7 +56,7 @@ def _find(checkpoint: Path) -> Path | None:
 
 def _settings(path: Path) -> dict[str, Any]:
     document = yaml.load(path.read_bytes(), _Loader)
-    if isinstance(document, list) and len(document) == 1:  # An OrderedDict's arguments.
+    if isinstance(document, list) and len(document) == 1:  # This is an OrderedDict's arguments.
         document = document[0]
     if not document or isinstance(document, str):
         raise ValueError("it holds no settings")
@@ -80,7 +80,7 @@ def _config(path: Path, settings: dict[str, Any], ignore_wrappers: bool) -> Conf
                 "apply. Serve the wrapped environment as a plug-in, with `ignore_wrappers=True`."
             )
             raise ScrimmageError("unknown_wrapper", message, 422, "ignore_wrappers")
-    # Other tools write a config.yml too, and their silence about VecNormalize means nothing.
+    # Other tools write a config.yml too, and theirs may omit VecNormalize although it was used.
     tells = "normalize" in settings or "n_timesteps" in settings
     return Config(
         path, frame_stack, wrap, _normalizes(settings.get("normalize")) if tells else None

@@ -31,9 +31,9 @@ METHODS: dict[str, type[Method]] = {
     "reinforce": Reinforce,
 }
 MARGIN = 3
-"""Standard errors by which a confirmation must clear the target. It is high, as many are made."""
+"""A confirmation must beat the target by this many standard errors, since many are tried."""
 KEEP_SECONDS = 300
-"""How long a population outlives a trainer that was killed."""
+"""Populations expire after this long, in case the trainer is killed before it deletes them."""
 
 
 async def train(

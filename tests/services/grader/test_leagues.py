@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from benchmarks.simulated import elo_world, episodes_of, make_plan
+from benchmarks.simulated import elo_simulator, episodes_of, make_plan
 from scrimmage import ScrimmageError
 from scrimmage.client import candidates
 from scrimmage.services.grader.judges.league import History, LeagueJudge
@@ -138,7 +138,7 @@ def test_a_grader_that_died_after_counting_a_job_leaves_nothing_to_count():
     request = RankingRequest(env="simulated", policies=["random"])
     first = LeagueJudge("job", plan, request, History(), counted=False)
     round_ = first.next_round()
-    episodes = episodes_of(plan, round_, elo_world([0, 50, 100], seed=0))
+    episodes = episodes_of(plan, round_, elo_simulator([0, 50, 100], seed=0))
     first.add(round_, episodes)
     stored = History.unpack(first.added_to(History()).pack())
     heir = LeagueJudge("job", plan, request, stored, counted=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import error_rates
-from benchmarks.simulated import elo_world, make_plan, play
+from benchmarks.simulated import elo_simulator, make_plan, play
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
 from scrimmage.shared.contracts.plans import Player
 
@@ -48,7 +48,7 @@ def test_unanimous_games_stop_with_finite_numbers(result, elo0, elo1, verdict):
 
 
 def test_a_spent_budget_is_inconclusive():
-    summary = duel(elo_world([5, 0], 0), max_games=100)
+    summary = duel(elo_simulator([5, 0], 0), max_games=100)
     assert (summary["verdict"], summary["games"]) == ("inconclusive", 100)
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import error_rates
-from benchmarks.simulated import elo_world, episodes_of, make_plan, play, return_world
+from benchmarks.simulated import elo_simulator, episodes_of, make_plan, play, return_simulator
 from scrimmage.services.grader.judges.pairs import tally_of
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
@@ -16,19 +16,19 @@ from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts.jobs import Round
 
 
-def table_world(beats, same_games=False):
+def table_simulator(beats, same_games=False):
     """Player i's return against j is `beats[i][j]`, always."""
 
-    def world(players, sides, _):
+    def simulator(players, sides, _):
         result = np.asarray(beats, float)[players[:, 0], players[:, 1]]
         digests = sides[:, 0].astype(np.uint64) if same_games else None
         return np.stack([result, -result], axis=1), digests
 
-    return world
+    return simulator
 
 
-def ranked(world, plan, **options):
-    summary = play(RankingJudge(plan, **options), plan, world)
+def ranked(simulator, plan, **options):
+    summary = play(RankingJudge(plan, **options), plan, simulator)
     return json.loads(json.dumps(summary, allow_nan=False))
 
 
@@ -40,7 +40,7 @@ def tally_for(pairings, games, elos, seed=0):
     plan = make_plan(len(elos))
     counts = np.full(len(pairings), games)
     round_ = Round(np.array(pairings, np.int32), counts, np.cumsum(counts) - counts)
-    return plan, tally_of(episodes_of(plan, round_, elo_world(elos, seed)))
+    return plan, tally_of(episodes_of(plan, round_, elo_simulator(elos, seed)))
 
 
 @pytest.mark.parametrize(("pool", "trials"), [("200, spread 200", 6), ("30, spread 200", 30)])
@@ -72,7 +72,7 @@ def test_the_budget_holds_and_is_named(budget):
 
 
 def test_rock_paper_scissors():
-    ranking = ranked(table_world([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]), make_plan(3))
+    ranking = ranked(table_simulator([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]), make_plan(3))
     assert ranking["cycles"] == [["p0", "p2", "p1"]]
     assert [entry["weight"] for entry in ranking["nash"]] == pytest.approx([1 / 3] * 3, abs=1e-3)
     assert [(p["elo"], p["tied_for_best"]) for p in ranking["players"]] == [(1000, True)] * 3
@@ -99,7 +99,7 @@ def test_a_strict_order_is_found():
 def test_deterministic_pairings_count_once(known):
     plan = make_plan(3, chance=False)
     plan = plan.model_copy(update={"spec": plan.spec.model_copy(update={"uses_seed": not known})})
-    ranking = ranked(table_world([[0, 1, 1], [-1, 0, 0], [-1, 0, 0]], same_games=True), plan)
+    ranking = ranked(table_simulator([[0, 1, 1], [-1, 0, 0], [-1, 0, 0]], same_games=True), plan)
     assert ranking["games"] == 6 and ranking["pairings"]["deterministic"] == [True] * 3
     assert [player["tied_for_best"] for player in ranking["players"]] == [True, False, False]
     assert np.diff(ranking["players"][1]["elo_ci95"])[0] > 300
@@ -108,13 +108,13 @@ def test_deterministic_pairings_count_once(known):
 
 def test_a_large_deterministic_pool_is_not_played_out():
     luck = np.sign(np.random.default_rng(0).normal(size=(100, 100)))
-    ranking = ranked(table_world(luck, same_games=True), make_plan(100, chance=False))
+    ranking = ranked(table_simulator(luck, same_games=True), make_plan(100, chance=False))
     assert ranking["games"] == 2 * len(ranking["pairings"]["wins"]) < 4950
     assert ranking["cycles"] and not ranking["precision_reached"]
 
 
 def test_repeats_of_players_with_chance_all_count():
-    ranking = ranked(table_world(np.zeros((2, 2)), same_games=True), make_plan(2))
+    ranking = ranked(table_simulator(np.zeros((2, 2)), same_games=True), make_plan(2))
     assert ranking["games"] > 100 and ranking["pairings"]["deterministic"] == [False]
     assert ranking["distinct_episodes"] == 2 and "2 distinct" in ranking["warnings"][0]
 
@@ -156,8 +156,10 @@ def test_any_games_in_any_order_give_the_same_finite_ranking(games, random):
 @pytest.mark.parametrize("sides", [1, 2])
 def test_a_new_judge_carries_on_from_the_episodes_alone(sides):
     plan = make_plan(14, sides=sides)
-    kind, world = (RankingJudge, elo_world) if sides == 2 else (ReturnRankingJudge, return_world)
-    judge, heir, games = kind(plan), kind(plan), world(np.arange(14), 0)
+    kind, simulator = (
+        (RankingJudge, elo_simulator) if sides == 2 else (ReturnRankingJudge, return_simulator)
+    )
+    judge, heir, games = kind(plan), kind(plan), simulator(np.arange(14), 0)
     while (round_ := judge.next_round()) is not None:
         assert np.array_equal(heir.next_round().pairings, round_.pairings)
         whole = episodes_of(plan, round_, games)
@@ -171,7 +173,9 @@ def test_a_new_judge_carries_on_from_the_episodes_alone(sides):
 
 def test_one_side_spends_its_budget_before_it_asks_for_more():
     plan = make_plan(12, sides=1)
-    ranking = play(ReturnRankingJudge(plan, 0.1, 3000), plan, return_world(np.arange(12) * 9, 0))
+    ranking = play(
+        ReturnRankingJudge(plan, 0.1, 3000), plan, return_simulator(np.arange(12) * 9, 0)
+    )
     assert 2700 <= ranking["games"] <= 3000 and "max_games=" in ranking["warnings"][0]
     assert ranking["players"][0]["finals"]
 
@@ -179,7 +183,9 @@ def test_one_side_spends_its_budget_before_it_asks_for_more():
 def test_one_side_is_ranked_by_return_on_common_seeds():
     """The seeds' luck hides a gap of 5, which only differences on the same seed reveal."""
     plan = make_plan(4, sides=1)
-    ranking = play(ReturnRankingJudge(plan, 6), plan, return_world([0, 105, 100, 105], 0, noise=5))
+    ranking = play(
+        ReturnRankingJudge(plan, 6), plan, return_simulator([0, 105, 100, 105], 0, noise=5)
+    )
     tied = {player["policy"] for player in ranking["players"] if player["tied_for_best"]}
     assert tied == {"p1", "p3"} and ranking["precision_reached"]
     best, _, third, last = ranking["players"]
