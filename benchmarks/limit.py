@@ -22,7 +22,8 @@ from scrimmage.services.policy.engines.devices import load_network
 from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
-from scrimmage.shared.contracts.plans import Policy, PolicyKind
+from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.policy_names import PolicyKind
 
 CORES = len(os.sched_getaffinity(0))
 _load = cache(load_network)

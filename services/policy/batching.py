@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scrimmage.services.policy.cache import LoadedPolicy
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
-from scrimmage.shared.contracts.plans import PolicyKind
+from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.runtime.rpc import explained
 
@@ -52,9 +52,10 @@ def passes_of(requests: Sequence[PendingRequest]) -> dict[PassKey, list[RequestR
     for pending in requests:
         request, start = pending.request, 0
         spaces = (request.observation_space, request.action_space)
+        masked, greedy = request.masks is not None, request.rng_keys is None
         groups = zip(request.policies, request.kinds, request.counts, strict=True)
         for group, (policy, kind, count) in enumerate(groups):
-            key = PassKey(policy, kind, *spaces, request.masks is not None, request.keys is None)
+            key = PassKey(policy, kind, *spaces, masked, greedy)
             passes[key].append(RequestRows(pending, group, slice(start, start + count)))
             start += count
     return passes
@@ -68,7 +69,7 @@ def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -
             _space(key.action_space),
             _joined([p.pending.request.observations[p.rows] for p in parts]),
             _column(parts, "masks"),
-            _column(parts, "keys"),
+            _column(parts, "rng_keys"),
             _joined([p.pending.request.states[p.group] for p in parts]),
         )
     except Exception as error:

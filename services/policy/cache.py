@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 
 from scrimmage.services.policy.engines.devices import load_network
-from scrimmage.shared.contracts.plans import PolicyKind
+from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.networks.network import Network
 from scrimmage.shared.networks.populations import Candidates
 from scrimmage.shared.store.policies import PolicyStore

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.contracts.plans import PolicyKind
+from scrimmage.shared.contracts.policy_names import PolicyKind
 
 MAX_SHARD = 8192
 """The most episodes in a shard."""
@@ -60,7 +60,7 @@ class InferenceRequest:
     action_space: str
     observations: NDArray[Any]
     masks: NDArray[np.bool_] | None
-    keys: NDArray[np.uint64] | None
+    rng_keys: NDArray[np.uint64] | None
     """`[rows]`, or None for greedy actions."""
     states: list[NDArray[Any] | None]
     """For a policy's memory, `[count, state_bytes]`; for a population, each row's candidate."""

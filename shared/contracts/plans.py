@@ -1,7 +1,5 @@
 """A job's request after admission: every name resolved, so that its episodes are fixed."""
 
-import re
-from enum import StrEnum, auto
 from functools import lru_cache
 from typing import Any
 
@@ -9,21 +7,10 @@ from pydantic import computed_field, model_validator
 
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
 
 LIGHT_SLOTS = 512
 """An environment whose `max_slots` is at least this is taken to have cheap steps."""
-
-
-class PolicyKind(StrEnum):
-    """Each has its `Actor` in the play loop."""
-
-    NETWORK = auto()
-    POPULATION = auto()
-    CALLER = auto()
-    RANDOM = auto()
-    BUILTIN_BOT = auto()
-    PLUGIN_BOT = auto()
-    SEARCH = auto()
 
 
 class Policy(Record):
@@ -53,7 +40,7 @@ class Policy(Record):
     @lru_cache(maxsize=1024)
     def bot(name: str) -> "Policy":
         """The bot of this name. A search with a malformed count has 0 `simulations`."""
-        return Policy(id=name, **_parse_bot(name))
+        return Policy(id=name, **_bot_fields(name))
 
     @model_validator(mode="before")
     @classmethod
@@ -62,19 +49,16 @@ class Policy(Record):
         if not isinstance(fields, dict) or "kind" in fields:
             return fields
         if not fields.get("network"):
-            return fields | _parse_bot(fields["id"])
+            return fields | _bot_fields(fields["id"])
         kind = PolicyKind.POPULATION if fields.get("episodes_each") else PolicyKind.NETWORK
         return fields | {"kind": kind}
 
 
-def _parse_bot(name: str) -> dict[str, Any]:
-    """The only code that learns a kind from a name."""
-    if search := re.fullmatch(r"mcts:(?:([1-9][0-9]{0,11})|.*)", name, re.S):
-        return {"kind": PolicyKind.SEARCH, "simulations": int(search[1] or 0)}
-    if name.startswith("bot:"):
-        return {"kind": PolicyKind.PLUGIN_BOT}
-    named = {"random": PolicyKind.RANDOM, "caller": PolicyKind.CALLER}
-    return {"kind": named.get(name, PolicyKind.BUILTIN_BOT)}
+def _bot_fields(name: str) -> dict[str, Any]:
+    kind, _, _, simulations = parse_name(name)
+    if kind is PolicyKind.NETWORK:  # The name is known to be no network's.
+        kind = PolicyKind.CALLER if name == "caller" else PolicyKind.BUILTIN_BOT
+    return {"kind": kind, "simulations": simulations}
 
 
 RANDOM, CALLER = Policy.bot("random"), Policy.bot("caller")

@@ -1,9 +1,20 @@
 """The kinds of policy, and the only code that learns a kind from a name."""
 
 import re
+from enum import StrEnum, auto
 from typing import NamedTuple
 
-from scrimmage.shared.contracts.plans import PolicyKind
+
+class PolicyKind(StrEnum):
+    """Each kind has its `Actor` in the play loop."""
+
+    NETWORK = auto()
+    POPULATION = auto()
+    CALLER = auto()
+    RANDOM = auto()
+    BUILTIN_BOT = auto()
+    PLUGIN_BOT = auto()
+    SEARCH = auto()
 
 
 class ParsedName(NamedTuple):

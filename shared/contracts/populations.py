@@ -17,7 +17,8 @@ from scrimmage.shared.contracts.environments import Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.networks import Description, Input, Misfit, flat_size
-from scrimmage.shared.contracts.plans import Plan, Policy, PolicyKind
+from scrimmage.shared.contracts.plans import Plan, Policy
+from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.requests import (
     Count,
     Entrant,

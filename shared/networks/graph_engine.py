@@ -29,7 +29,7 @@ class Port(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    """Of one row."""
+    """The shape of one row."""
     batch_axis: int | None
     batch: int | None
     """How many rows it takes, if that is fixed."""
@@ -50,7 +50,7 @@ class GraphEngine:
         self._next_names = [port.next_name for port in self._states]
         self.memory = sum(math.prod(port.shape) for port in self._states)
         self._batch = next((port.batch for port in ports if port.batch), None)
-        # For images, the rows that fill a batch would cost too much.
+        # For images, padding a batch with more rows would cost too much.
         self._lanes = 1 if any(math.prod(port.shape) > 4096 for port in self.inputs) else LANES
         names = [name for name in names if name not in self._next_names]
         if not names or not self.inputs:
@@ -63,10 +63,10 @@ class GraphEngine:
         memory: Floats | None,
         sampler: Sampler,
         masks: Masks,
-        keys: Keys,
+        rng_keys: Keys,
     ) -> tuple[NDArray[Any], Floats | None]:
         outputs, memory = self.forward(inputs, memory)
-        return sampler(outputs.astype(np.float32, copy=False), masks, keys), memory
+        return sampler(outputs.astype(np.float32, copy=False), masks, rng_keys), memory
 
     def forward(
         self, inputs: list[Floats], memory: Floats | None

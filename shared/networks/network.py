@@ -28,7 +28,7 @@ class Engine(Protocol):
         memory: Floats | None,
         sampler: Sampler,
         masks: Masks,
-        keys: Keys,
+        rng_keys: Keys,
     ) -> tuple[NDArray[Any], Floats | None]:
         """Actions `[rows, size]` and the next memory `[rows, memory]`."""
 
@@ -57,14 +57,14 @@ class Network:
         action_space: Space,
         observations: NDArray[Any],
         masks: Masks = None,
-        keys: Keys = None,
+        rng_keys: Keys = None,
         states: States = None,
     ) -> tuple[NDArray[Any], States]:
         """Actions `[rows, action size]`, and the next states if it has any.
 
         `observations` are `[rows, size]` and `masks` `[rows, mask_size]`; either may be padded.
-        Without `keys` `[rows]` the actions are greedy. `states` `[rows, state_bytes]` are zero at
-        an episode's start, and are left as they are.
+        Without `rng_keys` `[rows]` the actions are greedy. `states` `[rows, state_bytes]` are zero
+        at an episode's start, and are left as they are.
         """
         binding = self._bindings.get((observation_space.text, action_space.text))
         features, sampler = binding or self._bind(observation_space, action_space)
@@ -78,11 +78,11 @@ class Network:
         else:
             states = states[:, : self._state_bytes].copy()
         if 0 < rows <= step:
-            return self._act(features, sampler, observations, masks, keys, states), states
+            return self._act(features, sampler, observations, masks, rng_keys, states), states
         actions = np.empty((rows, action_space.size), action_space.row_dtype)
         for start in range(0, rows, step):
             chunk = slice(start, start + step)
-            others: list[Any] = [x if x is None else x[chunk] for x in (masks, keys, states)]
+            others: list[Any] = [x if x is None else x[chunk] for x in (masks, rng_keys, states)]
             actions[chunk] = self._act(features, sampler, observations[chunk], *others)
         return actions, states
 
@@ -92,14 +92,14 @@ class Network:
         sampler: Sampler,
         observations: NDArray[Any],
         masks: Masks,
-        keys: Keys,
+        rng_keys: Keys,
         states: States,
     ) -> NDArray[Any]:
         inputs = [feature(observations, masks, states) for feature in features]
         if states is None or not self._memory_bytes:
-            return self._engine.act(inputs, None, sampler, masks, keys)[0]
+            return self._engine.act(inputs, None, sampler, masks, rng_keys)[0]
         stored = states[:, : self._memory_bytes].view(np.float32)
-        actions, stored[:] = self._engine.act(inputs, stored.copy(), sampler, masks, keys)
+        actions, stored[:] = self._engine.act(inputs, stored.copy(), sampler, masks, rng_keys)
         return actions
 
     def _bind(self, observations: Space, actions: Space) -> tuple[list[Feature], Sampler]:

@@ -51,7 +51,7 @@ class OnnxEngine:
         memory: Floats | None,
         sampler: Sampler,
         masks: Masks,
-        keys: Keys,
+        rng_keys: Keys,
     ) -> tuple[NDArray[Any], Floats | None]:
         feed = dict(zip(self._names, inputs, strict=True))
         if memory is not None:
@@ -61,7 +61,7 @@ class OnnxEngine:
             filled = np.minimum(np.arange(rows + -rows % LANES), rows - 1)
             feed = {name: array[filled] for name, array in feed.items()}
         results = self._run(feed, rows)
-        actions = sampler(results[0][:rows], masks, keys)
+        actions = sampler(results[0][:rows], masks, rng_keys)
         return actions, None if memory is None else results[1][:rows]
 
     def _run(self, feed: dict[str, Floats], rows: int) -> list[Floats]:

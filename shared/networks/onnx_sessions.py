@@ -7,7 +7,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 LANES = 16
-"""Some operators round a tensor's last few numbers otherwise than those that fill a register.
+"""Some operators round differently the last few numbers, which do not fill a vector register.
 A multiple of this many rows leaves none over, so a row's place cannot change its result."""
 
 

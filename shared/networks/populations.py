@@ -39,7 +39,7 @@ class Candidates:
         action_space: Space,
         observations: NDArray[Any],
         masks: Masks,
-        keys: Keys,
+        rng_keys: Keys,
         states: NDArray[np.int64],
     ) -> tuple[NDArray[Any], None]:
         # A population belongs to one job, and so meets one pair of spaces.
@@ -51,7 +51,7 @@ class Candidates:
         outputs = _forward(bound.transposed, bound.sizes, relu, states, inputs)
         if self._population.gaussian:
             outputs = np.concatenate([outputs, bound.log_std[states]], axis=1)
-        return bound.sampler(outputs, masks, keys), None
+        return bound.sampler(outputs, masks, rng_keys), None
 
     def _bind(self, observations: Space, actions: Space) -> _Binding:
         population = self._population

@@ -41,26 +41,26 @@ class Sampler:
         self.low, self.high = space.bounds
         self._starts = self.low.astype(np.int64) if self.discrete else np.empty(0, np.int64)
 
-    def __call__(self, outputs: Floats, masks: Masks, keys: Keys) -> NDArray[Any]:
-        """Actions `[rows, size]` from `outputs` `[rows, width]`: greedy ones if `keys` is None."""
-        keys = _NO_KEYS if keys is None or not self.can_sample else keys
+    def __call__(self, outputs: Floats, masks: Masks, rng_keys: Keys) -> NDArray[Any]:
+        """Actions `[rows, size]` from `outputs` `[rows, width]`: greedy without `rng_keys`."""
+        rng_keys = _NO_KEYS if rng_keys is None or not self.can_sample else rng_keys
         masks = _NO_MASKS if masks is None else masks
         actions = np.empty((len(outputs), self.space.size), np.int64 if self.discrete else float)
         if not self.discrete:
             tanh, rescale = self.squash == "tanh", self.squash != "clip"
-            status = _continuous(outputs, keys, tanh, rescale, self.low, self.high, actions)
+            status = _continuous(outputs, rng_keys, tanh, rescale, self.low, self.high, actions)
         elif self.output == "actions":
             status = self._check_finished(outputs, masks, actions)
         else:
             logits = self._logits(outputs)
-            status = _discrete(logits, masks, keys, self.space.choices, self._starts, actions)
+            status = _discrete(logits, masks, rng_keys, self.space.choices, self._starts, actions)
         if status:
             raise failure(status)
         return actions.astype(self.space.row_dtype, copy=False)
 
     def _logits(self, outputs: Floats) -> Floats:
         probabilities = self.output == "probabilities"
-        if outputs.shape[1] != self.space.mask_size:  # One output for each bit of a MultiBinary.
+        if outputs.shape[1] != self.space.mask_size:  # A MultiBinary has one output for each bit.
             off = 1 - outputs if probabilities else np.zeros_like(outputs)
             outputs = np.stack([off, outputs], axis=2).reshape(len(outputs), -1)
         if probabilities:
@@ -98,7 +98,7 @@ def failure(status: int) -> ScrimmageError:
 def _discrete(
     logits: Floats,
     masks: NDArray[np.bool_],
-    keys: NDArray[np.uint64],
+    rng_keys: NDArray[np.uint64],
     choices: NDArray[np.int64],
     starts: NDArray[np.int64],
     actions: NDArray[np.int64],
@@ -133,14 +133,14 @@ def _discrete(
                 for choice in range(first, stop):
                     legal = legal or masks[row, choice]
                 return NOT_FINITE if legal else NOTHING_LEGAL
-        if keys.size:
+        if rng_keys.size:
             for choice in range(first, stop):
                 for row in range(rows):
                     bar[row] += _exp(scores[choice, row] - top[row])
                     scores[choice, row] = bar[row]
             for row in range(rows):
                 # Rounded to float32, a draw must stay below the total.
-                bar[row] *= min(np.float32(rng.uniform(keys[row], column)), _BELOW_ONE)
+                bar[row] *= min(np.float32(rng.uniform(rng_keys[row], column)), _BELOW_ONE)
                 chosen[row] = 0
             for choice in range(first, stop - 1):
                 for row in range(rows):
@@ -166,20 +166,20 @@ def _exp(x: np.float32) -> np.float32:
 @kernel
 def _continuous(
     outputs: Floats,
-    keys: NDArray[np.uint64],
+    rng_keys: NDArray[np.uint64],
     tanh: bool,
     rescale: bool,
     low: NDArray[np.float64],
     high: NDArray[np.float64],
     actions: NDArray[np.float64],
 ) -> int:
-    """`outputs` are means, followed by log standard deviations if there are keys."""
+    """`outputs` are means, followed by log standard deviations if there are `rng_keys`."""
     size = len(low)
     for row in range(len(outputs)):
         for column in range(size):
             action: float = np.float64(outputs[row, column])
-            if keys.size:
-                action += np.exp(outputs[row, size + column]) * rng.normal(keys[row], column)
+            if rng_keys.size:
+                action += np.exp(outputs[row, size + column]) * rng.normal(rng_keys[row], column)
             if not math.isfinite(action):
                 return NOT_FINITE
             if tanh:

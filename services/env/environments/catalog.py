@@ -15,7 +15,8 @@ from scrimmage.services.env.environments.plugins import sources
 from scrimmage.shared.contracts.calls import Call, ListEnvs, Reply
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.plans import Policy, PolicyKind
+from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.policy_names import PolicyKind
 
 _LIBRARIES = (
     *("gymnasium", "ale-py", "opencv-python", "opencv-python-headless", "mujoco", "box2d", "jax"),

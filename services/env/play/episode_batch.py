@@ -191,7 +191,7 @@ class EpisodeBatch:
                 action_space=outputs.text,
                 observations=np.asarray(observations, inputs.row_dtype),
                 masks=decisions.masks[rows, : outputs.mask_size] if self.spec.masked else None,
-                keys=None if self.greedy else decisions.rng_keys[rows] >> _UNUSED_KEY_BITS,
+                rng_keys=None if self.greedy else decisions.rng_keys[rows] >> _UNUSED_KEY_BITS,
                 states=[self._recall(decisions, group) for group in groups],
             )
             yield Block(side, rows, groups), request

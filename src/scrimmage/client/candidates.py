@@ -11,7 +11,7 @@ from typing import Any
 from scrimmage.checkpoints.folders import SUFFIXES, find, is_unzipped
 from scrimmage.client.uploads import Uploads, as_list, label, split_options
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.requests import BOT_NAME
+from scrimmage.shared.contracts.policy_names import parse_name
 
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 1.0
@@ -83,7 +83,7 @@ async def _arrivals(folders: list[Any], ready: list[Any]) -> AsyncIterator[list[
 
 
 def _is_folder(policy: Any) -> bool:
-    if not isinstance(policy, str | os.PathLike) or BOT_NAME.fullmatch(str(policy)):
+    if not isinstance(policy, str | os.PathLike) or parse_name(str(policy)).reserved:
         return False
     path = Path(policy).expanduser()
     return os.path.isdir(path) and not is_unzipped(path)  # noqa: PTH112 (it never raises)

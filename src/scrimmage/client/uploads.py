@@ -13,7 +13,7 @@ from scrimmage.client.http import Http
 from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies import ReadOptions
-from scrimmage.shared.contracts.requests import BOT_NAME
+from scrimmage.shared.contracts.policy_names import parse_name
 from scrimmage.shared.contracts.service_results import PolicyDocument
 
 FILE_OPTIONS = {*ReadOptions.model_fields, "vecnormalize", "example", "state", "ignore_wrappers"}
@@ -76,7 +76,7 @@ class Uploads:
     async def _is_file(self, policy: Any) -> bool:
         if not isinstance(policy, str):
             return not isinstance(policy, Document)
-        if BOT_NAME.fullmatch(policy):
+        if parse_name(policy).reserved:
             return False
         if os.path.lexists(policy):
             return True

@@ -20,7 +20,7 @@ from scrimmage.services.env.environments.contract import Frame, Indices
 from scrimmage.services.env.environments.plugins.registry import Bot
 from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
-from scrimmage.shared.contracts.plans import PolicyKind
+from scrimmage.shared.contracts.policy_names import PolicyKind
 
 NOT_BEGUN = -1
 """The progress cell holds this until the child has begun a request."""

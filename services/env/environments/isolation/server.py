@@ -31,7 +31,7 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, ListEnvs
 from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import PolicyKind
+from scrimmage.shared.contracts.policy_names import PolicyKind
 
 _OUR_CODE = Path(__file__).resolve().parents[2]
 _REQUEST_TYPES = vars(protocol) | {"ListEnvs": ListEnvs}
