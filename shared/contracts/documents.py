@@ -33,12 +33,16 @@ class Document(dict[str, Any]):
         cls._extends = extends or cls._extends
 
     def __init__(self, fields: Mapping[str, Any] | Any = (), /, **named: Any) -> None:
-        hints, given = _hints(type(self)), dict(fields, **named)
+        super().__init__(fields, **named)
         for name, default in self._defaults.items():
-            given.setdefault(name, default)  # `_nested` copies a list or an object.
-        super().__init__(
-            {name: _nested(v, hints.get(name)) for name, v in given.items() if v is not ABSENT}
-        )
+            if default is not ABSENT:
+                self.setdefault(name, default)  # `_nested` copies a list or an object.
+        hints = _hints(type(self))
+        for name, value in list(self.items()):
+            if value is ABSENT:
+                del self[name]
+            elif isinstance(value, (dict, list)):
+                self[name] = _nested(value, hints.get(name))
 
     @classmethod
     def of(cls, fields: Mapping[str, Any], /, **more: Any) -> Self:
@@ -83,11 +87,11 @@ def _hints(kind: type[Document]) -> dict[str, Any]:
 
 def _nested(value: Any, hint: Any) -> Any:
     """`value`, with each object in it as the document that `hint` declares, or a plain one."""
-    if not isinstance(value, dict | list):
+    if not isinstance(value, (dict, list)):
         return value
     if isinstance(hint, UnionType):
         hint = get_args(hint)[0]
-    item = (None, *get_args(hint))[-1]
+    item = getattr(hint, "__args__", (None,))[-1]
     if isinstance(value, list):
         return list(value) if item in (int, float, bool) else [_nested(v, item) for v in value]
     kind = hint if isinstance(hint, type) and issubclass(hint, Document) else Document

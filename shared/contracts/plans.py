@@ -114,6 +114,8 @@ class Plan(Record):
     """Whether a pairing may be other than all the players, in order."""
     record: bool = False
     roster: Roster = Roster()
+    notes: tuple[str, ...] = ()
+    """Admission's warnings about the whole job. Those about a policy are in its own `notes`."""
 
     def policy_id(self, player: int) -> str | None:
         """The id of a player's policy, or None for a pool."""
@@ -130,13 +132,14 @@ class Plan(Record):
         return None
 
     def warnings(self) -> list[str]:
-        """Each of the policies' notes once, after the players that it is about."""
+        """The plan's notes, then each of the policies' notes once, with the players' names."""
         about: dict[str, dict[str, None]] = {}
         for player in self.players:
             for index in player.policies:
                 for note in self.policies[index].notes:
                     about.setdefault(note, {})[player.name] = None
-        return [f"{_listed(list(names))}: {note}" for note, names in about.items()]
+        named = (f"{_listed(list(names))}: {note}" for note, names in about.items())
+        return [*dict.fromkeys(self.notes), *named]
 
     @property
     def uses_networks(self) -> bool:

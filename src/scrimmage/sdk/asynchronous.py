@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from scrimmage.client.api import ApiClient, PathLike, Progress
 from scrimmage.client.http import Http
-from scrimmage.client.results import Document
 from scrimmage.client.uploads import Uploads
 from scrimmage.launcher.local import Access, LocalStack, destination
 from scrimmage.live.sessions import AsyncSession, SessionPool
 from scrimmage.live.smoke import SmokeLimits, smoke
+from scrimmage.shared.contracts.documents import Document
 from scrimmage.training.results import Training
 from scrimmage.training.trainer import train
 

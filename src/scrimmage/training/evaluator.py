@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.client.populations import Columns
-from scrimmage.client.results import Document
 from scrimmage.shared.contracts import rng
+from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.training.model import Floats, Model
 from scrimmage.training.options import Options

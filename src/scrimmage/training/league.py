@@ -11,7 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from scrimmage.client.api import PathLike
 from scrimmage.client.downloads import replacing
-from scrimmage.client.results import Document
+from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 

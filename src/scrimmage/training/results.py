@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from scrimmage.client.results import Document, Rows, literal, plotting
+from scrimmage.client.results import Rows, literal, plotting
+from scrimmage.shared.contracts.documents import Document
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,8 +11,9 @@ from typing import Any
 from scrimmage.client.api import ApiClient
 from scrimmage.client.downloads import replacing
 from scrimmage.client.populations import Columns
-from scrimmage.client.results import Document, RunFailed
+from scrimmage.client.results import RunFailed
 from scrimmage.client.uploads import Uploads, split_options
+from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.runtime.settings import settings

@@ -4,7 +4,10 @@ import sys
 
 from typer.testing import CliRunner
 
+from benchmarks.simulated import make_plan
 from scrimmage.cli import app
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.plans import Plan
 from tests.cluster import Cluster, until
 
 # An env worker that warns of the first episode, of the last, and of every episode.
@@ -45,3 +48,10 @@ def test_warnings_come_from_committed_episodes_and_outlive_the_grader():
 
         shown = CliRunner().invoke(app, ["runs", "show", run.id, "--url", client.url])
         assert "Warning: Episode 0: try --openings 4.\n" in shown.stdout
+
+
+def test_admissions_warnings_are_stored_in_the_plan():
+    plan = make_plan(2, notes=("Changed.", "Changed."))
+    policies = tuple(policy.model_copy(update={"notes": ("Odd.",)}) for policy in plan.policies)
+    plan = plan.model_copy(update={"policies": policies})
+    assert wire.load(Plan, wire.dump(plan)).warnings() == ["Changed.", "p0, p1: Odd."]
