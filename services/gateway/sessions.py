@@ -1,123 +1,114 @@
-"""Live sessions, as any route sees them. The store and the env workers hold all of their state."""
+"""Sessions, for every route that plays one. The store and the env workers hold all their state."""
 
 import secrets
 from contextlib import suppress
-from typing import Any
 
 from scrimmage.shared.admission.jobs import Admission
-from scrimmage.shared.admission.sessions import SessionPlan, admit_session
+from scrimmage.shared.admission.sessions import admit_session
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.heartbeats import Worker
+from scrimmage.shared.contracts.live_steps import PlaySession, TimeStep, Verb
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.contracts.session_requests import (
-    ChangeRequest,
     ResetRequest,
     SessionRequest,
     StateRequest,
     StepRequest,
 )
-from scrimmage.shared.runtime.node import Node, Worker
-from scrimmage.shared.store.sessions.records import NOT_OWNER, Session, SessionStore
+from scrimmage.shared.contracts.sessions import (
+    NOT_OWNER,
+    AdoptSession,
+    DropSession,
+    GradeSession,
+    SessionDocument,
+    SessionPlan,
+)
+from scrimmage.shared.runtime.node import WORKER_LOST, Node
+from scrimmage.shared.store.sessions.records import SessionRecord, SessionStore
 
-Document = dict[str, Any]
-
-VERBS: dict[str, type[StateRequest]] = {
-    "reset": ResetRequest,
-    "step": StepRequest,
-    "state": StateRequest,
-}
-MAX_MOVES = 8
+VERBS = {ResetRequest: Verb.RESET, StepRequest: Verb.STEP, StateRequest: Verb.STATE}
+MAX_OWNER_CHANGES = 8
 """How often a session may change workers during one request."""
-MAX_REMEMBERED = 100_000
-_MOVED = (NOT_OWNER, "worker_lost")
+MAX_CACHED_OWNERS = 100_000
+_OWNER_CHANGED = (NOT_OWNER, WORKER_LOST)
 
 
 class Sessions:
     def __init__(self, node: Node, admission: Admission) -> None:
         self._node, self._admission, self._store = node, admission, SessionStore(node.store)
         self._owners: dict[str, str] = {}
-        """Only a hint: a worker that has lost a session says so."""
+        """An entry may be stale, since a worker that has lost a session says so."""
 
-    async def create(self, request: SessionRequest, idempotency_key: str | None = None) -> Document:
+    async def create(
+        self, request: SessionRequest, idempotency_key: str | None = None
+    ) -> SessionDocument:
         plan = await admit_session(self._admission, request)
         if plan.uses_networks:
-            await self._node.require("policy")
+            await self._node.require(Role.policy)
         session = await self._store.create(request, plan, idempotency_key)
         try:
-            await self._find_owner(session, [])
+            await self._find_owner(session, render=False)
         except ScrimmageError as error:
-            if error.code not in _MOVED:
+            if error.code not in _OWNER_CHANGED:
                 if not session.owner:
                     await self._store.delete(session.id)
                 raise
         return session.document()
 
-    async def reset(self, session_id: str, request: ResetRequest) -> Document:
-        return wire.unpack(await self.play(session_id, "reset", request))
+    async def play(self, session_id: str, request: StateRequest) -> TimeStep:
+        """Reset, step or read the state, as the request's type says."""
+        return TimeStep.of(wire.unpack(await self.play_packed(session_id, request)))
 
-    async def step(self, session_id: str, request: StepRequest) -> Document:
-        return wire.unpack(await self.play(session_id, "step", request))
-
-    async def state(self, session_id: str, request: StateRequest) -> Document:
-        return wire.unpack(await self.play(session_id, "state", request))
-
-    async def play(self, session_id: str, verb: str, request: StateRequest) -> bytes:
-        """The position that one of VERBS leads to, still packed."""
-        arguments = {"session_id": session_id, "verb": verb, **vars(request)}
-        if isinstance(request, ChangeRequest):
-            # Without a seq, this is what tells our own repeats from the client's next request.
-            arguments["nonce"] = 0 if request.seq else 2**62 + secrets.randbits(62)
-        for _ in range(MAX_MOVES):
+    async def play_packed(self, session_id: str, request: StateRequest) -> bytes:
+        call = PlaySession(session_id, VERBS[type(request)], **vars(request))
+        if call.seq is None:
+            call.nonce = 2**62 + secrets.randbits(62)
+        for _ in range(MAX_OWNER_CHANGES):
             try:
                 owner = self._owners.get(session_id) or await self._find_owner(
-                    await self._store.get(session_id), request.render
+                    await self._store.get(session_id), bool(request.render)
                 )
-                return await self._node.call(owner, "play_session", arguments)
+                return await self._node.call(owner, call)
             except Unavailable as error:
                 self._owners.pop(session_id, None)
-                if (failure := error).code not in _MOVED:
+                if (failure := error).code not in _OWNER_CHANGED:
                     raise
         raise failure
 
-    async def fork(self, session_id: str, idempotency_key: str | None = None) -> Document:
-        source = await self._store.get(session_id)
-        return (await self._store.fork(source, idempotency_key)).document()
+    async def fork(self, session_id: str, idempotency_key: str | None = None) -> SessionDocument:
+        return (await self._store.fork(session_id, idempotency_key)).document()
 
-    async def get(self, session_id: str) -> Document:
-        return (await self.graded(session_id)).document()
-
-    async def graded(self, session_id: str) -> Session:
+    async def graded(self, session_id: str) -> SessionRecord:
         """The record, with every finished episode graded if a grader is running."""
         session = await self._store.get(session_id)
-        if session.count("graded") < session.count("finished"):
+        if session.episodes_done < session.finished:
             with suppress(Unavailable):
-                await self._node.call_any("grader", "grade_session", {"session_id": session_id})
+                await self._node.call_any(Role.grader, GradeSession(session_id))
             session = await self._store.get(session_id)
         return session
 
-    async def close(self, session_id: str) -> Document:
+    async def close(self, session_id: str) -> SessionDocument:
         session = await self.graded(session_id)
         await self._store.delete(session_id)
         self._owners.pop(session_id, None)
         if session.owner:
-            await self._node.mail.post(
-                session.owner, "drop_session", None, {"session_id": session_id}
-            )
+            await self._node.rpc.notify(session.owner, DropSession(session_id))
         return session.document(closed=True)
 
-    async def _find_owner(self, session: Session, render: Any) -> str:
+    async def _find_owner(self, session: SessionRecord, render: bool) -> str:
         await self._node.refresh_workers()
         worker = session.owner
-        if all(worker != living.id for living in self._node.workers("env")):
+        if all(worker != live.id for live in self._node.workers(Role.env)):
             worker = (await self._choose(session.plan)).id
-        arguments = {"session_id": session.id, "render": render}
-        owner = await self._node.call(worker, "adopt_session", arguments)
-        if len(self._owners) >= MAX_REMEMBERED:
+        owner = await self._node.call(worker, AdoptSession(session.id, render))
+        if len(self._owners) >= MAX_CACHED_OWNERS:
             self._owners.clear()
         self._owners[session.id] = owner
         return owner
 
     async def _choose(self, plan: SessionPlan) -> Worker:
-        """A worker that has the environment and its bots, and if need be a policy worker's bus."""
+        """A worker with the environment and its bots, and for networks one with a served bus."""
         try:
             offers = await self._admission.catalogs.offers(plan.env)
         except ScrimmageError as error:
@@ -125,7 +116,7 @@ class Sessions:
                 raise
             offers = {}
         catalogs = {catalog for catalog, spec in offers.items() if not plan.objection_to(spec)}
-        able = [w for w in self._node.workers("env") if w.details["catalog"] in catalogs]
+        able = [w for w in self._node.workers(Role.env) if w.details["catalog"] in catalogs]
         if not able:
             wanted = " with ".join([f"{plan.spec.id} {plan.spec.version}", *sorted(plan.bots)])
             raise Unavailable(

@@ -1,4 +1,4 @@
-"""Grading live sessions' finished episodes. Any grader may; the quickest one's commit counts."""
+"""Grades sessions' finished episodes. Any grader may do so, and the first commit counts."""
 
 import asyncio
 import time
@@ -8,117 +8,107 @@ from typing import Any
 import numpy as np
 
 from scrimmage.services.grader.judges.run import RunJudge
-from scrimmage.shared.admission.sessions import SessionPlan
-from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import Round
+from scrimmage.shared.contracts.live_steps import FinishedEpisodes
+from scrimmage.shared.contracts.sessions import GradeSession, SessionPlan, SessionSummary
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import forever
-from scrimmage.shared.store import keys
 from scrimmage.shared.store.results import ResultLog
-from scrimmage.shared.store.sessions.records import Finished, Session, SessionStore
+from scrimmage.shared.store.sessions.records import SessionRecord, SessionStore, UngradedSteps
 
 SWEEP_SECONDS = 2
-ENTRIES_A_COMMIT = 2048
 KEEP_JUDGE_SECONDS = 120
-UNENDING = 2**62
 _NO_ROUND = Round(np.empty((0, 0), np.int32), np.empty(0, np.int64), np.empty(0, np.int64))
 
 
-@dataclass
-class _Desk:
-    """What this grader has seen of one session. It can be rebuilt from the store."""
+class _SessionTotals:
+    """The episodes that this grader has counted for a session. The result log can rebuild them."""
 
-    judge: RunJudge | None = None
-    position: int = 0
-    steps: int = 0
-    used: float = field(default_factory=time.monotonic)
-    turns: asyncio.Lock = field(default_factory=asyncio.Lock)
+    def __init__(self, plan: SessionPlan) -> None:
+        self._plan, self._judge = plan, RunJudge(plan, 2**62)  # A session has no last episode.
+        self.episodes = self._steps = 0
 
     def add(self, episodes: Episodes) -> None:
-        assert self.judge
-        self.judge.add(_NO_ROUND, episodes)
-        self.position, self.steps = episodes.stop, self.steps + int(episodes.length.sum())
+        self._judge.add(_NO_ROUND, episodes)
+        self.episodes, self._steps = episodes.stop, self._steps + int(episodes.length.sum())
+
+    def grade(self, steps: UngradedSteps) -> tuple[Episodes, SessionSummary]:
+        self.add(episodes := _episodes(self._plan, steps.episodes(), self.episodes))
+        summary = {"steps": self._steps, **self._judge.summary()}
+        return episodes, SessionSummary.of(summary, warnings=[])
+
+
+@dataclass
+class _CachedTotals:
+    totals: _SessionTotals | None = None
+    used: float = field(default_factory=time.monotonic)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class SessionGrader:
     def __init__(self, node: Node) -> None:
         self._node, self._store, self._log = node, SessionStore(node.store), ResultLog(node.store)
-        self._desks: dict[str, _Desk] = {}
-        node.mail.handle("grade_session", self.grade)
+        self._cache: dict[str, _CachedTotals] = {}
+        node.rpc.handle(GradeSession, lambda call: self._grade(call.session_id))
 
     async def serve(self) -> None:
         await forever(self._sweep)
 
-    async def grade(self, session_id: str) -> None:
-        """Grade all that the session has finished by now."""
-        desk = self._desks.setdefault(session_id, _Desk())
-        async with desk.turns:
-            try:
+    async def _grade(self, session_id: str) -> None:
+        cached = self._cache.setdefault(session_id, _CachedTotals())
+        async with cached.lock:
+            # The totals are put back only on success, since a failure may leave them ahead.
+            totals, cached.totals = cached.totals, None
+            session = await self._store.get(session_id)
+            goal = session.finished
+            while session.episodes_done < goal:
+                if totals is None or totals.episodes > session.episodes_done:
+                    totals = _SessionTotals(session.plan)
+                if not await self._commit(totals, session):
+                    totals = None
                 session = await self._store.get(session_id)
-                goal = session.count("finished")
-                while session.count("graded") < goal:
-                    if not await self._commit(desk, session):
-                        desk.judge = None
-                    session = await self._store.get(session_id)
-            except BaseException:
-                desk.judge = None
-                raise
-            desk.used = time.monotonic()
+            cached.totals, cached.used = totals, time.monotonic()
 
     async def _sweep(self) -> None:
-        for ungraded in await self._node.store.run(
-            "sweep_sessions", [keys.SESSIONS, keys.UNGRADED]
-        ):
+        for session_id in await self._store.sweep():
             try:
-                await self.grade(ungraded.decode())
+                await self._grade(session_id)
             except ScrimmageError as error:
                 if error.status != 404:
                     raise
-        unused = time.monotonic() - KEEP_JUDGE_SECONDS
-        self._desks = {key: desk for key, desk in self._desks.items() if desk.used > unused}
+        cutoff = time.monotonic() - KEEP_JUDGE_SECONDS
+        self._cache = {key: cached for key, cached in self._cache.items() if cached.used > cutoff}
         await asyncio.sleep(SWEEP_SECONDS)
 
-    async def _commit(self, desk: _Desk, session: Session) -> bool:
-        start, names = session.count("graded"), keys.session(session.id)
-        if desk.judge is None or desk.position > start:
-            desk.judge, desk.position, desk.steps = RunJudge(session.plan, UNENDING), 0, 0
-        async for episodes in self._log.episodes(session.id, desk.position, start):
-            desk.add(episodes)
-        # If another grader has trimmed this list meanwhile, `start` is stale and the commit fails.
-        entries = await self._node.store.call("LRANGE", names.played, 0, ENTRIES_A_COMMIT - 1)
-        if not entries:
+    async def _commit(self, totals: _SessionTotals, session: SessionRecord) -> bool:
+        async for episodes in self._log.episodes(
+            session.id, totals.episodes, session.episodes_done
+        ):
+            totals.add(episodes)
+        # If another grader has committed since `session` was read, this commit is refused.
+        if not (steps := await self._store.ungraded(session.id)):
             return False
         with self._node.meters.timing("grader.grade"):
-            graded = await asyncio.to_thread(_judge, desk, session.plan, entries)
-        arguments = (start, desk.position, len(entries), *graded)
-        if committed := await self._store.run_script("grade_session", session.id, *arguments):
-            self._node.meters.count("grader.episodes", desk.position - start)
-        return bool(committed)
+            graded, summary = await asyncio.to_thread(totals.grade, steps)
+        if committed := await self._store.commit_grades(session.id, steps, graded, summary):
+            self._node.meters.count("grader.episodes", graded.stop - graded.start)
+        return committed
 
 
-def _judge(desk: _Desk, plan: SessionPlan, entries: list[bytes]) -> tuple[bytes, bytes]:
-    """Count these played entries. Returns them as episodes, and the summary."""
-    assert desk.judge
-    parts = [Finished(**part) for entry in entries for part in wire.unpack(entry)["parts"]]
-    desk.add(episodes := _episodes(plan, parts, desk.position))
-    summary = {"format": wire.FORMAT, "steps": desk.steps, **desk.judge.summary(), "warnings": []}
-    return wire.dump(episodes), wire.pack(summary)
-
-
-def _episodes(plan: SessionPlan, parts: list[Finished], start: int) -> Episodes:
+def _episodes(plan: SessionPlan, parts: list[FinishedEpisodes], start: int) -> Episodes:
     def joined(name: str) -> Any:
         return np.concatenate([getattr(part, name) for part in parts])
 
-    # Each part numbers its reasons as the worker of the moment did.
+    # Parts may come from different workers, and each worker numbers its reasons differently.
     texts = np.array([text for part in parts for text in part.reasons])
     firsts = np.cumsum([0, *(len(part.reasons) for part in parts[:-1])])
     places = joined("reason") + firsts.repeat([len(part.seed) for part in parts])
     reasons, codes = np.unique(texts[places], return_inverse=True)
 
     lineup = joined("lineup")
-    sides = np.array(plan.seatings, np.int8)[lineup.argmin(axis=1)]
+    sides = np.array(plan.player_sides, np.int8)[lineup.argmin(axis=1)]
     won = sides == joined("winner")[:, None]
     return Episodes(
         start=start,

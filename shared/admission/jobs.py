@@ -1,7 +1,9 @@
 """Admission: from a request's names to a plan, or to the reason why it cannot be played."""
 
 import asyncio
+import secrets
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from scrimmage.shared.admission import rosters
 from scrimmage.shared.admission.catalogs import Catalogs
@@ -9,9 +11,9 @@ from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.plans import Plan, Player, Policy, PolicyKind
 from scrimmage.shared.contracts.policies import PolicyInfo
+from scrimmage.shared.contracts.policy_names import parse_name
 from scrimmage.shared.contracts.rating_requests import Comparison
 from scrimmage.shared.contracts.requests import (
-    BOT_NAME,
     Entrant,
     JobRequest,
     PlayRequest,
@@ -20,20 +22,25 @@ from scrimmage.shared.contracts.requests import (
 from scrimmage.shared.networks.fit import check_fit
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.settings import settings
-from scrimmage.shared.store.leagues import records as leagues
+from scrimmage.shared.store.leagues.records import LeagueStore
 from scrimmage.shared.store.policies import PolicyStore
 
 Resolved = PolicyInfo | str
 """A stored policy, or the name of a bot."""
 
 
+class NamedPolicy(NamedTuple):
+    name: str
+    policy: Resolved
+
+
 class Admission:
-    """Raises Unavailable where the answer must wait for an env worker."""
+    """Serves jobs and sessions. Raises Unavailable where the answer must wait for an env worker."""
 
     def __init__(self, node: Node) -> None:
         self.catalogs = Catalogs(node)
         self.policies = PolicyStore(node.store)
-        self.leagues = leagues.LeagueStore(node.store)
+        self.leagues = LeagueStore(node.store)
 
     async def admit(self, request: JobRequest) -> Plan:
         if isinstance(request, Comparison):
@@ -42,11 +49,10 @@ class Admission:
 
     async def plan(self, request: JobRequest) -> Plan:
         """A plan with a player for each of the request's policies, in order."""
-        entrants = [Entrant(policy=p) if isinstance(p, str) else p for p in request.policies]
-        pools = await asyncio.gather(*(self.resolve(entrant.policy) for entrant in entrants))
-        choice, spec = await self.environment(request, [p for pool in pools for p in pool])
+        entrants = as_entrants(request.policies)
+        plan, pools = await self.base_plan(request, entrants)
+        spec = plan.spec
         request.check_players([side.name for side in spec.sides], len(entrants))
-        greedy = is_greedy(request, spec)
         rotation = len(spec.sides) if spec.interchangeable and not request.fixed_sides else 1
 
         policies: dict[Policy, int] = {}
@@ -56,38 +62,54 @@ class Admission:
             name = entrant.name or (given if isinstance(given, str) else f"pool of {len(pool)}")
             side = spec.sides[position % len(spec.sides)]
             own = request.own_policy(position, side, rotation)
-            members = [own or fitted(name, policy, request, spec, side) for policy in pool]
+            members = [own or fitted(name, policy, request, spec, side) for _, policy in pool]
             indices = tuple(policies.setdefault(policy, len(policies)) for policy in members)
             step = entrant.step
-            if step is None and len(pool) == 1 and isinstance(pool[0], PolicyInfo):
-                step = pool[0].step
+            if step is None and len(pool) == 1 and isinstance(pool[0].policy, PolicyInfo):
+                step = pool[0].policy.step
             players.append(Player(name=name, policies=indices, step=step))
 
-        return Plan(
+        own_fields = {
+            "openings": request.openings,
+            "rotation": rotation,
+            "bounds": request.bounds or plan.bounds,
+            "players": tuple(players),
+            "policies": tuple(policies),
+            "pairings_vary": request.pairings_vary,
+            "record": isinstance(request, RecordableRequest) and request.record,
+        }
+        return plan.model_copy(update=own_fields)
+
+    async def base_plan(
+        self, request: PlayRequest, entrants: Sequence[Entrant]
+    ) -> tuple[Plan, list[list[NamedPolicy]]]:
+        """What any job or session begins with: a plan with no players, and each entrant's pool."""
+        pools = await asyncio.gather(*(self.resolve(entrant.policy) for entrant in entrants))
+        choice, spec = await self.environment(request, [p for pool in pools for _, p in pool])
+        plan = Plan(
             env=choice,
             spec=spec,
-            seed=request.seed,
-            greedy=greedy,
+            seed=secrets.randbits(31) if request.seed is None else request.seed,
+            greedy=is_greedy(request, spec),
             max_steps=request.max_steps or spec.max_steps,
-            openings=request.openings,
-            rotation=rotation,
-            bounds=request.bounds or spec.return_bounds,
-            players=tuple(players),
-            policies=tuple(policies),
-            pairings_vary=request.pairings_vary,
-            record=isinstance(request, RecordableRequest) and request.record,
+            bounds=spec.return_bounds,
+            players=(),
+            policies=(),
         )
+        return plan, pools
 
-    async def resolve(self, names: str | Sequence[str]) -> list[Resolved]:
-        """The policies that a name, or a pool of names, stands for."""
+    async def resolve(self, names: str | Sequence[str]) -> list[NamedPolicy]:
+        """The policies that a name, or a pool of names, stands for. A league's latest is last."""
         if not isinstance(names, str):
             return [p for pool in await asyncio.gather(*map(self.resolve, names)) for p in pool]
-        if names.startswith(leagues.PREFIX):
-            members = await self.leagues.pool(names.removeprefix(leagues.PREFIX))
-            return await self.resolve([member.policy.id for member in members])
-        if BOT_NAME.fullmatch(names):
-            return [names]
-        return [(await self.policies.get(names, ["random", "scripted", "mcts:100"])).info]
+        if (parsed := parse_name(names)).league is not None:
+            members = await self.leagues.pool(parsed.league)
+            pool = await self.resolve([member.policy.id for member in members])
+            return [NamedPolicy(m.name, p.policy) for m, p in zip(members, pool, strict=True)]
+        if parsed.reserved:
+            return [NamedPolicy(names, names)]
+        stored = await self.policies.get(names, ["random", "scripted", "mcts:100"])
+        return [NamedPolicy(names, stored.info)]
 
     async def environment(
         self, request: PlayRequest, policies: Sequence[Resolved]
@@ -98,6 +120,10 @@ class Admission:
         choice = request.choice.model_copy(update={"wrap": wrap})
         spec = await self.catalogs.describe(choice)
         return choice.model_copy(update={"id": spec.id, "task": spec.task}), spec
+
+
+def as_entrants(given: Sequence[str | Entrant]) -> list[Entrant]:
+    return [Entrant(policy=each) if isinstance(each, str) else each for each in given]
 
 
 def is_greedy(request: PlayRequest, spec: EnvSpec) -> bool:

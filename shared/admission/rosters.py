@@ -136,7 +136,7 @@ async def _join(
 async def _policy_id(admission: "Admission", candidate: Candidate) -> str:
     if candidate.policy.startswith(PREFIX):
         raise ScrimmageError("invalid_request", "The anchor is one policy, not a league.", 422)
-    (policy,) = await admission.resolve(candidate.policy)
+    ((_, policy),) = await admission.resolve(candidate.policy)
     return policy if isinstance(policy, str) else policy.id
 
 

@@ -1,104 +1,68 @@
-"""A session's request after admission. Player 0 is the client, and the others its opponents."""
+"""What admission adds for a session: the client's side, and pools that follow their leagues."""
 
-import secrets
+import logging
 from collections.abc import Sequence
-from functools import cached_property
-from typing import NamedTuple, Self
 
-from scrimmage.shared.admission.jobs import Admission, Resolved, fitted, is_greedy
+from scrimmage.shared.admission.jobs import Admission, NamedPolicy, as_entrants, fitted
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import CALLER, Plan, Player, Policy
-from scrimmage.shared.contracts.requests import Entrant
+from scrimmage.shared.contracts.plans import CALLER, Player, Policy
+from scrimmage.shared.contracts.policy_names import parse_name
 from scrimmage.shared.contracts.session_requests import ALTERNATE, SessionRequest
+from scrimmage.shared.contracts.sessions import SessionPlan
 from scrimmage.shared.runtime.settings import settings
-from scrimmage.shared.store.leagues.records import PREFIX as LEAGUE
 
-
-class Member(NamedTuple):
-    """One of the policies from which an opponent is drawn."""
-
-    name: str
-    policy: Resolved
-
-
-class SessionPlan(Plan):
-    side: int | None
-    """The client's, or None where it alternates."""
-    names: tuple[str, ...]
-    """What users call each of `policies`."""
-    leagues: dict[str, str]
-    """The league behind each player's name that stands for one."""
-
-    @cached_property
-    def seatings(self) -> list[list[int]]:
-        """For each side that the client may have, every player's side."""
-        sides = range(len(self.spec.sides))
-        return [[own, *(side for side in sides if side != own)] for own in sides]
-
-    def policy_id(self, player: int) -> str | None:
-        return None if self.players[player].name in self.leagues else super().policy_id(player)
-
-    def with_pool(self, player: int, members: Sequence[Member], request: SessionRequest) -> Self:
-        """The plan in which a player is drawn from `members`. Known policies keep their places."""
-        side = self.spec.sides[self.seatings[self.side or 0][player]]
-        names: dict[Policy, str] = dict(zip(self.policies, self.names, strict=True))
-        cast = [fitted(name, policy, request, self.spec, side) for name, policy in members]
-        names |= zip(cast, (member.name for member in members), strict=True)
-        places = {policy: place for place, policy in enumerate(names)}
-        players = list(self.players)
-        pool = tuple(places[policy] for policy in cast)
-        players[player] = Player(name=players[player].name, policies=pool)
-        update = {"players": players, "policies": names, "names": names.values()}
-        return self.model_copy(update={field: tuple(value) for field, value in update.items()})
+log = logging.getLogger(__name__)
 
 
 async def admit_session(admission: Admission, request: SessionRequest) -> SessionPlan:
     given = [request.opponent or "random"] if request.opponents is None else request.opponents
-    entrants = [Entrant(policy=entry) if isinstance(entry, str) else entry for entry in given]
-    pools = [await members_of(admission, entrant) for entrant in entrants]
-    choice, spec = await admission.environment(request, [m.policy for p in pools for m in p])
-    _check_size(request, spec)
-    if request.opponents is None:
-        entrants, pools = entrants * (len(spec.sides) - 1), pools * (len(spec.sides) - 1)
-    names = [_name(entrant) for entrant in entrants]
-    plan = SessionPlan(
-        env=choice,
-        spec=spec,
-        seed=secrets.randbits(31) if request.seed is None else request.seed,
-        greedy=is_greedy(request, spec),
-        max_steps=request.max_steps or spec.max_steps,
-        bounds=spec.return_bounds,
-        players=tuple(Player(name=name, policies=(0,)) for name in ("client", *names)),
-        policies=(CALLER,),
-        names=("client",),
-        side=_side(request.side, spec),
-        leagues={
-            name: entrant.policy.removeprefix(LEAGUE)
-            for name, entrant in zip(names, entrants, strict=True)
-            if isinstance(entrant.policy, str) and entrant.policy.startswith(LEAGUE)
-        },
-    )
-    for player, pool in enumerate(pools, 1):
-        plan = plan.with_pool(player, pool, request)
+    base, pools = await admission.base_plan(request, entrants := as_entrants(given))
+    _check_size(request, base.spec)
+    copies = len(base.spec.sides) - 1 if request.opponents is None else 1
+    client = {"players": [Player(name="client", policies=(0,))], "policies": [CALLER]}
+    side = _side(request.side, base.spec)
+    plan = SessionPlan(**dict(base) | client, names=("client",), side=side, leagues={})
+    for entrant, pool in zip(entrants * copies, pools * copies, strict=True):
+        if not isinstance(entrant.policy, str):
+            name = entrant.name or f"pool of {len(entrant.policy)}"
+        elif league := parse_name(entrant.policy).league:
+            plan.leagues[name := entrant.name or entrant.policy] = league
+        else:
+            pool = [NamedPolicy(name := entrant.name or entrant.policy, pool[0].policy)]
+        plan = _with_player(plan, request, len(plan.players), name, pool)
     return plan
 
 
-async def members_of(admission: Admission, entrant: Entrant) -> list[Member]:
-    """The policies that an entrant stands for, the latest last."""
-    if isinstance(entrant.policy, str) and entrant.policy.startswith(LEAGUE):
-        joined = await admission.leagues.pool(entrant.policy.removeprefix(LEAGUE))
-        policies = await admission.resolve([member.policy.id for member in joined])
-        return [Member(m.name, policy) for m, policy in zip(joined, policies, strict=True)]
-    if isinstance(entrant.policy, str):
-        return [Member(_name(entrant), p) for p in await admission.resolve(entrant.policy)]
-    pools = [await members_of(admission, Entrant(policy=name)) for name in entrant.policy]
-    return [member for pool in pools for member in pool]
+async def refreshed(
+    admission: Admission, request: SessionRequest, plan: SessionPlan
+) -> SessionPlan:
+    """The plan, with its leagues' present members."""
+    for index, player in enumerate(plan.players):
+        if index and (league := plan.leagues.get(player.name)):
+            try:
+                joined = [member.policy.id for member in await admission.leagues.pool(league)]
+                if joined != [plan.policies[place].id for place in player.policies]:
+                    pool = await admission.resolve(f"league:{league}")
+                    plan = _with_player(plan, request, index, player.name, pool)
+            except ScrimmageError as error:
+                log.warning("A session keeps the members that it had of %s: %s", league, error)
+    return plan
 
 
-def _name(entrant: Entrant) -> str:
-    given = entrant.policy
-    return entrant.name or (given if isinstance(given, str) else f"pool of {len(given)}")
+def _with_player(
+    plan: SessionPlan, request: SessionRequest, index: int, name: str, pool: Sequence[NamedPolicy]
+) -> SessionPlan:
+    """The plan in which player `index` is drawn from `pool`. Known policies keep their indices."""
+    side = plan.spec.sides[plan.player_sides[plan.side or 0][index]]
+    names: dict[Policy, str] = dict(zip(plan.policies, plan.names, strict=True))
+    members = [fitted(*member, request, plan.spec, side) for member in pool]
+    names |= zip(members, (member.name for member in pool), strict=True)
+    places = {policy: place for place, policy in enumerate(names)}
+    player = Player(name=name, policies=tuple(places[policy] for policy in members))
+    players = (*plan.players[:index], player, *plan.players[index + 1 :])
+    update = {"players": players, "policies": tuple(names), "names": tuple(names.values())}
+    return plan.model_copy(update=update)
 
 
 def _check_size(request: SessionRequest, spec: EnvSpec) -> None:

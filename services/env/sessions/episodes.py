@@ -1,7 +1,7 @@
-"""A session's episodes: resets and steps at a table, and their replay from the log."""
+"""A session's episodes: its resets and steps, and their replay from the log."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,57 +10,55 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.contract import Indices
 from scrimmage.services.env.play.batch_driver import BatchDriver
 from scrimmage.services.env.play.episode_batch import ActionBatch, first_illegal
-from scrimmage.services.env.sessions.actions import Refusal, action_rows, illegal_action
-from scrimmage.services.env.sessions.log import (
-    EPISODE,
-    LINEUP,
-    ORIGIN,
-    PLAY,
-    START,
-    Entry,
-    Move,
-    current_moves,
-)
-from scrimmage.services.env.sessions.opponent_sampler import OpponentSampler, chance
-from scrimmage.services.env.sessions.time_steps import Position, TimeStepBuilder
-from scrimmage.shared.admission.sessions import SessionPlan
+from scrimmage.services.env.sessions.opponents import OpponentSampler, seeds_and_keys
+from scrimmage.services.env.sessions.time_steps import TimeStepBuilder
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.live_steps import BatchCall, BatchCallKind, LogEntry, TimeStep
 from scrimmage.shared.contracts.plans import PolicyKind
 from scrimmage.shared.contracts.session_requests import SessionRequest
+from scrimmage.shared.contracts.sessions import SessionPlan
+from scrimmage.shared.contracts.spaces import Space
 
-MAX_FALSE_STARTS = 100
+MAX_UNPLAYED_EPISODES = 100
 """How many episodes a slot, in one request, may end before the client's first turn."""
+MAX_LISTED = 40
+ORIGIN, EPISODE, LINEUP = 0, 1, slice(2, None)
+"""The columns of a `BatchCall` that starts episodes."""
+
+
+class RejectedRequest(ScrimmageError):
+    """The request was wrong, and nothing has changed."""
 
 
 def warm_up(plan: SessionPlan) -> None:
-    """Compile or load the kernels that only sessions use. It takes long, the first time."""
+    """Compile or load the kernels that only sessions use, which is slow the first time."""
     slot, space = np.zeros(1, np.int64), plan.spec.sides[0].action_space
-    chance(OpponentSampler(plan, "uniform", None).starts(slot, slot))
+    seeds_and_keys(OpponentSampler(plan, "uniform", None).starts(slot, slot))
     first_illegal(space, np.zeros((1, space.size)), np.zeros((1, 0), np.bool_))
 
 
 class SessionEpisodes:
-    """A position follows from the logged moves alone, so a replay gives the same reply again."""
+    """A time step depends only on the logged calls, so a replay gives the same reply again."""
 
     def __init__(
         self,
         driver: BatchDriver,
         plan: SessionPlan,
         request: SessionRequest,
-        draws: OpponentSampler,
+        opponents: OpponentSampler,
     ) -> None:
-        self.driver, self.table, self.draws = driver, driver.batch, draws
-        self.view = TimeStepBuilder(self.table, plan, request)
-        self.position: Position | None = None
-        self.why_no_position = "This session has not been reset yet."
-        self.moves: list[Move] = []
-        """What the last request did."""
+        self.driver, self.batch, self.opponents = driver, driver.batch, opponents
+        self.builder = TimeStepBuilder(self.batch, plan, request)
+        self.time_step: TimeStep | None = None
+        self.why_no_time_step = "This session has not been reset yet."
+        self.calls: list[BatchCall] = []
+        """The calls that the last request made of the batch."""
         self.begun = 0
-        """How many episodes it began."""
-        self.oldest = 0
+        """How many episodes the last request began."""
+        self.oldest_seq = 0
         """The first `seq` that a replay of the last request needs."""
         self._autoreset, self._many = request.autoreset, request.num_envs is not None
-        self._live = self.table.slot_state.live
+        self._live = self.batch.slot_state.live
         self._slots = np.arange(len(self._live))
         self._origin = (plan.seed + self._slots) % 2**32
         self._episode = np.full(len(self._slots), -1)
@@ -73,112 +71,122 @@ class SessionEpisodes:
         self._rank = np.array([sides[s].seats.index(i) for i, s in enumerate(plan.spec.seat_sides)])
         """Each seat's place within its side."""
 
-    def follow(self, plan: SessionPlan) -> None:
-        self.table.set_policies(plan.policies)
-        self.draws.follow(plan)
-        self.view.follow(plan)
+    def set_plan(self, plan: SessionPlan) -> None:
+        self.batch.set_policies(plan.policies)
+        self.opponents.set_plan(plan)
+        self.builder.set_plan(plan)
 
     def read_action(self, action: Any) -> NDArray[np.float64]:
         """`[slots, seats of the client, size]`"""
-        rows = action_rows(self._space, action, self._axes)
+        try:
+            rows = _action_rows(self._space, action, self._axes)
+        except (ValueError, TypeError, LookupError, OverflowError):
+            axes = list(self._axes)
+            each = f", with first axes {axes} for environments and seats" if axes else ""
+            message = f"The action must be a value of {self._space}{each}, but is {action!r:.200}."
+            raise RejectedRequest("bad_action", message, 422) from None
         return rows.reshape(len(self._slots), -1, self._space.size)
 
-    def last_position(self) -> Position:
-        if self.position is None:
-            raise Refusal("needs_reset", f"{self.why_no_position} Reset it to play.", 409)
-        return self.position
+    def last_time_step(self) -> TimeStep:
+        if self.time_step is None:
+            raise RejectedRequest("needs_reset", f"{self.why_no_time_step} Reset it to play.", 409)
+        return self.time_step
 
     async def reset(self, seq: int, seed: Any, mask: list[bool] | None) -> None:
         slots = self._slots
         for name, values in (("seed", seed), ("mask", mask)):
             if isinstance(values, list) and len(values) != len(slots):
                 message = f"{name} needs {len(slots)} entries, one for each environment."
-                raise Refusal("invalid_request", message, 422)
+                raise RejectedRequest("invalid_request", message, 422)
         if mask is not None and not all(mask):
-            self.last_position()
+            self.last_time_step()
             if not len(slots := slots[mask]):
-                raise Refusal("invalid_request", "mask must pick at least one environment.", 422)
+                raise RejectedRequest(
+                    "invalid_request", "mask must pick at least one environment.", 422
+                )
         if seed is not None:
             given = np.array(seed, float)[slots] if isinstance(seed, list) else seed + slots
             seeded = slots[~np.isnan(given)]
             self._origin[seeded], self._episode[seeded] = given[~np.isnan(given)] % 2**32, -1
         self._begin(seq)
         await self._start_next(slots)
-        await self._play_on(self._slots[:0])
-        self.oldest = int(self._began.min())
+        await self._play_opponents(self._slots[:0])
+        self.oldest_seq = int(self._began.min())
         self._end()
 
     async def step(self, seq: int, actions: NDArray[np.float64]) -> None:
-        self.last_position()
+        self.last_time_step()
         playing = self._live.nonzero()[0]
         over = self._slots[:0] if len(playing) == len(self._slots) else self._slots[~self._live]
         if len(over) and self._autoreset != "next_step":
             which = f" of environment {over[0]}" if self._many else ""
-            raise Refusal("needs_reset", f"The episode{which} has ended. Reset it to play.", 409)
-        turn = self.table.observe(playing)
-        self._fill_in(turn, actions)
+            raise RejectedRequest(
+                "needs_reset", f"The episode{which} has ended. Reset it to play.", 409
+            )
+        action_batch = self.batch.observe(playing)
+        self._set_client_actions(action_batch, actions)
         self._begin(seq)
-        self.oldest = int(self._began.min())
-        ended = await self._play(turn)
-        await self._play_on(ended, over)
+        self.oldest_seq = int(self._began.min())
+        ended = await self._step_batch(action_batch)
+        await self._play_opponents(ended, over)
         self._end()
 
-    async def replay(self, entries: Sequence[Entry], last_seq: int) -> bool:
-        """Rebuild the table from the log. Returns whether it is as it was."""
-        for index, move in current_moves(entries, len(self._slots)):
+    async def replay(self, entries: Sequence[LogEntry], last_seq: int) -> bool:
+        """Rebuild the episodes from the log. Returns whether the observations are the same."""
+        for index, call in _calls_to_replay(entries, len(self._slots)):
             if (seq := last_seq - (len(entries) - 1 - index)) != self._seq:
-                self._end_unseen()
+                self._report_rewards()
                 self._begin(seq)
                 await asyncio.sleep(0)
-            if move.kind == START:
-                await self._start(move)
-            elif self._live[move.slots].all():
-                await self._play(self.table.observe(move.slots), move)
+            if call.kind == BatchCallKind.START:
+                await self._start(call)
+            elif self._live[call.slots].all():
+                await self._step_batch(self.batch.observe(call.slots), call)
             else:
                 return False
         self._end()
-        return self.view.check() == entries[-1].check
+        return self.builder.observation_hash() == entries[-1].check
 
-    def give_up(self, entries: Sequence[Entry], why: str) -> None:
+    def abandon(self, entries: Sequence[LogEntry], why: str) -> None:
         """Drop the episodes in progress. The next ones still get the seeds that were due."""
-        self._live[:], self.position, self.why_no_position = False, None, why
+        self._live[:], self.time_step, self.why_no_time_step = False, None, why
         for entry in entries:
             for kind, slots, rows in entry.moves:
-                if kind == START:
+                if kind == BatchCallKind.START:
                     self._origin[slots], self._episode[slots] = rows[:, ORIGIN], rows[:, EPISODE]
 
     def _begin(self, seq: int) -> None:
-        self._seq, self.moves, self.begun = seq, [], 0
-        self.view.begin()
+        self._seq, self.calls, self.begun = seq, [], 0
+        self.builder.begin()
 
-    def _end_unseen(self) -> None:
-        if self.moves and self.moves[0].kind == PLAY:
-            self.view.pay()
+    def _report_rewards(self) -> None:
+        if self.calls and self.calls[0].kind == BatchCallKind.STEP:
+            self.builder.report_rewards()
 
     def _end(self) -> None:
-        self._end_unseen()
-        self.position = {"seq": self._seq, **self.view.position()}
+        self._report_rewards()
+        self.time_step = self.builder.build(self._seq)
 
-    def _fill_in(self, turn: ActionBatch, actions: NDArray[np.float64]) -> None:
-        for block in turn.blocks:
+    def _set_client_actions(self, action_batch: ActionBatch, actions: NDArray[np.float64]) -> None:
+        for block in action_batch.blocks:
             for policy, rows in block.groups:
                 if policy.kind is PolicyKind.CALLER:
-                    slots, masks = turn.slot[rows], turn.masks[rows]
-                    ranks = self._rank.take(turn.seat[rows])
+                    slots, masks = action_batch.slot[rows], action_batch.masks[rows]
+                    ranks = self._rank.take(action_batch.seat[rows])
                     own = actions[slots, ranks]
                     if (row := first_illegal(self._space, own, masks)) >= 0:
                         where = f" in environment {slots[row]}" * self._many
                         where += f" for seat {ranks[row]}" * (actions.shape[1] > 1)
-                        raise illegal_action(self._space, own[row], masks[row], where)
-                    turn.actions[rows, : self._space.size] = own
+                        raise _illegal_action(self._space, own[row], masks[row], where)
+                    action_batch.actions[rows, : self._space.size] = own
 
-    async def _play_on(self, ended: Indices, due: Indices | None = None) -> None:
-        """Play until the client is to act wherever an episode runs. `due` slots start anew."""
-        false_starts = 0
+    async def _play_opponents(self, ended: Indices, due: Indices | None = None) -> None:
+        """Play until it is the client's turn in every live slot. `due` slots start anew."""
+        unplayed = 0
         while True:
-            if len(ended) and (unseen := self.view.fresh[ended]).any():
-                false_starts += int(unseen.sum())
-                if false_starts > MAX_FALSE_STARTS * len(self._slots):
+            if len(ended) and (unseen := self.builder.fresh[ended]).any():
+                unplayed += int(unseen.sum())
+                if unplayed > MAX_UNPLAYED_EPISODES * len(self._slots):
                     message = "Episodes keep ending before your first turn. Take another side."
                     raise ScrimmageError("never_to_act", message, 422)
             if len(ended) and self._autoreset != "same_step":
@@ -187,35 +195,91 @@ class SessionEpisodes:
                 ended, due = np.concatenate([due, ended]), None
             if len(ended):
                 await self._start_next(ended)
-            if len(self._rank) == 1 or not len(waiting := self.view.others_to_move()):
+            if len(self._rank) == 1 or not len(waiting := self.builder.others_to_move()):
                 return
-            ended = await self._play(self.table.observe(waiting))
+            ended = await self._step_batch(self.batch.observe(waiting))
 
     async def _start_next(self, slots: Indices) -> None:
-        starts = self.draws.starts(self._origin[slots], self._episode[slots] + 1)
-        await self._start(Move(START, slots, starts))
+        starts = self.opponents.starts(self._origin[slots], self._episode[slots] + 1)
+        await self._start(BatchCall(BatchCallKind.START, slots, starts))
 
-    async def _start(self, move: Move) -> None:
-        _, slots, starts = move
+    async def _start(self, call: BatchCall) -> None:
+        _, slots, starts = call
         self._origin[slots], self._episode[slots] = starts[:, ORIGIN], starts[:, EPISODE]
         self._began[slots] = self._seq
-        await self.driver.call(self.table.start, slots, *chance(starts), starts[:, LINEUP])
-        self.view.started(slots, starts[:, LINEUP])
-        self.moves.append(move)
+        await self.driver.call(self.batch.start, slots, *seeds_and_keys(starts), starts[:, LINEUP])
+        self.builder.started(slots, starts[:, LINEUP])
+        self.calls.append(call)
         self.begun += len(slots)
 
-    async def _play(self, turn: ActionBatch, logged: Move | None = None) -> Indices:
-        if not len(turn.slots):
-            return turn.slots
-        before = self.view.before_play(turn)
+    async def _step_batch(
+        self, action_batch: ActionBatch, logged: BatchCall | None = None
+    ) -> Indices:
+        if not len(action_batch.slots):
+            return action_batch.slots
+        before = self.builder.turn_counters()
         if logged is None:
-            ended = await self.driver.step(turn)
+            ended = await self.driver.step(action_batch)
         else:
-            if self.table.memory.shape[2]:
-                await self.driver.infer(turn)  # For what the networks remember of it.
-            self.table.actions[logged.slots] = logged.rows
-            turn.actions[:] = self.table.actions[turn.slot, turn.seat]
-            ended = await self.driver.call(self.table.step, turn)
-        self.view.played(turn, before, ended)
-        self.moves.append(logged or Move(PLAY, turn.slots, self.table.actions.take(turn.slots, 0)))
+            if self.batch.memory.shape[2]:
+                await self.driver.infer(action_batch)  # This rebuilds the networks' memory.
+            self.batch.actions[logged.slots] = logged.rows
+            action_batch.actions[:] = self.batch.actions[action_batch.slot, action_batch.seat]
+            ended = await self.driver.call(self.batch.step, action_batch)
+        self.builder.stepped(action_batch, before, ended)
+        self.calls.append(
+            logged
+            or BatchCall(
+                BatchCallKind.STEP,
+                action_batch.slots,
+                self.batch.actions.take(action_batch.slots, 0),
+            )
+        )
         return ended
+
+
+def _calls_to_replay(entries: Sequence[LogEntry], slots: int) -> Iterator[tuple[int, BatchCall]]:
+    """The calls that lead to the state after the last entry, each with its entry's index.
+
+    The log is cut at its oldest episode in progress, so other slots' earlier episodes are skipped.
+    """
+    calls = [(index, call) for index, entry in enumerate(entries) for call in entry.moves]
+    last = len(calls) - len(entries[-1].moves)
+    since = np.zeros(slots, np.int64)
+    # If the last entry begins by resetting a slot, that slot's earlier calls are not needed.
+    for number, (_, call) in enumerate(calls[: last + 1]):
+        if call.kind == BatchCallKind.START:
+            since[call.slots] = number
+    for number, (index, call) in enumerate(calls):
+        if (current := since[call.slots] <= number).any():
+            yield index, BatchCall(call.kind, call.slots[current], call.rows[current])
+
+
+def _illegal_action(
+    space: Space, action: NDArray[np.float64], mask: NDArray[np.bool_], where: str
+) -> RejectedRequest:
+    shown = ", ".join(f"{value:g}" for value in action[:MAX_LISTED].tolist())
+    advice = f"It must lie in {space}{', and its mask must allow it' if len(mask) else ''}."
+    if space.kind == "Discrete":
+        legal = np.flatnonzero(mask[: space.mask_size]) if len(mask) else np.arange(space.mask_size)
+        more = " and more" if len(legal) > MAX_LISTED else ""
+        advice = f"The legal ones are {(legal[:MAX_LISTED] + space.low).tolist()}{more}."
+    return RejectedRequest("illegal_action", f"The action {shown} is illegal{where}. {advice}", 422)
+
+
+def _action_rows(space: Space, value: Any, axes: tuple[int, ...]) -> NDArray[np.float64]:
+    if not space.is_leaf:
+        if len(value) != len(space.parts):
+            raise LookupError
+        parts = [_action_rows(part, value[key], axes) for key, part in space.parts.items()]
+        return np.concatenate(parts, axis=-1)
+    array = np.asarray(value)
+    takes_flags = space.kind == "MultiBinary" or space.dtype.kind == "b"
+    if array.shape != axes + space.shape or array.dtype.kind not in "iuf" + "b" * takes_flags:
+        raise ValueError
+    if space.kind == "Box":
+        with np.errstate(all="ignore"):
+            held = array.astype(space.dtype)
+        if not (np.isfinite(held) if held.dtype.kind == "f" else held == array).all():
+            raise ValueError
+    return array.astype(np.float64, order="C").reshape(*axes, space.size)

@@ -1,13 +1,10 @@
 """An environment's actions, observations and states, as the objects that OpenEnv's clients use."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-
-Position = Mapping[str, Any]
-"""A session's reply to a reset or a step."""
+from scrimmage.shared.contracts.live_steps import TimeStep
 
 METADATA = (
     *("terminated", "truncated", "reason", "winner", "turn"),
@@ -44,26 +41,22 @@ def read_action(spec: EnvSpec, given: Any) -> Any:
     return names[action]
 
 
-def result(spec: EnvSpec, position: Position, *, is_reset: bool = False) -> dict[str, Any]:
-    """What OpenEnv's clients make a StepResult of."""
+def result(spec: EnvSpec, time_step: TimeStep, *, is_reset: bool = False) -> dict[str, Any]:
+    """The fields of an `OpenEnvResult`. A plain dict keeps a socket's step cheap."""
     return {
-        "observation": _observation(spec, position),
-        "reward": None if is_reset else position["reward"],
-        "done": is_done(position),
-        "metadata": {name: position[name] for name in METADATA},
+        "observation": _observation(spec, time_step),
+        "reward": None if is_reset else time_step.reward,
+        "done": time_step.terminated or time_step.truncated,
+        "metadata": {name: time_step[name] for name in METADATA},
     }
 
 
-def is_done(position: Position) -> bool:
-    return bool(position["terminated"] or position["truncated"])
-
-
-def _observation(spec: EnvSpec, position: Position) -> dict[str, Any]:
+def _observation(spec: EnvSpec, time_step: TimeStep) -> dict[str, Any]:
     if spec.action_field:
         # Whole numbers are written as such, for clients that declare a field an integer.
-        values = (int(v) if v % 1 == 0 else v for v in position["observation"].tolist())
+        values = (int(v) if v % 1 == 0 else v for v in time_step.observation.tolist())
         return dict(zip(spec.observation_names, values, strict=True))
-    observation = {"obs": position["observation"], "action_mask": position["action_mask"]}
-    if "acting" in position:
-        observation["acting"] = position["acting"]
+    observation = {"obs": time_step.observation, "action_mask": time_step.action_mask}
+    if "acting" in time_step:
+        observation["acting"] = time_step.acting
     return observation

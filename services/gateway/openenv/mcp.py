@@ -7,16 +7,16 @@ from pydantic import BaseModel, ConfigDict, StrictInt, StrictStr
 from scrimmage import __version__
 from scrimmage.services.gateway.bodies import to_json, validate
 from scrimmage.services.gateway.openenv import codec
-from scrimmage.services.gateway.openenv.directory import Kind
 from scrimmage.services.gateway.openenv.schemas import action_schema
-from scrimmage.services.gateway.openenv.session import NewEpisode, OpenEnvSession, Way
+from scrimmage.services.gateway.openenv.session import Channel, NewEpisode, OpenEnvSession
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.requests import Name
+from scrimmage.shared.store.sessions.openenv import NameKind
 
 VERSIONS = ("2025-06-18", "2025-03-26")
-"""Of MCP, newest first."""
+"""The versions of MCP that are served, newest first."""
 PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD = -32700, -32600, -32601
 INVALID_PARAMS, SERVER_ERROR = -32602, -32000
 
@@ -30,7 +30,7 @@ class Params(BaseModel):
     protocolVersion: str = ""
 
 
-class Call(BaseModel):
+class JsonRpcRequest(BaseModel):
     """A JSON-RPC request. One without an `id` is a notification."""
 
     model_config = ConfigDict(defer_build=True)
@@ -41,18 +41,18 @@ class Call(BaseModel):
     id: StrictInt | StrictStr | None = None
 
 
-async def answer(visit: OpenEnvSession, message: Any) -> dict[str, Any]:
-    """The JSON-RPC response to `message`, in the MCP session that it names, or else in `visit`."""
+async def answer(session: OpenEnvSession, message: Any) -> dict[str, Any]:
+    """The JSON-RPC response to `message`, in the MCP session that it names, or in `session`."""
     try:
-        call = validate(Call, message)
+        call = validate(JsonRpcRequest, message)
     except ScrimmageError as error:
         return failure(INVALID_REQUEST, error)
     params = call.params or Params()
     try:
-        if (handle := params.session_id) and handle != visit.handle:
-            visit = OpenEnvSession(visit.gateway, visit.spec, Way.MCP)
-            await visit.attach(handle)
-        return {"jsonrpc": "2.0", "id": call.id, "result": await _run(visit, call.method, params)}
+        if (handle := params.session_id) and handle != session.handle:
+            session = OpenEnvSession(session.gateway, session.spec, Channel.MCP)
+            await session.attach(handle)
+        return {"jsonrpc": "2.0", "id": call.id, "result": await _run(session, call.method, params)}
     except ScrimmageError as error:
         code = INVALID_PARAMS if error.status in (400, 404, 422) else SERVER_ERROR
         return failure(UNKNOWN_METHOD if error.code == "unknown_method" else code, error, call.id)
@@ -78,56 +78,56 @@ def tools(spec: EnvSpec) -> list[dict[str, Any]]:
     ]
 
 
-async def call_tool(visit: OpenEnvSession, params: Params) -> dict[str, Any]:
+async def call_tool(session: OpenEnvSession, params: Params) -> dict[str, Any]:
     """The tool's result: as `data` for OpenEnv's client, and as MCP's two kinds of content."""
     arguments = params.arguments or {}
     match params.name:
         case "new_episode":
-            position = await visit.reset(validate(NewEpisode, arguments))
+            time_step = await session.reset(validate(NewEpisode, arguments))
         case "observe":
-            position = await visit.position()
+            time_step = await session.time_step()
         case "act":
-            position = await visit.step(arguments)
+            time_step = await session.step(arguments)
         case name:
-            known = [tool["name"] for tool in tools(visit.spec)]
+            known = [tool["name"] for tool in tools(session.spec)]
             advice = suggest(name, known) or f" The tools are {', '.join(known)}."
             raise ScrimmageError("unknown_tool", f"There is no tool {name!r:.60}.{advice}", 404)
-    data = wire.jsonable(codec.result(visit.spec, position, is_reset=params.name != "act"))
-    data["state"] = (await visit.standing(position)).state
+    data = wire.jsonable(codec.result(session.spec, time_step, is_reset=params.name != "act"))
+    data["state"] = (await session.progress(time_step)).state
     content = [{"type": "text", "text": to_json(data)}]
     return {"content": content, "structuredContent": data, "data": data, "isError": False}
 
 
-async def close(visit: OpenEnvSession) -> dict[str, Any]:
-    if not visit.handle:
+async def close(session: OpenEnvSession) -> dict[str, Any]:
+    if not session.handle:
         raise _no_session()
-    await visit.leave()
-    await visit.directory.forget(Kind.HANDLE, visit.handle)
-    return {"session_id": visit.handle, "closed": True}
+    await session.close()
+    await session.directory.forget(NameKind.HANDLE, session.handle)
+    return {"session_id": session.handle, "closed": True}
 
 
-async def _run(visit: OpenEnvSession, method: str, params: Params) -> dict[str, Any]:
+async def _run(session: OpenEnvSession, method: str, params: Params) -> dict[str, Any]:
     match method:
         case "initialize":
-            await visit.share()
+            await session.share()
             asked = params.protocolVersion
             return {
                 "protocolVersion": asked if asked in VERSIONS else VERSIONS[0],
                 "capabilities": {"tools": {}},
-                "serverInfo": {"name": f"Scrimmage: {visit.spec.id}", "version": __version__},
+                "serverInfo": {"name": f"Scrimmage: {session.spec.id}", "version": __version__},
             }
         case "openenv/session/create":
-            return {"session_id": await visit.share()}
+            return {"session_id": await session.share()}
         case "openenv/session/close":
-            return await close(visit)
+            return await close(session)
         case "ping":
             return {}
         case "tools/list":
-            return {"tools": tools(visit.spec)}
+            return {"tools": tools(session.spec)}
         case "tools/call":
-            if not (visit.handle or visit.way is Way.SOCKET):
+            if not (session.handle or session.channel is Channel.SOCKET):
                 raise _no_session()
-            return await call_tool(visit, params)
+            return await call_tool(session, params)
     message = f"There is no method {method!r:.60}. Try tools/list."
     raise ScrimmageError("unknown_method", message, 404)
 

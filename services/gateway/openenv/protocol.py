@@ -5,8 +5,8 @@ from pydantic import Field
 
 from scrimmage.services.gateway.bodies import parse_json, query, reply
 from scrimmage.services.gateway.context import context, listed_in
-from scrimmage.services.gateway.openenv import mcp, schemas
-from scrimmage.services.gateway.openenv.session import OpenEnvSession, Way
+from scrimmage.services.gateway.openenv import mcp, responses, schemas
+from scrimmage.services.gateway.openenv.session import Channel, OpenEnvSession
 from scrimmage.services.gateway.openenv.socket import OpenEnvSocket
 from scrimmage.services.gateway.routes.envs import env_id
 from scrimmage.services.gateway.routing import Routes
@@ -38,36 +38,35 @@ async def socket(request: web.Request) -> web.StreamResponse:
     """OpenEnv's WebSocket."""
     gateway, handle = context(request), query(request, Attachment).session_id
     with listed_in(gateway.sockets):
-        return await OpenEnvSocket(gateway, _env_of(request), handle).hold(request)
+        return await OpenEnvSocket(gateway, _env_of(request), handle).serve(request)
 
 
-@routes.add("GET", "/metadata")
+@routes.add("GET", "/metadata", response=responses.EnvMetadata)
 async def metadata(request: web.Request) -> web.Response:
     """The environment's name, description and version."""
     spec = await spec_of(request)
-    return reply({"name": spec.id, "description": spec.description, "version": spec.version})
+    return reply(
+        responses.EnvMetadata(name=spec.id, description=spec.description, version=spec.version)
+    )
 
 
-@routes.add("GET", "/schema", query=WhichSide)
+@routes.add("GET", "/schema", query=WhichSide, response=responses.EnvSchemas)
 async def schema(request: web.Request) -> web.Response:
     """JSON Schemas of an action, an observation and the state."""
     index, spec = query(request, WhichSide).side, await spec_of(request)
     if index >= len(spec.sides):
         message = f"{spec.id} has no side {index}: its last is {len(spec.sides) - 1}."
         raise ScrimmageError("unknown_side", message, 422)
-    return reply(
-        {
-            "action": schemas.action_schema(spec, spec.sides[index]),
-            "observation": schemas.observation_schema(spec, spec.sides[index]),
-            "state": schemas.state_schema(),
-        }
-    )
+    action = schemas.action_schema(spec, spec.sides[index])
+    observation = schemas.observation_schema(spec, spec.sides[index])
+    state = schemas.state_schema()
+    return reply(responses.EnvSchemas(action=action, observation=observation, state=state))
 
 
-@routes.add("POST", "/mcp", body=mcp.Call)
+@routes.add("POST", "/mcp", body=mcp.JsonRpcRequest, response=responses.JsonRpcResponse)
 async def call(request: web.Request) -> web.Response:
     """MCP, as JSON-RPC 2.0. A call that fails has status 200 too."""
-    visit = OpenEnvSession(context(request), await spec_of(request), Way.MCP)
+    session = OpenEnvSession(context(request), await spec_of(request), Channel.MCP)
     try:
         message = parse_json(await request.read())
     except ScrimmageError as error:
@@ -75,19 +74,19 @@ async def call(request: web.Request) -> web.Response:
     if isinstance(message, dict) and str(message.get("method")).startswith("notifications/"):
         return web.Response(status=202)
     if handle := request.headers.get(SESSION_HEADER):
-        await visit.attach(handle)  # 404 tells an MCP client to begin anew.
-    response = reply(await mcp.answer(visit, message))
-    if visit.handle:
-        response.headers[SESSION_HEADER] = visit.handle
+        await session.attach(handle)  # 404 tells an MCP client to begin anew.
+    response = reply(await mcp.answer(session, message))
+    if session.handle:
+        response.headers[SESSION_HEADER] = session.handle
     return response
 
 
-@routes.add("DELETE", "/mcp")
-async def hang_up(request: web.Request) -> web.Response:
+@routes.add("DELETE", "/mcp", response=responses.McpSessionClosed)
+async def close_mcp_session(request: web.Request) -> web.Response:
     """Close the MCP session that the header `Mcp-Session-Id` names."""
-    visit = OpenEnvSession(context(request), await spec_of(request), Way.MCP)
-    await visit.attach(request.headers.get(SESSION_HEADER, ""))
-    return reply(await mcp.close(visit))
+    session = OpenEnvSession(context(request), await spec_of(request), Channel.MCP)
+    await session.attach(request.headers.get(SESSION_HEADER, ""))
+    return reply(await mcp.close(session))
 
 
 def _env_of(request: web.Request) -> str:

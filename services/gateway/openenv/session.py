@@ -12,11 +12,10 @@ from pydantic import JsonValue
 from scrimmage.services.gateway.bodies import validate
 from scrimmage.services.gateway.context import Context
 from scrimmage.services.gateway.openenv import codec
-from scrimmage.services.gateway.openenv.codec import Position
-from scrimmage.services.gateway.openenv.directory import Directory, Episode, Kind, Standing
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.live_steps import TimeStep
 from scrimmage.shared.contracts.requests import Count, Name, Request
 from scrimmage.shared.contracts.session_requests import (
     EnvSeed,
@@ -24,6 +23,12 @@ from scrimmage.shared.contracts.session_requests import (
     SessionRequest,
     StateRequest,
     StepRequest,
+)
+from scrimmage.shared.store.sessions.openenv import (
+    EpisodeProgress,
+    NameKind,
+    OpenEnvDirectory,
+    OpenEnvEpisode,
 )
 
 ONLY_TASK = "default"
@@ -47,8 +52,8 @@ class NewEpisode(Request):
     max_steps: Count | None = None
 
 
-class Way(Enum):
-    """How a client has come."""
+class Channel(Enum):
+    """The way in which a client reaches its episode."""
 
     SOCKET = auto()
     MCP = auto()
@@ -56,27 +61,27 @@ class Way(Enum):
 
 
 class OpenEnvSession:
-    """A socket's lasts as long as the socket. Any other is put together again for each request."""
+    """A socket keeps one for its whole life. Other channels rebuild it for each request."""
 
-    def __init__(self, gateway: Context, spec: EnvSpec, way: Way) -> None:
-        self.gateway, self.spec, self.way = gateway, spec, way
-        self.directory = Directory(gateway.node.store, spec.id)
-        self.episode: Episode | None = None
+    def __init__(self, gateway: Context, spec: EnvSpec, channel: Channel) -> None:
+        self.gateway, self.spec, self.channel = gateway, spec, channel
+        self.directory = OpenEnvDirectory(gateway.node.store, spec.id)
+        self.episode: OpenEnvEpisode | None = None
         self.handle: str | None = None
         """The MCP session that it belongs to, through which others may reset it too."""
         self._is_stored = False
 
-    async def resume(self, kind: Kind, name: str) -> bool:
-        """Take up the episode that a name leads to. Returns whether the name is known."""
+    async def resume(self, kind: NameKind, name: str) -> bool:
+        """Load the episode that has this name. Returns whether the name is known."""
         if (episode_id := await self.directory.find(kind, name)) is None:
             return False
         self.episode = await self.directory.load(episode_id)
         self._is_stored = self.episode is not None
-        return self._is_stored or kind is Kind.HANDLE
+        return self._is_stored or kind is NameKind.HANDLE
 
     async def attach(self, handle: str) -> None:
-        """Take up an MCP session, as it is now."""
-        if not await self.resume(Kind.HANDLE, handle):
+        """Load an MCP session's current episode."""
+        if not await self.resume(NameKind.HANDLE, handle):
             message = f"There is no MCP session {handle!r:.60}: it was closed, or has expired."
             raise ScrimmageError("unknown_session", f"{message} Create another.", 404)
         self.handle = handle
@@ -85,12 +90,12 @@ class OpenEnvSession:
         """Make it an MCP session, and return that one's id."""
         if not self.handle:
             self.handle = secrets.token_hex(16)
-            await self.directory.reserve(Kind.HANDLE, self.handle)
+            await self.directory.reserve(NameKind.HANDLE, self.handle)
             if self.episode:
-                await self._store(self.episode)
+                await self._save(self.episode)
         return self.handle
 
-    async def reset(self, wanted: NewEpisode) -> Position:
+    async def reset(self, wanted: NewEpisode) -> TimeStep:
         """Begin an episode. If that fails, the one in progress goes on."""
         fields = wanted.model_dump(exclude={"seed", "episode_id"}, exclude_none=True)
         if wanted.task == ONLY_TASK and not self.spec.tasks:
@@ -100,113 +105,122 @@ class OpenEnvSession:
         reset, episode_id = ResetRequest(seed=wanted.seed), secrets.token_hex(16)
         names = {"id": episode_id, "label": wanted.episode_id or episode_id, "setup": setup}
 
-        if self.episode and self.episode.setup == setup and (position := await self._again(reset)):
-            self.episode = self.episode.model_copy(update=names | {"began": position["seq"]})
+        if (
+            self.episode
+            and self.episode.setup == setup
+            and (time_step := await self._reset_same_session(reset))
+        ):
+            self.episode = self.episode.model_copy(update=names | {"began": time_step.seq})
         else:
-            position = await self._afresh(request, reset, names)
+            time_step = await self._reset_new_session(request, reset, names)
         self._is_stored = False
-        # Most episodes on a socket are never asked for by name, and leave no record.
-        if wanted.episode_id or self.handle or self.way is Way.TASK_ROUTES:
-            await self._store(self._current())
-        return position
+        # Most episodes on a socket are never asked for by name, and close no record.
+        if wanted.episode_id or self.handle or self.channel is Channel.TASK_ROUTES:
+            await self._save(self._current())
+        return time_step
 
-    async def step(self, action: Any) -> Position:
+    async def step(self, action: Any) -> TimeStep:
         episode = self._current()
         if episode.last:
             raise _needs_reset("The episode has ended.")
         request = StepRequest(action=codec.read_action(self.spec, action))
-        return await self.gateway.sessions.step(episode.session, request)
+        return await self.gateway.sessions.play(episode.session, request)
 
-    async def position(self) -> Position:
-        return await self.gateway.sessions.state(self._current().session, StateRequest())
+    async def time_step(self) -> TimeStep:
+        return await self.gateway.sessions.play(self._current().session, StateRequest())
 
-    async def standing(self, position: Position | None = None) -> Standing:
-        """At `position`, if that is known to be the latest."""
+    async def progress(self, time_step: TimeStep | None = None) -> EpisodeProgress:
+        """Pass `time_step` if it is known to be the latest, to save a call."""
         episode = self._current()
         if episode.last:
             return episode.last
-        position = position or await self.position()
-        total = float(position["return"])
-        ours = {"episode_id": episode.label, "step_count": position["seq"] - episode.began}
-        state = wire.jsonable(position["info"]) | ours | {"cumulative_reward": total}
-        return Standing(state=state, total=total, finished=codec.is_done(position))
+        time_step = time_step or await self.time_step()
+        total = float(time_step["return"])
+        ours = {"episode_id": episode.label, "step_count": time_step.seq - episode.began}
+        state = wire.jsonable(time_step.info) | ours | {"cumulative_reward": total}
+        return EpisodeProgress(
+            state=state, total=total, finished=time_step.terminated or time_step.truncated
+        )
 
     async def state(self) -> dict[str, Any]:
-        """The state, after which the task routes know the `episode_id` in it."""
-        standing = await self.standing()
+        """The state. The episode is saved, so that the task routes know its `episode_id`."""
+        progress = await self.progress()
         if not self._is_stored:
-            await self._store(self._current())
-        return standing.state
+            await self._save(self._current())
+        return progress.state
 
-    async def leave(self, position: Position | None = None) -> None:
+    async def close(self, time_step: TimeStep | None = None) -> None:
         """Close the session, which abandons an unfinished episode. Its record stays."""
         if self.episode and not self.episode.last:
-            with _unless_gone():
-                await self._freeze(position)
+            with _ignoring_closed_session():
+                await self._save_progress(time_step)
                 await self.gateway.sessions.close(self.episode.session)
         self.episode = None
 
-    async def _again(self, reset: ResetRequest) -> Position | None:
-        """Reset the same session, unless it has gone."""
+    async def _reset_same_session(self, reset: ResetRequest) -> TimeStep | None:
+        """Returns None if the session was closed or has expired."""
         episode = self._current()
-        with _unless_gone():
-            await self._freeze()
+        with _ignoring_closed_session():
+            await self._save_progress()
             try:
-                return await self.gateway.sessions.reset(episode.session, reset)
+                return await self.gateway.sessions.play(episode.session, reset)
             except ScrimmageError:
                 if self._is_stored:
                     await self.directory.save(episode)
                 raise
         return None
 
-    async def _afresh(
+    async def _reset_new_session(
         self, request: SessionRequest, reset: ResetRequest, names: dict[str, Any]
-    ) -> Position:
+    ) -> TimeStep:
         sessions = self.gateway.sessions
         spec = await self.gateway.catalogs.describe(request.choice)
-        session = (await sessions.create(request))["id"]
+        session = (await sessions.create(request)).id
         try:
-            position = await sessions.reset(session, reset)
-            await self.leave()
+            time_step = await sessions.play(session, reset)
+            await self.close()
         except ScrimmageError:
             with suppress(ScrimmageError):
                 await sessions.close(session)
             raise
-        self.episode = Episode(
+        self.episode = OpenEnvEpisode(
             session=session,
-            began=position["seq"],
+            began=time_step.seq,
             return_bounds=spec.return_bounds,
             skill_bounds=spec.skill_bounds,
             **names,
         )
-        return position
+        return time_step
 
-    async def _store(self, episode: Episode) -> None:
+    async def _save(self, episode: OpenEnvEpisode) -> None:
         names = [self._label(episode)]
-        if self.way is Way.TASK_ROUTES:
-            names.append((Kind.LATEST, ""))
+        if self.channel is Channel.TASK_ROUTES:
+            names.append((NameKind.LATEST, ""))
         if self.handle:
-            names.append((Kind.HANDLE, self.handle))
+            names.append((NameKind.HANDLE, self.handle))
         await self.directory.save(episode, *names)
         self._is_stored = True
 
-    async def _freeze(self, position: Position | None = None) -> None:
-        """Note in the episode's record what its session is about to forget."""
+    async def _save_progress(self, time_step: TimeStep | None = None) -> None:
+        """Save the episode's progress in its record, before its session moves on or closes."""
         if not self._is_stored:
             return
         try:
-            episode = self._current().model_copy(update={"last": await self.standing(position)})
+            episode = self._current().model_copy(update={"last": await self.progress(time_step)})
         except ScrimmageError as error:
             if error.code != "needs_reset":
                 raise
             await self.directory.discard(self._current())  # Its session could not replay it.
         else:
-            await self.directory.save(episode, self._label(episode), take=False)
+            await self.directory.save(episode, self._label(episode), overwrite=False)
 
-    def _label(self, episode: Episode) -> tuple[Kind, str]:
-        return Kind.LABEL if self.way is Way.TASK_ROUTES else Kind.WATCH, episode.label
+    def _label(self, episode: OpenEnvEpisode) -> tuple[NameKind, str]:
+        return (
+            NameKind.LABEL if self.channel is Channel.TASK_ROUTES else NameKind.WATCH,
+            episode.label,
+        )
 
-    def _current(self) -> Episode:
+    def _current(self) -> OpenEnvEpisode:
         if not self.episode:
             raise _needs_reset("No episode has begun.")
         return self.episode
@@ -217,7 +231,7 @@ def _needs_reset(cause: str) -> ScrimmageError:
 
 
 @contextmanager
-def _unless_gone() -> Iterator[None]:
+def _ignoring_closed_session() -> Iterator[None]:
     try:
         yield
     except ScrimmageError as error:

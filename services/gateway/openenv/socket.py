@@ -10,13 +10,13 @@ from aiohttp import WSMsgType, web
 from scrimmage.services.gateway.bodies import parse_json, to_json, validate
 from scrimmage.services.gateway.context import Context
 from scrimmage.services.gateway.openenv import codec, mcp
-from scrimmage.services.gateway.openenv.directory import KEEP_SECONDS
-from scrimmage.services.gateway.openenv.session import NewEpisode, OpenEnvSession, Way
+from scrimmage.services.gateway.openenv.session import Channel, NewEpisode, OpenEnvSession
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.rpc import explained
 from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.store.sessions.openenv import KEEP_SECONDS
 
 REQUESTS_AHEAD = 16
 """How many requests are read before their turn."""
@@ -36,14 +36,14 @@ _ENCODER = json.JSONEncoder(
 class OpenEnvSocket:
     def __init__(self, gateway: Context, env: str, handle: str | None) -> None:
         self._gateway, self._env, self._handle = gateway, env, handle
-        self._visit: OpenEnvSession | None = None
-        # Compressing a step costs more than sending it. Silence this long is a dead client.
+        self._session: OpenEnvSession | None = None
+        # Compressing a step costs more than sending it. A long silence means a dead client.
         self._socket = web.WebSocketResponse(
             compress=False, max_msg_size=settings().max_body_bytes, receive_timeout=KEEP_SECONDS
         )
         self._requests: asyncio.Queue[str | bytes | None] = asyncio.Queue(REQUESTS_AHEAD)
 
-    async def hold(self, request: web.Request) -> web.WebSocketResponse:
+    async def serve(self, request: web.Request) -> web.WebSocketResponse:
         await self._socket.prepare(request)
         # Pings are answered only while the socket is read, so reading goes on during a step.
         reading = asyncio.create_task(self._read())
@@ -54,10 +54,10 @@ class OpenEnvSocket:
             pass
         finally:
             reading.cancel()
-        # An MCP session that it only attached to outlives it.
-        if self._visit and not self._handle:
+        # An MCP session that this socket only attached to stays open.
+        if self._session and not self._handle:
             with suppress(ScrimmageError):
-                await self._leave(self._visit)
+                await self._close_session(self._session)
         await self._socket.close()
         return self._socket
 
@@ -69,34 +69,34 @@ class OpenEnvSocket:
         await self._requests.put(None)
 
     async def _reply(self, text: str | bytes) -> bool:
-        """Returns whether the conversation goes on."""
+        """Returns whether the socket stays open."""
         try:
             kind, data = _request(text)
             if kind == "close":
                 return False
             kind, data = await self._answer(kind, data)
         except Exception as error:
-            kind, data = "error", self._complaint(explained(error))
+            kind, data = "error", self._error_data(explained(error))
         await self._socket.send_str(_frame({"type": kind, "data": data}))
         return kind != "error" or data["code"] not in FATAL
 
     async def _answer(self, kind: str, data: Any) -> tuple[str, Any]:
-        if not self._visit:
+        if not self._session:
             spec = await self._gateway.catalogs.describe(EnvChoice(id=self._env))
-            self._visit = OpenEnvSession(self._gateway, spec, Way.SOCKET)
-        visit = self._visit
-        if handle := self._handle or visit.handle:
-            await visit.attach(handle)
+            self._session = OpenEnvSession(self._gateway, spec, Channel.SOCKET)
+        session = self._session
+        if handle := self._handle or session.handle:
+            await session.attach(handle)
         if kind == "step":
-            return "observation", await _step(visit, data)
+            return "observation", await _step(session, data)
         if kind == "reset":
-            position = await visit.reset(validate(NewEpisode, data))
-            return "observation", codec.result(visit.spec, position, is_reset=True)
+            time_step = await session.reset(validate(NewEpisode, data))
+            return "observation", codec.result(session.spec, time_step, is_reset=True)
         if kind == "state":
-            return "state", await visit.state() if visit.episode else codec.NO_STATE
-        return "mcp", await mcp.answer(visit, data)
+            return "state", await session.state() if session.episode else codec.NO_STATE
+        return "mcp", await mcp.answer(session, data)
 
-    def _complaint(self, error: ScrimmageError) -> dict[str, str]:
+    def _error_data(self, error: ScrimmageError) -> dict[str, str]:
         if error.code in CODES:
             code = CODES[error.code]
         elif error.code in ("unknown_env", "missing_dependency"):
@@ -105,12 +105,12 @@ class OpenEnvSocket:
             code = "VALIDATION_ERROR" if error.status in (400, 404, 422) else "EXECUTION_ERROR"
         return {"message": error.message, "code": code, "cause": error.code}
 
-    async def _leave(self, visit: OpenEnvSession) -> None:
-        if visit.handle:
-            await visit.attach(visit.handle)
-            await mcp.close(visit)
+    async def _close_session(self, session: OpenEnvSession) -> None:
+        if session.handle:
+            await session.attach(session.handle)
+            await mcp.close(session)
         else:
-            await visit.leave()
+            await session.close()
 
 
 def _frame(reply: dict[str, Any]) -> str:
@@ -129,14 +129,18 @@ def _request(text: str | bytes) -> tuple[str, Any]:
     return message["type"], message.get("data", {})
 
 
-async def _step(visit: OpenEnvSession, action: Any) -> dict[str, Any]:
+async def _step(session: OpenEnvSession, action: Any) -> dict[str, Any]:
     """OpenEnv's MCP client also sends its calls as steps."""
     match action:
         case {"type": "list_tools"}:
-            return {"observation": {"tools": mcp.tools(visit.spec)}, "reward": None, "done": False}
+            return {
+                "observation": {"tools": mcp.tools(session.spec)},
+                "reward": None,
+                "done": False,
+            }
         case {"type": "call_tool", "tool_name": name}:
             params = validate(mcp.Params, {"name": name, "arguments": action.get("arguments")})
-            result = await mcp.call_tool(visit, params)
+            result = await mcp.call_tool(session, params)
             outcome = {field: result["data"][field] for field in ("reward", "done", "metadata")}
             return {"observation": {"tool_name": name, "result": result}, **outcome}
-    return codec.result(visit.spec, await visit.step(action))
+    return codec.result(session.spec, await session.step(action))

@@ -9,11 +9,15 @@ from pydantic import Field, JsonValue
 
 from scrimmage.services.gateway.bodies import Model, body, query, reply, validate
 from scrimmage.services.gateway.context import Context, context
-from scrimmage.services.gateway.openenv import codec
-from scrimmage.services.gateway.openenv.directory import Kind
+from scrimmage.services.gateway.openenv import codec, responses
 from scrimmage.services.gateway.openenv.protocol import spec_of
 from scrimmage.services.gateway.openenv.schemas import action_schema
-from scrimmage.services.gateway.openenv.session import ONLY_TASK, NewEpisode, OpenEnvSession, Way
+from scrimmage.services.gateway.openenv.session import (
+    ONLY_TASK,
+    Channel,
+    NewEpisode,
+    OpenEnvSession,
+)
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments import EnvSpec
@@ -22,6 +26,7 @@ from scrimmage.shared.contracts.jobs import JobStatus
 from scrimmage.shared.contracts.requests import Name, Request, RunRequest, Seed
 from scrimmage.shared.contracts.scores import normalized, skill
 from scrimmage.shared.runtime.tasks import wait_or_timeout
+from scrimmage.shared.store.sessions.openenv import NameKind
 
 BASELINE_SECONDS = 120
 Result = TypeVar("Result")
@@ -55,71 +60,77 @@ class Baseline(Request):
     seed: Seed = 0
 
 
-@routes.add("POST", "/reset", body=NewEpisode, query=WhichTask)
+@routes.add("POST", "/reset", body=NewEpisode, query=WhichTask, response=responses.ResetResult)
 async def reset(request: web.Request) -> web.Response:
     """Begin an episode, which becomes the latest."""
     wanted = await _body_and_query(request, NewEpisode, WhichTask)
-    visit = OpenEnvSession(context(request), await spec_of(request), Way.TASK_ROUTES)
-    earlier = OpenEnvSession(visit.gateway, visit.spec, Way.TASK_ROUTES)
+    session = OpenEnvSession(context(request), await spec_of(request), Channel.TASK_ROUTES)
+    earlier = OpenEnvSession(session.gateway, session.spec, Channel.TASK_ROUTES)
     if wanted.episode_id:
-        await earlier.resume(Kind.LABEL, wanted.episode_id)
-    position = await visit.reset(wanted)
-    await earlier.leave()  # It has lost its name, so nobody could finish it.
-    result = codec.result(visit.spec, position, is_reset=True)
-    return reply(wire.jsonable(result | {"state": (await visit.standing(position)).state}))
+        await earlier.resume(NameKind.LABEL, wanted.episode_id)
+    time_step = await session.reset(wanted)
+    await earlier.close()  # It has lost its label, so nobody could finish it.
+    result = codec.result(session.spec, time_step, is_reset=True)
+    return reply(wire.jsonable(result | {"state": (await session.progress(time_step)).state}))
 
 
-@routes.add("POST", "/step", body=EpisodeStep, query=WhichEpisode)
+@routes.add("POST", "/step", body=EpisodeStep, query=WhichEpisode, response=responses.StepResult)
 async def step(request: web.Request) -> web.Response:
     """Play one action. After the end this is refused with 409."""
     wanted = await _body_and_query(request, EpisodeStep, WhichEpisode)
     action = wanted.action if isinstance(wanted.action, dict) else {"action": wanted.action}
 
-    async def play(visit: OpenEnvSession) -> dict[str, Any]:
-        position = await visit.step(action)
-        result = codec.result(visit.spec, position)
+    async def play(session: OpenEnvSession) -> dict[str, Any]:
+        time_step = await session.step(action)
+        result = codec.result(session.spec, time_step)
         if result["done"]:
-            await visit.leave(position)
-        return result | {"info": position["info"]}
+            await session.close(time_step)
+        return result | {"info": time_step.info}
 
-    return reply(wire.jsonable(await _in_episode(request, wanted, play, Kind.LABEL)))
+    return reply(wire.jsonable(await _in_episode(request, wanted, play, NameKind.LABEL)))
 
 
-@routes.add("GET", "/state", query=WhichEpisode)
+@routes.add("GET", "/state", query=WhichEpisode, response=responses.EpisodeState)
 async def state(request: web.Request) -> web.Response:
     """An episode's state."""
     wanted = query(request, WhichEpisode)
-    return reply(await _in_episode(request, wanted, OpenEnvSession.state, Kind.LABEL, Kind.WATCH))
+    return reply(
+        await _in_episode(request, wanted, OpenEnvSession.state, NameKind.LABEL, NameKind.WATCH)
+    )
 
 
-@routes.add("POST", "/grader", body=WhichEpisode, query=WhichEpisode)
+@routes.add(
+    "POST", "/grader", body=WhichEpisode, query=WhichEpisode, response=responses.EpisodeScore
+)
 async def grade(request: web.Request) -> web.Response:
     """An episode's score. Until it is `finished`, that is the score so far, and no grade."""
 
-    async def score(visit: OpenEnvSession) -> dict[str, Any]:
-        standing, episode = await visit.standing(), visit.episode
+    async def score(session: OpenEnvSession) -> dict[str, Any]:
+        progress, episode = await session.progress(), session.episode
         assert episode
         return {
             "episode_id": episode.label,
-            "score": normalized(standing.total, episode.return_bounds),
-            "finished": standing.finished,
-            "return": standing.total,
-            "skill": skill(standing.total, episode.skill_bounds) if standing.finished else None,
+            "score": normalized(progress.total, episode.return_bounds),
+            "finished": progress.finished,
+            "return": progress.total,
+            "skill": skill(progress.total, episode.skill_bounds) if progress.finished else None,
         }
 
     wanted = await _body_and_query(request, WhichEpisode, WhichEpisode)
-    return reply(await _in_episode(request, wanted, score, Kind.LABEL, Kind.WATCH))
+    return reply(await _in_episode(request, wanted, score, NameKind.LABEL, NameKind.WATCH))
 
 
-@routes.add("GET", "/tasks")
+@routes.add("GET", "/tasks", response=responses.TaskList)
 async def tasks(request: web.Request) -> web.Response:
     """The environment's tasks, and the JSON Schema of an action."""
     spec = await spec_of(request)
     names = spec.tasks or [ONLY_TASK]
-    return reply({"tasks": names, "action_schema": action_schema(spec, spec.sides[0])})
+    return reply(
+        responses.TaskList(tasks=list(names), action_schema=action_schema(spec, spec.sides[0]))
+    )
 
 
-@routes.add("POST", "/baseline", body=Baseline)
+@routes.add("POST", "/baseline", body=Baseline, response=dict[str, float | None])
 async def baseline(request: web.Request) -> web.Response:
     """The score of the `scripted` policy on each task, from a run that is played now."""
     gateway, wanted, spec = context(request), await body(request, Baseline), await spec_of(request)
@@ -130,7 +141,7 @@ async def baseline(request: web.Request) -> web.Response:
 
 
 async def _body_and_query(request: web.Request, model: type[Model], names: type[Request]) -> Model:
-    """An `episode_id` in the query, if ignored, would lead to someone else's latest episode."""
+    """The query counts too, since ignoring its `episode_id` would pick someone else's episode."""
     wanted, named = await body(request, model), query(request, names).model_dump(exclude_none=True)
     for field, value in named.items():
         if getattr(wanted, field) not in (None, value):
@@ -143,28 +154,28 @@ async def _in_episode(
     request: web.Request,
     wanted: WhichEpisode,
     work: Callable[[OpenEnvSession], Awaitable[Result]],
-    *kinds: Kind,
+    *kinds: NameKind,
 ) -> Result:
     """Do `work` in the episode whose label is of the first of `kinds` that knows it."""
-    visit = OpenEnvSession(context(request), await spec_of(request), Way.TASK_ROUTES)
+    session = OpenEnvSession(context(request), await spec_of(request), Channel.TASK_ROUTES)
     if wanted.episode_id is None:
-        await visit.resume(Kind.LATEST, "")
+        await session.resume(NameKind.LATEST, "")
     else:
         for kind in kinds:
-            if await visit.resume(kind, wanted.episode_id):
+            if await session.resume(kind, wanted.episode_id):
                 break
         else:
             raise _unknown(wanted.episode_id)
     try:
-        return await work(visit)
+        return await work(session)
     except ScrimmageError as error:
-        if error.code != "unknown_session" or not visit.episode:
+        if error.code != "unknown_session" or not session.episode:
             raise
     # Another request may have ended it just now.
-    label, visit.episode = visit.episode.label, await visit.directory.load(visit.episode.id)
-    if not (visit.episode and visit.episode.last):
+    label, session.episode = session.episode.label, await session.directory.load(session.episode.id)
+    if not (session.episode and session.episode.last):
         raise _unknown(label)
-    return await work(visit)
+    return await work(session)
 
 
 def _unknown(label: str) -> ScrimmageError:

@@ -20,7 +20,7 @@ from scrimmage.shared.contracts.requests import JobRequest, Name, Request
 from scrimmage.shared.contracts.results import EpisodeRow, JobDocument
 from scrimmage.shared.store.jobs.records import Job, job_id_for
 from scrimmage.shared.store.results import ResultLog
-from scrimmage.shared.store.sessions.records import Session
+from scrimmage.shared.store.sessions.records import SessionRecord
 
 ROW_FORMATS = {
     "jsonl": ("application/x-ndjson", rows.json_lines),
@@ -134,7 +134,7 @@ async def episodes(request: web.Request) -> web.StreamResponse:
     return await send_rows(request, await job_of(request))
 
 
-async def send_rows(request: web.Request, job: Job | Session) -> web.StreamResponse:
+async def send_rows(request: web.Request, job: Job | SessionRecord) -> web.StreamResponse:
     wanted = query(request, RowsQuery)
     name = wanted.format or ("csv" if "text/csv" in request.headers.get("Accept", "") else "jsonl")
     media_type, lines = ROW_FORMATS[name]
@@ -149,7 +149,7 @@ async def send_rows(request: web.Request, job: Job | Session) -> web.StreamRespo
 
 
 async def _tables(
-    log: ResultLog, job: Job | Session, wanted: RowsQuery
+    log: ResultLog, job: Job | SessionRecord, wanted: RowsQuery
 ) -> AsyncIterator[dict[str, list[Any]]]:
     if (plan := job.plan) is None:
         return

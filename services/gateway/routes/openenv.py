@@ -9,20 +9,21 @@ from aiohttp import web
 from scrimmage.services.gateway.bodies import reply
 from scrimmage.services.gateway.openenv import protocol, tasks
 from scrimmage.services.gateway.routing import Routes, openapi
+from scrimmage.shared.contracts.service_results import Health
 
 PREFIX = "/envs/{env}"
 _AT_ROOT = [*protocol.routes, *tasks.routes]
-_ours = Routes(_AT_ROOT)
+_env_routes = Routes(_AT_ROOT)
 
 
-@_ours.add("GET", "/health")
+@_env_routes.add("GET", "/health", response=Health)
 async def health(request: web.Request) -> web.Response:
     """Whether this gateway reaches the store, and a worker has the environment."""
     await protocol.spec_of(request)
-    return reply({"status": "healthy"})
+    return reply(Health(status="healthy"))
 
 
-@_ours.add("GET", "/openapi.json")
+@_env_routes.add("GET", "/openapi.json", response=dict[str, Any])
 async def describe(request: web.Request) -> web.Response:
     """This environment's routes, as if they were a server's only ones."""
     await protocol.spec_of(request)
@@ -32,7 +33,7 @@ async def describe(request: web.Request) -> web.Response:
 
 @cache
 def _openapi() -> dict[str, Any]:
-    return openapi(_ours)
+    return openapi(_env_routes)
 
 
-routes = Routes([*_AT_ROOT, *(replace(route, path=PREFIX + route.path) for route in _ours)])
+routes = Routes([*_AT_ROOT, *(replace(route, path=PREFIX + route.path) for route in _env_routes)])

@@ -1,81 +1,88 @@
-"""Sessions in the store."""
+"""Sessions in the store: their records, their logs, and their episodes until they are graded."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.admission.sessions import SessionPlan
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.messages import Outcomes
+from scrimmage.shared.contracts.live_steps import BatchCall, FinishedEpisodes, LogEntry
+from scrimmage.shared.contracts.results import player_names
 from scrimmage.shared.contracts.session_requests import ALTERNATE, SessionRequest
+from scrimmage.shared.contracts.sessions import SessionDocument, SessionPlan, SessionSummary
+from scrimmage.shared.runtime.keys import WORKERS
 from scrimmage.shared.runtime.redis_client import RedisClient
+from scrimmage.shared.runtime.rpc import INBOX_SECONDS, Ticket, encode_reply
+from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store import keys
 from scrimmage.shared.store.jobs.records import ID, job_id_for
 
-NOT_OWNER = "not_owner"
-"""The code with which a worker sends a gateway to look for a session's owner again."""
+STEPS_PER_GRADING = 2048
+_scripts = Scripts(__file__)
 
 
 @dataclass
-class Finished(Outcomes):
-    """A session's finished episodes, from its owner to the grader."""
+class StepCommit:
+    """What a reset or a step changes in the store. A field that is None stays as it is."""
 
-    seed: NDArray[np.uint32]
-    lineup: NDArray[np.int32]
-    """`[episodes, sides]`: indices into `Plan.policies`, where the client is 0."""
+    entry: LogEntry
+    oldest_seq: int
+    """The log is trimmed to this entry, at which the oldest episode in progress began."""
+    finished: list[FinishedEpisodes]
+    counts: tuple[int, int, int] | None = None
+    """How many episodes have begun, have finished, and are in progress."""
+    recent_scores: NDArray[np.float64] | None = None
+    plan: SessionPlan | None = None
 
 
-@dataclass
-class Session:
-    """A session's record, as it was at one moment."""
+class UngradedSteps(list[bytes]):
+    """The oldest steps that ended episodes. They stay packed until a grader's thread reads them."""
 
-    id: str
-    fields: dict[str, bytes]
+    def episodes(self) -> list[FinishedEpisodes]:
+        parts = (part for step in self for part in wire.unpack(step)["parts"])
+        return [wire.read(FinishedEpisodes, part) for part in parts]
 
-    @staticmethod
-    def of(session_id: str, flat: list[bytes]) -> "Session":
-        """From the reply to HGETALL."""
+
+class SessionRecord:
+    """A session as the store had it at one moment."""
+
+    def __init__(self, session_id: str, flat: list[bytes]) -> None:
         if not flat:
             raise unknown_session(session_id)
-        names = (name.decode() for name in flat[::2])
-        return Session(session_id, dict(zip(names, flat[1::2], strict=True)))
-
-    def count(self, name: str) -> int:
-        """`seq`, or a number of episodes: `begun`, `live`, `finished` or `graded`."""
-        return int(self.fields[name])
-
-    @property
-    def episodes_done(self) -> int:
-        """How many episodes are graded."""
-        return self.count("graded")
-
-    @property
-    def owner(self) -> str:
-        return self.fields["owner"].decode()
+        self._fields = fields = dict(zip(flat[::2], flat[1::2], strict=True))
+        self.id, self.owner, self.seq = session_id, fields[b"owner"].decode(), int(fields[b"seq"])
+        self.begun, self.in_progress = int(fields[b"begun"]), int(fields[b"live"])
+        self.finished, self.episodes_done = int(fields[b"finished"]), int(fields[b"graded"])
 
     @cached_property
     def request(self) -> SessionRequest:
-        return wire.load(SessionRequest, self.fields["request"])
+        return wire.load(SessionRequest, self._fields[b"request"])
 
     @cached_property
     def plan(self) -> SessionPlan:
-        return wire.load(SessionPlan, self.fields["plan"])
+        return wire.load(SessionPlan, self._fields[b"plan"])
 
-    def document(self, *, closed: bool = False) -> dict[str, Any]:
-        """The session as users see it."""
+    @property
+    def recent_scores(self) -> NDArray[np.float64] | None:
+        """`[2, policies]`: the client's recent score against each policy, and their games."""
+        return wire.unpack(stored) if (stored := self._fields[b"form"]) else None
+
+    def document(self, *, closed: bool = False) -> SessionDocument:
         request, plan, spec = self.request, self.plan, self.plan.spec
-        side, live = spec.sides[plan.side or 0], 0 if closed else self.count("live")
+        side, in_progress = spec.sides[plan.side or 0], 0 if closed else self.in_progress
         seats = len(side.seats)
         spaces = {"observation_space": side.observation_space, "action_space": side.action_space}
-        summary = wire.unpack(self.fields["summary"]) if "summary" in self.fields else {}
+        summary = wire.unpack(self._fields[b"summary"]) if b"summary" in self._fields else {}
         summary.pop("format", None)
-        return {
+        fields = {
             "id": self.id,
             "env": spec.id,
             "env_version": spec.version,
@@ -99,64 +106,102 @@ class Session:
                 name: (space.stacked(seats) if seats > 1 else space).to_json()
                 for name, space in spaces.items()
             },
-            "seq": self.count("seq"),
-            "episodes": self.count("finished"),
-            "episodes_done": self.count("graded"),
-            "episodes_in_progress": live,
-            "abandoned_episodes": self.count("begun") - self.count("finished") - live,
-            "players": [
-                {"policy": player.name, "policy_id": plan.policy_id(index)}
-                for index, player in enumerate(plan.players)
-            ],
-            **summary,
-            "warnings": [*plan.warnings(), *summary.get("warnings", ())],
+            "seq": self.seq,
+            "episodes": self.finished,
+            "episodes_done": self.episodes_done,
+            "episodes_in_progress": in_progress,
+            "abandoned_episodes": self.begun - self.finished - in_progress,
+            "players": player_names(plan),
         }
+        warnings = [*plan.warnings(), *summary.get("warnings", ())]
+        return SessionDocument.of(fields | summary, warnings=warnings)
 
 
 class SessionStore:
-    def __init__(self, store: RedisClient) -> None:
-        self.store = store
-
-    async def run_script(
-        self, script: str, session_id: str, *args: Any, more_keys: tuple[str, ...] = ()
-    ) -> Any:
-        """Run a script that includes `session.lua`."""
-        names = (*keys.session(session_id), keys.SESSIONS, keys.UNGRADED, *more_keys)
-        return await self.store.run(script, names, session_id, *args)
+    def __init__(self, redis: RedisClient) -> None:
+        self._redis = redis
 
     async def create(
         self, request: SessionRequest, plan: SessionPlan, idempotency_key: str | None
-    ) -> Session:
+    ) -> SessionRecord:
         """The same key and request always give the same session, while it lives."""
         assert request.idle_seconds
-        fields = (wire.dump(request), wire.dump(plan), int(request.idle_seconds * 1000))
+        fields = [wire.dump(request), wire.dump(plan), int(request.idle_seconds * 1000)]
         return await self._open(_new_id("session", idempotency_key), fields)
 
-    async def fork(self, source: Session, idempotency_key: str | None) -> Session:
+    async def fork(self, source_id: str, idempotency_key: str | None) -> SessionRecord:
         """A copy with the episodes in progress, and none of the finished ones."""
+        source = await self.get(source_id)
         if not source.plan.spec.deterministic:
             message = (
                 f"{source.plan.spec.id} says that it is not deterministic, so its episodes cannot "
                 "be replayed, and a fork is a replay. Open another session."
             )
             raise ScrimmageError("not_replayable", message, 409)
-        fields = [source.fields[name] for name in ("request", "plan", "idle")]
-        return await self._open(_new_id(f"fork {source.id}", idempotency_key), fields, source.id)
+        fields = [source._fields[name] for name in (b"request", b"plan", b"idle")]
+        return await self._open(_new_id(f"fork {source_id}", idempotency_key), fields, source_id)
 
-    async def get(self, session_id: str) -> Session:
+    async def get(self, session_id: str) -> SessionRecord:
         if not ID.fullmatch(session_id):
             raise unknown_session(session_id)
-        flat = await self.store.call("HGETALL", keys.session(session_id).record)
-        return Session.of(session_id, flat)
+        flat = await self._redis.call("HGETALL", keys.session(session_id).record)
+        return SessionRecord(session_id, flat)
 
     async def delete(self, session_id: str) -> None:
-        await self.run_script("delete_session", session_id)
+        await self._run("delete", session_id)
 
-    async def _open(self, session_id: str, fields: Any, source: str = "") -> Session:
-        limit, copied = settings().max_sessions, keys.session(source)[:2] if source else ()
-        outcome = await self.run_script(
-            "create_session", session_id, *fields, limit, more_keys=copied
+    async def adopt(self, session_id: str, worker: str) -> SessionRecord:
+        """Make `worker` the owner, unless another live worker is."""
+        return SessionRecord(
+            session_id, await self._run("adopt", session_id, worker, also=[WORKERS])
         )
+
+    async def read_log(self, session_id: str, last_seq: int) -> list[LogEntry]:
+        stored = await self._redis.call("XRANGE", keys.session(session_id).log, "-", last_seq)
+        entries = [wire.load(LogEntry, data) for _, (_, data) in stored]
+        for entry in entries:
+            entry.moves = [BatchCall(*call) for call in entry.moves]
+        return entries
+
+    async def commit_and_reply(
+        self,
+        session_id: str,
+        worker: str,
+        seq: int,
+        step: StepCommit | None,
+        ticket: Ticket,
+        reply: bytes | ScrimmageError,
+    ) -> bool:
+        """Store `step` as number `seq`, and then reply. It is safe to repeat.
+
+        Returns False, having done neither, if `worker` has lost the session.
+        """
+        inbox, data = encode_reply(ticket, reply)
+        arguments = [worker, seq, data, INBOX_SECONDS, *(_step_arguments(step) if step else ())]
+        return bool(await self._run("commit_step", session_id, *arguments, also=[inbox]))
+
+    async def sweep(self) -> list[str]:
+        """Unlist the expired sessions, and return the ids of those with episodes to grade."""
+        ungraded = await _scripts.run(self._redis, "sweep", [keys.SESSIONS, keys.UNGRADED])
+        return [session_id.decode() for session_id in ungraded]
+
+    async def ungraded(self, session_id: str) -> UngradedSteps:
+        played = keys.session(session_id).played
+        return UngradedSteps(await self._redis.call("LRANGE", played, 0, STEPS_PER_GRADING - 1))
+
+    async def commit_grades(
+        self, session_id: str, steps: UngradedSteps, graded: Episodes, summary: SessionSummary
+    ) -> bool:
+        """Replace `steps` with their graded episodes. Returns False if another grader was first."""
+        stored = (wire.dump(graded), wire.pack({"format": wire.FORMAT, **summary}))
+        arguments = (graded.start, graded.stop, len(steps), *stored)
+        return bool(await self._run("commit_grades", session_id, *arguments))
+
+    async def _open(
+        self, session_id: str, fields: Sequence[Any], source: str = ""
+    ) -> SessionRecord:
+        limit, copied = settings().max_sessions, keys.session(source)[:2] if source else ()
+        outcome = await self._run("create", session_id, *fields, limit, also=copied)
         if outcome == b"conflict":
             message = "This Idempotency-Key opened another kind of session. Use a new one."
             raise ScrimmageError("idempotency_conflict", message, 409)
@@ -166,6 +211,23 @@ class SessionStore:
         if outcome == b"no source":
             raise unknown_session(source)
         return await self.get(session_id)
+
+    async def _run(self, script: str, session_id: str, *args: Any, also: Sequence[str] = ()) -> Any:
+        """Run a script that includes `session.lua`, with `also` after the keys that it names."""
+        names = (*keys.session(session_id), keys.SESSIONS, keys.UNGRADED, *also)
+        return await _scripts.run(self._redis, script, names, session_id, *args)
+
+
+def _step_arguments(step: StepCommit) -> list[Any]:
+    finished = wire.pack({"format": wire.FORMAT, "parts": step.finished}) if step.finished else ""
+    arguments = [wire.dump(step.entry), step.oldest_seq, finished]
+    if step.counts:
+        arguments += chain(*zip(("begun", "finished", "live"), step.counts, strict=True))
+    if step.recent_scores is not None:
+        arguments += ["form", wire.pack(step.recent_scores)]
+    if step.plan:
+        arguments += ["plan", wire.dump(step.plan)]
+    return arguments
 
 
 def _new_id(purpose: str, idempotency_key: str | None) -> str:

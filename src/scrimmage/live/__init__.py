@@ -1,1 +1,1 @@
-"""Live play from Python: sessions, and the Gymnasium and Stable-Baselines3 faces of one."""
+"""Live play from Python: sessions, and their adapters for Gymnasium and Stable-Baselines3."""

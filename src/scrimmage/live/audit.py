@@ -1,4 +1,4 @@
-"""The checks of a smoke test, made on the positions of a live session."""
+"""The checks of a smoke test, made on the time steps of a live session."""
 
 from collections.abc import Collection
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from scrimmage.client.results import Document
-from scrimmage.live.sessions import Position
 from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.live_steps import TimeStep
 from scrimmage.shared.contracts.spaces import Space
 
 STUCK_STEPS = 200
@@ -32,14 +32,14 @@ class Audit:
         """Only a check's first finding is kept."""
         self._reasons.setdefault(check, finding)
 
-    def began(self, position: Position) -> None:
+    def began(self, time_step: TimeStep) -> None:
         self.episodes += 1
-        self._turn, self._steps_this_turn, self._opp_turn = position["turn"], 0, None
+        self._turn, self._steps_this_turn, self._opp_turn = time_step.turn, 0, None
         self.max_turn_seen = max(self.max_turn_seen, self._turn)
 
-    def stepped(self, position: Position) -> None:
+    def stepped(self, time_step: TimeStep) -> None:
         self.steps += 1
-        turn = position["turn"]
+        turn = time_step.turn
         if turn < self._turn:
             self.fail("turn_went_back", f"The turn counter fell from {self._turn} to {turn}.")
         self._turns_advanced |= turn > self._turn
@@ -48,9 +48,9 @@ class Audit:
         if self.is_stuck:
             self.fail("wedged", f"Turn {turn} had not ended after {STUCK_STEPS} learner's steps.")
 
-    def opponents_played(self, spec: EnvSpec, position: Position, named: Collection[str]) -> None:
+    def opponents_played(self, spec: EnvSpec, time_step: TimeStep, named: Collection[str]) -> None:
         """Check the moves and count the events since the learner's last step."""
-        for move in position["moves"]:
+        for move in time_step.moves:
             self.opp_moves += 1
             self.opp_turns += self._opp_turn != (move["side"], move["turn"])
             self._opp_turn = (move["side"], move["turn"])
@@ -59,9 +59,9 @@ class Audit:
             space = spec.sides[move["side"]].action_space
             if not is_legal(space, move["action"], move["action_mask"]):
                 self.violation(f"The opponent played {move['action']} in turn {move['turn']}.")
-        if position["moves"]:
-            sides = [event.get("side") for event in position["events"]]
-            self.opp_events_total += len(sides) - sides.count(position["side"])
+        if time_step.moves:
+            sides = [event.get("side") for event in time_step.events]
+            self.opp_events_total += len(sides) - sides.count(time_step.side)
 
     def violation(self, finding: str) -> None:
         self.mask_violations += 1

@@ -1,4 +1,4 @@
-"""Sessions as the API has them. Positions are dicts, with numpy arrays where JSON has lists."""
+"""Sessions as the API has them. A `TimeStep` is a dict, with numpy arrays where JSON has lists."""
 
 import asyncio
 import json
@@ -10,12 +10,19 @@ from typing import Any, Self
 
 from scrimmage.client.http import Http
 from scrimmage.client.loop import BackgroundLoop
-from scrimmage.client.results import Document, Rows, Run
+from scrimmage.client.results import Rows, Run
 from scrimmage.client.uploads import Uploads, split_options
-from scrimmage.live.protocol import Position, Sequencer, allowing_no_episode
-from scrimmage.live.transport import AsyncTransport, BlockingTransport
+from scrimmage.live.transport import (
+    AsyncTransport,
+    BlockingTransport,
+    Sequencer,
+    allowing_no_episode,
+)
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.live_steps import TimeStep, Verb
+from scrimmage.shared.contracts.results import EpisodeRow
+from scrimmage.shared.contracts.sessions import SessionDocument
 
 CLOSING_SECONDS = 3
 
@@ -28,7 +35,7 @@ class AsyncSession:
     """
 
     def __init__(self, pool: "SessionPool", document: Mapping[str, Any]) -> None:
-        self.document = Document(document)
+        self.document = SessionDocument.of(document)
         """The session as it was opened, with its spaces."""
         self.id: str = document["id"]
         self._pool, self._http, self._path = pool, pool.http, f"/v1/sessions/{self.id}"
@@ -46,20 +53,22 @@ class AsyncSession:
 
     async def reset(
         self, seed: Any = None, *, mask: Any = None, render: Sequence[str] = ()
-    ) -> Position:
+    ) -> TimeStep:
         """Begin an episode, or with `num_envs` one in each environment that `mask` picks."""
-        return await self._ask("reset", render, seed=wire.jsonable(seed), mask=wire.jsonable(mask))
+        return await self._request(
+            Verb.RESET, render, seed=wire.jsonable(seed), mask=wire.jsonable(mask)
+        )
 
-    async def step(self, action: Any, *, render: Sequence[str] = ()) -> Position:
+    async def step(self, action: Any, *, render: Sequence[str] = ()) -> TimeStep:
         """Act, and wait for your next turn. `render` lists any of `text`, `state` and `image`."""
-        return await self._ask("step", render, action=action)
+        return await self._request(Verb.STEP, render, action=action)
 
-    async def state(self, *, render: Sequence[str] = ()) -> Position:
-        """The last position again."""
-        return await self._ask("state", render)
+    async def state(self, *, render: Sequence[str] = ()) -> TimeStep:
+        """The last time step again."""
+        return await self._request(Verb.STATE, render)
 
     async def fork(self) -> "AsyncSession":
-        """An independent copy, at the same position."""
+        """An independent copy, in the same state."""
         return await self._pool.post(f"{self._path}/fork", {})
 
     async def get(self) -> Run:
@@ -70,7 +79,7 @@ class AsyncSession:
         """Its finished episodes, a row each, with the client as player 0."""
         params = {"start": start, "limit": limit}
         async with self._http.open("GET", f"{self._path}/episodes", params) as response:
-            return Rows([Document(json.loads(line)) async for line in response.content])
+            return Rows([EpisodeRow.of(json.loads(line)) async for line in response.content])
 
     async def disconnect(self) -> None:
         """Give up its connection while it is idle. The next request makes a new one."""
@@ -91,13 +100,13 @@ class AsyncSession:
                     raise
         return self._last
 
-    async def _ask(self, verb: str, render: Sequence[str], **fields: Any) -> Position:
+    async def _request(self, verb: Verb, render: Sequence[str], **fields: Any) -> TimeStep:
         if self._sequencer.needs_state(verb):
             with allowing_no_episode():
                 await self.state()
         with self._sequencer.exchange(verb, render, **fields) as exchange:
             await self._transport.complete(exchange)
-        return exchange.position
+        return exchange.time_step
 
 
 class Session:
@@ -126,17 +135,17 @@ class Session:
         mask: Any = None,
         render: Sequence[str] = (),
         timeout: float | None = None,
-    ) -> Position:
+    ) -> TimeStep:
         seed, mask = wire.jsonable(seed), wire.jsonable(mask)
-        return self._ask("reset", render, timeout, seed=seed, mask=mask)
+        return self._request(Verb.RESET, render, timeout, seed=seed, mask=mask)
 
     def step(
         self, action: Any, *, render: Sequence[str] = (), timeout: float | None = None
-    ) -> Position:
-        return self._ask("step", render, timeout, action=action)
+    ) -> TimeStep:
+        return self._request(Verb.STEP, render, timeout, action=action)
 
-    def state(self, *, render: Sequence[str] = (), timeout: float | None = None) -> Position:
-        return self._ask("state", render, timeout)
+    def state(self, *, render: Sequence[str] = (), timeout: float | None = None) -> TimeStep:
+        return self._request(Verb.STATE, render, timeout)
 
     def fork(self) -> "Session":
         return Session(self._loop.run(self._session.fork()), self._loop)
@@ -158,15 +167,15 @@ class Session:
         weakref.finalize(self, _close_soon, self._session, self._loop).atexit = False
         return self
 
-    def _ask(
-        self, verb: str, render: Sequence[str], timeout: float | None, **fields: Any
-    ) -> Position:
+    def _request(
+        self, verb: Verb, render: Sequence[str], timeout: float | None, **fields: Any
+    ) -> TimeStep:
         if self._sequencer.needs_state(verb):
             with allowing_no_episode():
                 self.state(timeout=timeout)
         with self._sequencer.exchange(verb, render, **fields) as exchange:
             self._transport.complete(exchange, timeout)
-        return exchange.position
+        return exchange.time_step
 
 
 def _close_soon(session: AsyncSession, loop: BackgroundLoop) -> None:

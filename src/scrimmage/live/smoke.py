@@ -13,10 +13,11 @@ from scrimmage.client.api import ApiClient
 from scrimmage.client.results import Document
 from scrimmage.client.uploads import split_options
 from scrimmage.live.audit import Audit
-from scrimmage.live.sessions import AsyncSession, Position, SessionPool
+from scrimmage.live.sessions import AsyncSession, SessionPool
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.requests import BOT_NAME
+from scrimmage.shared.contracts.live_steps import TimeStep
+from scrimmage.shared.contracts.policy_names import parse_name
 from scrimmage.shared.contracts.spaces import Space
 
 CLOSE_SECONDS = 5
@@ -65,10 +66,10 @@ async def _policy_ids(client: ApiClient, entrant: Any) -> set[str]:
         return await _policy_ids(client, entrant["policy"])
     if isinstance(entrant, list):
         return {found for member in entrant for found in await _policy_ids(client, member)}
-    if entrant.startswith("league:"):
-        league = await client.league(entrant.removeprefix("league:"))
+    if (name := parse_name(entrant)).league is not None:
+        league = await client.league(name.league)
         return {member.policy_id for member in league.members}
-    return {entrant if BOT_NAME.fullmatch(entrant) else (await client.policy(entrant)).id}
+    return {entrant if name.reserved else (await client.policy(entrant)).id}
 
 
 class _Learner:
@@ -97,29 +98,29 @@ class _Learner:
 
     async def _episode(self) -> None:
         audit = self._audit
-        position = await self._await(self._session.reset())
-        audit.began(position)
+        time_step = await self._await(self._session.reset())
+        audit.began(time_step)
         while audit.steps < self._limits.steps:
-            mask = self._mask(position)
+            mask = self._mask(time_step)
             await self._try_masked(mask)
             action = self._space.unpack(self._draw(mask))
             if not (after := await self._step(action)):
                 audit.violation(f"The learner's mask allows {action}, which was refused.")
                 raise _Stop
-            audit.stepped(position := after)
+            audit.stepped(time_step := after)
             if audit.is_stuck:
                 raise _Stop
-            if position["reason"] or position["turn"] >= self._limits.max_turns:
-                audit.terminal_reason = position["reason"] or "max_turns"
+            if time_step.reason or time_step.turn >= self._limits.max_turns:
+                audit.terminal_reason = time_step.reason or "max_turns"
                 return
 
-    def _mask(self, position: Position) -> NDArray[np.bool_]:
+    def _mask(self, time_step: TimeStep) -> NDArray[np.bool_]:
         """One flat mask for all the learner's seats. An idle seat may play anything."""
-        if position["action_mask"] is None:
+        if time_step.action_mask is None:
             return np.ones(self._space.mask_size, np.bool_)
-        mask = np.array(position["action_mask"], np.bool_)
-        if "acting" in position:
-            mask[~position["acting"]] = True
+        mask = np.array(time_step.action_mask, np.bool_)
+        if "acting" in time_step:
+            mask[~time_step.acting] = True
         return mask.ravel()
 
     def _draw(self, mask: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -148,7 +149,7 @@ class _Learner:
     def _columns(self, mask: NDArray[np.bool_]) -> list[NDArray[np.bool_]]:
         return np.split(mask, np.cumsum(self._space.choices)[:-1])
 
-    async def _step(self, action: Any) -> Position | None:
+    async def _step(self, action: Any) -> TimeStep | None:
         """None if the action is refused as illegal."""
         try:
             return await self._await(self._session.step(action))
@@ -157,16 +158,16 @@ class _Learner:
                 raise
             return None
 
-    async def _await(self, reply: Awaitable[Position]) -> Position:
+    async def _await(self, reply: Awaitable[TimeStep]) -> TimeStep:
         try:
-            position = await asyncio.wait_for(reply, self._limits.timeout)
+            time_step = await asyncio.wait_for(reply, self._limits.timeout)
         except TimeoutError:
             finding = (
                 f"No reply came in {self._limits.timeout:g} s, after {self._audit.steps} steps."
             )
             raise ScrimmageError("wedged", finding) from None
-        self._audit.opponents_played(self._spec, position, self._named)
-        return position
+        self._audit.opponents_played(self._spec, time_step, self._named)
+        return time_step
 
 
 class _Stop(Exception):

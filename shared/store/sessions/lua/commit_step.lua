@@ -1,9 +1,9 @@
--- Log a session's reset or step, pass its finished episodes on, and only then post its reply.
+-- Log a session's reset or step, queue its finished episodes, and only then send its reply.
 -- Returns 0, having changed nothing, unless the session is as this worker left it.
--- With no entry, or one that is logged already, it only makes that check and posts the reply.
+-- With no entry, or one that is logged already, it only makes that check and sends the reply.
 -- include session
 local inbox = KEYS[7]
-local worker, seq, letter, inbox_seconds, entry, oldest, episodes = unpack(ARGV, 2, 8)
+local worker, seq, reply, inbox_seconds, entry, oldest, episodes = unpack(ARGV, 2, 8)
 local owner, logged, idle, deadline =
   unpack(redis.call('HMGET', record, 'owner', 'seq', 'idle', 'deadline'))
 if owner ~= worker or not (logged == seq or (entry and logged + 1 == tonumber(seq))) then
@@ -20,6 +20,6 @@ if logged ~= seq then
     redis.call('SADD', ungraded, id)
   end
 end
-redis.call('XADD', inbox, '*', 'data', letter)
+redis.call('XADD', inbox, '*', 'data', reply)
 redis.call('EXPIRE', inbox, inbox_seconds)
 return 1

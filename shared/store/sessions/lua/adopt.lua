@@ -1,4 +1,4 @@
--- Make a worker the owner of a session, unless another living worker is. Returns the record.
+-- Make a worker the owner of a session, unless another live worker is. Returns the record.
 -- An owner's heartbeat is its lease on all of its sessions, so that idle ones cost nothing.
 -- include session
 local workers, worker = KEYS[7], ARGV[2]

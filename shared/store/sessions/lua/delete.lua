@@ -1,4 +1,4 @@
--- Leave nothing of a session.
+-- Delete a session, with its log and its results.
 -- include session
 redis.call('UNLINK', record, log, played, results)
 redis.call('ZREM', sessions, id)

@@ -1,4 +1,4 @@
-"""Episodes and the names that lead to them, kept in the store so that any gateway finds them."""
+"""OpenEnv's episodes and their names, which are in the store so that any gateway finds them."""
 
 import asyncio
 import hashlib
@@ -15,28 +15,26 @@ KEEP_SECONDS = 3600
 """How long a record or a name is kept after its last use."""
 
 
-class Kind(StrEnum):
-    """What a name is."""
-
+class NameKind(StrEnum):
     LABEL = "label"
     """The `episode_id` of an episode reset over plain HTTP."""
     LATEST = "latest"
-    """The latest of those. Its name is empty."""
+    """The latest episode that was reset over plain HTTP. Its name is empty."""
     WATCH = "watch"
     """The `episode_id` of an episode on a socket or in an MCP session, which HTTP may only read."""
     HANDLE = "handle"
     """An MCP session's id."""
 
 
-class Standing(Record):
-    """How far an episode has come."""
+class EpisodeProgress(Record):
+    """An episode's state and return so far."""
 
     state: dict[str, Any]
     total: float
     finished: bool
 
 
-class Episode(Record):
+class OpenEnvEpisode(Record):
     id: str
     label: str
     session: str
@@ -46,47 +44,49 @@ class Episode(Record):
     """The session's `seq` at its reset."""
     return_bounds: tuple[float, float] | None
     skill_bounds: tuple[float, float] | None
-    last: Standing | None = None
+    last: EpisodeProgress | None = None
     """Set once the session is closed, or has gone on to another episode."""
 
 
-class Directory:
-    """One environment's. A name leads to an episode's id, or to "" before its first reset."""
+class OpenEnvDirectory:
+    """One environment's names. Each maps to an episode's id, or to "" before its first reset."""
 
-    def __init__(self, store: RedisClient, env: str) -> None:
-        self._store, self._env = store, env
+    def __init__(self, redis: RedisClient, env: str) -> None:
+        self._redis, self._env = redis, env
 
-    async def save(self, episode: Episode, *names: tuple[Kind, str], take: bool = True) -> None:
-        """Unless `take`, a name that leads elsewhere by now stays as it is."""
+    async def save(
+        self, episode: OpenEnvEpisode, *names: tuple[NameKind, str], overwrite: bool = True
+    ) -> None:
+        """Without `overwrite`, a name that another episode has taken stays as it is."""
         record = self._set(keys.openenv_episode(episode.id), wire.dump(episode))
-        unless_taken = () if take else ("NX",)
+        options = () if overwrite else ("NX",)
         await asyncio.gather(
-            record, *(self._set(self._key(*name), episode.id, *unless_taken) for name in names)
+            record, *(self._set(self._key(*name), episode.id, *options) for name in names)
         )
 
-    async def load(self, episode_id: str) -> Episode | None:
+    async def load(self, episode_id: str) -> OpenEnvEpisode | None:
         data = await self._get(keys.openenv_episode(episode_id)) if episode_id else None
-        return wire.load(Episode, data) if data else None
+        return wire.load(OpenEnvEpisode, data) if data else None
 
-    async def discard(self, episode: Episode) -> None:
-        await self._store.call("DEL", keys.openenv_episode(episode.id))
+    async def discard(self, episode: OpenEnvEpisode) -> None:
+        await self._redis.call("DEL", keys.openenv_episode(episode.id))
 
-    async def find(self, kind: Kind, name: str) -> str | None:
+    async def find(self, kind: NameKind, name: str) -> str | None:
         episode_id = await self._get(self._key(kind, name))
         return None if episode_id is None else episode_id.decode()
 
-    async def reserve(self, kind: Kind, name: str) -> None:
+    async def reserve(self, kind: NameKind, name: str) -> None:
         await self._set(self._key(kind, name), "")
 
-    async def forget(self, kind: Kind, name: str) -> None:
-        await self._store.call("DEL", self._key(kind, name))
+    async def forget(self, kind: NameKind, name: str) -> None:
+        await self._redis.call("DEL", self._key(kind, name))
 
-    def _key(self, kind: Kind, name: str) -> str:
+    def _key(self, kind: NameKind, name: str) -> str:
         digest = hashlib.sha256(json.dumps([self._env, kind, name]).encode()).hexdigest()
         return keys.openenv_name(digest[:32])
 
     def _get(self, key: str) -> asyncio.Future[bytes | None]:
-        return self._store.call("GETEX", key, "EX", KEEP_SECONDS)
+        return self._redis.call("GETEX", key, "EX", KEEP_SECONDS)
 
     def _set(self, key: str, value: bytes | str, *options: str) -> asyncio.Future[Any]:
-        return self._store.call("SET", key, value, "EX", KEEP_SECONDS, *options)
+        return self._redis.call("SET", key, value, "EX", KEEP_SECONDS, *options)

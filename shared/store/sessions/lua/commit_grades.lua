@@ -1,4 +1,4 @@
--- Trade the first `count` of a session's played entries for graded episodes and a summary.
+-- Replace the first `count` of a session's played entries with graded episodes and a summary.
 -- Returns 0, having changed nothing, if another grader was quicker.
 -- include session
 -- include results
