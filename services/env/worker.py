@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from typing import Any
 
 from scrimmage.services.env.environments import games
 from scrimmage.services.env.environments.catalog import Catalog
@@ -18,8 +17,10 @@ from scrimmage.services.env.replays.replayer import Replayer
 from scrimmage.services.env.runs.shard_runner import ShardRunner, batch_size, batches_in_flight
 from scrimmage.services.env.scheduler import Overtaking, is_small
 from scrimmage.services.env.sessions.manager import SessionManager
-from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.calls import DescribeEnv, ListEnvs, RenderEpisode
+from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.logs import current_job
@@ -55,11 +56,12 @@ class EnvWorker:
         self._runners = asyncio.Semaphore(MAX_RUNNERS)
         self._waiting_jobs = 0
         self._overtaking = Overtaking()
-        node.details["catalog"] = lambda: catalog.fingerprint
-        node.details["refused"] = lambda: self._refused
-        node.mail.handle("list_envs", self._list_envs)
-        node.mail.handle("describe_env", self._describe_env)
-        node.mail.handle("replay", Replayer(catalog, self._policies, node.meters).replay)
+        node.reporters.append(
+            lambda: WorkerDetails(catalog=catalog.fingerprint, refused=self._refused)
+        )
+        node.rpc.handle(ListEnvs, self._list_envs)
+        node.rpc.handle(DescribeEnv, self._describe_env)
+        node.rpc.handle(RenderEpisode, Replayer(catalog, self._policies, node.meters).replay)
 
     async def serve(self) -> None:
         with self._notifier.listen(ANY_JOB) as self._jobs_changed:
@@ -72,14 +74,14 @@ class EnvWorker:
                 await self._tasks.cancel()
                 await asyncio.to_thread(self._catalog.close)
 
-    async def _list_envs(self) -> list[EnvEntry]:
+    async def _list_envs(self, _: ListEnvs) -> list[EnvEntry]:
         return await asyncio.to_thread(self._catalog.entries)
 
-    async def _describe_env(self, choice: dict[str, Any]) -> EnvSpec:
-        if choice["id"] not in games.IDS:
+    async def _describe_env(self, call: DescribeEnv) -> EnvSpec:
+        if call.choice.id not in games.IDS:
             # Play is likely to follow, so kernels load here while the child starts.
             self._tasks.start(asyncio.to_thread(compile_kernels))
-        return await asyncio.to_thread(self._catalog.describe, EnvChoice(**choice))
+        return await asyncio.to_thread(self._catalog.describe, call.choice)
 
     async def _watch_jobs(self) -> None:
         running = await self._jobs.running()

@@ -1,5 +1,6 @@
 """How much work waits in each queue, and how busy each role is."""
 
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Backlog, JobStore
 
@@ -11,13 +12,13 @@ async def queues(node: Node) -> dict[str, Backlog]:
     # A gateway need not reach any bus, so env workers report their own inference requests.
     asked = [
         Backlog(count := worker.details["questions"], count, worker.details["question_lag"])
-        for worker in node.workers("env")
+        for worker in node.workers(Role.env)
     ]
     questions = Backlog.total(asked)
     return {"runs": runs, "shards": shards, "questions": questions, "outcomes": outcomes}
 
 
-def busy(node: Node, role: str) -> float:
+def busy(node: Node, role: Role) -> float:
     """The share of its workers' time that a role's stages took, over their last heartbeat."""
     workers = node.workers(role)
     rates = [item for worker in workers for item in worker.rates.items()]

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from scrimmage.services.gateway import load
-from scrimmage.shared.runtime.node import ROLES, Node
+from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Backlog
 
 
@@ -23,9 +25,9 @@ class _Snapshot:
     queues: Mapping[str, Backlog]
 
     def collect(self) -> Iterator[Metric]:
-        workers = {role: len(self.node.workers(role)) for role in ROLES}
+        workers = {role: len(self.node.workers(role)) for role in Role}
         yield _gauge("workers", "Live workers.", "role", workers)
-        busy = {role: load.busy(self.node, role) for role in ROLES}
+        busy = {role: load.busy(self.node, role) for role in Role}
         yield _gauge("busy_ratio", "The share of its workers' time that a role uses.", "role", busy)
         for field, meaning in [
             ("length", "Unfinished entries, with those being worked on."),
@@ -56,7 +58,7 @@ class _Snapshot:
         yield from counters.values()
 
 
-def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+def _gauge(name: str, meaning: str, label: str, values: Mapping[Any, float]) -> Metric:
     family = GaugeMetricFamily(f"scrimmage_{name}", meaning, labels=[label])
     for key, value in values.items():
         family.add_metric([key], value)

@@ -8,6 +8,7 @@ from scrimmage.services.grader.judges.kinds import judge_for
 from scrimmage.services.grader.sessions import SessionGrader
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.logs import current_job
 from scrimmage.shared.runtime.node import Node
@@ -42,8 +43,9 @@ class Grader:
         self._leased: dict[bytes, asyncio.Task[None]] = {}
         self._admitted: set[str] = set()
         """The leased jobs' ids, except those that wait for their environment's description."""
-        node.details["jobs"] = lambda: len(self._leased)
-        node.details["has_room"] = self._has_room
+        node.reporters.append(
+            lambda: WorkerDetails(jobs=len(self._leased), has_room=self._has_room())
+        )
 
     async def serve(self) -> None:
         with self._notifier.listen(NEW_JOB) as self._may_lease:

@@ -3,22 +3,22 @@
 import asyncio
 import time
 from datetime import UTC, datetime
-from typing import Any
 
 from scrimmage.services.policy import batching
 from scrimmage.services.policy.batching import PassKey, PendingRequest, RequestRows
 from scrimmage.services.policy.cache import LoadedPolicy, NetworkCache
 from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.engines.devices import require_device
+from scrimmage.shared.contracts.calls import ReadCheckpoint
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.policies import StoredPolicy
 from scrimmage.shared.runtime.inference import InferenceQueue, mark_served
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.rpc import Ticket, send_reply
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import Tasks, forever, run_until_first
-from scrimmage.shared.store.policies import PolicyStore, StoredPolicy
+from scrimmage.shared.store.policies import PolicyStore
 
 MERGE_SECONDS = 0.002
 """How much work to take from the bus at once: small requests merge, large ones are shared out."""
@@ -43,7 +43,7 @@ class PolicyWorker:
                 device=device, networks={"loaded": len(self._cache), "bytes": self._cache.nbytes}
             )
         )
-        node.mail.handle("read_checkpoint", self._read_checkpoint)
+        node.rpc.handle(ReadCheckpoint, self._read_checkpoint)
 
     async def serve(self) -> None:
         try:
@@ -103,15 +103,13 @@ class PolicyWorker:
         self._node.meters.count("policy.rows", rows)
         self._node.meters.count("policy.passes")
 
-    async def _read_checkpoint(
-        self, upload: str, options: dict[str, Any], source: str | None
-    ) -> StoredPolicy:
+    async def _read_checkpoint(self, call: ReadCheckpoint) -> StoredPolicy:
         async with self._reads:
-            data, normalization = await self._policies.read_upload(upload)
+            data, normalization = await self._policies.read_upload(call.upload_id)
             info, weights = await asyncio.to_thread(
-                read_checkpoint, data, ReadOptions(**options), normalization
+                read_checkpoint, data, call.options, normalization
             )
             created = datetime.now(UTC).isoformat()
-            policy = StoredPolicy(info=info, source=source, size=len(weights), created=created)
+            policy = StoredPolicy(info=info, source=call.source, size=len(weights), created=created)
             await self._policies.add(policy, weights)
             return policy

@@ -1,11 +1,10 @@
 """Asks env workers what they can play. One worker is asked for each distinct catalog."""
 
-from collections.abc import Callable
-from typing import Any
-
+from scrimmage.shared.contracts.calls import Call, DescribeEnv, ListEnvs, Reply
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.runtime.node import Node, Worker
+from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime.node import Node
 
 MAX_REMEMBERED = 1024
 
@@ -20,8 +19,7 @@ class Catalogs:
         entries: dict[str, EnvEntry] = {}
         await self._node.refresh_workers()
         for catalog in await self._catalogs():
-            for fields in await self.call(catalog, "list_envs"):
-                entry = EnvEntry(**fields)
+            for entry in await self.call(catalog, ListEnvs()):
                 if entry.id not in entries or entries[entry.id].missing:
                     entries[entry.id] = entry
         return list(entries.values())
@@ -50,21 +48,17 @@ class Catalogs:
             )
         return offers
 
-    async def call(self, catalog: str, method: str, /, **arguments: Any) -> Any:
-        return await self._node.call_any("env", method, arguments, has_catalog(catalog))
+    async def call(self, catalog: str, call: Call[Reply]) -> Reply:
+        return await self._node.call_any(Role.env, call, lambda w: w.details["catalog"] == catalog)
 
     async def _catalogs(self) -> list[str]:
-        return sorted({worker.details["catalog"] for worker in await self._node.require("env")})
+        return sorted({worker.details["catalog"] for worker in await self._node.require(Role.env)})
 
     async def _describe(self, catalog: str, choice: EnvChoice) -> EnvSpec:
         key = (catalog, choice.model_dump_json())
         if key not in self._specs:
-            spec = EnvSpec(**await self.call(catalog, "describe_env", choice=choice))
+            spec = await self.call(catalog, DescribeEnv(choice))
             if len(self._specs) >= MAX_REMEMBERED:
                 self._specs.clear()
             self._specs[key] = spec
         return self._specs[key]
-
-
-def has_catalog(catalog: str) -> Callable[[Worker], bool]:
-    return lambda worker: worker.details["catalog"] == catalog

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
+from scrimmage.shared.contracts.policies import ReadOptions, StoredPolicy
 from scrimmage.shared.contracts.replays import ReplayOrder
 
 Reply = TypeVar("Reply")
@@ -40,6 +41,13 @@ class RenderedEpisode:
 @dataclass
 class RenderEpisode(Call[RenderedEpisode]):
     order: ReplayOrder
+
+
+@dataclass
+class ReadCheckpoint(Call[StoredPolicy]):
+    upload_id: str
+    options: ReadOptions
+    source: str | None
 
 
 @dataclass

@@ -75,3 +75,11 @@ class PolicyInfo(Record):
     notes: tuple[str, ...] = ()
     """What its user should know about how it was read."""
     network: Description
+
+
+class StoredPolicy(Record):
+    info: PolicyInfo
+    source: str | None
+    """The file that it was first read from, as its uploader called it."""
+    size: int
+    created: str

@@ -21,7 +21,6 @@ from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import forever, run_until_first
 
-ROLES = tuple(map(str, Role))
 HEARTBEAT_SECONDS = 1.0
 WORKER_LOST = "worker_lost"
 SCRIPTS = Scripts(__file__)

@@ -29,7 +29,7 @@ class RedisClient(Connection):
         return str(self._address)
 
     def connection(self) -> Connection:
-        """One of the caller's own, for blocking reads and bulk transfers."""
+        """A separate connection, for blocking reads and bulk transfers."""
         return Connection(self._address)
 
     async def run(self, script: str, keys: Sequence[str], *args: Any) -> Any:
@@ -42,6 +42,9 @@ class RedisClient(Connection):
                 raise
             return await self.call("EVAL", source, len(keys), *keys, *args)
 
+    async def ping(self) -> None:
+        await self.call("PING")
+
     async def check(self) -> None:
         """Refuse a server on which work could be lost."""
         info = dict(re.findall(r"(\w+):(.*)\r", (await self.call("INFO")).decode()))
@@ -53,7 +56,7 @@ class RedisClient(Connection):
             raise ScrimmageError("redis_unfit", message, 503)
 
     async def close(self) -> None:
-        """Let what was sent arrive first, unless the server is away."""
+        """Wait briefly for what was sent to arrive, and then close."""
         with suppress(Unavailable):
             await self.call("PING", seconds=1)
         await super().close()

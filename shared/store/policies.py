@@ -6,22 +6,13 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.environments import Record
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, suggest
-from scrimmage.shared.contracts.policies import PolicyInfo
+from scrimmage.shared.contracts.policies import StoredPolicy
 from scrimmage.shared.runtime.redis_client import RedisClient, checked
 from scrimmage.shared.store import keys
 
 SHORTEST_ID_PREFIX = 8
 UPLOAD_SECONDS = 600
-
-
-class StoredPolicy(Record):
-    info: PolicyInfo
-    source: str | None
-    """The file that it was first read from, as its uploader called it."""
-    size: int
-    created: str
 
 
 class PolicyStore:

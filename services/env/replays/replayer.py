@@ -1,7 +1,6 @@
 """Plays one stored episode again, and renders its frames."""
 
 import asyncio
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.replays.frame_sampler import FrameSampler, ReplayFrame
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.replays import Look, ReplayOrder
+from scrimmage.shared.contracts.calls import RenderedEpisode, RenderEpisode
+from scrimmage.shared.contracts.replays import Look
 from scrimmage.shared.runtime.meters import Meters
 
 AT_ONCE = 4
@@ -23,18 +23,9 @@ class Replayer:
     def __init__(self, catalog: Catalog, policy_client: PolicyClient, meters: Meters) -> None:
         self._catalog, self._policy_client, self._meters = catalog, policy_client, meters
         self._limit = asyncio.Semaphore(AT_ONCE)
-        self._running: dict[bytes, asyncio.Future[dict[str, Any]]] = {}
 
-    async def replay(self, order: bytes) -> dict[str, Any]:
-        """Answer a ReplayOrder. A resent call waits for the first one's result."""
-        if order not in self._running:
-            running = asyncio.ensure_future(self._replay(wire.load(ReplayOrder, order)))
-            running.add_done_callback(lambda _: self._running.pop(order))
-            self._running[order] = running
-            return await running
-        return await asyncio.shield(self._running[order])
-
-    async def _replay(self, order: ReplayOrder) -> dict[str, Any]:
+    async def replay(self, call: RenderEpisode) -> RenderedEpisode:
+        order = call.order
         sampler = FrameSampler(order.start, order.stop, order.length, order.frames)
         async with (
             self._limit,
@@ -49,8 +40,7 @@ class Replayer:
                 if sampler.covers(int(batch.slot_state.length[0])):
                     await asyncio.to_thread(_capture, sampler, batch, decisions, order.look)
                 if not batch.slot_state.live[0]:
-                    outcome = wire.dump(batch.outcomes(_SLOT))
-                    return {"every": sampler.every, "frames": sampler.frames, "outcome": outcome}
+                    return RenderedEpisode(sampler.every, sampler.frames, batch.outcomes(_SLOT))
                 await driver.step(decisions := batch.observe(_SLOT))
                 await asyncio.sleep(0)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from scrimmage.shared.contracts.jobs import JobStatus
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node, no_worker
 from scrimmage.shared.store.jobs.records import Job
 
@@ -13,16 +14,16 @@ def job_document(node: Node, job: Job) -> dict[str, Any]:
 
 def _waiting_for(node: Node, job: Job) -> str | None:
     needs_networks = job.plan is not None and job.plan.uses_networks
-    for role in ("grader", "env", *(["policy"] if needs_networks else [])):
+    for role in (Role.grader, Role.env, *([Role.policy] if needs_networks else [])):
         if not node.workers(role):
             return no_worker(role)
-    willing = [w for w in node.workers("env") if job.id not in w.details["refused"]]
+    willing = [w for w in node.workers(Role.env) if job.id not in w.details["refused"]]
     if not willing:
-        return f"No env worker can play it. {node.workers('env')[0].details['refused'][job.id]}"
-    if any(worker.rates.get("grader.refused_commits") for worker in node.workers("grader")):
+        return f"No env worker can play it. {node.workers(Role.env)[0].details['refused'][job.id]}"
+    if any(worker.rates.get("grader.refused_commits") for worker in node.workers(Role.grader)):
         return "The store is out of memory. Delete runs, or raise its maxmemory."
     if job.status is JobStatus.QUEUED and not any(
-        w.details["has_room"] for w in node.workers("grader")
+        w.details["has_room"] for w in node.workers(Role.grader)
     ):
         return "Every grader has all the runs that it can direct. Wait, or start another grader."
     if needs_networks and not any(worker.details["bus_served"] for worker in willing):

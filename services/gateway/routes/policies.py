@@ -10,12 +10,13 @@ from pydantic import field_validator
 from scrimmage.services.gateway.bodies import parse_json, query, reply, too_large, validate
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routing import Routes, listing
+from scrimmage.shared.contracts.calls import ReadCheckpoint
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.policies import ReadOptions, StoredPolicy
 from scrimmage.shared.contracts.requests import BOT_NAME, Name, Request
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.contracts.service_results import PolicyDocument
 from scrimmage.shared.runtime.settings import MB, settings
-from scrimmage.shared.store.policies import StoredPolicy
 
 routes = Routes()
 
@@ -114,10 +115,9 @@ async def _read_parts(request: web.Request) -> dict[str, bytes]:
 async def _read_checkpoint(
     gateway: Context, parts: dict[str, bytes], options: ReadOptions, source: str | None
 ) -> StoredPolicy:
-    await gateway.node.require("policy")
+    await gateway.node.require(Role.policy)
     async with gateway.policies.upload(parts) as upload_id:
-        arguments = {"upload": upload_id, "options": options, "source": source}
-        return StoredPolicy(**await gateway.node.call_any("policy", "read_checkpoint", arguments))
+        return await gateway.node.call_any(Role.policy, ReadCheckpoint(upload_id, options, source))
 
 
 async def _names_by_id(gateway: Context) -> dict[str, list[str]]:

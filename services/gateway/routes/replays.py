@@ -11,7 +11,8 @@ from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.presentation import rows
 from scrimmage.services.gateway.routes.jobs import job_of
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.contracts import rng, wire
+from scrimmage.shared.contracts import rng
+from scrimmage.shared.contracts.calls import RenderedEpisode, RenderEpisode
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -19,6 +20,7 @@ from scrimmage.shared.contracts.messages import Outcomes
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.replays import ReplayOptions, ReplayOrder
 from scrimmage.shared.contracts.results import ReplayDocument
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.store.jobs.records import Job
 
 routes = Routes()
@@ -50,7 +52,7 @@ async def replay(request: web.Request) -> web.Response:
         message = f"Episode {episode} has {row['length']:,} steps, so start must be at most that."
         raise ScrimmageError("invalid_request", message, 422)
     spec, replayed = await _play_again(gateway, _order(plan, shard, at, options))
-    differences = _differences(row, int(shard.digest[at]), wire.load(Outcomes, replayed["outcome"]))
+    differences = _differences(row, int(shard.digest[at]), replayed.outcome)
     if differences and spec.version != plan.spec.version:
         differences.append(f"It was played on {plan.spec.version}, and now on {spec.version}.")
     return reply(
@@ -64,8 +66,8 @@ async def replay(request: web.Request) -> web.Response:
             "row": row,
             "matches": not differences,
             "differences": differences,
-            "every": replayed["every"],
-            "frames": replayed["frames"],
+            "every": replayed.every,
+            "frames": replayed.frames,
         }
     )
 
@@ -101,11 +103,11 @@ def _order(plan: Plan, shard: Episodes, at: int, options: ReplayOptions) -> Repl
     )
 
 
-async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, dict[str, Any]]:
+async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, RenderedEpisode]:
     """Ask a worker that has the episode's bots, and prefer one with its environment's version."""
     plan = order.plan
     if plan.uses_networks:
-        await gateway.node.require("policy")
+        await gateway.node.require(Role.policy)
     offers = await gateway.catalogs.offers(plan.env)
     able = [catalog for catalog, spec in offers.items() if plan.bots <= {*spec.bots}]
     if not able:
@@ -113,7 +115,7 @@ async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, di
         message = f"No env worker has {bots}. Start one with its --plugin."
         raise ScrimmageError("unknown_policy", message, 404)
     catalog = max(able, key=lambda catalog: offers[catalog].version == plan.spec.version)
-    return offers[catalog], await gateway.catalogs.call(catalog, "replay", order=wire.dump(order))
+    return offers[catalog], await gateway.catalogs.call(catalog, RenderEpisode(order))
 
 
 def _sides(plan: Plan, shard: Episodes, at: int) -> list[dict[str, Any]]:

@@ -9,8 +9,8 @@ from scrimmage.services.gateway import load
 from scrimmage.services.gateway.bodies import reply
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.contracts.service_results import Health, StatusDocument
-from scrimmage.shared.runtime.node import ROLES
 
 routes = Routes()
 
@@ -18,7 +18,7 @@ routes = Routes()
 @routes.add("GET", "/health", response=Health)
 async def health(request: web.Request) -> web.Response:
     """Whether this gateway reaches the store."""
-    await context(request).node.store.call("PING")
+    await context(request).node.store.ping()
     return reply({"status": "healthy"})
 
 
@@ -29,7 +29,7 @@ async def status(request: web.Request) -> web.Response:
     await node.refresh_workers()
     queues = {name: queue.length for name, queue in (await load.queues(node)).items()}
     roles = {
-        role: {"workers": len(node.workers(role)), "busy": load.busy(node, role)} for role in ROLES
+        role: {"workers": len(node.workers(role)), "busy": load.busy(node, role)} for role in Role
     }
     return reply(
         {
@@ -53,7 +53,8 @@ async def metrics(request: web.Request) -> web.Response:
     return web.Response(body=await exposition(context(request).node), headers=headers)
 
 
-def _bottleneck(roles: dict[str, dict[str, Any]], queues: dict[str, int]) -> str:
-    needed = ["grader", "env", *(["policy"] if queues["questions"] else [])]
+def _bottleneck(roles: dict[Role, dict[str, Any]], queues: dict[str, int]) -> Role:
+    needed = [Role.grader, Role.env, *([Role.policy] if queues["questions"] else [])]
     absent = [role for role in needed if not roles[role]["workers"]]
-    return absent[0] if absent else max(("env", "policy", "grader"), key=lambda r: roles[r]["busy"])
+    busiest = max((Role.env, Role.policy, Role.grader), key=lambda role: roles[role]["busy"])
+    return absent[0] if absent else busiest
