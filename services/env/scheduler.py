@@ -1,7 +1,7 @@
-"""Letting a small run overtake large ones.
+"""Lets a small run overtake large ones.
 
-Its steps follow one another, and each would wait for a dozen large batches on its way to the policy
-service and back. So every worker holds its large batches for a moment, as any may be in the way.
+Each of a small run's steps would wait behind a dozen large batches at the policy service. Those may
+come from any env worker, so every worker pauses its large batches for a moment.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ REST = 1
 
 
 def is_small(job: Job) -> bool:
-    """Whether it has so little to compute that its time is all spent waiting."""
+    """Whether the job has so little to compute that it spends most of its time waiting."""
     plan = job.plan
     if plan is None or not (plan.quick or plan.light):
         return False

@@ -1,8 +1,8 @@
 """A job's results as server-sent events.
 
-An event's id is `POSITION-KIND`: how many episodes precede it, then 0 for `episodes`, 1 for
-`summary` and 2 for `end`. Each subscriber reads the store at its own pace, so a slow one holds
-nothing and slows nobody.
+An event's id is `EPISODES-KIND`: how many episodes precede it, then 0 for `episodes`, 1 for
+`summary` and 2 for `end`. Each subscriber reads the store at its own pace, so a slow one needs
+no buffer and delays no other.
 """
 
 import re
@@ -23,8 +23,8 @@ from scrimmage.shared.runtime.tasks import wait_or_timeout
 from scrimmage.shared.store.jobs.records import Job
 
 KINDS = ("episodes", "summary", "end")
-EPISODES_AN_EVENT = 1024
-"""Keeps an event well under the line limits of common clients."""
+EVENT_EPISODES = 1024
+"""The most in one event, which keeps it well under the line limits of common clients."""
 KEEP_ALIVE_SECONDS = 5
 
 EventId = tuple[int, int]
@@ -51,14 +51,14 @@ async def stream(request: web.Request, job: Job, kinds: Collection[str]) -> web.
 class _Subscriber:
     def __init__(self, gateway: Context, job: Job, kinds: Collection[str], seen: EventId) -> None:
         self._gateway, self._job, self._kinds, self._seen = gateway, job, kinds, seen
-        self._told: tuple[str, str | None] | None = None
+        self._sent_state: tuple[str, str | None] | None = None
 
     async def events(self) -> AsyncGenerator[str, None]:
-        with self._gateway.notifier.listen(self._job.id) as news:
+        with self._gateway.notifier.listen(self._job.id) as changed:
             wrote = time.monotonic()
             while True:
                 try:
-                    async for text in self._news():
+                    async for text in self._new_events():
                         wrote = time.monotonic()
                         yield text
                     if self._job.finished:
@@ -69,32 +69,32 @@ class _Subscriber:
                 if time.monotonic() - wrote > KEEP_ALIVE_SECONDS:
                     wrote = time.monotonic()
                     yield ": waiting\n\n"
-                await wait_or_timeout(news, 1)
+                await wait_or_timeout(changed, 1)
 
-    async def _news(self) -> AsyncIterator[str]:
+    async def _new_events(self) -> AsyncIterator[str]:
         job = await self._gateway.jobs.find(self._job.id) or self._job.deleted()
         if "episodes" in self._kinds and job.plan:
             async for shard in self._gateway.results.episodes(
                 job.id, self._seen[0], job.episodes_done
             ):
-                for start in range(max(self._seen[0], shard.start), shard.stop, EPISODES_AN_EVENT):
-                    stop = min(start + EPISODES_AN_EVENT, shard.stop)
+                for start in range(max(self._seen[0], shard.start), shard.stop, EVENT_EPISODES):
+                    stop = min(start + EVENT_EPISODES, shard.stop)
                     yield self._event(stop, "episodes", rows.columns(shard, job.plan, start, stop))
         document = job_document(self._gateway.node, job)
         state = (job.status, document["waiting_for"])
         is_new = (job.episodes_done, 1) > self._seen
         has_changed = (
-            job.episodes_done == self._seen[0] and state != self._told and not job.finished
+            job.episodes_done == self._seen[0] and state != self._sent_state and not job.finished
         )
         if "summary" in self._kinds and (is_new or has_changed):
             yield self._event(job.episodes_done, "summary", document)
         if "end" in self._kinds and job.finished:
             yield self._event(job.episodes_done, "end", document)
-        self._job, self._told = job, state
+        self._job, self._sent_state = job, state
 
-    def _event(self, position: int, kind: str, data: Any) -> str:
-        self._seen = (position, KINDS.index(kind))
-        return f"id: {position}-{self._seen[1]}\nevent: {kind}\ndata: {to_json(data)}\n\n"
+    def _event(self, episodes: int, kind: str, data: Any) -> str:
+        self._seen = (episodes, KINDS.index(kind))
+        return f"id: {episodes}-{self._seen[1]}\nevent: {kind}\ndata: {to_json(data)}\n\n"
 
 
 def _last_event_id(request: web.Request) -> EventId:

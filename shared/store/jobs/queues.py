@@ -4,8 +4,9 @@ A queue is a stream with a consumer group. Work that is not renewed in time goes
 """
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from scrimmage.shared.contracts import wire
@@ -63,9 +64,9 @@ class Commit:
     summary: Mapping[str, Any]
     graded: Sequence[tuple[Delivery, Episodes]]
     shards: Sequence[Shard]
-    """To release to env workers."""
+    """The shards to release to env workers."""
     plan: Plan | None
-    """Given only in the first commit."""
+    """Only the first commit has it."""
     new_round: Round | None
     is_last: bool
 
@@ -86,8 +87,10 @@ class Commit:
 
 
 class _LeasedQueue(Generic[Work]):
-    def __init__(self, redis: RedisClient, stream: str, worker: str) -> None:
-        self._redis, self._stream, self._worker = redis, stream, worker
+    def __init__(
+        self, redis: RedisClient, stream: str, worker: str, decode: Callable[[bytes], Work]
+    ) -> None:
+        self._redis, self._stream, self._worker, self._decode = redis, stream, worker, decode
         self.renewal_seconds = settings().lease_seconds / 4
 
     async def lease(self) -> Lease[Work] | None:
@@ -109,9 +112,6 @@ class _LeasedQueue(Generic[Work]):
         attempt.add_done_callback(lambda task: task.cancelled() or task.exception())
         await asyncio.wait([attempt], timeout=RETURN_SECONDS)
 
-    def _decode(self, data: bytes) -> Work:
-        raise NotImplementedError
-
     async def _run(self, script: str, *args: Any) -> Any:
         stream = [self._stream]
         return await SCRIPTS.run(self._redis, script, stream, keys.GROUP, self._worker, *args)
@@ -121,14 +121,14 @@ class JobQueue(_LeasedQueue[str]):
     """A grader leases the id of an unfinished job, and commits its episodes until it ends."""
 
     def __init__(self, redis: RedisClient, worker: str) -> None:
-        super().__init__(redis, keys.JOB_QUEUE, worker)
+        super().__init__(redis, keys.JOB_QUEUE, worker, bytes.decode)
 
     async def rounds(self, job_id: str) -> list[Round]:
         stored = await self._redis.call("LRANGE", keys.job(job_id).rounds, 0, -1)
         return [wire.load(Round, data) for data in stored]
 
     async def deliveries(self, job_id: str, done: int, after: Delivery | None) -> list[Delivery]:
-        """What came in since `after`. Raises StaleJob unless it runs with `done` episodes done."""
+        """The deliveries since `after`. Raises StaleJob if the job ended or moved past `done`."""
         job_keys = keys.job(job_id)
         entries, (stored_done, status) = await asyncio.gather(
             self._redis.call("XRANGE", job_keys.played, b"(" + after.id if after else "-", "+"),
@@ -145,15 +145,12 @@ class JobQueue(_LeasedQueue[str]):
         ):
             raise StaleJob
 
-    def _decode(self, data: bytes) -> str:
-        return data.decode()
-
 
 class ShardQueue(_LeasedQueue[Shard]):
     """An env worker leases a job's shards, and delivers their outcomes."""
 
     def __init__(self, redis: RedisClient, job_id: str, worker: str) -> None:
-        super().__init__(redis, keys.job(job_id).shards, worker)
+        super().__init__(redis, keys.job(job_id).shards, worker, partial(wire.load, Shard))
         self._job_id = job_id
 
     async def deliver(
@@ -168,6 +165,3 @@ class ShardQueue(_LeasedQueue[Shard]):
         recorded = b"" if trajectories is None else wire.dump(trajectories)
         if await run_job_script(self._redis, "deliver", self._job_id, *shard, recorded, limit) < 0:
             await JobStore(self._redis).fail(self._job_id, too_large(limit))
-
-    def _decode(self, data: bytes) -> Shard:
-        return wire.load(Shard, data)

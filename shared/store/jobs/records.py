@@ -96,7 +96,7 @@ class Job:
     def document(self) -> dict[str, Any]:
         """The job as users see it."""
         request, plan = self.request, self.plan
-        summary = self.summary or self._line_up()
+        summary = self.summary or self._players()
         return {
             "id": self.id,
             "kind": self.kind,
@@ -122,8 +122,8 @@ class Job:
             "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
         }
 
-    def _line_up(self) -> dict[str, Any]:
-        """A run's players, until a grader has summed them up."""
+    def _players(self) -> dict[str, Any]:
+        """A run's players, for as long as it has no summary."""
         if (plan := self.plan) is None or self.kind != JobKind.RUN:
             return {"players": []}
         named = enumerate(player.name for player in plan.players)
