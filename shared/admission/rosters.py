@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.plans import LeagueEntry, Plan, Roster
+from scrimmage.shared.contracts.policy_names import parse_name
 from scrimmage.shared.contracts.rating_requests import (
     Candidate,
     Comparison,
@@ -14,7 +15,6 @@ from scrimmage.shared.contracts.rating_requests import (
 )
 from scrimmage.shared.store.leagues.records import (
     MAX_PLAYERS,
-    PREFIX,
     League,
     LeagueMember,
     LeagueRules,
@@ -65,9 +65,8 @@ async def _candidates(
     """Everyone named, with leagues expanded, and the anchor, who plays even if not listed."""
     candidates: list[Candidate] = []
     for candidate in map(_candidate, request.policies):
-        if candidate.policy.startswith(PREFIX):
-            pool = await admission.leagues.pool(candidate.policy.removeprefix(PREFIX))
-            candidates += map(_as_candidate, pool)
+        if (name := parse_name(candidate.policy).league) is not None:
+            candidates += map(_as_candidate, await admission.leagues.pool(name))
         else:
             candidates.append(candidate)
     if request.anchor is None:
@@ -134,7 +133,7 @@ async def _join(
 
 
 async def _policy_id(admission: "Admission", candidate: Candidate) -> str:
-    if candidate.policy.startswith(PREFIX):
+    if parse_name(candidate.policy).league is not None:
         raise ScrimmageError("invalid_request", "The anchor is one policy, not a league.", 422)
     ((_, policy),) = await admission.resolve(candidate.policy)
     return policy if isinstance(policy, str) else policy.id

@@ -30,7 +30,7 @@ Tensors = dict[str, NDArray[Any]]
 
 
 class Origin(Record):
-    """Where a network came from. It has no say in the actions, and is no part of the id."""
+    """Where a network came from. It affects neither the actions nor the id."""
 
     algorithm: str = Field(default="MLP", max_length=100)
     step: int | None = Field(default=None, ge=0, lt=2**63)

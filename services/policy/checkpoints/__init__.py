@@ -7,8 +7,8 @@ import numpy as np
 from safetensors import SafetensorError
 
 from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
+from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_code
 from scrimmage.services.policy.checkpoints.normalization import add_statistics
-from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
 from scrimmage.services.policy.checkpoints.sb3 import OFF_POLICY, read_sb3
 from scrimmage.services.policy.checkpoints.sb3_data import SavedData
 from scrimmage.services.policy.checkpoints.state_dicts import read_state_dict
@@ -45,7 +45,9 @@ def read_checkpoint(
         return _checked_info(file), file.to_bytes()
     except _MALFORMED as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise Refusal(f"This checkpoint is damaged or cut off: {cause:.300}. {FORMATS}") from None
+        raise CheckpointError(
+            f"This checkpoint is damaged or cut off: {cause:.300}. {FORMATS}"
+        ) from None
 
 
 def _read(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
@@ -63,12 +65,12 @@ def _read(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
 
         return read_graph(data, options), None
     if b"git-lfs" in data[:60]:
-        raise Refusal(
+        raise CheckpointError(
             "This file is a Git LFS pointer, and not the checkpoint itself. Fetch that with "
             "`git lfs pull`."
         )
     found = f"it starts with {data[:24]!r}" if data else "it is empty"
-    raise Refusal(f"This file is no checkpoint: {found}. {FORMATS}")
+    raise CheckpointError(f"This file is no checkpoint: {found}. {FORMATS}")
 
 
 def _read_zip(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
@@ -83,13 +85,17 @@ def _read_zip(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | No
         return read_state_dict(*read_torch(data), options), None
     listed = ", ".join(archive.names[:6]) or "nothing"
     if folders or any(name.endswith((".zip", ".pt", ".pth", ".onnx")) for name in archive.names):
-        raise Refusal(
+        raise CheckpointError(
             f"This zip is a folder of files ({listed}), and not one checkpoint. Unzip it, and "
             "give the checkpoint inside."
         )
     if archive.folders_with("parameter_list"):
-        raise Refusal("This zip is from Stable-Baselines 2 (TensorFlow). Export it to ONNX.")
-    raise Refusal(f"This zip is no checkpoint: it holds {listed}, and no policy.pth. {FORMATS}")
+        raise CheckpointError(
+            "This zip is from Stable-Baselines 2 (TensorFlow). Export it to ONNX."
+        )
+    raise CheckpointError(
+        f"This zip is no checkpoint: it holds {listed}, and no policy.pth. {FORMATS}"
+    )
 
 
 def _read_own(data: bytes) -> NetworkFile:
@@ -105,7 +111,9 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
     network = file.description
     frames = options.frame_stack or network.frame_stack
     if network.frame_stack not in (1, frames):
-        raise Refusal(f"This policy file stacks {network.frame_stack} frames, and not {frames}.")
+        raise CheckpointError(
+            f"This policy file stacks {network.frame_stack} frames, and not {frames}."
+        )
     wrap, squash = options.wrap or network.wrap, network.squash
     if squash is None and network.action_space is None:
         squash = options.squash
@@ -114,7 +122,7 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
         if network.frames(given) > 1 and (
             given.choices or not given.shape or given.shape[given.stack_axis] % frames
         ):
-            raise Refusal(
+            raise CheckpointError(
                 f"This checkpoint takes observations of shape {given.shape}, which cannot be "
                 f"{frames} stacked frames. Check `frame_stack={frames}`."
             )
@@ -128,7 +136,9 @@ def _with_statistics(
     if any(given.normalization for given in file.description.inputs):
         if statistics is None:
             return file
-        raise Refusal("This policy file has its statistics inside. Leave out `vecnormalize=FILE`.")
+        raise CheckpointError(
+            "This policy file has its statistics inside. Leave out `vecnormalize=FILE`."
+        )
     if statistics is None:
         return _noted(file, _missing_statistics(file, was_normalized, options))
     if was_normalized is False and options.shared_statistics:
@@ -153,7 +163,7 @@ def _missing_statistics(
 ) -> str | None:
     """What to tell the user of a network that plays without statistics."""
     if was_normalized and not options.allow_unnormalized:
-        raise Refusal(
+        raise CheckpointError(
             "This checkpoint was trained under VecNormalize, and would play badly without "
             "those statistics. Put vecnormalize.pkl beside it or pass `vecnormalize=FILE`; to "
             "go on without them, pass `allow_unnormalized=True`.",
@@ -209,7 +219,7 @@ def _checked_info(file: NetworkFile) -> PolicyInfo:
 def _check_numbers(file: NetworkFile) -> None:
     for name, tensor in file.tensors.items():
         if not np.isfinite(tensor).all():
-            raise Refusal(
+            raise CheckpointError(
                 f"This checkpoint has NaN or infinite weights ({name}, of shape {tensor.shape}): "
                 "its training diverged. Use an earlier checkpoint."
             )

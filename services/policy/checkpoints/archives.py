@@ -4,7 +4,7 @@ import io
 import zipfile
 import zlib
 
-from scrimmage.services.policy.checkpoints.refusals import Refusal
+from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.settings import MB, settings
 
@@ -18,7 +18,7 @@ class Archive:
         try:
             self._zip = zipfile.ZipFile(io.BytesIO(data))
         except zipfile.BadZipFile:
-            raise Refusal(
+            raise CheckpointError(
                 f"This zip is cut off or damaged: its {len(data):,} bytes end without a table of "
                 "contents. Copy it again, or wait until training has finished writing it."
             ) from None
@@ -42,11 +42,11 @@ class Archive:
 
     def read(self, name: str) -> bytes:
         if (member := self._members.get(name)) is None:
-            raise Refusal(f"This zip lacks its member {name!r}. Save the checkpoint again.")
+            raise CheckpointError(f"This zip lacks its member {name!r}. Save the checkpoint again.")
         # Only these methods stop unpacking at the size that they are given.
         bounded = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
         if not bounded or member.flag_bits & 1:
-            raise Refusal(
+            raise CheckpointError(
                 f"The zip's member {name!r} is encrypted, or compressed by another method than "
                 "deflate. Use the file as training saved it."
             )
@@ -54,4 +54,4 @@ class Archive:
             with self._zip.open(member) as stream:
                 return stream.read(member.file_size)
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise Refusal(f"This zip is damaged ({error}). Copy it again.") from None
+            raise CheckpointError(f"This zip is damaged ({error}). Copy it again.") from None

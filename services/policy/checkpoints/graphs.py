@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
 
-from scrimmage.services.policy.checkpoints.refusals import Refusal
+from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.shared.contracts.networks import MASK_KEYS, Description, Input, Output
 from scrimmage.shared.contracts.policies import ReadOptions
 from scrimmage.shared.networks.description import NetworkFile, Origin, check_network_size
@@ -89,7 +89,7 @@ def _checked_model(data: bytes) -> onnx.ModelProto:
 
 
 def _parts(message: Any) -> Iterator[Any]:
-    """Every message within, so that nothing hides in a subgraph, function or attribute."""
+    """Every nested message, so that subgraphs, functions and attributes are checked too."""
     yield message
     if not isinstance(message, onnx.TensorProto):
         for field, value in message.ListFields():
@@ -100,14 +100,14 @@ def _parts(message: Any) -> Iterator[Any]:
 
 def _check_tensor(tensor: onnx.TensorProto) -> None:
     if tensor.external_data or tensor.data_location == onnx.TensorProto.EXTERNAL:
-        raise Refusal(
+        raise CheckpointError(
             "This ONNX model keeps its weights in another file (external data). Export it as one "
             "file: torch.onnx.export(..., external_data=False)."
         )
     if tensor.data_type in (tensor.FLOAT, tensor.DOUBLE, tensor.FLOAT16) and (
         np.isnan(onnx.numpy_helper.to_array(tensor)).any()
     ):
-        raise Refusal(
+        raise CheckpointError(
             f"This ONNX model has NaN weights ({tensor.name:.80}): its training diverged. Use an "
             "earlier checkpoint."
         )
@@ -115,21 +115,23 @@ def _check_tensor(tensor: onnx.TensorProto) -> None:
 
 def _check_node(node: onnx.NodeProto) -> None:
     if node.domain not in _DOMAINS:
-        raise Refusal(
+        raise CheckpointError(
             f"This ONNX model uses the custom operator {node.domain:.80}.{node.op_type:.80}. "
             "Export it with standard operators only."
         )
     if node.op_type in _RANDOM:
-        raise Refusal(
+        raise CheckpointError(
             f"This ONNX model draws its own random numbers ({node.op_type}), so no seed could "
             "repeat its episodes. Export its logits, or its mean and log_std."
         )
     if node.op_type == "Loop":
-        raise Refusal("This ONNX model has a Loop, which might never end. Export one step of it.")
+        raise CheckpointError(
+            "This ONNX model has a Loop, which might never end. Export one step of it."
+        )
 
 
 def _trial(engine: GraphEngine) -> np.ndarray:
-    """Its outputs in batches of two sizes, which shows that its batch is as free as it says."""
+    """Its outputs for two batch sizes, which checks that it takes the sizes that it declares."""
     results = []
     for rows in (1, 17):
         inputs = [
@@ -139,7 +141,9 @@ def _trial(engine: GraphEngine) -> np.ndarray:
         memory = np.zeros((rows, engine.memory), np.float32) if engine.memory else None
         results.append(engine.forward(inputs, memory)[0])
     if results[0].shape[1] != results[1].shape[1]:
-        raise Refusal("This ONNX model's output does not have one row for each observation.")
+        raise CheckpointError(
+            "This ONNX model's output does not have one row for each observation."
+        )
     return results[0]
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.services.policy.checkpoints.pickles import InertObject, read_pickle, to_array
-from scrimmage.services.policy.checkpoints.refusals import Refusal
 from scrimmage.shared.contracts.networks import Description, Input, Normalization
 from scrimmage.shared.networks.description import NetworkFile
 
@@ -22,7 +22,7 @@ def add_statistics(file: NetworkFile, pickled: bytes) -> NetworkFile:
     keys = [given.key for given in inputs]
     for key, moments in statistics.items():
         if key not in keys and (key is not None or len(inputs) > 1):
-            raise Refusal(
+            raise CheckpointError(
                 f"The VecNormalize statistics are for the observation part {key!r}, and this "
                 f"checkpoint takes {keys}. Give the statistics that were saved with it."
             )
@@ -52,7 +52,7 @@ def _read(pickled: bytes) -> tuple[dict[str | None, Statistics], float]:
         keys = state.get("norm_obs_keys") or moments
         return {key: _statistics(moments[key], epsilon) for key in keys}, clip
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise Refusal(
+        raise CheckpointError(
             f"The statistics file is not one that VecNormalize.save wrote, or is cut off: {error}."
         ) from None
 
@@ -78,7 +78,7 @@ def _arranged(moment: NDArray[Any], network: Description, given: Input) -> NDArr
     cure = "Give the statistics that were saved with it"
     if frames > 1 and not rest:
         cure += f", or pass `frame_stack={frames}` if it was trained on stacked frames"
-    raise Refusal(
+    raise CheckpointError(
         f"The VecNormalize statistics have shape {moment.shape}, and this checkpoint takes "
         f"observations of shape {given.shape}. {cure}."
     )

@@ -6,8 +6,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_code
 from scrimmage.services.policy.checkpoints.pickles import Name
-from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
 from scrimmage.services.policy.checkpoints.sb3_data import SavedData
 from scrimmage.shared.contracts.networks import (
     Activation,
@@ -275,5 +275,7 @@ class _Reader:
 
     def pair(self, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
         if (weight := self.saved.get(f"{name}.weight")) is None:
-            raise Refusal(f"This {self.algorithm} checkpoint lacks the tensor {name}.weight.")
+            raise CheckpointError(
+                f"This {self.algorithm} checkpoint lacks the tensor {name}.weight."
+            )
         return weight, self.saved.get(f"{name}.bias", np.zeros(len(weight), np.float32))

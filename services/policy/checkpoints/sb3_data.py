@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.services.policy.checkpoints.pickles import (
     InertObject,
     read_pickle,
     to_array,
     to_dtype,
 )
-from scrimmage.services.policy.checkpoints.refusals import Refusal
 from scrimmage.shared.contracts.spaces import MAX_LEAF_SIZE, Space
 
 _ONE_STEP = 0.1
-"""No scaling is likely to leave every number of an observation within this share of itself."""
+"""If every number of an observation changed by less than this share, it was not scaled."""
 _ROWS_FOR_A_LINE = 4
 
 
@@ -52,9 +52,9 @@ class SavedData:
             else:
                 parts = [(space, seen, original)]
             arrays = [(part, to_array(new), to_array(old)) for part, new, old in parts]
-        except (ValueError, LookupError, TypeError):  # A wrapper gave something else than arrays.
+        except (ValueError, LookupError, TypeError):  # A wrapper gave something other than arrays.
             return None if off_policy else True
-        # The same values on both sides are what `norm_obs=False` leaves.
+        # With `norm_obs=False`, the two observations are equal.
         changed = [
             (part, new, old)
             for part, new, old in arrays
@@ -101,7 +101,7 @@ def _is_one_scaling(seen: NDArray[np.float64], original: NDArray[np.float64]) ->
     new, old = ((x - x.mean(0))[:, varies] for x in (seen, original))
     slopes = (new * old).sum(0) / (old * old).sum(0)
     straight = np.abs(new - slopes * old) <= 1e-4 * np.abs(new).max(0)
-    # A slope of one is only every environment having moved by the same step.
+    # A slope of one shows no scaling: every environment merely moved equally far.
     return True if straight.all() and (np.abs(slopes - 1) > 0.01).any() else None
 
 
@@ -124,4 +124,4 @@ def _space(saved: Any, nested: bool = False) -> Space:
             return Space.multi_binary(shape)
     if kind == "Dict" and not nested:
         return Space.dict_of({key: _space(part, True) for key, part in state["spaces"].items()})
-    raise Refusal(f"This checkpoint has a space of type {saved.path}. Export it to ONNX.")
+    raise CheckpointError(f"This checkpoint has a space of type {saved.path}. Export it to ONNX.")

@@ -1,4 +1,4 @@
-"""A plain MLP's tensors. The layers are inferred; what tensors cannot say is asked for."""
+"""A plain MLP's tensors. The layers are inferred; the user gives what they cannot show."""
 
 import re
 from itertools import dropwhile, pairwise, zip_longest
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.policy.checkpoints.refusals import CONVERT, Refusal, needs_code
+from scrimmage.services.policy.checkpoints.errors import CONVERT, CheckpointError, needs_code
 from scrimmage.shared.contracts.errors import suggest
 from scrimmage.shared.contracts.networks import Description, Input, Layer, Output
 from scrimmage.shared.contracts.policies import ReadOptions
@@ -40,7 +40,7 @@ def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -
     notes = _statistics_left_out(ours, options)
     _check_nothing_is_missed(tensors, names, prefixes)
     if options.activation is None and len(names) > 1:
-        raise Refusal(
+        raise CheckpointError(
             f"A state_dict does not say which activation lies between its layers "
             f"({_widths(tensors, names)}). Pass `activation=NAME`: tanh, relu, elu or another.",
             "needs_option",
@@ -97,7 +97,7 @@ def _statistics_left_out(names: list[str], options: ReadOptions) -> tuple[str, .
     """A note if the file holds observation statistics. It cannot say how they were applied."""
     found = [name for name in names if _STATISTICS.search(name)]
     if found and not options.allow_unnormalized:
-        raise Refusal(
+        raise CheckpointError(
             f"This checkpoint holds observation statistics ({found[0]}), and does not say how they "
             f"are applied. {CONVERT}, with a module that applies them. To go on without them, pass "
             "`allow_unnormalized=True`.",
@@ -114,7 +114,7 @@ def _actor(tensors: Tensors, options: ReadOptions) -> tuple[list[str], list[str]
         if name.endswith(".weight") and tensor.ndim == 2 and not _LOG_STD.search(name)
     ]
     if not linears:
-        raise Refusal(
+        raise CheckpointError(
             f"This file has no linear layers: its tensors are {', '.join(list(tensors)[:8])}. "
             "Give the file with the model's state_dict."
         )
@@ -139,7 +139,7 @@ def _actor(tensors: Tensors, options: ReadOptions) -> tuple[list[str], list[str]
         offers |= {prefix: names} if whole else {name: [name] for name in names}
     listed = ", ".join(f"{p} ({_widths(tensors, names)})" for p, names in list(offers.items())[:16])
     also = "" if options.activation else " Pass `activation=NAME` too."
-    raise Refusal(
+    raise CheckpointError(
         f"{problem} Pass `actor=PREFIX`, or several prefixes in order, joined by commas: "
         f"{listed}.{also}",
         "needs_option",
@@ -158,7 +158,7 @@ def _check_nothing_is_missed(tensors: Tensors, names: list[str], prefixes: list[
             continue
         # A checkpoint's own counters, such as its step, lie beside the network.
         counter = not layer and tensor.size == 1
-        # An LSTM's or a LayerNorm's. The weights of other linear layers are the user's to leave.
+        # These are an LSTM's or a LayerNorm's. The user may leave other linear layers out.
         other_kind = role.startswith("weight_") or (role == "weight" and tensor.ndim == 1)
         beside = layer.rpartition(".")[0] in parents and not _is_a_critics(layer, names[0])
         if (_under(name, prefixes) and not counter) or (other_kind and beside):
@@ -166,7 +166,7 @@ def _check_nothing_is_missed(tensors: Tensors, names: list[str], prefixes: list[
 
 
 def _is_a_critics(name: str, actor: str) -> bool:
-    """Judged where the two paths part, since both may lie in `actor_critic` or `q_network`."""
+    """Only the part after the paths' common start counts, as that may be `actor_critic`."""
     pairs = zip_longest(name.split("."), actor.split("."), fillvalue="")
     own = ".".join(part for part, _ in dropwhile(lambda pair: pair[0] == pair[1], pairs))
     return bool(_CRITIC.search(own))

@@ -12,8 +12,8 @@ import safetensors
 from numpy.typing import NDArray
 
 from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
+from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_code
 from scrimmage.services.policy.checkpoints.pickles import PERSISTENT, InertObject, read_pickle
-from scrimmage.services.policy.checkpoints.refusals import Refusal, needs_code
 from scrimmage.shared.networks.description import Tensors
 from scrimmage.shared.runtime.settings import settings
 
@@ -35,7 +35,7 @@ _DTYPES = {
 
 
 def read_safetensors(data: bytes) -> Tensors:
-    """The format keeps no order, so names are sorted as people count: 2 comes before 10."""
+    """The format keeps no order, so numbers in names are sorted by value: 2 before 10."""
     entries = safetensors.deserialize(data)
     entries.sort(key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry[0]))
     return {
@@ -61,13 +61,15 @@ def read_torch(data: bytes) -> tuple[Tensors, list[str]]:
         return tensors, list(others)
     objects = [value for value in others.values() if value.path != _NUMBERS]
     if objects and objects[0].path == "<optimiser>":
-        raise Refusal(
+        raise CheckpointError(
             "This file holds an optimiser's state and no network. Give the model's own file: for "
             "Stable-Baselines3, the whole zip."
         )
     if objects:
         raise needs_code(f"is a whole pickled object ({objects[0].path})")
-    raise Refusal("This torch file holds no tensors. Give the file with the model's state_dict.")
+    raise CheckpointError(
+        "This torch file holds no tensors. Give the file with the model's state_dict."
+    )
 
 
 def _open_zip(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
@@ -76,7 +78,9 @@ def _open_zip(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
     if f"{folder}constants.pkl" in archive.names:
         raise needs_code("is TorchScript, which is a program")
     if f"{folder}byteorder" in archive.names and archive.read(f"{folder}byteorder") != b"little":
-        raise Refusal("This file was saved on a big-endian machine. Save it as safetensors.")
+        raise CheckpointError(
+            "This file was saved on a big-endian machine. Save it as safetensors."
+        )
     root = read_pickle(archive.read(f"{folder}data.pkl"))
     return root, lambda key: archive.read(f"{folder}data/{key}")
 
@@ -86,7 +90,7 @@ def _open_legacy(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
     stream = io.BytesIO(data)
     first = read_pickle(stream)
     if isinstance(first, InertObject) and first.path.endswith("VecNormalize"):
-        raise Refusal(
+        raise CheckpointError(
             "This file holds VecNormalize statistics and no network. Give the model's zip, and "
             "pass this file as `vecnormalize=FILE`."
         )
@@ -114,7 +118,7 @@ def _leaves(root: Any) -> Iterator[tuple[str, InertObject]]:
             yield path, InertObject("<optimiser>", ())
         elif isinstance(value, dict | list | tuple):
             entries = value.items() if isinstance(value, dict) else enumerate(value)
-            # Long lists of plain numbers, such as a training curve, cost nothing.
+            # Long lists of plain numbers, such as a training curve, are skipped for speed.
             nested = [
                 entry
                 for entry in entries
@@ -146,6 +150,6 @@ def _view(tensor: InertObject, storage: Callable[[str, str], NDArray[Any]]) -> N
 
 def _numbers(data: bytes, kind: str) -> NDArray[Any]:
     if kind not in _DTYPES:
-        raise Refusal(f"This file has tensors of type {kind}. Save them as float32.")
+        raise CheckpointError(f"This file has tensors of type {kind}. Save them as float32.")
     numbers = np.frombuffer(data, _DTYPES[kind])
     return (numbers.astype(np.uint32) << 16).view(np.float32) if kind == "BF16" else numbers

@@ -39,11 +39,11 @@ class TorchEngine:
         memory: Floats | None,
         sampler: Sampler,
         masks: Masks,
-        keys: Keys,
+        rng_keys: Keys,
     ) -> tuple[NDArray[Any], Floats | None]:
         if sampler not in self._samplers:
             self._samplers[sampler] = _DeviceSampler(sampler, self._device)
-        signed = keys.view(np.int64) if keys is not None and sampler.can_sample else None
+        signed = rng_keys.view(np.int64) if rng_keys is not None and sampler.can_sample else None
         sent_keys, sent_memory, *sent, sent_masks = self._send([signed, memory, *inputs, masks])
         outputs, next_memory = self._forward(sent, sent_memory)
         actions, status = self._samplers[sampler](outputs, sent_masks, sent_keys)
@@ -138,14 +138,14 @@ class _DeviceSampler:
         self._flags = torch.tensor(flags, device=device)
 
     def __call__(
-        self, outputs: Tensor, masks: Tensor | None, keys: Tensor | None
+        self, outputs: Tensor, masks: Tensor | None, rng_keys: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         if self._sampler.discrete:
-            return self._discrete(self._logits(outputs), masks, keys)
+            return self._discrete(self._logits(outputs), masks, rng_keys)
         size = self._sampler.space.size
         actions = outputs[:, :size].double()
-        if keys is not None:
-            pair = _fold(keys[:, None], self._columns)
+        if rng_keys is not None:
+            pair = _fold(rng_keys[:, None], self._columns)
             normal = (-2 * _uniform(pair, 0).log()).sqrt() * (2 * math.pi * _uniform(pair, 1)).cos()
             actions = actions + outputs[:, size:].exp() * normal
         status = NOT_FINITE * ~actions.isfinite().all(1)
@@ -163,16 +163,16 @@ class _DeviceSampler:
         return outputs.clamp(min=torch.finfo().tiny).log() if probabilities else outputs
 
     def _discrete(
-        self, logits: Tensor, masks: Tensor | None, keys: Tensor | None
+        self, logits: Tensor, masks: Tensor | None, rng_keys: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         legal = self._exists[None] if masks is None else self._exists & masks[:, self._flags]
         allowed = logits[:, self._flags].masked_fill(~legal, -math.inf)
         top, chosen = allowed.max(2)
         finite = top.isfinite().all(1) & ~logits.isnan().any(1)
         status = torch.where(legal.any(2).all(1), NOT_FINITE * ~finite, NOTHING_LEGAL)
-        if keys is not None:
+        if rng_keys is not None:
             totals = (allowed - top[..., None]).exp().cumsum(2)
-            drawn = _uniform(keys[:, None], self._columns) * totals[..., -1]
+            drawn = _uniform(rng_keys[:, None], self._columns) * totals[..., -1]
             # A GPU's running sum may round differently at an illegal choice.
             passed = legal & (totals > drawn[..., None])
             chosen = torch.where(passed.any(2), passed.int().argmax(2), chosen)
