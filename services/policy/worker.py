@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import aclosing
 from datetime import UTC, datetime
 
 from scrimmage.services.policy import batching
@@ -47,8 +48,7 @@ class PolicyWorker:
 
     async def serve(self) -> None:
         try:
-            async with self._node.bus.connection() as connection:
-                queue = InferenceQueue(connection)
+            async with aclosing(InferenceQueue(self._node.bus)) as queue:
                 await run_until_first(
                     forever(lambda: self._answer_next(queue)), forever(self._announce)
                 )

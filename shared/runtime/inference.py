@@ -8,7 +8,7 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Infer
 from scrimmage.shared.contracts.messages import InferenceRequest
 from scrimmage.shared.runtime import keys
-from scrimmage.shared.runtime.connection import Command, Connection
+from scrimmage.shared.runtime.connection import Command
 from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, RedisClient, entries_of
 from scrimmage.shared.runtime.rpc import Message, Ticket
 
@@ -18,11 +18,14 @@ GROUP, CONSUMER = "workers", "policy"
 
 
 class InferenceQueue:
-    """A policy worker's reader. Its reads block, so it needs a connection of its own."""
+    """A policy worker's reader. Its reads block, so it has a connection of its own."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, bus: RedisClient) -> None:
+        self._connection = bus.connection()
         self._taken: list[bytes] = []
+
+    async def aclose(self) -> None:
+        await self._connection.close()
 
     async def take(self, count: int) -> list[tuple[Ticket | None, InferenceRequest]]:
         stream = keys.INFERENCE

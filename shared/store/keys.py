@@ -5,10 +5,11 @@ Stored data depends on these spellings, including the field names of the tuples.
 
 from typing import NamedTuple
 
+from scrimmage.shared.contracts.policy_names import parse_name
+
 GROUP = "workers"
 """The consumer group of every stream that has one."""
 
-WORKERS = "scrimmage:workers"
 JOBS = "scrimmage:jobs"
 JOB_QUEUE = "scrimmage:jobs:queue"
 RUNNING_JOBS = "scrimmage:jobs:playing"
@@ -60,9 +61,9 @@ def league(league_id: str) -> LeagueKeys:
 
 
 def weights(policy_id: str) -> str:
-    """A population's id, `population:JOB:HASH`, names the job that holds its weights."""
-    kind, *rest = policy_id.split(":")
-    return job(rest[0]).weights if kind == "population" else f"scrimmage:policy:{policy_id}"
+    """A population's weights belong to its job."""
+    job_id = parse_name(policy_id).job
+    return job(job_id).weights if job_id else f"scrimmage:policy:{policy_id}"
 
 
 def upload(upload_id: str) -> str:
