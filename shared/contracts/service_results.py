@@ -1,9 +1,10 @@
 """The documents that say what the services have: environments, policies and workers."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
+from scrimmage.shared.contracts.heartbeats import Worker
 from scrimmage.shared.contracts.policies import PolicyInfo
 
 
@@ -31,6 +32,10 @@ class RoleLoad(Document):
     busy: float
 
 
+class WorkerDocument(Document, extends=Worker):
+    pass
+
+
 class StatusDocument(Document):
     version: str
     store: str
@@ -38,4 +43,4 @@ class StatusDocument(Document):
     bottleneck: str | None
     roles: dict[str, RoleLoad]
     queues: dict[str, int]
-    workers: list[dict[str, Any]]
+    workers: list[WorkerDocument]

@@ -2,6 +2,7 @@
 
 redis-py's own client costs several turns of the event loop for each command, and on a worker each
 turn may wait behind a batch. It also retries writes by itself, which can apply them twice.
+docs/benchmarks.md has the difference in speed.
 """
 
 import asyncio

@@ -6,7 +6,6 @@ import secrets
 import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, Reply
@@ -33,8 +32,6 @@ class Node:
         self.store = RedisClient(store_url)
         self.bus = RedisClient(bus_url or store_url)
         self.rpc = Rpc(self.store, self.id)
-        self.mail = _Untyped(self.rpc)
-        self.details: dict[str, Callable[[], Any]] = {}
         self.meters = Meters()
         self.reporters: list[Callable[[], WorkerDetails]] = []
         """Each adds its fields to every heartbeat."""
@@ -55,9 +52,8 @@ class Node:
             raise Unavailable("no_worker", no_worker(role))
         return workers
 
-    async def call(self, worker: str, call: Call[Reply], arguments: Any = None) -> Reply:
+    async def call(self, worker: str, call: Call[Reply]) -> Reply:
         """Wait for a worker's reply, for as long as it lives and the store is within reach."""
-        call = call if arguments is None else _untyped(call)(arguments)
         if worker not in self._workers:
             await self.refresh_workers()
         if worker not in self._workers:
@@ -65,15 +61,9 @@ class Node:
         return await self.rpc.call(worker, call)
 
     async def call_any(
-        self,
-        role: Role,
-        call: Call[Reply],
-        choose: Callable[[Worker], bool] = lambda worker: True,
-        then: Any = None,
+        self, role: Role, call: Call[Reply], choose: Callable[[Worker], bool] = lambda worker: True
     ) -> Reply:
         """Call a worker of `role` that suits `choose`, and another if that one stops."""
-        if isinstance(call, str):
-            call, choose = _untyped(call)(choose), then or bool
         while suitable := [worker for worker in await self.require(role) if choose(worker)]:
             try:
                 return await self.call(secrets.choice(suitable).id, call)
@@ -114,7 +104,6 @@ class Node:
 
     def _report(self) -> Worker:
         details: WorkerDetails = {}
-        details |= {name: report() for name, report in self.details.items()}
         for report in self.reporters:
             details |= report()
         return Worker(
@@ -135,26 +124,3 @@ def no_worker(role: Role) -> str:
 
 def _worker_lost() -> Unavailable:
     return Unavailable(WORKER_LOST, "The worker stopped before it answered.")
-
-
-def _untyped(method: Any) -> Any:
-    return _KINDS.setdefault(method, type(method, (dict,), {"reply_type": Any}))
-
-
-_KINDS: dict[str, type] = {}
-
-
-class _Untyped:
-    """Calls by name, for the callers that have no `Call` yet."""
-
-    def __init__(self, rpc: Rpc) -> None:
-        self._rpc = rpc
-
-    def handle(self, method: str, handler: Any, *, replies_itself: bool = False) -> None:
-        if replies_itself:
-            self._rpc.handle_deferred(_untyped(method), lambda call, to: handler(to, **call))
-        else:
-            self._rpc.handle(_untyped(method), lambda call: handler(**call))
-
-    async def post(self, worker: str, method: str, _: None, arguments: dict[str, Any]) -> None:
-        await self._rpc.notify(worker, _untyped(method)(arguments))

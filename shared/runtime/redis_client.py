@@ -1,14 +1,8 @@
-"""The one way to reach Redis: shared commands, scripts, and the shapes of replies."""
+"""The client through which a process reaches a Redis server, and helpers to read its replies."""
 
-import hashlib
 import re
-from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
-from importlib.resources import files
 from typing import Any
-
-from redis.exceptions import ResponseError
 
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.runtime.connection import Address, Connection
@@ -31,16 +25,6 @@ class RedisClient(Connection):
     def connection(self) -> Connection:
         """A separate connection, for blocking reads and bulk transfers."""
         return Connection(self._address)
-
-    async def run(self, script: str, keys: Sequence[str], *args: Any) -> Any:
-        """Run `shared/store/lua/{script}.lua`."""
-        source, digest = _script(script)
-        try:
-            return await self.call("EVALSHA", digest, len(keys), *keys, *args)
-        except ResponseError as error:
-            if not str(error).startswith("NOSCRIPT"):
-                raise
-            return await self.call("EVAL", source, len(keys), *keys, *args)
 
     async def ping(self) -> None:
         await self.call("PING")
@@ -71,11 +55,3 @@ def checked(reply: Any) -> Any:
 def entries_of(reply: Any) -> list[Entry]:
     """The entries in the reply to an XREAD or XREADGROUP of one stream."""
     return checked(reply)[0][1] if reply else []
-
-
-@cache
-def _script(name: str) -> tuple[str, str]:
-    """A script's source, with each `-- include NAME` line replaced by that file, and its SHA-1."""
-    source = (files("scrimmage.shared.store") / "lua" / f"{name}.lua").read_text()
-    source = re.sub(r"^-- include (\w+)$", lambda line: _script(line[1])[0], source, flags=re.M)
-    return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()

@@ -225,6 +225,3 @@ def _add(redis: RedisClient, process_id: str | None, data: bytes) -> asyncio.Fut
     if process_id:
         redis.send("EXPIRE", stream, INBOX_SECONDS)
     return entry
-
-
-envelope = encode_reply
