@@ -12,7 +12,7 @@ export ORT_DISABLE_TELEMETRY := 1
 OPENENV := $(VENV)/openenv
 export SCRIMMAGE_OPENENV_PYTHON := $(abspath $(OPENENV))/bin/python
 
-BENCHMARKS := throughput footprint adapters mcts policies ranking sessions openenv_peer training scale_out
+BENCHMARKS := throughput footprint adapters mcts policies ranking sessions openenv_peer training scale_out redis_client
 
 # Benchmarks must have the machine to themselves.
 .NOTPARALLEL:
