@@ -11,7 +11,8 @@ from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.plans import Plan, Player, Policy, PolicyKind
+from scrimmage.shared.contracts.plans import Plan, Player, Policy
+from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.spaces import Space
 
 Simulator = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], tuple[NDArray[Any], Any]]

@@ -9,9 +9,9 @@ from scrimmage.shared.admission import rosters
 from scrimmage.shared.admission.catalogs import Catalogs
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.plans import Plan, Player, Policy, PolicyKind
+from scrimmage.shared.contracts.plans import Plan, Player, Policy
 from scrimmage.shared.contracts.policies import PolicyInfo
-from scrimmage.shared.contracts.policy_names import parse_name
+from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
 from scrimmage.shared.contracts.rating_requests import Comparison
 from scrimmage.shared.contracts.requests import (
     Entrant,

@@ -93,9 +93,6 @@ class Roster(Record):
     """Who was left out, and why."""
     league: LeagueEntry | None = None
 
-    def skipped_json(self) -> list[dict[str, str]]:
-        return [{"policy": name, "reason": reason} for name, reason in self.skipped]
-
 
 class Plan(Record):
     env: EnvChoice

@@ -1,6 +1,5 @@
 """What users may ask for. These models check requests, and describe them in `/openapi.json`."""
 
-import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -11,9 +10,6 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.plans import Plan, Policy
 from scrimmage.shared.contracts.scores import MAX_RETURN
-
-BOT_NAME = re.compile(r"random|scripted|(mcts|bot|league|population):.*", re.S)
-"""Names that stand for something other than a stored policy."""
 
 Name = Annotated[str, Field(min_length=1, max_length=4096)]
 Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True)]

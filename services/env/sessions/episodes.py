@@ -14,7 +14,7 @@ from scrimmage.services.env.sessions.opponents import OpponentSampler, seeds_and
 from scrimmage.services.env.sessions.time_steps import TimeStepBuilder
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.live_steps import BatchCall, BatchCallKind, LogEntry, TimeStep
-from scrimmage.shared.contracts.plans import PolicyKind
+from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.session_requests import SessionRequest
 from scrimmage.shared.contracts.sessions import SessionPlan
 from scrimmage.shared.contracts.spaces import Space

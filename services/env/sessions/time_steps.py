@@ -11,7 +11,7 @@ from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.episodes import NO_WINNER
 from scrimmage.shared.contracts.live_steps import FinishedEpisodes, StepKind, TimeStep
-from scrimmage.shared.contracts.plans import PolicyKind
+from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.session_requests import SessionRequest
 from scrimmage.shared.contracts.sessions import SessionPlan
 

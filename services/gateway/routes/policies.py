@@ -13,7 +13,8 @@ from scrimmage.services.gateway.routing import Routes, listing
 from scrimmage.shared.contracts.calls import ReadCheckpoint
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies import ReadOptions, StoredPolicy
-from scrimmage.shared.contracts.requests import BOT_NAME, Name, Request
+from scrimmage.shared.contracts.policy_names import parse_name
+from scrimmage.shared.contracts.requests import Name, Request
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.contracts.service_results import PolicyDocument
 from scrimmage.shared.runtime.settings import MB, settings
@@ -33,7 +34,7 @@ class UploadQuery(Request):
     @field_validator("name")
     @classmethod
     def _is_free(cls, name: str | None) -> str | None:
-        if name and BOT_NAME.fullmatch(name):
+        if name and parse_name(name).reserved:
             raise ValueError(f"{name!r} is how a bot or a league is named; choose another")
         return name
 

@@ -15,7 +15,6 @@ from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.store import keys
 
 _SCRIPTS = Scripts(__file__)
-PREFIX = "league:"
 MAX_PLAYERS = 2500
 """The most in a ranking or a league, because the fit's memory grows with its square."""
 
@@ -59,7 +58,7 @@ class League(Record):
                 message = (
                     f"League {self.name!r} is played with {field} {own!r}, not {asked[field]!r}. "
                     f"Its ratings hold only for that. Use another league, and give "
-                    f"`{PREFIX}{self.name}` as a policy to enter the same members."
+                    f"`league:{self.name}` as a policy to enter the same members."
                 )
                 raise ScrimmageError("league_mismatch", message, 409)
 
