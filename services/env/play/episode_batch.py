@@ -121,14 +121,10 @@ class EpisodeBatch:
         """Begin an episode in each of `slots` `[k]`; `lineups` is `[k, sides]`."""
         state = self.slot_state
         state.seed[slots], state.rng_key[slots], state.lineup[slots] = seeds, rng_keys, lineups
-        for column in (
-            state.length,
-            state.returns,
-            state.digest,
-            self.memory,
-            *self._warned.values(),
-        ):
+        for column in (state.length, state.returns, state.digest, self.memory):
             column[slots] = 0
+        for warned in self._warned.values():
+            warned[slots] = False
         with self.explaining_errors():
             self.env.reset(slots, seeds)
         if (over := self.frame.status[slots] != RUNNING).any():

@@ -48,7 +48,7 @@ def duel(
     with where.connect() as client, progress_bar(_evidence) as progress:
         result = client.duel(env, new, old, progress=progress, **options)
     (print_json if where.json else print_duel)(result)
-    raise typer.Exit(EXIT_STATUS[result.verdict] if result.status == "done" else FAILED)
+    raise typer.Exit(EXIT_STATUS[str(result.verdict)] if result.status == "done" else FAILED)
 
 
 def print_duel(result: Any) -> None:

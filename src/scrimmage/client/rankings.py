@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Ranking(RankingDocument, LeagueDocument):  # type: ignore[misc]
+class Ranking(RankingDocument, LeagueDocument):
     """A ranking, or a league. `players` are best first."""
 
     @property

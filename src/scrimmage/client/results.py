@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.results import RunDocument
+from scrimmage.shared.contracts.sessions import SessionDocument
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +18,9 @@ class Rows(list[Any]):
         return plotting("pandas").DataFrame([dict(row) for row in self])
 
 
-class Run(RunDocument):
+class Graded(Document):
+    """A result that has a grade for each player."""
+
     def to_pandas(self) -> "DataFrame":
         """A row for each player. `client.episodes(run).to_pandas()` has one for each episode."""
         return Rows(self["players"]).to_pandas().drop(columns="return_histogram", errors="ignore")
@@ -36,6 +39,14 @@ class Run(RunDocument):
         axes.legend(drawn, [literal(player.policy) for player in shown])
         axes.set(xlabel="return", ylabel="episodes", title=literal(self["env"]))
         return axes
+
+
+class Run(Graded, RunDocument):
+    pass
+
+
+class SessionResult(Graded, SessionDocument):
+    pass
 
 
 class RunFailed(ScrimmageError):

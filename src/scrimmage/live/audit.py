@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.client.results import Document
+from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.live_steps import TimeStep
 from scrimmage.shared.contracts.spaces import Space

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from scrimmage.client.http import Http
 from scrimmage.client.loop import BackgroundLoop
-from scrimmage.client.results import Rows, Run
+from scrimmage.client.results import Rows, SessionResult
 from scrimmage.client.uploads import Uploads, split_options
 from scrimmage.live.transport import (
     AsyncTransport,
@@ -42,7 +42,7 @@ class AsyncSession:
         self._sequencer = Sequencer(self._http.url, document["seq"])
         self._transport = AsyncTransport(self._http, f"{self._path}/socket")
         self._on_close = ExitStack()
-        self._last: Run | None = None
+        self._last: SessionResult | None = None
         pool.open.add(self)
 
     async def __aenter__(self) -> Self:
@@ -71,9 +71,9 @@ class AsyncSession:
         """An independent copy, in the same state."""
         return await self._pool.post(f"{self._path}/fork", {})
 
-    async def get(self) -> Run:
+    async def get(self) -> SessionResult:
         """The session, with the grades of its finished episodes."""
-        return self._last or Run(await self._http.request("GET", self._path))
+        return self._last or SessionResult.of(await self._http.request("GET", self._path))
 
     async def episodes(self, start: int = 0, limit: int | None = None) -> Rows:
         """Its finished episodes, a row each, with the client as player 0."""
@@ -85,7 +85,7 @@ class AsyncSession:
         """Give up its connection while it is idle. The next request makes a new one."""
         await self._transport.close()
 
-    async def close(self) -> Run | None:
+    async def close(self) -> SessionResult | None:
         """Close it. Returns its last grades, or None if it had expired."""
         if self in self._pool.open:
             self._pool.open.remove(self)
@@ -94,7 +94,7 @@ class AsyncSession:
             await self._transport.close()
             try:
                 last = await self._http.request("DELETE", self._path)
-                self._last = last and Run(last)
+                self._last = last and SessionResult.of(last)
             except ScrimmageError as error:
                 if error.status != 404:
                     raise
@@ -150,7 +150,7 @@ class Session:
     def fork(self) -> "Session":
         return Session(self._loop.run(self._session.fork()), self._loop)
 
-    def get(self) -> Run:
+    def get(self) -> SessionResult:
         return self._session._last or self._loop.run(self._session.get())
 
     def episodes(self, start: int = 0, limit: int | None = None) -> Rows:
@@ -159,7 +159,7 @@ class Session:
     def disconnect(self) -> None:
         self._transport.close()
 
-    def close(self) -> Run | None:
+    def close(self) -> SessionResult | None:
         return self._session._last if self._loop.closed else self._loop.run(self._session.close())
 
     def close_when_dropped(self) -> Self:

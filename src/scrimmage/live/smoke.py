@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.client.api import ApiClient
-from scrimmage.client.results import Document
 from scrimmage.client.uploads import split_options
 from scrimmage.live.audit import Audit
 from scrimmage.live.sessions import AsyncSession, SessionPool
+from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.live_steps import TimeStep
@@ -68,7 +68,7 @@ async def _policy_ids(client: ApiClient, entrant: Any) -> set[str]:
         return {found for member in entrant for found in await _policy_ids(client, member)}
     if (name := parse_name(entrant)).league is not None:
         league = await client.league(name.league)
-        return {member.policy_id for member in league.members}
+        return {member.policy_id for member in league.members if member.policy_id}
     return {entrant if name.reserved else (await client.policy(entrant)).id}
 
 
