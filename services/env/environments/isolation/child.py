@@ -16,7 +16,7 @@ from scrimmage.services.env.environments.adapters.batch import SLOT
 from scrimmage.services.env.environments.contract import EnvironmentLost, Frame, SlotError
 from scrimmage.services.env.environments.isolation.protocol import (
     NOT_BEGUN,
-    Channel,
+    ChildChannel,
     ChildReply,
     SharedFrames,
 )
@@ -66,7 +66,7 @@ class ChildProcess:
         os.close(watched)
         os.close(written)
         os.set_blocking(self._stderr, False)
-        self._channel = Channel(ours)
+        self._channel = ChildChannel(ours)
         self._events = select.poll()
         self._events.register(ours, select.POLLIN)
         self._events.register(self._stderr, select.POLLIN)

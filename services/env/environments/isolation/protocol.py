@@ -121,7 +121,7 @@ class CloseEnv(Call[None]):
     handle: int
 
 
-class Channel:
+class ChildChannel:
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
         self._packer = msgpack.Packer(default=_encode, unicode_errors="replace")

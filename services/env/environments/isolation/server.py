@@ -46,7 +46,10 @@ def serve(channel_descriptor: int, frames_descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
     shared = protocol.SharedFrames(frames_descriptor)
     AdapterBatch.progress = shared.progress
-    channel, server = protocol.Channel(socket.socket(fileno=channel_descriptor)), EnvServer(shared)
+    channel, server = (
+        protocol.ChildChannel(socket.socket(fileno=channel_descriptor)),
+        EnvServer(shared),
+    )
     with suppress(ConnectionError):
         while channel.receive():
             for name, fields in channel.inbox:
