@@ -114,7 +114,7 @@ class OpenEnvSession:
         else:
             time_step = await self._reset_new_session(request, reset, names)
         self._is_stored = False
-        # Most episodes on a socket are never asked for by name, and close no record.
+        # Most episodes on a socket are never asked for by name, and leave no record.
         if wanted.episode_id or self.handle or self.channel is Channel.TASK_ROUTES:
             await self._save(self._current())
         return time_step
