@@ -27,6 +27,7 @@ from scrimmage.shared.contracts.sessions import (
 from scrimmage.shared.runtime.node import WORKER_LOST, Node
 from scrimmage.shared.store.sessions.records import SessionRecord, SessionStore
 
+VERBS: dict[type[StateRequest], Verb]
 VERBS = {ResetRequest: Verb.RESET, StepRequest: Verb.STEP, StateRequest: Verb.STATE}
 MAX_OWNER_CHANGES = 8
 """How often a session may change workers during one request."""

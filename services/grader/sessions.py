@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.services.grader.coordinator import MAX_WARNINGS
 from scrimmage.services.grader.judges.run import RunJudge
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -29,15 +30,17 @@ class _SessionTotals:
     def __init__(self, plan: SessionPlan) -> None:
         self._plan, self._judge = plan, RunJudge(plan, 2**62)  # A session has no last episode.
         self.episodes = self._steps = 0
+        self._warnings: list[str] = []
 
     def add(self, episodes: Episodes) -> None:
         self._judge.add(_NO_ROUND, episodes)
+        self._warnings = sorted({*self._warnings, *episodes.warnings})[:MAX_WARNINGS]
         self.episodes, self._steps = episodes.stop, self._steps + int(episodes.length.sum())
 
     def grade(self, steps: UngradedSteps) -> tuple[Episodes, SessionSummary]:
         self.add(episodes := _episodes(self._plan, steps.episodes(), self.episodes))
         summary = {"steps": self._steps, **self._judge.summary()}
-        return episodes, SessionSummary.of(summary, warnings=[])
+        return episodes, SessionSummary.of(summary, warnings=self._warnings)
 
 
 @dataclass
@@ -124,4 +127,5 @@ def _episodes(plan: SessionPlan, parts: list[FinishedEpisodes], start: int) -> E
         reason=codes.astype(np.int16),
         reasons=reasons.tolist(),
         digest=joined("digest"),
+        warnings=sorted({text for part in parts for text, about in part.warnings.items() if about}),
     )

@@ -13,6 +13,7 @@ from scrimmage.shared.contracts.sessions import SessionPlan
 from scrimmage.shared.runtime.settings import settings
 
 log = logging.getLogger(__name__)
+_CLIENT = Player(name="client", policies=(0,))
 
 
 async def admit_session(admission: Admission, request: SessionRequest) -> SessionPlan:
@@ -20,9 +21,9 @@ async def admit_session(admission: Admission, request: SessionRequest) -> Sessio
     base, pools = await admission.base_plan(request, entrants := as_entrants(given))
     _check_size(request, base.spec)
     copies = len(base.spec.sides) - 1 if request.opponents is None else 1
-    client = {"players": [Player(name="client", policies=(0,))], "policies": [CALLER]}
+    base = base.model_copy(update={"players": [_CLIENT], "policies": [CALLER]})
     side = _side(request.side, base.spec)
-    plan = SessionPlan(**dict(base) | client, names=("client",), side=side, leagues={})
+    plan = SessionPlan(**dict(base), names=(_CLIENT.name,), side=side, leagues={})
     for entrant, pool in zip(entrants * copies, pools * copies, strict=True):
         if not isinstance(entrant.policy, str):
             name = entrant.name or f"pool of {len(entrant.policy)}"

@@ -63,7 +63,7 @@ class TimeStep(Document):
     """
 
     # A step is built often and holds arrays, so its values are neither copied nor converted.
-    __init__ = dict.__init__  # type: ignore[assignment]
+    __init__ = dict.__init__
 
     seq: int
     kind: Annotated[Any, _per_env(StepKind)]

@@ -24,6 +24,7 @@ from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.jobs import JobStatus
 from scrimmage.shared.contracts.requests import Name, Request, RunRequest, Seed
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.contracts.scores import normalized, skill
 from scrimmage.shared.runtime.tasks import wait_or_timeout
 from scrimmage.shared.store.sessions.openenv import NameKind
@@ -134,7 +135,7 @@ async def tasks(request: web.Request) -> web.Response:
 async def baseline(request: web.Request) -> web.Response:
     """The score of the `scripted` policy on each task, from a run that is played now."""
     gateway, wanted, spec = context(request), await body(request, Baseline), await spec_of(request)
-    for role in ("grader", "env"):
+    for role in (Role.grader, Role.env):
         await gateway.node.require(role)
     runs = [_score(gateway, spec, task, wanted) for task in spec.tasks or [None]]
     return reply(dict(zip(spec.tasks or [ONLY_TASK], await asyncio.gather(*runs), strict=True)))

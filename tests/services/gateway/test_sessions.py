@@ -7,10 +7,12 @@ import shutil
 import subprocess
 
 import gymnasium
+import jsonschema_rs
 import numpy as np
 import pytest
 from pettingzoo.classic.connect_four import connect_four
 
+from scrimmage.shared.contracts.live_steps import StepKind, TimeStep
 from tests.cluster import until
 from tests.conftest import ROOT, required
 
@@ -37,12 +39,12 @@ def opened(http):
         http("DELETE", path)
 
 
-def play_out(call, position):
-    positions = [position]
-    while not (position["terminated"] or position["truncated"]):
-        position = call("step", {"action": position["action_mask"].index(True)}).json
-        positions.append(position)
-    return positions
+def play_out(call, step):
+    steps = [step]
+    while not (step["terminated"] or step["truncated"]):
+        step = call("step", {"action": step["action_mask"].index(True)}).json
+        steps.append(step)
+    return steps
 
 
 def test_the_curl_episode_of_the_docs(client):
@@ -59,26 +61,29 @@ def test_a_seed_reaches_gymnasium_as_it_is(opened):
     call, local = opened(env="Pendulum-v1", seed=41), gymnasium.make("Pendulum-v1")
     assert call("reset").json["observation"] == local.reset(seed=41)[0].tolist()
     for action in np.linspace(-2, 2, 5, dtype=np.float32)[:, None]:
-        position, expected = call("step", {"action": action.tolist()}).json, local.step(action)
-        assert (position["observation"], position["reward"]) == (expected[0].tolist(), expected[1])
+        step, expected = call("step", {"action": action.tolist()}).json, local.step(action)
+        assert (step["observation"], step["reward"]) == (
+            expected[0].tolist(),
+            expected[1],
+        )
 
 
 @pytest.mark.parametrize("side", [0, 1])
 def test_the_moves_of_both_sides_make_a_game_of_pettingzoo(opened, side):
     call, local = opened(env="connect4", side=side), connect_four.env()
     local.reset()
-    positions = play_out(call, call("reset", {"seed": 3}).json)
-    for position in positions:
-        for move in position["moves"]:
+    steps = play_out(call, call("reset", {"seed": 3}).json)
+    for step in steps:
+        for move in step["moves"]:
             assert (move["side"], move["policy_id"]) == (1 - side, "random")
             assert move["action_mask"] == local.last()[0]["action_mask"].tolist()
             local.step(move["action"])
-        if not position["terminated"]:
-            assert position["action_mask"] == local.last()[0]["action_mask"].tolist()
-            local.step(position["action_mask"].index(True))
+        if not step["terminated"]:
+            assert step["action_mask"] == local.last()[0]["action_mask"].tolist()
+            local.step(step["action_mask"].index(True))
     assert all(local.terminations.values())
-    assert sum(position["reward"] for position in positions) == local.rewards[f"player_{side}"]
-    assert positions[-1]["reason"]
+    assert sum(step["reward"] for step in steps) == local.rewards[f"player_{side}"]
+    assert steps[-1]["reason"]
 
 
 def test_finished_episodes_are_graded_and_abandoned_ones_are_not(opened, http):
@@ -114,8 +119,8 @@ def test_a_step_that_is_sent_twice_is_applied_once(opened):
 def test_bad_steps_change_nothing(opened):
     call = opened(env="tictactoe", side=1)
     assert call("step", {"action": 0}).json["error"]["code"] == "needs_reset"
-    position = call("reset", {"seed": 1}).json
-    taken = position["action_mask"].index(False)
+    step = call("reset", {"seed": 1}).json
+    taken = step["action_mask"].index(False)
     refusals = {
         "illegal_action": [taken, 9, -1, 1.5, 2**63],
         "bad_action": [None, "1", [1], {"a": 1}, True, [[1], 2]],
@@ -124,11 +129,11 @@ def test_bad_steps_change_nothing(opened):
         for action in actions:
             reply = call("step", {"action": action})
             assert (reply.status, reply.json["error"]["code"]) == (422, code), action
-    legal = np.flatnonzero(position["action_mask"]).tolist()
+    legal = np.flatnonzero(step["action_mask"]).tolist()
     assert str(legal) in call("step", {"action": taken}).text
-    assert call("state").json == position
+    assert call("state").json == step
 
-    end = play_out(call, position)[-1]
+    end = play_out(call, step)[-1]
     grades = call().json
     assert call("step", {"action": 0}).status == 409
     assert (call("state").json, call().json) == (end, grades)
@@ -163,14 +168,14 @@ def test_an_episode_may_end_before_the_first_turn_of_the_client(opened):
 
 def test_a_team_acts_in_all_of_its_seats(opened):
     call = opened(env="lanes", opponent="scripted", max_steps=20)
-    seats, position, earned = call.document["seats"], call("reset").json, 0
-    assert np.shape(position["observation"]) == tuple(call.document["observation_space"]["shape"])
+    seats, step, earned = call.document["seats"], call("reset").json, 0
+    assert np.shape(step["observation"]) == tuple(call.document["observation_space"]["shape"])
     assert call("step", {"action": 0}).json["error"]["code"] == "bad_action"
-    while not position["truncated"]:
-        position = call("step", {"action": [[0, 0]] * seats}).json
-        assert [move["seat"] for move in position["moves"]] == list(range(seats, 2 * seats))
-        earned += np.mean(position["seat_rewards"])
-    assert (position["length"], position["reason"]) == (20, "max_steps")
+    while not step["truncated"]:
+        step = call("step", {"action": [[0, 0]] * seats}).json
+        assert [move["seat"] for move in step["moves"]] == list(range(seats, 2 * seats))
+        earned += np.mean(step["seat_rewards"])
+    assert (step["length"], step["reason"]) == (20, "max_steps")
     assert call().json["players"][0]["mean_return"] == pytest.approx(earned)
 
 
@@ -203,3 +208,37 @@ def test_an_idempotency_key_opens_one_session(http):
     assert first == again
     assert http("POST", "/v1/sessions", {"env": "connect4"}, key).status == 409
     http("DELETE", f"/v1/sessions/{first['id']}")
+
+
+@pytest.mark.parametrize(
+    ("autoreset", "kinds"), [("next_step", [0, 1, 2, 0, 1]), ("same_step", [0, 1, 2, 1, 2])]
+)
+def test_a_time_step_says_whether_it_is_the_first_or_the_last(client, autoreset, kinds):
+    with client.session("cartpole", max_steps=2) as one:
+        steps = [one.reset(), one.step(0), one.step(0)]
+        assert [step.kind for step in steps] == [StepKind.FIRST, StepKind.MID, StepKind.LAST]
+        assert type(steps[0]) is TimeStep and one.fork().state().kind == StepKind.LAST
+    with client.session("cartpole", max_steps=2, num_envs=2, autoreset=autoreset) as many:
+        steps = [many.reset(), *(many.step([0, 1]) for _ in range(4))]
+        assert [step.kind.tolist() for step in steps] == [[kind, kind] for kind in kinds]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"num_envs": 1, "autoreset": "same_step", "details": True}]
+)
+def test_replies_fit_their_schemas(opened, http, options):
+    components = http("GET", "/openapi.json").json["components"]
+
+    def check(reply, name):
+        schema = {"$ref": f"#/components/schemas/{name}", "components": components}
+        jsonschema_rs.validate(schema, reply)
+        assert reply.keys() <= components["schemas"][name]["properties"].keys()
+        return reply
+
+    call = opened(env="tictactoe", **options)
+    check(call.document, "SessionDocument")
+    step = check(call("reset", {"render": ["text"]}).json, "TimeStep")
+    while not np.any(step["terminated"]):
+        action = np.argmax(step["action_mask"], axis=-1).tolist()
+        step = check(call("step", {"action": action}).json, "TimeStep")
+    assert check(call().json, "SessionDocument")["episodes_done"] == 1
