@@ -8,6 +8,7 @@ from aiohttp import web
 
 from scrimmage.services.gateway.sessions import Sessions
 from scrimmage.shared.admission.jobs import Admission
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.notifier import JobNotifier
 from scrimmage.shared.store.jobs.records import JobStore
@@ -21,7 +22,7 @@ class Context:
         self.admission = Admission(node)
         self.catalogs, self.policies = self.admission.catalogs, self.admission.policies
         self.sessions = Sessions(node, self.admission)
-        self.notifier = JobNotifier(node.store, "gateway")
+        self.notifier = JobNotifier(node.store, Role.gateway)
         self.subscribers: set[asyncio.Task[object]] = set()
         """The handlers of open event streams. They have a limit, and are cancelled at shutdown."""
         self.sockets: set[asyncio.Task[object]] = set()
