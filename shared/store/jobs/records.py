@@ -229,21 +229,12 @@ class JobStore:
         return queue, Backlog.total(others[::2]), Backlog.total(others[1::2])
 
     async def fail(self, job_id: str, error: ScrimmageError) -> None:
-        await self._stop(job_id, JobStatus.FAILED, error)
+        status = JobStatus.FAILED
+        await run_job_script(self._redis, "stop", job_id, status, ending(status, error), 0)
 
     async def cancel(self, job_id: str, *, delete: bool = False) -> None:
-        await self._stop(job_id, JobStatus.CANCELLED, delete=delete)
-
-    async def _stop(
-        self,
-        job_id: str,
-        status: JobStatus,
-        error: ScrimmageError | None = None,
-        delete: bool = False,
-    ) -> None:
-        await run_job_script(
-            self._redis, "stop", job_id, status, ending(status, error), int(delete)
-        )
+        status = JobStatus.CANCELLED
+        await run_job_script(self._redis, "stop", job_id, status, ending(status), int(delete))
 
 
 async def run_job_script(redis: RedisClient, script: str, job_id: str, *args: Any) -> Any:
