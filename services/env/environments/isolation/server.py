@@ -180,6 +180,7 @@ def _find(choice_json: str) -> EnvFactory | None:
 
 
 def _act(env: Environment, slots: Indices, request: protocol.ActInSlots) -> NDArray[Any]:
+    rows: tuple[NDArray[Any], ...]
     rows = slots, _array(request.seats, np.int64), _array(request.rng_keys, np.uint64)
     if request.kind is PolicyKind.PLUGIN_BOT:
         return bots.act(env, request.bot, *rows)
