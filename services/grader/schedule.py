@@ -1,6 +1,6 @@
 """From a round to the shards that env workers play, and from their outcomes to episodes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.messages import MAX_SHARD, Outcomes, Shard
+from scrimmage.shared.contracts.metrics import kept_metrics
 from scrimmage.shared.contracts.plans import Plan
 
 SHARDS_PER_ROUND = 64
@@ -52,6 +53,8 @@ class Schedule:
     def episodes(self, start: int, outcomes: Outcomes) -> Episodes:
         assignment = self._assign(start)
         won = assignment.sides == outcomes.winner[:, None]
+        metrics = self._metrics(outcomes, assignment.sides)
+        lacks_metric = any(metric.name not in metrics for metric in self.plan.metrics)
         return Episodes(
             start=start,
             **assignment._asdict(),
@@ -62,8 +65,20 @@ class Schedule:
             reason=outcomes.reason,
             reasons=outcomes.reasons,
             digest=outcomes.digest,
+            metrics=metrics,
+            info_keys=outcomes.info_keys if lacks_metric else [],
             warnings=sorted(outcomes.warnings),
         )
+
+    def _metrics(self, outcomes: Outcomes, sides: NDArray[np.int8]) -> dict[str, NDArray[Any]]:
+        if outcomes.metrics is None:
+            return {}
+        kept = kept_metrics(self.plan.metrics, self.plan.spec.builtin)
+        return {
+            metric.name: np.take_along_axis(values, sides, axis=1)
+            for metric, values in zip(kept, np.moveaxis(outcomes.metrics, 2, 0), strict=True)
+            if not np.isnan(values).all()
+        }
 
     def _assign(self, start: int) -> Assignment:
         plan, round_ = self.plan, self.round

@@ -37,6 +37,10 @@ class Episodes:
     reasons: list[str]
     digest: NDArray[np.uint64]
     """`[episodes]`: a hash of the episode's steps. Equal digests mean the same game."""
+    metrics: dict[str, NDArray[np.float64]] = field(default_factory=dict, kw_only=True)
+    """`[episodes, positions]` by name, with NaN where the key never came. None is all NaN."""
+    info_keys: list[str] = field(default_factory=list, kw_only=True)
+    """Keys that `info` did have, if a metric that was asked for is missing from `metrics`."""
     warnings: list[str] = field(default_factory=list)
     """The env worker's, from `Outcomes`."""
 

@@ -44,6 +44,10 @@ class Outcomes:
     """`[episodes]`: indices into `reasons`."""
     digest: NDArray[np.uint64]
     reasons: list[str]
+    metrics: NDArray[np.float64] | None = field(default=None, kw_only=True)
+    """`[episodes, sides, metrics]`, in the order of `kept_metrics`. NaN where a key never came."""
+    info_keys: list[str] = field(default_factory=list, kw_only=True)
+    """Keys that `info` did have, to be shown if a metric never appears."""
     warnings: dict[str, list[int]] = field(default_factory=dict, kw_only=True)
     """Each warning for the job's result, with the indices of the episodes that it is about."""
 

@@ -7,6 +7,7 @@ from pydantic import computed_field, model_validator
 
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.metrics import Metric, Objective
 from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
 
 LIGHT_SLOTS = 512
@@ -110,6 +111,9 @@ class Plan(Record):
     pairings_vary: bool = False
     """Whether a pairing may be other than all the players, in order."""
     record: bool = False
+    metrics: tuple[Metric, ...] = ()
+    """Those that were asked for. `kept_metrics` adds `success`."""
+    objective: Objective | None = None
     roster: Roster = Roster()
     notes: tuple[str, ...] = ()
     """Admission's warnings about the whole job. Those about a policy are in its own `notes`."""

@@ -124,6 +124,10 @@ class Environment(ABC):
         """The environment's own `info` from its last reset or step."""
         return {}
 
+    def seat_info(self, slot: int, seat: int) -> dict[str, Any]:
+        """The part of `info` from which a seat's metrics are read."""
+        return self.info(slot)
+
     def render(self, slot: int) -> View:
         return {}
 

@@ -101,7 +101,12 @@ async def open_episode_batch(
         else:
             _warm_up(EpisodeBatch(env, [RANDOM]))
         return EpisodeBatch(
-            env, plan.policies, greedy=plan.greedy, max_steps=plan.max_steps, openings=plan.openings
+            env,
+            plan.policies,
+            greedy=plan.greedy,
+            max_steps=plan.max_steps,
+            openings=plan.openings,
+            metrics=plan.metrics,
         )
 
     building = asyncio.get_running_loop().run_in_executor(None, build)

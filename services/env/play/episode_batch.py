@@ -22,10 +22,12 @@ from scrimmage.services.env.environments.contract import (
 )
 from scrimmage.services.env.play import slot_state
 from scrimmage.services.env.play.actors import ACTORS, Actor, ActorInput, Memory
+from scrimmage.services.env.play.metrics import MetricTracker
 from scrimmage.shared.contracts.environments import Side
 from scrimmage.shared.contracts.episodes import NO_WINNER
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
+from scrimmage.shared.contracts.metrics import Metric
 from scrimmage.shared.contracts.plans import RANDOM, Policy
 from scrimmage.shared.contracts.rng import fold
 from scrimmage.shared.contracts.spaces import Space
@@ -77,6 +79,7 @@ class EpisodeBatch:
         greedy: bool = False,
         max_steps: int | None = None,
         openings: int = 0,
+        metrics: tuple[Metric, ...] = (),
     ) -> None:
         self.env, self.spec, self.frame = env, env.spec, env.frame
         self.greedy, self.openings = greedy, openings
@@ -92,6 +95,7 @@ class EpisodeBatch:
         self._side_sizes = np.bincount(self._seat_sides)
         self._actors: dict[str, Actor] = {}
         self._warned: dict[str, NDArray[np.bool_]] = {}
+        self._metrics = MetricTracker(env, metrics)
         self.set_policies(policies)
 
     def set_policies(self, policies: Sequence[Policy]) -> None:
@@ -125,6 +129,7 @@ class EpisodeBatch:
             column[slots] = 0
         for warned in self._warned.values():
             warned[slots] = False
+        self._metrics.start(slots)
         with self.explaining_errors():
             self.env.reset(slots, seeds)
         if (over := self.frame.status[slots] != RUNNING).any():
@@ -210,6 +215,10 @@ class EpisodeBatch:
         )
         with self.explaining_errors():
             self.env.step(decisions.slots, self.actions)
+            for slot, key in self._metrics.step(decisions.slots):
+                self.warn(
+                    np.array([slot]), f"Steps whose {key} is not a finite number are left out."
+                )
         ended, broken = slot_state.count_step(
             decisions.slots,
             frame.reward,
@@ -266,6 +275,8 @@ class EpisodeBatch:
             reason=frame.reason[ended] - np.int16(slot_state.OUT_OF_STEPS),
             digest=digest,
             reasons=["max_steps", *self.env.reasons],
+            metrics=self._metrics.outcomes(ended),
+            info_keys=list(self._metrics.info_keys),
             warnings={
                 text: mask[ended].nonzero()[0].tolist() for text, mask in self._warned.items()
             },

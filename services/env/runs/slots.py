@@ -80,16 +80,17 @@ class ShardBuffer:
         self._remaining -= finished
         self.unfinished -= len(rows)
         complete = np.flatnonzero((self._remaining == 0) & (finished > 0)).tolist()
-        return [self._remove(block, outcomes.reasons) for block in complete]
+        return [self._remove(block, outcomes) for block in complete]
 
-    def _remove(self, block: int, reasons: list[str]) -> tuple[Lease[Shard], Outcomes]:
+    def _remove(self, block: int, latest: Outcomes) -> tuple[Lease[Shard], Outcomes]:
         lease = self.leases.pop(block)
         rows = slice(block * MAX_SHARD, block * MAX_SHARD + len(lease.work))
         columns = {name: column[rows].copy() for name, column in self._columns.items()}
         used, codes = np.unique(columns["reason"], return_inverse=True)
         columns["reason"] = codes.astype(np.int16)
         warnings = self._warnings.pop(block, {})
-        return lease, Outcomes(**columns, reasons=[reasons[i] for i in used], warnings=warnings)
+        reasons, keys = [latest.reasons[i] for i in used], latest.info_keys
+        return lease, Outcomes(**columns, reasons=reasons, info_keys=keys, warnings=warnings)
 
 
 class SlotAllocator:

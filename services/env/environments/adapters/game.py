@@ -78,8 +78,13 @@ class Game(ABC):
         """Release what it holds."""
 
 
-def adapt(sample: Game, build: Callable[[bool], Game], facts: dict[str, Any]) -> EnvFactory:
-    """Describe a game from a `sample`, which it closes. `build` is told whether to render."""
+def adapt(
+    sample: Game, build: Callable[[bool], Game], facts: dict[str, Any], agents: Sequence[Any] = ()
+) -> EnvFactory:
+    """Describe a game from a `sample`, which it closes. `build` is told whether to render.
+
+    If each seat has an info of its own, `agents` are their keys in a step's info.
+    """
     with closing(sample):
         sides = tuple(_side(sample, name) for name in sample.sides)
     seats = sorted(seat for side in sides for seat in side.seats)
@@ -87,12 +92,17 @@ def adapt(sample: Game, build: Callable[[bool], Game], facts: dict[str, Any]) ->
         raise ValueError(f"sides must share out the seats 0, 1, ..., and these do not: {seats}")
     facts = {"masked": type(sample).mask is not Game.mask, **facts}
     spec = EnvSpec(sides=sides, **facts)
-    return EnvFactory(spec, lambda slots, render: GameBatch(spec, slots, lambda: build(render)))
+    return EnvFactory(
+        spec, lambda slots, render: GameBatch(spec, slots, lambda: build(render), agents)
+    )
 
 
 class GameBatch(AdapterBatch):
-    def __init__(self, spec: EnvSpec, slots: int, build: Callable[[], Game]) -> None:
+    def __init__(
+        self, spec: EnvSpec, slots: int, build: Callable[[], Game], agents: Sequence[Any]
+    ) -> None:
         super().__init__(spec, slots, build)
+        self._agents = agents
         self._steps = [Step()] * slots
         self._seats = range(len(spec.seat_sides))
 
@@ -127,6 +137,10 @@ class GameBatch(AdapterBatch):
 
     def info(self, slot: int) -> dict[str, Any]:
         return self._steps[slot].info
+
+    def seat_info(self, slot: int, seat: int) -> dict[str, Any]:
+        info = self._steps[slot].info
+        return info.get(self._agents[seat], {}) if self._agents else info
 
     def render(self, slot: int) -> View:
         return view_of(self._game(slot).render())

@@ -101,6 +101,10 @@ class SpielBatch(AdapterBatch):
         """The history holds chance's moves too, so it is kept hidden until the end."""
         return {"history": self._games[slot].history()} if self.frame.status[slot] else {}
 
+    def seat_info(self, slot: int, seat: int) -> dict[str, Any]:
+        """The history is no metric, and is slow to fetch."""
+        return {}
+
     def render(self, slot: int) -> View:
         return {"text": str(self._game(slot))}
 

@@ -89,6 +89,7 @@ def adapt(
         first,
         lambda render: kind(build(**drawn if render else {}), sides),
         {"masked": masked} | facts,
+        first.agents,
     )
 
 
