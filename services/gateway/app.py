@@ -13,6 +13,7 @@ from scrimmage.services.gateway.context import CONTEXT, Context
 from scrimmage.services.gateway.page import add_page
 from scrimmage.services.gateway.routes import (
     envs,
+    job_list,
     openenv,
     policies,
     ratings,
@@ -41,6 +42,7 @@ ROUTES: list[Route] = [
     *openenv.routes,
     *status.routes,
 ]
+ROUTES += job_list.routes(ROUTES)
 MAX_URL_BYTES = 2**17
 """Room for two of the longest names, percent-encoded."""
 

@@ -12,6 +12,7 @@ from scrimmage.shared.contracts.plans import Plan, Policy
 from scrimmage.shared.contracts.scores import MAX_RETURN
 
 Name = Annotated[str, Field(min_length=1, max_length=4096)]
+JobName = Annotated[str, Field(min_length=1, max_length=200)]
 Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 Count = Annotated[int, Field(ge=1, lt=2**31, strict=True)]
 Return = Annotated[float, Field(ge=-MAX_RETURN, le=MAX_RETURN, allow_inf_nan=False)]
@@ -65,6 +66,8 @@ class JobRequest(PlayRequest):
     kinds: ClassVar[dict[JobKind, type["JobRequest"]]] = {}
 
     policies: list[Name | Entrant] = Field(min_length=1, max_length=10_000)
+    name: JobName | None = None
+    """A name by which to find it among the jobs. Several may have the same."""
     fixed_sides: bool = False
     """Keep player i on side i, where sides would rotate."""
     openings: int = Field(0, ge=0, lt=2**31, strict=True)

@@ -41,6 +41,7 @@ class JobDocument(Conditions, Summary):
 
     id: str
     kind: JobKind
+    name: str | None
     status: JobStatus
     error: Failure | None
     waiting_for: str | None
@@ -57,6 +58,29 @@ class JobDocument(Conditions, Summary):
     @classmethod
     def required(cls) -> Collection[str]:
         return {*Conditions.required(), *JobDocument.__annotations__, "players", "warnings"}
+
+
+class JobListing(Document):
+    """A job in a list. `policies` names the first few of the `entrants` that it was given."""
+
+    id: str
+    kind: JobKind
+    name: str | None
+    status: JobStatus
+    created: str
+    env: str
+    policies: list[str]
+    entrants: int
+    episodes: int | None
+    episodes_done: int
+    seconds: float
+
+
+class JobPage(Document):
+    """If more jobs match, `next` is the `before` that lists them."""
+
+    jobs: list[JobListing]
+    next: str | None
 
 
 class PlayerName(Document):

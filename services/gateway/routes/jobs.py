@@ -68,13 +68,18 @@ def job_routes(path: str, model: type[JobRequest], document: type[JobDocument]) 
         """List the jobs of this kind, newest first."""
         gateway, limit, found = context(request), query(request, ListQuery).limit, []
         async with aclosing(gateway.jobs.newest(model.kind)) as jobs:
-            async for job in jobs:
-                found.append(job_document(gateway.node, job))
+            async for listed in jobs:
+                if job := await gateway.jobs.find(listed.id):
+                    found.append(job_document(gateway.node, job))
                 if len(found) == limit:
                     break
         return reply({name: found})
 
-    one = f"{path}/{{id}}"
+    return Routes([*routes, *routes_by_id(path, document)])
+
+
+def routes_by_id(path: str, document: Any) -> Routes:
+    routes, one = Routes(), f"{path}/{{id}}"
     routes.add("GET", one, response=document)(show)
     routes.add("DELETE", one, status=204)(delete)
     routes.add("POST", f"{one}/cancel", response=document)(cancel)

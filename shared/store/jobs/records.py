@@ -15,6 +15,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind, JobStatus
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.requests import JobRequest, RecordableRequest
+from scrimmage.shared.contracts.results import JobListing
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.scripts import Scripts
@@ -23,6 +24,8 @@ from scrimmage.shared.store import keys
 
 SCRIPTS = Scripts(__file__)
 ID = re.compile(r"[0-9a-f]{16}")
+LISTED_FIELDS = ("kind", "status", "created", "started", "finished", "position", "listing")
+LISTED_POLICIES = 4
 
 
 @dataclass
@@ -100,6 +103,7 @@ class Job:
         return {
             "id": self.id,
             "kind": self.kind,
+            "name": request.name,
             "status": self.status,
             "error": self.error,
             "created": self.created,
@@ -121,6 +125,18 @@ class Job:
             **summary,
             "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
         }
+
+    def listing(self) -> JobListing:
+        """The job as a list shows it, for which `LISTED_FIELDS` are enough."""
+        return JobListing.of(
+            wire.unpack(self.fields.get("listing") or pack_listing(self.request, self.plan)),
+            id=self.id,
+            kind=self.kind,
+            status=self.status,
+            created=self.created,
+            episodes_done=self.episodes_done,
+            seconds=self.seconds,
+        )
 
     def _players(self) -> dict[str, Any]:
         """A run's players, for as long as it has no summary."""
@@ -168,6 +184,7 @@ class JobStore:
             int(request.keep_seconds * 1000) if request.keep_seconds else "",
             limit,
             weights,
+            pack_listing(request, plan),
         )
         if outcome == b"conflict":
             message = "This Idempotency-Key was used for another request. Use a new one."
@@ -192,19 +209,24 @@ class JobStore:
         message = f"There is no run {job_id[:40]!r}: it may have been deleted, or have expired."
         raise ScrimmageError("unknown_run", message, 404)
 
-    async def newest(self, kind: JobKind | None = None) -> AsyncGenerator[Job, None]:
-        """Every job, or those of one kind, newest first."""
-        before = "+inf"
-        while page := await self._redis.call(
-            "ZRANGE", keys.JOBS, before, "-inf", "BYSCORE", "REV", "LIMIT", 0, 200, "WITHSCORES"
-        ):
-            ids, before = [job_id.decode() for job_id in page[::2]], f"({page[-1].decode()}"
-            reads = (self._redis.call("HGET", keys.job(job_id).record, "kind") for job_id in ids)
-            for job_id, found in zip(ids, await asyncio.gather(*reads), strict=True):
-                if found is None:
-                    self._redis.send("ZREM", keys.JOBS, job_id)
-                elif kind in (None, found.decode()) and (job := await self.find(job_id)):
-                    yield job
+    async def newest(
+        self, kind: JobKind | None = None, before: float | None = None
+    ) -> AsyncGenerator[Job, None]:
+        """Every job, or those of one kind, newest first. Each has only its `LISTED_FIELDS`."""
+        bound = "+inf" if before is None else f"({before!r}"
+        while True:
+            page = (keys.job("").record, bound, 250, *LISTED_FIELDS)
+            now, last, rows = await SCRIPTS.run(self._redis, "list", [keys.JOBS], *page)
+            for job_id, values in rows:
+                fields = {name: v for name, v in zip(LISTED_FIELDS, values, strict=True) if v}
+                job = Job(job_id.decode(), fields, float(now))
+                if kind not in (None, job.kind):
+                    continue
+                if found := job if "listing" in fields else await self.find(job.id):
+                    yield found
+            if last is None:
+                return
+            bound = f"({last.decode()}"
 
     async def forget_expired(self) -> None:
         """Check a sample of the listed jobs, and unlist those whose records have expired."""
@@ -242,6 +264,20 @@ async def run_job_script(redis: RedisClient, script: str, job_id: str, *args: An
     notifiers = map(keys.notifier, (Role.env, Role.grader, Role.gateway))
     used = [*keys.job(job_id), keys.JOBS, keys.JOB_QUEUE, keys.RUNNING_JOBS, *notifiers]
     return await SCRIPTS.run(redis, script, used, job_id, keys.GROUP, *args)
+
+
+def pack_listing(request: JobRequest, plan: Plan | None) -> bytes:
+    """What a list shows of a request and a plan, which may be large and are slow to read."""
+    given = request.policies[:LISTED_POLICIES]
+    names = [each if isinstance(each, str) else each.name or each.policy for each in given]
+    listing = {
+        "name": request.name,
+        "env": plan.spec.id if plan else request.env,
+        "policies": [name[:200] if isinstance(name, str) else "pool" for name in names],
+        "entrants": len(request.policies),
+        "episodes": request.scheduled(plan),
+    }
+    return wire.pack(listing)
 
 
 def job_id_for(idempotency_key: str) -> str:

@@ -6,6 +6,7 @@ from scrimmage import __version__
 from scrimmage.cli import (
     duel,
     envs,
+    jobs,
     leagues,
     policies,
     rank,
@@ -35,6 +36,7 @@ app.command()(command(train.train))
 app.add_typer(envs.app, name="envs")
 app.add_typer(policies.app, name="policies")
 app.add_typer(leagues.app, name="leagues")
+app.add_typer(jobs.app, name="jobs")
 app.add_typer(runs.app, name="runs")
 app.command()(command(status.status))
 app.command()(command(services.up))

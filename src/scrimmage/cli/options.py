@@ -42,6 +42,7 @@ Device = Annotated[str | None, _service("Where networks run: cpu (the default) o
 Plugins = Annotated[
     list[str] | None, _service("Your environments and bots.", metavar="FILE.py|MODULE")
 ]
+ROW_SUFFIXES = (".jsonl", ".csv")
 RowsFile = Annotated[Path | None, option("Write the episodes to a .jsonl or .csv file.")]
 
 
@@ -97,6 +98,7 @@ class Play(EnvOptions):
 
 @dataclass
 class JobOptions(Play):
+    name: Annotated[str | None, _play("A name to find it by, in `scrimmage jobs`.")] = None
     fixed_sides: Annotated[bool, _play("Do not rotate the sides.", "--fixed-sides")] = False
     openings: Annotated[int, _play("Begin each game with this many random steps.", min=0)] = 0
     keep_seconds: Annotated[float | None, _play("Delete it this long after its end.", min=1)] = None

@@ -1,25 +1,16 @@
 """`scrimmage runs`"""
 
-from collections.abc import Callable
-from datetime import datetime
 from typing import Annotated, Any
 
 import typer
 
 from scrimmage.cli.commands import command, resource
-from scrimmage.cli.duel import print_duel
-from scrimmage.cli.options import RowsFile, Where, check_output, option
+from scrimmage.cli.jobs import cancel_jobs, local_time, show_jobs
+from scrimmage.cli.options import RowsFile, Where, option
 from scrimmage.cli.output import print_json, print_table, say
-from scrimmage.cli.run import print_run
-from scrimmage.cli.standings import print_ranking
 
-app = resource("List, show, cancel and delete runs.")
+app = resource("List, show, cancel and delete runs. `jobs` does so for every kind.")
 
-PRINTERS: dict[str, Callable[[Any], None]] = {
-    "run": print_run,
-    "ranking": print_ranking,
-    "duel": print_duel,
-}
 RunId = Annotated[str, typer.Argument(help="A run's id.")]
 
 
@@ -41,19 +32,14 @@ def list_(where: Where, limit: Annotated[int, option("How many.", min=1)] = 20) 
 @command
 def show(run: RunId, where: Where, out: RowsFile = None) -> None:
     """Show a run's results so far."""
-    check_output(out, ".jsonl", ".csv")
-    with where.connect() as client:
-        if out:
-            client.save_episodes(run, out)
-        _print(client.get(run), where)
+    show_jobs([run], where, out)
 
 
 @app.command()
 @command
 def cancel(run: RunId, where: Where) -> None:
     """Stop a run, keeping its episodes so far."""
-    with where.connect() as client:
-        _print(client.cancel(run), where)
+    cancel_jobs([run], where)
 
 
 @app.command()
@@ -68,11 +54,7 @@ def delete(run: RunId, where: Where) -> None:
         say(f"Deleted {run}.")
 
 
-def _print(job: Any, where: Where) -> None:
-    (print_json if where.json else PRINTERS.get(job.kind, print_json))(job)
-
-
 def _row(run: Any) -> list[str]:
-    started = datetime.fromisoformat(run.created).astimezone().strftime("%Y-%m-%d %H:%M")
+    started = local_time(run.created)
     names = ", ".join(player.policy for player in run.players)
     return [run.id, started, run.status, run.env, names, f"{run.episodes_done:,}/{run.episodes:,}"]

@@ -21,7 +21,7 @@ from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.rating_results import LeagueListing
-from scrimmage.shared.contracts.results import EpisodeRow, PopulationDocument
+from scrimmage.shared.contracts.results import EpisodeRow, JobListing, PopulationDocument
 from scrimmage.shared.contracts.service_results import (
     EnvDocument,
     EnvListing,
@@ -35,6 +35,7 @@ PathLike = str | os.PathLike[str]
 JobRef = str | Mapping[str, Any]
 """A job's id, or its document."""
 
+JOBS_PER_PAGE = 2000
 RESULT_TYPES: dict[str, type[Document]] = {
     JobKind.RUN: Run,
     JobKind.RANKING: Ranking,
@@ -223,6 +224,26 @@ class ApiClient:
 
     async def delete(self, job: JobRef) -> None:
         await self._http.request("DELETE", _path(job))
+
+    async def jobs(
+        self,
+        *,
+        kind: str | None = None,
+        env: str | None = None,
+        name: str | None = None,
+        status: str | None = None,
+        limit: int | None = 50,
+    ) -> Rows:
+        """The newest jobs of every kind, or with `limit=None` all. `name` is a part of theirs."""
+        params = {"kind": kind, "env": env, "name": name, "status": status}
+        found = Rows()
+        while True:
+            size = JOBS_PER_PAGE if limit is None else min(limit - len(found), JOBS_PER_PAGE)
+            page = await self._http.request("GET", "/v1/jobs", params | {"limit": size})
+            found += map(JobListing.of, page["jobs"])
+            if page["next"] is None or len(found) == limit:
+                return found
+            params["before"] = page["next"]
 
     async def runs(self, limit: int = 50) -> Rows:
         """The newest runs."""

@@ -146,6 +146,7 @@ class Client:
     save_trajectories = _blocking(AsyncClient.save_trajectories)
     cancel = _blocking(AsyncClient.cancel)
     delete = _blocking(AsyncClient.delete)
+    jobs = _blocking(AsyncClient.jobs)
     runs = _blocking(AsyncClient.runs)
     upload = _blocking(AsyncClient.upload)
     policies = _blocking(AsyncClient.policies)

@@ -62,9 +62,10 @@ def test_real_responses_have_the_declared_fields_and_no_others(client, http, ope
 
     for kind, body in JOBS.values():
         job = client.wait(call("POST", f"/v1/{kind}", body)).id
-        for route in ("", "/{id}", "/{id}/episodes"):
-            call("GET", f"/v1/{kind}{route}", id=job)
-        call("POST", f"/v1/{kind}/{{id}}/cancel", id=job)
+        for path in (f"/v1/{kind}", "/v1/jobs"):
+            for route in ("", "/{id}", "/{id}/episodes"):
+                call("GET", path + route, id=job)
+            call("POST", path + "/{id}/cancel", id=job)
         if kind != "populations":
             call("GET", "/v1/runs/{id}/episodes/{episode}/replay", id=job, episode=0)
 

@@ -1,0 +1,57 @@
+"""Jobs of every kind: their list, and the routes that need only an id."""
+
+from collections.abc import Sequence
+from contextlib import aclosing
+from functools import reduce
+from operator import or_
+
+from aiohttp import web
+from pydantic import Field
+
+from scrimmage.services.gateway.bodies import query, reply
+from scrimmage.services.gateway.context import context
+from scrimmage.services.gateway.routes.jobs import ListQuery, routes_by_id
+from scrimmage.services.gateway.routing import Route, Routes
+from scrimmage.shared.contracts.jobs import JobKind, JobStatus
+from scrimmage.shared.contracts.requests import Name
+from scrimmage.shared.contracts.results import JobListing, JobPage
+
+
+class JobsQuery(ListQuery):
+    kind: JobKind | None = None
+    status: JobStatus | None = None
+    env: Name | None = None
+    """Only the jobs of this environment."""
+    name: Name | None = None
+    """Only those whose name holds this text, in upper or lower case."""
+    before: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """The `next` of the page before."""
+
+    def matches(self, job: JobListing) -> bool:
+        exact = {"status": self.status, "env": self.env}
+        if any(wanted not in (None, job[field]) for field, wanted in exact.items()):
+            return False
+        return self.name is None or self.name.casefold() in (job["name"] or "").casefold()
+
+
+def routes(others: Sequence[Route]) -> Routes:
+    """A job's document is one of those with which the `others` accept a job."""
+    documents = reduce(or_, (route.response for route in others if route.status == 202))
+    found = routes_by_id("/v1/jobs", documents)
+    found.add("GET", "/v1/jobs", query=JobsQuery, response=JobPage)(list_)
+    return found
+
+
+async def list_(request: web.Request) -> web.Response:
+    """List jobs of every kind, newest first, without their results."""
+    wanted = query(request, JobsQuery)
+    found: list[JobListing] = []
+    last = None
+    async with aclosing(context(request).jobs.newest(wanted.kind, wanted.before)) as jobs:
+        async for job in jobs:
+            if wanted.matches(listed := job.listing()):
+                if len(found) == wanted.limit:
+                    return reply(JobPage(jobs=found, next=last))
+                found.append(listed)
+                last = job.fields["created"].decode()
+    return reply(JobPage(jobs=found, next=None))

@@ -1,0 +1,118 @@
+"""`scrimmage jobs`"""
+
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from scrimmage.cli.commands import command, resource
+from scrimmage.cli.duel import print_duel
+from scrimmage.cli.options import ROW_SUFFIXES, RowsFile, Where, check_output, option
+from scrimmage.cli.output import print_json, print_table, say
+from scrimmage.cli.run import print_run
+from scrimmage.cli.standings import print_ranking
+from scrimmage.shared.contracts.errors import ScrimmageError
+
+app = resource("List, show, cancel and delete jobs of every kind.")
+
+PRINTERS: dict[str, Callable[[Any], None]] = {
+    "run": print_run,
+    "ranking": print_ranking,
+    "duel": print_duel,
+}
+JobIds = Annotated[list[str], typer.Argument(help="Jobs' ids.", metavar="ID...")]
+
+
+@app.command("list")
+@command
+def list_(
+    where: Where,
+    kind: Annotated[str | None, option("Such as run, ranking or duel.")] = None,
+    env: Annotated[str | None, option("Only this environment's.")] = None,
+    name: Annotated[str | None, option("Only those whose name holds this text.")] = None,
+    status: Annotated[str | None, option("queued, running, done, failed or cancelled.")] = None,
+    limit: Annotated[int, option("How many.", min=1)] = 20,
+) -> None:
+    """List the newest jobs."""
+    with where.connect() as client:
+        jobs = client.jobs(kind=kind, env=env, name=name, status=status, limit=limit)
+    if where.json:
+        print_json({"jobs": jobs})
+    elif jobs:
+        headings = ["id", "started", "kind", "status", "name", "env", "policies", "episodes"]
+        print_table(headings, map(_row, jobs), 7)
+    elif kind or env or name or status:
+        say("No job matches.")
+    else:
+        say("No jobs yet. Try: scrimmage run connect4 mcts:100 random")
+
+
+@app.command()
+@command
+def show(jobs: JobIds, where: Where, out: RowsFile = None) -> None:
+    """Show jobs' results so far."""
+    show_jobs(jobs, where, out)
+
+
+@app.command()
+@command
+def cancel(jobs: JobIds, where: Where) -> None:
+    """Stop jobs, keeping their episodes so far."""
+    cancel_jobs(jobs, where)
+
+
+@app.command()
+@command
+def delete(jobs: JobIds, where: Where) -> None:
+    """Delete jobs and their episodes."""
+    with where.connect() as client:
+        for job in _found(client, jobs):
+            client.delete(job)
+            if not where.json:
+                say(f"Deleted {job.id}.")
+    if where.json:
+        print_json({"deleted": jobs})
+
+
+def show_jobs(jobs: list[str], where: Where, out: Path | None) -> None:
+    check_output(out, *ROW_SUFFIXES)
+    if out and len(jobs) > 1:
+        raise ScrimmageError("bad_option", "--out takes the episodes of one job.")
+    with where.connect() as client:
+        if out:
+            client.save_episodes(jobs[0], out)
+        _print(_found(client, jobs), where)
+
+
+def cancel_jobs(jobs: list[str], where: Where) -> None:
+    with where.connect() as client:
+        _print([client.cancel(job) for job in _found(client, jobs)], where)
+
+
+def local_time(moment: str) -> str:
+    return datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+def _found(client: Any, jobs: list[str]) -> list[Any]:
+    """All are looked up first, so that one wrong id changes nothing."""
+    return [client.get(job) for job in dict.fromkeys(jobs)]
+
+
+def _print(jobs: list[Any], where: Where) -> None:
+    if where.json:
+        print_json(jobs[0] if len(jobs) == 1 else {"jobs": jobs})
+        return
+    for index, job in enumerate(jobs):
+        if index:
+            say("")
+        PRINTERS.get(job.kind, print_json)(job)
+
+
+def _row(job: Any) -> list[str]:
+    more = job.entrants - len(job.policies)
+    names = ", ".join(job.policies) + (f" and {more:,} more" if more else "")
+    episodes = f"{job.episodes_done:,}" + (f"/{job.episodes:,}" if job.episodes else "")
+    started = local_time(job.created)
+    return [job.id, started, job.kind, job.status, job.name, job.env, names, episodes]
