@@ -26,6 +26,8 @@ def parameters(function):
 
 def describe(client):
     """Classes that only a method returns are reached through it, so they may move or be renamed."""
+    # pydantic shows a model's fields in its signature only once the model is built.
+    plugins.Side.model_rebuild()
     functions = {
         "connect": scrimmage.connect,
         "connect_async": scrimmage.connect_async,
