@@ -11,6 +11,7 @@ from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.requests import PLUGINS_HEADER
 from scrimmage.shared.runtime.settings import MB, settings
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,14 @@ async def body(request: web.Request, model: type[Model]) -> Model:
     """The request's JSON as a `model`. An empty body stands for `{}`."""
     if (request.content_length or 0) > (limit := settings().max_body_bytes):
         raise too_large("The body", limit)
-    return validate(model, parse_json(await request.read() or b"{}"))
+    value = parse_json(await request.read() or b"{}")
+    if "plugins" in model.model_fields and isinstance(value, dict):
+        value.setdefault("plugins", plugins_of(request))
+    return validate(model, value)
+
+
+def plugins_of(request: web.Request) -> list[str]:
+    return request.headers.get(PLUGINS_HEADER, "").replace(",", " ").split()
 
 
 def query(request: web.Request, model: type[Model]) -> Model:

@@ -1,12 +1,17 @@
 """Asks env workers what they can play. One worker is asked for each distinct catalog."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 from scrimmage.shared.contracts.calls import Call, DescribeEnv, ListEnvs, Reply
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 
 MAX_REMEMBERED = 1024
+AnyPlan = TypeVar("AnyPlan", bound=Plan)
 
 
 class Catalogs:
@@ -24,13 +29,36 @@ class Catalogs:
                     entries[entry.id] = entry
         return list(entries.values())
 
-    async def describe(self, choice: EnvChoice) -> EnvSpec:
-        """The environment, with the bots of every worker that has this version of it."""
-        first, *others = (await self.offers(choice)).values()
-        bots = [
-            bot for spec in (first, *others) if spec.version == first.version for bot in spec.bots
+    async def describe(self, choice: EnvChoice, plugins: Sequence[str] = ()) -> EnvSpec:
+        """The environment, with the bots of every worker that has this version of it.
+
+        Where workers give one name to different code, those that have `plugins` decide.
+        """
+        offers, preferred = await self.offers(choice), self._having(plugins)
+        first, *others = (offers[c] for c in sorted(offers, key=lambda c: c not in preferred))
+        bots, code = dict.fromkeys(first.bots), first.code
+        for spec in others:
+            if (spec.version, spec.code.get(spec.id)) == (first.version, code.get(first.id)):
+                bots, code = bots | dict.fromkeys(spec.bots), spec.code | code
+        return first.model_copy(update={"bots": tuple(bots), "code": code})
+
+    async def check_code(self, plan: AnyPlan, plugins: Sequence[str]) -> AnyPlan:
+        """`plan`, with a warning if the request left open whose plug-in code plays."""
+        if not plan.code:
+            return plan
+        if plugins and not self._having(plugins):
+            message = (
+                "No env worker has the plug-ins that this request names. If you edited one, "
+                "connect again."
+            )
+            raise Unavailable("plugins_missing", message)
+        specs = (await self.offers(plan.env)).values()
+        notes = [
+            f"Workers have different code for {name}. That of the plug-in {code} played."
+            for name, code in plan.code.items()
+            if code not in plugins and any(spec.code.get(name, code) != code for spec in specs)
         ]
-        return first.model_copy(update={"bots": tuple(dict.fromkeys(bots))}) if others else first
+        return plan.model_copy(update={"notes": (*plan.notes, *notes)})
 
     async def offers(self, choice: EnvChoice) -> dict[str, EnvSpec]:
         """The environment's description in each catalog that has it. There is at least one."""
@@ -50,6 +78,11 @@ class Catalogs:
 
     async def call(self, catalog: str, call: Call[Reply]) -> Reply:
         return await self._node.call_any(Role.env, call, lambda w: w.details["catalog"] == catalog)
+
+    def _having(self, plugins: Sequence[str]) -> set[str]:
+        """The catalogs that have all of these plug-ins."""
+        details = (worker.details for worker in self._node.workers(Role.env))
+        return {each["catalog"] for each in details if {*plugins} <= {*each.get("plugins", ())}}
 
     async def _catalogs(self) -> list[str]:
         return sorted({worker.details["catalog"] for worker in await self._node.require(Role.env)})

@@ -44,8 +44,10 @@ class Admission:
 
     async def admit(self, request: JobRequest) -> Plan:
         if isinstance(request, Comparison):
-            return await rosters.admit(self, request)
-        return await self.plan(request)
+            plan = await rosters.admit(self, request)
+        else:
+            plan = await self.plan(request)
+        return await self.catalogs.check_code(plan, request.plugins)
 
     async def plan(self, request: JobRequest) -> Plan:
         """A plan with a player for each of the request's policies, in order."""
@@ -118,7 +120,7 @@ class Admission:
         wraps = {policy.wrap for policy in policies if isinstance(policy, PolicyInfo)}
         wrap = request.wrap or next(filter(None, wraps), None)
         choice = request.choice.model_copy(update={"wrap": wrap})
-        spec = await self.catalogs.describe(choice)
+        spec = await self.catalogs.describe(choice, request.plugins)
         return choice.model_copy(update={"id": spec.id, "task": spec.task}), spec
 
 

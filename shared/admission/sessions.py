@@ -32,7 +32,7 @@ async def admit_session(admission: Admission, request: SessionRequest) -> Sessio
         else:
             pool = [NamedPolicy(name := entrant.name or entrant.policy, pool[0].policy)]
         plan = _with_player(plan, request, len(plan.players), name, pool)
-    return plan
+    return await admission.catalogs.check_code(plan, request.plugins)
 
 
 async def refreshed(

@@ -87,6 +87,8 @@ class EnvSpec(Record):
     """The mean returns of random play and of the best known policy."""
     bots: tuple[str, ...] = ()
     """Bots besides `random`: any of `scripted`, `mcts` and `bot:NAME`."""
+    code: dict[str, str] = {}
+    """The digest of the plug-in behind its id, if there is one, and behind each `bot:NAME`."""
     tasks: tuple[str, ...] = ()
     task: str | None = None
     events: tuple[str, ...] = ()
@@ -95,6 +97,9 @@ class EnvSpec(Record):
     action_names: tuple[str, ...] = ()
     action_field: str | None = None
     """If set, OpenEnv's clients name an action in this field, and get observations by name."""
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.version, self.sides))
 
     @cached_property
     def seat_sides(self) -> tuple[int, ...]:

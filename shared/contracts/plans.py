@@ -130,6 +130,12 @@ class Plan(Record):
             return ScrimmageError("other_version", message, 409)
         if missing := ", ".join(sorted(self.bots - {*spec.bots})):
             return ScrimmageError("unknown_policy", f"The worker lacks {missing}.", 404)
+        if edited := [name for name, code in self.code.items() if spec.code.get(name) != code]:
+            message = (
+                f"It needs {edited[0]} from the plug-in whose digest is {self.code[edited[0]]}, "
+                "and the worker has other code by that name."
+            )
+            return ScrimmageError("other_code", message, 409)
         return None
 
     def warnings(self) -> list[str]:
@@ -152,6 +158,12 @@ class Plan(Record):
         kinds = (PolicyKind.BUILTIN_BOT, PolicyKind.PLUGIN_BOT)
         named = {policy.id for policy in self.policies if policy.kind in kinds}
         return named | {"mcts"} if self.simulations else named
+
+    @property
+    def code(self) -> dict[str, str]:
+        """The digest of the plug-in behind each name that it plays."""
+        played = {self.spec.id, *self.bots}
+        return {name: code for name, code in self.spec.code.items() if name in played}
 
     @property
     def simulations(self) -> int:

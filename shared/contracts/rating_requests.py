@@ -13,6 +13,7 @@ from scrimmage.shared.contracts.requests import (
     JobRequest,
     Name,
     PlayRequest,
+    PluginDigests,
     Request,
     Seed,
     max_episodes,
@@ -146,3 +147,5 @@ class MembersRequest(EntryOptions):
     policies: list[Name | Candidate] = Field(min_length=1, max_length=10_000)
     seed: Seed = 0
     max_games: Games | None = None
+    plugins: PluginDigests = Field([])
+    """Whose code plays where workers have different plug-ins: digests, as in `/v1/status`."""

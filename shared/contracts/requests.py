@@ -13,6 +13,9 @@ from scrimmage.shared.contracts.scores import MAX_RETURN
 
 Name = Annotated[str, Field(min_length=1, max_length=4096)]
 JobName = Annotated[str, Field(min_length=1, max_length=200)]
+PluginDigests = Annotated[list[Annotated[str, Field(max_length=64)]], Field(max_length=1000)]
+PLUGINS_HEADER = "Scrimmage-Plugins"
+"""Gives `plugins`, joined by commas, to a request that has the field and does not set it."""
 Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 Count = Annotated[int, Field(ge=1, lt=2**31, strict=True)]
 Return = Annotated[float, Field(ge=-MAX_RETURN, le=MAX_RETURN, allow_inf_nan=False)]
@@ -52,6 +55,8 @@ class PlayRequest(Request):
     max_steps: Count | None = None
     allow_unmasked: bool = False
     """Play a MaskablePPO checkpoint although the environment gives no masks."""
+    plugins: PluginDigests = []
+    """Whose code plays where workers have different plug-ins: digests, as in `/v1/status`."""
 
     @property
     def choice(self) -> EnvChoice:

@@ -32,6 +32,8 @@ class Catalog:
         """`plugins` are files or modules; installed entry points are added to them."""
         self._sources = sources.resolve(plugins)
         self._digest = sources.digest(self._sources)
+        self.plugins = [sources.digest([source]) for source in self._sources]
+        """The digest of each plug-in."""
         self._pool = ChildPool(self._sources, self._digest)
         self._described = lru_cache(maxsize=1024)(self._describe)
 
@@ -104,8 +106,8 @@ class Catalog:
             spec = described
         else:
             raise self._unknown(choice.id)
-        names = dict.fromkeys(bot.name for bot in self._manifest.bots if bot.plays(spec.id))
-        return spec.model_copy(update={"bots": (*spec.bots, *names)})
+        names = {bot.name: bot.code for bot in self._manifest.bots if bot.plays(spec.id)}
+        return spec.model_copy(update={"bots": (*spec.bots, *names), "code": spec.code | names})
 
     def _ask(self, doing: str, request: Call[Reply]) -> Reply:
         child = self._pool.acquire()

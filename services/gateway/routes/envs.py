@@ -4,7 +4,7 @@ from typing import Literal
 
 from aiohttp import web
 
-from scrimmage.services.gateway.bodies import parse_json, query, reply, validate
+from scrimmage.services.gateway.bodies import parse_json, plugins_of, query, reply, validate
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes, listing
 from scrimmage.shared.contracts.requests import Name, PlayRequest, Request
@@ -33,7 +33,8 @@ async def show(request: web.Request) -> web.Response:
     wanted = query(request, EnvQuery)
     fields = {"task": wanted.task, "env_args": parse_json(wanted.env_args, "env_args")}
     choice = validate(PlayRequest, {"env": env_id(request), "wrap": wanted.wrap, **fields}).choice
-    return reply((await context(request).catalogs.describe(choice)).model_dump(mode="json"))
+    spec = await context(request).catalogs.describe(choice, plugins_of(request))
+    return reply(spec.model_dump(mode="json"))
 
 
 def env_id(request: web.Request) -> str:

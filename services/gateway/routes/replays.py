@@ -104,7 +104,7 @@ def _order(plan: Plan, shard: Episodes, at: int, options: ReplayOptions) -> Repl
 
 
 async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, RenderedEpisode]:
-    """Ask a worker that has the episode's bots, and prefer one with its environment's version."""
+    """Ask a worker that has the episode's bots, and prefer one with its version and its code."""
     plan = order.plan
     if plan.uses_networks:
         await gateway.node.require(Role.policy)
@@ -114,7 +114,8 @@ async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, Re
         bots = " and ".join(sorted(plan.bots))
         message = f"No env worker has {bots}. Start one with its --plugin."
         raise ScrimmageError("unknown_policy", message, 404)
-    catalog = max(able, key=lambda catalog: offers[catalog].version == plan.spec.version)
+    able.sort(key=lambda catalog: offers[catalog].version != plan.spec.version)
+    catalog = min(able, key=lambda catalog: plan.objection_to(offers[catalog]) is not None)
     return offers[catalog], await gateway.catalogs.call(catalog, RenderEpisode(order))
 
 

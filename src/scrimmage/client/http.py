@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -12,6 +12,7 @@ import aiohttp
 from yarl import URL
 
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.requests import PLUGINS_HEADER
 
 RECONNECT_SECONDS = 60.0
 """How long to keep trying a gateway that has answered before, and may be restarting."""
@@ -28,7 +29,7 @@ class Event(NamedTuple):
 
 
 class Http:
-    def __init__(self, url: str, token: str | None = None) -> None:
+    def __init__(self, url: str, token: str | None = None, plugins: Sequence[str] = ()) -> None:
         try:
             self.url = URL(url if "://" in url else f"http://{url}")
             if self.url.scheme not in ("http", "https") or not self.url.host:
@@ -40,8 +41,9 @@ class Http:
             self.url.user or self.url.password
         ):  # The form of a token for clients that take only a URL.
             token, self.url = self.url.password or token, self.url.with_user(None)
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         self.session = aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {token}"} if token else None,
+            headers=headers | ({PLUGINS_HEADER: ",".join(plugins)} if plugins else {}),
             timeout=aiohttp.ClientTimeout(sock_connect=5),
             connector=aiohttp.TCPConnector(limit=0),
             read_bufsize=2**24,  # Also bounds an event, and a ranking's summary is a long one.

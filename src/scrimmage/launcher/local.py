@@ -10,12 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from scrimmage.launcher.folder import control_address, data_folder, locked
+from scrimmage.services.env.environments.plugins import sources
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.tokens import token_from
 
 START_SECONDS = 600
-Access = tuple[str, str | None]
-"""A gateway's URL and token."""
+Access = tuple[str, str | None, Sequence[str]]
+"""A gateway's URL and token, and the digests of the plug-ins that this user brought."""
 
 
 class LocalStack:
@@ -24,6 +25,7 @@ class LocalStack:
     ) -> None:
         self._data, self._device, self._workers = data, device, workers
         self._plugins = [plugin_reference(plugin) for plugin in plugins]
+        self._digests = plugin_digests(self._plugins)
         self._connection: socket.socket | None = None
         self._supervisor: subprocess.Popen[bytes] | None = None
         self._access: Access | None = None
@@ -60,13 +62,14 @@ class LocalStack:
         reply = json.loads(line)
         if "error" in reply:
             raise ScrimmageError(*reply["error"])
-        return reply["url"], reply["token"]
+        return reply["url"], reply["token"], self._digests
 
     def _connect_to_running(self) -> str:
         self._connection = connection = socket.socket(socket.AF_UNIX)
         with suppress(OSError):
             connection.connect(control_address(self._data))
-            needs = {"plugins": self._plugins, "device": self._device}
+            needs = {"plugins": self._plugins, "digests": self._digests, "device": self._device}
+            needs["directory"] = str(Path.cwd())
             connection.sendall(json.dumps(needs).encode() + b"\n")
             if line := _read_line(connection):
                 return line
@@ -108,13 +111,17 @@ def destination(
     if plugins or device or workers:
         message = f"Plug-ins, device and workers are set by whoever starts the workers of {url}."
         raise ScrimmageError("bad_option", message)
-    return url, token_from(token)
+    return url, token_from(token), ()
 
 
 def plugin_reference(plugin: str | os.PathLike[str]) -> str:
     """A file's path is made absolute, since a worker may run in another directory."""
     path = Path(plugin).expanduser()
     return str(path.resolve()) if path.suffix == ".py" else os.fspath(plugin)
+
+
+def plugin_digests(plugins: Sequence[str]) -> list[str]:
+    return [sources.digest([source]) for source in sources.locate(plugins)]
 
 
 def _read_line(connection: socket.socket) -> str:

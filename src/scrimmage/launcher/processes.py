@@ -23,6 +23,7 @@ class Subprocess:
     is_ready: Callable[[], bool]
     environment: Mapping[str, str] = field(default_factory=dict)
     pass_fds: Sequence[int] = ()
+    directory: str | None = None
     process: subprocess.Popen[bytes] | None = None
     started: float = 0.0
 
@@ -31,6 +32,7 @@ class Subprocess:
             self._log_start = log.tell()
             self.process = subprocess.Popen(
                 self.command,
+                cwd=self.directory,
                 env=os.environ | dict(self.environment),
                 stdin=subprocess.DEVNULL,
                 stdout=log,

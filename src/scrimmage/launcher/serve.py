@@ -96,6 +96,7 @@ def _service(name: str, node: Node, options: ServeOptions) -> Service:
 
         catalog = Catalog(options.plugins)
         catalog.load()
+        node.reporters.append(lambda: {"plugins": catalog.plugins})
         return EnvWorker(node, catalog)
     if name == "policy":
         from scrimmage.services.policy.worker import PolicyWorker

@@ -70,10 +70,12 @@ class Stack:
             ]
         _start(self._workers, abandoned)
 
-    def add_env_workers(self, plugins: Sequence[str]) -> list[Subprocess]:
+    def add_env_workers(self, plugins: Sequence[str], directory: str) -> list[Subprocess]:
         """More env workers, for plug-ins that the stack was not started with."""
         count = self.options.workers or _cores()
         added = [self._worker(["env"], plugins=plugins) for _ in range(count)]
+        for worker in added:
+            worker.directory = directory  # A plug-in that is a module may lie there.
         self._workers += added
         try:
             _start(added, lambda: False)

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked
+from scrimmage.launcher.local import plugin_digests
 from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
 from scrimmage.launcher.stack import Stack, StackOptions
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -27,6 +28,7 @@ class Supervisor:
     def __init__(self, options: StackOptions, data: Path, announce: Callable[[str], None]) -> None:
         self._options, self._data, self._announce = options, data, announce
         self._users: dict[socket.socket, list[Subprocess]] = {}
+        self._digests = {*plugin_digests(options.plugins)}
         self._stopping = False
 
     def run(self, first_user: socket.socket | None = None) -> None:
@@ -95,8 +97,8 @@ class Supervisor:
                     "Stop it first, or give another --data."
                 )
                 raise ScrimmageError("other_device", message)
-            if not {*needs["plugins"]} <= {*self._options.plugins}:
-                self._users[user] = stack.add_env_workers(needs["plugins"])
+            if not {*needs["digests"]} <= self._digests:
+                self._users[user] = stack.add_env_workers(needs["plugins"], needs["directory"])
             _send(user, {"url": stack.url, "token": self._options.token})
         except ScrimmageError as error:
             _send(user, {"error": error.args})

@@ -3,11 +3,11 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
 
-from scrimmage.services.env.environments.plugins.sources import load, version_of
+from scrimmage.services.env.environments.plugins.sources import digest, load, version_of
 from scrimmage.shared.contracts.scores import MAX_RETURN
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
@@ -28,6 +28,8 @@ class Bot:
     name: str
     envs: Sequence[str]
     """Patterns of the ids that it plays."""
+    code: str = field(default="", compare=False)
+    """The digest of the plug-in that registered it."""
 
     def plays(self, env_id: str) -> bool:
         names = {env_id, env_id.removeprefix("gym:")}
@@ -36,6 +38,8 @@ class Bot:
 
 ENVIRONMENTS: dict[str, Registration] = {}
 BOTS: dict[Bot, Callable[..., Any]] = {}
+_code = ""
+"""The digest of the plug-in that is being loaded."""
 
 
 def environment(
@@ -73,7 +77,7 @@ def environment(
     def register(factory: Factory) -> Factory:
         if name in ENVIRONMENTS:
             raise ValueError(f"two environments are named {name!r}")
-        named = {"version": version or version_of(factory)}
+        named = {"version": version or version_of(factory), "code": {name: _code}}
         summary = inspect.cleandoc(factory.__doc__ or "A plug-in.").partition("\n")[0]
         ENVIRONMENTS[name] = Registration(factory, summary, groups, facts | named)
         return factory
@@ -88,7 +92,7 @@ def bot(name: str, *, env: str | Sequence[str] = "*") -> Callable[[Factory], Fac
     None where the environment gives none. All chance must come from `rng`, a numpy Generator.
     """
     _check_name(name)
-    entry = Bot(f"bot:{name}", (env,) if isinstance(env, str) else tuple(env))
+    entry = Bot(f"bot:{name}", (env,) if isinstance(env, str) else tuple(env), _code)
 
     def register(function: Factory) -> Factory:
         if entry in BOTS:
@@ -101,6 +105,8 @@ def bot(name: str, *, env: str | Sequence[str] = "*") -> Callable[[Factory], Fac
 
 def install(source: str) -> None:
     """Load a plug-in. In `module:function`, a function that is not yet registered is called."""
+    global _code
+    _code = digest([source])
     named = load(source)
     registered = [*BOTS.values(), *(entry.factory for entry in ENVIRONMENTS.values())]
     if inspect.isfunction(named) and named not in registered:

@@ -1,9 +1,11 @@
 """Where plug-ins come from: files, modules and entry points."""
 
+import ast
 import hashlib
 import pkgutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
@@ -19,10 +21,7 @@ def resolve(plugins: Sequence[str]) -> list[str]:
     """The absolute paths and module names of `plugins`, and of the installed entry points."""
     from importlib.metadata import entry_points
 
-    given = [str(Path(name).expanduser().resolve()) if _is_file(name) else name for name in plugins]
-    for top in (_package(name) for name in given if not _is_file(name)):
-        if PathFinder.find_spec(top, [str(Path.cwd())]) and not find_spec(top):
-            sys.path.append(str(Path.cwd()))  # As `python -m` would find it.
+    given = locate(plugins)
     installed = sorted(
         ":".join(filter(None, (point.module, point.attr)))
         for point in entry_points(group=ENTRY_POINT_GROUP)
@@ -30,10 +29,25 @@ def resolve(plugins: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(given + installed))
 
 
+def locate(plugins: Sequence[str]) -> list[str]:
+    """Make files' paths absolute, and modules in the working directory importable."""
+    given = [str(Path(name).expanduser().resolve()) if _is_file(name) else name for name in plugins]
+    for top in (_package(name) for name in given if not _is_file(name)):
+        if PathFinder.find_spec(top, [str(Path.cwd())]) and not find_spec(top):
+            sys.path.append(str(Path.cwd()))  # As `python -m` would find it.
+    return given
+
+
 def digest(sources: Sequence[str]) -> str:
-    """A hash of the plug-ins' code, wherever it lies. Nothing is imported."""
-    hashes = [hashlib.sha256(path.read_bytes()).digest() for s in sources for path in _files(s)]
-    return hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:12]
+    """A hash of the plug-ins' code and of the modules beside them that they import.
+
+    It is the same wherever the code lies. Nothing is imported.
+    """
+    found: set[Path] = set()
+    for source in sources:
+        files = list(_files(source))
+        found.update(_with_imports(files[0]) if len(files) == 1 else files)
+    return _hash(found)
 
 
 def version_of(factory: Any) -> str:
@@ -41,7 +55,7 @@ def version_of(factory: Any) -> str:
     factory = getattr(factory, "func", factory)
     name = factory.partition(":")[0] if isinstance(factory, str) else factory.__module__
     file = getattr(sys.modules.get(name), "__file__", None) if name.startswith(_ALIAS) else None
-    return f"code {digest([file or name])}"
+    return f"code {_hash(_files(file or name))}"
 
 
 def load(source: str) -> Any:
@@ -67,6 +81,34 @@ def _load_file(source: str) -> None:
         raise ImportError("it is not a Python file")
     sys.modules[name] = module_from_spec(spec)
     spec.loader.exec_module(sys.modules[name])
+
+
+def _hash(files: Iterable[Path]) -> str:
+    hashes = sorted(hashlib.sha256(path.read_bytes()).digest() for path in files)
+    return hashlib.sha256(b"".join(hashes)).hexdigest()[:12]
+
+
+def _with_imports(script: Path) -> list[Path]:
+    """A file, and every file under its folder that it imports, directly or not."""
+    found = [script]
+    for path in found:
+        for level, name in _imported_names(path):
+            place = (path.parents[level - 1 : level] or [script.parent])[0]
+            for part in filter(None, name.split(".")):
+                place = place / part
+                files = (place.with_suffix(".py"), place / "__init__.py")
+                found += [file for file in files if file not in found and file.is_file()]
+    return found
+
+
+def _imported_names(path: Path) -> Iterator[tuple[int, str]]:
+    """Each dotted name that may be a module, after its number of leading dots."""
+    with suppress(SyntaxError, ValueError):  # Loading the plug-in reports these.
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from ((0, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((node.level, f"{node.module or ''}.{a.name}") for a in node.names)
 
 
 def _is_file(source: str) -> bool:
