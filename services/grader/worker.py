@@ -6,6 +6,7 @@ import logging
 from scrimmage.services.grader.coordinator import JobCoordinator
 from scrimmage.services.grader.judges.kinds import judge_for
 from scrimmage.services.grader.sessions import SessionGrader
+from scrimmage.shared.admission import leagues
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
@@ -105,6 +106,9 @@ class Grader:
             if job.plan is None:
                 self._admitted.discard(job_id)
             plan = job.plan or await self._admission.admit(job.request)
+            if leagues.must_enter(job, plan):
+                await leagues.enter(self._admission.leagues, job, plan)
+                return await self._coordinate(job_id)
             self._admitted.add(job_id)
             judge = await judge_for(self._node, job, plan)
             log.info(

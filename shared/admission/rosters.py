@@ -3,9 +3,10 @@
 import asyncio
 from typing import TYPE_CHECKING, TypeVar
 
-from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
+from scrimmage.shared.admission.leagues import joined
+from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import LeagueEntry, Plan, Roster
+from scrimmage.shared.contracts.plans import Plan, Roster
 from scrimmage.shared.contracts.policy_names import parse_name
 from scrimmage.shared.contracts.rating_requests import (
     Candidate,
@@ -29,6 +30,7 @@ Asked = TypeVar("Asked", RankingRequest, LeagueRequest)
 
 
 async def admit(admission: "Admission", request: Comparison) -> Plan:
+    """It writes nothing. A league gains its members in `leagues.enter`."""
     if not isinstance(request, RankingRequest):
         plan = await admission.plan(request)
         _check_sides(plan.spec, least=1)
@@ -38,15 +40,14 @@ async def admit(admission: "Admission", request: Comparison) -> Plan:
     candidates, anchor = await _candidates(admission, request, league)
     plan, members, skipped = await _screen(admission, request, candidates, league)
     anchor_id = await _policy_id(admission, anchor) if anchor else None
-    entry = None
-    if request.league:
-        members, entry = await _join(admission, request.league, plan, members, anchor_id)
-        anchor_id = anchor_id or (await admission.leagues.get(request.league)).anchor
-    elif (request.max_games or 2**62) < 2 * len(members):
+    if league:
+        league.check(LeagueRules.of(plan))
+        joined(league.name, await admission.leagues.members(league), members)
+    if not request.league and (request.max_games or 2**62) < 2 * len(members):
         message = f"{len(members)} players need max_games of {2 * len(members):,} or more."
         raise ScrimmageError("invalid_request", message, 422)
     places = {member.policy.id: place for place, member in enumerate(members)}
-    roster = Roster(anchor=places.get(anchor_id or ""), skipped=skipped, league=entry)
+    roster = Roster(anchor=places.get(anchor_id or ""), skipped=skipped)
     return with_players(plan, members).model_copy(update={"roster": roster})
 
 
@@ -55,7 +56,13 @@ async def create_league(admission: "Admission", request: LeagueRequest) -> Leagu
     choice, spec = await admission.environment(request, [])
     _check_sides(spec, least=2)
     greedy, max_steps = request.actions == "greedy", request.max_steps or spec.max_steps
-    rules = _rules(choice, spec, greedy, max_steps, request.openings)
+    rules = LeagueRules(
+        env=choice,
+        version=spec.version,
+        greedy=greedy,
+        max_steps=max_steps,
+        openings=request.openings,
+    )
     return await admission.leagues.ensure(request.name, rules)
 
 
@@ -92,7 +99,7 @@ async def _screen(
     bare = await admission.plan(request.model_copy(update={"policies": ["random"]}))
     _check_sides(bare.spec, least=2 if request.league else 1)
     if league:
-        league.check(_rules_of(bare))
+        league.check(LeagueRules.of(bare))
     if len(bare.spec.sides) == 1 and request.anchor:
         message = f"{request.env} has one side: it is ranked by return, which needs no anchor."
         raise ScrimmageError("invalid_request", message, 422)
@@ -123,15 +130,6 @@ async def _screen(
     return plan, with_unique_names(members.values()), tuple(skipped)
 
 
-async def _join(
-    admission: "Admission", name: str, plan: Plan, members: list[LeagueMember], anchor: str | None
-) -> tuple[list[LeagueMember], LeagueEntry]:
-    league = await admission.leagues.ensure(name, _rules_of(plan))
-    number, places = await admission.leagues.join(league, members, anchor)
-    entry = LeagueEntry(name=name, id=league.id, number=number, members=tuple(places))
-    return await admission.leagues.members(league), entry
-
-
 async def _policy_id(admission: "Admission", candidate: Candidate) -> str:
     if parse_name(candidate.policy).league is not None:
         raise ScrimmageError("invalid_request", "The anchor is one policy, not a league.", 422)
@@ -154,18 +152,6 @@ def _inheriting(request: Asked, league: League | None) -> Asked:
     fields = league.rules.fields()
     names = ("actions", "max_steps", "openings", "wrap")
     return request.model_copy(update={n: getattr(request, n) or fields[n] for n in names})
-
-
-def _rules(
-    env: EnvChoice, spec: EnvSpec, greedy: bool, max_steps: int, openings: int
-) -> LeagueRules:
-    return LeagueRules(
-        env=env, version=spec.version, greedy=greedy, max_steps=max_steps, openings=openings
-    )
-
-
-def _rules_of(plan: Plan) -> LeagueRules:
-    return _rules(plan.env, plan.spec, plan.greedy, plan.max_steps, plan.openings)
 
 
 def _check_sides(spec: EnvSpec, least: int) -> None:

@@ -84,6 +84,8 @@ class LeagueEntry(Record):
     """Unique within the league, so that no two of its jobs play the same episodes."""
     members: tuple[int, ...]
     """The players that it was asked to rate."""
+    follows: tuple[tuple[int, str], ...] = ()
+    """Those of them that an earlier job was asked to rate, each with the latest such job."""
 
 
 class Roster(Record):

@@ -15,7 +15,8 @@ from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.presentation import rows
 from scrimmage.services.gateway.presentation.waiting import job_document
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
-from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.admission import leagues
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.requests import JobRequest, Name, Request
 from scrimmage.shared.contracts.results import EpisodeRow, JobDocument
 from scrimmage.shared.store.jobs.records import Job, job_id_for
@@ -102,6 +103,13 @@ async def start(request: web.Request, wanted: JobRequest, path: str) -> web.Resp
             raise
         plan = None  # The grader admits it once an env worker has come.
     job = await gateway.jobs.create(wanted, plan, key, weights)
+    if job.plan and leagues.must_enter(job, job.plan):
+        try:
+            await leagues.enter(gateway.admission.leagues, job, job.plan)
+        except ScrimmageError as error:
+            if not isinstance(error, Unavailable):  # The league has changed since admission.
+                await gateway.jobs.cancel(job.id, delete=True)
+                raise
     response = _document(request, job, 202)
     response.headers["Location"] = f"{path}/{job.id}"
     return response

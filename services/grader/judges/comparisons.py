@@ -10,7 +10,8 @@ from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
 from scrimmage.shared.contracts.plans import LeagueEntry, Plan
 from scrimmage.shared.contracts.rating_requests import DuelRequest, RankingRequest
 from scrimmage.shared.runtime.node import Node
-from scrimmage.shared.store.jobs.records import Job
+from scrimmage.shared.runtime.tasks import RETRY_SECONDS
+from scrimmage.shared.store.jobs.records import Job, JobStore
 from scrimmage.shared.store.leagues.records import League, LeagueStore, deleted, with_players
 
 DUEL_GAMES = 100_000
@@ -28,17 +29,26 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
     if entry := plan.roster.league:
         leagues = LeagueStore(node.store)
         data, _, counted = await leagues.history(await _league(leagues, entry), job.id)
+        # A job starts from the games that were counted when it entered, whoever takes it over.
+        if "league_history" in job.fields:
+            data, counted = job.fields["league_history"] or None, False
         return LeagueJudge(job.id, plan, request, History.unpack(data), counted)
     kind = ReturnRankingJudge if one_side else RankingJudge
     return kind(plan, request.precision, request.max_games)
 
 
 async def record(node: Node, job: Job, judge: Judge) -> None:
-    """Add the job's games to its league, unless a grader before this one has done so."""
+    """Add the job's games to its league, unless a grader before this one has done so.
+
+    Of two jobs with one newcomer, the first to enter counts its games, whichever ends first.
+    """
     assert isinstance(judge, LeagueJudge)
     leagues = LeagueStore(node.store)
-    league = await _league(leagues, judge.entry)
+    for earlier in judge.earlier_entries():
+        while (other := await JobStore(node.store).find(earlier)) and not other.finished:
+            await asyncio.sleep(RETRY_SECONDS)
     while True:
+        league = await _league(leagues, judge.entry)
         data, revision, counted = await leagues.history(league, job.id)
         if counted:
             return

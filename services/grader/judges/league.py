@@ -1,6 +1,7 @@
 """Rating a league's newcomers, from games against a sample of its members and all earlier games."""
 
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from scrimmage.shared.contracts.rating_requests import RankingRequest
 from scrimmage.shared.contracts.rating_results import Leaderboard, PlayerExtras, RankingSummary
 
 _COUNTERS_PER_JOB = 2**32
+Board = TypeVar("Board", bound=Leaderboard)
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,15 @@ class History:
         standings = Standings(plan, self.tally, places.get(anchor or ""))
         board = standings.leaderboard(self.extras(len(plan.players)))
         board.warnings[:0] = plan.warnings()
-        return board
+        return _rated_only(board)
+
+
+def _rated_only(board: Board) -> Board:
+    """Leave out the members that have no games, unless there is just one, which has no rival."""
+    kept = [i for i, player in enumerate(board.players) if player.games or len(board.players) == 1]
+    places, pairings = {old: new for new, old in enumerate(kept)}, board.pairings
+    renumbered = {side: [places[i] for i in pairings[side]] for side in ("player", "opponent")}
+    return board.of(board, players=[board.players[i] for i in kept], pairings=pairings | renumbered)
 
 
 class LeagueJudge(RankingJudge):
@@ -116,7 +126,12 @@ class LeagueJudge(RankingJudge):
 
     def summary(self) -> RankingSummary:
         unasked = {} if self._request.precision else {"precision": None, "precision_reached": None}
-        return RankingSummary.of(super().summary() | unasked, league=self.entry.name)
+        return _rated_only(RankingSummary.of(super().summary() | unasked, league=self.entry.name))
+
+    def earlier_entries(self) -> set[str]:
+        """The jobs that entered before this one with one of its newcomers."""
+        follows = self.entry.follows
+        return {job for member, job in follows if member and member not in self._history.online}
 
     def added_to(self, history: History) -> History:
         """`history` plus this job's games, except entry games that another job has since played."""

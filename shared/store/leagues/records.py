@@ -28,6 +28,11 @@ class LeagueRules(Record):
     max_steps: int
     openings: int
 
+    @staticmethod
+    def of(plan: Plan) -> "LeagueRules":
+        shared = {name: getattr(plan, name) for name in ("env", "greedy", "max_steps", "openings")}
+        return LeagueRules(version=plan.spec.version, **shared)
+
     def fields(self) -> dict[str, Any]:
         """The rules, under the field names of requests and documents."""
         return {
@@ -110,20 +115,33 @@ class LeagueStore:
         message = f"League {name!r} is empty. Add to it: scrimmage rank ENV POLICY --league NAME"
         raise ScrimmageError("empty_league", message, 409)
 
-    async def join(
-        self, league: League, members: Sequence[LeagueMember], anchor: str | None
-    ) -> tuple[int, list[int]]:
-        """Add the new members. Returns a serial number for this call, and each member's place.
+    async def entries(
+        self, league: League, members: Sequence[LeagueMember]
+    ) -> tuple[int, list[str]]:
+        """How many jobs have entered, and for each member the latest that named it, or ""."""
+        fields = [f"job:{member.policy.id}" for member in members]
+        state = keys.league(league.id).state
+        number, *jobs = await self._redis.call("HMGET", state, "admitted", *fields)
+        return int(number or 0), [(job_id or b"").decode() for job_id in jobs]
 
-        An `anchor`, which is one of their ids, replaces the league's.
+    async def join(
+        self,
+        league: League,
+        job_id: str,
+        plan: Plan,
+        size: int,
+        members: Sequence[LeagueMember],
+        anchor: str | None,
+    ) -> bool:
+        """Add a job's members and store its plan, which was made for a league of `size`.
+
+        Returns False if the plan is outdated. An `anchor`, a member's id, replaces the league's.
         """
+        assert plan.roster.league
         pairs = [part for member in members for part in (member.policy.id, wire.dump(member))]
         anchored = wire.dump(league.model_copy(update={"anchor": anchor})) if anchor else ""
-        number, *places = await self._run("join", league, MAX_PLAYERS, anchored, *pairs)
-        if not number:
-            message = f"League {league.name!r} can hold {MAX_PLAYERS:,} members. Start another."
-            raise ScrimmageError("too_many_players", message, 409)
-        return number, places
+        entry = (job_id, plan.roster.league.number, size, wire.dump(plan), anchored)
+        return bool(await self._run("join", league, *entry, *pairs, job_id=job_id))
 
     async def standings(self, league: League) -> dict[str, Any]:
         data = await self._redis.call("HGET", keys.league(league.id).state, "standings")
@@ -154,8 +172,8 @@ class LeagueStore:
     async def delete(self, league: League) -> None:
         await self._run("delete", league)
 
-    async def _run(self, script: str, league: League, *args: Any) -> Any:
-        used = [keys.LEAGUES, *keys.league(league.id)]
+    async def _run(self, script: str, league: League, *args: Any, job_id: str = "") -> Any:
+        used = [keys.LEAGUES, *keys.league(league.id), keys.job(job_id).record]
         reply = await _SCRIPTS.run(self._redis, script, used, league.name, league.id, *args)
         if reply is None:
             raise deleted(league.name)
@@ -175,6 +193,12 @@ def with_unique_names(members: Iterable[LeagueMember]) -> list[LeagueMember]:
             name = f"{name} #{place}"
         by_name[name] = member.model_copy(update={"name": name})
     return list(by_name.values())
+
+
+def members_of(plan: Plan) -> list[LeagueMember]:
+    """The reverse of `with_players`."""
+    pairs = zip(plan.players, plan.policies, strict=True)
+    return [LeagueMember(policy=policy, name=p.name, step=p.step) for p, policy in pairs]
 
 
 def with_players(plan: Plan, members: Sequence[LeagueMember]) -> Plan:

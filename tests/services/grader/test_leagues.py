@@ -130,6 +130,29 @@ def test_a_league_keeps_its_latest_anchor_and_names_the_unrated(client, cli, lad
 
     client.cancel(client.rank("connect4", "mcts:500", league="moored", games=10**5, wait=False))
     assert "Not rated yet: mcts:500." in cli("leagues", "moored").stdout
+    added = client.rank("connect4", ladder[4], league="moored", games=16)
+    league = client.league("moored")
+    assert "mcts:500" in [member.policy for member in league.members]
+    assert {player.step for player in league.players} == {0, 1, 2, 3, 4}
+    assert (added.players, added.pairings) == (league.players, league.pairings)
+    assert {*league.pairings.player, *league.pairings.opponent} == {0, 1, 2, 3, 4}
+
+
+def test_a_refused_or_repeated_request_changes_no_league(client, http):
+    def post(league, policy, key, **fields):
+        body = {"env": "tictactoe", "policies": ["random", policy], "league": league, **fields}
+        return http("POST", "/v1/rankings", body, {"Idempotency-Key": key})
+
+    client.wait(post("once", "mcts:2", "first of once").json)
+    before = client.league("once")
+    assert post("once", "mcts:2", "first of once").status == 202
+    assert post("once", "mcts:3", "first of once", anchor="mcts:3").status == 409
+    assert post("never", "mcts:3", "first of once").status == 409
+    assert client.league("once") == before and http("GET", "/v1/leagues/never").status == 404
+
+    client.wait(post("twin", "mcts:2", "first of twin").json)
+    once, twin = (client.wait(post(name, "mcts:4", name).json) for name in ("once", "twin"))
+    assert client.episodes(once) == client.episodes(twin)
 
 
 def test_a_grader_that_died_after_counting_a_job_leaves_nothing_to_count():
@@ -173,6 +196,29 @@ def test_killing_the_grader_counts_no_game_twice(client, ladder):
         cluster.kill(cluster.store)
         cluster.restart(cluster.store)
         assert until(lambda: _league_or_none(own, "survivors")).pairings == expected[1].pairings
+
+
+@pytest.mark.slow
+def test_overlapping_jobs_rate_alike_whether_or_not_the_grader_is_killed(ladder):
+    def overlap(league, kill):
+        """The second job ends while the first is in progress. The third repeats a newcomer."""
+        own.rank("connect4", ladder[:3], league=league)
+        grader.process.send_signal(signal.SIGSTOP)
+        asked = [(ladder[5], {"precision": 5}), (ladder[9], {}), (ladder[5], {"games": 16})]
+        jobs = [own.rank("connect4", p, league=league, wait=False, **o) for p, o in asked]
+        grader.process.send_signal(signal.SIGCONT)
+        own.wait(jobs[1])
+        if kill:
+            cluster.kill(grader)
+            assert own.get(jobs[0]).status == "running"
+            cluster.restart(grader)
+        rows = [own.episodes(own.wait(job)) for job in jobs]
+        return rows, [{**player, "rankings": 0} for player in own.league(league).players]
+
+    with Cluster() as cluster:
+        grader, *_ = cluster.start("grader", "gateway", "env policy")
+        own = cluster.connect()
+        assert overlap("killed", kill=True) == overlap("calm", kill=False)
 
 
 def _league_or_none(client, name):
