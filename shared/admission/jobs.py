@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from scrimmage.shared.admission import rosters
 from scrimmage.shared.admission.catalogs import Catalogs
+from scrimmage.shared.admission.language_models import fitted_model, resolve_model
+from scrimmage.shared.contracts.arguments import abridged, canonical, name_of
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.plans import Plan, Player, Policy
@@ -25,8 +27,8 @@ from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store.leagues.records import LeagueStore
 from scrimmage.shared.store.policies import PolicyStore
 
-Resolved = PolicyInfo | str
-"""A stored policy, or the name of a bot."""
+Resolved = PolicyInfo | Policy | str
+"""A stored policy, a language model, or the name of a bot."""
 
 
 class NamedPolicy(NamedTuple):
@@ -38,6 +40,7 @@ class Admission:
     """Serves jobs and sessions. Raises Unavailable where the answer must wait for an env worker."""
 
     def __init__(self, node: Node) -> None:
+        self._node = node
         self.catalogs = Catalogs(node)
         self.policies = PolicyStore(node.store)
         self.leagues = LeagueStore(node.store)
@@ -61,7 +64,9 @@ class Admission:
         players = []
         for position, (entrant, pool) in enumerate(zip(entrants, pools, strict=True)):
             given = entrant.policy
-            name = entrant.name or (given if isinstance(given, str) else f"pool of {len(pool)}")
+            name = entrant.name or (
+                _name(given) if isinstance(given, str) else f"pool of {len(pool)}"
+            )
             side = spec.sides[position % len(spec.sides)]
             own = request.own_policy(position, side, rotation)
             members = [own or fitted(name, policy, request, spec, side) for _, policy in pool]
@@ -95,6 +100,7 @@ class Admission:
             greedy=is_greedy(request, spec),
             max_steps=request.max_steps or spec.max_steps,
             bounds=spec.return_bounds,
+            on_illegal=request.on_illegal,
             players=(),
             policies=(),
         )
@@ -108,7 +114,13 @@ class Admission:
             members = await self.leagues.pool(parsed.league)
             pool = await self.resolve([member.policy.id for member in members])
             return [NamedPolicy(m.name, p.policy) for m, p in zip(members, pool, strict=True)]
-        if parsed.reserved:
+        if parsed.kind is PolicyKind.PLUGIN_BOT:
+            return [NamedPolicy(_name(names), canonical(names))]
+        if parsed.kind is PolicyKind.LANGUAGE_MODEL:
+            # The first release let a stored policy have such a name.
+            if names not in await self.policies.names():
+                return [NamedPolicy(_name(names), await resolve_model(self._node, names))]
+        elif parsed.reserved:
             return [NamedPolicy(names, names)]
         stored = await self.policies.get(names, ["random", "scripted", "mcts:100"])
         return [NamedPolicy(names, stored.info)]
@@ -128,6 +140,12 @@ def as_entrants(given: Sequence[str | Entrant]) -> list[Entrant]:
     return [Entrant(policy=each) if isinstance(each, str) else each for each in given]
 
 
+def _name(given: str) -> str:
+    """What a policy is called in results, where a whole prompt would not fit."""
+    takes_arguments = parse_name(given).kind in (PolicyKind.PLUGIN_BOT, PolicyKind.LANGUAGE_MODEL)
+    return abridged(given) if takes_arguments else given
+
+
 def is_greedy(request: PlayRequest, spec: EnvSpec) -> bool:
     return request.actions == "greedy" if request.actions else len(spec.sides) == 1
 
@@ -136,6 +154,8 @@ def fitted(name: str, policy: Resolved, request: PlayRequest, spec: EnvSpec, sid
     """`policy` as the play loop takes it, if it can play `side`."""
     if isinstance(policy, str):
         return _bot(policy, spec)
+    if isinstance(policy, Policy):
+        return fitted_model(name, policy, spec, side, is_greedy(request, spec))
     check_fit(name, policy, spec, side, request.allow_unmasked)
     samples = policy.can_sample and not is_greedy(request, spec)
     notes = policy.notes
@@ -157,8 +177,8 @@ def _bot(name: str, spec: EnvSpec) -> Policy:
         if not 1 <= policy.simulations <= limit:
             message = f"{name!r} needs a number of simulations from 1 to {limit:,}, as in mcts:100."
             raise ScrimmageError("unknown_policy", message, 422)
-    elif policy.kind is not PolicyKind.RANDOM and name not in spec.bots:
+    elif policy.kind is not PolicyKind.RANDOM and name_of(name) not in spec.bots:
         known = ["random", *("mcts:N" if bot == "mcts" else bot for bot in spec.bots)]
-        advice = suggest(name, known) or f" It has {', '.join(known)}."
+        advice = suggest(name := name_of(name), known) or f" It has {', '.join(known)}."
         raise ScrimmageError("unknown_policy", f"{spec.id} has no bot {name!r}.{advice}", 404)
     return policy

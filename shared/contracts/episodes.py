@@ -39,6 +39,8 @@ class Episodes:
     """`[episodes]`: a hash of the episode's steps. Equal digests mean the same game."""
     metrics: dict[str, NDArray[np.float64]] = field(default_factory=dict, kw_only=True)
     """`[episodes, positions]` by name, with NaN where the key never came. None is all NaN."""
+    counts: dict[str, NDArray[np.int64]] = field(default_factory=dict, kw_only=True)
+    """`[episodes, positions]` by `Count.key`. A count that is zero throughout is left out."""
     info_keys: list[str] = field(default_factory=list, kw_only=True)
     """Keys that `info` did have, if a metric that was asked for is missing from `metrics`."""
     warnings: list[str] = field(default_factory=list)

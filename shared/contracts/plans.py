@@ -1,10 +1,11 @@
 """A job's request after admission: every name resolved, so that its episodes are fixed."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import computed_field, model_validator
 
+from scrimmage.shared.contracts.arguments import name_of
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.metrics import Metric, Objective
@@ -12,13 +13,14 @@ from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
 
 LIGHT_SLOTS = 512
 """An environment whose `max_slots` is at least this is taken to have cheap steps."""
+OnIllegal = Literal["fail", "forfeit", "random"]
 
 
 class Policy(Record):
     """What the play loop needs to know of a policy."""
 
     id: str
-    """A bot's name (`random`, `mcts:100`, `bot:NAME`) or a stored network's hash."""
+    """A bot's name (`random`, `bot:NAME(K=V)`), a language model's, or a stored network's hash."""
     kind: PolicyKind
     state_bytes: int = 0
     """The size of the memory that it carries through an episode, for each seat."""
@@ -28,6 +30,8 @@ class Policy(Record):
     """For a population, how many episodes in a row each of its candidates plays."""
     simulations: int = 0
     """For a search, how many simulations it makes for each move."""
+    model: str = ""
+    """For a language model, what its server calls it."""
     notes: tuple[str, ...] = ()
     """Warnings about how its checkpoint was read."""
 
@@ -108,6 +112,8 @@ class Plan(Record):
     rotation: int = 1
     """How many neighbouring episodes share an environment seed while the players rotate sides."""
     bounds: tuple[float, float] | None = None
+    on_illegal: OnIllegal | None = None
+    """By default a language model forfeits, and any other policy fails the job."""
     players: tuple[Player, ...]
     policies: tuple[Policy, ...]
     pairings_vary: bool = False
@@ -155,10 +161,15 @@ class Plan(Record):
         return any(policy.network for policy in self.policies)
 
     @property
+    def uses_models(self) -> bool:
+        """Whether a language model plays, so that episodes cost money and cannot be recomputed."""
+        return any(policy.kind is PolicyKind.LANGUAGE_MODEL for policy in self.policies)
+
+    @property
     def bots(self) -> set[str]:
         """The bots that the environment must bring, named as in `EnvSpec.bots`."""
         kinds = (PolicyKind.BUILTIN_BOT, PolicyKind.PLUGIN_BOT)
-        named = {policy.id for policy in self.policies if policy.kind in kinds}
+        named = {name_of(policy.id) for policy in self.policies if policy.kind in kinds}
         return named | {"mcts"} if self.simulations else named
 
     @property
@@ -174,14 +185,14 @@ class Plan(Record):
 
     @property
     def quick(self) -> bool:
-        """Whether a step costs about a microsecond, with no search or foreign code."""
-        slow = (PolicyKind.SEARCH, PolicyKind.PLUGIN_BOT)
+        """Whether a step costs about a microsecond, with no search, model or foreign code."""
+        slow = (PolicyKind.SEARCH, PolicyKind.PLUGIN_BOT, PolicyKind.LANGUAGE_MODEL)
         return self.spec.builtin and not any(policy.kind in slow for policy in self.policies)
 
     @property
     def light(self) -> bool:
         """Whether its steps are foreign code, but so cheap that large batches and shards pay."""
-        return (self.spec.max_slots or 0) >= LIGHT_SLOTS and not self.bots
+        return (self.spec.max_slots or 0) >= LIGHT_SLOTS and not (self.bots or self.uses_models)
 
 
 def _listed(names: list[str], most: int = 3) -> str:

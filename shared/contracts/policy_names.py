@@ -15,6 +15,7 @@ class PolicyKind(StrEnum):
     BUILTIN_BOT = auto()
     PLUGIN_BOT = auto()
     SEARCH = auto()
+    LANGUAGE_MODEL = auto()
 
 
 class ParsedName(NamedTuple):
@@ -40,6 +41,8 @@ def parse_name(name: str) -> ParsedName:
             return ParsedName(PolicyKind.BUILTIN_BOT)
         case "bot", ":", _:
             return ParsedName(PolicyKind.PLUGIN_BOT)
+        case "llm", ":", _:
+            return ParsedName(PolicyKind.LANGUAGE_MODEL)
         case "mcts", ":", count:
             valid = re.fullmatch(r"[1-9][0-9]{0,11}", count)
             return ParsedName(PolicyKind.SEARCH, simulations=int(count) if valid else 0)

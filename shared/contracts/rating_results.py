@@ -7,8 +7,10 @@ from scrimmage.shared.contracts.documents import ABSENT, Document
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.results import (
     Conditions,
+    CountedPlayer,
     Interval,
     JobDocument,
+    PlayerCounts,
     PlayerName,
     Summary,
 )
@@ -35,7 +37,7 @@ class PlayerExtras(Document):
     rankings: list[str] = ABSENT
 
 
-class RankedPlayer(PlayerName, PlayerExtras):
+class RankedPlayer(PlayerName, PlayerCounts, PlayerExtras):
     """It has an Elo with two sides, and a mean return with one."""
 
     index: int
@@ -150,7 +152,7 @@ class DuelFindings(Document):
 
 class DuelSummary(Summary, DuelFindings):
     verdict: Verdict | None
-    players: list[PlayerName]
+    players: list[CountedPlayer]
     games: int
     distinct_episodes: int
     llr: float

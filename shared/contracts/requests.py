@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, mo
 from scrimmage.shared.contracts.environments import EnvChoice, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
-from scrimmage.shared.contracts.plans import Plan, Policy
+from scrimmage.shared.contracts.plans import OnIllegal, Plan, Policy
 from scrimmage.shared.contracts.scores import MAX_RETURN
 
 Name = Annotated[str, Field(min_length=1, max_length=4096)]
@@ -55,6 +55,11 @@ class PlayRequest(Request):
     max_steps: Count | None = None
     allow_unmasked: bool = False
     """Play a MaskablePPO checkpoint although the environment gives no masks."""
+    on_illegal: OnIllegal | None = None
+    """What an illegal action does: fail the job, forfeit the episode, or become a random legal one.
+
+    By default a language model forfeits, and a bot fails.
+    """
     plugins: PluginDigests = []
     """Whose code plays where workers have different plug-ins: digests, as in `/v1/status`."""
 
@@ -79,6 +84,8 @@ class JobRequest(PlayRequest):
     """How many first steps of each episode are random. A pair of games shares them."""
     bounds: tuple[Return, Return] | None = None
     """The least and greatest return, for `normalized_return`. By default, the environment's."""
+    max_tokens: Annotated[int, Field(ge=1, lt=2**63, strict=True)] | None = None
+    """A budget for the language models' prompts and replies. The job ends when it is spent."""
     keep_seconds: float | None = Field(None, ge=1, le=1e10)
     """How long to keep it once it has ended. By default, until it is deleted."""
 

@@ -83,6 +83,27 @@ class JobPage(Document):
     next: str | None
 
 
+class Tokens(Document):
+    prompt: int
+    completion: int
+
+
+class ReplyCounts(Document):
+    """`illegal` replies named no legal action; `cut_off` ones reached the token limit."""
+
+    total: int
+    illegal: int
+    cut_off: int
+
+
+class PlayerCounts(Document):
+    """Totals over the counted episodes. Only a language model has `replies`."""
+
+    illegal_actions: int = ABSENT
+    tokens: Tokens = ABSENT
+    replies: ReplyCounts = ABSENT
+
+
 class PlayerName(Document):
     """`policy_id` is null for a pool."""
 
@@ -90,9 +111,13 @@ class PlayerName(Document):
     policy_id: str | None
 
 
-def player_names(plan: Plan) -> list[PlayerName]:
+class CountedPlayer(PlayerName, PlayerCounts):
+    pass
+
+
+def player_names(plan: Plan) -> list[CountedPlayer]:
     players = enumerate(plan.players)
-    return [PlayerName(policy=player.name, policy_id=plan.policy_id(i)) for i, player in players]
+    return [CountedPlayer(policy=each.name, policy_id=plan.policy_id(i)) for i, each in players]
 
 
 class Histogram(Document):
@@ -100,7 +125,7 @@ class Histogram(Document):
     counts: list[int]
 
 
-class PlayerGrade(PlayerName):
+class PlayerGrade(PlayerName, PlayerCounts):
     """The figures appear once a grader has begun. With one side, there are no wins."""
 
     mean_return: float | None
@@ -140,7 +165,7 @@ class RunDocument(JobDocument, RunSummary):
 
 
 class PopulationSummary(Summary):
-    players: list[PlayerName]
+    players: list[CountedPlayer]
     candidates: int
     episodes_each: int
     mean_returns: list[float]
@@ -196,6 +221,29 @@ class ReplayFrame(Document):
     image: str = ABSENT
 
 
+class ChatMessage(Document):
+    role: str
+    content: str
+
+
+class TranscriptEntry(Document):
+    """One request to a language model. `step` is that of the frame which its move led to.
+
+    `problem` says why the reply gave no `action`.
+    """
+
+    step: int
+    seat: int
+    side: int
+    prompt: list[ChatMessage]
+    reasoning: str
+    reply: str
+    cut_off: bool
+    tokens: Tokens
+    action: ReplayAction | None
+    problem: str | None
+
+
 class ReplayDocument(Document):
     run: str
     kind: JobKind
@@ -208,3 +256,4 @@ class ReplayDocument(Document):
     differences: list[str]
     every: int
     frames: list[ReplayFrame]
+    transcript: list[TranscriptEntry] = ABSENT

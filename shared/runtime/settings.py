@@ -22,6 +22,12 @@ class Settings(BaseSettings):
     session_idle_seconds: Seconds = 1800.0
     """How long a session is kept without a request, unless it asks for another time."""
     network_cache_bytes: NonNegativeInt = 512 * MB
+    model_requests: Annotated[int, Field(ge=1, le=1024)] = 32
+    """How many requests each language model is sent at once."""
+    model_seconds: Seconds = 300.0
+    """How long a language model may take over one request."""
+    model_retries: NonNegativeInt = 20
+    """How often a request is repeated after a rate limit, a time-out or a server's error."""
     allowed_hosts: str = ""
     """DNS names by which the gateway is reached, joined by commas."""
 

@@ -23,6 +23,12 @@ class Actions(StrEnum):
     sample = "sample"
 
 
+class OnIllegalChoice(StrEnum):
+    fail = "fail"
+    forfeit = "forfeit"
+    random = "random"
+
+
 def option(help_: str, *names: str, panel: str | None = None, **settings: Any) -> Any:
     return typer.Option(*names, help=help_, rich_help_panel=panel, **settings)
 
@@ -94,6 +100,9 @@ class Play(EnvOptions):
     allow_unmasked: Annotated[
         bool, _play("Play MaskablePPO where there are no masks.", "--allow-unmasked")
     ] = False
+    on_illegal: Annotated[
+        OnIllegalChoice | None, _play("By default a bot fails, and a language model forfeits.")
+    ] = None
 
 
 @dataclass
@@ -101,6 +110,7 @@ class JobOptions(Play):
     name: Annotated[str | None, _play("A name to find it by, in `scrimmage jobs`.")] = None
     fixed_sides: Annotated[bool, _play("Do not rotate the sides.", "--fixed-sides")] = False
     openings: Annotated[int, _play("Begin each game with this many random steps.", min=0)] = 0
+    max_tokens: Annotated[int | None, _play("End at this budget of model tokens.", min=1)] = None
     keep_seconds: Annotated[float | None, _play("Delete it this long after its end.", min=1)] = None
 
 

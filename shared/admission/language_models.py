@@ -1,0 +1,29 @@
+"""Admission of `llm:NAME(K=V,...)`: which model it is, and whether it can play."""
+
+from scrimmage.shared.contracts.environments import EnvSpec, Side
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.language_models import CheckModel, ModelName
+from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.runtime.models import call_model, require_declared
+from scrimmage.shared.runtime.node import Node
+
+
+async def resolve_model(node: Node, given: str) -> Policy:
+    name = ModelName.parse(given)
+    await require_declared(node, name.server)
+    model = await call_model(node, name.server, CheckModel(name.server))
+    return Policy(id=str(name), kind=PolicyKind.LANGUAGE_MODEL, model=model)
+
+
+def fitted_model(name: str, policy: Policy, spec: EnvSpec, side: Side, greedy: bool) -> Policy:
+    if not side.action_space.choices.all():
+        message = (
+            f"{name} cannot play {spec.id}: a language model chooses among named actions, and "
+            f"these are {side.action_space}."
+        )
+        raise ScrimmageError("space_mismatch", message, 422)
+    if greedy and ModelName.parse(policy.id).options.temperature != 0:
+        note = "It samples its replies. For greedy ones, name it with (temperature=0)."
+        return policy.model_copy(update={"notes": (note,)})
+    return policy
