@@ -2,7 +2,8 @@
 
 from scrimmage.shared.contracts.environments import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.language_models import CheckModel, ModelName
+from scrimmage.shared.contracts.language_models import ModelName
+from scrimmage.shared.contracts.model_calls import CheckModel
 from scrimmage.shared.contracts.plans import Policy
 from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.runtime.models import call_model, require_declared

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import Field, FiniteFloat, JsonValue, ValidationError
 
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.plans import OnIllegal
 from scrimmage.shared.contracts.populations import MAX_CANDIDATES, Hidden, HiddenActivation
 from scrimmage.shared.contracts.requests import Count, Name, Request, Seed
 
@@ -35,6 +36,7 @@ class Options(Request):
     actions: Literal["greedy", "sample"] | None = None
     fixed_sides: bool = False
     allow_unmasked: bool = False
+    on_illegal: OnIllegal | None = None
 
     def fitted(self) -> Self:
         """The options with unset sizes reduced, so that a small budget still trains."""
@@ -49,7 +51,8 @@ class Options(Request):
 
     def play_fields(self) -> dict[str, Any]:
         """The options that are passed unchanged in every request."""
-        play = {"task", "env_args", "max_steps", "actions", "fixed_sides", "allow_unmasked"}
+        play = {"task", "env_args", "max_steps", "actions", "fixed_sides"}
+        play |= {"allow_unmasked", "on_illegal"}
         return self.model_dump(include={"hidden", "hidden_activation", "side", *play})
 
 
