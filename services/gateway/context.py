@@ -18,7 +18,7 @@ from scrimmage.shared.store.results import ResultLog
 class Context:
     def __init__(self, node: Node) -> None:
         self.node = node
-        self.jobs, self.results = JobStore(node.store), ResultLog(node.store)
+        self.jobs, self.results = JobStore(node), ResultLog(node)
         self.admission = Admission(node)
         self.catalogs, self.policies = self.admission.catalogs, self.admission.policies
         self.sessions = Sessions(node, self.admission)

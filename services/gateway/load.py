@@ -8,7 +8,7 @@ TIMER = "_seconds"
 
 
 async def queues(node: Node) -> dict[str, Backlog]:
-    runs, shards, outcomes = await JobStore(node.store).backlogs()
+    runs, shards, outcomes = await JobStore(node).backlogs()
     # A gateway need not reach any bus, so env workers report their own inference requests.
     asked = [
         Backlog(count := worker.details["questions"], count, worker.details["question_lag"])

@@ -58,7 +58,7 @@ class JobCoordinator:
                 await wait_or_timeout(changed, delay)
 
     async def _restore_judge(self) -> None:
-        start, results = 0, ResultLog(self._node.store)
+        start, results = 0, ResultLog(self._node)
         for round_ in await self._queue.rounds(self._job.id):
             self._schedule = Schedule(self._plan, round_, start)
             stop = min(self._schedule.stop, self._done)

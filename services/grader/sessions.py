@@ -52,7 +52,7 @@ class _CachedTotals:
 
 class SessionGrader:
     def __init__(self, node: Node) -> None:
-        self._node, self._store, self._log = node, SessionStore(node.store), ResultLog(node.store)
+        self._node, self._store, self._log = node, SessionStore(node.store), ResultLog(node)
         self._cache: dict[str, _CachedTotals] = {}
         node.rpc.handle(GradeSession, lambda call: self._grade(call.session_id))
 

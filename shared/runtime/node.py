@@ -30,6 +30,7 @@ class Node:
         self.id = secrets.token_hex(6)
         self.roles = tuple(map(Role, roles))
         self.store = RedisClient(store_url)
+        vars(self.store)["node"] = self
         self.bus = RedisClient(bus_url or store_url)
         self.rpc = Rpc(self.store, self.id)
         self.meters = Meters()

@@ -28,6 +28,8 @@ class Settings(BaseSettings):
     """How long a language model may take over one request."""
     model_retries: NonNegativeInt = 20
     """How often a request is repeated after a rate limit, a time-out or a server's error."""
+    recent_bytes: NonNegativeInt = 8 * MB
+    """How much of what was archived last stays in Redis too."""
     allowed_hosts: str = ""
     """DNS names by which the gateway is reached, joined by commas."""
 

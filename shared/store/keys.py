@@ -15,9 +15,14 @@ JOB_QUEUE = "scrimmage:jobs:queue"
 RUNNING_JOBS = "scrimmage:jobs:playing"
 POLICIES = "scrimmage:policies"
 POLICY_NAMES = "scrimmage:policies:names"
+POLICY_FILES = "scrimmage:policies:files"
 LEAGUES = "scrimmage:leagues"
 SESSIONS = "scrimmage:sessions"
 UNGRADED = "scrimmage:sessions:ungraded"
+ARCHIVE = "scrimmage:archive"
+ARCHIVE_PENDING = "scrimmage:archive:pending"
+ARCHIVE_RECENT = "scrimmage:archive:recent"
+ARCHIVE_TRASH = "scrimmage:archive:trash"
 
 
 class JobKeys(NamedTuple):
@@ -28,6 +33,10 @@ class JobKeys(NamedTuple):
     results: str
     trajectories: str
     weights: str
+
+
+JOB_HASHES = ("trajectories",)
+"""The hashes among a job's keys that are kept, and archived, with its episodes."""
 
 
 def job(job_id: str) -> JobKeys:

@@ -6,26 +6,41 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.archive import CHUNK_BYTES, ArchivedFile
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, suggest
 from scrimmage.shared.contracts.policies import StoredPolicy
-from scrimmage.shared.runtime.redis_client import RedisClient, checked
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.redis_client import checked
+from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.store import keys
+from scrimmage.shared.store.archive.client import ArchiveClient
 
+_SCRIPTS = Scripts(__file__)
 SHORTEST_ID_PREFIX = 8
 UPLOAD_SECONDS = 600
 
 
 class PolicyStore:
-    def __init__(self, redis: RedisClient) -> None:
-        self._redis = redis
+    def __init__(self, node: Node) -> None:
+        node = getattr(node, "node", node)
+        self._redis, self._archive = node.store, ArchiveClient(node)
 
     async def add(self, policy: StoredPolicy, weights: bytes) -> None:
         """If the same policy was stored before, its earlier record stays, with the new notes."""
-        policy_id = policy.info.id
-        async with self._redis.connection() as bulk:
-            await bulk.call("SET", keys.weights(policy_id), weights, "NX")
-            if await bulk.call("HSETNX", keys.POLICIES, policy_id, wire.dump(policy)):
-                return
+        policy_id, staged = policy.info.id, keys.upload(secrets.token_hex(8))
+        if not await self._redis.call("HEXISTS", keys.POLICIES, policy_id):
+            async with self._redis.connection() as bulk:
+                await bulk.call("SET", staged, "", "EX", UPLOAD_SECONDS)
+                for offset in range(0, len(weights), CHUNK_BYTES):
+                    await bulk.call("APPEND", staged, weights[offset : offset + CHUNK_BYTES])
+        used = [keys.POLICIES, keys.weights(policy_id), staged, keys.ARCHIVE, keys.ARCHIVE_PENDING]
+        outcome = await _SCRIPTS.run(
+            self._redis, "add_policy", used, policy_id, wire.dump(policy), policy.size
+        )
+        if outcome < 0:
+            raise _upload_lost()
+        if outcome:
+            return
         earlier = await self.get(policy_id)
         if earlier.info.notes != policy.info.notes:
             info = policy.info.model_copy(update={"step": earlier.info.step})
@@ -61,9 +76,17 @@ class PolicyStore:
     async def weights(self, policy_id: str) -> bytes:
         async with self._redis.connection() as bulk:
             reply = await bulk.call("GET", keys.weights(policy_id))
-        if reply is None:
-            raise ScrimmageError("unknown_policy", f"Policy {policy_id} is no longer stored.", 404)
-        return reply
+        if reply is not None:
+            return reply
+        if file := await self._redis.call("HGET", keys.POLICY_FILES, policy_id):
+            return await self._archive.read(wire.load(ArchivedFile, file))
+        raise ScrimmageError("unknown_policy", f"Policy {policy_id} is no longer stored.", 404)
+
+    async def delete(self, policy_ids: Sequence[str]) -> None:
+        for policy_id in policy_ids:
+            used = [keys.POLICIES, keys.POLICY_NAMES, keys.POLICY_FILES, keys.weights(policy_id)]
+            await _SCRIPTS.run(self._redis, "delete_policy", [*used, keys.ARCHIVE_TRASH], policy_id)
+        await self._archive.empty_trash()
 
     @asynccontextmanager
     async def upload(self, parts: Mapping[str, bytes]) -> AsyncIterator[str]:
@@ -85,7 +108,7 @@ class PolicyStore:
                 "HMGET", keys.upload(upload_id), "file", "vecnormalize"
             )
         if data is None:
-            raise Unavailable("upload_lost", "The store lost the upload. Send it again.")
+            raise _upload_lost()
         return data, normalization
 
     async def _complete(self, prefix: str) -> bytes | None:
@@ -94,3 +117,7 @@ class PolicyStore:
         ids = await self._redis.call("HKEYS", keys.POLICIES)
         matches = [policy_id for policy_id in ids if policy_id.startswith(prefix.encode())]
         return matches[0] if len(matches) == 1 else None
+
+
+def _upload_lost() -> Unavailable:
+    return Unavailable("upload_lost", "The store lost the upload. Send it again.")

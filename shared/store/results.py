@@ -1,13 +1,17 @@
 """The result log of a job or a session. Everything that reads committed episodes comes here."""
 
+from bisect import bisect_right
 from collections.abc import AsyncIterator, Sequence
+from typing import Any
 
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.archive import JobFiles
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.trajectories import Trajectories
-from scrimmage.shared.runtime.redis_client import RedisClient
+from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store import keys
+from scrimmage.shared.store.archive.client import ArchiveClient
 
 ENTRIES_PER_READ = 8
 
@@ -15,8 +19,9 @@ ENTRIES_PER_READ = 8
 class ResultLog:
     """Scripts write the log, through `results.lua`, in the same step as the rest of a commit."""
 
-    def __init__(self, redis: RedisClient) -> None:
-        self._redis = redis
+    def __init__(self, node: Node) -> None:
+        node = getattr(node, "node", node)
+        self._redis, self._archive = node.store, ArchiveClient(node)
 
     async def episodes(self, log_id: str, start: int, stop: int) -> AsyncIterator[Episodes]:
         """The committed batches that hold episodes `start` to `stop` of a job or a session.
@@ -27,23 +32,50 @@ class ResultLog:
         while start < stop:
             count = 1 if stop - start == 1 else ENTRIES_PER_READ
             entries = await self._redis.call("XRANGE", stream, start + 1, "+", "COUNT", count)
-            batches = [data for _, (_, event, _, data) in entries if event == b"episodes"]
-            if not batches:
-                raise _gone(log_id)
-            for data in batches:
+            stored = [data for _, (_, event, _, data) in entries if event == b"episodes"]
+            batches = [wire.load(Episodes, data) for data in stored]
+            if not batches or batches[0].start > start:
+                batches = await self._archived_episodes(log_id, start, stop)
+            for episodes in batches:
                 if start < stop:
-                    episodes = wire.load(Episodes, data)
                     start = episodes.stop
                     yield episodes
 
     async def trajectories(self, job_id: str, starts: Sequence[int]) -> AsyncIterator[Trajectories]:
         """What was recorded for each of the committed shards that begin at `starts`."""
-        async with self._redis.connection() as bulk:
-            stored = await bulk.call("HMGET", keys.job(job_id).trajectories, *starts)
+        stored = await self.fields(job_id, "trajectories", list(map(str, starts)))
         if None in stored:
             raise _gone(job_id)
         while stored:  # Each is dropped once it is decoded, to save memory.
             yield wire.load(Trajectories, stored.pop(0))
+
+    async def fields(self, job_id: str, name: str, fields: Sequence[str]) -> list[Any]:
+        """Values in one of a job's `JOB_HASHES`, with None for each that it lacks."""
+        job_keys = keys.job(job_id)
+        async with self._redis.connection() as bulk:
+            stored = await bulk.call("HMGET", getattr(job_keys, name), *fields)
+        if None in stored and (data := await self._redis.call("HGET", job_keys.record, "files")):
+            for file in wire.load(JobFiles, data).hashes:
+                if file.path.endswith(f"/{name}.msgpack"):
+                    return list(map(wire.unpack(await self._archive.read(file)).get, fields))
+        return stored
+
+    async def _archived_episodes(self, job_id: str, start: int, stop: int) -> list[Episodes]:
+        files = await self._files(job_id)
+        if start >= files.stop:
+            raise _gone(job_id)
+        file = files.episodes[bisect_right(files.stops, start)]
+        try:
+            stored = await self._archive.episodes(file, start, stop)
+        except ScrimmageError:
+            await self._files(job_id)  # If the job was deleted meanwhile, that is the cause.
+            raise
+        return [wire.load(Episodes, data) for data in stored]
+
+    async def _files(self, job_id: str) -> JobFiles:
+        if (data := await self._redis.call("HGET", keys.job(job_id).record, "files")) is None:
+            raise _gone(job_id)
+        return wire.load(JobFiles, data)
 
 
 def _gone(log_id: str) -> ScrimmageError:

@@ -18,7 +18,7 @@ from scrimmage.shared.contracts.trajectories import Trajectories, too_large
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store import keys
-from scrimmage.shared.store.jobs.records import SCRIPTS, JobStore, ending, run_job_script
+from scrimmage.shared.store.jobs.records import SCRIPTS, ending, fail_job, run_job_script
 
 RETURN_SECONDS = 2
 Work = TypeVar("Work")
@@ -164,4 +164,4 @@ class ShardQueue(_LeasedQueue[Shard]):
         limit = settings().max_record_bytes
         recorded = b"" if trajectories is None else wire.dump(trajectories)
         if await run_job_script(self._redis, "deliver", self._job_id, *shard, recorded, limit) < 0:
-            await JobStore(self._redis).fail(self._job_id, too_large(limit))
+            await fail_job(self._redis, self._job_id, too_large(limit))

@@ -11,21 +11,27 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.archive import JobFiles
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs import JobKind, JobStatus
+from scrimmage.shared.contracts.jobs import JobKind, JobStatus, Round
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.requests import JobRequest, RecordableRequest
 from scrimmage.shared.contracts.results import JobListing
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store import keys
+from scrimmage.shared.store.archive.client import ArchiveClient
 
 SCRIPTS = Scripts(__file__)
 ID = re.compile(r"[0-9a-f]{16}")
 LISTED_FIELDS = ("kind", "status", "created", "started", "finished", "position", "listing")
 LISTED_POLICIES = 4
+ARCHIVED_FIELDS = ("request", "plan", "summary")
+"""The large fields of a record, which leave Redis with the job's episodes."""
 
 
 @dataclass
@@ -90,6 +96,15 @@ class Job:
         """None while no env worker has described the environment."""
         return wire.load(Plan, self.fields["plan"]) if self.fields["plan"] else None
 
+    @property
+    def files(self) -> JobFiles:
+        return wire.load(JobFiles, self.fields["files"]) if "files" in self.fields else JobFiles()
+
+    @property
+    def packed_listing(self) -> bytes:
+        """Store format 1 has none."""
+        return self.fields.get("listing") or pack_listing(self.request, self.plan)
+
     def deleted(self) -> "Job":
         """The final state to show to those who were following it when it was deleted."""
         error = ScrimmageError("unknown_run", f"Run {self.id} was deleted.", 404)
@@ -129,7 +144,7 @@ class Job:
     def listing(self) -> JobListing:
         """The job as a list shows it, for which `LISTED_FIELDS` are enough."""
         return JobListing.of(
-            wire.unpack(self.fields.get("listing") or pack_listing(self.request, self.plan)),
+            wire.unpack(self.packed_listing),
             id=self.id,
             kind=self.kind,
             status=self.status,
@@ -161,8 +176,9 @@ class Backlog(NamedTuple):
 
 
 class JobStore:
-    def __init__(self, redis: RedisClient) -> None:
-        self._redis = redis
+    def __init__(self, node: Node) -> None:
+        node = getattr(node, "node", node)
+        self._redis, self._archive = node.store, ArchiveClient(node)
 
     async def create(
         self,
@@ -186,7 +202,10 @@ class JobStore:
             weights,
             pack_listing(request, plan),
         )
-        if outcome == b"conflict":
+        # The stored bytes may be those of an earlier release, or have gone to the archive.
+        if outcome == b"conflict" and wire.dump((await self.get(job_id)).request) != wire.dump(
+            request
+        ):
             message = "This Idempotency-Key was used for another request. Use a new one."
             raise ScrimmageError("idempotency_conflict", message, 409)
         if outcome == b"full":
@@ -195,6 +214,19 @@ class JobStore:
         return await self.get(job_id)
 
     async def find(self, job_id: str) -> Job | None:
+        """The whole job. Raises Unavailable if that takes the archive, and it is out of reach."""
+        job = await self.in_store(job_id)
+        if job and "plan" not in job.fields and (file := job.files.record):
+            try:
+                job.fields |= wire.unpack(await self._archive.read(file))
+            except ScrimmageError:
+                if await self.in_store(job_id):
+                    raise
+                return None
+        return job
+
+    async def in_store(self, job_id: str) -> Job | None:
+        """The job as Redis has it. One that has ended may lack the `ARCHIVED_FIELDS`."""
         if not ID.fullmatch(job_id):
             return None
         flat, (seconds, microseconds) = await asyncio.gather(
@@ -206,27 +238,52 @@ class JobStore:
     async def get(self, job_id: str) -> Job:
         if job := await self.find(job_id):
             return job
-        message = f"There is no run {job_id[:40]!r}: it may have been deleted, or have expired."
-        raise ScrimmageError("unknown_run", message, 404)
+        raise unknown_job(job_id)
 
     async def newest(
-        self, kind: JobKind | None = None, before: float | None = None
+        self, kind: JobKind | None = None, before: float | None = None, also: Sequence[str] = ()
     ) -> AsyncGenerator[Job, None]:
-        """Every job, or those of one kind, newest first. Each has only its `LISTED_FIELDS`."""
+        """Every job, or those of one kind, newest first, with its `LISTED_FIELDS` and `also`."""
+        names = (*LISTED_FIELDS, *also)
         bound = "+inf" if before is None else f"({before!r}"
         while True:
-            page = (keys.job("").record, bound, 250, *LISTED_FIELDS)
+            page = (keys.job("").record, bound, 250, *names)
             now, last, rows = await SCRIPTS.run(self._redis, "list", [keys.JOBS], *page)
             for job_id, values in rows:
-                fields = {name: v for name, v in zip(LISTED_FIELDS, values, strict=True) if v}
+                fields = {name: v for name, v in zip(names, values, strict=True) if v is not None}
                 job = Job(job_id.decode(), fields, float(now))
                 if kind not in (None, job.kind):
                     continue
-                if found := job if "listing" in fields else await self.find(job.id):
-                    yield found
+                if "listing" in fields:
+                    yield job
+                elif whole := await self.find(job.id):
+                    await self._remember(whole, "listing", whole.packed_listing)
+                    yield whole
             if last is None:
                 return
             bound = f"({last.decode()}"
+
+    async def played(self, job: Job) -> list[str]:
+        """The ids of the stored policies in the job's pairings. `job` needs the field `played`."""
+        if "played" in job.fields:
+            return job.fields["played"].decode().split()
+        rounds = await self._redis.call("LRANGE", keys.job(job.id).rounds, 0, -1)
+        if (whole := await self.in_store(job.id)) is None:
+            return []
+        if "played" in whole.fields:  # It was archived meanwhile.
+            return await self.played(whole)
+        ids = []
+        if rounds and whole.episodes_done and (plan := whole.plan):
+            players = {p for data in rounds for p in wire.load(Round, data).pairings.flat}
+            used = (plan.policies[i] for player in players for i in plan.players[player].policies)
+            ids = sorted({policy.id for policy in used if policy.kind is PolicyKind.NETWORK})
+        if job.finished:
+            await self._remember(job, "played", " ".join(ids))
+        return ids
+
+    async def _remember(self, job: Job, field: str, value: bytes | str) -> None:
+        record = [keys.job(job.id).record]
+        await SCRIPTS.run(self._redis, "remember", record, job.fields["created"], field, value)
 
     async def forget_expired(self) -> None:
         """Check a sample of the listed jobs, and unlist those whose records have expired."""
@@ -251,18 +308,30 @@ class JobStore:
         return queue, Backlog.total(others[::2]), Backlog.total(others[1::2])
 
     async def fail(self, job_id: str, error: ScrimmageError) -> None:
-        status = JobStatus.FAILED
-        await run_job_script(self._redis, "stop", job_id, status, ending(status, error), 0)
+        await fail_job(self._redis, job_id, error)
 
     async def cancel(self, job_id: str, *, delete: bool = False) -> None:
         status = JobStatus.CANCELLED
         await run_job_script(self._redis, "stop", job_id, status, ending(status), int(delete))
+        if delete:
+            await self._archive.empty_trash()
+
+
+async def fail_job(redis: RedisClient, job_id: str, error: ScrimmageError) -> None:
+    status = JobStatus.FAILED
+    await run_job_script(redis, "stop", job_id, status, ending(status, error), 0)
+
+
+def unknown_job(job_id: str) -> ScrimmageError:
+    message = f"There is no run {job_id[:40]!r}: it may have been deleted, or have expired."
+    return ScrimmageError("unknown_run", message, 404)
 
 
 async def run_job_script(redis: RedisClient, script: str, job_id: str, *args: Any) -> Any:
     """Run a script that includes `job.lua`."""
     notifiers = map(keys.notifier, (Role.env, Role.grader, Role.gateway))
     used = [*keys.job(job_id), keys.JOBS, keys.JOB_QUEUE, keys.RUNNING_JOBS, *notifiers]
+    used += [keys.ARCHIVE, keys.ARCHIVE_PENDING, keys.ARCHIVE_TRASH]
     return await SCRIPTS.run(redis, script, used, job_id, keys.GROUP, *args)
 
 

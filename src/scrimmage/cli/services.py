@@ -11,11 +11,20 @@ from scrimmage.cli.options import Data, Device, Plugins, Workers, option
 from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, require_loopback
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime.locations import archive_location
 from scrimmage.shared.runtime.tokens import token_from
 
 Host = Annotated[str, option("The address that the gateway listens on.")]
 Port = Annotated[int, option("The gateway's port; 0 picks a free one.", min=0, max=65535)]
 Bus = Annotated[str | None, option("A Redis for step traffic.", envvar="SCRIMMAGE_BUS")]
+Archive = Annotated[
+    str | None,
+    option(
+        "Where a grader keeps weights and finished episodes.",
+        envvar="SCRIMMAGE_ARCHIVE",
+        metavar="DIR|s3://BUCKET/PREFIX",
+    ),
+]
 STORE = option("The Redis that keeps everything.", envvar="SCRIMMAGE_REDIS")
 
 
@@ -42,6 +51,7 @@ def up(
     workers: Workers = None,
     redis: Annotated[str | None, STORE] = None,
     bus: Bus = None,
+    archive: Archive = None,
     device: Device = None,
     plugin: Plugins = None,
 ) -> None:
@@ -55,6 +65,7 @@ def up(
     settings()  # Check the settings here, so that a bad one is reported once, not by every worker.
     plugins = [plugin_reference(name) for name in plugin or ()]
     options = StackOptions(host, port, workers, redis, bus, device or "cpu", plugins)
+    options.archive = archive and archive_location(archive)
     options.token, options.trusts_network = access.required_token(), access.no_token
     Supervisor(options, data_folder(data), lambda text: print(text, flush=True)).run()
 
@@ -64,12 +75,14 @@ def serve(
     redis: Annotated[str, STORE],
     access: Access,
     bus: Bus = None,
+    archive: Archive = None,
     port: Port = DEFAULT_PORT,
     host: Host = LOOPBACK,
     device: Device = None,
     plugin: Plugins = None,
     health_file: Annotated[Path | None, option("A file to touch at each heartbeat.")] = None,
     socket_fd: Annotated[int | None, option("A listening socket to use.", hidden=True)] = None,
+    check_archive: Annotated[bool, option("Open the archive at once.", hidden=True)] = True,
 ) -> None:
     """Run one process of one or more roles."""
     from scrimmage.launcher.serve import ServeOptions, serve
@@ -82,6 +95,8 @@ def serve(
         if not (token or access.no_token):
             require_loopback(listener)
     names = [role.value for role in dict.fromkeys(roles)]
-    serve(
-        ServeOptions(names, redis, bus, listener, device or "cpu", plugin or (), health_file, token)
+    options = ServeOptions(
+        names, redis, bus, listener, device or "cpu", plugin or (), health_file, token
     )
+    options.archive, options.checks_archive = archive and archive_location(archive), check_archive
+    serve(options)

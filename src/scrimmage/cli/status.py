@@ -15,5 +15,8 @@ def status(where: Where) -> None:
     rows = ([role, load.workers, f"{load.busy:.0%}"] for role, load in state.roles.items())
     print_table(["role", "workers", "busy"], rows)
     say("\nQueues: " + ", ".join(f"{depth:,} {name}" for name, depth in state.queues.items()))
+    for details in (worker["details"] for worker in state.workers):
+        if "archive" in details:
+            say(f"Archive: {details['archive']}. {details['archive_error'] or ''}".strip())
     pace = f"{state.steps_per_second:,.0f} steps a second."
     say(f"{pace} The bottleneck is {state.bottleneck}." if state.bottleneck else pace)

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +22,7 @@ def redis_server(name: str, address: Path, log: Path, data: Path | None) -> Subp
         "unixsocket": address,
         "unixsocketperm": 700,
         "save": "",
+        "maxmemory": os.environ.get("SCRIMMAGE_MAXMEMORY") or _machine_memory() // 2,
         "maxmemory-policy": "noeviction",
         "dir": data or address.parent,
         "appendonly": "yes" if data else "no",
@@ -41,6 +43,17 @@ def find_server() -> str:
             return program
     message = "Found no redis-server or valkey-server 7.0+ on PATH. Install one, or give --redis."
     raise ScrimmageError("no_redis", message, 503)
+
+
+def _machine_memory() -> int:
+    """In bytes. A container or a batch job may be allowed less than the machine has."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().strip().rpartition(":")[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):
+                limits.append(int(Path("/sys/fs/cgroup", folder, "memory.max").read_text()))
+    return min(limits)
 
 
 def _candidates() -> Iterator[str]:

@@ -42,6 +42,8 @@ class ServeOptions:
     plugins: Sequence[str]
     health_file: Path | None
     token: str | None
+    archive: str | None = None
+    checks_archive: bool = True
 
 
 def serve(options: ServeOptions) -> NoReturn:
@@ -65,6 +67,8 @@ async def _serve(options: ServeOptions) -> NoReturn:
     if {"env", "policy"} & {*options.roles}:
         await node.bus.check()
     roles = [_service(name, node, options) for name in options.roles]
+    if options.archive and "grader" in options.roles:
+        roles.append(await _archiver(node, options.archive, options.checks_archive))
     # What has been imported lives for ever, and each full collection would walk all of it.
     gc.freeze()
     gc.enable()
@@ -81,6 +85,15 @@ async def _serve(options: ServeOptions) -> NoReturn:
     log.info("Stopped")
     sys.stderr.flush()
     os._exit(0)  # A thread that is deep in a search or in foreign code cannot be joined.
+
+
+async def _archiver(node: Node, location: str, checks: bool) -> Service:
+    from scrimmage.services.grader.archive.archiver import Archiver
+
+    archiver = Archiver(node, location)
+    if checks:
+        await archiver.check()
+    return archiver
 
 
 def _service(name: str, node: Node, options: ServeOptions) -> Service:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from scrimmage.launcher.archiving import archive_of, compact_if_grown, remember_archive
 from scrimmage.launcher.ports import LOOPBACK, listen, require_loopback, url_of
 from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
@@ -31,6 +32,7 @@ class StackOptions:
     plugins: list[str] = field(default_factory=list)
     token: str | None = field(default=None, repr=False)
     trusts_network: bool = False
+    archive: str | None = field(default=None, repr=False)
 
 
 class Stack:
@@ -42,6 +44,9 @@ class Stack:
         self.url = url_of(self._listener)
         self.store_url = options.redis or f"unix://{sockets / 'store'}"
         self.bus_url = options.bus or f"unix://{sockets / 'bus'}"
+        # Others may share a Redis that is given, and could not read this folder's archive.
+        self._archive = options.archive or (None if options.redis else archive_of(data))
+        self._is_up = False
         self._servers: list[Subprocess] = []
         self._workers: list[Subprocess] = []
         self._numbers = itertools.count(1)
@@ -69,6 +74,9 @@ class Stack:
                 *(self._worker(["env"]) for _ in range(count)),
             ]
         _start(self._workers, abandoned)
+        self._is_up = not abandoned()
+        if self._is_up and options.archive and not options.redis:
+            remember_archive(self._data, options.archive)
 
     def add_env_workers(self, plugins: Sequence[str], directory: str) -> list[Subprocess]:
         """More env workers, for plug-ins that the stack was not started with."""
@@ -94,8 +102,12 @@ class Stack:
 
     def stop(self) -> None:
         stop(self._workers)
-        stop(self._servers)
         self._listener.close()
+        try:
+            if self._is_up and self._archive and not self.options.redis:
+                compact_if_grown(self._data / "store", self.store_url, self._archive)
+        finally:
+            stop(self._servers)
 
     def _worker(
         self,
@@ -115,6 +127,9 @@ class Stack:
         command += ["--no-token"] if self.options.trusts_network else []
         # A command line would show the token, and passwords in URLs, to everyone.
         secrets = {"SCRIMMAGE_REDIS": self.store_url, "SCRIMMAGE_BUS": self.bus_url}
+        if "grader" in roles and self._archive:
+            secrets["SCRIMMAGE_ARCHIVE"] = self._archive
+            command += [] if self.options.archive else ["--no-check-archive"]
         secrets[tokens.VARIABLE] = (self.options.token or "") if listener else ""
         return Subprocess(
             name, command, self._log(name), health.exists, ONE_THREAD | secrets, pass_fds

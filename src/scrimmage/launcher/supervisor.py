@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from scrimmage.launcher.archiving import MOST_SECONDS
 from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked
 from scrimmage.launcher.local import plugin_digests
 from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
@@ -37,7 +38,7 @@ class Supervisor:
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:
                 signal.signal(number, self._stop)
         # A stack that is stopping holds the lock until its store has saved.
-        lock_seconds = 3 * STOP_SECONDS if first_user else 2
+        lock_seconds = 3 * STOP_SECONDS + MOST_SECONDS if first_user else 2
         with (
             locked(self._data / "stack.lock", lock_seconds),
             tempfile.TemporaryDirectory(

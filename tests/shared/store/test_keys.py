@@ -16,7 +16,7 @@ def spelled():
             if inspect.isfunction(value) and value.__module__ == module.__name__:
                 made = value("ID")
                 yield from [made] if isinstance(made, str) else made
-            elif name.isupper() and value.startswith("scrimmage:"):
+            elif name.isupper() and str(value).startswith("scrimmage:"):
                 yield value
 
 

@@ -2,8 +2,9 @@
 -- include now
 -- include consumers
 -- include results
+-- include archive
 local record, rounds, shards, played, results, trajectories, weights,
-  all_jobs, queue, running, env_workers, graders, gateways = unpack(KEYS)
+  all_jobs, queue, running, env_workers, graders, gateways, archive, pending, trash = unpack(KEYS)
 local id, group = ARGV[1], ARGV[2]
 
 local function notify(role, topic)
@@ -19,13 +20,18 @@ end
 local function finish(status, ending)
   local entry, done, keep = unpack(redis.call('HMGET', record, 'entry', 'position', 'keep'))
   redis.call('UNLINK', shards, played, weights)
+  redis.call('HDEL', record, 'league_history')
   redis.call('ZREM', running, id)
   redis.call('XACK', queue, group, entry)
   redis.call('XDEL', queue, entry)
   drop_idle_consumers(queue, group)
   redis.call('HSET', record, 'status', status, 'finished', now(), 'ending', ending)
   append_result(results, done, 'end', ending)
+  -- A job that is kept for an hour or less is not worth archiving.
+  if keep == '' or tonumber(keep) > 3600 * 1000 then enlist(archive, pending, 'job', id) end
   if keep ~= '' then
+    local folder = redis.call('HGET', record, 'folder')
+    if folder then redis.call('ZADD', trash, now() + keep / 1000, folder) end
     for _, key in ipairs({record, rounds, results, trajectories}) do
       redis.call('PEXPIRE', key, keep)
     end

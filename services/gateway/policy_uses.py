@@ -1,0 +1,52 @@
+"""Where stored policies have played, and what still needs them."""
+
+from collections.abc import AsyncGenerator, Collection, Iterator, Mapping
+from typing import Any
+
+from scrimmage.services.gateway.context import Context
+from scrimmage.shared.store.jobs.records import Job
+from scrimmage.shared.store.policies import SHORTEST_ID_PREFIX
+from scrimmage.shared.store.sessions.records import SessionStore
+
+
+async def jobs_of(gateway: Context, ids: Collection[str]) -> AsyncGenerator[Job, None]:
+    """The jobs in which any of these policies has played, newest first."""
+    async for job in gateway.jobs.newest(also=["played"]):
+        if any(each in ids for each in await gateway.jobs.played(job)):
+            yield job
+
+
+async def needs(gateway: Context, ids: Collection[str]) -> dict[str, str]:
+    """Those of `ids` that cannot be deleted now, each with the cause and the cure."""
+    names, found = await gateway.policies.names(), {}
+    for league in await gateway.admission.leagues.all():
+        for member in await gateway.admission.leagues.members(league):
+            found[member.policy.id] = (
+                f"It is a member of league {league.name!r}. Take it out with "
+                "`scrimmage leagues remove`."
+            )
+    for session in await SessionStore(gateway.node.store).all():
+        cause = f"Session {session.id} plays it. Close that first."
+        found |= {policy.id: cause for policy in session.plan.policies}
+    for job in await gateway.jobs.unfinished():
+        cause = f"The unfinished {job.kind} {job.id} needs it. Wait for that, or cancel it."
+        used = [policy.id for policy in job.plan.policies] if job.plan else _named(job, ids, names)
+        found |= dict.fromkeys(used, cause)
+    return {policy_id: found[policy_id] for policy_id in ids if policy_id in found}
+
+
+def _named(job: Job, ids: Collection[str], names: Mapping[str, str]) -> Iterator[str]:
+    """The policies that a job without a plan may turn out to mean, whatever its kind."""
+    for text in set(_texts(job.request.model_dump())):
+        if text in ids or text in names:
+            yield names.get(text, text)
+        elif len(text) >= SHORTEST_ID_PREFIX:
+            yield from (policy_id for policy_id in ids if policy_id.startswith(text))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

@@ -1,0 +1,1 @@
+"""Moves finished work from Redis to files, and reads it back for other processes."""

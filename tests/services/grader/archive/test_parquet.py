@@ -1,0 +1,52 @@
+"""Batches come back from Parquet byte for byte, and the file is a table that others can read."""
+
+import io
+
+import numpy as np
+import pyarrow.parquet as pq
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from scrimmage.services.grader.archive import parquet
+from scrimmage.shared.contracts import wire
+
+DTYPES = st.sampled_from(["?", "i1", "<i2", "<u4", "<u8", "<f2", "<f4", "<f8"])
+
+
+@st.composite
+def logs(draw):
+    """Batches whose fields come and go, and change their types and widths."""
+    start, batches = draw(st.integers(0, 2**40)), []
+    for size in draw(st.lists(st.integers(1, 11), min_size=1, max_size=4)):
+        shapes = st.sampled_from([(size,), (size, 1), (size, 2), (size, 0), (0,), (size, 2, 2)])
+        names = st.sampled_from(["a", "a_0", "a.b", "batch", "episode", "counter", "é"])
+        columns = st.dictionaries(names, arrays(DTYPES, shapes), max_size=3)
+        fields = {"start": start, "length": np.arange(size), "reasons": draw(st.lists(names))}
+        batches.append(wire.pack(fields | draw(columns) | {"metrics": draw(columns)}))
+        start += size
+    return batches
+
+
+@settings(max_examples=60)
+@given(logs(), st.data())
+def test_any_batches_come_back_as_they_were(batches, data):
+    file = parquet.encode(batches)
+    assert parquet.decode(file) == batches
+    wanted = data.draw(st.sampled_from(batches))
+    start = wire.unpack(wanted)["start"]
+    assert parquet.decode(file, start, start + 1) == [wanted]
+
+
+def test_the_file_has_a_row_for_each_episode():
+    first = {"start": 5, "length": np.array([7, 8]), "returns": np.array([[1.0, -1], [0, 0]])}
+    second = {"start": 7, "length": np.array([9]), "returns": np.array([[-1.0, 1]])}
+    second["metrics"] = {"hits": np.array([[3.0]])}
+    table = pq.read_table(io.BytesIO(parquet.encode([wire.pack(first), wire.pack(second)])))
+    assert table.drop_columns("batch").to_pydict() == {
+        "episode": [5, 6, 7],
+        "length": [7, 8, 9],
+        "returns_0": [1, 0, -1],
+        "returns_1": [-1, 0, 1],
+        "metrics.hits_0": [None, None, 3],
+    }
