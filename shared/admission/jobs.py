@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scrimmage.shared.admission import rosters
+from scrimmage.shared.admission import as_trained, rosters
 from scrimmage.shared.admission.catalogs import Catalogs
 from scrimmage.shared.admission.language_models import fitted_model, resolve_model
 from scrimmage.shared.contracts.arguments import abridged, canonical, name_of
@@ -21,7 +21,6 @@ from scrimmage.shared.contracts.requests import (
     PlayRequest,
     RecordableRequest,
 )
-from scrimmage.shared.networks.fit import check_fit
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store.leagues.records import LeagueStore
@@ -69,7 +68,7 @@ class Admission:
             )
             side = spec.sides[position % len(spec.sides)]
             own = request.own_policy(position, side, rotation)
-            members = [own or fitted(name, policy, request, spec, side) for _, policy in pool]
+            members = [own or fitted(name, policy, request, plan, side) for _, policy in pool]
             indices = tuple(policies.setdefault(policy, len(policies)) for policy in members)
             step = entrant.step
             if step is None and len(pool) == 1 and isinstance(pool[0].policy, PolicyInfo):
@@ -101,6 +100,7 @@ class Admission:
             max_steps=request.max_steps or spec.max_steps,
             bounds=spec.return_bounds,
             on_illegal=request.on_illegal,
+            notes=spec.notes,
             players=(),
             policies=(),
         )
@@ -129,11 +129,14 @@ class Admission:
         self, request: PlayRequest, policies: Sequence[Resolved]
     ) -> tuple[EnvChoice, EnvSpec]:
         """The environment, wrapped as the request says or else as the policies were trained."""
-        wraps = {policy.wrap for policy in policies if isinstance(policy, PolicyInfo)}
-        wrap = request.wrap or next(filter(None, wraps), None)
-        choice = request.choice.model_copy(update={"wrap": wrap})
-        spec = await self.catalogs.describe(choice, request.plugins)
-        return choice.model_copy(update={"id": spec.id, "task": spec.task}), spec
+        networks = [policy for policy in policies if isinstance(policy, PolicyInfo)]
+        choice = as_trained.trained_choice(request, networks)
+        try:
+            spec = await self.catalogs.describe(choice, request.plugins)
+        except ScrimmageError as error:
+            raise as_trained.with_origin_of_arguments(error, request, choice) from None
+        habits = None if spec.builtin else spec.habits
+        return choice.model_copy(update={"id": spec.id, "task": spec.task, "habits": habits}), spec
 
 
 def as_entrants(given: Sequence[str | Entrant]) -> list[Entrant]:
@@ -150,24 +153,13 @@ def is_greedy(request: PlayRequest, spec: EnvSpec) -> bool:
     return request.actions == "greedy" if request.actions else len(spec.sides) == 1
 
 
-def fitted(name: str, policy: Resolved, request: PlayRequest, spec: EnvSpec, side: Side) -> Policy:
+def fitted(name: str, policy: Resolved, request: PlayRequest, plan: Plan, side: Side) -> Policy:
     """`policy` as the play loop takes it, if it can play `side`."""
     if isinstance(policy, str):
-        return _bot(policy, spec)
+        return _bot(policy, plan.spec)
     if isinstance(policy, Policy):
-        return fitted_model(name, policy, spec, side, is_greedy(request, spec))
-    check_fit(name, policy, spec, side, request.allow_unmasked)
-    samples = policy.can_sample and not is_greedy(request, spec)
-    notes = policy.notes
-    if request.actions == "sample" and not samples:
-        notes += ("It has no action distribution to sample, so it acts greedily.",)
-    return Policy(
-        id=policy.id,
-        kind=PolicyKind.NETWORK,
-        state_bytes=policy.state_bytes,
-        uses_chance=samples,
-        notes=notes,
-    )
+        return fitted_model(name, policy, plan.spec, side, plan.greedy)
+    return as_trained.network_policy(name, policy, request, plan, side)
 
 
 def _bot(name: str, spec: EnvSpec) -> Policy:

@@ -1,10 +1,11 @@
 """Admission of rankings and duels: who takes part, who is left out, and who joins a league."""
 
 import asyncio
+from collections import Counter
 from typing import TYPE_CHECKING, TypeVar
 
 from scrimmage.shared.admission.leagues import joined
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.plans import Plan, Roster
 from scrimmage.shared.contracts.policy_names import parse_name
@@ -36,6 +37,11 @@ async def admit(admission: "Admission", request: Comparison) -> Plan:
         _check_sides(plan.spec, least=1)
         return plan
     league = await admission.leagues.find(request.league) if request.league else None
+    if request.league and request.masks == "off":
+        message = (
+            'A league\'s games keep to the masks. Rank without it, or leave out `masks="off"`.'
+        )
+        raise ScrimmageError("invalid_request", message, 422, "masks")
     request = _inheriting(request, league)
     candidates, anchor = await _candidates(admission, request, league)
     plan, members, skipped = await _screen(admission, request, candidates, league)
@@ -115,12 +121,12 @@ async def _screen(
     members: dict[str, LeagueMember] = {}
     skipped = [(entry.policy, entry.reason) for entry in request.skipped]
     plans = await asyncio.gather(*map(alone, candidates))
-    plan = next((p for p in plans if isinstance(p, Plan) and p.env.wrap), bare)
+    plan = _most_trained_in([own for own in plans if isinstance(own, Plan)]) or bare
     for candidate, own in zip(candidates, plans, strict=True):
         if isinstance(own, str):
             skipped.append((candidate.name or candidate.policy, own))
         elif own.policies[0].network and own.env != plan.env:
-            skipped.append((own.players[0].name, f"not trained with the {plan.env.wrap} wrappers"))
+            skipped.append((own.players[0].name, _other_training(own.env, plan.env)))
         elif duplicate := members.get(own.policies[0].id):
             skipped.append((own.players[0].name, f"a duplicate of {duplicate.name}"))
         else:
@@ -128,6 +134,21 @@ async def _screen(
             members[policy.id] = LeagueMember(policy=policy, name=player.name, step=player.step)
     _check_count(len(members), 1 if request.league else len(plan.spec.sides), skipped)
     return plan, with_unique_names(members.values()), tuple(skipped)
+
+
+def _most_trained_in(plans: list[Plan]) -> Plan | None:
+    """A plan in the wrappers and arguments that most networks were trained with."""
+    networks = [plan for plan in plans if plan.policies[0].network]
+    counts = Counter(plan.env.model_dump_json() for plan in networks)
+    return max(
+        networks, key=lambda p: (bool(p.env.wrap), counts[p.env.model_dump_json()]), default=None
+    )
+
+
+def _other_training(own: EnvChoice, ranked: EnvChoice) -> str:
+    if own.wrap != ranked.wrap:
+        return f"not trained with the {ranked.wrap} wrappers"
+    return f"trained with the environment arguments {own.args}, and not {ranked.args}"
 
 
 async def _policy_id(admission: "Admission", candidate: Candidate) -> str:
@@ -150,6 +171,8 @@ def _inheriting(request: Asked, league: League | None) -> Asked:
     if league is None:
         return request
     fields = league.rules.fields()
+    # Sampling is the default, under which a network that cannot sample is not refused.
+    fields["actions"] = "greedy" if league.rules.greedy else None
     names = ("actions", "max_steps", "openings", "wrap")
     return request.model_copy(update={n: getattr(request, n) or fields[n] for n in names})
 

@@ -57,7 +57,7 @@ def _with_player(
     """The plan in which player `index` is drawn from `pool`. Known policies keep their indices."""
     side = plan.spec.sides[plan.player_sides[plan.side or 0][index]]
     names: dict[Policy, str] = dict(zip(plan.policies, plan.names, strict=True))
-    members = [fitted(*member, request, plan.spec, side) for member in pool]
+    members = [fitted(*member, request, plan, side) for member in pool]
     names |= zip(members, (member.name for member in pool), strict=True)
     places = {policy: place for place, policy in enumerate(names)}
     player = Player(name=name, policies=tuple(places[policy] for policy in members))

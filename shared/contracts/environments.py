@@ -1,7 +1,7 @@
 """What every service may know about an environment: how it is named, and its description."""
 
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import (
@@ -44,13 +44,30 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+class Habits(Record):
+    """What a short trial found that an environment does, and that playing it must allow for."""
+
+    global_random: tuple[str, ...] = ()
+    """Of `numpy` and `python`, the global generators that it uses."""
+    rebuilt: bool = False
+    """Whether it keeps state between episodes, so that each needs a new copy."""
+    repeats: bool | None = True
+    """Whether a new copy repeated an episode. None if the trial did not finish."""
+    refuses_masked: bool = False
+
+
 class EnvChoice(Record):
     """Everything needed to build an environment."""
 
     id: str
     task: str | None = None
     args: dict[str, Any] = {}
-    wrap: Literal["atari"] | None = None
+    wrap: str | None = None
+    """A `wrap_text`."""
+    episodic_life: bool = False
+    """The default of Atari's `terminal_on_life_loss`. The first release played without it."""
+    habits: Habits | None = None
+    """Admission fills these in, so that every worker plays alike and no other trial is needed."""
 
 
 class Side(Record):
@@ -76,6 +93,13 @@ class EnvSpec(Record):
     """The largest batch that suits it. This is small if each copy is expensive."""
     masked: bool = False
     """Whether it says which actions are legal."""
+    any_action: bool = False
+    """Whether its masks only advise, so that a masked action can be played."""
+    has_lives: bool = False
+    """Whether a policy's memory is cleared after each lost life."""
+    habits: Habits = Habits()
+    notes: tuple[str, ...] = ()
+    """Warnings for every job that plays it."""
     uses_seed: bool = True
     """False only where it is known that the actions alone decide an episode."""
     deterministic: bool = True

@@ -4,14 +4,22 @@ import math
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt
 
 from scrimmage.shared.contracts.environments import Record, SpaceField
 from scrimmage.shared.contracts.errors import ScrimmageError, first_option
 from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.wrappers import Wrap
 
 MASK_KEYS = ("action_mask", "action_masks", "mask")
 """Inputs of these names take the legal actions, unless the observation has such a part itself."""
+
+SB3_ALGORITHMS = (
+    "A2C", "PPO", "TRPO", "MaskablePPO", "RecurrentPPO", "DQN", "QR-DQN", "DDPG", "TD3", "SAC",
+    "TQC", "ARS",
+)  # fmt: skip
+UNKNOWN_TRAINERS = ("MLP", "ONNX")
+"""What stands for the algorithm where a file does not tell it."""
 
 Activation = Literal[
     "tanh", "relu", "leaky_relu", "elu", "selu", "celu", "gelu", "silu", "mish", "sigmoid",
@@ -60,6 +68,8 @@ class Input(_Part):
     """After frames are stacked and discrete values are made one-hot."""
     choices: tuple[PositiveInt, ...] = ()
     """If it was trained on discrete values, how many each can take."""
+    ignores_start: bool = False
+    """Whether a discrete value is its own place among the choices, whatever the space's start."""
     channels_first: bool = False
     """An image: one that comes with its channels last is transposed."""
     pixels: bool = False
@@ -95,7 +105,13 @@ class Description(_Part):
     """The space that it was trained on, if that is known."""
     needs_mask: bool = False
     frame_stack: int = Field(default=1, ge=1, le=64)
-    wrap: Literal["atari"] | None = None
+    wrap: Wrap = None
+    env_args: dict[str, JsonValue] = Field(default={})
+    """The environment's arguments in training."""
+
+    @property
+    def takes_mask(self) -> bool:
+        return any(given.key in MASK_KEYS for given in self.inputs)
 
     def frames(self, given: Input) -> int:
         return 1 if given.key in MASK_KEYS else self.frame_stack

@@ -32,6 +32,13 @@ class Policy(Record):
     """For a search, how many simulations it makes for each move."""
     model: str = ""
     """For a language model, what its server calls it."""
+    unmasked: bool = False
+    """Whether it chooses among all actions, although the environment gives masks."""
+    counts_overrides: bool = False
+    """Whether to count the steps in which the mask rules out its first choice."""
+    warns_of_overrides: bool = False
+    ignores_start: bool = False
+    """Whether its discrete actions are played from 0, whatever their space's start."""
     notes: tuple[str, ...] = ()
     """Warnings about how its checkpoint was read."""
 

@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, JsonValue
 
-from scrimmage.shared.contracts.environments import Record
+from scrimmage.shared.contracts.environments import Record, SpaceField
 from scrimmage.shared.contracts.networks import Activation, Description, Squash
+from scrimmage.shared.contracts.wrappers import Wrap
 
 
 class ReadOptions(Record):
@@ -19,11 +20,17 @@ class ReadOptions(Record):
         le=64,
         description="How many observations VecFrameStack stacked in training.",
     )
-    wrap: Literal["atari"] | None = Field(
-        default=None, description="The preprocessing that it was trained under."
+    wrap: Wrap = Field(
+        default=None, description="The wrappers that it was trained in, as NAME or NAME(K=V,...)."
+    )
+    trained_env_args: dict[str, JsonValue] = Field(
+        default={}, description="The environment's arguments in training. A request's own win."
     )
     activation: Activation | None = Field(
         default=None, description="The activation between the layers of a state_dict."
+    )
+    last_activation: Activation | None = Field(
+        default=None, description="The activation after a state_dict's last layer, if it has one."
     )
     actor: str | None = Field(
         default=None,
@@ -31,7 +38,7 @@ class ReadOptions(Record):
         description="The prefix of the actor's tensors in a state_dict; several, in order, "
         "are joined by commas.",
     )
-    head: Literal["logits", "probabilities", "values", "actions"] | None = Field(
+    head: Literal["logits", "probabilities", "values", "gaussian", "actions"] | None = Field(
         default=None, description="What the outputs of a state_dict or an ONNX graph are."
     )
     squash: Squash | None = Field(
@@ -63,12 +70,14 @@ class PolicyInfo(Record):
     """The size of the memory that it carries through an episode, for each seat."""
     can_sample: bool = True
     """False where it has no action distribution, so that it always acts greedily."""
-    wrap: Literal["atari"] | None = None
+    wrap: str | None = None
     frame_stack: int = 1
     layers: tuple[str, ...] = ()
     activation: str | None = None
     parameters: int = 0
     observations: str = ""
+    observation_space: SpaceField | None = None
+    """The space that it was trained on, after stacking, if that is known."""
     actions: str = ""
     normalization: Literal["own", "shared"] | None = None
     """Whose VecNormalize statistics it holds: the checkpoint's, or its run folder's."""

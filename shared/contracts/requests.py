@@ -10,6 +10,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.plans import OnIllegal, Plan, Policy
 from scrimmage.shared.contracts.scores import MAX_RETURN
+from scrimmage.shared.contracts.wrappers import Wrap
 
 Name = Annotated[str, Field(min_length=1, max_length=4096)]
 JobName = Annotated[str, Field(min_length=1, max_length=200)]
@@ -47,12 +48,17 @@ class PlayRequest(Request):
     env: Name
     task: Name | None = None
     env_args: dict[str, JsonValue] = {}
-    wrap: Literal["atari"] | None = None
-    """By default, what the policies were trained with."""
+    wrap: Wrap = None
+    """Wrappers, each NAME or NAME(K=V,...), innermost first. By default, those of training."""
     seed: Seed = 0
     actions: Literal["greedy", "sample"] | None = None
     """By default greedy with one side, and sampled with more."""
     max_steps: Count | None = None
+    masks: Literal["auto", "on", "off"] = "auto"
+    """Whether networks keep to the environment's action masks.
+
+    With `auto`, one that was trained without them plays without, where any action is accepted.
+    """
     allow_unmasked: bool = False
     """Play a MaskablePPO checkpoint although the environment gives no masks."""
     on_illegal: OnIllegal | None = None

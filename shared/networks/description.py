@@ -11,7 +11,7 @@ import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
-from scrimmage.shared.contracts.environments import Record
+from scrimmage.shared.contracts.environments import Record, SpaceField
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.networks import (
     Activation,
@@ -35,6 +35,7 @@ class Origin(Record):
     algorithm: str = Field(default="MLP", max_length=100)
     step: int | None = Field(default=None, ge=0, lt=2**63)
     shared_statistics: bool = False
+    observation_space: SpaceField | None = None
     notes: tuple[str, ...] = Field(default=(), max_length=20)
 
 

@@ -35,7 +35,7 @@ class Feature:
             self._discrete = np.repeat(kinds, [leaf.size for leaf in leaves])
             self._widths = np.where(self._discrete, source.space.choices, 1)
             starts = np.repeat(np.cumsum(self._widths) - self._widths, self._widths)
-            lows = np.repeat(source.space.bounds[0], self._widths)
+            lows = np.repeat(source.space.bounds[0] * (not given.ignores_start), self._widths)
             self._values = lows + np.arange(len(starts)) - starts
             self._is_flag = np.repeat(self._discrete, self._widths)
 

@@ -32,6 +32,12 @@ def check_fit(name: str, info: PolicyInfo, spec: EnvSpec, side: Side, allow_unma
         raise Misfit(f"Policy {name!r} does not fit {place}: {misfit}") from None
 
 
+def can_sample(network: Description, space: Space) -> bool:
+    """Whether its outputs are a distribution over `space`."""
+    discrete = bool(space.choices.all()) and network.output not in ("values", "actions")
+    return discrete or network.output == "gaussian"
+
+
 def find_sources(network: Description, observations: Space, actions: Space) -> list[Source]:
     """One source for each of the network's inputs."""
     sources = []
@@ -60,8 +66,17 @@ def check_actions(network: Description, space: Space) -> None:
     if network.outputs not in _output_widths(network, space) or (
         trained is not None and not np.array_equal(trained.choices, space.choices)
     ):
-        guessed = network.output == "probabilities" and space.kind == "Box"
+        guessed = network.output in ("logits", "probabilities", "values") and trained is None
+        guessed = guessed and space.kind == "Box"
         hint = ' If they are the actions, pass `head="actions"`.' if guessed else ""
+        if network.output == "auto" and space.kind == "Box" and network.outputs == 2 * space.size:
+            hint = ' If they are means, then log standard deviations, pass `head="gaussian"`.'
+        if (
+            network.output in ("actions", "gaussian")
+            and trained is None
+            and network.outputs == space.mask_size
+        ):
+            hint = ' If they score each action, pass `head="logits"` or `head="values"`.'
         raise Misfit(
             f"it gives {describe_actions(network)}, and the environment takes {space}.{hint}"
         )
@@ -71,13 +86,15 @@ def check_actions(network: Description, space: Space) -> None:
     if trained is not None and not np.allclose(trained.bounds, space.bounds, atol=1e-6):
         raise Misfit(
             f"it was trained on actions {_range(trained)}, and the environment takes actions "
-            f"{_range(space)}. Play it in the wrapper that it was trained in, as a plug-in."
+            f"{_range(space)}. Pass the wrapper that it was trained in, such as `wrap=NAME` "
+            "with RescaleAction(min_action=-1,max_action=1)."
         )
     if network.squash is None and not network.graph:
         raise Misfit(
             f"its file does not say how outputs become actions {_range(space)}. Pass "
             '`squash="clip"` (they are the actions), `squash="tanh"` (tanh, then rescale) or '
-            '`squash="rescale"` (from -1 to 1).'
+            '`squash="rescale"` (from -1 to 1). If its last layer has an activation, name that '
+            "with `last_activation=NAME`."
         )
     if network.squash is None and not ((low == -1).all() and (high == 1).all()):
         raise Misfit(
@@ -142,7 +159,7 @@ def _hint(network: Description, space: Space) -> str:
     if not rest and 1 < frames <= 16 and frames != network.frame_stack and space.kind == "Box":
         return f" If it was trained on stacked frames, pass `frame_stack={frames}`."
     if given.size == space.size + 1 and space.kind == "Box":
-        return " If it was trained in TimeFeatureWrapper, serve that wrapped game as a plug-in."
+        return ' If it was trained in TimeFeatureWrapper, pass `wrap="TimeFeature"`.'
     return ""
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.networks import Output
 from scrimmage.shared.networks.onnx_sessions import LANES, open_session
-from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Sampler
+from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler
 
 _DTYPES = {
     "float": "f4", "double": "f8", "float16": "f2", "bool": "?", "uint8": "u1", "int8": "i1",
@@ -64,9 +64,10 @@ class GraphEngine:
         sampler: Sampler,
         masks: Masks,
         rng_keys: Keys,
+        overrides: Overrides = None,
     ) -> tuple[NDArray[Any], Floats | None]:
         outputs, memory = self.forward(inputs, memory)
-        return sampler(outputs.astype(np.float32, copy=False), masks, rng_keys), memory
+        return sampler(outputs.astype(np.float32, copy=False), masks, rng_keys, overrides), memory
 
     def forward(
         self, inputs: list[Floats], memory: Floats | None

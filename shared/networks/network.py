@@ -9,7 +9,7 @@ from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import check_actions, find_sources
-from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Sampler
+from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler
 from scrimmage.shared.networks.shapes import trace
 
 States = NDArray[np.uint8] | None
@@ -29,6 +29,7 @@ class Engine(Protocol):
         sampler: Sampler,
         masks: Masks,
         rng_keys: Keys,
+        overrides: Overrides = None,
     ) -> tuple[NDArray[Any], Floats | None]:
         """Actions `[rows, size]` and the next memory `[rows, memory]`."""
 
@@ -59,6 +60,7 @@ class Network:
         masks: Masks = None,
         rng_keys: Keys = None,
         states: States = None,
+        overrides: Overrides = None,
     ) -> tuple[NDArray[Any], States]:
         """Actions `[rows, action size]`, and the next states if it has any.
 
@@ -78,11 +80,14 @@ class Network:
         else:
             states = states[:, : self._state_bytes].copy()
         if 0 < rows <= step:
-            return self._act(features, sampler, observations, masks, rng_keys, states), states
+            columns = (observations, masks, rng_keys, states, overrides)
+            return self._act(features, sampler, *columns), states
         actions = np.empty((rows, action_space.size), action_space.row_dtype)
         for start in range(0, rows, step):
             chunk = slice(start, start + step)
-            others: list[Any] = [x if x is None else x[chunk] for x in (masks, rng_keys, states)]
+            others: list[Any] = [
+                x if x is None else x[chunk] for x in (masks, rng_keys, states, overrides)
+            ]
             actions[chunk] = self._act(features, sampler, observations[chunk], *others)
         return actions, states
 
@@ -94,12 +99,15 @@ class Network:
         masks: Masks,
         rng_keys: Keys,
         states: States,
+        overrides: Overrides,
     ) -> NDArray[Any]:
         inputs = [feature(observations, masks, states) for feature in features]
         if states is None or not self._memory_bytes:
-            return self._engine.act(inputs, None, sampler, masks, rng_keys)[0]
+            return self._engine.act(inputs, None, sampler, masks, rng_keys, overrides)[0]
         stored = states[:, : self._memory_bytes].view(np.float32)
-        actions, stored[:] = self._engine.act(inputs, stored.copy(), sampler, masks, rng_keys)
+        actions, stored[:] = self._engine.act(
+            inputs, stored.copy(), sampler, masks, rng_keys, overrides
+        )
         return actions
 
     def _bind(self, observations: Space, actions: Space) -> tuple[list[Feature], Sampler]:

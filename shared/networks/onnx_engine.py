@@ -9,7 +9,7 @@ from scrimmage.shared.contracts.networks import Layer
 from scrimmage.shared.networks import onnx_writer
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.onnx_sessions import LANES, open_session
-from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Sampler
+from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler
 
 _OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
     "tanh": ("Tanh", {}),
@@ -52,6 +52,7 @@ class OnnxEngine:
         sampler: Sampler,
         masks: Masks,
         rng_keys: Keys,
+        overrides: Overrides = None,
     ) -> tuple[NDArray[Any], Floats | None]:
         feed = dict(zip(self._names, inputs, strict=True))
         if memory is not None:
@@ -61,7 +62,7 @@ class OnnxEngine:
             filled = np.minimum(np.arange(rows + -rows % LANES), rows - 1)
             feed = {name: array[filled] for name, array in feed.items()}
         results = self._run(feed, rows)
-        actions = sampler(results[0][:rows], masks, rng_keys)
+        actions = sampler(results[0][:rows], masks, rng_keys, overrides)
         return actions, None if memory is None else results[1][:rows]
 
     def _run(self, feed: dict[str, Floats], rows: int) -> list[Floats]:

@@ -10,7 +10,7 @@ from scrimmage.shared.contracts.populations import Layout, Population
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import find_sources
-from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Sampler
+from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler
 from scrimmage.shared.runtime.jit import jitable, kernel
 
 _TANH_TERMS = tuple(float(odd) for odd in range(29, 0, -2))
@@ -41,6 +41,7 @@ class Candidates:
         masks: Masks,
         rng_keys: Keys,
         states: NDArray[np.int64],
+        overrides: Overrides = None,
     ) -> tuple[NDArray[Any], None]:
         # A population belongs to one job, and so meets one pair of spaces.
         bound = self._binding = self._binding or self._bind(observation_space, action_space)
@@ -51,7 +52,7 @@ class Candidates:
         outputs = _forward(bound.transposed, bound.sizes, relu, states, inputs)
         if self._population.gaussian:
             outputs = np.concatenate([outputs, bound.log_std[states]], axis=1)
-        return bound.sampler(outputs, masks, rng_keys), None
+        return bound.sampler(outputs, masks, rng_keys, overrides), None
 
     def _bind(self, observations: Space, actions: Space) -> _Binding:
         population = self._population

@@ -15,8 +15,11 @@ from scrimmage.shared.runtime.jit import jitable, kernel
 Floats = NDArray[np.float32]
 Masks = NDArray[np.bool_] | None
 Keys = NDArray[np.uint64] | None
+Overrides = NDArray[np.bool_] | None
+"""`[rows]`, to be filled in: whether the mask ruled out the network's first choice."""
 
-FINE, NOT_FINITE, NOTHING_LEGAL, ILLEGAL = range(4)
+FINE, NOT_FINITE, NOTHING_LEGAL, ILLEGAL, NO_PROBABILITIES = range(5)
+PROBABILITY_SLACK = 1e-4
 
 _NEVER = np.float32(-np.inf)
 _BELOW_ONE = np.float32(1 - 2**-23)
@@ -41,7 +44,9 @@ class Sampler:
         self.low, self.high = space.bounds
         self._starts = self.low.astype(np.int64) if self.discrete else np.empty(0, np.int64)
 
-    def __call__(self, outputs: Floats, masks: Masks, rng_keys: Keys) -> NDArray[Any]:
+    def __call__(
+        self, outputs: Floats, masks: Masks, rng_keys: Keys, overrides: Overrides = None
+    ) -> NDArray[Any]:
         """Actions `[rows, size]` from `outputs` `[rows, width]`: greedy without `rng_keys`."""
         rng_keys = _NO_KEYS if rng_keys is None or not self.can_sample else rng_keys
         masks = _NO_MASKS if masks is None else masks
@@ -51,8 +56,14 @@ class Sampler:
             status = _continuous(outputs, rng_keys, tanh, rescale, self.low, self.high, actions)
         elif self.output == "actions":
             status = self._check_finished(outputs, masks, actions)
+        elif (
+            self.output == "probabilities" and (abs(outputs - 0.5) > 0.5 + PROBABILITY_SLACK).any()
+        ):
+            status = NO_PROBABILITIES
         else:
             logits = self._logits(outputs)
+            if overrides is not None and masks.size:
+                _find_overrides(logits, masks, self.space.choices, overrides)
             status = _discrete(logits, masks, rng_keys, self.space.choices, self._starts, actions)
         if status:
             raise failure(status)
@@ -90,6 +101,12 @@ def failure(status: int) -> ScrimmageError:
     if status == NOTHING_LEGAL:
         message = "The environment asked for an action while its mask allows none."
         return ScrimmageError("empty_mask", message, 422)
+    if status == NO_PROBABILITIES:
+        message = (
+            "The network's outputs are not from 0 to 1, so they are no probabilities. If they are "
+            'logits, pass `head="logits"`.'
+        )
+        return ScrimmageError("wrong_head", message, 422, "head")
     message = "The network gave an action that is not legal. Export it with its logits instead."
     return ScrimmageError("illegal_action", message, 422)
 
@@ -149,6 +166,26 @@ def _discrete(
             actions[row, column] = starts[column] + chosen[row]
         first = stop
     return FINE
+
+
+@kernel
+def _find_overrides(
+    logits: Floats,
+    masks: NDArray[np.bool_],
+    choices: NDArray[np.int64],
+    overrides: NDArray[np.bool_],
+) -> None:
+    """Whether, in any column, a masked choice scores above every legal one."""
+    for row in range(len(logits)):
+        first, overridden = 0, False
+        for count in choices:
+            best = legal = _NEVER
+            for choice in range(np.uint64(first), np.uint64(first + count)):
+                best = max(best, logits[row, choice])
+                legal = max(legal, logits[row, choice] if masks[row, choice] else _NEVER)
+            overridden |= best > legal
+            first += count
+        overrides[row] = overridden
 
 
 @jitable

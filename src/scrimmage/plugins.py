@@ -1,4 +1,4 @@
-"""What a plug-in imports, to add environments and bots. See docs/environments.md."""
+"""What a plug-in imports, to add environments, bots and wrappers. See docs/environments.md."""
 
 from scrimmage.services.env.environments.adapters.game import Game, Step
 from scrimmage.services.env.environments.contract import (
@@ -9,6 +9,7 @@ from scrimmage.services.env.environments.contract import (
     SlotError,
 )
 from scrimmage.services.env.environments.plugins.registry import bot, environment
+from scrimmage.services.env.environments.plugins.wrappers import wrapper
 from scrimmage.shared.contracts.environments import Side
 from scrimmage.shared.contracts.spaces import Space
 
@@ -24,4 +25,5 @@ __all__ = [
     "Step",
     "bot",
     "environment",
+    "wrapper",
 ]

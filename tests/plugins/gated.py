@@ -1,5 +1,6 @@
 """An environment whose steps last until a test lets them end."""
 
+import multiprocessing
 import tempfile
 import time
 from pathlib import Path
@@ -25,7 +26,8 @@ class Gated(gymnasium.Env):
         return 0, {}
 
     def step(self, action):
-        if action == 1 and self.folder:
+        # The trial of a new environment is a forked process, and must not be held.
+        if action == 1 and self.folder and not multiprocessing.parent_process():
             (self.folder / "entered").touch()
             while not (self.folder / "open").exists():
                 time.sleep(0.01)

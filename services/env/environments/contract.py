@@ -19,6 +19,9 @@ DRAW = -1
 UNDECLARED = -2
 """No winner was named: the side with the highest return wins, and equal returns draw."""
 
+NEW_LIFE = -2
+"""The `reason` of a running episode whose last step began a new life, if `spec.has_lives`."""
+
 Indices = NDArray[np.int64]
 
 

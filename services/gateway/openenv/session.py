@@ -24,6 +24,7 @@ from scrimmage.shared.contracts.session_requests import (
     StateRequest,
     StepRequest,
 )
+from scrimmage.shared.contracts.wrappers import Wrap
 from scrimmage.shared.store.sessions.openenv import (
     EpisodeProgress,
     NameKind,
@@ -48,7 +49,7 @@ class NewEpisode(Request):
     actions: Literal["greedy", "sample"] | None = None
     """How the opponent picks its actions."""
     env_args: dict[str, JsonValue] | None = None
-    wrap: Literal["atari"] | None = None
+    wrap: Wrap = None
     max_steps: Count | None = None
 
 

@@ -1,7 +1,5 @@
 """The environments that the env workers have."""
 
-from typing import Literal
-
 from aiohttp import web
 
 from scrimmage.services.gateway.bodies import parse_json, plugins_of, query, reply, validate
@@ -17,7 +15,8 @@ class EnvQuery(Request):
     task: Name | None = None
     env_args: str = "{}"
     """A JSON object."""
-    wrap: Literal["atari"] | None = None
+    wrap: str | None = None
+    """Wrappers, as NAME or NAME(K=V,...), joined by commas."""
 
 
 @routes.add("GET", "/v1/envs", response=listing("envs", EnvListing))

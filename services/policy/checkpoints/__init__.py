@@ -1,7 +1,7 @@
 """Reads every supported kind of checkpoint into one kind of file, running nothing that it holds."""
 
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from safetensors import SafetensorError
@@ -13,7 +13,7 @@ from scrimmage.services.policy.checkpoints.sb3 import OFF_POLICY, read_sb3
 from scrimmage.services.policy.checkpoints.sb3_data import SavedData
 from scrimmage.services.policy.checkpoints.state_dicts import read_state_dict
 from scrimmage.services.policy.checkpoints.tensors import read_safetensors, read_torch
-from scrimmage.shared.contracts.networks import Activation
+from scrimmage.shared.contracts.networks import Activation, Input
 from scrimmage.shared.contracts.policies import PolicyInfo, ReadOptions
 from scrimmage.shared.networks.description import (
     METADATA_KEY,
@@ -78,7 +78,7 @@ def _read_zip(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | No
     if len(folders := archive.folders_with("policy.pth")) == 1:
         saved = SavedData(archive.read(f"{folders[0]}data"))
         tensors, _ = read_torch(archive.read(f"{folders[0]}policy.pth"))
-        return read_sb3(saved, tensors), saved.was_normalized()
+        return read_sb3(saved, tensors), saved.was_normalized(options.normalized)
     if archive.folders_with("archive_format") or archive.folders_with("serialized_state_dict.pt"):
         raise needs_code("is a torch.export program (.pt2)")
     if archive.folders_with("data.pkl"):
@@ -117,7 +117,11 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
     wrap, squash = options.wrap or network.wrap, network.squash
     if squash is None and network.action_space is None:
         squash = options.squash
-    network = network.model_copy(update={"frame_stack": frames, "wrap": wrap, "squash": squash})
+    changes: dict[str, Any] = {"frame_stack": frames, "wrap": wrap, "squash": squash}
+    changes["env_args"] = network.env_args | options.trained_env_args
+    if network.frame_stack != frames:
+        changes["inputs"] = tuple(_stacked(given, frames) for given in network.inputs)
+    network = network.model_copy(update=changes)
     for given in network.inputs:
         if network.frames(given) > 1 and (
             given.choices or not given.shape or given.shape[given.stack_axis] % frames
@@ -128,6 +132,16 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
             )
     step = options.step if file.origin.step is None else file.origin.step
     return replace(file, description=network, origin=file.origin.model_copy(update={"step": step}))
+
+
+def _stacked(given: Input, frames: int) -> Input:
+    """VecFrameStack finds the channels in one frame: four of (7, 7, 3) stay channels-last."""
+    if not given.channels_first or given.layers or len(given.shape) != 3:
+        return given
+    height, width, channels = given.shape
+    last = channels % frames == 0 and channels // frames < min(height, width)
+    first = height % frames == 0 and height != width
+    return given.model_copy(update={"channels_first": False}) if last and not first else given
 
 
 def _with_statistics(
@@ -143,8 +157,9 @@ def _with_statistics(
         return _noted(file, _missing_statistics(file, was_normalized, options))
     if was_normalized is False and options.shared_statistics:
         return _noted(file, "Its folder's VecNormalize statistics are not used: it had none.")
+    kept = tuple(note for note in file.origin.notes if "statistics" not in note)
     origin = file.origin.model_copy(
-        update={"shared_statistics": options.shared_statistics, "notes": ()}
+        update={"shared_statistics": options.shared_statistics, "notes": kept}
     )
     file = replace(add_statistics(file, statistics), origin=origin)
     if not any(given.normalization for given in file.description.inputs):
@@ -166,7 +181,7 @@ def _missing_statistics(
         raise CheckpointError(
             "This checkpoint was trained under VecNormalize, and would play badly without "
             "those statistics. Put vecnormalize.pkl beside it or pass `vecnormalize=FILE`; to "
-            "go on without them, pass `allow_unnormalized=True`.",
+            "go on without them, as is right for norm_obs=False, pass `allow_unnormalized=True`.",
             "needs_normalization",
         )
     if was_normalized or options.normalized:
@@ -182,9 +197,10 @@ def _missing_statistics(
 
 
 def _noted(file: NetworkFile, note: str | None) -> NetworkFile:
-    if note is None or file.origin.notes:
+    notes = file.origin.notes
+    if note is None or any("VecNormalize" in old or "statistics" in old for old in notes):
         return file
-    return replace(file, origin=file.origin.model_copy(update={"notes": (note,)}))
+    return replace(file, origin=file.origin.model_copy(update={"notes": (*notes, note)}))
 
 
 def _checked_info(file: NetworkFile) -> PolicyInfo:
@@ -209,6 +225,7 @@ def _checked_info(file: NetworkFile) -> PolicyInfo:
         activation=activations[-1] if activations else None,
         parameters=sum(t.size for t in file.tensors.values() if t.dtype == np.float32),
         observations=describe_observations(network),
+        observation_space=origin.observation_space,
         actions=describe_actions(network),
         normalization=("shared" if origin.shared_statistics else "own") if normalized else None,
         notes=origin.notes,

@@ -33,6 +33,8 @@ def read_graph(data: bytes, options: ReadOptions) -> NetworkFile:
     outputs = _trial(engine)
     last = _last_operator(model.graph, engine.results[0])
     output: Output = engine.output
+    if options.head:
+        _check_head(options.head, engine, outputs, last)
     if outputs.dtype.kind != "f":
         output = "actions"
     elif output != "gaussian" and options.head:
@@ -53,6 +55,25 @@ def read_graph(data: bytes, options: ReadOptions) -> NetworkFile:
     )
     tensors = {"graph": np.frombuffer(data, np.uint8)}
     return NetworkFile(description, tensors, Origin(algorithm="ONNX"))
+
+
+def _check_head(head: Output, engine: GraphEngine, outputs: np.ndarray, last: str | None) -> None:
+    """Refuse a declared head that the graph's own outputs contradict."""
+    gives = None
+    if outputs.dtype.kind != "f" and head != "actions":
+        gives = "whole numbers, which are finished actions"
+    elif engine.output == "gaussian" and head not in ("actions", "gaussian"):
+        gives = "a mean and a log_std"
+    elif head == "logits" and last == "Softmax":
+        gives = "the probabilities of a Softmax"
+    elif head == "probabilities" and ((outputs < 0) | (outputs > 1)).any():
+        gives = f"numbers from {outputs.min():.3g} to {outputs.max():.3g}"
+    if gives:
+        raise CheckpointError(
+            f'This ONNX model gives {gives}, so `head="{head}"` does not fit it. Leave that out, '
+            "or name what it gives.",
+            "wrong_head",
+        )
 
 
 def check_stored_graph(file: NetworkFile) -> None:
@@ -101,8 +122,9 @@ def _parts(message: Any) -> Iterator[Any]:
 def _check_tensor(tensor: onnx.TensorProto) -> None:
     if tensor.external_data or tensor.data_location == onnx.TensorProto.EXTERNAL:
         raise CheckpointError(
-            "This ONNX model keeps its weights in another file (external data). Export it as one "
-            "file: torch.onnx.export(..., external_data=False)."
+            "This ONNX model keeps its weights in another file (external data). Give its path to "
+            "the command line or the Python client, which join the two, or export it as one file: "
+            "torch.onnx.export(..., external_data=False)."
         )
     if tensor.data_type in (tensor.FLOAT, tensor.DOUBLE, tensor.FLOAT16) and (
         np.isnan(onnx.numpy_helper.to_array(tensor)).any()

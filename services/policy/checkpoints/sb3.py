@@ -1,6 +1,7 @@
 """Stable-Baselines3 and sb3-contrib zips. The policy's module and tensor names give its layers."""
 
 import re
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -51,8 +52,9 @@ def read_sb3(data: SavedData, tensors: Tensors) -> NetworkFile:
         raise needs_code("has a policy class of its author's own")
     algorithm = _algorithm(policy.path, data.fields)
     reader = _Reader(algorithm, policy.path, data.get("policy_kwargs") or {}, tensors)
-    inputs = reader.inputs(data.space("observation_space"))
-    actions = data.space("action_space")
+    observations = data.space("observation_space")
+    inputs = reader.inputs(observations)
+    actions = _from_zero(data.space("action_space"))
     layers, output, squash = reader.head(actions)
     outputs = [reader.weights.tensors.get(f"{layer.name}.bias") for layer in layers]
     width = next(len(bias) for bias in reversed(outputs) if bias is not None)
@@ -66,12 +68,26 @@ def read_sb3(data: SavedData, tensors: Tensors) -> NetworkFile:
         action_space=actions,
         needs_mask=algorithm == "MaskablePPO",
     )
-    origin = Origin(algorithm=algorithm, step=data.get("num_timesteps") or None)
+    origin = Origin(
+        algorithm=algorithm,
+        step=data.get("num_timesteps") or None,
+        observation_space=observations,
+        notes=reader.notes,
+    )
     return NetworkFile(description, reader.weights.tensors, origin)
+
+
+def _from_zero(space: Space) -> Space:
+    """Stable-Baselines3 ignores a discrete space's start."""
+    if space.kind == "Box":
+        return space
+    return replace(space, low=np.zeros_like(space.low), high=np.asarray(space.high - space.low))
 
 
 def _algorithm(policy: str, fields: dict[str, Any]) -> str:
     algorithm = _ALGORITHMS.get(policy.rpartition(".")[0])
+    if "crossq" in policy:
+        raise needs_code("is CrossQ's, whose batch norm Scrimmage cannot rebuild")
     if algorithm is None:
         raise needs_code(f"has the policy class {policy}, which Scrimmage cannot rebuild")
     if algorithm == "A2C":
@@ -89,6 +105,7 @@ class _Reader:
         self.saved = saved
         self.weights = Weights()
         self.memory = 0
+        self.notes: tuple[str, ...] = ()
 
     def names(self, prefix: str) -> list[str]:
         return [name for name in self.saved if name.startswith(prefix)]
@@ -97,9 +114,11 @@ class _Reader:
         if (extractor := self.kwargs.get("features_extractor_class")) is not None:
             path = extractor.path if isinstance(extractor, Name) else ""
             if path.removeprefix("stable_baselines3.common.torch_layers.") not in _EXTRACTORS:
+                named = f" ({path})" if path else ""
+                batch_norm = any(name.endswith(".running_var") for name in self.saved)
                 raise needs_code(
-                    f"has a custom feature extractor{f' ({path})' if path else ''}, so it must "
-                    "be exported to ONNX"
+                    f"has a custom feature extractor{named}{' with batch norm' * batch_norm}, so "
+                    "it must be exported to ONNX"
                 )
         prefix = next((prefix for prefix in _EXTRACTOR_PREFIXES if self.names(prefix)), "none.")
         if space.kind != "Dict":
@@ -109,7 +128,12 @@ class _Reader:
 
     def input(self, key: str | None, space: Space, prefix: str) -> Input:
         if space.kind in ("Discrete", "MultiDiscrete"):
-            return Input(key=key, shape=(space.mask_size,), choices=space.choices.tolist())
+            return Input(
+                key=key,
+                shape=(space.mask_size,),
+                choices=space.choices.tolist(),
+                ignores_start=bool(space.low.any()),
+            )
         image = len(space.shape) == 3 and space.dtype == np.uint8
         image = image and bool((space.low == 0).all() and (space.high == 255).all())
         layers = self.nature_cnn(prefix) if self.names(prefix) else []
@@ -188,6 +212,7 @@ class _Reader:
         own_network = any("sde_features_extractor" in key for key in self.saved)
         if own_network or len(log_std) != weight.shape[1]:
             # Early versions' `sde_net_arch` gave noise other features. Only the means are kept.
+            self.notes = ("Its noise (sde_features_extractor) is left out, so it acts greedily.",)
             bound = np.full(len(bias), limit or _UNBOUNDED)
             means = self.weights.linear(weight, bias)
             return (

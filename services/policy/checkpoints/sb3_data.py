@@ -37,8 +37,11 @@ class SavedData:
         """Read from the pickle, because the readable copy beside it abbreviates long bounds."""
         return _space(self.get(name))
 
-    def was_normalized(self) -> bool | None:
-        """Whether VecNormalize changed its observations in training, or None if it cannot tell."""
+    def was_normalized(self, stated: bool | None = None) -> bool | None:
+        """Whether VecNormalize changed its observations in training, or None if it cannot tell.
+
+        `stated` is what the files beside it say.
+        """
         seen, original = self.get("_last_obs"), self.get("_last_original_obs")
         off_policy = "buffer_size" in self.fields
         if original is None:
@@ -54,23 +57,30 @@ class SavedData:
             arrays = [(part, to_array(new), to_array(old)) for part, new, old in parts]
         except (ValueError, LookupError, TypeError):  # A wrapper gave something other than arrays.
             return None if off_policy else True
-        # With `norm_obs=False`, the two observations are equal.
         changed = [
             (part, new, old)
             for part, new, old in arrays
             if new.dtype.kind == "f" and not np.array_equal(new, old)
         ]
-        verdicts = {_looks_normalized(*part) if off_policy else True for part in changed}
+        verdicts = {_looks_normalized(*part, off_policy) for part in changed}
+        if not off_policy and None in verdicts:
+            # It was under VecNormalize, and only `norm_obs=False` would have left it alone.
+            return True in verdicts or stated is not False
         return True if True in verdicts else None if None in verdicts else False
 
 
-def _looks_normalized(space: Space, seen: NDArray[Any], original: NDArray[Any]) -> bool | None:
+def _looks_normalized(
+    space: Space, seen: NDArray[Any], original: NDArray[Any], off_policy: bool
+) -> bool | None:
     """Off-policy algorithms save both `[envs, ...]` arrays, with VecNormalize or without.
 
     With it they are one observation after and before scaling. Without it they are two successive
-    observations, so `seen` has whatever marks a raw one: its dtype, its bounds, its angles.
+    observations, so `seen` has whatever marks a raw one: its dtype, its bounds, its angles. An
+    on-policy algorithm's `original` is from the first reset, so only those marks tell.
     """
-    if seen.shape != original.shape or seen.dtype != original.dtype:
+    if seen.shape != original.shape:
+        return True if off_policy else None
+    if seen.dtype != original.dtype:
         return True
     if seen.shape[1:] != space.shape:
         return None
@@ -83,6 +93,8 @@ def _looks_normalized(space: Space, seen: NDArray[Any], original: NDArray[Any]) 
     unit = (low == -1) & (high == 1)
     if (angles := unit[:-1] & unit[1:] & _on_circle(original) & (original[:, 1:] % 1 != 0)).any():
         return not _on_circle(seen)[angles].all()
+    if not off_policy:
+        return None
     kept_a_value = ((seen == original) & (original != 0)).any()
     barely_moved = (np.abs(seen - original) <= _ONE_STEP * np.abs(original)).all()
     if kept_a_value or (barely_moved and original.size > 1):
@@ -115,9 +127,9 @@ def _space(saved: Any, nested: bool = False) -> Space:
             "Box", to_array(state["low"]).astype(dtype), to_array(state["high"]).astype(dtype)
         )
     if kind == "Discrete":
-        return Space.discrete(int(to_array(state["n"])))
+        return Space.discrete(int(to_array(state["n"])), int(to_array(state.get("start", 0))))
     if kind == "MultiDiscrete":
-        return Space.multi_discrete(to_array(state["nvec"]))
+        return Space.multi_discrete(to_array(state["nvec"]), to_array(state.get("start", 0)))
     if kind == "MultiBinary":
         shape = [int(to_array(n)) for n in state.get("_shape") or state["shape"]]
         if np.prod(shape, dtype=float) <= MAX_LEAF_SIZE:

@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 
 from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
 from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_code
-from scrimmage.services.policy.checkpoints.pickles import PERSISTENT, InertObject, read_pickle
+from scrimmage.services.policy.checkpoints.pickles import (
+    PERSISTENT,
+    InertObject,
+    read_pickle,
+    to_array,
+)
 from scrimmage.shared.networks.description import Tensors
 from scrimmage.shared.runtime.settings import settings
 
@@ -22,6 +27,8 @@ _MAX_ENTRIES = 100_000
 _TENSORS = ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2")
 _PARAMETER = "torch._utils._rebuild_parameter"
 _NUMBERS = "<a list of numbers>"
+_ARRAYS = ("multiarray._reconstruct", "numeric._frombuffer")
+_NO_STORAGE: Callable[[str], bytes] = dict[str, bytes]().__getitem__
 _STORAGES = {
     "torch.FloatStorage": "F32", "torch.DoubleStorage": "F64", "torch.HalfStorage": "F16",
     "torch.BFloat16Storage": "BF16", "torch.LongStorage": "I64", "torch.IntStorage": "I32",
@@ -55,6 +62,8 @@ def read_torch(data: bytes) -> tuple[Tensors, list[str]]:
             value = value.args[0]
         if value.path in _TENSORS:
             tensors[path] = _view(value, storage)
+        elif read_storage is _NO_STORAGE:
+            tensors[path] = to_array(value)
         else:
             others[path] = value
     if tensors:
@@ -94,6 +103,10 @@ def _open_legacy(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
             "This file holds VecNormalize statistics and no network. Give the model's zip, and "
             "pass this file as `vecnormalize=FILE`."
         )
+    # RLlib pickles a state_dict as numpy arrays.
+    values = first.values() if isinstance(first, dict) else ()
+    if values and all(isinstance(v, InertObject) and v.path.endswith(_ARRAYS) for v in values):
+        return first, _NO_STORAGE
     if first != _LEGACY_MAGIC:
         raise needs_code("is a plain pickle")
     read_pickle(stream), read_pickle(stream)  # The format's version, and the sizes of C types.

@@ -38,3 +38,14 @@ def require_device(device: str) -> None:
             "CUDA build of torch on a machine with a GPU, or use --device cpu."
         )
         raise ScrimmageError("no_cuda", message)
+    from scrimmage.services.policy.engines.torch_engine import run_kernel
+
+    try:
+        run_kernel(torch.device(device))
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
+        message = (
+            f"--device {device} is there, and cannot run torch {torch.__version__}: {cause:.300}. "
+            "Install a build of torch for this GPU and its driver, or use --device cpu."
+        )
+        raise ScrimmageError("no_cuda", message) from None

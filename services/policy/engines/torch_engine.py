@@ -1,6 +1,10 @@
 """Runs a description's layers, masking and sampling in torch, with one transfer each way."""
 
+import logging
 import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,14 +17,45 @@ from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.networks import Layer
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.sampling import (
+    ILLEGAL,
+    NO_PROBABILITIES,
     NOT_FINITE,
     NOTHING_LEGAL,
+    PROBABILITY_SLACK,
     Floats,
     Keys,
     Masks,
+    Overrides,
     Sampler,
     failure,
 )
+
+log = logging.getLogger(__name__)
+
+
+def run_kernel(device: torch.device) -> None:
+    """Raises RuntimeError if the device cannot compute, though torch may call it available."""
+    ones = torch.ones(2, 2, device=device)
+    (ones @ ones).tanh().cpu()
+
+
+@contextmanager
+def _exiting_if_spoiled(device: torch.device) -> Iterator[None]:
+    """After some faults CUDA fails for good in this process, and would fail every job's requests.
+
+    Unanswered requests are asked again, of another worker or of this one once it is restarted.
+    """
+    try:
+        yield
+    except RuntimeError as fault:
+        try:
+            run_kernel(device)
+        except torch.OutOfMemoryError:
+            pass
+        except RuntimeError:
+            log.critical("%s no longer computes, so this worker exits: %s", device, fault)
+            os._exit(os.EX_SOFTWARE)
+        raise
 
 
 class TorchEngine:
@@ -29,7 +64,8 @@ class TorchEngine:
         torch.backends.cudnn.allow_tf32 = False
         self._network = file.description
         self._device = torch.device(device)
-        self._tensors = {name: torch.tensor(t, device=device) for name, t in file.tensors.items()}
+        with _exiting_if_spoiled(self._device):
+            self._tensors = {k: torch.tensor(t, device=device) for k, t in file.tensors.items()}
         self._samplers: dict[Sampler, _DeviceSampler] = {}
 
     @torch.inference_mode()
@@ -40,6 +76,19 @@ class TorchEngine:
         sampler: Sampler,
         masks: Masks,
         rng_keys: Keys,
+        overrides: Overrides = None,
+    ) -> tuple[NDArray[Any], Floats | None]:
+        with _exiting_if_spoiled(self._device):
+            return self._act(inputs, memory, sampler, masks, rng_keys, overrides)
+
+    def _act(
+        self,
+        inputs: list[Floats],
+        memory: Floats | None,
+        sampler: Sampler,
+        masks: Masks,
+        rng_keys: Keys,
+        overrides: Overrides = None,
     ) -> tuple[NDArray[Any], Floats | None]:
         if sampler not in self._samplers:
             self._samplers[sampler] = _DeviceSampler(sampler, self._device)
@@ -48,13 +97,18 @@ class TorchEngine:
         outputs, next_memory = self._forward(sent, sent_memory)
         actions, status = self._samplers[sampler](outputs, sent_masks, sent_keys)
         # A float64 holds any float32 and any action exactly.
-        columns = [status[:, None], actions, *next_memory]
+        overridden = self._samplers[sampler].overrides(
+            outputs, sent_masks if overrides is not None else None
+        )
+        columns = [status[:, None], overridden[:, None], actions, *next_memory]
         results = torch.cat([column.double() for column in columns], 1).cpu().numpy()
         if worst := int(results[:, 0].max()):
             raise failure(worst)
-        stop = 1 + sampler.space.size
+        if overrides is not None:
+            overrides[:] = results[:, 1]
+        stop = 2 + sampler.space.size
         memory = None if memory is None else results[:, stop:].astype(np.float32)
-        return results[:, 1:stop].astype(sampler.space.row_dtype), memory
+        return results[:, 2:stop].astype(sampler.space.row_dtype), memory
 
     def _send(self, arrays: list[NDArray[Any] | None]) -> list[Any]:
         """Copy arrays as one buffer. The widest dtypes come first, so that each stays aligned."""
@@ -140,8 +194,14 @@ class _DeviceSampler:
     def __call__(
         self, outputs: Tensor, masks: Tensor | None, rng_keys: Tensor | None
     ) -> tuple[Tensor, Tensor]:
+        if self._sampler.discrete and self._sampler.output == "actions":
+            return self._finished(outputs, masks)
         if self._sampler.discrete:
-            return self._discrete(self._logits(outputs), masks, rng_keys)
+            actions, status = self._discrete(self._logits(outputs), masks, rng_keys)
+            if self._sampler.output == "probabilities":
+                outside = ((outputs - 0.5).abs() > 0.5 + PROBABILITY_SLACK).any(1)
+                status = status.masked_fill(outside, NO_PROBABILITIES)
+            return actions, status
         size = self._sampler.space.size
         actions = outputs[:, :size].double()
         if rng_keys is not None:
@@ -154,6 +214,22 @@ class _DeviceSampler:
         if self._sampler.squash != "clip":
             actions = self._low + 0.5 * (actions + 1) * (self._high - self._low)
         return actions.clamp(self._low, self._high), status
+
+    def overrides(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        if masks is None or not self._sampler.discrete or self._sampler.output == "actions":
+            return outputs.new_zeros(len(outputs))
+        scores = self._logits(outputs)[:, self._flags]
+        legal = scores.masked_fill(~masks[:, self._flags], -math.inf)
+        return (scores.amax(2) > legal.amax(2)).any(1)
+
+    def _finished(self, outputs: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+        actions = outputs.double()
+        fits = (self._low <= actions) & (actions <= self._high) & (actions % 1 == 0)
+        if masks is not None:
+            # An index past the end would be an assert on the device, so those are left out first.
+            places = torch.where(fits, actions - self._low, 0).long()
+            fits &= masks.gather(1, places + self._flags[:, 0])
+        return actions, torch.where(actions.isfinite().all(1), ILLEGAL * ~fits.all(1), NOT_FINITE)
 
     def _logits(self, outputs: Tensor) -> Tensor:
         probabilities = self._sampler.output == "probabilities"

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from scrimmage.checkpoints.folders import find, find_statistics, is_unzipped, step_in_name
+from scrimmage.checkpoints.hub import fetch, is_on_hub
 from scrimmage.checkpoints.zoo import read_config
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.policies import ReadOptions
@@ -34,15 +35,17 @@ def prepare(
     ignore_wrappers: bool = False,
     **options: Any,
 ) -> Upload:
-    """What to send for a file, a Stable-Baselines3 model or a `torch.nn.Module`.
+    """What to send for a file, `hf:OWNER/REPO`, a Stable-Baselines3 model or a `torch.nn.Module`.
 
     `options` are those of `ReadOptions`. A file's statistics and wrappers are found beside it
-    unless they are given; `ignore_wrappers` goes on despite wrappers that Scrimmage lacks. A module
+    unless they are given; `ignore_wrappers` leaves out the zoo's wrappers and arguments. A module
     is converted here, which takes one `example` observation and, if it is recurrent, its `state`
     for a batch of one.
     """
     given = {name: value for name, value in options.items() if value is not None}
     statistics = None if vecnormalize is None else _read(Path(vecnormalize).expanduser())
+    if is_on_hub(source):
+        source = fetch(str(source))
     if isinstance(source, str | os.PathLike):
         return _prepare_file(Path(source).expanduser(), statistics, ignore_wrappers, given)
     if isinstance(source, bytes):
@@ -61,7 +64,7 @@ def _prepare_file(
     if _is_sb3(data):
         config = read_config(path, ignore_wrappers)
         defaults |= {"frame_stack": config.frame_stack, "wrap": config.wrap}
-        defaults["normalized"] = config.normalize
+        defaults |= {"normalized": config.normalize, "trained_env_args": config.env_args}
         if statistics is None and (found := find_statistics(path)):
             statistics, defaults["shared_statistics"] = _read(found.path), found.shared
         if statistics is None and config.normalize and not given.get("allow_unnormalized"):
@@ -74,6 +77,10 @@ def _prepare_file(
     elif path.suffix == ".onnx" and find_statistics(path):
         # The graph may already include the statistics, so they are applied only on request.
         defaults["normalized"] = True
+    if data.startswith(b"\x08") and b"location" in data:
+        from scrimmage.checkpoints.external_data import with_external_data
+
+        data = with_external_data(path, data, _read)
     return Upload(data, statistics, _checked(defaults | given))
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -11,6 +11,8 @@ SUFFIXES = (".zip", ".pt", ".pth", ".pt2", ".onnx", ".safetensors", ".cleanrl_mo
 _STATISTICS = re.compile(r"vec_?-?norm(ali[sz]e|ali[sz]ation)?", re.IGNORECASE)
 _STEPS = re.compile(r"(\d+)_steps$")
 _NOT_A_POLICY = re.compile(r"optim|replay_buffer|trainer_state|pytorch_variables", re.IGNORECASE)
+_HUB_LOGS = "train_eval_metrics.zip"
+"""The zoo uploads this beside each checkpoint."""
 
 
 class Statistics(NamedTuple):
@@ -48,6 +50,10 @@ def is_unzipped(path: Path) -> bool:
     return (path / "data").is_file() and (path / "policy.pth").is_file()
 
 
+def is_checkpoint_name(path: PurePath) -> bool:
+    return _why_no_checkpoint(path) is None
+
+
 def step_in_name(path: Path) -> int | None:
     """The number in `model_90.zip` or `rl_model_500_steps.zip`; not in `CartPole-v1.zip`."""
     match = re.search(r"(?:^|[_\-=]|step|iter|epoch)(\d{1,15})(?:_?steps?)?$", path.stem)
@@ -66,10 +72,13 @@ def find_statistics(checkpoint: Path) -> Statistics | None:
     if own:
         return Statistics(own[0], shared=False)
     # The zoo keeps a run's statistics in the folder named after the environment.
-    zoo = [path for path in folder.glob("*/vecnormalize.pkl") if _is_zoo_folder(path.parent)]
+    below = sorted(folder.glob("*/vec*normalize.pkl"))
+    zoo = [path for path in below if not _owner(path) and _is_zoo_folder(path.parent)]
     # A file named after a step or after another checkpoint is not shared by the whole run.
-    zips = [_words(path.stem) for path in folder.glob("*.zip")]
+    zips = [_words(path.stem) for path in folder.glob("*.zip") if path.name != _HUB_LOGS]
     common = [path for path in beside if not _STEPS.search(path.stem) and _owner(path) not in zips]
+    if len(zips) <= 1 and common and not any(map(_owner, common)):
+        return Statistics(common[0], shared=False)
     if len(common + zoo) != 1:
         return None
     alone = common and len(zips) <= 1
@@ -94,13 +103,17 @@ def _holds_statistics(path: Path) -> bool:
 
 
 def _why_skipped(path: Path) -> str | None:
+    return _why_no_checkpoint(path) or (None if path.is_file() else "a broken link")
+
+
+def _why_no_checkpoint(path: PurePath) -> str | None:
     if _STATISTICS.search(path.stem) and path.suffix == ".pkl":
         return "VecNormalize statistics"
-    if path.suffix.lower() not in SUFFIXES:
+    if path.suffix.lower() not in SUFFIXES or path.name == _HUB_LOGS:
         return "not a checkpoint"
     if _NOT_A_POLICY.search(path.stem) and path.suffix.lower() != ".zip":
         return "a trainer's state"
-    return None if path.is_file() else "a broken link"
+    return None
 
 
 def _owner(statistics: Path) -> list[str]:

@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
 from torch import Tensor, distributions, nn
 
 from scrimmage.checkpoints.tracing import export
+from scrimmage.shared.contracts.wrappers import ATARI, WrapperCall
 
 _LIBRARIES = ("stable_baselines3.", "sb3_contrib.", "torch.nn.")
 
@@ -30,8 +31,7 @@ def convert_sb3(model: Any) -> tuple[bytes, bytes | None, dict[str, Any]]:
     if (env := model.get_env()) is not None:
         if stack := unwrap_vec_wrapper(env, VecFrameStack):
             options["frame_stack"] = stack.stacked_obs.n_stack
-        if _plays_atari(env):
-            options["wrap"] = "atari"
+        options["wrap"] = _atari_wrap(env)
         options["normalized"] = model.get_vec_normalize_env() is not None
     normalizer = model.get_vec_normalize_env()
     return data, None if normalizer is None else pickle.dumps(normalizer), options
@@ -45,13 +45,27 @@ def _is_stock(model: BaseAlgorithm) -> bool:
     )
 
 
-def _plays_atari(env: Any) -> bool:
+def _atari_wrap(env: Any) -> str | None:
+    """`AtariWrapper` keeps none of its arguments, so they are read from the wrappers inside it."""
     try:
-        from stable_baselines3.common.atari_wrappers import AtariWrapper
+        from stable_baselines3.common import atari_wrappers as atari
 
-        return all(env.env_is_wrapped(AtariWrapper))
+        def setting(wrapper: type, name: str, otherwise: float) -> Any:
+            return env.get_attr(name, 0)[0] if env.env_is_wrapped(wrapper, 0)[0] else otherwise
+
+        if not all(env.env_is_wrapped(atari.AtariWrapper)):
+            return None
+        sticky = "action_repeat_probability"
+        found = {
+            "noop_max": (setting(atari.NoopResetEnv, "noop_max", 0), 30),
+            "frame_skip": (setting(atari.MaxAndSkipEnv, "_skip", 1), 4),
+            "screen_size": (setting(atari.WarpFrame, "width", 84), 84),
+            "terminal_on_life_loss": (env.env_is_wrapped(atari.EpisodicLifeEnv, 0)[0], True),
+            sticky: (setting(atari.StickyActionEnv, sticky, 0), 0),
+        }
     except (ImportError, NotImplementedError, OSError, EOFError):  # A closed VecEnv raises too.
-        return False
+        return None
+    return str(WrapperCall(ATARI, {k: own for k, (own, usual) in found.items() if own != usual}))
 
 
 def _traced(policy: Any) -> tuple[bytes, dict[str, Any]]:

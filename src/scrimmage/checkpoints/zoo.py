@@ -1,25 +1,46 @@
-"""What rl-baselines3-zoo's `config.yml` says was wrapped around the environment in training."""
+"""What rl-baselines3-zoo's YAML files say of the environment in which a checkpoint was trained."""
 
+import ast
+import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.wrappers import ATARI, WrapperCall, short_name, wrap_text
 
-_ATARI = "AtariWrapper"
 _FRAME_STACK = "VecFrameStack"
 _HARMLESS = ("Monitor", "VecMonitor", "RecordEpisodeStatistics", "VecCheckNan")
 """Wrappers that change neither observations nor actions."""
+_PYTHON = "tag:yaml.org,2002:python/"
+_MAX_ARGUMENTS_TEXT = 100_000
 
 
-class _Loader(yaml.BaseLoader):
-    """Makes only strings, lists and dicts, whatever the tags say. A class becomes its name."""
+class _Loader(yaml.SafeLoader):
+    """Runs nothing, whatever the tags say. A class becomes its name."""
+
+    def tagged(self, tag: str, node: yaml.Node) -> Any:
+        kind, _, name = tag.removeprefix(_PYTHON).partition(":")
+        if kind == "name":
+            return name
+        if isinstance(node, yaml.SequenceNode) and kind == "tuple":
+            return self.construct_sequence(node, deep=True)
+        if isinstance(node, yaml.SequenceNode) and name == "collections.OrderedDict":
+            return dict(*self.construct_sequence(node, deep=True))
+        return _PythonObject(name or tag)
 
 
-_Loader.add_multi_constructor("tag:yaml.org,2002:python/name:", lambda loader, name, node: name)
+_Loader.add_multi_constructor("", _Loader.tagged)
+
+
+@dataclass(frozen=True)
+class _PythonObject:
+    name: str
 
 
 @dataclass(frozen=True)
@@ -27,16 +48,55 @@ class Config:
     path: Path | None = None
     frame_stack: int | None = None
     wrap: str | None = None
+    env_args: dict[str, Any] = field(default_factory=dict)
     normalize: bool | None = None
     """None where there is no zoo config that says."""
 
 
 def read_config(checkpoint: Path, ignore_wrappers: bool) -> Config:
-    if (path := _find(checkpoint)) is None:
+    """`ignore_wrappers` is for an environment that a plug-in has already set up and wrapped."""
+    if (folder := _find(checkpoint)) is None:
         return Config()
+    path = folder / "config.yml"
+    with _settings(path, checkpoint) as settings:
+        frame_stack, wrappers = _wrapping(path, settings, ignore_wrappers)
+        # Other tools write a config.yml too, and theirs may omit VecNormalize although it was used.
+        tells = "normalize" in settings or "n_timesteps" in settings
+        normalize = _normalizes(settings.get("normalize")) if tells else None
+        env_args = {} if ignore_wrappers else _arguments(settings.get("env_kwargs"))
+    if not ignore_wrappers:
+        # As in the zoo's enjoy.py, those given to the training command replace the config's.
+        with _settings(folder / "args.yml", checkpoint) as given:
+            if given.get("env_kwargs") is not None:
+                env_args = _arguments(given["env_kwargs"])
+        with _settings(folder / "env_kwargs.yml", checkpoint) as uploaded:
+            env_args |= _arguments(uploaded)
+    env_args.pop("render_mode", None)
+    return Config(path, frame_stack, wrap_text(wrappers), env_args, normalize)
+
+
+def _find(checkpoint: Path) -> Path | None:
+    """`ENV/` beside `ENV.zip` and the run's other zips; on the Hub, the zip's own folder."""
+    folder = checkpoint.parent
+    for name in ("config.yml", "args.yml", "env_kwargs.yml"):
+        for place in (folder / checkpoint.stem, folder):
+            if (place / name).is_file():
+                return place
+        found = [p.parent for p in folder.glob(f"*/{name}") if not any(p.parent.glob("*.zip"))]
+        if len(found) == 1:
+            return found[0]
+    return None
+
+
+@contextmanager
+def _settings(path: Path, checkpoint: Path) -> Iterator[dict[str, Any]]:
+    """A file's settings, of which a missing or empty one has none. Their faults name the file."""
     try:
-        return _config(path, _settings(path), ignore_wrappers)
-    except (yaml.YAMLError, ValueError, TypeError, OSError, RecursionError) as error:
+        document = yaml.load(path.read_bytes(), _Loader) if path.is_file() else None
+        if isinstance(document, str):
+            raise ValueError("it holds no settings")
+        yield dict(document or {})
+    except (yaml.YAMLError, ValueError, TypeError, SyntaxError, OSError, RecursionError) as error:
         message = (
             f"Cannot read {path}, which says how {checkpoint.name} was trained: "
             f"{' '.join(str(error).split()):.300}. Fix it, or move it away."
@@ -44,34 +104,19 @@ def read_config(checkpoint: Path, ignore_wrappers: bool) -> Config:
         raise ScrimmageError("bad_config", message) from None
 
 
-def _find(checkpoint: Path) -> Path | None:
-    """`ENV/config.yml` beside `ENV.zip` and the run's other zips; on the Hub, right beside them."""
-    folder = checkpoint.parent
-    for path in (folder / checkpoint.stem / "config.yml", folder / "config.yml"):
-        if path.is_file():
-            return path
-    found = [path for path in folder.glob("*/config.yml") if not any(path.parent.glob("*.zip"))]
-    return found[0] if len(found) == 1 else None
-
-
-def _settings(path: Path) -> dict[str, Any]:
-    document = yaml.load(path.read_bytes(), _Loader)
-    if isinstance(document, list) and len(document) == 1:  # This is an OrderedDict's arguments.
-        document = document[0]
-    if not document or isinstance(document, str):
-        raise ValueError("it holds no settings")
-    return dict(document)
-
-
-def _config(path: Path, settings: dict[str, Any], ignore_wrappers: bool) -> Config:
-    frame_stack, wrap = _count(settings.get("frame_stack")), None
-    for name, arguments in _wrappers(settings):
-        kind = name.rpartition(".")[2]
-        # Neither changes what the network sees, and scores are over whole, unclipped games.
-        unknown = set(arguments) - {"clip_reward", "terminal_on_life_loss"}
-        if kind == _ATARI and not unknown:
-            wrap = "atari"
-        elif kind == _FRAME_STACK and set(arguments) == {"n_stack"} and frame_stack is None:
+def _wrapping(
+    path: Path, settings: dict[str, Any], ignore_wrappers: bool
+) -> tuple[int | None, list[WrapperCall]]:
+    """How many frames were stacked, and the wrappers around each copy of the environment."""
+    frame_stack, wrappers = _count(settings.get("frame_stack")), []
+    for name, arguments in _listed(settings, "env_wrapper"):
+        if short_name(name) == ATARI:
+            wrappers.append(WrapperCall(ATARI, _arguments(arguments, without="clip_reward")))
+        elif name.rpartition(".")[2] not in _HARMLESS and not ignore_wrappers:
+            wrappers.append(WrapperCall(short_name(name), _arguments(arguments)))
+    for name, arguments in _listed(settings, "vec_env_wrapper"):
+        kind, arguments = name.rpartition(".")[2], arguments or {}
+        if kind == _FRAME_STACK and set(arguments) == {"n_stack"} and frame_stack is None:
             frame_stack = _count(arguments["n_stack"])
         elif kind not in _HARMLESS and not ignore_wrappers:
             named = f"{name} with {', '.join(arguments)}" if arguments else name
@@ -80,40 +125,61 @@ def _config(path: Path, settings: dict[str, Any], ignore_wrappers: bool) -> Conf
                 "apply. Serve the wrapped environment as a plug-in, with `ignore_wrappers=True`."
             )
             raise ScrimmageError("unknown_wrapper", message, 422, "ignore_wrappers")
-    # Other tools write a config.yml too, and theirs may omit VecNormalize although it was used.
-    tells = "normalize" in settings or "n_timesteps" in settings
-    return Config(
-        path, frame_stack, wrap, _normalizes(settings.get("normalize")) if tells else None
+    return frame_stack, wrappers
+
+
+def _listed(settings: dict[str, Any], key: str) -> Iterator[tuple[str, Any]]:
+    listed = settings.get(key)
+    for entry in listed if isinstance(listed, list) else [listed]:
+        if isinstance(entry, dict):
+            yield from ((str(name), arguments) for name, arguments in entry.items())
+        elif isinstance(entry, str) and not _is_null(entry):
+            yield entry, None
+        elif not _is_null(entry):
+            raise ValueError(f"{key} holds no wrapper's name")
+
+
+def _arguments(given: Any, without: str = "") -> dict[str, Any]:
+    """Plain JSON, from a mapping or from source such as `dict(g=9.8)`, which is not evaluated."""
+    if _is_null(given):
+        return {}
+    if isinstance(given, str):
+        match tree := ast.parse(given, mode="eval").body:
+            case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords):
+                given = {keyword.arg: ast.literal_eval(keyword.value) for keyword in keywords}
+            case _:
+                given = ast.literal_eval(tree)
+    kept = {key: value for key, value in dict(given).items() if key != without}
+    text = ""
+    # YAML's aliases can make a small file stand for a huge value.
+    for piece in json.JSONEncoder(allow_nan=False, default=_refuse).iterencode(kept):
+        if len(text := text + piece) > _MAX_ARGUMENTS_TEXT:
+            raise ValueError("its arguments are too long")
+    return json.loads(text)
+
+
+def _refuse(value: Any) -> None:
+    kind = value.name if isinstance(value, _PythonObject) else type(value).__name__
+    raise ValueError(
+        f"an argument is a Python object ({kind}), which only a plug-in can make; with one, pass "
+        "`ignore_wrappers=True`"
     )
-
-
-def _wrappers(settings: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    found: list[tuple[str, dict[str, Any]]] = []
-    for key in ("env_wrapper", "vec_env_wrapper"):
-        listed = settings.get(key, "null")
-        for entry in listed if isinstance(listed, list) else [listed]:
-            if isinstance(entry, dict):
-                found += [(name, {} if _is_null(v) else dict(v)) for name, v in entry.items()]
-            elif not isinstance(entry, str):
-                raise ValueError(f"{key} holds no wrapper's name")
-            elif not _is_null(entry):
-                found.append((entry, {}))
-    return found
 
 
 def _normalizes(value: Any) -> bool:
     """`true`, a mapping, or Python source such as `{'norm_obs': True}`, which is not evaluated."""
     if isinstance(value, dict):
-        value = value.get("norm_obs", "true")
-    if not isinstance(value, str) or _is_null(value) or value.lower() in ("false", "no", "off"):
-        return False
-    return not re.search(r"norm_obs\W+False", value)
+        value = value.get("norm_obs", True)
+    if not isinstance(value, str):
+        return bool(value)
+    off = _is_null(value) or value.lower() in ("false", "no", "off")
+    return not off and not re.search(r"norm_obs\W+False", value)
 
 
 def _count(value: Any) -> int | None:
     if _is_null(value):
         return None
-    if not isinstance(value, str) or not value.strip().isdecimal():
+    if not str(value).strip().isdecimal():
         raise ValueError("the number of stacked frames is not a whole number")
     return int(value)
 

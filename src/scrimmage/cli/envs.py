@@ -9,18 +9,21 @@ import typer
 
 from scrimmage.cli.commands import FAILED, command, resource
 from scrimmage.cli.options import EnvArgument, EnvOptions, Plugins, Where, option
-from scrimmage.cli.output import print_json, print_table, say
+from scrimmage.cli.output import print_json, print_table, say, with_flags
+from scrimmage.cli.reading import WRAP_HELP
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 app = resource("List, describe and check environments.")
 
 
 @dataclass
 class Choice(EnvOptions):
-    wrap: Annotated[str | None, option("What training wrapped it in: atari.", panel="Play")] = None
+    wrap: Annotated[
+        list[str] | None, option(WRAP_HELP, panel="Play", metavar="NAME[(K=V,...)]")
+    ] = None
 
-    def __post_init__(self) -> None:
-        if self.wrap not in (None, "atari"):
-            raise typer.BadParameter(f"the only wrap is atari, not {self.wrap!r}.")
+    def fields(self) -> dict[str, Any]:
+        return super().fields() | {"wrap": ",".join(self.wrap or ()) or None}
 
 
 @app.command("list")
@@ -83,9 +86,14 @@ def check(
     from scrimmage.services.env.environments.catalog import Catalog
     from scrimmage.services.env.environments.check import check
     from scrimmage.shared.contracts.environments import EnvChoice
+    from scrimmage.shared.contracts.wrappers import parse_wrappers, wrap_text
 
     fields = choice.fields()
-    wanted = EnvChoice(id=env, args=fields.pop("env_args"), **fields)
+    try:
+        wrap = wrap_text(parse_wrappers(fields.pop("wrap")))
+    except ValueError as error:
+        raise ScrimmageError("bad_option", f"--wrap: {error}.") from None
+    wanted = EnvChoice(id=env, args=fields.pop("env_args"), wrap=wrap, episodic_life=True, **fields)
     with closing(Catalog(plugin or ())) as catalog:
         catalog.load()
         report = check(catalog, wanted, episodes, max_steps, seed)
@@ -103,10 +111,11 @@ def _facts(spec: Any) -> Iterator[tuple[str, str]]:
     yield "version", spec.version
     yield "policies", ", ".join(["random", *("mcts:N" if b == "mcts" else b for b in spec.bots)])
     yield "max steps", f"{spec.max_steps:,}"
-    yield "masks", "yes" if spec.masked else "no"
+    yield "masks", "as advice" if spec.any_action else "yes" if spec.masked else "no"
     yield "replay", "yes" if spec.deterministic else "no: it is not deterministic"
     yield "returns", " to ".join(f"{end:g}" for end in spec.return_bounds or ())
     yield "tasks", ", ".join(f"{t} (shown)" if t == spec.task else t for t in spec.tasks)
     yield "events", ", ".join(spec.events)
     yield "observations", ", ".join(spec.observation_names)
     yield "actions", ", ".join(spec.action_names)
+    yield from (("note", with_flags(note)) for note in spec.notes)

@@ -29,6 +29,12 @@ class OnIllegalChoice(StrEnum):
     random = "random"
 
 
+class MaskMode(StrEnum):
+    auto = "auto"
+    on = "on"
+    off = "off"
+
+
 def option(help_: str, *names: str, panel: str | None = None, **settings: Any) -> Any:
     return typer.Option(*names, help=help_, rich_help_panel=panel, **settings)
 
@@ -97,6 +103,10 @@ class Play(EnvOptions):
     actions: Annotated[Actions | None, _play("By default greedy with one side, else sample.")] = (
         None
     )
+    masks: Annotated[
+        MaskMode | None,
+        _play("Whether networks keep to action masks. By default auto: as trained."),
+    ] = None
     allow_unmasked: Annotated[
         bool, _play("Play MaskablePPO where there are no masks.", "--allow-unmasked")
     ] = False

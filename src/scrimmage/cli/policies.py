@@ -87,7 +87,7 @@ def export(
 
 
 def _stored(client: Any, policy: str, reading: Reading) -> Any:
-    if os.path.lexists(policy) or reading.fields():
+    if os.path.lexists(policy) or policy.startswith("hf:") or reading.fields():
         return client.upload(policy, **reading.fields())
     return client.policy(policy)
 
@@ -105,6 +105,7 @@ def _facts(policy: Any) -> list[tuple[str, Any]]:
         ("step", policy.step and f"{policy.step:,}"),
         ("observations", policy.observations),
         ("wrapper", policy.wrap),
+        ("env args", ", ".join(f"{k}={v!r}" for k, v in network.get("env_args", {}).items())),
         ("normalisation", statistics.get(policy.normalization, "none")),
         *(("" if index else "layers", layer) for index, layer in enumerate(policy.layers)),
         ("activation", policy.activation),

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 from scrimmage.cli.options import option
 
+WRAP_HELP = "A wrapper, such as atari or TimeFeature. Repeat it, innermost first."
+
 
 def _flag(help_: str, *names: str, **settings: Any) -> Any:
     return option(help_, *names, panel="Checkpoints", **settings)
@@ -22,18 +24,21 @@ class Reading:
     frame_stack: Annotated[
         int | None, _flag("How many frames VecFrameStack stacked.", min=1, metavar="N")
     ] = None
-    wrap: Annotated[Literal["atari"] | None, _flag("The preprocessing used in training.")] = None
+    wrap: Annotated[list[str] | None, _flag(WRAP_HELP, metavar="NAME[(K=V,...)]")] = None
     ignore_wrappers: Annotated[
-        bool, _flag("Go on despite unknown wrappers in config.yml.", "--ignore-wrappers")
+        bool, _flag("Leave out config.yml's wrappers and env_kwargs.", "--ignore-wrappers")
     ] = False
     activation: Annotated[
         str | None, _flag("A state_dict's activation: tanh, relu, elu...", metavar="NAME")
+    ] = None
+    last_activation: Annotated[
+        str | None, _flag("The activation after its last layer, if any.", metavar="NAME")
     ] = None
     actor: Annotated[
         str | None, _flag("Which of a state_dict's tensors are the actor.", metavar="PREFIX,...")
     ] = None
     head: Annotated[
-        Literal["logits", "probabilities", "values", "actions"] | None,
+        Literal["logits", "probabilities", "values", "gaussian", "actions"] | None,
         _flag("What a state_dict or ONNX graph gives.", metavar="logits|values|..."),
     ] = None
     squash: Annotated[

@@ -6,16 +6,16 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.adapters.arguments import bad_arguments
 from scrimmage.services.env.environments.adapters.batch import missing_dependency
 
-SKIP = 4
-SIZE = 84
-MAX_NOOPS = 30
 MAX_FRAMES = 108_000
 """Half an hour of play: the usual limit."""
+NEW_LIFE_KEY = "new_life"
+"""This is in the info of a step in which a life was lost, and the next one begun."""
+NOOP = 0
+_FIRE_ACTIONS = (1, 2)
 
-Frame = NDArray[np.uint8]
+Screen = NDArray[np.uint8]
 
 
 def is_atari(env: gymnasium.Env[Any, Any]) -> bool:
@@ -30,12 +30,28 @@ def limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
     return {"max_steps": -(-frames // skip), "max_slots": 16}
 
 
-class AtariFrames(gymnasium.Wrapper[Frame, int, Frame, int]):
-    """Random no-ops and FIRE at the start; then each action is held for four frames, and the
-    brighter of the last two is shown in grey, `[84, 84, 1]`."""
+class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
+    """Random no-ops and FIRE at the start; then each action is held for `frame_skip` frames, and
+    the brighter of the last two is shown in grey, `[screen_size, screen_size, 1]`.
 
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+    With `terminal_on_life_loss`, a lost life is followed by a no-op and FIRE, which is what
+    resetting Stable-Baselines3's wrappers does. The game goes on, and is scored whole.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        noop_max: int = 30,
+        frame_skip: int = 4,
+        screen_size: int = 84,
+        terminal_on_life_loss: bool = True,
+        clip_reward: bool = True,
+        action_repeat_probability: float = 0.0,
+    ) -> None:
+        """The arguments are `AtariWrapper`'s. `clip_reward` affects only training."""
         super().__init__(env)
+        if not is_atari(env):
+            raise ValueError("it is no Atari game")
         try:
             import cv2
         except ImportError:
@@ -44,47 +60,99 @@ class AtariFrames(gymnasium.Wrapper[Frame, int, Frame, int]):
         self._cv2 = cv2
         shape = env.observation_space.shape or ()
         if len(shape) != 3:
-            raise bad_arguments("the 'atari' wrap needs colour frames. Leave out 'obs_type'.")
+            raise ValueError("it needs colour frames, so leave out 'obs_type'")
+        counts = (noop_max, frame_skip - 1, screen_size - 1)
+        if not all(isinstance(count, int) and count >= 0 for count in counts):
+            raise ValueError("noop_max, frame_skip and screen_size are counts")
+        self.frame_skip, self.episodic_life = frame_skip, terminal_on_life_loss
+        self._noop_max, self._size = noop_max, screen_size
+        self._stickiness = float(action_repeat_probability)
         self._last_two = np.zeros((2, *shape), np.uint8)
-        game: Any = env.unwrapped
-        self._fires = "FIRE" in game.get_action_meanings()
-        self.observation_space = gymnasium.spaces.Box(0, 255, (SIZE, SIZE, 1), np.uint8)
+        self._game: Any = env.unwrapped
+        self._fires = "FIRE" in self._game.get_action_meanings()
+        self._reward, self._lives, self._action = 0.0, 0, NOOP
+        self._terminated = self._truncated = False
+        self._info: dict[str, Any] = {}
+        self.observation_space = gymnasium.spaces.Box(
+            0, 255, (screen_size, screen_size, 1), np.uint8
+        )
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Frame, dict[str, Any]]:
+    ) -> tuple[Screen, dict[str, Any]]:
         self._last_two[:] = 0
-        screen, info = self._idle_start(seed)
-        for action in (1, 2) if self._fires else ():
-            screen, _, terminated, truncated, info = self._hold(action)
-            if terminated or truncated:
+        screen = self._idle_start(seed)
+        for action in _FIRE_ACTIONS if self._fires else ():
+            screen = self._hold(action)
+            if self._is_over():
                 self._idle_start(seed)
-        return self._shrink(screen), info
+        self._lives = self._game.ale.lives()
+        if not self.episodic_life:  # Stored games were scored from the policy's first step.
+            self._reward = 0.0
+        return self._shrink(screen), self._info
 
-    def step(self, action: int) -> tuple[Frame, float, bool, bool, dict[str, Any]]:
-        screen, reward, terminated, truncated, info = self._hold(action)
-        return self._shrink(screen), reward, terminated, truncated, info
+    def step(self, action: int) -> tuple[Screen, float, bool, bool, dict[str, Any]]:
+        screen = self._hold(action)
+        if self._lost_life():
+            screen = self._next_life()
+            self._info = self._info | {NEW_LIFE_KEY: True}
+        reward, self._reward = self._reward, 0.0
+        return self._shrink(screen), reward, self._terminated, self._truncated, self._info
 
-    def _idle_start(self, seed: int | None) -> tuple[Frame, dict[str, Any]]:
-        screen, info = self.env.reset(seed=seed)
-        for _ in range(self.unwrapped.np_random.integers(1, MAX_NOOPS + 1)):
-            screen, _, terminated, truncated, info = self.env.step(0)
-            if terminated or truncated:
-                screen, info = self.env.reset(seed=seed)
-        return screen, info
+    def _is_over(self) -> bool:
+        return self._terminated or self._truncated
 
-    def _hold(self, action: int) -> tuple[Frame, float, bool, bool, dict[str, Any]]:
-        total = 0.0
-        for left in reversed(range(SKIP)):
-            screen, reward, terminated, truncated, info = self.env.step(action)
-            total += float(reward)
+    def _lost_life(self) -> bool:
+        if not self.episodic_life or self._is_over():
+            return False
+        before, self._lives = self._lives, self._game.ale.lives()
+        return 0 < self._lives < before
+
+    def _next_life(self) -> Screen:
+        screen = self._hold(NOOP)
+        self._lives = self._game.ale.lives()
+        for action in _FIRE_ACTIONS if self._fires else ():
+            if not self._is_over():
+                screen = self._hold(action)
+            if self._lost_life():
+                self._hold(NOOP)
+                self._lives = self._game.ale.lives()
+        return screen
+
+    def _idle_start(self, seed: int | None) -> Screen:
+        screen = self._restart(seed)
+        noops = self._game.np_random.integers(1, self._noop_max + 1) if self._noop_max else 0
+        for _ in range(noops):
+            screen = self._frame(NOOP)
+            if self._is_over():
+                screen = self._restart(seed)
+        return screen
+
+    def _restart(self, seed: int | None) -> Screen:
+        self._reward, self._action = 0.0, NOOP
+        self._terminated = self._truncated = False
+        screen, self._info = self.env.reset(seed=seed)
+        return screen
+
+    def _hold(self, action: int) -> Screen:
+        if self.frame_skip == 1:
+            return self._frame(action)
+        for left in reversed(range(self.frame_skip)):
+            screen = self._frame(action)
             if left < 2:
                 self._last_two[left] = screen
-            if terminated or truncated:
+            if self._terminated or self._truncated:
                 break
-        return np.maximum(*self._last_two), total, terminated, truncated, info
+        return np.maximum(*self._last_two)
 
-    def _shrink(self, screen: Frame) -> Any:
+    def _frame(self, action: int) -> Screen:
+        if not self._stickiness or self._game.np_random.random() >= self._stickiness:
+            self._action = action
+        screen, reward, self._terminated, self._truncated, self._info = self.env.step(self._action)
+        self._reward += float(reward)
+        return screen
+
+    def _shrink(self, screen: Screen) -> Any:
         cv2 = self._cv2
         grey = cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY)
-        return cv2.resize(grey, (SIZE, SIZE), interpolation=cv2.INTER_AREA)[..., None]
+        return cv2.resize(grey, (self._size, self._size), interpolation=cv2.INTER_AREA)[..., None]

@@ -1,12 +1,13 @@
 """What the adapters share: one of the library's objects in each slot, copied into the frame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.services.env.environments.adapters.global_random import GlobalState
 from scrimmage.services.env.environments.contract import (
     UNDECLARED,
     Environment,
@@ -42,6 +43,15 @@ class AdapterBatch(Environment):
         super().__init__(spec, slots)
         self._build = build
         self._games: list[Any] = [None] * slots
+        names = spec.habits.global_random
+        self._global_states = [GlobalState(names) for _ in range(slots if names else 0)]
+
+    def foreign_objects(self, slot: int) -> Iterator[Any]:
+        """The slot's object, and those that it wraps."""
+        game = self._games[slot]
+        while game is not None:
+            yield game
+            game = getattr(game, "__dict__", {}).get("env")
 
     def close(self) -> None:
         for game in self._games:
@@ -50,9 +60,25 @@ class AdapterBatch(Environment):
 
     def _game(self, slot: int) -> Any:
         self.progress[SLOT] = slot
+        if self._global_states:
+            self._global_states[slot].resume()
         if self._games[slot] is None:
             self._games[slot] = self._build()
         return self._games[slot]
+
+    def _game_to_reset(self, slot: int, seed: int) -> Any:
+        """The slot's object, as it would be if this episode were the only one."""
+        self.progress[SLOT] = slot
+        if self.spec.habits.rebuilt and self._games[slot] is not None:
+            self._game(slot).close()
+            self._games[slot] = None
+        if self._global_states:
+            if self._games[slot] is None:
+                self._global_states[slot].seed(seed)
+                self._game(slot)
+            # Building may have drawn from the generators, or seeded them.
+            self._global_states[slot].seed(seed)
+        return self._game(slot)
 
     def _set_reason(self, slot: int, reason: str) -> None:
         reason = reason[:MAX_REASON_LENGTH]  # Reasons are kept short, since each shard stores them.

@@ -19,8 +19,9 @@ from scrimmage.services.env.environments.adapters.batch import (
     reward_rows,
     view_of,
 )
+from scrimmage.services.env.environments.adapters.trial import tried
 from scrimmage.services.env.environments.contract import DRAW, TERMINATED, TRUNCATED, Indices, View
-from scrimmage.shared.contracts.environments import EnvSpec, Side
+from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.gym_spaces import from_gymnasium
 
 
@@ -79,7 +80,11 @@ class Game(ABC):
 
 
 def adapt(
-    sample: Game, build: Callable[[bool], Game], facts: dict[str, Any], agents: Sequence[Any] = ()
+    sample: Game,
+    build: Callable[[bool], Game],
+    choice: EnvChoice,
+    facts: dict[str, Any],
+    agents: Sequence[Any] = (),
 ) -> EnvFactory:
     """Describe a game from a `sample`, which it closes. `build` is told whether to render.
 
@@ -91,9 +96,10 @@ def adapt(
     if not seats or seats != list(range(len(seats))) or not all(side.seats for side in sides):
         raise ValueError(f"sides must share out the seats 0, 1, ..., and these do not: {seats}")
     facts = {"masked": type(sample).mask is not Game.mask, **facts}
-    spec = EnvSpec(sides=sides, **facts)
-    return EnvFactory(
-        spec, lambda slots, render: GameBatch(spec, slots, lambda: build(render), agents)
+    return tried(
+        EnvSpec(sides=sides, **facts),
+        lambda spec, slots, render: GameBatch(spec, slots, lambda: build(render), agents),
+        choice,
     )
 
 
@@ -108,7 +114,7 @@ class GameBatch(AdapterBatch):
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
         for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
-            self._record(slot, self._game(slot).reset(seed))
+            self._record(slot, self._game_to_reset(slot, seed).reset(seed))
             if self.frame.status[slot]:
                 raise ValueError("the episode was over before anyone had acted")
         self._fill_frame(slots)

@@ -1,13 +1,10 @@
 """Gymnasium: one seat, which always acts."""
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import gymnasium
@@ -15,28 +12,29 @@ import numpy as np
 from gymnasium.envs import registration
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.adapters import atari
-from scrimmage.services.env.environments.adapters.arguments import bad_arguments, file_argument
+from scrimmage.services.env.environments.adapters import atari, gym_registry, old_gym
+from scrimmage.services.env.environments.adapters.arguments import file_argument
 from scrimmage.services.env.environments.adapters.batch import (
     SLOT,
     AdapterBatch,
     EnvFactory,
     action_values,
     mask_rows,
-    missing_dependency,
     observation_rows,
     render_arguments,
     reward_rows,
     view_of,
 )
+from scrimmage.services.env.environments.adapters.trial import tried
+from scrimmage.services.env.environments.adapters.wrappers import Wrapping
 from scrimmage.services.env.environments.contract import (
+    NEW_LIFE,
     TERMINATED,
     TRUNCATED,
     Indices,
     SlotError,
     View,
 )
-from scrimmage.services.env.environments.plugins.sources import version_of
 from scrimmage.shared.contracts.environments import (
     DEFAULT_MAX_STEPS,
     EnvChoice,
@@ -50,50 +48,38 @@ MASK_KEYS = ("action_mask", "action_masks")
 MaskReader = Callable[[Any, Any, Any], Any]
 """Takes the environment, its observation and its info."""
 
-# Where Gymnasium's own environments come from, the module that they need, and what provides it.
-_REQUIREMENTS = (
-    ("gymnasium.envs.box2d", "Box2D", "gymnasium[box2d]"),
-    ("gymnasium.envs.mujoco", "mujoco", "gymnasium[mujoco]"),
-    ("gymnasium.envs.phys2d", "jax", "gymnasium[jax]"),
-    ("gymnasium.envs.tabular", "jax", "gymnasium[jax]"),
-    ("_raise_mujoco_py_error", "gymnasium_robotics", "gymnasium-robotics"),
-)
 # Large batches pay where steps are cheap, and cost memory where each copy holds a physics engine.
 _BATCHES = (("envs.classic_control", 1024), ("envs.box2d", 64), ("envs.mujoco", 64))
+_SPACES = ("observation_space", "action_space")
 _FLAG_TYPES = {bool, np.bool_}
-_ATARI_ID = re.compile(r"ALE/\w+-v5|\w+NoFrameskip-v[04]")
+_WITHOUT_HABITS = (
+    "gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "gymnasium.envs.mujoco", "ale_py",
+)  # fmt: skip
+"""These need no trial: the tests hold that they repeat, and leave global random state alone."""
 
 
 def entries() -> list[EnvEntry]:
-    _register_atari()
-    return [
-        EnvEntry(id=f"gym:{name}", description=_summary(found), missing=_missing(found))
-        for name, found in gymnasium.registry.items()
-        if "_raise_shimmy_error" not in str(found.entry_point)
-    ]
+    return gym_registry.entries()
 
 
 def find(name: str, choice: EnvChoice) -> EnvFactory | None:
-    # Only the registry is asked: `gymnasium.make` would import the module in `module:Env`.
-    if name not in gymnasium.registry:
-        _register_atari()
-    if (found := gymnasium.registry.get(name)) is None:
-        if _ATARI_ID.fullmatch(name) and not find_spec("ale_py"):
-            raise missing_dependency(f"gym:{name}", "scrimmage[atari]")
+    if (found := gym_registry.find(name)) is None:
         return None
-    if requirement := _missing(found):
-        raise missing_dependency(f"gym:{name}", requirement)
-    if str(found.entry_point).startswith("ale_py") and "game" in choice.args:
+    origin = str(found.entry_point)
+    if origin.startswith("ale_py") and "game" in choice.args:
         raise file_argument("game")
     # The play loop does the work of these two wrappers, for a whole batch at once.
     unchecked = replace(found, order_enforce=False, disable_env_checker=True)
+    if not origin.startswith(("gymnasium.", "ale_py")):
+        unchecked.entry_point = partial(_made_and_ported, found.entry_point)
     build = partial(gymnasium.make, unchecked, **choice.args)
-    facts: dict[str, Any] = {"id": f"gym:{name}", "version": _version(found)}
-    facts |= {"description": _summary(found), "deterministic": not found.nondeterministic}
+    facts: dict[str, Any] = {"id": f"gym:{name}", "version": gym_registry.version(found)}
+    facts |= {"description": gym_registry.summary(found)}
+    facts |= {"deterministic": not found.nondeterministic}
     for family, slots in _BATCHES:
-        if family in str(found.entry_point):
+        if family in origin:
             facts["max_slots"] = slots
-    return adapt(build(), build, choice, facts)
+    return adapt(build(), build, choice, facts, known=origin.startswith(_WITHOUT_HABITS))
 
 
 def adapt(
@@ -101,26 +87,40 @@ def adapt(
     build: Callable[..., Any],
     choice: EnvChoice,
     facts: dict[str, Any],
+    known: bool = False,
 ) -> EnvFactory:
     """Describe what `build` makes from a `sample` of it, which it closes."""
     with closing(sample):
-        limits = _limits(sample)
-        if choice.wrap:
-            if not atari.is_atari(sample):
-                raise bad_arguments(f"{facts['id']} is no Atari game, so it takes no 'atari' wrap.")
-            sample, build = atari.AtariFrames(sample), partial(_wrapped, build)
-            limits["max_steps"] = -(-limits["max_steps"] // atari.SKIP)
+        wrapping, late = Wrapping(choice), not known and _settles_late(sample)
+        whole = wrapping(sample)
+        if text := _text_parts(whole):
+            note = f"Policies do not see the text in its observations ({', '.join(text)})."
+            facts = facts | {"notes": (f"{facts['id']}: {note}",)}
+            whole = _without_text(whole)
         side = Side(
             name="agent",
             seats=(0,),
-            observation_space=from_gymnasium(sample.observation_space),
-            action_space=from_gymnasium(sample.action_space),
+            observation_space=from_gymnasium(whole.observation_space),
+            action_space=from_gymnasium(whole.action_space),
         )
-        read_mask = _mask_reader(sample) if side.action_space.mask_size else None
-        spec = EnvSpec(sides=(side,), masked=read_mask is not None, **limits | facts)
-        drawn = partial(build, **render_arguments(sample.metadata))
-    return EnvFactory(
-        spec, lambda slots, render: GymBatch(spec, slots, drawn if render else build, read_mask)
+        read_mask = _mask_reader(whole) if side.action_space.mask_size else None
+        masked = read_mask is not None
+        facts = _limits(whole) | facts
+        facts["version"] += "".join(f", wrapper {own.version}" for own in wrapping.plugins)
+        spec = EnvSpec(sides=(side,), masked=masked, any_action=masked, **facts)
+        drawing = render_arguments(sample.metadata)
+
+    def built(render: bool) -> gymnasium.Env[Any, Any]:
+        env = build(**drawing if render else {})
+        if late and choice.wrap:  # Wrappers read the spaces once.
+            env.reset(seed=0)
+        return _without_text(wrapping(env)) if text else wrapping(env)
+
+    return tried(
+        spec,
+        lambda spec, slots, render: GymBatch(spec, slots, partial(built, render), read_mask),
+        choice,
+        known and not wrapping.plugins,
     )
 
 
@@ -138,11 +138,11 @@ class GymBatch(AdapterBatch):
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
         order = slots.tolist()
         results = [
-            self._game(slot).reset(seed=seed)
+            self._game_to_reset(slot, seed).reset(seed=seed)
             for slot, seed in zip(order, seeds.tolist(), strict=True)
         ]
         for slot in order:
-            if self._steppers[slot] is None:
+            if self._steppers[slot] is None or self.spec.habits.rebuilt:
                 self._steppers[slot] = self._stepper(self._games[slot])
         self.frame.acting[slots] = True
         self._show(slots, order, *self._columns(order, results, "reset", 2))
@@ -155,8 +155,11 @@ class GymBatch(AdapterBatch):
         space, rows = self._side.action_space, actions[where, 0]
         moves = space.unpack(rows) if space.is_leaf else action_values(space, rows)
         results = []
+        global_states = self._global_states
         for slot, move in zip(order, moves, strict=True):
             progress[SLOT] = slot
+            if global_states:
+                global_states[slot].resume()
             results.append(steppers[slot](move))
         seen, rewards, terminated, truncated, infos = self._columns(order, results, "step", 5)
         frame.reward[where] = reward_rows(order, rewards, 1)
@@ -164,11 +167,13 @@ class GymBatch(AdapterBatch):
         turns, limit = frame.turn[where].tolist(), self._time_limit
         if not _FLAG_TYPES.issuperset(map(type, terminated + truncated)):
             _check_flags(order, terminated, truncated)
+        if self.spec.has_lives:
+            frame.reason[where] = [NEW_LIFE * (atari.NEW_LIFE_KEY in info) for info in infos]
         endings = zip(order, terminated, truncated, turns, infos, strict=True)
         for slot, over, cut, turn, info in endings:
             if over or cut or turn >= limit:
                 frame.status[slot] = TERMINATED if over else TRUNCATED
-                frame.acting[slot] = False
+                frame.acting[slot], frame.reason[slot] = False, 0
                 if isinstance(reason := info.get("reason"), str):
                     self._set_reason(slot, reason)
         self._show(where, order, seen, infos)
@@ -272,38 +277,42 @@ def _mask_reader(env: gymnasium.Env[Any, Any]) -> MaskReader | None:
 
 
 def _limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
+    """The most steps, counted outside any wrapper that holds an action for several."""
     limits = atari.limits(env) if atari.is_atari(env) else {"max_steps": DEFAULT_MAX_STEPS}
+    held, steps = 1, []
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, gymnasium.wrappers.TimeLimit):
-            return limits | {"max_steps": env._max_episode_steps}
+            steps.append(-(-env._max_episode_steps // held))
+        elif isinstance(env, atari.AtariFrames):
+            held *= env.frame_skip
+            limits["has_lives"] = bool(env.episodic_life)
         env = env.env
-    return limits
+    return limits | {"max_steps": min(steps, default=-(-limits["max_steps"] // held))}
 
 
-def _wrapped(build: Callable[..., Any], **args: Any) -> atari.AtariFrames:
-    return atari.AtariFrames(build(**args))
+def _made_and_ported(entry_point: Any, **args: Any) -> gymnasium.Env[Any, Any]:
+    """The old API is mended inside the time limit, which would fail on it."""
+    creator = entry_point if callable(entry_point) else registration.load_env_creator(entry_point)
+    return old_gym.ported(creator(**args))
 
 
-def _register_atari() -> None:
-    with suppress(ImportError):
-        import_module("ale_py")
+def _settles_late(env: gymnasium.Env[Any, Any]) -> bool:
+    """Reset it, and tell whether that changed its spaces."""
+    before = [getattr(env, name, None) for name in _SPACES]
+    with suppress(Exception):  # The first episode will report this error.
+        env.reset(seed=0)
+    return any(getattr(env, name) != old for name, old in zip(_SPACES, before, strict=True))
 
 
-def _missing(found: registration.EnvSpec) -> str | None:
-    for origin, module, requirement in _REQUIREMENTS:
-        if origin in str(found.entry_point) and not find_spec(module):
-            return requirement
-    return None
+def _text_parts(env: gymnasium.Env[Any, Any]) -> list[str]:
+    """The parts of a Dict that are text, such as MiniGrid's mission, beside some that are not."""
+    space = env.observation_space
+    parts = space.spaces if isinstance(space, gymnasium.spaces.Dict) else {}
+    text = [key for key, part in parts.items() if part.dtype is not None and part.dtype.kind == "U"]
+    return text if len(text) < len(parts) else []
 
 
-def _version(found: registration.EnvSpec) -> str:
-    origin, own = str(found.entry_point), f"gymnasium {gymnasium.__version__}"
-    if origin.startswith("ale_py"):
-        return f"{own}, ale-py {import_module('ale_py').__version__}"
-    return own if origin.startswith("gymnasium.") else f"{own}, {version_of(found.entry_point)}"
-
-
-def _summary(found: registration.EnvSpec) -> str:
-    family = re.match(r"gymnasium\.envs\.(\w+)|(ale)_py", str(found.entry_point))
-    name = family and (family[1] or "Atari").replace("_", " ")
-    return f"Gymnasium: {name}" if name else "Gymnasium"
+def _without_text(env: Any) -> gymnasium.Env[Any, Any]:
+    text = _text_parts(env)
+    kept = [key for key in env.observation_space.spaces if key not in text]
+    return gymnasium.wrappers.FilterObservation(env, kept)

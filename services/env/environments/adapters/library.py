@@ -18,6 +18,7 @@ _LIBRARIES = {
     "pettingzoo": ("petting_zoo", "pettingzoo", "PettingZoo"),
     "openspiel": ("open_spiel", "pyspiel", "OpenSpiel"),
 }
+_NO_WRAPPERS = "wrappers are for Gymnasium's environments. Leave out `wrap=NAME`."
 _EXTRA = "scrimmage[games]"
 
 
@@ -48,14 +49,14 @@ def find(choice: EnvChoice) -> EnvFactory | None:
     if found and choice.task is not None:
         raise bad_arguments(f"{found.spec.id} has no tasks. Leave the task out.")
     if found and choice.wrap and prefix != "gym":
-        raise bad_arguments("the 'atari' wrap is for Gymnasium's Atari games.")
+        raise bad_arguments(_NO_WRAPPERS)
     return found
 
 
 def _from_plugin(registration: Registration, choice: EnvChoice) -> EnvFactory:
     import gymnasium
 
-    from scrimmage.services.env.environments.adapters import game, gym
+    from scrimmage.services.env.environments.adapters import game, gym, old_gym
 
     facts = registration.facts | {"id": choice.id, "description": registration.description}
     args, tasks = dict(choice.args), facts.get("tasks", ())
@@ -69,15 +70,20 @@ def _from_plugin(registration: Registration, choice: EnvChoice) -> EnvFactory:
         return _batched(factory, args, facts)
     build = partial(factory, **args)
     sample = build()
-    if isinstance(sample, gymnasium.Env):
-        return gym.adapt(sample, partial(_built, build), choice, facts)
+    if isinstance(sample, gymnasium.Env) or old_gym.is_gym(sample):
+        return gym.adapt(
+            old_gym.ported(sample),
+            lambda **rendering: old_gym.ported(_built(build, **rendering)),
+            choice,
+            facts,
+        )
     if choice.wrap:
-        raise bad_arguments("the 'atari' wrap is for Gymnasium's Atari games.")
+        raise bad_arguments(_NO_WRAPPERS)
     if isinstance(sample, game.Game):
-        return game.adapt(sample, lambda render: build(), facts)
+        return game.adapt(sample, lambda render: build(), choice, facts)
     if hasattr(sample, "possible_agents"):
         adapt = _adapter("pettingzoo").adapt
-        return adapt(sample, partial(_built, build), registration.sides, facts)
+        return adapt(sample, partial(_built, build), registration.sides, choice, facts)
     if isinstance(sample, gymnasium.vector.VectorEnv):
         raise TypeError("it made a vector environment. Return one copy: Scrimmage makes the batch")
     raise TypeError(

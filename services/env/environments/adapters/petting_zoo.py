@@ -73,11 +73,11 @@ def find(name: str, choice: EnvChoice) -> EnvFactory | None:
         version += f", {version_of(found.entry_point)}"
     build = partial(found.make, **args)
     facts = {"id": f"pettingzoo:{name}", "version": version, "description": f"PettingZoo: {name}"}
-    return adapt(build(), build, grouping, facts)
+    return adapt(build(), build, grouping, choice, facts)
 
 
 def adapt(
-    sample: Any, build: Callable[..., Any], grouping: Any, facts: dict[str, Any]
+    sample: Any, build: Callable[..., Any], grouping: Any, choice: EnvChoice, facts: dict[str, Any]
 ) -> EnvFactory:
     """Describe what `build` makes from a `sample` of it, which it closes."""
     kind = _Parallel if isinstance(sample, pettingzoo.ParallelEnv) else _TurnBased
@@ -88,6 +88,7 @@ def adapt(
     return game.adapt(
         first,
         lambda render: kind(build(**drawn if render else {}), sides),
+        choice,
         {"masked": masked} | facts,
         first.agents,
     )

@@ -104,7 +104,10 @@ class GameRules:
     def settings(self, choice: EnvChoice) -> dict[str, Any]:
         """The choice's task and arguments, checked, with defaults for the rest."""
         if choice.wrap is not None:
-            raise _bad_choice(choice, f"cannot be wrapped as {choice.wrap!r}: it is no Atari game.")
+            raise _bad_choice(
+                choice,
+                f"cannot be wrapped as {choice.wrap!r}: it is not Gymnasium's.",
+            )
         if choice.task is not None and choice.task not in self.tasks:
             raise _unknown(choice, "task", choice.task, self.tasks)
         for name, value in choice.args.items():

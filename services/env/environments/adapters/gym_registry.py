@@ -1,0 +1,85 @@
+"""Gymnasium's registry, and the known packages that add to it when they are imported."""
+
+import re
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
+
+import gymnasium
+from gymnasium.envs import registration
+
+from scrimmage.services.env.environments.adapters.batch import missing_dependency
+from scrimmage.services.env.environments.plugins.sources import version_of
+from scrimmage.shared.contracts.environments import EnvEntry
+
+# Where Gymnasium's own environments come from, the module that they need, and what provides it.
+_REQUIREMENTS = (
+    ("gymnasium.envs.box2d", "Box2D", "gymnasium[box2d]"),
+    ("gymnasium.envs.mujoco", "mujoco", "gymnasium[mujoco]"),
+    ("gymnasium.envs.phys2d", "jax", "gymnasium[jax]"),
+    ("gymnasium.envs.tabular", "jax", "gymnasium[jax]"),
+    ("_raise_mujoco_py_error", "gymnasium_robotics", "gymnasium-robotics"),
+)
+_ROADS = (
+    "exit|highway|intersection|lane-keeping|merge|parking|racetrack|random-road|roundabout|two-way"
+    "|u-turn"
+)
+# For each module: a pattern of its ids, what provides it, and its name.
+_PACKAGES = {
+    "ale_py": (r"ALE/\w+-v5|\w+NoFrameskip-v[04]", "scrimmage[atari]", "Atari"),
+    "minigrid": (r"(MiniGrid|BabyAI)-.+", "minigrid", "MiniGrid"),
+    "highway_env": (rf"({_ROADS})(-.+)?-v\d+", "highway-env", "highway-env"),
+}
+
+
+def entries() -> list[EnvEntry]:
+    for module in _PACKAGES:
+        _register(module)
+    return [
+        EnvEntry(id=f"gym:{name}", description=summary(found), missing=_missing(found))
+        for name, found in gymnasium.registry.items()
+        if "_raise_shimmy_error" not in str(found.entry_point)
+    ]
+
+
+def find(name: str) -> registration.EnvSpec | None:
+    """Only the registry is asked: `gymnasium.make` would import the module in `module:Env`."""
+    if name not in gymnasium.registry:
+        for module, (pattern, requirement, _) in _PACKAGES.items():
+            if re.fullmatch(pattern, name):
+                if not find_spec(module):
+                    raise missing_dependency(f"gym:{name}", requirement)
+                import_module(module)
+    if name not in gymnasium.registry:
+        _register("ale_py")  # Its oldest ids, such as Pong-v4, follow no pattern.
+    found = gymnasium.registry.get(name)
+    if found and (lacking := _missing(found)):
+        raise missing_dependency(f"gym:{name}", lacking)
+    return found
+
+
+def version(found: registration.EnvSpec) -> str:
+    origin, own = str(found.entry_point), f"gymnasium {gymnasium.__version__}"
+    if origin.startswith("ale_py"):
+        return f"{own}, ale-py {import_module('ale_py').__version__}"
+    return own if origin.startswith("gymnasium.") else f"{own}, {version_of(found.entry_point)}"
+
+
+def summary(found: registration.EnvSpec) -> str:
+    origin = str(found.entry_point)
+    if family := re.match(r"gymnasium\.envs\.(\w+)", origin):
+        return f"Gymnasium: {family[1].replace('_', ' ')}"
+    package = _PACKAGES.get(origin.partition(".")[0])
+    return f"Gymnasium: {package[2]}" if package else "Gymnasium"
+
+
+def _register(module: str) -> None:
+    with suppress(ImportError):
+        import_module(module)
+
+
+def _missing(found: registration.EnvSpec) -> str | None:
+    for origin, module, requirement in _REQUIREMENTS:
+        if origin in str(found.entry_point) and not find_spec(module):
+            return requirement
+    return None

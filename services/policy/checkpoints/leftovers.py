@@ -1,0 +1,88 @@
+"""A state_dict's tensors that are not played. Each is harmless, named in a note, or refused."""
+
+import re
+from itertools import dropwhile, zip_longest
+
+from scrimmage.services.policy.checkpoints.errors import CONVERT, CheckpointError, needs_code
+from scrimmage.shared.networks.description import Tensors
+
+_STATISTICS = re.compile(
+    r"(^|[._])((obs?|observation|state|input)s?[._]?(mean|std|var|rms|stats|scale|filter|norm\w*)"
+    r"|rms|running[._](mean|ms|stat)s?|normali[sz]er|vec_?norm\w*)([._]|$)",
+    re.IGNORECASE,
+)
+_TRAINING_ONLY = re.compile(
+    r"(^|[._])(critic|value|v|vf|qf?|ret|return|rew|reward|alpha|target|old|privileged|central"
+    r"|advantage|optimizer|rnd)s?\d*([._]|$)",
+    re.IGNORECASE,
+)
+_NOISE = re.compile(r"log_?(std|sigma)|(^|\.)sigma([._]|$)", re.IGNORECASE)
+_COUNTER = re.compile(r"count|step|epoch|iter|frame|(^|_)lr$|best|score|loss", re.IGNORECASE)
+
+
+def is_noise(name: str) -> bool:
+    """Whether it bears only on sampling, which is refused where the noise is not understood."""
+    return bool(_NOISE.search(name))
+
+
+def is_under(name: str, prefixes: list[str]) -> bool:
+    return any(not prefix or f"{name}.".startswith(f"{prefix}.") for prefix in prefixes)
+
+
+def only_trains(name: str, actor: str) -> bool:
+    """Only the part after the paths' common start counts, as that may be `actor_critic`."""
+    pairs = zip_longest(name.split("."), actor.split("."), fillvalue="")
+    own = ".".join(part for part, _ in dropwhile(lambda pair: pair[0] == pair[1], pairs))
+    return bool(_TRAINING_ONLY.search(own))
+
+
+def refuse_batch_norm(tensors: Tensors, actor: str) -> None:
+    """Its tensors do not tell whether it comes before the activation or after."""
+    for name in tensors:
+        layer, _, role = name.rpartition(".")
+        scaled = role == "running_var" and f"{layer}.weight" in tensors
+        if (role == "num_batches_tracked" or scaled) and not only_trains(layer, actor):
+            raise needs_code(f"has batch norm ({layer}), whose place a state_dict does not show")
+
+
+def statistics_note(names: list[str], allowed: bool) -> tuple[str, ...]:
+    """A note if these hold observation statistics, of a trainer that is not known."""
+    found = [name for name in names if _STATISTICS.search(name)]
+    if found and not allowed:
+        raise CheckpointError(
+            f"This checkpoint holds observation statistics ({found[0]}), and does not say how they "
+            f"are applied. {CONVERT}, with a module that applies them. To go on without them, pass "
+            "`allow_unnormalized=True`.",
+            "needs_normalization",
+        )
+    return (f"It plays without the statistics in its file ({found[0]}).",) if found else ()
+
+
+def leftover_note(
+    left: Tensors, layers: list[str], prefixes: list[str], inputs: int
+) -> tuple[str, ...]:
+    """Refuse other kinds of layer in the actor or beside it, and name whatever else may matter."""
+    parents = {prefix.rpartition(".")[0] for prefix in prefixes}
+    doubtful = []
+    for name, tensor in left.items():
+        layer, _, role = name.rpartition(".")
+        # A checkpoint's own counters, such as its step, lie beside the network.
+        counter = not layer and tensor.size == 1
+        if is_noise(name) or (counter and (tensor.dtype.kind != "f" or _COUNTER.search(name))):
+            continue
+        # These are an LSTM's or a LayerNorm's. The user may leave other linear layers out.
+        other_kind = role.startswith("weight_") or (role == "weight" and tensor.ndim == 1)
+        ours = not only_trains(name, layers[0])
+        beside = layer.rpartition(".")[0] in parents and ours
+        if (is_under(name, prefixes) and not counter) or (other_kind and beside):
+            raise needs_code(f"is more than a plain MLP (it has the tensor {name})")
+        weight = left.get(f"{layer}.weight")
+        if weight is not None and weight.ndim == 2 and role in ("weight", "bias"):
+            ours = ours and len(weight) == inputs  # Only then could it come before the actor.
+        if ours and not _STATISTICS.search(name) and not _COUNTER.search(role):
+            doubtful.append(name)
+    if not doubtful:
+        return ()
+    more = f" and {len(doubtful) - 4} more" if len(doubtful) > 4 else ""
+    listed = ", ".join(f"{name:.100}" for name in doubtful[:4]) + more
+    return (f"It plays without tensors in its file that may have changed its actions: {listed}.",)

@@ -1,0 +1,133 @@
+"""How a network plays as its trainer would play it, and what must be said where it cannot."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from scrimmage.shared.contracts.environments import EnvChoice, Side
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.networks import SB3_ALGORITHMS, UNKNOWN_TRAINERS
+from scrimmage.shared.contracts.plans import Plan, Policy
+from scrimmage.shared.contracts.policies import PolicyInfo
+from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.requests import PlayRequest
+from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.networks.fit import can_sample, check_fit, find_sources
+
+_UNBOUNDED = 1e30
+"""Gymnasium once wrote "no bound" as the largest float32, and now as infinity."""
+
+
+def trained_choice(request: PlayRequest, networks: Sequence[PolicyInfo]) -> EnvChoice:
+    """The request's environment, with the wrappers and arguments of training unless it says."""
+    wrap = request.wrap or next((info.wrap for info in networks if info.wrap), None)
+    args: dict[str, Any] = {}
+    for info in reversed(networks):
+        args |= info.network.env_args
+    changes = {"wrap": wrap, "args": args | request.env_args, "episodic_life": bool(wrap)}
+    return request.choice.model_copy(update=changes)
+
+
+def with_origin_of_arguments(
+    error: ScrimmageError, request: PlayRequest, choice: EnvChoice
+) -> ScrimmageError:
+    """Say so, if the environment may have refused an argument that the user never gave."""
+    implied = sorted(choice.args.keys() - request.env_args.keys())
+    if error.code != "bad_env_args" or not implied:
+        return error
+    return error.reworded(
+        f"{error} (The checkpoint's env_kwargs set {', '.join(implied)}. To leave them out, pass "
+        "`ignore_wrappers=True`.)"
+    )
+
+
+def network_policy(
+    name: str, info: PolicyInfo, request: PlayRequest, plan: Plan, side: Side
+) -> Policy:
+    spec, choice = plan.spec, plan.env
+    masked = spec.masked and request.masks != "off"
+    with_masks = _trained_with_masks(info)
+    if request.masks == "auto" and spec.any_action and with_masks is False:
+        masked = False
+    seen = spec if masked == spec.masked else spec.model_copy(update={"masked": False})
+    check_fit(name, info, seen, side, request.allow_unmasked or request.masks == "off")
+    samples = can_sample(info.network, side.action_space)
+    if request.actions == "sample" and not samples:
+        message = (
+            f"Policy {name!r} has no action distribution, so it cannot be played with "
+            '`actions="sample"`. Leave that out: by default it acts greedily.'
+        )
+        raise ScrimmageError("cannot_sample", message, 422, "actions")
+    trained, starts = info.network.action_space, _starts(side.action_space)
+    notes = [*info.notes, *_other_environment(info, choice), *_other_bounds(info, side)]
+    if with_masks and spec.masked and not masked:
+        notes.append("It was trained with action masks, and plays without them.")
+    if starts and trained is None and info.network.output != "actions":
+        notes.append(
+            "Its file does not say how its trainer counted actions. Its first output is played "
+            f"as the first of {side.action_space}; Stable-Baselines3 and CleanRL play it as 0."
+        )
+    return Policy(
+        id=info.id,
+        kind=PolicyKind.NETWORK,
+        state_bytes=info.state_bytes,
+        uses_chance=samples and not plan.greedy,
+        unmasked=spec.masked and not masked,
+        counts_overrides=masked and not with_masks,
+        warns_of_overrides=masked and not with_masks and request.masks == "auto",
+        ignores_start=starts and trained is not None and not _starts(trained),
+        notes=tuple(notes),
+    )
+
+
+def _trained_with_masks(info: PolicyInfo) -> bool | None:
+    """None where the file does not tell. Scrimmage's own trainers always use them."""
+    if info.network.needs_mask or info.algorithm not in (*SB3_ALGORITHMS, *UNKNOWN_TRAINERS):
+        return True
+    if info.algorithm in SB3_ALGORITHMS:
+        return False
+    return True if info.network.takes_mask else None
+
+
+def _starts(space: Space) -> bool:
+    """Whether it is discrete, and counts from another number than 0."""
+    return bool(space.choices.all() and space.bounds[0].any())
+
+
+def _other_environment(info: PolicyInfo, choice: EnvChoice) -> Iterator[str]:
+    if info.wrap and info.wrap != choice.wrap:
+        yield f"It was trained in the wrappers {info.wrap}, and plays in {choice.wrap}."
+    for key, value in info.network.env_args.items():
+        if choice.args[key] != value:
+            yield f"It was trained with {key}={value!r}, and plays with {choice.args[key]!r}."
+
+
+def _other_bounds(info: PolicyInfo, side: Side) -> Iterator[str]:
+    if (trained := info.observation_space) is None:
+        return
+    sources = find_sources(info.network, side.observation_space, side.action_space)
+    for given, source in zip(info.network.inputs, sources, strict=True):
+        saved = trained.parts.get(given.key, trained)
+        if saved.kind != "Box" or source.space.kind != "Box" or source.columns is None:
+            continue
+        ours = np.array(source.space.bounds).reshape(2, *source.space.shape)
+        ours = ours.transpose(0, 3, 1, 2) if source.transposed else ours
+        ours = ours.reshape(2, *info.network.frame_shape(given))
+        theirs = np.array(saved.bounds).reshape(2, *saved.shape)
+        # Stacking has repeated each bound, in an order that depends on the version.
+        pair = [np.clip(b, -_UNBOUNDED, _UNBOUNDED).reshape(2, -1) for b in (ours, theirs)]
+        if (frames := info.network.frames(given)) > 1:
+            pair = [np.sort(np.tile(pair[0], frames)), np.sort(pair[1])]
+        if not np.allclose(*pair, rtol=1e-4):
+            then, now = (_range(bounds) for bounds in (theirs, ours))
+            yield (
+                f"It was trained on observations {then}, and this environment's are {now}. It may "
+                "be another version of the environment, or lack a wrapper."
+            )
+
+
+def _range(bounds: Any) -> str:
+    ends = (np.unique(end) if np.ptp(end.clip(-1e9, 1e9)) == 0 else end.ravel() for end in bounds)
+    low, high = (np.array2string(end, 1000, 3, threshold=8, separator=", ") for end in ends)
+    return f"from {low} to {high}"
