@@ -35,7 +35,7 @@ class ThreeSteps(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         self.steps, self.doomed = 0, self.bad_seed in (seed, "all")
         self.seen[:] = 0
-        return self.seen if self.fault == "old reset" else (self.seen, {"pid": os.getpid()})
+        return None if self.fault == "empty reset" else (self.seen, {"pid": os.getpid()})
 
     def action_masks(self):
         masks = {"no action": [0, 0], "long mask": [1, 1, 1]}
@@ -68,8 +68,8 @@ class ThreeSteps(gymnasium.Env):
             case "hang":
                 print("waiting for a licence", file=sys.stderr, flush=True)
                 ctypes.PyDLL(None).sleep(200)  # It keeps the GIL.
-            case "old api":
-                return seen, reward, False, {}
+            case "short step":
+                return seen, reward, False
             case "nan end":
                 return seen, reward, np.nan, False, {}
             case "two ends":

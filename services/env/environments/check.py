@@ -14,7 +14,7 @@ from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import DRAW, RUNNING, UNDECLARED, Frame, Indices
 from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
 from scrimmage.shared.contracts import rng, wire
-from scrimmage.shared.contracts.environments import EnvChoice, Record
+from scrimmage.shared.contracts.environments import EnvChoice, Habits, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.plans import CALLER, RANDOM, Policy
 
@@ -47,7 +47,11 @@ def check(
     catalog: Catalog, choice: EnvChoice, episodes: int = 8, max_steps: int = 300, seed: int = 0
 ) -> CheckReport:
     """Play `episodes` at random, each cut off after `max_steps`, in several ways, and compare."""
-    checks = _Checks(catalog, choice, episodes, max_steps, seed)
+    # A job would work around what the trial found. Here it is to be reported, with its step.
+    habits = Habits(global_random=catalog.describe(choice).habits.global_random)
+    checks = _Checks(
+        catalog, choice.model_copy(update={"habits": habits}), episodes, max_steps, seed
+    )
     findings = [_finding(checks.play)]
     if findings[0].status == "passed":
         rest = (checks.spaces, checks.masks, checks.reports, checks.seed, checks.slots, checks.bots)

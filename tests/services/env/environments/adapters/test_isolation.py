@@ -57,7 +57,7 @@ def wait_until_gone(pids):
         ("two ends", "true or false: array"),
         ("no reward", "wrong reward: expected numbers, got None"),
         ("shape", r"wrong observation: expected shape \(2,\), got \(1,\)"),
-        ("old api", "must return 5 values"),
+        ("short step", "must return 5 values"),
         ("no action", "no legal action"),
         ("long mask", "wrong action mask: expected 2 flags"),
         ("exit", "exited with status 7.*out of coolant"),
@@ -74,8 +74,8 @@ def test_a_fault_is_laid_to_its_episode(catalog, request, fault, cause):
 
 def test_an_error_holds_nothing_that_an_earlier_run_wrote(catalog):
     play(catalog, choose("three-steps", fault="grumble"), [13])
-    with pytest.raises(ScrimmageError, match=r"seed 4, .*reset\(\) must return 2 values") as error:
-        play(catalog, choose("three-steps", fault="old reset"), [4])
+    with pytest.raises(ScrimmageError, match=r"seed 4, .*wrong observation") as error:
+        play(catalog, choose("three-steps", fault="empty reset"), [4])
     assert "coffee" not in error.value.message
 
 
