@@ -24,7 +24,16 @@ CONNECT_SECONDS = 3
 REPLY_SECONDS = 7.0
 """How long Redis may take to reply. A large command gets extra time to be sent."""
 SLOWEST_BYTES_A_SECOND = 4 * 2**20
-_NOT_SERVING = ("LOADING", "NOAUTH", "WRONGPASS", "MISCONF", "READONLY", "BUSY ", "DENIED")
+_NOT_SERVING = ("LOADING", "NOAUTH", "WRONGPASS", "READONLY", "MASTERDOWN", "BUSY ", "DENIED")
+_REFUSED_WRITES = {
+    "OOM command not allowed": ("store_full", "is out of memory. Delete runs, or raise maxmemory."),
+    "MISCONF": (
+        "disk_full",
+        "cannot write to its disk, which is full or failing. Work goes on once there is room.",
+    ),
+    "NOREPLICAS": ("store_waiting", "takes no writes until more of its replicas are in step."),
+}
+"""Refusals that pass, by Redis's words for them. Reads still work."""
 
 
 class Address:
@@ -58,8 +67,8 @@ class Address:
 
     def handshake(self) -> list[Command]:
         parsed = self._parsed
-        login = [text for text in (parsed.username, parsed.password) if text]
-        commands: list[Command] = [("AUTH", *login)] if login else []
+        login = [*filter(None, [parsed.username]), parsed.password or ""]
+        commands: list[Command] = [("AUTH", *login)] if any(login) else []
         return [*commands, ("SELECT", parsed.db)] if int(parsed.db) else commands
 
 
@@ -166,9 +175,9 @@ class _Protocol(asyncio.Protocol):
             return
         if not isinstance(outcome, ResponseError):
             reply.set_result(outcome)
-        elif "OOM command not allowed" in str(outcome):
-            message = f"Redis at {self._address} is out of memory. Delete runs, or raise maxmemory."
-            reply.set_exception(Unavailable("store_full", message))
+        elif words := next((words for words in _REFUSED_WRITES if words in str(outcome)), None):
+            code, cause = _REFUSED_WRITES[words]
+            reply.set_exception(Unavailable(code, f"Redis at {self._address} {cause}"))
         else:
             reply.set_exception(outcome)
 

@@ -13,6 +13,8 @@ def job_document(node: Node, job: Job) -> dict[str, Any]:
 
 
 def _waiting_for(node: Node, job: Job) -> str | None:
+    if node.store_fault:
+        return node.store_fault
     needs_networks = job.plan is not None and job.plan.uses_networks
     for role in (Role.grader, Role.env, *([Role.policy] if needs_networks else [])):
         if not node.workers(role):

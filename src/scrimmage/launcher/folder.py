@@ -1,7 +1,10 @@
 """A data folder, and how commands find the stack that runs on it."""
 
+import errno
 import fcntl
 import os
+import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,27 +17,67 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 SOCKETS_LINK = "running"
 """A link to a running stack's sockets. They live elsewhere, as a socket's path must be short."""
 CONTROL = "control"
+OWNER = "owner"
+"""A file among the sockets that holds the path of their data folder."""
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> Path:
     folder = Path(given or os.environ.get("SCRIMMAGE_DATA") or user_data_path("scrimmage"))
-    try:
+    with explaining(folder):
         folder.expanduser().mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        message = f"Cannot use {folder} as the data folder ({error.strerror}). Give another --data."
-        raise ScrimmageError("bad_data_folder", message) from None
     return folder.expanduser().resolve()
 
 
+def check_writable(data: Path) -> None:
+    """Refuse a folder in which a store could not write its first command."""
+    store = data / "store"
+    for folder in filter(Path.is_dir, (data, data / "logs", store, store / "appendonlydir")):
+        with explaining(data), tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"\n")
+
+
+@contextmanager
+def explaining(data: Path) -> Iterator[None]:
+    """Raise a failure to write in the data folder as an error with its cure."""
+    try:
+        yield
+    except OSError as error:
+        problem = f"Cannot use {data} as the data folder ({error.strerror})."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            message = f"{problem} Its disk is full: make room, or give another --data."
+            raise ScrimmageError("disk_full", message, 503) from None
+        if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+            problem += " It is read-only, and even reading results needs a copy that is not."
+        message = f"{problem} Give another --data, or --ephemeral to keep nothing."
+        raise ScrimmageError("bad_data_folder", message) from None
+
+
+def publish(data: Path, sockets: Path) -> None:
+    """Let commands find the stack whose sockets are in `sockets`."""
+    (sockets / OWNER).write_bytes(bytes(data))
+    link = data / SOCKETS_LINK
+    with explaining(data):
+        if link.is_dir() and not link.is_symlink():  # A copy of the folder followed the link.
+            shutil.rmtree(link)
+        link.unlink(missing_ok=True)
+        link.symlink_to(sockets)
+
+
 def control_address(data: Path) -> str:
-    return str((data / SOCKETS_LINK).resolve() / CONTROL)
+    """Raises OSError unless the link leads to this folder's own stack. A copy's does not."""
+    sockets = (data / SOCKETS_LINK).resolve()
+    if not data.samefile(os.fsdecode((sockets / OWNER).read_bytes())):
+        raise FileNotFoundError(sockets / CONTROL)
+    return str(sockets / CONTROL)
 
 
 @contextmanager
 def locked(path: Path, seconds: float) -> Iterator[None]:
     """Hold a file's lock. The kernel releases it even if this process is killed."""
     deadline = time.monotonic() + seconds
-    with path.open("a") as file:
+    with explaining(path.parent):
+        file = path.open("a")
+    with file:
         while True:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

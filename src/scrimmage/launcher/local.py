@@ -1,18 +1,21 @@
 """Joining the stack of a data folder, and starting it if none is running."""
 
 import json
+import logging
 import os
 import socket
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from scrimmage.launcher.folder import control_address, data_folder, locked
+from scrimmage.launcher.folder import control_address, data_folder, explaining, locked
 from scrimmage.services.env.environments.plugins import sources
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.tokens import token_from
+
+log = logging.getLogger(__name__)
 
 START_SECONDS = 600
 Access = tuple[str, str | None, Sequence[str]]
@@ -21,8 +24,9 @@ Access = tuple[str, str | None, Sequence[str]]
 
 class LocalStack:
     def __init__(
-        self, data: Path, plugins: Sequence[str], device: str | None, workers: int | None
+        self, data: Path | None, plugins: Sequence[str], device: str | None, workers: int | None
     ) -> None:
+        """With no data folder, the stack is this user's alone and keeps nothing."""
         self._data, self._device, self._workers = data, device, workers
         self._plugins = [plugin_reference(plugin) for plugin in plugins]
         self._digests = plugin_digests(self._plugins)
@@ -54,20 +58,25 @@ class LocalStack:
                 self._supervisor.wait(0.5)
 
     def _join(self) -> Access:
-        with locked(self._data / "start.lock", START_SECONDS):
-            line = self._connect_to_running() or self._start()
+        if self._data is None:
+            line = self._start()
+        else:
+            with locked(self._data / "start.lock", START_SECONDS):
+                line = self._connect_to_running(self._data) or self._start()
         if not line:
-            log = self._data / "logs" / "supervisor.log"
-            raise ScrimmageError("start_failed", f"The stack did not start. See {log}.", 503)
+            where = self._data / "logs" / "supervisor.log" if self._data else "stderr"
+            raise ScrimmageError("start_failed", f"The stack did not start. See {where}.", 503)
         reply = json.loads(line)
         if "error" in reply:
             raise ScrimmageError(*reply["error"])
+        for notice in reply.get("notices", ()):
+            log.warning("%s", notice)
         return reply["url"], reply["token"], self._digests
 
-    def _connect_to_running(self) -> str:
+    def _connect_to_running(self, data: Path) -> str:
         self._connection = connection = socket.socket(socket.AF_UNIX)
         with suppress(OSError):
-            connection.connect(control_address(self._data))
+            connection.connect(control_address(data))
             needs = {"plugins": self._plugins, "digests": self._digests, "device": self._device}
             needs["directory"] = str(Path.cwd())
             connection.sendall(json.dumps(needs).encode() + b"\n")
@@ -83,14 +92,18 @@ class LocalStack:
             "device": self._device or "cpu",
             "workers": self._workers,
         }
-        arguments = [str(self._data), json.dumps(options), str(supervisor_end.fileno())]
-        (self._data / "logs").mkdir(exist_ok=True)
-        with supervisor_end, (self._data / "logs" / "supervisor.log").open("ab") as log:
+        arguments = [str(self._data or ""), json.dumps(options), str(supervisor_end.fileno())]
+        with supervisor_end, ExitStack() as files:
+            output = None
+            if self._data:
+                with explaining(self._data):
+                    (logs := self._data / "logs").mkdir(exist_ok=True)
+                    output = files.enter_context((logs / "supervisor.log").open("ab"))
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-P", "-m", "scrimmage.launcher.supervisor", *arguments],
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=output or subprocess.DEVNULL,
+                stderr=output,
                 pass_fds=[supervisor_end.fileno()],
                 start_new_session=True,
             )
@@ -104,8 +117,14 @@ def destination(
     plugins: Sequence[str],
     device: str | None,
     workers: int | None,
+    ephemeral: bool = False,
 ) -> Access | LocalStack:
     """The remote gateway or the local stack that the arguments of `connect` name."""
+    if ephemeral and (url or data):
+        message = "`ephemeral=True` starts services that keep nothing, so it takes no URL or data."
+        raise ScrimmageError("bad_option", message, option="ephemeral")
+    if ephemeral:
+        return LocalStack(None, plugins, device, workers)
     if not (url := url or (None if data else os.environ.get("SCRIMMAGE_URL"))):
         return LocalStack(data_folder(data), plugins, device, workers)
     if plugins or device or workers:

@@ -23,6 +23,8 @@ class Subprocess:
     is_ready: Callable[[], bool]
     environment: Mapping[str, str] = field(default_factory=dict)
     pass_fds: Sequence[int] = ()
+    pulse: Path | None = None
+    """What shows that it works: a worker's health file, or a server's socket."""
     directory: str | None = None
     process: subprocess.Popen[bytes] | None = None
     started: float = 0.0
@@ -53,6 +55,10 @@ class Subprocess:
             log.seek(self._log_start)
             lines = log.read().decode(errors="replace").strip().splitlines()
         return "\n".join(lines[-8:])
+
+    def kill(self) -> None:
+        if self.process:
+            self.process.kill()
 
     def restart_if_dead(self) -> bool:
         """Returns whether it restarted. It does so at most once a second."""
