@@ -6,9 +6,9 @@ RUN chown redis /data
 USER redis
 
 FROM ${PYTHON_IMAGE} AS scrimmage
-# The extras to install, joined by commas: games,atari.
+# The extras to install, joined by commas: games,atari. Only `gpu` and `sb3` bring torch.
 ARG EXTRAS=""
-# An index with torch's CPU build saves several gigabytes.
+# Another index, such as that of a particular build of torch.
 ARG PIP_EXTRA_INDEX_URL
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 

@@ -1,8 +1,15 @@
 # docker compose -f compose.yaml -f compose.gpu.yaml up
-# Gives the policy service a GPU. It needs the NVIDIA Container Toolkit, and an image with a CUDA
-# build of torch, which is pip's default on Linux. It has not been run on a GPU.
+# Gives the policy service a GPU. It needs the NVIDIA Container Toolkit, and builds an image of its
+# own with torch, whose default build on Linux has CUDA. It has not been run on a GPU.
 services:
   policy:
+    image: scrimmage-gpu
+    build:
+      context: .
+      target: scrimmage
+      args:
+        PYTHON_IMAGE: ${PYTHON_IMAGE:-python:3.12-slim}
+        EXTRAS: gpu
     command: serve policy --device cuda --health-file /tmp/heartbeat
     # Without CUDA the service says so and stops; starting it for ever would bury that.
     restart: on-failure:3

@@ -93,6 +93,12 @@ def test_every_container_is_healthy_unprivileged_and_private(project, client):
     assert fetch(f"{project.url}/v1/status").status == 401
 
 
+def test_the_image_carries_no_torch(project):
+    found = "from importlib.util import find_spec as find; print(find('numba'), find('torch'))"
+    printed = docker("exec", project.containers("policy")[0], "python3", "-c", found).strip()
+    assert printed.startswith("ModuleSpec") and printed.endswith("None")
+
+
 def test_the_gateway_and_the_store_give_the_same_results(project, client):
     def kernels():
         listing = ["find", "/home/scrimmage/kernels", "-name", "*.nbc"]
