@@ -29,12 +29,13 @@ def until(condition, seconds=90):
 class Cluster:
     """A store and a bus, and no worker until `start`. Keywords are settings: `lease_seconds=2`."""
 
-    def __init__(self, **settings):
+    def __init__(self, disk=None, **settings):
+        """`disk` is a folder for the store's file, if not beside the logs."""
         self.folder = Path(tempfile.mkdtemp(prefix="cluster-"))
         self.settings = {"lease_seconds": 2, **settings}
         self.store_url, self.bus_url = (f"unix://{self.folder / name}" for name in ("store", "bus"))
         self.store = redis_server(
-            "store", self.folder / "store", self.folder / "store.log", self.folder / "aof"
+            "store", self.folder / "store", self.folder / "store.log", (disk or self.folder) / "aof"
         )
         self.bus = redis_server("bus", self.folder / "bus", self.folder / "bus.log", None)
         self.workers = []

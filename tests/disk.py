@@ -3,9 +3,20 @@
 import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+MOUNT = ["mount", "-t", "tmpfs", "tmpfs"]
+
+
+@cache
+def may_mount():
+    with tempfile.TemporaryDirectory() as folder:
+        if subprocess.run([*MOUNT, folder], capture_output=True).returncode:
+            return False
+        return subprocess.run(["umount", folder]).returncode == 0
 
 
 class SmallDisk:
@@ -15,11 +26,10 @@ class SmallDisk:
         self._size = f"size={megabytes}m"
 
     def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="disk-"))
-        mount = ["mount", "-t", "tmpfs", "-o", self._size, "tmpfs", self.folder]
-        if subprocess.run(mount, capture_output=True).returncode:
-            self.folder.rmdir()
+        if not may_mount():
             pytest.skip("A full disk needs the right to mount a tmpfs.")
+        self.folder = Path(tempfile.mkdtemp(prefix="disk-"))
+        subprocess.run([*MOUNT, "-o", self._size, self.folder], check=True)
         return self
 
     def __exit__(self, *_):
@@ -32,7 +42,8 @@ class SmallDisk:
     @contextmanager
     def full(self):
         with tempfile.TemporaryFile(dir=self.folder, buffering=0) as filler:
-            with suppress(OSError):
-                while True:
-                    filler.write(bytes(2**20))
+            for size in (2**22, 2**12):
+                with suppress(OSError):
+                    while True:
+                        filler.write(bytes(size))
             yield

@@ -11,13 +11,13 @@ import redis
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.runtime.keys import WORKERS
-from scrimmage.shared.runtime.settings import Settings
 from scrimmage.shared.store import keys
 from scrimmage.shared.store.jobs.records import SCRIPTS
 from tests.chaos.relay import Relay
 from tests.cluster import Cluster, until
 
-LEASE_SECONDS = Settings.model_fields["lease_seconds"].default
+LEASE_SECONDS = 2
+"""A quarter of the default, so that a series spends its time on faults and not on waiting."""
 FULL_SECONDS = 2
 DIGESTS = [
     SCRIPTS.digest(name).encode() for name in ("create", "lease", "deliver", "commit", "stop")
@@ -25,11 +25,15 @@ DIGESTS = [
 
 
 class Services(Cluster):
+    def __init__(self, disk=None, lease_seconds=LEASE_SECONDS):
+        super().__init__(disk and disk.folder, lease_seconds=lease_seconds)
+        self.disk = disk
+
     def __enter__(self):
         super().__enter__()
         self.relay = Relay(self.folder / "relay", self.folder / "store")
         self._closers.append(self.relay.close)
-        self.settings = {"redis": self.relay.url, **self.settings, "lease_seconds": LEASE_SECONDS}
+        self.settings = {"redis": self.relay.url, **self.settings}
         self.start("gateway", *["env", "policy", "grader"] * 2)
         return self
 
@@ -76,7 +80,7 @@ def pause(role, services, chance):
     process = services.victim(role, chance).process
     process.send_signal(signal.SIGSTOP)
     yield
-    time.sleep(LEASE_SECONDS + 2)
+    time.sleep(services.settings["lease_seconds"] + 2)
     process.send_signal(signal.SIGCONT)
 
 
@@ -98,6 +102,18 @@ def fill_store(services, chance):
     yield
     time.sleep(FULL_SECONDS)
     store.config_set("maxmemory", 0)
+
+
+def fill_disk(services, chance):
+    with services.disk.full():
+        until(lambda: _refuses_writes(services))
+        yield
+        time.sleep(chance.uniform(0, 2 * FULL_SECONDS))
+
+
+def _refuses_writes(services):
+    with redis.Redis.from_url(services.store_url, protocol=2) as store:
+        return store.info("persistence")["aof_last_write_status"] == "err"
 
 
 def lose_reply(silent, services, chance):
@@ -130,6 +146,7 @@ FAULTS = [
     Fault("kill -9 the bus", "bus", partial(kill_server, "bus")),
     Fault("kill -9 the store", "store", partial(kill_server, "store")),
     Fault("fill the store", "store", fill_store),
+    Fault("fill the disk", "store", fill_disk),
     Fault("cut a reply off", "store", partial(lose_reply, False)),
     Fault("swallow a reply", "store", partial(lose_reply, True)),
 ]

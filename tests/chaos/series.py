@@ -1,4 +1,4 @@
-"""A seeded series of faults. `python -m tests.chaos.series [FAULTS [SEED]]` is `make chaos`."""
+"""A seeded series of faults: `python -m tests.chaos.series [FAULTS [SEED [LEASE_SECONDS]]]`."""
 
 import random
 import shutil
@@ -6,15 +6,18 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from scrimmage.shared.runtime import inference
+from scrimmage.shared.runtime.attempts import MARK_SECONDS
 from scrimmage.shared.runtime.keys import INFERENCE, WORKERS
 from scrimmage.shared.runtime.rpc import INBOX_SECONDS
 from scrimmage.shared.store import keys
-from tests.chaos.faults import FAULTS, Services
+from tests.chaos.faults import FAULTS, LEASE_SECONDS, Services, fill_disk
 from tests.chaos.workloads import WORKLOADS, Repeater, store_policies
 from tests.cluster import until
+from tests.disk import SmallDisk, may_mount
 
 PROMISED_SECONDS = 15
 LASTING_KEYS = (
@@ -27,11 +30,11 @@ LASTING_KEYS = (
 )
 
 
-def fault_groups(count, chance, most):
+def fault_groups(count, chance, most, kinds=FAULTS):
     """`count` faults, every kind equally often, in groups of up to `most` that come together."""
     pending = []
     while len(pending) < count:
-        pending += chance.sample(FAULTS, len(FAULTS))
+        pending += chance.sample(kinds, len(kinds))
     del pending[count:]
     while pending:
         group = {}
@@ -65,15 +68,23 @@ def resumed(repeaters, moment):
     return max(repeater.end_after(moment) for repeater in repeaters) - moment
 
 
-def play(count, seed, most=3, say=print):
+def play(count, seed, most=5, say=print, lease_seconds=LEASE_SECONDS):
     """Returns each group's seconds until its work had ended. Asserts all the rest."""
     chance, delays = random.Random(seed), []
-    with Services() as services, _logs_kept_on_failure(services), ThreadPoolExecutor() as threads:
+    kinds = [fault for fault in FAULTS if may_mount() or fault.strike is not fill_disk]
+    if kinds != FAULTS:
+        say("No disk is filled, since that needs the right to mount a tmpfs.")
+    with (
+        SmallDisk(256) if may_mount() else nullcontext() as disk,
+        Services(disk, lease_seconds) as services,
+        _logs_kept_on_failure(services),
+        ThreadPoolExecutor() as threads,
+    ):
         client = services.connect()
         store_policies(client, services.folder)
         before = {*services.redis().keys()}
         with working(client) as repeaters:
-            for group in fault_groups(count, chance, most):
+            for group in fault_groups(count, chance, most, kinds):
                 time.sleep(chance.uniform(0, 0.5))
                 # Those that pick their victim by its leases need the store, so they go first.
                 ordered = sorted(group, key=lambda f: (f.target not in ("env", "grader"), f.name))
@@ -94,7 +105,8 @@ def assert_no_leaks(store, bus, before):
     for server in (store, bus):
         new = {key.decode() for key in {*server.keys()} - before} - {*LASTING_KEYS}
         lifetimes = {key: server.ttl(key) for key in new}
-        assert not [key for key, ttl in lifetimes.items() if ttl == -1 or ttl > INBOX_SECONDS]
+        for key, ttl in lifetimes.items():
+            assert ttl != -1 and ttl <= (MARK_SECONDS if ":attempts:" in key else INBOX_SECONDS), key
     assert not store.xlen(keys.JOB_QUEUE)
     assert not store.xinfo_consumers(keys.JOB_QUEUE, keys.GROUP)
     until(lambda: not bus.xlen(INFERENCE), 10)
@@ -118,9 +130,9 @@ def _logs_kept_on_failure(services):
         raise
 
 
-def main(count=102, seed=0):
+def main(count=100, seed=0, lease_seconds=LEASE_SECONDS):
     began = time.monotonic()
-    delays = sorted(play(count, seed, say=lambda line: print(line, flush=True)))
+    delays = sorted(play(count, seed, say=partial(print, flush=True), lease_seconds=lease_seconds))
     print(
         f"{count} faults in {time.monotonic() - began:.0f} s. The work that they hit had ended "
         f"after {delays[len(delays) // 2]:.1f} s at the median, and {delays[-1]:.1f} s at worst."

@@ -32,11 +32,11 @@ def stable_fields(document):
     return {name: value for name, value in document.items() if name not in VARYING_FIELDS}
 
 
-def delete(client, job):
+def delete(method, what):
     try:
-        client.delete(job)
+        method(what)
     except ScrimmageError as error:
-        if error.code != "unknown_run":  # An attempt that got a 503 may have got through.
+        if error.status != 404:  # An attempt that got a 503 may have got through.
             raise
 
 
@@ -50,7 +50,7 @@ def followed(client, post, *arguments, **options):
                 columns[name] += values
     assert event.data["status"] == "done", event.data["error"]
     assert columns["episode"] == list(range(event.data["episodes_done"]))
-    retry_unavailable(lambda: delete(client, job))
+    retry_unavailable(lambda: delete(client.delete, job))
     return stable_fields(event.data), columns
 
 
@@ -69,6 +69,25 @@ def ranking(client, seed):
     return followed(client, client.rank, "tictactoe", players, precision=90, seed=seed)
 
 
+def league(client, seed):
+    """Two additions that overlap. The first must not see the second, whichever ends first."""
+    name = secrets.token_hex()
+
+    def add(policies, **options):
+        options |= {"league": name, "seed": seed, "idempotency_key": secrets.token_hex()}
+        return retry_unavailable(lambda: client.rank("tictactoe", policies, wait=False, **options))
+
+    founded = client.wait(add(["random", "mcts:2", "mcts:8"], games=32))
+    jobs = [founded, *map(client.wait, [add("mcts:30", precision=60), add("mcts:4", games=16)])]
+    final = retry_unavailable(lambda: client.league(name))
+    assert final.games == sum(job.episodes_done for job in jobs) and len(final.players) == 5
+    assert sorted(final.rankings) == sorted(job.id for job in jobs)
+    for job in jobs:
+        retry_unavailable(lambda job=job: delete(client.delete, job))
+    retry_unavailable(lambda: delete(client.delete_league, name))
+    return [(job.pairings, [{**player, "rankings": 0} for player in job.players]) for job in jobs[:2]]
+
+
 def session(client, seed):
     """Many games at once against a network, taking the first legal move."""
     options = {"opponent": "noughts", "num_envs": 8, "side": "alternate", "autoreset": "same_step"}
@@ -84,7 +103,7 @@ def session(client, seed):
     return seen, grades.episodes, grades.players
 
 
-WORKLOADS = (kernel_run, adapter_run, ranking, session)
+WORKLOADS = (kernel_run, adapter_run, ranking, league, session)
 
 
 def store_policies(client, folder):
