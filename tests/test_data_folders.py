@@ -1,8 +1,27 @@
 """Commands that share a data folder, and folders as they are found on real machines."""
 
-import scrimmage
-from tests.conftest import fetch
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.parse import urlsplit
 
+import psutil
+import pytest
+
+import scrimmage
+from scrimmage.launcher.serve import raise_descriptor_limit
+from tests.cluster import until
+from tests.conftest import fetch
+from tests.disk import SmallDisk
+
+SCRIMMAGE = [sys.executable, "-m", "scrimmage"]
+GAME = ("tictactoe", ["random", "random"])
 BOT = """
 from scrimmage.plugins import bot
 from lean import ACTION
@@ -13,6 +32,7 @@ def push(observation, mask, rng):
 """
 
 
+@pytest.mark.slow
 def test_two_commands_with_one_name_for_different_bots_each_play_their_own(tmp_path):
     """The plug-ins are alike, and differ only in a module that they import."""
     for name, rule in [("left", "0"), ("steady", "int(o[2] + o[3] > 0)")]:
@@ -91,10 +111,10 @@ def test_a_full_disk_is_named_and_work_goes_on_when_there_is_room(caplog):
 @pytest.mark.parametrize("killed", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_an_ephemeral_command_leaves_nothing(tmp_path, killed):
     with tempfile.TemporaryDirectory() as scratch:
-        places = {"HOME": tmp_path, "XDG_DATA_HOME": tmp_path, "TMPDIR": scratch}
+        places = {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path), "TMPDIR": scratch}
         command = [*SCRIMMAGE, "run", GAME[0], *GAME[1], "--ephemeral", "--workers=1", "--json"]
         command.append(f"--episodes={10**8 if killed else 10}")
-        with subprocess.Popen(command, env=os.environ | places, cwd=tmp_path, stdout=-1) as process:
+        with subprocess.Popen(command, env=os.environ | places, cwd=tmp_path, stdout=subprocess.PIPE) as process:
             if killed:
                 until(lambda: list(Path(scratch).glob("*/grader.health")))
                 process.kill()
@@ -109,7 +129,7 @@ def test_up_raises_its_descriptor_limit_and_restarts_what_hangs(tmp_path):
     command = ["prlimit", "--nofile=1024:", *SCRIMMAGE, "up", "--port=0", "--workers=1"]
     environment = os.environ | {"SCRIMMAGE_LEASE_SECONDS": "1", "SCRIMMAGE_DATA": str(tmp_path)}
     with ExitStack() as open_:
-        up = open_.enter_context(subprocess.Popen(command, env=environment, stdout=-1, text=True))
+        up = open_.enter_context(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True))
         open_.callback(up.terminate)
         url = up.stdout.readline().split()[-1]
         raise_descriptor_limit()

@@ -6,6 +6,7 @@ no buffer and delays no other.
 """
 
 import re
+import resource
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import aclosing
@@ -35,7 +36,7 @@ async def stream(request: web.Request, job: Job, kinds: Collection[str]) -> web.
     seen = _last_event_id(request)
     if job.finished and seen >= (job.episodes_done, 2):
         return web.Response(status=204)  # This tells a browser not to reconnect.
-    if len(gateway.subscribers) >= (limit := settings().max_subscribers):
+    if len(gateway.subscribers) >= (limit := _most_subscribers()):
         message = f"This gateway has {limit} subscribers, which is the limit. Poll, or try later."
         raise ScrimmageError("too_many_subscribers", message, 429)
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
@@ -46,6 +47,12 @@ async def stream(request: web.Request, job: Job, kinds: Collection[str]) -> web.
             async for text in events:
                 await response.write(text.encode())
     return response
+
+
+def _most_subscribers() -> int:
+    """Each takes a socket, and another while it reads episodes. Other requests need some too."""
+    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return min(settings().max_subscribers, descriptors * 2 // 5 if descriptors > 0 else 2**62)
 
 
 class _Subscriber:

@@ -36,6 +36,8 @@ class Node:
         self.meters = Meters()
         self.reporters: list[Callable[[], WorkerDetails]] = []
         """Each adds its fields to every heartbeat."""
+        self.store_fault: str | None = None
+        """Why the store refused the last heartbeat, if it did."""
         self._workers: dict[str, Worker] = {}
 
     def workers(self, role: Role | None = None) -> list[Worker]:
@@ -78,7 +80,12 @@ class Node:
 
         async def beat() -> None:
             lifetime = max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)
-            await self._exchange_heartbeats(self.id, lifetime, wire.dump(self._report()))
+            try:
+                await self._exchange_heartbeats(self.id, lifetime, wire.dump(self._report()))
+            except Unavailable as error:
+                self.store_fault = error.message
+                raise
+            self.store_fault = None
             if health_file:
                 health_file.touch()
             await asyncio.sleep(HEARTBEAT_SECONDS)

@@ -1,16 +1,29 @@
 """Whether a local Redis server is up. The launcher imports this, so it loads no library."""
 
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 
 def is_ready(address: Path) -> bool:
     """A server that is still loading its data is not ready."""
+    with suppress(OSError):
+        return _ping(address).startswith(b"+PONG")
+    return False
+
+
+def is_silent(address: Path) -> bool:
+    """Whether it listens and does not answer, even with an error."""
+    try:
+        _ping(address)
+    except OSError as error:
+        return isinstance(error, TimeoutError | BlockingIOError)
+    return False
+
+
+def _ping(address: Path) -> bytes:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(1)
-        try:
-            connection.connect(str(address))
-            connection.sendall(b"PING\r\n")
-            return connection.recv(64).startswith(b"+PONG")
-        except OSError:
-            return False
+        connection.connect(str(address))
+        connection.sendall(b"PING\r\n")
+        return connection.recv(64)

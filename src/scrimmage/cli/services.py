@@ -67,7 +67,7 @@ def up(
     options = StackOptions(host, port, workers, redis, bus, device or "cpu", plugins)
     options.archive = archive and archive_location(archive)
     options.token, options.trusts_network = access.required_token(), access.no_token
-    Supervisor(options, data_folder(data), lambda text: print(text, flush=True)).run()
+    Supervisor(options, data_folder(data)).run()
 
 
 def serve(

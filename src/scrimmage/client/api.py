@@ -4,8 +4,10 @@ import asyncio
 import json
 import os
 import secrets
+import asyncio
+import logging
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import aclosing, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,6 +44,7 @@ RESULT_TYPES: dict[str, type[Document]] = {
     JobKind.DUEL: Duel,
     JobKind.POPULATION: PopulationDocument,
 }
+DELAY_CHECK_SECONDS = 5
 
 
 class ApiClient:
@@ -164,17 +167,33 @@ class ApiClient:
         return _result(await self._http.request("GET", _path(job)))
 
     async def wait(self, job: JobRef, progress: Progress | None = None) -> Any:
-        """The job once it has ended. Raises RunFailed if it failed."""
-        async with aclosing(
-            self.results(job, ["summary", "end"] if progress else ["end"])
-        ) as events:
-            async for event in events:
+        """The job once it has ended. Raises RunFailed if it failed.
+
+        Without `progress`, it logs a warning if the job is held up, as by a full disk.
+        """
+        async with AsyncExitStack() as stack:
+            if not progress:
+                stack.callback(asyncio.create_task(self._log_delays(job)).cancel)
+            events = self.results(job, ["summary", "end"] if progress else ["end"])
+            async for event in await stack.enter_async_context(aclosing(events)):
                 result = _result(event.data)
                 if progress:
                     progress(result)
         if result.status == "failed":
             raise RunFailed(result)
         return result
+
+    async def _log_delays(self, job: JobRef) -> None:
+        said = None
+        while True:
+            await asyncio.sleep(DELAY_CHECK_SECONDS)
+            try:
+                cause = (await self.get(job)).waiting_for
+            except ScrimmageError as error:
+                cause = error.message
+            if cause not in (None, said):
+                logging.getLogger(__name__).warning("Waiting. %s", cause)
+            said = cause
 
     async def results(
         self,

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import logging
 import os
+import resource
 import signal
 import socket
 import sys
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 THREADS = 128
 """Threads mostly wait for foreign code, and one that hangs must not keep others waiting."""
+MAX_DESCRIPTORS = 2**16
 
 
 class Service(Protocol):
@@ -49,6 +51,7 @@ class ServeOptions:
 def serve(options: ServeOptions) -> NoReturn:
     """Work until SIGTERM or SIGINT, then hand all work back."""
     keep_freed_memory()
+    raise_descriptor_limit()
     gc.disable()  # Imports make almost no garbage, so collecting would only slow the start.
     uvloop.run(_serve(options))
 
@@ -58,6 +61,14 @@ def keep_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 16 * MB)
         mallopt(_M_TRIM_THRESHOLD, 32 * MB)
+
+
+def raise_descriptor_limit() -> None:
+    """The usual soft limit of 1,024 is below the gateway's limits on streams and sessions."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MAX_DESCRIPTORS)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 async def _serve(options: ServeOptions) -> NoReturn:

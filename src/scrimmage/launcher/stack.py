@@ -10,9 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scrimmage.launcher.archiving import archive_of, compact_if_grown, remember_archive
+from scrimmage.launcher import journal
+from scrimmage.launcher.folder import check_writable
 from scrimmage.launcher.ports import LOOPBACK, listen, require_loopback, url_of
 from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
+from scrimmage.launcher.watchdog import Watchdog
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime import tokens
 
@@ -38,6 +41,7 @@ class StackOptions:
 class Stack:
     def __init__(self, options: StackOptions, data: Path, sockets: Path) -> None:
         self.options, self._data, self._sockets = options, data, sockets
+        check_writable(data)
         self._listener = listen(options.host, options.port)
         if not (options.token or options.trusts_network):
             require_loopback(self._listener)
@@ -49,6 +53,9 @@ class Stack:
         self._is_up = False
         self._servers: list[Subprocess] = []
         self._workers: list[Subprocess] = []
+        self._watchdog = Watchdog()
+        self.notices = [] if options.redis else journal.mend(data / "store")
+        """What the user must be told about the start."""
         self._numbers = itertools.count(1)
         (data / "logs").mkdir(exist_ok=True)
 
@@ -56,7 +63,7 @@ class Stack:
         """Return once every process is ready, or as soon as `abandoned` is true."""
         options, cores = self.options, _cores()
         for name, given, data in [
-            ("store", options.redis, self._data / "store"),
+            ("store", options.redis, None if self._data == self._sockets else self._data / "store"),
             ("bus", options.bus, None),
         ]:
             if not given:
@@ -100,6 +107,13 @@ class Stack:
         """Restart whatever has died. Returns their names."""
         return [child.name for child in self._servers + self._workers if child.restart_if_dead()]
 
+    def kill_hung(self) -> list[str]:
+        """Kill whatever has hung, so that it is restarted. Returns their names."""
+        hung = self._watchdog.hung(self._servers, self._workers)
+        for child in hung:
+            child.kill()
+        return [child.name for child in hung]
+
     def stop(self) -> None:
         stop(self._workers)
         self._listener.close()
@@ -132,7 +146,7 @@ class Stack:
             command += [] if self.options.archive else ["--no-check-archive"]
         secrets[tokens.VARIABLE] = (self.options.token or "") if listener else ""
         return Subprocess(
-            name, command, self._log(name), health.exists, ONE_THREAD | secrets, pass_fds
+            name, command, self._log(name), health.exists, ONE_THREAD | secrets, pass_fds, health
         )
 
     def _log(self, name: str) -> Path:

@@ -11,13 +11,12 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from scrimmage.launcher.archiving import MOST_SECONDS
-from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked
+from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked, publish
 from scrimmage.launcher.local import plugin_digests
 from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
 from scrimmage.launcher.stack import Stack, StackOptions
@@ -26,8 +25,9 @@ from scrimmage.shared.runtime.tokens import token_from
 
 
 class Supervisor:
-    def __init__(self, options: StackOptions, data: Path, announce: Callable[[str], None]) -> None:
-        self._options, self._data, self._announce = options, data, announce
+    def __init__(self, options: StackOptions, data: Path | None) -> None:
+        """With no data folder, everything lies among the sockets, which are removed at the end."""
+        self._options, self._folder = options, data
         self._users: dict[socket.socket, list[Subprocess]] = {}
         self._digests = {*plugin_digests(options.plugins)}
         self._stopping = False
@@ -40,22 +40,23 @@ class Supervisor:
         # A stack that is stopping holds the lock until its store has saved.
         lock_seconds = 3 * STOP_SECONDS + MOST_SECONDS if first_user else 2
         with (
-            locked(self._data / "stack.lock", lock_seconds),
+            locked(self._folder / "stack.lock", lock_seconds) if self._folder else nullcontext(),
             tempfile.TemporaryDirectory(
                 prefix="scrimmage-", dir=_short_temporary_root()
             ) as sockets,
             socket.socket(socket.AF_UNIX) as control,
         ):
+            self._data = self._folder or Path(sockets)
             stack = Stack(self._options, self._data, Path(sockets))
             link = self._data / SOCKETS_LINK
             try:
                 control.bind(f"{sockets}/{CONTROL}")
                 control.listen(128)
-                link.unlink(missing_ok=True)
-                link.symlink_to(sockets)
+                publish(self._data, Path(sockets))
                 self._serve(stack, control, first_user)
             finally:
-                link.unlink(missing_ok=True)
+                with suppress(OSError):
+                    link.unlink()
                 control.close()
                 stack.stop()
 
@@ -69,11 +70,14 @@ class Supervisor:
         stack.start(lambda: self._stopping or bool(select.select(watched, [], [], 0)[0]))
         if first_user:
             self._users[first_user] = []
-            _send(first_user, {"url": stack.url, "token": self._options.token})
+            access = {"url": stack.url, "token": self._options.token}
+            _send(first_user, access | {"notices": stack.notices})
         elif not self._stopping:
-            self._announce(
+            _announce(
                 f"Scrimmage is up at {stack.url}\nData and logs: {self._data}\nCtrl-C stops it."
             )
+        for notice in stack.notices:
+            _announce(notice)
         while not self._stopping:
             for ready in select.select([control, *self._users], [], [], 0.1)[0]:
                 if ready is control:
@@ -83,8 +87,10 @@ class Supervisor:
                     return  # The connection stays open, so its command waits until all has stopped.
                 stack.remove(self._users.pop(ready))
                 ready.close()
+            for name in stack.kill_hung():
+                _announce(f"{name} hung, and was killed.")
             for name in stack.restart_if_dead():
-                self._announce(f"{name} stopped, and was restarted. See {self._data / 'logs'}.")
+                _announce(f"{name} stopped, and was restarted. See {self._data / 'logs'}.")
 
     def _add_user(self, stack: Stack, user: socket.socket) -> None:
         self._users[user] = []
@@ -107,6 +113,11 @@ class Supervisor:
             pass  # The user has gone. The next select finds its connection closed, and removes it.
 
 
+def _announce(text: str) -> None:
+    with suppress(OSError):  # The output may be a file on a full disk.
+        print(text, flush=True)
+
+
 def _send(user: socket.socket, message: dict[str, Any]) -> None:
     with suppress(OSError):
         user.sendall(json.dumps(message).encode() + b"\n")
@@ -120,7 +131,7 @@ def _main(data: str, options: str, descriptor: str) -> None:
     first_user = socket.socket(fileno=int(descriptor))
     try:
         chosen = StackOptions(**json.loads(options), token=token_from(None))
-        Supervisor(chosen, Path(data), print).run(first_user)
+        Supervisor(chosen, Path(data) if data else None).run(first_user)
     except ScrimmageError as error:
         _send(first_user, {"error": error.args})
 

@@ -111,6 +111,7 @@ def connect_async(
     plugins: Sequence[str] = (),
     device: str | None = None,
     workers: int | None = None,
+    ephemeral: bool = False,
 ) -> AsyncClient:
     """Like `connect`, for asyncio."""
-    return AsyncClient(destination(url, token, data, plugins, device, workers))
+    return AsyncClient(destination(url, token, data, plugins, device, workers, ephemeral))

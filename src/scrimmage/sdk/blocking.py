@@ -165,12 +165,14 @@ def connect(
     plugins: Sequence[str] = (),
     device: str | None = None,
     workers: int | None = None,
+    ephemeral: bool = False,
 ) -> Client:
     """A client of the gateway at `url` or `SCRIMMAGE_URL`, with `token` or `SCRIMMAGE_TOKEN`.
 
     With no URL it uses the stack of the `data` folder, and starts one if none runs, with these
-    `plugins`, on this `device` and with this many `workers`.
+    `plugins`, on this `device` and with this many `workers`. An `ephemeral` stack has no
+    data folder, and leaves nothing behind.
     """
     return Client(
-        connect_async(url, token=token, data=data, plugins=plugins, device=device, workers=workers)
+        connect_async(url, token=token, data=data, plugins=plugins, device=device, workers=workers, ephemeral=ephemeral)
     )
