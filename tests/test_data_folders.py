@@ -114,7 +114,9 @@ def test_an_ephemeral_command_leaves_nothing(tmp_path, killed):
         places = {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path), "TMPDIR": scratch}
         command = [*SCRIMMAGE, "run", GAME[0], *GAME[1], "--ephemeral", "--workers=1", "--json"]
         command.append(f"--episodes={10**8 if killed else 10}")
-        with subprocess.Popen(command, env=os.environ | places, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(
+            command, env=os.environ | places, cwd=tmp_path, stdout=subprocess.PIPE
+        ) as process:
             if killed:
                 until(lambda: list(Path(scratch).glob("*/grader.health")))
                 process.kill()
@@ -129,7 +131,9 @@ def test_up_raises_its_descriptor_limit_and_restarts_what_hangs(tmp_path):
     command = ["prlimit", "--nofile=1024:", *SCRIMMAGE, "up", "--port=0", "--workers=1"]
     environment = os.environ | {"SCRIMMAGE_LEASE_SECONDS": "1", "SCRIMMAGE_DATA": str(tmp_path)}
     with ExitStack() as open_:
-        up = open_.enter_context(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True))
+        up = open_.enter_context(
+            subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+        )
         open_.callback(up.terminate)
         url = up.stdout.readline().split()[-1]
         raise_descriptor_limit()

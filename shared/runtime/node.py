@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, Reply
-from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import Worker, WorkerDetails
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime import keys
@@ -22,6 +22,8 @@ from scrimmage.shared.runtime.tasks import forever, run_until_first
 
 HEARTBEAT_SECONDS = 1.0
 WORKER_LOST = "worker_lost"
+CALL_ATTEMPTS = 3
+"""If this many workers die during one call, the call is blamed."""
 SCRIPTS = Scripts(__file__)
 
 
@@ -56,23 +58,30 @@ class Node:
         return workers
 
     async def call(self, worker: str, call: Call[Reply]) -> Reply:
-        """Wait for a worker's reply, for as long as it lives and the store is within reach."""
+        """Wait for a worker's reply, up to a deadline, while it lives and the store is in reach."""
         if worker not in self._workers:
             await self.refresh_workers()
         if worker not in self._workers:
             raise _worker_lost()
-        return await self.rpc.call(worker, call)
+        try:
+            async with asyncio.timeout(settings().call_seconds):
+                return await self.rpc.call(worker, call)
+        except TimeoutError:
+            raise too_slow("The worker's reply") from None
 
     async def call_any(
         self, role: Role, call: Call[Reply], choose: Callable[[Worker], bool] = lambda worker: True
     ) -> Reply:
         """Call a worker of `role` that suits `choose`, and another if that one stops."""
+        deaths = 0
         while suitable := [worker for worker in await self.require(role) if choose(worker)]:
             try:
                 return await self.call(secrets.choice(suitable).id, call)
             except Unavailable as error:
                 if error.code != WORKER_LOST:
                     raise
+                if (deaths := deaths + 1) == CALL_ATTEMPTS:
+                    raise workers_died(role, deaths) from None
         raise Unavailable("no_worker", f"No {role} worker that can do this is running.")
 
     async def serve(self, health_file: Path | None = None) -> None:
@@ -128,6 +137,22 @@ class Node:
 
 def no_worker(role: Role) -> str:
     return f"No {role} worker is running. Start one with `scrimmage serve {role}`."
+
+
+def workers_died(role: Role, times: int) -> ScrimmageError:
+    message = (
+        f"{role.title()} workers died {times} times in a row while they worked on this. It probably "
+        "needs more memory than they have: see their logs, and the kernel's."
+    )
+    return ScrimmageError("workers_died", message, 500)
+
+
+def too_slow(what: str) -> ScrimmageError:
+    message = (
+        f"{what} took more than {settings().call_seconds:g} s. If that is to be expected, raise "
+        "SCRIMMAGE_CALL_SECONDS."
+    )
+    return ScrimmageError("too_slow", message, 504)
 
 
 def _worker_lost() -> Unavailable:

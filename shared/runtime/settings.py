@@ -19,6 +19,8 @@ class Settings(BaseSettings):
     """How long a worker that stops responding keeps its work."""
     step_seconds: Seconds = 60.0
     """How long one reset, step or bot move of foreign code may take."""
+    call_seconds: Seconds = 600.0
+    """How long a worker may take over one call, such as an upload, a replay or a forward pass."""
     session_idle_seconds: Seconds = 1800.0
     """How long a session is kept without a request, unless it asks for another time."""
     network_cache_bytes: NonNegativeInt = 512 * MB

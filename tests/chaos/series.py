@@ -106,7 +106,9 @@ def assert_no_leaks(store, bus, before):
         new = {key.decode() for key in {*server.keys()} - before} - {*LASTING_KEYS}
         lifetimes = {key: server.ttl(key) for key in new}
         for key, ttl in lifetimes.items():
-            assert ttl != -1 and ttl <= (MARK_SECONDS if ":attempts:" in key else INBOX_SECONDS), key
+            assert ttl != -1 and ttl <= (MARK_SECONDS if ":attempts:" in key else INBOX_SECONDS), (
+                key
+            )
     assert not store.xlen(keys.JOB_QUEUE)
     assert not store.xinfo_consumers(keys.JOB_QUEUE, keys.GROUP)
     until(lambda: not bus.xlen(INFERENCE), 10)

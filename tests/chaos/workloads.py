@@ -85,7 +85,9 @@ def league(client, seed):
     for job in jobs:
         retry_unavailable(lambda job=job: delete(client.delete, job))
     retry_unavailable(lambda: delete(client.delete_league, name))
-    return [(job.pairings, [{**player, "rankings": 0} for player in job.players]) for job in jobs[:2]]
+    return [
+        (job.pairings, [{**player, "rankings": 0} for player in job.players]) for job in jobs[:2]
+    ]
 
 
 def session(client, seed):

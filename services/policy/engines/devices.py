@@ -1,5 +1,7 @@
 """Which engine runs a network on each device."""
 
+from importlib.util import find_spec
+
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.network import Network, cpu_network
@@ -21,7 +23,12 @@ def load_network(stored: bytes, device: str) -> Network:
 
 def require_device(device: str) -> None:
     """Raise unless networks can run on `device`: `cpu`, `cuda`, `cuda:N` or `torch-cpu`."""
-    if device in ("cpu", "torch-cpu"):
+    if device == "cpu":
+        return
+    if not find_spec("torch"):
+        message = f"--device {device} needs torch. Install it: pip install 'scrimmage[gpu]'"
+        raise ScrimmageError("no_cuda", message)
+    if device == "torch-cpu":
         return
     kind, colon, index = device.partition(":")
     if kind != "cuda" or (colon and not index.isdecimal()):

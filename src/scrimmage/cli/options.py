@@ -65,6 +65,9 @@ class Where:
     url: Annotated[str | None, _service("A gateway to use. Also SCRIMMAGE_URL.")] = None
     token: Annotated[str | None, _service("That gateway's token. Also SCRIMMAGE_TOKEN.")] = None
     data: Data = None
+    ephemeral: Annotated[
+        bool, _service("Start private services, and keep nothing afterwards.", "--ephemeral")
+    ] = False
     plugin: Plugins = None
     device: Device = None
     workers: Workers = None
@@ -72,7 +75,13 @@ class Where:
 
     def connect(self) -> "Client":
         where = destination(
-            self.url, self.token, self.data, self.plugin or (), self.device, self.workers
+            self.url,
+            self.token,
+            self.data,
+            self.plugin or (),
+            self.device,
+            self.workers,
+            self.ephemeral,
         )
         with ThreadPoolExecutor(1) as thread:  # The client is imported while the stack starts.
             importing = thread.submit(import_module, "scrimmage.sdk.blocking")

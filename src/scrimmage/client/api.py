@@ -2,10 +2,9 @@
 
 import asyncio
 import json
+import logging
 import os
 import secrets
-import asyncio
-import logging
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 from pathlib import Path

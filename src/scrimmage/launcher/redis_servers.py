@@ -32,7 +32,9 @@ def redis_server(name: str, address: Path, log: Path, data: Path | None) -> Subp
     if data:
         data.mkdir(exist_ok=True)
     arguments = [str(part) for option, value in options.items() for part in (f"--{option}", value)]
-    return Subprocess(name, [find_server(), *arguments], log, lambda: is_ready(address), pulse=address)
+    return Subprocess(
+        name, [find_server(), *arguments], log, lambda: is_ready(address), pulse=address
+    )
 
 
 @cache

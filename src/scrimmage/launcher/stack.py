@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scrimmage.launcher.archiving import archive_of, compact_if_grown, remember_archive
 from scrimmage.launcher import journal
+from scrimmage.launcher.archiving import archive_of, compact_if_grown, remember_archive
 from scrimmage.launcher.folder import check_writable
 from scrimmage.launcher.ports import LOOPBACK, listen, require_loopback, url_of
 from scrimmage.launcher.processes import Subprocess, stop

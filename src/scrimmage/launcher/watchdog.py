@@ -19,7 +19,9 @@ class Watchdog:
         self._silent_rounds: Counter[str] = Counter()
         self._next_round = 0.0
 
-    def hung(self, servers: Sequence[Subprocess], workers: Sequence[Subprocess]) -> list[Subprocess]:
+    def hung(
+        self, servers: Sequence[Subprocess], workers: Sequence[Subprocess]
+    ) -> list[Subprocess]:
         if time.monotonic() < self._next_round:
             return []
         self._next_round = time.monotonic() + 1

@@ -174,5 +174,13 @@ def connect(
     data folder, and leaves nothing behind.
     """
     return Client(
-        connect_async(url, token=token, data=data, plugins=plugins, device=device, workers=workers, ephemeral=ephemeral)
+        connect_async(
+            url,
+            token=token,
+            data=data,
+            plugins=plugins,
+            device=device,
+            workers=workers,
+            ephemeral=ephemeral,
+        )
     )

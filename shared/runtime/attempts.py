@@ -1,0 +1,94 @@
+"""Finds the work that kills its workers, so that it fails and the rest goes on.
+
+A worker marks what it works on, and removes the mark when it stops. A dead worker's mark is a
+failed attempt, unless the work has advanced since. One death marks all of a worker's work, so
+what has failed twice is tried one at a time.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime import keys
+from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, SCRIPTS, Node, workers_died
+from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.runtime.tasks import retry_unavailable
+
+MAX_ATTEMPTS = 5
+SUSPECT_ATTEMPT = 3
+ALONE_SECONDS = 30
+"""How long a suspect keeps the other suspects waiting, if it neither advances nor kills."""
+MARK_SECONDS = 3600
+"""Marks expire this long after the last was written."""
+
+Progress = Callable[[], Awaitable[int]]
+
+
+async def _no_progress() -> int:
+    return 0
+
+
+class Attempts:
+    def __init__(self, node: Node, role: Role) -> None:
+        self._node, self._role = node, role
+        self._suspect = asyncio.Lock()
+
+    async def is_taken(self, subject: str) -> bool:
+        """Whether another live worker is at it."""
+        return bool((await self._read(subject, 0))[1])
+
+    @asynccontextmanager
+    async def of(self, subject: str, progress: Progress = _no_progress) -> AsyncIterator[None]:
+        """One attempt at `subject`. Raises ScrimmageError if too many have ended in a death."""
+        reached = await progress()
+        attempt, _ = await self._read(subject, reached)
+        if attempt > MAX_ATTEMPTS:
+            raise workers_died(self._role, MAX_ATTEMPTS)
+        alone = attempt >= SUSPECT_ATTEMPT and await self._suspect.acquire()
+
+        def let_others_try() -> None:
+            nonlocal alone
+            if alone:
+                alone = False
+                self._suspect.release()
+
+        async def keep_mark(attempt: int, reached: int) -> None:
+            began = marked = time.monotonic()
+            while True:
+                await asyncio.sleep(HEARTBEAT_SECONDS)
+                before, reached = reached, await retry_unavailable(progress)
+                now = time.monotonic()
+                if reached != before or now - began > ALONE_SECONDS:
+                    let_others_try()
+                if now - began > settings().call_seconds:  # It is idle, and harms nobody.
+                    self._node.store.send("DEL", self._key(subject))
+                    before = -1
+                if reached != before:
+                    attempt, began = 1, now
+                if reached != before or now - marked > MARK_SECONDS / 4:
+                    marked = now
+                    self._mark(subject, attempt, reached).cancel()
+
+        keeping = asyncio.create_task(keep_mark(attempt, reached))
+        try:
+            await self._mark(subject, attempt, reached)
+            yield
+        finally:
+            keeping.cancel()
+            let_others_try()
+            self._node.store.send("HDEL", self._key(subject), self._node.id)
+
+    async def _read(self, subject: str, reached: int) -> list[int]:
+        used = [self._key(subject), keys.WORKERS]
+        return await SCRIPTS.run(self._node.store, "attempt", used, self._node.id, reached)
+
+    def _mark(self, subject: str, attempt: int, reached: int) -> asyncio.Future[int]:
+        store, key = self._node.store, self._key(subject)
+        written = store.call("HSET", key, self._node.id, f"{attempt} {reached}")
+        store.send("EXPIRE", key, MARK_SECONDS)
+        return written
+
+    def _key(self, subject: str) -> str:
+        return keys.attempts(self._role, subject)

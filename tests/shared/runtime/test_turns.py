@@ -1,0 +1,103 @@
+"""The order in which jobs get their turns."""
+
+import asyncio
+import threading
+import time
+from collections import Counter
+
+from scrimmage.shared.runtime import scheduler as module
+from scrimmage.shared.runtime.scheduler import Scheduler, current_share
+
+
+async def job(scheduler, share, work, turns, threaded=False):
+    current_share.set(share)
+    for _ in range(turns):
+        await scheduler.run(work, threaded=threaded)
+        await asyncio.sleep(0)
+
+
+def test_jobs_get_equal_time_however_long_their_turns():
+    spent = Counter()
+
+    def work(seconds):
+        began = time.monotonic()
+        time.sleep(seconds)
+        spent[seconds] += time.monotonic() - began
+
+    async def main():
+        scheduler = Scheduler()
+        jobs = [job(scheduler, scheduler.share(), lambda s=s: work(s), 50) for s in (0.001, 0.01)]
+        await asyncio.wait(map(asyncio.create_task, jobs), return_when=asyncio.FIRST_COMPLETED)
+
+    asyncio.run(main())
+    assert spent[0.01] < 2 * spent[0.001] + 0.1
+
+
+def test_a_small_job_takes_all_its_turns_before_a_large_one_takes_many():
+    order = []
+
+    async def main():
+        scheduler = Scheduler()
+        large = [job(scheduler, scheduler.share(), lambda: order.append("L"), 100) for _ in "ab"]
+        small = job(scheduler, scheduler.share(small=True), lambda: order.append("s"), 100)
+        await asyncio.gather(*large, small)
+
+    asyncio.run(main())
+    assert "".join(order).rindex("s") < 120 and len(order) == 300
+
+
+def test_long_turns_go_one_at_a_time_and_hold_up_no_short_one(monkeypatch):
+    monkeypatch.setattr(module, "LONG_SECONDS", 1000)
+    release, began = threading.Event(), []
+
+    def long():
+        began.append(True)
+        release.wait(60)
+
+    async def main():
+        scheduler = Scheduler()
+        shares = [scheduler.share() for _ in range(5)]
+        for share in shares:
+            share.thread_seconds = 1
+        slow = [asyncio.create_task(job(scheduler, share, long, 1, True)) for share in shares]
+        await job(scheduler, scheduler.share(), lambda: None, 20, threaded=True)
+        assert len(began) == 1
+        slow.pop().cancel()
+        release.set()
+        await asyncio.gather(*slow)
+        assert len(began) == 4
+
+    asyncio.run(main())
+
+
+def test_a_turn_that_never_ends_stops_no_other(monkeypatch):
+    monkeypatch.setattr(module, "LONG_SECONDS", 0.01)
+    both = threading.Barrier(2, timeout=60)
+
+    async def main():
+        scheduler = Scheduler()
+        shares = [scheduler.share(), scheduler.share()]
+        for share in shares:
+            share.thread_seconds = 1
+        await asyncio.gather(*(job(scheduler, share, both.wait, 1, True) for share in shares))
+
+    asyncio.run(main())
+    assert not both.broken
+
+
+def test_a_live_step_goes_first_but_cannot_starve_a_job(monkeypatch):
+    async def main():
+        scheduler, done = Scheduler(), []
+        monkeypatch.setattr(module, "LIVE_SECONDS", 1000)
+        monkeypatch.setattr(module, "LIVE_WAIT_SECONDS", 1000)
+        with scheduler.live_step():
+            held = asyncio.create_task(job(scheduler, scheduler.share(), lambda: done.append(1), 1))
+            await asyncio.sleep(0.02)
+            assert not done
+        await held
+        monkeypatch.setattr(module, "LIVE_WAIT_SECONDS", 0.001)
+        with scheduler.live_step():
+            await job(scheduler, scheduler.share(), lambda: done.append(1), 3)
+        assert len(done) == 4
+
+    asyncio.run(main())
