@@ -141,8 +141,8 @@ def no_worker(role: Role) -> str:
 
 def workers_died(role: Role, times: int) -> ScrimmageError:
     message = (
-        f"{role.title()} workers died {times} times in a row while they worked on this. It probably "
-        "needs more memory than they have: see their logs, and the kernel's."
+        f"{role.title()} workers died {times} times in a row while they worked on this. It "
+        "probably needs more memory than they have: see their logs, and the kernel's."
     )
     return ScrimmageError("workers_died", message, 500)
 

@@ -30,8 +30,8 @@ def mend(store: Path) -> list[str]:
             raise ScrimmageError("store_damaged", message, 503) from None
         os.truncate(path, written)
         notices.append(
-            f"The store's file ended in {size - written:,} zero bytes, as after a power cut. It was "
-            f"mended, and the last writes before the cut are lost. The damaged file is {copy}."
+            f"The store's file ended in {size - written:,} zero bytes, as after a power cut. It "
+            f"was mended, and the last writes before the cut are lost. The damaged file is {copy}."
         )
     return notices
 
