@@ -12,7 +12,7 @@ export ORT_DISABLE_TELEMETRY := 1
 OPENENV := $(VENV)/openenv
 export SCRIMMAGE_OPENENV_PYTHON := $(abspath $(OPENENV))/bin/python
 
-BENCHMARKS := throughput footprint adapters mcts policies ranking sessions openenv_peer training scale_out redis_client
+BENCHMARKS := throughput footprint adapters mcts policies ranking sessions openenv_peer training scale_out redis_client crowding
 
 # Benchmarks must have the machine to themselves.
 .NOTPARALLEL:
@@ -40,7 +40,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 chaos: $(VENV)/.dev
-	$(BIN)/python -m tests.chaos.series
+	for seed in 0 1 2; do $(BIN)/python -m tests.chaos.series 100 $$seed || exit; done
 
 fuzz: $(VENV)/.fuzz
 	$(BIN)/python -m tests.fuzz.parsers

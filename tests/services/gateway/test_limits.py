@@ -190,3 +190,19 @@ def test_metrics_count_work_and_show_what_waits(cluster, client):
     assert metric(cluster, "queue_waiting", queue="runs") == 0
     until(lambda: metric(cluster, "stage_seconds_total", role="env", stage="step") > 0)
     until(lambda: metric(cluster, "env_steps_total") >= client.get(run).steps > 0)
+
+
+def test_a_lowered_limit_leaves_stored_jobs_readable(cluster, client):
+    jobs = [
+        client.run(*GAME, episodes=100),
+        client.rank("tictactoe", ["random", "mcts:20"], max_games=100),
+    ]
+    (strict,) = cluster.start("gateway", max_episodes=10, max_simulations=5)
+    lowered = cluster.connect(strict)
+    for job in jobs:
+        assert lowered.get(job) == job and lowered.episodes(job) == client.episodes(job)
+        assert lowered.replay(job, 0) == client.replay(job, 0)
+    assert {job.id for job in jobs} <= {listed.id for listed in lowered.jobs()}
+    with pytest.raises(ScrimmageError, match="at most 10 episodes"):
+        lowered.run(*GAME, episodes=100)
+    cluster.kill(strict)
