@@ -43,6 +43,8 @@ class Episodes:
     """`[episodes, positions]` by `Count.key`. A count that is zero throughout is left out."""
     info_keys: list[str] = field(default_factory=list, kw_only=True)
     """Keys that `info` did have, if a metric that was asked for is missing from `metrics`."""
+    reused: bool = field(default=False, kw_only=True)
+    """Whether they were copied from an earlier job."""
     warnings: list[str] = field(default_factory=list)
     """The env worker's, from `Outcomes`."""
 

@@ -12,6 +12,8 @@ class JobKind(StrEnum):
     RANKING = "ranking"
     DUEL = "duel"
     POPULATION = "population"
+    COMPARISON = "comparison"
+    SWEEP = "sweep"
 
 
 class JobStatus(StrEnum):

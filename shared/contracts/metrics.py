@@ -1,7 +1,7 @@
 """Users' own metrics: numbers from an environment's `info`, reduced to one for each episode."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -11,12 +11,14 @@ from scrimmage.shared.contracts.environments import Record
 
 Reduction = Literal["last", "sum", "mean", "max"]
 SUCCESS, SUCCESS_KEY = "success", "is_success"
+RETURN, LENGTH = "return", "length"
+"""Every episode has these, so a job can rank by them with no metric."""
 MAX_METRICS = 32
 
 
 class Metric(Record):
     name: str
-    """Its column. It is the key, with the reduction only if the key is asked for twice."""
+    """Its column. It is the key, with the reduction only where the key alone would be ambiguous."""
     key: str
     reduction: Reduction = "last"
 
@@ -46,11 +48,24 @@ def split_metric(text: str) -> tuple[str, Any]:
 
 def parse_metrics(texts: Iterable[str]) -> tuple[Metric, ...]:
     asked = list(dict.fromkeys(map(split_metric, texts)))
-    uses = Counter(key for key, _ in asked)
+    uses = Counter([RETURN, LENGTH, *(key for key, _ in asked)])
     return tuple(
         Metric(name=key if uses[key] == 1 else f"{key}:{reduction}", key=key, reduction=reduction)
         for key, reduction in asked
     )
+
+
+def parse_objective(
+    texts: Sequence[str], by: str | None, lower_is_better: bool
+) -> tuple[tuple[Metric, ...], Objective | None]:
+    """The metrics, to which `by` is added unless it names one of them, and the objective."""
+    metrics, by = parse_metrics(texts), by or RETURN
+    if by == RETURN and not lower_is_better:
+        return metrics, None
+    if by not in (RETURN, LENGTH, *(metric.name for metric in metrics)):
+        metrics = parse_metrics([*texts, by])
+        by = next(m.name for m in metrics if (m.key, m.reduction) == split_metric(by))
+    return metrics, Objective(name=by, lower_is_better=lower_is_better)
 
 
 def kept_metrics(asked: tuple[Metric, ...], builtin: bool) -> tuple[Metric, ...]:

@@ -3,11 +3,26 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    model_validator,
+)
 
 from scrimmage.shared.contracts.environments import EnvChoice, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
+from scrimmage.shared.contracts.metrics import (
+    MAX_METRICS,
+    Metric,
+    Objective,
+    parse_objective,
+    split_metric,
+)
 from scrimmage.shared.contracts.plans import OnIllegal, Plan, Policy
 from scrimmage.shared.contracts.scores import MAX_RETURN
 from scrimmage.shared.contracts.wrappers import Wrap
@@ -20,6 +35,11 @@ PLUGINS_HEADER = "Scrimmage-Plugins"
 Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 Count = Annotated[int, Field(ge=1, lt=2**31, strict=True)]
 Return = Annotated[float, Field(ge=-MAX_RETURN, le=MAX_RETURN, allow_inf_nan=False)]
+MetricText = Annotated[
+    str,
+    Field(min_length=1, max_length=200),
+    AfterValidator(lambda text: split_metric(text) and text),
+]
 
 
 class Request(BaseModel):
@@ -92,6 +112,8 @@ class JobRequest(PlayRequest):
     """The least and greatest return, for `normalized_return`. By default, the environment's."""
     max_tokens: Annotated[int, Field(ge=1, lt=2**63, strict=True)] | None = None
     """A budget for the language models' prompts and replies. The job ends when it is spent."""
+    metrics: list[MetricText] = Field([], max_length=MAX_METRICS)
+    """Numbers to keep from `info`, each `KEY[:last|sum|mean|max]`. Dots lead to nested keys."""
     keep_seconds: float | None = Field(None, ge=1, le=1e10)
     """How long to keep it once it has ended. By default, until it is deleted."""
 
@@ -113,6 +135,12 @@ class JobRequest(PlayRequest):
             message = f"{self.env} takes {needed}, but got {players}."
             raise ScrimmageError("wrong_policy_count", message, 422)
 
+    def measures(self) -> tuple[tuple[Metric, ...], Objective | None]:
+        """The metrics to keep, and what to judge by if that is not the highest return."""
+        if isinstance(self, ObjectiveOptions):
+            return parse_objective(self.metrics, self.by, self.lower_is_better)
+        return parse_objective(self.metrics, None, False)
+
     def scheduled(self, plan: Plan | None) -> int | None:
         """How many episodes it will play, where that is known beforehand."""
         return None
@@ -124,6 +152,18 @@ class JobRequest(PlayRequest):
     def own_policy(self, position: int, side: Side, rotation: int) -> Policy | None:
         """The policy made from the request's own weights, if it is the player at `position`."""
         return None
+
+
+class ObjectiveOptions(Request):
+    by: MetricText | None = None
+    """Judge by a metric, such as `success` or `cost:sum`, or by `length`, instead of the return."""
+    lower_is_better: bool = False
+    """Whether less of that is better."""
+
+
+class ReuseOptions(Request):
+    fresh: bool = False
+    """Play every episode anew, even those that an earlier job has played."""
 
 
 class RecordableRequest(JobRequest):

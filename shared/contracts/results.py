@@ -34,6 +34,7 @@ class Summary(Document):
     """What a judge concludes. In a document, the plan's warnings precede the judge's own."""
 
     warnings: list[str] = []
+    reused_episodes: int = ABSENT
 
 
 class JobDocument(Conditions, Summary):
@@ -104,6 +105,14 @@ class PlayerCounts(Document):
     replies: ReplyCounts = ABSENT
 
 
+class MetricGrade(Document):
+    """Over the `episodes` that have it. A rate has Wilson's interval, and others Student's."""
+
+    mean: float
+    ci95: Interval | None
+    episodes: int
+
+
 class PlayerName(Document):
     """`policy_id` is null for a pool."""
 
@@ -137,6 +146,7 @@ class PlayerGrade(PlayerName, PlayerCounts):
     losses: int | None
     return_histogram: Histogram | None
     skill: float | None = ABSENT
+    metrics: dict[str, MetricGrade] = {}
 
     @classmethod
     def required(cls) -> Collection[str]:
@@ -188,6 +198,7 @@ class EpisodeRow(Document):
     sides: list[int]
     returns: list[float]
     winner: int | None
+    metrics: dict[str, list[float | None]] = ABSENT
     candidate: int = ABSENT
     players: list[int] = ABSENT
     names: list[str] = ABSENT

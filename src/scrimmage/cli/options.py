@@ -55,6 +55,7 @@ Plugins = Annotated[
     list[str] | None, _service("Your environments and bots.", metavar="FILE.py|MODULE")
 ]
 ROW_SUFFIXES = (".jsonl", ".csv")
+Fresh = Annotated[bool, option("Play anew what was already played.", "--fresh")]
 RowsFile = Annotated[Path | None, option("Write the episodes to a .jsonl or .csv file.")]
 
 
@@ -130,7 +131,23 @@ class JobOptions(Play):
     fixed_sides: Annotated[bool, _play("Do not rotate the sides.", "--fixed-sides")] = False
     openings: Annotated[int, _play("Begin each game with this many random steps.", min=0)] = 0
     max_tokens: Annotated[int | None, _play("End at this budget of model tokens.", min=1)] = None
+    metric: Annotated[
+        list[str] | None, _play("Keep a number from info.", metavar="KEY[:last|sum|mean|max]")
+    ] = None
     keep_seconds: Annotated[float | None, _play("Delete it this long after its end.", min=1)] = None
+
+    def fields(self) -> dict[str, Any]:
+        fields = super().fields()
+        fields["metrics"] = fields.pop("metric")
+        return fields
+
+
+@dataclass
+class By:
+    by: Annotated[
+        str | None, option("Judge by this, not the return: success, length...", metavar="METRIC")
+    ] = None
+    lower_is_better: Annotated[bool, option("Less of it is better.", "--lower-is-better")] = False
 
 
 def check_output(path: Path | None, *suffixes: str) -> None:
