@@ -23,7 +23,6 @@ from benchmarks.harness import default_stack, rates, report, worker_megabytes
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.services.env.runs.shard_runner import FOREIGN_SLOTS
 from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.plans import RANDOM
 
@@ -121,7 +120,7 @@ def posted_run(client: scrimmage.Client, env: Environment, episodes: int) -> int
 def speed(client: scrimmage.Client, catalog: Catalog) -> None:
     for env_id, bare_loop, episodes in WORKLOADS:
         choice = EnvChoice(id=env_id)
-        slots = catalog.describe(choice).max_slots or FOREIGN_SLOTS
+        slots = catalog.describe(choice).max_slots or 256
         with closing(catalog.make(choice, slots)) as env:
             play_loop(env, slots)
             posted_run(client, env, 2)

@@ -16,14 +16,14 @@ from benchmarks.harness import Workload
 from scrimmage.launcher.serve import keep_freed_memory
 from scrimmage.services.env.environments import games
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.services.env.runs.shard_runner import QUICK_BATCH
-from scrimmage.services.policy import batching
+from scrimmage.services.env.runs.batch_sizes import QUICK_BATCH
 from scrimmage.services.policy.engines.devices import load_network
 from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.plans import Policy
 from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.networks import batching
 
 CORES = len(os.sched_getaffinity(0))
 _load = cache(load_network)

@@ -1,21 +1,33 @@
-"""Sends inference requests to the policy workers on a bus, and tracks whether there are any."""
+"""Has networks act, in this process or on the bus, and tracks whether the bus is served."""
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 
 from scrimmage.shared.contracts.calls import Infer
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.messages import Inference, InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
 from scrimmage.shared.runtime import inference
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.rpc import Rpc
-from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.runtime.settings import MB, settings
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS, forever, run_until_first
+from scrimmage.shared.store.policies import PolicyStore
+
+SMALL_NETWORK_BYTES = 16 * MB
+"""A larger network's pass costs far more than a trip on the bus, so it is not worth a copy."""
 
 
 class PolicyClient:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, local: NetworkRunner | None = None) -> None:
+        """`local` is the policy role's runner, if small networks may run in this process."""
+        self._local, self.store, self.bus_url = local, PolicyStore(node.store), node.bus.url
+        self.children_waiting: dict[object, list[float]] = {}
+        """The ages of the requests that each child has on the bus."""
         self._bus, self._meters = node.bus, node.meters
         self._rpc = Rpc(node.bus, f"{node.id}:inference", on_timeout=self._count_unanswered)
         self._served, self._served_at = True, time.monotonic()
@@ -25,6 +37,24 @@ class PolicyClient:
 
     async def serve(self) -> None:
         await run_until_first(self._rpc.serve(), forever(self._check_served))
+
+    async def route(self, plan: Plan) -> Inference | None:
+        """Where the plan's networks should run, if it has any."""
+        if not plan.uses_networks:
+            return None
+        if self._local is None:
+            return "bus"
+        ids = {policy.id for policy in plan.policies if policy.kind is PolicyKind.NETWORK}
+        sizes = [stored.size for stored in await asyncio.gather(*map(self.store.get, ids))]
+        # A loaded network holds about three times its weights.
+        fits = 3 * sum(sizes) <= LOCAL_BYTES
+        return "local" if fits and max(sizes, default=0) <= SMALL_NETWORK_BYTES else "bus"
+
+    def asking(
+        self, inference: Inference | None
+    ) -> Callable[[InferenceRequest], Awaitable[InferenceReply]]:
+        """What a `BatchDriver` in this process calls, for a plan with this route."""
+        return self._local.infer if self._local and inference == "local" else self.ask
 
     async def ask(self, request: InferenceRequest) -> InferenceReply:
         """The reply, however often the request is lost. Raises what the policy raised."""
@@ -51,6 +81,6 @@ class PolicyClient:
         self._meters.count("env.unanswered_questions")
 
     def _report(self) -> WorkerDetails:
-        ages = self._rpc.ages()
+        ages = self._rpc.ages() + [age for each in self.children_waiting.values() for age in each]
         lag = max(ages, default=0.0)
         return WorkerDetails(questions=len(ages), question_lag=lag, bus_served=self._served)

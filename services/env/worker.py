@@ -4,25 +4,31 @@ import asyncio
 import logging
 import time
 
-from scrimmage.services.env.environments import games
 from scrimmage.services.env.environments.catalog import Catalog
+from scrimmage.services.env.environments.isolation.proxy import EnvProxy
 from scrimmage.services.env.play.batch_driver import (
     BatchDriver,
     check_playable,
     compile_kernels,
-    open_episode_batch,
+    episode_batch,
+    open_environment,
 )
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.replays.replayer import Replayer
-from scrimmage.services.env.runs.shard_runner import ShardRunner, batch_size, batches_in_flight
+from scrimmage.services.env.runs.batch_sizes import BatchSizer
+from scrimmage.services.env.runs.child_player import ChildPlayer
+from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
+from scrimmage.services.env.runs.shard_runner import ShardRunner
 from scrimmage.services.env.scheduler import Overtaking, is_small
 from scrimmage.services.env.sessions.manager import SessionManager
 from scrimmage.shared.contracts.calls import DescribeEnv, ListEnvs, RenderEpisode
 from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.messages import Inference
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.networks.runner import NetworkRunner
 from scrimmage.shared.runtime.logs import current_job
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.rpc import explained
@@ -45,9 +51,10 @@ RECHECK_SECONDS = 5
 
 
 class EnvWorker:
-    def __init__(self, node: Node, catalog: Catalog) -> None:
+    def __init__(self, node: Node, catalog: Catalog, networks: NetworkRunner | None = None) -> None:
+        """With `networks`, small ones run beside their environments and not on the bus."""
         self._node, self._catalog = node, catalog
-        self._jobs, self._policies = JobStore(node.store), PolicyClient(node)
+        self._jobs, self._policies = JobStore(node.store), PolicyClient(node, networks)
         self._sessions = SessionManager(node, catalog, self._policies)
         self._notifier = JobNotifier(node.store, Role.env)
         self._tasks = Tasks()
@@ -78,9 +85,6 @@ class EnvWorker:
         return await asyncio.to_thread(self._catalog.entries)
 
     async def _describe_env(self, call: DescribeEnv) -> EnvSpec:
-        if call.choice.id not in games.IDS:
-            # Play is likely to follow, so kernels load here while the child starts.
-            self._tasks.start(asyncio.to_thread(compile_kernels))
         return await asyncio.to_thread(self._catalog.describe, call.choice)
 
     async def _watch_jobs(self) -> None:
@@ -110,11 +114,13 @@ class EnvWorker:
         small = is_small(job)
         hold = self._tasks.start(self._overtaking.hold()) if small else None
         try:
-            # Compile before leasing, so that no leased shard waits for the compiler.
-            await asyncio.to_thread(compile_kernels)
+            inference = await self._policies.route(plan)
+            if plan.spec.builtin:
+                # Compile before leasing, so that no leased shard waits for the compiler.
+                await asyncio.to_thread(compile_kernels)
             with self._notifier.listen(job_id) as changed:
                 while True:
-                    if not await self._take_turn(job_id, plan, changed, small):
+                    if not await self._take_turn(job_id, plan, inference, changed, small):
                         await wait_or_timeout(changed, 1)
         except Unavailable:
             raise
@@ -127,12 +133,16 @@ class EnvWorker:
                 hold.cancel()
 
     async def _take_turn(
-        self, job_id: str, plan: Plan, changed: asyncio.Event, small: bool
+        self,
+        job_id: str,
+        plan: Plan,
+        inference: Inference | None,
+        changed: asyncio.Event,
+        small: bool,
     ) -> bool:
         """Play until the job is idle or must let another play. Returns whether it had a shard."""
         # If no policy worker serves this worker's bus, workers on other buses must get the shards.
-        asks = plan.uses_networks
-        deserted = self._policies.deserted if asks else asyncio.Event()
+        deserted = self._policies.deserted if inference == "bus" else asyncio.Event()
         if deserted.is_set():
             return False
         self._waiting_jobs += 1
@@ -146,25 +156,37 @@ class EnvWorker:
                 self._node, job_id, lambda: self._waiting_jobs > 0 and time.monotonic() > turn_ends
             )
             if leased := await runner.lease():
-                playing = self._play(runner, plan, changed, small)
+                playing = self._play(runner, plan, inference, changed, small)
                 await run_until_first(runner.keep_leases(), playing, deserted.wait())
             return leased
         finally:
             self._runners.release()
 
     async def _play(
-        self, runner: ShardRunner, plan: Plan, changed: asyncio.Event, small: bool
+        self,
+        runner: ShardRunner,
+        plan: Plan,
+        inference: Inference | None,
+        changed: asyncio.Event,
+        small: bool,
     ) -> None:
-        batches = 1 if small else batches_in_flight(plan)  # A second would double its messages.
+        meters = self._node.meters
+        sizer = BatchSizer(plan, on_bus=inference == "bus", small=small)
 
         async def give_way() -> None:
             await self._sessions.priority.give_way()
             if plan.quick and not small:
                 await self._overtaking.clear.wait()
 
-        async with open_episode_batch(self._catalog, plan, batches * batch_size(plan)) as batch:
-            driver = BatchDriver(batch, self._policies.ask, self._node.meters, give_way)
-            await runner.run(driver, batches, changed, plan.record)
+        async with open_environment(self._catalog, plan, sizer.capacity) as env:
+            player: PlaysShards
+            if isinstance(env, EnvProxy):
+                player = ChildPlayer(env, plan, sizer, self._policies, meters)
+            else:
+                infer = self._policies.asking(inference)
+                driver = BatchDriver(episode_batch(env, plan), infer, meters, give_way)
+                player = ShardPlayer(driver, sizer, meters, record=plan.record)
+            await runner.run(player, inference, changed)
 
 
 def _with_player_names(error: ScrimmageError, plan: Plan) -> ScrimmageError:

@@ -5,15 +5,15 @@ import time
 from contextlib import aclosing
 from datetime import UTC, datetime
 
-from scrimmage.services.policy import batching
-from scrimmage.services.policy.batching import PassKey, PendingRequest, RequestRows
-from scrimmage.services.policy.cache import LoadedPolicy, NetworkCache
 from scrimmage.services.policy.checkpoints import read_checkpoint
-from scrimmage.services.policy.engines.devices import require_device
+from scrimmage.services.policy.engines.devices import load_network, require_device
 from scrimmage.shared.contracts.calls import ReadCheckpoint
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.policies import StoredPolicy
+from scrimmage.shared.networks.batching import PendingRequest
+from scrimmage.shared.networks.cache import NetworkCache
+from scrimmage.shared.networks.runner import NetworkRunner
 from scrimmage.shared.runtime.inference import InferenceQueue, mark_served
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.rpc import Ticket, send_reply
@@ -24,8 +24,6 @@ from scrimmage.shared.store.policies import PolicyStore
 MERGE_SECONDS = 0.002
 """How much work to take from the bus at once: small requests merge, large ones are shared out."""
 MAX_MERGED = 256
-INLINE_SECONDS = 0.05
-"""Longer passes run in a thread, so that heartbeats and other roles in the process go on."""
 
 
 class PolicyWorker:
@@ -33,12 +31,15 @@ class PolicyWorker:
         require_device(device)
         self._node = node
         self._policies = PolicyStore(node.store)
-        self._cache = NetworkCache(self._policies, device, settings().network_cache_bytes)
+        self._cache = NetworkCache(
+            self._policies.weights,
+            settings().network_cache_bytes,
+            lambda weights: load_network(weights, device),
+        )
+        self.networks = NetworkRunner(self._cache, node.meters)
         self._tasks = Tasks()
         self._reads = asyncio.Semaphore(2)
         self._count = 1
-        self._row_seconds: dict[str, float] = {}
-        """What a row cost in each policy's last pass."""
         node.reporters.append(
             lambda: WorkerDetails(
                 device=device, networks={"loaded": len(self._cache), "bytes": self._cache.nbytes}
@@ -74,34 +75,11 @@ class PolicyWorker:
             self._count = max(1, min(int(MERGE_SECONDS / each), MAX_MERGED))
 
     async def _answer(self, calls: list[tuple[Ticket | None, PendingRequest]]) -> None:
-        for key, parts in batching.passes_of([pending for _, pending in calls]).items():
-            try:
-                network = await self._cache.get(key.policy, key.kind)
-            except Exception as error:
-                batching.fail(key, parts, error)
-            else:
-                await self._forward(network, key, parts)
+        await self.networks.answer([pending for _, pending in calls])
         for ticket, pending in calls:
             # If the store is out of reach, send no reply, so that the request comes again.
             if not isinstance(pending.error, Unavailable):
                 send_reply(self._node.bus, ticket, pending.error or pending.reply)
-
-    async def _forward(self, network: LoadedPolicy, key: PassKey, parts: list[RequestRows]) -> None:
-        def timed() -> float:
-            began = time.thread_time()
-            with self._node.meters.timing("policy.forward"):
-                batching.forward(network, key, parts)
-            return time.thread_time() - began
-
-        rows = sum(part.rows.stop - part.rows.start for part in parts)
-        if self._row_seconds.get(key.policy, INLINE_SECONDS) * rows < INLINE_SECONDS:
-            self._row_seconds[key.policy] = timed() / rows
-        else:
-            if len(self._row_seconds) > 2 * len(self._cache):
-                self._row_seconds.clear()
-            self._row_seconds[key.policy] = await asyncio.to_thread(timed) / rows
-        self._node.meters.count("policy.rows", rows)
-        self._node.meters.count("policy.passes")
 
     async def _read_checkpoint(self, call: ReadCheckpoint) -> StoredPolicy:
         async with self._reads:

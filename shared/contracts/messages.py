@@ -1,7 +1,7 @@
 """The messages of a job's hot path. Each carries a whole batch, in columns."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,9 @@ from scrimmage.shared.contracts.policy_names import PolicyKind
 
 MAX_SHARD = 8192
 """The most episodes in a shard."""
+
+Inference = Literal["local", "bus"]
+"""Where networks run: beside the environment, or at a policy worker across the bus."""
 
 
 @dataclass
@@ -50,6 +53,7 @@ class Outcomes:
     """`[episodes, sides, len(Count)]`, or None where the plan has nothing to count."""
     info_keys: list[str] = field(default_factory=list, kw_only=True)
     """Keys that `info` did have, to be shown if a metric never appears."""
+    inference: Inference | None = field(default=None, kw_only=True)
     warnings: dict[str, list[int]] = field(default_factory=dict, kw_only=True)
     """Each warning for the job's result, with the indices of the episodes that it is about."""
 

@@ -18,6 +18,7 @@ class RedisClient(Connection):
 
     def __init__(self, url: str) -> None:
         super().__init__(Address(url))
+        self.url = url
 
     def __str__(self) -> str:
         return str(self._address)

@@ -1,15 +1,15 @@
 """Opens a batch of episodes for a plan, and steps it from the event loop."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import Environment, Indices
 from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
 from scrimmage.shared.contracts.environments import EnvSpec, Side
@@ -18,7 +18,11 @@ from scrimmage.shared.contracts.plans import RANDOM, Plan
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.runtime.meters import Meters
 
+if TYPE_CHECKING:  # A child has no catalog, and need not import the built-in games.
+    from scrimmage.services.env.environments.catalog import Catalog
+
 Result = TypeVar("Result")
+Infer = Callable[[InferenceRequest], Awaitable[InferenceReply]]
 
 _AGENT = Side(
     name="agent", seats=(0,), observation_space=Space.box(0, 1, [1]), action_space=Space.discrete(2)
@@ -32,13 +36,15 @@ class BatchDriver:
     def __init__(
         self,
         batch: EpisodeBatch,
-        infer: Callable[[InferenceRequest], Awaitable[InferenceReply]],
+        infer: Infer,
         meters: Meters,
         give_way: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """`give_way` is awaited before each step, so that more urgent work can go first."""
         self.batch, self._infer, self._meters, self._give_way = batch, infer, meters, give_way
         self._one_at_a_time = asyncio.Lock()
+        self.step_seconds = 0.0
+        """How long the bots and the environment took in the last step."""
 
     async def call(self, work: Callable[..., Result], *args: Any) -> Result:
         """Run what touches the environment, in a thread if it could block the event loop."""
@@ -64,8 +70,11 @@ class BatchDriver:
         return ended
 
     def _act_and_step(self, decisions: ActionBatch) -> Indices:
+        began = time.perf_counter()
         self.batch.act(decisions)
-        return self.batch.step(decisions)
+        ended = self.batch.step(decisions)
+        self.step_seconds = time.perf_counter() - began
+        return ended
 
 
 class _DummyEnvironment(Environment):
@@ -76,7 +85,7 @@ class _DummyEnvironment(Environment):
         pass
 
 
-def check_playable(catalog: Catalog, plan: Plan) -> None:
+def check_playable(catalog: "Catalog", plan: Plan) -> None:
     """Refuse a plan that this worker would not play as it was admitted."""
     if objection := plan.objection_to(catalog.describe(plan.env)):
         raise objection
@@ -88,26 +97,28 @@ def compile_kernels(spec: EnvSpec = _TYPICAL_SPEC) -> None:
     _warm_up(EpisodeBatch(_DummyEnvironment(spec, 1), [RANDOM]))
 
 
-@asynccontextmanager
-async def open_episode_batch(
-    catalog: Catalog, plan: Plan, slots: int, *, render: bool = False, shared: bool = False
-) -> AsyncIterator[EpisodeBatch]:
-    """A batch of at most `slots`. It is built in a thread, since that may compile kernels."""
+def episode_batch(env: Environment, plan: Plan) -> EpisodeBatch:
+    return EpisodeBatch(
+        env,
+        plan.policies,
+        greedy=plan.greedy,
+        max_steps=plan.max_steps,
+        openings=plan.openings,
+        metrics=plan.metrics,
+    )
 
-    def build() -> EpisodeBatch:
+
+@asynccontextmanager
+async def open_environment(
+    catalog: "Catalog", plan: Plan, slots: int, *, render: bool = False, shared: bool = False
+) -> AsyncIterator[Environment]:
+    """It is built in a thread, since that may compile kernels or wait for a child."""
+
+    def build() -> Environment:
         env = catalog.make(plan.env, slots, policies=plan.policies, render=render, shared=shared)
-        if env.isolated:
-            compile_kernels(env.spec)
-        else:
+        if not env.isolated:
             _warm_up(EpisodeBatch(env, [RANDOM]))
-        return EpisodeBatch(
-            env,
-            plan.policies,
-            greedy=plan.greedy,
-            max_steps=plan.max_steps,
-            openings=plan.openings,
-            metrics=plan.metrics,
-        )
+        return env
 
     building = asyncio.get_running_loop().run_in_executor(None, build)
     try:
@@ -116,12 +127,23 @@ async def open_episode_batch(
         building.add_done_callback(_close)
 
 
+@asynccontextmanager
+async def open_episode_batch(
+    catalog: "Catalog", plan: Plan, slots: int, *, render: bool = False, shared: bool = False
+) -> AsyncIterator[EpisodeBatch]:
+    """A batch of at most `slots`, which this process steps."""
+    async with open_environment(catalog, plan, slots, render=render, shared=shared) as env:
+        if env.isolated:
+            await asyncio.to_thread(compile_kernels, env.spec)
+        yield episode_batch(env, plan)
+
+
 def _warm_up(batch: EpisodeBatch) -> None:
     slot, lineup = np.zeros(1, np.int64), np.zeros((1, len(batch.spec.sides)), np.int32)
     batch.start(slot, np.zeros(1, np.uint32), np.zeros(1, np.uint64), lineup)
     batch.advance(slot)
 
 
-def _close(building: asyncio.Future[EpisodeBatch]) -> None:
+def _close(building: asyncio.Future[Environment]) -> None:
     if not building.cancelled() and not building.exception():
-        building.get_loop().run_in_executor(None, building.result().env.close)
+        building.get_loop().run_in_executor(None, building.result().close)

@@ -23,7 +23,7 @@ from scrimmage.services.env.environments.contract import (
 from scrimmage.services.env.play import slot_state
 from scrimmage.services.env.play.actors import ACTORS, Actor, ActorInput, Memory
 from scrimmage.services.env.play.metrics import MetricTracker
-from scrimmage.shared.contracts.environments import Side
+from scrimmage.shared.contracts.environments import EnvSpec, Side
 from scrimmage.shared.contracts.episodes import NO_WINNER
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
@@ -348,8 +348,12 @@ class EpisodeBatch:
 
     def _failure(self, slot: Any, cause: str) -> ScrimmageError:
         state = self.slot_state
-        where = f"the episode with seed {state.seed[slot]}, step {state.length[slot]}"
-        return ScrimmageError("env_failed", f"{self.spec.id} failed in {where}: {cause}", 422)
+        return episode_failure(self.spec, state.seed[slot], state.length[slot], cause)
+
+
+def episode_failure(spec: EnvSpec, seed: int, step: int, cause: str) -> ScrimmageError:
+    message = f"{spec.id} failed in the episode with seed {seed}, step {step}: {cause}"
+    return ScrimmageError("env_failed", message, 422)
 
 
 def first_illegal(space: Space, actions: NDArray[Any], masks: NDArray[np.bool_]) -> int:

@@ -60,7 +60,7 @@ class Recorder:
         self._earned[decisions.slots] += batch.frame.reward[decisions.slots]
         if len(ended):
             self._close(ended)
-            self._starts.update(lease.work.start for lease in self._shards.leases.values())
+            self._starts.update(shard.start for shard in self._shards.shards.values())
         # The store limits the whole job's recording. This limits one worker's memory likewise.
         self._bytes += sum(column.nbytes for column in columns) + ROW_OVERHEAD_BYTES * len(slot)
         if self._bytes > settings().max_record_bytes:

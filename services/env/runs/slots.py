@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
 from scrimmage.shared.contracts.messages import MAX_SHARD, Outcomes, Shard
-from scrimmage.shared.store.jobs.queues import Lease
 
-MAX_LEASES = 128
+MAX_SHARDS = 128
 SMALL_BATCH = 1024
 """Below this many slots, a batch's messages cost more than its steps do."""
 SMALL_BATCH_PER_POLICY = 64
@@ -26,13 +25,13 @@ class ShardBuffer:
     """
 
     def __init__(self) -> None:
-        self.leases: dict[int, Lease[Shard]] = {}
+        self.shards: dict[int, Shard] = {}
         """By block."""
         self.unfinished = 0
         self._waiting: deque[int] = deque()
         self._started = 0
         """How many episodes of the first waiting shard have started."""
-        self._remaining = np.zeros(MAX_LEASES, np.int64)
+        self._remaining = np.zeros(MAX_SHARDS, np.int64)
         self._columns: dict[str, NDArray[Any]] = {}
         self._warnings: defaultdict[int, dict[str, list[int]]] = defaultdict(dict)
         """By block."""
@@ -41,19 +40,19 @@ class ShardBuffer:
     def has_waiting(self) -> bool:
         return bool(self._waiting)
 
-    def add(self, lease: Lease[Shard]) -> None:
-        block = next(block for block in range(MAX_LEASES) if block not in self.leases)
-        self.leases[block] = lease
+    def add(self, shard: Shard) -> None:
+        block = next(block for block in range(MAX_SHARDS) if block not in self.shards)
+        self.shards[block] = shard
         self._waiting.append(block)
-        self._remaining[block] = len(lease.work)
-        self.unfinished += len(lease.work)
+        self._remaining[block] = len(shard)
+        self.unfinished += len(shard)
 
     def take(self, most: int) -> list[NDArray[Any]]:
         """The rows, numbers, seeds, random keys and line-ups of up to `most` waiting episodes."""
         parts = []
         while most and self._waiting:
             block = self._waiting[0]
-            shard, start = self.leases[block].work, self._started
+            shard, start = self.shards[block], self._started
             stop = self._started = min(start + most, len(shard))
             offsets = np.arange(start, stop)
             labels = (offsets + block * MAX_SHARD, offsets + shard.start)
@@ -65,32 +64,32 @@ class ShardBuffer:
                 self._started = 0
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
-    def finish(self, rows: Indices, outcomes: Outcomes) -> list[tuple[Lease[Shard], Outcomes]]:
+    def finish(self, rows: Indices, outcomes: Outcomes) -> list[tuple[Shard, Outcomes]]:
         """Store these episodes' outcomes. Removes and returns the shards that they complete."""
         for name, values in vars(outcomes).items():
             if isinstance(values, np.ndarray):
                 if name not in self._columns:
-                    shape = (MAX_LEASES * MAX_SHARD, *values.shape[1:])
+                    shape = (MAX_SHARDS * MAX_SHARD, *values.shape[1:])
                     self._columns[name] = np.empty(shape, values.dtype)
                 self._columns[name][rows] = values
         for text, episodes in outcomes.warnings.items():
             for row in rows[episodes].tolist():
                 self._warnings[row // MAX_SHARD].setdefault(text, []).append(row % MAX_SHARD)
-        finished = np.bincount(rows // MAX_SHARD, minlength=MAX_LEASES)
+        finished = np.bincount(rows // MAX_SHARD, minlength=MAX_SHARDS)
         self._remaining -= finished
         self.unfinished -= len(rows)
         complete = np.flatnonzero((self._remaining == 0) & (finished > 0)).tolist()
         return [self._remove(block, outcomes) for block in complete]
 
-    def _remove(self, block: int, latest: Outcomes) -> tuple[Lease[Shard], Outcomes]:
-        lease = self.leases.pop(block)
-        rows = slice(block * MAX_SHARD, block * MAX_SHARD + len(lease.work))
+    def _remove(self, block: int, latest: Outcomes) -> tuple[Shard, Outcomes]:
+        shard = self.shards.pop(block)
+        rows = slice(block * MAX_SHARD, block * MAX_SHARD + len(shard))
         columns = {name: column[rows].copy() for name, column in self._columns.items()}
         used, codes = np.unique(columns["reason"], return_inverse=True)
         columns["reason"] = codes.astype(np.int16)
         warnings = self._warnings.pop(block, {})
         reasons, keys = [latest.reasons[i] for i in used], latest.info_keys
-        return lease, Outcomes(**columns, reasons=reasons, info_keys=keys, warnings=warnings)
+        return shard, Outcomes(**columns, reasons=reasons, info_keys=keys, warnings=warnings)
 
 
 class SlotAllocator:

@@ -9,11 +9,15 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.adapters.batch import SLOT
-from scrimmage.services.env.environments.contract import EnvironmentLost, Frame, SlotError
+from scrimmage.services.env.environments.contract import EnvironmentLost, SlotError
 from scrimmage.services.env.environments.isolation.protocol import (
     NOT_BEGUN,
     ChildChannel,
@@ -24,6 +28,11 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError
 
+OnMessage = Callable[[str, dict[str, Any]], None]
+"""Takes a record's type name and its fields."""
+
+OWN_WORK_SECONDS = 120.0
+"""How long a playing child may be silent outside foreign code, as when it compiles kernels."""
 _STDERR_BYTES = 2**14
 _NOTE_CHARACTERS = 1500
 _CRASH_NOISE = re.compile(
@@ -51,6 +60,7 @@ class ChildProcess:
         watched, self._parent_pipe = os.pipe()
         self._stderr, written = os.pipe()
         self._shared = SharedFrames.create()
+        self._shared.progress[SLOT] = NOT_BEGUN
         with theirs:
             passed = (watched, theirs.fileno(), self._shared.descriptor)
             program = Path(__file__).with_name("supervisor.py")
@@ -86,18 +96,28 @@ class ChildProcess:
         Raises SlotError if this request failed, and EnvironmentLost if the child had gone before.
         """
         with self.lock:
+            self.send(request)
+            return wire.read(request.reply_type, self.receive(seconds))
+
+    def send(self, record: Any) -> None:
+        """A failure is left for `receive` to report."""
+        with suppress(OSError):
+            self._channel.send(record)
+
+    def receive(self, seconds: float, on_message: OnMessage | None = None) -> Any:
+        """The value of the next reply, as for `call`. Other records go to `on_message`."""
+        with self.lock:
             if self._killed:
                 raise EnvironmentLost("its process has ended")
-            self._shared.progress[SLOT] = NOT_BEGUN
-            with suppress(ConnectionError):
-                self._channel.send(request)
-            reply = self._reply(seconds)
+            reply = self._reply(seconds, on_message)
             if reply.error:
-                raise ScrimmageError(*reply.error)
+                error = ScrimmageError(*reply.error)
+                note = self._stderr_note() if on_message and error.code == "env_failed" else ""
+                raise error.reworded(error.message + note)
             if reply.slot_error:
                 slot, cause = reply.slot_error
                 raise SlotError(slot, cause + self._stderr_note())
-            return wire.read(request.reply_type, reply.value)
+            return reply.value
 
     def becomes_idle(self) -> bool:
         """Whether the call in progress, if there is one, ends soon."""
@@ -110,10 +130,10 @@ class ChildProcess:
         with self.lock:
             self._stderr_note()
 
-    def frame_like(self, frame: Frame) -> Frame:
-        """The shared arrays into which the child copies a frame of this shape."""
+    def shared_like(self, arrays: Sequence[NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        """The shared arrays that the child lays out for arrays of these shapes."""
         with self.lock:
-            return frame if self._killed else self._shared.frame_like(frame)
+            return arrays if self._killed else self._shared.arrays_like(arrays)
 
     def stop(self) -> None:
         """End the child and all that it started. If it is idle, it may first tidy up."""
@@ -127,8 +147,8 @@ class ChildProcess:
         self._release()
         self.lock.release()
 
-    def _reply(self, seconds: float) -> ChildReply:
-        channel, seen, since = self._channel, b"", 0.0
+    def _reply(self, seconds: float, on_message: OnMessage | None) -> ChildReply:
+        channel, progress, seen, since = self._channel, self._shared.progress, b"", 0.0
         while True:
             ready = dict(self._events.poll(min(seconds / 10, 0.5) * 1000))
             if self._stderr in ready:
@@ -136,12 +156,17 @@ class ChildProcess:
             if channel.socket.fileno() in ready:
                 if not channel.receive():
                     raise self._failure(None)
-                for _, fields in channel.inbox:
-                    return ChildReply(**fields)
-            elif self._shared.progress.tobytes() != seen:
-                seen, since = self._shared.progress.tobytes(), time.monotonic()
-            elif time.monotonic() - since > seconds:
-                raise self._failure(seconds)
+                for name, fields in channel.inbox:
+                    if on_message is None or name == ChildReply.__name__:
+                        return ChildReply(**fields)
+                    on_message(name, fields)
+                seen = b""
+            elif progress.tobytes() != seen:
+                seen, since = progress.tobytes(), time.monotonic()
+            elif (waited := time.monotonic() - since) > seconds:
+                is_own_work = on_message is not None and progress[SLOT] == NOT_BEGUN
+                if waited > OWN_WORK_SECONDS or not is_own_work:
+                    raise self._failure(seconds)
 
     def _failure(self, deadline: float | None) -> Exception:
         slot, stopped = self._shared.progress[SLOT], self._killed

@@ -7,7 +7,7 @@ import mmap
 import os
 import socket
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, is_dataclass
 from itertools import accumulate
 from typing import Any
@@ -16,14 +16,13 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.contract import Frame, Indices
+from scrimmage.services.env.environments.contract import Indices
 from scrimmage.services.env.environments.plugins.registry import Bot
 from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
-from scrimmage.shared.contracts.policy_names import PolicyKind
 
 NOT_BEGUN = -1
-"""The progress cell holds this until the child has begun a request."""
+"""The progress cell holds this while the child runs no foreign code."""
 
 _ALIGNMENT = 64
 
@@ -99,7 +98,6 @@ class StepSlots(SlotsRequest[EnvUpdate]):
 @dataclass
 class ActInSlots(SlotsRequest[bytes]):
     bot: str
-    kind: PolicyKind
     seats: bytes
     rng_keys: bytes
 
@@ -128,7 +126,7 @@ class ChildChannel:
         self.inbox = msgpack.Unpacker(max_buffer_size=0, read_size=2**16)
         self._buffer = memoryview(bytearray(2**16))
 
-    def send(self, record: Call[Any] | ChildReply) -> None:
+    def send(self, record: Any) -> None:
         self.socket.sendall(self._packer.pack((type(record).__name__, vars(record))))
 
     def receive(self) -> bool:
@@ -166,15 +164,14 @@ class SharedFrames:
         with tempfile.TemporaryFile() as file:
             return SharedFrames(os.dup(file.fileno()))
 
-    def frame_like(self, frame: Frame) -> Frame:
-        columns: list[np.ndarray] = list(frame)
+    def arrays_like(self, columns: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         sizes = (-(-column.nbytes // _ALIGNMENT) * _ALIGNMENT for column in columns)
         *starts, end = accumulate(sizes, initial=_ALIGNMENT)
         pages = self._map(end)
-        return Frame._make(
+        return [
             np.ndarray(column.shape, column.dtype, pages, start)
             for column, start in zip(columns, starts, strict=True)
-        )
+        ]
 
     def close(self) -> None:
         """The pages stay mapped until the last frame that uses them is freed."""

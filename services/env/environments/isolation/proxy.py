@@ -1,5 +1,6 @@
 """An environment that lives in a child process, behind the same contract as any other."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,20 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.contract import (
     Environment,
     EnvironmentLost,
+    Frame,
     Indices,
     SlotError,
     View,
 )
 from scrimmage.services.env.environments.isolation import protocol
+from scrimmage.services.env.environments.isolation.child import OnMessage
+from scrimmage.services.env.environments.isolation.play_protocol import PlayShards
 from scrimmage.services.env.environments.isolation.pool import ChildPool, set_up
 from scrimmage.services.env.environments.isolation.protocol import StepDetails, copy_rows
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import Policy
 from scrimmage.shared.runtime.settings import settings
 
 SHARED_BATCHES = 4
@@ -50,19 +53,19 @@ class EnvProxy(Environment):
         try:
             make = protocol.MakeEnv(choice.model_dump_json(), spec.builtin, slots, render, shared)
             made = set_up(self._child, f"Making {spec.id}", make)
-            self._handle, self.reasons = made.handle, made.new_reasons
-            self._shared_frame = self._child.process.frame_like(self.frame)
+            self.handle, self.reasons = made.handle, made.new_reasons
+            self._shared_frame = Frame._make(self.shared_like(self.frame))
         except BaseException:
             pool.release(self._child, slots)
             raise
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
-        request = protocol.ResetSlots(self._handle, _bytes(slots), _bytes(seeds, np.uint32))
+        request = protocol.ResetSlots(self.handle, _bytes(slots), _bytes(seeds, np.uint32))
         self._advance(slots, request)
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
         rows = _bytes(actions.take(slots, axis=0), self.spec.action_row[1])
-        self._advance(slots, protocol.StepSlots(self._handle, _bytes(slots), rows))
+        self._advance(slots, protocol.StepSlots(self.handle, _bytes(slots), rows))
 
     def act(
         self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
@@ -70,16 +73,13 @@ class EnvProxy(Environment):
         if not len(slots):
             return np.empty((0, self.spec.action_row[0]), self.spec.action_row[1])
         rows = _bytes(seats), _bytes(keys, np.uint64)
-        request = protocol.ActInSlots(self._handle, _bytes(slots), bot, Policy.bot(bot).kind, *rows)
-        try:
-            return wire.unpack(self._call(slots[0], request))
-        except SlotError as error:
-            raise SlotError(error.slot, f"{bot} could not move: {error.cause}") from None
+        request = protocol.ActInSlots(self.handle, _bytes(slots), bot, *rows)
+        return wire.unpack(self._call(slots[0], request))
 
     def observe(self, slots: Indices) -> None:
         if len(slots):
             with self._child.process.lock:
-                self._call(slots[0], protocol.ObserveSlots(self._handle, _bytes(slots)))
+                self._call(slots[0], protocol.ObserveSlots(self.handle, _bytes(slots)))
                 copy_rows([self._shared_frame.observation], [self.frame.observation], slots)
 
     def events(self, slot: int) -> list[dict[str, Any]]:
@@ -89,7 +89,29 @@ class EnvProxy(Environment):
         return self._details_of(int(slot)).info
 
     def render(self, slot: int) -> View:
-        return wire.unpack(self._call(slot, protocol.RenderSlot(self._handle, _bytes(slot))))
+        return wire.unpack(self._call(slot, protocol.RenderSlot(self.handle, _bytes(slot))))
+
+    def shared_like(self, arrays: Sequence[NDArray[Any]]) -> Sequence[NDArray[Any]]:
+        return self._child.process.shared_like(arrays)
+
+    def hand_over(self, request: PlayShards) -> None:
+        """Have the child run the play loop itself. `listen` must follow."""
+        self._child.failed = True  # It is kept only if it stops when it is told to.
+        self.send(request)
+
+    def send(self, record: Any) -> None:
+        """Tell the child something while it runs the play loop itself."""
+        self._child.process.send(record)
+
+    def listen(self, on_message: OnMessage) -> None:
+        """Pass on what the child says and watch its deadlines, until it stops playing."""
+        child = self._child
+        with child.process.lock:
+            try:
+                child.process.receive(self._seconds, on_message)
+            except EnvironmentLost as error:
+                raise SlotError(0, str(error)) from None
+            child.failed = False
 
     def close(self) -> None:
         if self._closed:
@@ -97,8 +119,8 @@ class EnvProxy(Environment):
         self._closed, child = True, self._child
         try:
             # An unshared child that has failed or hangs is not asked: the pool stops it.
-            if self._replayable or (not child.failed and child.process.becomes_idle()):
-                child.process.call(self._seconds, protocol.CloseEnv(self._handle))
+            if self._replayable or (child.process.becomes_idle() and not child.failed):
+                child.process.call(self._seconds, protocol.CloseEnv(self.handle))
             else:
                 child.failed = True
         except (SlotError, EnvironmentLost, ScrimmageError):
@@ -118,7 +140,7 @@ class EnvProxy(Environment):
 
     def _details_of(self, slot: int) -> StepDetails:
         if slot not in self._details:
-            self._details[slot] = self._call(slot, protocol.GetDetails(self._handle, _bytes(slot)))
+            self._details[slot] = self._call(slot, protocol.GetDetails(self.handle, _bytes(slot)))
         return self._details[slot] or StepDetails([], {})
 
     def _call(self, first_slot: int, request: Call[Reply]) -> Reply:

@@ -4,11 +4,9 @@ import faulthandler
 import gc
 import os
 import socket
-import traceback
 from contextlib import suppress
 from functools import lru_cache
 from itertools import count
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,25 +14,23 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.adapters import library
 from scrimmage.services.env.environments.adapters.batch import (
-    MOVES,
     SLOT,
     AdapterBatch,
     EnvFactory,
-    clear,
 )
-from scrimmage.services.env.environments.contract import Environment, Frame, Indices, SlotError
+from scrimmage.services.env.environments.contract import Environment, Frame, SlotError
 from scrimmage.services.env.environments.isolation import protocol
+from scrimmage.services.env.environments.isolation.play_protocol import PlayShards
 from scrimmage.services.env.environments.isolation.protocol import ChildReply, copy_rows
-from scrimmage.services.env.environments.plugins import bots, sources
+from scrimmage.services.env.environments.isolation.watched import WatchedEnv, explain
+from scrimmage.services.env.environments.plugins import sources
 from scrimmage.services.env.environments.plugins.registry import BOTS, ENVIRONMENTS, install
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, ListEnvs
 from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.policy_names import PolicyKind
 
-_OUR_CODE = Path(__file__).resolve().parents[2]
-_REQUEST_TYPES = vars(protocol) | {"ListEnvs": ListEnvs}
+_REQUEST_TYPES = vars(protocol) | {"ListEnvs": ListEnvs, "PlayShards": PlayShards}
 
 
 def serve(channel_descriptor: int, frames_descriptor: int) -> None:
@@ -46,10 +42,8 @@ def serve(channel_descriptor: int, frames_descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
     shared = protocol.SharedFrames(frames_descriptor)
     AdapterBatch.progress = shared.progress
-    channel, server = (
-        protocol.ChildChannel(socket.socket(fileno=channel_descriptor)),
-        EnvServer(shared),
-    )
+    channel = protocol.ChildChannel(socket.socket(fileno=channel_descriptor))
+    server = EnvServer(channel, shared)
     with suppress(ConnectionError):
         while channel.receive():
             for name, fields in channel.inbox:
@@ -59,7 +53,7 @@ def serve(channel_descriptor: int, frames_descriptor: int) -> None:
 
 
 class ServedEnv(NamedTuple):
-    env: Environment
+    env: WatchedEnv
     shared_frame: Frame
     actions: NDArray[Any]
     live: bool
@@ -67,8 +61,8 @@ class ServedEnv(NamedTuple):
 
 
 class EnvServer:
-    def __init__(self, shared: protocol.SharedFrames) -> None:
-        self._shared = shared
+    def __init__(self, channel: protocol.ChildChannel, shared: protocol.SharedFrames) -> None:
+        self._channel, self._shared = channel, shared
         self.envs: dict[int, ServedEnv] = {}
         self._handles = count()
         self._factory = lru_cache(maxsize=64)(_find)
@@ -82,8 +76,10 @@ class EnvServer:
         except SlotError as error:
             return ChildReply(slot_error=(int(error.slot), error.cause))
         except (Exception, SystemExit) as error:
-            cause = f"it raised {_explain(error)}"
-            return ChildReply(slot_error=(AdapterBatch.progress[SLOT], cause))
+            cause = f"it raised {explain(error)}"
+            return ChildReply(slot_error=(max(AdapterBatch.progress[SLOT], 0), cause))
+        finally:
+            AdapterBatch.progress[SLOT] = protocol.NOT_BEGUN
 
     def _answer(self, request: Call[Any]) -> Any:
         match request:
@@ -97,6 +93,12 @@ class EnvServer:
                 return found.spec if (found := self._factory(choice_json)) else None
             case protocol.MakeEnv():
                 return self._make(request)
+            case PlayShards():
+                AdapterBatch.progress[SLOT] = protocol.NOT_BEGUN
+                # Only a child that plays needs numba and the networks' engine.
+                from scrimmage.services.env.runs.child_loop import child_loop
+
+                child_loop(self._channel, self._shared).play(self.envs[request.handle].env, request)
             case protocol.CloseEnv(handle):
                 self.envs.pop(handle).env.close()
         return None
@@ -113,26 +115,26 @@ class EnvServer:
         width, dtype = env.spec.action_row
         handle = next(self._handles)
         actions = np.zeros((*env.frame.acting.shape, width), dtype)
-        frame = self._shared.frame_like(env.frame)
-        self.envs[handle] = ServedEnv(env, frame, actions, request.live, list(env.reasons))
+        frame = Frame._make(self._shared.arrays_like(env.frame))
+        self.envs[handle] = ServedEnv(
+            WatchedEnv(env), frame, actions, request.live, list(env.reasons)
+        )
         return protocol.EnvUpdate(handle, env.reasons)
 
     def _answer_for_slots(self, request: protocol.SlotsRequest[Any]) -> Any:
         env, shared_frame, actions, live, reasons_sent = self.envs[request.handle]
         slots = _array(request.slots, np.int64)
-        AdapterBatch.progress[SLOT] = first = int(slots[0])
+        first = int(slots[0])
         match request:
             case protocol.StepSlots():
                 shape = (len(slots), *actions.shape[1:])
                 actions[slots] = np.ndarray(shape, actions.dtype, request.actions)
-                # A plug-in that writes only the rewards that it pays must not pay them again.
-                env.frame.reward[slots] = 0
                 env.step(slots, actions)
             case protocol.ResetSlots():
-                clear(env.frame, slots)
                 env.reset(slots, _array(request.seeds, np.uint32))
             case protocol.ActInSlots():
-                return wire.pack(_act(env, slots, request))
+                rows = _array(request.seats, np.int64), _array(request.rng_keys, np.uint64)
+                return wire.pack(env.act(request.bot, slots, *rows))
             case protocol.ObserveSlots():
                 env.observe(slots)
                 return copy_rows([env.frame.observation], [shared_frame.observation], slots)
@@ -155,7 +157,7 @@ def _load(plugins: list[str], digest: str) -> protocol.Manifest:
         try:
             install(source)
         except (Exception, SystemExit) as error:
-            message = f"The plug-in {source} could not be loaded: {_explain(error)}"
+            message = f"The plug-in {source} could not be loaded: {explain(error)}"
             raise ScrimmageError("bad_plugin", message) from None
     return protocol.Manifest(list(ENVIRONMENTS), list(BOTS))
 
@@ -167,10 +169,10 @@ def _find(choice_json: str) -> EnvFactory | None:
     except ScrimmageError:
         raise
     except Exception as error:
-        cause = _explain(error)
+        cause = explain(error)
         if isinstance(error, ImportError) or type(error).__name__ == "DependencyNotInstalled":
             if error.__cause__:  # An installed but broken package is often called missing.
-                cause += f", because of {_explain(error.__cause__)}"
+                cause += f", because of {explain(error.__cause__)}"
             message = f"{choice.id} needs a package that the env workers lack. Install it: {cause}"
             raise ScrimmageError("missing_dependency", message) from None
         if choice.args:
@@ -179,37 +181,10 @@ def _find(choice_json: str) -> EnvFactory | None:
         raise ScrimmageError("env_failed", f"{choice.id} could not be made: {cause}", 422) from None
 
 
-def _act(env: Environment, slots: Indices, request: protocol.ActInSlots) -> NDArray[Any]:
-    rows: tuple[NDArray[Any], ...]
-    rows = slots, _array(request.seats, np.int64), _array(request.rng_keys, np.uint64)
-    if request.kind is PolicyKind.PLUGIN_BOT:
-        return bots.act(env, request.bot, *rows)
-    if request.kind is not PolicyKind.SEARCH:
-        return env.act(request.bot, *rows)
-    moves = []
-    # A search goes row by row, so that the deadline applies to each move and not to the batch.
-    for row, slot in enumerate(slots.tolist()):
-        AdapterBatch.progress[SLOT] = slot
-        AdapterBatch.progress[MOVES] += 1
-        moves.append(env.act(request.bot, *(column[row : row + 1] for column in rows)))
-    return np.concatenate(moves)
-
-
 def _details(env: Environment, slot: int) -> protocol.StepDetails | None:
-    AdapterBatch.progress[SLOT] = slot
     events, info = env.events(slot), env.info(slot)
     return protocol.StepDetails(*wire.jsonable((events, info))) if events or info else None
 
 
 def _array(data: bytes, dtype: type[np.generic]) -> NDArray[Any]:
     return np.frombuffer(bytearray(data), dtype)
-
-
-def _explain(error: BaseException) -> str:
-    """The exception, and the line of foreign code that raised it."""
-    text = f"{type(error).__name__}: {error!s:.2000}"
-    if not isinstance(error, SyntaxError) and (stack := traceback.extract_tb(error.__traceback__)):
-        path = Path(stack[-1].filename)
-        if path.is_file() and not path.resolve().is_relative_to(_OUR_CODE):
-            text += f" ({path.name}, line {stack[-1].lineno}, in {stack[-1].name})"
-    return " ".join([text, *getattr(error, "__notes__", ())])

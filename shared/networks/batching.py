@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.policy.cache import LoadedPolicy
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.networks.cache import LoadedPolicy
 from scrimmage.shared.runtime.rpc import explained
 
 

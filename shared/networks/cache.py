@@ -3,12 +3,12 @@
 import asyncio
 import time
 from collections import OrderedDict
+from collections.abc import Awaitable, Callable
 
-from scrimmage.services.policy.engines.devices import load_network
 from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.networks.network import Network
+from scrimmage.shared.networks.description import NetworkFile
+from scrimmage.shared.networks.network import Network, cpu_network
 from scrimmage.shared.networks.populations import Candidates
-from scrimmage.shared.store.policies import PolicyStore
 
 LOADS_AT_ONCE = 4
 POPULATION_SECONDS = 5
@@ -18,8 +18,14 @@ LoadedPolicy = Network | Candidates
 
 
 class NetworkCache:
-    def __init__(self, policies: PolicyStore, device: str, max_bytes: int) -> None:
-        self._policies, self._device, self._max_bytes = policies, device, max_bytes
+    def __init__(
+        self,
+        fetch: Callable[[str], Awaitable[bytes]],
+        max_bytes: int,
+        build: Callable[[bytes], Network] = lambda data: cpu_network(NetworkFile.from_bytes(data)),
+    ) -> None:
+        """`fetch` gives a policy's stored weights, and `build` makes its network from them."""
+        self._fetch, self._build, self._max_bytes = fetch, build, max_bytes
         self._loaded: OrderedDict[str, LoadedPolicy] = OrderedDict()
         self._loading: dict[str, asyncio.Task[LoadedPolicy]] = {}
         self._populations_asked: dict[str, float] = {}
@@ -40,8 +46,8 @@ class NetworkCache:
                 self._populations_asked[policy_id] = time.monotonic()
         return network
 
-    def drop_idle_populations(self) -> None:
-        stale = time.monotonic() - POPULATION_SECONDS
+    def drop_idle_populations(self, seconds: float = POPULATION_SECONDS) -> None:
+        stale = time.monotonic() - seconds
         for policy_id, asked in list(self._populations_asked.items()):
             if asked < stale:
                 del self._populations_asked[policy_id]
@@ -58,13 +64,13 @@ class NetworkCache:
     async def _load(self, policy_id: str, kind: PolicyKind) -> LoadedPolicy:
         try:
             async with self._loads:
-                weights = await self._policies.weights(policy_id)
+                weights = await self._fetch(policy_id)
                 network: LoadedPolicy
                 if kind == PolicyKind.POPULATION:
                     network = Candidates(weights)
                     self._populations_asked[policy_id] = time.monotonic()
                 else:
-                    network = await asyncio.to_thread(load_network, weights, self._device)
+                    network = await asyncio.to_thread(self._build, weights)
         finally:
             del self._loading[policy_id]
         self._loaded[policy_id] = network

@@ -1,0 +1,60 @@
+"""How many episodes are played at once, and in how many batches."""
+
+from scrimmage.shared.contracts.plans import Plan
+
+BATCH_BYTES = 2**22
+QUICK_BATCH = 16384
+MAX_COPIES = 1024
+"""The most copies of a foreign environment in one process."""
+FIRST_COPIES = 8
+LOCAL_STEP_SECONDS, BUS_STEP_SECONDS = 0.0015, 0.003
+"""How long a batch's step should take: about ten times what is spent on each batch, whatever its
+size. More copies than that only fall out of the processor's cache, and delay the first results."""
+SAMPLE_STEPS = 16
+SIMULATIONS_PER_BATCH = 100_000
+
+
+class BatchSizer:
+    """A built-in game fills its batch. Foreign code gets as many copies as its cost calls for."""
+
+    def __init__(self, plan: Plan, *, on_bus: bool, small: bool = False) -> None:
+        self.on_bus, self.small = on_bus, small
+        # With two batches, one is stepped while the policy service answers the other. For a small
+        # job, that would only double its messages.
+        self.batches = 2 if on_bus and not small else 1
+        self.merges = plan.spec.builtin
+        """Whether batches join as a round ends, since their messages then cost the most."""
+        self._most = _largest_batch(plan)
+        self.capacity = self.batches * self._most
+        """The slots of all batches."""
+        self._fixed = plan.quick or (plan.spec.builtin and plan.simulations > 0)
+        self.size = self._most if self._fixed else min(FIRST_COPIES, self._most)
+        """The slots of one batch that should be in use now."""
+        self._target = BUS_STEP_SECONDS if on_bus else LOCAL_STEP_SECONDS
+        self._row_seconds: list[float] = []
+
+    def record(self, rows: int, seconds: float) -> bool:
+        """Take the time of one step into account. Returns whether the batch should grow."""
+        if self._fixed or 2 * rows < self.size:
+            return False
+        self._row_seconds.append(seconds / rows)
+        if len(self._row_seconds) < SAMPLE_STEPS:
+            return False
+        # The median ignores the steps during which another process had the core.
+        typical = sorted(self._row_seconds)[SAMPLE_STEPS // 2]
+        self._row_seconds.clear()
+        before, wanted = self.size, max(int(self._target / typical), FIRST_COPIES)
+        self.size = min(wanted, self._most)
+        return self.size > before
+
+
+def _largest_batch(plan: Plan) -> int:
+    width, dtype = plan.spec.observation_row
+    row_bytes = width * dtype.itemsize + max(policy.state_bytes for policy in plan.policies)
+    quick = plan.spec.builtin and (plan.quick or plan.simulations)
+    size = min(
+        plan.spec.max_slots or (QUICK_BATCH if quick else MAX_COPIES),
+        BATCH_BYTES // (max(row_bytes, 1) * len(plan.spec.seat_sides)),
+        SIMULATIONS_PER_BATCH // max(plan.simulations, 1),
+    )
+    return max(size, 1)

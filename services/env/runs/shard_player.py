@@ -1,0 +1,105 @@
+"""Plays shards in full batches, refilling slots as episodes end.
+
+It runs where the environment is: in the worker for built-in games, and in a child for foreign code.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from scrimmage.services.env.play.batch_driver import BatchDriver
+from scrimmage.services.env.runs.batch_sizes import BatchSizer
+from scrimmage.services.env.runs.recorder import Recorder
+from scrimmage.services.env.runs.slots import ShardBuffer, SlotAllocator
+from scrimmage.shared.contracts.messages import Outcomes, Shard
+from scrimmage.shared.contracts.trajectories import Trajectories
+from scrimmage.shared.runtime.meters import Meters
+from scrimmage.shared.runtime.tasks import run_until_first
+
+
+class PlayEvents(NamedTuple):
+    played: Callable[[int, Outcomes, Trajectories | None], None]
+    """Takes the `start` of a shard whose episodes have all ended."""
+    has_room: Callable[[], None]
+    """Called when no episode is left waiting for a slot."""
+
+
+class PlaysShards(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many episodes it would now like to play at once."""
+
+    @property
+    def unfinished(self) -> int:
+        """How many of the episodes that it was given have not ended."""
+
+    def add(self, shard: Shard) -> None: ...
+
+    async def run(self, events: PlayEvents) -> None:
+        """Play what is added, until cancelled."""
+
+
+class ShardPlayer:
+    def __init__(
+        self, driver: BatchDriver, sizer: BatchSizer, meters: Meters, *, record: bool
+    ) -> None:
+        self._driver, self._sizer, self._meters = driver, sizer, meters
+        self._buffer = ShardBuffer()
+        self._recorder = Recorder(driver.batch, self._buffer) if record else None
+        self._allocator = SlotAllocator(sizer.capacity, sizer.batches, len(driver.batch.policies))
+        self._shard_added = asyncio.Event()
+
+    @property
+    def slots(self) -> int:
+        return self._sizer.size * self._sizer.batches
+
+    @property
+    def unfinished(self) -> int:
+        return self._buffer.unfinished
+
+    def add(self, shard: Shard) -> None:
+        self._buffer.add(shard)
+        self._shard_added.set()
+
+    async def run(self, events: PlayEvents) -> None:
+        await run_until_first(*(self._play(batch, events) for batch in range(self._sizer.batches)))
+
+    async def _play(self, batch: int, events: PlayEvents) -> None:
+        driver, allocator, buffer = self._driver, self._allocator, self._buffer
+        while True:
+            if buffer.has_waiting and await self._refill(batch) and not buffer.has_waiting:
+                events.has_room()
+            if not len(playing := allocator.playing(batch)):
+                self._shard_added.clear()
+                await self._shard_added.wait()
+                continue
+            if not buffer.has_waiting and self._sizer.merges and allocator.merge(batch):
+                continue
+            with self._meters.timing("env.ask"):
+                decisions = driver.batch.observe(playing)
+            ended = await driver.step(decisions)
+            if self._sizer.record(len(playing), driver.step_seconds):
+                events.has_room()
+            if self._recorder:
+                self._recorder.record(decisions, ended)
+            if len(ended):
+                rows = allocator.release(batch, ended)
+                for shard, outcomes in buffer.finish(rows, driver.batch.outcomes(ended)):
+                    recorded = self._recorder.take(shard) if self._recorder else None
+                    events.played(shard.start, outcomes, recorded)
+            await asyncio.sleep(0)
+
+    async def _refill(self, batch: int) -> bool:
+        """Start waiting episodes in the batch's free slots. Returns whether any began."""
+        allocator, episodes = self._allocator, self._driver.batch
+        even = math.ceil(self._buffer.unfinished / allocator.batches)
+        room = min(self._sizer.size, even) - len(allocator.playing(batch))
+        if room <= 0 or not len(free := allocator.free(batch)[:room]):
+            return False
+        rows, numbers, *starts = self._buffer.take(len(free))
+        free = free[: len(rows)]
+        episodes.episode[free] = numbers
+        await self._driver.call(episodes.start, free, *starts)
+        allocator.fill(batch, free, rows)
+        return True

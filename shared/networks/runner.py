@@ -1,0 +1,61 @@
+"""Answers inference requests, for a policy worker and for a play loop that has its own networks."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
+from scrimmage.shared.networks import batching
+from scrimmage.shared.networks.batching import PassKey, PendingRequest, RequestRows
+from scrimmage.shared.networks.cache import LoadedPolicy, NetworkCache
+from scrimmage.shared.runtime.meters import Meters
+from scrimmage.shared.runtime.tasks import RETRY_SECONDS
+
+LOCAL_BYTES = 256 * 2**20
+"""The most memory that one job's networks may take beside its environment."""
+INLINE_SECONDS = 0.05
+"""Longer passes run in a thread, so that heartbeats and other work in the process go on."""
+
+
+class NetworkRunner:
+    def __init__(self, cache: NetworkCache, meters: Meters) -> None:
+        self.cache, self._meters = cache, meters
+        self._row_seconds: dict[str, float] = {}
+        """What a row cost in each policy's last pass."""
+
+    async def infer(self, request: InferenceRequest) -> InferenceReply:
+        """The reply to one request. It waits for weights that are out of reach."""
+        while True:
+            await self.answer([pending := PendingRequest(request)])
+            if pending.error is None:
+                return pending.reply
+            if not isinstance(pending.error, Unavailable):
+                raise pending.error
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def answer(self, requests: Sequence[PendingRequest]) -> None:
+        """Fill in each request's reply or error, with one forward pass for each policy."""
+        for key, parts in batching.passes_of(requests).items():
+            try:
+                network = await self.cache.get(key.policy, key.kind)
+            except Exception as error:
+                batching.fail(key, parts, error)
+                continue
+            rows = sum(part.rows.stop - part.rows.start for part in parts)
+            if self._row_seconds.get(key.policy, INLINE_SECONDS) * rows < INLINE_SECONDS:
+                seconds = _timed(network, key, parts)
+            else:
+                if len(self._row_seconds) > 2 * len(self.cache):
+                    self._row_seconds.clear()
+                seconds = await asyncio.to_thread(_timed, network, key, parts)
+            self._row_seconds[key.policy] = seconds / rows
+            self._meters.count("policy.forward_seconds", seconds)
+            self._meters.count("policy.rows", rows)
+            self._meters.count("policy.passes")
+
+
+def _timed(network: LoadedPolicy, key: PassKey, parts: list[RequestRows]) -> float:
+    began = time.thread_time()
+    batching.forward(network, key, parts)
+    return time.thread_time() - began
