@@ -25,7 +25,7 @@ SMALL_NETWORK_BYTES = 16 * MB
 class PolicyClient:
     def __init__(self, node: Node, local: NetworkRunner | None = None) -> None:
         """`local` is the policy role's runner, if small networks may run in this process."""
-        self._local, self.store, self.bus_url = local, PolicyStore(node.store), node.bus.url
+        self._local, self.store, self.bus_url = local, PolicyStore(node), node.bus.url
         self.children_waiting: dict[object, list[float]] = {}
         """The ages of the requests that each child has on the bus."""
         self._bus, self._meters = node.bus, node.meters

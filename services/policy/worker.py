@@ -30,7 +30,7 @@ class PolicyWorker:
     def __init__(self, node: Node, device: str) -> None:
         require_device(device)
         self._node = node
-        self._policies = PolicyStore(node.store)
+        self._policies = PolicyStore(node)
         self._cache = NetworkCache(
             self._policies.weights,
             settings().network_cache_bytes,

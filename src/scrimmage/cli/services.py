@@ -2,6 +2,7 @@
 
 import socket
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,12 @@ from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.locations import archive_location
 from scrimmage.shared.runtime.tokens import token_from
 
+
+class InferenceMode(StrEnum):
+    auto = "auto"
+    bus = "bus"
+
+
 Host = Annotated[str, option("The address that the gateway listens on.")]
 Port = Annotated[int, option("The gateway's port; 0 picks a free one.", min=0, max=65535)]
 Bus = Annotated[str | None, option("A Redis for step traffic.", envvar="SCRIMMAGE_BUS")]
@@ -23,6 +30,13 @@ Archive = Annotated[
         "Where a grader keeps weights and finished episodes.",
         envvar="SCRIMMAGE_ARCHIVE",
         metavar="DIR|s3://BUCKET/PREFIX",
+    ),
+]
+InferenceOption = Annotated[
+    InferenceMode,
+    option(
+        "auto: run small networks beside the environments. bus: always at a policy worker.",
+        envvar="SCRIMMAGE_INFERENCE",
     ),
 ]
 STORE = option("The Redis that keeps everything.", envvar="SCRIMMAGE_REDIS")
@@ -53,6 +67,7 @@ def up(
     bus: Bus = None,
     archive: Archive = None,
     device: Device = None,
+    inference: InferenceOption = InferenceMode.auto,
     plugin: Plugins = None,
 ) -> None:
     """Run the whole stack, until Ctrl-C."""
@@ -66,6 +81,7 @@ def up(
     plugins = [plugin_reference(name) for name in plugin or ()]
     options = StackOptions(host, port, workers, redis, bus, device or "cpu", plugins)
     options.archive = archive and archive_location(archive)
+    options.inference = inference
     options.token, options.trusts_network = access.required_token(), access.no_token
     Supervisor(options, data_folder(data)).run()
 
@@ -79,6 +95,7 @@ def serve(
     port: Port = DEFAULT_PORT,
     host: Host = LOOPBACK,
     device: Device = None,
+    inference: InferenceOption = InferenceMode.auto,
     plugin: Plugins = None,
     health_file: Annotated[Path | None, option("A file to touch at each heartbeat.")] = None,
     socket_fd: Annotated[int | None, option("A listening socket to use.", hidden=True)] = None,
@@ -99,4 +116,5 @@ def serve(
         names, redis, bus, listener, device or "cpu", plugin or (), health_file, token
     )
     options.archive, options.checks_archive = archive and archive_location(archive), check_archive
+    options.inference = inference
     serve(options)

@@ -1,4 +1,4 @@
-"""One process that hosts one or more roles, which still talk only through Redis."""
+"""One process that hosts one or more roles."""
 
 import asyncio
 import ctypes
@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import uvloop
 
@@ -21,6 +21,9 @@ from scrimmage.shared.runtime import logs
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.settings import MB
 from scrimmage.shared.runtime.tasks import run_until_first
+
+if TYPE_CHECKING:
+    from scrimmage.services.policy.worker import PolicyWorker
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +49,7 @@ class ServeOptions:
     token: str | None
     archive: str | None = None
     checks_archive: bool = True
+    inference: str = "auto"
 
 
 def serve(options: ServeOptions) -> NoReturn:
@@ -77,7 +81,10 @@ async def _serve(options: ServeOptions) -> NoReturn:
     await node.store.check()
     if {"env", "policy"} & {*options.roles}:
         await node.bus.check()
-    roles = [_service(name, node, options) for name in options.roles]
+    services: dict[str, Any] = {}
+    for name in sorted(options.roles, key=lambda name: name != "policy"):
+        services[name] = _service(name, node, options, services.get("policy"))
+    roles: list[Service] = list(services.values())
     if options.archive and "grader" in options.roles:
         roles.append(await _archiver(node, options.archive, options.checks_archive))
     # What has been imported lives for ever, and each full collection would walk all of it.
@@ -107,7 +114,9 @@ async def _archiver(node: Node, location: str, checks: bool) -> Service:
     return archiver
 
 
-def _service(name: str, node: Node, options: ServeOptions) -> Service:
+def _service(
+    name: str, node: Node, options: ServeOptions, policy: "PolicyWorker | None"
+) -> Service:
     """A role is imported only where it runs, which saves memory and start-up time."""
     if name == "gateway":
         from scrimmage.services.gateway.app import Gateway
@@ -121,7 +130,8 @@ def _service(name: str, node: Node, options: ServeOptions) -> Service:
         catalog = Catalog(options.plugins)
         catalog.load()
         node.reporters.append(lambda: {"plugins": catalog.plugins})
-        return EnvWorker(node, catalog)
+        is_local = options.inference == "auto" and options.device == "cpu"
+        return EnvWorker(node, catalog, policy.networks if policy and is_local else None)
     if name == "policy":
         from scrimmage.services.policy.worker import PolicyWorker
 

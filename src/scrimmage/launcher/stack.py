@@ -35,6 +35,7 @@ class StackOptions:
     plugins: list[str] = field(default_factory=list)
     token: str | None = field(default=None, repr=False)
     trusts_network: bool = False
+    inference: str | None = None
     archive: str | None = field(default=None, repr=False)
 
 
@@ -88,7 +89,8 @@ class Stack:
     def add_env_workers(self, plugins: Sequence[str], directory: str) -> list[Subprocess]:
         """More env workers, for plug-ins that the stack was not started with."""
         count = self.options.workers or _cores()
-        added = [self._worker(["env"], plugins=plugins) for _ in range(count)]
+        roles = ["env", "policy"] if self.options.device == "cpu" else ["env"]
+        added = [self._worker(roles, plugins=plugins) for _ in range(count)]
         for worker in added:
             worker.directory = directory  # A plug-in that is a module may lie there.
         self._workers += added
@@ -134,6 +136,7 @@ class Stack:
         # -P keeps a user's files in the working directory from shadowing our imports.
         command = [sys.executable, "-P", "-m", "scrimmage", "serve", *roles]
         command += [f"--health-file={health}", f"--device={self.options.device}"]
+        command += [f"--inference={self.options.inference}"] if self.options.inference else []
         command += [f"--plugin={plugin}" for plugin in plugins or self.options.plugins]
         # The gateway's socket outlives it, so clients queue on it during a restart.
         pass_fds = [listener.fileno()] if listener else []
