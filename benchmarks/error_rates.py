@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from benchmarks.simulated import elo_simulator, make_plan, play, return_simulator
+from benchmarks.simulated import Simulator, elo_simulator, make_plan, play, return_simulator
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
+from scrimmage.services.grader.judges.matchmakers import Fixtures
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.statistics import schedule
 from scrimmage.shared.contracts.jobs import Round
@@ -74,23 +75,33 @@ class _UniformJudge(RankingJudge):
     def next_round(self) -> Round | None:
         if not self.games:
             return super().next_round()
-        widest = schedule.imprecision(self.standings.ratings, self.precision).max()
+        widest = self.standings.ratings.excess(self.precision).max()
         if widest <= 1:
             return None
-        cells = np.triu(np.ones((self.count, self.count)), 1)
+        pairings = np.argwhere(np.triu(np.ones((self.count, self.count)), 1))
         pairs = int(self.games / 2 * np.clip((widest - 1) / 2, 0.02, 1))
-        drawn = self.generator().multinomial(pairs, cells.ravel() / cells.sum())
-        return self.round(drawn.reshape(cells.shape), "rating", 2 * pairs)
+        # Two pairs at a time show a pairing's variance, and the least played go first.
+        played = self.tally.square(self.tally.pairs, self.count)[tuple(pairings.T)]
+        due = schedule.shortfall(np.ones(len(played)), played.astype(float), pairs) / 2
+        drawn = 2 * (due + np.random.default_rng(self.games).random(len(due))).astype(int)
+        return self.round(
+            Fixtures(pairings, np.maximum(drawn, 2 * ~drawn.any())), "rating", np.iinfo(int).max
+        )
 
 
-def games_needed(elos: ArrayLike) -> tuple[int, int]:
-    """To the default precision, without draws: adaptively, finals included, and uniformly."""
-    plan = make_plan(np.size(elos))
+def games_needed(players: int, simulator: Callable[[], Simulator]) -> tuple[int, int]:
+    """To the default precision: adaptively, finals included, and uniformly."""
+    plan = make_plan(players)
     adaptive, uniform = (
-        play(kind(plan), plan, elo_simulator(elos, 0, draws=0, shared=0))["games"]
+        play(kind(plan, max_games=10**8), plan, simulator())["games"]
         for kind in (RankingJudge, _UniformJudge)
     )
     return adaptive, uniform
+
+
+def games_for_elos(elos: ArrayLike) -> tuple[int, int]:
+    """`games_needed`, without draws."""
+    return games_needed(np.size(elos), lambda: elo_simulator(elos, 0, draws=0, shared=0))
 
 
 def peak_megabytes(players: int) -> float:
@@ -110,7 +121,7 @@ def _intervals() -> None:
     for name, pool in POOLS.items():
         elos = pool(np.random.default_rng(0))
         trials = 4000 // len(elos)
-        games = " | ".join(f"{count:,}" for count in games_needed(elos))
+        games = " | ".join(f"{count:,}" for count in games_for_elos(elos))
         print(f"| {name} | {trials * len(elos):,} | {coverage(pool, trials):.1%} | {games} |")
 
 

@@ -19,7 +19,11 @@ Simulator = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], tuple[NDArray[A
 """From players and sides `[episodes, positions]` and counters, to returns and digests (or None)."""
 
 
-def make_plan(players: int, sides: int = 2, chance: bool = True, **fields: Any) -> Plan:
+def make_plan(
+    players: int, sides: int = 2, chance: bool = True, kept: Any = None, **fields: Any
+) -> Plan:
+    """`kept` `[players]` is the side that each keeps, if they do not rotate."""
+    rotation, kept = (sides, [None] * players) if kept is None else (1, list(map(int, kept)))
     space = Space.discrete(2)
     seats = [
         Side(name=str(i), seats=(i,), observation_space=space, action_space=space)
@@ -27,13 +31,15 @@ def make_plan(players: int, sides: int = 2, chance: bool = True, **fields: Any) 
     ]
     return Plan(
         env=EnvChoice(id="simulated"),
-        spec=EnvSpec(id="simulated", version="1", sides=tuple(seats), uses_seed=chance),
-        players=tuple(Player(name=f"p{i}", policies=(i,)) for i in range(players)),
+        spec=EnvSpec(
+            id="simulated", version="1", sides=tuple(seats), uses_seed=chance, builtin=True
+        ),
+        players=tuple(Player(name=f"p{i}", policies=(i,), side=kept[i]) for i in range(players)),
         policies=tuple(
             Policy(id=f"p{i}", kind=PolicyKind.BUILTIN_BOT, uses_chance=chance)
             for i in range(players)
         ),
-        **{"seed": 0, "greedy": not chance, "max_steps": 1, "rotation": sides, **fields},
+        **{"seed": 0, "greedy": not chance, "max_steps": 1, "rotation": rotation, **fields},
     )
 
 
@@ -45,7 +51,7 @@ def episodes_of(plan: Plan, round_: Round, simulate: Simulator, start: int = 0) 
     counter = np.repeat(offsets, round_.games) + np.arange(count)
     sides = (np.arange(players.shape[1]) + counter[:, None] % plan.rotation) % players.shape[1]
     returns, digests = simulate(players, sides, counter)
-    drawn = returns.max(axis=1) == returns.min(axis=1)
+    drawn = (returns == returns.max(axis=1, keepdims=True)).sum(axis=1) != 1
     return Episodes(
         start=start,
         counter=counter,

@@ -51,13 +51,17 @@ class Admission:
             plan = await self.plan(request)
         return await self.catalogs.check_code(plan, request.plugins)
 
-    async def plan(self, request: JobRequest) -> Plan:
-        """A plan with a player for each of the request's policies, in order."""
+    async def plan(self, request: JobRequest, kept: Sequence[int] = ()) -> Plan:
+        """A plan with a player for each of the request's policies, in order.
+
+        `kept` is the side that each keeps, in a ranking or a duel whose sides do not rotate.
+        """
         entrants = as_entrants(request.policies)
         plan, pools = await self.base_plan(request, entrants)
         spec = plan.spec
         request.check_players([side.name for side in spec.sides], len(entrants))
-        rotation = len(spec.sides) if spec.interchangeable and not request.fixed_sides else 1
+        rotates = spec.interchangeable and not (request.fixed_sides or kept)
+        rotation = len(spec.sides) if rotates else 1
 
         policies: dict[Policy, int] = {}
         players = []
@@ -66,14 +70,17 @@ class Admission:
             name = entrant.name or (
                 _name(given) if isinstance(given, str) else f"pool of {len(pool)}"
             )
-            side = spec.sides[position % len(spec.sides)]
+            index = kept[position] if kept else None
+            side = spec.sides[position % len(spec.sides) if index is None else index]
+            if isinstance(given, str) and parse_name(given).league:
+                pool = await self.resolve(given, side.name)
             own = request.own_policy(position, side, rotation)
             members = [own or fitted(name, policy, request, plan, side) for _, policy in pool]
             indices = tuple(policies.setdefault(policy, len(policies)) for policy in members)
             step = entrant.step
             if step is None and len(pool) == 1 and isinstance(pool[0].policy, PolicyInfo):
                 step = pool[0].policy.step
-            players.append(Player(name=name, policies=indices, step=step))
+            players.append(Player(name=name, policies=indices, step=step, side=index))
 
         own_fields = {
             "openings": request.openings,
@@ -106,12 +113,17 @@ class Admission:
         )
         return plan, pools
 
-    async def resolve(self, names: str | Sequence[str]) -> list[NamedPolicy]:
-        """The policies that a name, or a pool of names, stands for. A league's latest is last."""
+    async def resolve(
+        self, names: str | Sequence[str], side: str | None = None
+    ) -> list[NamedPolicy]:
+        """The policies that a name, or a pool of names, stands for.
+
+        A league gives its members that may play `side`, with the latest last.
+        """
         if not isinstance(names, str):
             return [p for pool in await asyncio.gather(*map(self.resolve, names)) for p in pool]
         if (parsed := parse_name(names)).league is not None:
-            members = await self.leagues.pool(parsed.league)
+            members = await self.leagues.pool(parsed.league, side)
             pool = await self.resolve([member.policy.id for member in members])
             return [NamedPolicy(m.name, p.policy) for m, p in zip(members, pool, strict=True)]
         if parsed.kind is PolicyKind.PLUGIN_BOT:

@@ -31,8 +31,8 @@ async def enter(leagues: LeagueStore, job: Job, plan: Plan) -> None:
         number, last_jobs = await leagues.entries(league, own)
         before = await leagues.members(league)
         members = joined(name, before, own)
-        places = {member.policy.id: place for place, member in enumerate(members)}
-        own_places = tuple(places[member.policy.id] for member in own)
+        places = {member.key: place for place, member in enumerate(members)}
+        own_places = tuple(places[member.key] for member in own)
         entry = LeagueEntry(
             name=name,
             id=league.id,
@@ -40,7 +40,7 @@ async def enter(leagues: LeagueStore, job: Job, plan: Plan) -> None:
             members=own_places,
             follows=tuple((p, last) for p, last in zip(own_places, last_jobs, strict=True) if last),
         )
-        chosen = {"league": entry, "anchor": places.get(anchor or league.anchor or "")}
+        chosen = {"league": entry, "anchor": place_of(anchor or league.anchor, members)}
         final = with_players(plan, members).model_copy(
             update={"roster": plan.roster.model_copy(update=chosen)}
         )
@@ -50,9 +50,17 @@ async def enter(leagues: LeagueStore, job: Job, plan: Plan) -> None:
 
 def joined(name: str, members: list[LeagueMember], own: list[LeagueMember]) -> list[LeagueMember]:
     """A league's members once `own` have joined. Refuses more than it can hold."""
-    known = {member.policy.id for member in members}
-    everyone = [*members, *(member for member in own if member.policy.id not in known)]
+    known = {member.key for member in members}
+    everyone = [*members, *(member for member in own if member.key not in known)]
+    if len({member.side is None for member in everyone}) > 1:
+        rule = "take each side in turn" if members[0].side is None else "each keep a side"
+        message = f"The members of league {name!r} {rule}, and so must these. Use another league."
+        raise ScrimmageError("league_mismatch", message, 409)
     if len(everyone) > MAX_PLAYERS:
         message = f"League {name!r} can hold {MAX_PLAYERS:,} members. Start another."
         raise ScrimmageError("too_many_players", message, 409)
     return with_unique_names(everyone)
+
+
+def place_of(policy_id: str | None, members: list[LeagueMember]) -> int | None:
+    return next((i for i, member in enumerate(members) if member.policy.id == policy_id), None)

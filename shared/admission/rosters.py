@@ -4,7 +4,8 @@ import asyncio
 from collections import Counter
 from typing import TYPE_CHECKING, TypeVar
 
-from scrimmage.shared.admission.leagues import joined
+from scrimmage.shared.admission import sides
+from scrimmage.shared.admission.leagues import joined, place_of
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.plans import Plan, Roster
@@ -12,6 +13,7 @@ from scrimmage.shared.contracts.policy_names import parse_name
 from scrimmage.shared.contracts.rating_requests import (
     Candidate,
     Comparison,
+    DuelRequest,
     LeagueRequest,
     RankingRequest,
 )
@@ -20,6 +22,7 @@ from scrimmage.shared.store.leagues.records import (
     League,
     LeagueMember,
     LeagueRules,
+    members_of,
     with_players,
     with_unique_names,
 )
@@ -32,10 +35,9 @@ Asked = TypeVar("Asked", RankingRequest, LeagueRequest)
 
 async def admit(admission: "Admission", request: Comparison) -> Plan:
     """It writes nothing. A league gains its members in `leagues.enter`."""
-    if not isinstance(request, RankingRequest):
-        plan = await admission.plan(request)
-        _check_sides(plan.spec, least=1)
-        return plan
+    if isinstance(request, DuelRequest):
+        return await sides.duel(admission, request)
+    assert isinstance(request, RankingRequest)
     league = await admission.leagues.find(request.league) if request.league else None
     if request.league and request.masks == "off":
         message = (
@@ -49,18 +51,18 @@ async def admit(admission: "Admission", request: Comparison) -> Plan:
     if league:
         league.check(LeagueRules.of(plan))
         joined(league.name, await admission.leagues.members(league), members)
-    if not request.league and (request.max_games or 2**62) < 2 * len(members):
-        message = f"{len(members)} players need max_games of {2 * len(members):,} or more."
+    least = max(len(plan.spec.sides), 2) * len(members)
+    if not request.league and (request.max_games or least) < least:
+        message = f"{len(members)} players need max_games of {least:,} or more."
         raise ScrimmageError("invalid_request", message, 422)
-    places = {member.policy.id: place for place, member in enumerate(members)}
-    roster = Roster(anchor=places.get(anchor_id or ""), skipped=skipped)
+    roster = Roster(anchor=place_of(anchor_id, members), skipped=skipped)
     return with_players(plan, members).model_copy(update={"roster": roster})
 
 
 async def create_league(admission: "Admission", request: LeagueRequest) -> League:
     request = _inheriting(request, await admission.leagues.find(request.name))
     choice, spec = await admission.environment(request, [])
-    _check_sides(spec, least=2)
+    _check_league(spec)
     greedy, max_steps = request.actions == "greedy", request.max_steps or spec.max_steps
     rules = LeagueRules(
         env=choice,
@@ -79,7 +81,8 @@ async def _candidates(
     candidates: list[Candidate] = []
     for candidate in map(_candidate, request.policies):
         if (name := parse_name(candidate.policy).league) is not None:
-            candidates += map(_as_candidate, await admission.leagues.pool(name))
+            pool = map(_as_candidate, await admission.leagues.pool(name, candidate.side))
+            candidates += (c.model_copy(update={"side": c.side or candidate.side}) for c in pool)
         else:
             candidates.append(candidate)
     if request.anchor is None:
@@ -103,16 +106,25 @@ async def _screen(
     """A plan, the different policies that can play in it, and the names left out, with why."""
     # `random` fits every environment, so any error here is the request's and not a policy's.
     bare = await admission.plan(request.model_copy(update={"policies": ["random"]}))
-    _check_sides(bare.spec, least=2 if request.league else 1)
+    spec, everywhere = bare.spec, list(range(len(bare.spec.sides)))
+    if request.league:
+        _check_league(spec)
     if league:
         league.check(LeagueRules.of(bare))
     if len(bare.spec.sides) == 1 and request.anchor:
         message = f"{request.env} has one side: it is ranked by return, which needs no anchor."
         raise ScrimmageError("invalid_request", message, 422)
 
-    async def alone(candidate: Candidate) -> Plan | str:
+    named = {c.side: [sides.side_index(spec, c.side)] for c in candidates if c.side}
+    earlier = await admission.leagues.members(league) if league else []
+    keep_sides = bool(named) or not spec.interchangeable or any(m.side for m in earlier)
+
+    async def alone(candidate: Candidate) -> list[Plan] | str:
         try:
-            return await admission.plan(request.model_copy(update={"policies": [candidate]}))
+            if keep_sides:
+                possible = named.get(candidate.side or "", everywhere)
+                return await sides.fitting(admission, request, candidate, spec, possible)
+            return [await admission.plan(request.model_copy(update={"policies": [candidate]}))]
         except ScrimmageError as error:
             if not candidate.optional or error.status != 422:
                 raise
@@ -120,19 +132,22 @@ async def _screen(
 
     members: dict[str, LeagueMember] = {}
     skipped = [(entry.policy, entry.reason) for entry in request.skipped]
-    plans = await asyncio.gather(*map(alone, candidates))
+    found = zip(candidates, await asyncio.gather(*map(alone, candidates)), strict=True)
+    entries = [(c, own) for c, all_ in found for own in ([all_] if isinstance(all_, str) else all_)]
+    plans = [own for _, own in entries]
     plan = _most_trained_in([own for own in plans if isinstance(own, Plan)]) or bare
-    for candidate, own in zip(candidates, plans, strict=True):
+    for candidate, own in entries:
         if isinstance(own, str):
             skipped.append((candidate.name or candidate.policy, own))
         elif own.policies[0].network and own.env != plan.env:
             skipped.append((own.players[0].name, _other_training(own.env, plan.env)))
-        elif duplicate := members.get(own.policies[0].id):
+        elif duplicate := members.get((member := members_of(own)[0]).key):
             skipped.append((own.players[0].name, f"a duplicate of {duplicate.name}"))
         else:
-            (player,), (policy,) = own.players, own.policies
-            members[policy.id] = LeagueMember(policy=policy, name=player.name, step=player.step)
-    _check_count(len(members), 1 if request.league else len(plan.spec.sides), skipped)
+            members[member.key] = member
+    _check_count(list(members.values()), spec, bool(request.league), skipped)
+    if keep_sides:
+        plan = plan.model_copy(update={"rotation": 1})
     return plan, with_unique_names(members.values()), tuple(skipped)
 
 
@@ -163,7 +178,7 @@ def _candidate(given: str | Candidate) -> Candidate:
 
 
 def _as_candidate(member: LeagueMember) -> Candidate:
-    return Candidate(policy=member.policy.id, name=member.name, step=member.step)
+    return Candidate(policy=member.policy.id, name=member.name, step=member.step, side=member.side)
 
 
 def _inheriting(request: Asked, league: League | None) -> Asked:
@@ -177,29 +192,33 @@ def _inheriting(request: Asked, league: League | None) -> Asked:
     return request.model_copy(update={n: getattr(request, n) or fields[n] for n in names})
 
 
-def _check_sides(spec: EnvSpec, least: int) -> None:
-    if not least <= len(spec.sides) <= 2:
-        message = (
-            f"A league needs two sides, and {spec.id} has {len(spec.sides)}. Rank without one."
-        )
+def _check_league(spec: EnvSpec) -> None:
+    if len(spec.sides) == 1:
+        message = f"A league needs two sides or more, and {spec.id} has 1. Rank without one."
         raise ScrimmageError("wrong_side_count", message, 422)
-    if not spec.interchangeable:
-        message = (
-            f"The sides of {spec.id} have different spaces, so no policy can play both. "
-            "Compare policies for one side with `scrimmage run`, against a fixed opponent."
-        )
-        raise ScrimmageError("sides_differ", message, 422)
 
 
-def _check_count(players: int, least: int, skipped: list[tuple[str, str]]) -> None:
+def _check_count(
+    members: list[LeagueMember], spec: EnvSpec, league: bool, skipped: list[tuple[str, str]]
+) -> None:
+    """A league takes any number, since its members can wait for opponents."""
+    players, least, kept = len(members), len(spec.sides), {member.side for member in members}
     if players > MAX_PLAYERS:
         message = f"A ranking takes up to {MAX_PLAYERS:,} players, but got {players:,}. Rank fewer."
         raise ScrimmageError("too_many_players", message, 422)
-    if players < least:
-        reasons = "".join(f"\n  {name}: {reason}" for name, reason in skipped[-10:])
-        message = (
-            "A ranking needs 2 different policies, and has 1. Add `random` as a baseline."
-            if players
-            else "None of these policies can play."
-        )
-        raise ScrimmageError("nothing_to_rank", message + (reasons and f" Skipped:{reasons}"), 422)
+    if not members:
+        message = "None of these policies can play."
+    elif league or (None in kept and players >= least):
+        return
+    elif None in kept:
+        message = f"A ranking needs {least} different policies, and has {players}."
+        if all(member.policy.id != "random" for member in members):
+            message += " Add `random` as a baseline."
+    elif empty := [side.name for side in spec.sides if side.name not in kept]:
+        message = f"No policy plays side {empty[0]}. Give it one, or add `random` for every side."
+    elif players == least:
+        message = "Ratings compare within a side, and each has only 1 policy. Add another."
+    else:
+        return
+    reasons = "".join(f"\n  {name}: {reason}" for name, reason in skipped[-10:])
+    raise ScrimmageError("nothing_to_rank", message + (reasons and f" Skipped:{reasons}"), 422)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from scrimmage.shared.admission.jobs import Admission, NamedPolicy, as_entrants, fitted
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.plans import CALLER, Player, Policy
 from scrimmage.shared.contracts.policy_names import parse_name
@@ -29,6 +29,7 @@ async def admit_session(admission: Admission, request: SessionRequest) -> Sessio
             name = entrant.name or f"pool of {len(entrant.policy)}"
         elif league := parse_name(entrant.policy).league:
             plan.leagues[name := entrant.name or entrant.policy] = league
+            pool = await admission.resolve(entrant.policy, _side_of(plan, len(plan.players)).name)
         else:
             pool = [NamedPolicy(name := entrant.name or entrant.policy, pool[0].policy)]
         plan = _with_player(plan, request, len(plan.players), name, pool)
@@ -42,20 +43,25 @@ async def refreshed(
     for index, player in enumerate(plan.players):
         if index and (league := plan.leagues.get(player.name)):
             try:
-                joined = [member.policy.id for member in await admission.leagues.pool(league)]
+                side = _side_of(plan, index).name
+                joined = [member.policy.id for member in await admission.leagues.pool(league, side)]
                 if joined != [plan.policies[place].id for place in player.policies]:
-                    pool = await admission.resolve(f"league:{league}")
+                    pool = await admission.resolve(f"league:{league}", side)
                     plan = _with_player(plan, request, index, player.name, pool)
             except ScrimmageError as error:
                 log.warning("A session keeps the members that it had of %s: %s", league, error)
     return plan
 
 
+def _side_of(plan: SessionPlan, player: int) -> Side:
+    return plan.spec.sides[plan.player_sides[plan.side or 0][player]]
+
+
 def _with_player(
     plan: SessionPlan, request: SessionRequest, index: int, name: str, pool: Sequence[NamedPolicy]
 ) -> SessionPlan:
     """The plan in which player `index` is drawn from `pool`. Known policies keep their indices."""
-    side = plan.spec.sides[plan.player_sides[plan.side or 0][index]]
+    side = _side_of(plan, index)
     names: dict[Policy, str] = dict(zip(plan.policies, plan.names, strict=True))
     members = [fitted(*member, request, plan, side) for member in pool]
     names |= zip(members, (member.name for member in pool), strict=True)

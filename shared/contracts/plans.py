@@ -84,6 +84,8 @@ class Player(Record):
     """Indices into `Plan.policies`."""
     step: int | None = None
     """The training step."""
+    side: int | None = None
+    """The side that it keeps in a ranking or a duel, or None where players take each in turn."""
 
 
 class LeagueEntry(Record):
@@ -138,6 +140,9 @@ class Plan(Record):
         first, *others = self.players[player].policies
         return None if others else self.policies[first].id
 
+    def side_name(self, player: Player) -> str | None:
+        return None if player.side is None else self.spec.sides[player.side].name
+
     def objection_to(self, spec: EnvSpec) -> ScrimmageError | None:
         """Why a worker whose environment is `spec` would not play it as it was admitted."""
         if spec.version != self.spec.version:
@@ -162,6 +167,10 @@ class Plan(Record):
                     about.setdefault(note, {})[player.name] = None
         named = (f"{_listed(list(names))}: {note}" for note, names in about.items())
         return [*dict.fromkeys(self.notes), *named]
+
+    @property
+    def keeps_sides(self) -> bool:
+        return any(player.side is not None for player in self.players)
 
     @property
     def uses_networks(self) -> bool:

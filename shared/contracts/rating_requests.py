@@ -29,6 +29,8 @@ class Candidate(Entrant):
     policy: Name
     optional: bool = False
     """Skip it, rather than refuse the request, if it does not fit the environment."""
+    side: Name | None = None
+    """The side that it keeps. Once any policy has one, the others play each side that they fit."""
 
 
 class Skipped(Request):
@@ -37,7 +39,7 @@ class Skipped(Request):
 
 
 class Comparison(JobRequest):
-    """A ranking or a duel. Every player takes each of the one or two sides in turn."""
+    """A ranking or a duel. Every player takes each side in turn, unless it keeps one."""
 
     max_games: Games | None = None
     """The most episodes to play."""
@@ -45,18 +47,15 @@ class Comparison(JobRequest):
     @model_validator(mode="after")
     def _is_playable(self, info: ValidationInfo) -> Self:
         if self.fixed_sides:
-            raise ValueError("a comparison is fair only if the sides rotate; drop fixed_sides")
+            raise ValueError(
+                "drop fixed_sides, and give each policy a side if the sides must not rotate"
+            )
         if (self.max_games or 0) > (limit := max_episodes(info)):
             raise ValueError(f"max_games is at most {limit:,}")
         return self
 
     def check_players(self, sides: Sequence[str], players: int) -> None:
-        if len(sides) > 2:
-            message = (
-                f"{self.env} has {len(sides)} sides, and a {self.kind} needs one or two. "
-                "Compare line-ups with `scrimmage run`."
-            )
-            raise ScrimmageError("too_many_sides", message, 422)
+        """Any number may be ranked."""
 
 
 class EntryOptions(Request):
@@ -68,7 +67,7 @@ class EntryOptions(Request):
     A league plays to a precision only if one is given.
     """
     opponents: Annotated[Count, Field(le=1000)] = 8
-    """In a league: how many members each newcomer meets."""
+    """In a league of two sides: how many members each newcomer meets."""
     games: Annotated[Games, Field(le=100_000)] = 128
     """In a league: how many games each newcomer plays against them in all."""
     k: Annotated[FiniteFloat, Field(gt=0, le=1000)] = 24
@@ -97,12 +96,16 @@ class DuelRequest(Comparison):
     kind = JobKind.DUEL
     pairings_vary = True
 
+    side: Name | None = None
+    """Let both play this side against `opponent`, on the same seeds, and compare their returns."""
+    opponent: Name | Annotated[list[Name | Entrant], Field(max_length=1000)] | None = None
+    """Who plays the other sides. Of several that fit a side, one is drawn for each seed."""
     elo0: Elo | None = None
     """The lead in Elo that should be rejected: 0 by default."""
     elo1: Elo | None = None
     """The lead in Elo that should be accepted: 10 by default."""
     not_worse: Annotated[FiniteFloat, Field(gt=0)] | None = None
-    """Accept an equal, and reject one this far behind: in Elo or, with one side, in return."""
+    """Accept an equal, and reject one this far behind: in Elo or, on one side, in return."""
     alpha: ErrorRate = 0.05
     """The rate of false acceptance."""
     beta: ErrorRate = 0.05
@@ -123,10 +126,6 @@ class DuelRequest(Comparison):
         return self
 
     def check_players(self, sides: Sequence[str], players: int) -> None:
-        super().check_players(sides, players)
-        if players != 2:
-            message = f"A duel takes 2 policies, the new and the old, but got {players}."
-            raise ScrimmageError("wrong_policy_count", message, 422)
         if len(sides) == 1 and (self.elo0, self.elo1) != (None, None):
             message = f"{self.env} has one side, so no Elo. Drop elo0 and elo1, or use not_worse."
             raise ScrimmageError("invalid_request", message, 422)

@@ -38,12 +38,18 @@ class PlayerExtras(Document):
 
 
 class RankedPlayer(PlayerName, PlayerCounts, PlayerExtras):
-    """It has an Elo with two sides, and a mean return with one."""
+    """It has a mean return with one side, and an Elo with more.
+
+    `side` is null where any policy plays any side; else ratings compare only within a side.
+    `tied_for_best_checkpoint` is `tied_for_best` among the networks alone, without the bots.
+    """
 
     index: int
     step: int | None
     games: int
     tied_for_best: bool
+    tied_for_best_checkpoint: bool = ABSENT
+    side: str | None = ABSENT
     elo: float = ABSENT
     elo_ci95: OpenInterval = ABSENT
     wins: int = ABSENT
@@ -63,6 +69,17 @@ class Pairings(Document):
     draws: list[int]
     losses: list[int]
     deterministic: list[bool]
+
+
+class Misfit(Document):
+    """`player` surely scores more against `opponent` than `expected`, or both are in a cycle."""
+
+    player: str
+    opponent: str
+    games: int
+    score: float
+    expected: float
+    cycle: bool
 
 
 class NashWeight(Document):
@@ -88,6 +105,7 @@ class Leaderboard(Summary):
     cycles: list[list[str]]
     anchor: str | None = ABSENT
     first_side_elo_ci95: Interval = ABSENT
+    misfits: list[Misfit] = ABSENT
     nash: list[NashWeight] = ABSENT
     pairings: Pairings = ABSENT
 
@@ -113,6 +131,7 @@ class LeagueSettings(Conditions):
 
 class MemberListing(PlayerName):
     step: int | None
+    side: str | None = ABSENT
 
 
 class LeagueDocument(LeagueSettings, Leaderboard):
@@ -133,7 +152,7 @@ class Verdict(StrEnum):
 
 
 class DuelFindings(Document):
-    """The new policy's lead: in Elo with two sides, and in return with one."""
+    """The new policy's lead: in Elo where the two meet, and else in return."""
 
     elo0: float = ABSENT
     elo1: float = ABSENT
@@ -144,6 +163,8 @@ class DuelFindings(Document):
     losses: int = ABSENT
     pair_counts: list[int] = ABSENT
     deterministic: bool = ABSENT
+    side: str = ABSENT
+    opponents: list[PlayerName] = ABSENT
     not_worse: float | None = ABSENT
     mean_returns: list[float] | None = ABSENT
     return_difference: float = ABSENT

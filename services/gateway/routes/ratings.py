@@ -101,7 +101,10 @@ async def _document(gateway: Context, league: League) -> LeagueDocument:
     standings, members, jobs = await asyncio.gather(
         leagues.standings(league), leagues.members(league), leagues.jobs(league)
     )
-    listed = [{"policy": m.name, "policy_id": m.policy.id, "step": m.step} for m in members]
+    listed = [
+        {"policy": m.name, "policy_id": m.policy.id, "step": m.step, "side": m.side}
+        for m in members
+    ]
     return LeagueDocument.of(
         _settings(league) | NO_STANDINGS | standings, members=listed, rankings=jobs
     )

@@ -7,6 +7,7 @@ from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.league import History, LeagueJudge
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
+from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.plans import LeagueEntry, Plan
 from scrimmage.shared.contracts.rating_requests import DuelRequest, RankingRequest
 from scrimmage.shared.runtime.node import Node
@@ -21,7 +22,7 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
     request, one_side = job.request, len(plan.spec.sides) == 1
     if isinstance(request, DuelRequest):
         limits = request.max_games or DUEL_GAMES, request.alpha, request.beta
-        if one_side:
+        if one_side or plan.keeps_sides:
             return ReturnDuelJudge(plan, request.not_worse, *limits)
         elo0, elo1 = request.hypotheses
         return EloDuelJudge(plan, elo0, elo1, *limits)
@@ -57,6 +58,27 @@ async def record(node: Node, job: Job, judge: Judge) -> None:
         standings = await asyncio.to_thread(history.leaderboard, plan, league.anchor)
         if await leagues.record(league, job.id, revision, history.pack(), standings):
             return
+
+
+async def rate_anew(node: Node, name: str) -> None:
+    """Rate a league's stored games by today's method. It needs neither its jobs nor its game."""
+    leagues = LeagueStore(node.store)
+    league = await leagues.get(name)
+    data, revision, _ = await leagues.history(league, "")
+    rules, exact = league.rules, (await leagues.standings(league))["pairings"]["deterministic"]
+    plan = Plan(
+        env=rules.env,
+        spec=EnvSpec(id=rules.env.id, version=rules.version, sides=(), uses_seed=not any(exact)),
+        seed=0,
+        greedy=rules.greedy,
+        max_steps=rules.max_steps,
+        openings=rules.openings,
+        players=(),
+        policies=(),
+    )
+    plan = with_players(plan, await leagues.members(league))
+    standings = await asyncio.to_thread(History.unpack(data).leaderboard, plan, league.anchor)
+    await leagues.rate_anew(league, revision, standings)
 
 
 async def _league(leagues: LeagueStore, entry: LeagueEntry) -> League:

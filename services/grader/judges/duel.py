@@ -50,7 +50,7 @@ class _DuelJudge(Judge):
             warnings.append(repeats.warning(plan, distinct, games))
         return DuelSummary(
             verdict=self._verdict,
-            players=player_names(plan),
+            players=player_names(plan)[:2],
             games=games,
             distinct_episodes=distinct,
             llr=self._llr,
@@ -138,7 +138,7 @@ class EloDuelJudge(_DuelJudge):
 
 
 class ReturnDuelJudge(_DuelJudge):
-    """One side: the difference in return on common seeds.
+    """One side, or a kept one against the plan's other players: returns on common seeds.
 
     It is accepted as no worse where it is 0 rather than `-margin`. With no margin, it is accepted
     as better where it is a tenth of its standard deviation rather than 0.
@@ -149,6 +149,7 @@ class ReturnDuelJudge(_DuelJudge):
     ) -> None:
         super().__init__(plan, max_games, alpha, beta)
         self._margin = margin
+        self._side = plan.players[0].side or 0
         self._range = plan.spec.return_bounds or (np.inf, -np.inf)
         self._pending: list[tuple[NDArray[np.float64], NDArray[np.uint64]]] = []
         self._differences = self._new = Moments()
@@ -159,10 +160,12 @@ class ReturnDuelJudge(_DuelJudge):
         if self.decided:
             return None
         games, counters = np.full(2, self._next_pairs()), np.full(2, self._pairs)
-        return Round(np.array([[0], [1]], np.int32), games, counters)
+        opponents = np.arange(2, len(self._plan.players), dtype=np.int32)
+        lineups = np.array([np.insert(opponents, self._side, own) for own in (0, 1)])
+        return Round(lineups, games, counters)
 
     def add(self, round_: Round, episodes: Episodes) -> None:
-        self._pending.append((episodes.returns[:, 0], repeats.fingerprints(episodes)))
+        self._pending.append((episodes.returns[:, self._side], repeats.fingerprints(episodes)))
         if self.decided or sum(len(returns) for returns, _ in self._pending) < len(round_):
             return
         returns, hashes = (
@@ -195,7 +198,9 @@ class ReturnDuelJudge(_DuelJudge):
     def _findings(self, varied: bool) -> DuelFindings:
         interval = self._differences.interval() if varied else None
         new, difference = self._new.mean, self._differences.mean
+        side = self._plan.side_name(self._plan.players[0])
         return DuelFindings(
+            **({"side": side, "opponents": player_names(self._plan)[2:]} if side else {}),
             not_worse=self._margin,
             mean_returns=[new, new - difference] if self._pairs else None,
             return_difference=difference,

@@ -1,15 +1,17 @@
 """Rating a league's newcomers, from games against a sample of its members and all earlier games."""
 
-from dataclasses import dataclass, field
-from typing import TypeVar
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import pairs
+from scrimmage.services.grader.judges.matchmakers import Fixtures
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.standings import Standings
-from scrimmage.services.grader.statistics import elo, schedule
+from scrimmage.services.grader.statistics import elo
+from scrimmage.services.grader.statistics.plackett_luce import Lineups
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.episodes import Episodes
@@ -26,22 +28,18 @@ Board = TypeVar("Board", bound=Leaderboard)
 class History:
     """Every game that a league has counted. Players are numbered in the order of joining."""
 
-    tally: Tally = field(default_factory=Tally)
+    tally: Any = None
+    """A `Tally` with two sides and `Lineups` with more, or None before the first job."""
     online: dict[int, float] = field(default_factory=dict)
     """The online Elo of each member that has played its entry games."""
     jobs: dict[int, list[str]] = field(default_factory=dict)
     """For each member, the jobs that were asked to rate it."""
 
     def pack(self) -> bytes:
-        tally = {
-            "players": self.tally.players,
-            "counts": self.tally.counts,
-            "hashes": self.tally.hashes,
-        }
         return wire.pack(
             {
                 "format": wire.FORMAT,
-                "tally": tally,
+                "lineups" if isinstance(self.tally, Lineups) else "tally": asdict(self.tally),
                 "online": list(self.online.items()),
                 "jobs": list(self.jobs.items()),
             }
@@ -52,7 +50,8 @@ class History:
         if data is None:
             return History()
         fields = wire.load(dict, data)
-        return History(Tally(**fields["tally"]), dict(fields["online"]), dict(fields["jobs"]))
+        tally = Lineups(**fields["lineups"]) if "lineups" in fields else Tally(**fields["tally"])
+        return History(tally, dict(fields["online"]), dict(fields["jobs"]))
 
     def extras(self, members: int) -> list[PlayerExtras]:
         ratings = [round(self.online.get(i, elo.START), 2) for i in range(members)]
@@ -92,9 +91,10 @@ class LeagueJudge(RankingJudge):
         self._job_id = job_id
         self._request, self._history, self._counted = request, history, counted
         self._entry_games: list[NDArray[np.int64]] = []
-        """Each `[games, 3]`: the newcomer, its opponent, and its outcome from 0 to 2."""
-        self._entry_tally = self._later_tally = Tally()
-        self.tally = history.tally.select(history.tally.players[:, 1] < self.count)
+        """Each `[games, 2, positions]`: the players, and their places."""
+        self._entry_tally = self._later_tally = self.tally
+        if history.tally is not None:
+            self.tally = history.tally.select(history.tally.players.max(axis=1) < self.count)
         self.wanted = np.isin(np.arange(self.count), self.entry.members)
         self.first_counter = self.entry.number * _COUNTERS_PER_JOB
         entrants = len(self.entry.members)
@@ -107,18 +107,18 @@ class LeagueJudge(RankingJudge):
             return first
         if self._request.precision is None or not len(self.tally):
             return None
-        return self.round(self.refinement(), "rating", left)
+        return self.round(self.matchmaker().refinement(self.precision), "rating", left)
 
     def add(self, round_: Round, episodes: Episodes) -> None:
         if self._counted:
             return
         super().add(round_, episodes)
+        tally = self.matchmaking.tally_of(episodes, self.plan)
         if round_.stage == "entry":
-            self._entry_tally += pairs.tally_of(episodes)
-            games = (episodes.players[:, ::-1], 2 - pairs.outcomes(episodes))
-            self._entry_games.append(np.column_stack(games))
+            self._entry_tally += tally
+            self._entry_games.append(np.stack([episodes.players, pairs.places(episodes)], axis=1))
         else:
-            self._later_tally += pairs.tally_of(episodes)
+            self._later_tally += tally
 
     def extras(self) -> list[PlayerExtras]:
         history = self._history if self._counted else self.added_to(self._history)
@@ -136,29 +136,40 @@ class LeagueJudge(RankingJudge):
     def added_to(self, history: History) -> History:
         """`history` plus this job's games, except entry games that another job has since played."""
         online = dict(history.online)
-        games = np.concatenate([np.empty((0, 3), np.int64), *self._entry_games])
-        for newcomer in sorted(set(games[:, 0].tolist()) - set(online)):
-            own = games[games[:, 0] == newcomer, 1:].tolist()
-            results = [(online.get(opponent, elo.START), outcome / 2) for opponent, outcome in own]
-            online[newcomer] = elo.online(elo.START, results, self._request.k)
-        fresh = ~np.isin(self._entry_tally.players[:, 1], list(history.online))
-        tally = history.tally + self._entry_tally.select(fresh) + self._later_tally
+        none = np.empty((0, 2, len(self.plan.spec.sides)), np.int64)
+        games = np.concatenate([none, *self._entry_games])
+        newcomers = games[:, 0].max(axis=1)
+        for newcomer in sorted(set(newcomers.tolist()) - set(online)):
+            own = games[newcomers == newcomer].tolist()
+            online[newcomer] = _online_elo(newcomer, own, online, self._request.k)
+        fresh = ~np.isin(self._entry_tally.players.max(axis=1), list(history.online))
+        tally = self._entry_tally.select(fresh) + self._later_tally
+        if history.tally is not None:
+            tally = history.tally + tally
         members = self.entry.members if self.games else ()
         jobs = {member: [*history.jobs.get(member, ()), self._job_id] for member in members}
         return History(tally, online, history.jobs | jobs)
 
-    def _entries(self) -> NDArray[np.float64]:
+    def _entries(self) -> Fixtures:
         """Each newcomer meets only those who joined before it, as if they came one by one.
 
         Newcomers of other unfinished jobs are skipped, since they may turn out unable to play.
         """
-        wanted_pairs = np.zeros((self.count, self.count))
-        strength, generator = self.standings.ratings.strength, self.generator()
-        opponents, games = self._request.opponents, self._request.games
-        eligible = np.array(sorted({0, *self._history.online, *self.entry.members}))
-        for member in sorted(set(self.entry.members) - set(self._history.online) - {0}):
-            pool = eligible[eligible < member]
-            wanted_pairs[pool, member] = schedule.entry(
-                strength[pool], opponents, games // 2, generator
-            )
-        return wanted_pairs
+        matchmaker = self.matchmaker()
+        entered = np.isin(np.arange(self.count), list(self._history.online))
+        eligible = entered | self.wanted | matchmaker.founders()
+        return matchmaker.entries(self.wanted & ~entered, eligible, self._request)
+
+
+def _online_elo(newcomer: int, games: list[Any], online: dict[int, float], k: float) -> float:
+    """After each of `games`, its players and their places, it moves by the mean over opponents."""
+    rating = elo.START
+    for players, places in games:
+        own = places[players.index(newcomer)]
+        results = [
+            (online.get(player, elo.START), (own <= place) / 2 + (own < place) / 2)
+            for player, place in zip(players, places, strict=True)
+            if player != newcomer
+        ]
+        rating = sum(elo.online(rating, [result], k) for result in results) / len(results)
+    return rating

@@ -1,4 +1,4 @@
-"""Episodes of two sides, read as pairs of games."""
+"""Episodes of several sides, read as outcomes, places and pairs of games."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,32 @@ def outcomes(episodes: Episodes) -> NDArray[np.int64]:
     return np.where(episodes.winner == NO_WINNER, 1, 2 * (episodes.winner == 0))
 
 
-def tally_of(episodes: Episodes, count: int | None = None) -> Tally:
-    """Of the first `count` episodes, or all. The first position holds the lower player index."""
-    first, second = episodes.digest[:count].reshape(-1, 2).T
-    results = outcomes(episodes)[:count].reshape(-1, 2)
-    return Tally.of(episodes.players[:count:2], results, rng.fold(rng.fold(first, 0), second))
+def places(episodes: Episodes) -> NDArray[np.int8]:
+    """`[episodes, positions]`: how many finished ahead of each, by return after the winner."""
+    positions = np.arange(episodes.returns.shape[1])
+    merit = np.where(episodes.winner[:, None] == positions, np.inf, episodes.returns)
+    ahead = (merit[:, None, :] > merit[:, :, None]).sum(axis=2)
+    declared_draw = (episodes.winner == NO_WINNER) & ((ahead == 0).sum(axis=1) == 1)
+    return np.where(declared_draw[:, None], 0, ahead).astype(np.int8)
+
+
+def tally_of(episodes: Episodes, count: int | None = None, rotation: int = 2) -> Tally:
+    """Of the first `count` episodes of two sides, or all."""
+    digests = episodes.digest[:count].reshape(-1, rotation)
+    players, results = episodes.players[:count:rotation], outcomes(episodes)[:count]
+    results = results.reshape(-1, rotation)
+    results = np.where(players[:, :1] < players[:, 1:], results, 2 - results)
+    return Tally.of(np.sort(players), results, rng.fold(rng.fold(digests[:, 0], 0), digests[:, -1]))
+
+
+def checkpoints(plan: Plan) -> NDArray[np.bool_]:
+    """`[players]`: true for networks, and false for bots."""
+    return np.array([plan.policies[player.policies[0]].network for player in plan.players])
+
+
+def has_no_chance(plan: Plan) -> bool:
+    """Whether it is known that the players' actions alone decide an episode."""
+    return not plan.openings and not plan.spec.uses_seed and plan.spec.deterministic
 
 
 def chance_free(plan: Plan) -> NDArray[np.bool_]:
@@ -37,6 +58,5 @@ def unvarying(plan: Plan, tally: Tally) -> NDArray[np.bool_]:
     """
     free = chance_free(plan)
     tests = tally.select(tally.between(free))
-    known = not plan.spec.uses_seed and plan.spec.deterministic
     shown = (tests.pairs - 1).sum() >= _REPEATS_AS_PROOF
-    return free & (not plan.openings and tests.repeated.all() and (known or shown))
+    return free & (not plan.openings and tests.repeated.all() and (has_no_chance(plan) or shown))

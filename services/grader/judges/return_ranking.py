@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judges import repeats
+from scrimmage.services.grader.judges import pairs, repeats
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.leaders import FINALISTS, FINALS, FINALS_SHARE, outclassed
@@ -54,7 +54,7 @@ class ReturnRankingJudge(Judge):
             more = min(max(seeds, _FIRST_SEEDS), self._most_seeds - seeds)
             return self._round(np.arange(len(self._common)), more, "rating")
         order = self._order()
-        leaders = order[self._tied()[order]][:FINALISTS]
+        leaders = order[~self._outclassed().any(axis=1)[order]][:FINALISTS]
         if len(self._finals) >= (FINALS if len(leaders) > 1 else 1) or self._repeated().all():
             return None
         leaders = leaders if len(leaders) > 1 else order[:2]
@@ -109,8 +109,8 @@ class ReturnRankingJudge(Judge):
         widest = max((high - low for low, high in filter(None, self._intervals())), default=0)
         return self._common.size > 0 and widest / 2 <= (self._precision() or 0)
 
-    def _tied(self) -> NDArray[np.bool_]:
-        """`[players]`: true where no one is significantly better, on the seeds that both played."""
+    def _outclassed(self) -> NDArray[np.bool_]:
+        """`[players, players]`: where the row is surely below the column, on their common seeds."""
         count = len(self._common)
         below = np.zeros((count, count), np.bool_)
         players, returns = np.arange(count, dtype=np.int32), self._common
@@ -124,11 +124,12 @@ class ReturnRankingJudge(Judge):
                 below[np.ix_(players, players)] = outclassed(
                     means, covariance, count - 1, seeds - 1
                 )
-        return below.sum(axis=1) == 0
+        return below
 
     @cached_property
     def _summary(self) -> RankingSummary:
-        seeds, tied, intervals = self._common.shape[1], self._tied(), self._intervals()
+        seeds, below, intervals = self._common.shape[1], self._outclassed(), self._intervals()
+        checkpoints = pairs.checkpoints(self._plan)
         players = [
             RankedPlayer(
                 policy=player.name,
@@ -138,7 +139,9 @@ class ReturnRankingJudge(Judge):
                 mean_return=Moments.of(self._common[i]).mean if seeds else None,
                 mean_return_ci95=list(interval) if interval else None,
                 games=seeds,
-                tied_for_best=bool(tied[i]),
+                tied_for_best=not below[i].any(),
+                tied_for_best_checkpoint=bool(checkpoints[i] and not below[i, checkpoints].any()),
+                side=None,
                 finals=self._final_result(i),
             )
             for i, (player, interval) in enumerate(zip(self._plan.players, intervals, strict=True))
@@ -149,6 +152,7 @@ class ReturnRankingJudge(Judge):
             first_side_elo=None,
             players=[players[player] for player in self._order()],
             cycles=[],
+            misfits=[],
             warnings=self._warnings(distinct),
             skipped=skipped_policies(self._plan),
             distinct_episodes=distinct,

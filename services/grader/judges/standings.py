@@ -1,4 +1,4 @@
-"""The ratings, order and cycles of a plan's players, computed from a tally of their games."""
+"""The ratings and order of a plan's players, computed from a tally of their games."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,104 +7,114 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import pairs
-from scrimmage.services.grader.statistics import cycles, elo
-from scrimmage.services.grader.statistics.bradley_terry import sigmoid
+from scrimmage.services.grader.judges.diagnosis import Diagnosis
+from scrimmage.services.grader.statistics import elo, plackett_luce, round_robin
 from scrimmage.services.grader.statistics.leaders import outclassed
 from scrimmage.services.grader.statistics.moments import Z95
-from scrimmage.services.grader.statistics.ratings import rate
+from scrimmage.services.grader.statistics.plackett_luce import Lineups
+from scrimmage.services.grader.statistics.ratings import from_means
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.rating_results import (
     Leaderboard,
-    NashWeight,
     Pairings,
     PlayerExtras,
     RankedPlayer,
 )
 
-_MIXTURE_LEADERS = 32
+Mask = NDArray[np.bool_]
 
 
 class Standings:
-    def __init__(self, plan: Plan, tally: Tally, anchor: int | None = None) -> None:
-        self._plan = plan
-        self._played = tally
-        self._count = len(plan.players)
-        ids = [plan.policy_id(player) for player in range(self._count)]
-        self._anchor = ids.index("random") if anchor is None and "random" in ids else anchor
-        self.unvarying = pairs.unvarying(plan, tally)
-        self.ratings = rate(tally, tally.between(self.unvarying), self._count)
-        self.order = np.lexsort((-self.ratings.strength.round(9), self.ratings.links.group))
-        """`[players]`: best first, group by group."""
+    def __init__(self, plan: Plan, played: Tally | Lineups, anchor: int | None = None) -> None:
+        self._plan, self.played, self._count = plan, played, len(plan.players)
+        self._sides = sides = np.array([0 if p.side is None else p.side + 1 for p in plan.players])
+        self._anchors = self._anchors_by_side(anchor)
+        if isinstance(played, Tally):
+            self.unvarying = pairs.unvarying(plan, played)
+            self.ratings = round_robin.rate(played, played.between(self.unvarying), sides)
+        else:
+            exact = pairs.chance_free(plan).all() and pairs.has_no_chance(plan)
+            self.unvarying = np.full(self._count, exact)
+            self.ratings = plackett_luce.rate(played, bool(exact), sides)
+        self.order = np.lexsort((-self.ratings.strength.round(9), self.ratings.division))
+        """`[players]`: best first, side by side and group by group."""
+        self.diagnosis = Diagnosis(self.ratings, self.order, [p.name for p in plan.players])
 
     @cached_property
-    def winners(self) -> NDArray[np.int64]:
-        return cycles.winners(self.ratings.tally, self.ratings.deterministic)
-
-    @cached_property
-    def tied_for_best(self) -> NDArray[np.bool_]:
-        """`[players]`: true where no one in the player's group is significantly better."""
-        ratings, group = self.ratings, self.ratings.links.group
-        below = outclassed(ratings.strength, ratings.covariance, self._count - 1)
-        tied = ~(below & (group[:, None] == group)).any(axis=1)
-        # A leader that won every game has an unbounded rating, so its games decide instead.
-        beats = self._beats()
-        for leader in self.order[np.unique(group[self.order], return_index=True)[1]]:
-            if not beats[:, leader].any():
-                tied &= ~self._swept(leader, beats)
-        return tied & np.isin(np.arange(self._count), ratings.tally.players)
+    def tied_for_best(self) -> Mask:
+        return self._unbeaten(np.ones(self._count, np.bool_))
 
     def leaderboard(self, extras: Sequence[PlayerExtras] = ()) -> Leaderboard:
         """`extras` holds more fields for each of the plan's players, in its order."""
-        ratings, names = self.ratings, [player.name for player in self._plan.players]
-        side, half = ratings.side_effect, Z95 * ratings.side_error
-        loops = [
-            self.order[c].tolist() for c in cycles.cycles(self._beats()[self.order][:, self.order])
-        ]
-        players = self._players()
+        ratings, diagnosis, players = self.ratings, self.diagnosis, self._players()
         for player, extra in zip(players, extras, strict=False):
             player.update(extra)
-        return Leaderboard(
-            anchor=None if self._anchor is None else names[self._anchor],
-            games=2 * int(ratings.tally.pairs.sum()),
-            first_side_elo=_elo(side),
-            first_side_elo_ci95=[_elo(side - half), _elo(side + half)],
+        board = Leaderboard(
+            anchor=self._plan.players[self._anchors[0]].name if self._anchors else None,
+            games=ratings.games,
+            first_side_elo=None,
             players=[players[player] for player in self.order],
-            cycles=[[names[player] for player in loop] for loop in loops],
-            nash=[NashWeight(policy=names[i], weight=share) for i, share in self._mixture(loops)],
+            cycles=diagnosis.cycles(),
+            misfits=diagnosis.misfits,
+            nash=diagnosis.mixture(),
             pairings=self._pairings(),
-            warnings=self._warnings(),
+            warnings=self._warnings() + diagnosis.warnings(),
         )
+        if (side := ratings.side_effect) is not None:
+            interval = [_elo(side + way * Z95 * ratings.side_error) for way in (-1, 1)]
+            board.update(first_side_elo=_elo(side), first_side_elo_ci95=interval)
+        return board
 
-    def _beats(self) -> NDArray[np.bool_]:
-        return self.ratings.tally.square(self.winners, self._count, sign=-1) > 0
+    def _anchors_by_side(self, anchor: int | None) -> list[int]:
+        """Who is rated 1000: the policy of `anchor`, or else `random`, on each side that has it."""
+        ids = [self._plan.policy_id(player) for player in range(self._count)]
+        wanted = "random" if anchor is None else ids[anchor]
+        return [player for player, own in enumerate(ids) if own == wanted]
 
-    def _swept(self, leader: int, beats: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def _unbeaten(self, among: Mask) -> Mask:
+        """`[players]`: those of `among` than whom none of them in its division is surely better."""
+        ratings, beats = self.ratings, self.diagnosis.beats & among[:, None]
+        rivals = (ratings.division[:, None] == ratings.division) & among
+        most = np.bincount(self._sides, among).max()
+        below = outclassed(ratings.strength, ratings.covariance, int(most) - 1)
+        tied = among & ratings.records.any(axis=1) & ~(below & rivals).any(axis=1)
+        # A leader that won every game has an unbounded rating, so its games decide instead.
+        order = self.order[among[self.order]]
+        for leader in order[np.unique(ratings.division[order], return_index=True)[1]]:
+            if not beats[:, leader].any():
+                tied &= ~self._swept(leader, beats[leader] & rivals[leader])
+        return tied
+
+    def _swept(self, leader: int, beaten: Mask) -> Mask:
         """`[players]`: those that `leader` beat deterministically or always, and any weaker."""
-        ratings, tier = self.ratings, self.ratings.links.tier
+        ratings, tier = self.ratings, self.ratings.tier
         exactly = self.unvarying & self.unvarying[leader]
-        swept = beats[leader] & (exactly | (tier != tier[leader]))
+        swept = beaten & (exactly | (tier != tier[leader]))
         if not (swept & ~exactly).any():
             return swept
         highest = ratings.strength[swept & ~exactly].max()
-        rivals = (tier != tier[leader]) & (ratings.links.group == ratings.links.group[leader])
+        rivals = (tier != tier[leader]) & (ratings.division == ratings.division[leader])
         return swept | (rivals & (ratings.strength <= highest))
 
     def _players(self) -> list[RankedPlayer]:
         ratings, links, plan = self.ratings, self.ratings.links, self._plan
-        strength = ratings.strength.copy()
-        if self._anchor is not None:
-            strength[links.group == links.group[self._anchor]] -= strength[self._anchor]
+        everyone = np.ones(self._count, np.bool_)
+        strength = from_means(ratings.strength[:, None], ratings.division, everyone)[:, 0]
+        for anchor in self._anchors:
+            strength[ratings.division == ratings.division[anchor]] -= strength[anchor]
         centre = elo.START + elo.ELO_PER_UNIT * strength
         low = np.where(links.open_below, None, (centre - ratings.half_width).round(2))  # type: ignore[call-overload]
         high = np.where(links.open_above, None, (centre + ratings.half_width).round(2))  # type: ignore[call-overload]
-        records = ratings.tally.records(self._count).tolist()
+        records = ratings.records.tolist()
+        best_checkpoints = self._unbeaten(pairs.checkpoints(plan))
         return [
             RankedPlayer(
                 policy=player.name,
                 policy_id=plan.policy_id(i),
                 index=i,
                 step=player.step,
+                side=plan.side_name(player),
                 elo=round(float(centre[i]), 2),
                 elo_ci95=[low[i], high[i]],
                 games=sum(records[i]),
@@ -112,6 +122,7 @@ class Standings:
                 draws=records[i][1],
                 losses=records[i][0],
                 tied_for_best=bool(self.tied_for_best[i]),
+                tied_for_best_checkpoint=bool(best_checkpoints[i]),
                 group=int(links.group[i]),
             )
             for i, player in enumerate(plan.players)
@@ -130,34 +141,28 @@ class Standings:
             deterministic=exact,
         )
 
-    def _mixture(self, loops: list[list[int]]) -> list[tuple[int, float]]:
-        """The Nash mixture of the leaders and the cycles' players, heaviest first."""
-        if not loops:
-            return []
-        ratings, tally = self.ratings, self.ratings.tally
-        among = np.unique(np.concatenate([self.order[:_MIXTURE_LEADERS], *loops]))
-        block = np.ix_(among, among)
-        played = tally.square(tally.pairs, self._count)[block]
-        margins = tally.square(tally.margin, self._count, sign=-1)[block]
-        predicted = 2 * sigmoid(ratings.strength[among, None] - ratings.strength[among]) - 1
-        # A pairing without a clear winner uses the ratings' prediction as a prior of eight pairs.
-        prior = 8.0 * (tally.square(np.abs(self.winners), self._count)[block] == 0)
-        weights = cycles.nash_mixture((margins + prior * predicted) / (played + prior)).round(4)
-        return [(among[i], float(weights[i])) for i in np.argsort(-weights) if weights[i] > 0]
-
     def _warnings(self) -> list[str]:
-        warnings = []
-        if exact := int(self.ratings.deterministic.sum()):
+        ratings, warnings = self.ratings, []
+        if exact := int(ratings.deterministic.sum()):
             warnings.append(
-                f"{exact:,} of {len(self._played):,} pairings are deterministic: each has only 2 "
-                "distinct games, which count once. For narrower intervals, use seeded random "
+                f"{exact:,} of {len(ratings.tally):,} pairings are deterministic: more seeds only "
+                "repeat their games, which count once. For narrower intervals, use seeded random "
                 'openings (`openings=4`) or sampled actions (`actions="sample"`).'
             )
-        if (groups := int((np.bincount(self.ratings.links.group) > 1).sum())) > 1:
+        if (groups := int((np.bincount(ratings.links.group) > 1).sum())) > 1:
             warnings.append(
                 f"The players form {groups:,} groups that have not met. Ratings in different "
                 "groups are not comparable."
             )
+        if self._plan.keeps_sides and ratings.games:
+            wins = np.bincount(self._sides - 1, ratings.records[:, 2])
+            warnings += [
+                f"Side {side.name} never won, which takes the higher return where the game names "
+                "no winner. So the ratings only tell how often it avoids losing. To compare two "
+                "policies by their returns, duel them on their side."
+                for side, won in zip(self._plan.spec.sides, wins, strict=False)
+                if not won
+            ]
         return warnings
 
 

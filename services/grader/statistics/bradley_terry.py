@@ -4,6 +4,7 @@ The first side's expected score is `sigmoid(its strength - the other's + side ef
 is half a win. Parameters are `[players + 1]`, with the side effect last.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,8 +36,10 @@ def sigmoid(log_odds: Floats) -> Floats:
     return 0.5 + 0.5 * np.tanh(log_odds / 2)
 
 
-def fit(games: Games, groups: Indices, side_prior: float = 0.0) -> tuple[Floats, Floats]:
-    """The likeliest parameters and their information matrix, by Newton's method.
+def fit(
+    games: Games, groups: Indices, side_prior: float = 0.0, start: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """The likeliest parameters and their information matrix.
 
     `groups` `[players]` labels those who are linked by games; the mean of each is held at zero.
     `side_prior` is the precision of a normal prior on the side effect.
@@ -49,23 +52,34 @@ def fit(games: Games, groups: Indices, side_prior: float = 0.0) -> tuple[Floats,
     def objective(parameters: Floats) -> float:
         return games.log_likelihood(parameters) - side_prior * parameters[-1] ** 2 / 2
 
-    parameters = np.zeros(size)
-    for _ in range(100):
+    def derivatives(parameters: Floats) -> tuple[Floats, Floats]:
         expected = sigmoid(games.log_odds(parameters))
         weights = games.count * np.maximum(expected * (1 - expected), 1e-9)
         information = held + outer_sum(games.first, games.second, weights, weights, weights, size)
         surprise = games.score - games.count * expected
-        gradient = np.bincount(games.first, surprise, size) - np.bincount(
-            games.second, surprise, size
-        )
+        gained, lost = (np.bincount(side, surprise, size) for side in (games.first, games.second))
+        gradient = (gained - lost).astype(float)
         gradient[-1] = surprise.sum() - side_prior * parameters[-1]
+        return gradient, information
+
+    return maximize(objective, derivatives, np.zeros(size) if start is None else start)
+
+
+def maximize(
+    objective: Callable[[Floats], float],
+    derivatives: Callable[[Floats], tuple[Floats, Floats]],
+    parameters: Floats,
+) -> tuple[Floats, Floats]:
+    """Newton's method from `parameters`. `derivatives` gives the gradient and the information."""
+    for _ in range(100):
+        gradient, information = derivatives(parameters)
         step = np.linalg.solve(information, gradient)
         if np.abs(step).max() < 1e-6:
             return parameters + step, information
         floor = objective(parameters)
         while objective(parameters + step) < floor - 1e-9 * abs(floor):
             step /= 2
-        parameters += step
+        parameters = parameters + step
     return parameters, information
 
 

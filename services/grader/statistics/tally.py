@@ -1,6 +1,6 @@
 """The sufficient statistics for ratings. They do not depend on the order of the games."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,8 @@ class Tally:
     """`[pairings, 3, 3]`: by loss, draw or win on the first side, and then on the second."""
     hashes: NDArray[np.uint64] = field(default_factory=lambda: np.empty((0, 2), np.uint64))
     """`[pairings, 2]`: the least and the greatest hash of a pair."""
+    games_each: int = 2
+    """1 where players do not swap sides. A game then stands for a pair, with its result twice."""
 
     @staticmethod
     def of(
@@ -29,10 +31,11 @@ class Tally:
         outcomes: NDArray[np.integer[Any]],
         hashes: NDArray[np.uint64],
     ) -> "Tally":
-        """From `players` and `outcomes` `[pairs, 2]` and `hashes` `[pairs]`, laid out as above."""
+        """From `players` `[pairs, 2]`, `outcomes` `[pairs, games_each]` and `hashes` `[pairs]`."""
         counts = np.zeros((len(players), 3, 3), np.int64)
-        counts[np.arange(len(players)), outcomes[:, 0], outcomes[:, 1]] = 1
-        return Tally() + Tally(players.astype(np.int64), counts, np.stack([hashes, hashes], axis=1))
+        counts[np.arange(len(players)), outcomes[:, 0], outcomes[:, -1]] = 1
+        both = np.stack([hashes, hashes], axis=1)
+        return Tally() + Tally(players.astype(np.int64), counts, both, outcomes.shape[1])
 
     def __len__(self) -> int:
         return len(self.players)
@@ -47,23 +50,27 @@ class Tally:
         counts = np.add.reduceat(np.concatenate([self.counts, other.counts])[order], starts)
         least, greatest = np.concatenate([self.hashes, other.hashes])[order].T
         hashes = [np.minimum.reduceat(least, starts), np.maximum.reduceat(greatest, starts)]
-        return Tally(players[order[starts]], counts, np.stack(hashes, axis=1))
+        return Tally(players[order[starts]], counts, np.stack(hashes, axis=1), other.games_each)
 
     def between(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """`[pairings]`: those whose players are both `chosen` `[players]`."""
         return chosen[self.players[:, 0]] & chosen[self.players[:, 1]]
 
     def select(self, kept: NDArray[np.bool_]) -> "Tally":
-        return Tally(self.players[kept], self.counts[kept], self.hashes[kept])
+        return Tally(self.players[kept], self.counts[kept], self.hashes[kept], self.games_each)
 
     def counted_once(self, chosen: NDArray[np.bool_]) -> "Tally":
         """A tally with only one pair for each `chosen` pairing, whose pairs were all the same."""
         counts = np.where(chosen[:, None, None], np.minimum(self.counts, 1), self.counts)
-        return Tally(self.players, counts, self.hashes)
+        return replace(self, counts=counts)
 
     @cached_property
     def pairs(self) -> NDArray[np.int64]:
         return self.counts.sum(axis=(1, 2))
+
+    @property
+    def games(self) -> int:
+        return self.games_each * int(self.pairs.sum())
 
     @property
     def repeated(self) -> NDArray[np.bool_]:
@@ -73,7 +80,7 @@ class Tally:
     @cached_property
     def record(self) -> NDArray[np.int64]:
         """`[pairings, 3]`: games lost, drawn and won."""
-        return self.counts.sum(axis=1) + self.counts.sum(axis=2)
+        return (self.counts.sum(axis=1) + self.counts.sum(axis=2)) * self.games_each // 2
 
     @cached_property
     def margin(self) -> NDArray[np.float64]:

@@ -73,6 +73,13 @@ class LeagueMember(Record):
     """The policy, fitted to the league's rules."""
     name: str
     step: int | None = None
+    side: str | None = None
+    """The name of the side that it keeps, or None if it takes each in turn."""
+
+    @property
+    def key(self) -> str:
+        """Unique in a league, where one policy may be a member on each side."""
+        return self.policy.id if self.side is None else f"{self.policy.id}@{self.side}"
 
 
 class LeagueStore:
@@ -108,10 +115,13 @@ class LeagueStore:
         records = await self._redis.call("LRANGE", keys.league(league.id).members, 0, -1)
         return with_unique_names(wire.load(LeagueMember, data) for data in records)
 
-    async def pool(self, name: str) -> list[LeagueMember]:
-        """A league's members. An empty league is an error."""
-        if members := await self.members(await self.get(name)):
-            return members
+    async def pool(self, name: str, side: str | None = None) -> list[LeagueMember]:
+        """A league's members, or those that may play `side`. It is an error if there are none."""
+        members = await self.members(await self.get(name))
+        if able := [member for member in members if side is None or member.side in (None, side)]:
+            return able
+        if members:
+            raise ScrimmageError("empty_league", f"League {name!r} has nobody on side {side}.", 409)
         message = f"League {name!r} is empty. Add to it: scrimmage rank ENV POLICY --league NAME"
         raise ScrimmageError("empty_league", message, 409)
 
@@ -119,7 +129,7 @@ class LeagueStore:
         self, league: League, members: Sequence[LeagueMember]
     ) -> tuple[int, list[str]]:
         """How many jobs have entered, and for each member the latest that named it, or ""."""
-        fields = [f"job:{member.policy.id}" for member in members]
+        fields = [f"job:{member.key}" for member in members]
         state = keys.league(league.id).state
         number, *jobs = await self._redis.call("HMGET", state, "admitted", *fields)
         return int(number or 0), [(job_id or b"").decode() for job_id in jobs]
@@ -138,7 +148,7 @@ class LeagueStore:
         Returns False if the plan is outdated. An `anchor`, a member's id, replaces the league's.
         """
         assert plan.roster.league
-        pairs = [part for member in members for part in (member.policy.id, wire.dump(member))]
+        pairs = [part for member in members for part in (member.key, wire.dump(member))]
         anchored = wire.dump(league.model_copy(update={"anchor": anchor})) if anchor else ""
         entry = (job_id, plan.roster.league.number, size, wire.dump(plan), anchored)
         return bool(await self._run("join", league, *entry, *pairs, job_id=job_id))
@@ -169,6 +179,11 @@ class LeagueStore:
         packed = wire.pack({"format": wire.FORMAT, **standings})
         return bool(await self._run("record", league, job_id, revision, history, packed))
 
+    async def rate_anew(self, league: League, revision: int, standings: dict[str, Any]) -> None:
+        """Save other standings for the same games. Those of a later `revision` stay."""
+        packed = wire.pack({"format": wire.FORMAT, **standings})
+        await self._run("rate_anew", league, revision, packed)
+
     async def delete(self, league: League) -> None:
         await self._run("delete", league)
 
@@ -185,24 +200,31 @@ def deleted(name: str) -> ScrimmageError:
 
 
 def with_unique_names(members: Iterable[LeagueMember]) -> list[LeagueMember]:
-    """Add a number to repeated names, since a trainer may give every checkpoint the same."""
-    by_name: dict[str, LeagueMember] = {}
+    """Number a side's repeated names, since a trainer may give every checkpoint the same."""
+    by_name: dict[tuple[str | None, str], LeagueMember] = {}
     for place, member in enumerate(members):
         name = member.name
-        while name in by_name:
+        while (member.side, name) in by_name:
             name = f"{name} #{place}"
-        by_name[name] = member.model_copy(update={"name": name})
+        by_name[member.side, name] = member.model_copy(update={"name": name})
     return list(by_name.values())
 
 
 def members_of(plan: Plan) -> list[LeagueMember]:
     """The reverse of `with_players`."""
     pairs = zip(plan.players, plan.policies, strict=True)
-    return [LeagueMember(policy=policy, name=p.name, step=p.step) for p, policy in pairs]
+    return [
+        LeagueMember(policy=policy, name=p.name, step=p.step, side=plan.side_name(p))
+        for p, policy in pairs
+    ]
 
 
 def with_players(plan: Plan, members: Sequence[LeagueMember]) -> Plan:
     """`plan` with `members` as its players."""
-    players = (Player(name=m.name, policies=(i,), step=m.step) for i, m in enumerate(members))
+    sides = {side.name: index for index, side in enumerate(plan.spec.sides)}
+    players = (
+        Player(name=m.name, policies=(i,), step=m.step, side=sides.get(m.side or ""))
+        for i, m in enumerate(members)
+    )
     policies = tuple(member.policy for member in members)
     return plan.model_copy(update={"players": tuple(players), "policies": policies})

@@ -31,6 +31,13 @@ def duel(
     job: JobOptions,
     reading: Reading,
     where: Where,
+    side: Annotated[
+        str | None, option("Both play this side against --opponent, and returns are compared.")
+    ] = None,
+    opponent: Annotated[
+        list[str] | None,
+        option("Who plays the other sides. Repeat it for a pool.", metavar="POLICY"),
+    ] = None,
     elo0: Annotated[float | None, option("Reject this lead; 0 by default.")] = None,
     elo1: Annotated[float | None, option("Accept this lead; 10 by default.")] = None,
     not_worse: Annotated[
@@ -43,7 +50,7 @@ def duel(
 ) -> None:
     """Test whether NEW is stronger than OLD. Exits 0 if accepted, 3 rejected, 4 inconclusive."""
     options = job.fields() | reading.fields()
-    options.update(elo0=elo0, elo1=elo1, not_worse=not_worse)
+    options.update(elo0=elo0, elo1=elo1, not_worse=not_worse, side=side, opponent=opponent)
     options.update(alpha=alpha, beta=beta, max_games=max_games)
     with where.connect() as client, progress_bar(_evidence) as progress:
         result = client.duel(env, new, old, progress=progress, **options)
@@ -55,6 +62,9 @@ def print_duel(result: Any) -> None:
     if result.players:
         new, old = (player.policy for player in result.players)
         print_heading(result, f"{new} against {old}, {result.games:,} games")
+        if result.get("side"):
+            others = " and ".join(opponent.policy for opponent in result.opponents)
+            say(f"Both play {result.side}, against {others}.")
         if result.games:
             say(_lead(result))
             say(_EXACT if result.get("deterministic") and result.games == 2 else _evidence(result))

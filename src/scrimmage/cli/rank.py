@@ -17,6 +17,7 @@ from scrimmage.cli.standings import print_arrivals, print_ranking
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 if TYPE_CHECKING:
+    from scrimmage.client.exploits import Exploitability
     from scrimmage.client.rankings import Ranking
     from scrimmage.sdk.blocking import Client
 
@@ -44,7 +45,7 @@ class Files:
         check_output(self.out, ".csv")
         check_plot(self.plot)
 
-    def write(self, ranking: "Ranking") -> None:
+    def write(self, ranking: "Ranking | Exploitability") -> None:
         if self.out:
             ranking.to_csv(self.out)
         if self.plot:
@@ -53,12 +54,18 @@ class Files:
 
 def rank(
     env: EnvArgument,
-    policies: Annotated[list[str], typer.Argument(help=f"Folders, or policies. {POLICY_HELP}")],
     job: JobOptions,
     joining: LeagueOptions,
     files: Files,
     reading: Reading,
     where: Where,
+    policies: Annotated[
+        list[str] | None, typer.Argument(help=f"Folders, or policies. {POLICY_HELP}")
+    ] = None,
+    side: Annotated[
+        list[str] | None,
+        option("A folder or policy that keeps this side. Repeat it.", metavar="SIDE=POLICY"),
+    ] = None,
     precision: Annotated[
         float | None, option("Half the interval: 25 Elo by default. With one side, in return.")
     ] = None,
@@ -75,6 +82,9 @@ def rank(
         raise ScrimmageError("bad_option", message)
     options = job.fields() | reading.fields() | vars(joining)
     options |= {"precision": precision, "max_games": max_games, "anchor": anchor}
+    options["sides"], policies = _sides(side or []), policies or []
+    if not policies and not side:
+        raise ScrimmageError("bad_option", "Name the folders or policies to rank.")
     with where.connect() as client:
         if watch:
             result = _watch(client, env, policies, options, files)
@@ -85,6 +95,17 @@ def rank(
     files.write(result)
     if result.get("status", "done") != "done":
         raise typer.Exit(FAILED)
+
+
+def _sides(given: list[str]) -> dict[str, list[str]]:
+    sides: dict[str, list[str]] = {}
+    for text in given:
+        side, _, policy = text.partition("=")
+        if not side or not policy:
+            message = f"--side takes SIDE=FOLDER_OR_POLICY, and not {text!r}."
+            raise ScrimmageError("bad_option", message)
+        sides.setdefault(side, []).append(policy)
+    return sides
 
 
 def _watch(

@@ -1,6 +1,7 @@
 """A ranking or a league, as a table and a verdict."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import groupby
 from typing import Any
 
 from scrimmage.cli.output import (
@@ -15,6 +16,7 @@ from scrimmage.cli.output import (
 )
 
 _MOST_NAMED = 5
+_MOST_MISFITS = 3
 
 
 def print_ranking(ranking: Any) -> None:
@@ -28,11 +30,12 @@ def print_ranking(ranking: Any) -> None:
         folder = common_folder([player.policy for player in ranking.players])
         _print_players(ranking, folder)
         _print_verdict(ranking, folder)
-    rated = {player.policy_id for player in ranking.players if player.games}
-    unrated = [m.policy for m in ranking.get("members", ()) if m.policy_id not in rated]
+    rated = {_key(player) for player in ranking.players if player.games}
+    unrated = [m.policy for m in ranking.get("members", ()) if _key(m) not in rated]
     if unrated:
-        say(f"Not rated yet: {_some(unrated)}. Where a rating was cancelled, add them again.")
-    for line in _skipped(ranking):
+        cure = "They wait for opponents or, where a rating was cancelled, to be added again."
+        say(f"Not rated yet: {_some(unrated)}. {cure}")
+    for line in skipped_lines(ranking):
         say(line)
     print_warnings(ranking)
     if ranking.kind == "ranking":
@@ -42,13 +45,21 @@ def print_ranking(ranking: Any) -> None:
 
 def print_arrivals(ranking: Any, known: set[str]) -> None:
     """A line for each rated player that is not `known` yet, and then is."""
-    for line in (*_skipped(ranking), *map(with_flags, ranking.warnings)):
+    from scrimmage.client.rankings import places
+
+    for line in (*skipped_lines(ranking), *map(with_flags, ranking.warnings)):
         warn(line)
-    for place, player in enumerate(ranking.players, 1):
-        if player.games and player.policy_id not in known:
-            known.add(player.policy_id)
+    sizes = Counter(player.side for player in ranking.players)
+    for place, player in places(ranking.players):
+        if player.games and _key(player) not in known:
+            known.add(_key(player))
             rating = f"{player.elo:.0f} Elo ({interval_text(player.elo_ci95)})"
-            warn(f"{player.policy}: {rating}, place {place} of {len(ranking.players)}")
+            role = f" as {player.side}" if player.side else ""
+            warn(f"{player.policy}{role}: {rating}, place {place} of {sizes[player.side]}")
+
+
+def _key(player: Any) -> str:
+    return f"{player.policy_id} {player.get('side')}"
 
 
 def interval_text(interval: Any, in_elo: bool = True) -> str:
@@ -62,10 +73,12 @@ def interval_text(interval: Any, in_elo: bool = True) -> str:
 
 
 def _print_players(ranking: Any, folder: str) -> None:
+    from scrimmage.client.rankings import places
+
     groups = len({player.get("group") for player in ranking.players if player.games}) > 1
-    cells = [_cells(place, p, folder, groups) for place, p in enumerate(ranking.players, 1)]
+    cells = [_cells(place, p, folder, groups) for place, p in places(ranking.players)]
     shown = [name for name in cells[0] if any(row[name] is not None for row in cells)]
-    print_table(shown, ([row[name] for name in shown] for row in cells), text_columns=2)
+    print_table(shown, ([row[name] for name in shown] for row in cells), 2 + ("side" in shown))
 
 
 def _cells(place: int, player: Any, folder: str, groups: bool) -> dict[str, str | None]:
@@ -85,6 +98,7 @@ def _cells(place: int, player: Any, folder: str, groups: bool) -> dict[str, str 
         }
     return {
         "#": f"{place}{'*' if player.tied_for_best else ''}",
+        "side": player.get("side"),
         "policy": player.policy.removeprefix(folder),
         "step": None if player.step is None else f"{player.step:,}",
         **rating,
@@ -94,29 +108,47 @@ def _cells(place: int, player: Any, folder: str, groups: bool) -> dict[str, str 
 
 
 def _print_verdict(ranking: Any, folder: str) -> None:
-    tied = [p.policy.removeprefix(folder) for p in ranking.players if p.tied_for_best]
-    replayed = any(player.get("finals") for player in ranking.players)
-    rematch = " after a rematch on fresh seeds" if replayed else ""
-    if len(tied) > 1:
-        say(f"\n* Tied for best{rematch}: {_some(tied)}.")
-    elif len(ranking.players) > 1:
-        say(f"\n* Best: {tied[0]}, significantly ahead{rematch}.")
+    say("")
+    for side, players in groupby(ranking.players, lambda player: player.get("side")):
+        _print_best(list(players), f" as {side}" if side else "", folder)
     if folder:
         say(f"The files are in {folder}")
-    if ranking.first_side_elo is not None:
+    if ranking.players[0].get("side"):
+        anchor = f"{ranking.anchor.removeprefix(folder)}, or else " if ranking.anchor else ""
+        say(f"Ratings compare only within a side, where {anchor}the mean is set at 1000.")
+    elif "elo" in ranking.players[0]:
         anchor = (ranking.anchor or "The mean").removeprefix(folder)
-        side = f"{ranking.first_side_elo:+.0f} Elo ({interval_text(ranking.first_side_elo_ci95)})"
         say(f"{anchor} is set at 1000; each interval is relative to the whole pool.")
+    if ranking.first_side_elo is not None:
+        side = f"{ranking.first_side_elo:+.0f} Elo ({interval_text(ranking.first_side_elo_ci95)})"
         say(f"The first side is worth {side}.")
+    for misfit in ranking.get("misfits", [])[:_MOST_MISFITS]:
+        player, opponent = (misfit[role].removeprefix(folder) for role in ("player", "opponent"))
+        scores = f"{misfit.score:.0%} against {opponent}, not the {misfit.expected:.0%} predicted"
+        say(f"Misfit: {player} scores {scores}.")
     for cycle in ranking.cycles:
         names = (name.removeprefix(folder) for name in (*cycle, cycle[0]))
         say(f"Cycle: {' beats '.join(names)}.")
-    if ranking.cycles:
+    if ranking.get("nash"):
         shares = ", ".join(f"{e.policy.removeprefix(folder)} {e.weight:.0%}" for e in ranking.nash)
         say(f"One number cannot order these. The Nash mixture: {shares}.")
 
 
-def _skipped(ranking: Any) -> list[str]:
+def _print_best(players: list[Any], role: str, folder: str) -> None:
+    tied = [p.policy.removeprefix(folder) for p in players if p.tied_for_best]
+    replayed = any(player.get("finals") for player in players)
+    rematch = " after a rematch on fresh seeds" if replayed else ""
+    if len(tied) > 1:
+        say(f"* Tied for best{role}{rematch}: {_some(tied)}.")
+    elif tied and len(players) > 1:
+        say(f"* Best{role}: {tied[0]}, significantly ahead{rematch}.")
+    best = [p.policy.removeprefix(folder) for p in players if p.get("tied_for_best_checkpoint")]
+    if best and best != tied:
+        title = "Best checkpoint" if len(best) == 1 else "Tied for best checkpoint"
+        say(f"{title}{role}: {_some(best)}.")
+
+
+def skipped_lines(ranking: Any) -> list[str]:
     by_reason = defaultdict(list)
     for entry in ranking.get("skipped", ()):
         by_reason[with_flags(entry.reason)].append(entry.policy)

@@ -75,8 +75,9 @@ class ApiClient:
     async def rank(
         self,
         env: str,
-        policies: Sequence[Any] | PathLike,
+        policies: Sequence[Any] | PathLike = (),
         *,
+        sides: Mapping[str, Any] | None = None,
         wait: bool = True,
         progress: Progress | None = None,
         idempotency_key: str | None = None,
@@ -84,9 +85,11 @@ class ApiClient:
     ) -> Ranking:
         """Rank policies, and the checkpoints in any folders among them.
 
+        `sides` maps a side's name to the folders and policies that keep that side.
         `options` are the fields of `POST /v1/rankings`, such as `precision`, `anchor` and `league`,
         and those of `upload`. Policies are members of a league even before they are rated.
         """
+        policies = candidates.with_sides(policies, sides)
         body = await candidates.request(self._uploads, env, policies, options)
         return await self._submit("/v1/rankings", Ranking, body, wait, progress, idempotency_key)
 
@@ -103,13 +106,23 @@ class ApiClient:
     ) -> Duel:
         """Test whether `new` is stronger than `old` or, with `not_worse=MARGIN`, no weaker.
 
+        With `side` and `opponent`, one policy or a list, both play that side and not each other.
         `options` are the fields of `POST /v1/duels`, and those of `upload`.
         """
-        body = await self._body(env, [new, old], options)
+        opponents = [one for one in as_list(options.pop("opponent", None)) if one is not None]
+        body = await self._body(env, [new, old, *opponents], options)
+        if opponents:
+            body |= {"policies": body["policies"][:2], "opponent": body["policies"][2:]}
         return await self._submit("/v1/duels", Duel, body, wait, progress, idempotency_key)
 
     async def watch(
-        self, env: str, policies: Sequence[Any] | PathLike, *, league: str, **options: Any
+        self,
+        env: str,
+        policies: Sequence[Any] | PathLike = (),
+        *,
+        league: str,
+        sides: Mapping[str, Any] | None = None,
+        **options: Any,
     ) -> AsyncGenerator[Ranking, None]:
         """Add checkpoints to a league as they are written to the folders among `policies`.
 
@@ -117,7 +130,7 @@ class ApiClient:
         Where no new file could be read, it yields a ranking with no players, whose `warnings` say
         why.
         """
-        arrivals = candidates.arrivals(policies)
+        arrivals = candidates.arrivals(candidates.with_sides(policies, sides))
         rules = {name: options.get(name) for name in candidates.LEAGUE_RULES}
         yield await self.create_league(league, env, **rules)
         async for ready in arrivals:

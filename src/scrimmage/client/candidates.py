@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,22 @@ class Found:
     path: Path
 
 
+@dataclass(frozen=True)
+class OnSide:
+    """A policy, a folder or a `Found`, which keeps this side."""
+
+    source: Any
+    side: str
+
+
+def with_sides(policies: Any, sides: Mapping[str, Any] | None) -> list[Any]:
+    """`policies`, and those that `sides` lists under each side's name."""
+    if not isinstance(sides, Mapping | None):
+        raise ScrimmageError("bad_option", "sides maps each side's name to its policies.")
+    kept = (OnSide(one, side) for side, own in (sides or {}).items() for one in as_list(own))
+    return [*as_list(policies), *kept]
+
+
 async def request(
     uploads: Uploads, env: str, policies: Any, options: dict[str, Any]
 ) -> dict[str, Any]:
@@ -37,6 +53,8 @@ async def request(
     failed = [result for result in results if isinstance(result, tuple)]
     skipped = [{"policy": label(path), "reason": label(why)} for path, why in failed + passed]
     candidates = [result for result in results if not isinstance(result, tuple)]
+    if not sources:
+        raise ScrimmageError("nothing_to_rank", "Name at least one policy or folder.")
     if not candidates:
         reasons = "".join(f"\n  {entry['policy']}: {entry['reason']}" for entry in skipped[:10])
         raise ScrimmageError("nothing_to_rank", f"No checkpoint could be read.{reasons}")
@@ -63,17 +81,17 @@ def arrivals(policies: Any) -> AsyncIterator[list[Any]]:
 
 
 async def _arrivals(folders: list[Any], ready: list[Any]) -> AsyncIterator[list[Any]]:
-    seen: dict[Path, tuple[object, float]] = {}
-    given: dict[Path, object] = {}
+    seen: dict[Found | OnSide, tuple[object, float]] = {}
+    given: dict[Found | OnSide, object] = {}
     began = None
     while True:
         states, now = await asyncio.to_thread(_file_versions, folders), time.monotonic()
-        for path, state in states.items():
-            if path not in seen or seen[path][0] != state:
-                seen[path] = state, now
-            elif now - seen[path][1] >= SETTLE_SECONDS and given.get(path) != state:
-                given[path] = state
-                ready.append(Found(path))
+        for found, state in states.items():
+            if found not in seen or seen[found][0] != state:
+                seen[found] = state, now
+            elif now - seen[found][1] >= SETTLE_SECONDS and given.get(found) != state:
+                given[found] = state
+                ready.append(found)
         # What was there from the start comes as one batch, as it would without watching.
         began = began or now
         if ready and (not seen or now - began >= SETTLE_SECONDS):
@@ -83,6 +101,8 @@ async def _arrivals(folders: list[Any], ready: list[Any]) -> AsyncIterator[list[
 
 
 def _is_folder(policy: Any) -> bool:
+    if isinstance(policy, OnSide):
+        return _is_folder(policy.source)
     if not isinstance(policy, str | os.PathLike) or parse_name(str(policy)).reserved:
         return False
     path = Path(policy).expanduser()
@@ -90,8 +110,14 @@ def _is_folder(policy: Any) -> bool:
 
 
 def _expand(policies: Sequence[Any]) -> tuple[list[Any], list[tuple[Path, str]]]:
-    sources, skipped = [], []
+    sources: list[Any] = []
+    skipped = []
     for policy in policies:
+        if isinstance(policy, OnSide):
+            own, passed = _expand([policy.source])
+            sources += (OnSide(source, policy.side) for source in own)
+            skipped += passed
+            continue
         if not _is_folder(policy):
             sources += as_list(policy)
             continue
@@ -110,6 +136,10 @@ def _expand(policies: Sequence[Any]) -> tuple[list[Any], list[tuple[Path, str]]]
 
 async def _candidate(uploads: Uploads, source: Any, reading: dict[str, Any]) -> Any:
     """An entrant or, for a found file that cannot be read, the reason why it is skipped."""
+    if isinstance(source, OnSide):
+        entrant = await _candidate(uploads, source.source, reading)
+        entrant = {"policy": entrant} if isinstance(entrant, str) else entrant
+        return entrant if isinstance(entrant, tuple) else entrant | {"side": source.side}
     if not isinstance(source, Found):
         return await uploads.entrant(source, reading)
     try:
@@ -120,14 +150,19 @@ async def _candidate(uploads: Uploads, source: Any, reading: dict[str, Any]) -> 
         return source.path, error.message.removeprefix(f"{label(source.path)}: ")
 
 
-def _file_versions(folders: Sequence[Any]) -> dict[Path, object]:
+def _file_versions(folders: Sequence[Any]) -> dict[Found | OnSide, object]:
     """For each checkpoint, a value that changes whenever it is written to."""
-    states: dict[Path, object] = {}
+    states: dict[Found | OnSide, object] = {}
     for folder in folders:
+        if isinstance(folder, OnSide):
+            own = _file_versions([folder.source])
+            states |= {OnSide(found, folder.side): state for found, state in own.items()}
+            continue
         try:
             for path in find(folder)[0]:
                 files = sorted(path.iterdir()) if path.is_dir() else [path]
-                states[path] = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
+                stats = map(Path.stat, files)
+                states[Found(path)] = [(stat.st_size, stat.st_mtime_ns) for stat in stats]
         except (OSError, ScrimmageError):
             continue  # The trainer has just moved or deleted something; the next scan finds it.
     return states

@@ -1,7 +1,9 @@
 """Rankings, leagues and duels, as the client returns them."""
 
 import os
+from collections.abc import Iterator, Sequence
 from html import escape
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +40,7 @@ class Ranking(RankingDocument, LeagueDocument):
         """Rating against training step, with a curve for each run; without steps, a bar each."""
         name = self.measure
         marks = [
-            Mark(p.policy, p[name], *_ends(p, name), p.step, p.tied_for_best)
+            Mark(_label(p), p[name], *_ends(p, name), p.step, p.tied_for_best)
             for p in self["players"]
             if p.games
         ]
@@ -60,7 +62,7 @@ class Ranking(RankingDocument, LeagueDocument):
 
     def _rows(self) -> Rows:
         rows, name = Rows(), self.measure
-        for place, player in enumerate(self["players"], 1):
+        for place, player in places(self["players"]):
             low, high = _ends(player, name)
             row = {"rank": place, "policy": player.policy, "step": player.step}
             row |= {name: player[name], f"{name}_low": low, f"{name}_high": high}
@@ -84,6 +86,17 @@ class Duel(DuelDocument):
         axes = draw(axes, [Mark(new, self[name], *_ends(self, name))], name, title)
         axes.axvline(0, color="gray", linewidth=1)
         return axes
+
+
+def places(players: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    """Each of a ranking's players with its place, which is counted within its side."""
+    for _, own in groupby(players, lambda player: player.get("side")):
+        yield from enumerate(own, 1)
+
+
+def _label(player: Any) -> str:
+    """The side makes a curve of its own."""
+    return f"{player.side}: {player.policy}" if player.get("side") else player.policy
 
 
 def _ends(document: Document, measure: str) -> tuple[Any, Any]:

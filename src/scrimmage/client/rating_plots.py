@@ -43,7 +43,9 @@ def common_folder(names: list[str]) -> str:
     return "".join(parts[0] + os.sep for parts in shared)
 
 
-def draw(axes: "Axes | None", marks: list[Mark], measure: str, title: str) -> "Axes":
+def draw(
+    axes: "Axes | None", marks: list[Mark], measure: str, title: str, intervals: bool = True
+) -> "Axes":
     """Against training step or, where steps are not known, a bar for each of `marks`."""
     folder = common_folder([mark.name for mark in marks])
     marks = [mark._replace(name=mark.name.removeprefix(folder)) for mark in marks]
@@ -51,7 +53,8 @@ def draw(axes: "Axes | None", marks: list[Mark], measure: str, title: str) -> "A
     height = 4.8 if by_step else 1.5 + 0.25 * min(len(marks), _MOST_BARS)
     options = {"layout": "constrained", "figsize": (8, height)}
     axes = axes or plotting("matplotlib.pyplot").subplots(**options)[1]
-    label = f"{'Elo' if measure == 'elo' else measure.replace('_', ' ')}, with 95% interval"
+    label = "Elo" if measure == "elo" else measure.replace("_", " ")
+    label += ", with 95% interval" if intervals else ""
     (_draw_steps if by_step else _draw_bars)(axes, marks, label)
     if any(mark.tied_for_best for mark in marks):
         axes.plot([], [], "o", color=_TIED, label="tied for best")

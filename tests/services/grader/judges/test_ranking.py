@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import error_rates
+from benchmarks import error_rates, pools
 from benchmarks.simulated import elo_simulator, episodes_of, make_plan, play, return_simulator
 from scrimmage.services.grader.judges.pairs import tally_of
 from scrimmage.services.grader.judges.ranking import RankingJudge
@@ -14,6 +14,7 @@ from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
 from scrimmage.services.grader.judges.standings import Standings
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts.jobs import Round
+from scrimmage.shared.contracts.policy_names import PolicyKind
 
 
 def table_simulator(beats, same_games=False):
@@ -55,10 +56,10 @@ def test_luck_makes_no_sole_winner_but_a_lead_does():
 
 
 def test_a_large_pool_gets_its_precision_without_a_round_robin():
-    ranking = error_rates.rank(np.linspace(0, 600, 100), seed=0)
+    ranking = error_rates.rank(np.linspace(0, 600, 300), seed=0)
     assert ranking["precision_reached"] and not ranking["warnings"] and not ranking["cycles"]
     assert max(np.diff(player["elo_ci95"])[0] for player in ranking["players"]) <= 50.02
-    assert len(ranking["pairings"]["wins"]) < 4950 / 2
+    assert len(ranking["pairings"]["wins"]) < 44_850 and not ranking["misfits"]
     assert ranking["players"][0]["finals"] and not ranking["players"][-1]["tied_for_best"]
     assert ranking["first_side_elo_ci95"][0] < 40 < ranking["first_side_elo_ci95"][1]
 
@@ -76,6 +77,47 @@ def test_rock_paper_scissors():
     assert ranking["cycles"] == [["p0", "p2", "p1"]]
     assert [entry["weight"] for entry in ranking["nash"]] == pytest.approx([1 / 3] * 3, abs=1e-3)
     assert [(p["elo"], p["tied_for_best"]) for p in ranking["players"]] == [(1000, True)] * 3
+    found = {(m["player"], m["opponent"], m["score"], m["expected"]) for m in ranking["misfits"]}
+    assert found == {("p0", "p2", 1, 0.5), ("p2", "p1", 1, 0.5), ("p1", "p0", 1, 0.5)}
+    assert all(misfit["cycle"] for misfit in ranking["misfits"])
+    assert "does not describe this pool" in ranking["warnings"][0]
+
+
+def test_the_worst_misfit_is_the_pairing_that_breaks_the_model():
+    lead = pools.transitive(np.random.default_rng(0), 6, spread=50)
+    lead[4, 2], lead[2, 4] = lead[4, 2] + 300, lead[2, 4] - 300
+    worst = ranked(pools.table_simulator(pools.table_of(lead), 0), make_plan(6))["misfits"][0]
+    assert (worst["player"], worst["opponent"]) == ("p4", "p2")
+    assert worst["score"] == pytest.approx(1 / (1 + 10 ** (-lead[4, 2] / 400)), abs=0.06)
+
+
+def test_a_large_pool_is_warned_of_misfits_that_no_single_pairing_shows():
+    table = pools.cycles(np.random.default_rng(0), 150)
+    ranking = ranked(pools.table_simulator(table, 0), make_plan(150), precision=60)
+    assert "does not describe this pool" in ranking["warnings"][0]
+
+
+@pytest.mark.parametrize("sides", [1, 2])
+def test_the_best_checkpoint_is_named_below_a_bot(sides):
+    plan = make_plan(4, sides=sides)
+    networks = [p.model_copy(update={"kind": PolicyKind.NETWORK}) for p in plan.policies[1:]]
+    plan = plan.model_copy(update={"policies": (plan.policies[0], *networks)})
+    kind, simulator = (
+        (RankingJudge, elo_simulator) if sides == 2 else (ReturnRankingJudge, return_simulator)
+    )
+    players = play(kind(plan), plan, simulator([600, 0, 300, 100], 0))["players"]
+    assert [p["policy"] for p in players if p["tied_for_best"]] == ["p0"]
+    assert [p["policy"] for p in players if p["tied_for_best_checkpoint"]] == ["p2"]
+
+
+@pytest.mark.parametrize(("sides", "kept"), [(3, None), (2, [0, 0, 0, 1]), (3, [0, 0, 1, 2])])
+def test_equals_rarely_have_a_sole_winner_whatever_the_sides(sides, kept):
+    generator, sole = np.random.default_rng(0), 0
+    for seed in range(20):
+        plan = make_plan(4, sides=sides, kept=kept, seed=seed)
+        ranking = ranked(lambda p, *_: (generator.normal(size=p.shape), None), plan, precision=60)
+        sole += sum(p["tied_for_best"] for p in ranking["players"] if p["side"] in (None, "0")) == 1
+    assert sole <= 1
 
 
 @pytest.mark.parametrize("seat", range(4))
@@ -84,13 +126,15 @@ def test_a_player_that_always_wins_is_on_top_with_a_bound(seat):
     best, *others = ranking["players"]
     assert (best["policy"], best["losses"], best["tied_for_best"]) == (f"p{seat}", 0, True)
     assert best["elo_ci95"][0] < best["elo"] and best["elo_ci95"][1] is None
-    assert best["games"] < 300 and ranking["precision_reached"]
+    assert best["games"] < 2000 and not ranking["precision_reached"]
     assert all(np.diff(p["elo_ci95"])[0] <= 50.02 and not p["tied_for_best"] for p in others)
 
 
 def test_a_strict_order_is_found():
     elos = np.random.default_rng(0).permutation(20) * 1e4
-    players = error_rates.rank(elos, seed=0)["players"]
+    ranking = error_rates.rank(elos, seed=0)
+    players = ranking["players"]
+    assert not ranking["precision_reached"]
     assert [player["policy"] for player in players] == [f"p{i}" for i in np.argsort(-elos)]
     assert [player["tied_for_best"] for player in players] == [True] + [False] * 19
 

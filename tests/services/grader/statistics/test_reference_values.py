@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scrimmage.services.grader.statistics import bradley_terry, elo, sequential
-from scrimmage.services.grader.statistics.ratings import rate
+from scrimmage.services.grader.statistics.round_robin import rate
 from scrimmage.services.grader.statistics.tally import Tally
 
 # Agresti, Categorical Data Analysis, 10.6. Rows play at home; a cell is home wins and away wins.
@@ -79,7 +79,7 @@ def test_bradley_terry_with_a_home_effect():
 def test_the_worth_of_moving_first_under_random_play(first_side, worth):
     counts = np.rint(np.outer(first_side, first_side[::-1]) * 1e8).astype(np.int64)
     tally = Tally(np.array([[0, 1]]), counts[None], np.array([[0, 1]], np.uint64))
-    ratings = rate(tally, np.array([False]), 2)
+    ratings = rate(tally, np.array([False]), np.zeros(2, int))
     assert ratings.side_effect * elo.ELO_PER_UNIT == pytest.approx(worth, abs=0.06)
     assert ratings.strength == pytest.approx([0, 0], abs=1e-6)
 
