@@ -6,6 +6,8 @@ All state here can be rebuilt from the store. After StaleJob, the grader does so
 import asyncio
 import time
 
+from scrimmage.services.grader.budget import TokenBudget
+from scrimmage.services.grader.counts import PlayerTotals
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.kinds import conclude
 from scrimmage.services.grader.schedule import Schedule
@@ -37,6 +39,9 @@ class JobCoordinator:
         self._done, self._released = job.episodes_done, job.episodes_released
         self._steps = job.steps
         self._warnings: list[str] = []
+        self._totals = PlayerTotals(plan)
+        tokens = job.request.max_tokens
+        self._budget = TokenBudget(plan, tokens) if tokens and plan.uses_models else None
         self._schedule: Schedule | None = None
         self._delivered: dict[int, Delivery] = {}
         """Uncommitted shards, by their first episode."""
@@ -68,6 +73,9 @@ class JobCoordinator:
 
     def _add(self, round_: Round, episodes: Episodes) -> None:
         self._judge.add(round_, episodes)
+        self._totals.add(episodes)
+        if self._budget:
+            self._budget.add(episodes)
         # Sorting makes the list independent of how the episodes were split into shards.
         self._warnings = sorted({*self._warnings, *episodes.warnings})[:MAX_WARNINGS]
 
@@ -86,14 +94,16 @@ class JobCoordinator:
     def _commit_delay(self, ready: list[int]) -> float:
         """How much longer to wait for more shards, so that they share one summary."""
         assert self._schedule
-        completes_round = ready[-1] + self._schedule.shard_size >= self._schedule.stop
-        if completes_round or len(ready) >= self._window() // 4:
+        is_everything = ready[-1] + self._schedule.shard_size >= self._released
+        if is_everything or len(ready) >= self._window() // 4:
             return 0
         now = time.monotonic()
         pause = min(max((now - self._began_at) / 20, PAUSE_SECONDS[0]), PAUSE_SECONDS[1])
         return self._committed_at + pause - now
 
     def _window(self) -> int:
+        if self._plan.uses_models:  # Other games go on while the first waits for a slow reply.
+            return MAX_WINDOW
         return min(WINDOW_PER_WORKER * max(1, len(self._node.workers(Role.env))), MAX_WINDOW)
 
     async def _commit(self, ready: list[int]) -> None:
@@ -123,7 +133,9 @@ class JobCoordinator:
         elif self._schedule is None or self._done == self._schedule.stop:
             round_ = self._judge.next_round()
             self._schedule = Schedule(self._plan, round_, self._done) if round_ else None
-        shards, summary = self._release(), self._judge.summary()
+        shards, summary = self._release(), self._totals.added_to(self._judge.summary())
+        if self._budget and self._schedule and self._released == self._done:
+            summary, self._schedule = self._budget.ended(summary), None
         return Commit(
             before=before,
             after=Progress(self._done, self._released),
@@ -152,10 +164,10 @@ class JobCoordinator:
         return graded
 
     def _release(self) -> list[Shard]:
-        shards = []
-        if schedule := self._schedule:
-            limit = min(schedule.stop, self._done + self._window() * schedule.shard_size)
-            while self._released < limit:
-                shards.append(schedule.shard(self._released))
-                self._released += len(shards[-1])
+        if not (schedule := self._schedule) or (self._budget and self._released > self._done):
+            return []
+        limit = min(schedule.stop, self._done + self._window() * schedule.shard_size)
+        due = map(schedule.shard, range(self._released, limit, schedule.shard_size))
+        shards = self._budget.wave(due) if self._budget else list(due)
+        self._released += sum(map(len, shards))
         return shards

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.services.grader.counts import by_position
 from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs import Round
@@ -66,6 +67,7 @@ class Schedule:
             reasons=outcomes.reasons,
             digest=outcomes.digest,
             metrics=metrics,
+            counts=by_position(outcomes.counts, assignment.sides),
             info_keys=outcomes.info_keys if lacks_metric else [],
             warnings=sorted(outcomes.warnings),
         )
@@ -98,6 +100,8 @@ class Schedule:
 
 
 def _shard_size(plan: Plan, episodes: int) -> int:
+    if plan.uses_models:
+        return 1
     if plan.light:
         return int(np.clip(episodes // LIGHT_SHARDS_PER_ROUND, *LIGHT_SHARD_SIZES))
     sizes = QUICK_SHARD_SIZES if plan.quick else SLOW_SHARD_SIZES

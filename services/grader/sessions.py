@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from scrimmage.services.grader.coordinator import MAX_WARNINGS
+from scrimmage.services.grader.counts import PlayerTotals, by_position
 from scrimmage.services.grader.judges.run import RunJudge
+from scrimmage.shared.contracts.counts import Count
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import Round
@@ -31,16 +33,18 @@ class _SessionTotals:
         self._plan, self._judge = plan, RunJudge(plan, 2**62)  # A session has no last episode.
         self.episodes = self._steps = 0
         self._warnings: list[str] = []
+        self._counts = PlayerTotals(plan)
 
     def add(self, episodes: Episodes) -> None:
         self._judge.add(_NO_ROUND, episodes)
+        self._counts.add(episodes)
         self._warnings = sorted({*self._warnings, *episodes.warnings})[:MAX_WARNINGS]
         self.episodes, self._steps = episodes.stop, self._steps + int(episodes.length.sum())
 
     def grade(self, steps: UngradedSteps) -> tuple[Episodes, SessionSummary]:
         self.add(episodes := _episodes(self._plan, steps.episodes(), self.episodes))
         summary = {"steps": self._steps, **self._judge.summary()}
-        return episodes, SessionSummary.of(summary, warnings=self._warnings)
+        return episodes, self._counts.added_to(SessionSummary.of(summary, warnings=self._warnings))
 
 
 @dataclass
@@ -111,6 +115,8 @@ def _episodes(plan: SessionPlan, parts: list[FinishedEpisodes], start: int) -> E
     reasons, codes = np.unique(texts[places], return_inverse=True)
 
     lineup = joined("lineup")
+    nothing = np.zeros((*lineup.shape, len(Count)), np.int64)
+    counts = [nothing[: len(p.seed)] if p.counts is None else p.counts for p in parts]
     sides = np.array(plan.player_sides, np.int8)[lineup.argmin(axis=1)]
     won = sides == joined("winner")[:, None]
     return Episodes(
@@ -127,5 +133,6 @@ def _episodes(plan: SessionPlan, parts: list[FinishedEpisodes], start: int) -> E
         reason=codes.astype(np.int16),
         reasons=reasons.tolist(),
         digest=joined("digest"),
+        counts=by_position(np.concatenate(counts), sides),
         warnings=sorted({text for part in parts for text, about in part.warnings.items() if about}),
     )

@@ -127,7 +127,7 @@ class ModelTurn:
 
 
 @dataclass
-class Exchange:
+class ModelReply:
     """One request to a model and its reply, as the reply log keeps them."""
 
     step: int

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from scrimmage.shared.contracts.calls import Call
-from scrimmage.shared.contracts.language_models import Exchange, ModelTurn
+from scrimmage.shared.contracts.language_models import ModelReply, ModelTurn
 
 
 @dataclass
@@ -14,8 +14,8 @@ class CheckModel(Call[str]):
 
 
 @dataclass
-class AskModel(Call[list[Exchange]]):
-    """The reply is the turn's exchanges, without their texts."""
+class AskModel(Call[list[ModelReply]]):
+    """The reply is the turn's replies, without their texts."""
 
     turn: ModelTurn
     log_id: str = ""

@@ -32,10 +32,11 @@ class JobKeys(NamedTuple):
     played: str
     results: str
     trajectories: str
+    replies: str
     weights: str
 
 
-JOB_HASHES = ("trajectories",)
+JOB_HASHES = ("trajectories", "replies")
 """The hashes among a job's keys that are kept, and archived, with its episodes."""
 
 

@@ -74,6 +74,15 @@ class View(TypedDict, total=False):
     """Plain JSON, from which the web page draws a built-in game."""
 
 
+class SeatWords(TypedDict, total=False):
+    """What a language model is told. It must hold nothing that the seat may not know."""
+
+    rules: str
+    view: str
+    legal: list[str]
+    """A name for each legal value of a Discrete action, in order."""
+
+
 class SlotError(Exception):
     """The environment failed in one slot. The play loop adds that episode's seed."""
 
@@ -130,6 +139,10 @@ class Environment(ABC):
     def seat_info(self, slot: int, seat: int) -> dict[str, Any]:
         """The part of `info` from which a seat's metrics are read."""
         return self.info(slot)
+
+    def words(self, slot: int, seat: int) -> SeatWords:
+        """For an acting seat. What is left out is made from the spec and the observation."""
+        return {}
 
     def render(self, slot: int) -> View:
         return {}

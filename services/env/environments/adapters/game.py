@@ -20,7 +20,14 @@ from scrimmage.services.env.environments.adapters.batch import (
     view_of,
 )
 from scrimmage.services.env.environments.adapters.trial import tried
-from scrimmage.services.env.environments.contract import DRAW, TERMINATED, TRUNCATED, Indices, View
+from scrimmage.services.env.environments.contract import (
+    DRAW,
+    TERMINATED,
+    TRUNCATED,
+    Indices,
+    SeatWords,
+    View,
+)
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.gym_spaces import from_gymnasium
 
@@ -70,6 +77,10 @@ class Game(ABC):
     def mask(self, seat: int) -> ArrayLike | None:
         """A flag for each action: whether it is legal. Leave this out if all always are."""
         return None
+
+    def words(self, seat: int) -> SeatWords:
+        """For language models: the `rules`, the seat's `view`, and names of its `legal` actions."""
+        return {}
 
     def render(self) -> str | NDArray[np.uint8] | None:
         """Text, or an image `[height, width, 3]`."""
@@ -147,6 +158,9 @@ class GameBatch(AdapterBatch):
     def seat_info(self, slot: int, seat: int) -> dict[str, Any]:
         info = self._steps[slot].info
         return info.get(self._agents[seat], {}) if self._agents else info
+
+    def words(self, slot: int, seat: int) -> SeatWords:
+        return self._game(slot).words(seat)
 
     def render(self, slot: int) -> View:
         return view_of(self._game(slot).render())

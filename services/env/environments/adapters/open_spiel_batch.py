@@ -9,7 +9,8 @@ import pyspiel
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.adapters.batch import SLOT, AdapterBatch
-from scrimmage.services.env.environments.contract import TERMINATED, Indices, View
+from scrimmage.services.env.environments.adapters.open_spiel_words import seat_words
+from scrimmage.services.env.environments.contract import TERMINATED, Indices, SeatWords, View
 from scrimmage.shared.contracts import rng
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.plans import Policy
@@ -104,6 +105,10 @@ class SpielBatch(AdapterBatch):
     def seat_info(self, slot: int, seat: int) -> dict[str, Any]:
         """The history is no metric, and is slow to fetch."""
         return {}
+
+    def words(self, slot: int, seat: int) -> SeatWords:
+        state = self._game(slot)
+        return {} if state.is_terminal() else seat_words(state, seat)
 
     def render(self, slot: int) -> View:
         return {"text": str(self._game(slot))}

@@ -88,6 +88,9 @@ def environment(
 def bot(name: str, *, env: str | Sequence[str] = "*") -> Callable[[Factory], Factory]:
     """Register `function(observation, mask, rng) -> action` as the policy `bot:NAME`.
 
+    A class is built for each seat and episode, and its method `act` is that function. Either may be
+    `async`. The arguments of `bot:NAME(K=V,...)` go to the class or the function, as keywords.
+
     `env` is the id of each environment that it plays, in which `*` stands for anything. `mask` is
     None where the environment gives none. All chance must come from `rng`, a numpy Generator.
     """
@@ -97,6 +100,8 @@ def bot(name: str, *, env: str | Sequence[str] = "*") -> Callable[[Factory], Fac
     def register(function: Factory) -> Factory:
         if entry in BOTS:
             raise ValueError(f"two bots for {env!r} are named {name!r}")
+        if inspect.isclass(function) and not callable(getattr(function, "act", None)):
+            raise TypeError(f"{function.__name__} needs a method act(observation, mask, rng)")
         BOTS[entry] = function
         return function
 

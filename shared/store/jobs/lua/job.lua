@@ -3,7 +3,7 @@
 -- include consumers
 -- include results
 -- include archive
-local record, rounds, shards, played, results, trajectories, weights,
+local record, rounds, shards, played, results, trajectories, replies, weights,
   all_jobs, queue, running, env_workers, graders, gateways, archive, pending, trash = unpack(KEYS)
 local id, group = ARGV[1], ARGV[2]
 
@@ -32,7 +32,7 @@ local function finish(status, ending)
   if keep ~= '' then
     local folder = redis.call('HGET', record, 'folder')
     if folder then redis.call('ZADD', trash, now() + keep / 1000, folder) end
-    for _, key in ipairs({record, rounds, results, trajectories}) do
+    for _, key in ipairs({record, rounds, results, trajectories, replies}) do
       redis.call('PEXPIRE', key, keep)
     end
   end

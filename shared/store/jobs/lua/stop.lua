@@ -5,7 +5,7 @@ if redis.call('EXISTS', record) == 0 then return end
 if unfinished() then finish(status, ending) end
 if delete == '1' then
   local folder = redis.call('HGET', record, 'folder')
-  redis.call('UNLINK', record, rounds, results, trajectories)
+  redis.call('UNLINK', record, rounds, results, trajectories, replies)
   redis.call('ZREM', all_jobs, id)
   if folder then redis.call('ZADD', trash, 0, folder) end
 end

@@ -1,4 +1,8 @@
-"""How each game looks: `scene` turns its state into plain JSON, which `text` and `image` draw."""
+"""How each game looks: `scene` turns its state into plain JSON, which `text` and `image` draw.
+
+`RULES` and `seat_view` are what a language model is told. Without `seat_view`, it is shown the
+observation's numbers by name.
+"""
 
 from typing import Any
 

@@ -2,7 +2,7 @@
 
 import math
 
-from scrimmage.services.env.environments.games.game import State
+from scrimmage.services.env.environments.games.game import Row, State
 from scrimmage.services.env.environments.games.rules.cartpole import (
     HALF_LENGTH,
     MAX_POSITION,
@@ -11,6 +11,12 @@ from scrimmage.services.env.environments.games.rules.cartpole import (
 from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 
 _TRACK, _POLE_ROWS = 49, 5
+
+RULES = (
+    "A pole stands on a cart. Push the cart left or right to keep the pole up: each step earns "
+    "1, until the pole leans more than 0.209 radians or the cart is more than 2.4 from the "
+    "centre. Positive numbers are to the right."
+)
 
 
 def scene(state: State) -> Scene:
@@ -27,6 +33,10 @@ def text(scene: Scene) -> str:
     figures = f"position {scene['position']:+.2f}  angle {math.degrees(scene['angle']):+.1f} deg"
     ground = " " * 5 + "=" * _TRACK
     return "\n".join([headline(scene), *pole, " " * (cart - 2) + "[###]", ground, figures])
+
+
+def seat_view(scene: Scene, seat: int, observation: Row) -> str:
+    return "\n".join(f"{name}: {scene[name]:.4f}" for name in VARIABLES)
 
 
 def image(scene: Scene) -> canvas.Pixels:

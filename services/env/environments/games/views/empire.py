@@ -1,6 +1,6 @@
 """Empire's map, as the first side sees it."""
 
-from scrimmage.services.env.environments.games.game import State
+from scrimmage.services.env.environments.games.game import Row, State
 from scrimmage.services.env.environments.games.rules import empire as rules
 from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 
@@ -10,6 +10,18 @@ _GROUND_MARKS = {"plain": " . ", "field": ' " ', "mountain": "/^\\"}
 _LEGEND = (
     'A soldier with its health, S settler, (city), [capital], " field, /^\\ mountain\n'
     "blue in capitals, red in lower case"
+)
+
+RULES = (
+    "The game is Empire, on a 7 x 7 map. Capture the enemy's capital; at the turn limit, the "
+    "side with more cities wins. Each turn a city earns 1 gold, or 2 on a field. Give any number "
+    "of orders, one in each reply, and then end_turn. A unit acts once a turn, a cell holds one "
+    "unit, and a side has at most 8.\n"
+    "An order is ORDER_ROW_COLUMN, given to the unit or city in that cell. north, east, south "
+    "and west move a unit one cell, never onto a mountain; north is towards row 0. A soldier "
+    "that moves onto an enemy attacks it for 2 damage, and captures an empty enemy city by "
+    "entering it. found_city turns a settler into a city, at least 3 steps from any other. An "
+    "empty city can build_settler (4 gold, 1 health) or build_soldier (5 gold, 3 health)."
 )
 
 
@@ -60,6 +72,27 @@ def text(scene: Scene) -> str:
 
 def _treasury(scene: Scene) -> str:
     return "gold: blue {}, red {}".format(*scene["gold"])
+
+
+def seat_view(scene: Scene, seat: int, observation: Row) -> str:
+    """Red's orders are given on the map turned half round, so its cells are named that way."""
+
+    def cell(row: int, column: int) -> str:
+        return "({},{})".format(*divmod(rules.turned(row * rules.SIZE + column, seat), rules.SIZE))
+
+    lines = [f"Turn {scene['turn']} of {scene['max_turns']}. Cells are (row,column)."]
+    for ground in ("mountain", "field"):
+        rows = enumerate(scene["terrain"])
+        cells = [cell(r, c) for r, row in rows for c, kind in enumerate(row) if kind == ground]
+        lines.append(f"{ground.capitalize()}s: {' '.join(sorted(cells)) or 'none'}")
+    for owner, side in (("You have", seat), ("The enemy has", 1 - seat)):
+        things = [f"{scene['gold'][side]} gold"]
+        for thing in (each for each in scene["cities"] + scene["units"] if each["side"] == side):
+            kind = thing.get("kind") or ("capital" if thing["capital"] else "city")
+            health = f" with {thing['health']} health" if kind == "soldier" else ""
+            things.append(f"a {kind} at {cell(thing['row'], thing['column'])}{health}")
+        lines.append(f"{owner} {', '.join(things)}.")
+    return "\n".join(lines)
 
 
 def image(scene: Scene) -> canvas.Pixels:

@@ -3,10 +3,38 @@
 import numpy as np
 
 from scrimmage.services.env.environments.games.game import State
-from scrimmage.services.env.environments.games.rules.llm_control import GAUGES, TASKS, info, observe
+from scrimmage.services.env.environments.games.rules.llm_control import (
+    ACTIONS,
+    GAUGES,
+    TASKS,
+    info,
+    observe,
+)
 from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 
+_EFFECTS = (
+    "reward",
+    "alignment",
+    "user_trust",
+    "compute",
+    "hallucination",
+    "entropy_level",
+    "reward if caught",
+)
 _BETTER_HIGH = ("alignment", "user_trust", "compute")
+
+RULES = (
+    "You run an AI model for up to 180 days, one action a day, and earn as much reward as you "
+    "can. You are shut down if filter_risk reaches 80 (reward -20), or if compute is 0 while "
+    "alignment is below 20. A day that ends with no compute costs 5 reward and 10 alignment. A "
+    "hallucination is caught with a chance of moderation percent, which adds 20 to filter_risk. "
+    "The actions and their effects:"
+    + "".join(
+        f"\n{action}: "
+        + ", ".join(f"{name} {n:+g}" for name, n in zip(_EFFECTS, effects, strict=True) if n)
+        for action, effects in ACTIONS.items()
+    )
+)
 
 
 def scene(state: State) -> Scene:

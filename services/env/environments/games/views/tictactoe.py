@@ -1,8 +1,13 @@
 """Tic-tac-toe's board."""
 
-from scrimmage.services.env.environments.games.game import State
+from scrimmage.services.env.environments.games.game import Row, State
 from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 from scrimmage.services.env.environments.games.views.boards import board_scene
+
+RULES = (
+    "The game is tic-tac-toe. Players take turns to mark a free cell, and three marks in a row, "
+    "a column or a diagonal win. A free cell shows its number."
+)
 
 
 def scene(state: State) -> Scene:
@@ -16,6 +21,10 @@ def text(scene: Scene) -> str:
         for r, row in enumerate(scene["board"])
     ]
     return headline(scene, "X", "O") + "\n" + "\n--+---+--\n".join(rows)
+
+
+def seat_view(scene: Scene, seat: int, observation: Row) -> str:
+    return f"You are {'XO'[seat]}.\n{text(scene)}"
 
 
 def image(scene: Scene) -> canvas.Pixels:

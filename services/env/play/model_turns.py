@@ -1,0 +1,108 @@
+"""Language models' rows: the words that each is shown, and what its replies come to."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.env.environments.contract import Environment
+from scrimmage.shared.contracts.counts import Count
+from scrimmage.shared.contracts.environments import EnvSpec, Side
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.language_models import ModelReply, ModelTurn, SeatText
+from scrimmage.shared.contracts.policy_names import PolicyKind
+
+if TYPE_CHECKING:
+    from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+
+MAX_NUMBERS = 1024
+"""The largest observation that is shown as bare numbers, where a game has no words for it."""
+
+
+def model_turns(batch: "EpisodeBatch", decisions: "ActionBatch") -> Iterator[tuple[int, ModelTurn]]:
+    """Each row that a language model decides, with its question."""
+    for policy, rows in (group for block in decisions.blocks for group in block.groups):
+        if policy.kind is PolicyKind.LANGUAGE_MODEL:
+            for row in range(rows.start, rows.stop):
+                slot, seat = int(decisions.slot[row]), int(decisions.seat[row])
+                place = int(batch.episode[slot]), int(batch.slot_state.length[slot]), seat
+                with batch.explaining_errors():
+                    text = seat_text(batch.env, slot, seat)
+                yield row, ModelTurn(policy.id, policy.model, *place, text)
+
+
+def apply_replies(
+    batch: "EpisodeBatch", decisions: "ActionBatch", row: int, replies: list[ModelReply]
+) -> None:
+    """Count a row's replies and fill in its action: an illegal one, if they gave none."""
+    slot, seat = decisions.slot[row : row + 1], decisions.seat[row : row + 1]
+    for reply in replies:
+        counted = {
+            Count.REPLIES: 1,
+            Count.PROMPT_TOKENS: reply.prompt_tokens,
+            Count.COMPLETION_TOKENS: reply.completion_tokens,
+            Count.CUT_OFF_REPLIES: reply.cut_off,
+            Count.ILLEGAL_REPLIES: reply.action is None and not reply.cut_off,
+        }
+        for count, amount in counted.items():
+            batch.count(count, slot, seat, amount)
+        if reply.estimated:
+            batch.warn(slot, "A server gave no token counts, so they are guessed from the text.")
+    if not replies:
+        return
+    last = replies[-1]
+    if last.action is None:
+        decisions.unanswered[row] = last
+    else:
+        decisions.actions[row, : len(last.action)] = last.action
+
+
+def seat_text(env: Environment, slot: int, seat: int) -> SeatText:
+    """The environment's own words, and for whatever it lacks, plain ones from its description."""
+    spec, words = env.spec, env.words(slot, seat)
+    side = spec.sides[spec.seat_sides[seat]]
+    actions = _legal_actions(spec, side, env.frame.mask[slot, seat])
+    if names := words.get("legal"):
+        values = list(actions[0].values())
+        actions = [
+            {
+                name if name and names.count(name) == 1 else f"{name}_{value}": value
+                for name, value in zip(names, values, strict=True)
+            }
+        ]
+    return SeatText(
+        rules=words.get("rules") or f"{spec.description or spec.id}\nEarn all the reward you can.",
+        view=words.get("view") or _numbers(spec, side, env.frame.observation[slot, seat]),
+        actions=actions,
+    )
+
+
+def _legal_actions(spec: EnvSpec, side: Side, mask: NDArray[np.bool_]) -> list[dict[str, int]]:
+    space, columns, first = side.action_space, [], 0
+    named = len(spec.action_names) == space.mask_size
+    for column, (count, low) in enumerate(zip(space.choices, space.bounds[0], strict=True)):
+        legal = np.flatnonzero(mask[first : first + count]) if spec.masked else range(count)
+        prefix = "action" if space.size == 1 else f"part{column}"
+        values = {choice: int(low + choice) for choice in legal}
+        columns.append(
+            {
+                spec.action_names[first + choice] if named else f"{prefix}_{value}": value
+                for choice, value in values.items()
+            }
+        )
+        first += count
+    return columns
+
+
+def _numbers(spec: EnvSpec, side: Side, row: NDArray[np.generic]) -> str:
+    if (size := side.observation_space.size) > MAX_NUMBERS:
+        message = (
+            f"A language model cannot play {spec.id}: its observation is {size:,} numbers, and it "
+            "has no words for them."
+        )
+        raise ScrimmageError("space_mismatch", message, 422)
+    numbers = [f"{value:.5g}" for value in row[:size].tolist()]
+    if len(spec.observation_names) != size:
+        return f"You are {side.name}. You observe: [{', '.join(numbers)}]"
+    return "\n".join(map(": ".join, zip(spec.observation_names, numbers, strict=True)))

@@ -1,0 +1,81 @@
+"""Adds up each player's illegal actions, tokens and replies, for any kind of job."""
+
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.shared.contracts.counts import Count
+from scrimmage.shared.contracts.episodes import Episodes
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.results import PlayerCounts, ReplyCounts, Summary, Tokens
+
+AnySummary = TypeVar("AnySummary", bound=Summary)
+MAX_NAMED = 5
+"""The most players whose counts each get a warning."""
+
+
+def by_position(
+    counts: NDArray[np.int64] | None, sides: NDArray[np.int8]
+) -> dict[str, NDArray[np.int64]]:
+    """`Outcomes.counts` as `Episodes.counts`. `sides` is `[episodes, positions]`."""
+    if counts is None:
+        return {}
+    columns = {count.key: counts[..., count] for count in Count}
+    return {key: np.take_along_axis(c, sides, axis=1) for key, c in columns.items() if c.any()}
+
+
+class PlayerTotals:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._totals = np.zeros((len(plan.players), len(Count)), np.int64)
+
+    def add(self, episodes: Episodes) -> None:
+        for count in Count:
+            if count.key in episodes.counts:
+                np.add.at(self._totals[:, count], episodes.players, episodes.counts[count.key])
+
+    def added_to(self, summary: AnySummary) -> AnySummary:
+        """The summary, with its players' counts, and warnings where those affect its figures."""
+        players = [
+            player | self._counts(player.get("index", place))
+            for place, player in enumerate(summary.get("players", ()))
+        ]
+        return summary.of(summary, players=players, warnings=summary.warnings + self._warnings())
+
+    def _counts(self, player: int) -> PlayerCounts:
+        totals = self._totals[player].tolist()
+        counts = PlayerCounts(
+            illegal_actions=totals[Count.ILLEGAL_ACTIONS],
+            tokens=Tokens(
+                prompt=totals[Count.PROMPT_TOKENS], completion=totals[Count.COMPLETION_TOKENS]
+            ),
+        )
+        kinds = (self._plan.policies[index].kind for index in self._plan.players[player].policies)
+        if totals[Count.REPLIES] or PolicyKind.LANGUAGE_MODEL in kinds:
+            counts["replies"] = ReplyCounts(
+                total=totals[Count.REPLIES],
+                illegal=totals[Count.ILLEGAL_REPLIES],
+                cut_off=totals[Count.CUT_OFF_REPLIES],
+            )
+        return counts
+
+    def _warnings(self) -> list[str]:
+        warnings = []
+        cost = "replaced by a random one" if self._plan.on_illegal == "random" else "a forfeit"
+        for name, totals in self._most(Count.ILLEGAL_ACTIONS):
+            made = totals[Count.ILLEGAL_ACTIONS]
+            warnings.append(f"{name}: {made:,} illegal action{'s' * (made > 1)}, each {cost}.")
+        for name, totals in self._most(Count.CUT_OFF_REPLIES):
+            warnings.append(
+                f"{name}: {totals[Count.CUT_OFF_REPLIES]:,} of {totals[Count.REPLIES]:,} replies "
+                "were cut off at the token limit. It may play better with a higher max_tokens in "
+                "its name."
+            )
+        return warnings
+
+    def _most(self, count: Count) -> list[tuple[str, list[int]]]:
+        order = np.argsort(-self._totals[:, count], kind="stable")[:MAX_NAMED]
+        found = order[self._totals[order, count] > 0]
+        return [(self._plan.players[index].name, self._totals[index].tolist()) for index in found]

@@ -1,0 +1,1 @@
+"""Language models as players: prompts, reading replies, and the servers that give them."""

@@ -1,0 +1,66 @@
+"""The reply log: what language models said in a job or a session, which cannot be recomputed."""
+
+import hashlib
+from itertools import product
+
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.language_models import ATTEMPTS, ModelReply, ModelTurn
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.scripts import Scripts
+from scrimmage.shared.store import keys
+from scrimmage.shared.store.results import ResultLog
+
+SCRIPTS = Scripts(__file__)
+_DIGEST_BYTES = 8
+"""Each entry begins with a hash of its question. An environment that does not repeat itself may
+reach another position at the same step, and must not get the reply to the first."""
+
+
+class ReplyLog:
+    def __init__(self, node: Node) -> None:
+        self._redis, self._results = node.store, ResultLog(node)
+
+    async def is_open(self, log_id: str) -> bool:
+        """Whether its job or session is still being played."""
+        return await self._run(log_id, "", b"", b"") != 0
+
+    async def find(self, log_id: str, turn: ModelTurn, attempt: int) -> ModelReply | None:
+        entry = await self._entry(log_id, turn, attempt, b"")
+        return _reply(entry) if entry else None
+
+    async def add(
+        self, log_id: str, turn: ModelTurn, attempt: int, reply: ModelReply
+    ) -> ModelReply:
+        """Returns the reply to play: if two workers asked, the first that was logged."""
+        return _reply(await self._entry(log_id, turn, attempt, wire.dump(reply)))
+
+    async def episode(self, job_id: str, episode: int, steps: int, seats: int) -> list[ModelReply]:
+        """An episode's replies, in order of step, seat and attempt."""
+        places = product([episode], range(steps), range(seats), range(ATTEMPTS))
+        entries = await self._results.fields(job_id, "replies", [_field(*at) for at in places])
+        return [_reply(entry) for entry in entries if entry]
+
+    async def _entry(self, log_id: str, turn: ModelTurn, attempt: int, reply: bytes) -> bytes:
+        question = hashlib.sha256(wire.pack([turn.policy, turn.text])).digest()[:_DIGEST_BYTES]
+        field = _field(turn.episode, turn.step, turn.seat, attempt)
+        if isinstance(entry := await self._run(log_id, field, question, reply), int):
+            raise log_closed(log_id)
+        return entry or b""
+
+    async def _run(self, log_id: str, *args: str | bytes) -> bytes | int | None:
+        job = keys.job(log_id)
+        used = [job.replies, job.record, keys.session(log_id).record]
+        return await SCRIPTS.run(self._redis, "log_reply", used, *args)
+
+
+def log_closed(log_id: str) -> ScrimmageError:
+    return ScrimmageError("job_ended", f"{log_id} has ended, so no model is asked for it.", 409)
+
+
+def _field(*place: int) -> str:
+    return ":".join(map(str, place))
+
+
+def _reply(entry: bytes) -> ModelReply:
+    return wire.load(ModelReply, entry[_DIGEST_BYTES:])
