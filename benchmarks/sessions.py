@@ -1,54 +1,73 @@
-"""Live sessions: their steps a second, their latency beside a large run, and their idle memory.
+"""Live sessions: their speed, disk writes, latency beside a large run, and idle memory.
 
-python -m benchmarks.sessions
+python -m benchmarks.sessions [vector] [disk] [idle] [latency]
 
-It needs what benchmarks.openenv_peer needs, which compares one and sixteen of OpenEnv's clients.
+SCRIMMAGE_RELEASE is a checkout of the release that `vector` compares with; `make bench` makes one.
 """
 
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 import scrimmage
-from benchmarks import networks, openenv_peer
-from benchmarks.harness import Workload, default_stack, rates, report, worker_megabytes
+from benchmarks import networks
+from benchmarks.harness import REPEATS, Workload, default_stack, report, worker_megabytes
 from scrimmage.live.gym import LiveEnv
 
 SECONDS = 1.0
 NUM_ENVS = 256
+DISK_STEPS = 1000
 IDLE_SESSIONS = 1000
 LARGE_RUN = 100_000_000
 RUNNING = 100_000
 """Sessions alone never reach this rate, so it shows that the large run has begun."""
 
 
-def main() -> None:
-    peer = openenv_peer.best_rate()
-    with default_stack() as client, tempfile.TemporaryDirectory() as folder:
-        opponent = Path(folder, "connect4.safetensors")
-        opponent.write_bytes(networks.as_file(networks.connect4_actor(0)))
-        throughput(client, peer)
-        idle_memory(client)  # This comes first, since a large run frees its memory slowly.
-        latency(client, opponent)
+def vector() -> None:
+    if not (release := os.environ.get("SCRIMMAGE_RELEASE")):
+        raise SystemExit("Set SCRIMMAGE_RELEASE to a checkout of the release.")
+    with _vector_stack() as ours, _vector_stack(PYTHONPATH=f"{release}/src") as theirs:
+        for env in ("cartpole", "CartPole-v1"):
+            rounds = [(ours(env), theirs(env)) for _ in range(1 + REPEATS)][1:]
+            medians = map(statistics.median, zip(*rounds, strict=True))
+            measured = dict(zip(("Scrimmage", "The release"), medians, strict=True))
+            report(f"`make_vec` of {NUM_ENVS}, `{env}`", "steps/s", measured, "Scrimmage")
 
 
-def throughput(client: scrimmage.Client, peer: float) -> None:
-    ours = f"`make_vec` of {NUM_ENVS}, `cartpole`"
-    workloads = {
-        ours: _vector(client, "cartpole"),
-        f"`make_vec` of {NUM_ENVS}, `CartPole-v1`": _vector(client, "CartPole-v1"),
-        "`make`, `cartpole`": live_steps(client, "cartpole"),
-    }
-    report("Live CartPole", "steps/s", rates(workloads) | {"OpenEnv at its best": peer}, ours)
+def disk() -> None:
+    """What the data folder gains, which counts the episodes' grades too."""
+    with tempfile.TemporaryDirectory() as data, scrimmage.connect(data=data) as client:
+        envs, rng = client.make_vec("connect4", NUM_ENVS), np.random.default_rng(0)
+        envs.reset(seed=0)
+        before = _folder_bytes(data)
+        for _ in range(DISK_STEPS):
+            envs.step((rng.random((NUM_ENVS, 7)) * envs.action_masks()).argmax(axis=1))
+        envs.session.get()
+        each = (_folder_bytes(data) - before) / DISK_STEPS
+    print(f"\nA session of {NUM_ENVS} `connect4` games writes {each / 1000:.1f} kB a step.")
 
 
-def latency(client: scrimmage.Client, opponent: Path) -> None:
+def latency() -> None:
+    with default_stack() as client:
+        _latency(client, client.upload(networks.as_file(networks.connect4_actor(0))))
+
+
+def idle() -> None:
+    with default_stack() as client:
+        _idle_memory(client)
+
+
+def _latency(client: scrimmage.Client, opponent: str) -> None:
     steppers = {
         "`cartpole`": _stepper(client.make("cartpole")),
         "`CartPole-v1`": _stepper(client.make("CartPole-v1")),
@@ -68,7 +87,7 @@ def latency(client: scrimmage.Client, opponent: Path) -> None:
     client.delete(run)
 
 
-def idle_memory(client: scrimmage.Client) -> None:
+def _idle_memory(client: scrimmage.Client) -> None:
     def leave_idle(env: str) -> None:
         session = client.session(env)
         session.reset()
@@ -98,18 +117,22 @@ def _stepper(env: LiveEnv) -> Callable[[], None]:
     return step
 
 
-def _vector(client: scrimmage.Client, env: str) -> Workload:
-    """In Gymnasium's default mode, where a step that only resets an environment is not counted."""
-    envs, rng = client.make_vec(env, NUM_ENVS), np.random.default_rng(0)
-    envs.reset(seed=0)
+@contextmanager
+def _vector_stack(**variables: str) -> Iterator[Callable[[str], float]]:
+    """Measures the steps a second of `make_vec` in another process, which has a stack."""
+    command = [sys.executable, "-P", Path(__file__).with_name("live_side.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | variables, **pipes) as side:
 
-    def workload() -> float:
-        steps, until = 0.0, time.perf_counter() + SECONDS
-        while time.perf_counter() < until:
-            steps += envs.step(rng.integers(2, size=NUM_ENVS))[1].sum()
-        return steps
+        def measure(env: str) -> float:
+            print(env, NUM_ENVS, SECONDS, file=side.stdin, flush=True)
+            return float(side.stdout.readline())
 
-    return workload
+        yield measure
+
+
+def _folder_bytes(folder: str) -> int:
+    return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
 
 
 def live_steps(client: scrimmage.Client, env: str) -> Workload:
@@ -133,4 +156,6 @@ def _megabytes(client: scrimmage.Client) -> float:
 
 
 if __name__ == "__main__":
-    main()
+    rows = {row.__name__: row for row in (vector, disk, idle, latency)}
+    for name in sys.argv[1:] or rows:
+        rows[name]()

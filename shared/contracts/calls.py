@@ -15,6 +15,8 @@ class Call(Generic[Reply]):
     """The base of a dataclass of arguments. The class's name is sent, so it must not change."""
 
     reply_type: ClassVar[Any]
+    published: ClassVar[bool] = False
+    """Whether it is published to its worker, which is quicker and keeps it off the store's disk."""
 
     def __init_subclass__(cls) -> None:
         (cls.reply_type,) = get_args(vars(cls)["__orig_bases__"][0])

@@ -23,6 +23,8 @@ class Verb(StrEnum):
 class PlaySession(Call[bytes]):
     """The reply is a packed `TimeStep`, which a gateway can pass to a socket without opening it."""
 
+    published = True
+
     session_id: str
     verb: Verb
     render: list[str]
@@ -99,7 +101,7 @@ class BatchCall(NamedTuple):
     """One call of a session's `EpisodeBatch`, as it is logged."""
 
     kind: BatchCallKind
-    slots: NDArray[np.int64]
+    slots: NDArray[np.integer[Any]]
     """`[k]`"""
     rows: NDArray[Any]
     """For a start, `[k, 2 + sides]`: the seed that the client last gave the slot, the number of

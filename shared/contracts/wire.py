@@ -9,7 +9,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from types import NoneType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -91,13 +91,16 @@ def _reader(kind: Any) -> Callable[[Any], Any] | None:
     elif dataclasses.is_dataclass(kind) and isinstance(kind, type):
         hints = get_type_hints(kind)
         readers = {field.name: _reader(hints[field.name]) for field in dataclasses.fields(kind)}
-        return lambda values: kind(
-            **{
-                name: reader(values[name]) if reader else values[name]
-                for name, reader in readers.items()
-                if name in values
-            }
-        )
+        nested = [(name, reader) for name, reader in readers.items() if reader]
+
+        def build(values: dict[str, Any]) -> Any:
+            known = {name: values[name] for name in readers if name in values}
+            for name, reader in nested:
+                if name in known:
+                    known[name] = reader(known[name])
+            return kind(**known)
+
+        return build
     elif isinstance(kind, type) and issubclass(kind, BaseModel):
         return lambda values: kind.model_validate(values, extra="ignore")
     elif isinstance(kind, type) and issubclass(kind, Enum):
@@ -107,15 +110,23 @@ def _reader(kind: Any) -> Callable[[Any], Any] | None:
 
 def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        data = value.tobytes()
-        return msgpack.ExtType(_ARRAY, msgpack.packb([value.dtype.str, value.shape, data]))
+        return msgpack.ExtType._make((_ARRAY, _header(value.dtype, value.shape) + value.tobytes()))
     if isinstance(value, np.generic):
         return value.item()
+    if hasattr(value, "__dataclass_fields__"):
+        return vars(value)
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
-    if dataclasses.is_dataclass(value):
-        return vars(value)
     raise TypeError(f"cannot send a {type(value).__name__}")
+
+
+@lru_cache(maxsize=4096)
+def _header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    """msgpack's `[dtype, shape, bytes]`, up to the bytes. Packing costs more than copying them."""
+    size = math.prod(shape) * dtype.itemsize
+    order = (size >= 2**8) + (size >= 2**16)  # This picks bin 8, bin 16 or bin 32.
+    without_bytes = msgpack.packb([dtype.str, shape, None])[:-1]
+    return without_bytes + bytes([0xC4 + order]) + size.to_bytes(2**order)
 
 
 def _encode_tightly(value: Any) -> Any:
@@ -155,6 +166,7 @@ def _decode_plain(code: int, payload: bytes) -> np.ndarray:
     return _decode(code, payload)
 
 
+@lru_cache(maxsize=64)
 def _dtype(name: Any) -> np.dtype[Any]:
     if (dtype := np.dtype(str(name))).kind not in "biuf":
         raise ValueError(f"an array cannot hold {dtype}")

@@ -7,7 +7,7 @@ docs/benchmarks.md has the difference in speed.
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -89,6 +89,13 @@ class Connection:
         """Send a command, and ignore its reply or failure."""
         self.call(*command).cancel()
 
+    async def subscribe(self, channel: str, receive: Callable[[bytes], None]) -> None:
+        """Pass each message to `receive`, until the connection breaks. It may be repeated."""
+        subscribed = self.call("SUBSCRIBE", channel)
+        assert self._protocol
+        self._protocol.receive = receive
+        await subscribed
+
     async def exchange(self, commands: Sequence[Command]) -> list:
         """Pipeline the commands. If Redis refuses one, its reply in the list is the error."""
         replies = [self.call(*command) for command in commands]
@@ -119,6 +126,7 @@ class _Protocol(asyncio.Protocol):
 
     def __init__(self, address: Address) -> None:
         self.broken = False
+        self.receive: Callable[[bytes], None] | None = None
         self._address, self._loop = address, asyncio.get_running_loop()
         self._reader = hiredis.Reader(replyError=ResponseError)
         self._transport: Any = None
@@ -161,6 +169,9 @@ class _Protocol(asyncio.Protocol):
         self._reader.feed(data)
         try:
             while (outcome := self._reader.gets()) is not False:
+                if self.receive and isinstance(outcome, list) and outcome[0] == b"message":
+                    self.receive(outcome[2])
+                    continue
                 if isinstance(outcome, ResponseError) and (
                     str(outcome).startswith(_NOT_SERVING) or self._pending[0][0] in self._handshake
                 ):

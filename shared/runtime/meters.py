@@ -2,8 +2,6 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 
 class Meters:
@@ -16,13 +14,8 @@ class Meters:
     def count(self, name: str, amount: float = 1) -> None:
         self.totals[name] += amount
 
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        began = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.totals[f"{stage}_seconds"] += time.perf_counter() - began
+    def timing(self, stage: str) -> "_Timer":
+        return _Timer(self.totals, f"{stage}_seconds")
 
     def rates(self) -> dict[str, float]:
         """Each total's growth a second, since the last call."""
@@ -31,3 +24,16 @@ class Meters:
         return {
             name: (total - before.get(name, 0)) / (now - then) for name, total in totals.items()
         }
+
+
+class _Timer:
+    """A class costs a third of what `contextmanager` does, and this is entered at every step."""
+
+    def __init__(self, totals: dict[str, float], name: str) -> None:
+        self._totals, self._name = totals, name
+
+    def __enter__(self) -> None:
+        self._began = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self._totals[self._name] += time.perf_counter() - self._began

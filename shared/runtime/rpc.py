@@ -2,6 +2,9 @@
 
 Each process reads an inbox of its own. Redis may lose a call or its reply, so the caller sends the
 call again until a reply comes. A reply repeats its call's ticket, so a late one is dropped.
+
+Live steps are published instead, on a channel named as the inbox is, since Redis writes no channel
+to its disk. They take the inbox if they are large, or if nobody is subscribed.
 """
 
 import asyncio
@@ -10,8 +13,11 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Container
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from redis.exceptions import ResponseError
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, Reply
@@ -28,6 +34,8 @@ INBOX_SECONDS = 60
 """An inbox expires this long after its last write, so a dead process leaves none."""
 RESEND_SECONDS = (2.0, 8.0)
 """The wait for a reply starts at the first of these, and doubles up to the second."""
+MAX_PUBLISHED_BYTES = 2**23
+"""By default Redis drops a subscriber that is four times this far behind."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +64,8 @@ class _Pending:
     timeout: float
     first_sent: float
     sent: float = field(init=False)
-    entry: asyncio.Future[bytes] = field(init=False)
-    """The id of the latest attempt's stream entry."""
+    entry: asyncio.Future[Any] = field(init=False)
+    """The id of the latest attempt's stream entry or, if it was published, how many heard it."""
 
 
 class Rpc:
@@ -71,6 +79,7 @@ class Rpc:
         self._handlers: dict[str, tuple[type, Callable[[Any, Any], Awaitable[None]]]] = {}
         self._in_progress: set[Ticket | None] = set()
         self._tasks = Tasks()
+        self._subscribes = asyncio.Event()
 
     def handle(self, kind: type[Kind], handler: Callable[[Kind], Awaitable[Any]]) -> None:
         """Reply to each call of this kind with what `handler` returns or raises."""
@@ -85,6 +94,8 @@ class Rpc:
     ) -> None:
         """Unless `handler` raises, it sends the reply itself, with `encode_reply`."""
         self._handlers[kind.__name__] = (kind, handler)
+        if kind.published:
+            self._subscribes.set()
 
     async def call(self, worker: str | None, call: Call[Reply]) -> Reply:
         """Call a worker or, with None, whichever policy worker reads the inference queue.
@@ -97,7 +108,10 @@ class Rpc:
         timeout = max(RESEND_SECONDS[0], 3 * self._usual_seconds[kind])
         reply = asyncio.get_running_loop().create_future()
         pending = _Pending(worker, data, reply, timeout, time.monotonic())
-        self._send(pending)
+        if worker and kind.published and len(data) <= MAX_PUBLISHED_BYTES:
+            self._publish(worker, pending)
+        else:
+            self._send(pending)
         self._pending[ticket], first_entry = pending, pending.entry
         try:
             body = await reply
@@ -135,12 +149,28 @@ class Rpc:
             for _, (_, data) in entries:
                 self._receive(wire.load(Message, data))
 
+        async def subscribe() -> None:
+            await self._subscribes.wait()
+            with suppress(ResponseError):  # The server's access rules may forbid channels.
+                await channel.subscribe(inbox, lambda data: self._receive(wire.load(Message, data)))
+            await asyncio.sleep(1)  # Subscribing again finds a connection that has died.
+
         try:
-            async with self._redis.connection() as reader:
-                await run_until_first(forever(read), forever(self._resend))
+            async with self._redis.connection() as reader, self._redis.connection() as channel:
+                await run_until_first(forever(read), forever(subscribe), forever(self._resend))
         finally:
             await self._tasks.cancel()
             self._redis.send("DEL", inbox)
+
+    def _publish(self, worker: str, pending: _Pending) -> None:
+        def send_if_unheard(heard: asyncio.Future[int]) -> None:
+            if (heard.exception() or not heard.result()) and not pending.reply.done():
+                self._send(pending)
+
+        self._subscribes.set()
+        pending.entry = self._redis.call("PUBLISH", keys.inbox(worker), pending.data)
+        pending.sent = time.monotonic()
+        pending.entry.add_done_callback(send_if_unheard)
 
     def _send(self, pending: _Pending) -> None:
         def fail_if_refused(entry: asyncio.Future[bytes]) -> None:
@@ -164,7 +194,7 @@ class Rpc:
 
     def _withdraw(self, pending: _Pending) -> None:
         def delete(entry: asyncio.Future[bytes]) -> None:
-            if not entry.exception():
+            if not entry.exception() and isinstance(entry.result(), bytes):
                 self._redis.send("XDEL", _stream(pending.worker), entry.result())
 
         pending.entry.add_done_callback(delete)

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.contract import Indices
 from scrimmage.services.env.play.batch_driver import BatchDriver
 from scrimmage.services.env.play.episode_batch import ActionBatch, first_illegal
+from scrimmage.services.env.sessions import kernels
 from scrimmage.services.env.sessions.opponents import OpponentSampler, seeds_and_keys
 from scrimmage.services.env.sessions.time_steps import TimeStepBuilder
+from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.live_steps import BatchCall, BatchCallKind, LogEntry, TimeStep
 from scrimmage.shared.contracts.policy_names import PolicyKind
@@ -33,6 +35,7 @@ class RejectedRequest(ScrimmageError):
 def warm_up(plan: SessionPlan) -> None:
     """Compile or load the kernels that only sessions use, which is slow the first time."""
     slot, space = np.zeros(1, np.int64), plan.spec.sides[0].action_space
+    kernels.warm_up()
     seeds_and_keys(OpponentSampler(plan, "uniform", None).starts(slot, slot))
     first_illegal(space, np.zeros((1, space.size)), np.zeros((1, 0), np.bool_))
 
@@ -64,6 +67,8 @@ class SessionEpisodes:
         self._episode = np.full(len(self._slots), -1)
         self._began = np.zeros(len(self._slots), np.int64)
         self._seq = 0
+        self._logged_slots = np.min_scalar_type(len(self._slots))
+        self._logged_actions = _least_dtype(plan.spec)
         sides = plan.spec.sides
         side = sides[plan.side or 0]
         self._space, seats = side.action_space, len(side.seats)
@@ -116,8 +121,7 @@ class SessionEpisodes:
 
     async def step(self, seq: int, actions: NDArray[np.float64]) -> None:
         self.last_time_step()
-        playing = self._live.nonzero()[0]
-        over = self._slots[:0] if len(playing) == len(self._slots) else self._slots[~self._live]
+        playing, over, oldest_seq = kernels.split(self._live, self._began)
         if len(over) and self._autoreset != "next_step":
             which = f" of environment {over[0]}" if self._many else ""
             raise RejectedRequest(
@@ -126,7 +130,7 @@ class SessionEpisodes:
         action_batch = self.batch.observe(playing)
         self._set_client_actions(action_batch, actions)
         self._begin(seq)
-        self.oldest_seq = int(self._began.min())
+        self.oldest_seq = oldest_seq
         ended = await self._step_batch(action_batch)
         await self._play_opponents(ended, over)
         self._end()
@@ -171,12 +175,12 @@ class SessionEpisodes:
         for block in action_batch.blocks:
             for policy, rows in block.groups:
                 if policy.kind is PolicyKind.CALLER:
-                    slots, masks = action_batch.slot[rows], action_batch.masks[rows]
-                    ranks = self._rank.take(action_batch.seat[rows])
-                    own = actions[slots, ranks]
+                    slots, seats = action_batch.slot[rows], action_batch.seat[rows]
+                    own = kernels.own_actions(actions, slots, seats, self._rank)
+                    masks = action_batch.masks[rows]
                     if (row := first_illegal(self._space, own, masks)) >= 0:
                         where = f" in environment {slots[row]}" * self._many
-                        where += f" for seat {ranks[row]}" * (actions.shape[1] > 1)
+                        where += f" for seat {self._rank[seats[row]]}" * (actions.shape[1] > 1)
                         raise _illegal_action(self._space, own[row], masks[row], where)
                     action_batch.actions[rows, : self._space.size] = own
 
@@ -184,15 +188,15 @@ class SessionEpisodes:
         """Play until it is the client's turn in every live slot. `due` slots start anew."""
         unplayed = 0
         while True:
-            if len(ended) and (unseen := self.builder.fresh[ended]).any():
-                unplayed += int(unseen.sum())
+            if len(ended) and len(unseen := ended[self.builder.fresh.take(ended)]):
+                unplayed += len(unseen)
                 if unplayed > MAX_UNPLAYED_EPISODES * len(self._slots):
                     message = "Episodes keep ending before your first turn. Take another side."
                     raise ScrimmageError("never_to_act", message, 422)
             if len(ended) and self._autoreset != "same_step":
-                ended = ended[unseen]
+                ended = unseen
             if due is not None and len(due):
-                ended, due = np.concatenate([due, ended]), None
+                ended, due = np.concatenate([due, ended]) if len(ended) else due, None
             if len(ended):
                 await self._start_next(ended)
             if len(self._rank) == 1 or not len(waiting := self.builder.others_to_move()):
@@ -200,16 +204,17 @@ class SessionEpisodes:
             ended = await self._step_batch(self.batch.observe(waiting))
 
     async def _start_next(self, slots: Indices) -> None:
-        starts = self.opponents.starts(self._origin[slots], self._episode[slots] + 1)
+        starts = self.opponents.starts(self._origin.take(slots), self._episode.take(slots) + 1)
         await self._start(BatchCall(BatchCallKind.START, slots, starts))
 
     async def _start(self, call: BatchCall) -> None:
         _, slots, starts = call
         self._origin[slots], self._episode[slots] = starts[:, ORIGIN], starts[:, EPISODE]
         self._began[slots] = self._seq
-        await self.driver.call(self.batch.start, slots, *seeds_and_keys(starts), starts[:, LINEUP])
-        self.builder.started(slots, starts[:, LINEUP])
-        self.calls.append(call)
+        lineups = starts[:, LINEUP].astype(np.int32)
+        await self.driver.call(self.batch.start, slots, *seeds_and_keys(starts), lineups)
+        self.builder.started(slots, lineups)
+        self._log(BatchCallKind.START, slots, starts)
         self.begun += len(slots)
 
     async def _step_batch(
@@ -227,15 +232,21 @@ class SessionEpisodes:
             action_batch.actions[:] = self.batch.actions[action_batch.slot, action_batch.seat]
             ended = await self.driver.call(self.batch.step, action_batch)
         self.builder.stepped(action_batch, before, ended)
-        self.calls.append(
-            logged
-            or BatchCall(
-                BatchCallKind.STEP,
-                action_batch.slots,
-                self.batch.actions.take(action_batch.slots, 0),
-            )
-        )
+        actions = self.batch.actions.take(action_batch.slots, axis=0)
+        self._log(BatchCallKind.STEP, action_batch.slots, actions.astype(self._logged_actions))
         return ended
+
+    def _log(self, kind: BatchCallKind, slots: Indices, rows: NDArray[Any]) -> None:
+        self.calls.append(BatchCall(kind, slots.astype(self._logged_slots), rows))
+
+
+def _least_dtype(spec: EnvSpec) -> np.dtype[Any]:
+    """The smallest that holds every action exactly, since the log goes to the store's disk."""
+    spaces = [side.action_space for side in spec.sides]
+    if not all(space.choices.all() for space in spaces):
+        return np.dtype(spec.action_row[1])
+    bounds = np.concatenate([bound for space in spaces for bound in space.bounds])
+    return np.min_scalar_type(-int(np.abs(bounds).max()) - 1)
 
 
 def _calls_to_replay(entries: Sequence[LogEntry], slots: int) -> Iterator[tuple[int, BatchCall]]:
@@ -252,7 +263,10 @@ def _calls_to_replay(entries: Sequence[LogEntry], slots: int) -> Iterator[tuple[
             since[call.slots] = number
     for number, (index, call) in enumerate(calls):
         if (current := since[call.slots] <= number).any():
-            yield index, BatchCall(call.kind, call.slots[current], call.rows[current])
+            yield (
+                index,
+                BatchCall(call.kind, call.slots[current].astype(np.int64), call.rows[current]),
+            )
 
 
 def _illegal_action(

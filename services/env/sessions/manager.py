@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import Environment, EnvironmentLost, SlotError
 from scrimmage.services.env.play import scenes
@@ -237,7 +239,8 @@ class OwnedSession:
         if finished or episodes.begun:
             self._begun += episodes.begun
             self._finished += sum(len(part.seed) for part in finished)
-            step.counts = (self._begun, self._finished, int(episodes.batch.slot_state.live.sum()))
+            live = int(np.count_nonzero(episodes.batch.slot_state.live))
+            step.counts = (self._begun, self._finished, live)
         if finished and episodes.opponents.adapts:
             for part in finished:
                 episodes.opponents.learn(part)

@@ -1,46 +1,58 @@
 """Builds the client's `TimeStep` from the calls that one request makes of an `EpisodeBatch`."""
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.contract import RUNNING, TERMINATED, TRUNCATED, Indices
+from scrimmage.services.env.environments.contract import Indices
 from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+from scrimmage.services.env.sessions import kernels
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.episodes import NO_WINNER
-from scrimmage.shared.contracts.live_steps import FinishedEpisodes, StepKind, TimeStep
+from scrimmage.shared.contracts.live_steps import FinishedEpisodes, TimeStep
 from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.session_requests import SessionRequest
 from scrimmage.shared.contracts.sessions import SessionPlan
 
-Where = int | slice | Indices
-"""The slots of a time step. With an int, its fields have no axis of environments."""
+Pick = Callable[[NDArray[Any]], Any]
+"""Takes some slots' values out of a column."""
 
 
 class TimeStepBuilder:
+    """A time step shares the batch's arrays, so it holds only until the next request begins."""
+
     def __init__(self, batch: EpisodeBatch, plan: SessionPlan, request: SessionRequest) -> None:
         self._batch, self._details = batch, request.details
         self._same_step = request.autoreset == "same_step"
-        self._all: Where = slice(None) if request.num_envs else 0
+        self._many = request.num_envs is not None
+        self._all: Pick = _whole if self._many else _only
         self._spaces = batch.spec.sides[plan.side or 0]
         slots, self._seat_count = batch.frame.acting.shape
         team = len(self._spaces.seats)
         self._team = team > 1
-        self._own: slice | int = slice(None) if self._team else 0
         self._seats = np.array([np.resize(side.seats, team) for side in batch.spec.sides], np.int64)
         self._other_sides = np.array(plan.player_sides, np.int64)[:, 1:]
         self._acting = batch.frame.acting.reshape(-1)
         self._rewards = batch.frame.reward.reshape(-1)
+        self._observations = batch.frame.observation.reshape(len(self._acting), -1)
+        self._masks = batch.frame.mask.reshape(len(self._acting), -1)
+        self._slots = np.arange(slots)
 
         self._side = np.zeros(slots, np.int64)
         self._own_seats = np.zeros((slots, team), np.int64)
         """The client's seats, as `slot * seats + seat`."""
+        self._own = self._own_seats if self._team else self._own_seats[:, 0]
         self._pending = np.zeros((slots, team))
         """The rewards that no time step has reported yet."""
         self.fresh = np.zeros(slots, np.bool_)
         """Episodes that began during this request, and so have had no action of the client's."""
+        self._reported = np.zeros((slots, team))
+        self._status, self._winner = np.zeros(slots, np.int8), np.zeros(slots, np.int8)
+        self._kinds = np.zeros(slots, np.int8)
+        self._terminated, self._truncated = np.zeros(slots, np.bool_), np.zeros(slots, np.bool_)
         self.set_plan(plan)
         self.begin()
 
@@ -51,21 +63,17 @@ class TimeStepBuilder:
     def begin(self) -> None:
         """Forget the last request."""
         slots = len(self.fresh)
-        self.fresh[:] = False
+        kernels.clear(self.fresh, self._reported, self._status, self._winner)
         self.finished: list[FinishedEpisodes] = []
-        self._reported = np.zeros(self._pending.shape)
-        self._status = np.zeros(slots, np.int8)
-        self._winner = np.full(slots, NO_WINNER, np.int8)
-        self._reason = np.empty(slots, object)
+        self._reasons: list[str | None] = [None] * slots
         self._finals: list[dict[str, Any]] = []
         if self._details:
             self._moves: list[list[Any]] = [[] for _ in range(slots)]
             self._events: list[list[Any]] = [[] for _ in range(slots)]
 
     def started(self, slots: Indices, lineups: NDArray[np.int32]) -> None:
-        side = self._side[slots] = lineups.argmin(axis=1)
-        self._own_seats[slots] = self._seats[side] + (slots * self._seat_count)[:, None]
-        self._pending[slots], self.fresh[slots] = 0, True
+        seats = (self._seats, self._seat_count, self._side, self._own_seats)
+        kernels.seat_client(slots, lineups, *seats, self._pending, self.fresh)
         self._record_events(slots)
 
     def turn_counters(self) -> NDArray[np.int32] | None:
@@ -75,12 +83,7 @@ class TimeStepBuilder:
     def stepped(
         self, action_batch: ActionBatch, turns: NDArray[np.int32] | None, ended: Indices
     ) -> None:
-        if len(action_batch.slots) == len(self._pending):
-            self._pending += self._rewards.take(self._own_seats)
-        else:
-            self._pending[action_batch.slots] += self._rewards.take(
-                self._own_seats[action_batch.slots]
-            )
+        kernels.add_rewards(action_batch.slots, self._own_seats, self._rewards, self._pending)
         if turns is not None:
             self._record_moves(action_batch, turns)
             self._record_events(action_batch.slots)
@@ -95,28 +98,27 @@ class TimeStepBuilder:
 
     def report_rewards(self) -> None:
         """Move the pending rewards into this step, in the episodes in which the client acted."""
-        due = self._pending * ~self.fresh[:, None]
-        self._reported += due
-        self._pending -= due
+        kernels.report(self.fresh, self._pending, self._reported)
 
     def build(self, seq: int) -> TimeStep:
-        where = self._all
-        rewards, status, winner = self._reported[where], self._status[where], self._winner[where]
-        kinds = np.where(self.fresh, _FIRST, _MID)
-        kinds[(self._status != RUNNING) | ~self._batch.slot_state.live] = _LAST
+        pick, rewards = self._all, self._reported
+        ends = (self._kinds, self._terminated, self._truncated)
+        kernels.classify(self.fresh, self._batch.slot_state.live, self._status, *ends)
+        winner = pick(self._winner)
         step = TimeStep(
             seq=seq,
-            kind=kinds[where],
-            **self._state_fields(where),
-            reward=rewards.mean(axis=-1) if self._team else rewards.T[0],
-            terminated=status == TERMINATED,
-            truncated=status == TRUNCATED,
-            reason=_plain(self._reason[where]),
-            winner=None if where == 0 and winner == NO_WINNER else winner,
+            kind=pick(self._kinds),
+            **self._state_fields(pick),
+            reward=pick(rewards.mean(axis=1) if self._team else rewards[:, 0]),
+            terminated=pick(self._terminated),
+            truncated=pick(self._truncated),
+            reason=self._reasons if self._many else self._reasons[0],
+            winner=winner if self._many or winner != NO_WINNER else None,
         )
         if self._team:
-            step["seat_rewards"] = rewards
+            step["seat_rewards"] = pick(rewards)
         if self._details:
+            where = slice(None) if self._many else 0
             step["moves"], step["events"] = self._moves[where], self._events[where]
         if self._same_step:
             step["final"] = _joined(self._finals) if self._finals else None
@@ -126,70 +128,69 @@ class TimeStepBuilder:
         """A hash of the last time step's observations."""
         return zlib.crc32(self._seen.tobytes())
 
-    def _state_fields(self, where: Where) -> dict[str, Any]:
-        """The fields that describe the state of these slots' episodes."""
-        batch, own_seats = self._batch, self._own_seats[where, self._own]
-        frame, slot_state, side = batch.frame, batch.slot_state, self._side[where]
-        seen = frame.observation.reshape(len(self._acting), -1).take(own_seats, axis=0)
+    def _state_fields(self, pick: Pick) -> dict[str, Any]:
+        """The fields that describe the state of the picked slots' episodes."""
+        batch, own_seats = self._batch, pick(self._own)
+        slot_state, slots, side = batch.slot_state, pick(self._slots), pick(self._side)
+        seen = self._observations.take(own_seats, axis=0)
         fields: dict[str, Any] = {"action_mask": None}
         if self._team or batch.spec.masked:
-            live = slot_state.live[where, None] if self._team else slot_state.live[where]
+            live = pick(slot_state.live[:, None] if self._team else slot_state.live)
             acting = self._acting.take(own_seats) & live
             if batch.spec.masked:
-                masks = frame.mask.reshape(len(self._acting), -1).take(own_seats, axis=0)
+                masks = self._masks.take(own_seats, axis=0)
                 size = self._spaces.action_space.mask_size
                 fields["action_mask"] = masks[..., :size] & acting[..., None]
             if self._team:
                 fields["acting"] = acting
                 seen[live & ~acting] = 0
         self._seen = seen = seen[..., : self._spaces.observation_space.size]
-        slots = self._own_seats[where, 0] // self._seat_count
-        returns = slot_state.returns[slots, side]
+        alone = len(self._seats) == 1
+        returns = pick(slot_state.returns[:, 0]) if alone else slot_state.returns[slots, side]
         fields |= {
             "observation": self._spaces.observation_space.unpack(seen),
-            "turn": frame.turn[slots],
-            "length": slot_state.length[slots],
+            "turn": pick(batch.frame.turn),
+            "length": pick(slot_state.length),
             "return": returns / self._own_seats.shape[1] if self._team else returns,
-            "seed": slot_state.seed[slots],
-            "side": side.copy(),
-            **self._opponents(slots, side),
+            "seed": pick(slot_state.seed),
+            "side": side,
+            **(_NO_OPPONENTS if alone else self._opponents(slots, side)),
         }
         if self._details:
-            infos = [wire.jsonable(batch.env.info(slot)) for slot in slots.reshape(-1).tolist()]
-            fields["info"] = infos if slots.ndim else infos[0]
+            fields["info"] = (
+                self._info(slots) if pick is _only else list(map(self._info, slots.tolist()))
+            )
         return fields
 
+    def _info(self, slot: int) -> Any:
+        return (info := self._batch.env.info(slot)) and wire.jsonable(info)
+
     def _opponents(self, slots: Any, side: Any) -> dict[str, Any]:
-        others = self._other_sides
-        if not others.shape[1]:
-            return {"opponent": None, "opponent_id": None}
-        index = (
-            (slots, others[side, 0]) if others.shape[1] == 1 else (slots[..., None], others[side])
-        )
-        drawn = self._batch.slot_state.lineup[index]
+        others, lineup = self._other_sides, self._batch.slot_state.lineup
+        if others.shape[1] == 1:
+            drawn = lineup[slots, others[side, 0]]
+        else:
+            drawn = lineup[np.expand_dims(slots, -1), others[side]]
         return {"opponent": _plain(self._names[drawn]), "opponent_id": _plain(self._ids[drawn])}
 
     def _record_ends(self, ended: Indices) -> None:
         slot_state, outcomes = self._batch.slot_state, self._batch.outcomes(ended)
         self.finished.append(
             FinishedEpisodes(
-                **vars(outcomes), seed=slot_state.seed[ended], lineup=slot_state.lineup[ended]
+                **vars(outcomes),
+                seed=slot_state.seed.take(ended),
+                lineup=slot_state.lineup.take(ended, axis=0),
             )
         )
-        # An episode that ended before the client's first turn is graded, but the client sees none.
-        seen = ~self.fresh[ended]
-        if not len(slots := ended[seen]):
-            return
-        self._reported[slots], self._pending[slots] = self._pending[slots], 0
-        self._status[slots], self._winner[slots] = (
-            self._batch.frame.status[slots],
-            outcomes.winner[seen],
-        )
-        reasons = [[reason or end for reason in outcomes.reasons] for end in _ENDS]
-        ends = outcomes.truncated.view(np.int8)
-        self._reason[slots] = np.array(reasons, object)[ends, outcomes.reason][seen]
-        if self._same_step:
-            self._finals.append({"slots": slots, **self._state_fields(slots)})
+        ends = (outcomes.truncated, outcomes.winner, self._status, self._winner)
+        kernels.end(ended, self.fresh, self._pending, self._reported, *ends)
+        columns = (ended, self.fresh.take(ended), outcomes.reason, outcomes.truncated)
+        for slot, unseen, reason, truncated in zip(*(c.tolist() for c in columns), strict=True):
+            if not unseen:
+                self._reasons[slot] = outcomes.reasons[reason] or _ENDS[truncated]
+        if self._same_step and len(slots := ended[~self.fresh[ended]]):
+            fields = self._state_fields(lambda column: column.take(slots, axis=0))
+            self._finals.append({"slots": slots, **fields})
 
     def _record_moves(self, action_batch: ActionBatch, turns: NDArray[np.int32]) -> None:
         spec = self._batch.spec
@@ -219,7 +220,15 @@ class TimeStepBuilder:
 
 
 _ENDS = ("terminated", "truncated")
-_FIRST, _MID, _LAST = (np.int8(kind) for kind in StepKind)
+_NO_OPPONENTS = {"opponent": None, "opponent_id": None}
+
+
+def _whole(column: NDArray[Any]) -> NDArray[Any]:
+    return column
+
+
+def _only(column: NDArray[Any]) -> Any:
+    return column.item(0) if column.ndim == 1 else column[0]
 
 
 def _plain(texts: Any) -> Any:

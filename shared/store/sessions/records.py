@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -19,7 +19,7 @@ from scrimmage.shared.contracts.session_requests import ALTERNATE, SessionReques
 from scrimmage.shared.contracts.sessions import SessionDocument, SessionPlan, SessionSummary
 from scrimmage.shared.runtime.keys import WORKERS
 from scrimmage.shared.runtime.redis_client import RedisClient
-from scrimmage.shared.runtime.rpc import INBOX_SECONDS, Ticket, encode_reply
+from scrimmage.shared.runtime.rpc import INBOX_SECONDS, MAX_PUBLISHED_BYTES, Ticket, encode_reply
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store import keys
@@ -177,7 +177,8 @@ class SessionStore:
         Returns False, having done neither, if `worker` has lost the session.
         """
         inbox, data = encode_reply(ticket, reply)
-        arguments = [worker, seq, data, INBOX_SECONDS, *(_step_arguments(step) if step else ())]
+        sending = (data, int(len(data) <= MAX_PUBLISHED_BYTES), INBOX_SECONDS)
+        arguments = [worker, seq, *sending, *(_step_arguments(step) if step else ())]
         return bool(await self._run("commit_step", session_id, *arguments, also=[inbox]))
 
     async def sweep(self) -> list[str]:
@@ -214,8 +215,13 @@ class SessionStore:
 
     async def _run(self, script: str, session_id: str, *args: Any, also: Sequence[str] = ()) -> Any:
         """Run a script that includes `session.lua`, with `also` after the keys that it names."""
-        names = (*keys.session(session_id), keys.SESSIONS, keys.UNGRADED, *also)
+        names = (*_script_keys(session_id), *also)
         return await _scripts.run(self._redis, script, names, session_id, *args)
+
+
+@lru_cache(maxsize=1024)
+def _script_keys(session_id: str) -> tuple[str, ...]:
+    return (*keys.session(session_id), keys.SESSIONS, keys.UNGRADED)
 
 
 def _step_arguments(step: StepCommit) -> list[Any]:

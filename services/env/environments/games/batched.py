@@ -94,6 +94,7 @@ class BatchedGame(Environment):
         self.game = game
         self.states = np.zeros(slots, game.state)
         """`[slots]`: each episode's whole state."""
+        self._records = self.states.view((np.record, game.state))
         self._kernels = _kernels(game)
         self._closed = np.zeros(1, np.bool_)
         self._blank = np.zeros(1, game.state)
@@ -163,7 +164,7 @@ class BatchedGame(Environment):
 
     def state(self, slot: int) -> State:
         """The slot's record as the rules see it. It is a view, not a copy."""
-        return self.states.view(np.recarray)[slot]
+        return self._records[slot]
 
     def _advance(self, call: int, slots: Indices, seeds: Row, actions: Row) -> None:
         slots = _plain(slots, np.int64)
