@@ -12,6 +12,7 @@ from scrimmage.services.gateway.bodies import errors_as_json, reply
 from scrimmage.services.gateway.context import CONTEXT, Context
 from scrimmage.services.gateway.page import add_page
 from scrimmage.services.gateway.routes import (
+    deletions,
     envs,
     job_list,
     openenv,
@@ -38,6 +39,7 @@ ROUTES: list[Route] = [
     *job_routes("/v1/populations", PopulationRequest, PopulationDocument),
     *trajectories.routes,
     *policies.routes,
+    *deletions.routes,
     *envs.routes,
     *openenv.routes,
     *status.routes,

@@ -1,19 +1,27 @@
 """Where stored policies have played, and what still needs them."""
 
-from collections.abc import AsyncGenerator, Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from scrimmage.services.gateway.context import Context
+from scrimmage.shared.contracts.results import JobListing
 from scrimmage.shared.store.jobs.records import Job
 from scrimmage.shared.store.policies import SHORTEST_ID_PREFIX
-from scrimmage.shared.store.sessions.records import SessionStore
+from scrimmage.shared.store.sessions.listing import open_sessions
+
+JobsByPolicy = Mapping[str, list[JobListing]]
 
 
-async def jobs_of(gateway: Context, ids: Collection[str]) -> AsyncGenerator[Job, None]:
-    """The jobs in which any of these policies has played, newest first."""
+async def jobs_by_policy(gateway: Context) -> JobsByPolicy:
+    """For each policy's id, the jobs in which it has played."""
+    found = defaultdict(list)
     async for job in gateway.jobs.newest(also=["played"]):
-        if any(each in ids for each in await gateway.jobs.played(job)):
-            yield job
+        if ids := await gateway.jobs.played(job):
+            listed = job.listing()
+            for policy_id in ids:
+                found[policy_id].append(listed)
+    return found
 
 
 async def needs(gateway: Context, ids: Collection[str]) -> dict[str, str]:
@@ -25,10 +33,12 @@ async def needs(gateway: Context, ids: Collection[str]) -> dict[str, str]:
                 f"It is a member of league {league.name!r}. Take it out with "
                 "`scrimmage leagues remove`."
             )
-    for session in await SessionStore(gateway.node.store).all():
+    async for session in open_sessions(gateway.node.store):
         cause = f"Session {session.id} plays it. Close that first."
         found |= {policy.id: cause for policy in session.plan.policies}
-    for job in await gateway.jobs.unfinished():
+    async for listed in gateway.jobs.newest():
+        if listed.finished or not (job := await gateway.jobs.find(listed.id)):
+            continue
         cause = f"The unfinished {job.kind} {job.id} needs it. Wait for that, or cancel it."
         used = [policy.id for policy in job.plan.policies] if job.plan else _named(job, ids, names)
         found |= dict.fromkeys(used, cause)

@@ -28,7 +28,7 @@ class PolicyStore:
     async def add(self, policy: StoredPolicy, weights: bytes) -> None:
         """If the same policy was stored before, its earlier record stays, with the new notes."""
         policy_id, staged = policy.info.id, keys.upload(secrets.token_hex(8))
-        if not await self._redis.call("HEXISTS", keys.POLICIES, policy_id):
+        if not await self.has(policy_id):
             async with self._redis.connection() as bulk:
                 await bulk.call("SET", staged, "", "EX", UPLOAD_SECONDS)
                 for offset in range(0, len(weights), CHUNK_BYTES):
@@ -46,6 +46,9 @@ class PolicyStore:
             info = policy.info.model_copy(update={"step": earlier.info.step})
             revised = earlier.model_copy(update={"info": info})
             await self._redis.call("HSET", keys.POLICIES, policy_id, wire.dump(revised))
+
+    async def has(self, policy_id: str) -> bool:
+        return bool(await self._redis.call("HEXISTS", keys.POLICIES, policy_id))
 
     async def name(self, name: str, policy_id: str) -> None:
         """Let `name` stand for this policy from now on."""

@@ -67,16 +67,23 @@ def json_lines(table: dict[str, list[Any]], first: bool) -> str:
     return "".join(to_json(dict(zip(table, row, strict=True))) + "\n" for row in rows)
 
 
-def csv_lines(table: dict[str, list[Any]], first: bool) -> str:
+def flattened(table: dict[str, list[Any]]) -> dict[str, Sequence[Any]]:
     """A list becomes a column for each player: `return_0`, `return_1`."""
-    flat: dict[str, Any] = {}
+    flat: dict[str, Sequence[Any]] = {}
     for name, values in table.items():
         if name in PER_PLAYER:
             for position, column in enumerate(zip(*values, strict=True)):
-                cells = map(as_text, column) if name == "names" else column
-                flat[f"{PER_PLAYER[name]}_{position}"] = cells
+                flat[f"{PER_PLAYER[name]}_{position}"] = column
         else:
-            flat[name] = map(as_text, values) if name == "reason" else values
+            flat[name] = values
+    return flat
+
+
+def csv_lines(table: dict[str, list[Any]], first: bool) -> str:
+    flat = {
+        name: map(as_text, column) if isinstance(column[0], str) else column
+        for name, column in flattened(table).items()
+    }
     text = io.StringIO()
     writer = csv.writer(text)
     if first:

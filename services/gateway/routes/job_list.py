@@ -24,6 +24,8 @@ class JobsQuery(ListQuery):
     """Only the jobs of this environment."""
     name: Name | None = None
     """Only those whose name holds this text, in upper or lower case."""
+    policy: Name | None = None
+    """Only those in which this stored policy has played, by its name or id."""
     before: float | None = Field(None, ge=0, allow_inf_nan=False)
     """The `next` of the page before."""
 
@@ -47,9 +49,13 @@ async def list_(request: web.Request) -> web.Response:
     wanted = query(request, JobsQuery)
     found: list[JobListing] = []
     last = None
-    async with aclosing(context(request).jobs.newest(wanted.kind, wanted.before)) as jobs:
+    gateway, also = context(request), ["played"] if wanted.policy else []
+    policy_id = wanted.policy and (await gateway.policies.get(wanted.policy)).info.id
+    async with aclosing(gateway.jobs.newest(wanted.kind, wanted.before, also)) as jobs:
         async for job in jobs:
-            if wanted.matches(listed := job.listing()):
+            if not wanted.matches(listed := job.listing()):
+                continue
+            if not policy_id or policy_id in await gateway.jobs.played(job):
                 if len(found) == wanted.limit:
                     return reply(JobPage(jobs=found, next=last))
                 found.append(listed)

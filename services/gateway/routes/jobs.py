@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from importlib import import_module
 from typing import Any, Literal
 
 from aiohttp import web
@@ -19,15 +20,16 @@ from scrimmage.shared.admission import leagues
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.requests import JobRequest, Name, Request
 from scrimmage.shared.contracts.results import EpisodeRow, JobDocument
-from scrimmage.shared.store.jobs.records import Job, job_id_for
+from scrimmage.shared.store.jobs.records import Job, job_id_for, unknown_job
 from scrimmage.shared.store.results import ResultLog
 from scrimmage.shared.store.sessions.records import SessionRecord
 
 ROW_FORMATS = {
-    "jsonl": ("application/x-ndjson", rows.json_lines),
-    "csv": ("text/csv", rows.csv_lines),
+    "jsonl": "application/x-ndjson; charset=utf-8",
+    "csv": "text/csv; charset=utf-8",
+    "parquet": "application/vnd.apache.parquet",
 }
-ROW_TYPES = [media_type for media_type, _ in ROW_FORMATS.values()]
+ROW_TYPES = [content_type.partition(";")[0] for content_type in ROW_FORMATS.values()]
 
 
 class ListQuery(Request):
@@ -42,7 +44,7 @@ class EventsQuery(Request):
 
 
 class RowsQuery(Request):
-    format: Literal["jsonl", "csv"] | None = None
+    format: Literal["jsonl", "csv", "parquet"] | None = None
     """By default JSON Lines, unless the request accepts `text/csv`."""
     start: int = Field(0, ge=0, lt=2**62)
     limit: int | None = Field(None, ge=1, lt=2**62)
@@ -126,7 +128,10 @@ async def show(request: web.Request) -> web.Response:
 
 async def delete(request: web.Request) -> web.Response:
     """Stop it, and delete it with its episodes."""
-    await context(request).jobs.cancel((await job_of(request)).id, delete=True)
+    jobs, job_id = context(request).jobs, request.match_info["id"]
+    if not await jobs.in_store(job_id):  # It can be deleted even if its files are lost.
+        raise unknown_job(job_id)
+    await jobs.cancel(job_id, delete=True)
     return web.Response(status=204)
 
 
@@ -150,15 +155,24 @@ async def episodes(request: web.Request) -> web.StreamResponse:
 async def send_rows(request: web.Request, job: Job | SessionRecord) -> web.StreamResponse:
     wanted = query(request, RowsQuery)
     name = wanted.format or ("csv" if "text/csv" in request.headers.get("Accept", "") else "jsonl")
-    media_type, lines = ROW_FORMATS[name]
-    response = web.StreamResponse(headers={"Content-Type": f"{media_type}; charset=utf-8"})
-    await response.prepare(request)
-    first = True
-    async for table in _tables(context(request).results, job, wanted):
-        text = await asyncio.to_thread(lines, table, first)
-        await response.write(text.encode())
-        first = False
+    response = web.StreamResponse(headers={"Content-Type": ROW_FORMATS[name]})
+    # The headers wait for the first piece, so that an archive that is out of reach gives a 503.
+    async for piece in _pieces(name, _tables(context(request).results, job, wanted)):
+        await response.prepare(request)
+        await response.write(piece)
     return response
+
+
+async def _pieces(name: str, tables: AsyncIterator[dict[str, list[Any]]]) -> AsyncIterator[bytes]:
+    if name == "parquet":
+        parquet_rows = await asyncio.to_thread(import_module, f"{rows.__package__}.parquet_rows")
+        async for piece in parquet_rows.pieces(tables):
+            yield piece
+        return
+    lines, first = rows.csv_lines if name == "csv" else rows.json_lines, True
+    async for table in tables:
+        yield (await asyncio.to_thread(lines, table, first)).encode()
+        first = False
 
 
 async def _tables(

@@ -18,6 +18,7 @@ from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import Outcomes
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.replays import ReplayOptions, ReplayOrder
 from scrimmage.shared.contracts.results import ReplayDocument
 from scrimmage.shared.contracts.roles import Role
@@ -106,6 +107,10 @@ def _order(plan: Plan, shard: Episodes, at: int, options: ReplayOptions) -> Repl
 async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, RenderedEpisode]:
     """Ask a worker that has the episode's bots, and prefer one with its version and its code."""
     plan = order.plan
+    for policy in plan.policies:  # A worker may still have a deleted one in its cache.
+        if policy.kind is PolicyKind.NETWORK and not await gateway.policies.has(policy.id):
+            message = f"Policy {policy.id} was deleted. Store it again to replay its episodes."
+            raise ScrimmageError("policy_deleted", message, 410)
     if plan.uses_networks:
         await gateway.node.require(Role.policy)
     offers = await gateway.catalogs.offers(plan.env)

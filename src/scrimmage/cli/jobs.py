@@ -33,17 +33,17 @@ def list_(
     env: Annotated[str | None, option("Only this environment's.")] = None,
     name: Annotated[str | None, option("Only those whose name holds this text.")] = None,
     status: Annotated[str | None, option("queued, running, done, failed or cancelled.")] = None,
+    policy: Annotated[str | None, option("Only those that this stored policy played in.")] = None,
     limit: Annotated[int, option("How many.", min=1)] = 20,
 ) -> None:
     """List the newest jobs."""
     with where.connect() as client:
-        jobs = client.jobs(kind=kind, env=env, name=name, status=status, limit=limit)
+        jobs = client.jobs(kind=kind, env=env, name=name, status=status, policy=policy, limit=limit)
     if where.json:
         print_json({"jobs": jobs})
     elif jobs:
-        headings = ["id", "started", "kind", "status", "name", "env", "policies", "episodes"]
-        print_table(headings, map(_row, jobs), 7)
-    elif kind or env or name or status:
+        print_jobs(jobs)
+    elif kind or env or name or status or policy:
         say("No job matches.")
     else:
         say("No jobs yet. Try: scrimmage run connect4 mcts:100 random")
@@ -68,10 +68,16 @@ def cancel(jobs: JobIds, where: Where) -> None:
 def delete(jobs: JobIds, where: Where) -> None:
     """Delete jobs and their episodes."""
     with where.connect() as client:
-        for job in _found(client, jobs):
+        for job in jobs:  # One wrong id changes nothing, but lost files are no obstacle.
+            try:
+                client.get(job)
+            except ScrimmageError as error:
+                if error.code == "unknown_run":
+                    raise
+        for job in dict.fromkeys(jobs):
             client.delete(job)
             if not where.json:
-                say(f"Deleted {job.id}.")
+                say(f"Deleted {job}.")
     if where.json:
         print_json({"deleted": jobs})
 
@@ -89,6 +95,11 @@ def show_jobs(jobs: list[str], where: Where, out: Path | None) -> None:
 def cancel_jobs(jobs: list[str], where: Where) -> None:
     with where.connect() as client:
         _print([client.cancel(job) for job in _found(client, jobs)], where)
+
+
+def print_jobs(jobs: list[Any]) -> None:
+    headings = ["id", "started", "kind", "status", "name", "env", "policies", "episodes"]
+    print_table(headings, map(_row, jobs), 7)
 
 
 def local_time(moment: str) -> str:

@@ -54,9 +54,9 @@ Device = Annotated[str | None, _service("Where networks run: cpu (the default) o
 Plugins = Annotated[
     list[str] | None, _service("Your environments and bots.", metavar="FILE.py|MODULE")
 ]
-ROW_SUFFIXES = (".jsonl", ".csv")
+ROW_SUFFIXES = (".jsonl", ".csv", ".parquet")
 Fresh = Annotated[bool, option("Play anew what was already played.", "--fresh")]
-RowsFile = Annotated[Path | None, option("Write the episodes to a .jsonl or .csv file.")]
+RowsFile = Annotated[Path | None, option("Write the episodes to a .jsonl, .csv or .parquet file.")]
 
 
 @dataclass

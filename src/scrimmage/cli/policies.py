@@ -6,13 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
+from scrimmage.cli import deletions
 from scrimmage.cli.commands import command, resource
 from scrimmage.cli.options import Where, check_output, option
 from scrimmage.cli.output import print_json, print_table, say, with_flags
 from scrimmage.cli.reading import Reading
 from scrimmage.shared.contracts.errors import ScrimmageError
 
-app = resource("List, add, show and export stored policies.")
+app = resource("List, add, show, export and delete stored policies.")
 
 PolicyArgument = Annotated[str, typer.Argument(help="A checkpoint, or a stored name or id.")]
 
@@ -84,6 +85,10 @@ def export(
         print_json({"id": found.id, "file": str(out)})
     else:
         say(f"Wrote {found.id} to {out}.")
+
+
+app.command()(command(deletions.delete))
+app.command()(command(deletions.prune))
 
 
 def _stored(client: Any, policy: str, reading: Reading) -> Any:

@@ -6,7 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from scrimmage.cli.commands import FAILED
-from scrimmage.cli.options import EnvArgument, JobOptions, RowsFile, Where, check_output, option
+from scrimmage.cli.options import (
+    ROW_SUFFIXES,
+    EnvArgument,
+    JobOptions,
+    RowsFile,
+    Where,
+    check_output,
+    option,
+)
 from scrimmage.cli.output import (
     figure,
     print_ending,
@@ -42,7 +50,7 @@ def run(
     ] = None,
 ) -> None:
     """Play episodes, and grade each policy with a 95% interval."""
-    check_output(out, ".jsonl", ".csv")
+    check_output(out, *ROW_SUFFIXES)
     check_output(record, ".npz")
     check_output(render, ".gif")
     options = job.fields() | reading.fields()

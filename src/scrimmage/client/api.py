@@ -230,8 +230,9 @@ class ApiClient:
             return Rows([EpisodeRow.of(json.loads(line)) async for line in response.content])
 
     async def save_episodes(self, job: JobRef, path: PathLike) -> None:
-        """Write a job's episodes to a file: CSV if it is named `.csv`, else JSON Lines."""
-        params = {"format": "csv" if Path(path).suffix.lower() == ".csv" else "jsonl"}
+        """Write a job's episodes to a file: `.csv` or `.parquet` by its name, else JSON Lines."""
+        suffix = Path(path).suffix.lower()
+        params = {"format": suffix[1:] if suffix in (".csv", ".parquet") else "jsonl"}
         await download(self._http, f"{_path(job)}/episodes", params, Path(path))
 
     async def replay(self, job: JobRef, episode: int | str, **options: Any) -> Replay:
@@ -263,10 +264,14 @@ class ApiClient:
         env: str | None = None,
         name: str | None = None,
         status: str | None = None,
+        policy: str | None = None,
         limit: int | None = 50,
     ) -> Rows:
-        """The newest jobs of every kind, or with `limit=None` all. `name` is a part of theirs."""
-        params = {"kind": kind, "env": env, "name": name, "status": status}
+        """The newest jobs of every kind, or with `limit=None` all.
+
+        `name` is a part of their names, and `policy` a stored policy that played in them.
+        """
+        params = {"kind": kind, "env": env, "name": name, "status": status, "policy": policy}
         found = Rows()
         while True:
             size = JOBS_PER_PAGE if limit is None else min(limit - len(found), JOBS_PER_PAGE)

@@ -1,7 +1,10 @@
 """The list of jobs of every kind, from HTTP, Python and the command line."""
 
+import io
 import json
+from urllib.request import urlopen
 
+import pandas
 import pytest
 
 import scrimmage
@@ -55,3 +58,21 @@ def test_the_command_shows_cancels_and_deletes_every_kind(client, cli):
     assert client.get(duel).name == "[red]gone"
     assert cli("jobs", "delete", duel["id"], run.id).exit_code == 0
     assert not {duel["id"], run.id} & {job.id for job in client.jobs(limit=None)}
+
+
+@pytest.mark.parametrize("index", [0, 2])
+def test_a_parquet_file_has_the_rows_of_the_csv(cli, named, tmp_path, index):
+    for suffix in ("csv", "parquet"):
+        assert cli("jobs", named[index].id, "--out", tmp_path / f"rows.{suffix}").exit_code == 0
+    table = pandas.read_parquet(tmp_path / "rows.parquet")
+    assert len(table) == named[index].episodes_done
+    pandas.testing.assert_frame_equal(table, pandas.read_csv(tmp_path / "rows.csv"))
+
+
+def test_a_parquet_file_may_be_empty_or_have_many_row_groups(client, tmp_path):
+    run = client.run("tictactoe", ["scripted", "scripted"], episodes=80_000)
+    client.save_episodes(run, file := tmp_path / "rows.parquet")
+    assert pandas.read_parquet(file).episode.tolist() == list(range(80_000))
+    with urlopen(f"{client.url}/v1/jobs/{run.id}/episodes?format=parquet&player=nobody") as reply:
+        assert pandas.read_parquet(io.BytesIO(reply.read())).empty
+    client.delete(run)

@@ -77,6 +77,9 @@ def test_real_responses_have_the_declared_fields_and_no_others(client, http, ope
     call(
         "GET", "/v1/policies/{policy}", policy=call("POST", "/v1/policies", PPO.read_bytes())["id"]
     )
+    unused = call("POST", "/v1/policies", write_mlp([(np.full((3, 3), 0.25), np.ones(3))]))["id"]
+    call("POST", "/v1/policies/prune", {"dry_run": True})
+    call("DELETE", "/v1/policies/{policy}", policy=unused)
     call("GET", "/v1/envs/{env}", env="tictactoe")
     for route in ("/v1/leagues", "/v1/policies", "/v1/envs", "/v1/status", "/health"):
         call("GET", route)

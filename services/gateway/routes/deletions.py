@@ -1,0 +1,77 @@
+"""Deleting stored policies."""
+
+from collections.abc import Mapping, Sequence
+
+from aiohttp import web
+
+from scrimmage.services.gateway import policy_uses
+from scrimmage.services.gateway.bodies import body, query, reply
+from scrimmage.services.gateway.context import Context, context
+from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared.contracts.deletions import DeletedPolicy, KeptPolicy, PolicyDeletion
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.policies import StoredPolicy
+from scrimmage.shared.contracts.requests import Request
+
+routes = Routes()
+
+
+class DeletionOptions(Request):
+    dry_run: bool = False
+    """Only say what would be deleted, and which replays would be lost."""
+
+
+@routes.add("DELETE", "/v1/policies/{policy}", query=DeletionOptions, response=PolicyDeletion)
+async def delete(request: web.Request) -> web.Response:
+    """Delete a policy with its names. The jobs that it played in keep their results.
+
+    It is refused while an unfinished job, a session or a league needs the policy.
+    """
+    gateway, wanted = context(request), query(request, DeletionOptions)
+    policy = await gateway.policies.get(given := request.match_info["policy"])
+    lost = await policy_uses.jobs_by_policy(gateway)
+    for reason in (await policy_uses.needs(gateway, {policy.info.id})).values():
+        raise ScrimmageError("policy_in_use", f"Cannot delete {given!r}. {reason}", 409)
+    return await _delete(gateway, [policy], {}, lost, wanted)
+
+
+@routes.add("POST", "/v1/policies/prune", body=DeletionOptions, response=PolicyDeletion)
+async def prune(request: web.Request) -> web.Response:
+    """Delete each policy that has no name, and that no unfinished job, session or league needs."""
+    gateway, wanted = context(request), await body(request, DeletionOptions)
+    stored, lost = await gateway.policies.all(), await policy_uses.jobs_by_policy(gateway)
+    named = set((await gateway.policies.names()).values())
+    unnamed = {policy.info.id: policy for policy in stored if policy.info.id not in named}
+    kept = await policy_uses.needs(gateway, unnamed)
+    unused = [policy for policy_id, policy in unnamed.items() if policy_id not in kept]
+    return await _delete(gateway, unused, kept, lost, wanted)
+
+
+async def _delete(
+    gateway: Context,
+    policies: Sequence[StoredPolicy],
+    kept: Mapping[str, str],
+    played: policy_uses.JobsByPolicy,
+    wanted: DeletionOptions,
+) -> web.Response:
+    names, ids = await gateway.policies.names(), [policy.info.id for policy in policies]
+    if not wanted.dry_run:
+        await gateway.policies.delete(ids)
+    deleted = [
+        DeletedPolicy(
+            id=policy.info.id,
+            names=sorted(name for name in names if names[name] == policy.info.id),
+            source=policy.source,
+            size=policy.size,
+        )
+        for policy in policies
+    ]
+    lost = {job.id: job for policy_id in ids for job in played.get(policy_id, ())}
+    return reply(
+        PolicyDeletion(
+            dry_run=wanted.dry_run,
+            deleted=deleted,
+            kept=[KeptPolicy(id=policy_id, reason=reason) for policy_id, reason in kept.items()],
+            lost_replays=sorted(lost.values(), key=lambda job: job.created, reverse=True),
+        )
+    )

@@ -1,0 +1,28 @@
+"""What deleting policies removed, or would remove."""
+
+from scrimmage.shared.contracts.documents import Document
+from scrimmage.shared.contracts.results import JobListing
+
+
+class DeletedPolicy(Document):
+    id: str
+    names: list[str]
+    source: str | None
+    size: int
+
+
+class KeptPolicy(Document):
+    id: str
+    reason: str
+
+
+class PolicyDeletion(Document):
+    """The jobs of `lost_replays` keep their results, but these policies' games cannot be replayed.
+
+    `kept` lists the policies without a name that pruning left, since something needs them.
+    """
+
+    dry_run: bool
+    deleted: list[DeletedPolicy]
+    kept: list[KeptPolicy]
+    lost_replays: list[JobListing]
