@@ -17,6 +17,9 @@ from scrimmage.shared.store.sessions.openenv import NameKind
 
 VERSIONS = ("2025-06-18", "2025-03-26")
 """The versions of MCP that are served, newest first."""
+BATCHING_VERSION = "2025-03-26"
+"""The one version that has batches. A request that names no version is taken to be of this."""
+MAX_BATCH = 100
 PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD = -32700, -32600, -32601
 INVALID_PARAMS, SERVER_ERROR = -32602, -32000
 
@@ -39,6 +42,32 @@ class JsonRpcRequest(BaseModel):
     method: str
     params: Params | None = None
     id: StrictInt | StrictStr | None = None
+
+
+async def answer_batch(
+    session: OpenEnvSession, messages: list[Any], version: str
+) -> list[dict[str, Any]] | dict[str, Any]:
+    """The responses to a batch's requests, which are run in order, or why it is refused."""
+    calls = [message for message in messages if isinstance(message, dict) and "method" in message]
+    if version != BATCHING_VERSION:
+        cause = f"MCP {version} has no batches. Send one message at a time."
+    elif not 1 <= len(messages) <= MAX_BATCH:
+        cause = f"A batch has from 1 to {MAX_BATCH} messages."
+    elif any(call["method"] == "initialize" for call in calls):
+        cause = "initialize must not be part of a batch."
+    else:
+        asked = [message for message in messages if not needs_no_answer(message)]
+        answers = [(message, await answer(session, message)) for message in asked]
+        return [given for message, given in answers if message not in calls or "id" in message]
+    return failure(INVALID_REQUEST, ScrimmageError("invalid_request", cause))
+
+
+def needs_no_answer(message: Any) -> bool:
+    """Whether it is a notification, or a response."""
+    if not isinstance(message, dict):
+        return False
+    is_response = "method" not in message and ("result" in message or "error" in message)
+    return is_response or str(message.get("method")).startswith("notifications/")
 
 
 async def answer(session: OpenEnvSession, message: Any) -> dict[str, Any]:
@@ -127,9 +156,27 @@ async def _run(session: OpenEnvSession, method: str, params: Params) -> dict[str
         case "tools/call":
             if not (session.handle or session.channel is Channel.SOCKET):
                 raise _no_session()
-            return await call_tool(session, params)
+            if params.session_id or session.channel is Channel.SOCKET:
+                # These are OpenEnv's ways to call. Its client would take `isError` for a success.
+                return await call_tool(session, params)
+            return await _result_or_failure(session, params)
     message = f"There is no method {method!r:.60}. Try tools/list."
     raise ScrimmageError("unknown_method", message, 404)
+
+
+async def _result_or_failure(session: OpenEnvSession, params: Params) -> dict[str, Any]:
+    """A tool's own failure is a result, so that the model which called it can read it."""
+    try:
+        return await call_tool(session, params)
+    except ScrimmageError as error:
+        if error.code in ("unknown_tool", "unknown_session"):
+            raise
+        content = [{"type": "text", "text": error.message}]
+        return {
+            "content": content,
+            "structuredContent": {"error": error.to_json()},
+            "isError": True,
+        }
 
 
 def _no_session() -> ScrimmageError:

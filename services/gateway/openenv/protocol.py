@@ -16,6 +16,7 @@ from scrimmage.shared.contracts.requests import Name, Request
 
 ROOT_ENV = "llm-control"
 SESSION_HEADER = "Mcp-Session-Id"
+VERSION_HEADER = "MCP-Protocol-Version"
 
 routes = Routes()
 
@@ -63,19 +64,33 @@ async def schema(request: web.Request) -> web.Response:
     return reply(responses.EnvSchemas(action=action, observation=observation, state=state))
 
 
-@routes.add("POST", "/mcp", body=mcp.JsonRpcRequest, response=responses.JsonRpcResponse)
+@routes.add(
+    "POST",
+    "/mcp",
+    body=mcp.JsonRpcRequest,
+    response=responses.JsonRpcResponse | list[responses.JsonRpcResponse],
+)
 async def call(request: web.Request) -> web.Response:
-    """MCP, as JSON-RPC 2.0. A call that fails has status 200 too."""
+    """MCP, as JSON-RPC 2.0. A call that fails has status 200 too. Version 2025-03-26 has batches."""
     session = OpenEnvSession(context(request), await spec_of(request), Channel.MCP)
     try:
         message = parse_json(await request.read())
     except ScrimmageError as error:
         return reply(mcp.failure(mcp.PARSE_ERROR, error))
-    if isinstance(message, dict) and str(message.get("method")).startswith("notifications/"):
-        return web.Response(status=202)
+    version = request.headers.get(VERSION_HEADER, mcp.BATCHING_VERSION)
+    negotiates = isinstance(message, dict) and message.get("method") == "initialize"
+    if version not in mcp.VERSIONS and not negotiates:
+        cause = f"MCP {version!r:.60} is not served. The versions are {', '.join(mcp.VERSIONS)}."
+        raise ScrimmageError("unknown_version", cause)
     if handle := request.headers.get(SESSION_HEADER):
         await session.attach(handle)  # 404 tells an MCP client to begin anew.
-    response = reply(await mcp.answer(session, message))
+    if mcp.needs_no_answer(message):
+        return web.Response(status=202)
+    if isinstance(message, list):
+        answered = await mcp.answer_batch(session, message, version)
+    else:
+        answered = await mcp.answer(session, message)
+    response = reply(answered) if answered else web.Response(status=202)
     if session.handle:
         response.headers[SESSION_HEADER] = session.handle
     return response

@@ -63,6 +63,7 @@ async def play_plain_mcp(url):
     async with streamable_http_client(f"{url}/mcp") as (read, write, _):  # noqa: SIM117
         async with ClientSession(read, write) as session:
             await session.initialize()
+            assert (await session.call_tool("act", {"action": 0})).isError
             result, rewards = (await session.call_tool("new_episode", {"seed": 5})), []
             while not (data := result.structuredContent)["done"]:
                 result = await session.call_tool("act", action_for(data["observation"]))

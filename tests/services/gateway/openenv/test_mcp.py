@@ -57,6 +57,46 @@ def test_a_socket_is_a_session_of_its_own(rpc, connect):
     assert rpc("tools/call", name="observe", **session)["data"] == {"code": "unknown_session"}
 
 
+@pytest.fixture
+def post(http):
+    """Posts within a session that began as MCP's own clients begin one."""
+    begun = http("POST", f"{PREFIX}/mcp", request("initialize", protocolVersion="2025-03-26"))
+    assert begun.json["result"]["protocolVersion"] == "2025-03-26"
+
+    def send(body, version=None):
+        headers = {"Mcp-Session-Id": begun.headers["Mcp-Session-Id"]}
+        headers |= {"MCP-Protocol-Version": version} if version else {}
+        return http("POST", f"{PREFIX}/mcp", body, headers)
+
+    return send
+
+
+def test_a_tools_failure_is_a_result_that_a_model_can_read(post):
+    def tool(name, **arguments):
+        return post(request("tools/call", name=name, arguments=arguments), "2025-06-18").json
+
+    assert tool("act", action=4)["result"]["isError"] is True
+    tool("new_episode", seed=1)
+    assert tool("act", action=4)["result"]["isError"] is False
+    refused = tool("act", action=4)["result"]
+    assert refused["isError"] is True and "4" in refused["content"][0]["text"]
+    assert tool("observe")["result"]["structuredContent"]["state"]["step_count"] == 1
+    assert tool("akt")["error"]["code"] == -32602
+
+
+def test_batches_and_versions_follow_each_versions_spec(post):
+    notice = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    calls = [request("tools/call", name=name) | {"id": name} for name in ("new_episode", "observe")]
+    first, second, third = post([notice, *calls, 5]).json
+    assert (first["id"], second["id"], third["error"]["code"]) == ("new_episode", "observe", -32600)
+    assert first["result"]["data"]["observation"] == second["result"]["data"]["observation"]
+    for unanswered in ([notice], notice, {"jsonrpc": "2.0", "id": 1, "result": {}}):
+        assert post(unanswered)[::2] == (202, "")
+    assert post(calls, "2025-06-18").json["error"]["code"] == -32600
+    assert post([request("initialize")]).json["error"]["code"] == -32600
+    assert post(request("ping"), "1999-01-01").status == 400
+
+
 @pytest.mark.parametrize(
     ("body", "code"),
     [
