@@ -12,12 +12,19 @@ export ORT_DISABLE_TELEMETRY := 1
 OPENENV := $(VENV)/openenv
 export SCRIMMAGE_OPENENV_PYTHON := $(abspath $(OPENENV))/bin/python
 
+LOWEST := $(abspath $(VENV))/lowest
+# The quick tests that lean most on the dependencies. `make test-lowest LOWEST_TESTS=` runs all.
+LOWEST_TESTS ?= tests/cli tests/checkpoints tests/shared/contracts tests/shared/networks \
+	tests/services/policy/checkpoints tests/services/gateway/test_runs.py \
+	tests/services/gateway/test_sessions.py tests/services/gateway/test_schemas.py \
+	tests/services/env/environments/adapters/test_gymnasium.py
+
 BENCHMARKS := throughput footprint adapters mcts policies ranking sessions openenv_peer training scale_out redis_client crowding
 
 # Benchmarks must have the machine to themselves.
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.%
-.PHONY: demo setup test test-slow test-containers lint chaos fuzz bench clean
+.PHONY: demo setup test test-slow test-lowest test-containers lint chaos fuzz bench clean
 
 demo: $(VENV)/.plain
 	$(BIN)/scrimmage rank connect4 examples/ladder random mcts:10 mcts:100
@@ -29,6 +36,10 @@ test: $(VENV)/.dev
 
 test-slow: setup
 	$(PYTEST) -m slow
+
+# The lowest versions lie in a folder of their own, which hides the venv's.
+test-lowest: $(VENV)/.dev $(LOWEST)/installed
+	PYTHONPATH=$(LOWEST) NUMBA_CACHE_DIR=$(LOWEST)/numba-cache $(PYTEST) $(LOWEST_TESTS)
 
 test-containers: $(VENV)/.dev
 	$(BIN)/pytest -m containers tests/containers
@@ -60,6 +71,11 @@ $(BIN)/python:
 $(OPENENV)/installed: | $(BIN)/python
 	$(PYTHON) -m venv $(OPENENV)
 	$(OPENENV)/bin/python -m pip install --quiet --no-compile openenv==0.10.0 gymnasium==1.4.0 uvloop
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml | $(BIN)/python
+	rm -rf $(LOWEST)
+	$(BIN)/python -m pip install --quiet --no-compile --no-warn-conflicts --target $(LOWEST) $$($(BIN)/python tests/lowest.py)
 	touch $@
 
 $(VENV)/.plain: pyproject.toml constraints.txt | $(BIN)/python

@@ -101,19 +101,52 @@ def test_the_zoo_config_gives_defaults(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("wrapper", "named"),
+    ("wrapper", "wrap"),
     [
-        ("sb3_contrib.common.wrappers.TimeFeatureWrapper", "TimeFeatureWrapper"),
-        ([{"rl_zoo3.wrappers.HistoryWrapper": {"horizon": 2}}], "HistoryWrapper"),
-        ([{ATARI: {"frame_skip": 2}}], "AtariWrapper with frame_skip"),
-        (VecNormalize, "VecNormalize"),
+        ("sb3_contrib.common.wrappers.TimeFeatureWrapper", "TimeFeature"),
+        ([{"utils.wrappers.HistoryWrapper": {"horizon": 3}}, "gym.wrappers.ClipAction"],
+         "History(horizon=3),ClipAction"),
+        ([{ATARI: {"frame_skip": 1, "clip_reward": False}}], "atari(frame_skip=1)"),
+        ({"gymnasium.wrappers.ResizeObservation": {"shape": (8, 8)}}, "ResizeObservation(shape=[8,8])"),
+        ("mine.TimeFeatureWrapper", "mine.TimeFeatureWrapper"),
     ],
-)
-def test_an_unknown_wrapper_is_refused_by_name(tmp_path, wrapper, named):
+)  # fmt: skip
+def test_the_zoos_wrappers_are_read(tmp_path, wrapper, wrap):
     checkpoint = zoo_run(tmp_path, env_wrapper=wrapper)
-    with pytest.raises(ScrimmageError, match=named):
-        prepare(checkpoint)
-    assert prepare(checkpoint, ignore_wrappers=True).options.wrap is None
+    assert prepare(checkpoint).options.wrap == wrap
+    assert prepare(checkpoint, wrap=["ClipAction"]).options.wrap == "ClipAction"
+    kept = wrap if wrap.startswith("atari") else None
+    assert prepare(checkpoint, ignore_wrappers=True).options.wrap == kept
+
+
+def test_an_unknown_vector_wrapper_is_refused_by_name(tmp_path):
+    with pytest.raises(ScrimmageError, match=r"VecNormalize.*ignore_wrappers"):
+        prepare(zoo_run(tmp_path, vec_env_wrapper=VecNormalize))
+
+
+def test_env_kwargs_are_those_that_the_zoos_enjoy_would_use(tmp_path):
+    def found(**options):
+        return prepare(checkpoint, **options).options.trained_env_args
+
+    checkpoint = zoo_run(tmp_path, env_kwargs="dict(g=5.0, size=(2, 3))")
+    assert found() == {"g": 5.0, "size": [2, 3]}
+    (tmp_path / "Pong/args.yml").write_text("env_kwargs: null")
+    assert found() == {"g": 5.0, "size": [2, 3]}
+    (tmp_path / "Pong/args.yml").write_text("env_kwargs: {g: 2}")
+    (tmp_path / "Pong/env_kwargs.yml").write_text("{render_mode: rgb_array, wind: true}")
+    assert (found(), found(ignore_wrappers=True)) == ({"g": 2, "wind": True}, {})
+    (tmp_path / "Pong/args.yml").write_text("env_kwargs: {f: !!python/object:my.Thing {}}")
+    with pytest.raises(ScrimmageError, match=r"args\.yml.*my\.Thing"):
+        found()
+
+
+@pytest.mark.parametrize(
+    "text", ["", "\n", "{}", "# Nothing was set.\n", "\ufeffframe_stack: 1\r\n"]
+)
+def test_a_config_may_be_empty(tmp_path, text):
+    checkpoint = zoo_run(tmp_path)
+    (tmp_path / "Pong/config.yml").write_text(text)
+    assert prepare(checkpoint).options.wrap is None
 
 
 def test_a_config_that_normalizes_needs_its_statistics(tmp_path):

@@ -71,7 +71,7 @@ async def schema(request: web.Request) -> web.Response:
     response=responses.JsonRpcResponse | list[responses.JsonRpcResponse],
 )
 async def call(request: web.Request) -> web.Response:
-    """MCP, as JSON-RPC 2.0. A call that fails has status 200 too. Version 2025-03-26 has batches."""
+    """MCP, as JSON-RPC 2.0. A call that fails has status 200 too. 2025-03-26 has batches."""
     session = OpenEnvSession(context(request), await spec_of(request), Channel.MCP)
     try:
         message = parse_json(await request.read())

@@ -93,9 +93,9 @@ def _settings(path: Path, checkpoint: Path) -> Iterator[dict[str, Any]]:
     """A file's settings, of which a missing or empty one has none. Their faults name the file."""
     try:
         document = yaml.load(path.read_bytes(), _Loader) if path.is_file() else None
-        if isinstance(document, str):
+        if isinstance(document, str) and path.name == "config.yml":
             raise ValueError("it holds no settings")
-        yield dict(document or {})
+        yield {} if isinstance(document, str) else dict(document or {})
     except (yaml.YAMLError, ValueError, TypeError, SyntaxError, OSError, RecursionError) as error:
         message = (
             f"Cannot read {path}, which says how {checkpoint.name} was trained: "

@@ -190,8 +190,7 @@ def test_doubts_about_a_checkpoint_reach_runs_and_rankings(cli, client, tmp_path
     printed = cli("run", "cartpole", tmp_path / "model_0.zip", "--episodes", 4).stdout
     assert "model_0.zip: Its zip does not show whether" in " ".join(printed.split())
     (tmp_path / "config.yml").write_text("normalize: false")
-    run = client.run("cartpole", [tmp_path / "model_0.zip"], episodes=4, actions="sample")
-    assert [warning.endswith("it acts greedily.") for warning in run.warnings] == [True]
+    assert client.run("cartpole", [tmp_path / "model_0.zip"], episodes=4).warnings == []
     (tmp_path / "config.yml").unlink()
     normalized.save(tmp_path / "vecnormalize.pkl")
     warning = client.rank("cartpole", tmp_path, max_games=40).warnings[0]
