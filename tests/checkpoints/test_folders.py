@@ -107,7 +107,8 @@ def test_the_zoo_config_gives_defaults(tmp_path):
         ([{"utils.wrappers.HistoryWrapper": {"horizon": 3}}, "gym.wrappers.ClipAction"],
          "History(horizon=3),ClipAction"),
         ([{ATARI: {"frame_skip": 1, "clip_reward": False}}], "atari(frame_skip=1)"),
-        ({"gymnasium.wrappers.ResizeObservation": {"shape": (8, 8)}}, "ResizeObservation(shape=[8,8])"),
+        ({"gymnasium.wrappers.ResizeObservation": {"shape": (8, 8)}},
+         "ResizeObservation(shape=[8,8])"),
         ("mine.TimeFeatureWrapper", "mine.TimeFeatureWrapper"),
     ],
 )  # fmt: skip

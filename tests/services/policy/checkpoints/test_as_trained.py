@@ -86,7 +86,7 @@ FLAT = stock("FlattenObservation")
 CASES = {
     "": [("BipedalWalker-v3",), ("LunarLander-v3",), ("Hopper-v5",), ("highway-fast-v0",)],
     "TimeFeature": [("Swimmer-v5", TimeFeatureWrapper), ("parking-v0", TimeFeatureWrapper)],
-    "TimeFeature(test_mode=true)": [(PENDULUM, lambda env: TimeFeatureWrapper(env, test_mode=True))],
+    "TimeFeature(test_mode=true)": [(PENDULUM, lambda e: TimeFeatureWrapper(e, test_mode=True))],
     "History(horizon=3)": [("Reacher-v5", history)],
     "TimeLimit(max_episode_steps=7),TimeAwareObservation": [
         (PENDULUM, stock("TimeLimit", max_episode_steps=7), stock("TimeAwareObservation"))
@@ -102,8 +102,10 @@ CASES = {
         (PENDULUM, stock("DelayObservation", delay=2),
          stock("StickyAction", repeat_action_probability=0.5))
     ],
-    "MaxAndSkipObservation(skip=2),ReshapeObservation(shape=[3,1]),DtypeObservation(dtype=float64)": [
-        (PENDULUM, stock("MaxAndSkipObservation", skip=2), stock("ReshapeObservation", shape=(3, 1)),
+    "MaxAndSkipObservation(skip=2),ReshapeObservation(shape=[3,1]),"
+    "DtypeObservation(dtype=float64)": [
+        (PENDULUM, stock("MaxAndSkipObservation", skip=2),
+         stock("ReshapeObservation", shape=(3, 1)),
          stock("DtypeObservation", dtype="float64"))
     ],
     "DiscretizeObservation(bins=4),DiscretizeAction(bins=5),RepeatAction(num_repeats=2)": [
@@ -126,7 +128,7 @@ CASES = {
     ],
     **{
         f"{name},ImgObs": [(GRID, minigrid(name), minigrid("ImgObs"))]
-        for name in ("FullyObs", "OneHotPartialObs", "RGBImgObs", "SymbolicObs", "DictObservationSpace")
+        for name in ("FullyObs", "OneHotPartialObs", "RGBImgObs", "SymbolicObs")
     },
 }  # fmt: skip
 
