@@ -74,9 +74,12 @@ class InferenceRequest:
     """`[rows]`, or None for greedy actions."""
     states: list[NDArray[Any] | None]
     """For a policy's memory, `[count, state_bytes]`; for a population, each row's candidate."""
+    finds_overrides: bool = False
 
 
 @dataclass
 class InferenceReply:
     actions: NDArray[Any]
     states: list[NDArray[np.uint8] | None]
+    overrides: NDArray[np.bool_] | None = None
+    """`[rows]`, if asked for: whether the mask ruled out the network's first choice."""

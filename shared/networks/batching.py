@@ -24,7 +24,8 @@ class PendingRequest:
         self.request = request
         space = _space(request.action_space)
         actions = np.empty((len(request.observations), space.size), space.row_dtype)
-        self.reply = InferenceReply(actions, [None] * len(request.policies))
+        overrides = np.zeros(len(actions), np.bool_) if request.finds_overrides else None
+        self.reply = InferenceReply(actions, [None] * len(request.policies), overrides)
         self.error: ScrimmageError | None = None
 
 
@@ -63,6 +64,9 @@ def passes_of(requests: Sequence[PendingRequest]) -> dict[PassKey, list[RequestR
 
 def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -> None:
     """Fill in the parts' rows, or the error of each request whose own rows cause one."""
+    overrides = None
+    if any(part.pending.request.finds_overrides for part in parts):
+        overrides = np.zeros(sum(part.rows.stop - part.rows.start for part in parts), np.bool_)
     try:
         actions, states = network.act(
             _space(key.observation_space),
@@ -71,6 +75,7 @@ def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -
             _column(parts, "masks"),
             _column(parts, "rng_keys"),
             _joined([p.pending.request.states[p.group] for p in parts]),
+            overrides,
         )
     except Exception as error:
         if len(parts) == 1:
@@ -82,6 +87,8 @@ def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -
     for pending, group, rows in parts:
         own = slice(start, start := start + rows.stop - rows.start)
         pending.reply.actions[rows] = actions[own]
+        if overrides is not None and pending.reply.overrides is not None:
+            pending.reply.overrides[rows] = overrides[own]
         pending.reply.states[group] = None if states is None else states[own]
     return None
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import (
+    NEW_LIFE,
     RUNNING,
     TRUNCATED,
     UNDECLARED,
@@ -105,6 +106,8 @@ class EpisodeBatch:
         for policy in playing:
             if policy.id not in self._actors:
                 self._actors[policy.id] = ACTORS[policy.kind](policy, self.env)
+        self._any_unmasked = any(policy.unmasked for policy in policies)
+        self._any_ignores_start = any(policy.ignores_start for policy in policies)
         self.slow = self.env.isolated or any(actor.slow for actor in self._actors.values())
         order = sorted(range(len(playing)), key=lambda index: not playing[index].network)
         self._networks_first = [playing[index] for index in order]
@@ -157,6 +160,8 @@ class EpisodeBatch:
         observations, masks = _rows_of(frame.observation, indices), _rows_of(frame.mask, indices)
         actions = np.zeros((len(slot), self.actions.shape[2]), self.actions.dtype)
         blocks = self._blocks(ends)
+        if self._any_unmasked and self.spec.any_action:
+            _lift_masks(masks, [group for block in blocks for group in block.groups])
         decisions = ActionBatch(slots, slot, seat, observations, masks, rng_keys, actions, blocks)
         self._check_observed(decisions)
         return decisions
@@ -184,6 +189,9 @@ class EpisodeBatch:
             rows = slice(groups[0].rows.start, groups[-1].rows.stop)
             inputs, outputs = side.observation_space, side.action_space
             observations = decisions.observations[rows, : inputs.size]
+            masks = decisions.masks
+            if self._any_unmasked:  # The true masks are kept, since they may have to hold.
+                _lift_masks(masks := masks.copy(), groups)
             request = InferenceRequest(
                 policies=[group.policy.id for group in groups],
                 kinds=[group.policy.kind for group in groups],
@@ -191,9 +199,10 @@ class EpisodeBatch:
                 observation_space=inputs.text,
                 action_space=outputs.text,
                 observations=np.asarray(observations, inputs.row_dtype),
-                masks=decisions.masks[rows, : outputs.mask_size] if self.spec.masked else None,
+                masks=masks[rows, : outputs.mask_size] if self.spec.masked else None,
                 rng_keys=None if self.greedy else decisions.rng_keys[rows] >> _UNUSED_KEY_BITS,
                 states=[self._recall(decisions, group) for group in groups],
+                finds_overrides=any(group.policy.counts_overrides for group in groups),
             )
             yield Block(side, rows, groups), request
 
@@ -206,6 +215,8 @@ class EpisodeBatch:
         """Play the decided actions. Returns the slots whose episodes ended."""
         frame, state = self.frame, self.slot_state
         self._check_actions(decisions)
+        if self._any_ignores_start:
+            _count_from_zero(decisions)
         for rows in (decisions.actions, decisions.observations)[: 1 + self.spec.uses_seed]:
             slot_state.add_to_digests(
                 _words(rows), decisions.slot, decisions.seat, state.length, state.digest
@@ -219,6 +230,8 @@ class EpisodeBatch:
                 self.warn(
                     np.array([slot]), f"Steps whose {key} is not a finite number are left out."
                 )
+        if self.spec.has_lives:
+            self.memory[decisions.slots[frame.reason[decisions.slots] == NEW_LIFE]] = 0
         ended, broken = slot_state.count_step(
             decisions.slots,
             frame.reward,
@@ -359,6 +372,21 @@ def episode_failure(spec: EnvSpec, seed: int, step: int, cause: str) -> Scrimmag
 def first_illegal(space: Space, actions: NDArray[Any], masks: NDArray[np.bool_]) -> int:
     """The first of `actions` `[rows, width]` that may not be played, or -1."""
     return slot_state.first_illegal(actions, masks, space.choices, space.bounds[0])
+
+
+def _lift_masks(masks: NDArray[np.bool_], groups: list[Group]) -> None:
+    for policy, rows in groups:
+        if policy.unmasked:
+            masks[rows] = True
+
+
+def _count_from_zero(decisions: ActionBatch) -> None:
+    """Play each choice's index, as its trainer did, even where that lies outside the space."""
+    for side, _, groups in decisions.blocks:
+        starts = side.action_space.bounds[0].astype(decisions.actions.dtype)
+        for policy, rows in groups:
+            if policy.ignores_start:
+                decisions.actions[rows, : len(starts)] -= starts
 
 
 def _rows_of(column: NDArray[Any], indices: Indices) -> NDArray[Any]:

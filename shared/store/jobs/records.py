@@ -125,7 +125,7 @@ class Job:
             "env": plan.spec.id if plan else request.env,
             "env_version": plan.spec.version if plan else None,
             "task": plan.spec.task if plan else request.task,
-            "env_args": request.env_args,
+            "env_args": plan.env.args if plan else request.env_args,
             "wrap": plan.env.wrap if plan else request.wrap,
             "seed": request.seed,
             "actions": ("greedy" if plan.greedy else "sample") if plan else request.actions,

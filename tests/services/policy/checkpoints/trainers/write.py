@@ -104,9 +104,12 @@ def skrl():
     given = {"observation_space": VECTOR, "action_space": TORQUE, "device": "cpu"}
     net = [{"name": "net", "input": "OBSERVATIONS", "layers": [8, 8], "activations": "elu"}]
     models = {
-        "policy": shake(gaussian_model(**given, network=net, output="ACTIONS")),
+        "policy": gaussian_model(**given, network=net, output="ACTIONS"),
         "value": deterministic_model(**given, network=net, output="ONE"),
     }
+    for role, model in models.items():
+        model.init_state_dict(role=role)
+        shake(model)
     cfg = {"observation_preprocessor": RunningStandardScaler}
     cfg["observation_preprocessor_kwargs"] = {"size": VECTOR, "device": "cpu"}
     cfg["value_preprocessor"] = RunningStandardScaler
