@@ -52,6 +52,7 @@ class ChildPlayer:
             raise episode_failure(self._env.spec, *place, error.cause) from None
         finally:
             self._send(messages.StopPlaying())
+            self._env.expect_release()
             self._stopped = True
             self._sender.shutdown(wait=False)
             self._policies.children_waiting.pop(self, None)

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.adapters.batch import SLOT
@@ -84,6 +85,7 @@ class ChildProcess:
         """Hold it from a call until the frame of its reply has been read."""
         self._killing = threading.Lock()
         self._killed = False
+        self._server: list[psutil.Process] = []
         self._stderr_tail = b""
 
     @property
@@ -118,6 +120,13 @@ class ChildProcess:
                 slot, cause = reply.slot_error
                 raise SlotError(slot, cause + self._stderr_note())
             return reply.value
+
+    def resident_bytes(self) -> int:
+        """The memory of the process that runs foreign code."""
+        with suppress(psutil.Error):
+            self._server = self._server or psutil.Process(self._process.pid).children()[:1]
+            return sum(process.memory_info().rss for process in self._server)
+        return 0
 
     def becomes_idle(self) -> bool:
         """Whether the call in progress, if there is one, ends soon."""

@@ -1,8 +1,10 @@
 """A worker's children: started when needed, shared among live sessions, and kept for reuse."""
 
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from scrimmage.services.env.environments.contract import EnvironmentLost, SlotError
 from scrimmage.services.env.environments.isolation.child import ChildProcess
@@ -11,7 +13,10 @@ from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.runtime.settings import settings
 
-MAX_IDLE = 2
+START_SECONDS = 1.0
+"""About what a new child costs. If one was started or freed less long ago, jobs are short, and it
+pays to wait for the next that comes free."""
+MAX_WAIT_SECONDS = 5.0
 MIN_SETUP_SECONDS = 20.0
 """Setting up gets at least this long, because imports take longer than a step may."""
 
@@ -24,6 +29,8 @@ class PooledChild:
     slots: int = 0
     failed: bool = False
     """Foreign code has failed in it, so it is not kept for reuse."""
+    last_env: str | None = None
+    """The id of the environment that it last held, whose imports and copies are warm."""
     loading: threading.Lock = field(default_factory=threading.Lock)
     manifest: Manifest | None = None
     """What its plug-ins registered, once it has loaded them."""
@@ -32,17 +39,26 @@ class PooledChild:
 class ChildPool:
     def __init__(self, plugins: Sequence[str], digest: str) -> None:
         self._load = LoadPlugins(list(plugins), digest)
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
+        self._changed_at = 0.0
         self._busy: list[PooledChild] = []
         self._idle: list[PooledChild] = []
         self._closed = False
 
-    def acquire(self, slots: int = 1, group: str | None = None, capacity: int = 0) -> PooledChild:
-        """A child with its plug-ins loaded. A `group` shares one, up to `capacity` slots."""
+    def acquire(
+        self, slots: int = 1, env: str | None = None, shared_capacity: int = 0
+    ) -> PooledChild:
+        """A child with its plug-ins loaded, for `env` if that is given.
+
+        Those who give a `shared_capacity` share a child, up to so many slots.
+        """
+        group = env if shared_capacity else None
         with self._lock:
+            if group is None:
+                self._wait_for_idle()
             if self._closed:
                 raise Unavailable("worker_stopping", "The env worker is stopping. Try again.")
-            child = self._joinable(group, capacity - slots) or self._unused(group)
+            child = self._joinable(group, shared_capacity - slots) or self._unused(group, env)
             child.slots += slots
         try:
             with child.loading:
@@ -60,10 +76,18 @@ class ChildPool:
             if child.slots or self._closed:
                 return
             self._busy.remove(child)
-            if not child.failed and len(self._idle) < MAX_IDLE and child.process.alive:
+            surplus = [child]
+            if not child.failed and child.process.alive:
                 self._idle.append(child)
-                return
-        child.process.stop()
+                surplus = self._over_the_bound()
+                self.expect_release()
+            self._lock.notify_all()
+        for each in surplus:
+            each.process.stop()
+
+    def expect_release(self) -> None:
+        """Say that a child is about to come free, so that the next job starts no other."""
+        self._changed_at = time.monotonic()
 
     def close(self) -> None:
         with self._lock:
@@ -72,15 +96,33 @@ class ChildPool:
         for child in children:
             child.process.stop()
 
+    def _wait_for_idle(self) -> None:
+        latest = time.monotonic() + MAX_WAIT_SECONDS
+        while not self._idle and any(child.group is None for child in self._busy):
+            if (left := min(self._changed_at + START_SECONDS, latest) - time.monotonic()) <= 0:
+                return
+            self._lock.wait(left)
+
+    def _over_the_bound(self) -> list[PooledChild]:
+        """Remove the children that have been idle longest, until the rest fit in memory."""
+        sizes = [child.process.resident_bytes() for child in self._idle]
+        count = sum(kept > settings().idle_children_bytes for kept in accumulate(reversed(sizes)))
+        surplus, self._idle = self._idle[:count], self._idle[count:]
+        return surplus
+
     def _joinable(self, group: str | None, most_slots: int) -> PooledChild | None:
         in_group = (child for child in self._busy if group is not None and child.group == group)
         return next((x for x in in_group if x.slots <= most_slots and x.process.alive), None)
 
-    def _unused(self, group: str | None) -> PooledChild:
+    def _unused(self, group: str | None, env: str | None) -> PooledChild:
+        self._idle.sort(key=lambda child: env is not None and child.last_env == env)
         while self._idle and not self._idle[-1].process.alive:
             self._idle.pop().process.stop()
-        child = self._idle.pop() if self._idle else PooledChild(ChildProcess(), group)
-        child.group = group
+        if self._idle:
+            child = self._idle.pop()
+        else:
+            child, self._changed_at = PooledChild(ChildProcess(), group), time.monotonic()
+        child.group, child.last_env = group, env or child.last_env
         child.process.forget_stderr()
         self._busy.append(child)
         return child

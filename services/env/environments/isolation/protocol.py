@@ -117,6 +117,8 @@ class RenderSlot(SlotsRequest[bytes]):
 @dataclass
 class CloseEnv(Call[None]):
     handle: int
+    keep: bool = False
+    """Whether its copies stay, for the next job that asks for the same."""
 
 
 class ChildChannel:

@@ -47,8 +47,9 @@ class EnvProxy(Environment):
         self._details: dict[int, StepDetails | None] = {}
         # Only an environment that can be replayed shares a child, since another may crash it.
         self._replayable = shared and spec.deterministic
-        group = spec.id if self._replayable else None
-        self._child = pool.acquire(slots, group, SHARED_BATCHES * (spec.max_slots or 256))
+        capacity = SHARED_BATCHES * (spec.max_slots or 256) if self._replayable else 0
+        self._child = pool.acquire(slots, spec.id, capacity)
+        self._keeps_copies = False
         self._closed = False
         try:
             make = protocol.MakeEnv(choice.model_dump_json(), spec.builtin, slots, render, shared)
@@ -97,11 +98,16 @@ class EnvProxy(Environment):
     def hand_over(self, request: PlayShards) -> None:
         """Have the child run the play loop itself. `listen` must follow."""
         self._child.failed = True  # It is kept only if it stops when it is told to.
+        # A plug-in may hold a licence or a file until it is closed, and a library's holds nothing.
+        self._keeps_copies = self.spec.id not in self.spec.code and self.spec.deterministic
         self.send(request)
 
     def send(self, record: Any) -> None:
         """Tell the child something while it runs the play loop itself."""
         self._child.process.send(record)
+
+    def expect_release(self) -> None:
+        self._pool.expect_release()
 
     def listen(self, on_message: OnMessage) -> None:
         """Pass on what the child says and watch its deadlines, until it stops playing."""
@@ -120,7 +126,9 @@ class EnvProxy(Environment):
         try:
             # An unshared child that has failed or hangs is not asked: the pool stops it.
             if self._replayable or (child.process.becomes_idle() and not child.failed):
-                child.process.call(self._seconds, protocol.CloseEnv(self.handle))
+                child.process.call(
+                    self._seconds, protocol.CloseEnv(self.handle, self._keeps_copies)
+                )
             else:
                 child.failed = True
         except (SlotError, EnvironmentLost, ScrimmageError):

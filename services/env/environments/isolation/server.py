@@ -56,7 +56,7 @@ class ServedEnv(NamedTuple):
     env: WatchedEnv
     shared_frame: Frame
     actions: NDArray[Any]
-    live: bool
+    request: protocol.MakeEnv
     reasons_sent: list[str]
 
 
@@ -64,6 +64,7 @@ class EnvServer:
     def __init__(self, channel: protocol.ChildChannel, shared: protocol.SharedFrames) -> None:
         self._channel, self._shared = channel, shared
         self.envs: dict[int, ServedEnv] = {}
+        self._kept: ServedEnv | None = None
         self._handles = count()
         self._factory = lru_cache(maxsize=64)(_find)
 
@@ -99,11 +100,19 @@ class EnvServer:
                 from scrimmage.services.env.runs.child_loop import child_loop
 
                 child_loop(self._channel, self._shared).play(self.envs[request.handle].env, request)
+            case protocol.CloseEnv(handle, keep=True):
+                self._kept = self.envs.pop(handle)
             case protocol.CloseEnv(handle):
                 self.envs.pop(handle).env.close()
         return None
 
     def _make(self, request: protocol.MakeEnv) -> protocol.EnvUpdate:
+        handle, kept, self._kept = next(self._handles), self._kept, None
+        if kept and kept.request == request:
+            self.envs[handle] = kept._replace(reasons_sent=list(kept.env.reasons))
+            return protocol.EnvUpdate(handle, kept.env.reasons)
+        if kept:
+            kept.env.close()
         if request.builtin:
             from scrimmage.services.env.environments import games
 
@@ -113,16 +122,13 @@ class EnvServer:
         else:
             raise LookupError("the environment is no longer registered")
         width, dtype = env.spec.action_row
-        handle = next(self._handles)
         actions = np.zeros((*env.frame.acting.shape, width), dtype)
         frame = Frame._make(self._shared.arrays_like(env.frame))
-        self.envs[handle] = ServedEnv(
-            WatchedEnv(env), frame, actions, request.live, list(env.reasons)
-        )
+        self.envs[handle] = ServedEnv(WatchedEnv(env), frame, actions, request, list(env.reasons))
         return protocol.EnvUpdate(handle, env.reasons)
 
     def _answer_for_slots(self, request: protocol.SlotsRequest[Any]) -> Any:
-        env, shared_frame, actions, live, reasons_sent = self.envs[request.handle]
+        env, shared_frame, actions, made, reasons_sent = self.envs[request.handle]
         slots = _array(request.slots, np.int64)
         first = int(slots[0])
         match request:
@@ -144,7 +150,7 @@ class EnvServer:
                 return wire.pack(env.render(first))
         new_reasons = env.reasons[len(reasons_sent) :]
         reasons_sent.extend(new_reasons)
-        details = [_details(env, slot) for slot in slots.tolist()] if live else None
+        details = [_details(env, slot) for slot in slots.tolist()] if made.live else None
         copy_rows(env.frame, shared_frame, slots)
         return protocol.EnvUpdate(request.handle, new_reasons, details)
 
