@@ -32,7 +32,7 @@ class Settings(BaseSettings):
     """How often a request is repeated after a rate limit, a time-out or a server's error."""
     recent_bytes: NonNegativeInt = 8 * MB
     """How much of what was archived last stays in Redis too."""
-    idle_children_bytes: NonNegativeInt = 768 * MB
+    idle_children_bytes: NonNegativeInt = 512 * MB
     """The memory of the child processes that an env worker keeps warm between jobs."""
     allowed_hosts: str = ""
     """DNS names by which the gateway is reached, joined by commas."""
