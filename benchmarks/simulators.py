@@ -67,15 +67,15 @@ def posted(client: scrimmage.Client, env_id: str, path: Path, episodes: int) -> 
 
 def record(model: Any, env_id: str) -> Recording:
     env, episodes = made(env_id), []
-    for seed in count():
+    while sum(len(actions) for _, actions in episodes) < 1000:
+        seed = len(episodes)
         observation, over, actions = env.reset(seed=seed)[0], False, []
         while not over:
             actions.append(model.predict(observation, deterministic=True)[0][()])
             observation, _, terminated, truncated, _ = env.step(actions[-1])
             over = terminated or truncated
         episodes.append((seed, actions))
-        if sum(len(actions) for _, actions in episodes) >= 1000:
-            return episodes
+    return episodes
 
 
 def replay(env_id: str, episodes: Recording, seconds: float) -> int:

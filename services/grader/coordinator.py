@@ -14,7 +14,7 @@ from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.messages import Shard
+from scrimmage.shared.contracts.messages import Inference, Outcomes, Shard
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
@@ -39,11 +39,12 @@ class JobCoordinator:
         self._done, self._released = job.episodes_done, job.episodes_released
         self._steps = job.steps
         self._warnings: list[str] = []
+        self._inference: set[Inference] = set()
         self._totals = PlayerTotals(plan)
         tokens = job.request.max_tokens
         self._budget = TokenBudget(plan, tokens) if tokens and plan.uses_models else None
         self._schedule: Schedule | None = None
-        self._delivered: dict[int, Delivery] = {}
+        self._delivered: dict[int, tuple[Delivery, Outcomes]] = {}
         """Uncommitted shards, by their first episode."""
         self._last_delivery: Delivery | None = None
         self._began_at = self._committed_at = time.monotonic()
@@ -74,6 +75,8 @@ class JobCoordinator:
     def _add(self, round_: Round, episodes: Episodes) -> None:
         self._judge.add(round_, episodes)
         self._totals.add(episodes)
+        if episodes.inference:
+            self._inference.add(episodes.inference)
         if self._budget:
             self._budget.add(episodes)
         # Sorting makes the list independent of how the episodes were split into shards.
@@ -81,20 +84,22 @@ class JobCoordinator:
 
     async def _collect(self) -> None:
         for delivery in await self._queue.deliveries(self._job.id, self._done, self._last_delivery):
-            self._last_delivery = self._delivered[delivery.start] = delivery
+            self._last_delivery = delivery
+            self._delivered[delivery.start] = delivery, delivery.outcomes()
 
     def _ready(self) -> list[int]:
         """The starts of the delivered shards that follow the committed ones without a gap."""
-        assert self._schedule
         starts = [self._done]
         while starts[-1] in self._delivered:
-            starts.append(starts[-1] + self._schedule.shard_size)
+            starts.append(self._stop_of(starts[-1]))
         return starts[:-1]
+
+    def _stop_of(self, start: int) -> int:
+        return start + len(self._delivered[start][1].length)
 
     def _commit_delay(self, ready: list[int]) -> float:
         """How much longer to wait for more shards, so that they share one summary."""
-        assert self._schedule
-        is_everything = ready[-1] + self._schedule.shard_size >= self._released
+        is_everything = self._stop_of(ready[-1]) >= self._released
         if is_everything or len(ready) >= self._window() // 4:
             return 0
         now = time.monotonic()
@@ -136,6 +141,8 @@ class JobCoordinator:
         shards, summary = self._release(), self._totals.added_to(self._judge.summary())
         if self._budget and self._schedule and self._released == self._done:
             summary, self._schedule = self._budget.ended(summary), None
+        if ways := self._inference:
+            summary = summary.of(summary, inference=min(ways) if len(ways) == 1 else "mixed")
         return Commit(
             before=before,
             after=Progress(self._done, self._released),
@@ -152,8 +159,8 @@ class JobCoordinator:
         graded = []
         for start in ready:
             assert self._schedule
-            delivery = self._delivered.pop(start)
-            episodes = self._schedule.episodes(start, delivery.outcomes())
+            delivery, outcomes = self._delivered.pop(start)
+            episodes = self._schedule.episodes(start, outcomes)
             self._add(self._schedule.round, episodes)
             self._done = episodes.stop
             self._steps += int(episodes.length.sum())
@@ -166,8 +173,8 @@ class JobCoordinator:
     def _release(self) -> list[Shard]:
         if not (schedule := self._schedule) or (self._budget and self._released > self._done):
             return []
-        limit = min(schedule.stop, self._done + self._window() * schedule.shard_size)
-        due = map(schedule.shard, range(self._released, limit, schedule.shard_size))
+        shard_size = max(schedule.shard_size, self._plan.rotation)
+        due = schedule.shards(self._released, self._done + self._window() * shard_size)
         shards = self._budget.wave(due) if self._budget else list(due)
         self._released += sum(map(len, shards))
         return shards

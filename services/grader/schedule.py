@@ -1,5 +1,6 @@
 """From a round to the shards that env workers play, and from their outcomes to episodes."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,12 @@ from scrimmage.shared.contracts.plans import Plan
 SHARDS_PER_ROUND = 64
 """Enough for workers to share a round evenly, and for its progress to show."""
 QUICK_SHARD_SIZES = (256, MAX_SHARD)
-SLOW_SHARD_SIZES = (4, 256)
+SLOW_SHARD_SIZES = (1, 256)
 LIGHT_SHARDS_PER_ROUND = 16
 LIGHT_SHARD_SIZES = (8, 2048)
+GROWTH = 8
+"""A slow job's shard holds at most one in so many of the episodes before it, so that the job's
+first results come soon."""
 
 
 class Assignment(NamedTuple):
@@ -41,18 +45,25 @@ class Schedule:
         self._pool_sizes = np.array([len(player.policies) for player in plan.players])
         self._pool_starts = np.cumsum(self._pool_sizes) - self._pool_sizes
         self._pools = np.concatenate([player.policies for player in plan.players], dtype=np.int32)
-        size = _shard_size(plan, len(round_))
-        self.shard_size = max(size - size % plan.rotation, plan.rotation)
+        self._least, self.shard_size = _shard_sizes(plan, len(round_))
+
+    def shards(self, start: int, limit: int) -> Iterator[Shard]:
+        """The shards from `start` on that begin before `limit`."""
+        while start < min(limit, self.stop):
+            yield (shard := self.shard(start))
+            start += len(shard)
 
     def shard(self, start: int) -> Shard:
-        assignment = self._assign(start)
+        size, rotation = min(max(start // GROWTH, self._least), self.shard_size), self.plan.rotation
+        size = min(max(size - size % rotation, rotation), self.stop - start)
+        assignment = self._assign(start, size)
         lineups = np.empty_like(assignment.policies)
         np.put_along_axis(lineups, assignment.sides, assignment.policies, axis=1)
         rng_keys = rng.derive(self.plan.seed, rng.ACTION_NOISE, assignment.counter)
-        return Shard(start, assignment.seed, rng_keys, lineups, len(self.round))
+        return Shard(start, assignment.seed, rng_keys, lineups, len(self.round), self.stop)
 
     def episodes(self, start: int, outcomes: Outcomes) -> Episodes:
-        assignment = self._assign(start)
+        assignment = self._assign(start, len(outcomes.length))
         won = assignment.sides == outcomes.winner[:, None]
         metrics = self._metrics(outcomes, assignment.sides)
         lacks_metric = any(metric.name not in metrics for metric in self.plan.metrics)
@@ -69,6 +80,7 @@ class Schedule:
             metrics=metrics,
             counts=by_position(outcomes.counts, assignment.sides),
             info_keys=outcomes.info_keys if lacks_metric else [],
+            inference=outcomes.inference,
             warnings=sorted(outcomes.warnings),
         )
 
@@ -82,9 +94,9 @@ class Schedule:
             if not np.isnan(values).all()
         }
 
-    def _assign(self, start: int) -> Assignment:
+    def _assign(self, start: int, size: int) -> Assignment:
         plan, round_ = self.plan, self.round
-        offset = np.arange(start, min(start + self.shard_size, self.stop)) - self.start
+        offset = np.arange(start, start + size) - self.start
         pairing = np.searchsorted(self._ends, offset, side="right")
         counter = (round_.first_counter - self._ends + round_.games)[pairing] + offset
         rotation, turn = np.divmod(counter, plan.rotation)
@@ -99,10 +111,13 @@ class Schedule:
         return Assignment(counter, seeds, players, self._pools[member], sides)
 
 
-def _shard_size(plan: Plan, episodes: int) -> int:
+def _shard_sizes(plan: Plan, episodes: int) -> tuple[int, int]:
+    """The size of a job's first shards, and the size that they grow to in this round."""
     if plan.uses_models:
-        return 1
-    if plan.light:
-        return int(np.clip(episodes // LIGHT_SHARDS_PER_ROUND, *LIGHT_SHARD_SIZES))
-    sizes = QUICK_SHARD_SIZES if plan.quick else SLOW_SHARD_SIZES
-    return int(np.clip(episodes // SHARDS_PER_ROUND, *sizes))
+        return 1, 1
+    if plan.quick:  # A whole batch starts at once, so small shards would end no sooner.
+        size = int(np.clip(episodes // SHARDS_PER_ROUND, *QUICK_SHARD_SIZES))
+        return size, size
+    sizes = LIGHT_SHARD_SIZES if plan.light else SLOW_SHARD_SIZES
+    shards = LIGHT_SHARDS_PER_ROUND if plan.light else SHARDS_PER_ROUND
+    return sizes[0], int(np.clip(episodes // shards, *sizes))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.shared.contracts.messages import Inference
+
 NO_WINNER = -1
 
 
@@ -45,6 +47,8 @@ class Episodes:
     """Keys that `info` did have, if a metric that was asked for is missing from `metrics`."""
     reused: bool = field(default=False, kw_only=True)
     """Whether they were copied from an earlier job."""
+    inference: Inference | None = field(default=None, kw_only=True)
+    """Where their networks ran."""
     warnings: list[str] = field(default_factory=list)
     """The env worker's, from `Outcomes`."""
 

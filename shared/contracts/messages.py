@@ -28,6 +28,7 @@ class Shard:
     """`[episodes, sides]`: indices into `Plan.policies`."""
     round_size: int
     """The episodes in its whole round, from which a worker knows its fair share."""
+    round_stop: int = 0
 
     def __len__(self) -> int:
         return len(self.seeds)

@@ -35,6 +35,7 @@ class Summary(Document):
 
     warnings: list[str] = []
     reused_episodes: int = ABSENT
+    inference: Literal["local", "bus", "mixed"] = ABSENT
 
 
 class JobDocument(Conditions, Summary):

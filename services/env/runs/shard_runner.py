@@ -37,6 +37,9 @@ class ShardRunner:
         """By the shard's first episode, until it is delivered."""
         self._share = 0
         """The most episodes that this worker should play at once, so that others get theirs."""
+        self._last: Shard | None = None
+        self._taken = 0
+        """The episodes that it has leased of the round of the last shard."""
 
     async def lease(self) -> bool:
         """Lease another shard. Returns whether there was one."""
@@ -89,15 +92,24 @@ class ShardRunner:
         # Nobody else can play a part of this shard, however many workers there are.
         even = math.ceil(shard.round_size / max(1, len(self._node.workers(Role.env))))
         self._share = max(even, len(shard))
+        if self._last is None or self._last.round_stop != shard.round_stop:
+            self._taken = 0
+        self._last, self._taken = shard, self._taken + len(shard)
+
+    def _wants_more(self, player: PlaysShards) -> bool:
+        wanted, workers = player.slots * 5 // 4, len(self._node.workers(Role.env))
+        left = self._last.round_stop - self._last.start - len(self._last) if self._last else 0
+        if self._taken >= self._share and 0 < left <= wanted * workers:
+            # The end of the round is the others' share, unless they leave this worker idle.
+            wanted = wanted // 8 + 1
+        return player.unfinished < min(self._share, wanted) and len(self._leases) < MAX_SHARDS
 
     async def _lease_ahead(self, player: PlaysShards) -> None:
         """Keep enough episodes waiting to refill the slots."""
         busy_at = time.monotonic()
         while True:
             yielding = self._should_yield()
-            has_room = player.unfinished < min(self._share, player.slots * 5 // 4)
-            wants_more = has_room and len(self._leases) < MAX_SHARDS and not yielding
-            if wants_more and await retry_unavailable(self.lease):
+            if self._wants_more(player) and not yielding and await retry_unavailable(self.lease):
                 continue
             if self._leases:
                 busy_at = time.monotonic()

@@ -14,8 +14,8 @@ from scrimmage.shared.contracts.environments import EnvEntry
 
 # Where Gymnasium's own environments come from, the module that they need, and what provides it.
 _REQUIREMENTS = (
-    ("gymnasium.envs.box2d", "Box2D", "gymnasium[box2d]"),
-    ("gymnasium.envs.mujoco", "mujoco", "gymnasium[mujoco]"),
+    ("gymnasium.envs.box2d", "Box2D", "scrimmage[box2d]"),
+    ("gymnasium.envs.mujoco", "mujoco", "scrimmage[mujoco]"),
     ("gymnasium.envs.phys2d", "jax", "gymnasium[jax]"),
     ("gymnasium.envs.tabular", "jax", "gymnasium[jax]"),
     ("_raise_mujoco_py_error", "gymnasium_robotics", "gymnasium-robotics"),
