@@ -10,6 +10,7 @@ import numpy as np
 from scrimmage.services.grader.coordinator import MAX_WARNINGS
 from scrimmage.services.grader.counts import PlayerTotals, by_position
 from scrimmage.services.grader.judges.run import RunJudge
+from scrimmage.services.grader.snapshots import restored, snapshot
 from scrimmage.shared.contracts.counts import Count
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -17,9 +18,10 @@ from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.live_steps import FinishedEpisodes
 from scrimmage.shared.contracts.sessions import GradeSession, SessionPlan, SessionSummary
 from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import forever
 from scrimmage.shared.store.results import ResultLog
-from scrimmage.shared.store.sessions.records import SessionRecord, SessionStore, UngradedSteps
+from scrimmage.shared.store.sessions.records import SessionRecord, SessionStore, Trim, UngradedSteps
 
 SWEEP_SECONDS = 2
 KEEP_JUDGE_SECONDS = 120
@@ -27,7 +29,7 @@ _NO_ROUND = Round(np.empty((0, 0), np.int32), np.empty(0, np.int64), np.empty(0,
 
 
 class _SessionTotals:
-    """The episodes that this grader has counted for a session. The result log can rebuild them."""
+    """The episodes that this grader has counted for a session. The store can rebuild them."""
 
     def __init__(self, plan: SessionPlan) -> None:
         self._plan, self._judge = plan, RunJudge(plan, 2**62)  # A session has no last episode.
@@ -71,8 +73,10 @@ class SessionGrader:
             session = await self._store.get(session_id)
             goal = session.finished
             while session.episodes_done < goal:
-                if totals is None or totals.episodes > session.episodes_done:
+                if not totals or not session.first_row <= totals.episodes <= session.episodes_done:
                     totals = _SessionTotals(session.plan)
+                    if session.first_row:
+                        totals = restored(totals, await self._store.totals(session))
                 if not await self._commit(totals, session):
                     totals = None
                 session = await self._store.get(session_id)
@@ -99,7 +103,10 @@ class SessionGrader:
             return False
         with self._node.meters.timing("grader.grade"):
             graded, summary = await asyncio.to_thread(totals.grade, steps)
-        if committed := await self._store.commit_grades(session.id, steps, graded, summary):
+        trim, kept = None, settings().session_rows
+        if graded.stop - session.first_row > 2 * kept:  # Trimming is rare, since totals are large.
+            trim = Trim(graded.stop - kept, snapshot(totals))
+        if committed := await self._store.commit_grades(session.id, steps, graded, summary, trim):
             self._node.meters.count("grader.episodes", graded.stop - graded.start)
         return committed
 

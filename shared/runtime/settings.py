@@ -23,6 +23,8 @@ class Settings(BaseSettings):
     """How long a worker may take over one call, such as an upload, a replay or a forward pass."""
     session_idle_seconds: Seconds = 1800.0
     """How long a session is kept without a request, unless it asks for another time."""
+    session_rows: PositiveInt = 250_000
+    """A session keeps the rows of at least this many of its last episodes, and at most twice it."""
     network_cache_bytes: NonNegativeInt = 512 * MB
     model_requests: Annotated[int, Field(ge=1, le=1024)] = 32
     """How many requests each language model is sent at once."""

@@ -5,7 +5,7 @@ import time
 import zlib
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -15,7 +15,12 @@ import numpy as np
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import Environment, EnvironmentLost, SlotError
 from scrimmage.services.env.play import scenes
-from scrimmage.services.env.play.batch_driver import BatchDriver, check_playable, open_episode_batch
+from scrimmage.services.env.play.batch_driver import (
+    BatchDriver,
+    Infer,
+    check_playable,
+    open_episode_batch,
+)
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.sessions.episodes import RejectedRequest, SessionEpisodes, warm_up
 from scrimmage.services.env.sessions.opponents import LeagueWatcher, OpponentSampler
@@ -25,6 +30,7 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.live_steps import LogEntry, PlaySession, Verb
+from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.sessions import NOT_OWNER, AdoptSession, DropSession
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.rpc import Ticket
@@ -121,12 +127,27 @@ class SessionManager:
         batch = await handle.resources.enter_async_context(
             open_episode_batch(self._catalog, plan, slots, render=handle.renders, shared=True)
         )
-        driver = BatchDriver(batch, self._policy_client.ask, self._node.meters)
+        leagues = LeagueWatcher(self._admission, request, plan)
+        driver = BatchDriver(batch, self._inference(leagues), self._node.meters)
         opponents = OpponentSampler(plan, request.draw, record.recent_scores)
         episodes = SessionEpisodes(driver, plan, request, opponents)
-        leagues = LeagueWatcher(self._admission, request, plan)
         handle.session = OwnedSession(self._store, record, episodes, leagues)
         await handle.session.recover()
+
+    def _inference(self, leagues: LeagueWatcher) -> Infer:
+        """Where networks run is chosen again when a league changes, since it may outgrow us."""
+        client, routed = self._policy_client, None
+        ask: Infer = client.ask
+
+        async def infer(request: InferenceRequest) -> InferenceReply:
+            nonlocal routed, ask
+            if routed is not leagues.plan:
+                routed, ask = leagues.plan, client.ask
+                with suppress(ScrimmageError):  # A former member may have been deleted.
+                    ask = client.asking(await client.route(routed))
+            return await ask(request)
+
+        return infer
 
     async def _unload(self, session_id: str, handle: SessionHandle) -> None:
         if self._handles.get(session_id) is handle:

@@ -26,24 +26,24 @@ REFRESH_SECONDS = 1.0
 class LeagueWatcher:
     def __init__(self, admission: Admission, request: SessionRequest, plan: SessionPlan) -> None:
         self._admission, self._request = admission, request
-        self._plan = self._stored = plan
+        self.plan = self._stored = plan
         self._checked = 0.0
 
     async def refresh(self) -> SessionPlan | None:
         """The new plan, if a league's members have changed. It looks at most once a second."""
-        if not self._plan.leagues or time.monotonic() - self._checked <= REFRESH_SECONDS:
+        if not self.plan.leagues or time.monotonic() - self._checked <= REFRESH_SECONDS:
             return None
         self._checked = time.monotonic()
-        plan = await refreshed(self._admission, self._request, self._plan)
-        if plan.players == self._plan.players:
+        plan = await refreshed(self._admission, self._request, self.plan)
+        if plan.players == self.plan.players:
             return None
-        self._plan = plan
+        self.plan = plan
         return plan
 
     def take_unstored(self) -> SessionPlan | None:
         """The plan, if the store has an older one."""
-        changed, self._stored = self._plan is not self._stored, self._plan
-        return self._plan if changed else None
+        changed, self._stored = self.plan is not self._stored, self.plan
+        return self.plan if changed else None
 
 
 class OpponentSampler:

@@ -154,6 +154,8 @@ async def episodes(request: web.Request) -> web.StreamResponse:
 
 async def send_rows(request: web.Request, job: Job | SessionRecord) -> web.StreamResponse:
     wanted = query(request, RowsQuery)
+    if isinstance(job, SessionRecord):
+        wanted = wanted.model_copy(update={"start": max(wanted.start, job.first_row)})
     name = wanted.format or ("csv" if "text/csv" in request.headers.get("Accept", "") else "jsonl")
     response = web.StreamResponse(headers={"Content-Type": ROW_FORMATS[name]})
     # The headers wait for the first piece, so that an archive that is out of reach gives a 503.

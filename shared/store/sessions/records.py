@@ -43,6 +43,15 @@ class StepCommit:
     plan: SessionPlan | None = None
 
 
+@dataclass
+class Trim:
+    """Drops a session's oldest rows, so that a long one does not fill the store."""
+
+    first_row: int
+    totals: dict[str, Any]
+    """A grader's, over all graded episodes. Another grader starts from them."""
+
+
 class UngradedSteps(list[bytes]):
     """The oldest steps that ended episodes. They stay packed until a grader's thread reads them."""
 
@@ -61,6 +70,8 @@ class SessionRecord:
         self.id, self.owner, self.seq = session_id, fields[b"owner"].decode(), int(fields[b"seq"])
         self.begun, self.in_progress = int(fields[b"begun"]), int(fields[b"live"])
         self.finished, self.episodes_done = int(fields[b"finished"]), int(fields[b"graded"])
+        self.first_row = int(fields.get(b"first_row", 0))
+        """The first episode that still has its row."""
 
     @cached_property
     def request(self) -> SessionRequest:
@@ -114,6 +125,11 @@ class SessionRecord:
             "players": player_names(plan),
         }
         warnings = [*plan.warnings(), *summary.get("warnings", ())]
+        if self.first_row:
+            warnings.append(
+                f"The rows of the first {self.first_row:,} episodes are no longer kept. The grades "
+                "still count them. SCRIMMAGE_SESSION_ROWS sets how many are."
+            )
         return SessionDocument.of(fields | summary, warnings=warnings)
 
 
@@ -191,12 +207,28 @@ class SessionStore:
         return UngradedSteps(await self._redis.call("LRANGE", played, 0, STEPS_PER_GRADING - 1))
 
     async def commit_grades(
-        self, session_id: str, steps: UngradedSteps, graded: Episodes, summary: SessionSummary
+        self,
+        session_id: str,
+        steps: UngradedSteps,
+        graded: Episodes,
+        summary: SessionSummary,
+        trim: Trim | None,
     ) -> bool:
         """Replace `steps` with their graded episodes. Returns False if another grader was first."""
         stored = (wire.dump(graded), wire.pack({"format": wire.FORMAT, **summary}))
-        arguments = (graded.start, graded.stop, len(steps), *stored)
+        trimming = (trim.first_row, wire.dump(trim)) if trim else ()
+        arguments = (graded.start, graded.stop, len(steps), *stored, *trimming)
         return bool(await self._run("commit_grades", session_id, *arguments))
+
+    async def totals(self, session: SessionRecord) -> dict[str, Any]:
+        """Those of the session's last `Trim`."""
+        entry_id = session._fields[b"totals"]
+        entries = await self._redis.call(
+            "XRANGE", keys.session(session.id).results, entry_id, entry_id
+        )
+        if not entries:
+            raise unknown_session(session.id)
+        return wire.load(Trim, entries[0][1][-1]).totals
 
     async def _open(
         self, session_id: str, fields: Sequence[Any], source: str = ""
