@@ -1,25 +1,48 @@
 """Reading requests and writing replies: strict JSON both ways, and errors that name their cause."""
 
+import io
 import json
 import logging
 import math
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
+from scrimmage.shared.contracts.deletions import DeletionOptions
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.populations import PopulationRequest
 from scrimmage.shared.contracts.requests import PLUGINS_HEADER
+from scrimmage.shared.contracts.session_requests import ResetRequest, StepRequest
 from scrimmage.shared.runtime.settings import MB, settings
 
 log = logging.getLogger(__name__)
 Model = TypeVar("Model", bound=BaseModel)
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+SURELY_SMALL_BYTES = 50_000
+MAX_CONTAINERS = 250_000
 _SHOULD_BE = "Input should be "
 _LISTS = ("events", "render")
 """Query parameters that hold values joined by commas, and so may also be repeated."""
+
+
+class BodyLimit(NamedTuple):
+    """JSON may take fifty times its size once it is parsed, so its values are limited too."""
+
+    size: int
+    values: int
+
+    @staticmethod
+    def of(model: type[BaseModel] | None) -> "BodyLimit":
+        """Arrays may fill the setting. Lists of policies need less, and options little."""
+        most = settings().max_body_bytes
+        if model in (PopulationRequest, StepRequest):
+            return BodyLimit(most, most // 8)
+        if model in (ResetRequest, DeletionOptions):
+            return BodyLimit(min(most, MB), 50_000)
+        return BodyLimit(min(most, 8 * MB), 250_000)
 
 
 def to_json(value: Any) -> str:
@@ -30,8 +53,10 @@ def reply(value: Any, status: int = 200) -> web.Response:
     return web.json_response(value, status=status, dumps=to_json)
 
 
-def parse_json(text: bytes | str, what: str = "The body") -> Any:
+def parse_json(text: bytes | str, what: str = "The body", limit: BodyLimit | None = None) -> Any:
     """Only what can be stored and sent on: finite numbers, valid text, bounded nesting."""
+    if len(text) > SURELY_SMALL_BYTES:
+        _check_size(text, what, limit or BodyLimit.of(None))
     try:
         value = json.loads(text, parse_constant=_refuse_constant)
         _check_json(value, settings().max_nesting)
@@ -45,18 +70,27 @@ def validate(model: type[Model], value: Any) -> Model:
     try:
         return model.model_validate(value, context=settings())
     except ValidationError as error:
-        faults = list(dict.fromkeys(_explain(model, error.errors()[:12])))
+        faults = list(dict.fromkeys(_explain(model, _first_faults(error))))
         raise ScrimmageError("invalid_request", " ".join(faults[:3]), 422) from None
 
 
 async def body(request: web.Request, model: type[Model]) -> Model:
     """The request's JSON as a `model`. An empty body stands for `{}`."""
-    if (request.content_length or 0) > (limit := settings().max_body_bytes):
-        raise too_large("The body", limit)
-    value = parse_json(await request.read() or b"{}")
+    limit = BodyLimit.of(model)
+    value = parse_json(await read_body(request, limit) or b"{}", limit=limit)
     if "plugins" in model.model_fields and isinstance(value, dict):
         value.setdefault("plugins", plugins_of(request))
     return validate(model, value)
+
+
+async def read_body(request: web.Request, limit: BodyLimit) -> bytes:
+    """One that is too large is refused as soon as that is known."""
+    whole = io.BytesIO()
+    while max(request.content_length or 0, whole.tell()) <= limit.size:
+        if not (chunk := await request.content.read(MB)):
+            return whole.getvalue()
+        whole.write(chunk)
+    raise too_large("The body", limit.size)
 
 
 def plugins_of(request: web.Request) -> list[str]:
@@ -82,8 +116,6 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
         return await handler(request)
     except ScrimmageError as error:
         failure = error
-    except web.HTTPRequestEntityTooLarge:
-        failure = too_large("The body", settings().max_body_bytes)
     except web.RequestPayloadError:
         message = "The body cannot be read: it is cut short, or not encoded as its headers say."
         failure = ScrimmageError("malformed_body", message)
@@ -111,6 +143,30 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
+
+
+def _check_size(text: bytes | str, what: str, limit: BodyLimit) -> None:
+    """Marks within strings count too, so this needs no parsing."""
+    if len(text) > limit.size:
+        raise too_large(what, limit.size)
+    marks: Any = ",[{" if isinstance(text, str) else b",[{"
+    commas, lists, objects = map(text.count, marks)
+    for count, most, name in [
+        (commas, limit.values, "values"),
+        (lists + objects, MAX_CONTAINERS, "lists and objects"),
+    ]:
+        if count > most:
+            raise ScrimmageError("too_large", f"{what} has over {most:,} {name}, the limit.", 413)
+
+
+def _first_faults(error: ValidationError, most: int = 12) -> list[Any]:
+    """There may be a fault for each value, and as objects they would take gigabytes."""
+    text = error.json(include_url=False, include_context=False, include_input=False)
+    faults, decoder, end = [], json.JSONDecoder(), 0
+    for _ in range(min(error.error_count(), most)):
+        fault, end = decoder.raw_decode(text, end + 1)
+        faults.append(fault)
+    return faults
 
 
 def _check_json(value: Any, depth: int) -> None:

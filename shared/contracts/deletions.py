@@ -1,7 +1,13 @@
 """What deleting policies removed, or would remove."""
 
 from scrimmage.shared.contracts.documents import Document
+from scrimmage.shared.contracts.requests import Request
 from scrimmage.shared.contracts.results import JobListing
+
+
+class DeletionOptions(Request):
+    dry_run: bool = False
+    """Only say what would be deleted, and which replays would be lost."""
 
 
 class DeletedPolicy(Document):

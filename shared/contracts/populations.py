@@ -32,6 +32,7 @@ from scrimmage.shared.contracts.spaces import Space
 MAX_CANDIDATES = 100_000
 
 Hidden = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(max_length=8)]
+WeightRow = Annotated[list[float], Field(fail_fast=True)]
 HiddenActivation = Literal["tanh", "relu"]
 
 
@@ -118,7 +119,7 @@ class PopulationRequest(RecordableRequest):
 
     kind = JobKind.POPULATION
 
-    weights: PackedWeights | list[list[float]]
+    weights: PackedWeights | Annotated[list[WeightRow], Field(fail_fast=True)]
     """A row for each candidate: each layer's weight `[outputs, inputs]`, then its bias."""
     hidden: Hidden = Field([])
     """The widths of the hidden layers. With none, the network is linear."""

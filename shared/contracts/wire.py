@@ -24,6 +24,7 @@ FORMAT = 1
 
 _ARRAY, _NARROWED = 1, 2
 _WORTH_NARROWING = 4096
+_MAX_CONTAINERS, _MAX_VALUES = 250_000, 2**22
 Message = TypeVar("Message")
 
 
@@ -37,6 +38,8 @@ def unpack(data: bytes, *, tight: bool = True) -> Any:
     Pass `tight=False` for a client's data, since a tight array may unpack to 64 times its size.
     """
     try:
+        if not tight and len(data) > _MAX_CONTAINERS:
+            return _unpack_counting(data)
         return msgpack.unpackb(data, ext_hook=_decode if tight else _decode_plain)
     except (TypeError, SyntaxError, OverflowError, msgpack.UnpackException) as error:
         raise ValueError(f"malformed msgpack: {error!r}") from None
@@ -158,6 +161,27 @@ def _decode(code: int, payload: bytes) -> np.ndarray:
         return np.frombuffer(data, _dtype(narrow)).reshape(shape).astype(dtype)
     bits = np.unpackbits(np.frombuffer(data, np.uint8))[: math.prod(map(int, shape))].reshape(shape)
     return bits.view(dtype) if dtype.itemsize == 1 else bits.astype(dtype)
+
+
+def _unpack_counting(data: bytes) -> Any:
+    """One byte may be a whole list, so a client's message is limited in more than its size."""
+    containers = values = 0
+
+    def count(container: Any) -> Any:
+        nonlocal containers, values
+        containers, values = containers + 1, values + len(container)
+        if containers > _MAX_CONTAINERS or values > _MAX_VALUES:
+            raise ValueError("it has too many values; send an array as an extension type")
+        return container
+
+    return msgpack.unpackb(
+        data,
+        ext_hook=lambda code, payload: count([_decode_plain(code, payload)])[0],
+        list_hook=count,
+        object_hook=count,
+        max_array_len=_MAX_VALUES,
+        max_map_len=_MAX_CONTAINERS,
+    )
 
 
 def _decode_plain(code: int, payload: bytes) -> np.ndarray:

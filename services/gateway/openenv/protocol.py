@@ -3,7 +3,7 @@
 from aiohttp import web
 from pydantic import Field
 
-from scrimmage.services.gateway.bodies import parse_json, query, reply
+from scrimmage.services.gateway.bodies import BodyLimit, parse_json, query, read_body, reply
 from scrimmage.services.gateway.context import context, listed_in
 from scrimmage.services.gateway.openenv import mcp, responses, schemas
 from scrimmage.services.gateway.openenv.session import Channel, OpenEnvSession
@@ -74,7 +74,7 @@ async def call(request: web.Request) -> web.Response:
     """MCP, as JSON-RPC 2.0. A call that fails has status 200 too. 2025-03-26 has batches."""
     session = OpenEnvSession(context(request), await spec_of(request), Channel.MCP)
     try:
-        message = parse_json(await request.read())
+        message = parse_json(await read_body(request, BodyLimit.of(None)))
     except ScrimmageError as error:
         return reply(mcp.failure(mcp.PARSE_ERROR, error))
     version = request.headers.get(VERSION_HEADER, mcp.BATCHING_VERSION)

@@ -8,17 +8,16 @@ from scrimmage.services.gateway import policy_uses
 from scrimmage.services.gateway.bodies import body, query, reply
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.contracts.deletions import DeletedPolicy, KeptPolicy, PolicyDeletion
+from scrimmage.shared.contracts.deletions import (
+    DeletedPolicy,
+    DeletionOptions,
+    KeptPolicy,
+    PolicyDeletion,
+)
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies import StoredPolicy
-from scrimmage.shared.contracts.requests import Request
 
 routes = Routes()
-
-
-class DeletionOptions(Request):
-    dry_run: bool = False
-    """Only say what would be deleted, and which replays would be lost."""
 
 
 @routes.add("DELETE", "/v1/policies/{policy}", query=DeletionOptions, response=PolicyDeletion)
