@@ -1,7 +1,7 @@
 """Language models as players: how they are declared and named, and what they are asked."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
 
@@ -140,7 +140,12 @@ class ModelReply:
     prompt_tokens: int
     completion_tokens: int
     action: list[int] | None
+    action_name: str | None
     problem: str | None
     """Why there is no action, in the words that the model is told."""
     estimated: bool = False
     """Whether the tokens are a guess from the text's length, since the server gave no count."""
+
+    def without_text(self) -> "ModelReply":
+        """All that the play loop needs."""
+        return replace(self, prompt=[], reasoning="", reply="")

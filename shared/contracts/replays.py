@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from scrimmage.shared.contracts.environments import Record
+from scrimmage.shared.contracts.language_models import ModelReply
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.requests import Request
 
@@ -43,3 +44,5 @@ class ReplayOrder(Record):
     frames: int
     start: int
     stop: int | None
+    replies: tuple[ModelReply, ...] = ()
+    """From the reply log. They stand in for the episode's language models."""

@@ -19,7 +19,7 @@ DRAW = -1
 UNDECLARED = -2
 """No winner was named: the side with the highest return wins, and equal returns draw."""
 
-NEW_LIFE = -2
+NEW_LIFE = -3
 """The `reason` of a running episode whose last step began a new life, if `spec.has_lives`."""
 
 Indices = NDArray[np.int64]

@@ -66,11 +66,18 @@ class CallerActor(Actor):
     """Whoever drives the batch, such as a live session, fills in these rows' actions."""
 
 
+class ModelActor(Actor):
+    """A language model. The policy service decides its rows one by one: see `model_turns`."""
+
+
 class RandomActor(Actor):
     def act(self, rows: ActorInput) -> tuple[NDArray[Any], Memory]:
-        space = rows.action_space
-        whole = np.concatenate([np.full(s.size, s.dtype.kind != "f") for s in space.leaves()])
-        return random_actions(rows.rng_keys, rows.masks, space.choices, *space.bounds, whole), None
+        return random_legal(rows.action_space, rows.rng_keys, rows.masks), None
+
+
+def random_legal(space: Space, keys: NDArray[np.uint64], masks: NDArray[np.bool_]) -> NDArray[Any]:
+    whole = np.concatenate([np.full(s.size, s.dtype.kind != "f") for s in space.leaves()])
+    return random_actions(keys, masks, space.choices, *space.bounds, whole)
 
 
 class BotActor(Actor):
@@ -92,4 +99,5 @@ ACTORS: dict[PolicyKind, type[Actor]] = {
     PolicyKind.BUILTIN_BOT: BotActor,
     PolicyKind.PLUGIN_BOT: BotActor,
     PolicyKind.SEARCH: SearchActor,
+    PolicyKind.LANGUAGE_MODEL: ModelActor,
 }

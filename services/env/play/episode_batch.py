@@ -6,7 +6,7 @@ for the other policies, and `step`, as `advance` shows. `outcomes` reports the e
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,15 +21,18 @@ from scrimmage.services.env.environments.contract import (
     Indices,
     SlotError,
 )
-from scrimmage.services.env.play import slot_state
+from scrimmage.services.env.play import illegal, slot_state
 from scrimmage.services.env.play.actors import ACTORS, Actor, ActorInput, Memory
 from scrimmage.services.env.play.metrics import MetricTracker
+from scrimmage.shared.contracts.counts import Count
 from scrimmage.shared.contracts.environments import EnvSpec, Side
 from scrimmage.shared.contracts.episodes import NO_WINNER
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.language_models import ModelReply
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
 from scrimmage.shared.contracts.metrics import Metric
-from scrimmage.shared.contracts.plans import RANDOM, Policy
+from scrimmage.shared.contracts.plans import RANDOM, OnIllegal, Policy
+from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.rng import fold
 from scrimmage.shared.contracts.spaces import Space
 
@@ -67,6 +70,8 @@ class ActionBatch:
     """`[rows]`: the source of each decision's chance."""
     actions: NDArray[Any]
     blocks: list[Block]
+    unanswered: dict[int, ModelReply] = field(default_factory=dict)
+    """By row, a language model's last reply where it gave no action."""
 
 
 class EpisodeBatch:
@@ -81,14 +86,17 @@ class EpisodeBatch:
         max_steps: int | None = None,
         openings: int = 0,
         metrics: tuple[Metric, ...] = (),
+        on_illegal: OnIllegal | None = None,
+        bounds: tuple[float, float] | None = None,
     ) -> None:
         self.env, self.spec, self.frame = env, env.spec, env.frame
         self.greedy, self.openings = greedy, openings
+        self.on_illegal, self.bounds = on_illegal, bounds
         self.max_steps = max_steps or env.spec.max_steps
         slots, seats = env.frame.acting.shape
         self.slot_state = slot_state.SlotState.allocate(slots, len(env.spec.sides))
         self.episode = np.zeros(slots, np.int64)
-        """Each slot's episode within its job. Only populations and recordings need it set."""
+        """Each slot's episode within its job. Populations, recordings and models need it."""
         self.memory = np.zeros((slots, seats, 0), np.uint8)
         width, dtype = env.spec.action_row
         self.actions = np.zeros((slots, seats, width), dtype)
@@ -97,6 +105,7 @@ class EpisodeBatch:
         self._actors: dict[str, Actor] = {}
         self._warned: dict[str, NDArray[np.bool_]] = {}
         self._metrics = MetricTracker(env, metrics)
+        self._counts: NDArray[np.int64] | None = None
         self.set_policies(policies)
 
     def set_policies(self, policies: Sequence[Policy]) -> None:
@@ -109,6 +118,9 @@ class EpisodeBatch:
         self._any_unmasked = any(policy.unmasked for policy in policies)
         self._any_ignores_start = any(policy.ignores_start for policy in policies)
         self.slow = self.env.isolated or any(actor.slow for actor in self._actors.values())
+        self.has_models = any(policy.kind is PolicyKind.LANGUAGE_MODEL for policy in policies)
+        if self._counts is None and (self.has_models or self.on_illegal):
+            self._counts = np.zeros((*self.slot_state.returns.shape, len(Count)), np.int64)
         order = sorted(range(len(playing)), key=lambda index: not playing[index].network)
         self._networks_first = [playing[index] for index in order]
         spaces = [(side.observation_space, side.action_space) for side in self.spec.sides]
@@ -132,11 +144,13 @@ class EpisodeBatch:
             column[slots] = 0
         for warned in self._warned.values():
             warned[slots] = False
+        if self._counts is not None:
+            self._counts[slots] = 0
         self._metrics.start(slots)
         with self.explaining_errors():
             self.env.reset(slots, seeds)
         if (over := self.frame.status[slots] != RUNNING).any():
-            raise self._failure(slots[over.argmax()], "it ended before its first step")
+            raise self.failure(slots[over.argmax()], "it ended before its first step")
         state.live[slots] = True
 
     def observe(self, slots: Indices) -> ActionBatch:
@@ -155,7 +169,7 @@ class EpisodeBatch:
             state.length,
         )
         if stuck >= 0:
-            raise self._failure(stuck, "it has not ended, and no seat is to act")
+            raise self.failure(stuck, "it has not ended, and no seat is to act")
         indices = slot if len(self._seat_sides) == 1 else slot * len(self._seat_sides) + seat
         observations, masks = _rows_of(frame.observation, indices), _rows_of(frame.mask, indices)
         actions = np.zeros((len(slot), self.actions.shape[2]), self.actions.dtype)
@@ -214,7 +228,8 @@ class EpisodeBatch:
     def step(self, decisions: ActionBatch) -> Indices:
         """Play the decided actions. Returns the slots whose episodes ended."""
         frame, state = self.frame, self.slot_state
-        self._check_actions(decisions)
+        forfeits = illegal.settle(self, decisions)
+        slots = np.setdiff1d(decisions.slots, list(forfeits)) if forfeits else decisions.slots
         if self._any_ignores_start:
             _count_from_zero(decisions)
         for rows in (decisions.actions, decisions.observations)[: 1 + self.spec.uses_seed]:
@@ -225,15 +240,16 @@ class EpisodeBatch:
             _words(decisions.actions), decisions.slot, decisions.seat, _words(self.actions)
         )
         with self.explaining_errors():
-            self.env.step(decisions.slots, self.actions)
-            for slot, key in self._metrics.step(decisions.slots):
+            if len(slots):
+                self.env.step(slots, self.actions)
+            for slot, key in self._metrics.step(slots):
                 self.warn(
                     np.array([slot]), f"Steps whose {key} is not a finite number are left out."
                 )
         if self.spec.has_lives:
             self.memory[decisions.slots[frame.reason[decisions.slots] == NEW_LIFE]] = 0
         ended, broken = slot_state.count_step(
-            decisions.slots,
+            slots,
             frame.reward,
             frame.status,
             frame.reason,
@@ -245,7 +261,10 @@ class EpisodeBatch:
         if broken >= 0:
             rewards = frame.reward[broken]
             fault = "too large to grade" if np.isfinite(rewards).all() else "not finite"
-            raise self._failure(broken, f"a reward is {fault}: {rewards.tolist()}")
+            raise self.failure(broken, f"a reward is {fault}: {rewards.tolist()}")
+        for slot, sides in forfeits.items():
+            illegal.forfeit(self, slot, sides)
+            ended = np.union1d(ended, [slot])
         if len(ended):
             state.live[ended] = False
             self._finish(ended)
@@ -266,6 +285,11 @@ class EpisodeBatch:
         """Say `text` in the job's warnings, if any of these slots' episodes is committed."""
         self._warned.setdefault(text, np.zeros(len(self.episode), np.bool_))[slots] = True
 
+    def count(self, count: Count, slots: Indices, seats: Indices, amounts: Any = 1) -> None:
+        """Add to a count of each row's side."""
+        assert self._counts is not None, "`set_policies` says which plans count"
+        np.add.at(self._counts[..., count], (slots, self._seat_sides[seats]), amounts)
+
     def outcomes(self, ended: Indices) -> Outcomes:
         """How these slots' episodes ended. Valid until they start again."""
         frame, state = self.frame, self.slot_state
@@ -285,10 +309,11 @@ class EpisodeBatch:
             winner=winner,
             length=state.length[ended],
             truncated=frame.status[ended] == TRUNCATED,
-            reason=frame.reason[ended] - np.int16(slot_state.OUT_OF_STEPS),
+            reason=frame.reason[ended] - np.int16(slot_state.FORFEIT),
             digest=digest,
-            reasons=["max_steps", *self.env.reasons],
+            reasons=["forfeit", "max_steps", *self.env.reasons],
             metrics=self._metrics.outcomes(ended),
+            counts=None if self._counts is None else self._counts[ended],
             info_keys=list(self._metrics.info_keys),
             warnings={
                 text: mask[ended].nonzero()[0].tolist() for text, mask in self._warned.items()
@@ -330,7 +355,7 @@ class EpisodeBatch:
 
     def _check_no_nan(self, slots: Indices, observations: NDArray[Any]) -> None:
         if observations.dtype.kind == "f" and (nan := np.isnan(observations)).any():
-            raise self._failure(slots[nan.any(axis=1).argmax()], "an observation holds NaN")
+            raise self.failure(slots[nan.any(axis=1).argmax()], "an observation holds NaN")
 
     def _check_observed(self, decisions: ActionBatch) -> None:
         self._check_no_nan(decisions.slot, decisions.observations)
@@ -338,18 +363,7 @@ class EpisodeBatch:
             row = slot_state.first_without_action(decisions.masks[rows], side.action_space.choices)
             if row >= 0:
                 cause = f"seat {decisions.seat[rows][row]} must act, and has no legal action"
-                raise self._failure(decisions.slot[rows][row], cause)
-
-    def _check_actions(self, decisions: ActionBatch) -> None:
-        for side, rows, groups in decisions.blocks:
-            row = first_illegal(side.action_space, decisions.actions[rows], decisions.masks[rows])
-            if row >= 0:
-                row += rows.start
-                policy = next(group.policy for group in groups if row < group.rows.stop)
-                action = decisions.actions[row, : side.action_space.size].tolist()
-                raise self._failure(
-                    decisions.slot[row], f"{policy.id} chose the illegal action {action}"
-                )
+                raise self.failure(decisions.slot[rows][row], cause)
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
@@ -357,9 +371,9 @@ class EpisodeBatch:
         try:
             yield
         except SlotError as error:
-            raise self._failure(error.slot, error.cause) from None
+            raise self.failure(error.slot, error.cause) from None
 
-    def _failure(self, slot: Any, cause: str) -> ScrimmageError:
+    def failure(self, slot: Any, cause: str) -> ScrimmageError:
         state = self.slot_state
         return episode_failure(self.spec, state.seed[slot], state.length[slot], cause)
 

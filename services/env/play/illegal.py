@@ -1,9 +1,21 @@
-"""What a forfeit costs. Ending an episode early must never be the better way to play it."""
+"""Illegal actions: each fails the job, forfeits its episode, or is replaced by a random one."""
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.contract import DRAW
+from scrimmage.services.env.environments.contract import DRAW, TERMINATED
+from scrimmage.services.env.play import slot_state
+from scrimmage.services.env.play.actors import random_legal
+from scrimmage.shared.contracts.counts import Count
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.spaces import Space
+
+if TYPE_CHECKING:
+    from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
 
 NO_BOUNDS = (
     "A player that forfeited kept its return so far, since the environment states no least return. "
@@ -11,13 +23,77 @@ NO_BOUNDS = (
 )
 
 
+def settle(batch: "EpisodeBatch", decisions: "ActionBatch") -> dict[int, list[int]]:
+    """Apply the rule to each illegal action. Returns the sides that forfeit, by slot."""
+    forfeits: dict[int, list[int]] = {}
+    actions, masks = decisions.actions, decisions.masks
+    for side, rows, groups in decisions.blocks:
+        space, start = side.action_space, rows.start
+        limits = space.choices, space.bounds[0]
+        while start < rows.stop:
+            rest = slice(start, rows.stop)
+            if (found := slot_state.first_illegal(actions[rest], masks[rest], *limits)) < 0:
+                break
+            row, start = start + found, start + found + 1
+            policy = next(group.policy for group in groups if row < group.rows.stop)
+            by_default = "forfeit" if policy.kind is PolicyKind.LANGUAGE_MODEL else "fail"
+            if (rule := batch.on_illegal or by_default) == "fail":
+                raise _failure(batch, decisions, policy, row, space.size)
+            own, reply = slice(row, start), decisions.unanswered.get(row)
+            if not (reply and reply.cut_off):
+                batch.count(Count.ILLEGAL_ACTIONS, decisions.slot[own], decisions.seat[own])
+            if rule == "random":
+                actions[own, : space.size] = random_legal(
+                    space, decisions.rng_keys[own], masks[own]
+                )
+            else:
+                mark_illegal(space, actions[row])
+                loser = batch.spec.seat_sides[decisions.seat[row]]
+                forfeits.setdefault(int(decisions.slot[row]), []).append(loser)
+    return forfeits
+
+
+def mark_illegal(space: Space, action: NDArray[Any]) -> None:
+    """Put each choice just below its range, which even a session's narrow log can hold."""
+    choices = np.flatnonzero(space.choices)
+    action[choices] = (space.bounds[0][choices] - 1).astype(np.int64)
+
+
+def forfeit(batch: "EpisodeBatch", slot: int, sides: list[int]) -> None:
+    """End a slot's episode with a step of which the environment hears nothing."""
+    frame, state, slots = batch.frame, batch.slot_state, np.array([slot])
+    with batch.explaining_errors():
+        batch.env.observe(slots)
+    seat_sides = list(batch.spec.seat_sides)
+    sizes = np.bincount(seat_sides)
+    so_far = state.returns[slot] / sizes
+    final, winner = after_forfeit(so_far, np.isin(range(len(sizes)), sides), batch.bounds)
+    frame.reward[slot] = (final - so_far)[seat_sides]
+    frame.acting[slot] = frame.mask[slot] = False
+    frame.status[slot], frame.reason[slot] = TERMINATED, slot_state.FORFEIT
+    frame.winner[slot], state.returns[slot] = winner, final * sizes
+    state.length[slot] += 1
+    if batch.bounds is None:
+        batch.warn(slots, NO_BOUNDS)
+
+
+def _failure(
+    batch: "EpisodeBatch", decisions: "ActionBatch", policy: Policy, row: int, size: int
+) -> ScrimmageError:
+    if reply := decisions.unanswered.get(row):
+        cause = f"{policy.id:.200} twice gave no legal action, and was told: {reply.problem}"
+    else:
+        cause = f"{policy.id} chose the illegal action {decisions.actions[row, :size].tolist()}"
+    return batch.failure(decisions.slot[row], cause)
+
+
 def after_forfeit(
     returns: NDArray[np.float64], forfeited: NDArray[np.bool_], bounds: tuple[float, float] | None
 ) -> tuple[NDArray[np.float64], int]:
     """The sides' final returns and the winner, from their returns so far. Both are `[sides]`.
 
-    A side that forfeits gets the least return. The best of the others wins, and where two sides
-    play for the same stake it gets that stake.
+    A side that forfeits gets the least return, so that ending an episode early never pays. The best
+    of the others wins, and where two sides play for the same stake it gets that stake.
     """
     final = returns.copy()
     if bounds:

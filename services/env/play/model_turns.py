@@ -1,20 +1,24 @@
 """Language models' rows: the words that each is shown, and what its replies come to."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment
+from scrimmage.services.env.play.illegal import mark_illegal
 from scrimmage.shared.contracts.counts import Count
 from scrimmage.shared.contracts.environments import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.language_models import ModelReply, ModelTurn, SeatText
+from scrimmage.shared.contracts.model_calls import AskModel
 from scrimmage.shared.contracts.policy_names import PolicyKind
 
 if TYPE_CHECKING:
     from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+
+AskModels = Callable[[AskModel], Awaitable[list[ModelReply]]]
 
 MAX_NUMBERS = 1024
 """The largest observation that is shown as bare numbers, where a game has no words for it."""
@@ -54,6 +58,8 @@ def apply_replies(
     last = replies[-1]
     if last.action is None:
         decisions.unanswered[row] = last
+        spec = batch.spec
+        mark_illegal(spec.sides[spec.seat_sides[seat[0]]].action_space, decisions.actions[row])
     else:
         decisions.actions[row, : len(last.action)] = last.action
 

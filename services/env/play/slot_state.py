@@ -15,6 +15,8 @@ from scrimmage.shared.runtime.jit import kernel
 
 OUT_OF_STEPS = -1
 """The reason of an episode that the play loop cut short."""
+FORFEIT = -2
+"""The reason of one that it ended for an illegal action."""
 
 
 class SlotState(NamedTuple):

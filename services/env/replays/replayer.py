@@ -8,6 +8,7 @@ from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.play import scenes
 from scrimmage.services.env.play.batch_driver import BatchDriver, open_episode_batch
 from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+from scrimmage.services.env.play.slot_state import FORFEIT
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.replays.frame_sampler import FrameSampler, ReplayFrame
 from scrimmage.shared.contracts import wire
@@ -50,12 +51,17 @@ def _capture(
 ) -> None:
     step = int(batch.slot_state.length[0])
     with batch.explaining_errors():
-        if decisions:
+        if decisions and not _forfeited(batch):
             sampler.add_events(step, wire.jsonable(batch.env.events(0)))
         if sampler.wants(step, ended=not batch.slot_state.live[0]):
             sampler.add(
                 {"step": step, **_last_step(batch, decisions), **scenes.picture(batch.env, 0, look)}
             )
+
+
+def _forfeited(batch: EpisodeBatch) -> bool:
+    """Whether the last step was a forfeit, in which nothing was played."""
+    return bool(batch.frame.reason[0] == FORFEIT)
 
 
 def _last_step(batch: EpisodeBatch, decisions: ActionBatch | None) -> ReplayFrame:
@@ -65,9 +71,10 @@ def _last_step(batch: EpisodeBatch, decisions: ActionBatch | None) -> ReplayFram
     rewards = (
         np.bincount(spec.seat_sides, batch.frame.reward[0]) if decisions else np.zeros(len(sizes))
     )
+    played = decisions and not _forfeited(batch)
     rows = dict(zip(decisions.seat.tolist(), decisions.actions, strict=True)) if decisions else {}
     return {
-        "actions": [scenes.action_json(spec, seat, rows[seat]) for seat in sorted(rows)],
+        "actions": [scenes.action_json(spec, seat, rows[seat]) for seat in sorted(rows) if played],
         "rewards": (rewards / sizes).tolist(),
         "returns": (batch.slot_state.returns[0] / sizes).tolist(),
     }

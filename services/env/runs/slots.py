@@ -100,7 +100,7 @@ class SlotAllocator:
         # Every range keeps a free slot, so that its batch can always begin again.
         self._small = min(max(SMALL_BATCH, SMALL_BATCH_PER_POLICY * policies), slots // batches - 1)
         self._ends = [slots * batch // batches for batch in range(batches + 1)]
-        self._batch_of = np.full(slots, _EMPTY, np.int8)
+        self._batch_of = np.full(slots, _EMPTY, np.int16)
         self._rows = np.zeros(slots, np.int64)
         self._playing = [np.empty(0, np.int64)] * batches
 

@@ -212,7 +212,10 @@ class SessionEpisodes:
         self._origin[slots], self._episode[slots] = starts[:, ORIGIN], starts[:, EPISODE]
         self._began[slots] = self._seq
         lineups = starts[:, LINEUP].astype(np.int32)
-        await self.driver.call(self.batch.start, slots, *seeds_and_keys(starts), lineups)
+        seeds, rng_keys = seeds_and_keys(starts)
+        if self.batch.has_models:  # Episodes have no numbers here, so their keys place replies.
+            self.batch.episode[slots] = rng_keys.view(np.int64)
+        await self.driver.call(self.batch.start, slots, seeds, rng_keys, lineups)
         self.builder.started(slots, lineups)
         self._log(BatchCallKind.START, slots, starts)
         self.begun += len(slots)
@@ -228,6 +231,10 @@ class SessionEpisodes:
         else:
             if self.batch.memory.shape[2]:
                 await self.driver.infer(action_batch)  # This rebuilds the networks' memory.
+            if self.batch.has_models:
+                await self.driver.ask_models(action_batch, logged_only=True)  # And their counts.
+            if any(policy.kind is PolicyKind.PLUGIN_BOT for policy in self.batch.policies):
+                await self.driver.call(self.batch.act, action_batch)  # And the agents' memory.
             self.batch.actions[logged.slots] = logged.rows
             action_batch.actions[:] = self.batch.actions[action_batch.slot, action_batch.seat]
             ended = await self.driver.call(self.batch.step, action_batch)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from scrimmage.shared.contracts.jobs import JobStatus
+from scrimmage.shared.contracts.language_models import ModelName
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node, no_worker
 from scrimmage.shared.store.jobs.records import Job
@@ -19,6 +20,10 @@ def _waiting_for(node: Node, job: Job) -> str | None:
     for role in (Role.grader, Role.env, *([Role.policy] if needs_networks else [])):
         if not node.workers(role):
             return no_worker(role)
+    served = {name for w in node.workers(Role.policy) for name in w.details.get("models", ())}
+    policies = job.plan.policies if job.plan else ()
+    if missing := {ModelName.parse(each.id).server for each in policies if each.model} - served:
+        return f"No policy worker serves the model {min(missing)}. Start one with its --model."
     willing = [w for w in node.workers(Role.env) if job.id not in w.details["refused"]]
     if not willing:
         return f"No env worker can play it. {node.workers(Role.env)[0].details['refused'][job.id]}"

@@ -9,6 +9,7 @@ from aiohttp import web
 from scrimmage.services.gateway.bodies import query, reply
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.presentation import rows
+from scrimmage.services.gateway.presentation.transcripts import transcript
 from scrimmage.services.gateway.routes.jobs import job_of
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts import rng
@@ -23,6 +24,7 @@ from scrimmage.shared.contracts.replays import ReplayOptions, ReplayOrder
 from scrimmage.shared.contracts.results import ReplayDocument
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.store.jobs.records import Job
+from scrimmage.shared.store.replies import ReplyLog
 
 routes = Routes()
 
@@ -34,7 +36,8 @@ async def replay(request: web.Request) -> web.Response:
     """Play an episode of a run, or of any other job, again: a frame for each step.
 
     `episode` is its number or, in a run, `best`, `worst` or `typical`. `matches` says whether it
-    came out as it was stored, and `differences` how it did not.
+    came out as it was stored, and `differences` how it did not. Where a language model played,
+    `transcript` has each prompt and reply, from the reply log.
     """
     gateway, options, job = context(request), query(request, ReplayOptions), await job_of(request)
     episode, plan = _number(job, request.match_info["episode"]), job.plan
@@ -52,7 +55,13 @@ async def replay(request: web.Request) -> web.Response:
     if options.start > row["length"]:
         message = f"Episode {episode} has {row['length']:,} steps, so start must be at most that."
         raise ScrimmageError("invalid_request", message, 422)
-    spec, replayed = await _play_again(gateway, _order(plan, shard, at, options))
+    order, said = _order(plan, shard, at, options), {}
+    if order.plan.uses_models:
+        place = job.id, episode, order.length, len(plan.spec.seat_sides)
+        replies = await ReplyLog(gateway.node).episode(*place)
+        order = order.model_copy(update={"replies": tuple(each.without_text() for each in replies)})
+        said = {"transcript": transcript(plan.spec, replies, options)}
+    spec, replayed = await _play_again(gateway, order)
     differences = _differences(row, int(shard.digest[at]), replayed.outcome)
     if differences and spec.version != plan.spec.version:
         differences.append(f"It was played on {plan.spec.version}, and now on {spec.version}.")
@@ -69,6 +78,7 @@ async def replay(request: web.Request) -> web.Response:
             "differences": differences,
             "every": replayed.every,
             "frames": replayed.frames,
+            **said,
         }
     )
 

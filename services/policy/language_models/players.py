@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import replace
 
 from scrimmage.services.policy.language_models.answers import read_answer
 from scrimmage.services.policy.language_models.prompts import Messages, first_prompt, second_prompt
@@ -60,7 +59,7 @@ class ModelPlayers:
         await asyncio.wait([task])
         if task.cancelled():
             raise log_closed(call.log_id)
-        return [replace(reply, prompt=[], reasoning="", reply="") for reply in task.result()]
+        return [reply.without_text() for reply in task.result()]
 
     async def _decide(self, call: AskModel) -> list[ModelReply]:
         turn, replies = call.turn, []
@@ -98,6 +97,12 @@ class ModelPlayers:
             seat=turn.seat,
             prompt=prompt,
             action=action,
+            action_name=_name_of(action, turn.text.actions) if action else None,
             problem=_CUT_OFF if problem and completion.cut_off else problem,
             **completion._asdict(),
         )
+
+
+def _name_of(action: list[int], actions: list[dict[str, int]]) -> str:
+    columns = zip(action, actions, strict=True)
+    return ", ".join(name for value, legal in columns for name in legal if legal[name] == value)

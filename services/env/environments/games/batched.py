@@ -15,6 +15,7 @@ from scrimmage.services.env.environments.contract import (
     EnvironmentLost,
     Frame,
     Indices,
+    SeatWords,
     View,
 )
 from scrimmage.services.env.environments.games.compiling import compiled_for
@@ -154,6 +155,14 @@ class BatchedGame(Environment):
             "winner": int(state.winner) if state.winner >= 0 else None,
         } | view.scene(state)
         return {"state": scene, "text": view.text(scene)}
+
+    def words(self, slot: int, seat: int) -> SeatWords:
+        view = self._view()
+        words = SeatWords(rules=view.RULES)
+        if hasattr(view, "seat_view"):
+            observation = self.frame.observation[slot, seat]
+            words["view"] = view.seat_view(self.outline(slot)["state"], seat, observation)
+        return words
 
     def close(self) -> None:
         """Ends a search that another thread is still making, for a run that has been cancelled."""

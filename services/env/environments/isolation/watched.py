@@ -10,9 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.adapters.batch import MOVES, SLOT, AdapterBatch, clear
-from scrimmage.services.env.environments.contract import Environment, Indices, SlotError, View
+from scrimmage.services.env.environments.contract import (
+    Environment,
+    Indices,
+    SeatWords,
+    SlotError,
+    View,
+)
 from scrimmage.services.env.environments.isolation.protocol import NOT_BEGUN
-from scrimmage.services.env.environments.plugins import bots
+from scrimmage.services.env.environments.plugins.bots import PluginBots
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.plans import Policy
 from scrimmage.shared.contracts.policy_names import PolicyKind
@@ -25,6 +31,7 @@ _OUR_CODE = Path(__file__).resolve().parents[2]
 class WatchedEnv(Environment):
     def __init__(self, env: Environment) -> None:
         self._env, self.spec, self.frame = env, env.spec, env.frame
+        self._bots = PluginBots(env)
 
     @property
     def reasons(self) -> list[str]:  # type: ignore[override]
@@ -32,6 +39,7 @@ class WatchedEnv(Environment):
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
         clear(self.frame, slots)
+        self._bots.forget(slots)
         _watched(slots[0], self._env.reset, slots, seeds)
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
@@ -59,6 +67,9 @@ class WatchedEnv(Environment):
     def seat_info(self, slot: int, seat: int) -> dict[str, Any]:
         return _watched(slot, self._env.seat_info, slot, seat)
 
+    def words(self, slot: int, seat: int) -> SeatWords:
+        return _watched(slot, self._env.words, slot, seat)
+
     def render(self, slot: int) -> View:
         return _watched(slot, self._env.render, slot)
 
@@ -68,7 +79,7 @@ class WatchedEnv(Environment):
     def _act(self, bot: str, *rows: NDArray[Any]) -> NDArray[Any]:
         kind = Policy.bot(bot).kind
         if kind is PolicyKind.PLUGIN_BOT:
-            return bots.act(self._env, bot, *rows)
+            return self._bots.act(bot, *rows)
         if kind is not PolicyKind.SEARCH:
             return self._env.act(bot, *rows)
         moves = []

@@ -1,0 +1,30 @@
+"""An episode's logged replies, as its replay shows them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.language_models import ModelReply
+from scrimmage.shared.contracts.replays import ReplayOptions
+
+
+def transcript(
+    spec: EnvSpec, replies: Iterable[ModelReply], options: ReplayOptions
+) -> list[dict[str, Any]]:
+    """Each is numbered as the frame that it led to, within the steps that were asked for."""
+    return [
+        {
+            "step": reply.step + 1,
+            "seat": reply.seat,
+            "side": spec.seat_sides[reply.seat],
+            "prompt": reply.prompt,
+            "reasoning": reply.reasoning,
+            "reply": reply.reply,
+            "cut_off": reply.cut_off,
+            "tokens": {"prompt": reply.prompt_tokens, "completion": reply.completion_tokens},
+            "action": reply.action_name,
+            "problem": reply.problem,
+        }
+        for reply in replies
+        if options.start <= reply.step + 1 and (options.stop is None or reply.step < options.stop)
+    ]
