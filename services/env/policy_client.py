@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from scrimmage.shared.contracts.calls import Infer
 from scrimmage.shared.contracts.errors import Unavailable
@@ -10,6 +11,7 @@ from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.messages import Inference, InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
 from scrimmage.shared.runtime import inference
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
@@ -20,6 +22,15 @@ from scrimmage.shared.store.policies import PolicyStore
 
 SMALL_NETWORK_BYTES = 16 * MB
 """A larger network's pass costs far more than a trip on the bus, so it is not worth a copy."""
+GROUP_SHARE = 0.75
+"""How much of the cache a group of one job's networks fills."""
+
+
+class InferenceRoute(NamedTuple):
+    inference: Inference | None
+    """Where a plan's networks run, if it has any."""
+    group: int | None = None
+    """How many of them to play at once, if they do not all fit in the cache."""
 
 
 class PolicyClient:
@@ -28,7 +39,7 @@ class PolicyClient:
         self._local, self.store, self.bus_url = local, PolicyStore(node), node.bus.url
         self.children_waiting: dict[object, list[float]] = {}
         """The ages of the requests that each child has on the bus."""
-        self._bus, self._meters = node.bus, node.meters
+        self._node, self._bus, self._meters = node, node.bus, node.meters
         self._rpc = Rpc(node.bus, f"{node.id}:inference", on_timeout=self._count_unanswered)
         self._served, self._served_at = True, time.monotonic()
         self.deserted = asyncio.Event()
@@ -38,17 +49,21 @@ class PolicyClient:
     async def serve(self) -> None:
         await run_until_first(self._rpc.serve(), forever(self._check_served))
 
-    async def route(self, plan: Plan) -> Inference | None:
-        """Where the plan's networks should run, if it has any."""
+    async def route(self, plan: Plan) -> InferenceRoute:
         if not plan.uses_networks:
-            return None
-        if self._local is None:
-            return "bus"
+            return InferenceRoute(None)
         ids = {policy.id for policy in plan.policies if policy.kind is PolicyKind.NETWORK}
         sizes = [stored.size for stored in await asyncio.gather(*map(self.store.get, ids))]
         # A loaded network holds about three times its weights.
-        fits = 3 * sum(sizes) <= LOCAL_BYTES
-        return "local" if fits and max(sizes, default=0) <= SMALL_NETWORK_BYTES else "bus"
+        total, largest = 3 * sum(sizes), max(sizes, default=0)
+        if total > (cache := settings().network_cache_bytes) and len(ids) > len(plan.spec.sides):
+            # On the bus, every env worker's group must fit in each policy worker's cache.
+            local = self._local is not None and plan.spec.builtin and not plan.code
+            askers = sum(w.bus == str(self._bus) for w in self._node.workers(Role.env))
+            room = GROUP_SHARE * cache / (1 if local else max(askers, 1))
+            return InferenceRoute("local" if local else "bus", max(int(room / 3 / largest), 1))
+        local = self._local is not None and total <= LOCAL_BYTES and largest <= SMALL_NETWORK_BYTES
+        return InferenceRoute("local" if local else "bus")
 
     def asking(
         self, inference: Inference | None

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+from contextlib import AsyncExitStack
+from functools import partial
 
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.isolation.proxy import EnvProxy
@@ -13,25 +15,26 @@ from scrimmage.services.env.play.batch_driver import (
     episode_batch,
     open_environment,
 )
-from scrimmage.services.env.policy_client import PolicyClient
+from scrimmage.services.env.policy_client import InferenceRoute, PolicyClient
 from scrimmage.services.env.replays.replayer import Replayer
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.child_player import ChildPlayer
+from scrimmage.services.env.runs.places import Places
 from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
 from scrimmage.services.env.runs.shard_runner import ShardRunner
-from scrimmage.services.env.scheduler import Overtaking, is_small
 from scrimmage.services.env.sessions.manager import SessionManager
 from scrimmage.shared.contracts.calls import DescribeEnv, ListEnvs, RenderEpisode
 from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.messages import Inference
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.runner import NetworkRunner
+from scrimmage.shared.runtime.attempts import Attempts
 from scrimmage.shared.runtime.logs import current_job
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.rpc import explained
+from scrimmage.shared.runtime.scheduler import Share, current_share
 from scrimmage.shared.runtime.tasks import (
     Tasks,
     forever,
@@ -40,13 +43,13 @@ from scrimmage.shared.runtime.tasks import (
     wait_or_timeout,
 )
 from scrimmage.shared.store.jobs.notifier import ANY_JOB, JobNotifier
-from scrimmage.shared.store.jobs.records import JobStore
+from scrimmage.shared.store.jobs.records import Job, JobStore
 
 log = logging.getLogger(__name__)
 
-MAX_RUNNERS = 8
-"""How many jobs a worker plays at once. With more, they take turns."""
+SMALL_EPISODES = 256
 TURN_SECONDS = 0.5
+"""How long a job leases new shards while another waits for a place."""
 RECHECK_SECONDS = 5
 
 
@@ -60,9 +63,7 @@ class EnvWorker:
         self._tasks = Tasks()
         self._job_tasks: dict[str, asyncio.Task[None]] = {}
         self._refused: dict[str, str] = {}
-        self._runners = asyncio.Semaphore(MAX_RUNNERS)
-        self._waiting_jobs = 0
-        self._overtaking = Overtaking()
+        self._places, self._attempts = Places(), Attempts(node, Role.env)
         node.reporters.append(
             lambda: WorkerDetails(catalog=catalog.fingerprint, refused=self._refused)
         )
@@ -111,16 +112,21 @@ class EnvWorker:
             await asyncio.sleep(RECHECK_SECONDS)  # The check itself failed, so try it again.
             return
         self._refused.pop(job_id, None)
-        small = is_small(job)
-        hold = self._tasks.start(self._overtaking.hold()) if small else None
+        small, scheduler = _is_small(job, plan), self._node.scheduler
+        current_share.set(share := Share(scheduler))
         try:
-            inference = await self._policies.route(plan)
-            if plan.spec.builtin:
-                # Compile before leasing, so that no leased shard waits for the compiler.
-                await asyncio.to_thread(compile_kernels)
-            with self._notifier.listen(job_id) as changed:
+            async with AsyncExitStack() as stack:
+                if small:
+                    stack.enter_context(scheduler.favouring(share))
+                progress = partial(self._jobs.episodes_done, job_id)
+                await stack.enter_async_context(self._attempts.of(job_id, progress))
+                route = await self._policies.route(plan)
+                if plan.spec.builtin:
+                    # Compile before leasing, so that no leased shard waits for the compiler.
+                    await asyncio.to_thread(compile_kernels)
+                changed = stack.enter_context(self._notifier.listen(job_id))
                 while True:
-                    if not await self._take_turn(job_id, plan, inference, changed, small):
+                    if not await self._take_turn(job_id, plan, route, changed, small):
                         await wait_or_timeout(changed, 1)
         except Unavailable:
             raise
@@ -128,55 +134,42 @@ class EnvWorker:
             failure = _with_player_names(explained(error), plan)
             log.warning("Failed: %s", failure)
             await retry_unavailable(lambda: self._jobs.fail(job_id, failure))
-        finally:
-            if hold:
-                hold.cancel()
 
     async def _take_turn(
         self,
         job_id: str,
         plan: Plan,
-        inference: Inference | None,
+        route: InferenceRoute,
         changed: asyncio.Event,
         small: bool,
     ) -> bool:
         """Play until the job is idle or must let another play. Returns whether it had a shard."""
         # If no policy worker serves this worker's bus, workers on other buses must get the shards.
-        deserted = self._policies.deserted if inference == "bus" else asyncio.Event()
+        deserted = self._policies.deserted if route.inference == "bus" else asyncio.Event()
         if deserted.is_set():
             return False
-        self._waiting_jobs += 1
-        try:
-            await self._runners.acquire()
-        finally:
-            self._waiting_jobs -= 1
-        try:
+        async with self._places.take():
             turn_ends = time.monotonic() + TURN_SECONDS
             runner = ShardRunner(
-                self._node, job_id, lambda: self._waiting_jobs > 0 and time.monotonic() > turn_ends
+                self._node,
+                job_id,
+                lambda: self._places.waiting > 0 and time.monotonic() > turn_ends,
             )
             if leased := await runner.lease():
-                playing = self._play(runner, plan, inference, changed, small)
+                playing = self._play(runner, plan, route, changed, small)
                 await run_until_first(runner.keep_leases(), playing, deserted.wait())
             return leased
-        finally:
-            self._runners.release()
 
     async def _play(
         self,
         runner: ShardRunner,
         plan: Plan,
-        inference: Inference | None,
+        route: InferenceRoute,
         changed: asyncio.Event,
         small: bool,
     ) -> None:
-        meters = self._node.meters
-        sizer = BatchSizer(plan, on_bus=inference == "bus", small=small)
-
-        async def give_way() -> None:
-            await self._sessions.priority.give_way()
-            if plan.quick and not small:
-                await self._overtaking.clear.wait()
+        meters, inference = self._node.meters, route.inference
+        sizer = BatchSizer(plan, on_bus=inference == "bus", small=small, group=route.group)
 
         async with open_environment(self._catalog, plan, sizer.capacity) as env:
             player: PlaysShards
@@ -184,9 +177,14 @@ class EnvWorker:
                 player = ChildPlayer(env, plan, sizer, self._policies, meters)
             else:
                 infer = self._policies.asking(inference)
-                driver = BatchDriver(episode_batch(env, plan), infer, meters, give_way)
+                driver = BatchDriver(episode_batch(env, plan), infer, meters)
                 player = ShardPlayer(driver, sizer, meters, record=plan.record)
             await runner.run(player, inference, changed)
+
+
+def _is_small(job: Job, plan: Plan) -> bool:
+    """Whether the job has so little to compute that it spends most of its time waiting."""
+    return (plan.quick or plan.light) and 0 < (job.request.scheduled(plan) or 0) <= SMALL_EPISODES
 
 
 def _with_player_names(error: ScrimmageError, plan: Plan) -> ScrimmageError:

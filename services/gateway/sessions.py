@@ -24,7 +24,7 @@ from scrimmage.shared.contracts.sessions import (
     SessionDocument,
     SessionPlan,
 )
-from scrimmage.shared.runtime.node import WORKER_LOST, Node
+from scrimmage.shared.runtime.node import CALL_ATTEMPTS, WORKER_LOST, Node, workers_died
 from scrimmage.shared.store.sessions.records import SessionRecord, SessionStore
 
 VERBS: dict[type[StateRequest], Verb]
@@ -65,6 +65,7 @@ class Sessions:
         call = PlaySession(session_id, VERBS[type(request)], **vars(request))
         if call.seq is None:
             call.nonce = 2**62 + secrets.randbits(62)
+        deaths = 0
         for _ in range(MAX_OWNER_CHANGES):
             try:
                 owner = self._owners.get(session_id) or await self._find_owner(
@@ -75,6 +76,8 @@ class Sessions:
                 self._owners.pop(session_id, None)
                 if (failure := error).code not in _OWNER_CHANGED:
                     raise
+                if (deaths := deaths + (error.code == WORKER_LOST)) == CALL_ATTEMPTS:
+                    raise workers_died(Role.env, deaths) from None
         raise failure
 
     async def fork(self, session_id: str, idempotency_key: str | None = None) -> SessionDocument:

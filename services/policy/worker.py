@@ -4,19 +4,23 @@ import asyncio
 import time
 from contextlib import aclosing
 from datetime import UTC, datetime
+from weakref import WeakValueDictionary
 
 from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.engines.devices import load_network, require_device
 from scrimmage.shared.contracts.calls import ReadCheckpoint
-from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.policies import StoredPolicy
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.batching import PendingRequest
 from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.runner import NetworkRunner
+from scrimmage.shared.runtime.attempts import Attempts
 from scrimmage.shared.runtime.inference import InferenceQueue, mark_served
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.rpc import Ticket, send_reply
+from scrimmage.shared.runtime.scheduler import SHORT_SECONDS, Share, current_share
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import Tasks, forever, run_until_first
 from scrimmage.shared.store.policies import PolicyStore
@@ -36,7 +40,11 @@ class PolicyWorker:
             settings().network_cache_bytes,
             lambda weights: load_network(weights, device),
         )
-        self.networks = NetworkRunner(self._cache, node.meters)
+        self.networks = NetworkRunner(self._cache, node.meters, settings().call_seconds)
+        self._attempts = Attempts(node, Role.policy)
+        self._shares: WeakValueDictionary[str, Share] = WeakValueDictionary()
+        """Slow requests take turns by their first policy."""
+        self._apart: set[Ticket | None] = set()
         self._tasks = Tasks()
         self._reads = asyncio.Semaphore(2)
         self._count = 1
@@ -63,16 +71,43 @@ class PolicyWorker:
     async def _answer_next(self, queue: InferenceQueue) -> None:
         self._cache.drop_idle_populations()
         ready = []
-        for ticket, request in await queue.take(self._count):
-            if all(self._cache.peek(policy) is not None for policy in request.policies):
+        for ticket, request, repeated in await queue.take(self._count):
+            if ticket in self._apart:
+                continue  # Its first copy is being answered.
+            seconds = self.networks.seconds(request)
+            if not repeated and seconds is not None and seconds < SHORT_SECONDS:
                 ready.append((ticket, PendingRequest(request)))
             else:
-                self._tasks.start(self._answer([(ticket, PendingRequest(request))]))
+                self._apart.add(ticket)
+                self._tasks.start(self._answer_apart(ticket, PendingRequest(request), repeated))
         if ready:
             began = time.perf_counter()
             await self._answer(ready)
             each = (time.perf_counter() - began) / len(ready)
             self._count = max(1, min(int(MERGE_SECONDS / each), MAX_MERGED))
+
+    async def _answer_apart(
+        self, ticket: Ticket | None, pending: PendingRequest, repeated: bool
+    ) -> None:
+        """Answer a request for which the others must not wait."""
+        share = self._shares.setdefault(pending.request.policies[0], Share(self._node.scheduler))
+        share.thread_seconds = self.networks.seconds(pending.request) or 0.0
+        current_share.set(share)
+        subject = f"{ticket.process_id}:{ticket.number}" if ticket else ""
+        try:
+            if not repeated:
+                await self._answer([(ticket, pending)])
+            elif not await self._attempts.is_taken(subject):
+                # It may have come again because it killed a worker.
+                async with self._attempts.of(subject):
+                    await self._answer([(ticket, pending)])
+        except Unavailable:
+            pass  # It will come again.
+        except ScrimmageError as error:
+            networks = ", ".join(pending.request.policies[:3])
+            send_reply(self._node.bus, ticket, error.reworded(f"Policy {networks}: {error}"))
+        finally:
+            self._apart.discard(ticket)
 
     async def _answer(self, calls: list[tuple[Ticket | None, PendingRequest]]) -> None:
         await self.networks.answer([pending for _, pending in calls])

@@ -47,6 +47,11 @@ class Unavailable(ScrimmageError):
         super().__init__(code, message, status, option)
 
 
+def too_slow(what: str, seconds: float | None) -> ScrimmageError:
+    message = f"{what} took more than {seconds:g} s. If it should, raise SCRIMMAGE_CALL_SECONDS."
+    return ScrimmageError("too_slow", message, 504)
+
+
 def first_option(message: str) -> str | None:
     """The name of the first option that `message` mentions."""
     return found[1] if (found := OPTION.search(message)) else None

@@ -3,26 +3,34 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from functools import partial
 
-from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.errors import Unavailable, too_slow
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
 from scrimmage.shared.networks import batching
 from scrimmage.shared.networks.batching import PassKey, PendingRequest, RequestRows
 from scrimmage.shared.networks.cache import LoadedPolicy, NetworkCache
 from scrimmage.shared.runtime.meters import Meters
+from scrimmage.shared.runtime.scheduler import SHORT_SECONDS, take_turn
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS
 
 LOCAL_BYTES = 256 * 2**20
 """The most memory that one job's networks may take beside its environment."""
-INLINE_SECONDS = 0.05
-"""Longer passes run in a thread, so that heartbeats and other work in the process go on."""
 
 
 class NetworkRunner:
-    def __init__(self, cache: NetworkCache, meters: Meters) -> None:
-        self.cache, self._meters = cache, meters
+    def __init__(self, cache: NetworkCache, meters: Meters, deadline: float | None = None) -> None:
+        """`deadline` is the most seconds that one pass may take."""
+        self.cache, self._meters, self._deadline = cache, meters, deadline
         self._row_seconds: dict[str, float] = {}
         """What a row cost in each policy's last pass."""
+
+    def seconds(self, request: InferenceRequest) -> float | None:
+        """What its longest pass should take, or None if a network has yet to be loaded or run."""
+        if any(p not in self._row_seconds or self.cache.peek(p) is None for p in request.policies):
+            return None
+        parts = zip(request.policies, request.counts, strict=True)
+        return max(self._row_seconds[policy] * rows for policy, rows in parts)
 
     async def infer(self, request: InferenceRequest) -> InferenceReply:
         """The reply to one request. It waits for weights that are out of reach."""
@@ -43,12 +51,16 @@ class NetworkRunner:
                 batching.fail(key, parts, error)
                 continue
             rows = sum(part.rows.stop - part.rows.start for part in parts)
-            if self._row_seconds.get(key.policy, INLINE_SECONDS) * rows < INLINE_SECONDS:
-                seconds = _timed(network, key, parts)
-            else:
-                if len(self._row_seconds) > 2 * len(self.cache):
-                    self._row_seconds.clear()
-                seconds = await asyncio.to_thread(_timed, network, key, parts)
+            # A long pass runs in a thread, so that heartbeats and other work go on.
+            long = self._row_seconds.get(key.policy, SHORT_SECONDS) * rows >= SHORT_SECONDS
+            if long and len(self._row_seconds) > 2 * len(self.cache):
+                self._row_seconds.clear()
+            try:
+                work = partial(_timed, network, key, parts)
+                seconds = await take_turn(work, threaded=long, seconds=self._deadline)
+            except TimeoutError:
+                batching.fail(key, parts, too_slow(f"A pass of {rows:,} rows", self._deadline))
+                continue
             self._row_seconds[key.policy] = seconds / rows
             self._meters.count("policy.forward_seconds", seconds)
             self._meters.count("policy.rows", rows)

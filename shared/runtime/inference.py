@@ -27,7 +27,8 @@ class InferenceQueue:
     async def aclose(self) -> None:
         await self._connection.close()
 
-    async def take(self, count: int) -> list[tuple[Ticket | None, InferenceRequest]]:
+    async def take(self, count: int) -> list[tuple[Ticket | None, InferenceRequest, bool]]:
+        """Each request with its ticket, and whether it was sent before."""
         stream = keys.INFERENCE
         # With nothing else to delete, drop what a worker took and did not live to delete.
         stale = int((time.time() - STALE_SECONDS) * 1000)
@@ -44,7 +45,7 @@ class InferenceQueue:
         entries = entries_of(reply)
         self._taken = [entry_id for entry_id, _ in entries]
         calls = [wire.load(Message, data) for _, (_, data) in entries]
-        return [(call.ticket, wire.read(Infer, call.body).request) for call in calls]
+        return [(call.ticket, wire.read(Infer, call.body).request, call.repeated) for call in calls]
 
 
 async def mark_served(bus: RedisClient, seconds: float) -> None:

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, Reply
-from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, too_slow
 from scrimmage.shared.contracts.heartbeats import Worker, WorkerDetails
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.rpc import Rpc
+from scrimmage.shared.runtime.scheduler import Scheduler
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import forever, run_until_first
@@ -36,6 +37,7 @@ class Node:
         self.bus = RedisClient(bus_url or store_url)
         self.rpc = Rpc(self.store, self.id)
         self.meters = Meters()
+        self.scheduler = Scheduler()
         self.reporters: list[Callable[[], WorkerDetails]] = []
         """Each adds its fields to every heartbeat."""
         self.store_fault: str | None = None
@@ -67,7 +69,7 @@ class Node:
             async with asyncio.timeout(settings().call_seconds):
                 return await self.rpc.call(worker, call)
         except TimeoutError:
-            raise too_slow("The worker's reply") from None
+            raise too_slow("The worker's reply", settings().call_seconds) from None
 
     async def call_any(
         self, role: Role, call: Call[Reply], choose: Callable[[Worker], bool] = lambda worker: True
@@ -145,14 +147,6 @@ def workers_died(role: Role, times: int) -> ScrimmageError:
         "probably needs more memory than they have: see their logs, and the kernel's."
     )
     return ScrimmageError("workers_died", message, 500)
-
-
-def too_slow(what: str) -> ScrimmageError:
-    message = (
-        f"{what} took more than {settings().call_seconds:g} s. If that is to be expected, raise "
-        "SCRIMMAGE_CALL_SECONDS."
-    )
-    return ScrimmageError("too_slow", message, 504)
 
 
 def _worker_lost() -> Unavailable:

@@ -1,11 +1,16 @@
 """The client through which a process reaches a Redis server, and helpers to read its replies."""
 
-import re
+import logging
 from contextlib import suppress
 from typing import Any
 
+from redis.exceptions import ResponseError
+
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.connection import Address, Connection
+
+log = logging.getLogger(__name__)
 
 Entry = tuple[bytes, list[bytes]]
 """A stream entry: its id, and its fields and values in turn."""
@@ -31,14 +36,36 @@ class RedisClient(Connection):
         await self.call("PING")
 
     async def check(self) -> None:
-        """Refuse a server on which work could be lost."""
-        info = dict(re.findall(r"(\w+):(.*)\r", (await self.call("INFO")).decode()))
-        if int(info["redis_version"].split(".")[0]) < 7:
-            message = f"Redis at {self} is version {info['redis_version']}; use 7.0 or later."
-            raise ScrimmageError("redis_unfit", message, 503)
-        if info["maxmemory_policy"] != "noeviction":
-            message = f"Redis at {self} may evict whole streams: set maxmemory-policy noeviction."
-            raise ScrimmageError("redis_unfit", message, 503)
+        """Refuse a server that cannot run our scripts, or on which work could be lost."""
+        if fault := await self._unfitness():
+            raise ScrimmageError("redis_unfit", f"Redis at {self} {fault}", 503)
+
+    async def _unfitness(self) -> str | None:
+        try:
+            flat = await self.call("HELLO", 2)  # Unlike INFO, every user may send it.
+        except ResponseError:
+            return "is older than version 6; use 7.0 or later."
+        hello = dict(zip(flat[::2], flat[1::2], strict=True))
+        if int(hello[b"version"].split(b".")[0]) < 7:
+            return f"is version {hello[b'version'].decode()}; use 7.0 or later."
+        if (mode := hello[b"mode"].decode()) != "standalone":
+            return (
+                f"is a node of Redis {mode.title()}, which is not supported. Name a single server."
+            )
+        if hello[b"role"] != b"master":
+            return "is a replica, which takes no writes. Name its primary."
+        script, key, info = await self.exchange(
+            [("EVAL", "return 1", 0), ("EXISTS", keys.WORKERS), ("INFO", "memory")]
+        )
+        if isinstance(script, ResponseError):
+            return "has a user that may not run scripts. Give it +@all -@dangerous."
+        if isinstance(key, ResponseError):
+            return "has a user that may not use keys that begin with scrimmage:. Give it those."
+        if isinstance(info, Exception):
+            log.warning("Redis at %s hides its maxmemory-policy, which must be noeviction", self)
+        elif b"maxmemory_policy:noeviction" not in info:
+            return "may evict whole streams: set maxmemory-policy noeviction."
+        return None
 
     async def close(self) -> None:
         """Wait briefly for what was sent to arrive, and then close."""

@@ -14,7 +14,7 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Container
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from redis.exceptions import ResponseError
@@ -54,6 +54,8 @@ class Message:
     method: str | None = None
     body: Any = None
     error: tuple[str, str, int, str | None] | None = None
+    repeated: bool = False
+    """Whether this call was sent before, and got no reply."""
 
 
 @dataclass
@@ -187,6 +189,9 @@ class Rpc:
         for pending in self._pending.values():
             if is_overdue := time.monotonic() > pending.sent + pending.timeout:
                 self._on_timeout()
+                pending.data = wire.dump(
+                    replace(wire.load(Message, pending.data), repeated=True), tight=True
+                )
                 pending.timeout = max(pending.timeout, min(2 * pending.timeout, RESEND_SECONDS[1]))
             if is_overdue or (pending.entry.done() and pending.entry.exception()):
                 self._withdraw(pending)

@@ -1,7 +1,8 @@
-"""Shares one process's time between jobs, and lets live steps go first.
+"""Shares one process's time between jobs and live sessions.
 
-A job computes in turns: an environment's step, or a network's pass. The waiting job that has had
-the least time goes next. Long turns run in threads and queue apart, so no short turn waits for one.
+A job computes in turns: an environment's step, or a network's pass. Live steps go first, then small
+jobs that have just begun, and then the job that has had the least time. Long turns run in threads
+and queue apart, so that no short turn waits for one.
 """
 
 import asyncio
@@ -19,12 +20,8 @@ SHORT_SECONDS = 0.02
 """A turn that takes longer than this is a long one."""
 LONG_SECONDS = 0.5
 """The next long turn starts anyway once the last has run this long, for each that is running."""
-GRACE_SECONDS = 0.003
-"""How long the others wait for the next turn of the job that is furthest behind."""
-HEAD_START_SECONDS = 2.0
-"""How much time a small job may take before it shares with the others."""
-STARVED_SECONDS = 2.0
-"""A job that has waited this long goes first, however many small ones come."""
+FAVOUR_SECONDS = 2.0
+"""A small job that takes longer than this is slow for reasons of its own."""
 LIVE_SECONDS = 0.05
 """Jobs stop waiting for a live step after this long, since they are not what slows it."""
 LIVE_WAIT_SECONDS = 0.015
@@ -35,9 +32,9 @@ LIVE_WAIT_SECONDS = 0.015
 class Share:
     """One job's account."""
 
-    used: float
+    scheduler: "Scheduler"
+    used: float = 0.0
     """Its seconds so far, on a scale on which all jobs are compared."""
-    head_start: float = 0.0
     thread_seconds: float = 0.0
     """What its turns in threads have lately taken at most."""
 
@@ -55,21 +52,32 @@ current_share: ContextVar[Share | None] = ContextVar("share", default=None)
 """Whose time a task spends. Work without a share, such as a live step, never waits."""
 
 
+async def take_turn(
+    work: Callable[[], Result], *, threaded: bool, seconds: float | None = None
+) -> Result:
+    """Call `work` when it is the current share's turn. In a thread, it may take `seconds`."""
+    share = current_share.get()
+    turn = share.scheduler.ask(share, threaded) if share else None
+    try:
+        if turn and turn.granted:
+            await turn.granted
+        return await asyncio.wait_for(asyncio.to_thread(work), seconds) if threaded else work()
+    finally:
+        if turn:
+            turn.share.scheduler.end(turn, threaded)
+
+
 class Scheduler:
     def __init__(self) -> None:
         self._waiting: list[_Turn] = []
         self._running: set[_Turn] = set()
         self._level = 0.0
-        """The most that any job had used when it was given a turn."""
+        """The most that any job had used when it was given a short turn."""
+        self._short_ended = 0.0
         self._live, self._live_until = 0, 0.0
-        self._last: Share | None = None
-        """The job that had the last short turn."""
-        self._last_ended = 0.0
+        self._favoured: set[Share] = set()
+        self._pause_began = self._pause_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
-
-    def share(self, *, small: bool = False) -> Share:
-        head_start = HEAD_START_SECONDS if small else 0.0
-        return Share(self._level - head_start, head_start)
 
     @contextmanager
     def live_step(self) -> Iterator[None]:
@@ -82,24 +90,38 @@ class Scheduler:
             if self._waiting and not self._live:
                 self._dispatch()
 
-    async def run(self, work: Callable[[], Result], *, threaded: bool) -> Result:
-        """Call `work` in the current share's turn: in a thread, or else in the event loop."""
-        if (share := current_share.get()) is None:
-            return await asyncio.to_thread(work) if threaded else work()
-        # A job that was idle has saved no time up.
-        share.used = max(share.used, self._level - share.head_start - SHORT_SECONDS)
+    @contextmanager
+    def favouring(self, share: Share) -> Iterator[None]:
+        """Pause the other jobs for a small one, for at most half of their time in all.
+
+        Every worker does so, since any one's batches may be ahead of the small job's on the bus.
+        """
+
+        def stop() -> None:
+            self._favoured.discard(share)
+            if not self._favoured:
+                self._pause_until = min(self._pause_until, time.monotonic())
+            self._dispatch()
+
+        self._favoured.add(share)
+        timer = asyncio.get_running_loop().call_later(FAVOUR_SECONDS, stop)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            stop()
+
+    def ask(self, share: Share, threaded: bool) -> _Turn:
+        """A turn, with `granted` to await if it could not begin at once."""
+        share.used = max(share.used, self._level - SHORT_SECONDS)  # Idle time is not saved up.
         turn = _Turn(share, long=threaded and share.thread_seconds > SHORT_SECONDS)
         self._waiting.append(turn)
         self._dispatch()
-        try:
-            if turn not in self._running:
-                turn.granted = asyncio.get_running_loop().create_future()
-                await turn.granted
-            return await asyncio.to_thread(work) if threaded else work()
-        finally:
-            self._end(turn, threaded)
+        if turn not in self._running:
+            turn.granted = asyncio.get_running_loop().create_future()
+        return turn
 
-    def _end(self, turn: _Turn, threaded: bool) -> None:
+    def end(self, turn: _Turn, threaded: bool) -> None:
         if turn not in self._running:
             self._waiting.remove(turn)
             return
@@ -109,9 +131,11 @@ class Scheduler:
         if threaded:
             share.thread_seconds = max(now - turn.since, 0.9 * share.thread_seconds)
         if not turn.long:
-            self._last, self._last_ended = share, now
+            self._short_ended = now
         if self._waiting:
-            self._dispatch()
+            # The same job may be the furthest behind, and asks again after a round of the loop.
+            loop = asyncio.get_running_loop()
+            loop.call_soon(loop.call_soon, self._dispatch)
 
     def _dispatch(self) -> None:
         """Begin the next short and the next long turn, or set a timer for when one may begin."""
@@ -119,36 +143,43 @@ class Scheduler:
         for long in (False, True):
             if not (queue := [turn for turn in self._waiting if turn.long == long]):
                 continue
-            starved = now - queue[0].since > STARVED_SECONDS
-            turn = queue[0] if starved else min(queue, key=lambda turn: turn.share.used)
+            paused_until = self._paused_until(now)
+            ahead = self._favoured if now < paused_until else ()
+            turn = min(queue, key=lambda turn: (turn.share not in ahead, turn.share.used))
             start = self._long_start(now) if long else self._short_start(turn)
+            if turn.share not in ahead:
+                start = max(start, paused_until)
             if start <= now:
                 self._begin(turn, now)
                 start = now + SHORT_SECONDS if len(queue) > 1 else math.inf
             again = min(again, start)
         if self._timer:
             self._timer.cancel()
-        loop = asyncio.get_running_loop()
-        # The loop's timers count whole milliseconds, and one that came early would spin.
-        delay = max(again - now, 0.001)
-        self._timer = None if again == math.inf else loop.call_later(delay, self._dispatch)
+        self._timer = None
+        if again < math.inf:  # The loop counts whole milliseconds, so a shorter delay would spin.
+            delay = max(again - now, 0.001)
+            self._timer = asyncio.get_running_loop().call_later(delay, self._dispatch)
 
     def _begin(self, turn: _Turn, now: float) -> None:
         self._waiting.remove(turn)
         self._running.add(turn)
         turn.since = now
-        if not turn.long:
+        if not turn.long and turn.share not in self._favoured:
             self._level = max(self._level, turn.share.used)
         if turn.granted and not turn.granted.done():
             turn.granted.set_result(None)
 
+    def _paused_until(self, now: float) -> float:
+        """After a pause, the other jobs play for as long before the next."""
+        if self._favoured and now >= 2 * self._pause_until - self._pause_began:
+            self._pause_began, self._pause_until = now, now + FAVOUR_SECONDS
+        return self._pause_until
+
     def _short_start(self, turn: _Turn) -> float:
         times = [other.since + SHORT_SECONDS for other in self._running if not other.long]
         if self._live:
-            waited_from = max(turn.since, self._last_ended)
+            waited_from = max(turn.since, self._short_ended)
             times.append(min(self._live_until, waited_from + LIVE_WAIT_SECONDS))
-        if self._last and self._last.used < turn.share.used - SHORT_SECONDS:
-            times.append(min(self._last_ended + GRACE_SECONDS, turn.since + STARVED_SECONDS))
         return max(times, default=0.0)
 
     def _long_start(self, now: float) -> float:

@@ -147,6 +147,6 @@ FAULTS = [
     Fault("kill -9 the store", "store", partial(kill_server, "store")),
     Fault("fill the store", "store", fill_store),
     Fault("fill the disk", "store", fill_disk),
-    Fault("cut a reply off", "store", partial(lose_reply, False)),
-    Fault("swallow a reply", "store", partial(lose_reply, True)),
+    Fault("cut a reply off", "relay", partial(lose_reply, False)),
+    Fault("swallow a reply", "relay", partial(lose_reply, True)),
 ]

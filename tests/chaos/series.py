@@ -20,6 +20,8 @@ from tests.cluster import until
 from tests.disk import SmallDisk, may_mount
 
 PROMISED_SECONDS = 15
+ORDER = ("env", "grader", "relay", "policy", "gateway", "bus", "store")
+"""The first three need a working store, to pick a victim by its leases or to lose a reply."""
 LASTING_KEYS = (
     WORKERS,
     keys.JOB_QUEUE,
@@ -68,7 +70,7 @@ def resumed(repeaters, moment):
     return max(repeater.end_after(moment) for repeater in repeaters) - moment
 
 
-def play(count, seed, most=5, say=print, lease_seconds=LEASE_SECONDS):
+def play(count, seed, most=7, say=print, lease_seconds=LEASE_SECONDS):
     """Returns each group's seconds until its work had ended. Asserts all the rest."""
     chance, delays = random.Random(seed), []
     kinds = [fault for fault in FAULTS if may_mount() or fault.strike is not fill_disk]
@@ -86,8 +88,7 @@ def play(count, seed, most=5, say=print, lease_seconds=LEASE_SECONDS):
         with working(client) as repeaters:
             for group in fault_groups(count, chance, most, kinds):
                 time.sleep(chance.uniform(0, 0.5))
-                # Those that pick their victim by its leases need the store, so they go first.
-                ordered = sorted(group, key=lambda f: (f.target not in ("env", "grader"), f.name))
+                ordered = sorted(group, key=lambda fault: ORDER.index(fault.target))
                 strikes = [f.strike(services, random.Random(chance.random())) for f in ordered]
                 for strike in strikes:
                     next(strike)

@@ -17,6 +17,7 @@ from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.plans import RANDOM, Plan
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.runtime.meters import Meters
+from scrimmage.shared.runtime.scheduler import take_turn
 
 if TYPE_CHECKING:  # A child has no catalog, and need not import the built-in games.
     from scrimmage.services.env.environments.catalog import Catalog
@@ -33,27 +34,23 @@ _TYPICAL_SPEC = EnvSpec(id="typical", version="", sides=(_AGENT,))
 class BatchDriver:
     """Several tasks may step one batch at once, each with slots of its own."""
 
-    def __init__(
-        self,
-        batch: EpisodeBatch,
-        infer: Infer,
-        meters: Meters,
-        give_way: Callable[[], Awaitable[None]] | None = None,
-    ) -> None:
-        """`give_way` is awaited before each step, so that more urgent work can go first."""
-        self.batch, self._infer, self._meters, self._give_way = batch, infer, meters, give_way
+    def __init__(self, batch: EpisodeBatch, infer: Infer, meters: Meters) -> None:
+        self.batch, self._infer, self._meters = batch, infer, meters
         self._one_at_a_time = asyncio.Lock()
         self.step_seconds = 0.0
         """How long the bots and the environment took in the last step."""
 
     async def call(self, work: Callable[..., Result], *args: Any) -> Result:
         """Run what touches the environment, in a thread if it could block the event loop."""
-        if not self.batch.slow:
+
+        def timed() -> Result:
             with self._meters.timing("env.step"):
                 return work(*args)
+
+        if not self.batch.slow:
+            return await take_turn(timed, threaded=False)
         async with self._one_at_a_time:
-            with self._meters.timing("env.step"):
-                return await asyncio.to_thread(work, *args)
+            return await take_turn(timed, threaded=True)
 
     async def infer(self, decisions: ActionBatch) -> None:
         """Have the policy service decide the networks' rows."""
@@ -63,8 +60,6 @@ class BatchDriver:
     async def step(self, decisions: ActionBatch) -> Indices:
         """Decide all but the caller's rows, and step. Returns the slots that ended."""
         await self.infer(decisions)
-        if self._give_way:
-            await self._give_way()
         ended = await self.call(self._act_and_step, decisions)
         self._meters.count("env.steps", len(decisions.slots))
         return ended

@@ -17,11 +17,14 @@ SIMULATIONS_PER_BATCH = 100_000
 class BatchSizer:
     """A built-in game fills its batch. Foreign code gets as many copies as its cost calls for."""
 
-    def __init__(self, plan: Plan, *, on_bus: bool, small: bool = False) -> None:
-        self.on_bus, self.small = on_bus, small
+    def __init__(
+        self, plan: Plan, *, on_bus: bool, small: bool = False, group: int | None = None
+    ) -> None:
+        """`group` is how many networks may be played at once, if not all."""
+        self.on_bus, self.small, self.group = on_bus, small, group
         # With two batches, one is stepped while the policy service answers the other. For a small
         # job, that would only double its messages.
-        self.batches = 2 if on_bus and not small else 1
+        self.batches = 2 if on_bus and not (small or group) else 1
         self.merges = plan.spec.builtin
         """Whether batches join as a round ends, since their messages then cost the most."""
         self._most = _largest_batch(plan)

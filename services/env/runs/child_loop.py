@@ -61,7 +61,7 @@ class ChildLoop:
         infer: Infer = self._networks.infer
         if rpc:
             infer = lambda asked: rpc.call(None, calls.Infer(asked))  # noqa: E731
-        sizer = BatchSizer(plan, on_bus=bus is not None, small=request.small)
+        sizer = BatchSizer(plan, on_bus=bus is not None, small=request.small, group=request.group)
         driver = BatchDriver(batch, infer, self._meters)
         self._player = ShardPlayer(driver, sizer, self._meters, record=plan.record)
         self._reported = 0

@@ -1,6 +1,7 @@
 """The worker's side of a play loop that runs in a child. The worker takes no part in a step."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,7 +19,11 @@ from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.trajectories import Trajectories
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.rpc import explained
+from scrimmage.shared.runtime.scheduler import FAVOUR_SECONDS
 from scrimmage.shared.runtime.tasks import Tasks, retry_unavailable
+
+CROWD = 2
+"""With more children than this, the older ones must not take the cores from short work."""
 
 
 class ChildPlayer:
@@ -30,9 +35,11 @@ class ChildPlayer:
         self._tasks = Tasks()
         # A child that hangs stops reading, so a thread does the sending, in order.
         self._sender = ThreadPoolExecutor(1)
-        self._stopped = False
+        self._stopped, self._began = False, time.monotonic()
         bus = policies.bus_url if sizer.on_bus else None
-        env.hand_over(messages.PlayShards(env.handle, wire.dump(plan), bus, sizer.small))
+        env.hand_over(
+            messages.PlayShards(env.handle, wire.dump(plan), bus, sizer.small, sizer.group)
+        )
 
     def add(self, shard: Shard) -> None:
         self.unfinished += len(shard)
@@ -64,6 +71,9 @@ class ChildPlayer:
                 self._meters.count(name, amount)
         if self._stopped:
             return
+        crowded = len(self._policies.children_waiting) > CROWD
+        if crowded and time.monotonic() - self._began > FAVOUR_SECONDS:
+            self._env.lower_priority()
         match message:
             case messages.ShardPlayed(start, outcomes, recorded):
                 trajectories = wire.load(Trajectories, recorded) if recorded else None

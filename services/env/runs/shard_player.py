@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 from scrimmage.services.env.play.batch_driver import BatchDriver
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
+from scrimmage.services.env.runs.network_groups import NetworkGroups
 from scrimmage.services.env.runs.recorder import Recorder
 from scrimmage.services.env.runs.slots import ShardBuffer, SlotAllocator
 from scrimmage.shared.contracts.messages import Outcomes, Shard
@@ -48,6 +49,7 @@ class ShardPlayer:
         self._buffer = ShardBuffer()
         self._recorder = Recorder(driver.batch, self._buffer) if record else None
         self._allocator = SlotAllocator(sizer.capacity, sizer.batches, len(driver.batch.policies))
+        self._groups = NetworkGroups(driver.batch.policies, sizer.group) if sizer.group else None
         self._shard_added = asyncio.Event()
 
     @property
@@ -76,6 +78,9 @@ class ShardPlayer:
                 continue
             if not buffer.has_waiting and self._sizer.merges and allocator.merge(batch):
                 continue
+            if self._groups:
+                lineups, numbers = driver.batch.slot_state.lineup, driver.batch.episode
+                playing = self._groups.select(playing, lineups[playing], numbers[playing])
             with self._meters.timing("env.ask"):
                 decisions = driver.batch.observe(playing)
             ended = await driver.step(decisions)

@@ -24,7 +24,6 @@ from scrimmage.services.env.play.batch_driver import (
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.sessions.episodes import RejectedRequest, SessionEpisodes, warm_up
 from scrimmage.services.env.sessions.opponents import LeagueWatcher, OpponentSampler
-from scrimmage.services.env.sessions.priority import Priority
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
@@ -58,7 +57,6 @@ class SessionManager:
         self._node, self._catalog, self._policy_client = node, catalog, policy_client
         self._store, self._admission = SessionStore(node.store), Admission(node)
         self._handles: dict[str, SessionHandle] = {}
-        self.priority = Priority()
         node.reporters.append(lambda: WorkerDetails(sessions=len(self._handles)))
         node.rpc.handle(AdoptSession, self._adopt)
         node.rpc.handle(DropSession, self._drop)
@@ -108,7 +106,7 @@ class SessionManager:
                 if call.render and not handle.renders:
                     raise _not_owner()  # It is adopted again, with an environment that renders.
                 try:
-                    with self.priority:
+                    with self._node.scheduler.live_step():
                         await session.play(call, ticket)
                 except RejectedRequest as rejection:
                     await session.reply(ticket, rejection)
@@ -144,7 +142,8 @@ class SessionManager:
             if routed is not leagues.plan:
                 routed, ask = leagues.plan, client.ask
                 with suppress(ScrimmageError):  # A former member may have been deleted.
-                    ask = client.asking(await client.route(routed))
+                    if not (route := await client.route(routed)).group:
+                        ask = client.asking(route.inference)
             return await ask(request)
 
         return infer

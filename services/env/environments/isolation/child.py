@@ -41,6 +41,7 @@ _CRASH_NOISE = re.compile(
 )
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _GRACE_SECONDS = 2.0
+LOW_PRIORITY = 15
 _DEFAULT_VARIABLES = {
     # Each core has a worker of its own, and no worker has a screen.
     "OMP_NUM_THREADS": "1",
@@ -133,6 +134,12 @@ class ChildProcess:
         if idle := self.lock.acquire(timeout=_GRACE_SECONDS):
             self.lock.release()
         return idle
+
+    def lower_priority(self) -> None:
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, self._process.pid, LOW_PRIORITY)
+            # Where Linux shares time between sessions first, only this has an effect.
+            Path(f"/proc/{self._process.pid}/autogroup").write_text(str(LOW_PRIORITY))
 
     def forget_stderr(self) -> None:
         """Discard stderr so far, so that one run's output is not in the next run's error."""

@@ -18,6 +18,7 @@ class PlayShards(Call[None]):
     bus: str | None
     """The URL of the bus, if the networks do not run in the child."""
     small: bool
+    group: int | None
 
 
 @dataclass

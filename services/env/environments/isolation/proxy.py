@@ -50,7 +50,7 @@ class EnvProxy(Environment):
         capacity = SHARED_BATCHES * (spec.max_slots or 256) if self._replayable else 0
         self._child = pool.acquire(slots, spec.id, capacity)
         self._keeps_copies = False
-        self._closed = False
+        self._closed = self._lowered = False
         try:
             make = protocol.MakeEnv(choice.model_dump_json(), spec.builtin, slots, render, shared)
             made = set_up(self._child, f"Making {spec.id}", make)
@@ -109,6 +109,12 @@ class EnvProxy(Environment):
     def expect_release(self) -> None:
         self._pool.expect_release()
 
+    def lower_priority(self) -> None:
+        """Have the operating system prefer other processes. The child is then not used again."""
+        if not self._lowered:
+            self._lowered = True
+            self._child.process.lower_priority()
+
     def listen(self, on_message: OnMessage) -> None:
         """Pass on what the child says and watch its deadlines, until it stops playing."""
         child = self._child
@@ -117,7 +123,7 @@ class EnvProxy(Environment):
                 child.process.receive(self._seconds, on_message)
             except EnvironmentLost as error:
                 raise SlotError(0, str(error)) from None
-            child.failed = False
+            child.failed = self._lowered
 
     def close(self) -> None:
         if self._closed:

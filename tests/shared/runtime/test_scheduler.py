@@ -6,13 +6,13 @@ import time
 from collections import Counter
 
 from scrimmage.shared.runtime import scheduler as module
-from scrimmage.shared.runtime.scheduler import Scheduler, current_share
+from scrimmage.shared.runtime.scheduler import Scheduler, Share, current_share, take_turn
 
 
-async def job(scheduler, share, work, turns, threaded=False):
+async def job(share, work, turns, threaded=False):
     current_share.set(share)
     for _ in range(turns):
-        await scheduler.run(work, threaded=threaded)
+        await take_turn(work, threaded=threaded)
         await asyncio.sleep(0)
 
 
@@ -26,7 +26,7 @@ def test_jobs_get_equal_time_however_long_their_turns():
 
     async def main():
         scheduler = Scheduler()
-        jobs = [job(scheduler, scheduler.share(), lambda s=s: work(s), 50) for s in (0.001, 0.01)]
+        jobs = [job(Share(scheduler), lambda s=s: work(s), 50) for s in (0.001, 0.01)]
         await asyncio.wait(map(asyncio.create_task, jobs), return_when=asyncio.FIRST_COMPLETED)
 
     asyncio.run(main())
@@ -38,12 +38,16 @@ def test_a_small_job_takes_all_its_turns_before_a_large_one_takes_many():
 
     async def main():
         scheduler = Scheduler()
-        large = [job(scheduler, scheduler.share(), lambda: order.append("L"), 100) for _ in "ab"]
-        small = job(scheduler, scheduler.share(small=True), lambda: order.append("s"), 100)
-        await asyncio.gather(*large, small)
+        large = [job(Share(scheduler), lambda: order.append("L"), 100) for _ in "ab"]
+        favoured = Share(scheduler)
+        small = job(favoured, lambda: order.append("s"), 100)
+        playing = asyncio.gather(*large)
+        with scheduler.favouring(favoured):
+            await small
+        await playing
 
     asyncio.run(main())
-    assert "".join(order).rindex("s") < 120 and len(order) == 300
+    assert "".join(order).rindex("s") < 104 and len(order) == 300
 
 
 def test_long_turns_go_one_at_a_time_and_hold_up_no_short_one(monkeypatch):
@@ -56,11 +60,11 @@ def test_long_turns_go_one_at_a_time_and_hold_up_no_short_one(monkeypatch):
 
     async def main():
         scheduler = Scheduler()
-        shares = [scheduler.share() for _ in range(5)]
+        shares = [Share(scheduler) for _ in range(5)]
         for share in shares:
             share.thread_seconds = 1
-        slow = [asyncio.create_task(job(scheduler, share, long, 1, True)) for share in shares]
-        await job(scheduler, scheduler.share(), lambda: None, 20, threaded=True)
+        slow = [asyncio.create_task(job(share, long, 1, True)) for share in shares]
+        await job(Share(scheduler), lambda: None, 20, threaded=True)
         assert len(began) == 1
         slow.pop().cancel()
         release.set()
@@ -76,10 +80,10 @@ def test_a_turn_that_never_ends_stops_no_other(monkeypatch):
 
     async def main():
         scheduler = Scheduler()
-        shares = [scheduler.share(), scheduler.share()]
+        shares = [Share(scheduler), Share(scheduler)]
         for share in shares:
             share.thread_seconds = 1
-        await asyncio.gather(*(job(scheduler, share, both.wait, 1, True) for share in shares))
+        await asyncio.gather(*(job(share, both.wait, 1, True) for share in shares))
 
     asyncio.run(main())
     assert not both.broken
@@ -91,13 +95,27 @@ def test_a_live_step_goes_first_but_cannot_starve_a_job(monkeypatch):
         monkeypatch.setattr(module, "LIVE_SECONDS", 1000)
         monkeypatch.setattr(module, "LIVE_WAIT_SECONDS", 1000)
         with scheduler.live_step():
-            held = asyncio.create_task(job(scheduler, scheduler.share(), lambda: done.append(1), 1))
+            held = asyncio.create_task(job(Share(scheduler), lambda: done.append(1), 1))
             await asyncio.sleep(0.02)
             assert not done
         await held
         monkeypatch.setattr(module, "LIVE_WAIT_SECONDS", 0.001)
         with scheduler.live_step():
-            await job(scheduler, scheduler.share(), lambda: done.append(1), 3)
+            await job(Share(scheduler), lambda: done.append(1), 3)
         assert len(done) == 4
+
+    asyncio.run(main())
+
+
+def test_small_jobs_that_never_end_pause_a_large_one_only_for_a_while(monkeypatch):
+    monkeypatch.setattr(module, "FAVOUR_SECONDS", 0.05)
+
+    async def main():
+        scheduler = Scheduler()
+        large = asyncio.create_task(job(Share(scheduler), lambda: None, 10))
+        async with asyncio.timeout(30):
+            while not large.done():
+                with scheduler.favouring(Share(scheduler)):
+                    await asyncio.sleep(0.01)
 
     asyncio.run(main())

@@ -1,0 +1,38 @@
+"""How many jobs a worker plays at once. With more, they take turns shard by shard."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+ASSURED, MOST = 8, 64
+SPARE_MEMORY = 0.25
+"""Beyond the assured places, this share of the memory must be free, since each job holds some."""
+
+
+class Places:
+    def __init__(self) -> None:
+        self._taken = self.waiting = 0
+        self._first_in_line = asyncio.Lock()
+
+    @asynccontextmanager
+    async def take(self) -> AsyncIterator[None]:
+        self.waiting += 1
+        try:
+            async with self._first_in_line:
+                while not self._has_room():  # Nothing announces free memory, so this polls.
+                    await asyncio.sleep(0.02)
+        finally:
+            self.waiting -= 1
+        self._taken += 1
+        try:
+            yield
+        finally:
+            self._taken -= 1
+
+    def _has_room(self) -> bool:
+        if not ASSURED <= self._taken < MOST:
+            return self._taken < ASSURED
+        import psutil
+
+        memory = psutil.virtual_memory()
+        return memory.available > SPARE_MEMORY * memory.total

@@ -1,0 +1,113 @@
+"""No job harms another: by being slow, by exhausting memory, or by outgrowing the cache."""
+
+import threading
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import psutil
+import pytest
+from onnx import parser
+
+from benchmarks.crowding import large_network
+from scrimmage import ScrimmageError
+from scrimmage.services.env.runs.network_groups import NetworkGroups
+from scrimmage.shared.contracts.plans import RANDOM, Policy
+from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.runtime.settings import MB
+from tests.cluster import Cluster, until
+from tests.conftest import ROOT
+
+CARTPOLE = ROOT / "examples" / "cartpole_ppo.zip"
+HEAD = '<ir_version: 9, opset_import: ["" : 18]> g (float[N, 4] obs) => (float[N, 2] logits) '
+GREEDY_FOR_MEMORY = """{
+    rows = Shape<end = 1>(obs)
+    cube = Concat<axis = 0>(rows, rows, rows)
+    filled = ConstantOfShape<value = float[1] {1}>(cube)
+    total = ReduceSum<keepdims = 0>(filled)
+    weights = Constant<value = float[4, 2] {1, 0, 0, 1, 0, 0, 0, 0}>()
+    scaled = Mul(obs, total)
+    logits = MatMul(scaled, weights)
+}"""
+"""Its memory grows with the cube of the batch: 0.1 MB in the upload's trial, and 1.4 GB for 700."""
+
+
+@contextmanager
+def killing_what_grows(cluster, workers):
+    """What the kernel and a supervisor do to a process that outgrows its memory."""
+    stop, deaths = threading.Event(), []
+
+    def watch(worker):
+        while not stop.wait(0.005):
+            with suppress(psutil.Error):
+                if psutil.Process(worker.process.pid).memory_info().rss > 700 * MB:
+                    cluster.kill(worker)
+                    deaths.append(worker.name)
+                    cluster.restart(worker)
+
+    threads = [threading.Thread(target=watch, args=[worker]) for worker in workers]
+    for thread in threads:
+        thread.start()
+    try:
+        yield deaths
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("roles", [["env policy"], ["env", "policy"]], ids=["local", "bus"])
+def test_a_graph_that_exhausts_memory_fails_only_its_own_job(client, roles):
+    bystander = {"env": "cartpole", "policies": CARTPOLE, "episodes": 20_000, "max_steps": 200}
+    with Cluster(lease_seconds=1) as cluster:
+        _, *workers = cluster.start("gateway grader", *roles)
+        own = cluster.connect()
+        graph = own.upload(parser.parse_model(HEAD + GREEDY_FOR_MEMORY).SerializeToString())
+        with killing_what_grows(cluster, workers) as deaths:
+            episodes = 700 * len(roles)  # On the bus they are played in two batches.
+            guilty = own.run("cartpole", graph, episodes=episodes, wait=False)
+            innocent = own.run(**bystander, wait=False)
+            with pytest.raises(ScrimmageError, match=r"died 5 times.*more memory"):
+                own.wait(guilty)
+            assert own.wait(innocent).players == client.run(**bystander).players
+        assert len(deaths) >= 5
+
+
+@pytest.mark.slow
+def test_slow_jobs_hold_up_neither_a_small_run_nor_each_other():
+    with Cluster() as cluster:
+        cluster.start("gateway grader", "env", "policy")
+        client = cluster.connect()
+        slow = [client.upload(large_network(0, 3000)).id, *["mcts:20000"] * 9]
+        jobs = [client.run("connect4", [p, "random"], episodes=10**6, wait=False) for p in slow]
+        until(lambda: all(client.get(job).status == "running" for job in jobs))
+        assert client.run("cartpole", CARTPOLE, episodes=10).status == "done"
+        assert client.run("connect4", ["mcts:50", "random"], episodes=10).status == "done"
+        assert not any(client.get(job).episodes_done for job in jobs[1:])
+
+
+@pytest.mark.slow
+def test_networks_beyond_the_cache_are_seldom_loaded_and_play_alike(client):
+    files = [large_network(seed, 300) for seed in range(12)]
+
+    def play(client):
+        pool = [client.upload(file).id for file in files]
+        return client.episodes(client.run("connect4", ["random", pool], episodes=600))
+
+    with Cluster(network_cache_bytes=10 * MB) as cluster:
+        cluster.start("gateway grader", "env", "policy")
+        store = cluster.redis()
+        assert play(cluster.connect()) == play(client)
+        # Without groups, each network is read again at nearly every one of some twenty moves.
+        sent = store.info("stats")["total_net_output_bytes"]
+        assert sent < 6 * sum(map(len, files))
+
+
+def test_a_group_is_played_out_before_the_next():
+    policies = [RANDOM, *(Policy(id=str(i), kind=PolicyKind.NETWORK) for i in range(1, 7))]
+    groups, slots = NetworkGroups(policies, size=4), np.arange(6)
+    lineups = np.array([[0, 1], [2, 3], [4, 5], [1, 3], [6, 0], [0, 0]], np.int32)
+    assert groups.select(slots, lineups, slots).tolist() == [0, 1, 3, 5]
+    assert groups.select(slots[2:], lineups[2:], slots[2:]).tolist() == [3, 5]
+    left = np.array([2, 4])
+    assert groups.select(left, lineups[left], left).tolist() == [2, 4]
