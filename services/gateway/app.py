@@ -12,6 +12,7 @@ from scrimmage.services.gateway.bodies import errors_as_json, reply
 from scrimmage.services.gateway.context import CONTEXT, Context
 from scrimmage.services.gateway.page import add_page
 from scrimmage.services.gateway.routes import (
+    comparisons,
     deletions,
     envs,
     job_list,
@@ -34,6 +35,7 @@ from scrimmage.shared.runtime.settings import settings
 ROUTES: list[Route] = [
     *job_routes("/v1/runs", RunRequest, RunDocument),
     *ratings.routes,
+    *comparisons.routes,
     *replays.routes,
     *sessions.routes,
     *job_routes("/v1/populations", PopulationRequest, PopulationDocument),

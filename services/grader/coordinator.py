@@ -10,12 +10,14 @@ from scrimmage.services.grader.budget import TokenBudget
 from scrimmage.services.grader.counts import PlayerTotals
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.kinds import conclude
+from scrimmage.services.grader.judges.metrics import MetricTally
+from scrimmage.services.grader.reuse import PlayedEpisodes
 from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.messages import Inference, Outcomes, Shard
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.plans import Plan, Reuse
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import retry_unavailable, wait_or_timeout
@@ -43,6 +45,7 @@ class JobCoordinator:
         self._totals = PlayerTotals(plan)
         tokens = job.request.max_tokens
         self._budget = TokenBudget(plan, tokens) if tokens and plan.uses_models else None
+        self._metrics, self._played, self._reused = MetricTally(plan), PlayedEpisodes(), 0
         self._schedule: Schedule | None = None
         self._delivered: dict[int, tuple[Delivery, Outcomes]] = {}
         """Uncommitted shards, by their first episode."""
@@ -52,13 +55,15 @@ class JobCoordinator:
     async def run(self, changed: asyncio.Event) -> None:
         """Return when the job is done. Raises StaleJob."""
         await self._restore_judge()
+        await self._played.load(self._node, self._job, self._plan)
         if self._schedule is None:
             await self._commit([])
         while self._schedule is not None:
             await retry_unavailable(self._collect)
             ready = self._ready()
             delay = self._commit_delay(ready) if ready else 1.0
-            if delay <= 0:
+            # With no shard out, the last commit reused episodes, and the next need not wait.
+            if delay <= 0 or self._done == self._released:
                 await self._commit(ready)
             else:
                 await wait_or_timeout(changed, delay)
@@ -73,7 +78,8 @@ class JobCoordinator:
             start = self._schedule.stop
 
     def _add(self, round_: Round, episodes: Episodes) -> None:
-        self._judge.add(round_, episodes)
+        self._judge.add(round_, self._metrics.add(round_, episodes))
+        self._reused += len(episodes) * episodes.reused
         self._totals.add(episodes)
         if episodes.inference:
             self._inference.add(episodes.inference)
@@ -138,7 +144,12 @@ class JobCoordinator:
         elif self._schedule is None or self._done == self._schedule.stop:
             round_ = self._judge.next_round()
             self._schedule = Schedule(self._plan, round_, self._done) if round_ else None
+        graded += self._reuse()
+        self._metrics.check(is_last=self._schedule is None)
         shards, summary = self._release(), self._totals.added_to(self._judge.summary())
+        summary = self._metrics.describe(summary)
+        if self._plan.reuse is not Reuse.OFF:
+            summary = summary.of(summary, reused_episodes=self._reused)
         if self._budget and self._schedule and self._released == self._done:
             summary, self._schedule = self._budget.ended(summary), None
         if ways := self._inference:
@@ -161,20 +172,41 @@ class JobCoordinator:
             assert self._schedule
             delivery, outcomes = self._delivered.pop(start)
             episodes = self._schedule.episodes(start, outcomes)
-            self._add(self._schedule.round, episodes)
-            self._done = episodes.stop
-            self._steps += int(episodes.length.sum())
+            self._count(episodes)
             self._node.meters.count("grader.episodes", len(episodes))
             graded.append((delivery, episodes))
             if self._judge.decided:
                 break
         return graded
 
+    def _reuse(self) -> list[tuple[Delivery, Episodes]]:
+        """Commit the next episodes at once, as far as they were played before."""
+        reused: list[tuple[Delivery, Episodes]] = []
+        while (schedule := self._schedule) and self._done == self._released < schedule.stop:
+            if len(reused) == WINDOW_PER_WORKER or not (
+                episodes := self._played.known(schedule, self._done)
+            ):
+                break
+            self._count(episodes)
+            self._released = self._done
+            reused.append((Delivery(b"0-0", episodes.start, b""), episodes))
+        return reused
+
+    def _count(self, episodes: Episodes) -> None:
+        assert self._schedule
+        self._add(self._schedule.round, episodes)
+        self._done = episodes.stop
+        self._steps += int(episodes.length.sum())
+
     def _release(self) -> list[Shard]:
         if not (schedule := self._schedule) or (self._budget and self._released > self._done):
             return []
         shard_size = max(schedule.shard_size, self._plan.rotation)
         due = schedule.shards(self._released, self._done + self._window() * shard_size)
-        shards = self._budget.wave(due) if self._budget else list(due)
+        shards = (
+            self._budget.wave(due)
+            if self._budget
+            else list(self._played.up_to_known(schedule, due))
+        )
         self._released += sum(map(len, shards))
         return shards

@@ -56,14 +56,14 @@ class Schedule:
     def shard(self, start: int) -> Shard:
         size, rotation = min(max(start // GROWTH, self._least), self.shard_size), self.plan.rotation
         size = min(max(size - size % rotation, rotation), self.stop - start)
-        assignment = self._assign(start, size)
+        assignment = self.assign(start, size)
         lineups = np.empty_like(assignment.policies)
         np.put_along_axis(lineups, assignment.sides, assignment.policies, axis=1)
         rng_keys = rng.derive(self.plan.seed, rng.ACTION_NOISE, assignment.counter)
         return Shard(start, assignment.seed, rng_keys, lineups, len(self.round), self.stop)
 
     def episodes(self, start: int, outcomes: Outcomes) -> Episodes:
-        assignment = self._assign(start, len(outcomes.length))
+        assignment = self.assign(start, len(outcomes.length))
         won = assignment.sides == outcomes.winner[:, None]
         metrics = self._metrics(outcomes, assignment.sides)
         lacks_metric = any(metric.name not in metrics for metric in self.plan.metrics)
@@ -94,7 +94,7 @@ class Schedule:
             if not np.isnan(values).all()
         }
 
-    def _assign(self, start: int, size: int) -> Assignment:
+    def assign(self, start: int, size: int) -> Assignment:
         plan, round_ = self.plan, self.round
         offset = np.arange(start, start + size) - self.start
         pairing = np.searchsorted(self._ends, offset, side="right")

@@ -5,11 +5,14 @@ import logging
 
 from scrimmage.services.grader.coordinator import JobCoordinator
 from scrimmage.services.grader.judges.kinds import judge_for
+from scrimmage.services.grader.judges.metrics import judged_plan
+from scrimmage.services.grader.parents import ParentCoordinator
 from scrimmage.services.grader.sessions import SessionGrader
 from scrimmage.shared.admission import leagues
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.parent_requests import ParentRequest
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.logs import current_job
 from scrimmage.shared.runtime.node import Node
@@ -105,12 +108,15 @@ class Grader:
                 return True
             if job.plan is None:
                 self._admitted.discard(job_id)
+            if isinstance(job.request, ParentRequest):
+                await ParentCoordinator(self._node, self._admission, self._notifier, job).run()
+                return True
             plan = job.plan or await self._admission.admit(job.request)
             if leagues.must_enter(job, plan):
                 await leagues.enter(self._admission.leagues, job, plan)
                 return await self._coordinate(job_id)
             self._admitted.add(job_id)
-            judge = await judge_for(self._node, job, plan)
+            judge = await judge_for(self._node, job, judged_plan(plan))
             log.info(
                 "Coordinating a %s of %s from episode %d", job.kind, plan.spec.id, job.episodes_done
             )

@@ -11,10 +11,11 @@ from scrimmage.shared.admission.language_models import fitted_model, resolve_mod
 from scrimmage.shared.contracts.arguments import abridged, canonical, name_of
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.plans import Plan, Player, Policy
+from scrimmage.shared.contracts.jobs import JobKind
+from scrimmage.shared.contracts.plans import Plan, Player, Policy, Reuse
 from scrimmage.shared.contracts.policies import PolicyInfo
 from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
-from scrimmage.shared.contracts.rating_requests import Comparison
+from scrimmage.shared.contracts.rating_requests import Comparison, RankingRequest
 from scrimmage.shared.contracts.requests import (
     Entrant,
     JobRequest,
@@ -28,6 +29,10 @@ from scrimmage.shared.store.policies import PolicyStore
 
 Resolved = PolicyInfo | Policy | str
 """A stored policy, a language model, or the name of a bot."""
+POOL_WARNING = (
+    "A pool's interval is about these very files, and says nothing of the algorithm that trained "
+    "them. For one over training seeds, use `scrimmage compare`."
+)
 
 
 class NamedPolicy(NamedTuple):
@@ -49,6 +54,10 @@ class Admission:
             plan = await rosters.admit(self, request)
         else:
             plan = await self.plan(request)
+        if isinstance(request, RankingRequest) and len(plan.spec.sides) == 1:
+            plan = plan.model_copy(update={"reuse": Reuse.FRESH if request.fresh else Reuse.ON})
+        if request.kind is JobKind.RUN and any(_is_pool_of_networks(plan, p) for p in plan.players):
+            plan = plan.model_copy(update={"notes": (*plan.notes, POOL_WARNING)})
         return await self.catalogs.check_code(plan, request.plugins)
 
     async def plan(self, request: JobRequest, kept: Sequence[int] = ()) -> Plan:
@@ -82,7 +91,10 @@ class Admission:
                 step = pool[0].policy.step
             players.append(Player(name=name, policies=indices, step=step, side=index))
 
+        metrics, objective = request.measures()
         own_fields = {
+            "metrics": metrics,
+            "objective": objective,
             "openings": request.openings,
             "rotation": rotation,
             "bounds": request.bounds or plan.bounds,
@@ -149,6 +161,10 @@ class Admission:
             raise as_trained.with_origin_of_arguments(error, request, choice) from None
         habits = None if spec.builtin else spec.habits
         return choice.model_copy(update={"id": spec.id, "task": spec.task, "habits": habits}), spec
+
+
+def _is_pool_of_networks(plan: Plan, player: Player) -> bool:
+    return sum(plan.policies[index].network for index in set(player.policies)) > 1
 
 
 def as_entrants(given: Sequence[str | Entrant]) -> list[Entrant]:

@@ -1,5 +1,6 @@
 """A job's request after admission: every name resolved, so that its episodes are fixed."""
 
+from enum import StrEnum
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.metrics import Metric, Objective
 from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
+from scrimmage.shared.contracts.wording import listed
 
 LIGHT_SLOTS = 512
 """An environment whose `max_slots` is at least this is taken to have cheap steps."""
@@ -110,6 +112,14 @@ class Roster(Record):
     league: LeagueEntry | None = None
 
 
+class Reuse(StrEnum):
+    """Whether a job takes episodes from earlier ones. Later jobs can take its own unless OFF."""
+
+    OFF = "off"
+    FRESH = "fresh"
+    ON = "on"
+
+
 class Plan(Record):
     env: EnvChoice
     spec: EnvSpec
@@ -131,6 +141,9 @@ class Plan(Record):
     metrics: tuple[Metric, ...] = ()
     """Those that were asked for. `kept_metrics` adds `success`."""
     objective: Objective | None = None
+    reuse: Reuse = Reuse.OFF
+    parent: str | None = None
+    """The comparison or sweep that it is a part of."""
     roster: Roster = Roster()
     notes: tuple[str, ...] = ()
     """Admission's warnings about the whole job. Those about a policy are in its own `notes`."""
@@ -165,7 +178,7 @@ class Plan(Record):
             for index in player.policies:
                 for note in self.policies[index].notes:
                     about.setdefault(note, {})[player.name] = None
-        named = (f"{_listed(list(names))}: {note}" for note, names in about.items())
+        named = (f"{listed(list(names))}: {note}" for note, names in about.items())
         return [*dict.fromkeys(self.notes), *named]
 
     @property
@@ -209,8 +222,3 @@ class Plan(Record):
     def light(self) -> bool:
         """Whether its steps are foreign code, but so cheap that large batches and shards pay."""
         return (self.spec.max_slots or 0) >= LIGHT_SLOTS and not (self.bots or self.uses_models)
-
-
-def _listed(names: list[str], most: int = 3) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

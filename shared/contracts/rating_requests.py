@@ -12,9 +12,11 @@ from scrimmage.shared.contracts.requests import (
     Entrant,
     JobRequest,
     Name,
+    ObjectiveOptions,
     PlayRequest,
     PluginDigests,
     Request,
+    ReuseOptions,
     Seed,
     max_episodes,
 )
@@ -38,7 +40,7 @@ class Skipped(Request):
     reason: Annotated[str, Field(max_length=10_000)]
 
 
-class Comparison(JobRequest):
+class Comparison(JobRequest, ObjectiveOptions):
     """A ranking or a duel. Every player takes each side in turn, unless it keeps one."""
 
     max_games: Games | None = None
@@ -74,7 +76,7 @@ class EntryOptions(Request):
     """In a league: the K of the online Elo."""
 
 
-class RankingRequest(Comparison, EntryOptions):
+class RankingRequest(Comparison, EntryOptions, ReuseOptions):
     """Rate policies against each other or, with one side, by their returns on common seeds."""
 
     kind = JobKind.RANKING
@@ -88,6 +90,18 @@ class RankingRequest(Comparison, EntryOptions):
     """Add the policies to this league, which is created if it is new."""
     skipped: list[Skipped] = Field([], max_length=10_000)
     """Files that the client left out, to be listed with the results."""
+    episodes: Games | None = None
+    """A fixed budget: how many episodes each player plays, on average if they play each other."""
+
+    @model_validator(mode="after")
+    def _has_one_budget(self, info: ValidationInfo) -> Self:
+        if self.episodes and (self.precision or self.max_games or self.league):
+            raise ValueError("episodes fixes the budget; drop precision, max_games and league")
+        if (self.episodes or 0) * len(self.policies) > (limit := max_episodes(info)):
+            raise ValueError(f"a ranking has at most {limit:,} episodes")
+        if self.league and (self.by or self.lower_is_better):
+            raise ValueError("a league is rated by wins alone; drop by and lower_is_better")
+        return self
 
 
 class DuelRequest(Comparison):

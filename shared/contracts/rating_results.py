@@ -10,6 +10,7 @@ from scrimmage.shared.contracts.results import (
     CountedPlayer,
     Interval,
     JobDocument,
+    MetricGrade,
     PlayerCounts,
     PlayerName,
     Summary,
@@ -20,13 +21,16 @@ OpenInterval = list[float | None]
 
 
 class Finals(Document):
-    """How a leader did when it played again on fresh seeds. One side gives the last two fields."""
+    """How a leader did when it played again on fresh seeds. One side gives `games` and a mean:
+    of the return or, in `mean`, of what the ranking is `by`.
+    """
 
     wins: int = ABSENT
     draws: int = ABSENT
     losses: int = ABSENT
     games: int = ABSENT
     mean_return: float = ABSENT
+    mean: float = ABSENT
 
 
 class PlayerExtras(Document):
@@ -58,6 +62,7 @@ class RankedPlayer(PlayerName, PlayerCounts, PlayerExtras):
     group: int = ABSENT
     mean_return: float | None = ABSENT
     mean_return_ci95: Interval | None = ABSENT
+    metrics: dict[str, MetricGrade] = ABSENT
 
 
 class Pairings(Document):
@@ -152,7 +157,10 @@ class Verdict(StrEnum):
 
 
 class DuelFindings(Document):
-    """The new policy's lead: in Elo where the two meet, and else in return."""
+    """The new policy's lead: in Elo where the two meet, and else in return.
+
+    With a `by` in place of the return, it is `lead`, which is positive where the new policy is the better.
+    """
 
     elo0: float = ABSENT
     elo1: float = ABSENT
@@ -169,6 +177,8 @@ class DuelFindings(Document):
     mean_returns: list[float] | None = ABSENT
     return_difference: float = ABSENT
     return_difference_ci95: Interval | None = ABSENT
+    lead: float = ABSENT
+    lead_ci95: Interval | None = ABSENT
 
 
 class DuelSummary(Summary, DuelFindings):

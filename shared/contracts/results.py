@@ -56,6 +56,9 @@ class JobDocument(Conditions, Summary):
     episodes_done: int
     steps: int
     seconds: float
+    by: str | None
+    lower_is_better: bool
+    parent: str | None
 
     @classmethod
     def required(cls) -> Collection[str]:

@@ -76,6 +76,10 @@ def weights(policy_id: str) -> str:
     return job(job_id).weights if job_id else f"scrimmage:policy:{policy_id}"
 
 
+def played(digest: str) -> str:
+    return f"scrimmage:played:{digest}"
+
+
 def upload(upload_id: str) -> str:
     return f"scrimmage:upload:{upload_id}"
 

@@ -8,13 +8,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scrimmage.client.comparisons import compare_scores
     from scrimmage.client.results import RunFailed
+    from scrimmage.client.trackers import Tracker
     from scrimmage.sdk.asynchronous import AsyncClient, connect_async
     from scrimmage.sdk.blocking import Client, connect
     from scrimmage.shared.contracts.errors import ScrimmageError
 
 __version__ = "0.1.0"
-__all__ = ["AsyncClient", "Client", "RunFailed", "ScrimmageError", "connect", "connect_async"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "RunFailed",
+    "ScrimmageError",
+    "Tracker",
+    "compare_scores",
+    "connect",
+    "connect_async",
+]
 
 # The client is imported on first use, because workers import this package and do not need it.
 _MODULES = {
@@ -22,6 +33,8 @@ _MODULES = {
     "connect_async": "sdk.asynchronous",
     "Client": "sdk.blocking",
     "connect": "sdk.blocking",
+    "compare_scores": "client.comparisons",
+    "Tracker": "client.trackers",
     "RunFailed": "client.results",
     "ScrimmageError": "shared.contracts.errors",
 }

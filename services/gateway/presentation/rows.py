@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.gateway.bodies import to_json
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.metrics import kept_metrics
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.spreadsheets import as_text
 
@@ -22,7 +23,15 @@ PER_PLAYER = {
 }
 
 
-def columns(episodes: Episodes, plan: Plan, start: int, stop: int) -> dict[str, list[Any]]:
+def metric_names(summary: Mapping[str, Any] | None) -> list[str]:
+    """The metrics of a whole job. A part of it may lack `success`, and must have its column."""
+    players = (summary or {}).get("players", ())
+    return list({name: None for player in players for name in player.get("metrics", ())})
+
+
+def columns(
+    episodes: Episodes, plan: Plan, start: int, stop: int, metrics: Sequence[str] = ()
+) -> dict[str, list[Any]]:
     """Those of `episodes` that are numbered `start` to `stop`, a list for each field of a row."""
     start, stop = max(start, episodes.start), min(stop, episodes.stop)
     own = slice(start - episodes.start, stop - episodes.start)
@@ -38,6 +47,15 @@ def columns(episodes: Episodes, plan: Plan, start: int, stop: int) -> dict[str, 
         "returns": episodes.returns[own].tolist(),
         "winner": [None if won == NO_WINNER else won for won in episodes.winner[own].tolist()],
     }
+    kept = {}
+    for metric in kept_metrics(plan.metrics, plan.spec.builtin):
+        if metric in plan.metrics or metric.name in (*metrics, *episodes.metrics):
+            absent = np.full(episodes.returns.shape, np.nan)
+            values = metric.filled(episodes.metrics.get(metric.name, absent)[own])
+            kept[metric.name] = np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+    if kept:
+        by_row = zip(*kept.values(), strict=True)
+        table["metrics"] = [dict(zip(kept, row, strict=True)) for row in by_row]
     if each := max(policy.episodes_each for policy in plan.policies):
         table["candidate"] = (np.arange(start, stop) // each).tolist()
     if plan.pairings_vary:
@@ -74,6 +92,11 @@ def flattened(table: dict[str, list[Any]]) -> dict[str, Sequence[Any]]:
         if name in PER_PLAYER:
             for position, column in enumerate(zip(*values, strict=True)):
                 flat[f"{PER_PLAYER[name]}_{position}"] = column
+        elif name == "metrics":
+            for metric in values[0]:
+                title = f"info.{metric}" if metric in PER_PLAYER.values() else metric
+                by_player = zip(*(row[metric] for row in values), strict=True)
+                flat |= {f"{title}_{position}": cells for position, cells in enumerate(by_player)}
         else:
             flat[name] = values
     return flat
@@ -87,6 +110,6 @@ def csv_lines(table: dict[str, list[Any]], first: bool) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     if first:
-        writer.writerow(flat)
+        writer.writerow(map(as_text, flat))
     writer.writerows(zip(*flat.values(), strict=True))
     return text.getvalue()

@@ -53,7 +53,7 @@ async def list_(request: web.Request) -> web.Response:
     policy_id = wanted.policy and (await gateway.policies.get(wanted.policy)).info.id
     async with aclosing(gateway.jobs.newest(wanted.kind, wanted.before, also)) as jobs:
         async for job in jobs:
-            if not wanted.matches(listed := job.listing()):
+            if not wanted.matches(listed := job.listing()) or (job.is_part and not policy_id):
                 continue
             if not policy_id or policy_id in await gateway.jobs.played(job):
                 if len(found) == wanted.limit:

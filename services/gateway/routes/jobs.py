@@ -16,8 +16,9 @@ from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.presentation import rows
 from scrimmage.services.gateway.presentation.waiting import job_document
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
-from scrimmage.shared.admission import leagues
+from scrimmage.shared.admission import leagues, parents
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.parent_requests import ParentRequest
 from scrimmage.shared.contracts.requests import JobRequest, Name, Request
 from scrimmage.shared.contracts.results import EpisodeRow, JobDocument
 from scrimmage.shared.store.jobs.records import Job, job_id_for, unknown_job
@@ -72,7 +73,7 @@ def job_routes(path: str, model: type[JobRequest], document: type[JobDocument]) 
         gateway, limit, found = context(request), query(request, ListQuery).limit, []
         async with aclosing(gateway.jobs.newest(model.kind)) as jobs:
             async for listed in jobs:
-                if job := await gateway.jobs.find(listed.id):
+                if not listed.is_part and (job := await gateway.jobs.find(listed.id)):
                     found.append(job_document(gateway.node, job))
                 if len(found) == limit:
                     break
@@ -98,12 +99,15 @@ async def start(request: web.Request, wanted: JobRequest, path: str) -> web.Resp
     gateway = context(request)
     key = request.headers.get(IDEMPOTENCY_KEY) or secrets.token_hex()
     wanted, weights = wanted.detached(job_id_for(key))
+    plan = None
     try:
-        plan = await gateway.admission.admit(wanted)
+        if isinstance(wanted, ParentRequest):
+            await parents.admit(gateway.admission, wanted)
+        else:
+            plan = await gateway.admission.admit(wanted)
     except Unavailable as error:
-        if error.code != "no_worker":
+        if error.code != "no_worker":  # The grader admits it once an env worker has come.
             raise
-        plan = None  # The grader admits it once an env worker has come.
     job = await gateway.jobs.create(wanted, plan, key, weights)
     if job.plan and leagues.must_enter(job, job.plan):
         try:
@@ -184,6 +188,7 @@ async def _tables(
         return
     names = [name for name in (wanted.player, wanted.opponent) if name]
     players = [[i for i, p in enumerate(plan.players) if p.name == name] for name in names]
+    metrics = rows.metric_names(job.summary)
     left = wanted.limit or job.episodes_done
     stop = job.episodes_done if names else min(job.episodes_done, wanted.start + left)
     async for shard in log.episodes(job.id, wanted.start, stop if all(players) else 0):
@@ -191,7 +196,7 @@ async def _tables(
         places = rows.played_by(shard, players)[skipped:].nonzero()[0][:left]
         if len(places):
             low, high = shard.start + skipped + places[[0, -1]]
-            table = rows.columns(shard, plan, low, high + 1)
+            table = rows.columns(shard, plan, low, high + 1, metrics)
             yield rows.only(table, (places - places[0]).tolist()) if names else table
         if not (left := left - len(places)):
             return

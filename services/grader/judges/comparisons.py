@@ -35,7 +35,7 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
             data, counted = job.fields["league_history"] or None, False
         return LeagueJudge(job.id, plan, request, History.unpack(data), counted)
     kind = ReturnRankingJudge if one_side else RankingJudge
-    return kind(plan, request.precision, request.max_games)
+    return kind(plan, request.precision, request.max_games, request.episodes)
 
 
 async def record(node: Node, job: Job, judge: Judge) -> None:

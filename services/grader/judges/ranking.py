@@ -22,14 +22,27 @@ from scrimmage.shared.contracts.rating_results import (
 )
 
 DEFAULT_PRECISION = 25.0
+_OUT_OF_REACH = 0.5
 _BUDGET_FACTOR, _QUICK_BUDGET_FACTOR = 10, 100
 """The default budget is this many times what equals would need: more where games cost little."""
 
 
 class RankingJudge(Judge):
     def __init__(
-        self, plan: Plan, precision: float | None = None, max_games: int | None = None
+        self,
+        plan: Plan,
+        precision: float | None = None,
+        max_games: int | None = None,
+        episodes: int | None = None,
     ) -> None:
+        """`episodes` for each player is a budget to be spent, with no precision to stop at."""
+        self._has_goal = episodes is None
+        if episodes:
+            precision, max_games = (
+                _OUT_OF_REACH,
+                episodes * len(plan.players) // len(plan.spec.sides),
+            )
+            max_games = max(max_games, plan.rotation * len(plan.players))
         self.plan = plan
         self.precision = precision or DEFAULT_PRECISION
         self.count = len(plan.players)
@@ -123,7 +136,11 @@ class RankingJudge(Judge):
         if self.games and not exact and repeats.are_few(distinct, self.games, len(ratings.tally)):
             board.warnings.append(repeats.warning(self.plan, distinct, self.games))
         widest = ratings.excess(self.precision)[self.wanted].max(initial=0)
-        if widest > 1 and self.games + self.plan.rotation >= self.budget * (1 - FINALS_SHARE):
+        if (
+            self._has_goal
+            and widest > 1
+            and self.games + self.plan.rotation >= self.budget * (1 - FINALS_SHARE)
+        ):
             board.warnings.append(
                 f"The budget of {self.budget:,} games ran out with the widest interval at "
                 f"+/-{self.precision * widest**0.5:.0f} Elo. Raise `max_games=N` to narrow it."
@@ -134,6 +151,6 @@ class RankingJudge(Judge):
             **board,
             skipped=skipped_policies(self.plan),
             distinct_episodes=distinct,
-            precision=self.precision,
-            precision_reached=bool(precise[self.wanted].all()),
+            precision=self.precision if self._has_goal else None,
+            precision_reached=bool(precise[self.wanted].all()) if self._has_goal else None,
         )

@@ -28,11 +28,16 @@ _DEFAULT_PRECISION = 0.02
 
 
 class ReturnRankingJudge(Judge):
-    """`precision` is half the interval of a mean return."""
+    """`precision` is half the interval of a mean return. `episodes` fixes each player's count."""
 
     def __init__(
-        self, plan: Plan, precision: float | None = None, max_games: int | None = None
+        self,
+        plan: Plan,
+        precision: float | None = None,
+        max_games: int | None = None,
+        episodes: int | None = None,
     ) -> None:
+        self._episodes = episodes
         self._plan = plan
         self._asked_precision = precision
         count = len(plan.players)
@@ -50,6 +55,9 @@ class ReturnRankingJudge(Judge):
 
     def next_round(self) -> Round | None:
         seeds = self._common.shape[1]
+        if self._episodes:
+            everyone = np.arange(len(self._common))
+            return None if seeds else self._round(everyone, self._episodes, "rating")
         if seeds < self._most_seeds and not self._precise():
             more = min(max(seeds, _FIRST_SEEDS), self._most_seeds - seeds)
             return self._round(np.arange(len(self._common)), more, "rating")
@@ -156,8 +164,8 @@ class ReturnRankingJudge(Judge):
             warnings=self._warnings(distinct),
             skipped=skipped_policies(self._plan),
             distinct_episodes=distinct,
-            precision=self._precision(),
-            precision_reached=self._precise(),
+            precision=None if self._episodes else self._precision(),
+            precision_reached=None if self._episodes else self._precise(),
         )
 
     def _final_result(self, player: int) -> Finals | None:
@@ -169,7 +177,7 @@ class ReturnRankingJudge(Judge):
         warnings = []
         if self._games and repeats.are_few(distinct, self._games, len(self._common)):
             warnings.append(repeats.warning(self._plan, distinct, self._games))
-        if self._common.shape[1] >= self._most_seeds and not self._precise():
+        if not self._episodes and self._common.shape[1] >= self._most_seeds and not self._precise():
             warnings.append(
                 f"The budget ran out at {self._most_seeds:,} episodes for each player, before "
                 f"every interval was within +/-{self._precision():.3g}. Raise `max_games=N`."

@@ -14,6 +14,7 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.archive import JobFiles
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind, JobStatus, Round
+from scrimmage.shared.contracts.parent_requests import ParentRequest
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.requests import JobRequest, RecordableRequest
@@ -114,7 +115,7 @@ class Job:
     def document(self) -> dict[str, Any]:
         """The job as users see it."""
         request, plan = self.request, self.plan
-        summary = self.summary or self._players()
+        summary, (_, objective) = self.summary or self._players(), request.measures()
         return {
             "id": self.id,
             "kind": self.kind,
@@ -137,6 +138,9 @@ class Job:
             "episodes_done": self.episodes_done,
             "steps": self.steps,
             "seconds": self.seconds,
+            "by": objective and objective.name,
+            "lower_is_better": bool(objective and objective.lower_is_better),
+            "parent": plan and plan.parent,
             **summary,
             "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
         }
@@ -152,6 +156,15 @@ class Job:
             episodes_done=self.episodes_done,
             seconds=self.seconds,
         )
+
+    @property
+    def is_part(self) -> bool:
+        """Whether it is one of the runs of a comparison or a sweep, which lists leave out."""
+        return bool(self.listing().get("parent"))
+
+    def run_key(self, number: int) -> str:
+        """The idempotency key of one of a comparison's or a sweep's runs."""
+        return f"{self.id}/{self.created}/{number}"
 
     def _players(self) -> dict[str, Any]:
         """A run's players, for as long as it has no summary."""
@@ -309,12 +322,27 @@ class JobStore:
 
     async def fail(self, job_id: str, error: ScrimmageError) -> None:
         await fail_job(self._redis, job_id, error)
+        await self._stop_parts(await self.in_store(job_id), delete=False)
 
     async def cancel(self, job_id: str, *, delete: bool = False) -> None:
-        status = JobStatus.CANCELLED
-        await run_job_script(self._redis, "stop", job_id, status, ending(status), int(delete))
+        """A comparison or a sweep takes its runs with it."""
+        job = await self.in_store(job_id)
+        await self._stop(job_id, delete)
+        await self._stop_parts(job, delete)
         if delete:
             await self._archive.empty_trash()
+
+    async def stop_runs(self, parent: Job, count: int, *, delete: bool) -> None:
+        ids = (job_id_for(parent.run_key(number)) for number in range(count))
+        await asyncio.gather(*(self._stop(job_id, delete) for job_id in ids))
+
+    async def _stop_parts(self, job: Job | None, delete: bool) -> None:
+        if job and issubclass(JobRequest.kinds[job.kind], ParentRequest):
+            await self.stop_runs(job, job.episodes_released, delete=delete)
+
+    async def _stop(self, job_id: str, delete: bool) -> None:
+        status = JobStatus.CANCELLED
+        await run_job_script(self._redis, "stop", job_id, status, ending(status), int(delete))
 
 
 async def fail_job(redis: RedisClient, job_id: str, error: ScrimmageError) -> None:
@@ -341,12 +369,12 @@ def pack_listing(request: JobRequest, plan: Plan | None) -> bytes:
     names = [each if isinstance(each, str) else each.name or each.policy for each in given]
     listing = {
         "name": request.name,
-        "env": plan.spec.id if plan else request.env,
+        "env": plan.spec.id if plan else request.env or "several",
         "policies": [name[:200] if isinstance(name, str) else "pool" for name in names],
         "entrants": len(request.policies),
         "episodes": request.scheduled(plan),
     }
-    return wire.pack(listing)
+    return wire.pack(listing | ({"parent": plan.parent} if plan and plan.parent else {}))
 
 
 def job_id_for(idempotency_key: str) -> str:

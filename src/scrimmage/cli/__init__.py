@@ -4,6 +4,7 @@ import typer
 
 from scrimmage import __version__
 from scrimmage.cli import (
+    compare,
     duel,
     envs,
     jobs,
@@ -30,6 +31,7 @@ app = typer.Typer(
 app.command()(command(run.run))
 app.command()(command(rank.rank))
 app.command()(command(duel.duel))
+app.command()(command(compare.compare))
 app.command()(command(smoke.smoke))
 app.command()(command(replay.replay))
 app.command()(command(train.train))

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from scrimmage.cli.commands import FAILED
-from scrimmage.cli.options import EnvArgument, JobOptions, Where, option
+from scrimmage.cli.options import By, EnvArgument, JobOptions, Where, option
 from scrimmage.cli.output import (
     figure,
+    metric_cells,
     print_ending,
     print_heading,
     print_json,
@@ -29,6 +30,7 @@ def duel(
     new: Annotated[str, typer.Argument(help=f"The candidate. {POLICY_HELP}")],
     old: Annotated[str, typer.Argument(help="What it has to beat, or to match.")],
     job: JobOptions,
+    by: By,
     reading: Reading,
     where: Where,
     side: Annotated[
@@ -49,7 +51,7 @@ def duel(
     max_games: MaxGames = None,
 ) -> None:
     """Test whether NEW is stronger than OLD. Exits 0 if accepted, 3 rejected, 4 inconclusive."""
-    options = job.fields() | reading.fields()
+    options = job.fields() | reading.fields() | vars(by)
     options.update(elo0=elo0, elo1=elo1, not_worse=not_worse, side=side, opponent=opponent)
     options.update(alpha=alpha, beta=beta, max_games=max_games)
     with where.connect() as client, progress_bar(_evidence) as progress:
@@ -68,6 +70,9 @@ def print_duel(result: Any) -> None:
         if result.games:
             say(_lead(result))
             say(_EXACT if result.get("deterministic") and result.games == 2 else _evidence(result))
+        for player in result.players:
+            if cells := metric_cells(player):
+                say(f"{player.policy}: {', '.join(f'{k} {v}' for k, v in cells.items())}")
         print_warnings(result)
         if result.verdict:
             say(f"Verdict: {result.verdict}. {_meaning(result, new, old)}")
@@ -78,6 +83,11 @@ def _lead(result: Any) -> str:
     if "elo" in result:
         record = f"Won {result.wins:,}, drew {result.draws:,}, lost {result.losses:,}"
         return f"{record}: {result.elo:+.0f} Elo (95% interval: {interval_text(result.elo_ci95)})"
+    if "lead" in result:
+        means = (player.metrics[result.by].mean for player in result.players)
+        new, old, lead = (figure(x, result.lead_ci95) for x in (*means, result.lead))
+        ends = interval_text(result.lead_ci95, in_elo=False)
+        return f"Mean {result.by} {new} against {old}: a lead of {lead} (95% interval: {ends})"
     interval = result.return_difference_ci95
     new, old, lead = (figure(x, interval) for x in (*result.mean_returns, result.return_difference))
     ends = interval_text(interval, in_elo=False)

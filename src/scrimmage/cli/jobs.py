@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from scrimmage.cli.commands import command, resource
+from scrimmage.cli.compare import print_tables
 from scrimmage.cli.duel import print_duel
 from scrimmage.cli.options import ROW_SUFFIXES, RowsFile, Where, check_output, option
 from scrimmage.cli.output import print_json, print_table, say
@@ -21,6 +22,8 @@ PRINTERS: dict[str, Callable[[Any], None]] = {
     "run": print_run,
     "ranking": print_ranking,
     "duel": print_duel,
+    "comparison": print_tables,
+    "sweep": print_tables,
 }
 JobIds = Annotated[list[str], typer.Argument(help="Jobs' ids.", metavar="ID...")]
 

@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from scrimmage.cli.output import warn
 from scrimmage.launcher.local import LocalStack, destination
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.wording import listed
 
 if TYPE_CHECKING:
+    from scrimmage.client.trackers import Tracker
     from scrimmage.sdk.blocking import Client
 
 
@@ -150,6 +153,23 @@ class By:
     lower_is_better: Annotated[bool, option("Less of it is better.", "--lower-is-better")] = False
 
 
+@dataclass
+class Trackers:
+    tensorboard: Annotated[
+        Path | None, option("Log each checkpoint's result at its step.", metavar="DIR")
+    ] = None
+    wandb: Annotated[str | None, option("The same, to a wandb project.", metavar="PROJECT")] = None
+
+    def open(self) -> "Tracker":
+        from scrimmage.client.trackers import Tracker
+
+        return Tracker(self.tensorboard, self.wandb)
+
+    def log(self, tracker: "Tracker", result: Any) -> None:
+        if left_out := tracker.log(result):
+            warn(f"Not logged, for want of a training step: {listed(left_out)}.")
+
+
 def check_output(path: Path | None, *suffixes: str) -> None:
     """Refuse a file that cannot be written, before any work is done."""
     if path is None:
@@ -165,9 +185,28 @@ def _env_argument(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not name or not equals:
         raise ScrimmageError("bad_option", f"--env-arg takes K=V, as in g=9.81, not {text!r}.")
+    return name, _value(value)
+
+
+def sweep_values(texts: list[str]) -> dict[str, list[Any]]:
+    """Each `KEY=V1,V2`. Commas within JSON's brackets or quotes do not part values."""
+    sweep = {}
+    for text in texts:
+        key, _, values = text.partition("=")
+        if not key or not values or key in sweep:
+            message = f"--sweep takes KEY=V1,V2, once for each key, as in g=5,10, not {text!r}."
+            raise ScrimmageError("bad_option", message)
+        try:
+            sweep[key] = json.loads(f"[{values}]")
+        except ValueError:
+            sweep[key] = [_value(value.strip()) for value in values.split(",")]
+    return sweep
+
+
+def _value(value: str) -> Any:
     # JSON lacks Python's spellings, and as text "False" would count as true.
     spelled = {"True": "true", "False": "false", "None": "null"}.get(value, value)
     try:
-        return name, json.loads(spelled)
+        return json.loads(spelled)
     except ValueError:
-        return name, value
+        return value

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from scrimmage.shared.contracts.errors import OPTION
+from scrimmage.shared.contracts.wording import listed
 
 PIPE_WIDTH = 1000
 """Nothing is cut or wrapped on its way to a file."""
@@ -50,6 +51,36 @@ def print_warnings(result: Mapping[str, Any]) -> None:
         say(f"Warning: {with_flags(warning)}")
 
 
+def print_reuse(job: Mapping[str, Any]) -> None:
+    if reused := job.get("reused_episodes"):
+        say(f"Reused {reused:,} of {job['episodes_done']:,} episodes. --fresh plays them anew.")
+
+
+def skipped_lines(result: Mapping[str, Any]) -> list[str]:
+    """A line for each cause. What a reason says of one file alone is no part of its cause."""
+    causes: dict[str, list[Any]] = {}
+    for entry in result.get("skipped", ()):
+        reason = with_flags(entry["reason"]).replace(entry["policy"], "it")
+        causes.setdefault(re.sub(r"^a duplicate of .*|\d+", "", reason), []).append(
+            (entry["policy"], reason)
+        )
+    lines = []
+    for entries in causes.values():
+        (name, reason), names = entries[0], [name for name, _ in entries]
+        example = f" (for {name})" if any(other != reason for _, other in entries) else ""
+        lines.append(f"Skipped {listed(names, 5)}: {reason}{example}")
+    return lines
+
+
+def metric_cells(player: Mapping[str, Any]) -> dict[str, str | None]:
+    """Each of a player's metrics, with its interval."""
+    cells: dict[str, str | None] = {}
+    for name, grade in player.get("metrics", {}).items():
+        mean, *ends = (figure(x, grade["ci95"]) for x in (grade["mean"], *(grade["ci95"] or ())))
+        cells[f"{name} (95%)"] = f"{mean} ({ends[0]} to {ends[1]})" if len(set(ends)) > 1 else mean
+    return cells
+
+
 def print_table(
     headings: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1
 ) -> None:
@@ -61,9 +92,9 @@ def print_table(
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings[:text_columns]:
-        table.add_column(heading, overflow="fold")
+        table.add_column(Text(printable(heading)), overflow="fold")
     for heading in headings[text_columns:]:
-        table.add_column(heading, justify="right", no_wrap=True)
+        table.add_column(Text(printable(heading)), justify="right", no_wrap=True)
     for row in rows:
         table.add_row(*(Text(printable("-" if cell is None else str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else PIPE_WIDTH).print(table)

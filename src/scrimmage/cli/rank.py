@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from scrimmage.cli.commands import FAILED
-from scrimmage.cli.options import EnvArgument, JobOptions, Where, check_output, option
+from scrimmage.cli.options import (
+    By,
+    EnvArgument,
+    Fresh,
+    JobOptions,
+    Trackers,
+    Where,
+    check_output,
+    option,
+)
 from scrimmage.cli.output import print_json, progress_bar, warn
 from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.reading import Reading
@@ -19,6 +28,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 if TYPE_CHECKING:
     from scrimmage.client.exploits import Exploitability
     from scrimmage.client.rankings import Ranking
+    from scrimmage.client.trackers import Tracker
     from scrimmage.sdk.blocking import Client
 
 MaxGames = Annotated[int | None, option("The most games to play.", min=2)]
@@ -56,7 +66,9 @@ def rank(
     env: EnvArgument,
     job: JobOptions,
     joining: LeagueOptions,
+    by: By,
     files: Files,
+    trackers: Trackers,
     reading: Reading,
     where: Where,
     policies: Annotated[
@@ -70,27 +82,33 @@ def rank(
         float | None, option("Half the interval: 25 Elo by default. With one side, in return.")
     ] = None,
     max_games: MaxGames = None,
+    episodes: Annotated[
+        int | None, option("A fixed budget, for each policy.", "--episodes", "-n", min=2)
+    ] = None,
+    fresh: Fresh = False,
     anchor: Annotated[
         str | None, option("Who is rated 1000: by default random, else the mean.", metavar="POLICY")
     ] = None,
-    watch: Annotated[bool, _league("Rate checkpoints as they are written.", "--watch")] = False,
+    watch: Annotated[bool, option("Rate checkpoints as they are written.", "--watch")] = False,
 ) -> None:
     """Rank checkpoints with 95% intervals, and say which cannot be told from the best."""
     files.check()
-    if not joining.league and (watch or any(vars(joining).values())):
-        message = "--watch, --opponents, --games and --k are for a league. Add --league NAME."
+    if not joining.league and any(vars(joining).values()):
+        message = "--opponents, --games and --k are for a league. Add --league NAME."
         raise ScrimmageError("bad_option", message)
-    options = job.fields() | reading.fields() | vars(joining)
+    options = job.fields() | reading.fields() | vars(joining) | vars(by)
+    options |= {"episodes": episodes, "fresh": fresh}
     options |= {"precision": precision, "max_games": max_games, "anchor": anchor}
     options["sides"], policies = _sides(side or []), policies or []
     if not policies and not side:
         raise ScrimmageError("bad_option", "Name the folders or policies to rank.")
-    with where.connect() as client:
+    with trackers.open() as tracker, where.connect() as client:
         if watch:
-            result = _watch(client, env, policies, options, files)
+            result = _watch(client, env, policies, options, files, tracker)
         else:
             with progress_bar(_leader) as progress:
                 result = client.rank(env, policies, progress=progress, **options)
+        trackers.log(tracker, result)
     (print_json if where.json else print_ranking)(result)
     files.write(result)
     if result.get("status", "done") != "done":
@@ -109,20 +127,30 @@ def _sides(given: list[str]) -> dict[str, list[str]]:
 
 
 def _watch(
-    client: "Client", env: str, policies: list[str], options: dict[str, Any], files: Files
+    client: "Client",
+    env: str,
+    policies: list[str],
+    options: dict[str, Any],
+    files: Files,
+    tracker: "Tracker",
 ) -> "Ranking":
     known: set[str] = set()
+    rankings = client.watch(env, policies, **options)
+    latest = next(rankings)  # It comes before any checkpoint, so bad options are refused here.
+    is_league = latest.get("kind") == "league"
     with suppress(KeyboardInterrupt):
-        rankings = client.watch(env, policies, **options)
-        next(
-            rankings
-        )  # The first result is the league as it stands, so bad options are refused here.
-        warn("Watching for checkpoints. Ctrl-C stops, and prints the league.")
+        warn(
+            f"Watching for checkpoints. Ctrl-C stops, and prints the {'league' if is_league else 'ranking'}."
+        )
         for ranking in rankings:
             print_arrivals(ranking, known)
             if ranking.players:
+                latest = ranking
                 files.write(ranking)
-    return client.league(options["league"])
+                tracker.log(ranking)
+    if not (is_league or latest.players):
+        raise ScrimmageError("nothing_to_rank", "No checkpoint was ranked before the watch ended.")
+    return client.league(options["league"]) if is_league else latest
 
 
 def _leader(ranking: Any) -> str:

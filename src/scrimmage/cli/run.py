@@ -6,17 +6,20 @@ from typing import Annotated, Any
 import typer
 
 from scrimmage.cli.commands import FAILED
+from scrimmage.cli.compare import TABLE_SUFFIXES, finish, runs_done
 from scrimmage.cli.options import (
     ROW_SUFFIXES,
     EnvArgument,
+    Fresh,
     JobOptions,
-    RowsFile,
     Where,
     check_output,
     option,
+    sweep_values,
 )
 from scrimmage.cli.output import (
     figure,
+    metric_cells,
     print_ending,
     print_heading,
     print_json,
@@ -25,8 +28,10 @@ from scrimmage.cli.output import (
     progress_bar,
     say,
 )
+from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.replay import write_gif
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 POLICY_HELP = (
     "A checkpoint, a stored name or id, random, scripted, mcts:N, bot:NAME or league:NAME."
@@ -43,13 +48,32 @@ def run(
     bounds: Annotated[
         tuple[float, float] | None, option("Of the return, to normalise it.", metavar="LOW HIGH")
     ] = None,
-    out: RowsFile = None,
+    sweep: Annotated[
+        list[str] | None,
+        option("Play each value of an argument; several give a grid.", metavar="KEY=V1,V2"),
+    ] = None,
+    fresh: Fresh = False,
+    out: Annotated[
+        Path | None, option("Write the episodes: .jsonl, .csv or .parquet. Or a sweep's table.")
+    ] = None,
+    plot: Annotated[Path | None, option("Plot the result: .png, .svg or .pdf.")] = None,
     record: Annotated[Path | None, option("Write the trajectories to a .npz file.")] = None,
     render: Annotated[
         Path | None, option("Write a typical episode as a GIF.", metavar="FILE.gif")
     ] = None,
 ) -> None:
     """Play episodes, and grade each policy with a 95% interval."""
+    check_plot(plot)
+    if sweep or job.task == "all":
+        if record or render:
+            raise ScrimmageError("bad_option", "--record and --render take one run, not a sweep.")
+        check_output(out, *TABLE_SUFFIXES)
+        fields = job.fields() | reading.fields() | {"bounds": bounds, "fresh": fresh}
+        fields.update(episodes=episodes, sweep=sweep_values(sweep or []))
+        with where.connect() as client, progress_bar(runs_done) as progress:
+            swept = client.sweep(env, policies, progress=progress, **fields)
+        finish(swept, where, [path for path in (out, plot) if path])
+        return
     check_output(out, *ROW_SUFFIXES)
     check_output(record, ".npz")
     check_output(render, ".gif")
@@ -64,6 +88,8 @@ def run(
             client.save_trajectories(result, record)
         if not where.json:
             print_run(result)
+        if plot and result.episodes_done:
+            save_plot(result, plot)
         if render and result.episodes_done:
             write_gif(client, result, "typical", render)
     if where.json:
@@ -76,8 +102,12 @@ def print_run(run: Any) -> None:
     print_heading(run, f"{run.episodes_done:,} episodes, seed {run.seed}")
     if run.episodes_done:
         cells = [_cells(player) for player in run.players]
-        shown = [name for name in cells[0] if any(row[name] is not None for row in cells)]
-        print_table(shown, ([row[name] for name in shown] for row in cells))
+        shown = [
+            name
+            for name in {n: None for row in cells for n in row}
+            if any(row.get(name) is not None for row in cells)
+        ]
+        print_table(shown, ([row.get(name) for name in shown] for row in cells))
         speed = f"{run.steps / run.seconds:,.0f} a second" if run.seconds else "at once"
         say(f"\n{run.distinct_episodes:,} distinct episodes, {run.truncated_episodes:,} truncated.")
         say(f"{run.steps:,} steps in {run.seconds:.2f} s ({speed}).")
@@ -99,4 +129,5 @@ def _cells(player: Any) -> dict[str, str | None]:
         "normalised": shown("normalized_return", ".3f"),
         "skill": shown("skill", ".3f"),
         **{name: shown(name, ",") for name in ("wins", "draws", "losses")},
+        **metric_cells(player),
     }

@@ -1,19 +1,23 @@
 """A ranking or a league, as a table and a verdict."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import groupby
 from typing import Any
 
 from scrimmage.cli.output import (
     figure,
+    metric_cells,
     print_ending,
     print_heading,
+    print_reuse,
     print_table,
     print_warnings,
     say,
+    skipped_lines,
     warn,
     with_flags,
 )
+from scrimmage.shared.contracts.wording import listed
 
 _MOST_NAMED = 5
 _MOST_MISFITS = 3
@@ -22,9 +26,11 @@ _MOST_MISFITS = 3
 def print_ranking(ranking: Any) -> None:
     from scrimmage.client.rating_plots import common_folder
 
-    league = ranking.get("league") or ranking.get("name")
+    league = ranking.name if ranking.kind == "league" else ranking.get("league")
     count = len(ranking.players)
     size = f"{count:,} player{'' if count == 1 else 's'}, {ranking.get('games', 0):,} games"
+    if ranking.get("by"):
+        size += f", by {'lowest' if ranking.lower_is_better else 'highest'} {ranking.by}"
     print_heading(ranking, f"league {league}, {size}" if league else size)
     if ranking.get("games"):
         folder = common_folder([player.policy for player in ranking.players])
@@ -40,6 +46,7 @@ def print_ranking(ranking: Any) -> None:
     print_warnings(ranking)
     if ranking.kind == "ranking":
         played = f", {ranking.episodes_done:,} games played in {ranking.seconds:.2f} s"
+        print_reuse(ranking)
         print_ending(ranking, played)
 
 
@@ -53,7 +60,10 @@ def print_arrivals(ranking: Any, known: set[str]) -> None:
     for place, player in places(ranking.players):
         if player.games and _key(player) not in known:
             known.add(_key(player))
-            rating = f"{player.elo:.0f} Elo ({interval_text(player.elo_ci95)})"
+            value, interval = ranking.estimate(player)
+            in_elo = "elo" in player
+            rating = f"{value:.0f} Elo" if in_elo else f"{figure(value, interval)}"
+            rating += f" ({interval_text(interval, in_elo)})"
             role = f" as {player.side}" if player.side else ""
             warn(f"{player.policy}{role}: {rating}, place {place} of {sizes[player.side]}")
 
@@ -77,8 +87,12 @@ def _print_players(ranking: Any, folder: str) -> None:
 
     groups = len({player.get("group") for player in ranking.players if player.games}) > 1
     cells = [_cells(place, p, folder, groups) for place, p in places(ranking.players)]
-    shown = [name for name in cells[0] if any(row[name] is not None for row in cells)]
-    print_table(shown, ([row[name] for name in shown] for row in cells), 2 + ("side" in shown))
+    shown = [
+        name
+        for name in {n: None for row in cells for n in row}
+        if any(row.get(name) is not None for row in cells)
+    ]
+    print_table(shown, ([row.get(name) for name in shown] for row in cells), 2 + ("side" in shown))
 
 
 def _cells(place: int, player: Any, folder: str, groups: bool) -> dict[str, str | None]:
@@ -102,6 +116,7 @@ def _cells(place: int, player: Any, folder: str, groups: bool) -> dict[str, str 
         "policy": player.policy.removeprefix(folder),
         "step": None if player.step is None else f"{player.step:,}",
         **rating,
+        **metric_cells(player),
         "games": f"{player.games:,}",
         "group": str(player.group) if groups else None,
     }
@@ -148,13 +163,5 @@ def _print_best(players: list[Any], role: str, folder: str) -> None:
         say(f"{title}{role}: {_some(best)}.")
 
 
-def skipped_lines(ranking: Any) -> list[str]:
-    by_reason = defaultdict(list)
-    for entry in ranking.get("skipped", ()):
-        by_reason[with_flags(entry.reason)].append(entry.policy)
-    return [f"Skipped {_some(names)}: {reason}" for reason, names in by_reason.items()]
-
-
 def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return listed(names, _MOST_NAMED)

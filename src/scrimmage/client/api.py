@@ -10,7 +10,8 @@ from contextlib import AsyncExitStack, aclosing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from scrimmage.client import candidates
+from scrimmage.client import candidates, comparisons, watching
+from scrimmage.client.comparisons import ComparisonResult, Sweep
 from scrimmage.client.downloads import download
 from scrimmage.client.http import Event, Http, segment
 from scrimmage.client.populations import Columns, packed, read_npz
@@ -29,6 +30,7 @@ from scrimmage.shared.contracts.service_results import (
     PolicyDocument,
     StatusDocument,
 )
+from scrimmage.shared.contracts.wire import jsonable
 
 Result = TypeVar("Result", bound=Document)
 Progress = Callable[[Any], object]
@@ -41,6 +43,8 @@ RESULT_TYPES: dict[str, type[Document]] = {
     JobKind.RUN: Run,
     JobKind.RANKING: Ranking,
     JobKind.DUEL: Duel,
+    JobKind.COMPARISON: ComparisonResult,
+    JobKind.SWEEP: Sweep,
     JobKind.POPULATION: PopulationDocument,
 }
 DELAY_CHECK_SECONDS = 5
@@ -115,22 +119,66 @@ class ApiClient:
             body |= {"policies": body["policies"][:2], "opponent": body["policies"][2:]}
         return await self._submit("/v1/duels", Duel, body, wait, progress, idempotency_key)
 
+    async def compare(
+        self,
+        runs: PathLike | Sequence[Mapping[str, Any]],
+        *,
+        wait: bool = True,
+        progress: Progress | None = None,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> ComparisonResult:
+        """Compare algorithms, with intervals over their training seeds.
+
+        `runs` is a pattern, such as `runs/{algo}/{env}/seed{seed}`, or a mapping for each
+        checkpoint, with its `policy`, `algorithm`, `env` and `seed`. `options` are the fields of
+        `POST /v1/comparisons`, such as `episodes` and `curves`, and those of `upload`.
+        """
+        body = await comparisons.request(self._uploads, runs, options)
+        path, kind = "/v1/comparisons", ComparisonResult
+        return await self._submit(path, kind, body, wait, progress, idempotency_key)
+
+    async def sweep(
+        self,
+        env: str,
+        policies: Sequence[Any] | PathLike,
+        sweep: Mapping[str, Sequence[Any]] | None = None,
+        *,
+        wait: bool = True,
+        progress: Progress | None = None,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> Sweep:
+        """A `run` for each combination of the values in `sweep`, or with `task="all"` each task."""
+        body = await self._body(env, policies, options) | {"sweep": jsonable(sweep or {})}
+        return await self._submit("/v1/sweeps", Sweep, body, wait, progress, idempotency_key)
+
     async def watch(
         self,
         env: str,
         policies: Sequence[Any] | PathLike = (),
         *,
-        league: str,
+        league: str | None = None,
         sides: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> AsyncGenerator[Ranking, None]:
-        """Add checkpoints to a league as they are written to the folders among `policies`.
+        """Rank checkpoints as they are written to the folders among `policies`.
 
         It yields the league as it stands, and then its ranking after each addition, without end.
+        With one side there is no league: each ranking holds all so far, and replaces the last.
         Where no new file could be read, it yields a ranking with no players, whose `warnings` say
         why.
         """
         arrivals = candidates.arrivals(candidates.with_sides(policies, sides))
+        choice = {name: options.get(name) for name in ("task", "env_args")}
+        if len((await self.env(env, **choice)).sides) == 1:
+            yield watching.empty(env)
+            options["name"] = options.get("name") or league
+            async for ranking in watching.rankings(self, self._uploads, env, arrivals, options):
+                yield ranking
+        if league is None:
+            message = f"{env} has several sides, so checkpoints join a league. Add `league=NAME`."
+            raise ScrimmageError("bad_option", message, option="league")
         rules = {name: options.get(name) for name in candidates.LEAGUE_RULES}
         yield await self.create_league(league, env, **rules)
         async for ready in arrivals:
@@ -139,7 +187,7 @@ class ApiClient:
             except ScrimmageError as error:
                 if error.code != "nothing_to_rank":
                     raise
-                ranking = Ranking.of({"env": env, "players": [], "warnings": [error.message]})
+                ranking = watching.empty(env, error.message)
             yield ranking
 
     async def create_league(self, name: str, env: str, **options: Any) -> Ranking:

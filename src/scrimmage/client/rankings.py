@@ -28,6 +28,12 @@ class Ranking(RankingDocument, LeagueDocument):
         """The players' field that they are ordered by: `elo` or, with one side, `mean_return`."""
         return "mean_return" if any("mean_return" in p for p in self["players"]) else "elo"
 
+    def estimate(self, player: Any) -> tuple[float, Any]:
+        """What a player is ordered by, with its interval: its `measure`, or a metric's mean."""
+        if grade := self.measure != "elo" and player.get("metrics", {}).get(self.get("by")):
+            return grade.mean, grade.ci95
+        return player[self.measure], player[f"{self.measure}_ci95"]
+
     def to_pandas(self) -> "DataFrame":
         """A row for each player. An open end of an interval is NaN."""
         return self._rows().to_pandas()
@@ -38,12 +44,12 @@ class Ranking(RankingDocument, LeagueDocument):
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Rating against training step, with a curve for each run; without steps, a bar each."""
-        name = self.measure
-        marks = [
-            Mark(_label(p), p[name], *_ends(p, name), p.step, p.tied_for_best)
-            for p in self["players"]
-            if p.games
-        ]
+        name = "elo" if self.measure == "elo" else self.get("by") or self.measure
+        marks = []
+        for player in (player for player in self["players"] if player.games):
+            value, interval = self.estimate(player)
+            low, high = interval or (None, None)
+            marks.append(Mark(_label(player), value, low, high, player.step, player.tied_for_best))
         return draw(axes, marks, name, self["env"])
 
     def _repr_html_(self) -> str | None:
@@ -62,13 +68,19 @@ class Ranking(RankingDocument, LeagueDocument):
 
     def _rows(self) -> Rows:
         rows, name = Rows(), self.measure
+        metrics = {metric: None for p in self["players"] for metric in p.get("metrics", ())}
         for place, player in places(self["players"]):
             low, high = _ends(player, name)
             row = {"rank": place, "policy": player.policy, "step": player.step}
             row |= {name: player[name], f"{name}_low": low, f"{name}_high": high}
-            rows.append(
-                row | {k: v for k, v in player.items() if k not in (f"{name}_ci95", "finals")}
-            )
+            left_out = (f"{name}_ci95", "finals", "metrics")
+            row |= {k: v for k, v in player.items() if k not in left_out}
+            for metric in metrics:
+                grade = player.metrics.get(metric, {})
+                figures = (grade.get("mean"), *(grade.get("ci95") or (None, None)))
+                title = f"info.{metric}" if metric in row else as_text(metric)
+                row |= zip((title, f"{title}_low", f"{title}_high"), figures, strict=True)
+            rows.append(row)
         return rows
 
 
@@ -80,7 +92,7 @@ class Duel(DuelDocument):
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """The new policy's lead, with its interval."""
-        name = "elo" if "elo" in self else "return_difference"
+        name = next(name for name in ("elo", "lead", "return_difference") if name in self)
         new, old = (player.policy for player in self["players"])
         title = f"Against {old}: {self['verdict'] or self['status']}"
         axes = draw(axes, [Mark(new, self[name], *_ends(self, name))], name, title)

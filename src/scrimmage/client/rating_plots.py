@@ -6,13 +6,14 @@ from collections import defaultdict
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
-from scrimmage.client.results import literal, plotting
+from scrimmage.shared.contracts.plotting import literal, plotting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_BARS = 40
+_MOST_BARS, _LEGEND_ROWS = 40, 25
 _TIED = "C1"
+_STYLES = ("-", "--", ":", "-.")
 _CURVES = [f"C{index}" for index in range(10) if f"C{index}" != _TIED]
 
 
@@ -53,12 +54,15 @@ def draw(
     height = 4.8 if by_step else 1.5 + 0.25 * min(len(marks), _MOST_BARS)
     options = {"layout": "constrained", "figsize": (8, height)}
     axes = axes or plotting("matplotlib.pyplot").subplots(**options)[1]
-    label = "Elo" if measure == "elo" else measure.replace("_", " ")
+    label = "Elo" if measure == "elo" else literal(measure).replace("_", " ")
     label += ", with 95% interval" if intervals else ""
     (_draw_steps if by_step else _draw_bars)(axes, marks, label)
     if any(mark.tied_for_best for mark in marks):
         axes.plot([], [], "o", color=_TIED, label="tied for best")
-    if axes.get_legend_handles_labels()[0]:
+    if (entries := len(axes.get_legend_handles_labels()[0])) > len(_CURVES):
+        columns = 1 + entries // _LEGEND_ROWS
+        axes.legend(fontsize="x-small", loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
+    elif entries:
         axes.legend(fontsize="small", loc="best" if by_step else "lower right")
     axes.set_title(literal(title))
     axes.spines[["top", "right"]].set_visible(False)
@@ -66,7 +70,7 @@ def draw(
 
 
 def _draw_steps(axes: "Axes", marks: list[Mark], label: str) -> None:
-    curves = _curves([mark for mark in marks if mark.step is not None])
+    curves = training_runs([mark for mark in marks if mark.step is not None])
     for index, (name, curve) in enumerate(curves.items()):
         color, steps = _CURVES[index % len(_CURVES)], [mark.step or 0 for mark in curve]
         lows, highs = zip(*(mark.ends for mark in curve), strict=True)
@@ -74,8 +78,9 @@ def _draw_steps(axes: "Axes", marks: list[Mark], label: str) -> None:
             axes.vlines(steps, lows, highs, color=color, alpha=0.4)
         axes.fill_between(steps, lows, highs, color=color, alpha=0.2, linewidth=0)
         # matplotlib leaves a label that begins with an underscore out of the legend.
-        named = f" {literal(name)}" if 1 < len(curves) <= len(_CURVES) else None
-        axes.plot(steps, [mark.value for mark in curve], color=color, linewidth=1, label=named)
+        named = f" {literal(name)}" if len(curves) > 1 else None
+        style = {"color": color, "linestyle": _STYLES[index // len(_CURVES) % len(_STYLES)]}
+        axes.plot(steps, [mark.value for mark in curve], linewidth=1, label=named, **style)
         for step, mark in zip(steps, curve, strict=True):
             dot, size = (_TIED, 6) if mark.tied_for_best else (color, 3)
             axes.plot(step, mark.value, mark.marker("v^"), color=dot, markersize=size)
@@ -87,15 +92,27 @@ def _draw_steps(axes: "Axes", marks: list[Mark], label: str) -> None:
     axes.set(xlabel="training step", ylabel=label)
 
 
-def _curves(marks: list[Mark]) -> dict[str, list[Mark]]:
+def training_runs(marks: list[Mark]) -> dict[str, list[Mark]]:
     """Each training run's marks, by step. A run's names differ only in their steps."""
-    marks, runs = sorted(marks, key=lambda mark: mark.step or 0), defaultdict(list)
+    marks = sorted(marks, key=lambda mark: mark.step or 0)
+    folders, series = defaultdict(list), defaultdict(list)
     for mark in marks:
-        pattern, found = re.subn(rf"^(.*)(?<!\d)0*{mark.step}(?!\d)", r"\1*", mark.name)
-        runs[pattern if found else re.sub(r"[^/]*$", "*", mark.name, count=1)].append(mark)
-    if sum(len(run) > 1 for run in runs.values()) < 2:
-        return {"": marks}
-    return {run[0].name if len(run) == 1 else name: run for name, run in sorted(runs.items())}
+        pattern = re.sub(rf"^(.*)(?<!\d)0*{mark.step}(?!\d)", r"\1*", mark.name)
+        series[pattern].append(mark)
+    for pattern in series:
+        folders[pattern.partition("*")[0].rpartition(os.sep)[0]].append(pattern)
+    runs: dict[str, list[Mark]] = {}
+    for folder, patterns in sorted(folders.items()):
+        # A lone file, such as `best_model.zip`, belongs to its folder's run unless it has several.
+        if sum(len(series[pattern]) > 1 for pattern in patterns) > 1:
+            runs |= {
+                p if len(series[p]) > 1 else series[p][0].name: series[p] for p in sorted(patterns)
+            }
+        else:
+            runs[folder] = sorted(
+                (m for p in patterns for m in series[p]), key=lambda m: m.step or 0
+            )
+    return runs
 
 
 def _draw_bars(axes: "Axes", marks: list[Mark], label: str) -> None:

@@ -1,10 +1,10 @@
 """Runs and lists as the client returns them: the API's documents, with tables and plots."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.plotting import literal, plotting
 from scrimmage.shared.contracts.results import RunDocument
 from scrimmage.shared.contracts.sessions import SessionDocument
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 class Rows(list[Any]):
     def to_pandas(self) -> "DataFrame":
-        return plotting("pandas").DataFrame([dict(row) for row in self])
+        return plotting("pandas").DataFrame([_with_metric_columns(row) for row in self])
 
 
 class Graded(Document):
@@ -60,15 +60,13 @@ class RunFailed(ScrimmageError):
         return RunFailed, (self.run,)
 
 
-def plotting(module: str) -> Any:
-    """A module of the `plot` extra."""
-    try:
-        return import_module(module)
-    except ImportError:
-        message = f"This needs {module.partition('.')[0]}. Install it, or Scrimmage's `plot` extra."
-        raise ScrimmageError("missing_dependency", message) from None
-
-
-def literal(text: str) -> str:
-    """Users' text as matplotlib shows it unchanged."""
-    return text.replace("$", r"\$")
+def _with_metric_columns(row: Any) -> dict[str, Any]:
+    """A grade becomes a mean and an interval. An episode's list is kept if it has several players."""
+    columns = dict(row)
+    for name, value in columns.pop("metrics", {}).items():
+        name = f"info.{name}" if name in row else name
+        if isinstance(value, dict):
+            columns |= {name: value["mean"], f"{name}_ci95": value["ci95"]}
+        else:
+            columns[name] = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return columns

@@ -128,6 +128,8 @@ class Client:
     run = _blocking(AsyncClient.run)
     rank = _blocking(AsyncClient.rank)
     duel = _blocking(AsyncClient.duel)
+    compare = _blocking(AsyncClient.compare)
+    sweep = _blocking(AsyncClient.sweep)
     watch = _iterating(AsyncClient.watch)
     create_league = _blocking(AsyncClient.create_league)
     league = _blocking(AsyncClient.league)

@@ -1,0 +1,171 @@
+"""Users' metrics in a job of any kind: their means, and judging by one in place of the return."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.grader.statistics.moments import Moments, wilson
+from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.jobs import Round
+from scrimmage.shared.contracts.metrics import LENGTH, RETURN, SUCCESS, kept_metrics
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.results import MetricGrade, Summary
+
+PATIENCE = 1000
+"""After this many episodes, or at its end, a job fails if a metric has never appeared."""
+_BLOCK = 1024
+
+
+def judged_plan(plan: Plan) -> Plan:
+    """The plan as its judge must see it: the return's bounds are not those of an objective."""
+    if plan.objective is None:
+        return plan
+    rate = (-1.0, 0.0) if plan.objective.lower_is_better else (0.0, 1.0)
+    bounds = rate if plan.objective.name == SUCCESS else None
+    spec = plan.spec.model_copy(update={"return_bounds": bounds})
+    return plan.model_copy(update={"spec": spec, "bounds": bounds})
+
+
+class _Sample:
+    """It sums in blocks of one size, so that rounding does not depend on how values arrive."""
+
+    def __init__(self) -> None:
+        self._blocks, self._rest = Moments(), np.empty(0)
+
+    def extend(self, values: NDArray[np.float64]) -> None:
+        self._rest = np.concatenate([self._rest, values])
+        while len(self._rest) >= _BLOCK:
+            self._blocks += Moments.of(self._rest[:_BLOCK])
+            self._rest = self._rest[_BLOCK:]
+
+    def moments(self) -> Moments:
+        return self._blocks + Moments.of(self._rest)
+
+
+class MetricTally:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._kept = {m.name: m for m in kept_metrics(plan.metrics, plan.spec.builtin)}
+        self._episodes = 0
+        self._played = np.zeros(len(plan.players), np.int64)
+        self._means: dict[tuple[str, int], _Sample] = defaultdict(_Sample)
+        """By name and player, over rotations, since the episodes of one share a seed."""
+        self._counts: dict[tuple[str, int], int] = defaultdict(int)
+        self._appeared: set[str] = set()
+        self._not_binary: set[str] = set()
+        self._info_keys: set[str] = set()
+
+    def add(self, round_: Round, episodes: Episodes) -> Episodes:
+        """Count the episodes. Returns them as the judge must see them."""
+        self._episodes += len(episodes)
+        self._appeared |= episodes.metrics.keys()
+        self._info_keys.update(episodes.info_keys)
+        columns = self._columns(episodes)
+        if round_.stage != "final":  # Only the leaders play these, so means leave them out.
+            self._played += np.bincount(episodes.players.ravel(), minlength=len(self._played))
+            for name, values in columns.items():
+                self._count(name, values, episodes.players)
+        if (objective := self._plan.objective) is None:
+            return episodes
+        values = columns.get(objective.name, np.full(episodes.returns.shape, np.nan))
+        if np.isnan(values).any():
+            self.check(is_last=objective.name not in self._appeared)
+            row = episodes.start + int(np.isnan(values).any(axis=1).argmax())
+            message = f"Episode {row} has no {objective.name}, so it cannot be ranked by that."
+            raise ScrimmageError("missing_metric", message, 422)
+        values = -values if objective.lower_is_better else values
+        best = values == values.max(axis=1, keepdims=True)
+        is_won = (best.sum(axis=1) == 1) & (values.shape[1] > 1)
+        winner = np.where(is_won, best.argmax(axis=1), NO_WINNER).astype(np.int8)
+        return replace(episodes, returns=values, winner=winner)
+
+    def check(self, is_last: bool) -> None:
+        """Refuse a metric that has had its chance to appear."""
+        lacking = [m.key for m in self._plan.metrics if m.name not in self._appeared]
+        if lacking and self._episodes >= (1 if is_last else PATIENCE):
+            keys = sorted(self._info_keys)
+            known = f"It has {', '.join(keys)}." if keys else "It has no numbers."
+            where = f"{self._episodes:,} episodes of {self._plan.spec.id}"
+            message = f"{lacking[0]!r} never appears in the info of {where}. {known}"
+            raise ScrimmageError("unknown_metric", message + suggest(lacking[0], keys), 422)
+
+    def describe(self, summary: Summary) -> Summary:
+        """The judge's summary, with each player's metrics, and with returns that are returns."""
+        if not (self._means or self._plan.objective):
+            return summary
+        players = [self._player(place, dict(p)) for place, p in enumerate(summary["players"])]
+        described = {**summary, "players": players, "warnings": summary.warnings + self._warnings()}
+        if self._plan.objective and "return_difference" in described:
+            described["mean_returns"] = [
+                self._means[RETURN, player].moments().mean for player in (0, 1)
+            ]
+            described["lead"] = described.pop("return_difference")
+            described["lead_ci95"] = described.pop("return_difference_ci95")
+        return summary.of(described)
+
+    def _columns(self, episodes: Episodes) -> dict[str, NDArray[np.float64]]:
+        columns = dict(episodes.metrics)
+        for metric in self._plan.metrics:
+            values = columns.get(metric.name, np.full(episodes.returns.shape, np.nan))
+            columns[metric.name] = metric.filled(values)
+        if objective := self._plan.objective:
+            columns[RETURN] = episodes.returns
+            if objective.name == LENGTH:
+                columns[LENGTH] = episodes.length[:, None] * np.ones_like(episodes.returns)
+        return columns
+
+    def _count(self, name: str, values: NDArray[np.float64], players: NDArray[np.int32]) -> None:
+        rotation = self._plan.rotation
+        values = values.reshape(-1, rotation, values.shape[1])
+        present = ~np.isnan(values)
+        if name in (RETURN, LENGTH) or not np.isin(values[present], (0, 1)).all():
+            self._not_binary.add(name)
+        counts, players = present.sum(axis=1), players[::rotation]
+        means = np.nansum(values, axis=1) / np.maximum(counts, 1)
+        for player in np.unique(players[counts > 0]).tolist():
+            own = (players == player) & (counts > 0)
+            self._means[name, player].extend(means[own])
+            self._counts[name, player] += int(counts[own].sum())
+
+    def _player(self, place: int, player: dict[str, Any]) -> dict[str, Any]:
+        index, objective = player.get("index", place), self._plan.objective
+        # Where the judge gives no interval, every episode was the same one.
+        varies = player.get("mean_return_ci95", True) is not None
+        names = [*self._kept, *([objective.name] if objective else [])]
+        metrics = {n: grade for n in names if (grade := self._grade(n, index, varies))}
+        if objective and "mean_return" in player:
+            returns = self._grade(RETURN, index, varies)
+            player["mean_return"] = returns and returns.mean
+            player["mean_return_ci95"] = returns and returns.ci95
+            if finals := player.get("finals"):
+                mean = finals["mean_return"] * (-1 if objective.lower_is_better else 1)
+                player["finals"] = {"games": finals["games"], "mean": mean}
+        return player | {"metrics": metrics}
+
+    def _grade(self, name: str, player: int, varies: bool) -> MetricGrade | None:
+        if not self._counts.get((name, player)):
+            return None
+        moments = self._means[name, player].moments()
+        is_rate = name not in self._not_binary and (name == SUCCESS or moments.variance > 0)
+        interval = wilson(moments.mean, moments.count) if is_rate else moments.interval()
+        return MetricGrade(
+            mean=moments.mean,
+            ci95=list(interval) if interval and varies else None,
+            episodes=self._counts[name, player],
+        )
+
+    def _warnings(self) -> list[str]:
+        played = int(self._played.sum())
+        counts = {
+            name: sum(count for (each, _), count in self._counts.items() if each == name)
+            for name in self._kept
+        }
+        return [
+            f"Only {count / played:.1%} of episodes have {name}, and its mean is over those."
+            for name, count in counts.items()
+            if 0 < count < played
+        ]

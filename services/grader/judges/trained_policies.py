@@ -1,0 +1,91 @@
+"""Which of a comparison's checkpoints are played, and which stands for its training run."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan
+from scrimmage.shared.contracts.parent_requests import ComparisonRequest
+from scrimmage.shared.contracts.parent_results import RunScore
+from scrimmage.shared.contracts.results import RunDocument
+from scrimmage.shared.contracts.wording import listed
+
+Trial = tuple[tuple[str, str, str], int]
+"""A training run, and the place of one of its checkpoints."""
+_TRIAL_SEED_BIT = 1 << 62
+
+
+class ReportedCheckpoint(NamedTuple):
+    training_run: tuple[str, str, str]
+    child: ChildRun
+    chosen: bool
+
+
+def trials(request: ComparisonRequest, plan: ComparisonPlan) -> dict[Trial, ChildRun]:
+    """The runs that choose the best checkpoints. A winner's luck stays out of what is reported."""
+    seed = {"seed": request.seed ^ _TRIAL_SEED_BIT}
+    return {
+        (key, place): ChildRun(label, run.model_copy(update=seed), run_plan.model_copy(update=seed))
+        for key, children in plan.training_runs.items()
+        if request.checkpoint == "best" and len(children) > 1
+        for place, (label, run, run_plan) in enumerate(children)
+    }
+
+
+def reported(
+    request: ComparisonRequest, plan: ComparisonPlan, tried: Mapping[Trial, RunDocument]
+) -> list[ReportedCheckpoint]:
+    """Of checkpoints that did equally well, or were not tried, the latest is chosen."""
+    sign, checkpoints = -1 if request.lower_is_better else 1, []
+    merit = {trial: sign * _score(request, run) for trial, run in tried.items()}
+    for key, children in plan.training_runs.items():
+        _, best = max((merit.get((key, place), 0), place) for place in range(len(children)))
+        for place in range(len(children)) if request.curves else [best]:
+            checkpoints.append(ReportedCheckpoint(key, children[place], place == best))
+    return checkpoints
+
+
+def scores(
+    request: ComparisonRequest, checkpoints: list[ReportedCheckpoint], runs: list[RunDocument]
+) -> list[RunScore]:
+    return [
+        RunScore(
+            algorithm=algorithm,
+            env=env,
+            seed=seed,
+            step=child.plan.players[0].step,
+            score=_score(request, run),
+            chosen=chosen,
+            mean_return=run.players[0]["mean_return"],
+            metrics={name: each.mean for name, each in run.players[0].metrics.items()},
+            policy=child.label,
+            policy_id=run.players[0].policy_id,
+            run=run.id,
+        )
+        for ((algorithm, env, seed), child, chosen), run in zip(checkpoints, runs, strict=True)
+    ]
+
+
+def warnings(request: ComparisonRequest, plan: ComparisonPlan) -> list[str]:
+    unordered, copies = [], defaultdict(list)
+    for (algorithm, env, _), children in plan.training_runs.items():
+        if len(children) > 1 and any(child.plan.players[0].step is None for child in children):
+            unordered.append(children[-1].label)
+        copies[algorithm, env, children[-1].plan.policy_id(0)].append(children[-1].label)
+    same = [label for labels in copies.values() if len(labels) > 1 for label in labels]
+    causes = {
+        "Not all checkpoints have a training step, so these were taken as final: {}.": unordered,
+        "Different seeds have the same policy, which makes their interval too narrow: {}.": same,
+    }
+    return [text.format(listed(labels)) for text, labels in causes.items() if labels]
+
+
+def _score(request: ComparisonRequest, run: RunDocument) -> float:
+    player, objective = run.players[0], request.objective
+    if objective is None or objective.name == "return":
+        return player["mean_return"]
+    return (
+        run.steps / run.episodes_done
+        if objective.name == "length"
+        else player.metrics[objective.name]["mean"]
+    )

@@ -1,0 +1,177 @@
+"""Coordinate a comparison or a sweep: start its runs, wait for them, and conclude from them.
+
+A run's id follows from its parent's and its number, so a grader that takes the parent over goes
+through the same steps, and finds the runs that were already started.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from importlib import import_module
+from itertools import product
+from typing import Any
+
+from scrimmage.services.grader.judges import trained_policies
+from scrimmage.shared.admission import parents
+from scrimmage.shared.admission.jobs import Admission
+from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan, SweepPlan
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs import JobStatus
+from scrimmage.shared.contracts.parent_requests import ComparisonRequest, ParentRequest
+from scrimmage.shared.contracts.parent_results import SweepFindings, SweepPoint
+from scrimmage.shared.contracts.plans import Plan, Reuse
+from scrimmage.shared.contracts.results import RunDocument, Summary
+from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.contracts.wording import listed
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.tasks import run_until_first, wait_or_timeout
+from scrimmage.shared.store.jobs.notifier import JobNotifier
+from scrimmage.shared.store.jobs.queues import Commit, JobQueue, Progress, StaleJob
+from scrimmage.shared.store.jobs.records import Job, JobStore, job_id_for
+
+RUNS_PER_WORKER, MOST_RUNS = 4, 32
+"""How many of its runs are unfinished at once: enough to hide each one's start and end."""
+COMMIT_SECONDS = 0.25
+
+
+class ParentCoordinator:
+    def __init__(self, node: Node, admission: Admission, notifier: JobNotifier, job: Job) -> None:
+        assert isinstance(job.request, ParentRequest)
+        self._node, self._admission, self._notifier = node, admission, notifier
+        self._job, self._request = job, job.request
+        self._jobs, self._queue = JobStore(node), JobQueue(node.store, node.id)
+        self._progress = Progress(job.episodes_done, job.episodes_released)
+        """A parent's second count is of the runs that it may have started."""
+        self._runs: dict[int, RunDocument] = {}
+        self._started = self._expected = self._episodes_each = 0
+        self._committing = asyncio.Lock()
+
+    async def run(self) -> None:
+        """Return when the job is done. Raises StaleJob."""
+        plan = await parents.admit(self._admission, self._request)
+        try:
+            conclude = self._sweep(plan) if isinstance(plan, SweepPlan) else self._compare(plan)
+            await self._commit(await conclude)
+        except StaleJob:
+            # A run that was started just as the parent was stopped would be left behind.
+            if (job := await self._jobs.find(self._job.id)) is None or job.finished:
+                await self._jobs.stop_runs(self._job, self._started, delete=job is None)
+            raise
+
+    async def _sweep(self, plan: SweepPlan) -> SweepFindings:
+        self._expected = len(plan.runs)
+        runs = await self._play(plan.runs)
+        settings = (dict(zip(plan.values, c, strict=True)) for c in product(*plan.values.values()))
+        points = [
+            SweepPoint(settings=setting, run=run.id, players=run.players)
+            for setting, run in zip(settings, runs, strict=True)
+        ]
+        return SweepFindings(sweep=plan.values, points=points, warnings=_warnings(plan.runs, runs))
+
+    async def _compare(self, plan: ComparisonPlan) -> Summary:
+        request = self._request
+        assert isinstance(request, ComparisonRequest)
+        trials = trained_policies.trials(request, plan)
+        self._expected = len(trials) + len(trained_policies.reported(request, plan, {}))
+        # Importing scipy is slow, so only comparisons do it, and while their runs are played.
+        module = "scrimmage.shared.comparisons.findings"
+        importing = asyncio.get_running_loop().run_in_executor(None, import_module, module)
+        tried = dict(zip(trials, await self._play(list(trials.values())), strict=True))
+        reported = trained_policies.reported(request, plan, tried)
+        children = [checkpoint.child for checkpoint in reported]
+        runs = await self._play(children)
+        library = await importing
+        scores = library.given_scores(request) + trained_policies.scores(request, reported, runs)
+        found = await asyncio.to_thread(library.findings, request, scores, plan.skipped)
+        found.warnings.extend(trained_policies.warnings(request, plan) + _warnings(children, runs))
+        return found
+
+    async def _play(self, children: list[ChildRun]) -> list[RunDocument]:
+        numbers = range(self._started, self._started + len(children))
+        self._started = numbers.stop
+        if children:
+            self._episodes_each = children[0].request.scheduled(children[0].plan)
+        await self._commit()
+        waiting = zip(numbers, children, strict=True)
+
+        async def play_some() -> None:
+            for number, child in waiting:
+                await self._play_one(number, child)
+
+        async def play_all() -> None:
+            count = min(RUNS_PER_WORKER * max(1, len(self._node.workers(Role.env))), MOST_RUNS)
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    for _ in range(count):
+                        tasks.create_task(play_some())
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+
+        await run_until_first(play_all(), self._report_progress())
+        return [self._runs[number] for number in numbers]
+
+    async def _report_progress(self) -> None:
+        while True:
+            await asyncio.sleep(COMMIT_SECONDS)
+            # A commit that was cancelled halfway would leave the counts in doubt.
+            await asyncio.shield(self._commit())
+
+    async def _play_one(self, number: int, child: ChildRun) -> None:
+        key = self._job.run_key(number)
+        reuse = Reuse.FRESH if self._request.fresh else Reuse.ON
+        plan = child.plan.model_copy(update={"parent": self._job.id, "reuse": reuse})
+        with self._notifier.listen(job_id_for(key)) as changed:
+            while True:
+                run = await self._jobs.find(job_id_for(key)) or await self._create(child, plan, key)
+                if run and (run.finished or run.episodes_done):
+                    self._runs[number] = RunDocument.of(run.document())
+                if run and run.finished:
+                    break
+                await wait_or_timeout(changed, 1)
+        if run.status is not JobStatus.DONE:
+            await self._commit()  # This raises StaleJob if the cause is that the parent ended.
+            error = run.error or {"code": "run_cancelled", "message": "Its run was cancelled."}
+            message = f"{child.label}: {error['message']}"
+            raise ScrimmageError(error["code"], message, 500, error.get("option"))
+
+    async def _create(self, child: ChildRun, plan: Plan, key: str) -> Job | None:
+        try:
+            return await self._jobs.create(child.request, plan, key)
+        except ScrimmageError as error:
+            if error.code != "too_many_runs":
+                raise
+            return None
+
+    async def _commit(self, findings: Mapping[str, Any] | None = None) -> None:
+        async with self._committing:
+            await self._queue.commit(self._job.id, commit := self._next_commit(findings))
+            self._progress = commit.after
+
+    def _next_commit(self, findings: Mapping[str, Any] | None) -> Commit:
+        runs, before = list(self._runs.values()), self._progress
+        done = max(sum(run.episodes_done for run in runs), before.done)
+        summary = {
+            "episodes": self._expected * self._episodes_each,
+            "reused_episodes": sum(run.get("reused_episodes", 0) for run in runs),
+            "runs": self._expected,
+            "runs_done": sum(run.status == JobStatus.DONE for run in runs),
+        }
+        return Commit(
+            before=before,
+            after=Progress(done, max(self._started, before.released)),
+            steps=sum(run.steps for run in runs),
+            summary=summary | dict(findings or {}),
+            graded=(),
+            shards=(),
+            plan=None,
+            new_round=None,
+            is_last=findings is not None,
+        )
+
+
+def _warnings(children: list[ChildRun], runs: list[RunDocument]) -> list[str]:
+    """Each of the runs' warnings once, with the runs that it is about."""
+    about: dict[str, list[str]] = {}
+    for child, run in zip(children, runs, strict=True):
+        for warning in run.warnings:
+            about.setdefault(warning.removeprefix(f"{child.label}: "), []).append(child.label)
+    return [f"{listed(labels)}: {warning}" for warning, labels in about.items()]

@@ -1,0 +1,146 @@
+"""Episodes that earlier jobs played, which a job with the same conditions need not play again.
+
+An episode is a pure function of its conditions, its pairing and its counter. The conditions are
+every field of the plan that is not known to be harmless, so a field that is added later counts.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from itertools import groupby, takewhile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage import __version__
+from scrimmage.services.grader.schedule import Schedule
+from scrimmage.shared.contracts.episodes import Episodes
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.messages import MAX_SHARD, Shard
+from scrimmage.shared.contracts.plans import Plan, Reuse
+from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.store.jobs.records import Job, JobStore
+from scrimmage.shared.store.played import PlayedIndex
+from scrimmage.shared.store.results import ResultLog
+
+MAX_EPISODES = 1_000_000
+"""The most that are read for one job, since they are held in memory."""
+_HARMLESS = {"players", "policies", "pairings_vary", "roster", "notes", "bounds", "objective"}
+_HARMLESS |= {"parent", "reuse"}
+_PURE = (PolicyKind.NETWORK, PolicyKind.RANDOM, PolicyKind.BUILTIN_BOT, PolicyKind.SEARCH)
+"""A plug-in's bot or a language model may depend on something outside the plan."""
+
+
+class PlayedEpisodes:
+    def __init__(self) -> None:
+        self._rows: dict[tuple[int, int], tuple[Episodes, int]] = {}
+        """By the pairing's first player and the counter: a batch, and a row of it."""
+
+    async def load(self, node: Node, job: Job, plan: Plan) -> None:
+        if plan.reuse is Reuse.OFF or not (digests := pairing_digests(plan)):
+            return
+        sources = await PlayedIndex(node.store).enter(job.id, digests.values())
+        players = {digest: player for player, digest in digests.items()}
+        wanted = job.request.scheduled(plan)
+        for source_id in sources if plan.reuse is Reuse.ON else ():
+            with suppress(ScrimmageError):  # What cannot be read is played again.
+                source = await JobStore(node).get(source_id)
+                if source.plan and len(self._rows) + source.episodes_done <= MAX_EPISODES:
+                    theirs = pairing_digests(source.plan).items()
+                    ours = {player: players[d] for player, d in theirs if d in players}
+                    async for batch in ResultLog(node).episodes(source_id, 0, source.episodes_done):
+                        # A batch's warnings do not say which of its players they are about.
+                        if not (batch.warnings and source.plan.pairings_vary):
+                            self._keep(batch, ours)
+            if wanted and len(self._rows) >= wanted:
+                return
+
+    def known(self, schedule: Schedule, start: int) -> Episodes | None:
+        """The round's episodes from `start` on, as far as they were played before."""
+        if not self._rows:
+            return None
+        rotation = schedule.plan.rotation
+        size = min(MAX_SHARD - MAX_SHARD % rotation, schedule.stop - start)
+        if not (found := list(takewhile(bool, self._look_up(schedule, start, size)))):
+            return None
+        by_batch = (list(group) for _, group in groupby(found, lambda pair: id(pair[0])))
+        joined = _joined([(pairs[0][0], [row for _, row in pairs]) for pairs in by_batch])
+        assignment = schedule.assign(start, len(found))._asdict()
+        return replace(joined, start=start, reused=True, **assignment)
+
+    def up_to_known(self, schedule: Schedule, shards: Iterable[Shard]) -> Iterator[Shard]:
+        """`shards`, cut off before the first episode that was played before."""
+        for shard in shards:
+            found = self._look_up(schedule, shard.start, len(shard)) if self._rows else ()
+            if (new := next((i for i, pair in enumerate(found) if pair), None)) is not None:
+                columns = {n: getattr(shard, n)[:new] for n in ("seeds", "keys", "lineups")}
+                yield from [replace(shard, **columns)] if new else []
+                return
+            yield shard
+
+    def _look_up(self, schedule: Schedule, start: int, size: int) -> Iterator[Any]:
+        assignment = schedule.assign(start, size)
+        keys = zip(assignment.players[:, 0].tolist(), assignment.counter.tolist(), strict=True)
+        return map(self._rows.get, keys)
+
+    def _keep(self, batch: Episodes, players: dict[int, int]) -> None:
+        keys = zip(batch.players[:, 0].tolist(), batch.counter.tolist(), strict=True)
+        for row, (player, counter) in enumerate(keys):
+            if player in players:
+                self._rows.setdefault((players[player], counter), (batch, row))
+
+
+def pairing_digests(plan: Plan) -> dict[int, str]:
+    """By its first player, a digest of all that decides a pairing's episodes, if the plan does."""
+    if plan.record or not plan.spec.deterministic:
+        return {}
+    conditions = [__version__, plan.model_dump(mode="json", exclude=_HARMLESS)]
+    everyone = range(len(plan.players))
+    digests = {}
+    for pairing in [[player] for player in everyone] if plan.pairings_vary else [list(everyone)]:
+        pools = [[plan.policies[i] for i in plan.players[player].policies] for player in pairing]
+        if all(policy.kind in _PURE for pool in pools for policy in pool):
+            described = [[p.model_dump(mode="json", exclude={"notes"}) for p in ps] for ps in pools]
+            text = json.dumps([conditions, described], sort_keys=True)
+            digests[pairing[0]] = hashlib.sha256(text.encode()).hexdigest()[:32]
+    return digests
+
+
+def _joined(parts: Sequence[tuple[Episodes, list[int]]]) -> Episodes:
+    """The given rows of each batch, as one batch."""
+    joined: dict[str, Any] = {}
+    for field in fields(Episodes):
+        values = [getattr(batch, field.name) for batch, _ in parts]
+        if isinstance(values[0], np.ndarray):
+            joined[field.name] = _column(values, parts, 0)
+        elif isinstance(values[0], dict):
+            absent = np.nan if field.name == "metrics" else 0
+            names = dict.fromkeys(name for columns in values for name in columns)
+            joined[field.name] = {
+                n: _column([c.get(n) for c in values], parts, absent) for n in names
+            }
+        elif isinstance(values[0], list):
+            joined[field.name] = list(dict.fromkeys(item for items in values for item in items))
+    reasons = [batch.reasons[code] for batch, rows in parts for code in batch.reason[rows]]
+    joined["reason"] = np.array([joined["reasons"].index(reason) for reason in reasons], np.int16)
+    return replace(parts[0][0], **joined)
+
+
+def _column(
+    columns: Sequence[NDArray[Any] | None],
+    parts: Sequence[tuple[Episodes, list[int]]],
+    absent: float,
+) -> NDArray[Any]:
+    like = next(column for column in columns if column is not None)
+    return np.concatenate(
+        [
+            np.full((len(rows), *like.shape[1:]), absent, like.dtype)
+            if column is None
+            else column[rows]
+            for column, (_, rows) in zip(columns, parts, strict=True)
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Comparing algorithms over training seeds and environments: statistics, tables and plots."""

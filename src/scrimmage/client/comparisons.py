@@ -1,0 +1,148 @@
+"""Comparisons and sweeps: their requests from trees of files, and their tables and plots."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from scrimmage.checkpoints.trees import SavedRun, find_runs
+from scrimmage.client.candidates import Found
+from scrimmage.client.candidates import _candidate as candidate
+from scrimmage.client.downloads import replacing
+from scrimmage.client.results import Rows
+from scrimmage.client.score_files import read_bounds, read_scores
+from scrimmage.client.uploads import Uploads, as_list, label, split_options
+from scrimmage.shared.comparisons import plots, tables
+from scrimmage.shared.contracts.documents import Document
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.parent_requests import ComparisonRequest
+from scrimmage.shared.contracts.parent_results import ComparisonDocument, SweepDocument
+from scrimmage.shared.contracts.plotting import plotting
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+NORMALIZATIONS = ("minmax", "atari", "none")
+
+
+class Tabulated(Document):
+    def to_pandas(self) -> "DataFrame":
+        """Every figure of its tables, with the ends of its interval."""
+        return Rows(tables.records(self)).to_pandas()
+
+    def to_markdown(self) -> str:
+        return tables.markdown(self)
+
+    def to_latex(self) -> str:
+        return tables.latex(self)
+
+    def plot(self, panel: str | None = None) -> "Figure":
+        """All of its plots, or a comparison's `intervals`, `profiles` or `curves`."""
+        return plots.draw(self, panel, plotting("matplotlib.pyplot").figure)
+
+    def save(self, path: str | os.PathLike[str], panel: str | None = None) -> None:
+        """Write its tables as .md, .tex, .csv, .parquet or .json, or plots as .pdf, .svg or .png."""
+        suffix = Path(path).suffix[1:].lower()
+        if suffix in plots.IMAGE_TYPES:
+            data = plots.image(plots.draw(self, panel), suffix)
+        elif suffix in tables.MEDIA_TYPES:
+            data = tables.export(self, suffix)
+        else:
+            known = ", .".join([*tables.MEDIA_TYPES, *plots.IMAGE_TYPES])
+            raise ScrimmageError("bad_option", f"{path} must end in one of .{known}.")
+        with replacing(Path(path)) as file:
+            file.write(data)
+
+    def _repr_markdown_(self) -> str | None:
+        return self.to_markdown() if self["status"] == "done" else None
+
+
+class ComparisonResult(Tabulated, ComparisonDocument):
+    def scores_to_pandas(self) -> "DataFrame":
+        """A row for each checkpoint that was reported."""
+        return Rows(self["scores"]).to_pandas()
+
+
+class Sweep(Tabulated, SweepDocument):
+    pass
+
+
+def compare_scores(scores: Any, *, normalize: Any = "minmax", **options: Any) -> ComparisonResult:
+    """Compare algorithms from their scores alone, with no services.
+
+    `scores` is a CSV file, a data frame or mappings, with `algo`, `env`, `seed` and `score`, and
+    `step` for `curves=True`. `options` also take `lower_is_better`.
+    """
+    from scrimmage.shared.comparisons.findings import findings, given_scores
+
+    fields = {"scores": read_scores(scores), "normalize": _normalization(normalize), **options}
+    try:
+        request = ComparisonRequest(**fields)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        where = " ".join(map(str, error["loc"])) or "The scores"
+        raise ScrimmageError("bad_option", f"{where}: {error['msg']}.") from None
+    about = {"kind": request.kind, "status": "done", "lower_is_better": request.lower_is_better}
+    return ComparisonResult.of(about | findings(request, given_scores(request)))
+
+
+async def request(uploads: Uploads, runs: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The body of a comparison's request, with every file that it needs uploaded."""
+    fields, reading = split_options(options)
+    fields["normalize"] = _normalization(fields.get("normalize", "minmax"))
+    fields["opponents"] = await uploads.entrants(as_list(fields.get("opponents", [])), {})
+    if not isinstance(runs, str | os.PathLike):
+        return fields | {
+            "policies": await asyncio.gather(*(uploads.entrant(dict(r), reading) for r in runs))
+        }
+    saved = await asyncio.to_thread(find_runs, runs)
+    if (saved[0].env is None) == (fields.get("env") is None):
+        message = "Name the environment either with {env} in the pattern, or with `env=ENV`."
+        raise ScrimmageError("bad_pattern", message, option="env")
+    needs_all = bool(fields.get("curves")) or fields.get("checkpoint") == "best"
+    wanted = [(run, path) for run in saved for path in _needed(run, needs_all)]
+    read = await asyncio.gather(*(candidate(uploads, Found(path), reading) for _, path in wanted))
+
+    def named(run: SavedRun) -> dict[str, Any]:
+        return {"algorithm": run.algorithm, "env": run.env or fields["env"], "seed": run.seed}
+
+    policies, unread = (
+        [],
+        [(run, run.path, "It has no checkpoint.") for run in saved if not run.steps],
+    )
+    for (run, path), entrant in zip(wanted, read, strict=True):
+        if isinstance(entrant, tuple):
+            unread.append((run, *entrant))
+        else:
+            step = run.steps[path] if "{step}" in str(runs) else entrant["step"]
+            policies.append(
+                named(run) | {"policy": entrant["policy"], "name": entrant["name"], "step": step}
+            )
+    skipped = [
+        named(run) | {"policy": label(path), "reason": label(why)} for run, path, why in unread
+    ]
+    if not policies:
+        reasons = "".join(f"\n  {entry['policy']}: {entry['reason']}" for entry in skipped[:10])
+        raise ScrimmageError("nothing_to_compare", f"No checkpoint could be read.{reasons}")
+    return fields | {"policies": policies, "skipped": skipped}
+
+
+def _needed(run: SavedRun, needs_all: bool) -> list[Path]:
+    """The final checkpoint is the last numbered one, or one whose step only its contents tell."""
+    last = max((step for step in run.steps.values() if step is not None), default=None)
+    return [path for path, step in run.steps.items() if needs_all or step in (None, last)]
+
+
+def _normalization(given: Any) -> Any:
+    if isinstance(given, Mapping) or given in NORMALIZATIONS:
+        return given
+    if not Path(given).expanduser().is_file():
+        message = (
+            f"Scores are normalised by {', '.join(NORMALIZATIONS)} or a CSV file, not {given}."
+        )
+        raise ScrimmageError("bad_option", message)
+    return read_bounds(given)

@@ -1,0 +1,105 @@
+"""Logs each checkpoint's score or rating at its training step, to TensorBoard and to wandb."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from scrimmage.client.rating_plots import Mark, training_runs
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.plotting import optional
+
+Point = tuple[str, int, dict[str, float]]
+"""A training run's name, a step, and the figures by name."""
+
+
+class Tracker:
+    """`log` takes rankings and comparisons, and writes each checkpoint that it has not seen.
+
+    A rating moves as later checkpoints join. What is logged is the rating on arrival.
+    """
+
+    def __init__(
+        self, tensorboard: str | os.PathLike[str] | None = None, wandb: str | None = None
+    ) -> None:
+        self._folder = None if tensorboard is None else Path(tensorboard).expanduser()
+        self._writers: dict[str, Any] = {}
+        self._logged: set[tuple[str, int]] = set()
+        self._wandb = None
+        if self._folder:
+            optional("tensorboard", "track")
+            try:
+                self._folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                message = f"Cannot write to {self._folder}: {error.strerror}."
+                raise ScrimmageError("unwritable_file", message) from None
+        if wandb:
+            library = optional("wandb", "track")
+            try:
+                settings = library.Settings(console="off", silent=True)
+                self._wandb = library.init(project=wandb, job_type="eval", settings=settings)
+            except library.Error as error:
+                raise ScrimmageError("wandb_failed", f"wandb could not start: {error}") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def log(self, result: Any) -> list[str]:
+        """Returns the names of the checkpoints that have no training step, and so are left out."""
+        if not (self._folder or self._wandb):
+            return []
+        is_comparison = "algorithms" in result
+        points = _comparison_points(result) if is_comparison else _ranking_points(result)
+        for run, step, figures in sorted(points, key=lambda point: point[:2]):
+            if (run, step) not in self._logged:
+                self._logged.add((run, step))
+                self._write(run, step, figures)
+        for writer in self._writers.values():
+            writer.flush()
+        entries = result["scores" if is_comparison else "players"]
+        return [e.get("policy", e.get("algorithm")) for e in entries if e["step"] is None]
+
+    def close(self) -> None:
+        for writer in self._writers.values():
+            writer.close()
+        if self._wandb:
+            self._wandb.finish()
+
+    def _write(self, run: str, step: int, figures: dict[str, float]) -> None:
+        if self._folder:
+            if run not in self._writers:
+                parts = (part for part in Path(run).parts if part not in ("..", os.sep))
+                summary = optional("tensorboard.summary", "track")
+                self._writers[run] = summary.Writer(str(self._folder.joinpath(*parts)))
+            for name, value in figures.items():
+                self._writers[run].add_scalar(f"eval/{name}", value, step)
+        if self._wandb:
+            # wandb's own step cannot go back, as it would from one training run to the next.
+            named = {f"{run or 'eval'}/{name}": value for name, value in figures.items()}
+            for name in named:
+                self._wandb.define_metric(name, step_metric="training_step")
+            self._wandb.log(named | {"training_step": step})
+
+
+def _ranking_points(ranking: Any) -> Iterator[Point]:
+    """A lone training run has no name. Others are named by what tells their paths apart."""
+    rated = {p["policy"]: p for p in ranking["players"] if p["games"] and p["step"] is not None}
+    runs = training_runs([Mark(name, 0, None, None, p["step"]) for name, p in rated.items()])
+    for run, marks in runs.items():
+        for player in (rated[mark.name] for mark in marks):
+            name = "elo" if "elo" in player else "mean_return"
+            low, high = player[f"{name}_ci95"] or (None, None)
+            figures = {name: player[name], f"{name}_low": low, f"{name}_high": high}
+            figures |= {key: grade["mean"] for key, grade in player.get("metrics", {}).items()}
+            known = {key: value for key, value in figures.items() if value is not None}
+            yield run, player["step"], known
+
+
+def _comparison_points(comparison: Any) -> Iterator[Point]:
+    for each in comparison["scores"]:
+        if each["step"] is not None:
+            figures = {"score": each["score"], **each.get("metrics", {})}
+            yield f"{each['algorithm']}/{each['env']}/seed{each['seed']}", each["step"], figures

@@ -1,0 +1,49 @@
+"""Watching folders in an environment with one side, which has no league to add to."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from scrimmage.client import candidates
+from scrimmage.client.rankings import Ranking
+from scrimmage.client.uploads import Uploads
+from scrimmage.shared.contracts.errors import ScrimmageError
+
+if TYPE_CHECKING:
+    from scrimmage.client.api import ApiClient
+
+DEFAULT_EPISODES = 100
+
+
+async def rankings(
+    client: "ApiClient",
+    uploads: Uploads,
+    env: str,
+    arrivals: AsyncIterator[list[Any]],
+    options: dict[str, Any],
+) -> AsyncGenerator[Ranking, None]:
+    """Rank all that have arrived, each time. Earlier checkpoints' episodes are reused."""
+    if not any(options.get(budget) for budget in ("episodes", "precision", "max_games")):
+        options = options | {"episodes": DEFAULT_EPISODES}
+    entrants: dict[str, Any] = {}
+    previous = None
+    async for ready in arrivals:
+        try:
+            fields = await candidates.request(uploads, env, ready, options)
+            for entrant in fields.pop("policies"):
+                entrants[entrant if isinstance(entrant, str) else entrant["name"]] = entrant
+            ranking = await client.rank(policies=list(entrants.values()), **fields)
+        except ScrimmageError as error:
+            if error.code != "nothing_to_rank":
+                raise
+            yield empty(env, error.message)
+            continue
+        if previous:  # The new ranking holds all of its episodes.
+            with suppress(ScrimmageError):
+                await client.delete(previous)
+        previous, options = ranking, options | {"fresh": None}
+        yield ranking
+
+
+def empty(env: str, *warnings: str) -> Ranking:
+    return Ranking.of({"env": env, "players": [], "warnings": list(warnings)})

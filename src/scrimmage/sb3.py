@@ -1,0 +1,180 @@
+"""A Stable-Baselines3 callback that evaluates in Scrimmage's workers, while training goes on."""
+
+import io
+import os
+import pickle
+import tempfile
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback, EventCallback
+
+from scrimmage.checkpoints import Upload, prepare
+from scrimmage.client.downloads import replacing
+from scrimmage.client.results import Run
+from scrimmage.client.uploads import split_options
+from scrimmage.sdk.blocking import Client, connect
+
+
+class Evaluation(NamedTuple):
+    step: int
+    run: Run
+    episodes: list[Any]
+
+
+class EvalCallback(EventCallback):
+    """Takes the place of Stable-Baselines3's own, with the environment's name for `eval_env`.
+
+    Training pauses only to copy the model. A result is logged when it arrives, at the step of its
+    copy, and the end of training waits for those still out. `options` are those of `Client.run`.
+    """
+
+    def __init__(
+        self,
+        eval_env: str,
+        callback_on_new_best: BaseCallback | None = None,
+        callback_after_eval: BaseCallback | None = None,
+        n_eval_episodes: int = 100,
+        eval_freq: int = 10_000,
+        log_path: str | os.PathLike[str] | None = None,
+        best_model_save_path: str | os.PathLike[str] | None = None,
+        deterministic: bool = True,
+        *,
+        verbose: int = 1,
+        opponents: Any = (),
+        client: Client | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(eval_env, str):
+            raise TypeError(
+                "eval_env is a name, such as 'CartPole-v1': the workers make their own."
+            )
+        super().__init__(callback_after_eval, verbose)
+        self.eval_freq, self.callback_on_new_best = eval_freq, callback_on_new_best
+        self.log_path, self.best_model_save_path = log_path, best_model_save_path
+        self.best_mean_reward = self.last_mean_reward = -np.inf
+        self.evaluations: list[Evaluation] = []
+        self._env, self._opponents, self._given_client = eval_env, list(opponents), client
+        self._fields, self._reading = split_options(options)
+        self._fields |= {
+            "episodes": n_eval_episodes,
+            "actions": "greedy" if deterministic else "sample",
+        }
+        self._pending: deque[tuple[Future[Evaluation], dict[str, bytes]]] = deque()
+        """Each with the files that its model is saved as, should it be the best."""
+
+    def _init_callback(self) -> None:
+        for folder in filter(None, (self.log_path, self.best_model_save_path)):
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        if self.callback_on_new_best:
+            self.callback_on_new_best.parent = self
+            self.callback_on_new_best.init_callback(self.model)
+
+    def _on_training_start(self) -> None:
+        self._resources = ExitStack()
+        self._thread = ThreadPoolExecutor(1, "scrimmage-eval")
+        self._client = self._thread.submit(self._connect)
+
+    def _on_step(self) -> bool:
+        if self.eval_freq > 0 and self.n_calls % self.eval_freq == 0:
+            upload = prepare(self.model, **self._reading)
+            evaluation = self._thread.submit(self._evaluate, self.num_timesteps, upload)
+            self._pending.append((evaluation, self._files()))
+        if self._client.done():
+            self._client.result()  # A wrong name stops training now, not at the first evaluation.
+        go_on = True
+        while self._pending and self._pending[0][0].done():
+            go_on &= self._report()
+        return go_on
+
+    def _on_training_end(self) -> None:
+        try:
+            self._client.result()
+            while self._pending:
+                self._report()
+        finally:
+            self._thread.shutdown(cancel_futures=True)
+            self._resources.close()
+
+    def _connect(self) -> Client:
+        client = self._given_client or self._resources.enter_context(connect())
+        client.env(self._env, task=self._fields.get("task"), env_args=self._fields.get("env_args"))
+        return client
+
+    def _files(self) -> dict[str, bytes]:
+        if not self.best_model_save_path:
+            return {}
+        self.model.save(model := io.BytesIO())
+        files = {"best_model.zip": model.getvalue()}
+        if statistics := self.model.get_vec_normalize_env():
+            files["best_model_vecnormalize.pkl"] = pickle.dumps(statistics)
+        return files
+
+    def _evaluate(self, step: int, upload: Upload) -> Evaluation:
+        client, options = self._client.result(), upload.options.model_dump(exclude_defaults=True)
+        with tempfile.NamedTemporaryFile() as statistics:
+            if upload.normalization:
+                Path(statistics.name).write_bytes(upload.normalization)
+                options["vecnormalize"] = statistics.name
+            stored = client.upload(upload.data, **options)
+        entrant = {"policy": stored.id, "name": f"step {step}", "step": step}
+        run = client.run(self._env, [entrant, *self._opponents], **self._fields)
+        return Evaluation(step, run, client.episodes(run) if self.log_path else [])
+
+    def _report(self) -> bool:
+        """Take the oldest result. Returns whether training should go on."""
+        future, files = self._pending.popleft()
+        self.evaluations.append(evaluation := future.result())
+        self.last_mean_reward = evaluation.run.players[0]["mean_return"]
+        self._log(evaluation)
+        if self.log_path:
+            self._save_evaluations(Path(self.log_path) / "evaluations.npz")
+        go_on = True
+        if self.last_mean_reward > self.best_mean_reward:
+            self.best_mean_reward = self.last_mean_reward
+            for name, data in files.items():
+                with replacing(Path(self.best_model_save_path or "") / name) as file:
+                    file.write(data)
+            go_on = not self.callback_on_new_best or self.callback_on_new_best.on_step()
+        return go_on and self._on_event()
+
+    def _log(self, evaluation: Evaluation) -> None:
+        step, run, _ = evaluation
+        player = run.players[0]
+        figures = {
+            "mean_reward": player.mean_return,
+            "mean_ep_length": run.steps / run.episodes_done,
+        }
+        figures |= zip(
+            ("mean_reward_low", "mean_reward_high"), player.mean_return_ci95 or (), strict=False
+        )
+        for name, grade in player.metrics.items():
+            figures["success_rate" if name == "success" else name] = grade.mean
+        values = {f"eval/{name}": value for name, value in figures.items()}
+        excluded = dict.fromkeys(values, ("",)) | {"time/total_timesteps": ("tensorboard",)}
+        # `logger.dump` would also write the trainer's pending figures, at this earlier step.
+        for output in self.logger.output_formats:
+            output.write(values | {"time/total_timesteps": step}, excluded, step)
+        if self.verbose:
+            print(f"Eval num_timesteps={step}, episode_reward={player.mean_return:.2f}")
+            for warning in run.warnings if len(self.evaluations) == 1 else ():
+                print(f"Warning: {warning}")
+
+    def _save_evaluations(self, path: Path) -> None:
+        tables = [evaluation.episodes for evaluation in self.evaluations]
+        arrays: dict[str, Any] = {
+            "timesteps": [evaluation.step for evaluation in self.evaluations],
+            "results": [[row.returns[0] for row in rows] for rows in tables],
+            "ep_lengths": [[row.length for row in rows] for rows in tables],
+        }
+        successes = [
+            [row.get("metrics", {}).get("success", [None])[0] for row in rows] for rows in tables
+        ]
+        if not np.isnan(successes := np.array(successes, float)).all():
+            arrays["successes"] = successes
+        with replacing(path) as file:
+            np.savez(file, **arrays)

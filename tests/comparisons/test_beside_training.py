@@ -1,0 +1,104 @@
+"""Watching, trackers and the Stable-Baselines3 callback."""
+
+import json
+import shutil
+import threading
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from scrimmage.cli.output import skipped_lines
+
+
+def scalars(folder, tag):
+    return {
+        event.step: event.value for event in EventAccumulator(str(folder)).Reload().Scalars(tag)
+    }
+
+
+def test_watching_one_side_plays_only_the_newcomer(client, tree, tmp_path):
+    tree([0], ["ppo"])
+    first, second, third = sorted(tmp_path.rglob("*.zip"))
+    (watched := tmp_path / "watched").mkdir()
+    for path in (first, second):
+        shutil.copy(path, watched)
+    rankings = client.watch("CartPole-v1", watched, episodes=8, seed=163)
+    assert next(rankings).players == [] and len(next(rankings).players) == 2
+    shutil.copy(third, watched)
+    latest = next(rankings)
+    assert (len(latest.players), latest.episodes_done, latest.reused_episodes) == (3, 24, 16)
+
+
+def test_tensorboard_and_the_plot_have_a_line_for_each_training_run(cli, client, tree, tmp_path):
+    tree(range(5))
+    options = ["--episodes", 2, "--max-steps", 90, "--tensorboard", tmp_path / "tb", "--json"]
+    ranking = client.get(json.loads(cli("rank", "CartPole-v1", tmp_path / "runs", *options).stdout))
+    own = {p.step: p.mean_return for p in ranking.players if "a2c/CartPole-v1/seed3" in p.policy}
+    assert (
+        len(own) == 3 and scalars(tmp_path / "tb/a2c/CartPole-v1/seed3", "eval/mean_return") == own
+    )
+    labels = {text.get_text().strip() for text in ranking.plot().get_legend().get_texts()}
+    assert labels >= {
+        f"{algo}/CartPole-v1/seed{seed}" for algo in ("a2c", "ppo") for seed in range(5)
+    }
+
+
+@pytest.mark.slow
+def test_wandb_gets_each_score_at_its_step(cli, tree, tmp_path, monkeypatch):
+    from wandb.proto.wandb_internal_pb2 import Record
+    from wandb.sdk.internal.datastore import DataStore
+
+    for name, value in {"MODE": "offline", "ERROR_REPORTING": "false", "DIR": tmp_path}.items():
+        monkeypatch.setenv(f"WANDB_{name}", str(value))
+    ran = cli("compare", tree([0], ["ppo"]), "-n", 2, "--curves", "--wandb", "trial", "--json")
+    (store := DataStore()).open_for_scan(str(next(tmp_path.rglob("offline-run*/*.wandb"))))
+    records = map(Record.FromString, iter(store.scan_data, None))
+    history = [
+        {i.key or i.nested_key[0]: json.loads(i.value_json) for i in r.history.item}
+        for r in records
+    ]
+    logged = {row["training_step"]: row["ppo/CartPole-v1/seed0/score"] for row in history if row}
+    assert logged == {s["step"]: s["score"] for s in json.loads(ran.stdout)["scores"]}
+
+
+def test_skipped_files_are_summed_up_by_cause():
+    skipped = [{"policy": f"m{n}.zip", "reason": f"m{n}.zip takes {n} inputs."} for n in range(50)]
+    skipped += [{"policy": name, "reason": f"a duplicate of {name}2"} for name in "ab"]
+    first, second = skipped_lines({"skipped": skipped})
+    assert "and 45 more" in first and second.startswith("Skipped a, b: a duplicate")
+
+
+def test_the_callback_reports_late_results_at_their_own_steps(client, tmp_path, monkeypatch):
+    from stable_baselines3 import A2C
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    from scrimmage.sb3 import EvalCallback
+
+    trained, run = threading.Event(), client.run
+
+    class Release(BaseCallback):
+        def _on_step(self):
+            if self.num_timesteps == 300:
+                trained.set()
+            return True
+
+    def late_run(*arguments, **options):
+        """No evaluation begins until training has taken its last step."""
+        assert trained.wait(60)
+        return run(*arguments, **options)
+
+    monkeypatch.setattr(client, "run", late_run)
+    files = {"log_path": tmp_path, "best_model_save_path": tmp_path}
+    callback = EvalCallback("CartPole-v1", n_eval_episodes=6, eval_freq=100, client=client, **files)
+    env = VecNormalize(make_vec_env("CartPole-v1"))
+    model = A2C("MlpPolicy", env, seed=0, tensorboard_log=str(tmp_path), device="cpu")
+    model.learn(300, [callback, Release()])
+    saved = np.load(tmp_path / "evaluations.npz")
+    means = dict(zip(saved["timesteps"].tolist(), saved["results"].mean(axis=1), strict=True))
+    assert list(means) == [100, 200, 300]
+    assert scalars(tmp_path / "A2C_1", "eval/mean_reward") == pytest.approx(means)
+    best = run("CartPole-v1", tmp_path / "best_model.zip", episodes=6).players[0]
+    assert best.mean_return == pytest.approx(max(means.values())) == callback.best_mean_reward

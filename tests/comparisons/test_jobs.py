@@ -1,0 +1,170 @@
+"""Comparisons and sweeps, as parent jobs over ordinary runs."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import scipy.stats
+
+import scrimmage
+from scrimmage import ScrimmageError
+from scrimmage.checkpoints.trees import find_runs
+from tests.cluster import Cluster, until
+
+
+def test_a_tree_is_compared_by_its_final_checkpoints_and_a_new_seed_alone_is_played(client, tree):
+    pattern, options = tree(), {"episodes": 8, "seed": 160}
+    first = client.compare(pattern, **options)
+    assert (first.runs, first.reused_episodes, {s.step for s in first.scores}) == (4, 0, {24576})
+    for score in first.scores[::3]:
+        alone = client.run("CartPole-v1", score.policy, **options)
+        assert client.episodes(alone) == client.episodes(score.run)
+    tree(seeds=[2], algorithms=["ppo"])
+    second = client.compare(pattern, **options)
+    assert (second.episodes_done, second.reused_episodes) == (40, 32)
+    assert client.episodes(second.scores[0].run) == client.episodes(first.scores[0].run)
+    (cell,) = next(a.envs for a in second.algorithms if a.algorithm == "ppo")
+    returns = [score.score for score in second.scores if score.algorithm == "ppo"]
+    expected = scipy.stats.ttest_1samp(returns, 0).confidence_interval()
+    assert cell.seeds == 3 and cell.mean_return_ci95 == pytest.approx(list(expected))
+    assert "Missing: a2c on CartPole-v1 seed 2." in second.warnings
+    fresh = client.compare(pattern, fresh=True, **options)
+    assert fresh.reused_episodes == 0 and fresh.algorithms == second.algorithms
+    assert second.scores[0].run not in [run.id for run in (*client.runs(), *client.jobs())]
+    client.delete(second)
+    with pytest.raises(ScrimmageError, match="There is no run"):
+        client.get(second.scores[0].run)
+
+
+def test_the_best_checkpoint_is_chosen_on_other_episodes(client, tree):
+    result = client.compare(tree([0], ["a2c"]), episodes=6, checkpoint="best", curves=True)
+    trials = [client.run("CartPole-v1", s.policy, episodes=6, seed=2**62) for s in result.scores]
+    best = max(range(3), key=lambda place: (trials[place].players[0].mean_return, place))
+    assert [score.chosen for score in result.scores] == [place == best for place in range(3)]
+    seeds = [
+        {row.seed for row in client.episodes(run)} for run in (trials[0], result.scores[0].run)
+    ]
+    assert result.runs == 6 and not set.intersection(*seeds)
+    assert result.algorithms[0].env_curves["CartPole-v1"].x == [8192, 16384, 24576]
+
+
+def test_a_broken_final_checkpoint_is_named_and_no_earlier_one_stands_in(cli, tree, tmp_path):
+    pattern = tree(range(3), ["ppo"])
+    (tmp_path / "runs/ppo/CartPole-v1/seed1/model_24576_steps.zip").write_bytes(b"PK")
+    result = json.loads(cli("compare", pattern, "-n", 2, "--json").stdout)
+    assert [score["seed"] for score in result["scores"]] == ["0", "2"]
+    assert [entry["seed"] for entry in result["missing"] + result["skipped"]] == ["1", "1"]
+
+
+def test_patterns(tmp_path):
+    for name in (
+        "ppo_lstm_1/best_model.zip",
+        "ppo_lstm_1/m_9.zip",
+        "ppo_lstm_1/m_10.zip",
+        "dqn_2/m.pt",
+    ):
+        (path := tmp_path / "ALE-Pong-v5" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    runs = find_runs(f"{tmp_path}/{{env}}/{{algo}}_{{seed}}")
+    assert [run[:3] for run in runs] == [
+        ("dqn", "ALE/Pong-v5", "2"),
+        ("ppo_lstm", "ALE/Pong-v5", "1"),
+    ]
+    assert [path.stem for path in runs[1].steps] == ["best_model", "m_9", "m_10"]
+    (run,) = find_runs(f"{tmp_path}/*/{{algo}}_{{seed}}/m_{{step}}.zip")
+    assert list(run.steps.values()) == [9, 10]
+    with pytest.raises(ScrimmageError, match=re.escape(f"paths:\n  {tmp_path}/ALE-Pong-v5/dqn_2")):
+        find_runs(f"{tmp_path}/{{env}}/dqn-{{seed}}")
+    with pytest.raises(ScrimmageError, match="are the same algorithm, environment and seed"):
+        find_runs(f"{tmp_path}/{{algo}}/*")
+
+
+def test_a_comparison_by_a_metric_against_an_opponent(client):
+    runs = [{"policy": f"bot:always{n}", "algorithm": f"bid {n}", "seed": 0} for n in (2, 1)]
+    options = {"env": "bidding", "episodes": 4, "by": "spent", "lower_is_better": True}
+    result = client.compare(runs, opponents=["random"], **options)
+    assert [(a.algorithm, a.envs[0].mean_score) for a in result.algorithms] == [
+        ("bid 1", 1),
+        ("bid 2", 2),
+    ]
+    with pytest.raises(ScrimmageError, match="name who plays the others"):
+        client.compare(runs, **options)
+
+
+def test_a_run_on_a_pool_points_to_compare(client, tree, tmp_path):
+    tree([0], ["ppo"])
+    run = client.run("CartPole-v1", [list(tmp_path.rglob("*.zip"))], episodes=2)
+    assert any("scrimmage compare" in warning for warning in run.warnings)
+
+
+def test_a_sweep_is_a_grid_on_common_seeds(client, cli, tmp_path):
+    sweep = client.sweep(
+        "errand", "bot:always2", {"wage": [1, 3], "fare": [1, 2]}, episodes=4, metrics=["cost"]
+    )
+    table = sweep.to_pandas()[["wage", "fare", "mean_return", "cost"]].to_numpy().tolist()
+    assert table == [[1, 1, 8, 2], [1, 2, 8, 4], [3, 1, 24, 2], [3, 2, 24, 4]]
+    assert len({tuple(row.seed for row in client.episodes(p.run)) for p in sweep.points}) == 1
+    ran = cli(
+        "run", "llm-control", "random", "--task", "all", "-n", 4, "--plot", tmp_path / "s.png"
+    )
+    assert all(task in ran.stdout for task in client.env("llm-control").tasks)
+    assert (tmp_path / "s.png").read_bytes().startswith(b"\x89PNG")
+    assert "With wgae=1: " in cli("run", "errand", "random", "--sweep", "wgae=1,2").stderr
+
+
+def test_cancelling_a_sweep_cancels_its_runs(client):
+    sweep = client.sweep(
+        "CartPole-v1", "random", {"sutton_barto_reward": [True, False]}, episodes=10**7, wait=False
+    )
+    until(lambda: client.get(sweep).episodes_done)
+    assert client.cancel(sweep).status == "cancelled"
+    until(lambda: not client.status().queues["jobs"]["length"])
+
+
+def test_a_ranking_reuses_episodes_but_never_across_a_change(client, tree, tmp_path):
+    tree([0], ["a2c"])
+    files = sorted(tmp_path.rglob("*.zip"))
+    options = {"episodes": 16, "seed": 161, "max_steps": 60}
+    client.rank("CartPole-v1", files[1:], **options)
+    again = client.rank("CartPole-v1", files, **options)
+    fresh = client.rank("CartPole-v1", files, fresh=True, **options)
+    assert (again.reused_episodes, fresh.reused_episodes) == (32, 0)
+    assert again.players == fresh.players and client.episodes(again) == client.episodes(fresh)
+    for change in (
+        {"env_args": {"sutton_barto_reward": True}},
+        {"seed": 162},
+        {"actions": "sample"},
+    ):
+        assert client.rank("CartPole-v1", files, **options | change).reused_episodes == 0
+
+
+@pytest.mark.slow
+def test_edited_plug_in_code_is_played_anew(tmp_path):
+    source = (Path(__file__).parents[1] / "plugins/reporting.py").read_text()
+    results = []
+    for text in (source, source, source.replace("self.wage * float", "2 * self.wage * float")):
+        (tmp_path / "plugin.py").write_text(text)
+        with scrimmage.connect(
+            data=tmp_path / "data", plugins=[tmp_path / "plugin.py"], workers=1
+        ) as client:
+            sweep = client.sweep("errand", "random", {"wage": [1]}, episodes=8)
+        results.append((sweep.reused_episodes, sweep.points[0].players[0].mean_return))
+    mean = results[0][1]
+    assert results == [(0, mean), (8, mean), (0, 2 * mean)]
+
+
+@pytest.mark.slow
+def test_crashes_change_no_comparison(client, tree):
+    pattern, options = tree(range(5)), {"episodes": 150, "checkpoint": "best"}
+    with Cluster() as cluster:
+        _, grader, player = cluster.start("gateway", "grader", "env policy")
+        own = cluster.connect()
+        job = own.compare(pattern, wait=False, **options)
+        for runs_done, victim in ((3, grader), (12, player), (32, cluster.store)):
+            until(lambda runs_done=runs_done: own.get(job).get("runs_done", 0) >= runs_done)
+            cluster.kill(victim)
+            cluster.restart(victim)
+        crashed = own.wait(job)
+    calm = client.compare(pattern, **options)
+    assert (crashed.algorithms, crashed.episodes_done) == (calm.algorithms, calm.episodes_done)
