@@ -253,6 +253,9 @@ class JobStore:
             return job
         raise unknown_job(job_id)
 
+    async def episodes_done(self, job_id: str) -> int:
+        return int(await self._redis.call("HGET", keys.job(job_id).record, "position") or 0)
+
     async def newest(
         self, kind: JobKind | None = None, before: float | None = None, also: Sequence[str] = ()
     ) -> AsyncGenerator[Job, None]:
