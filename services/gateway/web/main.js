@@ -1,31 +1,38 @@
 // The router. A view is `(root, {params, query, signal})`; the signal aborts when it is left.
 
+import { pause } from "./core/api.js";
 import { h } from "./core/dom.js";
+import { arrive } from "./core/links.js";
 import { setUpTheme } from "./core/theme.js";
 import { empty, failure, waiting } from "./parts/states.js";
 import { gamesView } from "./views/games.js";
+import { jobView } from "./views/job.js";
+import { jobsView } from "./views/jobs.js";
 import { leaguesView } from "./views/leagues.js";
-import { newRunView } from "./views/new-run.js";
+import { newJobView } from "./views/new-job.js";
 import { playView } from "./views/play.js";
-import { leagueView, rankingView } from "./views/ranking.js";
+import { policiesView, policyView } from "./views/policies.js";
+import { leagueView } from "./views/ranking.js";
 import { replayView } from "./views/replay.js";
-import { runView } from "./views/run.js";
-import { runsView } from "./views/runs.js";
 import { sessionView } from "./views/session.js";
 import { systemView } from "./views/system.js";
 
+const RETRY = 2000;
+// Links with `runs` or `rankings` in them lead to the same pages.
+const JOBS = "(?:jobs|runs|rankings)";
 const ROUTES = [
-  ["", "runs", runsView],
-  ["runs", "runs", runsView],
-  ["runs/new", "runs", newRunView],
-  ["runs/:id", "runs", runView],
-  ["runs/:id/episodes/:episode", "runs", replayView],
+  ["", "jobs", jobsView],
+  [JOBS, "jobs", jobsView],
+  ["runs/new", "jobs", newJobView],
+  ["new/:kind", "jobs", newJobView],
+  [`${JOBS}/:id`, "jobs", jobView],
+  [`${JOBS}/:id/games`, "jobs", gamesView],
+  [`${JOBS}/:id/episodes/:episode`, "jobs", replayView],
   ["leagues", "leagues", leaguesView],
   ["leagues/:league", "leagues", leagueView],
   ["leagues/:league/games", "leagues", gamesView],
-  ["rankings/:id", "leagues", rankingView],
-  ["rankings/:id/games", "leagues", gamesView],
-  ["rankings/:id/episodes/:episode", "leagues", replayView],
+  ["policies", "policies", policiesView],
+  ["policies/:policy", "policies", policyView],
   ["play", "play", playView],
   ["play/:game", "play", sessionView],
   ["system", "system", systemView],
@@ -36,14 +43,14 @@ let visit = new AbortController();
 
 function match(path) {
   for (const [pattern, section, view] of ROUTES) {
-    const found = path.match(`^/?${pattern.replace(/:(\w+)/g, "(?<$1>[^/]+)")}/?$`);
+    const found = path.match(`^/?${pattern.replace(/(?<!\?):(\w+)/g, "(?<$1>[^/]+)")}/?$`);
     if (found) return { section, view, encoded: Object.entries(found.groups ?? {}) };
   }
   return { view: lostView, encoded: [] };
 }
 
 function lostView(root) {
-  const home = h("a.button", { href: "#/runs" }, "Go to runs");
+  const home = h("a.button", { href: "#/jobs" }, "Go to jobs");
   root.replaceChildren(empty("There is no such page", "The link may be cut short.", home));
 }
 
@@ -58,7 +65,8 @@ async function show() {
   const root = h("div.view", waiting("Loading…"));
   main.replaceChildren(root);
   main.focus({ preventScroll: true });
-  scrollTo(0, 0);
+  arrive(root, signal);
+  document.getElementById("offline").hidden = true;
   document.title = "Scrimmage";
   try {
     const params = Object.fromEntries(encoded.map(([k, text]) => [k, decodeURIComponent(text)]));
@@ -68,6 +76,8 @@ async function show() {
     visit.abort();
     root.replaceChildren(failure(error, show));
     if (!error.status) throw error;
+    // The services may be restarting, so this view is tried again until another is opened.
+    if (error.status >= 500) pause(RETRY, (visit = new AbortController()).signal).then(show, () => {});
   }
 }
 

@@ -1,10 +1,26 @@
-import { svg } from "../core/dom.js";
+import { h, svg } from "../core/dom.js";
 import { figure, whole } from "../core/format.js";
+import { name, tone } from "../parts/layout.js";
 import { at, plot, points, scale, stretched } from "./axes.js";
 
-/** Rating against training step. `players` have `label`, `step`, `value` and `interval`. */
+const MOST_LABELS = 12;
+
+const trained = (players) => players.filter(({ step, games }) => step != null && games !== 0);
+
+export const hasCurve = (players) => new Set(trained(players).map(({ step }) => step)).size > 1;
+
+/** Checkpoints of one training run share a folder, and a name but for the step in it. */
+function runOf({ label, step, side }) {
+  const [, folder, file] = label.match(/^(.*[/\\])?(.*)$/s);
+  const stepped = new RegExp(`(?<!\\d)0*${step}(?!\\d)(?!.*(?<!\\d)0*${step}(?!\\d))`);
+  const number = stepped.test(file) ? stepped : /\d+(?=\D*$)/;
+  return `${folder ?? ""}${file.replace(number, "*")}${side ? ` as ${side}` : ""}`;
+}
+
+/** A line for each training run. `players` have `label`, `step`, `value` and `interval`. */
 export function curve(players, label) {
-  const ordered = players.toSorted((a, b) => a.step - b.step);
+  const ordered = trained(players).toSorted((a, b) => a.step - b.step);
+  const runs = [...Map.groupBy(ordered, runOf)];
   const x = scale(
     ordered.map((player) => player.step),
     { padding: 0.02, whole: true },
@@ -13,14 +29,21 @@ export function curve(players, label) {
     ordered.flatMap((player) => [player.value, ...player.interval]),
     { padding: 0.06 },
   );
-  const through = (valueOf) => ordered.map((p) => [x.share(p.step), y.share(valueOf(p))]);
-  const upper = through(({ interval }) => interval[1] ?? y.high);
-  const lower = through(({ interval }) => interval[0] ?? y.low);
+  const line = ([, run], index) => {
+    const through = (valueOf) => run.map((p) => [x.share(p.step), y.share(valueOf(p))]);
+    const upper = through(({ interval }) => interval[1] ?? y.high);
+    const lower = through(({ interval }) => interval[0] ?? y.low);
+    return svg(
+      "g",
+      { class: tone(index) },
+      svg("polygon.band", { points: points([...upper, ...lower.reverse()]) }),
+      svg("polyline.line.thin", { points: points(through((player) => player.value)) }),
+    );
+  };
   const dot = (player) =>
     svg(
       "circle.dot",
       {
-        class: player.tied_for_best && "best",
         cx: at(x.share(player.step)),
         cy: at(1 - y.share(player.value)),
         r: (ordered.length > 60 ? 1.25 : 3) * (player.tied_for_best ? 1.6 : 1),
@@ -30,12 +53,18 @@ export function curve(players, label) {
         `${player.label}: ${figure(player.value, player.interval)} at step ${whole(player.step)}`,
       ),
     );
-  return plot(
-    { x, y, label, xTitle: "Training step" },
-    stretched(
-      svg("polygon.band", { points: points([...upper, ...lower.reverse()]) }),
-      svg("polyline.line.thin", { points: points(through((player) => player.value)) }),
+  const key = ([run], index) => h("li", { class: tone(index) }, h("i.swatch"), name(run));
+  return [
+    plot(
+      { x, y, label, xTitle: "Training step" },
+      stretched(runs.map(line)),
+      runs.map(([, run], index) => svg("g", { class: tone(index) }, run.map(dot))),
     ),
-    svg("g", ordered.map(dot)),
-  );
+    runs.length > 1 &&
+      h(
+        "ul.keys",
+        runs.slice(0, MOST_LABELS).map(key),
+        runs.length > MOST_LABELS && h("li", `and ${whole(runs.length - MOST_LABELS)} more`),
+      ),
+  ];
 }

@@ -1,5 +1,6 @@
 // Requests to the public API. They retry while the gateway is down, and ask for a token.
 
+import { parse, stringify } from "./json.js";
 import { withQuery } from "./links.js";
 import { askForToken, token } from "./token.js";
 
@@ -7,9 +8,9 @@ const PAUSES = [250, 500, 1000, 2000];
 const PROXY_ERRORS = [502, 503, 504];
 
 export class ApiError extends Error {
-  constructor(message, status) {
+  constructor(message, status, option) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, option });
   }
 }
 
@@ -19,12 +20,12 @@ export const get = (path, query, signal) => json(path, { query, signal });
 export function post(path, value, signal) {
   const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
   const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
-  return json(path, { method: "POST", body: JSON.stringify(value), headers, signal });
+  return json(path, { method: "POST", body: stringify(value), headers, signal });
 }
 
 export async function json(path, options) {
   const response = await open(path, options);
-  return response.status === 204 ? null : response.json();
+  return response.status === 204 ? null : parse(await response.text());
 }
 
 /** A successful response. Throws the gateway's refusal as an ApiError. */
@@ -48,7 +49,7 @@ export async function open(path, { query, headers, patient = true, ...options } 
       return response;
     } else {
       const message = refusal?.message ?? `The server answered ${response.status}.`;
-      throw new ApiError(message, response.status);
+      throw new ApiError(message, response.status, refusal?.option);
     }
   }
 }

@@ -71,12 +71,14 @@ export function ago(time) {
   return new Date(time).toLocaleDateString("en", { dateStyle: "medium" });
 }
 
+const rounded = (value) => (Number.isInteger(value) ? `${value}` : short(value));
+
 /** Any JSON value, briefly. */
-export function brief(value) {
-  if (Array.isArray(value)) return `[${value.map(brief).join(", ")}]`;
-  if (typeof value === "number") return Number.isInteger(value) ? `${value}` : fixed(value, 2);
+export function brief(value, number = rounded) {
+  if (Array.isArray(value)) return `[${value.map((item) => brief(item, number)).join(", ")}]`;
+  if (typeof value === "number") return number(value);
   if (value?.constructor !== Object) return String(value);
   return Object.entries(value)
-    .map(([name, item]) => `${words(name)} ${brief(item)}`)
+    .map(([name, item]) => `${words(name)} ${brief(item, number)}`)
     .join(", ");
 }

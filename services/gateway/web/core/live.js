@@ -1,23 +1,25 @@
 // Follows changing documents by event stream or by polling. Both resume after a disconnection.
 
-import { get, open, pause } from "./api.js";
+import { get, json, open, pause } from "./api.js";
+import { parse } from "./json.js";
 import { path } from "./links.js";
 
 const SILENCE = 20_000; // The gateway writes to a stream at least every few seconds.
 const RETRY = 1000;
+const PATIENCE = 5000;
 
 export const isLive = (job) => job.status === "queued" || job.status === "running";
 
 /** Yields a job's document whenever it changes, until it ends. It never asks for episodes. */
 export async function* follow(id, signal) {
-  const address = path`v1/runs/${id}/results`;
+  const address = path`v1/jobs/${id}/results`;
   while (true) {
     const watchdog = new AbortController();
     try {
       const options = { query: { events: "summary,end" } };
       options.signal = AbortSignal.any([signal, watchdog.signal]);
       for await (const { event, data } of events(await open(address, options), watchdog)) {
-        yield JSON.parse(data);
+        yield parse(data);
         if (event === "end") return;
       }
     } catch (error) {
@@ -45,17 +47,23 @@ async function* events(response, watchdog) {
   }
 }
 
-/** Yields a document now, and again after each pause while the page is visible. */
-export async function* poll(address, query, milliseconds, signal) {
+/**
+ * Yields a document now, and again after each pause while the page is visible.
+ * If the services do not answer, it calls `onOutage` and keeps asking.
+ */
+export async function* poll(address, query, milliseconds, signal, onOutage = () => {}) {
   yield await get(address, query, signal);
   while (true) {
     await pause(milliseconds, signal);
     if (document.hidden) continue;
     try {
-      yield await get(address, query, signal);
+      // A gateway's port may stay open while it restarts, and a request to it then only waits.
+      const limited = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE)]);
+      yield await json(address, { query, signal: limited, patient: false });
     } catch (error) {
-      if (error.status !== 503) throw error;
+      if (signal.aborted || error.status < 500) throw error;
       document.getElementById("offline").hidden = false;
+      onOutage();
     }
   }
 }

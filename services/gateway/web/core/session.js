@@ -6,16 +6,19 @@ import { path } from "./links.js";
 const RENDER = ["state", "text"];
 
 export class Session {
-  /** It is closed when `signal` aborts, or the page is closed. */
+  /** It is closed when `signal` aborts. If the page is closed instead, it expires by itself. */
   static async create(request, signal) {
-    const session = new Session(await post("v1/sessions", request, signal), signal);
-    signal.addEventListener("abort", () => session.close());
-    addEventListener("pagehide", () => session.close(), { signal });
-    return session;
+    return new Session(await post("v1/sessions", request, signal), signal);
   }
 
   constructor({ id, seq }, signal) {
-    Object.assign(this, { address: path`v1/sessions/${id}`, seq, signal });
+    Object.assign(this, { id, address: path`v1/sessions/${id}`, seq, signal });
+    signal.addEventListener("abort", () => this.close());
+  }
+
+  /** The last time step again, as after a reload. */
+  async resume() {
+    return this.#at(await get(`${this.address}/state`, { render: RENDER }, this.signal));
   }
 
   reset = () => this.#advance("reset", {});
@@ -29,7 +32,10 @@ export class Session {
 
   async #advance(verb, fields) {
     const request = { ...fields, seq: this.seq + 1, render: RENDER };
-    const position = await post(`${this.address}/${verb}`, request, this.signal);
+    return this.#at(await post(`${this.address}/${verb}`, request, this.signal));
+  }
+
+  #at(position) {
     this.seq = position.seq;
     return { ...position, over: position.terminated || position.truncated };
   }

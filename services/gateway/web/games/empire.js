@@ -1,7 +1,35 @@
 import { svg } from "../core/dom.js";
 
 const SIDES = ["blue", "red"];
+const FILES = "abcdefg";
+const STEPS = [[-1, 0], [0, 1], [1, 0], [0, -1]];
+const BUILDS = ["founds a city", "builds a settler", "builds a soldier"];
 const place = ({ row, column }) => `translate(${column} ${row})`;
+
+const cellName = (row, column) => `${FILES[column]}${row + 1}`;
+
+export const empireNarrator = {
+  move({ side, action }) {
+    const [orders, size] = [STEPS.length + BUILDS.length, FILES.length];
+    const [given, order] = [Math.floor(action / orders), action % orders];
+    if (given === size ** 2) return `${SIDES[side]} ends its turn`;
+    // Red gives its orders on the map turned half round.
+    const [cell, turned] = side ? [size ** 2 - 1 - given, -1] : [given, 1];
+    const [row, column] = [Math.floor(cell / size), cell % size];
+    if (!STEPS[order]) return `${cellName(row, column)} ${BUILDS[order - STEPS.length]}`;
+    const [down, right] = STEPS[order].map((step) => step * turned);
+    return `${cellName(row, column)} → ${cellName(row + down, column + right)}`;
+  },
+  event({ type, side, unit, row, column }) {
+    const told = {
+      city_founded: "has a new city",
+      unit_built: `has a new ${unit}`,
+      unit_lost: `loses a ${unit}`,
+      city_captured: "loses the city",
+    };
+    return `${SIDES[side]} ${told[type]} at ${cellName(row, column)}`;
+  },
+};
 
 export function empire({ terrain, cities, units, gold, turn, max_turns }) {
   const size = terrain.length;
@@ -16,10 +44,14 @@ export function empire({ terrain, cities, units, gold, turn, max_turns }) {
     );
   return svg(
     "svg.game.empire",
-    { viewBox: `0 0 ${size} ${size + 1.25}` },
+    { viewBox: `-0.35 -0.35 ${size + 0.35} ${size + 1.35}` },
     svg("g", tiles),
     svg("g", cities.map(city)),
     svg("g", units.map(unit)),
+    svg("g", terrain.map((_, i) => [
+      svg("text.key", { x: i + 0.5, y: -0.17, "text-anchor": "middle" }, FILES[i]),
+      svg("text.key", { x: -0.17, y: i + 0.5, "text-anchor": "middle" }, i + 1),
+    ])),
     treasury(0, 0.05, "start"),
     svg(
       "text",
@@ -31,11 +63,6 @@ export function empire({ terrain, cities, units, gold, turn, max_turns }) {
       "text.key",
       { x: size / 2, y: size + 0.8, "text-anchor": "middle" },
       "shield: soldier, with its health · flag: settler · crown: capital",
-    ),
-    svg(
-      "text.key",
-      { x: size / 2, y: size + 1.1, "text-anchor": "middle" },
-      "red gives its orders on the map turned half round",
     ),
   );
 }

@@ -3,11 +3,13 @@
 import { h } from "../core/dom.js";
 import { connect4, tictactoe } from "./boards.js";
 import { cartpole } from "./cartpole.js";
-import { empire } from "./empire.js";
-import { lanes } from "./lanes.js";
+import { empire, empireNarrator } from "./empire.js";
+import { lanes, lanesNarrator } from "./lanes.js";
 import { llmControl } from "./llm-control.js";
 
 const DRAWINGS = { cartpole, connect4, empire, lanes, "llm-control": llmControl, tictactoe };
+/** These games' moves and events are told in sentences, in the terms of their drawings. */
+export const NARRATORS = new Map([["empire", empireNarrator], ["lanes", lanesNarrator]]);
 const COLOUR_CODES = /\x1b\[([\d;]*)m/;
 
 export function picture({ state, image, text, actions = [] }) {

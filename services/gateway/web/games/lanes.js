@@ -5,6 +5,23 @@ const TEAM = 5;
 const BASE_TARGET = TEAM + 1;
 const CROWD_RADIUS = 0.27;
 
+const MOVES = [null, "advances", "retreats", "goes up", "goes down"];
+
+export const lanesNarrator = {
+  move({ side, action: [move, target] }) {
+    const enemy = `${SIDES[1 - side]} ${target === BASE_TARGET ? "base" : `#${target - 1}`}`;
+    return [target && `shoots ${enemy}`, MOVES[move]].filter(Boolean).join(" and ") || "waits";
+  },
+  event({ type, side, seat, health }) {
+    const told = {
+      hero_down: `#${seat % TEAM} falls`,
+      base_damaged: `base is down to ${health}`,
+      base_destroyed: "base is destroyed",
+    };
+    return `${SIDES[side]} ${told[type]}`;
+  },
+};
+
 export function lanes(state, actions) {
   const { map, bases, heroes, turn, max_turns } = state;
   const [width, height] = [map[0].length, map.length];

@@ -3,15 +3,16 @@
 import { open } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { short, whole, words } from "../core/format.js";
-import { path, replayLink } from "../core/links.js";
+import { parse } from "../core/json.js";
+import { path, replayLink, returning } from "../core/links.js";
 import { icon } from "./icons.js";
 import { playerNames, table } from "./layout.js";
 
 /** `query` always has a `limit`: the page never reads a whole run. */
 export async function readEpisodes(job, query, signal) {
-  const response = await open(path`v1/runs/${job.id}/episodes`, { query, signal });
+  const response = await open(path`v1/jobs/${job.id}/episodes`, { query, signal });
   const lines = (await response.text()).split("\n").filter(Boolean);
-  return lines.map((line) => ({ ...JSON.parse(line), job }));
+  return lines.map((line) => ({ ...parse(line), job }));
 }
 
 /** `players` are names, for rows that have none of their own. */
@@ -20,7 +21,7 @@ export function episodeTable(rows, players) {
   const onSide = (side) => (row) => player(row, row.sides.indexOf(side));
   const contested = rows[0]?.returns.length > 1;
   const link = (row) =>
-    h("a.row", { href: replayLink(row.job, row.episode) }, icon("play"), `Episode ${row.episode}`);
+    h("a.row", { href: returning(replayLink(row.job, row.episode)) }, icon("play"), `Episode ${row.episode}`);
   const winner = (row) => (row.winner == null ? h("span.muted", "draw") : player(row, row.winner));
   return table(
     [
@@ -30,6 +31,11 @@ export function episodeTable(rows, players) {
       contested && rows[0].names && ["Second side", onSide(1), "wide"],
       contested && ["Winner", winner],
       ["Ending", (row) => words(row.reason), "wide"],
+      ...Object.keys(rows[0]?.metrics ?? {}).map((metric) => [
+        metric,
+        (row) => row.metrics[metric].map(short).join(" / "),
+        "number wide",
+      ]),
       ["Steps", (row) => whole(row.length), "number"],
       [
         contested ? "Returns by side" : "Return",

@@ -2,6 +2,7 @@ import { svg } from "../core/dom.js";
 
 const STROKES = {
   plus: "M8 3v10M3 8h10",
+  cross: "m4 4 8 8m0-8-8 8",
   check: "m3 8.5 3.5 3.5L13 4.5",
   download: "M8 2.5v8m-3.5-3L8 11l3.5-3.5M3 13.5h10",
   upload: "M8 11V3M4.5 6 8 2.5 11.5 6M3 13.5h10",

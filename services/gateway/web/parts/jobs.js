@@ -1,45 +1,105 @@
-// What runs and rankings share: their status, settings, progress and controls.
+// What all kinds of job share: their heading, notices, settings and controls.
 
-import { downloadLink, post } from "../core/api.js";
-import { h } from "../core/dom.js";
-import { ago, brief, sentence } from "../core/format.js";
-import { path } from "../core/links.js";
+import { downloadLink, get, json, post } from "../core/api.js";
+import { h, patch } from "../core/dom.js";
+import { ago, brief, count, sentence } from "../core/format.js";
+import { stringify } from "../core/json.js";
+import { lastVisit, path } from "../core/links.js";
 import { isLive } from "../core/live.js";
+import { confirmed } from "./dialogs.js";
 import { icon } from "./icons.js";
-import { badge } from "./layout.js";
-import { notice } from "./states.js";
+import { badge, heading, name } from "./layout.js";
+import { labelOf, worded } from "./messages.js";
+import { notice, problem } from "./states.js";
 
 const TONES = { running: "info live", done: "good", failed: "bad" };
+const MOST_SKIPPED = 200;
 
 export const status = (job) => badge(TONES[job.status], sentence(job.status));
+export const titleOf = (job) => job.name ?? [job.env, job.kind].filter(Boolean).join(" ");
 
-export function settings(job) {
+export function jobHeading(job) {
+  const league = job.league && path`#/leagues/${job.league}`;
   return [
-    job.task && `task ${job.task}`,
-    brief(job.env_args ?? {}),
-    { greedy: "greedy actions", sample: "sampled actions" }[job.actions],
-    `seed ${job.seed}`,
-    ago(job.created),
+    heading({
+      title: titleOf(job),
+      badge: status(job),
+      back: ["Jobs", lastVisit("#/jobs")],
+      facts: [
+        job.name && titleOf({ ...job, name: null }),
+        league && h("a", { href: league }, `league ${job.league}`),
+        job.task && `task ${job.task}`,
+        brief(job.env_args ?? {}),
+        { greedy: "greedy actions", sample: "sampled actions" }[job.actions],
+        `seed ${job.seed}`,
+        job.reused_episodes > 0 && `${count(job.reused_episodes, "episode")} reused`,
+        ago(job.created),
+      ],
+      actions: [
+        job.episodes_done > 0 &&
+          job.runs == null &&
+          downloads(job, path`v1/jobs/${job.id}/episodes`, { csv: "CSV", jsonl: "JSONL" }),
+        controls(job, () => (location.hash = lastVisit("#/jobs"))),
+      ],
+    }),
+    h("div.stack.notices", notices(job), skippedFiles(job.skipped)),
   ];
 }
 
 export function notices(job) {
   return [
-    job.error && notice("bad", job.error.message),
-    job.waiting_for && notice("info", `Waiting. ${job.waiting_for}`),
-    (job.warnings ?? []).map((warning) => notice("warn", warning)),
+    job.error && problem(job.error),
+    job.waiting_for && notice("info", worded(`Waiting. ${job.waiting_for}`)),
+    (job.warnings ?? []).map((warning) => notice("warn", worded(warning))),
   ];
 }
 
-export function controls(job) {
-  const download = (format, text) => {
-    const href = downloadLink(path`v1/runs/${job.id}/episodes`, { format });
-    const attributes = { href, download: `${job.id}.${format}`, title: "Download the episodes" };
+/** One line for each cause, which opens into its files. */
+export function skippedFiles(skipped = []) {
+  const cause = ([reason, files]) =>
+    h(
+      "details.skipped",
+      h("summary", `Skipped ${count(files.length, "file")}: `, worded(reason)),
+      files.slice(0, MOST_SKIPPED).map(({ policy }) => name(policy)),
+    );
+  return [...Map.groupBy(skipped, ({ reason }) => reason)].slice(0, MOST_SKIPPED).map(cause);
+}
+
+/** `formats` gives each format's label. */
+export function downloads(job, address, formats) {
+  return Object.entries(formats).map(([format, text]) => {
+    const attributes = { href: downloadLink(address, { format }), download: `${job.id}.${format}` };
     return h("a.button", attributes, icon("download"), text);
+  });
+}
+
+/** Cancel while it runs, and remove once it has ended. */
+export function controls(job, removed) {
+  const address = path`v1/jobs/${job.id}`;
+  if (isLive(job)) {
+    const cancel = () => post(`${address}/cancel`).catch(({ message }) => alert(message));
+    return h("button.danger", { onclick: cancel }, "Cancel");
+  }
+  const remove = async () => {
+    const about = h("p", "Its results and episodes are deleted for good.");
+    const act = () => json(address, { method: "DELETE" });
+    if (await confirmed(`Remove ${titleOf(job)}?`, about, "Remove", act)) removed();
   };
-  const cancel = () => post(path`v1/runs/${job.id}/cancel`).catch(({ message }) => alert(message));
-  return [
-    isLive(job) && h("button.danger", { onclick: cancel }, "Cancel"),
-    job.episodes_done > 0 && [download("csv", "CSV"), download("jsonl", "JSONL")],
-  ];
+  return h("button.danger", { onclick: remove }, "Remove");
+}
+
+/** All the options that it was started with. They are fetched when the card is first opened. */
+export function settingsCard(id, signal) {
+  const list = h("div");
+  const line = ([option, value]) =>
+    h("div", h("dt", labelOf(option)), h("dd", typeof value === "string" ? value : stringify(value)));
+  const isSet = ([, value]) => value != null && !["[]", "{}"].includes(stringify(value));
+  const ontoggle = async () => {
+    const shown = await get(path`v1/jobs/${id}/settings`, {}, signal).then(
+      ({ settings }) => h("dl.settings", Object.entries(settings).filter(isSet).map(line)),
+      problem,
+    );
+    patch(list, shown);
+  };
+  return h("section.card", h("details", { ontoggle }, h("summary", "Settings"), list));
 }

@@ -67,7 +67,7 @@ export function table(columns, rows) {
 }
 
 function followLink({ target, currentTarget }) {
-  if (target.closest("a") || !getSelection().isCollapsed) return;
+  if (target.closest("a, button") || !getSelection().isCollapsed) return;
   currentTarget.querySelector("a")?.click();
 }
 
@@ -84,8 +84,8 @@ export function segments(label, options, chosen, choose) {
 
 export const field = (label, control) => h("label.field", h("span", label), control);
 
-export function select(options, attributes = {}) {
-  const option = ([value, text]) => h("option", { value }, text ?? value);
+export function select(options, attributes = {}, chosen = "") {
+  const option = ([value, text]) => h("option", { value, selected: value === chosen }, text ?? value);
   return h("select", attributes, options.map(option));
 }
 

@@ -31,7 +31,7 @@ export function grade({ mean_return, normalized_return, skill }) {
 }
 
 /** `moves` have a `side` and an `action`, and perhaps a `reward` and `events`. */
-export function diary(moves, spec, label) {
+export function moveList(moves, spec, label) {
   const line = ({ side, action, reward, events = [] }, index) =>
     h(
       "li",

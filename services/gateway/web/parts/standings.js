@@ -1,12 +1,13 @@
 // Who is best: the verdict, the table with its intervals, the training curve and the win matrix.
 
 import { scale } from "../charts/axes.js";
-import { curve } from "../charts/curve.js";
+import { curve, hasCurve } from "../charts/curve.js";
 import { intervalAxis, intervalBar } from "../charts/intervals.js";
 import { Matrix } from "../charts/matrix.js";
 import { h, patch } from "../core/dom.js";
 import { count, figure, NONE, percent, shorten, signed, whole } from "../core/format.js";
-import { remember, withQuery } from "../core/links.js";
+import { remember, returning } from "../core/links.js";
+import { countsCard } from "./counts.js";
 import { badge, card, name, segments, stats, table } from "./layout.js";
 import { notice } from "./states.js";
 
@@ -30,7 +31,7 @@ export class Standings {
     });
     this.filter.oninput = () => this.#change();
     this.matrix = new Matrix(
-      (player, opponent) => withQuery(gamesLink, { player, opponent }),
+      (player, opponent) => returning(gamesLink, { player, opponent }),
       (part) => this.#look(part),
     );
     [this.verdict, this.table, this.curve, this.sizes] = [
@@ -41,11 +42,13 @@ export class Standings {
     ];
     this.matrixCard = card("Win matrix", this.sizes, this.matrix.element);
     this.curveCard = card("Rating by training step", null, this.curve);
+    this.details = h("div.stack");
     this.beside = h("div.stack", this.matrixCard);
     this.element = h(
       "div.stack",
       this.verdict,
       h("div.halves", card("Ranking", this.filter, this.table), this.beside),
+      this.details,
     );
   }
 
@@ -57,17 +60,20 @@ export class Standings {
     this.players = ranking.players.map((player, index) => ({
       ...player,
       label: labels[index],
-      place: index + 1,
       value: player.elo ?? player.mean_return,
       interval: player.elo_ci95 ??
         player.mean_return_ci95 ?? [player.mean_return, player.mean_return],
     }));
-    const trained = this.players.filter((player) => player.step != null && player.games);
-    this.curveCard.hidden = new Set(trained.map((player) => player.step)).size < 2;
-    if (!this.curveCard.hidden) patch(this.curve, curve(trained, "Rating against training step"));
-    if (this.players.length <= SHORT_TABLE) this.element.append(this.curveCard);
+    this.curveCard.hidden = !hasCurve(this.players);
+    if (!this.curveCard.hidden) patch(this.curve, curve(this.players, "Rating against training step"));
+    if (this.players.length <= SHORT_TABLE) this.details.before(this.curveCard);
     else this.beside.prepend(this.curveCard);
-    patch(this.verdict, this.#verdict(), cycles(ranking, this.players));
+    // Where sides differ, ratings compare only within a side.
+    this.sides = Map.groupBy(this.players, (player) => player.side ?? null);
+    for (const side of this.sides.values()) side.forEach((player, i) => (player.place = i + 1));
+    const verdicts = [...this.sides.values()].map((players) => this.#verdict(players));
+    patch(this.verdict, verdicts, cycles(ranking, this.players));
+    patch(this.details, misfits(ranking, this.players), countsCard(ranking.players));
     this.#showTable();
     this.#showMatrix();
   }
@@ -88,10 +94,12 @@ export class Standings {
   #figure = (value, { interval }) =>
     this.rated ? whole(value).replace(",", "") : figure(value, interval);
 
-  #verdict() {
+  #verdict(players) {
     const { games, first_side_elo: advantage } = this.ranking;
-    const [best] = this.players;
-    const rivals = this.players.slice(1).filter((player) => player.tied_for_best).length;
+    const [best] = players;
+    const rivals = players.slice(1).filter((player) => player.tied_for_best).length;
+    const checkpoints = players.filter((player) => player.tied_for_best_checkpoint);
+    const tie = checkpoints.length > 1 ? `, tied with ${count(checkpoints.length - 1, "other")}` : "";
     return h(
       "section.card.verdict",
       h(
@@ -99,12 +107,15 @@ export class Standings {
         h(
           "span.muted",
           rivals ? `Top rated, and tied with ${count(rivals, "other")}` : "Best, with nobody tied",
+          best.side && `, as ${best.side}`,
         ),
         h("strong.big", name(best.label, best.policy)),
+        checkpoints.length > 0 && checkpoints[0] !== best &&
+          h("span.message", `Best checkpoint: ${checkpoints[0].label}${tie}`),
       ),
       stats([
         [this.rated ? "Its Elo" : "Its return", this.#figure(best.value, best)],
-        ["Players", whole(this.players.length)],
+        ["Players", whole(players.length)],
         ["Games", whole(games)],
         advantage != null && [
           "First side’s edge",
@@ -116,19 +127,21 @@ export class Standings {
 
   #showTable() {
     const wanted = this.filter.value.trim().toLowerCase();
-    const found = this.players.filter((player) => player.policy.toLowerCase().includes(wanted));
+    const found = [...this.sides.values()].flat().filter((player) => player.policy.toLowerCase().includes(wanted));
     const x = scale(
       this.players.flatMap((player) => [player.value, ...player.interval]),
       { padding: 0.03, ticks: 4 },
     );
-    const tied = this.players.filter((player) => player.tied_for_best).length > 1;
+    const leaders = this.players.filter((player) => player.tied_for_best);
+    const tied = ({ side }) => leaders.filter((leader) => leader.side === side).length > 1;
     const split = new Set(this.players.map((player) => player.group)).size > 1;
     const title = (player) =>
       h(
         "a.row",
-        { href: withQuery(this.gamesLink, { player: player.policy }) },
+        { href: returning(this.gamesLink, { player: player.policy }) },
         name(player.label, player.policy),
-        player.tied_for_best && badge("good plain", tied ? "tied for best" : "best"),
+        player.tied_for_best && badge("good plain", tied(player) ? "tied for best" : "best"),
+        player.side && badge("plain", player.side),
         split && badge("plain", `group ${player.group + 1}`),
       );
     const columns = [
@@ -139,11 +152,11 @@ export class Standings {
         (player) => h("b", this.#figure(player.value, player)),
         "number",
       ],
-      ["95%", (player) => this.#margin(player), "margin wide"],
+      ["95%", (player) => this.#margin(player), "margin"],
       [
         intervalAxis(x),
         (player) => intervalBar(x, player.value, player.interval, player.tied_for_best),
-        "bars",
+        "bars wide",
       ],
     ];
     this.table.style.setProperty("--rows", this.players.length);
@@ -155,7 +168,7 @@ export class Standings {
         found.length > MOST_ROWS
           ? `The first ${MOST_ROWS} are shown: filter to find others. `
           : !found.length && "No name has that in it. ",
-        "Bars are 95% intervals.",
+        "Intervals are 95%.",
         found.some(({ interval }) => interval.includes(null)) && " A dashed side has no bound.",
         this.folder && ` Files are in ${this.folder}`,
       ),
@@ -190,6 +203,18 @@ export class Standings {
     );
     this.matrix.show(this.players, pairings, { size, row, column });
   }
+}
+
+function misfits({ misfits: rows = [] }, players) {
+  const label = (policy) => name(players.find((each) => each.policy === policy)?.label ?? policy);
+  const columns = [
+    ["Player", (row) => label(row.player)],
+    ["Against", (row) => h("span.row", label(row.opponent), row.cycle && badge("warn", "cycle"))],
+    ["Scored", (row) => percent(row.score), "number"],
+    ["Expected", (row) => percent(row.expected), "number"],
+    ["Games", (row) => whole(row.games), "number wide"],
+  ];
+  return rows.length > 0 && card("Pairings that the ratings explain worst", null, table(columns, rows));
 }
 
 function cycles({ cycles: loops, nash = [] }, players) {

@@ -1,6 +1,7 @@
 // The empty, loading and error states that are shown in place of content.
 
 import { h } from "../core/dom.js";
+import { errorText } from "./messages.js";
 
 export function empty(title, advice, ...actions) {
   return h("div.state", h("h2", title), h("p", advice), actions);
@@ -12,7 +13,7 @@ export function waiting(text) {
 
 export function failure(error, retry) {
   const title = error.status === 404 ? "Not found" : "That did not work";
-  const state = empty(title, error.message, h("button", { onclick: retry }, "Try again"));
+  const state = empty(title, errorText(error), h("button", { onclick: retry }, "Try again"));
   state.role = "alert";
   return state;
 }
@@ -22,4 +23,4 @@ export function notice(tone, ...content) {
   return h("p.notice", { class: tone, role: tone === "bad" ? "alert" : null }, content);
 }
 
-export const command = (text) => h("code.command", text);
+export const problem = (error) => notice("bad", errorText(error));

@@ -2,6 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { brief, signed, whole, words } from "../core/format.js";
+import { NARRATORS } from "../games/index.js";
 import { name, tone } from "./layout.js";
 
 const LINES = 40;
@@ -9,9 +10,10 @@ const LINES = 40;
 export function stepLog({ frames, sides }, index, seek) {
   const line = (place) => {
     const frame = frames[place];
+    const tell = { move: describe, event, ...NARRATORS.get(frame.state?.game) };
     const told = [
-      sides.map((side, i) => moves(frame, i, side.name, place === index)),
-      frame.events.map((each) => event(each, sides)),
+      sides.map((side, i) => moves(frame, i, side.name, place === index, tell)),
+      frame.events.map((each) => h("p.event", tell.event(each, sides))),
     ];
     return h(
       "li",
@@ -24,8 +26,8 @@ export function stepLog({ frames, sides }, index, seek) {
 }
 
 /** A team's moves share a line, except in the current step, where each seat has its own. */
-function moves(frame, side, sideName, current) {
-  const texts = frame.actions.filter((move) => move.side === side).map(describe);
+function moves(frame, side, sideName, current, tell) {
+  const texts = frame.actions.filter((move) => move.side === side).map((move) => tell.move(move));
   const reward = frame.rewards[side];
   const line = (text, place) =>
     h(
@@ -36,8 +38,8 @@ function moves(frame, side, sideName, current) {
       !place && reward !== 0 && h("b", signed(reward)),
     );
   if (!texts.length) return reward !== 0 && line(h("span.muted", "no move"));
-  if (texts.length === 1 || !current) return line(name(tally(texts)));
-  return texts.map((text, seat) => line([h("span.muted", seat), name(text)], seat));
+  if (texts.length === 1 || !current) return line(h("span.message", tally(texts)));
+  return texts.map((text, seat) => line([h("span.muted", `#${seat}`), name(text)], seat));
 }
 
 const describe = (move) => (move.name ? words(move.name) : `action ${brief(move.action)}`);
@@ -50,5 +52,5 @@ function tally(texts) {
 }
 
 function event({ type, side, step, ...details }, sides) {
-  return h("p.event", [words(type), sides[side]?.name, brief(details)].filter(Boolean).join(" · "));
+  return [words(type), sides[side]?.name, brief(details)].filter(Boolean).join(" · ");
 }

@@ -3,7 +3,7 @@
 import { get } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
 import { shorten } from "../core/format.js";
-import { jobLink, path } from "../core/links.js";
+import { jobLink, origin, path, remember } from "../core/links.js";
 import { episodeTable, readEpisodes } from "../parts/episodes.js";
 import { card, heading } from "../parts/layout.js";
 import { record } from "../parts/scorecards.js";
@@ -13,8 +13,8 @@ const PAGE = 25;
 
 export async function gamesView(root, { params: { id, league }, query, signal }) {
   const [player, opponent] = [query.get("player"), query.get("opponent")];
-  const ranking = await get(league ? path`v1/leagues/${league}` : path`v1/runs/${id}`, {}, signal);
-  const back = league ? [league, path`#/leagues/${league}`] : ["Ranking", jobLink(ranking)];
+  const ranking = await get(league ? path`v1/leagues/${league}` : path`v1/jobs/${id}`, {}, signal);
+  const back = [league ?? "Ranking", origin() ?? (league ? path`#/leagues/${league}` : jobLink(ranking))];
   const { labels, folder } = shorten([player, opponent].filter(Boolean));
   const title = labels.join(" vs ") || "Games";
   const pages = games(
@@ -26,6 +26,8 @@ export async function gamesView(root, { params: { id, league }, query, signal })
   async function readMore() {
     const { value = [], done } = await pages.next();
     rows.push(...value);
+    if (!done && rows.length < Number(query.get("shown"))) return readMore();
+    remember({ player, opponent, shown: rows.length > PAGE ? rows.length : null });
     const more = () => readMore().catch(({ message }) => signal.aborted || alert(message));
     patch(
       root,

@@ -2,34 +2,23 @@
 
 import { h, patch } from "../core/dom.js";
 import { brief, count } from "../core/format.js";
-import { path } from "../core/links.js";
-import { follow, isLive, poll } from "../core/live.js";
-import { controls, notices, settings, status } from "../parts/jobs.js";
+import { jobLink, path } from "../core/links.js";
+import { isLive, poll } from "../core/live.js";
+import { notices } from "../parts/jobs.js";
 import { heading } from "../parts/layout.js";
 import { Standings } from "../parts/standings.js";
-import { command, empty, waiting } from "../parts/states.js";
+import { empty, waiting } from "../parts/states.js";
 
-const BACK = ["Leagues", "#/leagues"];
-
-export async function rankingView(root, { params: { id }, query, signal }) {
-  const show = page(root, path`#/rankings/${id}/games`, query);
-  for await (const ranking of follow(id, signal)) {
-    const league =
-      ranking.league &&
-      h("a", { href: path`#/leagues/${ranking.league}` }, `league ${ranking.league}`);
+export function rankingResults(root, { params, query }) {
+  const show = page(root, `${jobLink(params)}/games`, query);
+  return (ranking) =>
     show(
       ranking,
-      {
-        title: `${ranking.env} ranking`,
-        badge: status(ranking),
-        facts: [league, ...settings(ranking)],
-        actions: controls(ranking),
-      },
+      null,
       isLive(ranking)
         ? waiting("Playing the first round…")
         : empty("No games", "It ended before a round was complete."),
     );
-  }
 }
 
 export async function leagueView(root, { params, query, signal }) {
@@ -41,8 +30,9 @@ export async function leagueView(root, { params, query, signal }) {
     const unrated = members.length - league.players.length;
     show(
       league,
-      {
+      [heading({
         title: name,
+        back: ["Leagues", "#/leagues"],
         facts: [
           env,
           task && `task ${task}`,
@@ -50,25 +40,20 @@ export async function leagueView(root, { params, query, signal }) {
           anchor && `${anchor} is anchored at 1000`,
           unrated > 0 && `${count(unrated, "member")} not yet rated`,
         ],
-      },
-      empty(
-        "No games yet",
-        "Ratings appear once two members have played. To add some:",
-        command("scrimmage rank ENV POLICY... --league NAME"),
-      ),
+      }), h("div.stack.notices", notices(league))],
+      empty("No games yet", "To add members, start a ranking with this name under “League”."),
     );
   }
 }
 
-/** Returns a function that shows a document under a heading, or `instead` if it has no games. */
+/** Returns a function that shows a document under a `title`, or `instead` if it has no games. */
 function page(root, gamesLink, query) {
   const [top, standings] = [h("div.stack"), new Standings(gamesLink, query)];
   return (ranking, title, instead) => {
     if (!top.isConnected) root.replaceChildren(top, standings.element);
     patch(
       top,
-      heading({ ...title, back: BACK }),
-      h("div.stack.notices", notices(ranking)),
+      title,
       !ranking.games && h("section.card", instead),
     );
     standings.element.hidden = !ranking.games;

@@ -1,13 +1,14 @@
 import { at, points, scale, stretched } from "../charts/axes.js";
 import { get } from "../core/api.js";
 import { h, patch, svg } from "../core/dom.js";
-import { count, sentence, short, shorten, whole, words } from "../core/format.js";
-import { jobLink, path, remember, replayLink, withQuery } from "../core/links.js";
+import { count, distinct, sentence, short, shorten, whole, words } from "../core/format.js";
+import { jobLink, origin, path, remember, replayLink, withQuery } from "../core/links.js";
 import { picture } from "../games/index.js";
 import { icon } from "../parts/icons.js";
-import { badge, card, heading, playerNames, tone } from "../parts/layout.js";
+import { badge, card, heading, name, tone } from "../parts/layout.js";
 import { notice, waiting } from "../parts/states.js";
 import { stepLog } from "../parts/step-log.js";
+import { transcript } from "../parts/transcript.js";
 import { Transport } from "../parts/transport.js";
 
 const CLOSER_STEPS = 40;
@@ -28,6 +29,7 @@ export async function replayView(root, { params, query, signal }) {
     h("ol.log"),
     h("div.stack.notices"),
   ];
+  const exchanges = replay.transcript?.length > 0 && h("div.stack");
   let timer;
   const transport = new Transport(frames.length, show, signal);
 
@@ -43,6 +45,7 @@ export async function replayView(root, { params, query, signal }) {
       log,
       stepLog(replay, index, (chosen) => transport.seek(chosen)),
     );
+    if (exchanges) patch(exchanges, transcript(replay.transcript, frame.step, replay.sides));
     patch(notices, differences(replay), coverage(replay, frame));
     patch(transport.counter, `${whole(frame.step)} / ${whole(row.length)}`);
     clearTimeout(timer);
@@ -62,6 +65,7 @@ export async function replayView(root, { params, query, signal }) {
       h("section.card.flush", stage, transport.element),
       h("div.aside", card("Returns", null, sides), card("Steps", "Latest first", log)),
     ),
+    exchanges ? card("Transcript", null, exchanges) : "",
   );
   transport.seek(frames.findLastIndex((frame) => frame.step <= Number(query.get("step"))));
   if (!query.has("step") && !matchMedia("(prefers-reduced-motion)").matches) transport.play();
@@ -69,13 +73,13 @@ export async function replayView(root, { params, query, signal }) {
 
 function title({ run, kind, episode, env, task, row, matches, sides }) {
   const job = { id: run, kind };
-  const { labels } = shorten(sides.map((side) => side.policy));
+  const labels = labelsBySide(sides);
   const winner = sides.findIndex((side) => side.player === row.winner);
   const result =
     sides.length > 1 && (winner < 0 ? "a draw" : `${labels[winner]} wins as ${sides[winner].name}`);
   return heading({
     title: `Episode ${episode}`,
-    back: [sentence(kind), jobLink(job)],
+    back: [origin()?.includes("/games") ? "Games" : sentence(kind), origin() ?? jobLink(job)],
     badge: matches
       ? badge("good plain", [icon("check"), "Matches the stored row"])
       : badge("warn", "Differs from the stored row"),
@@ -90,6 +94,13 @@ function title({ run, kind, episode, env, task, row, matches, sides }) {
   });
 }
 
+/** A policy that plays itself is numbered as in its job, whichever side it has in this episode. */
+function labelsBySide(sides) {
+  const players = sides.toSorted((a, b) => a.player - b.player);
+  const labels = distinct(shorten(players.map((side) => side.policy)).labels);
+  return sides.map((side) => labels[side.player]);
+}
+
 function standing({ sides }, frame, index) {
   const side = sides[index];
   return h(
@@ -98,7 +109,7 @@ function standing({ sides }, frame, index) {
     h("i.swatch"),
     h(
       "span.two-lines",
-      h("strong", playerNames(sides.map((each) => each.policy))[index]),
+      h("strong", name(labelsBySide(sides)[index], side.policy)),
       sides.length > 1 && h("span.muted", side.name),
     ),
     h("b", short(frame.returns[index])),
@@ -148,6 +159,7 @@ function coverage({ run, kind, episode, every, frames, row }, { step }) {
     start: Math.max(step - reach, 0),
     stop: step + reach,
     step,
+    from: origin(),
   });
   return [
     every > 1 &&
@@ -165,7 +177,7 @@ function coverage({ run, kind, episode, every, frames, row }, { step }) {
         h(
           "span",
           `These are steps ${whole(first)} to ${whole(last)}. `,
-          h("a", { href: withQuery(wholeEpisode, { step }) }, "Show the whole episode"),
+          h("a", { href: withQuery(wholeEpisode, { step, from: origin() }) }, "Show the whole episode"),
         ),
       ),
   ];

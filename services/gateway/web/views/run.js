@@ -13,39 +13,33 @@ import {
   shorten,
   whole,
 } from "../core/format.js";
-import { jobLink, remember, replayLink } from "../core/links.js";
-import { follow, isLive } from "../core/live.js";
+import { remember, replayLink } from "../core/links.js";
+import { isLive } from "../core/live.js";
+import { countsCard } from "../parts/counts.js";
 import { episodeTable, pager, readEpisodes } from "../parts/episodes.js";
 import { icon } from "../parts/icons.js";
-import { controls, notices, settings, status } from "../parts/jobs.js";
-import { card, heading, meter, name, stats, tone } from "../parts/layout.js";
-import { notice, waiting } from "../parts/states.js";
+import { card, meter, name, stats, tone } from "../parts/layout.js";
+import { problem, waiting } from "../parts/states.js";
 
 const PAGE = 10;
 
-export async function runView(root, { params, query, signal }) {
+/** `above(job)` gives what another kind of job shows before its episodes. */
+export function runResults(root, { query, signal }, above = () => null) {
   const [results, episodes] = [h("div.stack"), h("div")];
   const pages = episodePages(episodes, Math.max(parseInt(query.get("start")) || 0, 0), signal);
-  for await (const run of follow(params.id, signal)) {
-    if (run.kind === "ranking") return location.replace(jobLink(run));
-    if (!results.isConnected) root.replaceChildren(results, episodes);
+  root.replaceChildren(results, episodes);
+  return (run) => {
     patch(
       results,
-      heading({
-        title: run.env,
-        badge: status(run),
-        facts: settings(run),
-        back: ["Runs", "#/runs"],
-        actions: controls(run),
-      }),
-      h("div.stack.notices", notices(run)),
-      run.kind === "duel" && duel(run),
+      above(run),
       progress(run),
-      run.notable && [h("div.players", run.players.map(grade)), notable(run)],
+      run.notable && h("div.players", run.players.map(grade)),
+      countsCard(run.players),
+      run.notable && notable(run),
       isLive(run) && !run.episodes_done && waiting("Waiting for the first episodes…"),
     );
     pages(run);
-  }
+  };
 }
 
 function progress(run) {
@@ -64,20 +58,6 @@ function progress(run) {
       ["Time", duration(seconds)],
     ]),
     isLive(run) && episodes && meter(done / episodes),
-  );
-}
-
-function duel(run) {
-  const [challenger, holder] = run.players.map((player) => name(player.policy));
-  return h(
-    "section.card",
-    { class: tone(0) },
-    h("header", h("h2.row", h("i.swatch"), challenger, h("span.muted", "challenges"), holder)),
-    stats([
-      ["Verdict", sentence(run.verdict ?? "undecided")],
-      ["Games that count", whole(run.games)],
-    ]),
-    run.wins + run.draws + run.losses > 0 && record(run),
   );
 }
 
@@ -111,7 +91,7 @@ function grade(player, index, players) {
   );
 }
 
-function record({ wins, draws, losses }) {
+export function record({ wins, draws, losses }) {
   const parts = Object.entries({ won: wins, drawn: draws, lost: losses });
   const games = wins + draws + losses;
   return h(
@@ -164,7 +144,7 @@ function episodePages(root, start, signal) {
     const names = run.players.map((player) => player.policy);
     const rows = await readEpisodes(run, { start: first, limit: PAGE }, signal).then(
       (found) => episodeTable(found, names),
-      (error) => notice("bad", error.message),
+      problem,
     );
     const jump = h("input.jump", {
       type: "number",

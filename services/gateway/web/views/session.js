@@ -2,28 +2,29 @@
 
 import { ApiError, get } from "../core/api.js";
 import { h, onKeys, patch } from "../core/dom.js";
-import { sentence, words } from "../core/format.js";
+import { sentence, short, words } from "../core/format.js";
 import { path, remember } from "../core/links.js";
 import { Session } from "../core/session.js";
 import { picture } from "../games/index.js";
 import { PLAYABLE } from "../games/playable.js";
 import { icon } from "../parts/icons.js";
 import { card, heading, segments, tone } from "../parts/layout.js";
-import { policyChoices, PolicyPicker } from "../parts/policy-picker.js";
-import { diary, grade, record } from "../parts/scorecards.js";
-import { notice, waiting } from "../parts/states.js";
+import { policyChoices, readingOptions } from "../parts/policy-choices.js";
+import { PolicyPicker } from "../parts/policy-picker.js";
+import { grade, moveList, record } from "../parts/scorecards.js";
+import { problem, waiting } from "../parts/states.js";
 
 export async function sessionView(root, { params: { game }, query, signal }) {
   if (!Object.hasOwn(PLAYABLE, game)) throw new ApiError(`${game} cannot be played here.`, 404);
   const spec = await get(path`v1/envs/${game}`, {}, signal);
-  const table = new Table(spec, query, signal);
+  const shown = new Game(spec, query, await readingOptions(signal), signal);
   const { title, about } = PLAYABLE[game];
-  root.replaceChildren(heading({ title, back: ["Play", "#/play"], facts: [about] }), table.element);
-  table.picker?.offer(await policyChoices(spec, signal));
-  await table.startSession();
+  root.replaceChildren(heading({ title, back: ["Play", "#/play"], facts: [about] }), shown.element);
+  shown.picker?.offer(await policyChoices(spec, signal));
+  await shown.resume();
 }
 
-class Table {
+class Game {
   position = null;
   grades = null;
   error = null;
@@ -31,17 +32,20 @@ class Table {
   history = [];
   #seat = new AbortController();
 
-  constructor(spec, query, signal) {
+  constructor(spec, query, reading, signal) {
     Object.assign(this, { spec, signal, game: PLAYABLE[spec.id] });
     this.side = query.get("side") === "1" ? 1 : 0;
     this.task = query.get("task") ?? spec.task;
     if (spec.sides.length > 1) {
-      this.picker = new PolicyPicker("Opponent", query.get("opponent") ?? "mcts:100", () =>
-        this.startSession(),
-      );
+      this.picker = new PolicyPicker("Opponent", query.get("opponent") ?? "mcts:100", reading, () => {
+        // The keys that come next are moves.
+        this.main.focus({ preventScroll: true });
+        this.startSession();
+      });
+      this.picker.input.onkeydown = ({ key }) => key === "Enter" && this.main.focus();
     }
     [this.main, this.choices, this.aside] = [
-      h("section.card.flush"),
+      h("section.card.flush.playing", { tabindex: -1 }),
       h("div.field"),
       h("div.aside"),
     ];
@@ -50,7 +54,23 @@ class Table {
     this.element = h("div.split", this.main, h("div.aside", setup, this.aside));
     const keys = spec.action_names.map((_, action) => [action + 1, () => this.#act(action)]);
     onKeys({ ...Object.fromEntries(keys), n: () => this.#again() }, signal);
+    signal.addEventListener("abort", () => sessionStorage.removeItem("game"));
     this.#show();
+  }
+
+  /** Go on with the game that this tab had at this address, or else start one. */
+  async resume() {
+    const saved = JSON.parse(sessionStorage.getItem("game"));
+    if (saved?.link === location.hash) {
+      await this.#attempt(async (signal) => {
+        this.session = new Session(saved, signal);
+        this.position = await this.session.resume();
+        this.grades = await this.session.grades();
+        // A move that was sent just before the reload is not in the saved list.
+        this.history = this.position.seq === saved.seq ? saved.history : this.position.moves;
+      });
+    }
+    if (!this.position && !this.signal.aborted) await this.startSession();
   }
 
   /** Start a session with the settings as they are now, leaving any other. */
@@ -111,6 +131,11 @@ class Table {
     if (signal.aborted) return;
     [this.busy, this.error] = [false, error];
     this.#show();
+    if (error) return;
+    const { id, seq } = this.session;
+    const saved = { id, seq, link: location.hash, history: this.history };
+    sessionStorage.setItem("game", JSON.stringify(saved));
+    if (this.position.over) this.main.querySelector(".prompt").scrollIntoView({ block: "nearest" });
   }
 
   #show() {
@@ -141,12 +166,12 @@ class Table {
     const scene = position && (this.picker ? this.#board() : picture(position.view));
     patch(
       this.main,
-      h("div.stage", scene ?? (!error && waiting("Setting up…"))),
       h(
         "div.prompt",
         { role: "status" },
-        error ? notice("bad", error.message) : position && this.#prompt(),
+        error ? problem(error) : position && this.#prompt(),
       ),
+      h("div.stage", scene ?? (!error && waiting("Setting up…"))),
       position &&
         !this.picker &&
         h(
@@ -160,7 +185,7 @@ class Table {
     patch(
       this.aside,
       this.picker ? record("Your score", you) : you && grade(you),
-      diary(this.history, this.spec, label),
+      moveList(this.history, this.spec, label),
     );
   }
 
@@ -195,7 +220,7 @@ class Table {
     const { over, winner, reason, opponent } = this.position;
     if (over) {
       const verdict = !this.picker
-        ? "The episode is over"
+        ? `Your return is ${short(this.position.return)}`
         : winner == null
           ? "A draw"
           : winner === this.side

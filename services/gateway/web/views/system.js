@@ -3,11 +3,12 @@ import { h, patch, svg } from "../core/dom.js";
 import { compact, percent, sentence, whole } from "../core/format.js";
 import { poll } from "../core/live.js";
 import { badge, card, heading, meter, name, stats, table } from "../parts/layout.js";
+import { worded } from "../parts/messages.js";
 import { notice } from "../parts/states.js";
 
 const HISTORY_SECONDS = 60;
 const ROLES = {
-  gateway: { job: "Takes requests", queue: "runs", waiting: "Unfinished runs" },
+  gateway: { job: "Takes requests", queue: "runs", waiting: "Unfinished jobs" },
   env: { job: "Steps environments", queue: "shards", waiting: "Shards to play" },
   policy: { job: "Runs networks", queue: "questions", waiting: "Batches to answer" },
   grader: { job: "Scores and schedules", queue: "outcomes", waiting: "Shards to grade" },
@@ -15,7 +16,13 @@ const ROLES = {
 
 export async function systemView(root, { signal }) {
   let history = [];
-  for await (const status of poll("v1/status", {}, 1000, signal)) {
+  const outage = () =>
+    patch(
+      root,
+      heading({ title: "System", facts: [location.host] }),
+      notice("bad", "The gateway or its store does not answer, so no role's state is known."),
+    );
+  for await (const status of poll("v1/status", {}, 1000, signal, outage)) {
     const now = performance.now() / 1000;
     history = [...history, [now, status.steps_per_second]].filter(
       ([time]) => time >= now - HISTORY_SECONDS,
@@ -42,25 +49,29 @@ export async function systemView(root, { signal }) {
   }
 }
 
-function advice({ roles, bottleneck }) {
+/** How to get a worker of a role back, and how to get more of them, by what started the stack. */
+function cures(startedBy, role, workers) {
+  if (startedBy === "up") {
+    return {
+      absent: "It is restarted by itself. If it stays down, its log in the data folder says why.",
+      slow: "There is a worker on each core already, unless `scrimmage up` was given fewer.",
+    };
+  }
+  const command =
+    startedBy === "compose"
+      ? `docker compose up --detach --scale ${role}=${workers + 1}`
+      : `scrimmage serve ${role} --redis URL`;
+  return { absent: `Start one with \`${command}\`.`, slow: `Add a worker with \`${command}\`.` };
+}
+
+function advice({ roles, bottleneck, started_by: startedBy }) {
   const absent = Object.keys(ROLES).filter((each) => !roles[each].workers);
-  const start = (names) => h("code", `scrimmage serve ${names.join(" ")} --redis URL`);
-  if (absent.length)
-    return notice(
-      "bad",
-      h("span", `No ${absent.join(" or ")} worker is running. Start one with `, start(absent), "."),
-    );
+  const down = (role) =>
+    notice("bad", worded(`No ${role} worker is running. ${cures(startedBy, role, 0).absent}`));
+  if (absent.length) return h("div.stack.notices", absent.map(down));
   if (!bottleneck) return notice("good", "Every role is up, and nothing is waiting.");
-  return notice(
-    "warn",
-    h(
-      "span",
-      "The ",
-      h("b", bottleneck),
-      " role is the bottleneck. To go faster, give it more cores: ",
-      start([bottleneck]),
-    ),
-  );
+  const { slow } = cures(startedBy, bottleneck, roles[bottleneck].workers);
+  return notice("warn", worded(`The ${bottleneck} role is the bottleneck. ${slow}`));
 }
 
 function role(id, { roles, queues, bottleneck }) {

@@ -2,9 +2,15 @@
 
 import pytest
 
-from tests.services.gateway.web.browsing import launch
+from tests.services.gateway.web.browsing import User, launch
 
-PATIENCE_MILLISECONDS = 60_000
+PATIENCE_MILLISECONDS = 30_000
+PHONE = {
+    "viewport": {"width": 360, "height": 740},
+    "has_touch": True,
+    "is_mobile": True,
+    "color_scheme": "dark",
+}
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +30,20 @@ def expected_errors():
 
 
 @pytest.fixture
-def page(browser, client, expected_errors):
+def means():
+    return "mouse"
+
+
+@pytest.fixture
+def user(page, means):
+    return User(page, means)
+
+
+@pytest.fixture
+def page(browser, client, means, expected_errors):
     errors = []
-    with browser.new_context(base_url=client.url, reduced_motion="reduce") as context:
+    device = PHONE if means == "touch" else {}
+    with browser.new_context(base_url=client.url, reduced_motion="reduce", **device) as context:
         page = context.new_page()
         page.set_default_timeout(PATIENCE_MILLISECONDS)
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))

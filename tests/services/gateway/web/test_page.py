@@ -9,41 +9,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from scrimmage.shared.networks.description import write_mlp
 from tests.cluster import Cluster
+from tests.services.gateway.web.browsing import MARKUP, button, drop_files, linear, stat
 
 pytestmark = pytest.mark.slow
-
-MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def linear(inputs, outputs, seed=0, step=None):
-    weights = np.random.default_rng(seed).normal(size=(outputs, inputs)).astype(np.float32)
-    return write_mlp([(weights, np.zeros(outputs, np.float32))], step=step)
-
-
-def choose_file(page, name, data):
-    file = {"name": name, "mimeType": "application/octet-stream", "buffer": data}
-    page.locator("input[type=file]").first.set_input_files(file)
-
-
-def drop_file(page, name, data):
-    script = """([name, bytes]) => {
-        const transfer = new DataTransfer();
-        transfer.items.add(new File([new Uint8Array(bytes)], name));
-        return transfer;
-    }"""
-    transfer = page.evaluate_handle(script, [name, list(data)])
-    page.locator("form").dispatch_event("drop", {"dataTransfer": transfer})
-
-
-def stat(page, label):
-    return page.locator(f".stats dt:text-is('{label}') + dd").first
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
 
 @pytest.fixture(scope="module")
 def games(client):
@@ -64,9 +33,9 @@ def test_upload_run_and_download(page, client):
     page.get_by_role("link", name="New run").click()
     button(page, "cartpole").click()
     expect(page.get_by_label("Policy", exact=True)).to_be_visible()
-    drop_file(page, f"{MARKUP}.safetensors", linear(4, 2))
+    drop_files(page.locator("form"), {f"{MARKUP}.safetensors": linear(4, 2)})
     expect(page.get_by_text("10 parameters")).to_be_visible()
-    page.get_by_label("Episodes").fill("300")
+    page.get_by_label("Episodes", exact=True).fill("300")
     button(page, "Start run").click()
 
     expect(page.locator(".heading .badge")).to_have_text("Done")
@@ -90,8 +59,8 @@ def test_a_refused_upload_shows_the_servers_reason(page, http, expected_errors):
     refusal = http("POST", "/v1/policies", b"not a checkpoint")
     expected_errors.append(f"status of {refusal.status}")
     page.goto("/#/runs/new")
-    choose_file(page, "model.zip", b"not a checkpoint")
-    expect(page.get_by_role("alert")).to_have_text(refusal.json["error"]["message"])
+    drop_files(page.locator(".picker").first, {"model.zip": b"not a checkpoint"})
+    expect(page.get_by_role("alert")).to_have_text(refusal.json["error"]["message"].replace("`", ""))
     page.get_by_label("Player 1").fill("scripted")
     expect(page.get_by_role("alert")).to_have_count(0)
 
@@ -276,6 +245,8 @@ def test_every_view_fits_a_phone(page, games, league):
     views = {
         "runs": "table",
         "runs/new": ".picker",
+        "policies": "table",
+        "policies/web-0": ".settings",
         f"runs/{games.id}": "table",
         f"runs/{games.id}/episodes/best": ".transport",
         "leagues": "a.card",
@@ -320,7 +291,7 @@ def test_it_asks_for_a_token_waits_for_workers_and_reconnects(page, expected_err
         expect(page.get_by_role("alert")).to_have_text("That token was refused.")
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
-        expect(page.get_by_text("No runs yet")).to_be_visible()
+        expect(page.get_by_text("No jobs yet")).to_be_visible()
 
         body = {"env": "cartpole", "policies": ["random"]}
         headers = {"Authorization": f"Bearer {token}"}

@@ -1,0 +1,97 @@
+"""Finds the checkpoints in a folder that only the client can read, as a browser's is."""
+
+import asyncio
+import os
+import tempfile
+from pathlib import Path
+
+from aiohttp import web
+
+from scrimmage.services.gateway.bodies import body, reply
+from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.folders import (
+    FolderDocument,
+    FolderRequest,
+    FoundCheckpoint,
+    RunLabels,
+)
+from scrimmage.shared.contracts.rating_results import SkippedPolicy
+from scrimmage.shared.run_folders import files
+from scrimmage.shared.run_folders.surroundings import Surroundings, surroundings
+from scrimmage.shared.run_folders.trees import find_runs
+
+routes = Routes()
+
+
+@routes.add("POST", "/v1/folders", body=FolderRequest, response=FolderDocument)
+async def survey(request: web.Request) -> web.Response:
+    """Say which files of a folder are checkpoints, and what belongs to each. Nothing is stored."""
+    return reply(await asyncio.to_thread(_survey, await body(request, FolderRequest)))
+
+
+def _survey(wanted: FolderRequest) -> FolderDocument:
+    """Empty files stand in for the client's, so that the command line's own rules read them."""
+    with tempfile.TemporaryDirectory(prefix="scrimmage-") as temporary:
+        root = Path(temporary)
+        for file in wanted.files:
+            try:
+                (root / file.path).parent.mkdir(parents=True, exist_ok=True)
+                with (root / file.path).open("x", encoding="utf-8") as copy:
+                    copy.write(file.head)
+            except OSError as error:
+                message = f"Cannot list {file.path}: {error.strerror}."
+                raise ScrimmageError("invalid_request", message, 422) from None
+        try:
+            return _by_pattern(root, wanted.pattern) if wanted.pattern else _all(root)
+        except ScrimmageError as error:
+            raise error.reworded(_relative(error.message, root)) from None
+
+
+def _all(root: Path) -> FolderDocument:
+    checkpoints, passed = files.find(root)
+    statistics = [path for path, _ in passed if files.is_statistics(path)]
+    # A checkpoint and statistics that were chosen alone belong together, whatever their names.
+    alone = len(checkpoints) == len(statistics) == len(passed) == 1 and statistics[0].parent == root
+    found = [_checkpoint(root, path, statistics[0] if alone else None) for path in checkpoints]
+    used = {each.statistics for each in found}
+    skipped = [
+        SkippedPolicy(
+            policy=name, reason="statistics of no checkpoint" if path in statistics else why
+        )
+        for path, why in passed
+        if (name := _relative(path, root)) not in used and path.suffix != ".yml"
+    ]
+    return FolderDocument(checkpoints=found, skipped=skipped)
+
+
+def _by_pattern(root: Path, pattern: str) -> FolderDocument:
+    found, skipped = [], []
+    for run in find_runs(root / pattern):
+        labels = RunLabels(algorithm=run.algorithm, env=run.env, seed=run.seed)
+        for path, step in run.steps.items():
+            found.append(_checkpoint(root, path))
+            found[-1].update(run=labels, step=step if "{step}" in pattern else None)
+        if not run.steps:
+            skipped.append(SkippedPolicy(policy=_relative(run.path, root), reason="no checkpoint"))
+    return FolderDocument(checkpoints=found, skipped=skipped)
+
+
+def _checkpoint(root: Path, path: Path, statistics: Path | None = None) -> FoundCheckpoint:
+    try:
+        if path.is_dir():
+            raise ScrimmageError("unreadable_file", f"{path} is an unpacked zip. Zip it again.")
+        around = surroundings(path, path.suffix.lower() == ".zip", has_statistics=bool(statistics))
+    except ScrimmageError as error:
+        around = Surroundings({}, None, error)
+    statistics, failure = statistics or around.statistics, around.unnormalized
+    return FoundCheckpoint(
+        path=_relative(path, root),
+        statistics=statistics and _relative(statistics, root),
+        options=around.options,
+        error=failure and failure.reworded(_relative(failure.message, root)).to_json(),
+    )
+
+
+def _relative(text: str | Path, root: Path) -> str:
+    return str(text).replace(f"{root}{os.sep}", "").replace(str(root), "the chosen files")

@@ -1,0 +1,45 @@
+// The services' errors and warnings, with each option that they name called as its control is.
+
+import { h } from "../core/dom.js";
+import { sentence } from "../core/format.js";
+
+const LABELS = {
+  allow_unnormalized: "Allow unnormalised",
+  by: "Judge by",
+  env: "Environment",
+  env_args: "Environment arguments",
+  head: "Output",
+  k: "K",
+  normalize: "Normalise",
+  on_illegal: "On an illegal action",
+  trained_env_args: "Arguments in training",
+  vecnormalize: "Statistics",
+  wrap: "Wrappers",
+};
+const KEYWORD = /(?:\b([Pp])ass )?`([a-z][a-z0-9_]*)=([^`\n]+)`/g;
+
+export const labelOf = (option) => (Object.hasOwn(LABELS, option) ? LABELS[option] : sentence(option));
+
+/** "Pass `frame_stack=4`" becomes "Set “Frame stack” to 4". Other quoted text is set as code. */
+export function worded(text, { keywords = true } = {}) {
+  const plain = keywords ? text.replace(KEYWORD, instruction) : text;
+  const parts = plain.split(/`([^`\n]+)`/);
+  return h(
+    "span.message",
+    parts.map((part, index) => (index % 2 ? h("code", part) : part)),
+  );
+}
+
+/** An error without an option may quote another library's keywords, which have no controls. */
+export const errorText = ({ message, option }) => worded(message, { keywords: Boolean(option) });
+
+function instruction(_, initial, option, value) {
+  const label = `“${labelOf(option)}”`;
+  const [verb, rest] =
+    value === "FILE"
+      ? ["choose", `a file under ${label}`]
+      : value === "True"
+        ? ["turn on", label]
+        : ["set", `${label} to ${value.replace(/^["']|["']$/g, "")}`];
+  return `${initial === "P" ? sentence(verb) : verb} ${rest}`;
+}
