@@ -66,6 +66,7 @@ services:
     ports: ["127.0.0.1:${GATEWAY_PORT:-7860}:7860"]
     environment:
       <<: *urls
+      SCRIMMAGE_STARTED_BY: compose
       SCRIMMAGE_TOKEN: ${SCRIMMAGE_TOKEN:-}
       SCRIMMAGE_ALLOWED_HOSTS: gateway,${SCRIMMAGE_ALLOWED_HOSTS:-}
 

@@ -88,6 +88,10 @@ class JobPage(Document):
     next: str | None
 
 
+class JobSettings(Document):
+    settings: dict[str, Any]
+
+
 class Tokens(Document):
     prompt: int
     completion: int

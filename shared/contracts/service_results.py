@@ -6,6 +6,7 @@ from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.heartbeats import Worker
 from scrimmage.shared.contracts.policies import PolicyInfo
+from scrimmage.shared.contracts.roles import StartedBy
 
 
 class EnvListing(Document, extends=EnvEntry):
@@ -39,6 +40,7 @@ class WorkerDocument(Document, extends=Worker):
 class StatusDocument(Document):
     version: str
     store: str
+    started_by: StartedBy
     steps_per_second: float
     bottleneck: str | None
     roles: dict[str, RoleLoad]

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.roles import StartedBy
 
 MB = 2**20
 Seconds = Annotated[float, Field(gt=0, le=1e9)]
@@ -38,6 +39,8 @@ class Settings(BaseSettings):
     """The memory of the child processes that an env worker keeps warm between jobs."""
     allowed_hosts: str = ""
     """DNS names by which the gateway is reached, joined by commas."""
+    started_by: StartedBy = StartedBy.SERVE
+    """The launcher and `compose.yaml` set this for the gateway."""
 
     max_body_bytes: PositiveInt = 32 * MB
     max_upload_bytes: PositiveInt = 480 * MB

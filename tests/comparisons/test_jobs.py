@@ -9,7 +9,7 @@ import scipy.stats
 
 import scrimmage
 from scrimmage import ScrimmageError
-from scrimmage.checkpoints.trees import find_runs
+from scrimmage.shared.run_folders.trees import find_runs
 from tests.cluster import Cluster, until
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import redis
 
 import scrimmage
-from scrimmage.checkpoints.folders import step_in_name
 from scrimmage.launcher.folder import SOCKETS_LINK
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.run_folders.files import step_in_name
 from scrimmage.shared.store import keys
 from tests.cluster import until
 from tests.conftest import fetch

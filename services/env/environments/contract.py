@@ -72,6 +72,8 @@ class View(TypedDict, total=False):
     """`[height, width, 3]`"""
     state: dict[str, Any]
     """Plain JSON, from which the web page draws a built-in game."""
+    note: str
+    """Why there is none of these. It is shown above the observations."""
 
 
 class SeatWords(TypedDict, total=False):

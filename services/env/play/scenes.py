@@ -26,7 +26,8 @@ def picture(env: Environment, slot: int, look: Look) -> dict[str, Any]:
     if "image" in view and (look == "image" or "text" not in view):
         shown["image"] = png(view["image"])
     if "text" in view or "image" not in shown:
-        shown["text"] = view.get("text", observations_as_text(env, slot))[:MAX_TEXT]
+        note = f"{view['note']}\n\n" if "note" in view else ""
+        shown["text"] = view.get("text", note + observations_as_text(env, slot))[:MAX_TEXT]
     return shown
 
 

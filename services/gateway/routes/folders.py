@@ -83,7 +83,7 @@ def _checkpoint(root: Path, path: Path, statistics: Path | None = None) -> Found
             raise ScrimmageError("unreadable_file", f"{path} is an unpacked zip. Zip it again.")
         around = surroundings(path, path.suffix.lower() == ".zip", has_statistics=bool(statistics))
     except ScrimmageError as error:
-        around = Surroundings({}, None, error)
+        around = Surroundings({}, unnormalized=error)
     statistics, failure = statistics or around.statistics, around.unnormalized
     return FoundCheckpoint(
         path=_relative(path, root),

@@ -10,11 +10,13 @@ from pydantic import Field
 
 from scrimmage.services.gateway.bodies import query, reply
 from scrimmage.services.gateway.context import context
-from scrimmage.services.gateway.routes.jobs import ListQuery, routes_by_id
+from scrimmage.services.gateway.routes.jobs import ListQuery, job_of, routes_by_id
 from scrimmage.services.gateway.routing import Route, Routes
 from scrimmage.shared.contracts.jobs import JobKind, JobStatus
 from scrimmage.shared.contracts.requests import Name
-from scrimmage.shared.contracts.results import JobListing, JobPage
+from scrimmage.shared.contracts.results import JobListing, JobPage, JobSettings
+
+NOT_OPTIONS = {"policies", "scores", "skipped", "weights"}
 
 
 class JobsQuery(ListQuery):
@@ -41,6 +43,7 @@ def routes(others: Sequence[Route]) -> Routes:
     documents = reduce(or_, (route.response for route in others if route.status == 202))
     found = routes_by_id("/v1/jobs", documents)
     found.add("GET", "/v1/jobs", query=JobsQuery, response=JobPage)(list_)
+    found.add("GET", "/v1/jobs/{id}/settings", response=JobSettings)(settings)
     return found
 
 
@@ -61,3 +64,9 @@ async def list_(request: web.Request) -> web.Response:
                 found.append(listed)
                 last = job.fields["created"].decode()
     return reply(JobPage(jobs=found, next=None))
+
+
+async def settings(request: web.Request) -> web.Response:
+    """The options that it was started with, defaults included. Its results name its players."""
+    wanted = (await job_of(request)).request
+    return reply(JobSettings(settings=wanted.model_dump(mode="json", exclude=NOT_OPTIONS)))

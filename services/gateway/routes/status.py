@@ -11,6 +11,7 @@ from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.contracts.service_results import Health, StatusDocument
+from scrimmage.shared.runtime.settings import settings
 
 routes = Routes()
 
@@ -35,6 +36,7 @@ async def status(request: web.Request) -> web.Response:
         {
             "version": __version__,
             "store": str(node.store),
+            "started_by": settings().started_by,
             "steps_per_second": sum(w.rates.get("env.steps", 0) for w in node.workers()),
             "bottleneck": _bottleneck(roles, queues) if queues["runs"] else None,
             "roles": roles,

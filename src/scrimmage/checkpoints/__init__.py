@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from scrimmage.checkpoints.folders import find, find_statistics, is_unzipped, step_in_name
 from scrimmage.checkpoints.hub import fetch, is_on_hub
-from scrimmage.checkpoints.zoo import read_config
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.policies import ReadOptions
 from scrimmage.shared.networks.description import write_mlp
+from scrimmage.shared.run_folders.files import find, is_unzipped
+from scrimmage.shared.run_folders.surroundings import surroundings
 
 __all__ = ["Upload", "find", "prepare", "write_mlp"]
 
@@ -60,28 +60,18 @@ def _prepare_file(
     path: Path, statistics: bytes | None, ignore_wrappers: bool, given: dict[str, Any]
 ) -> Upload:
     data = _zipped(path) if is_unzipped(path) else _read(path)
-    defaults: dict[str, Any] = {"step": step_in_name(path)}
-    if _is_sb3(data):
-        config = read_config(path, ignore_wrappers)
-        defaults |= {"frame_stack": config.frame_stack, "wrap": config.wrap}
-        defaults |= {"normalized": config.normalize, "trained_env_args": config.env_args}
-        if statistics is None and (found := find_statistics(path)):
-            statistics, defaults["shared_statistics"] = _read(found.path), found.shared
-        if statistics is None and config.normalize and not given.get("allow_unnormalized"):
-            message = (
-                f"{path} was trained under VecNormalize, says {config.path}, and those statistics "
-                "are not beside it. Pass `vecnormalize=FILE`, or `allow_unnormalized=True` to go "
-                "on without them."
-            )
-            raise ScrimmageError("needs_normalization", message, 422, "vecnormalize")
-    elif path.suffix == ".onnx" and find_statistics(path):
-        # The graph may already include the statistics, so they are applied only on request.
-        defaults["normalized"] = True
+    around = surroundings(
+        path, _is_sb3(data), has_statistics=statistics is not None, ignore_wrappers=ignore_wrappers
+    )
+    if around.unnormalized and not given.get("allow_unnormalized"):
+        raise around.unnormalized
+    if around.statistics:
+        statistics = _read(around.statistics)
     if data.startswith(b"\x08") and b"location" in data:
         from scrimmage.checkpoints.external_data import with_external_data
 
         data = with_external_data(path, data, _read)
-    return Upload(data, statistics, _checked(defaults | given))
+    return Upload(data, statistics, _checked(around.options | given))
 
 
 def _is_sb3(data: bytes) -> bool:

@@ -6,8 +6,8 @@ from glob import escape
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from scrimmage.checkpoints.folders import is_checkpoint_name
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.run_folders.files import is_checkpoint_name
 
 PREFIX = "hf:"
 _NAME = re.compile(r"hf:([\w.-]+/[\w.-]+)(?:@([^/]+))?(?:/(.+))?")

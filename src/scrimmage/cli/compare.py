@@ -79,7 +79,7 @@ def compare(
         else:
             options |= job.fields() | reading.fields() | vars(by)
             options.update(env=env, opponents=opponent, episodes=episodes, fresh=fresh)
-            with where.connect() as client, progress_bar(runs_done) as progress:
+            with where.connect() as client, progress_bar(client, runs_done) as progress:
                 result = client.compare(pattern, progress=progress, **options)
         finish(result, where, [*(out or ()), *(plot or ())], panel)
         trackers.log(tracker, result)

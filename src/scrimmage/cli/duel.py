@@ -54,7 +54,7 @@ def duel(
     options = job.fields() | reading.fields() | vars(by)
     options.update(elo0=elo0, elo1=elo1, not_worse=not_worse, side=side, opponent=opponent)
     options.update(alpha=alpha, beta=beta, max_games=max_games)
-    with where.connect() as client, progress_bar(_evidence) as progress:
+    with where.connect() as client, progress_bar(client, _evidence) as progress:
         result = client.duel(env, new, old, progress=progress, **options)
     (print_json if where.json else print_duel)(result)
     raise typer.Exit(EXIT_STATUS[str(result.verdict)] if result.status == "done" else FAILED)

@@ -6,10 +6,15 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from scrimmage.shared.contracts.errors import OPTION
+from scrimmage.shared.contracts.roles import StartedBy
 from scrimmage.shared.contracts.wording import listed
+
+if TYPE_CHECKING:
+    from scrimmage.sdk.blocking import Client
 
 PIPE_WIDTH = 1000
 """Nothing is cut or wrapped on its way to a file."""
@@ -113,6 +118,12 @@ def print_ending(job: Any, detail: str = "") -> None:
     say(f"{job.kind.title()} {job.id}: {job.status}{detail}." + (f" {cause}" if cause else ""))
 
 
+def print_link(client: "Client", section: str, name: str) -> None:
+    """There is none to a gateway that a command started for itself, as it ends with that command."""
+    if client.status().get("started_by") != StartedBy.COMMAND:
+        warn(f"Its page: {client.url}/#/{section}/{quote(name, safe='')}")
+
+
 def figure(value: float | None, interval: Sequence[float] | None = None) -> str | None:
     """A number, to the digits that its interval supports."""
     if value is None:
@@ -124,9 +135,9 @@ def figure(value: float | None, interval: Sequence[float] | None = None) -> str 
 
 @contextmanager
 def progress_bar(
-    note: Callable[[Mapping[str, Any]], str] = lambda job: "",
+    client: "Client", note: Callable[[Mapping[str, Any]], str] = lambda job: ""
 ) -> Iterator[Callable[[Mapping[str, Any]], None]]:
-    """A function to call with a job's document. It also says what the job waits for."""
+    """A function to call with a job's document. It also names its page, and what it waits for."""
     from rich import progress
     from rich.console import Console
 
@@ -141,10 +152,12 @@ def progress_bar(
         disable=not sys.stderr.isatty(),
     )
     task = bar.add_task("", total=None)
-    waiting_for = None
+    waiting_for, linked = None, None
 
     def update(job: Mapping[str, Any]) -> None:
-        nonlocal waiting_for
+        nonlocal waiting_for, linked
+        if linked != (linked := job.get("id")):
+            print_link(client, "jobs", job["id"])
         if job["waiting_for"] not in (None, waiting_for):
             warn(f"Waiting. {job['waiting_for']}")
         waiting_for = job["waiting_for"]

@@ -18,7 +18,7 @@ from scrimmage.cli.options import (
     check_output,
     option,
 )
-from scrimmage.cli.output import print_json, progress_bar, warn
+from scrimmage.cli.output import print_json, print_link, progress_bar, warn
 from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.run import POLICY_HELP
@@ -106,7 +106,7 @@ def rank(
         if watch:
             result = _watch(client, env, policies, options, files, tracker)
         else:
-            with progress_bar(_leader) as progress:
+            with progress_bar(client, _leader) as progress:
                 result = client.rank(env, policies, progress=progress, **options)
         trackers.log(tracker, result)
     (print_json if where.json else print_ranking)(result)
@@ -138,6 +138,8 @@ def _watch(
     rankings = client.watch(env, policies, **options)
     latest = next(rankings)  # It comes before any checkpoint, so bad options are refused here.
     is_league = latest.get("kind") == "league"
+    if is_league:
+        print_link(client, "leagues", options["league"])
     with suppress(KeyboardInterrupt):
         warn(
             f"Watching for checkpoints. Ctrl-C stops, and prints the {'league' if is_league else 'ranking'}."

@@ -70,7 +70,7 @@ def run(
         check_output(out, *TABLE_SUFFIXES)
         fields = job.fields() | reading.fields() | {"bounds": bounds, "fresh": fresh}
         fields.update(episodes=episodes, sweep=sweep_values(sweep or []))
-        with where.connect() as client, progress_bar(runs_done) as progress:
+        with where.connect() as client, progress_bar(client, runs_done) as progress:
             swept = client.sweep(env, policies, progress=progress, **fields)
         finish(swept, where, [path for path in (out, plot) if path])
         return
@@ -80,7 +80,7 @@ def run(
     options = job.fields() | reading.fields()
     options.update(bounds=bounds, record=bool(record))
     with where.connect() as client:
-        with progress_bar() as progress:
+        with progress_bar(client) as progress:
             result = client.run(env, policies, episodes=episodes, progress=progress, **options)
         if out:
             client.save_episodes(result, out)

@@ -11,7 +11,7 @@ import typer
 from scrimmage.cli.options import Data, Device, Plugins, Workers, option
 from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, require_loopback
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.contracts.roles import Role, StartedBy
 from scrimmage.shared.runtime.locations import archive_location
 from scrimmage.shared.runtime.tokens import token_from
 
@@ -81,7 +81,7 @@ def up(
     plugins = [plugin_reference(name) for name in plugin or ()]
     options = StackOptions(host, port, workers, redis, bus, device or "cpu", plugins)
     options.archive = archive and archive_location(archive)
-    options.inference = inference
+    options.inference, options.started_by = inference, StartedBy.UP
     options.token, options.trusts_network = access.required_token(), access.no_token
     Supervisor(options, data_folder(data)).run()
 

@@ -66,7 +66,7 @@ def train(
     options = vars(learning) | play.fields() | reading.fields()
     training: Any = None
     announced = None
-    with where.connect() as client, progress_bar(_note) as bar:
+    with where.connect() as client, progress_bar(client, _note) as bar:
 
         def progress(latest: Any) -> None:
             nonlocal training, announced

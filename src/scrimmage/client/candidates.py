@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scrimmage.checkpoints.folders import SUFFIXES, find, is_unzipped
 from scrimmage.client.uploads import Uploads, as_list, label, split_options
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policy_names import parse_name
+from scrimmage.shared.run_folders.files import SUFFIXES, find, is_unzipped
 
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 1.0

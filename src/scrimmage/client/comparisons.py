@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from scrimmage.checkpoints.trees import SavedRun, find_runs
 from scrimmage.client.candidates import Found
 from scrimmage.client.candidates import _candidate as candidate
 from scrimmage.client.downloads import replacing
@@ -21,6 +20,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.parent_requests import ComparisonRequest
 from scrimmage.shared.contracts.parent_results import ComparisonDocument, SweepDocument
 from scrimmage.shared.contracts.plotting import plotting
+from scrimmage.shared.run_folders.trees import SavedRun, find_runs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

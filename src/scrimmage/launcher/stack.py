@@ -17,6 +17,7 @@ from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
 from scrimmage.launcher.watchdog import Watchdog
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.roles import StartedBy
 from scrimmage.shared.runtime import tokens
 
 MAX_LOG_BYTES = 2**23
@@ -37,6 +38,7 @@ class StackOptions:
     trusts_network: bool = False
     inference: str | None = None
     archive: str | None = field(default=None, repr=False)
+    started_by: StartedBy = StartedBy.COMMAND
 
 
 class Stack:
@@ -148,8 +150,9 @@ class Stack:
             secrets["SCRIMMAGE_ARCHIVE"] = self._archive
             command += [] if self.options.archive else ["--no-check-archive"]
         secrets[tokens.VARIABLE] = (self.options.token or "") if listener else ""
+        variables = ONE_THREAD | secrets | {"SCRIMMAGE_STARTED_BY": self.options.started_by.value}
         return Subprocess(
-            name, command, self._log(name), health.exists, ONE_THREAD | secrets, pass_fds, health
+            name, command, self._log(name), health.exists, variables, pass_fds, health
         )
 
     def _log(self, name: str) -> Path:

@@ -189,7 +189,8 @@ class GymBatch(AdapterBatch):
         try:
             return view_of(game.render()) if game.render_mode else {}
         except gymnasium.error.DependencyNotInstalled as error:  # Replays can do without images.
-            return {"text": f"No picture: {error}"}
+            cure = "pip install pygame-ce" if "pygame" in str(error) else error
+            return {"note": f"There is no picture, as the env workers lack a package: {cure}"}
 
     def _stepper(self, env: Any) -> Any:
         """`env.step`, without what is done for a whole batch at once.

@@ -58,7 +58,9 @@ def test_a_ranking_of_a_folder_of_two_training_runs(user, page, client, tmp_path
     for seed, run in enumerate(["first", "second"]):
         (tmp_path / "runs" / run).mkdir(parents=True)
         for step in (10, 20):
-            (tmp_path / f"runs/{run}/net_{step}.safetensors").write_bytes(linear(18, 9, seed + step))
+            (tmp_path / f"runs/{run}/net_{step}.safetensors").write_bytes(
+                linear(18, 9, seed + step)
+            )
     (tmp_path / "runs/notes.txt").write_text("lr 3e-4")
     open_form(user, "ranking")
     user.click("tictactoe")

@@ -14,6 +14,7 @@ from tests.services.gateway.web.browsing import MARKUP, button, drop_files, line
 
 pytestmark = pytest.mark.slow
 
+
 @pytest.fixture(scope="module")
 def games(client):
     return client.run("connect4", ["scripted", "random"], episodes=30)
@@ -60,7 +61,9 @@ def test_a_refused_upload_shows_the_servers_reason(page, http, expected_errors):
     expected_errors.append(f"status of {refusal.status}")
     page.goto("/#/runs/new")
     drop_files(page.locator(".picker").first, {"model.zip": b"not a checkpoint"})
-    expect(page.get_by_role("alert")).to_have_text(refusal.json["error"]["message"].replace("`", ""))
+    expect(page.get_by_role("alert")).to_have_text(
+        refusal.json["error"]["message"].replace("`", "")
+    )
     page.get_by_label("Player 1").fill("scripted")
     expect(page.get_by_role("alert")).to_have_count(0)
 

@@ -7,9 +7,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
-from scrimmage.checkpoints.folders import find, is_checkpoint_name, is_unzipped, step_in_name
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.wording import listed, natural
+from scrimmage.shared.run_folders.files import find, is_checkpoint_name, is_unzipped, step_in_name
 
 FIELDS = ("algo", "env", "seed", "step")
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*)")

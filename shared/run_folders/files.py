@@ -54,6 +54,10 @@ def is_checkpoint_name(path: PurePath) -> bool:
     return _why_no_checkpoint(path) is None
 
 
+def is_statistics(path: Path) -> bool:
+    return path.suffix == ".pkl" and bool(_STATISTICS.search(path.stem) or _holds_statistics(path))
+
+
 def step_in_name(path: Path) -> int | None:
     """The number in `model_90.zip` or `rl_model_500_steps.zip`; not in `CartPole-v1.zip`."""
     match = re.search(r"(?:^|[_\-=]|step|iter|epoch)(\d{1,15})(?:_?steps?)?$", path.stem)

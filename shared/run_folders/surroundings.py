@@ -1,0 +1,42 @@
+"""What the files around a checkpoint say of how to read it."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.run_folders.files import find_statistics, step_in_name
+from scrimmage.shared.run_folders.zoo import read_config
+
+
+class Surroundings(NamedTuple):
+    options: dict[str, Any]
+    """Defaults for its `ReadOptions`."""
+    statistics: Path | None = None
+    unnormalized: ScrimmageError | None = None
+    """Set if it was trained with statistics that are missing."""
+
+
+def surroundings(
+    path: Path, is_sb3: bool, *, has_statistics: bool, ignore_wrappers: bool = False
+) -> Surroundings:
+    """No statistics are looked for if the user has given them."""
+    options: dict[str, Any] = {"step": step_in_name(path)}
+    if not is_sb3:
+        if path.suffix == ".onnx" and find_statistics(path):
+            # The graph may already include the statistics, so they are applied only on request.
+            options["normalized"] = True
+        return Surroundings(options)
+    config = read_config(path, ignore_wrappers)
+    options |= {"frame_stack": config.frame_stack, "wrap": config.wrap}
+    options |= {"normalized": config.normalize, "trained_env_args": config.env_args}
+    if not has_statistics and (found := find_statistics(path)):
+        return Surroundings(options | {"shared_statistics": found.shared}, found.path)
+    if has_statistics or not config.normalize:
+        return Surroundings(options)
+    message = (
+        f"{path} was trained under VecNormalize, says {config.path}, and those statistics "
+        "are not beside it. Pass `vecnormalize=FILE`, or `allow_unnormalized=True` to go "
+        "on without them."
+    )
+    error = ScrimmageError("needs_normalization", message, 422, "vecnormalize")
+    return Surroundings(options, None, error)
