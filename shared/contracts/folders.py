@@ -9,13 +9,15 @@ from scrimmage.shared.contracts.rating_results import SkippedPolicy
 from scrimmage.shared.contracts.requests import Request
 from scrimmage.shared.contracts.results import Failure
 
-MAX_FILES, MAX_DEPTH = 20_000, 16
+MAX_FILES, MAX_DEPTH, MAX_NAME_BYTES = 20_000, 16, 255
 
 
 def _within_folder(path: str) -> str:
     parts = path.split("/")
     if {"", ".", ".."} & {*parts} or "\0" in path or len(parts) > MAX_DEPTH:
         raise ValueError(f"a path is up to {MAX_DEPTH} names joined by /, such as runs/a/model.zip")
+    if any(len(part.encode()) > MAX_NAME_BYTES for part in parts):
+        raise ValueError(f"a file's or a folder's name has at most {MAX_NAME_BYTES} bytes")
     return path
 
 

@@ -12,6 +12,7 @@ from scrimmage.shared.contracts.wording import listed, natural
 from scrimmage.shared.run_folders.files import find, is_checkpoint_name, is_unzipped, step_in_name
 
 FIELDS = ("algo", "env", "seed", "step")
+MAX_BLANKS = 6
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*)")
 Match = tuple[Path, dict[str, str]]
 
@@ -30,8 +31,15 @@ def find_runs(pattern: str | os.PathLike[str]) -> list[SavedRun]:
     text = os.fspath(pattern).replace("{algorithm}", "{algo}")
     named = [token[1:-1] for token in _TOKEN.findall(text) if token != "*"]
     if unknown := set(named) - {*FIELDS}:
-        message = f"A pattern's fields are {{algo}}, {{env}}, {{seed}} and {{step}}, not {{{min(unknown)}}}."
-        raise ScrimmageError("bad_pattern", message + " Write * for any other part of a name.")
+        message = (
+            f"A pattern's fields are {{algo}}, {{env}}, {{seed}} and {{step}}, not "
+            f"{{{min(unknown)}}}. Write * for any other part of a name."
+        )
+        raise ScrimmageError("bad_pattern", message)
+    # Each one multiplies the ways in which a name can be matched.
+    if any(len(_TOKEN.findall(part)) > MAX_BLANKS for part in Path(text).parts):
+        message = f"One name in a pattern has at most {MAX_BLANKS} fields and stars."
+        raise ScrimmageError("bad_pattern", message)
     if "seed" not in named and "algo" not in named:
         message = (
             f"{text} has no {{algo}} or {{seed}}. Write it as 'runs/{{algo}}/{{env}}/seed{{seed}}'."

@@ -77,7 +77,8 @@ async function show() {
     root.replaceChildren(failure(error, show));
     if (!error.status) throw error;
     // The services may be restarting, so this view is tried again until another is opened.
-    if (error.status >= 500) pause(RETRY, (visit = new AbortController()).signal).then(show, () => {});
+    if (error.status >= 500)
+      pause(RETRY, (visit = new AbortController()).signal).then(show, () => {});
   }
 }
 

@@ -119,7 +119,7 @@ def print_ending(job: Any, detail: str = "") -> None:
 
 
 def print_link(client: "Client", section: str, name: str) -> None:
-    """There is none to a gateway that a command started for itself, as it ends with that command."""
+    """There is none to a gateway that a command started for itself, which ends with it."""
     if client.status().get("started_by") != StartedBy.COMMAND:
         warn(f"Its page: {client.url}/#/{section}/{quote(name, safe='')}")
 

@@ -141,9 +141,8 @@ def _watch(
     if is_league:
         print_link(client, "leagues", options["league"])
     with suppress(KeyboardInterrupt):
-        warn(
-            f"Watching for checkpoints. Ctrl-C stops, and prints the {'league' if is_league else 'ranking'}."
-        )
+        result = "league" if is_league else "ranking"
+        warn(f"Watching for checkpoints. Ctrl-C stops, and prints the {result}.")
         for ranking in rankings:
             print_arrivals(ranking, known)
             if ranking.players:

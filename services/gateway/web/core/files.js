@@ -41,6 +41,6 @@ async function below(entry) {
   }
   const [reader, entries] = [entry.createReader(), []];
   const next = () => new Promise((resolve, reject) => reader.readEntries(resolve, reject));
-  for (let page; (page = await next()).length; ) entries.push(...page);
+  for (let page; (page = await next()).length;) entries.push(...page);
   return (await Promise.all(entries.map(below))).flat();
 }

@@ -2,7 +2,12 @@ import { svg } from "../core/dom.js";
 
 const SIDES = ["blue", "red"];
 const FILES = "abcdefg";
-const STEPS = [[-1, 0], [0, 1], [1, 0], [0, -1]];
+const STEPS = [
+  [-1, 0],
+  [0, 1],
+  [1, 0],
+  [0, -1],
+];
 const BUILDS = ["founds a city", "builds a settler", "builds a soldier"];
 const place = ({ row, column }) => `translate(${column} ${row})`;
 
@@ -48,10 +53,13 @@ export function empire({ terrain, cities, units, gold, turn, max_turns }) {
     svg("g", tiles),
     svg("g", cities.map(city)),
     svg("g", units.map(unit)),
-    svg("g", terrain.map((_, i) => [
-      svg("text.key", { x: i + 0.5, y: -0.17, "text-anchor": "middle" }, FILES[i]),
-      svg("text.key", { x: -0.17, y: i + 0.5, "text-anchor": "middle" }, i + 1),
-    ])),
+    svg(
+      "g",
+      terrain.map((_, i) => [
+        svg("text.key", { x: i + 0.5, y: -0.17, "text-anchor": "middle" }, FILES[i]),
+        svg("text.key", { x: -0.17, y: i + 0.5, "text-anchor": "middle" }, i + 1),
+      ]),
+    ),
     treasury(0, 0.05, "start"),
     svg(
       "text",

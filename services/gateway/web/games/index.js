@@ -9,7 +9,10 @@ import { llmControl } from "./llm-control.js";
 
 const DRAWINGS = { cartpole, connect4, empire, lanes, "llm-control": llmControl, tictactoe };
 /** These games' moves and events are told in sentences, in the terms of their drawings. */
-export const NARRATORS = new Map([["empire", empireNarrator], ["lanes", lanesNarrator]]);
+export const NARRATORS = new Map([
+  ["empire", empireNarrator],
+  ["lanes", lanesNarrator],
+]);
 const COLOUR_CODES = /\x1b\[([\d;]*)m/;
 
 export function picture({ state, image, text, actions = [] }) {

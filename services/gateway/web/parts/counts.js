@@ -17,7 +17,11 @@ const MOST_ROWS = 500;
 /** A figure above its interval. */
 export function estimate(value, interval) {
   if (value == null) return NONE;
-  return h("span.two-lines", h("b", figure(value, interval)), h("small", interval && range(interval)));
+  return h(
+    "span.two-lines",
+    h("b", figure(value, interval)),
+    h("small", interval && range(interval)),
+  );
 }
 
 /** A column for each metric of the player that `playerOf(row)` gives. */

@@ -21,7 +21,12 @@ export function episodeTable(rows, players) {
   const onSide = (side) => (row) => player(row, row.sides.indexOf(side));
   const contested = rows[0]?.returns.length > 1;
   const link = (row) =>
-    h("a.row", { href: returning(replayLink(row.job, row.episode)) }, icon("play"), `Episode ${row.episode}`);
+    h(
+      "a.row",
+      { href: returning(replayLink(row.job, row.episode)) },
+      icon("play"),
+      `Episode ${row.episode}`,
+    );
   const winner = (row) => (row.winner == null ? h("span.muted", "draw") : player(row, row.winner));
   return table(
     [

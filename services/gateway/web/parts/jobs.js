@@ -92,7 +92,11 @@ export function controls(job, removed) {
 export function settingsCard(id, signal) {
   const list = h("div");
   const line = ([option, value]) =>
-    h("div", h("dt", labelOf(option)), h("dd", typeof value === "string" ? value : stringify(value)));
+    h(
+      "div",
+      h("dt", labelOf(option)),
+      h("dd", typeof value === "string" ? value : stringify(value)),
+    );
   const isSet = ([, value]) => value != null && !["[]", "{}"].includes(stringify(value));
   const ontoggle = async () => {
     const shown = await get(path`v1/jobs/${id}/settings`, {}, signal).then(

@@ -85,7 +85,8 @@ export function segments(label, options, chosen, choose) {
 export const field = (label, control) => h("label.field", h("span", label), control);
 
 export function select(options, attributes = {}, chosen = "") {
-  const option = ([value, text]) => h("option", { value, selected: value === chosen }, text ?? value);
+  const option = ([value, text]) =>
+    h("option", { value, selected: value === chosen }, text ?? value);
   return h("select", attributes, options.map(option));
 }
 

@@ -37,7 +37,10 @@ export class Lineup {
 
   async #take(files) {
     const { checkpoints, skipped } = await survey(files);
-    patch(this.report, checkpoints.length > 0 && unused(checkpoints.slice(this.#shown.length), skipped));
+    patch(
+      this.report,
+      checkpoints.length > 0 && unused(checkpoints.slice(this.#shown.length), skipped),
+    );
     if (!checkpoints.length) await this.#shown[0]?.take(files);
     this.#shown.forEach((picker, index) => {
       const checkpoint = checkpoints[index];

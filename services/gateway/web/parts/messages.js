@@ -18,7 +18,8 @@ const LABELS = {
 };
 const KEYWORD = /(?:\b([Pp])ass )?`([a-z][a-z0-9_]*)=([^`\n]+)`/g;
 
-export const labelOf = (option) => (Object.hasOwn(LABELS, option) ? LABELS[option] : sentence(option));
+export const labelOf = (option) =>
+  Object.hasOwn(LABELS, option) ? LABELS[option] : sentence(option);
 
 /** "Pass `frame_stack=4`" becomes "Set “Frame stack” to 4". Other quoted text is set as code. */
 export function worded(text, { keywords = true } = {}) {

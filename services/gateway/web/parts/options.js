@@ -86,7 +86,8 @@ export function pointAt(root, option) {
   control.focus();
 }
 
-const isEmpty = (value) => value == null || (typeof value === "object" && !Object.keys(value).length);
+const isEmpty = (value) =>
+  value == null || (typeof value === "object" && !Object.keys(value).length);
 const shown = (value) => (typeof value === "string" ? value : stringify(value));
 
 function choicesOf(kind) {
@@ -105,7 +106,8 @@ function read(text, kinds) {
   if (takes("boolean")) return text === "true";
   if (takes("integer", "number")) {
     const number = literal(text.replace(/^(-?)\./, "$10."));
-    if (!["number", "bigint"].includes(typeof number)) throw new Error("takes a number, in digits.");
+    if (!["number", "bigint"].includes(typeof number))
+      throw new Error("takes a number, in digits.");
     return number;
   }
   if (takes("array")) return items(text);

@@ -36,7 +36,8 @@ export async function readingOptions(signal) {
 }
 
 export function understood({ stored, statistics }) {
-  const normalised = stored.normalization && `normalised${statistics ? ` by ${statistics.name}` : ""}`;
+  const normalised =
+    stored.normalization && `normalised${statistics ? ` by ${statistics.name}` : ""}`;
   const facts = [stored.algorithm, count(stored.parameters, "parameter"), normalised];
   return facts.filter(Boolean).join(" · ");
 }
@@ -46,7 +47,12 @@ let lists = 0;
 /** A text box with its list of choices. */
 export function policyInput(attributes) {
   const list = h("datalist", { id: `policies-${lists++}` });
-  const input = h("input", { list: list.id, spellcheck: "false", autocomplete: "off", ...attributes });
+  const input = h("input", {
+    list: list.id,
+    spellcheck: "false",
+    autocomplete: "off",
+    ...attributes,
+  });
   const offer = (choices) =>
     list.replaceChildren(...choices.map(([value, label]) => h("option", { value, label })));
   return { input, list, offer };

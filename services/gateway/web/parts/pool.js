@@ -33,7 +33,12 @@ export class Pool {
       const press = { type: "button", onclick: () => files.click() };
       return [h("button.drop", press, icon("upload"), text), files];
     };
-    const add = h("button", { type: "button", onclick: () => this.#addNamed() }, icon("plus"), "Add");
+    const add = h(
+      "button",
+      { type: "button", onclick: () => this.#addNamed() },
+      icon("plus"),
+      "Add",
+    );
     this.element = h(
       "div.stack",
       h("div.pickers", browse("Drop or choose a folder", true), browse("Drop or choose files")),
@@ -98,7 +103,10 @@ export class Pool {
     const [read, refused] = [[], []];
     for (const entry of this.entries) {
       try {
-        const file = entry.checkpoint && { ...(await entry.checkpoint.entrant()), name: entry.name };
+        const file = entry.checkpoint && {
+          ...(await entry.checkpoint.entrant()),
+          name: entry.name,
+        };
         read.push([entry, file ?? { policy: entry.name }]);
       } catch (error) {
         if (error.status >= 500) throw error; // The file may be sound.
@@ -183,13 +191,15 @@ export class TrainingRuns extends Pool {
       spellcheck: "false",
       onchange: () => this.take([]),
     });
-    const help = "Where a folder's training runs lie. Left empty, each policy's run is typed below.";
+    const help =
+      "Where a folder's training runs lie. Left empty, each policy's run is typed below.";
     this.report.before(h("div.field", field("Pattern", this.pattern), h("small", help)));
   }
 
   async read(files) {
     const [top, ...below] = files[0]?.path.split("/") ?? [];
-    if (below.length && !this.#files.length) this.pattern.value ||= `${top}/{algo}/{env}/seed{seed}`;
+    if (below.length && !this.#files.length)
+      this.pattern.value ||= `${top}/{algo}/{env}/seed{seed}`;
     const all = new Map([...this.#files, ...files].map((file) => [file.path, file]));
     this.#files = [...all.values()];
     if (!all.size) return;

@@ -65,7 +65,8 @@ export class Standings {
         player.mean_return_ci95 ?? [player.mean_return, player.mean_return],
     }));
     this.curveCard.hidden = !hasCurve(this.players);
-    if (!this.curveCard.hidden) patch(this.curve, curve(this.players, "Rating against training step"));
+    if (!this.curveCard.hidden)
+      patch(this.curve, curve(this.players, "Rating against training step"));
     if (this.players.length <= SHORT_TABLE) this.details.before(this.curveCard);
     else this.beside.prepend(this.curveCard);
     // Where sides differ, ratings compare only within a side.
@@ -99,7 +100,8 @@ export class Standings {
     const [best] = players;
     const rivals = players.slice(1).filter((player) => player.tied_for_best).length;
     const checkpoints = players.filter((player) => player.tied_for_best_checkpoint);
-    const tie = checkpoints.length > 1 ? `, tied with ${count(checkpoints.length - 1, "other")}` : "";
+    const tie =
+      checkpoints.length > 1 ? `, tied with ${count(checkpoints.length - 1, "other")}` : "";
     return h(
       "section.card.verdict",
       h(
@@ -110,7 +112,8 @@ export class Standings {
           best.side && `, as ${best.side}`,
         ),
         h("strong.big", name(best.label, best.policy)),
-        checkpoints.length > 0 && checkpoints[0] !== best &&
+        checkpoints.length > 0 &&
+          checkpoints[0] !== best &&
           h("span.message", `Best checkpoint: ${checkpoints[0].label}${tie}`),
       ),
       stats([
@@ -127,7 +130,9 @@ export class Standings {
 
   #showTable() {
     const wanted = this.filter.value.trim().toLowerCase();
-    const found = [...this.sides.values()].flat().filter((player) => player.policy.toLowerCase().includes(wanted));
+    const found = [...this.sides.values()]
+      .flat()
+      .filter((player) => player.policy.toLowerCase().includes(wanted));
     const x = scale(
       this.players.flatMap((player) => [player.value, ...player.interval]),
       { padding: 0.03, ticks: 4 },
@@ -214,7 +219,9 @@ function misfits({ misfits: rows = [] }, players) {
     ["Expected", (row) => percent(row.expected), "number"],
     ["Games", (row) => whole(row.games), "number wide"],
   ];
-  return rows.length > 0 && card("Pairings that the ratings explain worst", null, table(columns, rows));
+  return (
+    rows.length > 0 && card("Pairings that the ratings explain worst", null, table(columns, rows))
+  );
 }
 
 function cycles({ cycles: loops, nash = [] }, players) {

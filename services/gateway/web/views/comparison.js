@@ -40,7 +40,10 @@ function progress(job) {
 
 /** A column of intervals on one scale. `of(row)` is `[value, interval]`. */
 function bars(rows, of) {
-  const x = scale(rows.flatMap((row) => of(row).flat()), { padding: 0.05, ticks: 4 });
+  const x = scale(
+    rows.flatMap((row) => of(row).flat()),
+    { padding: 0.05, ticks: 4 },
+  );
   const bar = (row) => {
     const [value, interval] = of(row);
     return value != null && intervalBar(x, value, interval ?? [value, value], true);
@@ -49,7 +52,11 @@ function bars(rows, of) {
 }
 
 function aggregates({ algorithms, envs, normalize }) {
-  const column = ([key, title]) => [title, (row) => estimate(row[key], row[`${key}_ci95`]), "number"];
+  const column = ([key, title]) => [
+    title,
+    (row) => estimate(row[key], row[`${key}_ci95`]),
+    "number",
+  ];
   const [iqm, ...others] = Object.entries(AGGREGATES).map(column);
   const columns = [
     ["Algorithm", (row) => name(row.algorithm)],
@@ -75,7 +82,10 @@ function environments({ algorithms, by }) {
     const cell = (env) => {
       const found = own.find((each) => each.env === env);
       if (!found) return NONE;
-      return [estimate(found.mean_score, found.mean_score_ci95), h("small", count(found.seeds, "seed"))];
+      return [
+        estimate(found.mean_score, found.mean_score_ci95),
+        h("small", count(found.seeds, "seed")),
+      ];
     };
     return [name(algorithm), cell, "number"];
   };
@@ -131,7 +141,11 @@ function files(job) {
   return card(
     "For a paper",
     null,
-    h("div.row.wrapping", downloads(job, `${address}/table`, TABLES), downloads(job, `${address}/plot`, PLOTS)),
+    h(
+      "div.row.wrapping",
+      downloads(job, `${address}/table`, TABLES),
+      downloads(job, `${address}/plot`, PLOTS),
+    ),
     h("img.figure", { src, alt: `The ${job.kind}'s plots`, onerror }),
   );
 }

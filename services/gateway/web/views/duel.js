@@ -6,7 +6,8 @@ import { figure, fixed, range, sentence, signed, whole } from "../core/format.js
 import { card, name, stats, tone } from "../parts/layout.js";
 import { record, runResults } from "./run.js";
 
-export const duelResults = (root, visit) => runResults(root, visit, (duel) => [verdict(duel), test(duel)]);
+export const duelResults = (root, visit) =>
+  runResults(root, visit, (duel) => [verdict(duel), test(duel)]);
 
 function verdict(duel) {
   const [challenger, holder] = duel.players.map((player) => name(player.policy));

@@ -14,7 +14,10 @@ const PAGE = 25;
 export async function gamesView(root, { params: { id, league }, query, signal }) {
   const [player, opponent] = [query.get("player"), query.get("opponent")];
   const ranking = await get(league ? path`v1/leagues/${league}` : path`v1/jobs/${id}`, {}, signal);
-  const back = [league ?? "Ranking", origin() ?? (league ? path`#/leagues/${league}` : jobLink(ranking))];
+  const back = [
+    league ?? "Ranking",
+    origin() ?? (league ? path`#/leagues/${league}` : jobLink(ranking)),
+  ];
   const { labels, folder } = shorten([player, opponent].filter(Boolean));
   const title = labels.join(" vs ") || "Games";
   const pages = games(

@@ -24,7 +24,13 @@ export async function jobsView(root, { query, signal }) {
     list.show(wanted);
   };
   const text = (key, label) =>
-    h("input", { type: "search", placeholder: label, "aria-label": label, value: wanted[key], oninput: change(key) });
+    h("input", {
+      type: "search",
+      placeholder: label,
+      "aria-label": label,
+      value: wanted[key],
+      oninput: change(key),
+    });
   const choice = (key) => {
     const values = listed.find((option) => option.name === key).kinds[0].enum;
     const options = [["", `Any ${key}`], ...values.map((value) => [value, sentence(value)])];
@@ -37,7 +43,13 @@ export async function jobsView(root, { query, signal }) {
       facts: ["Runs, rankings, comparisons, duels and sweeps, newest first."],
       actions: Object.keys(KINDS).slice(0, 3).map(start),
     }),
-    h("div.fields", text("name", "Name"), text("env", "Environment"), choice("kind"), choice("status")),
+    h(
+      "div.fields",
+      text("name", "Name"),
+      text("env", "Environment"),
+      choice("kind"),
+      choice("status"),
+    ),
     list.element,
   );
   list.show(wanted);
@@ -58,7 +70,10 @@ export class JobList {
     const signal = AbortSignal.any([this.signal, (this.#showing = new AbortController()).signal]);
     const query = { ...filter, limit: PAGE, before: pages.at(-1) };
     const turn = (label, to) => h("button", { onclick: () => this.show(filter, to) }, label);
-    const columns = [...COLUMNS, ["", (job) => controls(job, () => this.show(filter, pages)), "number"]];
+    const columns = [
+      ...COLUMNS,
+      ["", (job) => controls(job, () => this.show(filter, pages)), "number"],
+    ];
     try {
       for await (const { jobs, next } of poll("v1/jobs", query, 2000, signal)) {
         patch(
@@ -79,8 +94,7 @@ export class JobList {
 
 function none(filter) {
   if (Object.values(filter).some(Boolean)) return empty("No such jobs", "None matches.");
-  const question = (kind) =>
-    h("a.card", { href: `#/new/${kind}` }, h("p", KINDS[kind].about));
+  const question = (kind) => h("a.card", { href: `#/new/${kind}` }, h("p", KINDS[kind].about));
   const questions = h("div.thirds", Object.keys(KINDS).slice(0, 3).map(question));
   return empty("No jobs yet", "Pick a question, and drop in your checkpoints.", questions);
 }

@@ -71,7 +71,13 @@ export async function newJobView(root, { params: { kind = "run" }, query, signal
   if (!Object.hasOwn(KINDS, kind)) return location.replace("#/new/run");
   const { about, model, env = "connect4" } = KINDS[kind];
   const options = (await optionsOf(model, signal)).filter((o) => !OWN_FIELDS.includes(o.name));
-  const form = new JobForm(kind, query.get("env") ?? env, options, await readingOptions(signal), signal);
+  const form = new JobForm(
+    kind,
+    query.get("env") ?? env,
+    options,
+    await readingOptions(signal),
+    signal,
+  );
   const choose = (other) => (location.hash = withQuery(`#/new/${other}`, { env: form.typedEnv }));
   const kinds = Object.keys(KINDS).map((each) => [each, sentence(each)]);
   root.classList.add("narrow");
@@ -153,7 +159,9 @@ class JobForm {
 
   async #fetch(id) {
     const query = { env_args: stringify(this.options.value("env_args")) };
-    const spec = id ? await get(path`v1/envs/${id.replaceAll("/", "~")}`, query, this.signal) : null;
+    const spec = id
+      ? await get(path`v1/envs/${id.replaceAll("/", "~")}`, query, this.signal)
+      : null;
     return [spec, await policyChoices(spec, this.signal)];
   }
 

@@ -21,7 +21,11 @@ const size = (policy) => `${compact(policy.size / 1e6)} MB`;
 export async function policiesView(root, { query, signal }) {
   const { policies } = await get("v1/policies", {}, signal);
   const list = h("section.card.flush");
-  const filter = h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter policies" });
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter policies",
+  });
   filter.value = query.get("filter") ?? "";
   filter.oninput = () => {
     const wanted = filter.value.trim().toLowerCase();
@@ -34,7 +38,8 @@ export async function policiesView(root, { query, signal }) {
       found.length
         ? table(COLUMNS, found.slice(0, MOST_ROWS))
         : empty("No policies", "A checkpoint is stored when it is dropped into a new job."),
-      found.length > MOST_ROWS && notice("info", `The newest ${MOST_ROWS} are shown: filter to find others.`),
+      found.length > MOST_ROWS &&
+        notice("info", `The newest ${MOST_ROWS} are shown: filter to find others.`),
     );
   };
   const facts = [`${whole(policies.length)} stored, newest first.`];

@@ -30,17 +30,20 @@ export async function leagueView(root, { params, query, signal }) {
     const unrated = members.length - league.players.length;
     show(
       league,
-      [heading({
-        title: name,
-        back: ["Leagues", "#/leagues"],
-        facts: [
-          env,
-          task && `task ${task}`,
-          brief(env_args),
-          anchor && `${anchor} is anchored at 1000`,
-          unrated > 0 && `${count(unrated, "member")} not yet rated`,
-        ],
-      }), h("div.stack.notices", notices(league))],
+      [
+        heading({
+          title: name,
+          back: ["Leagues", "#/leagues"],
+          facts: [
+            env,
+            task && `task ${task}`,
+            brief(env_args),
+            anchor && `${anchor} is anchored at 1000`,
+            unrated > 0 && `${count(unrated, "member")} not yet rated`,
+          ],
+        }),
+        h("div.stack.notices", notices(league)),
+      ],
       empty("No games yet", "To add members, start a ranking with this name under “League”."),
     );
   }
@@ -51,11 +54,7 @@ function page(root, gamesLink, query) {
   const [top, standings] = [h("div.stack"), new Standings(gamesLink, query)];
   return (ranking, title, instead) => {
     if (!top.isConnected) root.replaceChildren(top, standings.element);
-    patch(
-      top,
-      title,
-      !ranking.games && h("section.card", instead),
-    );
+    patch(top, title, !ranking.games && h("section.card", instead));
     standings.element.hidden = !ranking.games;
     if (ranking.games) standings.show(ranking);
   };

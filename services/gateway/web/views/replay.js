@@ -177,7 +177,11 @@ function coverage({ run, kind, episode, every, frames, row }, { step }) {
         h(
           "span",
           `These are steps ${whole(first)} to ${whole(last)}. `,
-          h("a", { href: withQuery(wholeEpisode, { step, from: origin() }) }, "Show the whole episode"),
+          h(
+            "a",
+            { href: withQuery(wholeEpisode, { step, from: origin() }) },
+            "Show the whole episode",
+          ),
         ),
       ),
   ];

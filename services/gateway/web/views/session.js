@@ -37,11 +37,16 @@ class Game {
     this.side = query.get("side") === "1" ? 1 : 0;
     this.task = query.get("task") ?? spec.task;
     if (spec.sides.length > 1) {
-      this.picker = new PolicyPicker("Opponent", query.get("opponent") ?? "mcts:100", reading, () => {
-        // The keys that come next are moves.
-        this.main.focus({ preventScroll: true });
-        this.startSession();
-      });
+      this.picker = new PolicyPicker(
+        "Opponent",
+        query.get("opponent") ?? "mcts:100",
+        reading,
+        () => {
+          // The keys that come next are moves.
+          this.main.focus({ preventScroll: true });
+          this.startSession();
+        },
+      );
       this.picker.input.onkeydown = ({ key }) => key === "Enter" && this.main.focus();
     }
     [this.main, this.choices, this.aside] = [
@@ -166,11 +171,7 @@ class Game {
     const scene = position && (this.picker ? this.#board() : picture(position.view));
     patch(
       this.main,
-      h(
-        "div.prompt",
-        { role: "status" },
-        error ? problem(error) : position && this.#prompt(),
-      ),
+      h("div.prompt", { role: "status" }, error ? problem(error) : position && this.#prompt()),
       h("div.stage", scene ?? (!error && waiting("Setting up…"))),
       position &&
         !this.picker &&
