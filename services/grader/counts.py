@@ -1,4 +1,4 @@
-"""Adds up each player's illegal actions, tokens and replies, for any kind of job."""
+"""Adds up each player's illegal actions, mask overrides, tokens and replies, for any job."""
 
 from typing import TypeVar
 
@@ -10,10 +10,16 @@ from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.results import PlayerCounts, ReplyCounts, Summary, Tokens
+from scrimmage.shared.contracts.wording import listed
 
 AnySummary = TypeVar("AnySummary", bound=Summary)
 MAX_NAMED = 5
 """The most players whose counts each get a warning."""
+_OVERRIDDEN = (
+    "{}: In this many steps the mask ruled out its first choice, and it played a legal action "
+    'instead. That may flatter a policy that was trained without masks. With `masks="on"`, this '
+    "is not reported."
+)
 
 
 def by_position(
@@ -48,6 +54,7 @@ class PlayerTotals:
         totals = self._totals[player].tolist()
         counts = PlayerCounts(
             illegal_actions=totals[Count.ILLEGAL_ACTIONS],
+            mask_overrides=totals[Count.MASK_OVERRIDES],
             tokens=Tokens(
                 prompt=totals[Count.PROMPT_TOKENS], completion=totals[Count.COMPLETION_TOKENS]
             ),
@@ -73,7 +80,17 @@ class PlayerTotals:
                 "were cut off at the token limit. It may play better with a higher max_tokens in "
                 "its name."
             )
-        return warnings
+        return warnings + self._override_warnings()
+
+    def _override_warnings(self) -> list[str]:
+        plan, overrides = self._plan, self._totals[:, Count.MASK_OVERRIDES]
+        helped = [
+            f"{plan.players[index].name} ({overrides[index]:,})"
+            for index in np.argsort(-overrides, kind="stable")
+            if overrides[index]
+            and any(plan.policies[own].warns_of_overrides for own in plan.players[index].policies)
+        ]
+        return [_OVERRIDDEN.format(listed(helped))] if helped else []
 
     def _most(self, count: Count) -> list[tuple[str, list[int]]]:
         order = np.argsort(-self._totals[:, count], kind="stable")[:MAX_NAMED]

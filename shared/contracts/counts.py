@@ -12,6 +12,7 @@ class Count(IntEnum):
     REPLIES = 3
     ILLEGAL_REPLIES = 4
     CUT_OFF_REPLIES = 5
+    MASK_OVERRIDES = 6
 
     @property
     def key(self) -> str:

@@ -109,6 +109,7 @@ class PlayerCounts(Document):
     """Totals over the counted episodes. Only a language model has `replies`."""
 
     illegal_actions: int = ABSENT
+    mask_overrides: int = ABSENT
     tokens: Tokens = ABSENT
     replies: ReplyCounts = ABSENT
 

@@ -68,6 +68,17 @@ class GlobalDice(FiveSteps):
         return np.random.normal() + random.gauss(0, 1)
 
 
+@environment("drawn-level")
+class DrawnLevel(FiveSteps):
+    """Draws from the global generator once, as it is built."""
+
+    def __init__(self):
+        self.level = np.random.rand()
+
+    def pay(self, action):
+        return self.level / 5
+
+
 @environment("late-dice")
 class LateDice(FiveSteps):
     """Draws only in its last step, which a short trial does not reach."""

@@ -119,7 +119,8 @@ class EpisodeBatch:
         self._any_ignores_start = any(policy.ignores_start for policy in policies)
         self.slow = self.env.isolated or any(actor.slow for actor in self._actors.values())
         self.has_models = any(policy.kind is PolicyKind.LANGUAGE_MODEL for policy in policies)
-        if self._counts is None and (self.has_models or self.on_illegal):
+        self.counts_overrides = any(policy.counts_overrides for policy in policies)
+        if self._counts is None and (self.has_models or self.on_illegal or self.counts_overrides):
             self._counts = np.zeros((*self.slot_state.returns.shape, len(Count)), np.int64)
         order = sorted(range(len(playing)), key=lambda index: not playing[index].network)
         self._networks_first = [playing[index] for index in order]
@@ -224,6 +225,12 @@ class EpisodeBatch:
         decisions.actions[block.rows, : reply.actions.shape[1]] = reply.actions
         for group, memory in zip(block.groups, reply.states, strict=True):
             self._remember(decisions, group, memory)
+        if reply.overrides is not None:
+            for policy, rows in block.groups:
+                if policy.counts_overrides:
+                    own = reply.overrides[rows.start - block.rows.start :][: rows.stop - rows.start]
+                    at = rows.start + own.nonzero()[0]
+                    self.count(Count.MASK_OVERRIDES, decisions.slot[at], decisions.seat[at])
 
     def step(self, decisions: ActionBatch) -> Indices:
         """Play the decided actions. Returns the slots whose episodes ended."""

@@ -229,8 +229,8 @@ class SessionEpisodes:
         if logged is None:
             ended = await self.driver.step(action_batch)
         else:
-            if self.batch.memory.shape[2]:
-                await self.driver.infer(action_batch)  # This rebuilds the networks' memory.
+            if self.batch.memory.shape[2] or self.batch.counts_overrides:
+                await self.driver.infer(action_batch)  # This rebuilds networks' memory and counts.
             if self.batch.has_models:
                 await self.driver.ask_models(action_batch, logged_only=True)  # And their counts.
             if any(policy.kind is PolicyKind.PLUGIN_BOT for policy in self.batch.policies):

@@ -93,6 +93,8 @@ def _findings(spec: EnvSpec, make: BatchMaker) -> Iterator[Habits]:
     if used:
         with batch(habits) as env:
             first = _play(env, _SEED, len(first))
+        # This copy is built under another seed, since its constructor may draw too.
+        with batch(habits) as env:
             _play(env, _OTHER_SEED, len(first) // 4)
             again = _play(env, _SEED, len(first))
     if spec.deterministic:

@@ -30,6 +30,12 @@ def test_a_draw_that_the_trial_does_not_reach_is_found_in_the_source(client):
     assert played == {seed: np.random.RandomState(seed).rand() for seed in played}
 
 
+def test_a_copy_that_draws_as_it_is_built_serves_one_episode(client):
+    for _ in range(2):  # The second run meets the copies that the first one left.
+        _, played = returns(client, "drawn-level", 40)
+        assert played == pytest.approx({s: np.random.RandomState(s).rand() for s in played})
+
+
 def test_state_that_a_copy_keeps_is_cured_and_shared_state_is_warned_of(client):
     run, played = returns(client, "worn", 600)
     assert set(played.values()) == {10} and client.env("worn").deterministic
