@@ -253,7 +253,10 @@ def test_a_board_game_counts_each_players_overrides(client, cli, tmp_path):
     own = recorded["seat"] == np.array([row.sides[0] for row in rows])[recorded["episode"]]
     expected = (recorded["actions"].ravel()[own] != 0).sum()
     assert [player.mask_overrides for player in run.players] == [expected, 0]
-    assert "mask" in client.rank("tictactoe", [path, "random"], max_games=20).warnings[0]
+    assert f"({expected}): In this many steps the mask" in run.warnings[-1]
+    ranking = client.rank("tictactoe", [path, "random"], max_games=20)
+    assert "mask" in ranking.warnings[-1]
+    assert {p.policy: p.mask_overrides > 0 for p in ranking.players} == {"m": True, "random": False}
     with pytest.raises(ScrimmageError, match="illegal action"):
         client.run("tictactoe", [path, "random"], episodes=20, masks="off")
 
