@@ -22,7 +22,7 @@ class PendingRequest:
 
     def __init__(self, request: InferenceRequest) -> None:
         self.request = request
-        space = _space(request.action_space)
+        space = space_of(request.action_space)
         actions = np.empty((len(request.observations), space.size), space.row_dtype)
         overrides = np.zeros(len(actions), np.bool_) if request.finds_overrides else None
         self.reply = InferenceReply(actions, [None] * len(request.policies), overrides)
@@ -69,8 +69,8 @@ def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -
         overrides = np.zeros(sum(part.rows.stop - part.rows.start for part in parts), np.bool_)
     try:
         actions, states = network.act(
-            _space(key.observation_space),
-            _space(key.action_space),
+            space_of(key.observation_space),
+            space_of(key.action_space),
             _joined([p.pending.request.observations[p.rows] for p in parts]),
             _column(parts, "masks"),
             _column(parts, "rng_keys"),
@@ -110,5 +110,5 @@ def _joined(arrays: Sequence[Any]) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _space(text: str) -> Space:
+def space_of(text: str) -> Space:
     return Space.from_json(loads(text))

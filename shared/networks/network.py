@@ -1,5 +1,7 @@
 """A stored policy, ready to act. It is a pure function: state goes in, and state comes out."""
 
+import sys
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +21,7 @@ _SESSION_BYTES = 256 * 1024
 _MOST_ROWS = 2**16
 _CPU_NUMBERS = 2**20
 """The most numbers in a chunk's widest layer, which bounds the memory of a pass."""
+_WIDEST_IN_FAMILY = 1024
 
 
 class Engine(Protocol):
@@ -36,6 +39,11 @@ class Engine(Protocol):
 
 class Network:
     """`nbytes` estimates the memory that it holds while it is loaded."""
+
+    family: str | None = None
+    """Equal for networks that differ only in their layers' weights, and can share a pass."""
+    outputs: Callable[[list[Floats]], Floats]
+    """In a family, what its layers make of its inputs."""
 
     def __init__(self, file: NetworkFile, engine: Engine, numbers: int = _CPU_NUMBERS) -> None:
         self._description = network = file.description
@@ -68,8 +76,7 @@ class Network:
         Without `rng_keys` `[rows]` the actions are greedy. `states` `[rows, state_bytes]` are zero
         at an episode's start, and are left as they are.
         """
-        binding = self._bindings.get((observation_space.text, action_space.text))
-        features, sampler = binding or self._bind(observation_space, action_space)
+        features, sampler = self.binding(observation_space, action_space)
         rows, step = len(observations), self._chunk_rows
         if masks is not None and not masks.size:
             masks = None
@@ -110,7 +117,10 @@ class Network:
         )
         return actions
 
-    def _bind(self, observations: Space, actions: Space) -> tuple[list[Feature], Sampler]:
+    def binding(self, observations: Space, actions: Space) -> tuple[list[Feature], Sampler]:
+        """What makes its inputs from these observations, and these actions from its outputs."""
+        if binding := self._bindings.get((observations.text, actions.text)):
+            return binding
         network = self._description
         sources = find_sources(network, observations, actions)
         check_actions(network, actions)
@@ -131,4 +141,10 @@ def cpu_network(file: NetworkFile) -> Network:
         return Network(file, GraphEngine(file.tensors["graph"].tobytes()))
     from scrimmage.shared.networks.onnx_engine import OnnxEngine
 
-    return Network(file, OnnxEngine(file, trace(file.description, file.tensors).widest))
+    description = file.description
+    engine = OnnxEngine(file, widest := trace(description, file.tensors).widest)
+    network = Network(file, engine)
+    has_statistics = any(given.normalization for given in description.inputs)
+    if widest <= _WIDEST_IN_FAMILY and not (description.state_bytes or has_statistics):
+        network.family, network.outputs = sys.intern(description.model_dump_json()), engine.outputs
+    return network

@@ -57,13 +57,20 @@ class OnnxEngine:
         feed = dict(zip(self._names, inputs, strict=True))
         if memory is not None:
             feed["memory"] = memory
-        rows = len(inputs[0])
-        if rows % self._lanes:
-            filled = np.minimum(np.arange(rows + -rows % LANES), rows - 1)
-            feed = {name: array[filled] for name, array in feed.items()}
-        results = self._run(feed, rows)
-        actions = sampler(results[0][:rows], masks, rng_keys, overrides)
-        return actions, None if memory is None else results[1][:rows]
+        results = self._evaluate(feed, len(inputs[0]))
+        actions = sampler(results[0], masks, rng_keys, overrides)
+        return actions, None if memory is None else results[1]
+
+    def outputs(self, inputs: list[Floats]) -> Floats:
+        """Those of a network without memory."""
+        return self._evaluate(dict(zip(self._names, inputs, strict=True)), len(inputs[0]))[0]
+
+    def _evaluate(self, feed: dict[str, Floats], rows: int) -> list[Floats]:
+        if not rows % self._lanes:
+            return self._run(feed, rows)
+        filled = np.minimum(np.arange(rows + -rows % LANES), rows - 1)
+        results = self._run({name: array[filled] for name, array in feed.items()}, rows)
+        return [result[:rows] for result in results]
 
     def _run(self, feed: dict[str, Floats], rows: int) -> list[Floats]:
         run, step = self._session.run, self._rows_a_call

@@ -78,6 +78,8 @@ def find_statistics(checkpoint: Path) -> Statistics | None:
     # The zoo keeps a run's statistics in the folder named after the environment.
     below = sorted(folder.glob("*/vec*normalize.pkl"))
     zoo = [path for path in below if not _owner(path) and _is_zoo_folder(path.parent)]
+    if not beside and not zoo:
+        return None
     # A file named after a step or after another checkpoint is not shared by the whole run.
     zips = [_words(path.stem) for path in folder.glob("*.zip") if path.name != _HUB_LOGS]
     common = [path for path in beside if not _STEPS.search(path.stem) and _owner(path) not in zips]

@@ -4,7 +4,9 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 
+from scrimmage.services.env.runs.batch_sizes import MAX_COPIES
 from scrimmage.services.env.runs.shard_player import PlayEvents, PlaysShards
 from scrimmage.services.env.runs.slots import MAX_SHARDS
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -41,12 +43,12 @@ class ShardRunner:
         self._taken = 0
         """The episodes that it has leased of the round of the last shard."""
 
-    async def lease(self) -> bool:
-        """Lease another shard. Returns whether there was one."""
-        lease = await self._queue.lease()
-        if lease and lease.work.start not in self._leases:
-            self._add(lease)
-        return lease is not None
+    async def lease(self, most: int = 1) -> bool:
+        """Lease more shards. Returns whether there were any."""
+        for lease in (leases := await self._queue.lease_many(most)):
+            if lease.work.start not in self._leases:
+                self._add(lease)
+        return bool(leases)
 
     async def keep_leases(self) -> None:
         """Renew the leases until cancelled, then return them."""
@@ -96,20 +98,27 @@ class ShardRunner:
             self._taken = 0
         self._last, self._taken = shard, self._taken + len(shard)
 
-    def _wants_more(self, player: PlaysShards) -> bool:
+    def _shards_wanted(self, player: PlaysShards) -> int:
+        """They are leased together, since neighbouring shards have the same few networks."""
         wanted, workers = player.slots * 5 // 4, len(self._node.workers(Role.env))
         left = self._last.round_stop - self._last.start - len(self._last) if self._last else 0
         if self._taken >= self._share and 0 < left <= wanted * workers:
             # The end of the round is the others' share, unless they leave this worker idle.
             wanted = wanted // 8 + 1
-        return player.unfinished < min(self._share, wanted) and len(self._leases) < MAX_SHARDS
+        if (room := min(self._share, wanted) - player.unfinished) <= 0:
+            return 0
+        count = 1
+        if self._last and player.slots > 2 * MAX_COPIES:  # Only quick games' shards do not grow.
+            count = max(min(room, left, self._share - self._taken) // len(self._last), 1)
+        return min(count, MAX_SHARDS - len(self._leases))
 
     async def _lease_ahead(self, player: PlaysShards) -> None:
         """Keep enough episodes waiting to refill the slots."""
         busy_at = time.monotonic()
         while True:
             yielding = self._should_yield()
-            if self._wants_more(player) and not yielding and await retry_unavailable(self.lease):
+            wanted = 0 if yielding else self._shards_wanted(player)
+            if wanted and await retry_unavailable(partial(self.lease, wanted)):
                 continue
             if self._leases:
                 busy_at = time.monotonic()

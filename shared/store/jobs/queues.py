@@ -94,13 +94,16 @@ class _LeasedQueue(Generic[Work]):
         self.renewal_seconds = settings().lease_seconds / 4
 
     async def lease(self) -> Lease[Work] | None:
-        """Take work whose lease has run out, or else new work. It does not wait."""
+        return next(iter(await self.lease_many(1)), None)
+
+    async def lease_many(self, most: int) -> list[Lease[Work]]:
+        """Take work whose lease has run out, or else the next new entries. It does not wait."""
         try:
-            found = await self._run("lease", int(settings().lease_seconds * 1000))
+            found = await self._run("lease", int(settings().lease_seconds * 1000), most)
         except asyncio.CancelledError:
-            await self.return_leases()  # Redis may have granted the lease already.
+            await self.return_leases()  # Redis may have granted the leases already.
             raise
-        return Lease(found[0], self._decode(found[1]), found[2]) if found else None
+        return [Lease(entry, self._decode(data), attempts) for entry, data, attempts in found]
 
     async def renew(self, lease_ids: Collection[bytes]) -> set[bytes]:
         """Returns the ids of the leases that this worker has lost."""

@@ -1,0 +1,60 @@
+"""One pass for many networks that differ only in their weights, as a run's checkpoints do.
+
+With few rows for each network, making inputs and sampling actions for each would cost more than
+their layers do. Only the layers are run apart, so the actions are exactly those of separate passes.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from scrimmage.shared.contracts.messages import InferenceRequest
+from scrimmage.shared.networks.batching import PendingRequest, space_of
+from scrimmage.shared.networks.cache import LoadedPolicy
+from scrimmage.shared.networks.network import Network
+
+FEW_ROWS = 256
+"""With more rows for each network than this, its layers are nearly all of a pass."""
+
+
+class Family(NamedTuple):
+    networks: list[Network]
+    counts: list[int]
+    rows: slice
+
+
+def families_of(
+    request: InferenceRequest, loaded: Callable[[str], LoadedPolicy | None]
+) -> list[Family] | None:
+    """The request's networks, joined. None if any cannot be, or if it would gain nothing."""
+    if len(request.policies) < 2 or len(request.observations) > FEW_ROWS * len(request.policies):
+        return None
+    networks = [n for n in map(loaded, request.policies) if isinstance(n, Network) and n.family]
+    return list(_joined(networks, request.counts)) if len(networks) == len(request.counts) else None
+
+
+def forward(families: list[Family], pending: PendingRequest) -> None:
+    """Fill in the reply. An error does not say which network caused it."""
+    request, reply = pending.request, pending.reply
+    spaces = space_of(request.observation_space), space_of(request.action_space)
+    for networks, counts, rows in families:
+        masks, rng_keys, overrides = (
+            None if column is None else column[rows]
+            for column in (request.masks, request.rng_keys, reply.overrides)
+        )
+        features, sampler = networks[0].binding(*spaces)
+        inputs = [feature(request.observations[rows], masks, None) for feature in features]
+        outputs, start = [], 0
+        for network, count in zip(networks, counts, strict=True):
+            own = slice(start, start := start + count)
+            outputs.append(network.outputs([x[own] for x in inputs]))
+        reply.actions[rows] = sampler(np.concatenate(outputs), masks, rng_keys, overrides)
+
+
+def _joined(networks: list[Network], counts: list[int]) -> Iterator[Family]:
+    first = start = 0
+    for _, members in groupby(network.family for network in networks):
+        own = slice(first, first := first + len(list(members)))
+        yield Family(networks[own], counts[own], slice(start, start := start + sum(counts[own])))
