@@ -1,6 +1,6 @@
 """OpenEnv's own client on CartPole, against OpenEnv's own server and against ours.
 
-python -m benchmarks.openenv_peer
+python -m benchmarks.openenv_peer [CLIENTS]...
 
 SCRIMMAGE_OPENENV_PYTHON is the interpreter of a venv that has `openenv`; `make bench` builds one.
 """
@@ -8,6 +8,7 @@ SCRIMMAGE_OPENENV_PYTHON is the interpreter of a venv that has `openenv`; `make 
 import os
 import statistics
 import subprocess
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -25,16 +26,10 @@ Measure = Callable[[str, int, float], float]
 """Steps a second at a URL, with so many clients, over so many seconds."""
 
 
-def best_rate() -> float:
-    """OpenEnv's steps a second at its best setting and number of clients."""
-    with _openenv() as (measure, peers):
-        return max(max(_rates(measure, peers, clients).values()) for clients in CLIENTS)
-
-
 def main() -> None:
     with _openenv() as (measure, peers), default_stack() as client:
         ours = {f"Scrimmage, `{e}`": f"{client.url}/envs/{e}" for e in ("cartpole", "CartPole-v1")}
-        for clients in CLIENTS:
+        for clients in map(int, sys.argv[1:] or CLIENTS):
             measured = _rates(measure, ours | peers, clients)
             for name in ours:
                 shown = {other: measured[other] for other in (name, *peers)}

@@ -9,7 +9,6 @@ import torch
 from pettingzoo.classic import connect_four_v3
 from sb3_contrib import MaskablePPO
 
-from benchmarks.error_rates import games_for_elos
 from benchmarks.harness import REPEATS, Workload, default_stack, rates, report
 
 CHECKPOINTS, PEER_GAMES = 200, 150
@@ -79,12 +78,9 @@ def main() -> None:
     report("200 checkpoints to +/-25 Elo", "games/s", measured, OURS)
     last = rankings[-1]
     elos = [player.elo for player in last.players]
-    adaptive, uniform = games_for_elos(elos)
     print(
         f"\nThe last took {last.games:,} games in {len(last.pairings.wins):,} of 19,900 pairings, "
-        f"and {last.seconds:.1f} s after uploading. Its ratings span {np.ptp(elos):.0f} Elo. "
-        f"Simulated from them, the scheduler takes {adaptive:,} games and uniform pairing "
-        f"{uniform:,}."
+        f"and {last.seconds:.1f} s after uploading. Its ratings span {np.ptp(elos):.0f} Elo."
     )
 
 

@@ -1,6 +1,8 @@
 """Populations against a plain Gymnasium loop, rollouts against PettingZoo, and how training fares.
 
-With no argument it runs the two comparisons. `successes` and `memory` take minutes each.
+python -m benchmarks.training [population] [large_population] [rollouts] [successes] [memory]
+
+With no argument it runs the first three. The last two take minutes each.
 """
 
 import sys
@@ -17,8 +19,9 @@ from safetensors.numpy import load_file
 import scrimmage
 from benchmarks.harness import default_stack, rates, report, worker_megabytes
 
-CANDIDATES, TRIALS = (2048, 16384), 16
-"""A generation of random search: standard normal weights, most of which drop the pole at once."""
+TRIALS = 16
+PEER_CANDIDATES = 2048
+"""The peer plays only this many, since each costs it the same however many there are."""
 GENERATIONS = 1000
 
 
@@ -40,13 +43,13 @@ def gymnasium_mean(policy: Path, seeds: Iterable[int]) -> float:
     return float(np.mean([gymnasium_steps(weight, bias, env, seed) for seed in seeds]))
 
 
-def populations(client: scrimmage.Client) -> None:
-    """Two sizes are timed, since the longest episode's 500 round trips are a fixed cost."""
-    for candidates in CANDIDATES:
-        population(client, candidates)
+def large_population(client: scrimmage.Client) -> None:
+    """A second size is timed, since the longest episode's 500 steps are a fixed cost."""
+    population(client, 16384)
 
 
-def population(client: scrimmage.Client, candidates: int) -> None:
+def population(client: scrimmage.Client, candidates: int = 2048) -> None:
+    """A generation of random search: normal weights, most of which drop the pole at once."""
     weights = np.random.default_rng(0).normal(size=(candidates, 10)).astype(np.float32)
     env = gymnasium.make("CartPole-v1")
 
@@ -54,13 +57,13 @@ def population(client: scrimmage.Client, candidates: int) -> None:
         return client.population("cartpole", weights, episodes=TRIALS).candidates
 
     def plain_loop() -> float:
-        for row in weights:
+        for row in weights[:PEER_CANDIDATES]:
             for seed in range(TRIALS):
                 gymnasium_steps(row[:8].reshape(2, 4), row[8:], env, seed)
-        return candidates
+        return PEER_CANDIDATES
 
     warm_up = client.population("cartpole", weights, episodes=TRIALS)
-    measured = rates({"Scrimmage": ours}, 5) | rates({"Gymnasium loop, numpy": plain_loop}, 1)
+    measured = rates({"Scrimmage": ours, "Gymnasium loop, numpy": plain_loop})
     title = f"{candidates:,} linear candidates x {TRIALS} trials, {warm_up.steps:,} steps"
     report(title, "candidates/s", measured, "Scrimmage")
 
@@ -114,7 +117,8 @@ def rollouts(client: scrimmage.Client) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (populations, rollouts, successes, memory)}
-    for name in sys.argv[1:] or ["populations", "rollouts"]:
+    rows = (population, large_population, rollouts, successes, memory)
+    parts = {part.__name__: part for part in rows}
+    for name in sys.argv[1:] or list(parts)[:3]:
         with default_stack() as stack:
             parts[name](stack)

@@ -79,11 +79,16 @@ class Connection:
         self._address = address
         self._protocol: _Protocol | None = None
 
-    def call(self, *command: Any, seconds: float = REPLY_SECONDS) -> asyncio.Future[Any]:
-        """The raw RESP2 reply. The command is sent even if that is never awaited."""
+    def call(
+        self, *command: Any, seconds: float = REPLY_SECONDS, hold: bool = False
+    ) -> asyncio.Future[Any]:
+        """The raw RESP2 reply. The command is sent even if that is never awaited.
+
+        With `hold` it waits for the tasks that are ready, so that Redis wakes once for them all.
+        """
         if self._protocol is None or self._protocol.broken:
             self._protocol = _Protocol(self._address)
-        return self._protocol.call(command, seconds)
+        return self._protocol.call(command, seconds, hold)
 
     def send(self, *command: Any) -> None:
         """Send a command, and ignore its reply or failure."""
@@ -138,14 +143,20 @@ class _Protocol(asyncio.Protocol):
         for reply in self._handshake:
             reply.cancel()
 
-    def call(self, command: Command, seconds: float) -> asyncio.Future[Any]:
+    def call(self, command: Command, seconds: float, hold: bool = False) -> asyncio.Future[Any]:
         packed, reply = hiredis.pack_command(tuple(command)), self._loop.create_future()
         self._pending.append((reply, seconds + len(packed) // SLOWEST_BYTES_A_SECOND))
-        if self._transport is None:
-            self._unsent.append(packed)
-        elif not self._transport.is_closing():
-            self._transport.write(packed)
+        self._unsent.append(packed)
+        if not hold:
+            self._write()
+        elif len(self._unsent) == 1:
+            self._loop.call_soon(self._write)
         return reply
+
+    def _write(self) -> None:
+        if self._unsent and self._transport and not self._transport.is_closing():
+            self._transport.write(b"".join(self._unsent))
+            self._unsent.clear()
 
     def fail(self, cause: object) -> None:
         self.broken = True
@@ -158,8 +169,7 @@ class _Protocol(asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
-        transport.write(b"".join(self._unsent))
-        self._unsent.clear()
+        self._write()
 
     def connection_lost(self, error: Exception | None) -> None:
         self.fail(error or "it closed the connection")
