@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from scrimmage.shared.contracts.errors import Unavailable, too_slow
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, too_slow
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
-from scrimmage.shared.networks import batching
-from scrimmage.shared.networks.batching import PassKey, PendingRequest, RequestRows
-from scrimmage.shared.networks.cache import LoadedPolicy, NetworkCache
+from scrimmage.shared.networks import batching, families
+from scrimmage.shared.networks.batching import PendingRequest
+from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.scheduler import SHORT_SECONDS, take_turn
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS
@@ -44,30 +44,44 @@ class NetworkRunner:
 
     async def answer(self, requests: Sequence[PendingRequest]) -> None:
         """Fill in each request's reply or error, with one forward pass for each policy."""
-        for key, parts in batching.passes_of(requests).items():
+        apart = [pending for pending in requests if not await self._answer_jointly(pending)]
+        for key, parts in batching.passes_of(apart).items():
             try:
                 network = await self.cache.get(key.policy, key.kind)
             except Exception as error:
                 batching.fail(key, parts, error)
                 continue
             rows = sum(part.rows.stop - part.rows.start for part in parts)
-            # A long pass runs in a thread, so that heartbeats and other work go on.
-            long = self._row_seconds.get(key.policy, SHORT_SECONDS) * rows >= SHORT_SECONDS
-            if long and len(self._row_seconds) > 2 * len(self.cache):
-                self._row_seconds.clear()
             try:
-                work = partial(_timed, network, key, parts)
-                seconds = await take_turn(work, threaded=long, seconds=self._deadline)
+                await self._run(partial(batching.forward, network, key, parts), [key.policy], rows)
             except TimeoutError:
                 batching.fail(key, parts, too_slow(f"A pass of {rows:,} rows", self._deadline))
-                continue
-            self._row_seconds[key.policy] = seconds / rows
-            self._meters.count("policy.forward_seconds", seconds)
-            self._meters.count("policy.rows", rows)
-            self._meters.count("policy.passes")
+
+    async def _answer_jointly(self, pending: PendingRequest) -> bool:
+        """Returns False if the request's networks must each have a pass of their own."""
+        request = pending.request
+        if not (joined := families.families_of(request, self.cache.peek)):
+            return False
+        work = partial(families.forward, joined, pending)
+        try:
+            await self._run(work, request.policies, len(request.observations))
+        except (ScrimmageError, TimeoutError):
+            return False  # Separate passes find the network that is at fault.
+        return True
+
+    async def _run(self, forward: Callable[[], None], policies: list[str], rows: int) -> None:
+        # A long pass runs in a thread, so that heartbeats and other work go on.
+        long = self._row_seconds.get(policies[0], SHORT_SECONDS) * rows >= SHORT_SECONDS
+        if long and len(self._row_seconds) > 2 * len(self.cache):
+            self._row_seconds.clear()
+        seconds = await take_turn(partial(_timed, forward), threaded=long, seconds=self._deadline)
+        self._row_seconds.update(dict.fromkeys(policies, seconds / rows))
+        self._meters.count("policy.forward_seconds", seconds)
+        self._meters.count("policy.rows", rows)
+        self._meters.count("policy.passes", len(policies))
 
 
-def _timed(network: LoadedPolicy, key: PassKey, parts: list[RequestRows]) -> float:
+def _timed(forward: Callable[[], None]) -> float:
     began = time.thread_time()
-    batching.forward(network, key, parts)
+    forward()
     return time.thread_time() - began

@@ -170,7 +170,7 @@ class Rpc:
                 self._send(pending)
 
         self._subscribes.set()
-        pending.entry = self._redis.call("PUBLISH", keys.inbox(worker), pending.data)
+        pending.entry = self._redis.call("PUBLISH", keys.inbox(worker), pending.data, hold=True)
         pending.sent = time.monotonic()
         pending.entry.add_done_callback(send_if_unheard)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 from scrimmage.services.env.play.batch_driver import BatchDriver
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
+from scrimmage.services.env.runs.fullest import FullestFirst
 from scrimmage.services.env.runs.network_groups import NetworkGroups
 from scrimmage.services.env.runs.recorder import Recorder
 from scrimmage.services.env.runs.slots import ShardBuffer, SlotAllocator
@@ -49,6 +50,7 @@ class ShardPlayer:
         self._buffer = ShardBuffer()
         self._recorder = Recorder(driver.batch, self._buffer) if record else None
         self._allocator = SlotAllocator(sizer.capacity, sizer.batches, len(driver.batch.policies))
+        self._fullest = FullestFirst(driver.batch)
         self._groups = NetworkGroups(driver.batch.policies, sizer.group) if sizer.group else None
         self._shard_added = asyncio.Event()
 
@@ -82,6 +84,7 @@ class ShardPlayer:
                 lineups, numbers = driver.batch.slot_state.lineup, driver.batch.episode
                 playing = self._groups.select(playing, lineups[playing], numbers[playing])
             with self._meters.timing("env.ask"):
+                playing = self._fullest.select(playing)
                 decisions = driver.batch.observe(playing)
             ended = await driver.step(decisions)
             if self._sizer.record(len(playing), driver.step_seconds):
