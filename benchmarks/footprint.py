@@ -10,16 +10,18 @@ import time
 
 import redis
 
-from benchmarks.harness import default_stack, rates, worker_megabytes
-from benchmarks.networks import CARTPOLE, as_file, connect4_actor
+from benchmarks.harness import Workload, default_stack, rates, worker_megabytes
+from benchmarks.networks import as_file, connect4_actor
+from benchmarks.simulators import checkpoint
 
+COLD_ENV = "HalfCheetah-v5"
 SB3_SCRIPT = """
 import sys
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-envs = make_vec_env("CartPole-v1", int(sys.argv[2]))
-print(evaluate_policy(PPO.load(sys.argv[1], device="cpu"), envs, 100))
+envs = make_vec_env(sys.argv[1], 10)
+print(evaluate_policy(PPO.load(sys.argv[2], device="cpu"), envs, 10))
 """
 
 
@@ -41,26 +43,26 @@ def growth() -> None:
 
 
 def cold() -> None:
-    def command(*arguments: object):
+    def command(*arguments: object) -> Workload:
         def work() -> float:
             with tempfile.TemporaryDirectory() as data:
                 parts = [str(part).replace("{data}", data) for part in arguments]
-                subprocess.run([sys.executable, *parts], check=True, capture_output=True)
+                subprocess.run([sys.executable, *parts], check=True, capture_output=True, cwd=data)
             return 1
 
         return work
 
-    def scrimmage(env: str):
-        return command("-m", "scrimmage", "run", env, CARTPOLE, "--episodes=100", "--data={data}")
-
-    workloads = {
-        "`scrimmage run CartPole-v1`": scrimmage("CartPole-v1"),
-        "`scrimmage run cartpole`": scrimmage("cartpole"),
-        "A script with SB3, one env": command("-c", SB3_SCRIPT, CARTPOLE, 1),
-        "A script with SB3, 100 envs": command("-c", SB3_SCRIPT, CARTPOLE, 100),
-    }
-    print("\n| 100 episodes, from no process to the answer | seconds |\n|---|--:|")
-    for name, rate in rates(workloads).items():
+    with tempfile.TemporaryDirectory() as folder:
+        _, path = checkpoint(COLD_ENV, folder)
+        run = ("run", COLD_ENV, path, "--episodes=10", "--data={data}")
+        measured = rates(
+            {
+                "`scrimmage run`": command("-m", "scrimmage", *run),
+                "A script with SB3, 10 copies": command("-c", SB3_SCRIPT, COLD_ENV, path),
+            }
+        )
+    print(f"\n| 10 episodes of {COLD_ENV}, from no process to the answer | Seconds |\n|---|--:|")
+    for name, rate in measured.items():
         print(f"| {name} | {1 / rate:.1f} |")
 
 

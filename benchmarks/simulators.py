@@ -35,10 +35,10 @@ Recording = list[tuple[int, list[Any]]]
 made = cache(gymnasium.make)
 
 
-def checkpoint(env_id: str, folder: str, policy: str = "MlpPolicy") -> tuple[Any, Path]:
+def checkpoint(env_id: str, folder: str) -> tuple[Any, Path]:
     from stable_baselines3 import PPO
 
-    model = PPO(policy, env_id, seed=0, device="cpu")
+    model = PPO("MlpPolicy", env_id, seed=0, device="cpu")
     model.save(path := Path(folder) / f"{env_id}.zip")
     return model, path
 

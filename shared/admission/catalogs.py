@@ -84,13 +84,22 @@ class Catalogs:
         details = (worker.details for worker in self._node.workers(Role.env))
         return {each["catalog"] for each in details if {*plugins} <= {*each.get("plugins", ())}}
 
+    def _workers(self, catalog: str) -> list[str]:
+        return [w.id for w in self._node.workers(Role.env) if w.details["catalog"] == catalog]
+
     async def _catalogs(self) -> list[str]:
         return sorted({worker.details["catalog"] for worker in await self._node.require(Role.env)})
 
     async def _describe(self, catalog: str, choice: EnvChoice) -> EnvSpec:
         key = (catalog, choice.model_dump_json())
         if key not in self._specs:
-            spec = await self.call(catalog, DescribeEnv(choice))
+            call = DescribeEnv(choice)
+            # One worker answers. The others may soon play it, so they load it meanwhile.
+            for other in self._workers(catalog)[1:]:
+                await self._node.rpc.notify(other, call)
+            spec = await self._node.call_any(
+                Role.env, call, lambda worker: worker.id in self._workers(catalog)[:1]
+            )
             if len(self._specs) >= MAX_REMEMBERED:
                 self._specs.clear()
             self._specs[key] = spec

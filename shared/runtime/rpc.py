@@ -125,7 +125,7 @@ class Rpc:
         self._usual_seconds[kind] += (seconds - self._usual_seconds[kind]) / 4
         return wire.read(kind.reply_type, body)
 
-    async def notify(self, worker: str, call: Call[None]) -> None:
+    async def notify(self, worker: str, call: Call[Any]) -> None:
         """Send a call once, and expect no reply."""
         await _add(self._redis, worker, wire.dump(Message(None, type(call).__name__, call)))
 

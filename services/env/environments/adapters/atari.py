@@ -69,6 +69,10 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
         self._stickiness = float(action_repeat_probability)
         self._last_two = np.zeros((2, *shape), np.uint8)
         self._game: Any = env.unwrapped
+        is_bare = env is self._game and type(env).__module__ == "ale_py.env" and shape[2] == 3
+        is_plain = is_bare and self._game._frameskip == 1 and not self._game.continuous
+        self._ale = self._game.ale if is_plain and not self._stickiness else None
+        """The emulator, if nothing stands between it and this wrapper."""
         self._fires = "FIRE" in self._game.get_action_meanings()
         self._reward, self._lives, self._action = 0.0, 0, NOOP
         self._terminated = self._truncated = False
@@ -137,12 +141,30 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
     def _hold(self, action: int) -> Screen:
         if self.frame_skip == 1:
             return self._frame(action)
+        if self._ale:
+            return self._emulate(action)
         for left in reversed(range(self.frame_skip)):
             screen = self._frame(action)
             if left < 2:
                 self._last_two[left] = screen
             if self._terminated or self._truncated:
                 break
+        return np.maximum(*self._last_two)
+
+    def _emulate(self, action: int) -> Screen:
+        """`_hold`, as ale-py's vector env does it: only the screens that are shown are fetched.
+
+        That env itself turns screens grey before it pools them, so its frames are not SB3's.
+        """
+        ale, move = self._ale, self._game._action_set[action]
+        for left in reversed(range(self.frame_skip)):
+            self._reward += ale.act(move, 1.0)
+            if left < 2:
+                ale.getScreenRGB(self._last_two[left])
+            if ale.game_over():
+                break
+        self._terminated = ale.game_over(with_truncation=False)
+        self._truncated, self._info = ale.game_truncated(), self._game._get_info()
         return np.maximum(*self._last_two)
 
     def _frame(self, action: int) -> Screen:

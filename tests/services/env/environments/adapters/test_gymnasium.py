@@ -76,3 +76,22 @@ def test_the_atari_wrap_gives_sb3s_frames_for_whole_unclipped_games(catalog, nam
             total += reward
         assert terminated and info["lives"] == episode.info["lives"] == 0
         assert episode.returns == [total]
+
+
+def test_ale_pys_vector_env_shows_other_frames_than_sb3s_wrapper():
+    """If this fails, the vector env could play Atari in place of `AtariFrames`."""
+    from stable_baselines3.common.atari_wrappers import AtariWrapper
+
+    gymnasium.register_envs(ale_py := pytest.importorskip("ale_py"))
+    wrapped = AtariWrapper(gymnasium.make("PongNoFrameskip-v4"), noop_max=0)
+    vector = ale_py.AtariVectorEnv("pong", 1, stack_num=1, noop_max=0, use_fire_reset=False)
+    wrapped.reset(seed=0), vector.reset(seed=0)
+    for action in (1, 2):
+        vector.step(np.array([action]))
+    differences = []
+    for action in np.random.default_rng(0).integers(6, size=100):
+        seen, reward, *_ = wrapped.step(action)
+        frames, rewards, *_ = vector.step(np.array([action]))
+        assert rewards[0] == reward
+        differences.append(np.abs(seen[..., 0] - frames[0, 0].astype(int)).max())
+    assert np.count_nonzero(differences) > 50 and max(differences) < 32

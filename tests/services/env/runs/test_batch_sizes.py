@@ -1,0 +1,56 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scrimmage.services.env.runs.batch_sizes import FIRST_COPIES, MAX_COPIES, BatchSizer
+from scrimmage.services.grader.schedule import Schedule
+from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
+from scrimmage.shared.contracts.jobs import Round
+from scrimmage.shared.contracts.plans import RANDOM, Plan, Player
+from scrimmage.shared.contracts.spaces import Space
+
+SPACE = Space.discrete(2)
+SIDE = Side(name="agent", seats=(0,), observation_space=SPACE, action_space=SPACE)
+PLAN = Plan(
+    env=EnvChoice(id="foreign"),
+    spec=EnvSpec(id="foreign", version="", sides=(SIDE,)),
+    seed=0,
+    greedy=True,
+    max_steps=1000,
+    players=(Player(name="random", policies=(0,)),),
+    policies=(RANDOM,),
+)
+
+
+def shards(episodes, rotation=1):
+    round_ = Round(np.zeros((1, 1), np.int32), np.array([episodes]), np.zeros(1, np.int64))
+    plan = PLAN.model_copy(update={"rotation": rotation})
+    return list(Schedule(plan, round_, 0).shards(0, episodes))
+
+
+@pytest.mark.parametrize(
+    ("row_seconds", "least", "most"),
+    [(1e-2, FIRST_COPIES, FIRST_COPIES), (6e-5, 16, 48), (1e-7, MAX_COPIES, MAX_COPIES)],
+)
+def test_cheaper_steps_get_more_copies_despite_stalls(row_seconds, least, most):
+    sizer = BatchSizer(PLAN, on_bus=False)
+    for step in range(100):
+        sizer.record(sizer.size, sizer.size * row_seconds + (step % 5 == 0))
+    assert least <= sizer.size <= most
+
+
+def test_ten_episodes_can_go_to_ten_cores_and_a_long_job_starts_small():
+    assert [len(shard) for shard in shards(10)] == [1] * 10
+    sizes = [len(shard) for shard in shards(100_000)]
+    assert max(sizes[:16]) == 1 and len(sizes) < 500
+
+
+@given(st.integers(1, 2000), st.integers(1, 3))
+def test_shards_cover_their_round_in_whole_rotations(rotations, rotation):
+    found = shards(rotations * rotation, rotation)
+    assert all(one.start + len(one) == other.start for one, other in pairwise(found))
+    assert sum(map(len, found)) == rotations * rotation
+    assert not any(len(shard) % rotation for shard in found)
