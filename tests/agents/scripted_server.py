@@ -60,7 +60,7 @@ class ScriptedServer:
     def follow(self, script):
         """Begin anew with this script."""
         self.script, self.requests, self.replied = script, [], []
-        self.tokens, self.most_in_flight = Counter(), 0
+        self.tokens, self.most_in_flight, self.refused = Counter(), 0, 0
 
     def declared(self, name="m", model=MODEL):
         return f"{name}={model}@{self.url}"
@@ -97,6 +97,7 @@ class ScriptedServer:
         finally:
             self.in_flight -= 1
         if step.status != 200:
+            self.refused += 1
             return _error(step.status, step.text, step.headers)
         usage = {"prompt_tokens": words(body), "completion_tokens": len((step.text or "").split())}
         self.tokens.update(usage)
