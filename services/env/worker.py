@@ -8,6 +8,7 @@ from functools import partial
 
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.isolation.proxy import EnvProxy
+from scrimmage.services.env.model_client import asking_workers
 from scrimmage.services.env.play.batch_driver import (
     BatchDriver,
     check_playable,
@@ -156,12 +157,13 @@ class EnvWorker:
                 lambda: self._places.waiting > 0 and time.monotonic() > turn_ends,
             )
             if leased := await runner.lease():
-                playing = self._play(runner, plan, route, changed, small)
+                playing = self._play(job_id, runner, plan, route, changed, small)
                 await run_until_first(runner.keep_leases(), playing, deserted.wait())
             return leased
 
     async def _play(
         self,
+        job_id: str,
         runner: ShardRunner,
         plan: Plan,
         route: InferenceRoute,
@@ -170,14 +172,14 @@ class EnvWorker:
     ) -> None:
         meters, inference = self._node.meters, route.inference
         sizer = BatchSizer(plan, on_bus=inference == "bus", small=small, group=route.group)
-
+        ask = asking_workers(self._node, job_id)
         async with open_environment(self._catalog, plan, sizer.capacity) as env:
             player: PlaysShards
             if isinstance(env, EnvProxy):
-                player = ChildPlayer(env, plan, sizer, self._policies, meters)
+                player = ChildPlayer(env, plan, sizer, self._policies, ask, meters)
             else:
                 infer = self._policies.asking(inference)
-                driver = BatchDriver(episode_batch(env, plan), infer, meters)
+                driver = BatchDriver(episode_batch(env, plan), infer, ask, meters)
                 player = ShardPlayer(driver, sizer, meters, record=plan.record)
             await runner.run(player, inference, changed)
 

@@ -1,6 +1,7 @@
 """Language models as players: how they are declared and named, and what they are asked."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
@@ -31,7 +32,7 @@ class ModelServer(NamedTuple):
         return "SCRIMMAGE_KEY_" + re.sub(r"\W", "_", self.name).upper()
 
 
-def model_servers(declarations: list[str]) -> dict[str, ModelServer]:
+def model_servers(declarations: Iterable[str]) -> dict[str, ModelServer]:
     """By name. No error repeats a declaration, which may hold a key by mistake."""
     servers: dict[str, ModelServer] = {}
     for declaration in declarations:

@@ -86,7 +86,10 @@ def test_memory_gives_the_same_rows_in_any_batch_and_outlives_a_sessions_worker(
 @pytest.mark.parametrize(
     ("policy", "said"),
     [
-        ("bot:troubled(how=fail)", r"(?s)LookupError: no plan.*\nTraceback.*in act.*in think_deeply"),
+        (
+            "bot:troubled(how=fail)",
+            r"(?s)LookupError: no plan.*\nTraceback.*in act.*in think_deeply",
+        ),
         ("bot:counter(begin=1)", r"its arguments are \(start=0\).*'begin'"),
         ("bot:counter(1)", "cannot be read"),
         ("bot:countr(start=1)", "Did you mean 'bot:counter'"),
@@ -124,7 +127,9 @@ def test_a_forfeit_loses_the_game(client):
 
 def test_a_forfeit_with_one_side_earns_the_least_return(client):
     def forfeited(env, **options):
-        return client.run(env, ["bot:always(action=99)"], episodes=2, on_illegal="forfeit", **options)
+        return client.run(
+            env, ["bot:always(action=99)"], episodes=2, on_illegal="forfeit", **options
+        )
 
     assert forfeited("llm-control").players[0].mean_return == -5060
     assert forfeited("llm-control", bounds=(-200, 200)).players[0].mean_return == -200

@@ -89,9 +89,9 @@ def test_each_variant_is_its_own_player(models, server, tmp_path):
     tokens = {p.policy_id[:9]: p.tokens.prompt for p in ranking.players}
     assert tokens["random"] == 0 < min(tokens["llm:m(max"], tokens["llm:m(tem"])
     bold = [body for body in server.requests if len(body["messages"]) == 2]
-    assert {(b["messages"][0]["content"], b["temperature"], b["max_completion_tokens"]) for b in bold} == {
-        ("Be bold.", 0, 9)
-    }
+    assert {
+        (b["messages"][0]["content"], b["temperature"], b["max_completion_tokens"]) for b in bold
+    } == {("Be bold.", 0, 9)}
     own = [body for body in server.requests if body not in bold]
     assert all(b["messages"][0]["content"].startswith('{"a": 1} You are') for b in own)
     assert not any("temperature" in body for body in own)
@@ -134,7 +134,9 @@ def test_a_servers_faults_are_retried_and_never_lost(models, server):
     faults = itertools.cycle([429, 200, 500, 200, 408, 200, 503, 200])
 
     def flaky(body):
-        return Scripted(first_legal(body).text, status=next(faults), headers={"retry-after-ms": "5"})
+        return Scripted(
+            first_legal(body).text, status=next(faults), headers={"retry-after-ms": "5"}
+        )
 
     server.follow(flaky)
     assert models.episodes(models.run("tictactoe", ["llm:m", "random"], episodes=6)) == expected
@@ -147,7 +149,9 @@ def test_a_servers_faults_are_retried_and_never_lost(models, server):
 @pytest.mark.parametrize("env", ["tictactoe", "openspiel:tic_tac_toe"])
 def test_one_slow_reply_holds_up_no_other_game(models, server, env):
     slow, crowd, count = threading.Event(), threading.Event(), itertools.count()
-    server.follow(lambda body: Scripted(first_legal(body).text, gate=crowd if next(count) else slow))
+    server.follow(
+        lambda body: Scripted(first_legal(body).text, gate=crowd if next(count) else slow)
+    )
     run = models.run(env, ["llm:m", "llm:m"], episodes=100, max_steps=1, wait=False)
     until(lambda: server.in_flight == 32)
     crowd.set()

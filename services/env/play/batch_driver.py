@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment, Indices
 from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+from scrimmage.services.env.play.model_turns import AskModels, apply_replies, model_turns
 from scrimmage.shared.contracts.environments import EnvSpec, Side
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.model_calls import AskModel
 from scrimmage.shared.contracts.plans import RANDOM, Plan
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.runtime.meters import Meters
@@ -34,8 +36,8 @@ _TYPICAL_SPEC = EnvSpec(id="typical", version="", sides=(_AGENT,))
 class BatchDriver:
     """Several tasks may step one batch at once, each with slots of its own."""
 
-    def __init__(self, batch: EpisodeBatch, infer: Infer, meters: Meters) -> None:
-        self.batch, self._infer, self._meters = batch, infer, meters
+    def __init__(self, batch: EpisodeBatch, infer: Infer, ask: AskModels, meters: Meters) -> None:
+        self.batch, self._infer, self._ask, self._meters = batch, infer, ask, meters
         self._one_at_a_time = asyncio.Lock()
         self.step_seconds = 0.0
         """How long the bots and the environment took in the last step."""
@@ -57,9 +59,23 @@ class BatchDriver:
         for block, request in self.batch.requests(decisions):
             self.batch.apply(decisions, block, await self._infer(request))
 
+    async def ask_models(self, decisions: ActionBatch, *, logged_only: bool = False) -> None:
+        """Have the language models decide their rows, all at once."""
+        turns = await self.call(lambda: dict(model_turns(self.batch, decisions)))
+        calls = (AskModel(turn, logged_only=logged_only) for turn in turns.values())
+        asking = [asyncio.ensure_future(self._ask(call)) for call in calls]
+        try:
+            for row, replies in zip(turns, await asyncio.gather(*asking), strict=True):
+                apply_replies(self.batch, decisions, row, replies)
+        finally:
+            for task in asking:
+                task.cancel()
+
     async def step(self, decisions: ActionBatch) -> Indices:
         """Decide all but the caller's rows, and step. Returns the slots that ended."""
         await self.infer(decisions)
+        if self.batch.has_models:
+            await self.ask_models(decisions)
         ended = await self.call(self._act_and_step, decisions)
         self._meters.count("env.steps", len(decisions.slots))
         return ended
@@ -100,6 +116,8 @@ def episode_batch(env: Environment, plan: Plan) -> EpisodeBatch:
         max_steps=plan.max_steps,
         openings=plan.openings,
         metrics=plan.metrics,
+        on_illegal=plan.on_illegal,
+        bounds=plan.bounds,
     )
 
 

@@ -5,6 +5,7 @@ import asyncio
 import numpy as np
 
 from scrimmage.services.env.environments.catalog import Catalog
+from scrimmage.services.env.model_client import reading_log
 from scrimmage.services.env.play import scenes
 from scrimmage.services.env.play.batch_driver import BatchDriver, open_episode_batch
 from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
@@ -32,7 +33,8 @@ class Replayer:
             self._limit,
             open_episode_batch(self._catalog, order.plan, 1, render=True) as batch,
         ):
-            driver = BatchDriver(batch, self._policy_client.ask, self._meters)
+            ask = reading_log(order.replies)
+            driver = BatchDriver(batch, self._policy_client.ask, ask, self._meters)
             batch.episode[0] = order.episode
             seed, key = np.array([order.seed], np.uint32), np.array([order.key], np.uint64)
             await driver.call(batch.start, _SLOT, seed, key, np.array([order.lineup], np.int32))

@@ -1,6 +1,7 @@
 """How many episodes are played at once, and in how many batches."""
 
 from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.runtime.settings import settings
 
 BATCH_BYTES = 2**22
 QUICK_BATCH = 16384
@@ -28,6 +29,9 @@ class BatchSizer:
         self.merges = plan.spec.builtin
         """Whether batches join as a round ends, since their messages then cost the most."""
         self._most = _largest_batch(plan)
+        if plan.uses_models:  # Each episode is a batch, so that it waits for its own replies alone.
+            self.batches, self._most = min(_model_episodes(plan), self._most), 1
+            self.merges, self.group = False, None
         self.capacity = self.batches * self._most
         """The slots of all batches."""
         self._fixed = plan.quick or (plan.spec.builtin and plan.simulations > 0)
@@ -49,6 +53,11 @@ class BatchSizer:
         before, wanted = self.size, max(int(self._target / typical), FIRST_COPIES)
         self.size = min(wanted, self._most)
         return self.size > before
+
+
+def _model_episodes(plan: Plan) -> int:
+    """Enough to keep each server busy while some requests wait to be retried."""
+    return 2 * settings().model_requests * len({p.model for p in plan.policies if p.model})
 
 
 def _largest_batch(plan: Plan) -> int:

@@ -1,6 +1,7 @@
 """The child's side: it plays the shards that the worker hands it, beside their environment."""
 
 import asyncio
+import itertools
 import secrets
 from functools import cache
 
@@ -14,7 +15,9 @@ from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.shard_player import PlayEvents, ShardPlayer
 from scrimmage.shared.contracts import calls, wire
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.language_models import ModelReply
 from scrimmage.shared.contracts.messages import Outcomes, Shard
+from scrimmage.shared.contracts.model_calls import AskModel
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.trajectories import Trajectories
 from scrimmage.shared.networks.cache import NetworkCache
@@ -40,7 +43,9 @@ class ChildLoop:
         self._loop = uvloop.new_event_loop()
         self._cache = NetworkCache(self._fetch_weights, LOCAL_BYTES)
         self._networks = NetworkRunner(self._cache, self._meters)
-        self._weights: dict[str, asyncio.Future[bytes]] = {}
+        self._awaited: dict[str | int, asyncio.Future[bytes]] = {}
+        """What the worker was asked for: weights by their policy, and replies by a number."""
+        self._numbers = itertools.count()
         self._rpc: Rpc | None = None
         self._reported = 0
         """The episodes that the worker takes to be unfinished."""
@@ -62,7 +67,7 @@ class ChildLoop:
         if rpc:
             infer = lambda asked: rpc.call(None, calls.Infer(asked))  # noqa: E731
         sizer = BatchSizer(plan, on_bus=bus is not None, small=request.small, group=request.group)
-        driver = BatchDriver(batch, infer, self._meters)
+        driver = BatchDriver(batch, infer, self._ask_model, self._meters)
         self._player = ShardPlayer(driver, sizer, self._meters, record=plan.record)
         self._reported = 0
         try:
@@ -74,7 +79,7 @@ class ChildLoop:
             )
         finally:
             self._report()
-            for waiting in self._weights.values():
+            for waiting in self._awaited.values():
                 waiting.cancel()
             self._cache.drop_idle_populations(seconds=0)
             if bus:
@@ -107,20 +112,26 @@ class ChildLoop:
             case messages.AddShard(data):
                 self._player.add(shard := wire.load(Shard, data))
                 self._reported += len(shard)
-            case messages.Weights(policy, weights, error) if policy in self._weights:
-                waiting = self._weights.pop(policy)
-                if error:
+            case messages.Weights(key, data, error) | messages.Replies(key, data, error):
+                if (waiting := self._awaited.pop(key, None)) and error:
                     waiting.set_exception(ScrimmageError(*error))
-                else:
-                    waiting.set_result(weights)
+                elif waiting:
+                    waiting.set_result(data)
 
     async def _fetch_weights(self, policy: str) -> bytes:
-        self._weights[policy] = self._loop.create_future()
-        self._channel.send(messages.NeedWeights(policy))
+        return await self._ask_worker(policy, messages.NeedWeights(policy))
+
+    async def _ask_model(self, call: AskModel) -> list[ModelReply]:
+        need = messages.NeedReplies(next(self._numbers), wire.dump(call))
+        return wire.read(call.reply_type, wire.unpack(await self._ask_worker(need.number, need)))
+
+    async def _ask_worker(self, key: str | int, need: messages.FromChild) -> bytes:
+        self._awaited[key] = self._loop.create_future()
+        self._channel.send(need)
         try:
-            return await self._weights[policy]
+            return await self._awaited[key]
         finally:
-            self._weights.pop(policy, None)
+            self._awaited.pop(key, None)
 
     def _played(self, start: int, outcomes: Outcomes, recorded: Trajectories | None) -> None:
         self._report()

@@ -9,12 +9,14 @@ from scrimmage.services.env.environments.contract import SlotError
 from scrimmage.services.env.environments.isolation import play_protocol as messages
 from scrimmage.services.env.environments.isolation.proxy import EnvProxy
 from scrimmage.services.env.play.episode_batch import episode_failure
+from scrimmage.services.env.play.model_turns import AskModels
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.shard_player import PlayEvents
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import Outcomes, Shard
+from scrimmage.shared.contracts.model_calls import AskModel
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.trajectories import Trajectories
 from scrimmage.shared.runtime.meters import Meters
@@ -28,9 +30,15 @@ CROWD = 2
 
 class ChildPlayer:
     def __init__(
-        self, env: EnvProxy, plan: Plan, sizer: BatchSizer, policies: PolicyClient, meters: Meters
+        self,
+        env: EnvProxy,
+        plan: Plan,
+        sizer: BatchSizer,
+        policies: PolicyClient,
+        ask: AskModels,
+        meters: Meters,
     ) -> None:
-        self._env, self._policies, self._meters = env, policies, meters
+        self._env, self._policies, self._ask, self._meters = env, policies, ask, meters
         self.slots, self.unfinished = sizer.size * sizer.batches, 0
         self._tasks = Tasks()
         # A child that hangs stops reading, so a thread does the sending, in order.
@@ -85,6 +93,8 @@ class ChildPlayer:
                 events.has_room()
             case messages.NeedWeights(policy):
                 self._tasks.start(self._send_weights(policy))
+            case messages.NeedReplies(number, call):
+                self._tasks.start(self._send_replies(number, wire.load(AskModel, call)))
 
     async def _send_weights(self, policy: str) -> None:
         try:
@@ -94,6 +104,12 @@ class ChildPlayer:
             self._send(messages.Weights(policy, b"", list(failure.args)))
         else:
             self._send(messages.Weights(policy, weights))
+
+    async def _send_replies(self, number: int, call: AskModel) -> None:
+        try:
+            self._send(messages.Replies(number, wire.pack(await self._ask(call))))
+        except Exception as error:
+            self._send(messages.Replies(number, b"", list(explained(error).args)))
 
     def _send(self, message: messages.ToChild) -> None:
         self._sender.submit(self._env.send, message)

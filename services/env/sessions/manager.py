@@ -14,6 +14,7 @@ import numpy as np
 
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import Environment, EnvironmentLost, SlotError
+from scrimmage.services.env.model_client import asking_workers
 from scrimmage.services.env.play import scenes
 from scrimmage.services.env.play.batch_driver import (
     BatchDriver,
@@ -126,7 +127,8 @@ class SessionManager:
             open_episode_batch(self._catalog, plan, slots, render=handle.renders, shared=True)
         )
         leagues = LeagueWatcher(self._admission, request, plan)
-        driver = BatchDriver(batch, self._inference(leagues), self._node.meters)
+        ask = asking_workers(self._node, record.id)
+        driver = BatchDriver(batch, self._inference(leagues), ask, self._node.meters)
         opponents = OpponentSampler(plan, request.draw, record.recent_scores)
         episodes = SessionEpisodes(driver, plan, request, opponents)
         handle.session = OwnedSession(self._store, record, episodes, leagues)

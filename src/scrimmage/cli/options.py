@@ -57,6 +57,8 @@ Device = Annotated[str | None, _service("Where networks run: cpu (the default) o
 Plugins = Annotated[
     list[str] | None, _service("Your environments and bots.", metavar="FILE.py|MODULE")
 ]
+MODEL_HELP = "A language model, to play as llm:NAME. Its key is read from SCRIMMAGE_KEY_NAME."
+Models = Annotated[list[str] | None, _service(MODEL_HELP, metavar="NAME=MODEL@BASE_URL")]
 ROW_SUFFIXES = (".jsonl", ".csv", ".parquet")
 Fresh = Annotated[bool, option("Play anew what was already played.", "--fresh")]
 RowsFile = Annotated[Path | None, option("Write the episodes to a .jsonl, .csv or .parquet file.")]
@@ -73,6 +75,7 @@ class Where:
         bool, _service("Start private services, and keep nothing afterwards.", "--ephemeral")
     ] = False
     plugin: Plugins = None
+    model: Models = None
     device: Device = None
     workers: Workers = None
     json: Annotated[bool, option("Print one JSON document.", "--json")] = False
@@ -86,6 +89,7 @@ class Where:
             self.device,
             self.workers,
             self.ephemeral,
+            self.model or (),
         )
         with ThreadPoolExecutor(1) as thread:  # The client is imported while the stack starts.
             importing = thread.submit(import_module, "scrimmage.sdk.blocking")

@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from scrimmage.launcher.folder import control_address, data_folder, explaining, locked
+from scrimmage.launcher.models import declared_models, model_variables
 from scrimmage.services.env.environments.plugins import sources
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.tokens import token_from
@@ -24,12 +25,19 @@ Access = tuple[str, str | None, Sequence[str]]
 
 class LocalStack:
     def __init__(
-        self, data: Path | None, plugins: Sequence[str], device: str | None, workers: int | None
+        self,
+        data: Path | None,
+        plugins: Sequence[str],
+        device: str | None,
+        workers: int | None,
+        models: Sequence[str] = (),
     ) -> None:
         """With no data folder, the stack is this user's alone and keeps nothing."""
         self._data, self._device, self._workers = data, device, workers
         self._plugins = [plugin_reference(plugin) for plugin in plugins]
         self._digests = plugin_digests(self._plugins)
+        declared_models(models)
+        self._models = list(models)
         self._connection: socket.socket | None = None
         self._supervisor: subprocess.Popen[bytes] | None = None
         self._access: Access | None = None
@@ -77,8 +85,14 @@ class LocalStack:
         self._connection = connection = socket.socket(socket.AF_UNIX)
         with suppress(OSError):
             connection.connect(control_address(data))
-            needs = {"plugins": self._plugins, "digests": self._digests, "device": self._device}
+            needs: dict[str, object] = {
+                "plugins": self._plugins,
+                "digests": self._digests,
+                "device": self._device,
+            }
             needs["directory"] = str(Path.cwd())
+            if self._models:
+                needs |= {"models": self._models, "variables": model_variables()}
             connection.sendall(json.dumps(needs).encode() + b"\n")
             if line := _read_line(connection):
                 return line
@@ -91,6 +105,7 @@ class LocalStack:
             "plugins": self._plugins,
             "device": self._device or "cpu",
             "workers": self._workers,
+            "models": self._models,
         }
         arguments = [str(self._data or ""), json.dumps(options), str(supervisor_end.fileno())]
         with supervisor_end, ExitStack() as files:
@@ -118,17 +133,20 @@ def destination(
     device: str | None,
     workers: int | None,
     ephemeral: bool = False,
+    models: Sequence[str] = (),
 ) -> Access | LocalStack:
     """The remote gateway or the local stack that the arguments of `connect` name."""
     if ephemeral and (url or data):
         message = "`ephemeral=True` starts services that keep nothing, so it takes no URL or data."
         raise ScrimmageError("bad_option", message, option="ephemeral")
     if ephemeral:
-        return LocalStack(None, plugins, device, workers)
+        return LocalStack(None, plugins, device, workers, models)
     if not (url := url or (None if data else os.environ.get("SCRIMMAGE_URL"))):
-        return LocalStack(data_folder(data), plugins, device, workers)
-    if plugins or device or workers:
-        message = f"Plug-ins, device and workers are set by whoever starts the workers of {url}."
+        return LocalStack(data_folder(data), plugins, device, workers, models)
+    if plugins or device or workers or models:
+        message = (
+            f"Plug-ins, models, device and workers are set by whoever starts the workers of {url}."
+        )
         raise ScrimmageError("bad_option", message)
     return url, token_from(token), ()
 

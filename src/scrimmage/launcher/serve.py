@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import uvloop
 
+from scrimmage.launcher.models import declared_models
 from scrimmage.shared.runtime import logs
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.settings import MB
@@ -50,6 +51,7 @@ class ServeOptions:
     archive: str | None = None
     checks_archive: bool = True
     inference: str = "auto"
+    models: Sequence[str] = ()
 
 
 def serve(options: ServeOptions) -> NoReturn:
@@ -85,6 +87,8 @@ async def _serve(options: ServeOptions) -> NoReturn:
     for name in sorted(options.roles, key=lambda name: name != "policy"):
         services[name] = _service(name, node, options, services.get("policy"))
     roles: list[Service] = list(services.values())
+    if options.models and "policy" in options.roles:
+        roles.append(_model_players(node, options.models))
     if options.archive and "grader" in options.roles:
         roles.append(await _archiver(node, options.archive, options.checks_archive))
     # What has been imported lives for ever, and each full collection would walk all of it.
@@ -103,6 +107,13 @@ async def _serve(options: ServeOptions) -> NoReturn:
     log.info("Stopped")
     sys.stderr.flush()
     os._exit(0)  # A thread that is deep in a search or in foreign code cannot be joined.
+
+
+def _model_players(node: Node, declarations: Sequence[str]) -> Service:
+    servers = declared_models(declarations)
+    from scrimmage.services.policy.language_models.players import ModelPlayers
+
+    return ModelPlayers(node, servers.values())
 
 
 async def _archiver(node: Node, location: str, checks: bool) -> Service:

@@ -106,6 +106,8 @@ class Supervisor:
                 raise ScrimmageError("other_device", message)
             if not {*needs["digests"]} <= self._digests:
                 self._users[user] = stack.add_env_workers(needs["plugins"], needs["directory"])
+            if models := needs.get("models"):
+                self._users[user] += stack.add_model_worker(models, needs["variables"])
             _send(user, {"url": stack.url, "token": self._options.token})
         except ScrimmageError as error:
             _send(user, {"error": error.args})

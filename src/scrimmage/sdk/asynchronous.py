@@ -113,6 +113,7 @@ def connect_async(
     device: str | None = None,
     workers: int | None = None,
     ephemeral: bool = False,
+    models: Sequence[str] = (),
 ) -> AsyncClient:
     """Like `connect`, for asyncio."""
-    return AsyncClient(destination(url, token, data, plugins, device, workers, ephemeral))
+    return AsyncClient(destination(url, token, data, plugins, device, workers, ephemeral, models))

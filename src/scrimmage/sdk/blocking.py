@@ -171,12 +171,14 @@ def connect(
     device: str | None = None,
     workers: int | None = None,
     ephemeral: bool = False,
+    models: Sequence[str] = (),
 ) -> Client:
     """A client of the gateway at `url` or `SCRIMMAGE_URL`, with `token` or `SCRIMMAGE_TOKEN`.
 
     With no URL it uses the stack of the `data` folder, and starts one if none runs, with these
     `plugins`, on this `device` and with this many `workers`. An `ephemeral` stack has no
-    data folder, and leaves nothing behind.
+    data folder, and leaves nothing behind. `models` declares language models, each as
+    `NAME=MODEL@BASE_URL`.
     """
     return Client(
         connect_async(
@@ -187,5 +189,6 @@ def connect(
             device=device,
             workers=workers,
             ephemeral=ephemeral,
+            models=models,
         )
     )

@@ -34,6 +34,13 @@ class Weights:
 
 
 @dataclass
+class Replies:
+    number: int
+    replies: bytes
+    error: list[Any] | None = None
+
+
+@dataclass
 class StopPlaying:
     pass
 
@@ -51,6 +58,14 @@ class NeedWeights:
 
 
 @dataclass
+class NeedReplies:
+    """A language model's turn."""
+
+    number: int
+    call: bytes
+
+
+@dataclass
 class PlayReport:
     slots: int
     finished: int
@@ -61,8 +76,8 @@ class PlayReport:
     """What each meter has gained since the last report."""
 
 
-ToChild = AddShard | Weights | StopPlaying
-FromChild = ShardPlayed | NeedWeights | PlayReport
+ToChild = AddShard | Weights | Replies | StopPlaying
+FromChild = ShardPlayed | NeedWeights | NeedReplies | PlayReport
 
 
 def episode_places(slots: int) -> list[NDArray[Any]]:

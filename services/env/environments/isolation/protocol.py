@@ -110,6 +110,11 @@ class GetDetails(SlotsRequest[StepDetails | None]):
     pass
 
 
+@dataclass
+class GetWords(SlotsRequest[bytes]):
+    seat: int
+
+
 class RenderSlot(SlotsRequest[bytes]):
     pass
 

@@ -11,6 +11,7 @@ from scrimmage.services.env.environments.contract import (
     EnvironmentLost,
     Frame,
     Indices,
+    SeatWords,
     SlotError,
     View,
 )
@@ -88,6 +89,9 @@ class EnvProxy(Environment):
 
     def info(self, slot: int) -> dict[str, Any]:
         return self._details_of(int(slot)).info
+
+    def words(self, slot: int, seat: int) -> SeatWords:
+        return wire.unpack(self._call(slot, protocol.GetWords(self.handle, _bytes(slot), seat)))
 
     def render(self, slot: int) -> View:
         return wire.unpack(self._call(slot, protocol.RenderSlot(self.handle, _bytes(slot))))

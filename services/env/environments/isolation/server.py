@@ -146,6 +146,8 @@ class EnvServer:
                 return copy_rows([env.frame.observation], [shared_frame.observation], slots)
             case protocol.GetDetails():
                 return _details(env, first)
+            case protocol.GetWords():
+                return wire.pack(env.words(first, request.seat))
             case protocol.RenderSlot():
                 return wire.pack(env.render(first))
         new_reasons = env.reasons[len(reasons_sent) :]
