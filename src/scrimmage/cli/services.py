@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from scrimmage.cli.options import Data, Device, Plugins, Workers, option
+from scrimmage.cli.options import MODEL_HELP, Data, Device, Plugins, Workers, option
 from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, require_loopback
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.roles import Role, StartedBy
@@ -38,6 +38,9 @@ InferenceOption = Annotated[
         "auto: run small networks beside the environments. bus: always at a policy worker.",
         envvar="SCRIMMAGE_INFERENCE",
     ),
+]
+Models = Annotated[
+    list[str] | None, option(MODEL_HELP, envvar="SCRIMMAGE_MODELS", metavar="NAME=MODEL@BASE_URL")
 ]
 STORE = option("The Redis that keeps everything.", envvar="SCRIMMAGE_REDIS")
 
@@ -69,10 +72,12 @@ def up(
     device: Device = None,
     inference: InferenceOption = InferenceMode.auto,
     plugin: Plugins = None,
+    model: Models = None,
 ) -> None:
     """Run the whole stack, until Ctrl-C."""
     from scrimmage.launcher.folder import data_folder
     from scrimmage.launcher.local import plugin_reference
+    from scrimmage.launcher.models import declared_models
     from scrimmage.launcher.stack import StackOptions
     from scrimmage.launcher.supervisor import Supervisor
     from scrimmage.shared.runtime.settings import settings
@@ -83,6 +88,8 @@ def up(
     options.archive = archive and archive_location(archive)
     options.inference, options.started_by = inference, StartedBy.UP
     options.token, options.trusts_network = access.required_token(), access.no_token
+    options.models = model or []
+    declared_models(options.models)
     Supervisor(options, data_folder(data)).run()
 
 
@@ -97,6 +104,7 @@ def serve(
     device: Device = None,
     inference: InferenceOption = InferenceMode.auto,
     plugin: Plugins = None,
+    model: Models = None,
     health_file: Annotated[Path | None, option("A file to touch at each heartbeat.")] = None,
     socket_fd: Annotated[int | None, option("A listening socket to use.", hidden=True)] = None,
     check_archive: Annotated[bool, option("Open the archive at once.", hidden=True)] = True,
@@ -116,5 +124,5 @@ def serve(
         names, redis, bus, listener, device or "cpu", plugin or (), health_file, token
     )
     options.archive, options.checks_archive = archive and archive_location(archive), check_archive
-    options.inference = inference
+    options.inference, options.models = inference, model or ()
     serve(options)

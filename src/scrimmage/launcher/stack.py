@@ -5,13 +5,14 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from scrimmage.launcher import journal
 from scrimmage.launcher.archiving import archive_of, compact_if_grown, remember_archive
 from scrimmage.launcher.folder import check_writable
+from scrimmage.launcher.models import declared_models
 from scrimmage.launcher.ports import LOOPBACK, listen, require_loopback, url_of
 from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
@@ -37,6 +38,7 @@ class StackOptions:
     token: str | None = field(default=None, repr=False)
     trusts_network: bool = False
     inference: str | None = None
+    models: list[str] = field(default_factory=list)
     archive: str | None = field(default=None, repr=False)
     started_by: StartedBy = StartedBy.COMMAND
 
@@ -56,6 +58,8 @@ class Stack:
         self._is_up = False
         self._servers: list[Subprocess] = []
         self._workers: list[Subprocess] = []
+        self._brought: dict[str, Sequence[str]] = {}
+        """The language models that users brought, by the name of their worker."""
         self._watchdog = Watchdog()
         self.notices = [] if options.redis else journal.mend(data / "store")
         """What the user must be told about the start."""
@@ -95,6 +99,28 @@ class Stack:
         added = [self._worker(roles, plugins=plugins) for _ in range(count)]
         for worker in added:
             worker.directory = directory  # A plug-in that is a module may lie there.
+        return self._add(added)
+
+    def add_model_worker(
+        self, models: Sequence[str], variables: Mapping[str, str]
+    ) -> list[Subprocess]:
+        """A policy worker for the language models that the stack was not started with."""
+        brought = [each for w in self._workers for each in self._brought.get(w.name, ())]
+        serving, wanted = declared_models([*self.options.models, *brought]), declared_models(models)
+        if taken := [name for name in wanted if serving.get(name, wanted[name]) != wanted[name]]:
+            message = (
+                f"The stack of {self._data} already has another model named {taken[0]}. "
+                "Give this one its own name."
+            )
+            raise ScrimmageError("other_model", message, 409)
+        if not (new := [each for each in models if each not in self.options.models]):
+            return []
+        worker = self._worker(["policy"], models=new)
+        worker.environment = {**worker.environment, **variables}
+        self._brought[worker.name] = new
+        return self._add([worker])
+
+    def _add(self, added: list[Subprocess]) -> list[Subprocess]:
         self._workers += added
         try:
             _start(added, lambda: False)
@@ -132,14 +158,16 @@ class Stack:
         roles: Sequence[str],
         listener: socket.socket | None = None,
         plugins: Sequence[str] | None = None,
+        models: Sequence[str] = (),
     ) -> Subprocess:
-        name = "-".join(roles) + (f"-{next(self._numbers)}" if "env" in roles else "")
+        name = "-".join(roles) + (f"-{next(self._numbers)}" if "env" in roles or models else "")
         health = self._sockets / f"{name}.health"
         # -P keeps a user's files in the working directory from shadowing our imports.
         command = [sys.executable, "-P", "-m", "scrimmage", "serve", *roles]
         command += [f"--health-file={health}", f"--device={self.options.device}"]
         command += [f"--inference={self.options.inference}"] if self.options.inference else []
         command += [f"--plugin={plugin}" for plugin in plugins or self.options.plugins]
+        command += [f"--model={model}" for model in models or self.options.models]
         # The gateway's socket outlives it, so clients queue on it during a restart.
         pass_fds = [listener.fileno()] if listener else []
         command += [f"--socket-fd={descriptor}" for descriptor in pass_fds]
