@@ -65,7 +65,8 @@ def _comparison_parts(result: Any, panel: str | None) -> list[Part]:
     if count := len(_curves(result)):
         parts["curves"] = 0.3 + 1.9 * math.ceil(count / CURVES_PER_ROW), _paint_curves
     if panel not in (None, *parts) or not parts:
-        message = f"This comparison has no {panel or 'figure'} to plot. It has: {', '.join(parts) or 'none'}."
+        known = ", ".join(parts) or "none"
+        message = f"This comparison has no {panel or 'figure'} to plot. It has: {known}."
         raise ScrimmageError("nothing_to_plot", message, 409)
     return [parts[panel]] if panel else list(parts.values())
 

@@ -47,7 +47,7 @@ class SweepRequest(ParentRequest):
 
     kind = JobKind.SWEEP
 
-    sweep: dict[Label, Annotated[list[JsonValue], Field(min_length=1)]] = {}
+    sweep: dict[Label, Annotated[list[JsonValue], Field(min_length=1)]] = Field({})
     """The values of each argument of the environment, or of `task`."""
     task: Name | None = None
     """One of the environment's tasks, or `all` to sweep over them."""
@@ -110,7 +110,7 @@ class ComparisonRequest(ParentRequest, ObjectiveOptions):
     """The checkpoints. Where a run's steps are unknown or equal, the last listed is the final."""
     scores: list[GivenScore] = Field([], max_length=MAX_SCORES)
     """Scores to compare as they are, with nothing played."""
-    opponents: list[Name | Entrant] = []
+    opponents: list[Name | Entrant] = Field([])
     """Who plays the other sides, where there are several."""
     checkpoint: Literal["final", "best"] = "final"
     """Which of a run's checkpoints counts. The best is chosen on episodes of its own."""

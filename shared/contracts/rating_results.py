@@ -159,7 +159,7 @@ class Verdict(StrEnum):
 class DuelFindings(Document):
     """The new policy's lead: in Elo where the two meet, and else in return.
 
-    With a `by` in place of the return, it is `lead`, which is positive where the new policy is the better.
+    With a `by` it is `lead`, which is positive where the new policy is the better.
     """
 
     elo0: float = ABSENT

@@ -30,14 +30,13 @@ def test_watching_one_side_plays_only_the_newcomer(client, tree, tmp_path):
     assert (len(latest.players), latest.episodes_done, latest.reused_episodes) == (3, 24, 16)
 
 
-def test_tensorboard_and_the_plot_have_a_line_for_each_training_run(cli, client, tree, tmp_path):
+def test_each_training_run_has_its_own_line(cli, client, tree, tmp_path, monkeypatch):
     tree(range(5))
+    monkeypatch.chdir(tmp_path)
     options = ["--episodes", 2, "--max-steps", 90, "--tensorboard", tmp_path / "tb", "--json"]
-    ranking = client.get(json.loads(cli("rank", "CartPole-v1", tmp_path / "runs", *options).stdout))
+    ranking = client.get(json.loads(cli("rank", "CartPole-v1", "runs", *options).stdout))
     own = {p.step: p.mean_return for p in ranking.players if "a2c/CartPole-v1/seed3" in p.policy}
-    assert (
-        len(own) == 3 and scalars(tmp_path / "tb/a2c/CartPole-v1/seed3", "eval/mean_return") == own
-    )
+    assert len(own) == 3 and scalars("tb/runs/a2c/CartPole-v1/seed3", "eval/mean_return") == own
     labels = {text.get_text().strip() for text in ranking.plot().get_legend().get_texts()}
     assert labels >= {
         f"{algo}/CartPole-v1/seed{seed}" for algo in ("a2c", "ppo") for seed in range(5)
@@ -64,9 +63,9 @@ def test_wandb_gets_each_score_at_its_step(cli, tree, tmp_path, monkeypatch):
 
 def test_skipped_files_are_summed_up_by_cause():
     skipped = [{"policy": f"m{n}.zip", "reason": f"m{n}.zip takes {n} inputs."} for n in range(50)]
-    skipped += [{"policy": name, "reason": f"a duplicate of {name}2"} for name in "ab"]
+    skipped += [{"policy": name, "reason": f"a duplicate of {name}2"} for name in "xy"]
     first, second = skipped_lines({"skipped": skipped})
-    assert "and 45 more" in first and second.startswith("Skipped a, b: a duplicate")
+    assert "and 45 more" in first and second.startswith("Skipped x, y: a duplicate")
 
 
 def test_the_callback_reports_late_results_at_their_own_steps(client, tmp_path, monkeypatch):

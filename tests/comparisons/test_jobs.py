@@ -119,7 +119,7 @@ def test_cancelling_a_sweep_cancels_its_runs(client):
     )
     until(lambda: client.get(sweep).episodes_done)
     assert client.cancel(sweep).status == "cancelled"
-    until(lambda: not client.status().queues["jobs"]["length"])
+    until(lambda: not client.status().queues["runs"])
 
 
 def test_a_ranking_reuses_episodes_but_never_across_a_change(client, tree, tmp_path):

@@ -125,12 +125,11 @@ def test_every_format_holds_the_figures_and_keeps_names_as_text(cli, tmp_path):
 
 
 def test_the_gateway_compares_scores_and_serves_the_files(client, http):
-    scores = [row | {"algorithm": row.pop("algo")} for row in rows(a_x=[1, 2], b_x=[0, 4])]
-    scores = [{k: v for k, v in row.items() if k != "algo"} for row in scores]
+    scores = [{"algorithm": row.pop("algo")} | row for row in rows(a_x=[1, 2], b_x=[0, 4])]
     done = client.wait(http("POST", "/v1/comparisons", {"scores": scores}).json)
     assert done.algorithms == scrimmage.compare_scores(scores).algorithms
     assert http("GET", f"/v1/comparisons/{done.id}/table?format=tex").text == done.to_latex()
     assert "<svg" in http("GET", f"/v1/comparisons/{done.id}/plot?format=svg&panel=intervals").text
     assert http("GET", f"/v1/comparisons/{done.id}/plot?panel=curves").status == 409
     twice = http("POST", "/v1/comparisons", {"scores": scores + scores[:1]})
-    assert "score 4 repeats score 0" in twice.text
+    assert "Score 4 repeats score 0" in twice.text

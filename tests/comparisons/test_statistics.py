@@ -4,6 +4,7 @@ import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from rliable import metrics
 
 from benchmarks import seed_intervals
 from scrimmage.services.grader.statistics.moments import wilson
@@ -16,7 +17,6 @@ SEEDS = st.integers(1, 7)
 @settings(max_examples=25)
 @given(st.data(), st.integers(1, 5))
 def test_point_estimates_equal_rliable(data, envs):
-    metrics = pytest.importorskip("rliable.metrics")
     x, y = (data.draw(arrays(float, (data.draw(SEEDS), envs), elements=SCORES)) for _ in "xy")
     pairs = [
         (statistics.interquartile_mean, metrics.aggregate_iqm),

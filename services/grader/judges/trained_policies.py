@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.metrics import LENGTH, RETURN
 from scrimmage.shared.contracts.parent_requests import ComparisonRequest
 from scrimmage.shared.contracts.parent_results import RunScore
 from scrimmage.shared.contracts.results import RunDocument
@@ -81,11 +83,16 @@ def warnings(request: ComparisonRequest, plan: ComparisonPlan) -> list[str]:
 
 
 def _score(request: ComparisonRequest, run: RunDocument) -> float:
-    player, objective = run.players[0], request.objective
-    if objective is None or objective.name == "return":
+    player, (_, objective) = run.players[0], request.measures()
+    if objective is None or objective.name == RETURN:
         return player["mean_return"]
-    return (
-        run.steps / run.episodes_done
-        if objective.name == "length"
-        else player.metrics[objective.name]["mean"]
-    )
+    if objective.name == LENGTH:
+        return run.steps / run.episodes_done
+    grade = player.metrics[objective.name]
+    if lacking := run.episodes_done - grade["episodes"]:
+        message = (
+            f"{player.policy}: {lacking:,} of {run.episodes_done:,} episodes have no "
+            f"{objective.name}, so it cannot be compared by that."
+        )
+        raise ScrimmageError("missing_metric", message, 422)
+    return grade["mean"]

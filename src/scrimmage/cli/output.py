@@ -65,10 +65,9 @@ def skipped_lines(result: Mapping[str, Any]) -> list[str]:
     """A line for each cause. What a reason says of one file alone is no part of its cause."""
     causes: dict[str, list[Any]] = {}
     for entry in result.get("skipped", ()):
-        reason = with_flags(entry["reason"]).replace(entry["policy"], "it")
-        causes.setdefault(re.sub(r"^a duplicate of .*|\d+", "", reason), []).append(
-            (entry["policy"], reason)
-        )
+        reason = re.sub(rf"(?<!\S){re.escape(entry['policy'])}(?![^\s.,:])", "it", entry["reason"])
+        cause = re.sub(r"(?<=^a duplicate of ).*|\d+", "", reason)
+        causes.setdefault(cause, []).append((entry["policy"], with_flags(reason)))
     lines = []
     for entries in causes.values():
         (name, reason), names = entries[0], [name for name, _ in entries]

@@ -49,7 +49,7 @@ async def request(
     """The body of a ranking's request, with every file uploaded."""
     fields, reading = split_options(options)
     sources, passed = await asyncio.to_thread(_expand, as_list(policies))
-    results = await asyncio.gather(*(_candidate(uploads, source, reading) for source in sources))
+    results = await asyncio.gather(*(candidate(uploads, source, reading) for source in sources))
     failed = [result for result in results if isinstance(result, tuple)]
     skipped = [{"policy": label(path), "reason": label(why)} for path, why in failed + passed]
     candidates = [result for result in results if not isinstance(result, tuple)]
@@ -134,10 +134,10 @@ def _expand(policies: Sequence[Any]) -> tuple[list[Any], list[tuple[Path, str]]]
     return sources, skipped
 
 
-async def _candidate(uploads: Uploads, source: Any, reading: dict[str, Any]) -> Any:
+async def candidate(uploads: Uploads, source: Any, reading: dict[str, Any]) -> Any:
     """An entrant or, for a found file that cannot be read, the reason why it is skipped."""
     if isinstance(source, OnSide):
-        entrant = await _candidate(uploads, source.source, reading)
+        entrant = await candidate(uploads, source.source, reading)
         entrant = {"policy": entrant} if isinstance(entrant, str) else entrant
         return entrant if isinstance(entrant, tuple) else entrant | {"side": source.side}
     if not isinstance(source, Found):

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from scrimmage.client.candidates import Found
-from scrimmage.client.candidates import _candidate as candidate
+from scrimmage.client.candidates import Found, candidate
 from scrimmage.client.downloads import replacing
 from scrimmage.client.results import Rows
 from scrimmage.client.score_files import read_bounds, read_scores
@@ -45,7 +44,7 @@ class Tabulated(Document):
         return plots.draw(self, panel, plotting("matplotlib.pyplot").figure)
 
     def save(self, path: str | os.PathLike[str], panel: str | None = None) -> None:
-        """Write its tables as .md, .tex, .csv, .parquet or .json, or plots as .pdf, .svg or .png."""
+        """Write its tables (.md, .tex, .csv, .parquet or .json) or plots (.pdf, .svg or .png)."""
         suffix = Path(path).suffix[1:].lower()
         if suffix in plots.IMAGE_TYPES:
             data = plots.image(plots.draw(self, panel), suffix)

@@ -61,7 +61,7 @@ class RunFailed(ScrimmageError):
 
 
 def _with_metric_columns(row: Any) -> dict[str, Any]:
-    """A grade becomes a mean and an interval. An episode's list is kept if it has several players."""
+    """A grade becomes a mean and an interval. An episode of several players keeps a list."""
     columns = dict(row)
     for name, value in columns.pop("metrics", {}).items():
         name = f"info.{name}" if name in row else name

@@ -85,8 +85,9 @@ class Tracker:
 
 
 def _ranking_points(ranking: Any) -> Iterator[Point]:
-    """A lone training run has no name. Others are named by what tells their paths apart."""
-    rated = {p["policy"]: p for p in ranking["players"] if p["games"] and p["step"] is not None}
+    """A training run is named by its whole path, which stays the same as other runs appear."""
+    players = (p for p in ranking["players"] if p["games"] and p["step"] is not None)
+    rated = {os.sep.join(filter(None, (p.get("side"), p["policy"]))): p for p in players}  # noqa: PTH118
     runs = training_runs([Mark(name, 0, None, None, p["step"]) for name, p in rated.items()])
     for run, marks in runs.items():
         for player in (rated[mark.name] for mark in marks):
