@@ -78,6 +78,8 @@ class Scheduler:
         self._favoured: set[Share] = set()
         self._pause_began = self._pause_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
+        self._last: Share | None = None
+        self._dispatch_due = False
 
     @contextmanager
     def live_step(self) -> Iterator[None]:
@@ -116,7 +118,10 @@ class Scheduler:
         share.used = max(share.used, self._level - SHORT_SECONDS)  # Idle time is not saved up.
         turn = _Turn(share, long=threaded and share.thread_seconds > SHORT_SECONDS)
         self._waiting.append(turn)
-        self._dispatch()
+        if share is self._last and len(self._waiting) == 1:
+            self._dispatch()
+        else:
+            self._dispatch_soon()
         if turn not in self._running:
             turn.granted = asyncio.get_running_loop().create_future()
         return turn
@@ -133,13 +138,17 @@ class Scheduler:
         if not turn.long:
             self._short_ended = now
         if self._waiting:
-            # The same job may be the furthest behind, and asks again after a round of the loop.
-            loop = asyncio.get_running_loop()
+            self._dispatch_soon()
+
+    def _dispatch_soon(self) -> None:
+        """The job that is furthest behind may ask again only after a round of the loop."""
+        if not self._dispatch_due:
+            self._dispatch_due, loop = True, asyncio.get_running_loop()
             loop.call_soon(loop.call_soon, self._dispatch)
 
     def _dispatch(self) -> None:
         """Begin the next short and the next long turn, or set a timer for when one may begin."""
-        now, again = time.monotonic(), math.inf
+        now, again, self._dispatch_due = time.monotonic(), math.inf, False
         for long in (False, True):
             if not (queue := [turn for turn in self._waiting if turn.long == long]):
                 continue
@@ -163,7 +172,7 @@ class Scheduler:
     def _begin(self, turn: _Turn, now: float) -> None:
         self._waiting.remove(turn)
         self._running.add(turn)
-        turn.since = now
+        turn.since, self._last = now, turn.share
         if not turn.long and turn.share not in self._favoured:
             self._level = max(self._level, turn.share.used)
         if turn.granted and not turn.granted.done():

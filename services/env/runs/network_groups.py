@@ -14,7 +14,7 @@ class NetworkGroups:
 
     def __init__(self, policies: Sequence[Policy], size: int) -> None:
         self._bots = np.array([not policy.network for policy in policies])
-        self._allowed, self._size = self._bots, size
+        self._allowed, self._size = np.zeros_like(self._bots), size
 
     def select(self, slots: Indices, lineups: NDArray[np.int32], episodes: Indices) -> Indices:
         """The slots to step now. `lineups` is `[slots, sides]`, and `episodes` their numbers."""

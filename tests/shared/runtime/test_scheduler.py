@@ -2,8 +2,10 @@
 
 import asyncio
 import threading
-import time
 from collections import Counter
+from types import SimpleNamespace
+
+import pytest
 
 from scrimmage.shared.runtime import scheduler as module
 from scrimmage.shared.runtime.scheduler import Scheduler, Share, current_share, take_turn
@@ -16,21 +18,20 @@ async def job(share, work, turns, threaded=False):
         await asyncio.sleep(0)
 
 
-def test_jobs_get_equal_time_however_long_their_turns():
+def test_jobs_get_equal_time_however_long_their_turns(monkeypatch):
     spent = Counter()
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=spent.total))
 
     def work(seconds):
-        began = time.monotonic()
-        time.sleep(seconds)
-        spent[seconds] += time.monotonic() - began
+        spent[seconds] += seconds
 
     async def main():
         scheduler = Scheduler()
-        jobs = [job(Share(scheduler), lambda s=s: work(s), 50) for s in (0.001, 0.01)]
+        jobs = [job(Share(scheduler), lambda s=s: work(s), 200) for s in (0.001, 0.01)]
         await asyncio.wait(map(asyncio.create_task, jobs), return_when=asyncio.FIRST_COMPLETED)
 
     asyncio.run(main())
-    assert spent[0.01] < 2 * spent[0.001] + 0.1
+    assert spent[0.01] == pytest.approx(spent[0.001], abs=0.02)
 
 
 def test_a_small_job_takes_all_its_turns_before_a_large_one_takes_many():
