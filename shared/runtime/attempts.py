@@ -6,6 +6,7 @@ what has failed twice is tried one at a time.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -33,7 +34,7 @@ async def _no_progress() -> int:
 class Attempts:
     def __init__(self, node: Node, role: Role) -> None:
         self._node, self._role = node, role
-        self._suspect = asyncio.Lock()
+        self._suspect, self._suspects_waiting = asyncio.Lock(), 0
 
     async def is_taken(self, subject: str) -> bool:
         """Whether another live worker is at it."""
@@ -46,7 +47,7 @@ class Attempts:
         attempt, _ = await self._read(subject, reached)
         if attempt > MAX_ATTEMPTS:
             raise workers_died(self._role, MAX_ATTEMPTS)
-        alone = attempt >= SUSPECT_ATTEMPT and await self._suspect.acquire()
+        alone = attempt >= SUSPECT_ATTEMPT and await self._wait_for_other_suspects()
 
         def let_others_try() -> None:
             nonlocal alone
@@ -61,6 +62,8 @@ class Attempts:
                 before, reached = reached, await retry_unavailable(progress)
                 now = time.monotonic()
                 if reached != before or now - began > ALONE_SECONDS:
+                    if alone and self._suspects_waiting:  # The next death is the next one's doing.
+                        attempt, marked = attempt - 1, -math.inf
                     let_others_try()
                 if now - began > settings().call_seconds:  # It is idle, and harms nobody.
                     self._node.store.send("DEL", self._key(subject))
@@ -79,6 +82,13 @@ class Attempts:
             keeping.cancel()
             let_others_try()
             self._node.store.send("HDEL", self._key(subject), self._node.id)
+
+    async def _wait_for_other_suspects(self) -> bool:
+        self._suspects_waiting += 1
+        try:
+            return await self._suspect.acquire()
+        finally:
+            self._suspects_waiting -= 1
 
     async def _read(self, subject: str, reached: int) -> list[int]:
         used = [self._key(subject), keys.WORKERS]

@@ -8,6 +8,7 @@ import pytest
 from scrimmage.shared.contracts.calls import ListEnvs
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime import attempts as attempts_module
 from scrimmage.shared.runtime import node as node_module
 from scrimmage.shared.runtime.attempts import MAX_ATTEMPTS, Attempts
 from scrimmage.shared.runtime.node import CALL_ATTEMPTS, Node
@@ -42,6 +43,24 @@ def test_deaths_count_only_without_progress_and_suspects_go_one_at_a_time(url):
                 second = asyncio.create_task(dead.enter_async_context(heir.of("also beside")))
                 assert not (await asyncio.wait([second], timeout=0.1))[0]
             await second
+
+    asyncio.run(main())
+
+
+def test_slow_work_is_not_blamed_for_the_suspect_after_it(url, monkeypatch):
+    monkeypatch.setattr(attempts_module, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(attempts_module, "ALONE_SECONDS", 0.1)
+
+    async def main():
+        async with AsyncExitStack() as dead:
+            for _ in range(MAX_ATTEMPTS):
+                worker = grader(url)
+                for subject in ("slow", "deadly"):
+                    await dead.enter_async_context(worker.of(subject))
+            heir = grader(url)
+            await dead.enter_async_context(heir.of("slow"))
+            with pytest.raises(ScrimmageError, match="died 5 times"):
+                await dead.enter_async_context(heir.of("deadly"))
 
     asyncio.run(main())
 
