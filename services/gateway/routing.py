@@ -14,7 +14,7 @@ from scrimmage.services.gateway.bodies import Handler
 from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.results import Failure
 
-JSON = "application/json"
+JSON, FORM = "application/json", "multipart/form-data"
 IDEMPOTENCY_KEY = "Idempotency-Key"
 
 
@@ -37,6 +37,8 @@ class Route:
     consumes: Sequence[str] = ()
     """The media types of a body that is not JSON."""
     produces: Sequence[str] = (JSON,)
+    form_options: type[BaseModel] | None = None
+    """The type of the JSON in the part `options`, where the body may be a form."""
 
 
 class Routes(list[Route]):
@@ -57,7 +59,8 @@ def listing(name: str, item: type[Document]) -> type[Document]:
 
 
 def openapi(routes: Sequence[Route]) -> dict[str, Any]:
-    types = dict.fromkeys(kind for route in routes for kind in (route.body, route.response) if kind)
+    described = ((route.body, route.form_options, route.response) for route in routes)
+    types = dict.fromkeys(kind for kinds in described for kind in kinds if kind)
     found, definitions = TypeAdapter.json_schemas(
         [(kind, "validation", TypeAdapter(kind)) for kind in (*types, Error)],
         ref_template="#/components/schemas/{model}",
@@ -68,6 +71,9 @@ def openapi(routes: Sequence[Route]) -> dict[str, Any]:
         operation = _operation(route, schemas.get(route.response, {}))
         if route.body:
             operation["requestBody"] = {"required": True, "content": {JSON: schemas[route.body]}}
+        if route.form_options:
+            form = operation["requestBody"]["content"][FORM]["schema"]
+            form["properties"] = {"options": schemas[route.form_options]["schema"]}
         paths.setdefault(route.path, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",

@@ -9,7 +9,7 @@ from pydantic import field_validator
 
 from scrimmage.services.gateway.bodies import parse_json, query, reply, too_large, validate
 from scrimmage.services.gateway.context import Context, context
-from scrimmage.services.gateway.routing import Routes, listing
+from scrimmage.services.gateway.routing import FORM, Routes, listing
 from scrimmage.shared.contracts.calls import ReadCheckpoint
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies import ReadOptions, StoredPolicy
@@ -21,7 +21,7 @@ from scrimmage.shared.runtime.settings import MB, settings
 
 routes = Routes()
 
-FORM, BINARY = "multipart/form-data", "application/octet-stream"
+BINARY = "application/octet-stream"
 PARTS = ("file", "vecnormalize", "options")
 
 
@@ -46,6 +46,7 @@ class UploadQuery(Request):
     response=PolicyDocument,
     status=201,
     consumes=[BINARY, FORM],
+    form_options=ReadOptions,
 )
 async def upload(request: web.Request) -> web.Response:
     """Store a checkpoint.
