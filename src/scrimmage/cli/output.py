@@ -118,9 +118,14 @@ def print_ending(job: Any, detail: str = "") -> None:
 
 
 def print_link(client: "Client", section: str, name: str) -> None:
-    """There is none to a gateway that a command started for itself, which ends with it."""
-    if client.status().get("started_by") != StartedBy.COMMAND:
-        warn(f"Its page: {client.url}/#/{section}/{quote(name, safe='')}")
+    _link_printer(client, section)(name)
+
+
+def _link_printer(client: "Client", section: str) -> Callable[[str], None]:
+    """There is no link to a gateway that a command started for itself, which ends with it."""
+    if client.status().get("started_by") == StartedBy.COMMAND:
+        return lambda name: None
+    return lambda name: warn(f"Its page: {client.url}/#/{section}/{quote(name, safe='')}")
 
 
 def figure(value: float | None, interval: Sequence[float] | None = None) -> str | None:
@@ -152,11 +157,12 @@ def progress_bar(
     )
     task = bar.add_task("", total=None)
     waiting_for, linked = None, None
+    link = _link_printer(client, "jobs")  # `update` runs in the client's loop, and cannot call it.
 
     def update(job: Mapping[str, Any]) -> None:
         nonlocal waiting_for, linked
         if linked != (linked := job.get("id")):
-            print_link(client, "jobs", job["id"])
+            link(job["id"])
         if job["waiting_for"] not in (None, waiting_for):
             warn(f"Waiting. {job['waiting_for']}")
         waiting_for = job["waiting_for"]
