@@ -61,7 +61,8 @@ class Archiver:
             await self.catch_up()
             await asyncio.sleep(PAUSE_SECONDS)
 
-        await asyncio.sleep(FIRST_PAUSE_SECONDS)
+        if self._files is None:
+            await asyncio.sleep(FIRST_PAUSE_SECONDS)
         await forever(step)
 
     async def catch_up(self, *, alone: bool = False) -> None:

@@ -137,3 +137,18 @@ def test_without_its_archive_a_store_says_so_and_loses_nothing(lab, tmp_path):
     unmounted.rename(folder)
     lab.settle()
     assert len(lab.client.episodes(run)) == 2
+
+
+@pytest.mark.slow
+def test_a_long_job_is_archived_while_it_runs_and_outlives_its_grader(lab):
+    run = lab.client.run(**LONG | {"episodes": 10**8}, wait=False)
+    store, results = lab.redis(), keys.job(run.id).results
+    until(lambda: files(lab, f"{run.id}-*/episodes/*") and not store.xrange(results, 0, 50_000))
+    lab.kill(lab.grader)
+    done = lab.client.get(run).episodes_done
+    lab.restart(lab.grader)
+    until(lambda: lab.client.get(run).episodes_done > done)
+    run = lab.client.cancel(run)
+    lab.settle()
+    winners = pq.read_table(files(lab, f"{run.id}-*/episodes/*")[0].parent)["winner"].to_numpy()
+    assert (len(winners), (winners == 0).sum()) == (run.episodes_done, run.players[0].wins)

@@ -1,0 +1,103 @@
+"""The archive in a bucket of a real S3 server, SeaweedFS, on loopback."""
+
+import json
+import shutil
+import socket
+from contextlib import ExitStack
+
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import fs
+
+from scrimmage.launcher.processes import Subprocess
+from tests.cluster import until
+from tests.conftest import ROOT, fetch
+
+pytestmark = pytest.mark.slow
+
+KEYS = {"AWS_ACCESS_KEY_ID": "lab", "AWS_SECRET_ACCESS_KEY": "not-to-be-shown"}
+PORTS = [
+    f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+]
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+@pytest.fixture
+def s3(tmp_path, monkeypatch):
+    """A server with the bucket `lab`. It has the `files` there, and the `options` of its URLs."""
+    weed = shutil.which("weed") or pytest.skip("needs SeaweedFS's `weed` on PATH")
+    for name, value in (KEYS | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
+        monkeypatch.setenv(name, value)
+    ports = dict(zip(PORTS, free_ports(len(PORTS)), strict=True))
+    command = [weed, "server", "-s3", f"-dir={tmp_path}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=20"]
+    command += [f"-{name}={port}" for name, port in ports.items()] + ["-s3.port.iceberg=0"]
+    command += [f"-{part}.localSocket={tmp_path.parent / part}" for part in ("filer", "s3")]
+    options = f"scheme=http&endpoint_override=127.0.0.1:{ports['s3.port']}&region=us-east-1"
+    files, _ = fs.FileSystem.from_uri(f"s3://lab?{options}&allow_bucket_creation=true")
+
+    def is_ready():
+        assert server.exit_status is None, server.log_tail()
+        try:
+            files.create_dir("lab")
+            files.open_output_stream("lab/ready").close()
+        except OSError:
+            return False
+        return True
+
+    server = Subprocess("weed", command, tmp_path / "weed.log", is_ready)
+    server.files, server.options = files, options
+    server.start()
+    try:
+        until(is_ready)
+        yield server
+    finally:
+        server.process.kill()
+        server.process.wait()
+
+
+def test_work_goes_to_a_bucket_and_waits_in_redis_while_that_is_away(s3, archiving, tmp_path):
+    def objects():
+        found = s3.files.get_file_info(fs.FileSelector("lab/team", recursive=True))
+        return [each.path for each in found if each.is_file]
+
+    with archiving(f"s3://{':'.join(KEYS.values())}@lab/team?{s3.options}") as cluster:
+        with pytest.raises(AssertionError, match="cannot be used"):
+            cluster.start_grader(archive=f"s3://lab:mistyped@lab/team?{s3.options}")
+        cluster.workers.pop()
+        cluster.start("gateway", "env policy")
+        grader, client = cluster.start_grader(), cluster.connect()
+        policy = client.upload(ROOT / "examples/cartpole_ppo.zip", "ppo")
+        run = client.run("cartpole", "ppo", episodes=50, max_steps=30, record=True)
+        rows = client.episodes(run)
+        cluster.settle()
+        assert (client.get(run), client.episodes(run)) == (run, rows)
+        assert client.replay(run, 49).matches
+        assert len(client.trajectories(run)["rewards"]) == run.steps
+        client.export("ppo", tmp_path / "ppo.safetensors")
+        assert client.upload(tmp_path / "ppo.safetensors").id == policy.id
+        (part,) = (path for path in objects() if path.endswith(".parquet"))
+        assert pq.read_table(part, filesystem=s3.files)["seed"].to_pylist() == [
+            r.seed for r in rows
+        ]
+
+        cluster.kill(s3)
+        later = client.run("cartpole", "random", episodes=5)
+        until(lambda: "cannot be used" in json.dumps(client.status()))
+        assert len(client.episodes(later)) == 5
+        assert fetch(f"{client.url}/v1/runs/{run.id}").status == 503
+        said = json.dumps(client.status()) + grader.log.read_text()
+        assert "s3://lab/team" in said and KEYS["AWS_SECRET_ACCESS_KEY"] not in said
+        s3.start()
+        cluster.settle()
+        assert len(client.episodes(later)) == 5
+
+        for job in (run, later):
+            client.delete(job)
+        client.delete_policy("ppo")
+        assert [path.rpartition("/")[2] for path in objects()] == ["scrimmage-archive"]
