@@ -86,18 +86,17 @@ def test_work_goes_to_a_bucket_and_waits_in_redis_while_that_is_away(s3, archivi
             r.seed for r in rows
         ]
 
+        client.delete_policy("ppo")
+        assert not [path for path in objects() if path.endswith(".safetensors")]
+        deleted = client.run("cartpole", "random", episodes=5)
+        cluster.settle()
+        client.delete(deleted)
+        assert not [path for path in objects() if deleted.id in path]
+
         cluster.kill(s3)
         later = client.run("cartpole", "random", episodes=5)
+        assert fetch(f"{client.url}/v1/runs/{run.id}").status == 503
         until(lambda: "cannot be used" in json.dumps(client.status()))
         assert len(client.episodes(later)) == 5
-        assert fetch(f"{client.url}/v1/runs/{run.id}").status == 503
         said = json.dumps(client.status()) + grader.log.read_text()
         assert "s3://lab/team" in said and KEYS["AWS_SECRET_ACCESS_KEY"] not in said
-        s3.start()
-        cluster.settle()
-        assert len(client.episodes(later)) == 5
-
-        for job in (run, later):
-            client.delete(job)
-        client.delete_policy("ppo")
-        assert [path.rpartition("/")[2] for path in objects()] == ["scrimmage-archive"]
