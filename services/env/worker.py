@@ -58,7 +58,7 @@ class EnvWorker:
     def __init__(self, node: Node, catalog: Catalog, networks: NetworkRunner | None = None) -> None:
         """With `networks`, small ones run beside their environments and not on the bus."""
         self._node, self._catalog = node, catalog
-        self._jobs, self._policies = JobStore(node.store), PolicyClient(node, networks)
+        self._jobs, self._policies = JobStore(node), PolicyClient(node, networks)
         self._sessions = SessionManager(node, catalog, self._policies)
         self._notifier = JobNotifier(node.store, Role.env)
         self._tasks = Tasks()

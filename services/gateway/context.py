@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from aiohttp import web
 
 from scrimmage.services.gateway.sessions import Sessions
+from scrimmage.services.gateway.uploads import Uploads
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
@@ -21,6 +22,7 @@ class Context:
         self.jobs, self.results = JobStore(node), ResultLog(node)
         self.admission = Admission(node)
         self.catalogs, self.policies = self.admission.catalogs, self.admission.policies
+        self.uploads = Uploads(node)
         self.sessions = Sessions(node, self.admission)
         self.notifier = JobNotifier(node.store, Role.gateway)
         self.subscribers: set[asyncio.Task[object]] = set()

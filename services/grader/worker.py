@@ -39,7 +39,7 @@ SWEEP_SECONDS = 5
 class Grader:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._jobs, self._admission = JobStore(node.store), Admission(node)
+        self._jobs, self._admission = JobStore(node), Admission(node)
         self._queue = JobQueue(node.store, node.id)
         self._notifier = JobNotifier(node.store, Role.grader)
         self._sessions = SessionGrader(node)

@@ -3,16 +3,14 @@
 import asyncio
 import time
 from contextlib import aclosing
-from datetime import UTC, datetime
 from weakref import WeakValueDictionary
 
-from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.engines.devices import load_network, require_device
-from scrimmage.shared.contracts.calls import ReadCheckpoint
+from scrimmage.services.policy.uploads import UploadReader
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.policies import StoredPolicy
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.contracts.uploads import ReadCheckpoint
 from scrimmage.shared.networks.batching import PendingRequest
 from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.runner import NetworkRunner
@@ -46,14 +44,13 @@ class PolicyWorker:
         """Slow requests take turns by their first policy."""
         self._apart: set[Ticket | None] = set()
         self._tasks = Tasks()
-        self._reads = asyncio.Semaphore(2)
         self._count = 1
         node.reporters.append(
             lambda: WorkerDetails(
                 device=device, networks={"loaded": len(self._cache), "bytes": self._cache.nbytes}
             )
         )
-        node.rpc.handle(ReadCheckpoint, self._read_checkpoint)
+        node.rpc.handle(ReadCheckpoint, UploadReader(node).read)
 
     async def serve(self) -> None:
         try:
@@ -115,14 +112,3 @@ class PolicyWorker:
             # If the store is out of reach, send no reply, so that the request comes again.
             if not isinstance(pending.error, Unavailable):
                 send_reply(self._node.bus, ticket, pending.error or pending.reply)
-
-    async def _read_checkpoint(self, call: ReadCheckpoint) -> StoredPolicy:
-        async with self._reads:
-            data, normalization = await self._policies.read_upload(call.upload_id)
-            info, weights = await asyncio.to_thread(
-                read_checkpoint, data, call.options, normalization
-            )
-            created = datetime.now(UTC).isoformat()
-            policy = StoredPolicy(info=info, source=call.source, size=len(weights), created=created)
-            await self._policies.add(policy, weights)
-            return policy

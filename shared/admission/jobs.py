@@ -46,7 +46,7 @@ class Admission:
     def __init__(self, node: Node) -> None:
         self._node = node
         self.catalogs = Catalogs(node)
-        self.policies = PolicyStore(node.store)
+        self.policies = PolicyStore(node)
         self.leagues = LeagueStore(node.store)
 
     async def admit(self, request: JobRequest) -> Plan:

@@ -34,6 +34,8 @@ class JobFiles:
 
 @dataclass
 class ReadArchivedChunk(Call[bytes]):
+    published = True
+
     path: str
     offset: int
 
@@ -41,6 +43,8 @@ class ReadArchivedChunk(Call[bytes]):
 @dataclass
 class ReadArchivedEpisodes(Call[list[bytes]]):
     """The file's batches that hold episodes `start` to `stop`, as the result log had them."""
+
+    published = True
 
     file: ArchivedFile
     start: int

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
-from scrimmage.shared.contracts.policies import ReadOptions, StoredPolicy
 from scrimmage.shared.contracts.replays import ReplayOrder
 
 Reply = TypeVar("Reply")
@@ -16,7 +15,7 @@ class Call(Generic[Reply]):
 
     reply_type: ClassVar[Any]
     published: ClassVar[bool] = False
-    """Whether it is published to its worker, which is quicker and keeps it off the store's disk."""
+    """Whether it and its reply are published, which is quicker and keeps them off the disk."""
 
     def __init_subclass__(cls) -> None:
         (cls.reply_type,) = get_args(vars(cls)["__orig_bases__"][0])
@@ -43,13 +42,6 @@ class RenderedEpisode:
 @dataclass
 class RenderEpisode(Call[RenderedEpisode]):
     order: ReplayOrder
-
-
-@dataclass
-class ReadCheckpoint(Call[StoredPolicy]):
-    upload_id: str
-    options: ReadOptions
-    source: str | None
 
 
 @dataclass

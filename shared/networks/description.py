@@ -1,13 +1,13 @@
 """A network's file: safetensors, with its description as metadata."""
 
 import hashlib
+import io
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
@@ -22,6 +22,7 @@ from scrimmage.shared.contracts.networks import (
     Squash,
 )
 from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.networks import tensor_files
 from scrimmage.shared.runtime.settings import MB, settings
 
 FORMAT = 1
@@ -86,16 +87,21 @@ class NetworkFile:
         return digest.hexdigest()[:32]
 
     def to_bytes(self) -> bytes:
+        self.write(file := io.BytesIO())
+        return file.getvalue()
+
+    def write(self, file: BinaryIO) -> None:
         header = {
             "format": FORMAT,
             "network": self.description.model_dump(mode="json", exclude_defaults=True),
             "origin": self.origin.model_dump(mode="json", exclude_defaults=True),
         }
-        return safetensors.numpy.save(self.tensors, {METADATA_KEY: json.dumps(header)})
+        tensor_files.write(file, self.tensors, {METADATA_KEY: json.dumps(header)})
 
     @staticmethod
     def from_bytes(data: bytes) -> "NetworkFile":
-        header = json.loads(safetensors_metadata(data)[METADATA_KEY])
+        """Its tensors are read-only views of `data`."""
+        header = json.loads(tensor_files.read_metadata(data)[METADATA_KEY])
         if header["format"] > FORMAT:
             message = (
                 f"This policy file has format {header['format']}; this version of Scrimmage reads "
@@ -104,13 +110,11 @@ class NetworkFile:
             raise ScrimmageError("newer_format", message, 422)
         description = Description.model_validate(header["network"])
         origin = Origin.model_validate(header.get("origin", {}))
-        return NetworkFile(description, safetensors.numpy.load(data), origin)
-
-
-def safetensors_metadata(data: bytes) -> dict[str, str]:
-    """The library reads metadata only from a file on disk."""
-    length = int.from_bytes(data[:8], "little")
-    return json.loads(data[8 : 8 + length]).get("__metadata__") or {}
+        tensors = {
+            name: np.frombuffer(view, tensor_files.DTYPES[kind]).reshape(shape)
+            for name, kind, shape, view in tensor_files.read_tensors(data)
+        }
+        return NetworkFile(description, tensors, origin)
 
 
 def check_network_size(size: int) -> None:

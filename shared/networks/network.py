@@ -55,7 +55,8 @@ class Network:
         names = tuple(
             f"{given.normalization.name}." for given in network.inputs if given.normalization
         )
-        self._statistics = {name: t for name, t in file.tensors.items() if name.startswith(names)}
+        self._statistics = {n: t.copy() for n, t in file.tensors.items() if n.startswith(names)}
+        """Copies, since a view would keep the whole file in memory."""
         self._bindings: dict[tuple[str, str], tuple[list[Feature], Sampler]] = {}
         # A session keeps the model's bytes, the weights, and a copy packed for multiplication.
         self.nbytes = _SESSION_BYTES + 3 * sum(tensor.nbytes for tensor in file.tensors.values())

@@ -33,11 +33,12 @@ class Node:
         self.id = secrets.token_hex(6)
         self.roles = tuple(map(Role, roles))
         self.store = RedisClient(store_url)
-        vars(self.store)["node"] = self
         self.bus = RedisClient(bus_url or store_url)
         self.rpc = Rpc(self.store, self.id)
         self.meters = Meters()
         self.scheduler = Scheduler()
+        self.archive_reads = asyncio.Semaphore(2)
+        """Redis drops a subscriber for whom too many large replies wait."""
         self.reporters: list[Callable[[], WorkerDetails]] = []
         """Each adds its fields to every heartbeat."""
         self.store_fault: str | None = None

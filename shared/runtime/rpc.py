@@ -3,8 +3,8 @@
 Each process reads an inbox of its own. Redis may lose a call or its reply, so the caller sends the
 call again until a reply comes. A reply repeats its call's ticket, so a late one is dropped.
 
-Live steps are published instead, on a channel named as the inbox is, since Redis writes no channel
-to its disk. They take the inbox if they are large, or if nobody is subscribed.
+Live steps and pieces of files are published instead, on a channel named as the inbox is, since
+Redis writes no channel to its disk. They take the inbox if they are large, or nobody is subscribed.
 """
 
 import asyncio
@@ -87,7 +87,9 @@ class Rpc:
         """Reply to each call of this kind with what `handler` returns or raises."""
 
         async def reply(call: Kind, ticket: Ticket | None) -> None:
-            send_reply(self._redis, ticket, await handler(call))
+            outcome = await handler(call)
+            if not (kind.published and ticket and await self._publish_reply(ticket, outcome)):
+                send_reply(self._redis, ticket, outcome)
 
         self.handle_deferred(kind, reply)
 
@@ -163,6 +165,14 @@ class Rpc:
         finally:
             await self._tasks.cancel()
             self._redis.send("DEL", inbox)
+
+    async def _publish_reply(self, ticket: Ticket, outcome: Any) -> bool:
+        """Returns whether it was heard."""
+        channel, data = encode_reply(ticket, outcome)
+        with suppress(ResponseError, Unavailable):
+            if len(data) <= MAX_PUBLISHED_BYTES:
+                return bool(await self._redis.call("PUBLISH", channel, data))
+        return False
 
     def _publish(self, worker: str, pending: _Pending) -> None:
         def send_if_unheard(heard: asyncio.Future[int]) -> None:

@@ -80,8 +80,13 @@ def played(digest: str) -> str:
     return f"scrimmage:played:{digest}"
 
 
-def upload(upload_id: str) -> str:
-    return f"scrimmage:upload:{upload_id}"
+class UploadKeys(NamedTuple):
+    weights: str
+    written: str
+
+
+def upload(upload_id: str) -> UploadKeys:
+    return UploadKeys(f"scrimmage:upload:{upload_id}", f"scrimmage:upload:{upload_id}:written")
 
 
 def notifier(role: str) -> str:

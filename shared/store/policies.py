@@ -2,15 +2,15 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
+from typing import BinaryIO
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.archive import CHUNK_BYTES, ArchivedFile
-from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, suggest
+from scrimmage.shared.contracts.archive import ArchivedFile
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.policies import StoredPolicy
+from scrimmage.shared.contracts.uploads import upload_lost
 from scrimmage.shared.runtime.node import Node
-from scrimmage.shared.runtime.redis_client import checked
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.store import keys
 from scrimmage.shared.store.archive.client import ArchiveClient
@@ -18,27 +18,24 @@ from scrimmage.shared.store.archive.client import ArchiveClient
 _SCRIPTS = Scripts(__file__)
 SHORTEST_ID_PREFIX = 8
 UPLOAD_SECONDS = 600
+STAGED_PIECE_BYTES = 2**20
 
 
 class PolicyStore:
     def __init__(self, node: Node) -> None:
-        node = getattr(node, "node", node)
         self._redis, self._archive = node.store, ArchiveClient(node)
 
-    async def add(self, policy: StoredPolicy, weights: bytes) -> None:
+    async def add(self, policy: StoredPolicy, weights: BinaryIO) -> None:
         """If the same policy was stored before, its earlier record stays, with the new notes."""
         policy_id, staged = policy.info.id, keys.upload(secrets.token_hex(8))
         if not await self.has(policy_id):
-            async with self._redis.connection() as bulk:
-                await bulk.call("SET", staged, "", "EX", UPLOAD_SECONDS)
-                for offset in range(0, len(weights), CHUNK_BYTES):
-                    await bulk.call("APPEND", staged, weights[offset : offset + CHUNK_BYTES])
-        used = [keys.POLICIES, keys.weights(policy_id), staged, keys.ARCHIVE, keys.ARCHIVE_PENDING]
+            await self._stage(staged, weights, policy.size)
+        used = [keys.POLICIES, keys.weights(policy_id), *staged, keys.ARCHIVE, keys.ARCHIVE_PENDING]
         outcome = await _SCRIPTS.run(
             self._redis, "add_policy", used, policy_id, wire.dump(policy), policy.size
         )
         if outcome < 0:
-            raise _upload_lost()
+            raise upload_lost()
         if outcome:
             return
         earlier = await self.get(policy_id)
@@ -91,28 +88,16 @@ class PolicyStore:
             await _SCRIPTS.run(self._redis, "delete_policy", [*used, keys.ARCHIVE_TRASH], policy_id)
         await self._archive.empty_trash()
 
-    @asynccontextmanager
-    async def upload(self, parts: Mapping[str, bytes]) -> AsyncIterator[str]:
-        """Keep an uploaded form's parts while a policy worker reads them. Yields their id."""
-        key = keys.upload(upload_id := secrets.token_hex(8))
-        fields = [item for part in parts.items() for item in part]
+    async def _stage(self, staged: keys.UploadKeys, weights: BinaryIO, size: int) -> None:
         try:
             async with self._redis.connection() as bulk:
-                commands = [("HSET", key, *fields), ("EXPIRE", key, UPLOAD_SECONDS)]
-                checked((await bulk.exchange(commands))[0])
-            yield upload_id
-        finally:
-            self._redis.send("UNLINK", key)
-
-    async def read_upload(self, upload_id: str) -> tuple[bytes, bytes | None]:
-        """The checkpoint, and its VecNormalize file if one came with it."""
-        async with self._redis.connection() as bulk:
-            data, normalization = await bulk.call(
-                "HMGET", keys.upload(upload_id), "file", "vecnormalize"
-            )
-        if data is None:
-            raise _upload_lost()
-        return data, normalization
+                for offset in range(0, size, STAGED_PIECE_BYTES):
+                    piece = (offset, weights.read(STAGED_PIECE_BYTES), size, UPLOAD_SECONDS)
+                    if not await _SCRIPTS.run(bulk, "stage_weights", staged, *piece):
+                        raise upload_lost()
+        except BaseException:
+            self._redis.send("UNLINK", *staged)
+            raise
 
     async def _complete(self, prefix: str) -> bytes | None:
         if len(prefix) < SHORTEST_ID_PREFIX:
@@ -120,7 +105,3 @@ class PolicyStore:
         ids = await self._redis.call("HKEYS", keys.POLICIES)
         matches = [policy_id for policy_id in ids if policy_id.startswith(prefix.encode())]
         return matches[0] if len(matches) == 1 else None
-
-
-def _upload_lost() -> Unavailable:
-    return Unavailable("upload_lost", "The store lost the upload. Send it again.")

@@ -20,7 +20,6 @@ class ResultLog:
     """Scripts write the log, through `results.lua`, in the same step as the rest of a commit."""
 
     def __init__(self, node: Node) -> None:
-        node = getattr(node, "node", node)
         self._redis, self._archive = node.store, ArchiveClient(node)
 
     async def episodes(self, log_id: str, start: int, stop: int) -> AsyncIterator[Episodes]:

@@ -77,10 +77,10 @@ def pickle_seeds():
 def read_file(data):
     """What is accepted must also read back from its stored form, as the same policy."""
     try:
-        info, stored = read_checkpoint(data, ReadOptions(activation="tanh"), None)
+        info, stored = read_checkpoint(io.BytesIO(data), ReadOptions(activation="tanh"), None)
     except ScrimmageError:
         return
-    assert read_checkpoint(stored, ReadOptions(), None)[0].id == info.id
+    assert read_checkpoint(io.BytesIO(stored.to_bytes()), ReadOptions(), None)[0].id == info.id
 
 
 def file_seeds():

@@ -1,7 +1,8 @@
 """Stored policies. The gateway passes files on without opening them."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 
 from aiohttp import BodyPartReader, web
 from aiohttp.http_exceptions import HttpProcessingError
@@ -10,13 +11,13 @@ from pydantic import field_validator
 from scrimmage.services.gateway.bodies import parse_json, query, reply, too_large, validate
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routing import FORM, Routes, listing
-from scrimmage.shared.contracts.calls import ReadCheckpoint
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies import ReadOptions, StoredPolicy
 from scrimmage.shared.contracts.policy_names import parse_name
 from scrimmage.shared.contracts.requests import Name, Request
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.contracts.service_results import PolicyDocument
+from scrimmage.shared.contracts.uploads import HEAD_BYTES, ReadCheckpoint, UploadedFile
 from scrimmage.shared.runtime.settings import MB, settings
 
 routes = Routes()
@@ -55,9 +56,13 @@ async def upload(request: web.Request) -> web.Response:
     `options` (JSON). The same network always gets the same id.
     """
     gateway, wanted = context(request), query(request, UploadQuery)
-    parts = await _read_parts(request)
-    options = validate(ReadOptions, parse_json(parts.pop("options", b"{}"), "options"))
-    policy = await _read_checkpoint(gateway, parts, options, wanted.source)
+    async with AsyncExitStack() as kept:
+        files: dict[str, UploadedFile] = {}
+        async for name, chunks in _parts(request):
+            files[name] = await kept.enter_async_context(gateway.uploads.keep(chunks))
+        options = _options(files.get("options"))
+        call = ReadCheckpoint(files["file"], files.get("vecnormalize"), options, wanted.source)
+        policy = await gateway.node.call_any(Role.policy, call)
     if wanted.name:
         await gateway.policies.name(wanted.name, policy.info.id)
     return reply(_document(policy, [wanted.name] if wanted.name else []), 201)
@@ -86,40 +91,46 @@ async def download(request: web.Request) -> web.Response:
     return web.Response(body=await policies.weights(policy.info.id), content_type=BINARY)
 
 
-async def _read_parts(request: web.Request) -> dict[str, bytes]:
-    limit = settings().max_upload_bytes
+async def _parts(request: web.Request) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
+    """Each part's name and content. A body that is no form is the part `file`."""
+    limit, size = settings().max_upload_bytes, 0
     if (request.content_length or 0) > limit:
         raise too_large("The upload", limit)
-    parts: dict[str, bytes] = {}
 
-    async def read(chunk_of: Callable[[int], Awaitable[bytes]]) -> bytes:
-        data = bytearray()
-        while chunk := await chunk_of(MB):
-            data += chunk
-            if len(data) + sum(map(len, parts.values())) > limit:
-                raise too_large("The upload", limit)
-        return bytes(data)
+    async def chunks(read: Callable[[int], Awaitable[bytes]]) -> AsyncIterator[bytes]:
+        nonlocal size
+        with _reading_form():
+            while chunk := await read(MB):
+                if (size := size + len(chunk)) > limit:
+                    raise too_large("The upload", limit)
+                yield chunk
 
     if request.content_type != FORM:
-        return {"file": await read(request.content.read)}
-    try:
+        yield "file", chunks(request.content.read)
+        return
+    wanted = set(PARTS)
+    with _reading_form():
         async for part in await request.multipart():
-            if not isinstance(part, BodyPartReader) or part.name not in PARTS or part.name in parts:
+            if not isinstance(part, BodyPartReader) or part.name not in wanted:
                 raise ValueError(f"its parts are {', '.join(PARTS)}, once each")
-            parts[part.name] = await read(part.read_chunk)
-        if "file" not in parts:
+            wanted.remove(part.name)
+            yield part.name, chunks(part.read_chunk)
+        if "file" in wanted:
             raise ValueError("it has no part named file")
+
+
+@contextmanager
+def _reading_form() -> Iterator[None]:
+    try:
+        yield
     except (ValueError, AssertionError, HttpProcessingError) as error:
         raise ScrimmageError("malformed_form", f"The form cannot be read: {error}.") from None
-    return parts
 
 
-async def _read_checkpoint(
-    gateway: Context, parts: dict[str, bytes], options: ReadOptions, source: str | None
-) -> StoredPolicy:
-    await gateway.node.require(Role.policy)
-    async with gateway.policies.upload(parts) as upload_id:
-        return await gateway.node.call_any(Role.policy, ReadCheckpoint(upload_id, options, source))
+def _options(part: UploadedFile | None) -> ReadOptions:
+    if part and part.size > HEAD_BYTES:
+        raise too_large("The part options", HEAD_BYTES)
+    return validate(ReadOptions, parse_json(part.head if part else b"{}", "options"))
 
 
 async def _names_by_id(gateway: Context) -> dict[str, list[str]]:

@@ -46,7 +46,7 @@ async def record(node: Node, job: Job, judge: Judge) -> None:
     assert isinstance(judge, LeagueJudge)
     leagues = LeagueStore(node.store)
     for earlier in judge.earlier_entries():
-        while (other := await JobStore(node.store).find(earlier)) and not other.finished:
+        while (other := await JobStore(node).find(earlier)) and not other.finished:
             await asyncio.sleep(RETRY_SECONDS)
     while True:
         league = await _league(leagues, judge.entry)

@@ -1,28 +1,29 @@
 """Reads every supported kind of checkpoint into one kind of file, running nothing that it holds."""
 
+import io
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any, BinaryIO, get_args
 
 import numpy as np
-from safetensors import SafetensorError
 
 from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
 from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_code
 from scrimmage.services.policy.checkpoints.normalization import add_statistics
 from scrimmage.services.policy.checkpoints.sb3 import OFF_POLICY, read_sb3
-from scrimmage.services.policy.checkpoints.sb3_data import SavedData
+from scrimmage.services.policy.checkpoints.sb3_data import MAX_JSON_BYTES, SavedData
 from scrimmage.services.policy.checkpoints.state_dicts import read_state_dict
 from scrimmage.services.policy.checkpoints.tensors import read_safetensors, read_torch
+from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.networks import Activation, Input
 from scrimmage.shared.contracts.policies import PolicyInfo, ReadOptions
 from scrimmage.shared.networks.description import (
     METADATA_KEY,
     NetworkFile,
     check_network_size,
-    safetensors_metadata,
 )
 from scrimmage.shared.networks.fit import describe_actions, describe_observations
 from scrimmage.shared.networks.shapes import trace
+from scrimmage.shared.networks.tensor_files import read_metadata
 
 FORMATS = (
     "Scrimmage reads Stable-Baselines3 zips, state_dict and safetensors MLPs, ONNX models and its "
@@ -30,19 +31,22 @@ FORMATS = (
 )
 _MALFORMED = (
     ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError,
-    NotImplementedError, SafetensorError,
+    NotImplementedError,
 )  # fmt: skip
 
 
 def read_checkpoint(
-    data: bytes, options: ReadOptions, normalization: bytes | None
-) -> tuple[PolicyInfo, bytes]:
+    source: BinaryIO, options: ReadOptions, normalization: bytes | None
+) -> tuple[PolicyInfo, NetworkFile]:
     """What a checkpoint is, and the file to store. `normalization` is a saved VecNormalize."""
     try:
-        file, was_normalized = _read(data, options)
+        file, was_normalized = _read(source, options)
         file = _with_wrappers(file, options)
         file = _with_statistics(file, was_normalized, options, normalization)
-        return _checked_info(file), file.to_bytes()
+        return _checked_info(file), file
+    except MemoryError:
+        message = "Reading this checkpoint takes more memory than the policy service has."
+        raise ScrimmageError("too_large", message, 413) from None
     except _MALFORMED as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise CheckpointError(
@@ -50,39 +54,43 @@ def read_checkpoint(
         ) from None
 
 
-def _read(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
+def _read(source: BinaryIO, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
     """The network, and whether it was trained under VecNormalize, if the file tells."""
-    if data[8:9] == b"{" and not any(data[4:8]):
-        if METADATA_KEY in safetensors_metadata(data):
+    # Without its size, reading all of a buffered file would copy it.
+    head, size = source.read(60), source.seek(0, io.SEEK_END)
+    source.seek(0)
+    if head[8:9] == b"{" and not any(head[4:8]):
+        if METADATA_KEY in read_metadata(data := source.read(size)):
             return _read_own(data), None
         return read_state_dict(read_safetensors(data), [], options), None
-    if data.startswith(SIGNATURE):
-        return _read_zip(data, options)
-    if data.startswith(b"\x80"):
-        return read_state_dict(*read_torch(data), options), None
-    if data.startswith(b"\x08"):
+    if head.startswith(SIGNATURE):
+        return _read_zip(source, options)
+    if head.startswith(b"\x80"):
+        return read_state_dict(*read_torch(source), options), None
+    if head.startswith(b"\x08"):
         from scrimmage.services.policy.checkpoints.graphs import read_graph
 
-        return read_graph(data, options), None
-    if b"git-lfs" in data[:60]:
+        return read_graph(source.read(size), options), None
+    if b"git-lfs" in head:
         raise CheckpointError(
             "This file is a Git LFS pointer, and not the checkpoint itself. Fetch that with "
             "`git lfs pull`."
         )
-    found = f"it starts with {data[:24]!r}" if data else "it is empty"
+    found = f"it starts with {head[:24]!r}" if head else "it is empty"
     raise CheckpointError(f"This file is no checkpoint: {found}. {FORMATS}")
 
 
-def _read_zip(data: bytes, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
-    archive = Archive(data)
+def _read_zip(source: BinaryIO, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
+    archive = Archive(source)
     if len(folders := archive.folders_with("policy.pth")) == 1:
-        saved = SavedData(archive.read(f"{folders[0]}data"))
-        tensors, _ = read_torch(archive.read(f"{folders[0]}policy.pth"))
+        saved = SavedData(archive.read(f"{folders[0]}data", MAX_JSON_BYTES))
+        with archive.unpacked(f"{folders[0]}policy.pth") as weights:
+            tensors, _ = read_torch(weights)
         return read_sb3(saved, tensors), saved.was_normalized(options.normalized)
     if archive.folders_with("archive_format") or archive.folders_with("serialized_state_dict.pt"):
         raise needs_code("is a torch.export program (.pt2)")
     if archive.folders_with("data.pkl"):
-        return read_state_dict(*read_torch(data), options), None
+        return read_state_dict(*read_torch(source), options), None
     listed = ", ".join(archive.names[:6]) or "nothing"
     if folders or any(name.endswith((".zip", ".pt", ".pth", ".onnx")) for name in archive.names):
         raise CheckpointError(

@@ -1,8 +1,13 @@
-"""Zip files, read within the limit on what they unpack to."""
+"""Zip files, read within the limits on what they unpack to."""
 
 import io
+import shutil
+import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, BinaryIO
 
 from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -14,12 +19,15 @@ SIGNATURE = b"PK"
 class Archive:
     """Members are found by their base name, in whatever folder a desktop has put them."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, file: BinaryIO) -> None:
+        self._room = settings().max_upload_bytes
+        """How much more may be read into memory: in all, no more than of an unpacked upload."""
+        length = file.seek(0, io.SEEK_END)
         try:
-            self._zip = zipfile.ZipFile(io.BytesIO(data))
+            self._zip = zipfile.ZipFile(file)
         except zipfile.BadZipFile:
             raise CheckpointError(
-                f"This zip is cut off or damaged: its {len(data):,} bytes end without a table of "
+                f"This zip is cut off or damaged: its {length:,} bytes end without a table of "
                 "contents. Copy it again, or wait until training has finished writing it."
             ) from None
         self._members = {
@@ -40,7 +48,29 @@ class Archive:
         """The prefixes, such as `""` or `"model/"`, under which there is a member `name`."""
         return [path.removesuffix(name) for path in self.names if f"/{path}".endswith(f"/{name}")]
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, most_bytes: int | None = None) -> bytes:
+        with self._open(name) as stream:
+            size, limit = self._members[name].file_size, min(self._room, most_bytes or self._room)
+            if size > limit:
+                message = (
+                    f"The zip's member {name!r:.100} unpacks to {size / MB:,.1f} MB, and only "
+                    f"{limit / MB:,.1f} MB may be read into memory. Save the network alone."
+                )
+                raise ScrimmageError("too_large", message, 413)
+            self._room -= size
+            return stream.read(size)
+
+    @contextmanager
+    def unpacked(self, name: str) -> Iterator[BinaryIO]:
+        """A member as a temporary file."""
+        with tempfile.TemporaryFile() as file:
+            with self._open(name) as stream:
+                shutil.copyfileobj(stream, file)
+            file.seek(0)
+            yield file
+
+    @contextmanager
+    def _open(self, name: str) -> Iterator[IO[bytes]]:
         if (member := self._members.get(name)) is None:
             raise CheckpointError(f"This zip lacks its member {name!r}. Save the checkpoint again.")
         # Only these methods stop unpacking at the size that they are given.
@@ -52,6 +82,6 @@ class Archive:
             )
         try:
             with self._zip.open(member) as stream:
-                return stream.read(member.file_size)
+                yield stream
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise CheckpointError(f"This zip is damaged ({error}). Copy it again.") from None

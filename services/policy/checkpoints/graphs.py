@@ -22,6 +22,8 @@ _RANDOM = (
 _LAST_OPERATORS: dict[str | None, Output] = {
     "ArgMax": "actions", "Round": "actions", "Sigmoid": "probabilities",
 }  # fmt: skip
+_MOST_SHAPE_NUMBERS = 2**16
+"""A larger tensor is taken for weights, whose values decide no shape."""
 _RESHAPING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Cast")
 
 
@@ -88,16 +90,14 @@ def check_stored_graph(file: NetworkFile) -> None:
 
 
 def _checked_model(data: bytes) -> onnx.ModelProto:
+    """The model without its large weights, which inferring shapes would copy four times."""
     try:
         model = onnx.load_model_from_string(data)
     except DecodeError:
         raise ValueError("it starts as an ONNX model does, and is not a whole one") from None
-    local = {(function.domain, function.name) for function in model.functions}
-    for part in _parts(model):
-        if isinstance(part, onnx.TensorProto):
-            _check_tensor(part)
-        elif isinstance(part, onnx.NodeProto) and (part.domain, part.op_type) not in local:
-            _check_node(part)
+    _check_parts(model)
+    _drop_weights(model.graph)
+    model = onnx.load_model_from_string(model.SerializeToString())  # This frees the weights.
     try:
         inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
@@ -107,6 +107,21 @@ def _checked_model(data: bytes) -> onnx.ModelProto:
             4 * math.prod(d.dim_value or 1 for d in value.type.tensor_type.shape.dim)
         )
     return model
+
+
+def _drop_weights(graph: onnx.GraphProto) -> None:
+    for tensor in graph.initializer:
+        if math.prod(tensor.dims) > _MOST_SHAPE_NUMBERS:
+            tensor.ClearField("raw_data")
+
+
+def _check_parts(model: onnx.ModelProto) -> None:
+    local = {(function.domain, function.name) for function in model.functions}
+    for part in _parts(model):
+        if isinstance(part, onnx.TensorProto):
+            _check_tensor(part)
+        elif isinstance(part, onnx.NodeProto) and (part.domain, part.op_type) not in local:
+            _check_node(part)
 
 
 def _parts(message: Any) -> Iterator[Any]:

@@ -4,10 +4,9 @@ Containers and scalars become themselves. Every other object becomes an `InertOb
 records how it would have been made. `to_array` knows the few calls that numpy writes.
 """
 
-import io
 import pickletools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +39,7 @@ _LITERALS = {
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 
 
-def read_pickle(source: bytes | io.BytesIO, persistent: list[InertObject] | None = None) -> Any:
+def read_pickle(source: bytes | BinaryIO, persistent: list[InertObject] | None = None) -> Any:
     """The next pickle in `source`, or ValueError. Its persistent ids are added to `persistent`."""
     machine = _Machine([] if persistent is None else persistent)
     try:

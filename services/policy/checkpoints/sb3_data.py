@@ -16,6 +16,8 @@ from scrimmage.services.policy.checkpoints.pickles import (
 )
 from scrimmage.shared.contracts.spaces import MAX_LEAF_SIZE, Space
 
+MAX_JSON_BYTES = 2**26
+"""Enough for the last observations of a thousand Atari games."""
 _ONE_STEP = 0.1
 """If every number of an observation changed by less than this share, it was not scaled."""
 _ROWS_FOR_A_LINE = 4

@@ -5,10 +5,9 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-import safetensors
 from numpy.typing import NDArray
 
 from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
@@ -20,6 +19,7 @@ from scrimmage.services.policy.checkpoints.pickles import (
     to_array,
 )
 from scrimmage.shared.networks.description import Tensors
+from scrimmage.shared.networks.tensor_files import DTYPES, read_tensors
 from scrimmage.shared.runtime.settings import settings
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
@@ -35,25 +35,20 @@ _STORAGES = {
     "torch.ShortStorage": "I16", "torch.CharStorage": "I8", "torch.ByteStorage": "U8",
     "torch.BoolStorage": "BOOL",
 }  # fmt: skip
-_DTYPES = {
-    "F32": "<f4", "F64": "<f8", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4",
-    "I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "?",
-}  # fmt: skip
 
 
 def read_safetensors(data: bytes) -> Tensors:
     """The format keeps no order, so numbers in names are sorted by value: 2 before 10."""
-    entries = safetensors.deserialize(data)
-    entries.sort(key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry[0]))
-    return {
-        name: _numbers(entry["data"], entry["dtype"]).reshape(entry["shape"])
-        for name, entry in entries
-    }
+    entries = list(read_tensors(data))
+    entries.sort(key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry.name))
+    return {name: _numbers(view, kind).reshape(shape) for name, kind, shape, view in entries}
 
 
-def read_torch(data: bytes) -> tuple[Tensors, list[str]]:
+def read_torch(file: BinaryIO) -> tuple[Tensors, list[str]]:
     """Every tensor in the file's nested containers by its dotted path, and other data's paths."""
-    root, read_storage = _open_zip(data) if data.startswith(SIGNATURE) else _open_legacy(data)
+    file.seek(0)
+    is_zip = file.read(len(SIGNATURE)) == SIGNATURE
+    root, read_storage = _open_zip(file) if is_zip else _open_legacy(file)
     storage = cache(lambda key, kind: _numbers(read_storage(key), kind))
     tensors = {}
     others = {}
@@ -81,8 +76,8 @@ def read_torch(data: bytes) -> tuple[Tensors, list[str]]:
     )
 
 
-def _open_zip(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
-    archive = Archive(data)
+def _open_zip(file: BinaryIO) -> tuple[Any, Callable[[str], bytes]]:
+    archive = Archive(file)
     folder = archive.folders_with("data.pkl")[0]
     if f"{folder}constants.pkl" in archive.names:
         raise needs_code("is TorchScript, which is a program")
@@ -94,9 +89,10 @@ def _open_zip(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
     return root, lambda key: archive.read(f"{folder}data/{key}")
 
 
-def _open_legacy(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
+def _open_legacy(stream: BinaryIO) -> tuple[Any, Callable[[str], bytes]]:
     """The format before torch 1.6: five pickles, then each storage's length and bytes."""
-    stream = io.BytesIO(data)
+    length = stream.seek(0, io.SEEK_END)
+    stream.seek(0)
     first = read_pickle(stream)
     if isinstance(first, InertObject) and first.path.endswith("VecNormalize"):
         raise CheckpointError(
@@ -116,7 +112,8 @@ def _open_legacy(data: bytes) -> tuple[Any, Callable[[str], bytes]]:
     storages = {}
     for key in read_pickle(stream):
         count = int.from_bytes(stream.read(8), "little")
-        storages[key] = stream.read(count * np.dtype(_DTYPES[_STORAGES[kinds[key].path]]).itemsize)
+        size = count * np.dtype(DTYPES[_STORAGES[kinds[key].path]]).itemsize
+        storages[key] = stream.read(min(size, length))  # Reading a file sets aside all of `size`.
     return root, storages.__getitem__
 
 
@@ -161,8 +158,8 @@ def _view(tensor: InertObject, storage: Callable[[str, str], NDArray[Any]]) -> N
     )
 
 
-def _numbers(data: bytes, kind: str) -> NDArray[Any]:
-    if kind not in _DTYPES:
+def _numbers(data: bytes | memoryview, kind: str) -> NDArray[Any]:
+    if kind not in DTYPES:
         raise CheckpointError(f"This file has tensors of type {kind}. Save them as float32.")
-    numbers = np.frombuffer(data, _DTYPES[kind])
+    numbers = np.frombuffer(data, DTYPES[kind])
     return (numbers.astype(np.uint32) << 16).view(np.float32) if kind == "BF16" else numbers

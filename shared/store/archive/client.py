@@ -47,7 +47,8 @@ class ArchiveClient:
         if not self._graders():
             await self._node.refresh_workers()
         try:
-            return await self._node.call_any(Role.grader, call, lambda w: w in self._graders())
+            async with self._node.archive_reads:
+                return await self._node.call_any(Role.grader, call, lambda w: w in self._graders())
         except Unavailable as error:
             if error.code != "no_worker":
                 raise

@@ -190,7 +190,6 @@ class Backlog(NamedTuple):
 
 class JobStore:
     def __init__(self, node: Node) -> None:
-        node = getattr(node, "node", node)
         self._redis, self._archive = node.store, ArchiveClient(node)
 
     async def create(

@@ -207,7 +207,9 @@ upload = prepare(sys.argv[1])
 assert not {"numba", "scrimmage.services"} & set(sys.modules)
 from scrimmage.services.policy import checkpoints
 from scrimmage.services.policy.engines import devices
-devices.load_network(checkpoints.read_checkpoint(upload.data, upload.options, None)[1], "cpu")
+with open(sys.argv[1], "rb") as file:
+    network = checkpoints.read_checkpoint(file, upload.options, None)[1]
+devices.load_network(network.to_bytes(), "cpu")
 assert not {"torch", "stable_baselines3", "onnx"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "model.zip"], check=True)

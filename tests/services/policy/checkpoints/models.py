@@ -100,7 +100,12 @@ def saved(thing, **arguments):
 
 def read(source, **options):
     upload = prepare(source, **options)
-    return read_checkpoint(upload.data, upload.options, upload.normalization)
+    return read_bytes(upload.data, upload.options, upload.normalization)
+
+
+def read_bytes(data, options, normalization):
+    info, network = read_checkpoint(io.BytesIO(data), options, normalization)
+    return info, network.to_bytes()
 
 
 def fit(info, observations, actions, masked=False, allow_unmasked=False):

@@ -16,12 +16,19 @@ from hypothesis.extra import numpy as arrays
 from stable_baselines3 import PPO
 
 from scrimmage.checkpoints import write_mlp
-from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.checkpoints.pickles import read_pickle, to_array
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies import ReadOptions
 from scrimmage.shared.runtime import settings as limits
-from tests.services.policy.checkpoints.models import Noise, build, exported, mlp, read, saved
+from tests.services.policy.checkpoints.models import (
+    Noise,
+    build,
+    exported,
+    mlp,
+    read,
+    read_bytes,
+    saved,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -133,7 +140,7 @@ def test_no_pickle_is_run(good, tmp_path):
         *((in_field(name), None) for name in ("policy_class", "policy_kwargs", "action_space")),
     ]:
         with pytest.raises(ScrimmageError):
-            read_checkpoint(data, ReadOptions(), statistics)
+            read_bytes(data, ReadOptions(), statistics)
     assert not marker.path.exists()
     pickle.loads(payload)
     assert marker.path.exists(), "the payload must be live for this test to mean anything"
@@ -176,7 +183,7 @@ def test_any_changed_byte_is_read_or_refused(good):
             changed = bytearray(sample)
             changed[random.integers(min(len(sample), 600))] = random.integers(256)
             try:
-                read_checkpoint(finish(bytes(changed)), ReadOptions(activation="tanh"), None)
+                read_bytes(finish(bytes(changed)), ReadOptions(activation="tanh"), None)
             except ScrimmageError:
                 refused += 1
     assert refused > 100

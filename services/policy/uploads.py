@@ -1,0 +1,66 @@
+"""From an upload to a stored policy. Both lie in temporary files, and only tensors in memory."""
+
+import asyncio
+from datetime import UTC, datetime
+from tempfile import TemporaryFile
+from typing import BinaryIO
+
+from scrimmage.services.policy.checkpoints import read_checkpoint
+from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.policies import PolicyInfo, ReadOptions, StoredPolicy
+from scrimmage.shared.contracts.uploads import (
+    ReadCheckpoint,
+    ReadUploadChunk,
+    UploadedFile,
+    explaining_disk_faults,
+    upload_lost,
+)
+from scrimmage.shared.runtime.node import WORKER_LOST, Node
+from scrimmage.shared.store.policies import PolicyStore
+
+READS_AT_ONCE = 2
+
+
+class UploadReader:
+    def __init__(self, node: Node) -> None:
+        self._node, self._policies = node, PolicyStore(node)
+        self._turns = asyncio.Semaphore(READS_AT_ONCE)
+
+    async def read(self, call: ReadCheckpoint) -> StoredPolicy:
+        async with self._turns:
+            with explaining_disk_faults("policy"), TemporaryFile() as file, TemporaryFile() as out:
+                normalization = None
+                if call.normalization:
+                    await self._fetch(call.normalization, file)
+                    normalization = file.read()
+                await self._fetch(call.file, file)
+                info = await asyncio.to_thread(_convert, file, call.options, normalization, out)
+                now = datetime.now(UTC).isoformat()
+                policy = StoredPolicy(info=info, source=call.source, size=out.tell(), created=now)
+                out.seek(0)
+                await self._policies.add(policy, out)
+                return policy
+
+    async def _fetch(self, upload: UploadedFile, file: BinaryIO) -> None:
+        """Replace what `file` holds, and rewind it."""
+        file.seek(0)
+        file.write(upload.head)
+        while file.tell() < upload.size:
+            try:
+                chunk = await self._node.call(
+                    upload.gateway, ReadUploadChunk(upload.id, file.tell())
+                )
+            except Unavailable as error:  # The gateway would take this code for a worker's death.
+                raise upload_lost() if error.code == WORKER_LOST else error from None
+            await asyncio.to_thread(file.write, chunk)
+        file.truncate()
+        file.seek(0)
+
+
+def _convert(
+    source: BinaryIO, options: ReadOptions, normalization: bytes | None, target: BinaryIO
+) -> PolicyInfo:
+    """The tensors are freed when this returns, before Redis gets its copy."""
+    info, network = read_checkpoint(source, options, normalization)
+    network.write(target)
+    return info

@@ -1,0 +1,93 @@
+"""Uploads pass in pieces, and take little memory."""
+
+import io
+import json
+import tempfile
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from scrimmage import ScrimmageError
+from scrimmage.checkpoints import write_mlp
+from scrimmage.services.policy.checkpoints import read_checkpoint
+from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.networks import tensor_files
+from tests.conftest import ROOT
+
+WIDTH = 1600
+LAYERS = [
+    (np.random.default_rng(0).random(shape, np.float32), np.zeros(shape[0], np.float32))
+    for shape in ((WIDTH, 4), (WIDTH, WIDTH), (2, WIDTH))
+]
+ARRAYS = arrays.arrays(
+    st.sampled_from(["<f4", "<f8", "u1", "<i8", "?"]), arrays.array_shapes(min_dims=0, min_side=0)
+)
+
+
+@given(st.dictionaries(st.text(max_size=5), ARRAYS, max_size=4))
+def test_tensor_files_are_those_of_the_library(tensors):
+    def contents(found):
+        return {name: (each.dtype, each.shape, each.tobytes()) for name, each in found.items()}
+
+    tensor_files.write(ours := io.BytesIO(), tensors, {"note": "é"})
+    assert contents(safetensors.numpy.load(ours.getvalue())) == contents(tensors)
+    theirs = safetensors.numpy.save(tensors, {"note": "é"})
+    read = {
+        name: np.frombuffer(view, tensor_files.DTYPES[kind]).reshape(shape)
+        for name, kind, shape, view in tensor_files.read_tensors(theirs)
+    }
+    assert (contents(read), tensor_files.read_metadata(theirs)) == (
+        contents(tensors),
+        {"note": "é"},
+    )
+    for damaged in (theirs[:-1], theirs + b"\0"):
+        with pytest.raises(ValueError):
+            list(tensor_files.read_tensors(damaged))
+
+
+def test_a_file_of_many_pieces_arrives_whole(client, tmp_path):
+    policy = client.upload(data := write_mlp(LAYERS))
+    client.export(policy.id, file := tmp_path / "back.safetensors")
+    assert file.read_bytes() == data
+    client.delete_policy(policy.id)
+
+
+def test_reading_holds_the_tensors_once():
+    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as target:
+        size = source.write(write_mlp(LAYERS))
+        source.seek(0)
+        tracemalloc.start()
+        try:
+            read_checkpoint(source, ReadOptions(), None)[1].write(target)
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert size < peak < 1.5 * size
+
+
+def test_a_small_zip_that_unpacks_large_is_refused_unread(client):
+    with zipfile.ZipFile(ROOT / "examples/cartpole_ppo.zip") as good:
+        members = {name: good.read(name) for name in ("data", "policy.pth")}
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as padded:
+        padded.writestr("data", members["data"] + b" " * 2**26)
+        padded.writestr("policy.pth", members["policy.pth"])
+    with pytest.raises(ScrimmageError, match="'data' unpacks to 64") as refusal:
+        client.upload(file.getvalue())
+    assert refusal.value.status == 413
+
+
+def test_options_are_bounded(http):
+    parts = {"file": "x", "options": json.dumps({"actor": "a" * 2**19})}
+    form = "".join(
+        f'--b\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{text}\r\n'
+        for name, text in parts.items()
+    )
+    headers = {"Content-Type": "multipart/form-data; boundary=b"}
+    reply = http("POST", "/v1/policies", f"{form}--b--\r\n".encode(), headers)
+    assert (reply.status, reply.json["error"]["code"]) == (413, "too_large")
