@@ -127,6 +127,9 @@ class ParentCoordinator:
                 if run and run.finished:
                     break
                 await wait_or_timeout(changed, 1)
+        if run.plan and _conditions(run.plan) != _conditions(plan):
+            message = f"{child.label}: The policy or its environment changed. Start the job again."
+            raise ScrimmageError("other_version", message, 409)
         if run.status is not JobStatus.DONE:
             await self._commit()  # This raises StaleJob if the cause is that the parent ended.
             error = run.error or {"code": "run_cancelled", "message": "Its run was cancelled."}
@@ -166,6 +169,11 @@ class ParentCoordinator:
             new_round=None,
             is_last=findings is not None,
         )
+
+
+def _conditions(plan: Plan) -> tuple[object, ...]:
+    """What a grader that takes over may admit otherwise than the one that started the run."""
+    return plan.spec.id, plan.spec.version, plan.code, [policy.id for policy in plan.policies]
 
 
 def _warnings(children: list[ChildRun], runs: list[RunDocument]) -> list[str]:

@@ -30,7 +30,11 @@ AGGREGATES: dict[str, Callable[[Scores], Estimate]] = {
     "median": statistics.median,
     "optimality_gap": statistics.optimality_gap,
 }
-PROFILE_POINTS, CURVE_POINTS = 101, 50
+PROFILE_POINTS = 101
+CURVE_POINTS = (50, 1000)
+"""Within these bounds, a curve has as many points as its longest run has checkpoints."""
+FULL_LENGTH = 0.9
+"""A run is named if it ends before this share of the steps of its environment's longest."""
 
 
 def given_scores(request: ComparisonRequest) -> list[RunScore]:
@@ -87,7 +91,9 @@ class _Grid:
         self.algorithms = _sorted(algorithm for algorithm, _ in self._cells)
         self.envs = _sorted(env for _, env in self._cells)
         self.common = [e for e in self.envs if all((a, e) in self._cells for a in self.algorithms)]
-        self._all = {e: [s.score for s in scores if s.chosen and s.env == e] for e in self.envs}
+        self._all: dict[str, list[float]] = {env: [] for env in self.envs}
+        for (_, env), cell in self._cells.items():
+            self._all[env] += (score.score for score in cell)
         self.bounds = fixed_bounds(request.normalize, self.envs) or {
             env: observed_bounds(self._all[env], request.lower_is_better) for env in self.envs
         }
@@ -145,6 +151,7 @@ class _Grid:
             f"Seeds are uneven, but environments count equally. Fewer than {most}: {{}}.": [
                 f"{cell} ({size})" for cell, size in sizes.items() if size < most
             ],
+            "These runs end at an earlier training step than others: {}.": self._short_runs(),
             "One training seed cannot show how seeds vary, so it gives no interval: {}.": [
                 cell for cell, size in sizes.items() if size == 1
             ],
@@ -160,6 +167,18 @@ class _Grid:
             ],
         }
         return [text.format(listed(names, 10)) for text, names in causes.items() if names]
+
+    def _short_runs(self) -> list[str]:
+        # In a file such as `seed_3.pt`, the number that was taken for a step is the seed.
+        finals = [s for cell in self._cells.values() for s in cell if str(s.step) != s.seed]
+        longest = {s.env: s.step or 0 for s in sorted(finals, key=lambda s: s.step or 0)}
+        return [
+            f"{s.algorithm} on {s.env} seed {s.seed} ({s.step:,} of {longest[s.env]:,})"
+            for s in finals
+            if self._request.checkpoint == "final"
+            and s.step is not None
+            and s.step < FULL_LENGTH * longest[s.env]
+        ]
 
     def _envs_of(self, algorithm: str) -> list[str]:
         return [env for env in self.envs if (algorithm, env) in self._cells]
@@ -206,7 +225,8 @@ class _Grid:
         steps = np.unique(np.concatenate([np.array(run, float) for run in runs]))
         firsts, lasts = np.array([(run[0], run[-1]) for run in runs]).T
         steps = steps[(steps >= firsts.max()) & (steps <= lasts.min())]
-        return steps[np.linspace(0, len(steps) - 1, min(len(steps), CURVE_POINTS)).astype(int)]
+        count = min(len(steps), int(np.clip(max(map(len, runs)), *CURVE_POINTS)))
+        return steps[np.linspace(0, len(steps) - 1, count).round().astype(int)]
 
     def _curve(self, algorithm: str, envs: list[str], normalized: bool) -> Curve | None:
         if len(steps := self._steps(algorithm, envs)) < 2:

@@ -4,7 +4,7 @@
 seeds each has. They are taken as fixed, so an interval is about the seeds alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.special import ndtri, stdtrit
 Floats = NDArray[np.float64]
 Scores = Sequence[Floats]
 RESAMPLES = 2000
+_BLOCK_SCORES = 2**16
 
 
 class Estimate(NamedTuple):
@@ -48,7 +49,7 @@ def median(scores: Scores) -> Estimate:
     if _lacks_seeds(scores):
         return Estimate(value, None)
     # Each mean varies as Student's t, which resampling so few seeds would understate.
-    freedom = np.array([len(seeds) - 1 for seeds in scores])
+    freedom = _sizes(scores) - 1
     errors = np.random.default_rng(0).standard_t(freedom, (RESAMPLES, len(scores)))
     deviations = np.sqrt(_variances_of_means(scores))
     half = np.quantile(np.abs(np.median(means + errors * deviations, axis=1) - value), 0.95)
@@ -64,7 +65,7 @@ def interquartile_mean(scores: Scores) -> Estimate:
     With few seeds the percentile bootstrap is too narrow, so each of its ends is moved outwards by
     Bessel's correction and by the ratio of Student's t to the normal quantile.
     """
-    pooled, sizes = np.concatenate(scores), np.array([len(seeds) for seeds in scores])
+    pooled, sizes = np.concatenate(scores), _sizes(scores)
     order, cut = np.argsort(pooled), len(pooled) // 4
     weights = np.repeat(1 / sizes / len(sizes), sizes)
 
@@ -80,10 +81,9 @@ def interquartile_mean(scores: Scores) -> Estimate:
         return Estimate(value, None)
     winsorised = [np.clip(seeds, *pooled[order[[cut, -cut - 1]]]) for seeds in scores]
     widening = np.sqrt(np.mean(sizes / (sizes - 1))) * _student(winsorised) / ndtri(0.975)
-    ends = np.quantile(trimmed(_resampled_counts(sizes)), [0.025, 0.975]) - value
-    return Estimate(
-        value, (value + widening * np.array([min(ends[0], 0), max(ends[1], 0)])).tolist()
-    )
+    resampled = np.concatenate([trimmed(counts) for counts in _resampled_counts(sizes)])
+    low, high = np.quantile(resampled, [0.025, 0.975]) - value
+    return Estimate(value, (value + widening * np.array([min(low, 0), max(high, 0)])).tolist())
 
 
 def improvement(first: Scores, second: Scores) -> Estimate:
@@ -92,32 +92,46 @@ def improvement(first: Scores, second: Scores) -> Estimate:
     The interval is Newcombe's (2006, method 5), which keeps its width where every seed wins, as a
     bootstrap does not. It is widened where DeLong's variance is the larger.
     """
-    wins = [(np.sign(x[:, None] - y) + 1) / 2 for x, y in zip(first, second, strict=True)]
-    value = float(np.mean([table.mean() for table in wins]))
+    wins = [_share_beaten(x, y) for x, y in zip(first, second, strict=True)]
+    value = float(np.mean([shares.mean() for shares in wins]))
     if _lacks_seeds([*first, *second]):
         return Estimate(value, None)
     chances = np.append(np.linspace(0, 1, 2001), value)[:, None]
-    m, n = np.array([table.shape for table in wins]).T
+    losses = [_share_beaten(y, x) for x, y in zip(first, second, strict=True)]
+    m, n = _sizes(first), _sizes(second)
     overlap = (1 - chances) / (2 - chances) + chances / (1 + chances)
     variance = (chances * (1 - chances) * (1 + ((m + n) / 2 - 1) * overlap) / (m * n)).sum(axis=1)
-    observed = _variances_of_means([table.mean(axis) for table in wins for axis in (0, 1)]).sum()
+    observed = _variances_of_means(wins + losses).sum()
     variance *= max(1, observed / variance[-1]) if observed else 1
     inside = chances[np.abs(chances[:, 0] - value) * len(wins) <= ndtri(0.975) * np.sqrt(variance)]
     return Estimate(value, [float(inside.min()), float(inside.max())])
 
 
-def _resampled_counts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
-    """`[RESAMPLES, scores]`: seeds drawn with replacement, within each environment."""
-    total = sizes.sum()
-    draws = np.random.default_rng(0).random((RESAMPLES, total)) * np.repeat(sizes, sizes)
-    places = draws.astype(np.int64) + np.repeat(np.cumsum(sizes) - sizes, sizes)
-    places += total * np.arange(RESAMPLES)[:, None]
-    return np.bincount(places.ravel(), minlength=places.size).reshape(places.shape)
+def _share_beaten(seeds: Floats, others: Floats) -> Floats:
+    """For each of `seeds`, the share of `others` below it, with ties as half."""
+    others = np.sort(others)
+    return (others.searchsorted(seeds) + others.searchsorted(seeds, "right")) / (2 * len(others))
+
+
+def _resampled_counts(sizes: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
+    """Blocks of `[samples, scores]`: seeds drawn with replacement, within each environment."""
+    rng, total = np.random.default_rng(0), int(sizes.sum())
+    block = max(_BLOCK_SCORES // total, 1)
+    for start in range(0, RESAMPLES, block):
+        samples = min(block, RESAMPLES - start)
+        draws = rng.random((samples, total)) * np.repeat(sizes, sizes)
+        places = draws.astype(np.int64) + np.repeat(np.cumsum(sizes) - sizes, sizes)
+        places += total * np.arange(samples)[:, None]
+        yield np.bincount(places.ravel(), minlength=places.size).reshape(places.shape)
+
+
+def _sizes(scores: Scores) -> NDArray[np.int64]:
+    return np.array([len(seeds) for seeds in scores])
 
 
 def _student(scores: Scores) -> float:
     """Student's t at 97.5%, with Welch and Satterthwaite's degrees of freedom."""
-    variances, freedom = _variances_of_means(scores), np.array([len(s) - 1 for s in scores])
+    variances, freedom = _variances_of_means(scores), _sizes(scores) - 1
     if not variances.any():
         return float(stdtrit(freedom.min(), 0.975))
     shares = variances / variances.sum()

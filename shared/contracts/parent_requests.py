@@ -19,7 +19,7 @@ from scrimmage.shared.contracts.requests import (
     max_episodes,
 )
 
-MAX_RUNS, MAX_SCORES, MAX_ALGORITHMS = 10_000, 100_000, 50
+MAX_RUNS, MAX_SCORES, MAX_ALGORITHMS, MAX_ENVS = 10_000, 100_000, 50, 500
 ALL_TASKS = "all"
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 TrainingStep = Annotated[int, Field(ge=0, lt=2**63)]
@@ -131,11 +131,18 @@ class ComparisonRequest(ParentRequest, ObjectiveOptions):
             raise ValueError("give an env for the request or for each policy, not for both")
         if self.scores and self.checkpoint == "best":
             raise ValueError("the best of given scores would be chosen on what it reports")
-        count = len({run.algorithm for run in (*self.policies, *self.scores)})
-        if count > MAX_ALGORITHMS:
+        runs: list[TrainedPolicy | GivenScore] = [*self.policies, *self.scores]
+        if (count := len({run.algorithm for run in runs})) > MAX_ALGORITHMS:
             raise ValueError(f"at most {MAX_ALGORITHMS} algorithms are compared, not {count:,}")
+        if (count := len({run.env for run in runs})) > MAX_ENVS:
+            raise ValueError(f"a comparison has at most {MAX_ENVS} environments, not {count:,}")
         first: dict[tuple[object, ...], int] = {}
         for index, s in enumerate(self.scores):
             if first.setdefault(key := (s.algorithm, s.env, str(s.seed), s.step), index) != index:
                 raise ValueError(f"score {index} repeats score {first[key]}")
         return self
+
+    def listed(self) -> tuple[str, list[str]]:
+        runs: list[TrainedPolicy | GivenScore] = [*self.policies, *self.scores]
+        env, *others = {run.env or self.env or "" for run in runs}
+        return "several" if others else env, list(dict.fromkeys(run.algorithm for run in runs))

@@ -141,6 +141,10 @@ class JobRequest(PlayRequest):
             return parse_objective(self.metrics, self.by, self.lower_is_better)
         return parse_objective(self.metrics, None, False)
 
+    def listed(self) -> tuple[str, Sequence[str | Entrant]]:
+        """The environment and the entrants that a list of jobs shows."""
+        return self.env, self.policies
+
     def scheduled(self, plan: Plan | None) -> int | None:
         """How many episodes it will play, where that is known beforehand."""
         return None

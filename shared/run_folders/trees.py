@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,8 +119,8 @@ def _entries(folder: Path) -> list[Path]:
 
 def _no_match(pattern: str, part: str, folders: list[Path]) -> ScrimmageError:
     paths = [path for folder in folders[:100] for path in _entries(folder)]
-    near = get_close_matches(_TOKEN.sub("", part), {path.name for path in paths}, 100, 0.3)
-    paths.sort(key=lambda path: near.index(path.name) if path.name in near else len(near))
+    literal = _TOKEN.sub("", part)
+    paths.sort(key=lambda path: -SequenceMatcher(None, literal, path.name).ratio())
     shown = "".join(f"\n  {path}" for path in (paths or folders)[:5])
     where = listed([str(folder) for folder in folders], 1)
     message = f"Nothing matches {pattern}: there is no {part} in {where}. The nearest paths:{shown}"

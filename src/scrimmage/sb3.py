@@ -4,13 +4,16 @@ import io
 import os
 import pickle
 import tempfile
+import warnings
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
+from stable_baselines3.common import vec_env
 from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 
 from scrimmage.checkpoints import Upload, prepare
@@ -18,6 +21,15 @@ from scrimmage.client.downloads import replacing
 from scrimmage.client.results import Run
 from scrimmage.client.uploads import split_options
 from scrimmage.sdk.blocking import Client, connect
+from scrimmage.shared.contracts.errors import ScrimmageError
+
+_AS_IN_TRAINING = (
+    vec_env.VecMonitor,
+    vec_env.VecNormalize,
+    vec_env.VecFrameStack,
+    vec_env.VecTransposeImage,
+)
+"""These change nothing, or are read from the model's own environment."""
 
 
 class Evaluation(NamedTuple):
@@ -27,7 +39,7 @@ class Evaluation(NamedTuple):
 
 
 class EvalCallback(EventCallback):
-    """Takes the place of Stable-Baselines3's own, with the environment's name for `eval_env`.
+    """Takes the place of Stable-Baselines3's own. `eval_env` may also be an environment's name.
 
     Training pauses only to copy the model. A result is logged when it arrives, at the step of its
     copy, and the end of training waits for those still out. `options` are those of `Client.run`.
@@ -35,7 +47,7 @@ class EvalCallback(EventCallback):
 
     def __init__(
         self,
-        eval_env: str,
+        eval_env: str | gymnasium.Env[Any, Any] | vec_env.VecEnv,
         callback_on_new_best: BaseCallback | None = None,
         callback_after_eval: BaseCallback | None = None,
         n_eval_episodes: int = 100,
@@ -43,18 +55,23 @@ class EvalCallback(EventCallback):
         log_path: str | os.PathLike[str] | None = None,
         best_model_save_path: str | os.PathLike[str] | None = None,
         deterministic: bool = True,
-        *,
+        render: bool = False,
         verbose: int = 1,
+        warn: bool = True,
+        *,
         opponents: Any = (),
         client: Client | None = None,
         **options: Any,
     ) -> None:
-        if not isinstance(eval_env, str):
-            raise TypeError(
-                "eval_env is a name, such as 'CartPole-v1': the workers make their own."
+        if render:
+            raise ValueError(
+                "The workers cannot render here. Watch an episode on Scrimmage's page."
             )
+        if not isinstance(eval_env, str):
+            eval_env, made_with = _registered(eval_env, "wrap" in options)
+            options = made_with | options
         super().__init__(callback_after_eval, verbose)
-        self.eval_freq, self.callback_on_new_best = eval_freq, callback_on_new_best
+        self.eval_freq, self.callback_on_new_best, self.warn = eval_freq, callback_on_new_best, warn
         self.log_path, self.best_model_save_path = log_path, best_model_save_path
         self.best_mean_reward = self.last_mean_reward = -np.inf
         self.evaluations: list[Evaluation] = []
@@ -128,7 +145,15 @@ class EvalCallback(EventCallback):
     def _report(self) -> bool:
         """Take the oldest result. Returns whether training should go on."""
         future, files = self._pending.popleft()
-        self.evaluations.append(evaluation := future.result())
+        try:
+            evaluation = future.result()
+        except ScrimmageError as error:
+            if not self.evaluations:
+                raise
+            # The options are known to work, and one lost evaluation is not worth a training run.
+            warnings.warn(f"An evaluation failed, and training goes on. {error}", stacklevel=1)
+            return True
+        self.evaluations.append(evaluation)
         self.last_mean_reward = evaluation.run.players[0]["mean_return"]
         self._log(evaluation)
         if self.log_path:
@@ -161,8 +186,8 @@ class EvalCallback(EventCallback):
             output.write(values | {"time/total_timesteps": step}, excluded, step)
         if self.verbose:
             print(f"Eval num_timesteps={step}, episode_reward={player.mean_return:.2f}")
-            for warning in run.warnings if len(self.evaluations) == 1 else ():
-                print(f"Warning: {warning}")
+        for warning in run.warnings if self.warn and len(self.evaluations) == 1 else ():
+            warnings.warn(warning, stacklevel=1)
 
     def _save_evaluations(self, path: Path) -> None:
         tables = [evaluation.episodes for evaluation in self.evaluations]
@@ -178,3 +203,23 @@ class EvalCallback(EventCallback):
             arrays["successes"] = successes
         with replacing(path) as file:
             np.savez(file, **arrays)
+
+
+def _registered(env: Any, wrappers_given: bool) -> tuple[str, dict[str, Any]]:
+    """The name and the options with which workers make their own copies of `env`."""
+    wrappers = []
+    while isinstance(env, vec_env.VecEnvWrapper):
+        wrappers += [] if type(env) in _AS_IN_TRAINING else [type(env).__name__]
+        env = env.venv
+    spec = env.get_attr("spec", 0)[0] if isinstance(env, vec_env.VecEnv) else env.spec
+    if spec is None or spec.id not in gymnasium.registry:
+        raise ValueError("eval_env was not made by name. Register it in a plug-in, and give that.")
+    wrappers += [each.name for each in spec.additional_wrappers if each.name != "Monitor"]
+    if wrappers and not wrappers_given:
+        raise ValueError(
+            f"The workers cannot copy the wrappers of eval_env: {', '.join(wrappers)}. Give its "
+            f"name, {spec.id!r}, and list any but Atari's in `wrap`."
+        )
+    usual = gymnasium.spec(spec.id).kwargs | {"render_mode": spec.kwargs.get("render_mode")}
+    arguments = {k: v for k, v in spec.kwargs.items() if k not in usual or usual[k] != v}
+    return spec.id, {"env_args": arguments, "max_steps": spec.max_episode_steps}

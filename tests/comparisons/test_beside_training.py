@@ -68,6 +68,20 @@ def test_skipped_files_are_summed_up_by_cause():
     assert "and 45 more" in first and second.startswith("Skipped x, y: a duplicate")
 
 
+def test_the_callback_plays_an_environment_as_it_was_made(client):
+    import gymnasium
+    from stable_baselines3 import A2C
+
+    from scrimmage.sb3 import EvalCallback
+
+    env = gymnasium.make("CartPole-v1", max_episode_steps=5, sutton_barto_reward=True)
+    callback = EvalCallback(env, n_eval_episodes=2, eval_freq=5, client=client)
+    A2C("MlpPolicy", "CartPole-v1", device="cpu").learn(5, callback)
+    assert (callback.last_mean_reward, callback.evaluations[0].run.steps) == (0, 10)
+    with pytest.raises(ValueError, match="wrappers of eval_env: ClipReward"):
+        EvalCallback(gymnasium.wrappers.ClipReward(env, 0, 1))
+
+
 def test_the_callback_reports_late_results_at_their_own_steps(client, tmp_path, monkeypatch):
     from stable_baselines3 import A2C
     from stable_baselines3.common.callbacks import BaseCallback
@@ -91,8 +105,8 @@ def test_the_callback_reports_late_results_at_their_own_steps(client, tmp_path, 
 
     monkeypatch.setattr(client, "run", late_run)
     files = {"log_path": tmp_path, "best_model_save_path": tmp_path}
-    callback = EvalCallback("CartPole-v1", n_eval_episodes=6, eval_freq=100, client=client, **files)
-    env = VecNormalize(make_vec_env("CartPole-v1"))
+    env, eval_env = (VecNormalize(make_vec_env("CartPole-v1")) for _ in range(2))
+    callback = EvalCallback(eval_env, None, None, 6, 100, render=False, client=client, **files)
     model = A2C("MlpPolicy", env, seed=0, tensorboard_log=str(tmp_path), device="cpu")
     model.learn(300, [callback, Release()])
     saved = np.load(tmp_path / "evaluations.npz")

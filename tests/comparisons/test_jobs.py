@@ -57,6 +57,11 @@ def test_a_broken_final_checkpoint_is_named_and_no_earlier_one_stands_in(cli, tr
     assert [entry["seed"] for entry in result["missing"] + result["skipped"]] == ["1", "1"]
 
 
+def test_a_pattern_that_joins_two_runs_is_refused(client, tree):
+    with pytest.raises(ScrimmageError, match="look like two training runs"):
+        client.compare(tree(algorithms=["ppo"]).removesuffix("/seed{seed}"))
+
+
 def test_patterns(tmp_path):
     for name in (
         "ppo_lstm_1/best_model.zip",

@@ -102,6 +102,17 @@ def test_curves_interpolate_within_the_steps_that_all_seeds_cover():
     assert algorithm.envs[0].mean_return == 7
 
 
+def test_a_curve_has_every_saved_step_and_a_run_that_ends_early_is_named():
+    scores = [
+        {"algo": algo, "env": "x", "seed": "s", "step": step, "score": step}
+        for algo, steps in (("a", 120), ("b", 115), ("c", 60))
+        for step in range(1, steps + 1)
+    ]
+    result = scrimmage.compare_scores(scores, curves=True)
+    assert result.algorithms[0].env_curves["x"].y == list(range(1, 121))
+    assert any(text.endswith("than others: c on x seed s (60 of 120).") for text in result.warnings)
+
+
 def test_every_format_holds_the_figures_and_keeps_names_as_text(cli, tmp_path):
     name = r"=a_b|$\x{&%"
     (source := tmp_path / "scores.csv").write_text(CLEAN.replace("\na,", f"\n{name},"))

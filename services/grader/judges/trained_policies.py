@@ -1,5 +1,6 @@
 """Which of a comparison's checkpoints are played, and which stands for its training run."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -69,15 +70,18 @@ def scores(
 
 
 def warnings(request: ComparisonRequest, plan: ComparisonPlan) -> list[str]:
-    unordered, copies = [], defaultdict(list)
+    unordered, copies, arguments = [], defaultdict(list), defaultdict(set)
     for (algorithm, env, _), children in plan.training_runs.items():
         if len(children) > 1 and any(child.plan.players[0].step is None for child in children):
             unordered.append(children[-1].label)
         copies[algorithm, env, children[-1].plan.policy_id(0)].append(children[-1].label)
+        arguments[env].add(json.dumps(children[-1].plan.env.args, sort_keys=True))
+    mixed = [f"{env} ({' or '.join(sorted(s))})" for env, s in arguments.items() if len(s) > 1]
     same = [label for labels in copies.values() if len(labels) > 1 for label in labels]
     causes = {
         "Not all checkpoints have a training step, so these were taken as final: {}.": unordered,
         "Different seeds have the same policy, which makes their interval too narrow: {}.": same,
+        "Each run plays with the arguments that it was trained with, and they differ: {}.": mixed,
     }
     return [text.format(listed(labels)) for text, labels in causes.items() if labels]
 

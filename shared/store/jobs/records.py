@@ -367,13 +367,14 @@ async def run_job_script(redis: RedisClient, script: str, job_id: str, *args: An
 
 def pack_listing(request: JobRequest, plan: Plan | None) -> bytes:
     """What a list shows of a request and a plan, which may be large and are slow to read."""
-    given = request.policies[:LISTED_POLICIES]
+    env, entrants = request.listed()
+    given = entrants[:LISTED_POLICIES]
     names = [each if isinstance(each, str) else each.name or each.policy for each in given]
     listing = {
         "name": request.name,
-        "env": plan.spec.id if plan else request.env or "several",
+        "env": plan.spec.id if plan else env,
         "policies": [name[:200] if isinstance(name, str) else "pool" for name in names],
-        "entrants": len(request.policies),
+        "entrants": len(entrants),
         "episodes": request.scheduled(plan),
     }
     return wire.pack(listing | ({"parent": plan.parent} if plan and plan.parent else {}))

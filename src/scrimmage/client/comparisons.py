@@ -84,7 +84,8 @@ def compare_scores(scores: Any, *, normalize: Any = "minmax", **options: Any) ->
     except ValidationError as invalid:
         error = invalid.errors()[0]
         where = " ".join(map(str, error["loc"])) or "The scores"
-        raise ScrimmageError("bad_option", f"{where}: {error['msg']}.") from None
+        cause = error["msg"].removeprefix("Value error, ")
+        raise ScrimmageError("bad_option", f"{where}: {cause}.") from None
     about = {"kind": request.kind, "status": "done", "lower_is_better": request.lower_is_better}
     return ComparisonResult.of(about | findings(request, given_scores(request)))
 
@@ -95,9 +96,8 @@ async def request(uploads: Uploads, runs: Any, options: dict[str, Any]) -> dict[
     fields["normalize"] = _normalization(fields.get("normalize", "minmax"))
     fields["opponents"] = await uploads.entrants(as_list(fields.get("opponents", [])), {})
     if not isinstance(runs, str | os.PathLike):
-        return fields | {
-            "policies": await asyncio.gather(*(uploads.entrant(dict(r), reading) for r in runs))
-        }
+        given = await asyncio.gather(*(uploads.entrant(dict(run), reading) for run in runs))
+        return fields | {"policies": given}
     saved = await asyncio.to_thread(find_runs, runs)
     if (saved[0].env is None) == (fields.get("env") is None):
         message = "Name the environment either with {env} in the pattern, or with `env=ENV`."
@@ -109,18 +109,21 @@ async def request(uploads: Uploads, runs: Any, options: dict[str, Any]) -> dict[
     def named(run: SavedRun) -> dict[str, Any]:
         return {"algorithm": run.algorithm, "env": run.env or fields["env"], "seed": run.seed}
 
-    policies, unread = (
-        [],
-        [(run, run.path, "It has no checkpoint.") for run in saved if not run.steps],
-    )
+    policies, first = [], dict[tuple[Any, ...], Path]()
+    unread = [(run, run.path, "It has no checkpoint.") for run in saved if not run.steps]
     for (run, path), entrant in zip(wanted, read, strict=True):
         if isinstance(entrant, tuple):
             unread.append((run, *entrant))
-        else:
-            step = run.steps[path] if "{step}" in str(runs) else entrant["step"]
-            policies.append(
-                named(run) | {"policy": entrant["policy"], "name": entrant["name"], "step": step}
-            )
+            continue
+        step = run.steps[path] if "{step}" in str(runs) else entrant["step"]
+        if (
+            step is not None
+            and (twin := first.setdefault((run.path, path.name, step), path)) != path
+        ):
+            message = f"{twin} and {path} look like two training runs, which the pattern joins."
+            raise ScrimmageError("duplicate_run", f"{message} Tell them apart with {{seed}}.")
+        own = {"policy": entrant["policy"], "name": entrant["name"], "step": step}
+        policies.append(named(run) | own)
     skipped = [
         named(run) | {"policy": label(path), "reason": label(why)} for run, path, why in unread
     ]
