@@ -82,6 +82,12 @@ class SessionRecord:
         return wire.load(SessionPlan, self._fields[b"plan"])
 
     @property
+    def summary(self) -> dict[str, Any]:
+        summary = wire.unpack(self._fields[b"summary"]) if b"summary" in self._fields else {}
+        summary.pop("format", None)
+        return summary
+
+    @property
     def recent_scores(self) -> NDArray[np.float64] | None:
         """`[2, policies]`: the client's recent score against each policy, and their games."""
         return wire.unpack(stored) if (stored := self._fields[b"form"]) else None
@@ -91,8 +97,7 @@ class SessionRecord:
         side, in_progress = spec.sides[plan.side or 0], 0 if closed else self.in_progress
         seats = len(side.seats)
         spaces = {"observation_space": side.observation_space, "action_space": side.action_space}
-        summary = wire.unpack(self._fields[b"summary"]) if b"summary" in self._fields else {}
-        summary.pop("format", None)
+        summary = self.summary
         fields = {
             "id": self.id,
             "env": spec.id,
