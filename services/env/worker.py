@@ -8,6 +8,7 @@ from functools import partial
 
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.isolation.proxy import EnvProxy
+from scrimmage.services.env.exploits.exploiter import Exploiter
 from scrimmage.services.env.model_client import asking_workers
 from scrimmage.services.env.play.batch_driver import (
     BatchDriver,
@@ -24,7 +25,7 @@ from scrimmage.services.env.runs.places import Places
 from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
 from scrimmage.services.env.runs.shard_runner import ShardRunner
 from scrimmage.services.env.sessions.manager import SessionManager
-from scrimmage.shared.contracts.calls import DescribeEnv, ListEnvs, RenderEpisode
+from scrimmage.shared.contracts.calls import DescribeEnv, ExploitPolicy, ListEnvs, RenderEpisode
 from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
@@ -70,6 +71,7 @@ class EnvWorker:
         )
         node.rpc.handle(ListEnvs, self._list_envs)
         node.rpc.handle(DescribeEnv, self._describe_env)
+        node.rpc.handle(ExploitPolicy, Exploiter(catalog, self._policies.store).exploit)
         node.rpc.handle(RenderEpisode, Replayer(catalog, self._policies, node.meters).replay)
 
     async def serve(self) -> None:

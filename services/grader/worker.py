@@ -4,12 +4,14 @@ import asyncio
 import logging
 
 from scrimmage.services.grader.coordinator import JobCoordinator
+from scrimmage.services.grader.judges.comparisons import rate_anew
 from scrimmage.services.grader.judges.kinds import judge_for
 from scrimmage.services.grader.judges.metrics import judged_plan
 from scrimmage.services.grader.parents import ParentCoordinator
 from scrimmage.services.grader.sessions import SessionGrader
 from scrimmage.shared.admission import leagues
 from scrimmage.shared.admission.jobs import Admission
+from scrimmage.shared.contracts.calls import RateLeague
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.parent_requests import ParentRequest
@@ -47,6 +49,7 @@ class Grader:
         self._leased: dict[bytes, asyncio.Task[None]] = {}
         self._admitted: set[str] = set()
         """The leased jobs' ids, except those that wait for their environment's description."""
+        node.rpc.handle(RateLeague, lambda call: rate_anew(node, call.name))
         node.reporters.append(
             lambda: WorkerDetails(jobs=len(self._leased), has_room=self._has_room())
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from scrimmage.shared.admission import sides
@@ -74,17 +75,23 @@ async def create_league(admission: "Admission", request: LeagueRequest) -> Leagu
     return await admission.leagues.ensure(request.name, rules)
 
 
-async def _candidates(
-    admission: "Admission", request: RankingRequest, league: League | None
-) -> tuple[list[Candidate], Candidate | None]:
-    """Everyone named, with leagues expanded, and the anchor, who plays even if not listed."""
+async def expanded(admission: "Admission", policies: Sequence[str | Candidate]) -> list[Candidate]:
+    """Everyone named, with each league replaced by its members."""
     candidates: list[Candidate] = []
-    for candidate in map(_candidate, request.policies):
+    for candidate in map(_candidate, policies):
         if (name := parse_name(candidate.policy).league) is not None:
             pool = map(_as_candidate, await admission.leagues.pool(name, candidate.side))
             candidates += (c.model_copy(update={"side": c.side or candidate.side}) for c in pool)
         else:
             candidates.append(candidate)
+    return candidates
+
+
+async def _candidates(
+    admission: "Admission", request: RankingRequest, league: League | None
+) -> tuple[list[Candidate], Candidate | None]:
+    """Everyone named, and the anchor, who plays even if not listed."""
+    candidates = await expanded(admission, request.policies)
     if request.anchor is None:
         return candidates, None
     anchor = _candidate(request.anchor)

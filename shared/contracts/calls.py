@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
+from scrimmage.shared.contracts.plans import Policy
 from scrimmage.shared.contracts.replays import ReplayOrder
 
 Reply = TypeVar("Reply")
@@ -42,6 +43,27 @@ class RenderedEpisode:
 @dataclass
 class RenderEpisode(Call[RenderedEpisode]):
     order: ReplayOrder
+
+
+@dataclass
+class Exploited:
+    returns: list[float]
+    """Each side's, when all play the policy."""
+    best: list[float]
+    """Each side's, when it alone plays a best response."""
+    overridden: float
+    """The share of observations in which the mask rules out the network's first choice."""
+
+
+@dataclass
+class ExploitPolicy(Call[Exploited]):
+    choice: EnvChoice
+    policy: Policy
+
+
+@dataclass
+class RateLeague(Call[None]):
+    name: str
 
 
 @dataclass

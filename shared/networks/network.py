@@ -11,7 +11,7 @@ from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import check_actions, find_sources
-from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler
+from scrimmage.shared.networks.sampling import Distribution, Floats, Keys, Masks, Overrides, Sampler
 from scrimmage.shared.networks.shapes import trace
 
 States = NDArray[np.uint8] | None
@@ -98,6 +98,27 @@ class Network:
             ]
             actions[chunk] = self._act(features, sampler, observations[chunk], *others)
         return actions, states
+
+    def chances(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        observations: NDArray[Any],
+        masks: NDArray[np.bool_],
+        overrides: NDArray[np.bool_],
+        greedy: bool,
+    ) -> NDArray[np.float64]:
+        """`[rows, values]`: how `act` chooses a Discrete action, on the CPU and without memory."""
+        features, sampler = self._bind(observation_space, action_space)
+        distribution = Distribution(action_space, sampler.output)
+        chances = np.zeros(masks.shape)
+        for start in range(0, len(masks), self._chunk_rows):
+            rows = slice(start, start + self._chunk_rows)
+            inputs = [feature(observations[rows], masks[rows], None) for feature in features]
+            keys = None if greedy else np.zeros(len(masks[rows]), np.uint64)
+            given = distribution, masks[rows], keys, overrides[rows]
+            chances[rows] = self._engine.act(inputs, None, *given)[0]
+        return chances
 
     def _act(
         self,

@@ -91,6 +91,20 @@ class Sampler:
         return ILLEGAL if masks.size and not np.take_along_axis(masks, flags, 1).all() else FINE
 
 
+class Distribution(Sampler):
+    """For one Discrete action, gives each value's chance `[rows, values]` in place of a draw."""
+
+    def __call__(
+        self, outputs: Floats, masks: Masks, rng_keys: Keys, overrides: Overrides = None
+    ) -> NDArray[Any]:
+        greedy = super().__call__(outputs, masks, None, overrides)
+        if rng_keys is None or not self.can_sample:
+            return (greedy - self._starts == np.arange(self.space.mask_size)).astype(float)
+        logits = np.where(True if masks is None else masks, self._logits(outputs), -np.inf)
+        odds = np.exp(logits.astype(float) - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+
 def failure(status: int) -> ScrimmageError:
     if status == NOT_FINITE:
         message = (

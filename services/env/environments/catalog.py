@@ -6,12 +6,14 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
-from scrimmage.services.env.environments import games
+from scrimmage.services.env.environments import games, trees
 from scrimmage.services.env.environments.contract import Environment
+from scrimmage.services.env.environments.games.walker import ReplayWalker
 from scrimmage.services.env.environments.isolation import protocol
 from scrimmage.services.env.environments.isolation.pool import ChildPool, set_up
 from scrimmage.services.env.environments.isolation.proxy import EnvProxy
 from scrimmage.services.env.environments.plugins import sources
+from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, ListEnvs, Reply
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
@@ -77,6 +79,18 @@ class Catalog:
         if spec.builtin and all(policy.kind is not PolicyKind.PLUGIN_BOT for policy in policies):
             return games.make(choice, slots)
         return EnvProxy(self._pool, choice, spec, slots, render, shared)
+
+    def tree(self, choice: EnvChoice) -> trees.GameTree:
+        """Raises ScrimmageError unless it is a small game whose states can be listed."""
+        spec = self.describe(choice)
+        if not spec.builtin:
+            packed = self._ask(f"Walking {spec.id}", protocol.WalkGame(choice.model_dump_json()))
+            return wire.load(trees.GameTree, packed)
+        if spec.uses_seed:
+            raise trees.not_walkable(
+                spec, "it draws its own chance, and does not list the outcomes"
+            )
+        return trees.walk(ReplayWalker(games.make(choice, trees.BATCH)))
 
     def close(self) -> None:
         """End every child process."""

@@ -10,6 +10,8 @@ from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routes.jobs import job_routes, start
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
 from scrimmage.shared.admission import rosters
+from scrimmage.shared.contracts.calls import RateLeague
+from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.rating_requests import (
     DuelRequest,
     LeagueRequest,
@@ -22,6 +24,7 @@ from scrimmage.shared.contracts.rating_results import (
     LeagueListing,
     RankingDocument,
 )
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.store.leagues.records import League
 
 RANKINGS, LEAGUE = "/v1/rankings", "/v1/leagues/{name}"
@@ -96,10 +99,23 @@ def _settings(league: League) -> dict[str, Any]:
     } | league.rules.fields()
 
 
+async def _standings(gateway: Context, league: League) -> dict[str, Any]:
+    """Those of the first release, which have no `misfits`, are computed anew when first read."""
+    standings = await gateway.admission.leagues.standings(league)
+    if not standings or "misfits" in standings:
+        return standings
+    try:
+        await gateway.node.call_any(Role.grader, RateLeague(league.name))
+    except ScrimmageError as error:
+        outdated = f"These ratings are an earlier version's, and depend on who met whom. {error}"
+        return standings | {"warnings": [outdated, *standings["warnings"]]}
+    return await gateway.admission.leagues.standings(league)
+
+
 async def _document(gateway: Context, league: League) -> LeagueDocument:
     leagues = gateway.admission.leagues
     standings, members, jobs = await asyncio.gather(
-        leagues.standings(league), leagues.members(league), leagues.jobs(league)
+        _standings(gateway, league), leagues.members(league), leagues.jobs(league)
     )
     listed = [
         {"policy": m.name, "policy_id": m.policy.id, "step": m.step, "side": m.side}

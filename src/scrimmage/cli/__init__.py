@@ -7,6 +7,7 @@ from scrimmage.cli import (
     compare,
     duel,
     envs,
+    exploit,
     jobs,
     leagues,
     policies,
@@ -32,6 +33,7 @@ app.command()(command(run.run))
 app.command()(command(rank.rank))
 app.command()(command(duel.duel))
 app.command()(command(compare.compare))
+app.command()(command(exploit.exploit))
 app.command()(command(smoke.smoke))
 app.command()(command(replay.replay))
 app.command()(command(train.train))

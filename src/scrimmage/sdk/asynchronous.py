@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from scrimmage.client.api import ApiClient, PathLike, Progress
+from scrimmage.client.exploits import Exploits
 from scrimmage.client.housekeeping import Housekeeping
 from scrimmage.client.http import Http
 from scrimmage.client.uploads import Uploads
@@ -17,7 +18,7 @@ from scrimmage.training.results import Training
 from scrimmage.training.trainer import train
 
 
-class AsyncClient(ApiClient, Housekeeping):
+class AsyncClient(ApiClient, Exploits, Housekeeping):
     """Made by `connect_async`. Use it in `async with`, or await it and later `close` it."""
 
     def __init__(self, where: Access | LocalStack) -> None:

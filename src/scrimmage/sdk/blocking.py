@@ -130,6 +130,7 @@ class Client:
     duel = _blocking(AsyncClient.duel)
     compare = _blocking(AsyncClient.compare)
     sweep = _blocking(AsyncClient.sweep)
+    exploit = _blocking(AsyncClient.exploit)
     watch = _iterating(AsyncClient.watch)
     create_league = _blocking(AsyncClient.create_league)
     league = _blocking(AsyncClient.league)

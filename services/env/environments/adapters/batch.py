@@ -16,6 +16,7 @@ from scrimmage.services.env.environments.contract import (
     SlotError,
     View,
 )
+from scrimmage.services.env.environments.trees import Walker
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.spaces import Space
@@ -30,6 +31,8 @@ class EnvFactory(NamedTuple):
     spec: EnvSpec
     make: Callable[[int, bool], Environment]
     """Takes the number of slots, and whether they will be rendered."""
+    walker: Callable[[], Walker] | None = None
+    """Only where the game's tree can be listed."""
 
 
 class AdapterBatch(Environment):

@@ -14,6 +14,7 @@ from scrimmage.services.env.environments.adapters.arguments import (
 )
 from scrimmage.services.env.environments.adapters.batch import EnvFactory
 from scrimmage.services.env.environments.adapters.open_spiel_batch import SpielBatch, tensor_size
+from scrimmage.services.env.environments.adapters.open_spiel_walker import SpielWalker
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.spaces import Space
@@ -45,7 +46,8 @@ def find(name: str, choice: EnvChoice) -> EnvFactory | None:
         raise ScrimmageError("unsupported_env", f"openspiel:{name} cannot be played: {obstacle}.")
     spec = _describe(f"openspiel:{name}", game)
     reload = partial(_seeded, parameters) if _is_reseeded(game) else None
-    return EnvFactory(spec, lambda slots, render: SpielBatch(spec, slots, game, reload))
+    walker = partial(SpielWalker, spec, game)
+    return EnvFactory(spec, lambda slots, render: SpielBatch(spec, slots, game, reload), walker)
 
 
 def _describe(env_id: str, game: Any) -> EnvSpec:

@@ -38,7 +38,7 @@ class SpielBatch(AdapterBatch):
         self._rewards_each_step = kind.reward_model == Type.RewardModel.REWARDS
         self._players = range(game.num_players())
         self._returns = np.zeros_like(self.frame.reward)
-        self._look, self._tensor = _observer(game)
+        self._look, self._tensor = observer(game)
         self._in_turn = kind.dynamics == Type.Dynamics.SEQUENTIAL
         self._rng_keys = np.zeros(slots, np.uint64)
         self._draws: list[list[float]] = [[] for _ in range(slots)]
@@ -185,7 +185,7 @@ def _indices(values: list[int]) -> Indices:
     return np.fromiter(values, np.int64, len(values))
 
 
-def _observer(game: Any) -> tuple[Callable[[Any, int], None], memoryview]:
+def observer(game: Any) -> tuple[Callable[[Any, int], None], memoryview]:
     """A function of a state and a player, and the buffer that it fills with what they see.
 
     That is the information state where the game has one, as in OpenSpiel's `rl_environment`.

@@ -70,6 +70,13 @@ class FindEnv(Call[EnvSpec | None]):
 
 
 @dataclass
+class WalkGame(Call[bytes]):
+    """Its reply is a packed `GameTree`."""
+
+    choice_json: str
+
+
+@dataclass
 class MakeEnv(Call[EnvUpdate]):
     choice_json: str
     builtin: bool

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.services.env.environments import trees
 from scrimmage.services.env.environments.adapters import library
 from scrimmage.services.env.environments.adapters.batch import (
     SLOT,
@@ -92,6 +93,8 @@ class EnvServer:
                 return library.entries()
             case protocol.FindEnv(choice_json):
                 return found.spec if (found := self._factory(choice_json)) else None
+            case protocol.WalkGame(choice_json):
+                return _walk(self._factory(choice_json))
             case protocol.MakeEnv():
                 return self._make(request)
             case PlayShards():
@@ -187,6 +190,13 @@ def _find(choice_json: str) -> EnvFactory | None:
             message = f"{choice.id} could not be made with the arguments {choice.args}: {cause}"
             raise ScrimmageError("bad_env_args", message) from None
         raise ScrimmageError("env_failed", f"{choice.id} could not be made: {cause}", 422) from None
+
+
+def _walk(found: EnvFactory | None) -> bytes:
+    assert found, "the environment has been described"
+    if found.walker is None:
+        raise trees.not_walkable(found.spec, "it can be played, but its states cannot be listed")
+    return wire.dump(trees.walk(found.walker()))
 
 
 def _details(env: Environment, slot: int) -> protocol.StepDetails | None:
