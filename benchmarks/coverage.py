@@ -1,8 +1,8 @@
 """How often rankings' intervals hold the ratings of an endless round robin, and at what cost.
 
 The real judges and scheduler play pools of real snapshots, from stored outcomes, and pools that
-break the model. It takes some minutes. Name any of `rankings`, `leagues`, `sides` and `games` to
-run only those.
+break the model. It takes some minutes. Name any of `rankings`, `leagues`, `sides`, `equals` and
+`games` to run only those.
 """
 
 import sys
@@ -39,6 +39,15 @@ POOLS: dict[str, Pool] = {
         for name, pool in BROKEN.items()
         for n in (8, 40, 300)
     },
+}
+EQUALS = {
+    "3 in a cycle": pools.equals_in_a_cycle(3, 3, 300),
+    "41 in a cycle": pools.equals_in_a_cycle(41, 41, 300),
+    "9 in three clusters": pools.equals_in_a_cycle(9, 3, 150),
+    "2 with many draws": 0.2 * pools.table_of(np.zeros((2, 2))) + [0, 0.8, 0],
+    "8 with many draws": 0.2 * pools.table_of(np.zeros((8, 8))) + [0, 0.8, 0],
+    "5 in a cycle of certain wins": pools.equals_in_a_cycle(5, 5, 1e5),
+    "21 in three clusters of certain wins": pools.equals_in_a_cycle(21, 3, 1e5),
 }
 
 
@@ -112,6 +121,22 @@ def covered(trials: list[Trial]) -> float:
     return float(np.mean([trial.held for trial in trials]))
 
 
+def sole_winners(trial: Callable[[int], Document], trials: int) -> float:
+    """The share of rankings in which one player alone is tied for best."""
+    rankings = map(trial, range(trials))
+    return float(np.mean([sum(p["tied_for_best"] for p in r["players"]) == 1 for r in rankings]))
+
+
+def rank_table(table: Floats, seed: int) -> Document:
+    return rank(make_plan(len(table), seed=seed), table_simulator(table, seed))
+
+
+def rank_three_equals(seed: int) -> Document:
+    game = FreeForAll(np.random.default_rng(0), 3)
+    game.skill[:] = game.affinity[:] = 0
+    return rank(make_plan(3, sides=3, seed=seed), game.simulator(seed))
+
+
 def _table(title: str, cases: dict[str, Callable[[int], Trial]], intervals: int = 1500) -> None:
     print(f"\n| {title} | Trials | Covered | Games | Reached +/-25 |\n|---|--:|--:|--:|--:|")
     for name, trial in cases.items():
@@ -138,6 +163,13 @@ def _sides() -> None:
     _table("Ranking", cases | {f"{n} on three sides": partial(three_sides, n) for n in (4, 20)})
 
 
+def _equals(trials: int = 200) -> None:
+    print(f"\n| Equals | A sole winner, of {trials} trials |\n|---|--:|")
+    cases = {name: partial(rank_table, table) for name, table in EQUALS.items()}
+    for name, trial in (cases | {"3 on three sides": partial(rank_three_equals)}).items():
+        print(f"| {name} | {sole_winners(trial, trials):.1%} |", flush=True)
+
+
 def _games() -> None:
     print("\n| Pool | Games to +/-25 | With uniform pairing |\n|---|--:|--:|")
     for name in ("8 shipped snapshots", "48 self-play snapshots"):
@@ -148,6 +180,7 @@ def _games() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"rankings": _rankings, "leagues": _leagues, "sides": _sides, "games": _games}
+    parts = {"rankings": _rankings, "leagues": _leagues, "sides": _sides}
+    parts |= {"equals": _equals, "games": _games}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -70,6 +70,13 @@ def sweeps(generator: Generator, players: int) -> Floats:
     return table_of(lead + 1e5 * (swept - swept.T))
 
 
+def equals_in_a_cycle(players: int, styles: int, lead: float) -> Floats:
+    """Equally many of each style. Each has `lead` Elo over the half of the circle that follows."""
+    style = np.arange(players) % styles
+    ahead = (style - style[:, None]) % styles
+    return table_of(lead * np.sign(styles - 2 * ahead) * (ahead > 0))
+
+
 def table_simulator(table: Floats, seed: int) -> Simulator:
     generator, limits = np.random.default_rng([seed, 4]), table.cumsum(axis=2)
 
