@@ -152,6 +152,8 @@ class JobCoordinator:
             summary = summary.of(summary, reused_episodes=self._reused)
         if self._budget and self._schedule and self._released == self._done:
             summary, self._schedule = self._budget.ended(summary), None
+        if self._judge.decided and self._plan.uses_models and self._released > self._done:
+            summary = summary.of(summary, warnings=[*summary.warnings, self._unneeded()])
         if ways := self._inference:
             summary = summary.of(summary, inference=min(ways) if len(ways) == 1 else "mixed")
         return Commit(
@@ -164,6 +166,12 @@ class JobCoordinator:
             plan=self._plan if is_first else None,
             new_round=round_,
             is_last=self._schedule is None,
+        )
+
+    def _unneeded(self) -> str:
+        return (
+            f"Up to {self._released - self._done:,} more games had begun when it was decided. "
+            "Neither they nor their tokens are counted."
         )
 
     def _grade(self, ready: list[int]) -> list[tuple[Delivery, Episodes]]:

@@ -59,11 +59,13 @@ async def _admit_sweep(admission: "Admission", request: SweepRequest) -> SweepPl
             raise ScrimmageError("bad_option", message, 422, "sweep")
         values = {"task": list(spec.tasks)} | values
     runs = []
-    for combination in product(*values.values()):
+    combinations = list(product(*values.values()))
+    share = request.max_tokens and max(request.max_tokens // len(combinations), 1)
+    for combination in combinations:
         settings = dict(zip(values, combination, strict=True))
         label = ", ".join(f"{key}={setting_text(value)}" for key, value in settings.items())
         task = settings.pop("task", request.task)
-        run = request.run(task=task, env_args=request.env_args | settings)
+        run = request.run(task=task, env_args=request.env_args | settings, max_tokens=share)
         try:
             runs.append(ChildRun(label, run, await admission.admit(run)))
         except ScrimmageError as error:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, ValidationInfo, model_validator
 
+from scrimmage.shared.contracts import model_defaults
 from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.requests import (
     Count,
@@ -27,10 +28,12 @@ TrainingStep = Annotated[int, Field(ge=0, lt=2**63)]
 
 class ParentRequest(JobRequest, ReuseOptions):
     episodes: Count = 100
-    """How many each of its runs plays, on common seeds."""
+    """How many each of its runs plays, on common seeds. With a language model, 20 by default."""
 
     @model_validator(mode="after")
     def _within_limit(self, info: ValidationInfo) -> Self:
+        if "episodes" not in self.model_fields_set and model_defaults.names_a_model(self.policies):
+            self.episodes = model_defaults.RUN_EPISODES
         if self.episodes > (limit := max_episodes(info)):
             raise ValueError(f"a run has at most {limit:,} episodes")
         return self
@@ -129,6 +132,8 @@ class ComparisonRequest(ParentRequest, ObjectiveOptions):
             raise ValueError("give an env, for the request or for each policy")
         if self.env and any(policy.env not in (None, self.env) for policy in self.policies):
             raise ValueError("give an env for the request or for each policy, not for both")
+        if self.max_tokens:
+            raise ValueError("its runs must play the same episodes, so drop max_tokens")
         if self.scores and self.checkpoint == "best":
             raise ValueError("the best of given scores would be chosen on what it reports")
         runs: list[TrainedPolicy | GivenScore] = [*self.policies, *self.scores]

@@ -5,8 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, FiniteFloat, ValidationInfo, model_validator
 
+from scrimmage.shared.contracts import model_defaults
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
+from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.requests import (
     Count,
     Entrant,
@@ -71,9 +73,16 @@ class EntryOptions(Request):
     opponents: Annotated[Count, Field(le=1000)] = 8
     """In a league of two sides: how many members each newcomer meets."""
     games: Annotated[Games, Field(le=100_000)] = 128
-    """In a league: how many games each newcomer plays against them in all."""
+    """In a league: how many games each newcomer plays against them in all. For a model, 32."""
     k: Annotated[FiniteFloat, Field(gt=0, le=1000)] = 24
     """In a league: the K of the online Elo."""
+
+    @model_validator(mode="after")
+    def _suits_models(self) -> Self:
+        entrants = vars(self).get("policies", ())
+        if "games" not in self.model_fields_set and model_defaults.names_a_model(entrants):
+            self.games = model_defaults.LEAGUE_GAMES
+        return self
 
 
 class RankingRequest(Comparison, EntryOptions, ReuseOptions):
@@ -103,6 +112,15 @@ class RankingRequest(Comparison, EntryOptions, ReuseOptions):
             raise ValueError("a league is rated by wins alone; drop by and lower_is_better")
         return self
 
+    def suited_to(self, plan: Plan) -> Self:
+        """With a small budget if a language model plays, unless it says how much to play."""
+        if not plan.uses_models or self.league or self.episodes or self.precision:
+            return self
+        games = self.max_games or model_defaults.RANKING_GAMES_EACH * len(plan.players)
+        in_elo = len(plan.spec.sides) > 1 and not self.max_games
+        precision = model_defaults.RANKING_PRECISION if in_elo else None
+        return self.model_copy(update={"max_games": games, "precision": precision})
+
 
 class DuelRequest(Comparison):
     """Test a new policy, the first, against an old one, and stop as soon as the result is sure."""
@@ -117,7 +135,7 @@ class DuelRequest(Comparison):
     elo0: Elo | None = None
     """The lead in Elo that should be rejected: 0 by default."""
     elo1: Elo | None = None
-    """The lead in Elo that should be accepted: 10 by default."""
+    """The lead in Elo that should be accepted: 10 by default, or 100 if a language model plays."""
     not_worse: Annotated[FiniteFloat, Field(gt=0)] | None = None
     """Accept an equal, and reject one this far behind: in Elo or, on one side, in return."""
     alpha: ErrorRate = 0.05
@@ -130,6 +148,14 @@ class DuelRequest(Comparison):
         if self.not_worse:
             return -self.not_worse, 0.0
         return self.elo0 or 0.0, 10.0 if self.elo1 is None else self.elo1
+
+    def suited_to(self, plan: Plan) -> Self:
+        """With a small budget, and a test that it can decide, if a language model plays."""
+        if not plan.uses_models:
+            return self
+        games = self.max_games or model_defaults.DUEL_GAMES
+        elo1 = model_defaults.DUEL_ELO if self.elo1 is None else self.elo1
+        return self.model_copy(update={"max_games": games, "elo1": elo1})
 
     @model_validator(mode="after")
     def _asks_one_thing(self) -> Self:

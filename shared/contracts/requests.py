@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from scrimmage.shared.contracts import model_defaults
 from scrimmage.shared.contracts.environments import EnvChoice, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
@@ -27,7 +28,8 @@ from scrimmage.shared.contracts.plans import OnIllegal, Plan, Policy
 from scrimmage.shared.contracts.scores import MAX_RETURN
 from scrimmage.shared.contracts.wrappers import Wrap
 
-Name = Annotated[str, Field(min_length=1, max_length=4096)]
+MAX_NAME = 4096
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
 JobName = Annotated[str, Field(min_length=1, max_length=200)]
 PluginDigests = Annotated[list[Annotated[str, Field(max_length=64)]], Field(max_length=1000)]
 PLUGINS_HEADER = "Scrimmage-Plugins"
@@ -181,10 +183,12 @@ class RunRequest(RecordableRequest):
     kind = JobKind.RUN
 
     episodes: Count = 100
-    """Rounded up to whole rotations of the sides."""
+    """Rounded up to whole rotations of the sides. With a language model, 20 by default."""
 
     @model_validator(mode="after")
     def _within_limit(self, info: ValidationInfo) -> Self:
+        if "episodes" not in self.model_fields_set and model_defaults.names_a_model(self.policies):
+            self.episodes = model_defaults.RUN_EPISODES
         if self.episodes > (limit := max_episodes(info)):
             raise ValueError(f"a run has at most {limit:,} episodes")
         return self

@@ -21,6 +21,7 @@ DUEL_GAMES = 100_000
 async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
     request, one_side = job.request, len(plan.spec.sides) == 1
     if isinstance(request, DuelRequest):
+        request = request.suited_to(plan)
         limits = request.max_games or DUEL_GAMES, request.alpha, request.beta
         if one_side or plan.keeps_sides:
             return ReturnDuelJudge(plan, request.not_worse, *limits)
@@ -34,6 +35,7 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
         if "league_history" in job.fields:
             data, counted = job.fields["league_history"] or None, False
         return LeagueJudge(job.id, plan, request, History.unpack(data), counted)
+    request = request.suited_to(plan)
     kind = ReturnRankingJudge if one_side else RankingJudge
     return kind(plan, request.precision, request.max_games, request.episodes)
 

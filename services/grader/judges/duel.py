@@ -14,6 +14,7 @@ from scrimmage.services.grader.statistics import elo, sequential
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.services.grader.statistics.tally import Tally
+from scrimmage.shared.contracts import model_defaults
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
@@ -64,7 +65,8 @@ class _DuelJudge(Judge):
 
     def _next_pairs(self) -> int:
         """Rounds grow slowly, so that few games are played after the test has stopped."""
-        wished = min(max(self._pairs // 2, _FIRST_PAIRS), _MOST_PAIRS)
+        first = model_defaults.DUEL_FIRST_PAIRS if self._plan.uses_models else _FIRST_PAIRS
+        wished = min(max(self._pairs // 2, first), _MOST_PAIRS)
         return min(wished, self._most_pairs - self._pairs)
 
     def _test(self, llr: NDArray[np.float64]) -> int:

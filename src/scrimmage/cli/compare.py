@@ -12,6 +12,7 @@ from scrimmage.cli.output import (
     print_json,
     print_reuse,
     print_table,
+    print_tokens,
     print_warnings,
     progress_bar,
     say,
@@ -103,6 +104,8 @@ def print_tables(result: Any) -> None:
         say("")
     for line in skipped_lines(result):
         say(line)
+    for point in result.get("points", ()):
+        print_tokens(point.players, "".join(f"{k}={v}, " for k, v in point.settings.items()))
     print_warnings(result)
     if "id" in result:
         print_reuse(result)

@@ -12,6 +12,7 @@ from scrimmage.cli.output import (
     print_ending,
     print_heading,
     print_json,
+    print_tokens,
     print_warnings,
     progress_bar,
     say,
@@ -41,7 +42,9 @@ def duel(
         option("Who plays the other sides. Repeat it for a pool.", metavar="POLICY"),
     ] = None,
     elo0: Annotated[float | None, option("Reject this lead; 0 by default.")] = None,
-    elo1: Annotated[float | None, option("Accept this lead; 10 by default.")] = None,
+    elo1: Annotated[
+        float | None, option("Accept this lead; 10 by default, or 100 with a model.")
+    ] = None,
     not_worse: Annotated[
         float | None,
         option("Accept an equal; reject one this far behind, in Elo or return.", metavar="MARGIN"),
@@ -73,6 +76,7 @@ def print_duel(result: Any) -> None:
         for player in result.players:
             if cells := metric_cells(player):
                 say(f"{player.policy}: {', '.join(f'{k} {v}' for k, v in cells.items())}")
+        print_tokens(result.players)
         print_warnings(result)
         if result.verdict:
             say(f"Verdict: {result.verdict}. {_meaning(result, new, old)}")

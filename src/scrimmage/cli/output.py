@@ -51,6 +51,17 @@ def error_text(error: Mapping[str, Any]) -> str:
     return with_flags(error["message"]) if error.get("option") else error["message"]
 
 
+def print_tokens(players: Iterable[Mapping[str, Any]], prefix: str = "") -> None:
+    """What each language model cost, and how many of its replies could not be played."""
+    for player in players:
+        if (replies := player.get("replies")) and replies["total"]:
+            tokens = "{prompt:,} prompt and {completion:,} completion".format(**player["tokens"])
+            faults = "{total:,} replies ({illegal:,} illegal, {cut_off:,} cut off)".format(
+                **replies
+            )
+            say(f"{prefix}{player['policy']}: {faults}, {tokens} tokens.")
+
+
 def print_warnings(result: Mapping[str, Any]) -> None:
     for warning in result["warnings"]:
         say(f"Warning: {with_flags(warning)}")

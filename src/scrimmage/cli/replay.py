@@ -2,7 +2,9 @@
 
 import sys
 import time
+from collections import deque
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -44,7 +46,8 @@ def replay(
         return
     say(", ".join(f"{side.name}: {side.policy}" for side in shown.sides))
     if not render:
-        (_animate if sys.stdout.isatty() else _print_frames)(shown, fps or shown.fps)
+        animates = sys.stdout.isatty() and not shown.get("transcript")
+        (_animate if animates else _print_frames)(shown, fps or shown.fps)
     say(_summary(shown))
 
 
@@ -88,9 +91,23 @@ def _caption(shown: "Replay", frame: Any) -> str:
 
 
 def _print_frames(shown: "Replay", fps: float) -> None:
+    unsaid = deque(shown.get("transcript", ()))
     for frame in shown.frames:
+        while unsaid and unsaid[0].step <= frame.step:
+            say(_exchange(shown, unsaid.popleft()))
         say("\n".join(["", _caption(shown, frame), *filter(None, [frame.get("text")])]))
     say("")
+
+
+def _exchange(shown: "Replay", entry: Any) -> str:
+    """One request to a language model. A second one repeats the first, so only its end is shown."""
+    is_second = any(message.role == "assistant" for message in entry.prompt)
+    messages = entry.prompt[-1:] if is_second else entry.prompt
+    parts = [("System" if m.role == "system" else "Prompt", m.content) for m in messages]
+    parts += [("Reasoning", entry.reasoning)] if entry.reasoning else []
+    parts += [("Reply, cut off" if entry.cut_off else "Reply", entry.reply)]
+    side = shown.sides[entry.side].name
+    return "".join(f"\n{label} ({side}):\n{indent(text, '  | ', bool)}" for label, text in parts)
 
 
 def _animate(shown: "Replay", fps: float) -> None:

@@ -24,6 +24,7 @@ from scrimmage.cli.output import (
     print_heading,
     print_json,
     print_table,
+    print_tokens,
     print_warnings,
     progress_bar,
     say,
@@ -34,8 +35,18 @@ from scrimmage.cli.replay import write_gif
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 POLICY_HELP = (
-    "A checkpoint, a stored name or id, random, scripted, mcts:N, bot:NAME or league:NAME."
+    "A checkpoint, a stored name or id, random, scripted, mcts:N, bot:NAME(K=V), llm:NAME(K=V) or "
+    "league:NAME."
 )
+
+
+def _if_given(context: typer.Context, episodes: int) -> int | None:
+    source = context.get_parameter_source("episodes")
+    return None if source and source.name == "DEFAULT" else episodes
+
+
+_EPISODES_HELP = "How many to play. With a language model, 20 by default."
+Episodes = Annotated[int, option(_EPISODES_HELP, "--episodes", "-n", min=1, callback=_if_given)]
 
 
 def run(
@@ -44,7 +55,7 @@ def run(
     job: JobOptions,
     reading: Reading,
     where: Where,
-    episodes: Annotated[int, option("How many to play.", "--episodes", "-n", min=1)] = 100,
+    episodes: Episodes = 100,
     bounds: Annotated[
         tuple[float, float] | None, option("Of the return, to normalise it.", metavar="LOW HIGH")
     ] = None,
@@ -111,6 +122,7 @@ def print_run(run: Any) -> None:
         speed = f"{run.steps / run.seconds:,.0f} a second" if run.seconds else "at once"
         say(f"\n{run.distinct_episodes:,} distinct episodes, {run.truncated_episodes:,} truncated.")
         say(f"{run.steps:,} steps in {run.seconds:.2f} s ({speed}).")
+        print_tokens(run.players)
     print_warnings(run)
     print_ending(run)
 

@@ -11,6 +11,7 @@ from scrimmage.cli.output import (
     print_heading,
     print_reuse,
     print_table,
+    print_tokens,
     print_warnings,
     say,
     skipped_lines,
@@ -43,6 +44,7 @@ def print_ranking(ranking: Any) -> None:
         say(f"Not rated yet: {_some(unrated)}. {cure}")
     for line in skipped_lines(ranking):
         say(line)
+    print_tokens(ranking.players)
     print_warnings(ranking)
     if ranking.kind == "ranking":
         played = f", {ranking.episodes_done:,} games played in {ranking.seconds:.2f} s"

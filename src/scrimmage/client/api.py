@@ -50,6 +50,13 @@ RESULT_TYPES: dict[str, type[Document]] = {
 DELAY_CHECK_SECONDS = 5
 
 
+class _Default(int):
+    """A default that is not sent, since the service lowers it where a language model plays."""
+
+
+_RUN_EPISODES = _Default(100)
+
+
 class ApiClient:
     """The base of `AsyncClient`, which connects it."""
 
@@ -61,7 +68,7 @@ class ApiClient:
         env: str,
         policies: Sequence[Any] | PathLike,
         *,
-        episodes: int = 100,
+        episodes: int = _RUN_EPISODES,
         wait: bool = True,
         progress: Progress | None = None,
         idempotency_key: str | None = None,
@@ -73,7 +80,8 @@ class ApiClient:
         each environment seed. `options` are the fields of `POST /v1/runs`, such as `seed`, and
         those of `upload`. `progress` is called with the run as it grows.
         """
-        body = await self._body(env, policies, options) | {"episodes": episodes}
+        options["episodes"] = None if episodes is _RUN_EPISODES else episodes
+        body = await self._body(env, policies, options)
         return await self._submit("/v1/runs", Run, body, wait, progress, idempotency_key)
 
     async def rank(

@@ -10,10 +10,11 @@ import aiohttp
 
 from scrimmage.checkpoints import prepare
 from scrimmage.client.http import Http
+from scrimmage.client.prompt_files import with_prompts
 from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies import ReadOptions
-from scrimmage.shared.contracts.policy_names import parse_name
+from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
 from scrimmage.shared.contracts.service_results import PolicyDocument
 
 FILE_OPTIONS = {*ReadOptions.model_fields, "vecnormalize", "example", "state", "ignore_wrappers"}
@@ -68,6 +69,8 @@ class Uploads:
             return found | policy | {"policy": found["policy"]}
         if isinstance(policy, Document):
             return {"policy": policy.id, "name": next(iter(policy.names), policy.source)}
+        if isinstance(policy, str) and parse_name(policy).kind is PolicyKind.LANGUAGE_MODEL:
+            return with_prompts(policy)
         if not await self._is_file(policy):
             return policy
         stored = await self.upload(policy, None, options)
