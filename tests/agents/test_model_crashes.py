@@ -82,6 +82,18 @@ def test_a_session_recovers_without_asking_again(cluster, server):
         assert until(lambda: session.get().get("players"))[1].replies.total == 3
 
 
+def test_a_recovered_session_still_counts_the_moves_that_were_replaced(cluster, server):
+    server.follow(lambda body: Scripted("I pass."))
+    client, options = cluster.connect(), {"on_illegal": "random", "max_steps": 4}
+    with client.session("tictactoe", opponent="llm:m", **options) as session:
+        session.reset()
+        free = session.step(4).action_mask.argmax()
+        cluster.kill(worker(cluster, "env"))
+        cluster.restart(worker(cluster, "env"))
+        assert session.step(free).truncated and len(server.requests) == 4
+        assert until(lambda: session.get().get("players"))[1].illegal_actions == 2
+
+
 def test_the_log_goes_with_its_job_and_a_replay_needs_no_policy_worker(cluster, server):
     client, store = cluster.connect(), cluster.redis()
     run = client.run("cartpole", ["llm:m"], episodes=1, keep_seconds=600)

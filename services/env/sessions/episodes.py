@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
+from scrimmage.services.env.play import illegal
 from scrimmage.services.env.play.batch_driver import BatchDriver
 from scrimmage.services.env.play.episode_batch import ActionBatch, first_illegal
 from scrimmage.services.env.sessions import kernels
@@ -229,19 +230,27 @@ class SessionEpisodes:
         if logged is None:
             ended = await self.driver.step(action_batch)
         else:
-            if self.batch.memory.shape[2] or self.batch.counts_overrides:
-                await self.driver.infer(action_batch)  # This rebuilds networks' memory and counts.
-            if self.batch.has_models:
-                await self.driver.ask_models(action_batch, logged_only=True)  # And their counts.
-            if any(policy.kind is PolicyKind.PLUGIN_BOT for policy in self.batch.policies):
-                await self.driver.call(self.batch.act, action_batch)  # And the agents' memory.
             self.batch.actions[logged.slots] = logged.rows
-            action_batch.actions[:] = self.batch.actions[action_batch.slot, action_batch.seat]
+            played = self.batch.actions[action_batch.slot, action_batch.seat]
+            action_batch.actions[:] = played
+            await self._decide_again(action_batch)
+            action_batch.actions[:] = played
             ended = await self.driver.call(self.batch.step, action_batch)
         self.builder.stepped(action_batch, before, ended)
         actions = self.batch.actions.take(action_batch.slots, axis=0)
         self._log(BatchCallKind.STEP, action_batch.slots, actions.astype(self._logged_actions))
         return ended
+
+    async def _decide_again(self, action_batch: ActionBatch) -> None:
+        """Rebuild the opponents' memory and counts, which the log of actions does not hold."""
+        if self.batch.memory.shape[2] or self.batch.counts_overrides:
+            await self.driver.infer(action_batch)
+        if self.batch.has_models:
+            await self.driver.ask_models(action_batch, logged_only=True)
+        if any(policy.kind is PolicyKind.PLUGIN_BOT for policy in self.batch.policies):
+            await self.driver.call(self.batch.act, action_batch)
+        if self.batch.on_illegal == "random":
+            illegal.settle(self.batch, action_batch)
 
     def _log(self, kind: BatchCallKind, slots: Indices, rows: NDArray[Any]) -> None:
         self.calls.append(BatchCall(kind, slots.astype(self._logged_slots), rows))
