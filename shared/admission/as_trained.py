@@ -13,6 +13,7 @@ from scrimmage.shared.contracts.policies import PolicyInfo
 from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.requests import PlayRequest
 from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.wrappers import other_wrappers
 from scrimmage.shared.networks.fit import can_sample, check_fit, find_sources
 
 _UNBOUNDED = 1e30
@@ -97,7 +98,7 @@ def _starts(space: Space) -> bool:
 
 def _other_environment(info: PolicyInfo, choice: EnvChoice) -> Iterator[str]:
     if info.wrap and info.wrap != choice.wrap:
-        yield f"It was trained in the wrappers {info.wrap}, and plays in {choice.wrap}."
+        yield other_wrappers(info.wrap, choice.wrap)
     for key, value in info.network.env_args.items():
         if choice.args[key] != value:
             yield f"It was trained with {key}={value!r}, and plays with {choice.args[key]!r}."

@@ -23,6 +23,9 @@ class ReadOptions(Record):
     wrap: Wrap = Field(
         default=None, description="The wrappers that it was trained in, as NAME or NAME(K=V,...)."
     )
+    trained_wrap: Wrap = Field(
+        default=None, description="The wrappers that the files beside it name. `wrap` wins."
+    )
     trained_env_args: dict[str, JsonValue] = Field(
         default={}, description="The environment's arguments in training. A request's own win."
     )

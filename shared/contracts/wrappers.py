@@ -71,6 +71,10 @@ def wrap_text(wrappers: Iterable[WrapperCall]) -> str | None:
     return ",".join(map(str, wrappers)) or None
 
 
+def other_wrappers(trained: str, played: str | None) -> str:
+    return f"It was trained in the wrappers {trained}, and plays in {played}."
+
+
 def _call(text: str) -> WrapperCall:
     if not all(map(str.isidentifier, name_of(text).split("."))):
         raise ValueError

@@ -27,7 +27,7 @@ def surroundings(
             options["normalized"] = True
         return Surroundings(options)
     config = read_config(path, ignore_wrappers)
-    options |= {"frame_stack": config.frame_stack, "wrap": config.wrap}
+    options |= {"frame_stack": config.frame_stack, "trained_wrap": config.wrap}
     options |= {"normalized": config.normalize, "trained_env_args": config.env_args}
     if not has_statistics and (found := find_statistics(path)):
         return Surroundings(options | {"shared_statistics": found.shared}, found.path)

@@ -94,7 +94,7 @@ def test_find_orders_naturally_and_says_what_it_skips(tmp_path):
 def test_the_zoo_config_gives_defaults(tmp_path):
     checkpoint = zoo_run(tmp_path, env_wrapper=[ATARI], frame_stack=4, normalize=False)
     options = prepare(checkpoint).options
-    assert (options.wrap, options.frame_stack) == ("atari", 4)
+    assert (options.trained_wrap, options.frame_stack) == ("atari", 4)
     assert options.normalized is False
     assert prepare(zoo_run(tmp_path / "other_tool", lr=1)).options.normalized is None
     assert prepare(checkpoint, frame_stack=2).options.frame_stack == 2
@@ -114,10 +114,10 @@ def test_the_zoo_config_gives_defaults(tmp_path):
 )  # fmt: skip
 def test_the_zoos_wrappers_are_read(tmp_path, wrapper, wrap):
     checkpoint = zoo_run(tmp_path, env_wrapper=wrapper)
-    assert prepare(checkpoint).options.wrap == wrap
+    assert prepare(checkpoint).options.trained_wrap == wrap
     assert prepare(checkpoint, wrap=["ClipAction"]).options.wrap == "ClipAction"
     kept = wrap if wrap.startswith("atari") else None
-    assert prepare(checkpoint, ignore_wrappers=True).options.wrap == kept
+    assert prepare(checkpoint, ignore_wrappers=True).options.trained_wrap == kept
 
 
 def test_an_unknown_vector_wrapper_is_refused_by_name(tmp_path):
@@ -147,7 +147,7 @@ def test_env_kwargs_are_those_that_the_zoos_enjoy_would_use(tmp_path):
 def test_a_config_may_be_empty(tmp_path, text):
     checkpoint = zoo_run(tmp_path)
     (tmp_path / "Pong/config.yml").write_text(text)
-    assert prepare(checkpoint).options.wrap is None
+    assert prepare(checkpoint).options.trained_wrap is None
 
 
 def test_a_config_that_normalizes_needs_its_statistics(tmp_path):

@@ -16,6 +16,7 @@ from scrimmage.services.policy.checkpoints.tensors import read_safetensors, read
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.networks import Activation, Input
 from scrimmage.shared.contracts.policies import PolicyInfo, ReadOptions
+from scrimmage.shared.contracts.wrappers import other_wrappers
 from scrimmage.shared.networks.description import (
     METADATA_KEY,
     NetworkFile,
@@ -122,7 +123,8 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
         raise CheckpointError(
             f"This policy file stacks {network.frame_stack} frames, and not {frames}."
         )
-    wrap, squash = options.wrap or network.wrap, network.squash
+    trained = options.trained_wrap or network.wrap
+    wrap, squash = options.wrap or trained, network.squash
     if squash is None and network.action_space is None:
         squash = options.squash
     changes: dict[str, Any] = {"frame_stack": frames, "wrap": wrap, "squash": squash}
@@ -139,7 +141,11 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
                 f"{frames} stacked frames. Check `frame_stack={frames}`."
             )
     step = options.step if file.origin.step is None else file.origin.step
-    return replace(file, description=network, origin=file.origin.model_copy(update={"step": step}))
+    notes = file.origin.notes
+    if trained and wrap != trained:
+        notes += (other_wrappers(trained, wrap),)
+    origin = file.origin.model_copy(update={"step": step, "notes": notes})
+    return replace(file, description=network, origin=origin)
 
 
 def _stacked(given: Input, frames: int) -> Input:

@@ -16,17 +16,26 @@ from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.wrappers import ATARI, WrapperCall, parse_wrappers, short_name
 
+
+def _clip_action(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
+    """Since 1.0, Gymnasium's drops the bounds, to which checkpoints scale their actions."""
+    clipped: Any = gymnasium.wrappers.ClipAction(env)
+    clipped.action_space = env.action_space
+    return clipped
+
+
 _OURS: dict[str, Callable[..., Any]] = {
     ATARI: AtariFrames,
     "TimeFeature": TimeFeature,
     "History": History,
+    "ClipAction": _clip_action,
 }
 _GYMNASIUM = (
     "AtariPreprocessing", "DelayObservation", "DiscretizeObservation", "DtypeObservation",
     "FilterObservation", "FlattenObservation", "FrameStackObservation", "GrayscaleObservation",
     "MaxAndSkipObservation", "RescaleObservation", "ReshapeObservation", "ResizeObservation",
-    "ClipAction", "DiscretizeAction", "RepeatAction", "RescaleAction", "StickyAction",
-    "TimeAwareObservation", "TimeLimit",
+    "DiscretizeAction", "RepeatAction", "RescaleAction", "StickyAction", "TimeAwareObservation",
+    "TimeLimit",
 )  # fmt: skip
 _MINIGRID = (
     "DictObservationSpace", "DirectionObs", "FlatObs", "FullyObs", "ImgObs", "OneHotPartialObs",

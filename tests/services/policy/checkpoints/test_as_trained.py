@@ -115,7 +115,17 @@ CASES = {
     "AtariPreprocessing(screen_size=12),FlattenObservation": [
         ("PongNoFrameskip-v4", stock("AtariPreprocessing", screen_size=12), FLAT)
     ],
+    # Stable-Baselines3 clips actions itself, and refuses the unbounded space of today's wrapper.
+    "ClipAction": [(PENDULUM,)],
     "FlatObs": [(GRID, minigrid("FlatObs"))],
+    "StochasticAction(prob=0.5),DictObservationSpace": [
+        (GRID, minigrid("StochasticAction", prob=0.5), minigrid("DictObservationSpace"))
+    ],
+    'DirectionObs(type=angle),FilterObservation(filter_keys=["goal_direction"]),'
+    "FlattenObservation": [
+        (GRID, minigrid("DirectionObs", type="angle"),
+         stock("FilterObservation", filter_keys=["goal_direction"]), FLAT)
+    ],
     "ViewSize(agent_view_size=5),ImgObs": [
         (GRID, minigrid("ViewSize", agent_view_size=5), minigrid("ImgObs"))
     ],
@@ -290,6 +300,14 @@ def test_env_kwargs_apply_and_each_doubt_reaches_every_surface(client, cli, http
     assert "g=2.5, and plays with 9" in " ".join(cli(*command).stdout.split())
     with pytest.raises(ScrimmageError, match=r"env_kwargs set g.*ignore_wrappers"):
         client.run("MountainCarContinuous-v0", path)
+
+
+def test_wrappers_that_replace_the_configs_are_warned_of(client, tmp_path):
+    build(A2C, "MlpPolicy", TimeFeatureWrapper(gym.make(PENDULUM))).save(path := tmp_path / "m.zip")
+    (tmp_path / "config.yml").write_text("env_wrapper: utils.wrappers.TimeFeatureWrapper")
+    other = "TimeFeature(test_mode=True)"
+    (warning,) = client.run(PENDULUM, path, episodes=1, max_steps=2, wrap=other).warnings
+    assert "trained in the wrappers TimeFeature, and plays in TimeFeature(test_mode=" in warning
 
 
 def test_a_plug_in_adds_a_wrapper_and_an_unknown_one_is_never_imported(client, cli):
