@@ -4,6 +4,8 @@ import hashlib
 import json
 import pickle
 import re
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
@@ -63,6 +65,9 @@ def hub(monkeypatch, tmp_path):
         url = f"http://127.0.0.1:{server.server_port}"
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, url)
         monkeypatch.setenv("HF_ENDPOINT", url)
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setattr(hf_api.api, "endpoint", url)
         for name, value in {
@@ -99,6 +104,12 @@ def test_a_zoo_repository_plays_with_its_statistics_and_arguments(hub, cli, monk
     assert len(hub.fetched) == 5
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert json.loads(cli("policies", "show", name, "--json").stdout)["normalization"] == "own"
+
+
+def test_a_new_process_fetches_before_anything_has_loaded_the_library(hub):
+    hub.repositories["me/one"] = {"a.pt": b"first"}
+    program = "from scrimmage.checkpoints import prepare; print(prepare('hf:me/one').data)"
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"b'first'"
 
 
 def test_a_repository_that_is_missing_or_ambiguous_says_so(hub):

@@ -48,7 +48,9 @@ def fetch(name: str) -> Path:
 
 
 def _files(hub: Any, repository: str, revision: str | None) -> list[str]:
-    if not hub.constants.HF_HUB_OFFLINE:
+    from huggingface_hub import constants
+
+    if not constants.HF_HUB_OFFLINE:
         return hub.list_repo_files(repository, revision=revision)
     cached = Path(hub.snapshot_download(repository, revision=revision, allow_patterns=_BESIDE))
     return [path.relative_to(cached).as_posix() for path in cached.rglob("*")]
