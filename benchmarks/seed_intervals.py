@@ -56,6 +56,7 @@ def coverage(family, envs, seeds, trials=TRIALS, suites=20):
 if __name__ == "__main__":
     trials = int(sys.argv[1]) if len(sys.argv) > 1 else TRIALS
     print("| Scores | Environments | Seeds | IQM | Mean | Median | Gap | Improvement |")
+    print("|---" + "|--:" * 7 + "|")
     for family in (skewed, two_humped):
         for envs in (26, 3):
             for seeds in (3, 5, 10):

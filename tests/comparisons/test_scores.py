@@ -51,6 +51,7 @@ def test_a_file_as_spreadsheets_save_it_reads_as_a_clean_one(read, text):
     [
         (CLEAN + "a,e,1,7\n", "line 6: a on e with seed 1 is a duplicate of line 3"),
         (CLEAN.replace("-3", "NaN"), "line 4: the score 'NaN' is not a finite number"),
+        (CLEAN.replace("b,e,1", "B,e,1"), "line 5: the algo 'B' is spelled 'b' on line 4"),
         (CLEAN.replace("-3", ""), "line 4: it has no score"),
         (CLEAN.replace("1.5", "1,5"), "line 2: it has more cells than the header"),
         ("algo;env;seed;score\na;e;0;1,234\n", "line 2: the mark in 1,234 could be decimal"),

@@ -5,6 +5,7 @@ import io
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +30,8 @@ class CsvRow(NamedTuple):
 def read_scores(source: Any) -> list[dict[str, Any]]:
     """From a CSV file, a data frame or mappings, with `algo`, `env`, `seed`, `score` and `step`."""
     rows, delimiter = _rows(source, ("algo", "env", "seed", "score"))
+    _check_spelling(rows, "algo")
+    _check_spelling(rows, "env")
     scores, stepped = [], [row for row in rows if row.cells.get("step")]
     steps = dict(zip((r.place for r in stepped), _numbers(stepped, "step", delimiter), strict=True))
     first: dict[tuple[Any, ...], str] = {}
@@ -68,6 +71,17 @@ def _rows(source: Any, columns: Sequence[str]) -> tuple[list[CsvRow], str]:
         if empty := [column for column in columns if not cells.get(column)]:
             raise _bad(f"{place}: it has no {empty[0]}.")
     return rows, delimiter
+
+
+def _check_spelling(rows: list[CsvRow], column: str) -> None:
+    """A slip in a name would make a further algorithm or environment of one row."""
+    first: dict[str, CsvRow] = {}
+    for row in rows:
+        name = row.cells[column]
+        other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(".\0"), row)
+        if name != other.cells[column]:
+            earlier = f"{other.cells[column]!r} on {other.place.rpartition(', ')[2]}"
+            raise _bad(f"{row.place}: the {column} {name!r} is spelled {earlier}. Use one spelling.")
 
 
 def _record_row(index: int, record: Mapping[str, Any]) -> CsvRow:
