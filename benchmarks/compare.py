@@ -1,30 +1,20 @@
-"""`compare` on the example tree, against a loop of `load` and `evaluate_policy`."""
+"""`compare` on the example tree, against a loop of `load` and `evaluate_policy`.
+
+Name some of the parts `tree`, `added`, `loop` and `callback` to run those alone.
+"""
 
 import os
 import shutil
+import sys
 import tempfile
 import time
 from pathlib import Path
-
-import gymnasium
-import torch
-from sb3_contrib import TRPO
-from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.monitor import Monitor
 
 from benchmarks.harness import default_stack
 
 EPISODES = int(os.environ.get("BENCH_EPISODES", "100"))
 TREE = Path(__file__).parent.parent / "examples/runs"
-ALGORITHMS = {"a2c": A2C, "ppo": PPO, "trpo": TRPO}
-
-
-def loop():
-    for path in sorted(TREE.glob("*/*/*/model_24576_steps.zip")):
-        algo, env = path.parts[-4:-2]
-        model = ALGORITHMS[algo].load(path, device="cpu")
-        evaluate_policy(model, Monitor(gymnasium.make(env)), EPISODES)
+PATTERN = "{algo}/{env}/seed{seed}"
 
 
 def timed(title, work):
@@ -33,22 +23,74 @@ def timed(title, work):
     print(f"| {title} | {time.perf_counter() - began:.2f} |", flush=True)
 
 
-def ours():
+def tree():
+    def whole():
+        with default_stack() as client:
+            client.compare(TREE / PATTERN, episodes=EPISODES)
+
+    timed("`compare` of the 45 runs, with starting and stopping a new stack", whole)
+
+
+def added():
     with tempfile.TemporaryDirectory() as folder, default_stack() as client:
-        runs = Path(shutil.copytree(TREE, Path(folder, "runs")))
-        late = Path(shutil.move(runs / "ppo/CartPole-v1/seed4", folder))
 
-        def compare(**options):
-            client.compare(f"{runs}/{{algo}}/{{env}}/seed{{seed}}", episodes=EPISODES, **options)
+        def compare():
+            return client.compare(Path(folder, PATTERN), episodes=EPISODES)
 
-        timed("`compare` of 44 runs, on a new stack", compare)
-        shutil.move(late, runs / "ppo/CartPole-v1")
-        timed("`compare` again, with the 45th added", compare)
-        timed("`compare --fresh` of all 45", lambda: compare(fresh=True))
+        def add(runs):
+            for run in runs:
+                shutil.copytree(run, Path(folder, run.relative_to(TREE)))
+
+        fifth, last = set(TREE.glob("*/*/seed4")), {TREE / "ppo/Acrobot-v1/seed3"}
+        add(set(TREE.glob("*/*/*")) - fifth - last)
+        compare()
+        add(fifth)
+        timed("Again, with a seed added to every algorithm and environment (9 runs)", compare)
+        add(last)
+        timed("Again, with a seed added to one of them (1 run)", compare)
+
+
+def loop():
+    import gymnasium
+    import torch
+    from sb3_contrib import TRPO
+    from stable_baselines3 import A2C, PPO
+    from stable_baselines3.common.evaluation import evaluate_policy
+    from stable_baselines3.common.monitor import Monitor
+
+    def evaluate_all():
+        for path in sorted(TREE.glob("*/*/*/model_24576_steps.zip")):
+            algo, env = path.parts[-4:-2]
+            model = {"a2c": A2C, "ppo": PPO, "trpo": TRPO}[algo].load(path, device="cpu")
+            evaluate_policy(model, Monitor(gymnasium.make(env)), EPISODES)
+
+    torch.set_num_threads(1)  # With networks this small, more threads only slow it down.
+    timed("A loop of `load` and `evaluate_policy`, after its imports", evaluate_all)
+
+
+def callback():
+    import torch
+    from stable_baselines3 import PPO
+    from stable_baselines3.common import callbacks
+    from stable_baselines3.common.env_util import make_vec_env
+
+    from scrimmage.sb3 import EvalCallback
+
+    def train(title, callback):
+        model = PPO("MlpPolicy", "Pendulum-v1", seed=0, device="cpu")
+        timed(f"PPO for 10,240 steps of Pendulum, {title}", lambda: model.learn(10_240, callback))
+
+    torch.set_num_threads(1)
+    options = {"n_eval_episodes": 20, "eval_freq": 2048, "verbose": 0}
+    train("with no evaluation", None)
+    theirs = callbacks.EvalCallback(make_vec_env("Pendulum-v1"), **options)
+    train("with SB3's `EvalCallback`: 20 episodes, 5 times", theirs)
+    with default_stack() as client:
+        train("with Scrimmage's", EvalCallback("Pendulum-v1", client=client, **options))
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
     print(f"| {EPISODES} episodes for each run | Seconds |\n|---|--:|")
-    ours()
-    timed("A loop of `load` and `evaluate_policy`", loop)
+    for part in (tree, added, loop, callback):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            part()

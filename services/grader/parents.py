@@ -5,6 +5,7 @@ through the same steps, and finds the runs that were already started.
 """
 
 import asyncio
+import math
 from collections.abc import Mapping
 from importlib import import_module
 from itertools import product
@@ -28,8 +29,7 @@ from scrimmage.shared.store.jobs.notifier import JobNotifier
 from scrimmage.shared.store.jobs.queues import Commit, JobQueue, Progress, StaleJob
 from scrimmage.shared.store.jobs.records import Job, JobStore, job_id_for
 
-RUNS_PER_WORKER, MOST_RUNS = 4, 32
-"""How many of its runs are unfinished at once: enough to hide each one's start and end."""
+EPISODES_PER_WORKER, MOST_RUNS = 16, 32
 COMMIT_SECONDS = 0.25
 
 
@@ -98,16 +98,24 @@ class ParentCoordinator:
                 await self._play_one(number, child)
 
         async def play_all() -> None:
-            count = min(RUNS_PER_WORKER * max(1, len(self._node.workers(Role.env))), MOST_RUNS)
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    for _ in range(count):
+                    for _ in range(self._runs_at_once()):
                         tasks.create_task(play_some())
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
 
         await run_until_first(play_all(), self._report_progress())
         return [self._runs[number] for number in numbers]
+
+    def _runs_at_once(self) -> int:
+        """Enough to keep the workers busy, and one more to hide each run's start and end.
+
+        More would only cost memory and time, since each run takes a child process in every worker.
+        """
+        workers = max(1, len(self._node.workers(Role.env)))
+        needed = math.ceil(workers * EPISODES_PER_WORKER / self._request.episodes)
+        return min(needed, workers, MOST_RUNS - 1) + 1
 
     async def _report_progress(self) -> None:
         while True:

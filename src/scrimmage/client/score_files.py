@@ -81,7 +81,9 @@ def _check_spelling(rows: list[CsvRow], column: str) -> None:
         other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(".\0"), row)
         if name != other.cells[column]:
             earlier = f"{other.cells[column]!r} on {other.place.rpartition(', ')[2]}"
-            raise _bad(f"{row.place}: the {column} {name!r} is spelled {earlier}. Use one spelling.")
+            raise _bad(
+                f"{row.place}: the {column} {name!r} is spelled {earlier}. Use one spelling."
+            )
 
 
 def _record_row(index: int, record: Mapping[str, Any]) -> CsvRow:
