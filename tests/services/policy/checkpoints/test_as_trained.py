@@ -266,7 +266,7 @@ def test_a_board_game_counts_each_players_overrides(client, cli, tmp_path):
     assert f"({expected}): In this many steps the mask" in run.warnings[-1]
     ranking = client.rank("tictactoe", [path, "random"], max_games=20)
     assert "mask" in ranking.warnings[-1]
-    assert {p.policy: p.mask_overrides > 0 for p in ranking.players} == {"m": True, "random": False}
+    assert [p.policy for p in ranking.players if p.mask_overrides] == [str(path)]
     with pytest.raises(ScrimmageError, match="illegal action"):
         client.run("tictactoe", [path, "random"], episodes=20, masks="off")
 
