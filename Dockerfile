@@ -20,7 +20,8 @@ extras = [project["optional-dependencies"][e] for e in os.environ["EXTRAS"].spli
 print(*sum(extras, project["dependencies"]), sep="\n")' > requirements.txt \
     && python3 -m pip install -q -r requirements.txt -c constraints.txt
 COPY . /source/
-RUN python3 -m pip install -q --no-deps /source && useradd --create-home --uid 10001 scrimmage
+RUN python3 -m pip install -q --no-deps /source && useradd --create-home --uid 10001 scrimmage \
+    && install -d -o scrimmage /archive
 
 USER 10001
 WORKDIR /home/scrimmage

@@ -81,6 +81,11 @@ services:
   grader:
     <<: *worker
     command: serve grader --health-file /tmp/heartbeat
+    environment:
+      <<: *urls
+      SCRIMMAGE_ARCHIVE: ${SCRIMMAGE_ARCHIVE:-/archive}
+    volumes: ["archive:/archive"]
 
 volumes:
   store:
+  archive:

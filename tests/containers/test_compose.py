@@ -15,6 +15,7 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.store import keys
 from tests.chaos.series import resumed, working
 from tests.chaos.workloads import store_policies
+from tests.cluster import until
 from tests.conftest import ROOT, fetch
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(1800)]
@@ -154,8 +155,14 @@ def test_faults_change_no_result(project, client):
             print(f"{resumed(lanes, time.monotonic()):.1f} s after: {name}")
 
 
-def test_the_volume_outlasts_the_containers(project, client):
+def test_the_volumes_outlast_the_containers(project, client):
+    def archived():
+        listing = ["find", "/archive", "-path", f"*/{run.id}-*", "-type", "f", "-printf", "%f "]
+        return {*docker("exec", project.containers("grader")[0], *listing).split()}
+
     run = client.run("connect4", ["mcts:10", "random"])
+    until(lambda: "job.msgpack" in archived(), pause=0.5)
     project.compose("down")
     project.up()
     assert client.get(run).players == run.players
+    assert archived() == {"job.msgpack", "000000000000.parquet"}
