@@ -17,12 +17,12 @@ from scrimmage.launcher.redis_servers import redis_server
 from scrimmage.launcher.stack import ONE_THREAD
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=90, pause=0.02):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

@@ -1,4 +1,4 @@
-"""Real services with two of every worker, and each way to hurt them."""
+"""Real services with two of every worker and an archive, and each way to hurt them."""
 
 import signal
 import time
@@ -26,22 +26,24 @@ DIGESTS = [
 
 class Services(Cluster):
     def __init__(self, disk=None, lease_seconds=LEASE_SECONDS):
-        super().__init__(disk and disk.folder, lease_seconds=lease_seconds)
-        self.disk = disk
+        super().__init__(disk and disk.folder, lease_seconds=lease_seconds, recent_bytes=0)
+        self.disk, self.archive = disk, (disk or self).folder / "archive"
 
     def __enter__(self):
         super().__enter__()
         self.relay = Relay(self.folder / "relay", self.folder / "store")
         self._closers.append(self.relay.close)
         self.settings = {"redis": self.relay.url, **self.settings}
-        self.start("gateway", *["env", "policy", "grader"] * 2)
+        # One env worker asks on the bus. The other runs networks itself, and serves the bus too.
+        self.start("gateway", "env", "policy", "env policy")
+        self.start("grader", "grader", archive=self.archive)
         return self
 
     def victim(self, role, chance):
         """A worker of `role`; where it can be told, one that holds a lease."""
-        workers = [worker for worker in self.workers if worker.name.startswith(role)]
+        workers = [worker for worker in self.workers if worker.name.rpartition("-")[0] == role]
         chance.shuffle(workers)
-        if role not in ("env", "grader"):
+        if role in ("gateway", "policy"):
             return workers[0]
         return until(lambda: next((w for w in workers if w.process.pid in self._holders()), None))
 
@@ -132,16 +134,14 @@ class Fault(NamedTuple):
     """A generator: it does the damage, yields, and then does what an operator would."""
 
 
+ROLES = ("env", "env-policy", "policy", "grader")
 FAULTS = [
     *(
-        Fault(f"kill -9 {role}", role, partial(end, role, signal.SIGKILL))
-        for role in ("gateway", "env", "policy", "grader")
+        Fault(f"{name} {role}", role, partial(end, role, number))
+        for name, number in [("kill -9", signal.SIGKILL), ("SIGTERM", signal.SIGTERM)]
+        for role in ("gateway", *ROLES)
     ),
-    *(
-        Fault(f"SIGTERM {role}", role, partial(end, role, signal.SIGTERM))
-        for role in ("gateway", "env", "policy", "grader")
-    ),
-    *(Fault(f"pause {role}", role, partial(pause, role)) for role in ("env", "policy", "grader")),
+    *(Fault(f"pause {role}", role, partial(pause, role)) for role in ROLES),
     Fault("wipe the bus", "bus", wipe_bus),
     Fault("kill -9 the bus", "bus", partial(kill_server, "bus")),
     Fault("kill -9 the store", "store", partial(kill_server, "store")),

@@ -9,25 +9,30 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
+from scrimmage.shared.contracts import wire
 from scrimmage.shared.runtime import inference
 from scrimmage.shared.runtime.attempts import MARK_SECONDS
 from scrimmage.shared.runtime.keys import INFERENCE, WORKERS
 from scrimmage.shared.runtime.rpc import INBOX_SECONDS
 from scrimmage.shared.store import keys
+from tests.chaos import workloads
+from tests.chaos.archiving import OldStore, archived_run, migration
 from tests.chaos.faults import FAULTS, LEASE_SECONDS, Services, fill_disk
 from tests.chaos.workloads import WORKLOADS, Repeater, store_policies
 from tests.cluster import until
 from tests.disk import SmallDisk, may_mount
 
 PROMISED_SECONDS = 15
-ORDER = ("env", "grader", "relay", "policy", "gateway", "bus", "store")
-"""The first three need a working store, to pick a victim by its leases or to lose a reply."""
+ORDER = ("env", "env-policy", "grader", "relay", "policy", "gateway", "bus", "store")
+"""The first four need a working store, to pick a victim by its leases or to lose a reply."""
 LASTING_KEYS = (
     WORKERS,
     keys.JOB_QUEUE,
     INFERENCE,
     keys.SESSIONS,
     keys.UNGRADED,
+    keys.ARCHIVE,
+    keys.POLICY_FILES,
     *(keys.notifier(role) for role in ("gateway", "env", "grader")),
 )
 
@@ -48,10 +53,10 @@ def fault_groups(count, chance, most, kinds=FAULTS):
 
 
 @contextmanager
-def working(client):
+def working(client, more=()):
     """Every workload, going on and on, once its undisturbed results are known."""
     with ThreadPoolExecutor() as threads:
-        repeaters = list(threads.map(lambda workload: Repeater(client, workload), WORKLOADS))
+        repeaters = list(threads.map(partial(Repeater, client), [*WORKLOADS, *more]))
     for repeater in repeaters:
         repeater.start()
     try:
@@ -85,7 +90,8 @@ def play(count, seed, most=7, say=print, lease_seconds=LEASE_SECONDS):
         client = services.connect()
         store_policies(client, services.folder)
         before = {*services.redis().keys()}
-        with working(client) as repeaters:
+        more = [partial(archived_run, services), partial(migration, services, OldStore())]
+        with working(client, more) as repeaters:
             for group in fault_groups(count, chance, most, kinds):
                 time.sleep(chance.uniform(0, 0.5))
                 ordered = sorted(group, key=lambda fault: ORDER.index(fault.target))
@@ -97,8 +103,23 @@ def play(count, seed, most=7, say=print, lease_seconds=LEASE_SECONDS):
                 delays.append(resumed(repeaters, struck))
                 say(f"{delays[-1]:5.1f} s after: {', '.join(fault.name for fault in group)}")
         say("Equal to the undisturbed: " + ", ".join(f"{x.compared} x {x.name}" for x in repeaters))
+        ways = workloads.INFERENCE
+        say("Their networks ran: " + ", ".join(f"{n} x {way}" for way, n in ways.items()))
+        assert ways["mixed"] or (ways["local"] and ways["bus"])
+        assert_no_files_leak(services)
         assert_no_leaks(services.redis(), services.redis(services.bus_url), before)
     return delays
+
+
+def assert_no_files_leak(services):
+    """Once all work is deleted, the archive has only the policies that are still stored."""
+    store = services.redis()
+    until(lambda: not store.exists(keys.ARCHIVE_PENDING, keys.ARCHIVE_TRASH, keys.ARCHIVE_RECENT))
+    kept = {wire.unpack(file)["path"] for file in store.hvals(keys.POLICY_FILES)}
+    (root,) = services.archive.iterdir()
+    found = [*root.glob("jobs/**/*"), *root.glob("policies/*")]
+    files = {str(path.relative_to(root)) for path in found if path.is_file()}
+    assert files == kept and len(kept) == store.hlen(keys.POLICIES), files ^ kept
 
 
 def assert_no_leaks(store, bus, before):

@@ -17,4 +17,4 @@ def test_a_series_has_every_fault_equally_often():
 
 @pytest.mark.slow
 def test_each_fault_once_changes_no_result_and_leaks_nothing():
-    assert len(play(len(FAULTS), seed=0, most=5)) >= 4
+    assert len(play(len(FAULTS), seed=0)) >= 3

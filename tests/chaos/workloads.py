@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from tests.conftest import ROOT
 
 CARTPOLE = ROOT / "examples" / "cartpole_ppo.zip"
 SEEDS = (1, 2)
-VARYING_FIELDS = ("id", "created", "seconds")
+VARYING_FIELDS = ("id", "created", "seconds", "inference")
+INFERENCE = Counter()
+"""How many of the compared jobs had their networks run in each way."""
 
 
 def retry_unavailable(attempt):
@@ -49,6 +51,8 @@ def followed(client, post, *arguments, **options):
             for name, values in event.data.items():
                 columns[name] += values
     assert event.data["status"] == "done", event.data["error"]
+    if way := event.data.get("inference"):
+        INFERENCE[way] += 1
     assert columns["episode"] == list(range(event.data["episodes_done"]))
     retry_unavailable(lambda: delete(client.delete, job))
     return stable_fields(event.data), columns
@@ -119,7 +123,7 @@ class Repeater:
     """Does one workload again and again, and compares each result with the undisturbed one."""
 
     def __init__(self, client, workload):
-        self.name, self.compared = workload.__name__, 0
+        self.name, self.compared = getattr(workload, "func", workload).__name__, 0
         self._work = lambda seed: workload(client, seed)
         self._expected = {seed: self._work(seed) for seed in SEEDS}
         assert self._expected[SEEDS[0]] != self._expected[SEEDS[1]]
