@@ -43,7 +43,7 @@ class PolicyClient:
         self._rpc = Rpc(node.bus, f"{node.id}:inference", on_timeout=self._count_unanswered)
         self._served, self._served_at = True, time.monotonic()
         self.deserted = asyncio.Event()
-        """Set while the bus has had no policy worker for as long as a lease lasts."""
+        """Set while this bus has had no policy worker for a lease's time, and another has one."""
         node.reporters.append(self._report)
 
     async def serve(self) -> None:
@@ -87,9 +87,12 @@ class PolicyClient:
             self._served = False
         if self._served:
             self._served_at = time.monotonic()
-            self.deserted.clear()
-        elif time.monotonic() - self._served_at > settings().lease_seconds:
+        # With nobody to take over, requests stay, so that the deaths which they cause are counted.
+        has_heir = any(worker.details["bus_served"] for worker in self._node.workers(Role.env))
+        if has_heir and time.monotonic() - self._served_at > settings().lease_seconds:
             self.deserted.set()
+        else:
+            self.deserted.clear()
         await asyncio.sleep(HEARTBEAT_SECONDS if self._served else RETRY_SECONDS)
 
     def _count_unanswered(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 
 from scrimmage.services.grader.coordinator import JobCoordinator
 from scrimmage.services.grader.judges.comparisons import rate_anew
@@ -16,6 +17,7 @@ from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.parent_requests import ParentRequest
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime.attempts import Attempts
 from scrimmage.shared.runtime.logs import current_job
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.rpc import explained
@@ -45,7 +47,7 @@ class Grader:
         self._queue = JobQueue(node.store, node.id)
         self._notifier = JobNotifier(node.store, Role.grader)
         self._sessions = SessionGrader(node)
-        self._tasks = Tasks()
+        self._tasks, self._attempts = Tasks(), Attempts(node, Role.grader)
         self._leased: dict[bytes, asyncio.Task[None]] = {}
         self._admitted: set[str] = set()
         """The leased jobs' ids, except those that wait for their environment's description."""
@@ -119,12 +121,13 @@ class Grader:
                 await leagues.enter(self._admission.leagues, job, plan)
                 return await self._coordinate(job_id)
             self._admitted.add(job_id)
-            judge = await judge_for(self._node, job, judged_plan(plan))
             log.info(
                 "Coordinating a %s of %s from episode %d", job.kind, plan.spec.id, job.episodes_done
             )
-            with self._notifier.listen(job_id) as changed:
-                await JobCoordinator(self._node, job, plan, judge).run(changed)
+            async with self._attempts.of(job_id, partial(self._jobs.episodes_done, job_id)):
+                judge = await judge_for(self._node, job, judged_plan(plan))
+                with self._notifier.listen(job_id) as changed:
+                    await JobCoordinator(self._node, job, plan, judge).run(changed)
         except (StaleJob, Unavailable):
             return False
         log.info("Done")

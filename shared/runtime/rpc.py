@@ -243,6 +243,9 @@ def explained(error: Exception) -> ScrimmageError:
     if isinstance(error, ScrimmageError):
         return error
     log.error("Unexpected failure", exc_info=error)
+    if isinstance(error, MemoryError):
+        message = f"A worker ran out of memory while it worked on this. {error!s:.300}"
+        return ScrimmageError("out_of_memory", message.strip(), 500)
     message = f"A worker failed unexpectedly ({error!r:.300}). Its log has the traceback."
     return ScrimmageError("internal", message, 500)
 

@@ -21,25 +21,26 @@ CARTPOLE = ROOT / "examples" / "cartpole_ppo.zip"
 HEAD = '<ir_version: 9, opset_import: ["" : 18]> g (float[N, 4] obs) => (float[N, 2] logits) '
 GREEDY_FOR_MEMORY = """{
     rows = Shape<end = 1>(obs)
-    cube = Concat<axis = 0>(rows, rows, rows)
+    depth = Constant<value = int64[1] {16}>()
+    cube = Concat<axis = 0>(rows, rows, rows, depth)
     filled = ConstantOfShape<value = float[1] {1}>(cube)
     total = ReduceSum<keepdims = 0>(filled)
     weights = Constant<value = float[4, 2] {1, 0, 0, 1, 0, 0, 0, 0}>()
     scaled = Mul(obs, total)
     logits = MatMul(scaled, weights)
 }"""
-"""Its memory grows with the cube of the batch: 0.1 MB in the upload's trial, and 1.4 GB for 700."""
+"""Its memory grows with the cube of the batch: 2 MB in the upload's trial, and 1 GB for 256."""
 
 
 @contextmanager
-def killing_what_grows(cluster, workers):
+def killing_what_grows(cluster, workers, megabytes=700):
     """What the kernel and a supervisor do to a process that outgrows its memory."""
     stop, deaths = threading.Event(), []
 
     def watch(worker):
         while not stop.wait(0.005):
             with suppress(psutil.Error):
-                if psutil.Process(worker.process.pid).memory_info().rss > 700 * MB:
+                if psutil.Process(worker.process.pid).memory_info().rss > megabytes * MB:
                     cluster.kill(worker)
                     deaths.append(worker.name)
                     cluster.restart(worker)
@@ -64,11 +65,24 @@ def test_a_graph_that_exhausts_memory_fails_only_its_own_job(client, roles):
         own = cluster.connect()
         graph = own.upload(parser.parse_model(HEAD + GREEDY_FOR_MEMORY).SerializeToString())
         with killing_what_grows(cluster, workers) as deaths:
-            episodes = 700 * len(roles)  # On the bus they are played in two batches.
-            guilty = own.run("cartpole", graph, episodes=episodes, wait=False)
+            guilty = own.run("cartpole", graph, episodes=256, wait=False)
             innocent = own.run(**bystander, wait=False)
             with pytest.raises(ScrimmageError, match=r"died 5 times.*more memory"):
                 own.wait(guilty)
+            assert own.wait(innocent).players == client.run(**bystander).players
+        assert len(deaths) >= 5
+
+
+@pytest.mark.slow
+def test_a_ranking_that_exhausts_the_graders_memory_fails_alone(client):
+    bystander = {"env": "connect4", "policies": ["mcts:20", "random"], "episodes": 3000}
+    with Cluster(lease_seconds=1) as cluster:
+        grader, _ = cluster.start("grader", "gateway env")
+        own, crowd = cluster.connect(), [f"mcts:{n}" for n in range(1, 2501)]
+        with killing_what_grows(cluster, [grader], megabytes=220) as deaths:
+            innocent = own.run(**bystander, wait=False)
+            with pytest.raises(ScrimmageError, match=r"Grader workers died 5 times"):
+                own.rank("tictactoe", crowd, max_games=5000)
             assert own.wait(innocent).players == client.run(**bystander).players
         assert len(deaths) >= 5
 
