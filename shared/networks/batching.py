@@ -28,6 +28,10 @@ class PendingRequest:
         self.reply = InferenceReply(actions, [None] * len(request.policies), overrides)
         self.error: ScrimmageError | None = None
 
+    def fail(self, policy: str, error: Exception) -> None:
+        cause = explained(error)
+        self.error = cause.reworded(f"Policy {policy}: {cause}")
+
 
 class RequestRows(NamedTuple):
     """The rows of one request that one of its policies decides."""
@@ -93,10 +97,24 @@ def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -
     return None
 
 
+def forward_whole(network: LoadedPolicy, pending: PendingRequest) -> None:
+    """Fill in the reply to a request of one policy. It raises what the network raises."""
+    request, reply = pending.request, pending.reply
+    reply.actions[:], reply.states[0] = network.act(
+        space_of(request.observation_space),
+        space_of(request.action_space),
+        request.observations,
+        request.masks,
+        request.rng_keys,
+        request.states[0],
+        reply.overrides,
+    )
+
+
 def fail(key: PassKey, parts: Sequence[RequestRows], error: Exception) -> None:
     cause = explained(error)
     for part in parts:
-        part.pending.error = cause.reworded(f"Policy {key.policy}: {cause}")
+        part.pending.fail(key.policy, cause)
 
 
 def _column(parts: Sequence[RequestRows], name: str) -> NDArray[Any] | None:

@@ -43,7 +43,8 @@ class OnnxEngine:
         self._results = graph.results
         self._lanes = LANES if graph.ops & _UNEVEN else 1
         self._rows_a_call = max(_CACHED_NUMBERS // widest // LANES * LANES, _FEWEST_ROWS)
-        self._session = open_session(graph.model)
+        # The Python wrapper's checks of the feed cost as much as a small network's pass.
+        self._session = open_session(graph.model)._sess
 
     def act(
         self,
@@ -75,11 +76,9 @@ class OnnxEngine:
     def _run(self, feed: dict[str, Floats], rows: int) -> list[Floats]:
         run, step = self._session.run, self._rows_a_call
         if rows <= step:
-            return run(self._results, feed)
-        calls = [
-            run(self._results, {name: array[start : start + step] for name, array in feed.items()})
-            for start in range(0, rows, step)
-        ]
+            return run(self._results, feed, None)
+        chunks = (slice(start, start + step) for start in range(0, rows, step))
+        calls = [run(self._results, {n: x[own] for n, x in feed.items()}, None) for own in chunks]
         return [np.concatenate(parts) for parts in zip(*calls, strict=True)]
 
 

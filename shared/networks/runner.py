@@ -44,6 +44,8 @@ class NetworkRunner:
 
     async def answer(self, requests: Sequence[PendingRequest]) -> None:
         """Fill in each request's reply or error, with one forward pass for each policy."""
+        if len(requests) == 1 and await self._answer_alone(requests[0]):
+            return
         apart = [pending for pending in requests if not await self._answer_jointly(pending)]
         for key, parts in batching.passes_of(apart).items():
             try:
@@ -55,7 +57,23 @@ class NetworkRunner:
             try:
                 await self._run(partial(batching.forward, network, key, parts), [key.policy], rows)
             except TimeoutError:
-                batching.fail(key, parts, too_slow(f"A pass of {rows:,} rows", self._deadline))
+                batching.fail(key, parts, self._too_slow(rows))
+
+    async def _answer_alone(self, pending: PendingRequest) -> bool:
+        """The commonest request has one loaded network, and needs no merging or splitting."""
+        policies, rows = pending.request.policies, len(pending.request.observations)
+        if len(policies) > 1 or (network := self.cache.peek(policies[0])) is None:
+            return False
+        try:
+            await self._run(partial(batching.forward_whole, network, pending), policies, rows)
+        except TimeoutError:
+            pending.fail(policies[0], self._too_slow(rows))
+        except Exception as error:
+            pending.fail(policies[0], error)
+        return True
+
+    def _too_slow(self, rows: int) -> ScrimmageError:
+        return too_slow(f"A pass of {rows:,} rows", self._deadline)
 
     async def _answer_jointly(self, pending: PendingRequest) -> bool:
         """Returns False if the request's networks must each have a pass of their own."""

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import DRAW, RUNNING, UNDECLARED, Frame, Indices
-from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+from scrimmage.services.env.play.action_batch import ActionBatch
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.shared.contracts import rng, wire
 from scrimmage.shared.contracts.environments import EnvChoice, Habits, Record
 from scrimmage.shared.contracts.errors import ScrimmageError

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment, Indices
-from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+from scrimmage.services.env.play.action_batch import ActionBatch
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.play.model_turns import AskModels, apply_replies, model_turns
 from scrimmage.shared.contracts.environments import EnvSpec, Side
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest

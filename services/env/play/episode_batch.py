@@ -4,10 +4,11 @@
 for the other policies, and `step`, as `advance` shows. `outcomes` reports the episodes that ended.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,13 +23,20 @@ from scrimmage.services.env.environments.contract import (
     SlotError,
 )
 from scrimmage.services.env.play import illegal, slot_state
+from scrimmage.services.env.play.action_batch import (
+    ActionBatch,
+    Block,
+    Group,
+    blocks_of,
+    count_from_zero,
+    lift_masks,
+)
 from scrimmage.services.env.play.actors import ACTORS, Actor, ActorInput, Memory
 from scrimmage.services.env.play.metrics import MetricTracker
 from scrimmage.shared.contracts.counts import Count
-from scrimmage.shared.contracts.environments import EnvSpec, Side
+from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.episodes import NO_WINNER
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.language_models import ModelReply
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
 from scrimmage.shared.contracts.metrics import Metric
 from scrimmage.shared.contracts.plans import RANDOM, OnIllegal, Policy
@@ -38,40 +46,6 @@ from scrimmage.shared.contracts.spaces import Space
 
 _UNUSED_KEY_BITS = np.uint64(32)
 """Networks sample in float32, so only the upper half of each random key is sent."""
-
-
-class Group(NamedTuple):
-    """The rows that one policy decides."""
-
-    policy: Policy
-    rows: slice
-
-
-class Block(NamedTuple):
-    """The rows of all sides that have the spaces of `side`. Networks' groups come first."""
-
-    side: Side
-    rows: slice
-    groups: list[Group]
-
-
-@dataclass
-class ActionBatch:
-    """A row for each seat that must act in `slots`. Whoever decides a row fills in its action."""
-
-    slots: Indices
-    slot: Indices
-    """`[rows]`"""
-    seat: Indices
-    """`[rows]`"""
-    observations: NDArray[Any]
-    masks: NDArray[np.bool_]
-    rng_keys: NDArray[np.uint64]
-    """`[rows]`: the source of each decision's chance."""
-    actions: NDArray[Any]
-    blocks: list[Block]
-    unanswered: dict[int, ModelReply] = field(default_factory=dict)
-    """By row, a language model's last reply where it gave no action."""
 
 
 class EpisodeBatch:
@@ -100,6 +74,7 @@ class EpisodeBatch:
         self.memory = np.zeros((slots, seats, 0), np.uint8)
         width, dtype = env.spec.action_row
         self.actions = np.zeros((slots, seats, width), dtype)
+        self._action_words = _words(self.actions)
         self._seat_sides = np.array(env.spec.seat_sides, np.int64)
         self._side_sizes = np.bincount(self._seat_sides)
         self._actors: dict[str, Actor] = {}
@@ -124,6 +99,8 @@ class EpisodeBatch:
             self._counts = np.zeros((*self.slot_state.returns.shape, len(Count)), np.int64)
         order = sorted(range(len(playing)), key=lambda index: not playing[index].network)
         self._networks_first = [playing[index] for index in order]
+        # A small batch often has the same layout from one step to the next.
+        self._blocks = lru_cache(maxsize=2)(partial(blocks_of, self.spec, self._networks_first))
         spaces = [(side.observation_space, side.action_space) for side in self.spec.sides]
         first_alike = np.array([spaces.index(pair) for pair in spaces])
         self._groups = first_alike[:, None] * len(playing) + np.argsort(order)
@@ -174,9 +151,9 @@ class EpisodeBatch:
         indices = slot if len(self._seat_sides) == 1 else slot * len(self._seat_sides) + seat
         observations, masks = _rows_of(frame.observation, indices), _rows_of(frame.mask, indices)
         actions = np.zeros((len(slot), self.actions.shape[2]), self.actions.dtype)
-        blocks = self._blocks(ends)
+        blocks = self._blocks(tuple(ends.tolist()))
         if self._any_unmasked and self.spec.any_action:
-            _lift_masks(masks, [group for block in blocks for group in block.groups])
+            lift_masks(masks, [group for block in blocks for group in block.groups])
         decisions = ActionBatch(slots, slot, seat, observations, masks, rng_keys, actions, blocks)
         self._check_observed(decisions)
         return decisions
@@ -206,7 +183,7 @@ class EpisodeBatch:
             observations = decisions.observations[rows, : inputs.size]
             masks = decisions.masks
             if self._any_unmasked:  # The true masks are kept, since they may have to hold.
-                _lift_masks(masks := masks.copy(), groups)
+                lift_masks(masks := masks.copy(), groups)
             request = InferenceRequest(
                 policies=[group.policy.id for group in groups],
                 kinds=[group.policy.kind for group in groups],
@@ -238,21 +215,21 @@ class EpisodeBatch:
         forfeits = illegal.settle(self, decisions)
         slots = np.setdiff1d(decisions.slots, list(forfeits)) if forfeits else decisions.slots
         if self._any_ignores_start:
-            _count_from_zero(decisions)
-        for rows in (decisions.actions, decisions.observations)[: 1 + self.spec.uses_seed]:
-            slot_state.add_to_digests(
-                _words(rows), decisions.slot, decisions.seat, state.length, state.digest
-            )
-        slot_state.scatter(
-            _words(decisions.actions), decisions.slot, decisions.seat, _words(self.actions)
-        )
-        with self.explaining_errors():
+            count_from_zero(decisions)
+        actions, places = _words(decisions.actions), (decisions.slot, decisions.seat)
+        slot_state.add_to_digests(actions, *places, state.length, state.digest)
+        if self.spec.uses_seed:
+            seen = _words(decisions.observations)
+            slot_state.add_to_digests(seen, *places, state.length, state.digest)
+        slot_state.scatter(actions, *places, self._action_words)
+        try:  # `explaining_errors` would cost as much as a cheap environment's step.
             if len(slots):
                 self.env.step(slots, self.actions)
-            for slot, key in self._metrics.step(slots):
-                self.warn(
-                    np.array([slot]), f"Steps whose {key} is not a finite number are left out."
-                )
+            faults = self._metrics.step(slots)
+        except SlotError as error:
+            raise self.failure(error.slot, error.cause) from None
+        for slot, key in faults:
+            self.warn(np.array([slot]), f"Steps whose {key} is not a finite number are left out.")
         if self.spec.has_lives:
             self.memory[decisions.slots[frame.reason[decisions.slots] == NEW_LIFE]] = 0
         ended, broken = slot_state.count_step(
@@ -347,22 +324,11 @@ class EpisodeBatch:
         if not self.spec.builtin:
             self._check_no_nan(ended, frame.observation[ended].reshape(len(ended), -1))
 
-    def _blocks(self, ends: Indices) -> list[Block]:
-        by_side: dict[int, list[Group]] = {}
-        stops = ends.tolist()
-        for group, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
-            if stop > start:
-                side, rank = divmod(group, len(self._networks_first))
-                policy = self._networks_first[rank]
-                by_side.setdefault(side, []).append(Group(policy, slice(start, stop)))
-        return [
-            Block(self.spec.sides[side], slice(groups[0].rows.start, groups[-1].rows.stop), groups)
-            for side, groups in by_side.items()
-        ]
-
     def _check_no_nan(self, slots: Indices, observations: NDArray[Any]) -> None:
-        if observations.dtype.kind == "f" and (nan := np.isnan(observations)).any():
-            raise self.failure(slots[nan.any(axis=1).argmax()], "an observation holds NaN")
+        # A sum of squares is NaN only if one of the numbers is, and is the quickest test.
+        if observations.dtype.kind == "f" and math.isnan(np.vdot(observations, observations)):
+            row = np.isnan(observations).any(axis=1).argmax()
+            raise self.failure(slots[row], "an observation holds NaN")
 
     def _check_observed(self, decisions: ActionBatch) -> None:
         self._check_no_nan(decisions.slot, decisions.observations)
@@ -393,21 +359,6 @@ def episode_failure(spec: EnvSpec, seed: int, step: int, cause: str) -> Scrimmag
 def first_illegal(space: Space, actions: NDArray[Any], masks: NDArray[np.bool_]) -> int:
     """The first of `actions` `[rows, width]` that may not be played, or -1."""
     return slot_state.first_illegal(actions, masks, space.choices, space.bounds[0])
-
-
-def _lift_masks(masks: NDArray[np.bool_], groups: list[Group]) -> None:
-    for policy, rows in groups:
-        if policy.unmasked:
-            masks[rows] = True
-
-
-def _count_from_zero(decisions: ActionBatch) -> None:
-    """Play each choice's index, as its trainer did, even where that lies outside the space."""
-    for side, _, groups in decisions.blocks:
-        starts = side.action_space.bounds[0].astype(decisions.actions.dtype)
-        for policy, rows in groups:
-            if policy.ignores_start:
-                decisions.actions[rows, : len(starts)] -= starts
 
 
 def _rows_of(column: NDArray[Any], indices: Indices) -> NDArray[Any]:

@@ -15,7 +15,8 @@ from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.spaces import Space
 
 if TYPE_CHECKING:
-    from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+    from scrimmage.services.env.play.action_batch import ActionBatch
+    from scrimmage.services.env.play.episode_batch import EpisodeBatch
 
 NO_BOUNDS = (
     "A player that forfeited kept its return so far, since the environment states no least return. "

@@ -16,7 +16,8 @@ from scrimmage.shared.contracts.model_calls import AskModel
 from scrimmage.shared.contracts.policy_names import PolicyKind
 
 if TYPE_CHECKING:
-    from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+    from scrimmage.services.env.play.action_batch import ActionBatch
+    from scrimmage.services.env.play.episode_batch import EpisodeBatch
 
 AskModels = Callable[[AskModel], Awaitable[list[ModelReply]]]
 

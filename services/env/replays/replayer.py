@@ -7,8 +7,9 @@ import numpy as np
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.model_client import reading_log
 from scrimmage.services.env.play import scenes
+from scrimmage.services.env.play.action_batch import ActionBatch
 from scrimmage.services.env.play.batch_driver import BatchDriver, open_episode_batch
-from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.play.slot_state import FORFEIT
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.replays.frame_sampler import FrameSampler, ReplayFrame

@@ -28,6 +28,8 @@ from scrimmage.shared.runtime.rpc import Rpc
 from scrimmage.shared.runtime.tasks import forever, run_until_first
 
 REPORT_SECONDS = 0.25
+BUSY_SECONDS = 0.003
+"""How long the worker's messages may wait, which saves looking for them at every step."""
 
 
 @cache
@@ -68,7 +70,9 @@ class ChildLoop:
             infer = lambda asked: rpc.call(None, calls.Infer(asked))  # noqa: E731
         sizer = BatchSizer(plan, on_bus=bus is not None, small=request.small, group=request.group)
         driver = BatchDriver(batch, infer, self._ask_model, self._meters)
-        self._player = ShardPlayer(driver, sizer, self._meters, record=plan.record)
+        self._player = ShardPlayer(
+            driver, sizer, self._meters, record=plan.record, busy_seconds=BUSY_SECONDS
+        )
         self._reported = 0
         try:
             await run_until_first(

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import RUNNING, TERMINATED, TRUNCATED, Indices
-from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+from scrimmage.services.env.play.action_batch import ActionBatch
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.runs.slots import ShardBuffer
 from scrimmage.shared.contracts.messages import Shard
 from scrimmage.shared.contracts.trajectories import Trajectories, too_large

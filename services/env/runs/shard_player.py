@@ -5,6 +5,7 @@ It runs where the environment is: in the worker for built-in games, and in a chi
 
 import asyncio
 import math
+import time
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -44,8 +45,16 @@ class PlaysShards(Protocol):
 
 class ShardPlayer:
     def __init__(
-        self, driver: BatchDriver, sizer: BatchSizer, meters: Meters, *, record: bool
+        self,
+        driver: BatchDriver,
+        sizer: BatchSizer,
+        meters: Meters,
+        *,
+        record: bool,
+        busy_seconds: float = 0.0,
     ) -> None:
+        """It may step for `busy_seconds` at a time before it lets the event loop do other work."""
+        self._busy_seconds = busy_seconds
         self._driver, self._sizer, self._meters = driver, sizer, meters
         self._buffer = ShardBuffer()
         self._recorder = Recorder(driver.batch, self._buffer) if record else None
@@ -71,6 +80,7 @@ class ShardPlayer:
 
     async def _play(self, batch: int, events: PlayEvents) -> None:
         driver, allocator, buffer = self._driver, self._allocator, self._buffer
+        busy_until = 0.0
         while True:
             if buffer.has_waiting and await self._refill(batch) and not buffer.has_waiting:
                 events.has_room()
@@ -96,7 +106,9 @@ class ShardPlayer:
                 for shard, outcomes in buffer.finish(rows, driver.batch.outcomes(ended)):
                     recorded = self._recorder.take(shard) if self._recorder else None
                     events.played(shard.start, outcomes, recorded)
-            await asyncio.sleep(0)
+            if len(ended) or time.monotonic() >= busy_until:
+                await asyncio.sleep(0)
+                busy_until = time.monotonic() + self._busy_seconds
 
     async def _refill(self, batch: int) -> bool:
         """Start waiting episodes in the batch's free slots. Returns whether any began."""

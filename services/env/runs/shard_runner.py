@@ -25,6 +25,8 @@ from scrimmage.shared.store.jobs.queues import Lease, ShardQueue
 
 MAX_ATTEMPTS = 10
 """If this many workers die while they play a shard, the shard is blamed and its job fails."""
+GROWING_SHARDS = 8
+"""The most that are leased at once, if each may be larger than the last."""
 IDLE_SECONDS = 1.0
 """How long an idle runner keeps its environment, in case another round follows."""
 
@@ -107,10 +109,10 @@ class ShardRunner:
             wanted = wanted // 8 + 1
         if (room := min(self._share, wanted) - player.unfinished) <= 0:
             return 0
-        count = 1
-        if self._last and player.slots > 2 * MAX_COPIES:  # Only quick games' shards do not grow.
-            count = max(min(room, left, self._share - self._taken) // len(self._last), 1)
-        return min(count, MAX_SHARDS - len(self._leases))
+        count = min(room, left, self._share - self._taken) // len(self._last) if self._last else 1
+        if player.slots <= 2 * MAX_COPIES:  # Shards grow, except those of quick games.
+            count = min(count, GROWING_SHARDS)
+        return min(max(count, 1), MAX_SHARDS - len(self._leases))
 
     async def _lease_ahead(self, player: PlaysShards) -> None:
         """Keep enough episodes waiting to refill the slots."""

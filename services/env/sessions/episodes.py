@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
 from scrimmage.services.env.play import illegal
+from scrimmage.services.env.play.action_batch import ActionBatch
 from scrimmage.services.env.play.batch_driver import BatchDriver
-from scrimmage.services.env.play.episode_batch import ActionBatch, first_illegal
+from scrimmage.services.env.play.episode_batch import first_illegal
 from scrimmage.services.env.sessions import kernels
 from scrimmage.services.env.sessions.opponents import OpponentSampler, seeds_and_keys
 from scrimmage.services.env.sessions.time_steps import TimeStepBuilder

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
-from scrimmage.services.env.play.episode_batch import ActionBatch, EpisodeBatch
+from scrimmage.services.env.play.action_batch import ActionBatch
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.sessions import kernels
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.episodes import NO_WINNER

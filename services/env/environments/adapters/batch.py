@@ -41,6 +41,8 @@ class AdapterBatch(Environment):
     progress: ClassVar[memoryview] = memoryview(bytearray(16)).cast("q")
     """The SLOT being worked on, and a count of bots' MOVES. The worker watches these cells: a
     change renews the deadline, and an exception, crash or hang is blamed on that slot."""
+    sets_all_rewards: ClassVar[bool] = False
+    """Whether a step overwrites every seat's last reward."""
 
     def __init__(self, spec: EnvSpec, slots: int, build: Callable[[], Any]) -> None:
         super().__init__(spec, slots)

@@ -125,6 +125,8 @@ def adapt(
 
 
 class GymBatch(AdapterBatch):
+    sets_all_rewards = True
+
     def __init__(
         self, spec: EnvSpec, slots: int, build: Callable[[], Any], read_mask: MaskReader | None
     ) -> None:
@@ -165,8 +167,8 @@ class GymBatch(AdapterBatch):
         seen, rewards, terminated, truncated, infos = self._columns(order, results, "step", 5)
         is_plain = _REWARD_TYPES.issuperset(map(type, rewards))
         frame.reward[where, 0] = rewards if is_plain else reward_rows(order, rewards, 1)[:, 0]
-        frame.turn[where] += 1
-        turns, limit = frame.turn[where].tolist(), self._time_limit
+        frame.turn[where] = counts = frame.turn[where] + 1
+        turns, limit = counts.tolist(), self._time_limit
         if not _FLAG_TYPES.issuperset(map(type, terminated + truncated)):
             _check_flags(order, terminated, truncated)
         if self.spec.has_lives:
@@ -212,10 +214,12 @@ class GymBatch(AdapterBatch):
 
     def _columns(self, order: list[int], results: list[Any], call: str, count: int) -> list[Any]:
         """`results` transposed. Each must be `count` values, of which the last is an info."""
-        with suppress(TypeError, ValueError):
+        try:
             columns = list(zip(*results, strict=True))
-            if len(columns) == count and set(map(type, columns[-1])) == {dict}:
-                return columns
+        except (TypeError, ValueError):
+            columns = []
+        if len(columns) == count and set(map(type, columns[-1])) == {dict}:
+            return columns
         for slot, result in zip(order, results, strict=True):
             if not _is_whole(result, count):
                 cause = f"{call}() must return {count} values, ending in a dict, not {result!r:.80}"

@@ -31,6 +31,7 @@ _OUR_CODE = Path(__file__).resolve().parents[2]
 class WatchedEnv(Environment):
     def __init__(self, env: Environment) -> None:
         self._env, self.spec, self.frame = env, env.spec, env.frame
+        self._sets_all_rewards = isinstance(env, AdapterBatch) and env.sets_all_rewards
         self._bots = PluginBots(env)
 
     @property
@@ -43,8 +44,8 @@ class WatchedEnv(Environment):
         _watched(slots[0], self._env.reset, slots, seeds)
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
-        # A plug-in that writes only the rewards that it pays must not pay them again.
-        self.frame.reward[slots] = 0
+        if not self._sets_all_rewards:  # A plug-in may write only the rewards that it pays.
+            self.frame.reward[slots] = 0
         _watched(slots[0], self._env.step, slots, actions)
 
     def act(
