@@ -11,10 +11,10 @@ from pathlib import Path
 import redis
 
 import scrimmage
+from scrimmage.launcher.forking import ONE_THREAD
 from scrimmage.launcher.ports import LOOPBACK, listen, url_of
 from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
-from scrimmage.launcher.stack import ONE_THREAD
 
 
 def until(condition, seconds=90, pause=0.02):

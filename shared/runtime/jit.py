@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from scrimmage.shared.contracts import rng
@@ -11,9 +13,23 @@ from scrimmage.shared.contracts import rng
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _KernelCache(FunctionCache):
+    """numba's own sets up the whole compiler before a load, which takes half a second and 50 MB.
+
+    Compiled code needs only the runtime. On a miss, the compiler sets itself up.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, cached on disk. It releases the GIL while it runs."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled._cache = _KernelCache(function)
+    return cast(Function, compiled)
 
 
 def jitable(function: Function) -> Function:

@@ -1,5 +1,8 @@
 """The command line. Every worker starts through it, so commands import what they need late."""
 
+import atexit
+import gc
+
 import typer
 
 from scrimmage import __version__
@@ -63,4 +66,5 @@ def _options(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting at the exit would only keep the user waiting.
     app(prog_name="scrimmage")

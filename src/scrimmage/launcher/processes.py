@@ -9,6 +9,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
+
+from scrimmage.launcher.forking import Fork
 
 STOP_SECONDS = 10
 RESTART_SECONDS = 1.0
@@ -26,25 +29,32 @@ class Subprocess:
     pulse: Path | None = None
     """What shows that it works: a worker's health file, or a server's socket."""
     directory: str | None = None
-    process: subprocess.Popen[bytes] | None = None
+    process: subprocess.Popen[bytes] | Fork | None = None
     started: float = 0.0
 
-    def start(self) -> None:
+    def start(self, fork: bool = False) -> None:
+        """`fork` is quicker, and is for a worker that runs in this process's directory."""
         with self.log.open("ab") as log:
             self._log_start = log.tell()
-            self.process = subprocess.Popen(
-                self.command,
-                cwd=self.directory,
-                env=os.environ | dict(self.environment),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=self.pass_fds,
-                # Ctrl-C then reaches only the parent, which stops its children in order.
-                start_new_session=True,
-                preexec_fn=_end_with_parent if sys.platform == "linux" else None,
-            )
+            self.process = self._fork(log) if fork else self._execute(log)
         self.started = time.monotonic()
+
+    def _fork(self, log: IO[bytes]) -> Fork:
+        return Fork(self.command, self.environment, log.fileno(), self.pass_fds, _end_with_parent)
+
+    def _execute(self, log: IO[bytes]) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            self.command,
+            cwd=self.directory,
+            env=os.environ | dict(self.environment),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=self.pass_fds,
+            # Ctrl-C then reaches only the parent, which stops its children in order.
+            start_new_session=True,
+            preexec_fn=_end_with_parent if sys.platform == "linux" else None,
+        )
 
     @property
     def exit_status(self) -> int | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from scrimmage.launcher import journal
 from scrimmage.launcher.archiving import archive_of, compact_if_grown, remember_archive
 from scrimmage.launcher.folder import check_writable
+from scrimmage.launcher.forking import INTERPRETER, ONE_THREAD, can_fork
 from scrimmage.launcher.models import declared_models
 from scrimmage.launcher.ports import LOOPBACK, listen, require_loopback, url_of
 from scrimmage.launcher.processes import Subprocess, stop
@@ -22,8 +23,6 @@ from scrimmage.shared.contracts.roles import StartedBy
 from scrimmage.shared.runtime import tokens
 
 MAX_LOG_BYTES = 2**23
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-"""Each core has a worker, so more threads would only compete."""
 
 
 @dataclass
@@ -87,7 +86,7 @@ class Stack:
                 self._worker(["policy"]),
                 *(self._worker(["env"]) for _ in range(count)),
             ]
-        _start(self._workers, abandoned)
+        _start(self._workers, abandoned, fork=can_fork())
         self._is_up = not abandoned()
         if self._is_up and options.archive and not options.redis:
             remember_archive(self._data, options.archive)
@@ -162,8 +161,7 @@ class Stack:
     ) -> Subprocess:
         name = "-".join(roles) + (f"-{next(self._numbers)}" if "env" in roles or models else "")
         health = self._sockets / f"{name}.health"
-        # -P keeps a user's files in the working directory from shadowing our imports.
-        command = [sys.executable, "-P", "-m", "scrimmage", "serve", *roles]
+        command = [*INTERPRETER, "serve", *roles]
         command += [f"--health-file={health}", f"--device={self.options.device}"]
         command += [f"--inference={self.options.inference}"] if self.options.inference else []
         command += [f"--plugin={plugin}" for plugin in plugins or self.options.plugins]
@@ -190,9 +188,11 @@ class Stack:
         return path
 
 
-def _start(children: Sequence[Subprocess], abandoned: Callable[[], bool]) -> None:
+def _start(
+    children: Sequence[Subprocess], abandoned: Callable[[], bool], fork: bool = False
+) -> None:
     for child in children:
-        child.start()
+        child.start(fork)
     for child in children:
         while not child.is_ready() and not abandoned():
             if dead := next((other for other in children if other.exit_status is not None), None):

@@ -1,0 +1,109 @@
+"""Starts a worker as a fork of the supervisor, so that what all workers import is imported once."""
+
+import gc
+import os
+import runpy
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from itertools import pairwise
+from typing import NoReturn
+
+INTERPRETER = (sys.executable, "-P", "-m", "scrimmage")
+"""-P keeps a user's files in the working directory from shadowing our imports."""
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""Each core has a worker, so more threads would only compete."""
+_COMMON = ("cli", "launcher.serve", "shared.admission.jobs", "shared.store.sessions.records")
+
+
+def can_fork() -> bool:
+    """Whether this process finds modules as a worker would, on a system where forking is safe."""
+    return sys.platform == "linux" and bool(sys.flags.safe_path)
+
+
+class Fork:
+    """What `Subprocess` needs of a `subprocess.Popen`, for a command of `INTERPRETER`."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        log: int,
+        pass_fds: Sequence[int],
+        prepare: Callable[[], None],
+    ) -> None:
+        _import_common()
+        sys.stdout.flush()
+        self._status: int | None = None
+        self.pid = os.fork()
+        if self.pid:
+            return
+        # It must never return, or it would stop the stack as the supervisor does at its end.
+        try:
+            prepare()
+            _detach(log, pass_fds)
+            _run(command, environment)
+        except SystemExit as stop:
+            os._exit(stop.code if isinstance(stop.code, int) else 1)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+
+    def poll(self) -> int | None:
+        return self._reap(os.WNOHANG)
+
+    def wait(self) -> int | None:
+        return self._reap(0)
+
+    def terminate(self) -> None:
+        self._signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+
+    def _reap(self, flags: int) -> int | None:
+        if self._status is None and (found := os.waitpid(self.pid, flags))[0]:
+            self._status = os.waitstatus_to_exitcode(found[1])
+        return self._status
+
+    def _signal(self, number: int) -> None:
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+
+def _import_common() -> None:
+    os.environ.update(ONE_THREAD)  # numpy reads these as it is imported.
+    gc.disable()
+    for name in _COMMON:
+        import_module(f"scrimmage.{name}")
+    # A fork that collected the supervisor's garbage could close descriptors that it has reused.
+    gc.freeze()
+    gc.enable()
+
+
+def _detach(log: int, pass_fds: Sequence[int]) -> None:
+    """Keep none of the supervisor's signal handlers, sockets or locks."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+    os.setsid()
+    os.dup2(log, sys.stdout.fileno())
+    os.dup2(log, sys.stderr.fileno())
+    kept = sorted({2, *pass_fds, os.sysconf("SC_OPEN_MAX")})
+    for low, high in pairwise(kept):
+        os.closerange(low + 1, high)
+
+
+def _run(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    from setproctitle import setproctitle
+
+    from scrimmage.shared.runtime.settings import settings
+
+    setproctitle(" ".join(command))
+    os.environ.update(environment)
+    settings.cache_clear()
+    sys.argv[1:] = command[len(INTERPRETER) :]
+    runpy.run_module("scrimmage", run_name="__main__")
+    sys.exit(0)
