@@ -1,12 +1,13 @@
 """MuJoCo and Box2D against Stable-Baselines3's `evaluate_policy`, and against bare `step`.
 
-python -m benchmarks.simulators [HalfCheetah] [Hopper] [LunarLander] [few] [many]
+python -m benchmarks.simulators [HalfCheetah] [Hopper] [LunarLander] [few] [many] [first]
 
 The network is PPO's default, as initialised, and acts greedily. Both sides are warm: SB3 has made
-its environments and loaded its model, and Scrimmage has played the checkpoint before.
+its environments and loaded its model, and Scrimmage has stored the checkpoint and played it before.
 """
 
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -24,15 +25,20 @@ import gymnasium
 import psutil
 
 import scrimmage
-from benchmarks.harness import Workload, default_stack, rates
+from benchmarks.harness import REPEATS, Workload, default_stack, rates
 
 FEW = 10
+FEW_SECONDS = 0.8
+"""Ten episodes may take a tenth of a second, so a timing repeats them for this long."""
 MANY = {"HalfCheetah-v5": 128, "Hopper-v5": 512, "LunarLander-v3": 1024}
+PARTS = ("few", "many", "first")
 CORES = len(os.sched_getaffinity(0))
 Recording = list[tuple[int, list[Any]]]
 """Each episode's seed and actions."""
 
 made = cache(gymnasium.make)
+seeds = count()
+"""Each job has a new seed, so that no episode is reused."""
 
 
 def checkpoint(env_id: str, folder: str) -> tuple[Any, Path]:
@@ -60,9 +66,28 @@ def best_sb3(model: Any, env_id: str, episodes: int, choices: list[int]) -> tupl
     return f"SB3, {copies} copies", sb3(model, env_id, copies, episodes)
 
 
-def posted(client: scrimmage.Client, env_id: str, path: Path, episodes: int) -> Workload:
-    seeds = count()  # A new seed each time, so that no episode is reused.
-    return lambda: client.run(env_id, path, episodes=episodes, seed=next(seeds)).steps
+def posted(client: scrimmage.Client, env_id: str, policy: Any, episodes: int) -> Workload:
+    return lambda: client.run(env_id, policy, episodes=episodes, seed=next(seeds)).steps
+
+
+def repeated(workload: Workload) -> Workload:
+    def work() -> float:
+        steps, end = 0.0, time.perf_counter() + FEW_SECONDS
+        while time.perf_counter() < end:
+            steps += workload()
+        return steps
+
+    return work
+
+
+def first_result_seconds(client: scrimmage.Client, env_id: str, policy: Any) -> float:
+    """From posting a long job until a subscriber has its first episodes."""
+    began = time.perf_counter()
+    job = client.run(env_id, policy, episodes=100_000, seed=next(seeds), wait=False)
+    next(client.results(job, ["episodes"]))
+    seconds = time.perf_counter() - began
+    client.cancel(job)
+    return seconds
 
 
 def record(model: Any, env_id: str) -> Recording:
@@ -99,10 +124,10 @@ def bare(model: Any, env_id: str) -> Iterator[Workload]:
 
 
 def stack_megabytes(client: scrimmage.Client) -> tuple[float, float]:
-    """The resident and the proportional memory of the supervisor and all below it."""
+    """The proportional and the resident memory of the supervisor and all below it."""
     supervisor = psutil.Process(client.status().workers[0].pid).parent()
     sizes = [p.memory_full_info() for p in [supervisor, *supervisor.children(recursive=True)]]
-    return sum(size.rss for size in sizes) / 2**20, sum(size.pss for size in sizes) / 2**20
+    return sum(size.pss for size in sizes) / 2**20, sum(size.rss for size in sizes) / 2**20
 
 
 def show(title: str, measured: dict[str, float]) -> None:
@@ -112,24 +137,31 @@ def show(title: str, measured: dict[str, float]) -> None:
         print(f"| {name} | {rate:,.0f} | {ratios} |", flush=True)
 
 
-def compare(clients: dict[str, scrimmage.Client], env_id: str, sizes: list[str]) -> None:
+def compare(clients: dict[str, scrimmage.Client], env_id: str, parts: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         model, path = checkpoint(env_id, folder)
-        for size in sizes:
-            episodes = FEW if size == "few" else MANY[env_id]
-            ours = {way: posted(client, env_id, path, episodes) for way, client in clients.items()}
-            for client in clients.values():
-                for _ in range(2):
-                    client.run(env_id, path, episodes=FEW, max_steps=20)
-            name, peer = best_sb3(model, env_id, episodes, [5, 10] if size == "few" else [32, 64])
-            if size == "few":
-                show(f"{env_id}, {episodes} episodes", rates({**ours, name: peer}))
-                continue
-            with bare(model, env_id) as limit:
-                measured = rates({**ours, name: peer, f"Bare `step`, {CORES} cores": limit})
-            show(f"{env_id}, {episodes} episodes", measured)
-        resident, proportional = stack_megabytes(clients["auto"])
-        print(f"\nThe stack holds {proportional:.0f} MB ({resident:.0f} MB as a sum of RSS).")
+        ways = {way: (client, env_id, client.upload(path)) for way, client in clients.items()}
+    for client, _, policy in [*ways.values()] * 2:
+        client.run(env_id, policy, episodes=FEW, max_steps=20, seed=next(seeds))
+
+    def contestants(episodes: int, copies: list[int]) -> dict[str, Workload]:
+        name, peer = best_sb3(model, env_id, episodes, copies)
+        return {way: posted(*job, episodes) for way, job in ways.items()} | {name: peer}
+
+    if "few" in parts:
+        workloads = {name: repeated(each) for name, each in contestants(FEW, [5, 10]).items()}
+        show(f"{env_id}, {FEW} episodes", rates(workloads))
+    if "many" in parts:
+        workloads = contestants(MANY[env_id], [32, 64])
+        with bare(model, env_id) as limit:
+            measured = rates(workloads | {f"Bare `step`, {CORES} cores": limit})
+        show(f"{env_id}, {MANY[env_id]} episodes", measured)
+    for way, job in ways.items():
+        proportional, resident = stack_megabytes(clients[way])
+        print(f"\n`{way}`: the stack holds {proportional:.0f} MB ({resident:.0f} as a sum of RSS).")
+        if "first" in parts:
+            seconds = statistics.median(first_result_seconds(*job) for _ in range(REPEATS))
+            print(f"The first of 100,000 episodes come after {seconds:.2f} s.", flush=True)
 
 
 def main() -> None:
@@ -137,14 +169,14 @@ def main() -> None:
 
     torch.set_num_threads(1)  # More threads make so small a network slower.
     named = [name for name in MANY if name.partition("-")[0] in sys.argv] or list(MANY)
-    sizes = [size for size in ("few", "many") if size in sys.argv] or ["few", "many"]
+    parts = [part for part in PARTS if part in sys.argv] or list(PARTS)
     with (
         default_stack() as auto,
         patch.dict(os.environ, SCRIMMAGE_INFERENCE="bus"),
         default_stack() as bus,
     ):
         for env_id in named:
-            compare({"auto": auto, "bus": bus}, env_id, sizes)
+            compare({"auto": auto, "bus": bus}, env_id, parts)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -10,7 +11,7 @@ from scrimmage.services.env.environments import games, trees
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.games.walker import ReplayWalker
 from scrimmage.services.env.environments.isolation import protocol
-from scrimmage.services.env.environments.isolation.pool import ChildPool, set_up
+from scrimmage.services.env.environments.isolation.pool import MAX_WAIT_SECONDS, ChildPool, set_up
 from scrimmage.services.env.environments.isolation.proxy import EnvProxy
 from scrimmage.services.env.environments.plugins import sources
 from scrimmage.shared.contracts import wire
@@ -38,6 +39,7 @@ class Catalog:
         """The digest of each plug-in."""
         self._pool = ChildPool(self._sources, self._digest)
         self._described = lru_cache(maxsize=1024)(self._describe)
+        self._describing = lru_cache(maxsize=1024)(lambda _: threading.Lock())
 
     @cached_property
     def fingerprint(self) -> str:
@@ -59,7 +61,14 @@ class Catalog:
         return [*games.entries(), *self._foreign_entries]
 
     def describe(self, choice: EnvChoice) -> EnvSpec:
-        return self._described(choice.model_dump_json())
+        lock = self._describing(choice_json := choice.model_dump_json())
+        # If the same is being described, waiting for that costs less than a second child.
+        has_lock = lock.acquire(timeout=MAX_WAIT_SECONDS)
+        try:
+            return self._described(choice_json)
+        finally:
+            if has_lock:
+                lock.release()
 
     def make(
         self,

@@ -1,5 +1,7 @@
 """How many episodes are played at once, and in how many batches."""
 
+import math
+
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.runtime.settings import settings
 
@@ -11,6 +13,8 @@ FIRST_COPIES = 8
 LOCAL_STEP_SECONDS, BUS_STEP_SECONDS = 0.0015, 0.003
 """How long a batch's step should take: about ten times what is spent on each batch, whatever its
 size. More copies than that only fall out of the processor's cache, and delay the first results."""
+FIRST_RESULT_SECONDS = 0.75
+"""Until an episode has ended, copies are added only if the longest would end in this time."""
 SAMPLE_STEPS = 16
 SIMULATIONS_PER_BATCH = 100_000
 
@@ -39,9 +43,23 @@ class BatchSizer:
         """The slots of one batch that should be in use now."""
         self._target = BUS_STEP_SECONDS if on_bus else LOCAL_STEP_SECONDS
         self._row_seconds: list[float] = []
+        self._is_foreign = not (plan.spec.builtin or plan.uses_models)
+        self._starting, self._max_steps = self._is_foreign, plan.max_steps
 
-    def record(self, rows: int, seconds: float) -> bool:
+    @property
+    def slots(self) -> int:
+        """The slots of all batches that should be in use now."""
+        return self.size * (1 if self._starting else self.batches)
+
+    def size_of(self, batch: int, unfinished: int) -> int:
+        """How many of the `unfinished` episodes a batch should hold."""
+        if self._is_foreign and (self._starting or unfinished <= self.size):
+            return 0 if batch else self.size  # So few would not pay for another batch's messages.
+        return min(self.size, math.ceil(unfinished / self.batches))
+
+    def record(self, rows: int, seconds: float, ended: int = 0) -> bool:
         """Take the time of one step into account. Returns whether the batch should grow."""
+        self._starting = self._starting and not ended
         if self._fixed or 2 * rows < self.size:
             return False
         self._row_seconds.append(seconds / rows)
@@ -50,7 +68,10 @@ class BatchSizer:
         # The median ignores the steps during which another process had the core.
         typical = sorted(self._row_seconds)[SAMPLE_STEPS // 2]
         self._row_seconds.clear()
-        before, wanted = self.size, max(int(self._target / typical), FIRST_COPIES)
+        target = self._target
+        if self._starting:
+            target = min(target, FIRST_RESULT_SECONDS / self._max_steps)
+        before, wanted = self.size, max(int(target / typical), FIRST_COPIES)
         self.size = min(wanted, self._most)
         return self.size > before
 

@@ -39,7 +39,7 @@ class ChildPlayer:
         meters: Meters,
     ) -> None:
         self._env, self._policies, self._ask, self._meters = env, policies, ask, meters
-        self.slots, self.unfinished = sizer.size * sizer.batches, 0
+        self.slots, self.unfinished = sizer.slots, 0
         self._tasks = Tasks()
         # A child that hangs stops reading, so a thread does the sending, in order.
         self._sender = ThreadPoolExecutor(1)

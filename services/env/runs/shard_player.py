@@ -4,7 +4,6 @@ It runs where the environment is: in the worker for built-in games, and in a chi
 """
 
 import asyncio
-import math
 import time
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -65,7 +64,7 @@ class ShardPlayer:
 
     @property
     def slots(self) -> int:
-        return self._sizer.size * self._sizer.batches
+        return self._sizer.slots
 
     @property
     def unfinished(self) -> int:
@@ -97,7 +96,7 @@ class ShardPlayer:
                 playing = self._fullest.select(playing)
                 decisions = driver.batch.observe(playing)
             ended = await driver.step(decisions)
-            if self._sizer.record(len(playing), driver.step_seconds):
+            if self._sizer.record(len(playing), driver.step_seconds, len(ended)):
                 events.has_room()
             if self._recorder:
                 self._recorder.record(decisions, ended)
@@ -113,8 +112,7 @@ class ShardPlayer:
     async def _refill(self, batch: int) -> bool:
         """Start waiting episodes in the batch's free slots. Returns whether any began."""
         allocator, episodes = self._allocator, self._driver.batch
-        even = math.ceil(self._buffer.unfinished / allocator.batches)
-        room = min(self._sizer.size, even) - len(allocator.playing(batch))
+        room = self._sizer.size_of(batch, self._buffer.unfinished) - len(allocator.playing(batch))
         if room <= 0 or not len(free := allocator.free(batch)[:room]):
             return False
         rows, numbers, *starts = self._buffer.take(len(free))

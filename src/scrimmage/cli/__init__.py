@@ -25,6 +25,8 @@ from scrimmage.cli import (
 )
 from scrimmage.cli.commands import command
 
+GC_THRESHOLD = 20_000
+
 app = typer.Typer(
     help="Play, grade and rate reinforcement-learning episodes.",
     no_args_is_help=True,
@@ -66,5 +68,7 @@ def _options(
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # Collecting at the exit would only keep the user waiting.
+    # Imports make almost no garbage, and collecting at the exit only keeps the user waiting.
+    gc.set_threshold(GC_THRESHOLD)
+    atexit.register(gc.freeze)
     app(prog_name="scrimmage")

@@ -39,6 +39,8 @@ def serve(channel_descriptor: int, frames_descriptor: int) -> None:
     faulthandler.enable(all_threads=False)
     # At the default threshold one batch's results set off collections that scan every slot.
     gc.set_threshold(20_000)
+    gc.freeze()
+    gc.enable()
     for descriptor in (channel_descriptor, frames_descriptor):
         os.set_inheritable(descriptor, False)
     shared = protocol.SharedFrames(frames_descriptor)

@@ -5,6 +5,7 @@ when the server exits or the worker's pipe closes, which happens however the wor
 """
 
 import contextlib
+import gc
 import os
 import select
 import signal
@@ -21,6 +22,7 @@ def main(parent_pipe: int, channel: int, shared_frames: int, paths: list[str]) -
         for descriptor in (parent_pipe, woken, wake):
             os.close(descriptor)
         sys.path[:] = paths
+        gc.disable()  # Imports make almost no garbage. The server turns it on again.
         from scrimmage.services.env.environments.isolation.server import serve
 
         serve(channel, shared_frames)

@@ -5,7 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrimmage.services.env.runs.batch_sizes import FIRST_COPIES, MAX_COPIES, BatchSizer
+from scrimmage.services.env.runs.batch_sizes import (
+    FIRST_COPIES,
+    MAX_COPIES,
+    SAMPLE_STEPS,
+    BatchSizer,
+)
 from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.jobs import Round
@@ -38,8 +43,17 @@ def shards(episodes, rotation=1):
 def test_cheaper_steps_get_more_copies_despite_stalls(row_seconds, least, most):
     sizer = BatchSizer(PLAN, on_bus=False)
     for step in range(100):
-        sizer.record(sizer.size, sizer.size * row_seconds + (step % 5 == 0))
+        sizer.record(sizer.size, sizer.size * row_seconds + (step % 5 == 0), ended=1)
     assert least <= sizer.size <= most
+
+
+def test_a_job_stays_small_until_its_first_result():
+    sizer = BatchSizer(PLAN, on_bus=True)
+    for ended, slots, sizes in [(0, 12, [12, 0]), (1, 98, [49, 49])]:
+        for _ in range(SAMPLE_STEPS):
+            sizer.record(sizer.size, sizer.size * 6.1e-5, ended)
+        assert (sizer.slots, [sizer.size_of(batch, 1000) for batch in (0, 1)]) == (slots, sizes)
+    assert sizer.size_of(1, unfinished=10) == 0
 
 
 def test_ten_episodes_can_go_to_ten_cores_and_a_long_job_starts_small():

@@ -79,7 +79,7 @@ def test_the_atari_wrap_gives_sb3s_frames_for_whole_unclipped_games(catalog, nam
 
 
 def test_ale_pys_vector_env_shows_other_frames_than_sb3s_wrapper():
-    """If this fails, the vector env could play Atari in place of `AtariFrames`."""
+    """It turns screens grey before it pools them. If this fails, it could replace `AtariFrames`."""
     from stable_baselines3.common.atari_wrappers import AtariWrapper
 
     gymnasium.register_envs(ale_py := pytest.importorskip("ale_py"))
