@@ -34,6 +34,11 @@ from scrimmage.cli.reading import Reading
 from scrimmage.cli.replay import write_gif
 from scrimmage.shared.contracts.errors import ScrimmageError
 
+INFERENCE_WORDS = {
+    "local": " Networks ran beside the environment.",
+    "bus": " Networks ran on the bus.",
+    "mixed": " Networks ran both beside the environment and on the bus.",
+}
 POLICY_HELP = (
     "A checkpoint, a stored name or id, random, scripted, mcts:N, bot:NAME(K=V), llm:NAME(K=V) or "
     "league:NAME."
@@ -121,7 +126,8 @@ def print_run(run: Any) -> None:
         print_table(shown, ([row.get(name) for name in shown] for row in cells))
         speed = f"{run.steps / run.seconds:,.0f} a second" if run.seconds else "at once"
         say(f"\n{run.distinct_episodes:,} distinct episodes, {run.truncated_episodes:,} truncated.")
-        say(f"{run.steps:,} steps in {run.seconds:.2f} s ({speed}).")
+        where = INFERENCE_WORDS.get(run.get("inference"), "")
+        say(f"{run.steps:,} steps in {run.seconds:.2f} s ({speed}).{where}")
         print_tokens(run.players)
     print_warnings(run)
     print_ending(run)
