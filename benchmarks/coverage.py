@@ -1,8 +1,8 @@
 """How often rankings' intervals hold the ratings of an endless round robin, and at what cost.
 
 The real judges and scheduler play pools of real snapshots, from stored outcomes, and pools that
-break the model. It takes some minutes. Name any of `rankings`, `leagues`, `sides`, `equals` and
-`games` to run only those.
+break the model. It takes some minutes. Name any of `rankings`, `leagues`, `sides`, `large`, `equals`
+and `games` to run only those.
 """
 
 import sys
@@ -163,6 +163,10 @@ def _sides() -> None:
     _table("Ranking", cases | {f"{n} on three sides": partial(three_sides, n) for n in (4, 20)})
 
 
+def _large() -> None:
+    _table("Ranking", {"2,000, cycles": partial(two_sides, partial(pools.cycles, players=2000))})
+
+
 def _equals(trials: int = 200) -> None:
     print(f"\n| Equals | A sole winner, of {trials} trials |\n|---|--:|")
     cases = {name: partial(rank_table, table) for name, table in EQUALS.items()}
@@ -181,6 +185,6 @@ def _games() -> None:
 
 if __name__ == "__main__":
     parts = {"rankings": _rankings, "leagues": _leagues, "sides": _sides}
-    parts |= {"equals": _equals, "games": _games}
+    parts |= {"large": _large, "equals": _equals, "games": _games}
     for part in sys.argv[1:] or parts:
         parts[part]()

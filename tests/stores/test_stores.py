@@ -56,6 +56,13 @@ def test_policies_jobs_and_leagues_read_as_they_did(opened):
     assert stored | {expected["unfinished"]["id"]} <= {run.id for run in client.runs()}
 
 
+def test_a_league_is_rated_anew_from_all_its_games(opened):
+    client, expected = opened
+    league, then = client.league("main"), expected["replies"]["/v1/leagues/main"]
+    assert (league.games, league.pairings) == (then["games"], then["pairings"])
+    assert league.misfits == [] and league.players[0].tied_for_best_checkpoint
+
+
 def test_a_recorded_run_keeps_its_arrays_its_stream_and_its_replays(opened):
     client, expected = opened
     run, arrays = expected["recorded"]["id"], expected["recorded"]["arrays"]

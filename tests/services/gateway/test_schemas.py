@@ -81,6 +81,7 @@ def test_real_responses_have_the_declared_fields_and_no_others(client, http, ope
     call("POST", "/v1/policies/prune", {"dry_run": True})
     call("DELETE", "/v1/policies/{policy}", policy=unused)
     call("GET", "/v1/envs/{env}", env="tictactoe")
+    call("POST", "/v1/exploits", {"env": "tictactoe", "policies": ["random"]})
     for route in ("/v1/leagues", "/v1/policies", "/v1/envs", "/v1/status", "/health"):
         call("GET", route)
     client.delete_league(name)

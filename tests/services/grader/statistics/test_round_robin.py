@@ -107,3 +107,8 @@ def case(kind, pool, **options):
 )
 def test_intervals_cover_where_the_model_is_wrong(trial):
     assert 0.92 <= coverage.covered(coverage.measure(trial, 500)) <= 0.98
+
+
+@pytest.mark.parametrize("pool", ["3 in a cycle", "9 in three clusters", "2 with many draws"])
+def test_equals_rarely_have_a_sole_winner_where_the_model_is_wrong(pool):
+    assert coverage.sole_winners(partial(coverage.rank_table, coverage.EQUALS[pool]), 20) <= 0.05
