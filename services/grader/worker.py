@@ -5,8 +5,7 @@ import logging
 from functools import partial
 
 from scrimmage.services.grader.coordinator import JobCoordinator
-from scrimmage.services.grader.judges.comparisons import rate_anew
-from scrimmage.services.grader.judges.kinds import judge_for
+from scrimmage.services.grader.judges.kinds import judge_for, rate_league
 from scrimmage.services.grader.judges.metrics import judged_plan
 from scrimmage.services.grader.parents import ParentCoordinator
 from scrimmage.services.grader.sessions import SessionGrader
@@ -51,7 +50,7 @@ class Grader:
         self._leased: dict[bytes, asyncio.Task[None]] = {}
         self._admitted: set[str] = set()
         """The leased jobs' ids, except those that wait for their environment's description."""
-        node.rpc.handle(RateLeague, lambda call: rate_anew(node, call.name))
+        node.rpc.handle(RateLeague, lambda call: rate_league(node, call.name))
         node.reporters.append(
             lambda: WorkerDetails(jobs=len(self._leased), has_room=self._has_room())
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 from importlib import import_module
+from types import ModuleType
 
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.population import PopulationJudge
@@ -19,9 +20,7 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
         case RunRequest():
             return RunJudge(plan, request.scheduled(plan))
         case Comparison():
-            # Importing scipy is slow, so only these jobs do it, and outside the event loop.
-            comparisons = await asyncio.to_thread(import_module, f"{__package__}.comparisons")
-            return await comparisons.judge_for(node, job, plan)
+            return await (await _comparisons()).judge_for(node, job, plan)
         case PopulationRequest():
             return PopulationJudge(plan, request)
     raise NotImplementedError(job.kind)
@@ -33,3 +32,12 @@ async def conclude(node: Node, job: Job, plan: Plan, judge: Judge) -> None:
         from scrimmage.services.grader.judges import comparisons
 
         await comparisons.record(node, job, judge)
+
+
+async def rate_league(node: Node, name: str) -> None:
+    await (await _comparisons()).rate_anew(node, name)
+
+
+async def _comparisons() -> ModuleType:
+    """Importing scipy is slow, so only ratings do it, and outside the event loop."""
+    return await asyncio.to_thread(import_module, f"{__package__}.comparisons")
