@@ -1,6 +1,7 @@
 """Logs each checkpoint's score or rating at its training step, to TensorBoard and to wandb."""
 
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -70,12 +71,16 @@ class Tracker:
 
     def _write(self, run: str, step: int, figures: dict[str, float]) -> None:
         if self._folder:
+            from tensorboard.compat.proto.event_pb2 import Event
+            from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
             if run not in self._writers:
                 parts = (part for part in Path(run).parts if part not in ("..", os.sep))
-                summary = optional("tensorboard.summary", "track")
-                self._writers[run] = summary.Writer(str(self._folder.joinpath(*parts)))
-            for name, value in figures.items():
-                self._writers[run].add_scalar(f"eval/{name}", value, step)
+                self._writers[run] = EventFileWriter(str(self._folder.joinpath(*parts)))
+            # `tensorboard.summary` writes tensors, which scripts that read scalars do not find.
+            values = [{"tag": f"eval/{name}", "simple_value": x} for name, x in figures.items()]
+            event = Event(wall_time=time.time(), step=step, summary={"value": values})
+            self._writers[run].add_event(event)
         if self._wandb:
             # wandb's own step cannot go back, as it would from one training run to the next.
             named = {f"{run or 'eval'}/{name}": value for name, value in figures.items()}
