@@ -14,7 +14,7 @@ export const jobLink = ({ id }) => path`#/jobs/${id}`;
 export const replayLink = (job, episode) => jobLink(job) + path`/episodes/${episode}`;
 
 const visits = new Map();
-const here = () => location.hash.split("?")[0];
+const here = () => location.hash.split("?")[0].replace(/^#?\/?$/, "#/jobs");
 
 /** Keep a view's state in the address bar, so that the link leads back to it. */
 export function remember(query) {

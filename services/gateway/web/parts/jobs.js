@@ -13,6 +13,12 @@ import { labelOf, worded } from "./messages.js";
 import { notice, problem } from "./states.js";
 
 const TONES = { running: "info live", done: "good", failed: "bad" };
+const INFERENCE = {
+  local: "networks beside the environment",
+  bus: "networks on the bus",
+  mixed: "networks beside the environment and on the bus",
+};
+const ROW_FORMATS = { csv: "CSV", jsonl: "JSONL", parquet: "Parquet" };
 const MOST_SKIPPED = 200;
 
 export const status = (job) => badge(TONES[job.status], sentence(job.status));
@@ -32,13 +38,14 @@ export function jobHeading(job) {
         brief(job.env_args ?? {}),
         { greedy: "greedy actions", sample: "sampled actions" }[job.actions],
         `seed ${job.seed}`,
+        INFERENCE[job.inference],
         job.reused_episodes > 0 && `${count(job.reused_episodes, "episode")} reused`,
         ago(job.created),
       ],
       actions: [
         job.episodes_done > 0 &&
           job.runs == null &&
-          downloads(job, path`v1/jobs/${job.id}/episodes`, { csv: "CSV", jsonl: "JSONL" }),
+          downloads(job, path`v1/jobs/${job.id}/episodes`, ROW_FORMATS),
         controls(job, () => (location.hash = lastVisit("#/jobs"))),
       ],
     }),

@@ -1,11 +1,13 @@
 // A league, or a ranking as it is played. Both have the same standings.
 
+import { json } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
 import { brief, count } from "../core/format.js";
 import { jobLink, path } from "../core/links.js";
 import { isLive, poll } from "../core/live.js";
+import { confirmed } from "../parts/dialogs.js";
 import { notices } from "../parts/jobs.js";
-import { heading } from "../parts/layout.js";
+import { field, heading, select } from "../parts/layout.js";
 import { Standings } from "../parts/standings.js";
 import { empty, waiting } from "../parts/states.js";
 
@@ -26,7 +28,7 @@ export async function leagueView(root, { params, query, signal }) {
   let version;
   for await (const league of poll(path`v1/leagues/${params.league}`, {}, 3000, signal)) {
     const { name, env, task, env_args, members, rankings, anchor } = league;
-    if (version === (version = `${members.length} ${rankings.length}`)) continue;
+    if (version === (version = `${members.length} ${rankings.length} ${league.games}`)) continue;
     const unrated = members.length - league.players.length;
     show(
       league,
@@ -41,12 +43,33 @@ export async function leagueView(root, { params, query, signal }) {
             anchor && `${anchor} is anchored at 1000`,
             unrated > 0 && `${count(unrated, "member")} not yet rated`,
           ],
+          actions: leagueControls(league),
         }),
         h("div.stack.notices", notices(league)),
       ],
       empty("No games yet", "To add members, start a ranking with this name under “League”."),
     );
   }
+}
+
+function leagueControls({ name, members }) {
+  const address = path`v1/leagues/${name}`;
+  const remove = (what) => json(what, { method: "DELETE" });
+  const removeMember = () => {
+    const member = select(members.map(({ policy }) => [policy]));
+    const about = h("p", "The others are rated again without its games.");
+    const act = () => remove(address + path`/members/${member.value}`);
+    confirmed("Remove a member", [field("Member", member), about], "Remove", act);
+  };
+  const deleteLeague = async () => {
+    const about = h("p", "Its policies, and the rankings that played its games, stay.");
+    const deleted = await confirmed(`Delete ${name}?`, about, "Delete", () => remove(address));
+    if (deleted) location.hash = "#/leagues";
+  };
+  return [
+    members.length > 0 && h("button", { onclick: removeMember }, "Remove a member"),
+    h("button.danger", { onclick: deleteLeague }, "Delete"),
+  ];
 }
 
 /** Returns a function that shows a document under a `title`, or `instead` if it has no games. */

@@ -145,7 +145,8 @@ def test_jobs_are_filtered_cancelled_and_removed(page, client):
     assert done.id not in [job.id for job in client.jobs()]
 
 
-def test_a_policy_shows_where_it_played_and_is_deleted(page, client):
+def test_a_policy_shows_where_it_played_and_is_deleted(page, client, expected_errors):
+    expected_errors.append("status of 404")  # Its list of jobs may be polled as it is deleted.
     policy = client.upload(linear(4, 2, seed=77), f"{MARKUP} to delete")
     client.run("cartpole", [policy], episodes=2, name="its only run")
     page.goto("/#/policies")

@@ -1,0 +1,73 @@
+"""What a job adds to its returns: warnings, metrics, sides, misfits, tokens and transcripts."""
+
+import pytest
+from playwright.sync_api import expect
+
+import scrimmage
+from tests.agents.scripted_server import KEY, Scripted, ScriptedServer, first_legal
+from tests.services.gateway.web.browsing import MARKUP, button, linear
+
+pytestmark = pytest.mark.slow
+
+
+def card(page, title):
+    return page.locator(".card", has=page.locator(f"h2:text-is('{title}')"))
+
+
+def test_a_runs_warnings_and_metrics_are_shown(page, client):
+    pool = [client.upload(linear(4, 2, seed)) for seed in (1, 2)]
+    run = client.run("cartpole", [pool], episodes=4)
+    page.goto(f"/#/jobs/{run.id}")
+    assert run.warnings
+    expect(page.locator(".notice.warn")).to_have_count(len(run.warnings))
+
+    run = client.run("FrozenLake-v1", ["random"], episodes=4, metrics=["prob:max"])
+    page.goto(f"/#/jobs/{run.id}")
+    expect(card(page, "Metrics and counts").locator("tbody b")).to_contain_text("0.3333")
+
+
+def test_a_ranking_has_a_verdict_for_each_side(page, client):
+    sides = {"x": ["mcts:2", "random"], "o": ["scripted", "mcts:3"]}
+    ranking = client.rank("tictactoe", sides=sides, precision=200)
+    page.goto(f"/#/jobs/{ranking.id}")
+    expect(page.locator(".verdict")).to_have_count(2)
+    for side in sides:
+        best = next(player.policy for player in ranking.players if player.side == side)
+        expect(page.locator(".verdict", has_text=f"as {side}").locator(".big")).to_have_text(best)
+
+
+def test_misfits_are_listed(page, client):
+    players = [client.upload(linear(18, 9, n), f"fixed-{n}") for n in range(5)]
+    ranking = client.rank("tictactoe", players, actions="greedy", openings=1, precision=40)
+    page.goto(f"/#/jobs/{ranking.id}")
+    rows = card(page, "Pairings that the ratings explain worst").locator("tbody tr")
+    expect(rows).to_have_count(len(ranking.misfits))
+    expect(rows.first).to_contain_text(ranking.misfits[0].player + ranking.misfits[0].opponent)
+
+
+def test_a_models_tokens_and_transcript_stay_text(page, client, stack_data, monkeypatch):
+    monkeypatch.setenv("SCRIMMAGE_KEY_M", KEY)
+    with ScriptedServer() as server:
+        thought = {"reasoning_content": f"I think {MARKUP}"}
+        server.follow(lambda body: Scripted(f"{MARKUP}\n{first_legal(body).text}", message=thought))
+        with scrimmage.connect(data=stack_data, models=[server.declared()]) as models:
+            run = models.run("tictactoe", ["llm:m", "random"], episodes=2)
+    page.goto(f"/#/jobs/{run.id}")
+    expect(card(page, "Metrics and counts")).to_contain_text(f"{run.players[0].tokens.prompt:,}")
+    page.goto(f"/#/jobs/{run.id}/episodes/0")
+    texts = card(page, "Transcript").locator("pre")
+    expect(texts).to_contain_text(["Legal actions", f"I think {MARKUP}", f"{MARKUP}\nAnswer"])
+    assert page.locator("main img").count() == 0
+
+
+def test_a_member_leaves_and_the_league_is_deleted(page, client):
+    client.rank("tictactoe", ["random", "scripted", "mcts:2"], league="to leave")
+    page.goto("/#/leagues/to%20leave")
+    button(page, "Remove a member").click()
+    page.get_by_label("Member").select_option("mcts:2")
+    button(page, "Remove").click()
+    expect(page.locator(".ladder .name")).to_have_text(["scripted", "random"])
+    button(page, "Delete").click()
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(page.locator("h1")).to_have_text("Leagues")
+    assert "to leave" not in [league.name for league in client.leagues()]
