@@ -14,6 +14,7 @@ from scrimmage.services.env.runs.network_groups import NetworkGroups
 from scrimmage.shared.contracts.plans import RANDOM, Policy
 from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.runtime.settings import MB
+from tests.chaos.workloads import retry_unavailable
 from tests.cluster import Cluster, until
 from tests.conftest import ROOT
 
@@ -63,7 +64,8 @@ def test_a_graph_that_exhausts_memory_fails_only_its_own_job(client, roles):
     with Cluster(lease_seconds=1) as cluster:
         _, *workers = cluster.start("gateway grader", *roles)
         own = cluster.connect()
-        graph = own.upload(parser.parse_model(HEAD + GREEDY_FOR_MEMORY).SerializeToString())
+        model = parser.parse_model(HEAD + GREEDY_FOR_MEMORY).SerializeToString()
+        graph = retry_unavailable(lambda: own.upload(model))  # A lease this short may lapse.
         with killing_what_grows(cluster, workers) as deaths:
             guilty = own.run("cartpole", graph, episodes=256, wait=False)
             innocent = own.run(**bystander, wait=False)
@@ -79,7 +81,7 @@ def test_a_ranking_that_exhausts_the_graders_memory_fails_alone(client):
     with Cluster(lease_seconds=1) as cluster:
         grader, _ = cluster.start("grader", "gateway env")
         own, crowd = cluster.connect(), [f"mcts:{n}" for n in range(1, 2501)]
-        with killing_what_grows(cluster, [grader], megabytes=220) as deaths:
+        with killing_what_grows(cluster, [grader], megabytes=190) as deaths:
             innocent = own.run(**bystander, wait=False)
             with pytest.raises(ScrimmageError, match=r"Grader workers died 5 times"):
                 own.rank("tictactoe", crowd, max_games=5000)
