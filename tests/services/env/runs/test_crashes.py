@@ -20,8 +20,10 @@ def total(client, meter):
 
 
 def stored_episodes(connection, run):
+    """Each shard's bytes, but for where its networks ran."""
     entries = connection.xrange(keys.job(run.id).results)
-    return [fields[b"data"] for _, fields in entries if fields[b"event"] == b"episodes"]
+    shards = (fields[b"data"] for _, fields in entries if fields[b"event"] == b"episodes")
+    return [wire.pack(wire.unpack(shard) | {"inference": None}) for shard in shards]
 
 
 @pytest.fixture(scope="module")

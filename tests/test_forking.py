@@ -1,0 +1,37 @@
+"""A stack that a command starts forks its first workers from the supervisor."""
+
+import psutil
+import pytest
+
+import scrimmage
+from tests.cluster import until
+
+
+def test_a_forked_worker_shows_its_roles_and_keeps_none_of_the_supervisors_files(client):
+    for worker in client.status().workers:
+        process = psutil.Process(worker.pid)
+        assert f"serve {' '.join(worker.roles)}" in " ".join(process.cmdline())
+        assert any(file.path.endswith("stack.lock") for file in process.parent().open_files())
+        assert not any(file.path.endswith("stack.lock") for file in process.open_files())
+        listening = [s for s in process.net_connections("tcp") if s.status == psutil.CONN_LISTEN]
+        assert bool(listening) == ("gateway" in worker.roles)
+
+
+@pytest.mark.slow
+def test_a_forked_worker_is_restarted_and_ends_with_the_supervisor():
+    with scrimmage.connect(ephemeral=True, workers=1) as client:
+        before = client.run("CartPole-v1", "random", episodes=4)
+        first = {worker.roles[0]: psutil.Process(worker.pid) for worker in client.status().workers}
+        first["env"].kill()
+        until(lambda: not first["env"].is_running())
+        assert client.run("CartPole-v1", "random", episodes=4).players == before.players
+        family = (supervisor := first["grader"].parent()).children()
+        supervisor.kill()
+        until(lambda: not any(map(_is_alive, family)))
+
+
+def _is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
