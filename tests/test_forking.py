@@ -1,9 +1,12 @@
 """A stack that a command starts forks its first workers from the supervisor."""
 
+import shutil
+
 import psutil
 import pytest
 
 import scrimmage
+from scrimmage.launcher.folder import SOCKETS_LINK
 from tests.cluster import until
 
 
@@ -18,16 +21,18 @@ def test_a_forked_worker_shows_its_roles_and_keeps_none_of_the_supervisors_files
 
 
 @pytest.mark.slow
-def test_a_forked_worker_is_restarted_and_ends_with_the_supervisor():
-    with scrimmage.connect(ephemeral=True, workers=1) as client:
+def test_a_forked_worker_is_restarted_and_ends_with_the_supervisor(tmp_path):
+    with scrimmage.connect(data=tmp_path, workers=1) as client:
         before = client.run("CartPole-v1", "random", episodes=4)
         first = {worker.roles[0]: psutil.Process(worker.pid) for worker in client.status().workers}
         first["env"].kill()
         until(lambda: not first["env"].is_running())
         assert client.run("CartPole-v1", "random", episodes=4).players == before.players
         family = (supervisor := first["grader"].parent()).children()
+        sockets = (tmp_path / SOCKETS_LINK).resolve()
         supervisor.kill()
         until(lambda: not any(map(_is_alive, family)))
+        shutil.rmtree(sockets)
 
 
 def _is_alive(process):
