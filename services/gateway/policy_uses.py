@@ -36,9 +36,7 @@ async def needs(gateway: Context, ids: Collection[str]) -> dict[str, str]:
     async for session in open_sessions(gateway.node.store):
         cause = f"Session {session.id} plays it. Close that first."
         found |= {policy.id: cause for policy in session.plan.policies}
-    async for listed in gateway.jobs.newest():
-        if listed.finished or not (job := await gateway.jobs.find(listed.id)):
-            continue
+    async for job in gateway.jobs.unfinished():
         cause = f"The unfinished {job.kind} {job.id} needs it. Wait for that, or cancel it."
         used = [policy.id for policy in job.plan.policies] if job.plan else _named(job, ids, names)
         found |= dict.fromkeys(used, cause)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from functools import partial
+from importlib import import_module
 
 from scrimmage.services.grader.coordinator import JobCoordinator
 from scrimmage.services.grader.judges.kinds import judge_for, rate_league
@@ -12,6 +13,7 @@ from scrimmage.services.grader.sessions import SessionGrader
 from scrimmage.shared.admission import leagues
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.contracts.calls import RateLeague
+from scrimmage.shared.contracts.deletions import LeaveLeague
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.parent_requests import ParentRequest
@@ -51,6 +53,7 @@ class Grader:
         self._admitted: set[str] = set()
         """The leased jobs' ids, except those that wait for their environment's description."""
         node.rpc.handle(RateLeague, lambda call: rate_league(node, call.name))
+        node.rpc.handle(LeaveLeague, self._leave_league)
         node.reporters.append(
             lambda: WorkerDetails(jobs=len(self._leased), has_room=self._has_room())
         )
@@ -66,6 +69,11 @@ class Grader:
             finally:
                 await self._tasks.cancel()
                 await self._queue.return_leases()
+
+    async def _leave_league(self, call: LeaveLeague) -> None:
+        # It imports scipy, which is slow.
+        departures = await asyncio.to_thread(import_module, f"{__package__}.departures")
+        await departures.leave(self._node, self._admission.catalogs, call)
 
     def _has_room(self) -> bool:
         """Jobs that no env worker can play do not count, or they could shut out all the others."""

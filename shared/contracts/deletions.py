@@ -1,5 +1,8 @@
-"""What deleting policies removed, or would remove."""
+"""Deleting policies, and taking them out of leagues."""
 
+from dataclasses import dataclass
+
+from scrimmage.shared.contracts.calls import Call
 from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.requests import Request
 from scrimmage.shared.contracts.results import JobListing
@@ -32,3 +35,10 @@ class PolicyDeletion(Document):
     deleted: list[DeletedPolicy]
     kept: list[KeptPolicy]
     lost_replays: list[JobListing]
+
+
+@dataclass
+class LeaveLeague(Call[None]):
+    league: str
+    policy_id: str
+    plugins: list[str]

@@ -1,21 +1,25 @@
-"""Deleting stored policies."""
+"""Deleting stored policies, and taking policies out of leagues."""
 
 from collections.abc import Mapping, Sequence
 
 from aiohttp import web
 
 from scrimmage.services.gateway import policy_uses
-from scrimmage.services.gateway.bodies import body, query, reply
+from scrimmage.services.gateway.bodies import body, plugins_of, query, reply
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.deletions import (
     DeletedPolicy,
     DeletionOptions,
     KeptPolicy,
+    LeaveLeague,
     PolicyDeletion,
 )
-from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.policies import StoredPolicy
+from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.store.leagues.records import League
+from scrimmage.shared.store.policies import SHORTEST_ID_PREFIX
 
 routes = Routes()
 
@@ -44,6 +48,41 @@ async def prune(request: web.Request) -> web.Response:
     kept = await policy_uses.needs(gateway, unnamed)
     unused = [policy for policy_id, policy in unnamed.items() if policy_id not in kept]
     return await _delete(gateway, unused, kept, lost, wanted)
+
+
+@routes.add("DELETE", "/v1/leagues/{name}/members/{policy}", status=204)
+async def leave_league(request: web.Request) -> web.Response:
+    """Take a policy out of a league, with its games. The other members are rated anew.
+
+    It is named as in the league, or by its stored name or id. It leaves every side that it has.
+    """
+    gateway = context(request)
+    league = await gateway.admission.leagues.get(request.match_info["name"])
+    policy_id = await _member(gateway, league, request.match_info["policy"])
+    call = LeaveLeague(league.name, policy_id, plugins_of(request))
+    await gateway.node.call_any(Role.grader, call)
+    return web.Response(status=204)
+
+
+async def _member(gateway: Context, league: League, given: str) -> str:
+    """The id of the member's policy. A name in the league comes before a stored name."""
+    members = await gateway.admission.leagues.members(league)
+    stored = (await gateway.policies.names()).get(given)
+    prefix = given.ljust(SHORTEST_ID_PREFIX)  # A shorter one is padded, and so begins no id.
+    for found in (
+        {m.policy.id for m in members if m.name == given},
+        {m.policy.id for m in members if m.policy.id in (given, stored)},
+        {m.policy.id for m in members if m.name.endswith(f"/{given}")},
+        {m.policy.id for m in members if m.policy.network and m.policy.id.startswith(prefix)},
+    ):
+        if len(found) > 1:
+            message = f"{given!r} fits {len(found)} members of the league. Give the policy's id."
+            raise ScrimmageError("invalid_request", message, 422)
+        if found:
+            return found.pop()
+    near = suggest(given, [member.name for member in members])
+    message = f"League {league.name!r} has no member {given!r}.{near}"
+    raise ScrimmageError("unknown_policy", message, 404)
 
 
 async def _delete(

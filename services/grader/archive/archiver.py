@@ -117,7 +117,8 @@ class Archiver:
 
     async def _archive_job(self, job_id: str, files: "ArchiveFiles") -> None:
         job, folder = await self._index.begin_job(job_id)
-        while job.files.stop < job.episodes_done:
+        # A comparison or a sweep has no plan, and the episodes that it counts are its runs'.
+        while job.fields["plan"] and job.files.stop < job.episodes_done:
             if not await self._archive_episodes(job, folder, files):
                 return
             await self._index.drop_copies()

@@ -278,6 +278,11 @@ class JobStore:
                 return
             bound = f"({last.decode()}"
 
+    async def unfinished(self) -> AsyncGenerator[Job, None]:
+        for _, (_, job_id) in await self._redis.call("XRANGE", keys.JOB_QUEUE, "-", "+"):
+            if (job := await self.in_store(job_id.decode())) and not job.finished:
+                yield job
+
     async def played(self, job: Job) -> list[str]:
         """The ids of the stored policies in the job's pairings. `job` needs the field `played`."""
         if "played" in job.fields:
@@ -329,9 +334,10 @@ class JobStore:
     async def cancel(self, job_id: str, *, delete: bool = False) -> None:
         """A comparison or a sweep takes its runs with it."""
         job = await self.in_store(job_id)
-        await self._stop(job_id, delete)
+        await self._stop(job_id, delete=False)
         await self._stop_parts(job, delete)
         if delete:
+            await self._stop(job_id, delete)  # Last, since its runs are found only through it.
             await self._archive.empty_trash()
 
     async def stop_runs(self, parent: Job, count: int, *, delete: bool) -> None:

@@ -114,7 +114,7 @@ class LeagueStore:
         return league
 
     async def members(self, league: League) -> list[LeagueMember]:
-        """In the order of joining. A member never leaves, so its place never changes."""
+        """In the order of joining. Their places do not change while a job of the league plays."""
         records = await self._redis.call("LRANGE", keys.league(league.id).members, 0, -1)
         return with_unique_names(wire.load(LeagueMember, data) for data in records)
 
@@ -180,7 +180,22 @@ class LeagueStore:
     ) -> bool:
         """Save a history that includes this job. Returns False if `revision` is outdated."""
         packed = wire.pack({"format": wire.FORMAT, **standings})
-        return bool(await self._run("record", league, job_id, revision, history, packed))
+        entry = (job_id, revision, history, packed)
+        return bool(await self._run("record", league, *entry, job_id=job_id))
+
+    async def replace_members(
+        self,
+        league: League,
+        admitted: int,
+        revision: int,
+        members: Sequence[LeagueMember],
+        history: bytes,
+        standings: dict[str, Any],
+    ) -> bool:
+        """Returns False if `admitted` or `revision` is outdated. `history` may be empty."""
+        pairs = [part for member in members for part in (member.key, wire.dump(member))]
+        packed = wire.pack({"format": wire.FORMAT, **standings})
+        return bool(await self._run("leave", league, admitted, revision, history, packed, *pairs))
 
     async def rate_anew(self, league: League, revision: int, standings: dict[str, Any]) -> None:
         """Save other standings for the same games. Those of a later `revision` stay."""

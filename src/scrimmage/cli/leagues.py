@@ -10,7 +10,7 @@ from scrimmage.cli.output import print_json, print_table, say
 from scrimmage.cli.rank import Files
 from scrimmage.cli.standings import print_ranking
 
-app = resource("List, show and delete leagues. `rank --league` adds to one.")
+app = resource("List, show and delete leagues, and remove members. `rank --league` adds to one.")
 
 LeagueName = Annotated[str, typer.Argument(help="A league's name.")]
 
@@ -38,6 +38,29 @@ def show(name: LeagueName, files: Files, where: Where) -> None:
         league = client.league(name)
     (print_json if where.json else print_ranking)(league)
     files.write(league)
+
+
+@app.command()
+@command
+def remove(
+    name: LeagueName,
+    policies: Annotated[list[str], typer.Argument(help="Members' names, or policies' ids.")],
+    where: Where,
+) -> None:
+    """Take policies out of a league, with their games. The other members are rated anew."""
+    with where.connect() as client:
+        for policy in dict.fromkeys(policies):
+            league = client.leave_league(name, policy)
+            if not where.json:
+                say(f"Removed {policy}.")
+    if where.json:
+        print_json(league)
+        return
+    if league.players:
+        say("")
+        print_ranking(league)
+    if unrated := len(league.members) - len(league.players):
+        say(f"\nMembers without games: {unrated:,}. `rank --league` rates those that it is given.")
 
 
 @app.command()

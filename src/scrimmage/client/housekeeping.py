@@ -26,7 +26,7 @@ class Housekeeping:
         return PolicyDeletion.of(await self._http.request("POST", "/v1/policies/prune", json=body))
 
     async def leave_league(self, name: str, policy: str) -> Ranking:
-        """Take a member out of a league, by its name there or its id. Returns the league."""
+        """Take a member out with its games, by its name there or its id. Returns the league."""
         path = f"/v1/leagues/{segment(name)}"
         await self._http.request("DELETE", f"{path}/members/{segment(policy)}")
         return Ranking.of(await self._http.request("GET", path))

@@ -8,6 +8,7 @@ import pytest
 from scrimmage import ScrimmageError
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.store import keys
+from tests.agents.scripted_server import KEY, ScriptedServer, first_legal
 from tests.cluster import until
 from tests.conftest import ROOT, fetch
 
@@ -85,6 +86,40 @@ def test_only_the_grader_loads_pyarrow(lab):
     }
     assert [name for name, maps in loaded.items() if "libarrow" in maps] == ["grader"]
     assert "pandas" not in loaded["grader"]
+
+
+def test_a_sweep_is_archived_with_its_runs_which_are_reused_and_go_with_it(lab):
+    client, store = lab.client, lab.redis()
+    asked = {"episodes": 6, "sweep": {"g": [9.0, 10.0]}, "name": "gravity"}
+    sweep = client.sweep("Pendulum-v1", "random", **asked)
+    lab.settle()
+    assert not store.hexists(keys.job(sweep.id).record, "summary")
+    assert client.get(sweep) == sweep and fetch(f"{client.url}/v1/sweeps/{sweep.id}/table").text
+    assert [job.id for job in client.jobs(kind="sweep", name="GRAV")] == [sweep.id]
+
+    again = client.sweep("Pendulum-v1", "random", **asked)
+    assert again.reused_episodes == 12
+    assert [point.players for point in again.points] == [point.players for point in sweep.points]
+    lab.settle()
+    for job in (sweep, again):
+        ids = [job.id, *(point.run for point in job.points)]
+        assert all(files(lab, f"{each}-*/job.msgpack") for each in ids)
+        client.delete(job)
+        assert not any(files(lab, f"{each}-*/**/*") or store.keys(f"*{each}*") for each in ids)
+
+
+def test_a_language_models_replies_are_archived_for_its_replays(lab):
+    with ScriptedServer() as server:
+        server.follow(first_legal)
+        (worker,) = lab.start("policy", arguments=["--model", server.declared()], key_m=KEY)
+        run = lab.client.run("tictactoe", ["llm:m", "random"], episodes=2)
+        before = lab.client.replay(run, 1)
+        lab.kill(worker, 15)
+    lab.settle()
+    assert not lab.redis().exists(keys.job(run.id).replies)
+    assert before.transcript and lab.client.replay(run, 1) == before
+    lab.client.delete(run)
+    assert not files(lab, f"{run.id}-*/**/*")
 
 
 def test_deleting_and_expiring_remove_the_files(lab):

@@ -11,7 +11,7 @@ from pyarrow import fs
 
 from scrimmage.launcher.processes import Subprocess
 from tests.cluster import until
-from tests.conftest import ROOT, fetch
+from tests.conftest import ROOT, fetch, required
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +30,7 @@ def free_ports(count):
 @pytest.fixture
 def s3(tmp_path, monkeypatch):
     """A server with the bucket `lab`. It has the `files` there, and the `options` of its URLs."""
-    weed = shutil.which("weed") or pytest.skip("needs SeaweedFS's `weed` on PATH")
+    weed = required(shutil.which("weed"), "needs SeaweedFS's `weed` on PATH")
     for name, value in (KEYS | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
         monkeypatch.setenv(name, value)
     ports = dict(zip(PORTS, free_ports(len(PORTS)), strict=True))
