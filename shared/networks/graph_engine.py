@@ -38,13 +38,16 @@ class Port(NamedTuple):
 
 
 class GraphEngine:
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, weights: dict[str, NDArray[Any]] | None = None) -> None:
+        """`weights` are the values of those inputs that never change."""
+        self._weights = weights or {}
         try:
             self._session = open_session(model)
         except Exception as error:  # onnxruntime's errors share no base class.
             raise _failure("cannot be loaded", error) from None
         names = [output.name for output in self._session.get_outputs()]
-        ports = [_port(given, names) for given in self._session.get_inputs()]
+        inputs = [given for given in self._session.get_inputs() if given.name not in self._weights]
+        ports = [_port(given, names) for given in inputs]
         self.inputs = [port for port in ports if port.next_name is None]
         self._states = [port for port in ports if port.next_name is not None]
         self._next_names = [port.next_name for port in self._states]
@@ -86,7 +89,7 @@ class GraphEngine:
 
     def _run(self, arrays: list[Floats]) -> list[NDArray[Any]]:
         rows = len(arrays[0])
-        feed = {}
+        feed = dict(self._weights)
         for port, array in zip(self.inputs + self._states, arrays, strict=True):
             shaped = array.reshape(rows, *port.shape)
             moved = shaped[0] if port.batch_axis is None else shaped.swapaxes(0, port.batch_axis)

@@ -71,7 +71,7 @@ def _read(source: BinaryIO, options: ReadOptions) -> tuple[NetworkFile, bool | N
     if head.startswith(b"\x08"):
         from scrimmage.services.policy.checkpoints.graphs import read_graph
 
-        return read_graph(source.read(size), options), None
+        return read_graph(source, options), None
     if b"git-lfs" in head:
         raise CheckpointError(
             "This file is a Git LFS pointer, and not the checkpoint itself. Fetch that with "

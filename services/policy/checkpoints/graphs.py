@@ -1,17 +1,19 @@
 """A user's ONNX model: checked, described by its inputs and outputs, and stored whole."""
 
+import io
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
 
 from scrimmage.services.policy.checkpoints.errors import CheckpointError
+from scrimmage.services.policy.checkpoints.graph_weights import CUT_OFF, split_weights
 from scrimmage.shared.contracts.networks import MASK_KEYS, Description, Input, Output
 from scrimmage.shared.contracts.policies import ReadOptions
-from scrimmage.shared.networks.description import NetworkFile, Origin, check_network_size
+from scrimmage.shared.networks.description import NetworkFile, Origin, Tensors, check_network_size
 from scrimmage.shared.networks.graph_engine import GraphEngine, Port
 
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
@@ -22,15 +24,20 @@ _RANDOM = (
 _LAST_OPERATORS: dict[str | None, Output] = {
     "ArgMax": "actions", "Round": "actions", "Sigmoid": "probabilities",
 }  # fmt: skip
-_MOST_SHAPE_NUMBERS = 2**16
-"""A larger tensor is taken for weights, whose values decide no shape."""
 _RESHAPING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Cast")
 
 
-def read_graph(data: bytes, options: ReadOptions) -> NetworkFile:
-    check_network_size(len(data))
-    model = _checked_model(data)
-    engine = GraphEngine(data)
+def read_graph(source: BinaryIO, options: ReadOptions) -> NetworkFile:
+    check_network_size(size := source.seek(0, io.SEEK_END))
+    description = _describe(source, options)
+    source.seek(0)
+    tensors = {"graph": np.frombuffer(source.read(size), np.uint8)}
+    return NetworkFile(description, tensors, Origin(algorithm="ONNX"))
+
+
+def _describe(source: BinaryIO, options: ReadOptions) -> Description:
+    model, weights = _checked_model(source)
+    engine = GraphEngine(model.SerializeToString(), weights)
     check_network_size(4 * (engine.memory + sum(math.prod(p.shape) for p in engine.inputs)))
     outputs = _trial(engine)
     last = _last_operator(model.graph, engine.results[0])
@@ -46,7 +53,7 @@ def read_graph(data: bytes, options: ReadOptions) -> NetworkFile:
     elif output == "auto":
         output = _LAST_OPERATORS.get(last, output)
     observed = [port for port in engine.inputs if port.name not in MASK_KEYS]
-    description = Description(
+    return Description(
         inputs=tuple(_input(port, named=[port] != observed) for port in engine.inputs),
         graph=True,
         memory=engine.memory,
@@ -55,8 +62,6 @@ def read_graph(data: bytes, options: ReadOptions) -> NetworkFile:
         # Stable-Baselines3's exported actors end in a tanh, and leave the rescaling undone.
         squash=options.squash or (None if last == "Tanh" else "clip"),
     )
-    tensors = {"graph": np.frombuffer(data, np.uint8)}
-    return NetworkFile(description, tensors, Origin(algorithm="ONNX"))
 
 
 def _check_head(head: Output, engine: GraphEngine, outputs: np.ndarray, last: str | None) -> None:
@@ -84,20 +89,19 @@ def check_stored_graph(file: NetworkFile) -> None:
     def interface(network: Description) -> tuple[Any, ...]:
         return [given.shape for given in network.inputs], network.memory, network.outputs
 
-    fresh = read_graph(file.tensors["graph"].tobytes(), ReadOptions())
-    if interface(fresh.description) != interface(file.description):
+    fresh = _describe(io.BytesIO(file.tensors["graph"].tobytes()), ReadOptions())
+    if interface(fresh) != interface(file.description):
         raise ValueError("its description is not that of its ONNX graph")
 
 
-def _checked_model(data: bytes) -> onnx.ModelProto:
-    """The model without its large weights, which inferring shapes would copy four times."""
+def _checked_model(source: BinaryIO) -> tuple[onnx.ModelProto, Tensors]:
     try:
-        model = onnx.load_model_from_string(data)
+        model, weights = split_weights(source)
     except DecodeError:
-        raise ValueError("it starts as an ONNX model does, and is not a whole one") from None
+        raise ValueError(CUT_OFF) from None
     _check_parts(model)
-    _drop_weights(model.graph)
-    model = onnx.load_model_from_string(model.SerializeToString())  # This frees the weights.
+    for name, numbers in weights.items():
+        _check_weights(name, numbers)
     try:
         inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
@@ -106,13 +110,7 @@ def _checked_model(data: bytes) -> onnx.ModelProto:
         check_network_size(
             4 * math.prod(d.dim_value or 1 for d in value.type.tensor_type.shape.dim)
         )
-    return model
-
-
-def _drop_weights(graph: onnx.GraphProto) -> None:
-    for tensor in graph.initializer:
-        if math.prod(tensor.dims) > _MOST_SHAPE_NUMBERS:
-            tensor.ClearField("raw_data")
+    return model, weights
 
 
 def _check_parts(model: onnx.ModelProto) -> None:
@@ -141,11 +139,14 @@ def _check_tensor(tensor: onnx.TensorProto) -> None:
             "the command line or the Python client, which join the two, or export it as one file: "
             "torch.onnx.export(..., external_data=False)."
         )
-    if tensor.data_type in (tensor.FLOAT, tensor.DOUBLE, tensor.FLOAT16) and (
-        np.isnan(onnx.numpy_helper.to_array(tensor)).any()
-    ):
+    if tensor.data_type in (tensor.FLOAT, tensor.DOUBLE, tensor.FLOAT16):
+        _check_weights(tensor.name, onnx.numpy_helper.to_array(tensor))
+
+
+def _check_weights(name: str, numbers: np.ndarray) -> None:
+    if np.isnan(numbers).any():
         raise CheckpointError(
-            f"This ONNX model has NaN weights ({tensor.name:.80}): its training diverged. Use an "
+            f"This ONNX model has NaN weights ({name:.80}): its training diverged. Use an "
             "earlier checkpoint."
         )
 

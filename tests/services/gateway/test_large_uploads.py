@@ -7,6 +7,7 @@ import tracemalloc
 import zipfile
 
 import numpy as np
+import onnx.parser
 import pytest
 import safetensors.numpy
 from hypothesis import given
@@ -58,9 +59,39 @@ def test_a_file_of_many_pieces_arrives_whole(client, tmp_path):
     client.delete_policy(policy.id)
 
 
-def test_reading_holds_the_tensors_once():
+def graph(middle=LAYERS[1][0]):
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        policy (float[rows, 4] seen) => (float[rows, 2] logits) {
+            one = Gemm<transB = 1>(seen, first)
+            two = Gemm<transB = 1>(one, middle)
+            logits = Gemm<transB = 1>(two, last)
+        }""")
+    named = {"first": LAYERS[0][0], "middle": middle, "last": LAYERS[2][0]}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(w, n) for n, w in named.items())
+    return model.SerializeToString()
+
+
+def test_a_large_graph_is_checked_as_a_small_one_is():
+    def read(data):
+        return read_checkpoint(io.BytesIO(data), ReadOptions(), None)[1]
+
+    network = read(data := graph())
+    assert network.tensors["graph"].tobytes() == data
+    assert [given.shape for given in network.description.inputs] == [(4,)]
+    assert read(network.to_bytes()).id == network.id
+    with pytest.raises(ScrimmageError, match=r"NaN weights \(middle"):
+        read(graph(LAYERS[1][0] * np.nan))
+    with pytest.raises(ScrimmageError, match="not a whole one"):
+        read(data[:-100_000])
+    with pytest.raises(ScrimmageError, match="ONNX model"):
+        read(graph(LAYERS[1][0][:, 1:]))
+
+
+@pytest.mark.parametrize("saved", [lambda: write_mlp(LAYERS), graph], ids=["own", "onnx"])
+def test_reading_holds_the_tensors_once(saved):
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as target:
-        size = source.write(write_mlp(LAYERS))
+        size = source.write(saved())
         source.seek(0)
         tracemalloc.start()
         try:
