@@ -249,7 +249,7 @@ def _checked_info(file: NetworkFile) -> PolicyInfo:
 
 def _check_numbers(file: NetworkFile) -> None:
     for name, tensor in file.tensors.items():
-        if not np.isfinite(tensor).all():
+        if tensor.dtype.kind == "f" and not np.isfinite(tensor).all():
             raise CheckpointError(
                 f"This checkpoint has NaN or infinite weights ({name}, of shape {tensor.shape}): "
                 "its training diverged. Use an earlier checkpoint."
