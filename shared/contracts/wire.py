@@ -19,7 +19,7 @@ from pydantic import BaseModel
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 
-FORMAT = 1
+FORMAT = 2
 """The version of messages and stored records."""
 
 _ARRAY, _NARROWED = 1, 2

@@ -18,6 +18,8 @@ from tests.cluster import until
 from tests.stores.write import FAR_FUTURE_MILLISECONDS, STORES, compact, play_out, read, replays
 
 FOLDERS = [STORES / f"format-{number}" for number in range(1, wire.FORMAT + 1)]
+PASSING = rb"^scrimmage:(inbox|attempts|played):"
+"""Keys whose loss changes nothing that users see."""
 
 
 def assert_holds(now, then, where=""):
@@ -43,7 +45,7 @@ def folder(request):
 def opened(folder, tmp_path_factory):
     """A client of a stack on a copy of the folder, and what its writer said of it."""
     data = tmp_path_factory.mktemp("old")
-    shutil.copytree(folder / "store", data / "store")
+    shutil.copytree(folder, data, dirs_exist_ok=True)
     with scrimmage.connect(data=data, workers=1) as client:
         yield client, json.loads((folder / "expected.json").read_text())
 
@@ -116,7 +118,7 @@ def test_stored_policies_keys_and_leagues_take_new_work(opened):
 def test_nothing_that_these_tests_read_will_expire(folder):
     commands = b"".join(file.read_bytes() for file in folder.glob("store/*/*.aof"))
     expiries = re.findall(rb"PEXPIREAT\r\n\S+\r\n(\S+)\r\n\S+\r\n(\d+)", commands)
-    kept = [int(time) for key, time in expiries if b":inbox:" not in key]
+    kept = [int(time) for key, time in expiries if not re.search(PASSING, key)]
     assert min(kept) >= FAR_FUTURE_MILLISECONDS
 
 

@@ -1,11 +1,12 @@
 """Write the store of the current format: `python -m tests.stores.write`.
 
 Run it once, when `wire.FORMAT` goes up, and commit the new folder. Older ones never change.
-A folder holds a data folder's `store/`, and in `expected.json` and `replays.json` what its writer
-said of it.
+A folder holds a data folder's `store/` and `archive/`, and in `expected.json` and `replays.json`
+what its writer said of them.
 """
 
 import json
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -17,6 +18,7 @@ from scrimmage.launcher.folder import SOCKETS_LINK
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.run_folders.files import step_in_name
 from scrimmage.shared.store import keys
+from tests.agents.scripted_server import KEY, ScriptedServer, first_legal
 from tests.cluster import until
 from tests.conftest import fetch
 
@@ -66,15 +68,19 @@ def save(file, document):
 def write(folder):
     with tempfile.TemporaryDirectory() as temporary:
         data = Path(temporary)
+        os.environ |= {"SCRIMMAGE_RECENT_BYTES": "0", "SCRIMMAGE_KEY_M": KEY}
         with (
-            scrimmage.connect(data=data, workers=1) as client,
+            ScriptedServer() as server,
+            scrimmage.connect(data=data, workers=1, models=[server.declared()]) as client,
             redis.Redis(unix_socket_path=str((data / SOCKETS_LINK).resolve() / "store")) as store,
         ):
+            server.follow(first_legal)
             expected = _finished_work(client) | {"session": _session(client, store)}
             replayed = replays(client, expected["replies"])
             undisturbed = client.run(**SLOW_RUN)
             rows = client.episodes(undisturbed)
             client.delete(undisturbed)
+            until(lambda: not store.exists(keys.ARCHIVE_PENDING, keys.ARCHIVE_RECENT))
             # A store that has lived long has a compacted file, and the commands since.
             compact(store)
             unfinished = client.run(**SLOW_RUN, wait=False)
@@ -82,7 +88,8 @@ def write(folder):
             expected["unfinished"] = {"id": unfinished.id, "rows": rows}
         commands = b"".join(file.read_bytes() for file in data.glob("store/*/*.incr.aof"))
         assert b"\r\nending\r\n" not in commands, "the run ended before the stack stopped"
-        shutil.copytree(data / "store", folder / "store")
+        for name in ("store", "archive"):
+            shutil.copytree(data / name, folder / name)
     save(folder / "expected.json", expected)
     save(folder / "replays.json", replayed)
 
@@ -92,6 +99,9 @@ def _finished_work(client):
     client.upload(max(LADDER.iterdir(), key=step_in_name), name="champion")
     recorded = client.run("cartpole", "random", episodes=4, record=True)
     pool = ["random", "scripted"]
+    sided = [
+        {"policy": p, "side": side["name"]} for p in pool for side in client.env("tictactoe").sides
+    ]
     jobs = [
         recorded,
         client.run("cartpole", "balancer", episodes=8, idempotency_key="kept"),
@@ -101,8 +111,19 @@ def _finished_work(client):
         client.duel("tictactoe", "scripted", "random", elo1=200, max_games=64),
         client.rank("connect4", ["champion", "random"], league="main", games=16),
         client.population("cartpole", [[0.5] * 10, [-1.0, 1.0] * 5], episodes=2, keep_seconds=1e10),
+        client.run("tictactoe", ["llm:m", "random"], episodes=2, name="a language model"),
+        client.rank("tictactoe", sided, league="sides", games=8),
     ]
+    sweep = client.sweep("Pendulum-v1", "random", {"g": [9.0, 10.0]}, episodes=2, max_steps=5)
+    scores = [
+        {"algorithm": algorithm, "env": "CartPole-v1", "seed": seed, "score": seed * len(algorithm)}
+        for algorithm in ("dqn", "trpo")
+        for seed in range(3)
+    ]
+    posted = fetch(f"{client.url}/v1/comparisons", "POST", {"scores": scores})
+    comparison = client.wait(posted.json["id"])
     paths = ["/v1/policies/balancer", "/v1/policies/champion", "/v1/leagues/main"]
+    paths += ["/v1/leagues/sides", f"/v1/sweeps/{sweep.id}", f"/v1/comparisons/{comparison.id}"]
     for job in jobs:
         paths += [f"/v1/{job.kind}s/{job.id}", f"/v1/{job.kind}s/{job.id}/episodes"]
     arrays = client.trajectories(recorded)
