@@ -5,9 +5,7 @@ python -m benchmarks.scale_out [redis_cost] [fairness] [layouts] [replicas]
 
 import asyncio
 import math
-import statistics
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -16,14 +14,14 @@ import psutil
 import redis
 
 import scrimmage
-from benchmarks.harness import default_stack, rates, report
+from benchmarks.harness import rates, report
 from benchmarks.networks import CARTPOLE
 from benchmarks.policies import network
 from scrimmage.checkpoints import write_mlp
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.node import SCRIPTS
 from scrimmage.shared.runtime.redis_client import RedisClient
-from tests.cluster import Cluster, until
+from tests.cluster import Cluster
 
 
 @contextmanager
@@ -90,24 +88,6 @@ async def _heartbeats(cluster: Cluster) -> None:
     await store.close()
 
 
-def fairness() -> None:
-    print("\n| Ten episodes behind ten million | Median, s | Worst of 10, s |\n|---|--:|--:|")
-    with default_stack() as client:
-        small = {"cartpole": [client.upload(CARTPOLE)], "connect4": ["mcts:100", "random"]}
-        for env, policies in small.items():
-            play(client, env, policies, 10)
-        large = client.run("cartpole", small["cartpole"], episodes=10_000_000, wait=False)
-        until(lambda: client.status().steps_per_second > 100_000)
-        for env, policies in small.items():
-            seconds = []
-            for _ in range(10):
-                began = time.perf_counter()
-                play(client, env, policies, 10)
-                seconds.append(time.perf_counter() - began)
-            print(f"| `{env}` | {statistics.median(seconds):.2f} | {max(seconds):.2f} |")
-        assert client.get(large).status == "running"
-
-
 def layouts() -> None:
     _compare(
         "`cartpole`",
@@ -141,6 +121,6 @@ def _compare(title: str, policy: object, episodes: int, named: dict[str, list[st
 
 
 if __name__ == "__main__":
-    benchmarks = {part.__name__: part for part in (redis_cost, fairness, layouts, replicas)}
+    benchmarks = {part.__name__: part for part in (redis_cost, layouts, replicas)}
     for chosen in sys.argv[1:] or benchmarks:
         benchmarks[chosen]()

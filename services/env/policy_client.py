@@ -89,7 +89,8 @@ class PolicyClient:
             self._served_at = time.monotonic()
         # With nobody to take over, requests stay, so that the deaths which they cause are counted.
         has_heir = any(worker.details["bus_served"] for worker in self._node.workers(Role.env))
-        if has_heir and time.monotonic() - self._served_at > settings().lease_seconds:
+        patience = max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)  # Heartbeats lag.
+        if has_heir and time.monotonic() - self._served_at > patience:
             self.deserted.set()
         else:
             self.deserted.clear()
