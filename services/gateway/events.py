@@ -87,6 +87,9 @@ class _Subscriber:
                 for start in range(max(self._seen[0], shard.start), shard.stop, EVENT_EPISODES):
                     stop = min(start + EVENT_EPISODES, shard.stop)
                     yield self._event(stop, "episodes", rows.columns(shard, job.plan, start, stop))
+        if "summary" not in self._kinds and not job.finished:
+            self._job = job  # A large ranking's document is costly to build at every commit.
+            return
         document = job_document(self._gateway.node, job)
         state = (job.status, document["waiting_for"])
         is_new = (job.episodes_done, 1) > self._seen

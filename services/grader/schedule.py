@@ -17,6 +17,9 @@ from scrimmage.shared.contracts.plans import Plan
 SHARDS_PER_ROUND = 64
 """Enough for workers to share a round evenly, and for its progress to show."""
 QUICK_SHARD_SIZES = (256, MAX_SHARD)
+QUICK_SHARD, EVEN = 2048, 8
+"""Each shard costs as much as a hundred quick episodes, so a short round has fewer. Their number
+is a multiple of EVEN, which workers can share evenly."""
 SLOW_SHARD_SIZES = (1, 256)
 LIGHT_SHARDS_PER_ROUND = 16
 LIGHT_SHARD_SIZES = (8, 2048)
@@ -116,7 +119,8 @@ def _shard_sizes(plan: Plan, episodes: int) -> tuple[int, int]:
     if plan.uses_models:
         return 1, 1
     if plan.quick:  # A whole batch starts at once, so small shards would end no sooner.
-        size = int(np.clip(episodes // SHARDS_PER_ROUND, *QUICK_SHARD_SIZES))
+        shards = np.clip(episodes // QUICK_SHARD // EVEN * EVEN, EVEN, SHARDS_PER_ROUND)
+        size = int(np.clip(-(-episodes // shards), *QUICK_SHARD_SIZES))
         return size, size
     sizes = LIGHT_SHARD_SIZES if plan.light else SLOW_SHARD_SIZES
     shards = LIGHT_SHARDS_PER_ROUND if plan.light else SHARDS_PER_ROUND

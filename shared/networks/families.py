@@ -8,12 +8,10 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-import numpy as np
-
 from scrimmage.shared.contracts.messages import InferenceRequest
 from scrimmage.shared.networks.batching import PendingRequest, space_of
 from scrimmage.shared.networks.cache import LoadedPolicy
-from scrimmage.shared.networks.network import Network
+from scrimmage.shared.networks.network import Network, family_outputs
 
 FEW_ROWS = 256
 """With more rows for each network than this, its layers are nearly all of a pass."""
@@ -45,12 +43,8 @@ def forward(families: list[Family], pending: PendingRequest) -> None:
             for column in (request.masks, request.rng_keys, reply.overrides)
         )
         features, sampler = networks[0].binding(*spaces)
-        inputs = [feature(request.observations[rows], masks, None) for feature in features]
-        outputs, start = [], 0
-        for network, count in zip(networks, counts, strict=True):
-            own = slice(start, start := start + count)
-            outputs.append(network.outputs([x[own] for x in inputs]))
-        reply.actions[rows] = sampler(np.concatenate(outputs), masks, rng_keys, overrides)
+        outputs = family_outputs(networks, counts, features, request.observations[rows], masks)
+        reply.actions[rows] = sampler(outputs, masks, rng_keys, overrides)
 
 
 def _joined(networks: list[Network], counts: list[int]) -> Iterator[Family]:

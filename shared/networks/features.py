@@ -18,6 +18,7 @@ class Feature:
     ) -> None:
         self._given = given
         self._source = source
+        self.reads_masks = source.columns is None
         self._frames = network.frames(given)
         self._frame_shape = (-1, *network.frame_shape(given))
         self._history_dtype, size = network.history(given)

@@ -11,6 +11,7 @@ from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import check_actions, find_sources
+from scrimmage.shared.networks.repeats import distinct_rows, may_repeat
 from scrimmage.shared.networks.sampling import Distribution, Floats, Keys, Masks, Overrides, Sampler
 from scrimmage.shared.networks.shapes import trace
 
@@ -109,7 +110,7 @@ class Network:
         greedy: bool,
     ) -> NDArray[np.float64]:
         """`[rows, values]`: how `act` chooses a Discrete action, on the CPU and without memory."""
-        features, sampler = self._bind(observation_space, action_space)
+        features, sampler = self.binding(observation_space, action_space)
         distribution = Distribution(action_space, sampler.output)
         chances = np.zeros(masks.shape)
         for start in range(0, len(masks), self._chunk_rows):
@@ -130,6 +131,9 @@ class Network:
         states: States,
         overrides: Overrides,
     ) -> NDArray[Any]:
+        if self.family and may_repeat(observations):
+            outputs = family_outputs([self], [len(observations)], features, observations, masks)
+            return sampler(outputs, masks, rng_keys, overrides)
         inputs = [feature(observations, masks, states) for feature in features]
         if states is None or not self._memory_bytes:
             return self._engine.act(inputs, None, sampler, masks, rng_keys, overrides)[0]
@@ -153,6 +157,27 @@ class Network:
         binding = features, Sampler(actions, network.output, network.squash)
         self._bindings[observations.text, actions.text] = binding
         return binding
+
+
+def family_outputs(
+    networks: list[Network],
+    counts: list[int],
+    features: list[Feature],
+    observations: NDArray[Any],
+    masks: Masks,
+) -> Floats:
+    """Each network's outputs for its count of rows. A row that repeats is evaluated once."""
+    places = None
+    if may_repeat(observations) and not any(feature.reads_masks for feature in features):
+        firsts, places, kept = distinct_rows(observations, counts)
+        observations, counts = observations.take(firsts, axis=0), kept.tolist()
+    inputs = [feature(observations, masks, None) for feature in features]
+    parts, start = [], 0
+    for network, count in zip(networks, counts, strict=True):
+        own = slice(start, start := start + count)
+        parts.append(network.outputs([x[own] for x in inputs]))
+    outputs = np.concatenate(parts)
+    return outputs if places is None else outputs.take(places, axis=0)
 
 
 def cpu_network(file: NetworkFile) -> Network:

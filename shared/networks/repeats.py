@@ -1,0 +1,71 @@
+"""Finds the rows of a batch that repeat others, as the first positions of a board game do."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.shared.contracts import rng
+from scrimmage.shared.runtime.jit import kernel
+
+FEWEST_ROWS = 256
+"""In a smaller batch, looking for repeats costs more than their passes do."""
+
+Indices = NDArray[np.int64]
+
+
+class DistinctRows(NamedTuple):
+    firsts: Indices
+    """`[distinct]`: the first row with each value."""
+    places: Indices
+    """`[rows]`: indices into `firsts`."""
+    counts: Indices
+    """`[groups]`: how many of `firsts` each group has."""
+
+
+def may_repeat(observations: NDArray[Any]) -> bool:
+    return len(observations) >= FEWEST_ROWS and observations.dtype.kind in "biu"
+
+
+def distinct_rows(observations: NDArray[Any], counts: list[int]) -> DistinctRows:
+    """`counts` cuts `observations` `[rows, size]` into groups, which are not compared."""
+    rows = np.require(observations, requirements="CW").view(np.uint8)
+    return DistinctRows(*_distinct(rows, np.array(counts), _multipliers(rows.shape[1])))
+
+
+@lru_cache(maxsize=64)
+def _multipliers(width: int) -> NDArray[np.uint32]:
+    return rng.env_seeds(0, np.arange(width))
+
+
+@kernel
+def _distinct(
+    rows: NDArray[np.uint8], counts: Indices, multipliers: NDArray[np.uint32]
+) -> tuple[Indices, Indices, Indices]:
+    """An open-addressed hash table of places. Rows are compared whole, so collisions are safe."""
+    firsts, places = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+    kept, table = np.empty_like(counts), np.empty(4 * len(rows), np.int32)
+    start = found = 0
+    for group, count in enumerate(counts):
+        before, size = found, 4 * count
+        for cell in range(size):
+            table[cell] = -1
+        for row in range(start, start + count):
+            values, total = rows[row], np.uint32(0)
+            for column in range(len(values)):
+                total = np.uint32(total + np.uint32(values[column] * multipliers[column]))
+            cell = np.int64(total) * size >> 32
+            while table[cell] >= 0:
+                earlier, difference = rows[firsts[table[cell]]], np.uint8(0)
+                for column in range(len(values)):
+                    difference |= values[column] ^ earlier[column]
+                if not difference:
+                    break
+                cell = cell + 1 if cell + 1 < size else 0
+            if table[cell] < 0:
+                table[cell], firsts[found] = found, row
+                found += 1
+            places[row] = table[cell]
+        kept[group], start = found - before, start + count
+    return firsts[:found], places, kept
