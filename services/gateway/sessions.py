@@ -1,5 +1,6 @@
 """Sessions, for every route that plays one. The store and the env workers hold all their state."""
 
+import itertools
 import secrets
 from contextlib import suppress
 
@@ -40,6 +41,7 @@ class Sessions:
         self._node, self._admission, self._store = node, admission, SessionStore(node.store)
         self._owners: dict[str, str] = {}
         """An entry may be stale, since a worker that has lost a session says so."""
+        self._nonces = itertools.count(2**62 + secrets.randbits(61))
 
     async def create(
         self, request: SessionRequest, idempotency_key: str | None = None
@@ -64,7 +66,7 @@ class Sessions:
     async def play_packed(self, session_id: str, request: StateRequest) -> bytes:
         call = PlaySession(session_id, VERBS[type(request)], **vars(request))
         if call.seq is None:
-            call.nonce = 2**62 + secrets.randbits(62)
+            call.nonce = next(self._nonces)
         deaths = 0
         for _ in range(MAX_OWNER_CHANGES):
             try:

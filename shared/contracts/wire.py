@@ -29,7 +29,7 @@ Message = TypeVar("Message")
 
 
 def pack(value: Any, *, tight: bool = False) -> bytes:
-    return msgpack.packb(value, default=_encode_tightly if tight else _encode)
+    return msgpack.Packer(default=_encode_tightly if tight else _encode).pack(value)
 
 
 def unpack(data: bytes, *, tight: bool = True) -> Any:
@@ -113,7 +113,9 @@ def _reader(kind: Any) -> Callable[[Any], Any] | None:
 
 def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return msgpack.ExtType._make((_ARRAY, _header(value.dtype, value.shape) + value.tobytes()))
+        # ExtType's own constructor would cost as much as all the rest.
+        data = _header(value.dtype, value.shape) + value.tobytes()
+        return tuple.__new__(msgpack.ExtType, (_ARRAY, data))
     if isinstance(value, np.generic):
         return value.item()
     if hasattr(value, "__dataclass_fields__"):

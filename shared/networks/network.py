@@ -176,7 +176,7 @@ def family_outputs(
     for network, count in zip(networks, counts, strict=True):
         own = slice(start, start := start + count)
         parts.append(network.outputs([x[own] for x in inputs]))
-    outputs = np.concatenate(parts)
+    outputs = np.concatenate(parts) if len(parts) > 1 else parts[0]
     return outputs if places is None else outputs.take(places, axis=0)
 
 

@@ -30,18 +30,19 @@ def may_repeat(observations: NDArray[Any]) -> bool:
 
 def distinct_rows(observations: NDArray[Any], counts: list[int]) -> DistinctRows:
     """`counts` cuts `observations` `[rows, size]` into groups, which are not compared."""
-    rows = np.require(observations, requirements="CW").view(np.uint8)
+    rows = np.require(observations, requirements="CW")
+    rows = rows.view(np.uint8 if rows[0].nbytes % 4 else np.uint32)
     return DistinctRows(*_distinct(rows, np.array(counts), _multipliers(rows.shape[1])))
 
 
 @lru_cache(maxsize=64)
-def _multipliers(width: int) -> NDArray[np.uint32]:
-    return rng.env_seeds(0, np.arange(width))
+def _multipliers(width: int) -> NDArray[np.uint64]:
+    return rng.derive(0, 0, np.arange(width))
 
 
 @kernel
 def _distinct(
-    rows: NDArray[np.uint8], counts: Indices, multipliers: NDArray[np.uint32]
+    rows: NDArray[Any], counts: Indices, multipliers: NDArray[np.uint64]
 ) -> tuple[Indices, Indices, Indices]:
     """An open-addressed hash table of places. Rows are compared whole, so collisions are safe."""
     firsts, places = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
@@ -52,14 +53,14 @@ def _distinct(
         for cell in range(size):
             table[cell] = -1
         for row in range(start, start + count):
-            values, total = rows[row], np.uint32(0)
-            for column in range(len(values)):
-                total = np.uint32(total + np.uint32(values[column] * multipliers[column]))
-            cell = np.int64(total) * size >> 32
+            total = np.uint64(0)
+            for column in range(rows.shape[1]):
+                total += np.uint64(rows[np.uint64(row), column]) * multipliers[column]
+            cell = np.int64(total >> np.uint64(32)) * size >> 32
             while table[cell] >= 0:
-                earlier, difference = rows[firsts[table[cell]]], np.uint8(0)
-                for column in range(len(values)):
-                    difference |= values[column] ^ earlier[column]
+                earlier, difference = np.uint64(firsts[table[cell]]), np.uint32(0)
+                for column in range(rows.shape[1]):
+                    difference |= rows[np.uint64(row), column] ^ rows[earlier, column]
                 if not difference:
                     break
                 cell = cell + 1 if cell + 1 < size else 0

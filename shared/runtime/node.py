@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, Reply
-from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, too_slow
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import Worker, WorkerDetails
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime import keys
@@ -66,11 +66,7 @@ class Node:
             await self.refresh_workers()
         if worker not in self._workers:
             raise _worker_lost()
-        try:
-            async with asyncio.timeout(settings().call_seconds):
-                return await self.rpc.call(worker, call)
-        except TimeoutError:
-            raise too_slow("The worker's reply", settings().call_seconds) from None
+        return await self.rpc.call(worker, call, settings().call_seconds)
 
     async def call_any(
         self, role: Role, call: Call[Reply], choose: Callable[[Worker], bool] = lambda worker: True

@@ -10,6 +10,7 @@ Redis writes no channel to its disk. They take the inbox if they are large, or n
 import asyncio
 import itertools
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Container
@@ -21,7 +22,7 @@ from redis.exceptions import ResponseError
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, Reply
-from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, too_slow
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.connection import Command
 from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, RedisClient, entries_of
@@ -64,6 +65,7 @@ class _Pending:
     data: bytes
     reply: asyncio.Future[Any]
     timeout: float
+    limit: float
     first_sent: float
     sent: float = field(init=False)
     entry: asyncio.Future[Any] = field(init=False)
@@ -76,7 +78,7 @@ class Rpc:
     ) -> None:
         self._redis, self._id, self._on_timeout = redis, process_id, on_timeout
         self._numbers = itertools.count()
-        self._pending: dict[Ticket, _Pending] = {}
+        self._pending: dict[int, _Pending] = {}
         self._usual_seconds: dict[type, float] = defaultdict(float)
         self._handlers: dict[str, tuple[type, Callable[[Any, Any], Awaitable[None]]]] = {}
         self._in_progress: set[Ticket | None] = set()
@@ -101,26 +103,27 @@ class Rpc:
         if kind.published:
             self._subscribes.set()
 
-    async def call(self, worker: str | None, call: Call[Reply]) -> Reply:
+    async def call(self, worker: str | None, call: Call[Reply], limit: float = math.inf) -> Reply:
         """Call a worker or, with None, whichever policy worker reads the inference queue.
 
         A call to one worker fails if Redis refuses it. One to the queue waits for Redis to return.
+        Either fails after `limit` seconds.
         """
         kind, ticket = type(call), Ticket(self._id, next(self._numbers))
         data = wire.dump(Message(ticket, kind.__name__, call), tight=True)
         # A slow worker must not be flooded with repeats of calls that it is still working on.
         timeout = max(RESEND_SECONDS[0], 3 * self._usual_seconds[kind])
         reply = asyncio.get_running_loop().create_future()
-        pending = _Pending(worker, data, reply, timeout, time.monotonic())
+        pending = _Pending(worker, data, reply, timeout, limit, time.monotonic())
         if worker and kind.published and len(data) <= MAX_PUBLISHED_BYTES:
             self._publish(worker, pending)
         else:
             self._send(pending)
-        self._pending[ticket], first_entry = pending, pending.entry
+        self._pending[ticket.number], first_entry = pending, pending.entry
         try:
             body = await reply
         finally:
-            del self._pending[ticket]
+            del self._pending[ticket.number]
             if reply.cancelled() or pending.entry is not first_entry:
                 self._withdraw(pending)
         seconds = time.monotonic() - pending.sent
@@ -197,6 +200,11 @@ class Rpc:
     async def _resend(self) -> None:
         await asyncio.sleep(RETRY_SECONDS)
         for pending in self._pending.values():
+            # Checking here spares each live step a timer of its own.
+            if time.monotonic() > pending.first_sent + pending.limit and not pending.reply.done():
+                self._withdraw(pending)
+                pending.reply.set_exception(too_slow("The worker's reply", pending.limit))
+                continue
             if is_overdue := time.monotonic() > pending.sent + pending.timeout:
                 self._on_timeout()
                 pending.data = wire.dump(
@@ -221,7 +229,7 @@ class Rpc:
             if ticket is None or ticket not in self._in_progress:
                 self._in_progress.add(ticket)
                 self._tasks.start(self._answer(message.method, message.body, ticket))
-        elif ticket and (pending := self._pending.get(ticket)) and not pending.reply.done():
+        elif ticket and (pending := self._pending.get(ticket.number)) and not pending.reply.done():
             if error := message.error:
                 error_type = Unavailable if error[2] == 503 else ScrimmageError
                 pending.reply.set_exception(error_type(*error[:4]))

@@ -34,6 +34,8 @@ class Actor:
 
     slow = False
     """Whether `act` may take so long that it must run in a thread."""
+    acts = False
+    """Whether it has an `act`. The others' rows are decided elsewhere."""
 
     def __init__(self, policy: Policy, env: Environment) -> None:
         self.policy, self.env = policy, env
@@ -44,9 +46,9 @@ class Actor:
         """What goes in beside the rows' observations. `memory` is `[slots, seats, bytes]`."""
         return memory[slot, seat, : self.policy.state_bytes] if self.policy.state_bytes else None
 
-    def act(self, rows: ActorInput) -> tuple[NDArray[Any], Memory] | None:
-        """The rows' actions and new memory, or None if they are decided elsewhere."""
-        return None
+    def act(self, rows: ActorInput) -> tuple[NDArray[Any], Memory]:
+        """The rows' actions and new memory."""
+        raise NotImplementedError
 
 
 class NetworkActor(Actor):
@@ -71,6 +73,8 @@ class ModelActor(Actor):
 
 
 class RandomActor(Actor):
+    acts = True
+
     def act(self, rows: ActorInput) -> tuple[NDArray[Any], Memory]:
         return random_legal(rows.action_space, rows.rng_keys, rows.masks), None
 
@@ -82,6 +86,8 @@ def random_legal(space: Space, keys: NDArray[np.uint64], masks: NDArray[np.bool_
 
 class BotActor(Actor):
     """A built-in or plug-in bot, which runs in the environment's process."""
+
+    acts = True
 
     def act(self, rows: ActorInput) -> tuple[NDArray[Any], Memory]:
         return self.env.act(self.policy.id, rows.slot, rows.seat, rows.rng_keys), None

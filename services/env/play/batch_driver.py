@@ -156,6 +156,7 @@ def _warm_up(batch: EpisodeBatch) -> None:
     slot, lineup = np.zeros(1, np.int64), np.zeros((1, len(batch.spec.sides)), np.int32)
     batch.start(slot, np.zeros(1, np.uint32), np.zeros(1, np.uint64), lineup)
     batch.advance(slot)
+    batch.outcomes(slot)
 
 
 def _close(building: asyncio.Future[Environment]) -> None:

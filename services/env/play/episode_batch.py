@@ -41,7 +41,6 @@ from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.metrics import Metric
 from scrimmage.shared.contracts.plans import RANDOM, OnIllegal, Policy
 from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.rng import fold
 from scrimmage.shared.contracts.spaces import Space
 
 _UNUSED_KEY_BITS = np.uint64(32)
@@ -90,6 +89,7 @@ class EpisodeBatch:
         for policy in playing:
             if policy.id not in self._actors:
                 self._actors[policy.id] = ACTORS[policy.kind](policy, self.env)
+        self._acting_here = {name for name, actor in self._actors.items() if actor.acts}
         self._any_unmasked = any(policy.unmasked for policy in policies)
         self._any_ignores_start = any(policy.ignores_start for policy in policies)
         self.slow = self.env.isolated or any(actor.slow for actor in self._actors.values())
@@ -118,8 +118,9 @@ class EpisodeBatch:
         """Begin an episode in each of `slots` `[k]`; `lineups` is `[k, sides]`."""
         state = self.slot_state
         state.seed[slots], state.rng_key[slots], state.lineup[slots] = seeds, rng_keys, lineups
-        for column in (state.length, state.returns, state.digest, self.memory):
-            column[slots] = 0
+        state.length[slots] = state.returns[slots] = state.digest[slots] = 0
+        if self.memory.size:
+            self.memory[slots] = 0
         for warned in self._warned.values():
             warned[slots] = False
         if self._counts is not None:
@@ -127,7 +128,7 @@ class EpisodeBatch:
         self._metrics.start(slots)
         with self.explaining_errors():
             self.env.reset(slots, seeds)
-        if (over := self.frame.status[slots] != RUNNING).any():
+        if np.count_nonzero(over := self.frame.status[slots] != RUNNING):
             raise self.failure(slots[over.argmax()], "it ended before its first step")
         state.live[slots] = True
 
@@ -163,14 +164,13 @@ class EpisodeBatch:
         columns = (decisions.slot, decisions.seat, decisions.observations, decisions.masks)
         for side, _, groups in decisions.blocks:
             space = side.action_space
-            for group in (group for group in groups if not group.policy.network):
+            for group in [group for group in groups if group.policy.id in self._acting_here]:
                 own = [column[group.rows] for column in (*columns, decisions.rng_keys)]
                 rows = ActorInput._make([space, *own, self._recall(decisions, group)])
                 with self.explaining_errors():
-                    output = self._actors[group.policy.id].act(rows)
-                if output is not None:
-                    decisions.actions[group.rows, : space.size] = output[0][:, : space.size]
-                    self._remember(decisions, group, output[1])
+                    actions, memory = self._actors[group.policy.id].act(rows)
+                decisions.actions[group.rows, : space.size] = actions[:, : space.size]
+                self._remember(decisions, group, memory)
 
     def requests(self, decisions: ActionBatch) -> Iterator[tuple[Block, InferenceRequest]]:
         """What to ask the policy service for the networks, each with the rows that it covers."""
@@ -277,7 +277,7 @@ class EpisodeBatch:
     def outcomes(self, ended: Indices) -> Outcomes:
         """How these slots' episodes ended. Valid until they start again."""
         frame, state = self.frame, self.slot_state
-        returns = state.returns[ended] / self._side_sizes
+        returns = state.returns.take(ended, axis=0) / self._side_sizes
         winner = frame.winner[ended]
         if returns.shape[1] == 1:
             winner[:] = NO_WINNER
@@ -285,16 +285,13 @@ class EpisodeBatch:
             best = returns == returns.max(axis=1, keepdims=True)
             by_return = np.where(best.sum(axis=1) == 1, best.argmax(axis=1), NO_WINNER)
             winner = np.where(undeclared, by_return, winner).astype(np.int8)
-        digest = state.digest[ended]
-        for column in returns.T:
-            digest = fold(digest, column.view(np.uint64))
         return Outcomes(
             returns=returns,
             winner=winner,
             length=state.length[ended],
             truncated=frame.status[ended] == TRUNCATED,
             reason=frame.reason[ended] - np.int16(slot_state.FORFEIT),
-            digest=digest,
+            digest=slot_state.final_digests(state.digest, ended, returns.view(np.uint64)),
             reasons=["forfeit", "max_steps", *self.env.reasons],
             metrics=self._metrics.outcomes(ended),
             counts=None if self._counts is None else self._counts[ended],

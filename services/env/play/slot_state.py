@@ -192,6 +192,19 @@ def add_to_digests(
 
 
 @kernel
+def final_digests(
+    digest: NDArray[np.uint64], ended: Indices, returns: NDArray[np.uint64]
+) -> NDArray[np.uint64]:
+    """The digests of `ended`, with the bits of their `returns` `[episodes, sides]` folded in."""
+    finals = np.empty(len(ended), np.uint64)
+    for row in range(len(ended)):
+        finals[row] = digest[ended[row]]
+        for side in range(returns.shape[1]):
+            finals[row] = fold(finals[row], returns[row, side])
+    return finals
+
+
+@kernel
 def scatter(words: NDArray[Any], row_slot: Indices, row_seat: Indices, into: NDArray[Any]) -> None:
     """`into[row_slot, row_seat] = words`, several times as fast as numpy does it."""
     for row in range(len(words)):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ class SessionEpisodes:
         """How many episodes the last request began."""
         self.oldest_seq = 0
         """The first `seq` that a replay of the last request needs."""
+        self._next: tuple[ActionBatch, Indices, int] | None = None
         self._autoreset, self._many = request.autoreset, request.num_envs is not None
         self._live = self.batch.slot_state.live
         self._slots = np.arange(len(self._live))
@@ -79,6 +81,7 @@ class SessionEpisodes:
         """Each seat's place within its side."""
 
     def set_plan(self, plan: SessionPlan) -> None:
+        self._next = None
         self.batch.set_policies(plan.policies)
         self.opponents.set_plan(plan)
         self.builder.set_plan(plan)
@@ -123,19 +126,25 @@ class SessionEpisodes:
 
     async def step(self, seq: int, actions: NDArray[np.float64]) -> None:
         self.last_time_step()
-        playing, over, oldest_seq = kernels.split(self._live, self._began)
+        action_batch, over, oldest_seq = self._next or self._observe()
+        self._next = None
         if len(over) and self._autoreset != "next_step":
             which = f" of environment {over[0]}" if self._many else ""
             raise RejectedRequest(
                 "needs_reset", f"The episode{which} has ended. Reset it to play.", 409
             )
-        action_batch = self.batch.observe(playing)
         self._set_client_actions(action_batch, actions)
         self._begin(seq)
         self.oldest_seq = oldest_seq
         ended = await self._step_batch(action_batch)
         await self._play_opponents(ended, over)
         self._end()
+
+    def prepare_step(self) -> None:
+        """Do what the next step needs no action for, while the last reply is on its way."""
+        if self.time_step and not self._next:
+            with suppress(ScrimmageError):  # The step itself meets it again, and reports it.
+                self._next = self._observe()
 
     async def replay(self, entries: Sequence[LogEntry], last_seq: int) -> bool:
         """Rebuild the episodes from the log. Returns whether the observations are the same."""
@@ -161,8 +170,13 @@ class SessionEpisodes:
                 if kind == BatchCallKind.START:
                     self._origin[slots], self._episode[slots] = rows[:, ORIGIN], rows[:, EPISODE]
 
+    def _observe(self) -> tuple[ActionBatch, Indices, int]:
+        """The next decisions, the slots that have ended, and the step's `oldest_seq`."""
+        playing, over, oldest_seq = kernels.split(self._live, self._began)
+        return self.batch.observe(playing), over, oldest_seq
+
     def _begin(self, seq: int) -> None:
-        self._seq, self.calls, self.begun = seq, [], 0
+        self._seq, self.calls, self.begun, self._next = seq, [], 0, None
         self.builder.begin()
 
     def _report_rewards(self) -> None:

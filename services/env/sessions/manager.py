@@ -210,6 +210,7 @@ class OwnedSession:
             reset = partial(episodes.reset, seed=call.seed, mask=call.mask)
             step = await self._apply_once(call.seq, mark, reset)
         await self.reply(ticket, await self._packed_time_step(call.render), step)
+        episodes.prepare_step()
 
     async def reply(
         self, ticket: Ticket, reply: bytes | ScrimmageError, step: StepCommit | None = None

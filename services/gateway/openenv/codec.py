@@ -45,8 +45,8 @@ def result(spec: EnvSpec, time_step: TimeStep, *, is_reset: bool = False) -> dic
     """The fields of an `OpenEnvResult`. A plain dict keeps a socket's step cheap."""
     return {
         "observation": _observation(spec, time_step),
-        "reward": None if is_reset else time_step.reward,
-        "done": time_step.terminated or time_step.truncated,
+        "reward": None if is_reset else time_step["reward"],
+        "done": time_step["terminated"] or time_step["truncated"],
         "metadata": {name: time_step[name] for name in METADATA},
     }
 
@@ -56,7 +56,7 @@ def _observation(spec: EnvSpec, time_step: TimeStep) -> dict[str, Any]:
         # Whole numbers are written as such, for clients that declare a field an integer.
         values = (int(v) if v % 1 == 0 else v for v in time_step.observation.tolist())
         return dict(zip(spec.observation_names, values, strict=True))
-    observation = {"obs": time_step.observation, "action_mask": time_step.action_mask}
+    observation = {"obs": time_step["observation"], "action_mask": time_step["action_mask"]}
     if "acting" in time_step:
         observation["acting"] = time_step.acting
     return observation

@@ -93,7 +93,7 @@ class GameRules:
     tasks: tuple[str, ...] = ()
     """The first is the default."""
     arguments: Mapping[str, Argument] = field(default_factory=dict)
-    info: Callable[[State], dict[str, Any]] = lambda state: {"turn": int(state.turn)}
+    info: Callable[[State], dict[str, Any]] = lambda state: {"turn": int(state["turn"])}
     events: Callable[[State], list[dict[str, Any]]] = lambda state: []
 
     @property
