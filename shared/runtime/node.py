@@ -11,7 +11,7 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import Worker, WorkerDetails
-from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.contracts.roles import Role, StartedBy
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.redis_client import RedisClient
@@ -135,7 +135,12 @@ class Node:
 
 
 def no_worker(role: Role) -> str:
-    return f"No {role} worker is running. Start one with `scrimmage serve {role}`."
+    cures = {
+        StartedBy.SERVE: f"Start one with `scrimmage serve {role}`.",
+        StartedBy.COMPOSE: f"Start one with `docker compose up --detach {role}`.",
+    }
+    restarted = "It is being restarted. If it stays down, its log in the data folder says why."
+    return f"No {role} worker is running. {cures.get(settings().started_by, restarted)}"
 
 
 def workers_died(role: Role, times: int) -> ScrimmageError:

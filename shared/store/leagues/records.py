@@ -101,8 +101,10 @@ class LeagueStore:
         if league := await self.find(name):
             return league
         near = suggest(name, [league.name for league in await self.all()])
-        advice = near or " `scrimmage rank ENV POLICY... --league NAME` starts one."
-        raise ScrimmageError("unknown_league", f"There is no league {name!r}.{advice}", 404)
+        advice = near or " A ranking with `league=NAME` starts one."
+        raise ScrimmageError(
+            "unknown_league", f"There is no league {name!r}.{advice}", 404, "league"
+        )
 
     async def ensure(self, name: str, rules: LeagueRules) -> League:
         """The league of this name, made if it is new. Refuses one with other rules."""
@@ -125,8 +127,8 @@ class LeagueStore:
             return able
         if members:
             raise ScrimmageError("empty_league", f"League {name!r} has nobody on side {side}.", 409)
-        message = f"League {name!r} is empty. Add to it: scrimmage rank ENV POLICY --league NAME"
-        raise ScrimmageError("empty_league", message, 409)
+        message = f"League {name!r} is empty. A ranking with `league=NAME` adds to it."
+        raise ScrimmageError("empty_league", message, 409, "league")
 
     async def entries(
         self, league: League, members: Sequence[LeagueMember]

@@ -53,7 +53,9 @@ export function shorten(names) {
 export function figure(value, interval) {
   const width = interval?.every(Number.isFinite) ? interval[1] - interval[0] : 0;
   if (!(width > 0)) return short(value);
-  return fixed(value, Math.min(Math.max(-Math.floor(Math.log10(width / 10)), 0), 6));
+  // However wide the interval is, a score of 0.5 must not read as 1.
+  const least = Math.abs(value) < 10 && !Number.isInteger(value) ? 1 : 0;
+  return fixed(value, Math.min(Math.max(-Math.floor(Math.log10(width / 10)), least), 6));
 }
 
 export const range = (interval) => interval.map((end) => figure(end, interval)).join(" to ");

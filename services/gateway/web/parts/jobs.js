@@ -22,7 +22,8 @@ const ROW_FORMATS = { csv: "CSV", jsonl: "JSONL", parquet: "Parquet" };
 const MOST_SKIPPED = 200;
 
 export const status = (job) => badge(TONES[job.status], sentence(job.status));
-export const titleOf = (job) => job.name ?? [job.env, job.kind].filter(Boolean).join(" ");
+export const titleOf = (job) =>
+  job.name ?? (job.env ? `${job.env} ${job.kind}` : sentence(job.kind));
 
 export function jobHeading(job) {
   const league = job.league && path`#/leagues/${job.league}`;

@@ -16,15 +16,22 @@ const LABELS = {
   vecnormalize: "Statistics",
   wrap: "Wrappers",
 };
-const KEYWORD = /(?:\b([Pp])ass )?`([a-z][a-z0-9_]*)=([^`\n]+)`/g;
+const PLACES = new Map([
+  ["compare", "“New comparison”"],
+  ["envs", "The box for the environment"],
+  ["leagues remove", "“Remove a member”, on the league's page"],
+  ["policies", "“Policies”"],
+]);
+const COMMAND = /`scrimmage ([a-z ]+)`/g;
+const KEYWORD = /(?:\b([Pp]ass|or) )?`([a-z][a-z0-9_]*)=([^`\n]+)`/g;
 
 export const labelOf = (option) =>
   Object.hasOwn(LABELS, option) ? LABELS[option] : sentence(option);
 
 /** "Pass `frame_stack=4`" becomes "Set “Frame stack” to 4". Other quoted text is set as code. */
 export function worded(text, { keywords = true } = {}) {
-  const plain = keywords ? text.replace(KEYWORD, instruction) : text;
-  const parts = plain.split(/`([^`\n]+)`/);
+  const plain = keywords ? text.replace(KEYWORD, control) : text;
+  const parts = plain.replace(COMMAND, (all, name) => PLACES.get(name) ?? all).split(/`([^`\n]+)`/);
   return h(
     "span.message",
     parts.map((part, index) => (index % 2 ? h("code", part) : part)),
@@ -34,13 +41,17 @@ export function worded(text, { keywords = true } = {}) {
 /** An error without an option may quote another library's keywords, which have no controls. */
 export const errorText = ({ message, option }) => worded(message, { keywords: Boolean(option) });
 
-function instruction(_, initial, option, value) {
+function control(_, lead, option, value) {
   const label = `“${labelOf(option)}”`;
-  const [verb, rest] =
+  const chosen = /^[A-Z]+(=|$)/.test(value) ? null : value.replace(/^["']|["']$/g, "");
+  if (!lead) {
+    return !chosen ? label : value === "True" ? `${label} turned on` : `${label} set to ${chosen}`;
+  }
+  const order =
     value === "FILE"
-      ? ["choose", `a file under ${label}`]
+      ? `choose a file under ${label}`
       : value === "True"
-        ? ["turn on", label]
-        : ["set", `${label} to ${value.replace(/^["']|["']$/g, "")}`];
-  return `${initial === "P" ? sentence(verb) : verb} ${rest}`;
+        ? `turn on ${label}`
+        : `set ${label}${chosen ? ` to ${chosen}` : ""}`;
+  return { Pass: order.replace(/^./, sentence), pass: order, or: `or ${order}` }[lead];
 }

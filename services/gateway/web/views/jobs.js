@@ -72,7 +72,7 @@ export class JobList {
     const turn = (label, to) => h("button", { onclick: () => this.show(filter, to) }, label);
     const columns = [
       ...COLUMNS,
-      ["", (job) => controls(job, () => this.show(filter, pages)), "number"],
+      ["", (job) => controls(job, () => this.show(filter, pages)), "number wide"],
     ];
     try {
       for await (const { jobs, next } of poll("v1/jobs", query, 2000, signal)) {
