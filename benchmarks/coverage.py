@@ -1,8 +1,8 @@
 """How often rankings' intervals hold the ratings of an endless round robin, and at what cost.
 
 The real judges and scheduler play pools of real snapshots, from stored outcomes, and pools that
-break the model. It takes some minutes. Name any of `rankings`, `leagues`, `sides`, `large`, `equals`
-and `games` to run only those.
+break the model. It takes some minutes. Name any of `rankings`, `leagues`, `sides`, `large`,
+`equals` and `games` to run only those.
 """
 
 import sys

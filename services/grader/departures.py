@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,8 @@ async def leave(node: Node, catalogs: Catalogs, call: LeaveLeague) -> None:
             return
         await _refuse_while_playing(JobStore(node), league)
         rest = [member for member, kept in zip(members, stays, strict=True) if kept]
-        packed, standings = b"", {}
+        packed = b""
+        standings: dict[str, Any] = {}
         if data and len((history := _among(History.unpack(data), stays)).tally):
             plan = await _plan(catalogs, league, rest, call.plugins)
             standings = await asyncio.to_thread(history.leaderboard, plan, league.anchor)

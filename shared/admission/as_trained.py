@@ -120,7 +120,7 @@ def _other_bounds(info: PolicyInfo, side: Side) -> Iterator[str]:
         pair = [np.clip(b, -_UNBOUNDED, _UNBOUNDED).reshape(2, -1) for b in (ours, theirs)]
         if (frames := info.network.frames(given)) > 1:
             pair = [np.sort(np.tile(pair[0], frames)), np.sort(pair[1])]
-        if not np.allclose(*pair, rtol=1e-4):
+        if not np.allclose(pair[0], pair[1], rtol=1e-4):
             then, now = (_range(bounds) for bounds in (theirs, ours))
             yield (
                 f"It was trained on observations {then}, and this environment's are {now}. It may "

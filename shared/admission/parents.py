@@ -74,9 +74,8 @@ async def _admit_sweep(admission: "Admission", request: SweepRequest) -> SweepPl
 
 
 async def _admit_comparison(admission: "Admission", request: ComparisonRequest) -> ComparisonPlan:
-    envs = dict.fromkeys(
-        run.env or request.env or "" for run in (*request.policies, *request.scores)
-    )
+    given_envs = [run.env for run in request.policies] + [score.env for score in request.scores]
+    envs = dict.fromkeys(env or request.env or "" for env in given_envs)
     fixed_bounds(request.normalize, envs)
     for env in envs if request.policies else ():
         # `random` fits every environment, so any error here is the request's and not a policy's.

@@ -87,8 +87,8 @@ async def duel(admission: "Admission", request: DuelRequest) -> Plan:
         if not able:
             message = f"No opponent fits side {spec.sides[side].name}. Add `opponent=random`."
             raise ScrimmageError("opponent_needed", message, 422, "opponent")
-        names = [n for o in able for n in ([o.policy] if isinstance(o.policy, str) else o.policy)]
-        lineup.append(able[0] if len(able) == 1 else Entrant(policy=names))
+        pool = [n for o in able for n in ([o.policy] if isinstance(o.policy, str) else o.policy)]
+        lineup.append(able[0] if len(able) == 1 else Entrant(policy=pool))
     return await admission.plan(
         request.model_copy(update={"policies": lineup}), [own, own, *others]
     )

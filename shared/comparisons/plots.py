@@ -128,8 +128,8 @@ def _paint_curves(figure: "FigureBase", result: Any) -> None:
         axes.set_title("All environments" if env is None else literal(env))
         axes.set_ylabel("IQM" if env is None else f"Mean {literal(measure(result))}")
         axes.set_xlabel("Training step")
-    options = {"loc": "outside upper center", "ncols": min(len(lines), 6), "frameon": False}
-    figure.legend(list(lines.values()), list(lines), fontsize=8, **options)
+    options: dict[str, Any] = {"loc": "outside upper center", "ncols": min(len(lines), 6)}
+    figure.legend(list(lines.values()), list(lines), fontsize=8, frameon=False, **options)
 
 
 def _sweep_parts(result: Any) -> list[Part]:
@@ -156,7 +156,7 @@ def _paint_sweep(figure: "FigureBase", result: Any) -> None:
         x, y, intervals = zip(*sorted(points, key=lambda point: point[0]), strict=True)
         shift = 0 if numeric else 0.4 * ((index + 0.5) / len(lines) - 0.5)
         errors = np.abs(_ends(y, intervals) - y)
-        style = _style(index) | ({} if numeric else {"linestyle": "none"})
+        style: dict[str, Any] = _style(index) | ({} if numeric else {"linestyle": "none"})
         drawn.append(
             axes.errorbar(np.add(x, shift), y, errors, marker="o", markersize=4, capsize=2, **style)
         )

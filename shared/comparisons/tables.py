@@ -96,7 +96,8 @@ def latex(result: Any) -> str:
     lines = [r"% Needs \usepackage{booktabs}."]
     lines += [f"% Warning: {_one_line(text)}" for text in result["warnings"]]
     for title, headings, rows, text_columns in tables(result):
-        head, *body = (" & ".join(map(cell, row)) + r" \\" for row in (headings, *rows))
+        cells: list[Sequence[str | Figure | None]] = [headings, *rows]
+        head, *body = (" & ".join(map(cell, row)) + r" \\" for row in cells)
         columns = "l" * text_columns + "r" * (len(headings) - text_columns)
         lines += ["", r"\begin{table}", r"\centering", rf"\caption{{{escaped(title)}}}"]
         lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body]

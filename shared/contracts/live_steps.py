@@ -101,7 +101,7 @@ class BatchCall(NamedTuple):
     """One call of a session's `EpisodeBatch`, as it is logged."""
 
     kind: BatchCallKind
-    slots: NDArray[np.integer[Any]]
+    slots: NDArray[Any]
     """`[k]`"""
     rows: NDArray[Any]
     """For a start, `[k, 2 + sides]`: the seed that the client last gave the slot, the number of

@@ -100,13 +100,14 @@ def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -
 def forward_whole(network: LoadedPolicy, pending: PendingRequest) -> None:
     """Fill in the reply to a request of one policy. It raises what the network raises."""
     request, reply = pending.request, pending.reply
+    states: Any = request.states[0]  # A population always has them.
     reply.actions[:], reply.states[0] = network.act(
         space_of(request.observation_space),
         space_of(request.action_space),
         request.observations,
         request.masks,
         request.rng_keys,
-        request.states[0],
+        states,
         reply.overrides,
     )
 

@@ -38,10 +38,9 @@ def forward(families: list[Family], pending: PendingRequest) -> None:
     request, reply = pending.request, pending.reply
     spaces = space_of(request.observation_space), space_of(request.action_space)
     for networks, counts, rows in families:
-        masks, rng_keys, overrides = (
-            None if column is None else column[rows]
-            for column in (request.masks, request.rng_keys, reply.overrides)
-        )
+        masks = None if request.masks is None else request.masks[rows]
+        rng_keys = None if request.rng_keys is None else request.rng_keys[rows]
+        overrides = None if reply.overrides is None else reply.overrides[rows]
         features, sampler = networks[0].binding(*spaces)
         outputs = family_outputs(networks, counts, features, request.observations[rows], masks)
         reply.actions[rows] = sampler(outputs, masks, rng_keys, overrides)

@@ -30,7 +30,7 @@ def may_repeat(observations: NDArray[Any]) -> bool:
 
 def distinct_rows(observations: NDArray[Any], counts: list[int]) -> DistinctRows:
     """`counts` cuts `observations` `[rows, size]` into groups, which are not compared."""
-    rows = np.require(observations, requirements="CW")
+    rows = np.require(observations, requirements=["C", "W"])
     rows = rows.view(np.uint8 if rows[0].nbytes % 4 else np.uint32)
     return DistinctRows(*_distinct(rows, np.array(counts), _multipliers(rows.shape[1])))
 

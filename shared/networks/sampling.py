@@ -197,7 +197,7 @@ def _find_overrides(
             for choice in range(np.uint64(first), np.uint64(first + count)):
                 best = max(best, logits[row, choice])
                 legal = max(legal, logits[row, choice] if masks[row, choice] else _NEVER)
-            overridden |= best > legal
+            overridden |= bool(best > legal)
             first += count
         overrides[row] = overridden
 

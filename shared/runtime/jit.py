@@ -27,7 +27,7 @@ class _KernelCache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, cached on disk. It releases the GIL while it runs."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     compiled._cache = _KernelCache(function)
     return cast(Function, compiled)
 

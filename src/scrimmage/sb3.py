@@ -180,7 +180,8 @@ class EvalCallback(EventCallback):
         for name, grade in player.metrics.items():
             figures["success_rate" if name == "success" else name] = grade.mean
         values = {f"eval/{name}": value for name, value in figures.items()}
-        excluded = dict.fromkeys(values, ("",)) | {"time/total_timesteps": ("tensorboard",)}
+        excluded: dict[str, tuple[str, ...]] = dict.fromkeys(values, ("",))
+        excluded["time/total_timesteps"] = ("tensorboard",)
         # `logger.dump` would also write the trainer's pending figures, at this earlier step.
         for output in self.logger.output_formats:
             output.write(values | {"time/total_timesteps": step}, excluded, step)
@@ -199,8 +200,8 @@ class EvalCallback(EventCallback):
         successes = [
             [row.get("metrics", {}).get("success", [None])[0] for row in rows] for rows in tables
         ]
-        if not np.isnan(successes := np.array(successes, float)).all():
-            arrays["successes"] = successes
+        if not np.isnan(rates := np.array(successes, float)).all():
+            arrays["successes"] = rates
         with replacing(path) as file:
             np.savez(file, **arrays)
 

@@ -167,7 +167,7 @@ class _Builder:
         return following
 
     def tree(self) -> GameTree:
-        kinds = self._spec.observation_row[1], np.bool_
+        kinds = self._spec.observation_row[1], np.dtype(np.bool_)
         observations, masks = (
             np.frombuffer(b"".join(view[part] for view in self._views), kind).reshape(-1, width)
             for part, (kind, width) in enumerate(zip(kinds, self._widths, strict=True))

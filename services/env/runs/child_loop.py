@@ -64,7 +64,7 @@ class ChildLoop:
         batch.slow = False  # Foreign code stays on the main thread, and nothing else waits here.
 
         bus = RedisClient(request.bus) if request.bus else None
-        self._rpc = rpc = bus and Rpc(bus, secrets.token_hex(6), self._count_unanswered)
+        self._rpc = rpc = Rpc(bus, secrets.token_hex(6), self._count_unanswered) if bus else None
         infer: Infer = self._networks.infer
         if rpc:
             infer = lambda asked: rpc.call(None, calls.Infer(asked))  # noqa: E731
@@ -91,13 +91,13 @@ class ChildLoop:
 
     async def _listen(self) -> None:
         readable, descriptor = asyncio.Event(), self._channel.socket.fileno()
+        is_open = True
 
         def receive() -> None:
             nonlocal is_open
             is_open = self._channel.receive()
             readable.set()
 
-        is_open = True
         self._loop.add_reader(descriptor, receive)
         self._channel.socket.setblocking(True)  # uvloop has just turned this off.
         try:

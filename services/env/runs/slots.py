@@ -84,7 +84,7 @@ class ShardBuffer:
     def _remove(self, block: int, latest: Outcomes) -> tuple[Shard, Outcomes]:
         shard = self.shards.pop(block)
         rows = slice(block * MAX_SHARD, block * MAX_SHARD + len(shard))
-        columns = {name: column[rows].copy() for name, column in self._columns.items()}
+        columns: dict[str, Any] = {name: own[rows].copy() for name, own in self._columns.items()}
         used, codes = np.unique(columns["reason"], return_inverse=True)
         columns["reason"] = codes.astype(np.int16)
         warnings = self._warnings.pop(block, {})

@@ -139,7 +139,7 @@ class TimeStepBuilder:
             live = pick(slot_state.live[:, None] if self._team else slot_state.live)
             acting = self._acting.take(own_seats) & live
             if batch.spec.masked:
-                masks = self._masks.take(own_seats, axis=0)
+                masks: Any = self._masks.take(own_seats, axis=0)
                 size = self._spaces.action_space.mask_size
                 fields["action_mask"] = masks[..., :size] & acting[..., None]
             if self._team:

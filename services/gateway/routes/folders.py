@@ -17,6 +17,7 @@ from scrimmage.shared.contracts.folders import (
     RunLabels,
 )
 from scrimmage.shared.contracts.rating_results import SkippedPolicy
+from scrimmage.shared.contracts.results import Failure
 from scrimmage.shared.run_folders import files
 from scrimmage.shared.run_folders.surroundings import Surroundings, surroundings
 from scrimmage.shared.run_folders.trees import find_runs
@@ -85,11 +86,12 @@ def _checkpoint(root: Path, path: Path, statistics: Path | None = None) -> Found
     except ScrimmageError as error:
         around = Surroundings({}, unnormalized=error)
     statistics, failure = statistics or around.statistics, around.unnormalized
+    failure = failure and failure.reworded(_relative(failure.message, root))
     return FoundCheckpoint(
         path=_relative(path, root),
-        statistics=statistics and _relative(statistics, root),
+        statistics=_relative(statistics, root) if statistics else None,
         options=around.options,
-        error=failure and failure.reworded(_relative(failure.message, root)).to_json(),
+        error=Failure.of(failure.to_json()) if failure else None,
     )
 
 

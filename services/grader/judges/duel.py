@@ -4,6 +4,7 @@ The test is applied after every pair of episodes, so where it stops does not dep
 """
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -201,8 +202,9 @@ class ReturnDuelJudge(_DuelJudge):
         interval = self._differences.interval() if varied else None
         new, difference = self._new.mean, self._differences.mean
         side = self._plan.side_name(self._plan.players[0])
+        kept: dict[str, Any] = {"side": side, "opponents": player_names(self._plan)[2:]}
         return DuelFindings(
-            **({"side": side, "opponents": player_names(self._plan)[2:]} if side else {}),
+            **(kept if side else {}),
             not_worse=self._margin,
             mean_returns=[new, new - difference] if self._pairs else None,
             return_difference=difference,

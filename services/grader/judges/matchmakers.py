@@ -111,10 +111,10 @@ class PairMatchmaker(Matchmaker):
                     ratings.strength[pool], guess, options.opponents, total, self._generator
                 )
 
-        for member in np.flatnonzero(newcomers):
+        for member in np.flatnonzero(newcomers).tolist():
             enter(member, rivals[member] & (places < member))
         # Where sides are kept, members wait until the other side has someone to play.
-        for member in np.flatnonzero(self.founders() & ~rated & ~wanted.any(axis=1)):
+        for member in np.flatnonzero(self.founders() & ~rated & ~wanted.any(axis=1)).tolist():
             enter(member, rivals[member] & newcomers)
         return self._fixtures(wanted + wanted.T)
 

@@ -62,7 +62,7 @@ class ReturnRankingJudge(Judge):
             more = min(max(seeds, _FIRST_SEEDS), self._most_seeds - seeds)
             return self._round(np.arange(len(self._common)), more, "rating")
         order = self._order()
-        leaders = order[~self._outclassed().any(axis=1)[order]][:FINALISTS]
+        leaders = order[~self._outclassed()[order].any(axis=1)][:FINALISTS]
         if len(self._finals) >= (FINALS if len(leaders) > 1 else 1) or self._repeated().all():
             return None
         leaders = leaders if len(leaders) > 1 else order[:2]

@@ -131,7 +131,7 @@ def rate(lineups: Lineups, deterministic: bool, sides: Indices) -> Ratings:
     tally, records = lineups.head_to_head(), lineups.records(players)
     links, latest = Links.of(tally, players), lineups.players.max(axis=1)
     drawn = np.bincount(latest, minlength=players)
-    weights = strata(sides, records.any(axis=1), positions)[latest] / drawn[latest]
+    weights = strata(sides, records.sum(axis=1) > 0, positions)[latest] / drawn[latest]
     weights *= rotations / max(weights.sum(), 1)
 
     # Each tier's games against other tiers gain about one tie of all, which keeps the gaps finite.
@@ -157,7 +157,7 @@ def rate(lineups: Lineups, deterministic: bool, sides: Indices) -> Ratings:
     between = choices.information(chances, squared * trust, players)
     between *= links.tier[:, None] != links.tier
     scatter += between - np.diag(between.sum(axis=1))
-    inverse = np.linalg.inv(information)
+    inverse = np.linalg.inv(information).astype(np.float64, copy=False)
     covariance = inverse @ scatter @ inverse
     return Ratings(
         tally,

@@ -53,7 +53,7 @@ def rate(tally: Tally, deterministic: NDArray[np.bool_], sides: Indices) -> Rati
     weights = pairing_weights(tally.players, possible, parameters[:-1])
     if (weights > 1).any():
         count, parameters, information = fit(weights, parameters)
-    inverse = np.linalg.inv(information)
+    inverse = np.linalg.inv(information).astype(np.float64, copy=False)
 
     gaps = parameters[one] - parameters[other]
     first, second = sigmoid(gaps + parameters[-1]), sigmoid(gaps - parameters[-1])
@@ -68,7 +68,8 @@ def rate(tally: Tally, deterministic: NDArray[np.bool_], sides: Indices) -> Rati
     chance = count**2 / weights * noise
 
     def sandwich(variances: Floats) -> Floats:
-        scatter = bradley_terry.outer_sum(one, other, *variances, size=players + 1)
+        own, both, side = variances
+        scatter = bradley_terry.outer_sum(one, other, own, both, side, players + 1)
         scatter[-1, -1] += _SIDE_PRIOR
         return inverse @ scatter @ inverse
 

@@ -108,12 +108,12 @@ def final(
     allowed = allowed & (leading[:, None] | leading)
     if not allowed.any():
         return np.zeros(allowed.shape)
-    schedule = _share(ratings, leading + 1e-9, pairs, allowed, generator)
+    schedule = _share(ratings, leading.astype(np.float64) + 1e-9, pairs, allowed, generator)
     return np.maximum(schedule, FIRST_PAIRS / 2 * (allowed & leading[:, None] & leading))
 
 
 def shortfall(shape: Floats, played: Floats, total: float) -> Floats:
-    """`total` more, shared out so that they bring `played` nearest to the proportions of `shape`."""
+    """`total` more, shared out to bring `played` nearest to the proportions of `shape`."""
 
     def lacking(target: Floats) -> Floats:
         return np.maximum(target - played, 0)

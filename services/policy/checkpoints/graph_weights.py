@@ -16,7 +16,7 @@ from scrimmage.shared.networks.description import Tensors
 CUT_OFF = "it starts as an ONNX model does, and is not a whole one"
 _LARGE_BYTES = 2**18
 _MAX_FIELDS = 500_000
-_DTYPES = {
+_DTYPES: dict[int, str] = {
     onnx.TensorProto.FLOAT: "<f4", onnx.TensorProto.DOUBLE: "<f8",
     onnx.TensorProto.FLOAT16: "<f2", onnx.TensorProto.INT8: "i1", onnx.TensorProto.UINT8: "u1",
 }  # fmt: skip

@@ -156,7 +156,8 @@ class ArchiveIndex:
 
     async def save_job(self, job: Job, folder: str, files: JobFiles, size: int) -> None:
         """Record `files`, which hold `size` more of the job's bytes in Redis than `job.files`."""
-        packed, rest = wire.dump(files), (files.stop, "", "")
+        packed = wire.dump(files)
+        rest: tuple[int | str | bytes, ...] = (files.stop, "", "")
         if files.record:
             rest = ("", job.packed_listing, " ".join(await self._jobs.played(job)))
         before = job.fields.get("files", b"")

@@ -78,6 +78,7 @@ def compare(
                 )
             result = compare_scores(scores, lower_is_better=by.lower_is_better, **options)
         else:
+            assert pattern
             options |= job.fields() | reading.fields() | vars(by)
             options.update(env=env, opponents=opponent, episodes=episodes, fresh=fresh)
             with where.connect() as client, progress_bar(client, runs_done) as progress:

@@ -84,8 +84,10 @@ def run(
         if record or render:
             raise ScrimmageError("bad_option", "--record and --render take one run, not a sweep.")
         check_output(out, *TABLE_SUFFIXES)
-        fields = job.fields() | reading.fields() | {"bounds": bounds, "fresh": fresh}
-        fields.update(episodes=episodes, sweep=sweep_values(sweep or []))
+        fields = job.fields() | reading.fields()
+        fields.update(
+            bounds=bounds, fresh=fresh, episodes=episodes, sweep=sweep_values(sweep or [])
+        )
         with where.connect() as client, progress_bar(client, runs_done) as progress:
             swept = client.sweep(env, policies, progress=progress, **fields)
         finish(swept, where, [path for path in (out, plot) if path])

@@ -113,7 +113,7 @@ async def request(uploads: Uploads, runs: Any, options: dict[str, Any]) -> dict[
     unread = [(run, run.path, "It has no checkpoint.") for run in saved if not run.steps]
     for (run, path), entrant in zip(wanted, read, strict=True):
         if isinstance(entrant, tuple):
-            unread.append((run, *entrant))
+            unread.append((run, entrant[0], entrant[1]))
             continue
         step = run.steps[path] if "{step}" in str(runs) else entrant["step"]
         if (

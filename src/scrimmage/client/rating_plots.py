@@ -79,8 +79,11 @@ def _draw_steps(axes: "Axes", marks: list[Mark], label: str) -> None:
         axes.fill_between(steps, lows, highs, color=color, alpha=0.2, linewidth=0)
         # matplotlib leaves a label that begins with an underscore out of the legend.
         named = f" {literal(name)}" if len(curves) > 1 else None
-        style = {"color": color, "linestyle": _STYLES[index // len(_CURVES) % len(_STYLES)]}
-        axes.plot(steps, [mark.value for mark in curve], linewidth=1, label=named, **style)
+        values, style = (
+            [mark.value for mark in curve],
+            _STYLES[index // len(_CURVES) % len(_STYLES)],
+        )
+        axes.plot(steps, values, linewidth=1, label=named, color=color, linestyle=style)
         for step, mark in zip(steps, curve, strict=True):
             dot, size = (_TIED, 6) if mark.tied_for_best else (color, 3)
             axes.plot(step, mark.value, mark.marker("v^"), color=dot, markersize=size)

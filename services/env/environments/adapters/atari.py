@@ -1,6 +1,6 @@
 """Atari as Stable-Baselines3's `AtariWrapper` shows it, but whole games and unclipped rewards."""
 
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -68,10 +68,10 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
         self._noop_max, self._size = noop_max, screen_size
         self._stickiness = float(action_repeat_probability)
         self._last_two = np.zeros((2, *shape), np.uint8)
-        self._game: Any = env.unwrapped
-        is_bare = env is self._game and type(env).__module__ == "ale_py.env" and shape[2] == 3
+        self._game = cast(Any, env.unwrapped)
+        is_bare = type(env).__module__ == "ale_py.env" and shape[2] == 3
         is_plain = is_bare and self._game._frameskip == 1 and not self._game.continuous
-        self._ale = self._game.ale if is_plain and not self._stickiness else None
+        self._ale: Any = self._game.ale if is_plain and not self._stickiness else None
         """The emulator, if nothing stands between it and this wrapper."""
         self._fires = "FIRE" in self._game.get_action_meanings()
         self._reward, self._lives, self._action = 0.0, 0, NOOP

@@ -41,10 +41,10 @@ class SpielWalker(Walker):
         for state, made in states:
             mover = state.current_player()
             if mover == ENDED:
-                legal = []
+                legal: Any = []
                 returns.append(state.returns())
             elif mover == CHANCE:
-                legal, odds = zip(*state.chance_outcomes(), strict=True)  # type: ignore[assignment]
+                legal, odds = zip(*state.chance_outcomes(), strict=True)
                 chances += odds
             else:
                 mover = len(made) if mover == SIMULTANEOUS else mover

@@ -155,7 +155,7 @@ def _with_tracebacks() -> Iterator[None]:
 def _print_stack(_: int, frame: FrameType | None) -> None:
     frames = list(traceback.walk_stack(frame))[::-1]
     loop = _event_loop()
-    tasks = [task.get_coro() for task in asyncio.all_tasks(loop)]
+    tasks: list[Any] = [task.get_coro() for task in asyncio.all_tasks(loop)]
     awaiting: Any = next((each for each in tasks if each.__name__ == _awaited.__name__), None)
     if awaiting and not asyncio.current_task(loop):
         frames = []
