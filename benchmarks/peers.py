@@ -57,12 +57,11 @@ def numpy_cartpole_with_torch(actor: nn.Module, threads: int) -> Workload:
 
 def numpy_cartpole_with_onnxruntime(policy: bytes) -> Workload:
     """A hand-tuned loop, on one core: small chunks, and one uniform number for each sample."""
-    session = OnnxEngine(NetworkFile.from_bytes(policy), 64)._session
+    engine = OnnxEngine(NetworkFile.from_bytes(policy), 64)
     random = np.random.default_rng(0)
 
     def act(observations: np.ndarray) -> np.ndarray:
-        chunks = np.split(observations, BATCH // 1024)
-        logits = np.concatenate([session.run(None, {"input0": chunk})[0] for chunk in chunks])
+        logits = engine.outputs([observations])
         right = 1 / (1 + np.exp(logits[:, 0] - logits[:, 1]))
         return (random.random(BATCH, np.float32) < right).astype(np.int64)
 

@@ -78,6 +78,7 @@ class NetworkRunner:
     async def _answer_jointly(self, pending: PendingRequest) -> bool:
         """Returns False if the request's networks must each have a pass of their own."""
         request = pending.request
+        await self._load_new(request)
         if not (joined := families.families_of(request, self.cache.peek)):
             return False
         work = partial(families.forward, joined, pending)
@@ -86,6 +87,13 @@ class NetworkRunner:
         except (ScrimmageError, TimeoutError):
             return False  # Separate passes find the network that is at fault.
         return True
+
+    async def _load_new(self, request: InferenceRequest) -> None:
+        """Fetch a job's networks side by side. A failure is reported by that network's pass."""
+        if len(new := {*request.policies}.difference(self._row_seconds)) > 1:
+            named = zip(request.policies, request.kinds, strict=True)
+            loads = [self.cache.get(policy, kind) for policy, kind in named if policy in new]
+            await asyncio.gather(*loads, return_exceptions=True)
 
     async def _run(self, forward: Callable[[], None], policies: list[str], rows: int) -> None:
         # A long pass runs in a thread, so that heartbeats and other work go on.

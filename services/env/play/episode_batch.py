@@ -90,6 +90,8 @@ class EpisodeBatch:
             if policy.id not in self._actors:
                 self._actors[policy.id] = ACTORS[policy.kind](policy, self.env)
         self._acting_here = {name for name, actor in self._actors.items() if actor.acts}
+        self._networks = {policy.id for policy in policies if policy.network}
+        self._any_memory = any(policy.state_bytes or policy.episodes_each for policy in policies)
         self._any_unmasked = any(policy.unmasked for policy in policies)
         self._any_ignores_start = any(policy.ignores_start for policy in policies)
         self.slow = self.env.isolated or any(actor.slow for actor in self._actors.values())
@@ -175,7 +177,7 @@ class EpisodeBatch:
     def requests(self, decisions: ActionBatch) -> Iterator[tuple[Block, InferenceRequest]]:
         """What to ask the policy service for the networks, each with the rows that it covers."""
         for side, _, all_groups in decisions.blocks:
-            groups = [group for group in all_groups if group.policy.network]
+            groups = [group for group in all_groups if group.policy.id in self._networks]
             if not groups:
                 continue
             rows = slice(groups[0].rows.start, groups[-1].rows.stop)
@@ -194,7 +196,8 @@ class EpisodeBatch:
                 masks=masks[rows, : outputs.mask_size] if self.spec.masked else None,
                 rng_keys=None if self.greedy else decisions.rng_keys[rows] >> _UNUSED_KEY_BITS,
                 states=[self._recall(decisions, group) for group in groups],
-                finds_overrides=any(group.policy.counts_overrides for group in groups),
+                finds_overrides=self.counts_overrides
+                and any(group.policy.counts_overrides for group in groups),
             )
             yield Block(side, rows, groups), request
 
@@ -203,11 +206,10 @@ class EpisodeBatch:
         for group, memory in zip(block.groups, reply.states, strict=True):
             self._remember(decisions, group, memory)
         if reply.overrides is not None:
-            for policy, rows in block.groups:
-                if policy.counts_overrides:
-                    own = reply.overrides[rows.start - block.rows.start :][: rows.stop - rows.start]
-                    at = rows.start + own.nonzero()[0]
-                    self.count(Count.MASK_OVERRIDES, decisions.slot[at], decisions.seat[at])
+            at = block.rows.start + reply.overrides.nonzero()[0]
+            owners = np.searchsorted([group.rows.stop for group in block.groups], at, "right")
+            at = at[np.take([group.policy.counts_overrides for group in block.groups], owners)]
+            self.count(Count.MASK_OVERRIDES, decisions.slot[at], decisions.seat[at])
 
     def step(self, decisions: ActionBatch) -> Indices:
         """Play the decided actions. Returns the slots whose episodes ended."""
@@ -302,6 +304,8 @@ class EpisodeBatch:
         )
 
     def _recall(self, decisions: ActionBatch, group: Group) -> Memory:
+        if not self._any_memory:
+            return None
         slot, seat = decisions.slot[group.rows], decisions.seat[group.rows]
         return self._actors[group.policy.id].recall(self.memory, self.episode, slot, seat)
 
