@@ -12,6 +12,7 @@ from itertools import product
 from typing import Any
 
 from scrimmage.services.grader.judges import trained_policies
+from scrimmage.services.grader.judges.judge import CONSTANT_RETURNS
 from scrimmage.shared.admission import parents
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan, SweepPlan
@@ -82,7 +83,9 @@ class ParentCoordinator:
         library = await importing
         scores = library.given_scores(request) + trained_policies.scores(request, reported, runs)
         found = await asyncio.to_thread(library.findings, request, scores, plan.skipped)
-        found.warnings.extend(trained_policies.warnings(request, plan) + _warnings(children, runs))
+        found.warnings.extend(trained_policies.warnings(request, plan))
+        # A comparison shows no interval over episodes.
+        found.warnings.extend(w for w in _warnings(children, runs) if CONSTANT_RETURNS not in w)
         return found
 
     async def _play(self, children: list[ChildRun]) -> list[RunDocument]:

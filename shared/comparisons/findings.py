@@ -155,6 +155,11 @@ class _Grid:
             "One training seed cannot show how seeds vary, so it gives no interval: {}.": [
                 cell for cell, size in sizes.items() if size == 1
             ],
+            "Seeds that all score the same give an interval with no width: {}.": [
+                f"{algorithm} on {env}"
+                for (algorithm, env), cell in self._cells.items()
+                if len(cell) > 1 and len({score.score for score in cell}) == 1
+            ],
             "All runs have the same score, which is normalised to 0.5, on {}.": [
                 env
                 for env, scores in self._all.items()

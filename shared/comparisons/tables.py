@@ -60,9 +60,8 @@ def export(result: Any, suffix: str) -> bytes:
         import pyarrow
         import pyarrow.parquet
 
-        pyarrow.parquet.write_table(
-            pyarrow.Table.from_pylist(records(result)), file := io.BytesIO()
-        )
+        table = pyarrow.Table.from_pylist(records(result))
+        pyarrow.parquet.write_table(table, file := io.BytesIO())
         return file.getvalue()
     writers: dict[str, Callable[[Any], str]] = {"md": markdown, "tex": latex, "csv": _csv}
     return (writers.get(suffix) or (lambda r: json.dumps(r, indent=2)))(result).encode()
@@ -100,6 +99,7 @@ def latex(result: Any) -> str:
         head, *body = (" & ".join(map(cell, row)) + r" \\" for row in cells)
         columns = "l" * text_columns + "r" * (len(headings) - text_columns)
         lines += ["", r"\begin{table}", r"\centering", rf"\caption{{{escaped(title)}}}"]
+        lines += [r"\small", r"\setlength{\tabcolsep}{4pt}"]
         lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body]
         lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
     return "\n".join(lines) + "\n"

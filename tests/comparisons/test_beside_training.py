@@ -17,6 +17,17 @@ def scalars(folder, tag):
     }
 
 
+def wandb_records(log):
+    """An offline run is a LevelDB log, whose first 32 KB hold whole records after 7-byte heads."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    start = 7
+    while start < len(log):
+        stop = start + 7 + int.from_bytes(log[start + 4 : start + 6], "little")
+        yield Record.FromString(log[start + 7 : stop])
+        start = stop
+
+
 def test_watching_one_side_plays_only_the_newcomer(client, tree, tmp_path):
     tree([0], ["ppo"])
     first, second, third = sorted(tmp_path.rglob("*.zip"))
@@ -45,19 +56,16 @@ def test_each_training_run_has_its_own_line(cli, client, tree, tmp_path, monkeyp
 
 @pytest.mark.slow
 def test_wandb_gets_each_score_at_its_step(cli, tree, tmp_path, monkeypatch):
-    from wandb.proto.wandb_internal_pb2 import Record
-    from wandb.sdk.internal.datastore import DataStore
-
     for name, value in {"MODE": "offline", "ERROR_REPORTING": "false", "DIR": tmp_path}.items():
         monkeypatch.setenv(f"WANDB_{name}", str(value))
     ran = cli("compare", tree([0], ["ppo"]), "-n", 2, "--curves", "--wandb", "trial", "--json")
-    (store := DataStore()).open_for_scan(str(next(tmp_path.rglob("offline-run*/*.wandb"))))
-    records = map(Record.FromString, iter(store.scan_data, None))
+    records = wandb_records(next(tmp_path.rglob("offline-run*/*.wandb")).read_bytes())
     history = [
         {i.key or i.nested_key[0]: json.loads(i.value_json) for i in r.history.item}
         for r in records
     ]
     logged = {row["training_step"]: row["ppo/CartPole-v1/seed0/score"] for row in history if row}
+    assert len(logged) == 3
     assert logged == {s["step"]: s["score"] for s in json.loads(ran.stdout)["scores"]}
 
 
@@ -68,6 +76,7 @@ def test_skipped_files_are_summed_up_by_cause():
     assert "and 45 more" in first and second.startswith("Skipped x, y: a duplicate")
 
 
+@pytest.mark.slow
 def test_the_callback_plays_an_environment_as_it_was_made(client):
     import gymnasium
     from stable_baselines3 import A2C

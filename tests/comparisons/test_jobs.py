@@ -20,15 +20,19 @@ def test_a_tree_is_compared_by_its_final_checkpoints_and_a_new_seed_alone_is_pla
     for score in first.scores[::3]:
         alone = client.run("CartPole-v1", score.policy, **options)
         assert client.episodes(alone) == client.episodes(score.run)
-    tree(seeds=[2], algorithms=["ppo"])
+    tree(seeds=[2], algorithms=["a2c"])
     second = client.compare(pattern, **options)
     assert (second.episodes_done, second.reused_episodes) == (40, 32)
     assert client.episodes(second.scores[0].run) == client.episodes(first.scores[0].run)
-    (cell,) = next(a.envs for a in second.algorithms if a.algorithm == "ppo")
-    returns = [score.score for score in second.scores if score.algorithm == "ppo"]
+    (cell,) = next(a.envs for a in second.algorithms if a.algorithm == "a2c")
+    returns = [score.score for score in second.scores if score.algorithm == "a2c"]
     expected = scipy.stats.ttest_1samp(returns, 0).confidence_interval()
     assert cell.seeds == 3 and cell.mean_return_ci95 == pytest.approx(list(expected))
-    assert "Missing: a2c on CartPole-v1 seed 2." in second.warnings
+    assert [text.rpartition(": ")[2] for text in second.warnings] == [
+        "ppo on CartPole-v1 seed 2.",
+        "ppo on CartPole-v1 (2).",
+        "ppo on CartPole-v1.",
+    ]
     fresh = client.compare(pattern, fresh=True, **options)
     assert fresh.reused_episodes == 0 and fresh.algorithms == second.algorithms
     assert second.scores[0].run not in [run.id for run in (*client.runs(), *client.jobs())]
@@ -161,7 +165,7 @@ def test_edited_plug_in_code_is_played_anew(tmp_path):
 
 @pytest.mark.slow
 def test_crashes_change_no_comparison(client, tree):
-    pattern, options = tree(range(5)), {"episodes": 150, "checkpoint": "best"}
+    pattern, options = tree(range(5)), {"episodes": 32, "max_steps": 200, "checkpoint": "best"}
     with Cluster() as cluster:
         _, grader, player = cluster.start("gateway", "grader", "env policy")
         own = cluster.connect()

@@ -9,7 +9,8 @@ BOTS = ["bot:always0", "bot:always1", "bot:always2"]
 
 
 def test_success_comes_unasked_with_a_binomial_interval(client):
-    run = client.run("errand", "random", episodes=80)
+    """This bot's episodes differ in nothing but their info."""
+    run = client.run("errand", "bot:always1", episodes=80)
     rows = client.episodes(run)
     assert [row.metrics["success"] for row in rows] == [[row.seed % 4 == 0] for row in rows]
     wins = sum(row.seed % 4 == 0 for row in rows)

@@ -10,6 +10,8 @@ from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.results import Summary
 
+CONSTANT_RETURNS = "The returns do not vary, so the interval has no width."
+
 
 class Judge(ABC):
     @abstractmethod

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,16 @@ def judged_plan(plan: Plan) -> Plan:
     bounds = rate if plan.objective.name == SUCCESS else None
     spec = plan.spec.model_copy(update={"return_bounds": bounds})
     return plan.model_copy(update={"spec": spec, "bounds": bounds})
+
+
+def _with_metrics(episodes: Episodes) -> NDArray[np.uint64]:
+    """Digests that also tell apart episodes which differ in their metrics alone."""
+    digest = episodes.digest
+    for name, values in episodes.metrics.items():
+        bits = np.nan_to_num(values).astype(np.float64).view(np.uint64).sum(axis=1)
+        # A missing value adds nothing, so it does not matter whether its batch has the column.
+        digest = digest + (bits ^ bits >> np.uint64(32)) * np.uint64(2 * crc32(name.encode()) + 1)
+    return digest
 
 
 class _Sample:
@@ -69,6 +80,7 @@ class MetricTally:
             self._played += np.bincount(episodes.players.ravel(), minlength=len(self._played))
             for name, values in columns.items():
                 self._count(name, values, episodes.players)
+        episodes = replace(episodes, digest=_with_metrics(episodes))
         if (objective := self._plan.objective) is None:
             return episodes
         values = columns.get(objective.name, np.full(episodes.returns.shape, np.nan))

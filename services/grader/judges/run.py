@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import repeats
-from scrimmage.services.grader.judges.judge import Judge
+from scrimmage.services.grader.judges.judge import CONSTANT_RETURNS, Judge
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.distribution import Distribution
 from scrimmage.services.grader.statistics.moments import Moments, unseen_share
@@ -117,7 +117,7 @@ class RunJudge(Judge):
             warnings.append(repeats.warning(self._plan, distinct, self._done, consequence))
         if means.count > 1 and not (repeated or means.variance or self._plan.spec.return_bounds):
             warnings.append(
-                "The returns do not vary, so the interval has no width. Others could still come "
+                f"{CONSTANT_RETURNS} Others could still come "
                 f"in up to {100 * unseen_share(means.count):.2g}% of episodes."
             )
         return warnings
