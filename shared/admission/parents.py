@@ -89,7 +89,7 @@ async def _admit_comparison(admission: "Admission", request: ComparisonRequest) 
         except ScrimmageError as error:
             if error.status != 422:
                 raise
-            return error.message.replace(given.name or given.policy, "It", 1)
+            return error.message.replace(f"Policy {given.name or given.policy!r}", "It", 1)
 
     skipped = [UnplayedCheckpoint.of(dict(each), seed=str(each.seed)) for each in request.skipped]
     training_runs = defaultdict(list)

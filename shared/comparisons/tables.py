@@ -32,7 +32,8 @@ class Figure(NamedTuple):
     def __str__(self) -> str:
         """To the digits that its interval supports."""
         width = self.ci95[1] - self.ci95[0] if self.ci95 else 0
-        scale = width / 10 if width > 0 else abs(self.value) / 100 or 1
+        size = min(max(abs(self.value), width / 10), width)
+        scale = size / 10 if width > 0 else abs(self.value) / 100 or 1
         digits = min(max(-math.floor(math.log10(scale)), 0), 6)
         value, *ends = (f"{x:z.{digits}f}" for x in (self.value, *(self.ci95 or ())))
         return f"{value} [{ends[0]}, {ends[1]}]" if ends else value
