@@ -1,6 +1,10 @@
-"""What an upload of 200 MB costs the services in memory, by its format."""
+"""What an upload of 200 MB costs the services in memory, by its format.
+
+`python -m benchmarks.uploads model.onnx` measures one.
+"""
 
 import io
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -85,7 +89,7 @@ def main() -> None:
     print("\n| MB | File | Gateway | Policy worker | Redis | All at once | Over the file |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        for name in FORMATS:
+        for name in sys.argv[1:] or FORMATS:
             print(measure(name, Path(folder)), flush=True)
 
 

@@ -1,5 +1,6 @@
 """Uploads pass in pieces, and take little memory."""
 
+import asyncio
 import io
 import json
 import tempfile
@@ -17,8 +18,12 @@ from hypothesis.extra import numpy as arrays
 from scrimmage import ScrimmageError
 from scrimmage.checkpoints import write_mlp
 from scrimmage.services.policy.checkpoints import read_checkpoint
-from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.policies import ReadOptions, StoredPolicy
 from scrimmage.shared.networks import tensor_files
+from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.store import keys
+from scrimmage.shared.store.policies import PolicyStore
+from tests.cluster import Cluster
 from tests.conftest import ROOT
 
 WIDTH = 1600
@@ -122,3 +127,26 @@ def test_options_are_bounded(http):
     headers = {"Content-Type": "multipart/form-data; boundary=b"}
     reply = http("POST", "/v1/policies", f"{form}--b--\r\n".encode(), headers)
     assert (reply.status, reply.json["error"]["code"]) == (413, "too_large")
+
+
+def test_weights_that_the_store_lost_in_part_are_never_stored():
+    class Losing(io.BytesIO):
+        def read(self, size):
+            if self.tell() == 2 * size:
+                store.delete(*store.keys(keys.upload("*").weights))
+            return super().read(size)
+
+    async def add():
+        node = Node([], cluster.store_url)
+        try:
+            await PolicyStore(node).add(policy, Losing(data))
+        finally:
+            await node.close()
+
+    info, _ = read_checkpoint(io.BytesIO(data := write_mlp(LAYERS)), ReadOptions(), None)
+    policy = StoredPolicy(info=info, source=None, size=len(data), created="")
+    with Cluster() as cluster:
+        store = cluster.redis()
+        with pytest.raises(ScrimmageError, match="Send it again"):
+            asyncio.run(add())
+        assert not store.keys()
