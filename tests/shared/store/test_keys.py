@@ -14,7 +14,7 @@ def spelled():
     for module in (store_keys, runtime_keys):
         for name, value in vars(module).items():
             if inspect.isfunction(value) and value.__module__ == module.__name__:
-                made = value("ID")
+                made = value(*["ID"] * len(inspect.signature(value).parameters))
                 yield from [made] if isinstance(made, str) else made
             elif name.isupper() and str(value).startswith("scrimmage:"):
                 yield value
