@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from aiohttp import web
 
 from scrimmage.services.gateway.sessions import Sessions
-from scrimmage.services.gateway.uploads import Uploads
+from scrimmage.services.gateway.uploads import UploadReceiver
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
@@ -22,7 +22,7 @@ class Context:
         self.jobs, self.results = JobStore(node), ResultLog(node)
         self.admission = Admission(node)
         self.catalogs, self.policies = self.admission.catalogs, self.admission.policies
-        self.uploads = Uploads(node)
+        self.uploads = UploadReceiver(node)
         self.sessions = Sessions(node, self.admission)
         self.notifier = JobNotifier(node.store, Role.gateway)
         self.subscribers: set[asyncio.Task[object]] = set()

@@ -18,7 +18,7 @@ from scrimmage.shared.contracts.uploads import (
 from scrimmage.shared.runtime.node import Node
 
 
-class Uploads:
+class UploadReceiver:
     def __init__(self, node: Node) -> None:
         self._gateway = node.id
         self._descriptors: dict[str, int] = {}

@@ -76,7 +76,7 @@ class Pairings(Document):
     deterministic: list[bool]
 
 
-class Misfit(Document):
+class MisfitPairing(Document):
     """`player` surely scores more against `opponent` than `expected`, or both are in a cycle."""
 
     player: str
@@ -110,7 +110,7 @@ class Leaderboard(Summary):
     cycles: list[list[str]]
     anchor: str | None = ABSENT
     first_side_elo_ci95: Interval = ABSENT
-    misfits: list[Misfit] = ABSENT
+    misfits: list[MisfitPairing] = ABSENT
     nash: list[NashWeight] = ABSENT
     pairings: Pairings = ABSENT
 

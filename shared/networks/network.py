@@ -12,7 +12,14 @@ from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import check_actions, find_sources
 from scrimmage.shared.networks.repeats import distinct_rows, may_repeat
-from scrimmage.shared.networks.sampling import Distribution, Floats, Keys, Masks, Overrides, Sampler
+from scrimmage.shared.networks.sampling import (
+    ActionChances,
+    Floats,
+    Keys,
+    Masks,
+    Overrides,
+    Sampler,
+)
 from scrimmage.shared.networks.shapes import trace
 
 States = NDArray[np.uint8] | None
@@ -111,7 +118,7 @@ class Network:
     ) -> NDArray[np.float64]:
         """`[rows, values]`: how `act` chooses a Discrete action, on the CPU and without memory."""
         features, sampler = self.binding(observation_space, action_space)
-        distribution = Distribution(action_space, sampler.output)
+        distribution = ActionChances(action_space, sampler.output)
         chances = np.zeros(masks.shape)
         for start in range(0, len(masks), self._chunk_rows):
             rows = slice(start, start + self._chunk_rows)

@@ -91,7 +91,7 @@ class Sampler:
         return ILLEGAL if masks.size and not np.take_along_axis(masks, flags, 1).all() else FINE
 
 
-class Distribution(Sampler):
+class ActionChances(Sampler):
     """For one Discrete action, gives each value's chance `[rows, values]` in place of a draw."""
 
     def __call__(

@@ -116,7 +116,7 @@ class ChildLoop:
             case messages.AddShard(data):
                 self._player.add(shard := wire.load(Shard, data))
                 self._reported += len(shard)
-            case messages.Weights(key, data, error) | messages.Replies(key, data, error):
+            case messages.LoadWeights(key, data, error) | messages.Replies(key, data, error):
                 if (waiting := self._awaited.pop(key, None)) and error:
                     waiting.set_exception(ScrimmageError(*error))
                 elif waiting:

@@ -101,9 +101,9 @@ class ChildPlayer:
             weights = await retry_unavailable(lambda: self._policies.store.weights(policy))
         except Exception as error:
             failure: ScrimmageError = explained(error)
-            self._send(messages.Weights(policy, b"", list(failure.args)))
+            self._send(messages.LoadWeights(policy, b"", list(failure.args)))
         else:
-            self._send(messages.Weights(policy, weights))
+            self._send(messages.LoadWeights(policy, weights))
 
     async def _send_replies(self, number: int, call: AskModel) -> None:
         try:

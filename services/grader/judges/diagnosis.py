@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scrimmage.services.grader.statistics import cycles, misfits
 from scrimmage.services.grader.statistics.bradley_terry import Indices, sigmoid
 from scrimmage.services.grader.statistics.ratings import Ratings
-from scrimmage.shared.contracts.rating_results import Misfit, NashWeight
+from scrimmage.shared.contracts.rating_results import MisfitPairing, NashWeight
 
 _MIXTURE_LEADERS = 32
 _MOST_MISFITS = 10
@@ -33,7 +33,7 @@ class Diagnosis:
         return [[self._names[player] for player in loop] for loop in self._loops]
 
     @cached_property
-    def misfits(self) -> list[Misfit]:
+    def misfits(self) -> list[MisfitPairing]:
         """The worst of the pairings that surely differ from their prediction, and all in cycles."""
         tally, (observed, expected) = self._ratings.tally, misfits.scores(self._ratings)
         circular = np.zeros(self.beats.shape, np.bool_)
@@ -50,7 +50,7 @@ class Diagnosis:
             if score < predicted:
                 player, opponent, score, predicted = opponent, player, 1 - score, 1 - predicted
             found.append(
-                Misfit(
+                MisfitPairing(
                     player=self._names[player],
                     opponent=self._names[opponent],
                     games=int(tally.record[row].sum()),

@@ -14,7 +14,7 @@ Array = NDArray[Any]
 NO_CLIP = float(np.finfo(np.float32).max)
 
 
-class Layout(NamedTuple):
+class TrainerLayout(NamedTuple):
     trainer: str
     actor: tuple[str, ...]
     """A pattern for the prefix of each of the actor's parts, in order."""
@@ -26,14 +26,14 @@ class Layout(NamedTuple):
 
 _GAMES, _TIANSHOU = r".*a2c_network\.", r"(policy\.|model\.(policy\.)?)?actor\."
 LAYOUTS = (
-    Layout("rsl_rl", (r"model_state_dict\.actor|actor_state_dict\.mlp",), "elu", "clip"),
-    Layout("rl_games", (rf"{_GAMES}actor_mlp", rf"{_GAMES}(mu|logits)"), "elu", "rescale"),
-    Layout("skrl", (r"policy\.net_container", r"policy\.policy_layer"), "elu", "clip"),
-    Layout("skrl", (r"policy\.net(_container)?",), "elu", "clip"),
-    Layout("Tianshou", (rf"{_TIANSHOU}preprocess", rf"{_TIANSHOU}(last|mu)"), "relu"),
-    Layout("Tianshou", (r"(policy\.)?model\.model\.model",), "relu", head="values"),
-    Layout("RLlib", (r"encoder\.(actor_)?encoder\.net", r"pi\.net"), "tanh", "rescale"),
-    Layout("RLlib", (r"_hidden_layers", r"_logits"), "tanh", "rescale"),
+    TrainerLayout("rsl_rl", (r"model_state_dict\.actor|actor_state_dict\.mlp",), "elu", "clip"),
+    TrainerLayout("rl_games", (rf"{_GAMES}actor_mlp", rf"{_GAMES}(mu|logits)"), "elu", "rescale"),
+    TrainerLayout("skrl", (r"policy\.net_container", r"policy\.policy_layer"), "elu", "clip"),
+    TrainerLayout("skrl", (r"policy\.net(_container)?",), "elu", "clip"),
+    TrainerLayout("Tianshou", (rf"{_TIANSHOU}preprocess", rf"{_TIANSHOU}(last|mu)"), "relu"),
+    TrainerLayout("Tianshou", (r"(policy\.)?model\.model\.model",), "relu", head="values"),
+    TrainerLayout("RLlib", (r"encoder\.(actor_)?encoder\.net", r"pi\.net"), "tanh", "rescale"),
+    TrainerLayout("RLlib", (r"_hidden_layers", r"_logits"), "tanh", "rescale"),
 )  # fmt: skip
 
 
@@ -71,7 +71,7 @@ class SavedNormalizer(NamedTuple):
     clip: float
 
 
-def find_layout(linears: list[str]) -> tuple[Layout, list[str]] | None:
+def find_layout(linears: list[str]) -> tuple[TrainerLayout, list[str]] | None:
     """The trainer's layout, and the prefixes of the actor's parts."""
     for layout in LAYOUTS:
         found = [

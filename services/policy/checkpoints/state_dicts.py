@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scrimmage.services.policy.checkpoints import leftovers
 from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.services.policy.checkpoints.layouts import (
-    Layout,
+    TrainerLayout,
     find_layout,
     find_normalizer,
     log_std_of,
@@ -98,7 +98,7 @@ def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -
     return NetworkFile(description, weights.tensors, Origin(notes=notes))
 
 
-def _usual_squash(layout: Layout | None, output: Output) -> Squash | None:
+def _usual_squash(layout: TrainerLayout | None, output: Output) -> Squash | None:
     return layout.squash if layout else "clip" if output == "gaussian" else None
 
 
@@ -154,7 +154,9 @@ def _scaled_space(scaling: list[NDArray[Any]], size: int) -> Space | None:
     return Space.box(middle - half, middle + half, (size,))
 
 
-def _actor(tensors: Tensors, options: ReadOptions) -> tuple[list[str], list[str], Layout | None]:
+def _actor(
+    tensors: Tensors, options: ReadOptions
+) -> tuple[list[str], list[str], TrainerLayout | None]:
     """The actor's linear layers in order, the prefixes that chose them, and the layout."""
     linears = [
         name.removesuffix(".weight")

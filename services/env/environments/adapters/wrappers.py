@@ -10,7 +10,10 @@ import gymnasium
 from scrimmage.services.env.environments.adapters.arguments import check_arguments
 from scrimmage.services.env.environments.adapters.atari import AtariFrames
 from scrimmage.services.env.environments.adapters.batch import missing_dependency
-from scrimmage.services.env.environments.adapters.zoo_wrappers import History, TimeFeature
+from scrimmage.services.env.environments.adapters.zoo_wrappers import (
+    ObservationHistory,
+    TimeFeature,
+)
 from scrimmage.services.env.environments.plugins.wrappers import WRAPPERS
 from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
@@ -27,7 +30,7 @@ def _clip_action(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
 _OURS: dict[str, Callable[..., Any]] = {
     ATARI: AtariFrames,
     "TimeFeature": TimeFeature,
-    "History": History,
+    "History": ObservationHistory,
     "ClipAction": _clip_action,
 }
 _GYMNASIUM = (

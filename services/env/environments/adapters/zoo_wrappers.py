@@ -67,7 +67,7 @@ class TimeFeature(_VectorWrapper):
         return extended
 
 
-class History(_VectorWrapper):
+class ObservationHistory(_VectorWrapper):
     """The last `horizon` observations and then actions, oldest first, with zeros before those."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], horizon: int = 2) -> None:

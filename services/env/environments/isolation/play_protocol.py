@@ -27,7 +27,7 @@ class AddShard:
 
 
 @dataclass
-class Weights:
+class LoadWeights:
     policy: str
     weights: bytes
     error: list[Any] | None = None
@@ -76,7 +76,7 @@ class PlayReport:
     """What each meter has gained since the last report."""
 
 
-ToChild = AddShard | Weights | Replies | StopPlaying
+ToChild = AddShard | LoadWeights | Replies | StopPlaying
 FromChild = ShardPlayed | NeedWeights | NeedReplies | PlayReport
 
 
