@@ -154,6 +154,16 @@ class Standings:
                 f"The players form {groups:,} groups that have not met. Ratings in different "
                 "groups are not comparable."
             )
+        links = ratings.links
+        # An open end shows that a gap is unbounded, but the middle of a strict order has none.
+        if (
+            ~links.open_above & ~links.open_below & (np.bincount(links.tier) == 1)[links.tier]
+        ).any():
+            warnings.append(
+                "Each player won every game against those below it that it met. That settles "
+                "their order, but no gap has an upper bound, so the ratings and intervals are only "
+                "placeholders."
+            )
         if self._plan.keeps_sides and ratings.games:
             wins = np.bincount(self._sides - 1, ratings.records[:, 2])
             warnings += [

@@ -131,8 +131,9 @@ def _print_verdict(ranking: Any, folder: str) -> None:
     if folder:
         say(f"The files are in {folder}")
     if ranking.players[0].get("side"):
-        anchor = f"{ranking.anchor.removeprefix(folder)}, or else " if ranking.anchor else ""
-        say(f"Ratings compare only within a side, where {anchor}the mean is set at 1000.")
+        anchor = (ranking.anchor or "").removeprefix(folder)
+        at_1000 = f"{anchor} where it plays, and else the mean" if anchor else "the mean"
+        say(f"Ratings compare only within a side. On each, 1000 is {at_1000}.")
     elif "elo" in ranking.players[0]:
         anchor = (ranking.anchor or "The mean").removeprefix(folder)
         say(f"{anchor} is set at 1000; each interval is relative to the whole pool.")

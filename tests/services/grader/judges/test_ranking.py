@@ -134,7 +134,7 @@ def test_a_strict_order_is_found():
     elos = np.random.default_rng(0).permutation(20) * 1e4
     ranking = error_rates.rank(elos, seed=0)
     players = ranking["players"]
-    assert not ranking["precision_reached"]
+    assert not ranking["precision_reached"] and "only placeholders" in ranking["warnings"][0]
     assert [player["policy"] for player in players] == [f"p{i}" for i in np.argsort(-elos)]
     assert [player["tied_for_best"] for player in players] == [True] + [False] * 19
 
