@@ -1,6 +1,6 @@
-"""What limits a large installation: Redis's cost a step, fairness, layouts and policy replicas.
+"""What limits a large installation: Redis's cost a step, layouts and policy replicas.
 
-python -m benchmarks.scale_out [redis_cost] [fairness] [layouts] [replicas]
+python -m benchmarks.scale_out [redis_cost] [layouts] [replicas]
 """
 
 import asyncio
