@@ -1,6 +1,7 @@
 """The servers that labs run: each works, or is refused at the start by name."""
 
 import asyncio
+import re
 import socket
 from contextlib import contextmanager
 
@@ -23,11 +24,12 @@ def free_port():
 @contextmanager
 def server(folder, options=""):
     port, log = free_port(), folder / "log"
-    command = [find_server(), "--port", str(port), "--bind", "127.0.0.1", "--dir", folder]
+    (config := folder / "conf").touch()  # Sentinel does not start without one.
+    command = [find_server(), config, "--port", str(port), "--bind", "127.0.0.1", "--dir", folder]
     child = Subprocess("redis", [*command, "--save", "", *options.split()], log, bool)
     child.start()
     try:
-        until(lambda: "Ready to accept" in log.read_text(), 20)
+        until(lambda: re.search("Ready to accept|Sentinel ID", log.read_text()), 20)
         with redis.Redis("127.0.0.1", port, protocol=2) as admin:
             yield f"127.0.0.1:{port}", admin
     finally:
@@ -43,6 +45,7 @@ async def check(url):
     ("options", "words"),
     [
         ("--cluster-enabled yes --cluster-port {free}", "Redis Cluster"),
+        ("--sentinel", "Redis Sentinel"),
         ("--replicaof 127.0.0.1 {free}", "is a replica"),
         ("--replicaof 127.0.0.1 {free} --replica-serve-stale-data no", "is a replica"),
         ("--maxmemory-policy allkeys-lru", "noeviction"),
@@ -58,6 +61,7 @@ def test_an_unfit_server_is_refused_by_name(tmp_path, options, words):
         asyncio.run(check(f"redis://{address}"))
 
 
+@pytest.mark.slow
 def test_a_restricted_user_plays_and_waits_out_missing_replicas(tmp_path):
     with server(tmp_path, "--user lab on nopass ~scrimmage:* +@all -@dangerous") as (
         address,
@@ -68,6 +72,8 @@ def test_a_restricted_user_plays_and_waits_out_missing_replicas(tmp_path):
             (worker,) = cluster.start("gateway grader env policy")
             client = cluster.connect()
             assert "maxmemory-policy" in worker.log.read_text()
+            with client.session("tictactoe", opponent="random") as live:  # It has no channels.
+                assert live.step(int(live.reset(seed=0)["action_mask"].argmax()))["seq"] == 2
             expected = client.episodes(client.run("cartpole", CARTPOLE, episodes=2000))
             run = client.run("cartpole", CARTPOLE, episodes=2000, wait=False)
             admin.config_set("min-replicas-to-write", 1)
