@@ -41,6 +41,7 @@ class AsyncSession:
         self._pool, self._http, self._path = pool, pool.http, f"/v1/sessions/{self.id}"
         self._sequencer = Sequencer(self._http.url, document["seq"])
         self._transport = AsyncTransport(self._http, f"{self._path}/socket")
+        self._closing = asyncio.Lock()
         self._on_close = ExitStack()
         self._last: SessionResult | None = None
         pool.open.add(self)
@@ -87,17 +88,21 @@ class AsyncSession:
 
     async def close(self) -> SessionResult | None:
         """Close it. Returns its last grades, or None if it had expired."""
-        if self in self._pool.open:
-            self._pool.open.remove(self)
-            self._sequencer.closed = True
-            self._on_close.close()
-            await self._transport.close()
+        # It stays in the pool until it is closed, so that a closing client waits for that.
+        async with self._closing:
+            if self not in self._pool.open:
+                return self._last
             try:
+                self._sequencer.closed = True
+                self._on_close.close()
+                await self._transport.close()
                 last = await self._http.request("DELETE", self._path)
                 self._last = last and SessionResult.of(last)
             except ScrimmageError as error:
                 if error.status != 404:
                     raise
+            finally:
+                self._pool.open.remove(self)
         return self._last
 
     async def _request(self, verb: Verb, render: Sequence[str], **fields: Any) -> TimeStep:
