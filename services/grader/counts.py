@@ -1,6 +1,6 @@
 """Adds up each player's illegal actions, mask overrides, tokens and replies, for any job."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,13 +23,14 @@ _OVERRIDDEN = (
 
 
 def by_position(
-    counts: NDArray[np.int64] | None, sides: NDArray[np.int8]
+    counts: NDArray[np.integer[Any]] | None, sides: NDArray[np.int8]
 ) -> dict[str, NDArray[np.int64]]:
     """`Outcomes.counts` as `Episodes.counts`. `sides` is `[episodes, positions]`."""
     if counts is None:
         return {}
     columns = {count.key: counts[..., count] for count in Count}
-    return {key: np.take_along_axis(c, sides, axis=1) for key, c in columns.items() if c.any()}
+    used = {key: column.astype(np.int64) for key, column in columns.items() if column.any()}
+    return {key: np.take_along_axis(column, sides, axis=1) for key, column in used.items()}
 
 
 class PlayerTotals:

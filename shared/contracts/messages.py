@@ -50,7 +50,7 @@ class Outcomes:
     reasons: list[str]
     metrics: NDArray[np.float64] | None = field(default=None, kw_only=True)
     """`[episodes, sides, metrics]`, in the order of `kept_metrics`. NaN where a key never came."""
-    counts: NDArray[np.int64] | None = field(default=None, kw_only=True)
+    counts: NDArray[np.integer[Any]] | None = field(default=None, kw_only=True)
     """`[episodes, sides, len(Count)]`, or None where the plan has nothing to count."""
     info_keys: list[str] = field(default_factory=list, kw_only=True)
     """Keys that `info` did have, to be shown if a metric never appears."""

@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+import scrimmage
 from scrimmage import ScrimmageError
 from tests.cluster import until
 
@@ -138,3 +139,9 @@ def test_maskable_ppo_trains_on_it(client, name):
     with closing(client.make_sb3(name, 8, side="alternate", max_steps=12)) as envs:
         model = MaskablePPO("MlpPolicy", envs, n_steps=16, n_epochs=1, seed=0).learn(128)
         assert envs.session.get().episodes_done == len(model.ep_info_buffer) > 0
+
+
+def test_a_closing_client_waits_for_an_environment_that_was_just_dropped(client, http):
+    with scrimmage.connect(client.url) as other:
+        dropped = other.make("cartpole").session.id
+    assert http("GET", f"/v1/sessions/{dropped}").status == 404

@@ -87,6 +87,8 @@ class ShardBuffer:
         columns: dict[str, Any] = {name: own[rows].copy() for name, own in self._columns.items()}
         used, codes = np.unique(columns["reason"], return_inverse=True)
         columns["reason"] = codes.astype(np.int16)
+        if (counts := columns.get("counts")) is not None:  # They would be most of a delivery.
+            columns["counts"] = counts.astype(np.min_scalar_type(counts.max()))
         warnings = self._warnings.pop(block, {})
         reasons, keys = [latest.reasons[i] for i in used], latest.info_keys
         return shard, Outcomes(**columns, reasons=reasons, info_keys=keys, warnings=warnings)
