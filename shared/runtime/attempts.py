@@ -9,8 +9,9 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
+from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, SCRIPTS, Node, workers_died
@@ -76,7 +77,8 @@ class Attempts:
 
         keeping = asyncio.create_task(keep_mark(attempt, reached))
         try:
-            await self._mark(subject, attempt, reached)
+            with suppress(Unavailable):  # The work itself must meet a full store, and say so.
+                await self._mark(subject, attempt, reached)
             yield
         finally:
             keeping.cancel()

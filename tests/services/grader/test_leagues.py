@@ -24,6 +24,12 @@ def ladder(tmp_path, checkpoint):
     return [checkpoint(tmp_path / f"m_{i}.safetensors", i / 5, seed=i) for i in range(12)]
 
 
+def ratings_of(job):
+    """Its players, without the counts that only a job has."""
+    counts = ("illegal_actions", "mask_overrides", "tokens")
+    return [{k: v for k, v in player.items() if k not in counts} for player in job.players]
+
+
 def test_a_newcomer_plays_only_its_own_games(client, http, ladder):
     assert client.rank("connect4", ladder[:11], league="a/b <i>").games == 10 * 128
     added = client.rank("connect4", ladder[11], league="a/b <i>")
@@ -32,7 +38,7 @@ def test_a_newcomer_plays_only_its_own_games(client, http, ladder):
     assert len({row.players[0] for row in rows}) == 8
 
     league = client.league("a/b <i>")
-    assert league.players == added.players and league.games == 11 * 128
+    assert league.players == ratings_of(added) and league.games == 11 * 128
     assert [member.step for member in league.members] == list(range(12))
     online, rating = {player["index"]: player.online_elo for player in league.players}, 1000
     for row in rows:
@@ -134,7 +140,7 @@ def test_a_league_keeps_its_latest_anchor_and_names_the_unrated(client, cli, lad
     league = client.league("moored")
     assert "mcts:500" in [member.policy for member in league.members]
     assert {player.step for player in league.players} == {0, 1, 2, 3, 4}
-    assert (added.players, added.pairings) == (league.players, league.pairings)
+    assert (ratings_of(added), added.pairings) == (league.players, league.pairings)
     assert {*league.pairings.player, *league.pairings.opponent} == {0, 1, 2, 3, 4}
 
 

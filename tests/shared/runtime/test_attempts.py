@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 
+import numpy as np
 import pytest
 
 from scrimmage.shared.contracts.calls import ListEnvs
@@ -12,6 +13,7 @@ from scrimmage.shared.runtime import attempts as attempts_module
 from scrimmage.shared.runtime import node as node_module
 from scrimmage.shared.runtime.attempts import MAX_ATTEMPTS, Attempts
 from scrimmage.shared.runtime.node import CALL_ATTEMPTS, Node
+from scrimmage.shared.runtime.rpc import explained
 from scrimmage.shared.runtime.settings import Settings
 from tests.cluster import Cluster
 
@@ -93,3 +95,10 @@ def test_a_call_has_a_number_of_attempts_and_a_deadline(url, monkeypatch, dies, 
         await asyncio.gather(*(node.close() for node in serving))
 
     asyncio.run(main())
+
+
+def test_memory_that_is_refused_is_named_as_the_cause():
+    with pytest.raises(MemoryError) as refused:
+        np.empty(2**60, np.uint8)
+    error = explained(refused.value)
+    assert error.code == "out_of_memory" and "Unable to allocate 1.00 EiB" in error.message
