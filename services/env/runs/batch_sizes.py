@@ -10,11 +10,14 @@ QUICK_BATCH = 16384
 MAX_COPIES = 1024
 """The most copies of a foreign environment in one process."""
 FIRST_COPIES = 8
-LOCAL_STEP_SECONDS, BUS_STEP_SECONDS = 0.0015, 0.003
+LOCAL_STEP_SECONDS, BUS_STEP_SECONDS = 0.003, 0.003
 """How long a batch's step should take: about ten times what is spent on each batch, whatever its
 size. More copies than that only fall out of the processor's cache, and delay the first results."""
 FIRST_RESULT_SECONDS = 0.75
 """Until an episode has ended, copies are added only if the longest would end in this time."""
+BUSY_SECONDS, EAGER_SECONDS = 0.03, 0.003
+"""How long a child steps before it refills slots and reads its messages: while it has episodes
+waiting, and while it could use more."""
 SAMPLE_STEPS = 16
 SIMULATIONS_PER_BATCH = 100_000
 
@@ -56,6 +59,10 @@ class BatchSizer:
         if self._is_foreign and (self._starting or unfinished <= self.size):
             return 0 if batch else self.size  # So few would not pay for another batch's messages.
         return min(self.size, math.ceil(unfinished / self.batches))
+
+    def busy_seconds(self, has_waiting: bool) -> float:
+        """A built-in game shares the worker's event loop, so it lets go after every step."""
+        return (BUSY_SECONDS if has_waiting else EAGER_SECONDS) if self._is_foreign else 0.0
 
     def record(self, rows: int, seconds: float, ended: int = 0) -> bool:
         """Take the time of one step into account. Returns whether the batch should grow."""

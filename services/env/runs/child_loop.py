@@ -1,6 +1,7 @@
 """The child's side: it plays the shards that the worker hands it, beside their environment."""
 
 import asyncio
+import gc
 import itertools
 import secrets
 from functools import cache
@@ -28,12 +29,11 @@ from scrimmage.shared.runtime.rpc import Rpc
 from scrimmage.shared.runtime.tasks import forever, run_until_first
 
 REPORT_SECONDS = 0.25
-BUSY_SECONDS = 0.003
-"""How long the worker's messages may wait, which saves looking for them at every step."""
 
 
 @cache
 def child_loop(channel: ChildChannel, shared: SharedFrames) -> "ChildLoop":
+    gc.freeze()  # What has been imported lives for ever, and a full collection would walk it.
     return ChildLoop(channel, shared)
 
 
@@ -70,9 +70,7 @@ class ChildLoop:
             infer = lambda asked: rpc.call(None, calls.Infer(asked))  # noqa: E731
         sizer = BatchSizer(plan, on_bus=bus is not None, small=request.small, group=request.group)
         driver = BatchDriver(batch, infer, self._ask_model, self._meters)
-        self._player = ShardPlayer(
-            driver, sizer, self._meters, record=plan.record, busy_seconds=BUSY_SECONDS
-        )
+        self._player = ShardPlayer(driver, sizer, self._meters, record=plan.record)
         self._reported = 0
         try:
             await run_until_first(

@@ -8,6 +8,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from scrimmage.services.env.environments.contract import Indices
 from scrimmage.services.env.play.batch_driver import BatchDriver
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.fullest import FullestFirst
@@ -44,16 +47,8 @@ class PlaysShards(Protocol):
 
 class ShardPlayer:
     def __init__(
-        self,
-        driver: BatchDriver,
-        sizer: BatchSizer,
-        meters: Meters,
-        *,
-        record: bool,
-        busy_seconds: float = 0.0,
+        self, driver: BatchDriver, sizer: BatchSizer, meters: Meters, *, record: bool
     ) -> None:
-        """It may step for `busy_seconds` at a time before it lets the event loop do other work."""
-        self._busy_seconds = busy_seconds
         self._driver, self._sizer, self._meters = driver, sizer, meters
         self._buffer = ShardBuffer()
         self._recorder = Recorder(driver.batch, self._buffer) if record else None
@@ -78,36 +73,51 @@ class ShardPlayer:
         await run_until_first(*(self._play(batch, events) for batch in range(self._sizer.batches)))
 
     async def _play(self, batch: int, events: PlayEvents) -> None:
-        driver, allocator, buffer = self._driver, self._allocator, self._buffer
-        busy_until = 0.0
+        allocator, buffer = self._allocator, self._buffer
         while True:
             if buffer.has_waiting and await self._refill(batch) and not buffer.has_waiting:
                 events.has_room()
-            if not len(playing := allocator.playing(batch)):
+            if not len(allocator.playing(batch)):
                 self._shard_added.clear()
                 await self._shard_added.wait()
                 continue
             if not buffer.has_waiting and self._sizer.merges and allocator.merge(batch):
                 continue
-            if self._groups:
-                lineups, numbers = driver.batch.slot_state.lineup, driver.batch.episode
-                playing = self._groups.select(playing, lineups[playing], numbers[playing])
-            with self._meters.timing("env.ask"):
-                playing = self._fullest.select(playing)
-                decisions = driver.batch.observe(playing)
-            ended = await driver.step(decisions)
-            if self._sizer.record(len(playing), driver.step_seconds, len(ended)):
-                events.has_room()
-            if self._recorder:
-                self._recorder.record(decisions, ended)
+            ended, rows = await self._step_for_a_while(batch, events)
             if len(ended):
-                rows = allocator.release(batch, ended)
-                for shard, outcomes in buffer.finish(rows, driver.batch.outcomes(ended)):
+                for shard, outcomes in buffer.finish(rows, self._driver.batch.outcomes(ended)):
                     recorded = self._recorder.take(shard) if self._recorder else None
                     events.played(shard.start, outcomes, recorded)
-            if len(ended) or time.monotonic() >= busy_until:
-                await asyncio.sleep(0)
-                busy_until = time.monotonic() + self._busy_seconds
+            await asyncio.sleep(0)
+
+    async def _step_for_a_while(self, batch: int, events: PlayEvents) -> tuple[Indices, Indices]:
+        """The slots that ended, and their buffer rows. Several cost no more to finish than one."""
+        has_waiting, playing = self._buffer.has_waiting, self._allocator.playing(batch)
+        until = time.monotonic() + self._sizer.busy_seconds(has_waiting)
+        fewest = len(playing) * 3 // 4 if has_waiting else len(playing) - 1
+        slots, rows = [], []
+        while True:
+            if len(ended := await self._step(playing, events)):
+                slots.append(ended)
+                rows.append(self._allocator.release(batch, ended))
+                playing = self._allocator.playing(batch)
+            if len(playing) <= fewest or time.monotonic() >= until:
+                return (np.concatenate(slots), np.concatenate(rows)) if slots else (ended, ended)
+
+    async def _step(self, playing: Indices, events: PlayEvents) -> Indices:
+        driver = self._driver
+        if self._groups:
+            lineups, numbers = driver.batch.slot_state.lineup, driver.batch.episode
+            playing = self._groups.select(playing, lineups[playing], numbers[playing])
+        with self._meters.timing("env.ask"):
+            playing = self._fullest.select(playing)
+            decisions = driver.batch.observe(playing)
+        ended = await driver.step(decisions)
+        if self._sizer.record(len(playing), driver.step_seconds, len(ended)):
+            events.has_room()
+        if self._recorder:
+            self._recorder.record(decisions, ended)
+        return ended
 
     async def _refill(self, batch: int) -> bool:
         """Start waiting episodes in the batch's free slots. Returns whether any began."""
