@@ -26,7 +26,7 @@ from scrimmage.shared.store.jobs.records import Job
 from scrimmage.shared.store.results import ResultLog
 
 WINDOW_PER_WORKER = 64
-"""How many shards are released and uncommitted at once, for each env worker."""
+"""How many full shards are released and uncommitted at once, for each env worker."""
 MAX_WINDOW = 2048
 MAX_WARNINGS = 20
 """The most warnings from episodes that a job shows."""

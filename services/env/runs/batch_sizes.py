@@ -10,7 +10,7 @@ QUICK_BATCH = 16384
 MAX_COPIES = 1024
 """The most copies of a foreign environment in one process."""
 FIRST_COPIES = 8
-LOCAL_STEP_SECONDS, BUS_STEP_SECONDS = 0.003, 0.003
+LOCAL_STEP_SECONDS, BUS_STEP_SECONDS = 0.002, 0.003
 """How long a batch's step should take: about ten times what is spent on each batch, whatever its
 size. More copies than that only fall out of the processor's cache, and delay the first results."""
 FIRST_RESULT_SECONDS = 0.75

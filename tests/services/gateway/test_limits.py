@@ -185,7 +185,8 @@ def test_metrics_count_work_and_show_what_waits(cluster, client):
     shards = {
         name: metric(cluster, f"queue_{name}", queue="shards") for name in ("waiting", "length")
     }
-    assert 0 < shards["waiting"] <= 64 and shards["length"] <= 64
+    # The window holds 64 full shards, and a job's first shards are smaller.
+    assert 0 < shards["waiting"] <= shards["length"] <= 128
     assert metric(cluster, "queue_length", queue="runs") == 1
     assert metric(cluster, "queue_waiting", queue="runs") == 0
     until(lambda: metric(cluster, "stage_seconds_total", role="env", stage="step") > 0)
