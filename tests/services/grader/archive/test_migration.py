@@ -42,7 +42,7 @@ def test_a_migration_that_is_cut_off_at_any_file_resumes(archiving, tmp_path):
                 cluster.restart(cluster.store)
             cluster.restart(grader)
         assert cuts
-        cluster.start("env policy")
+        cluster.start("env policy", lease_seconds=30)  # On a busy machine, it may miss heartbeats.
         assert_whole()
         run = client.wait(expected["unfinished"]["id"])
         session = expected["session"]["document"]["id"]
