@@ -13,6 +13,25 @@ from scrimmage.cli.output import error_text
 from tests.cluster import until
 from tests.release.responses import JOBS, PAIR, PPO
 
+TRAINED = [
+    {"algorithm": bot, "policy": bot, "seed": seed}
+    for bot in ("random", "scripted")
+    for seed in (1, 2)
+]
+SHORT = {"env": "cartpole", "episodes": 4, "max_steps": 20}
+PARENT_JOBS = [
+    ("comparisons", SHORT | {"policies": TRAINED}),
+    (
+        "sweeps",
+        SHORT
+        | {
+            "env": "CartPole-v1",
+            "policies": ["random"],
+            "sweep": {"sutton_barto_reward": [False, True]},
+        },
+    ),
+]
+
 
 def closed(schema):
     """`schema`, with each object that lists its fields refusing any other."""
@@ -58,15 +77,17 @@ def test_real_responses_have_the_declared_fields_and_no_others(client, http, ope
         reply = http(method, route.format(**names), body)
         assert reply.status < 300, reply.text
         called.add((method, route))
-        return [check(schemas[method, route], json.loads(x)) for x in reply.text.splitlines()][-1]
+        rows = [check(schemas[method, route], json.loads(x)) for x in reply.text.splitlines()]
+        return rows[-1] if rows else None
 
-    for kind, body in JOBS.values():
+    for kind, body in (*JOBS.values(), *PARENT_JOBS):
         job = client.wait(call("POST", f"/v1/{kind}", body)).id
         for path in (f"/v1/{kind}", "/v1/jobs"):
             for route in ("", "/{id}", "/{id}/episodes"):
                 call("GET", path + route, id=job)
             call("POST", path + "/{id}/cancel", id=job)
-        if kind != "populations":
+        call("GET", "/v1/jobs/{id}/settings", id=job)
+        if kind in ("runs", "rankings", "duels"):
             call("GET", "/v1/runs/{id}/episodes/{episode}/replay", id=job, episode=0)
 
     name = call("POST", "/v1/leagues", {"name": secrets.token_hex(), "env": "tictactoe"})["name"]
@@ -81,6 +102,7 @@ def test_real_responses_have_the_declared_fields_and_no_others(client, http, ope
     call("POST", "/v1/policies/prune", {"dry_run": True})
     call("DELETE", "/v1/policies/{policy}", policy=unused)
     call("GET", "/v1/envs/{env}", env="tictactoe")
+    call("POST", "/v1/folders", {"files": [{"path": "run/model.zip"}, {"path": "notes.txt"}]})
     call("POST", "/v1/exploits", {"env": "tictactoe", "policies": ["random"]})
     for route in ("/v1/leagues", "/v1/policies", "/v1/envs", "/v1/status", "/health"):
         call("GET", route)
