@@ -112,3 +112,13 @@ def test_intervals_cover_where_the_model_is_wrong(trial):
 @pytest.mark.parametrize("pool", ["3 in a cycle", "9 in three clusters", "2 with many draws"])
 def test_equals_rarely_have_a_sole_winner_where_the_model_is_wrong(pool):
     assert coverage.sole_winners(partial(coverage.rank_table, coverage.EQUALS[pool]), 20) <= 0.05
+
+
+@pytest.mark.slow
+def test_real_snapshots_get_the_ratings_of_their_round_robin(client):
+    """The first snapshot upsets the third far more often than any ratings predict."""
+    files = [round_robins.LADDER / f"snapshot_{1_310_720 * i}_steps.zip" for i in range(3)]
+    ranking = client.rank("connect4", files)
+    truth = pools.true_elos(round_robins.load("ladder")[:3, :3])
+    assert ranking.precision_reached and all(coverage.judged(ranking, truth).held)
+    assert (str(files[0]), str(files[2])) in {(m.player, m.opponent) for m in ranking.misfits}
