@@ -1,9 +1,11 @@
 """What a job adds to its returns: warnings, metrics, sides, misfits, tokens and transcripts."""
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import scrimmage
+from scrimmage.shared.networks.description import write_mlp
 from tests.agents.scripted_server import KEY, Scripted, ScriptedServer, first_legal
 from tests.services.gateway.web.browsing import MARKUP, button, linear
 
@@ -37,12 +39,15 @@ def test_a_ranking_has_a_verdict_for_each_side(page, client):
 
 
 def test_misfits_are_listed(page, client):
-    players = [client.upload(linear(18, 9, n), f"fixed-{n}") for n in range(5)]
-    ranking = client.rank("tictactoe", players, actions="greedy", openings=1, precision=40)
+    players = [
+        client.upload(write_mlp([(np.zeros((3, 1), "f"), 3 * bias)]), name)
+        for name, bias in zip(["rock", "paper", "scissors"], np.eye(3, dtype="f"), strict=True)
+    ]
+    ranking = client.rank("openspiel:matrix_rps", players, precision=40)
     page.goto(f"/#/jobs/{ranking.id}")
     rows = card(page, "Pairings that the ratings explain worst").locator("tbody tr")
-    expect(rows).to_have_count(len(ranking.misfits))
-    expect(rows.first).to_contain_text(ranking.misfits[0].player + ranking.misfits[0].opponent)
+    expect(rows).to_have_count(3)
+    expect(rows.filter(has_text="paperrockcycle")).to_have_count(1)
 
 
 def test_a_models_tokens_and_transcript_stay_text(page, client, stack_data, monkeypatch):

@@ -3,7 +3,6 @@
 import io
 
 import gymnasium
-import numpy as np
 import pytest
 import torch
 from playwright.sync_api import expect
@@ -74,7 +73,7 @@ def test_missing_statistics_are_asked_for_by_their_control(
 
 def test_the_output_and_its_squash_reach_the_reader(page, client):
     data = io.BytesIO()
-    torch.save({"weight": torch.from_numpy(np.ones((1, 3), "f")), "bias": torch.ones(1)}, data)
+    torch.save(torch.nn.Sequential(torch.nn.Linear(3, 1)).state_dict(), data)
     page.goto("/#/new/run?env=Pendulum-v1")
     drop_files(page.locator(".picker"), {"actor.pt": data.getvalue()})
     page.get_by_text("How to read it").click()
