@@ -168,6 +168,8 @@ class Job:
 
     def _players(self) -> dict[str, Any]:
         """A run's players, for as long as it has no summary."""
+        if isinstance(self.request, ParentRequest):
+            return {}
         if (plan := self.plan) is None or self.kind != JobKind.RUN:
             return {"players": []}
         named = enumerate(player.name for player in plan.players)

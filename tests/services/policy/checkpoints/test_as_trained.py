@@ -118,8 +118,9 @@ CASES = {
     # Stable-Baselines3 clips actions itself, and refuses the unbounded space of today's wrapper.
     "ClipAction": [(PENDULUM,)],
     "FlatObs": [(GRID, minigrid("FlatObs"))],
-    "StochasticAction(prob=0.5),DictObservationSpace": [
-        (GRID, minigrid("StochasticAction", prob=0.5), minigrid("DictObservationSpace"))
+    'StochasticAction(prob=0.5),DictObservationSpace,FilterObservation(filter_keys=["mission"])': [
+        (GRID, minigrid("StochasticAction", prob=0.5), minigrid("DictObservationSpace"),
+         stock("FilterObservation", filter_keys=["mission"]))
     ],
     'DirectionObs(type=angle),FilterObservation(filter_keys=["goal_direction"]),'
     "FlattenObservation": [
