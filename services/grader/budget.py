@@ -12,6 +12,7 @@ import numpy as np
 
 from scrimmage.shared.contracts.counts import Count
 from scrimmage.shared.contracts.episodes import Episodes
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.messages import Shard
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.policy_names import PolicyKind
@@ -33,6 +34,18 @@ class TokenBudget:
         for count in (Count.PROMPT_TOKENS, Count.COMPLETION_TOKENS):
             self._spent += int(np.sum(episodes.counts.get(count.key, 0)))
 
+    def interleaved(self, round_: Round) -> Round:
+        """The same episodes, in an order of which any beginning gives each pairing its share."""
+        if len(round_.pairings) == 1:
+            return round_
+        counts = round_.games // self._rotation
+        pairing = np.repeat(np.arange(len(counts)), counts)
+        turn = np.arange(len(pairing)) - (np.cumsum(counts) - counts)[pairing]
+        order = np.argsort(turn / counts[pairing], kind="stable")
+        counters = round_.first_counter[pairing] + turn * self._rotation
+        games = np.full(len(order), self._rotation)
+        return Round(round_.pairings[pairing[order]], games, counters[order], round_.stage)
+
     def wave(self, shards: Iterable[Shard]) -> list[Shard]:
         """The first of `shards`, as many as should be played next. All earlier ones have ended."""
         allowed, wave = self._allowed(), []
@@ -45,11 +58,11 @@ class TokenBudget:
     def ended(self, summary: Summary) -> Summary:
         """The summary of a job that can afford no more episodes."""
         warning = (
-            f"It ended at its budget: {self._spent:,} of {self._tokens:,} tokens are spent, and "
-            "the next episodes would have passed it. Every episode that began is counted."
+            f"It ended at its budget of {self._tokens:,} tokens, with {self._spent:,} spent. Every "
+            "episode that began was finished."
         )
         if isinstance(summary, DuelSummary):
-            summary = summary.of(summary, verdict=Verdict.INCONCLUSIVE)
+            summary = summary.of(summary, verdict=summary.verdict or Verdict.INCONCLUSIVE)
         return summary.of(summary, warnings=[*summary.warnings, warning])
 
     def _allowed(self) -> int:

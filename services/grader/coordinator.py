@@ -143,14 +143,19 @@ class JobCoordinator:
             self._schedule = None
         elif self._schedule is None or self._done == self._schedule.stop:
             round_ = self._judge.next_round()
+            if round_ and self._budget:
+                round_ = self._budget.interleaved(round_)
             self._schedule = Schedule(self._plan, round_, self._done) if round_ else None
         graded += self._reuse()
         self._metrics.check(is_last=self._schedule is None)
-        shards, summary = self._release(), self._totals.added_to(self._judge.summary())
-        summary = self._metrics.describe(summary)
+        shards = self._release()
+        is_spent = self._budget and self._schedule and self._released == self._done
+        if is_spent and self._schedule:
+            self._judge.cut_short(self._schedule.round)
+        summary = self._metrics.describe(self._totals.added_to(self._judge.summary()))
         if self._plan.reuse is not Reuse.OFF:
             summary = summary.of(summary, reused_episodes=self._reused)
-        if self._budget and self._schedule and self._released == self._done:
+        if is_spent and self._budget:
             summary, self._schedule = self._budget.ended(summary), None
         if self._judge.decided and self._plan.uses_models and self._released > self._done:
             summary = summary.of(summary, warnings=[*summary.warnings, self._unneeded()])

@@ -172,6 +172,39 @@ def test_a_budget_ends_a_job_with_every_episode_that_began(models, server):
     assert models.duel("tictactoe", "llm:m", "random", max_tokens=1).verdict == "inconclusive"
 
 
+def test_a_ranking_that_meets_its_budget_rates_everyone_on_the_games_so_far(models, server):
+    named = ["llm:m", "random", "scripted"]
+    ranking = models.rank("tictactoe", named, max_tokens=3000)
+    games = [player.games for player in ranking.players]
+    assert ranking.games == ranking.episodes_done == sum(games) // 2 < 24 and min(games) >= 4
+    assert "ended at its budget of 3,000" in ranking.warnings[-1]
+
+    ranking = models.rank("cartpole", named, max_tokens=3000, max_steps=12)
+    assert 2 <= (seeds := ranking.players[0].games) < 8
+    for player in ranking.players:
+        alone = models.run("cartpole", [player.policy], episodes=seeds, max_steps=12)
+        assert player.mean_return == pytest.approx(alone.players[0].mean_return)
+    duel = models.duel("cartpole", *named[:2], max_tokens=3000, max_steps=12)
+    means = {player.policy: player.mean_return for player in ranking.players}
+    assert (duel.verdict, duel.games) == ("inconclusive", 2 * seeds)
+    assert duel.mean_returns == pytest.approx([means[name] for name in named[:2]])
+
+
+@pytest.mark.slow
+def test_defaults_suit_a_player_that_costs_money(models, server):
+    server.follow(lambda body: Scripted(first_legal(body).text, gate=threading.Event()))
+    named, waiting = ["llm:m", "random"], {"wait": False}
+    jobs = [models.run("tictactoe", named, **waiting), models.duel("tictactoe", *named, **waiting)]
+    jobs += [models.run("tictactoe", named, episodes=100, **waiting)]
+    jobs += [models.rank("tictactoe", named, **waiting)]
+    assert (jobs[0].episodes, jobs[2].episodes) == (20, 100)
+    assert until(lambda: models.get(jobs[1]).get("elo1")) == 100
+    assert until(lambda: models.get(jobs[3]).get("precision")) == 100
+    for job in jobs:
+        models.cancel(job)
+    until(lambda: server.in_flight == 0)
+
+
 def test_it_duels_a_network_and_joins_a_league(models, server):
     network = sorted((ROOT / "examples/ladder").iterdir())[-1]
     duel = models.duel("connect4", "llm:m", network, max_games=4, max_steps=4)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import pairs, repeats
+from scrimmage.services.grader.judges.common_seeds import CommonSeeds
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.statistics import elo, sequential
 from scrimmage.services.grader.statistics.distinct import Distinct
@@ -154,7 +155,7 @@ class ReturnDuelJudge(_DuelJudge):
         self._margin = margin
         self._side = plan.players[0].side or 0
         self._range = plan.spec.return_bounds or (np.inf, -np.inf)
-        self._pending: list[tuple[NDArray[np.float64], NDArray[np.uint64]]] = []
+        self._pending = CommonSeeds(self._side)
         self._differences = self._new = Moments()
         if self._identical:
             self._decide(margin is not None)
@@ -168,13 +169,18 @@ class ReturnDuelJudge(_DuelJudge):
         return Round(lineups, games, counters)
 
     def add(self, round_: Round, episodes: Episodes) -> None:
-        self._pending.append((episodes.returns[:, self._side], repeats.fingerprints(episodes)))
-        if self.decided or sum(len(returns) for returns, _ in self._pending) < len(round_):
+        self._pending.add(episodes, episodes.returns[:, self._side], repeats.fingerprints(episodes))
+        if not self.decided and self._pending.episodes >= len(round_):
+            self._end_round(round_)
+
+    def cut_short(self, round_: Round) -> None:
+        if self._pending.episodes:
+            self._end_round(round_)
+
+    def _end_round(self, round_: Round) -> None:
+        _, returns, hashes = self._pending.take(round_)
+        if not returns.size:
             return
-        returns, hashes = (
-            np.concatenate(c).reshape(2, -1) for c in zip(*self._pending, strict=True)
-        )
-        self._pending = []
         self._range = min(self._range[0], returns.min()), max(self._range[1], returns.max())
         differences = returns[0] - returns[1]
         used = self._test(self._running_llr(differences))

@@ -22,6 +22,9 @@ class Judge(ABC):
     def add(self, round_: Round, episodes: Episodes) -> None:
         """Count the next episodes of `round_`. They come in order, in whole rotations."""
 
+    def cut_short(self, round_: Round) -> None:  # noqa: B027
+        """The job ends with `round_` unfinished, so count what was added of it."""
+
     @abstractmethod
     def summary(self) -> Summary:
         """The results so far, which become fields of the job's document. No number may be NaN."""

@@ -77,8 +77,14 @@ class RankingJudge(Judge):
         self.games += len(episodes)
         self._distinct = self._distinct.including(repeats.fingerprints(episodes))
         self._pending += self.matchmaking.tally_of(episodes, self.plan)
-        if self._pending.games < len(round_):
-            return
+        if self._pending.games >= len(round_):
+            self._end_round(round_)
+
+    def cut_short(self, round_: Round) -> None:
+        if self._pending.games:
+            self._end_round(round_)
+
+    def _end_round(self, round_: Round) -> None:
         if round_.stage == "final":
             self._finals += self._pending
             self._finals_played += 1

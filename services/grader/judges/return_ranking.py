@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import pairs, repeats
+from scrimmage.services.grader.judges.common_seeds import CommonSeeds
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.leaders import FINALISTS, FINALS, FINALS_SHARE, outclassed
@@ -47,7 +48,7 @@ class ReturnRankingJudge(Judge):
         self._common = np.empty((count, 0))
         """`[players, seeds]`: returns on the seeds that everyone played."""
         self._finals: list[tuple[NDArray[np.int32], NDArray[np.float64]]] = []
-        self._pending: list[NDArray[np.float64]] = []
+        self._pending = CommonSeeds()
         self._games = 0
         self._distinct = Distinct()
         self._digests = np.tile(np.array([[2**64 - 1], [0]], np.uint64), count)
@@ -74,14 +75,19 @@ class ReturnRankingJudge(Judge):
         self._distinct = self._distinct.including(repeats.fingerprints(episodes))
         np.minimum.at(self._digests[0], episodes.players[:, 0], episodes.digest)
         np.maximum.at(self._digests[1], episodes.players[:, 0], episodes.digest)
-        self._pending.append(episodes.returns[:, 0])
-        if sum(map(len, self._pending)) < len(round_):
-            return
-        returns = np.concatenate(self._pending).reshape(len(round_.pairings), -1)
-        self._pending = []
-        if round_.stage == "final":
-            self._finals.append((round_.pairings[:, 0], returns))
-        else:
+        self._pending.add(episodes, episodes.returns[:, 0])
+        if self._pending.episodes >= len(round_):
+            self._end_round(round_)
+
+    def cut_short(self, round_: Round) -> None:
+        if self._pending.episodes:
+            self._end_round(round_)
+
+    def _end_round(self, round_: Round) -> None:
+        players, returns = self._pending.take(round_)
+        if round_.stage == "final" and returns.size:
+            self._finals.append((players, returns))
+        elif returns.size:
             self._common = np.hstack([self._common, returns])
         self.__dict__.pop("_summary", None)
 
