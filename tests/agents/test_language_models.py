@@ -180,7 +180,8 @@ def test_a_ranking_that_meets_its_budget_rates_everyone_on_the_games_so_far(mode
     assert "ended at its budget of 3,000" in ranking.warnings[-1]
 
     ranking = models.rank("cartpole", named, max_tokens=3000, max_steps=12)
-    assert 2 <= (seeds := ranking.players[0].games) < 8
+    seeds = ranking.players[0].games
+    assert 2 <= seeds < 8
     for player in ranking.players:
         alone = models.run("cartpole", [player.policy], episodes=seeds, max_steps=12)
         assert player.mean_return == pytest.approx(alone.players[0].mean_return)

@@ -17,7 +17,7 @@ AT_ONCE = 8
 @pytest.fixture(scope="module")
 def cluster(listening):
     # A reply may take longer than a step of foreign code.
-    limits = {"model_requests": AT_ONCE, "model_seconds": 20, "step_seconds": 8}
+    limits = {"model_requests": AT_ONCE, "model_seconds": 20, "step_seconds": 8, "recent_bytes": 0}
     with Cluster(key_m=KEY, **limits) as cluster:
         cluster.start("gateway", "env", "policy", arguments=["--model", listening.declared()])
         cluster.start("grader", archive=cluster.folder / "archive")

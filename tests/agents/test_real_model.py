@@ -1,8 +1,10 @@
 """The manual's recipe: SmolLM2-135M-Instruct behind the server of `transformers`."""
 
 import os
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -35,12 +37,15 @@ def served(tmp_path_factory):
             return False
 
     with log.open("w") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output, env=variables)
+        process = subprocess.Popen(
+            command, stdout=output, stderr=output, env=variables, start_new_session=True
+        )
     try:
         until(is_up, 300)
         yield f"{url}/v1"
     finally:
-        process.kill()
+        with suppress(ProcessLookupError):  # The model runs in a child of the server.
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 

@@ -21,7 +21,7 @@ class CommonSeeds:
         self.episodes += len(episodes)
 
     def take(self, round_: Round) -> list[NDArray[Any]]:
-        """The round's players, and each column as `[players, seeds]`, on the seeds that all played."""
+        """The round's players, and each column as `[players, seeds]`: the seeds that all played."""
         players = np.array([*dict.fromkeys(round_.pairings[:, self._position].tolist())], np.int32)
         played, *columns = map(np.concatenate, zip(*self._parts, strict=True))
         self._parts, self.episodes = [], 0

@@ -74,7 +74,8 @@ class ModelClient:
             response = await self._completions.create(**request)
             return self._read(response, messages)
         except openai.APIStatusError as error:
-            body = error.body.get("message", error.body) if isinstance(error.body, dict) else error
+            said = error.body if isinstance(error.body, dict) else {}
+            body = said.get("message") or said.get("detail") or error
             advice = f" Its key is read from {self.server.key_variable}."
             cause = f"answered {error.status_code}: {self._redacted(str(body))[:1000]}"
             cause += advice if error.status_code in (401, 403) else ""
