@@ -4,6 +4,7 @@ import itertools
 import re
 import threading
 import time
+from contextlib import closing
 
 import pytest
 
@@ -226,6 +227,14 @@ def test_it_is_a_live_opponent(models, server):
         assert (step.reason, step.reward, step.terminated) == ("forfeit", 1, True)
         opponent = until(lambda: session.get().get("players"))[1]
     assert (opponent.illegal_actions, opponent.replies.total) == (1, 3)
+
+
+def test_a_gymnasium_env_can_set_its_opponents_rule(models, server):
+    server.follow(lambda body: Scripted("I resign."))
+    with closing(models.make("tictactoe", opponent="llm:m", opponent_on_illegal="random")) as env:
+        env.reset()
+        *_, terminated, _, info = env.step(4)
+    assert (terminated, info["action_mask"].sum(), len(server.requests)) == (False, 7, 2)
 
 
 def test_all_of_llm_controls_tasks_are_graded(models, server, cli):

@@ -89,10 +89,13 @@ class Client:
         """A `session` as a `gymnasium.Env`.
 
         With `on_illegal="random"`, a masked action is replaced by a random legal one.
+        `opponent_on_illegal` is the session's `on_illegal`.
         """
         from scrimmage.live.gym import LiveEnv
 
-        return LiveEnv(self.session(env, num_envs=None, **options), render_mode, on_illegal)
+        return LiveEnv(
+            self.session(env, num_envs=None, **_session_fields(options)), render_mode, on_illegal
+        )
 
     def make_vec(
         self,
@@ -107,7 +110,9 @@ class Client:
         from scrimmage.live.gym import LiveVectorEnv
 
         return LiveVectorEnv(
-            self.session(env, num_envs=num_envs, **options), render_mode, on_illegal
+            self.session(env, num_envs=num_envs, **_session_fields(options)),
+            render_mode,
+            on_illegal,
         )
 
     def make_sb3(
@@ -122,7 +127,9 @@ class Client:
         """A `session` of many environments as a Stable-Baselines3 `VecEnv`."""
         from scrimmage.live.sb3 import LiveVecEnv
 
-        session = self.session(env, num_envs=num_envs, autoreset="same_step", **options)
+        session = self.session(
+            env, num_envs=num_envs, autoreset="same_step", **_session_fields(options)
+        )
         return LiveVecEnv(session, render_mode, on_illegal)
 
     run = _blocking(AsyncClient.run)
@@ -161,6 +168,13 @@ class Client:
     envs = _blocking(AsyncClient.envs)
     env = _blocking(AsyncClient.env)
     status = _blocking(AsyncClient.status)
+
+
+def _session_fields(options: dict[str, Any]) -> dict[str, Any]:
+    """An adapter's `on_illegal` is about its caller, and a session's is about the opponents."""
+    fields = dict(options)
+    fields["on_illegal"] = fields.pop("opponent_on_illegal", None)
+    return fields
 
 
 def connect(
