@@ -62,7 +62,7 @@ def test_it_is_ranked_at_tic_tac_toe(smol):
     assert len(ranking.players) == 3 and model.games >= 4
 
     replays = [smol.replay(ranking, episode) for episode in range(ranking.episodes_done)]
-    said = [entry for replay in replays for entry in replay.transcript]
+    said = [entry for replay in replays for entry in replay.get("transcript", ())]
     assert all(replay.matches for replay in replays) and len(said) == model.replies.total
     assert all(entry.reply and entry.tokens.prompt > 100 for entry in said)
     assert all(entry.tokens.completion == 16 for entry in said if entry.cut_off)
