@@ -130,7 +130,7 @@ class PlayerName(Document):
 
 
 class CountedPlayer(PlayerName, PlayerCounts):
-    pass
+    metrics: dict[str, MetricGrade] = ABSENT
 
 
 def player_names(plan: Plan) -> list[CountedPlayer]:

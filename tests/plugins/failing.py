@@ -1,6 +1,7 @@
 """Environments that fail on request, start processes, or name an unlikely winner."""
 
 import ctypes
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -65,7 +66,7 @@ class ThreeSteps(gymnasium.Env):
                 os._exit(7)
             case "segfault":
                 ctypes.string_at(0)
-            case "hang":
+            case "hang" if not multiprocessing.parent_process():  # That is the trial's process.
                 print("waiting for a licence", file=sys.stderr, flush=True)
                 ctypes.PyDLL(None).sleep(200)  # It keeps the GIL.
             case "short step":

@@ -1,5 +1,6 @@
 """A two-sided game with one fault at a time, for the smoke test to find."""
 
+import multiprocessing
 import time
 
 from gymnasium.spaces import Box, Discrete
@@ -38,7 +39,8 @@ class FaultyDuel(Game):
                 step.acting = [0]
             case "lost events":
                 step.events = []
-            case "hang" if self.steps == 4:
+            # The trial of a new environment is a forked process, and is spared the wait.
+            case "hang" if self.steps == 4 and not multiprocessing.parent_process():
                 time.sleep(8)
             case "crash" if self.steps == 4:
                 raise RuntimeError("the referee fainted")

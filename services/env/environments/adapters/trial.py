@@ -19,8 +19,8 @@ from scrimmage.services.env.environments.adapters.global_random import GENERATOR
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Habits
 
 MAX_STEPS, MIN_STEPS = 200, 3
-EPISODE_SECONDS = 0.15
-"""An episode is cut short once it has taken this much processor time."""
+EPISODE_SECONDS, WAITING_SECONDS = 0.15, 2.0
+"""An episode is cut short after this much processor time, or this long a wait for a simulator."""
 PATIENCE_SECONDS = 20.0
 _SEED, _OTHER_SEED = 1, 2
 _SLOT = np.zeros(1, np.int64)
@@ -119,13 +119,14 @@ def _play(
     actions = np.zeros((1, len(spec.seat_sides), width), dtype)
     clear(frame, _SLOT)
     env.reset(_SLOT, np.array([seed], np.uint32))
-    deadline = time.process_time() + EPISODE_SECONDS
+    busy, waited = time.process_time() + EPISODE_SECONDS, time.monotonic() + WAITING_SECONDS
     trace: list[bytes] = []
     while True:
         acting = frame.acting[0]
         shown = (frame.observation[0, acting], frame.mask[0, acting], frame.reward, frame.status)
         trace.append(hashlib.sha256(b"".join(column.tobytes() for column in shown)).digest())
-        late = steps is None and len(trace) > MIN_STEPS and time.process_time() > deadline
+        is_long = time.process_time() > busy or time.monotonic() > waited
+        late = steps is None and len(trace) > MIN_STEPS and is_long
         if late or frame.status[0] or len(trace) >= (steps or min(MAX_STEPS, spec.max_steps + 1)):
             return trace
         for seat in np.flatnonzero(acting):

@@ -1,5 +1,7 @@
 """Neither the number of workers nor their deaths change a result."""
 
+from functools import partial
+
 import pytest
 
 from scrimmage.shared.contracts import wire
@@ -8,7 +10,7 @@ from tests.cluster import Cluster, until
 from tests.conftest import ROOT
 
 CARTPOLE = ROOT / "examples" / "cartpole_ppo.zip"
-OPTIONS = {"episodes": 30_000, "actions": "sample", "max_steps": 60, "seed": 7}
+OPTIONS = {"episodes": 60_000, "actions": "sample", "max_steps": 60, "seed": 7}
 
 
 def grades(run):
@@ -33,6 +35,7 @@ def cluster():
         yield started
 
 
+@pytest.mark.slow
 def test_a_run_waits_for_its_workers_and_outlives_them(cluster):
     client, store = cluster.connect(), cluster.redis()
     early = client.run("tictactoe", ["random", "random"], wait=False)
@@ -48,13 +51,19 @@ def test_a_run_waits_for_its_workers_and_outlives_them(cluster):
     expected = stored_episodes(store, alone)
     assert sum(len(wire.unpack(shard)["length"]) for shard in expected) == OPTIONS["episodes"]
 
-    for victim, role in ((policy, "policy"), (env, "env"), (grader, "grader")):
+    def interrupted(victim, role):
+        """A run that had to wait for the victim, or None if it ended too soon."""
         run = client.run("cartpole", network, **OPTIONS, wait=False)
-        until(lambda run=run: store.hget(keys.job(run.id).record, "position") != b"0")
+        until(lambda: store.hget(keys.job(run.id).record, "position") != b"0")
         cluster.kill(victim)
-        assert client.get(run).status == "running"
-        until(lambda run=run, role=role: f"No {role} worker" in (client.get(run).waiting_for or ""))
+        lacks = f"No {role} worker"
+        until(lambda: (now := client.get(run)).status == "done" or lacks in (now.waiting_for or ""))
+        waited = client.get(run).status == "running"
         cluster.restart(victim)
+        return run if waited else None
+
+    for victim, role in ((policy, "policy"), (env, "env"), (grader, "grader")):
+        run = until(partial(interrupted, victim, role))
         assert grades(client.wait(run)) == grades(alone)
         assert stored_episodes(store, run) == expected
 

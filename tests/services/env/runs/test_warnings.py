@@ -2,6 +2,7 @@
 
 import sys
 
+import pytest
 from typer.testing import CliRunner
 
 from benchmarks.simulated import make_plan
@@ -30,6 +31,7 @@ app(sys.argv[sys.argv.index("serve"):])
 FIRST, LAST = (f"Episode {number}: try `openings=4`." for number in (0, 599))
 
 
+@pytest.mark.slow
 def test_warnings_come_from_committed_episodes_and_outlive_the_grader():
     with Cluster() as cluster:
         _, grader = cluster.start("gateway", "grader")

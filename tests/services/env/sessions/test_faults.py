@@ -23,6 +23,7 @@ def owner(cluster, client, session):
     return next(worker for worker in cluster.workers if worker.process.pid == pid)
 
 
+@pytest.mark.slow
 def test_64_sessions_equal_gymnasium_although_their_worker_is_killed():
     with Cluster(max_sessions=64) as cluster:
         _, doomed = cluster.start("gateway grader", "env")

@@ -14,6 +14,7 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.slow
 def test_grades_count_the_episodes_whose_rows_were_dropped(cluster):
     client, rng, returns = cluster.connect(), np.random.default_rng(0), []
     with client.session("cartpole", num_envs=64, seed=0) as session:

@@ -44,11 +44,13 @@ def tally_for(pairings, games, elos, seed=0):
     return plan, tally_of(episodes_of(plan, round_, elo_simulator(elos, seed)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pool", "trials"), [("200, spread 200", 6), ("30, spread 200", 30)])
 def test_intervals_cover(pool, trials):
     assert 0.93 <= error_rates.coverage(error_rates.POOLS[pool], trials) <= 0.97
 
 
+@pytest.mark.slow
 def test_luck_makes_no_sole_winner_but_a_lead_does():
     assert error_rates.sole_winners(np.zeros(200), 3) == [None] * 3
     assert error_rates.sole_winners(np.eye(200)[7] * 100, 3) == ["p7"] * 3

@@ -1,6 +1,7 @@
 """Whatever an environment's habits, an episode is the one that it would play alone."""
 
 import random
+import time
 
 import gymnasium
 import numpy as np
@@ -42,6 +43,19 @@ def test_state_that_a_copy_keeps_is_cured_and_shared_state_is_warned_of(client):
     run, _ = returns(client, "worn", env_args={"shared": True})
     assert "will not repeat" in run.warnings[0]
     assert not client.env("worn", env_args={"shared": True}).deterministic
+
+
+def test_the_trial_of_an_environment_that_waits_is_cut_short(monkeypatch):
+    steps = []
+
+    def build():
+        wait = lambda reward: steps.append(time.sleep(0.01)) or reward  # noqa: E731
+        return gymnasium.wrappers.TransformReward(gymnasium.make("MountainCar-v0"), wait)
+
+    monkeypatch.setattr(trial, "WAITING_SECONDS", 0.05)
+    monkeypatch.setattr(trial, "_in_fork", lambda *given: [*trial._findings(*given)][-1])
+    found = gym.adapt(build(), build, EnvChoice(id="waits"), {"id": "waits", "version": ""})
+    assert found.spec.habits == Habits() and len(steps) < 30
 
 
 @pytest.mark.parametrize("env", ["gym-0.21", "half-ported", "RegisteredGym21-v0"])

@@ -83,7 +83,8 @@ class ContractBreaker(Game):
         self.flaw, self.episodes = flaw, count()
 
     def reset(self, seed):
-        values = {"seed": np.random.random(), "spaces": 2, "slots": next(self.episodes) / 100}
+        unseeded = np.random.default_rng().random()
+        values = {"seed": unseeded, "spaces": 2, "slots": next(self.episodes) / 100}
         self.value, self.run = values.get(self.flaw, 0), []
         return Step(acting=[0])
 

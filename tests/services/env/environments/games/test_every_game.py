@@ -127,7 +127,7 @@ def test_scripted_self_play_is_decided_and_fair(game):
         ({"id": "conect4"}, "Did you mean 'connect4'"),
         ({"id": "llm-control", "task": "hrad"}, "Did you mean 'hard'.*easy, medium, hard"),
         ({"id": "cartpole", "task": "easy"}, "no task 'easy'. It has no tasks"),
-        ({"id": "cartpole", "wrap": "atari"}, "no Atari game"),
+        ({"id": "cartpole", "wrap": "atari"}, "it is not Gymnasium's"),
         ({"id": "empire", "args": {"max_turn": 5}}, "Did you mean 'max_turns'"),
         ({"id": "llm-control", "args": {"task": "hard"}}, "It has no arguments"),
         *(
