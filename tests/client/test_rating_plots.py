@@ -20,14 +20,19 @@ def curves(axes):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["{run}/model_{step}_steps.zip", "ppo_{step:04}_{run}.pt", "{run}/{step}/policy.pt"]
+    ("pattern", "label"),
+    [
+        ("{run}/model_{step}_steps.zip", "{run}"),
+        ("ppo_{step:04}_{run}.pt", "ppo_*_{run}.pt"),
+        ("{run}/{step}/policy.pt", "{run}"),
+    ],
 )
-def test_each_training_run_has_a_curve_of_its_own(pattern):
+def test_each_training_run_has_a_curve_of_its_own(pattern, label):
     points = [("a", 20, 1400), ("b", 20, 1300), ("b", 10, 1200), ("a", 10, 1100)]
     players = [("logs/" + pattern.format(run=run, step=step), step, e) for run, step, e in points]
     axes = ranking(*players, ("random", None, 1000)).plot(Figure().subplots())
 
-    a, b = (pattern.replace(":04", "").format(run=run, step="*") for run in "ab")
+    a, b = (label.format(run=run) for run in "ab")
     assert curves(axes) == {a: [[10, 1100], [20, 1400]], b: [[10, 1200], [20, 1300]]}
     assert [text.get_text().strip() for text in axes.get_legend().texts] == [a, b, "tied for best"]
     assert [(text.get_text(), text.get_position()[1]) for text in axes.texts] == [("random", 1000)]

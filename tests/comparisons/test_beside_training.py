@@ -91,6 +91,7 @@ def test_the_callback_plays_an_environment_as_it_was_made(client):
         EvalCallback(gymnasium.wrappers.ClipReward(env, 0, 1))
 
 
+@pytest.mark.slow
 def test_the_callback_reports_late_results_at_their_own_steps(client, tmp_path, monkeypatch):
     from stable_baselines3 import A2C
     from stable_baselines3.common.callbacks import BaseCallback

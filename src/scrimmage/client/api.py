@@ -177,16 +177,16 @@ class ApiClient:
         Where no new file could be read, it yields a ranking with no players, whose `warnings` say
         why.
         """
-        arrivals = candidates.arrivals(candidates.with_sides(policies, sides))
         choice = {name: options.get(name) for name in ("task", "env_args")}
-        if len((await self.env(env, **choice)).sides) == 1:
-            yield watching.empty(env)
-            options["name"] = options.get("name") or league
-            async for ranking in watching.rankings(self, self._uploads, env, arrivals, options):
-                yield ranking
-        if league is None:
+        if league is None and len((await self.env(env, **choice)).sides) > 1:
             message = f"{env} has several sides, so checkpoints join a league. Add `league=NAME`."
             raise ScrimmageError("bad_option", message, option="league")
+        arrivals = candidates.arrivals(candidates.with_sides(policies, sides))
+        if league is None:
+            yield watching.empty(env)
+            async for ranking in watching.rankings(self, self._uploads, env, arrivals, options):
+                yield ranking
+            return
         rules = {name: options.get(name) for name in candidates.LEAGUE_RULES}
         yield await self.create_league(league, env, **rules)
         async for ready in arrivals:
