@@ -62,7 +62,8 @@ export function lanes(state, actions) {
 /** Heroes who share a cell are drawn in a circle. */
 function spot({ x, y, seat }, heroes) {
   const crowd = heroes.filter((other) => other.health && other.x === x && other.y === y);
-  const angle = (2 * Math.PI * crowd.findIndex((other) => other.seat === seat)) / crowd.length;
+  const place = crowd.findIndex((other) => other.seat === seat);
+  const angle = (2 * Math.PI * place) / (crowd.length || 1);
   const radius = crowd.length > 1 ? CROWD_RADIUS : 0;
   return {
     x: x + 0.5 - radius * Math.cos(angle),

@@ -24,7 +24,9 @@ export class Pool {
   constructor(reading, { keepsSides = false } = {}) {
     const { input, list, offer } = policyInput({ placeholder: "A bot or a stored name" });
     Object.assign(this, { input, offer, keepsSides });
-    input.onkeydown = ({ key }) => key === "Enter" && this.#addNamed();
+    input.onkeydown = ({ key }) => {
+      if (key === "Enter") this.#addNamed();
+    };
     this.reading = reading("How to read the files");
     this.reading.element.onchange = () => this.send(this.entries);
     [this.list, this.report] = [h("div.stack.notices"), h("div")];

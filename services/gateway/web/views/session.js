@@ -47,7 +47,9 @@ class Game {
           this.startSession();
         },
       );
-      this.picker.input.onkeydown = ({ key }) => key === "Enter" && this.main.focus();
+      this.picker.input.onkeydown = ({ key }) => {
+        if (key === "Enter") this.main.focus();
+      };
     }
     [this.main, this.choices, this.aside] = [
       h("section.card.flush.playing", { tabindex: -1 }),

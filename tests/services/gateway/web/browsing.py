@@ -78,7 +78,7 @@ class User:
         box = self.page.get_by_label(label, exact=True)
         self._tab_to(box) if self.means == "keyboard" else self.press(box)
         self.page.keyboard.press("Control+A")
-        self.page.keyboard.insert_text(text)
+        self.page.keyboard.type(text)
         self.page.keyboard.press("Enter")
 
     def choose(self, name, paths):

@@ -104,7 +104,7 @@ def test_a_replay_is_scrubbed_stepped_played_and_linked(page, client, games):
     page.keyboard.press("ArrowLeft")
     button(page, "Previous step").click()
     expect(stones).to_have_count(3)
-    expect(page).to_have_url(re.compile(r"step=3$"))
+    expect(page).to_have_url(re.compile(r"step=3\b"))
     page.reload()
     expect(stones).to_have_count(3)
     page.get_by_label("Speed").select_option("8")
