@@ -15,7 +15,7 @@ from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.plans import Plan, Player, Policy, Reuse
 from scrimmage.shared.contracts.policies import PolicyInfo
 from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
-from scrimmage.shared.contracts.rating_requests import Comparison, RankingRequest
+from scrimmage.shared.contracts.rating_requests import RankingRequest, RatingRequest
 from scrimmage.shared.contracts.requests import (
     Entrant,
     JobRequest,
@@ -50,7 +50,7 @@ class Admission:
         self.leagues = LeagueStore(node.store)
 
     async def admit(self, request: JobRequest) -> Plan:
-        if isinstance(request, Comparison):
+        if isinstance(request, RatingRequest):
             plan = await rosters.admit(self, request)
         else:
             plan = await self.plan(request)

@@ -13,10 +13,10 @@ from scrimmage.shared.contracts.plans import Plan, Roster
 from scrimmage.shared.contracts.policy_names import parse_name
 from scrimmage.shared.contracts.rating_requests import (
     Candidate,
-    Comparison,
     DuelRequest,
     LeagueRequest,
     RankingRequest,
+    RatingRequest,
 )
 from scrimmage.shared.store.leagues.records import (
     MAX_PLAYERS,
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 Asked = TypeVar("Asked", RankingRequest, LeagueRequest)
 
 
-async def admit(admission: "Admission", request: Comparison) -> Plan:
+async def admit(admission: "Admission", request: RatingRequest) -> Plan:
     """It writes nothing. A league gains its members in `leagues.enter`."""
     if isinstance(request, DuelRequest):
         return await sides.duel(admission, request)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_requests import Comparison, DuelRequest
+from scrimmage.shared.contracts.rating_requests import DuelRequest, RatingRequest
 from scrimmage.shared.contracts.requests import Entrant
 
 if TYPE_CHECKING:
@@ -28,7 +28,11 @@ def side_index(spec: EnvSpec, name: str) -> int:
 
 
 async def fitting(
-    admission: "Admission", request: Comparison, entrant: Entrant, spec: EnvSpec, sides: list[int]
+    admission: "Admission",
+    request: RatingRequest,
+    entrant: Entrant,
+    spec: EnvSpec,
+    sides: list[int],
 ) -> list[Plan]:
     """A plan with `entrant` alone, for each of `sides` that it fits. It must fit one."""
     alone, plans, misfits = request.model_copy(update={"policies": [entrant]}), [], []

@@ -42,7 +42,7 @@ class Skipped(Request):
     reason: Annotated[str, Field(max_length=10_000)]
 
 
-class Comparison(JobRequest, ObjectiveOptions):
+class RatingRequest(JobRequest, ObjectiveOptions):
     """A ranking or a duel. Every player takes each side in turn, unless it keeps one."""
 
     max_games: Games | None = None
@@ -85,7 +85,7 @@ class EntryOptions(Request):
         return self
 
 
-class RankingRequest(Comparison, EntryOptions, ReuseOptions):
+class RankingRequest(RatingRequest, EntryOptions, ReuseOptions):
     """Rate policies against each other or, with one side, by their returns on common seeds."""
 
     kind = JobKind.RANKING
@@ -122,7 +122,7 @@ class RankingRequest(Comparison, EntryOptions, ReuseOptions):
         return self.model_copy(update={"max_games": games, "precision": precision})
 
 
-class DuelRequest(Comparison):
+class DuelRequest(RatingRequest):
     """Test a new policy, the first, against an old one, and stop as soon as the result is sure."""
 
     kind = JobKind.DUEL

@@ -9,7 +9,7 @@ from scrimmage.services.grader.judges.population import PopulationJudge
 from scrimmage.services.grader.judges.run import RunJudge
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.populations import PopulationRequest
-from scrimmage.shared.contracts.rating_requests import Comparison
+from scrimmage.shared.contracts.rating_requests import RatingRequest
 from scrimmage.shared.contracts.requests import RunRequest
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Job
@@ -19,8 +19,8 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
     match request := job.request:
         case RunRequest():
             return RunJudge(plan, request.scheduled(plan))
-        case Comparison():
-            return await (await _comparisons()).judge_for(node, job, plan)
+        case RatingRequest():
+            return await (await _rating_jobs()).judge_for(node, job, plan)
         case PopulationRequest():
             return PopulationJudge(plan, request)
     raise NotImplementedError(job.kind)
@@ -29,15 +29,13 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
 async def conclude(node: Node, job: Job, plan: Plan, judge: Judge) -> None:
     """Store what must be there before the job is marked done. Calling it again is safe."""
     if plan.roster.league:
-        from scrimmage.services.grader.judges import comparisons
-
-        await comparisons.record(node, job, judge)
+        await (await _rating_jobs()).record(node, job, judge)
 
 
 async def rate_league(node: Node, name: str) -> None:
-    await (await _comparisons()).rate_anew(node, name)
+    await (await _rating_jobs()).rate_anew(node, name)
 
 
-async def _comparisons() -> ModuleType:
+async def _rating_jobs() -> ModuleType:
     """Importing scipy is slow, so only ratings do it, and outside the event loop."""
-    return await asyncio.to_thread(import_module, f"{__package__}.comparisons")
+    return await asyncio.to_thread(import_module, f"{__package__}.rating_jobs")

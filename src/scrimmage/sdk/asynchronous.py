@@ -5,10 +5,11 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from scrimmage.client.api import ApiClient, PathLike, Progress
+from scrimmage.client.api import ApiClient
 from scrimmage.client.exploits import Exploits
 from scrimmage.client.housekeeping import Housekeeping
 from scrimmage.client.http import Http
+from scrimmage.client.jobs import PathLike, Progress
 from scrimmage.client.uploads import Uploads
 from scrimmage.launcher.local import Access, LocalStack, destination
 from scrimmage.live.sessions import AsyncSession, SessionPool

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Seque
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
-from scrimmage.client.api import PathLike
+from scrimmage.client.jobs import PathLike
 from scrimmage.client.loop import BackgroundLoop
 from scrimmage.live.sessions import Session
 from scrimmage.sdk.asynchronous import AsyncClient, connect_async

@@ -9,8 +9,8 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
-from scrimmage.client.api import PathLike
 from scrimmage.client.downloads import replacing
+from scrimmage.client.jobs import PathLike
 from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
 

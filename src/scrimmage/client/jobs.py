@@ -1,0 +1,164 @@
+"""Following, reading and ending a job of any kind."""
+
+import asyncio
+import json
+import logging
+import os
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing
+from pathlib import Path
+from typing import Any
+
+from scrimmage.client.comparisons import ComparisonResult, Sweep
+from scrimmage.client.downloads import download
+from scrimmage.client.http import Event, Http, segment
+from scrimmage.client.populations import Columns, read_npz
+from scrimmage.client.rankings import Duel, Ranking
+from scrimmage.client.replays import Replay
+from scrimmage.client.results import Rows, Run, RunFailed
+from scrimmage.shared.contracts.documents import Document
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs import JobKind
+from scrimmage.shared.contracts.results import EpisodeRow, JobListing, PopulationDocument
+
+Progress = Callable[[Any], object]
+PathLike = str | os.PathLike[str]
+JobRef = str | Mapping[str, Any]
+"""A job's id, or its document."""
+
+JOBS_PER_PAGE = 2000
+RESULT_TYPES: dict[str, type[Document]] = {
+    JobKind.RUN: Run,
+    JobKind.RANKING: Ranking,
+    JobKind.DUEL: Duel,
+    JobKind.COMPARISON: ComparisonResult,
+    JobKind.SWEEP: Sweep,
+    JobKind.POPULATION: PopulationDocument,
+}
+DELAY_CHECK_SECONDS = 5
+
+
+class Jobs:
+    _http: Http
+
+    async def get(self, job: JobRef) -> Any:
+        """A run, ranking or duel, as it is now."""
+        return _result(await self._http.request("GET", _path(job)))
+
+    async def wait(self, job: JobRef, progress: Progress | None = None) -> Any:
+        """The job once it has ended. Raises RunFailed if it failed.
+
+        Without `progress`, it logs a warning if the job is held up, as by a full disk.
+        """
+        async with AsyncExitStack() as stack:
+            if not progress:
+                stack.callback(asyncio.create_task(self._log_delays(job)).cancel)
+            events = self.results(job, ["summary", "end"] if progress else ["end"])
+            async for event in await stack.enter_async_context(aclosing(events)):
+                result = _result(event.data)
+                if progress:
+                    progress(result)
+        if result.status == "failed":
+            raise RunFailed(result)
+        return result
+
+    async def _log_delays(self, job: JobRef) -> None:
+        said = None
+        while True:
+            await asyncio.sleep(DELAY_CHECK_SECONDS)
+            try:
+                cause = (await self.get(job)).waiting_for
+            except ScrimmageError as error:
+                cause = error.message
+            if cause not in (None, said):
+                logging.getLogger(__name__).warning("Waiting. %s", cause)
+            said = cause
+
+    async def results(
+        self,
+        job: JobRef,
+        events: Sequence[str] = ("episodes", "summary", "end"),
+        last_event_id: str | None = None,
+    ) -> AsyncGenerator[Event, None]:
+        """A job's events, each `(id, kind, data)`, until its end."""
+        events = events.split(",") if isinstance(events, str) else events
+        params = {"events": ",".join({*events, "end"})}
+        async with aclosing(
+            self._http.events(f"{_path(job)}/results", params, last_event_id)
+        ) as stream:
+            async for event in stream:
+                if event.kind in events:
+                    yield event
+
+    async def episodes(self, job: JobRef, start: int = 0, limit: int | None = None) -> Rows:
+        """A job's committed episodes, a row each."""
+        params = {"start": start, "limit": limit}
+        async with self._http.open("GET", f"{_path(job)}/episodes", params) as response:
+            return Rows([EpisodeRow.of(json.loads(line)) async for line in response.content])
+
+    async def save_episodes(self, job: JobRef, path: PathLike) -> None:
+        """Write a job's episodes to a file: `.csv` or `.parquet` by its name, else JSON Lines."""
+        suffix = Path(path).suffix.lower()
+        params = {"format": suffix[1:] if suffix in (".csv", ".parquet") else "jsonl"}
+        await download(self._http, f"{_path(job)}/episodes", params, Path(path))
+
+    async def replay(self, job: JobRef, episode: int | str, **options: Any) -> Replay:
+        """Play an episode again, by its number or as `best`, `worst` or `typical`.
+
+        `options` are `look` (`"image"` for a picture in every frame), `frames`, `start` and `stop`.
+        """
+        path = f"{_path(job)}/episodes/{segment(str(episode))}/replay"
+        return Replay.of(await self._http.request("GET", path, options))
+
+    async def trajectories(self, job: JobRef) -> Columns:
+        """The arrays of a job that was played with `record=True`, a row for each decision."""
+        return await read_npz(self._http, f"{_path(job)}/trajectories")
+
+    async def save_trajectories(self, job: JobRef, path: PathLike) -> None:
+        """Write those arrays to a .npz file."""
+        await download(self._http, f"{_path(job)}/trajectories", {}, Path(path))
+
+    async def cancel(self, job: JobRef) -> Any:
+        return _result(await self._http.request("POST", f"{_path(job)}/cancel"))
+
+    async def delete(self, job: JobRef) -> None:
+        await self._http.request("DELETE", _path(job))
+
+    async def jobs(
+        self,
+        *,
+        kind: str | None = None,
+        env: str | None = None,
+        name: str | None = None,
+        status: str | None = None,
+        policy: str | None = None,
+        limit: int | None = 50,
+    ) -> Rows:
+        """The newest jobs of every kind, or with `limit=None` all.
+
+        `name` is a part of their names, and `policy` a stored policy that played in them.
+        """
+        params = {"kind": kind, "env": env, "name": name, "status": status, "policy": policy}
+        found = Rows()
+        while True:
+            size = JOBS_PER_PAGE if limit is None else min(limit - len(found), JOBS_PER_PAGE)
+            page = await self._http.request("GET", "/v1/jobs", params | {"limit": size})
+            found += map(JobListing.of, page["jobs"])
+            if page["next"] is None or len(found) == limit:
+                return found
+            params["before"] = page["next"]
+
+    async def runs(self, limit: int = 50) -> Rows:
+        """The newest runs."""
+        return await self._list("runs", Run, limit=limit)
+
+    async def _list(self, name: str, kind: type[Document], **params: Any) -> Rows:
+        return Rows(map(kind.of, (await self._http.request("GET", f"/v1/{name}", params))[name]))
+
+
+def _path(job: JobRef) -> str:
+    return f"/v1/runs/{segment(job if isinstance(job, str) else job['id'])}"
+
+
+def _result(document: dict[str, Any]) -> Any:
+    return RESULT_TYPES.get(document["kind"], Document).of(document)
