@@ -16,7 +16,7 @@ from tests.conftest import ROOT
 pytestmark = pytest.mark.slow
 
 
-def test_a_wheel_holds_every_file_and_ranks_without_redis(tmp_path):
+def test_a_wheel_holds_every_file_and_ranks_and_compares_without_redis(tmp_path):
     source = tmp_path / "source"
     listed = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
     for name in filter(None, listed):
@@ -51,4 +51,10 @@ def test_a_wheel_holds_every_file_and_ranks_without_redis(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["players"][0]["policy"].endswith(".zip")
+
+    tree = ROOT / "examples/runs/{algo}/{env}/seed{seed}"
+    command = [python.with_name("scrimmage"), "compare", tree, "--episodes=1", "--json"]
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert len(json.loads(done.stdout)["algorithms"]) == 3
     assert "Valkey" in (tmp_path / ".local/share/scrimmage/logs/store.log").read_text()

@@ -89,9 +89,11 @@ class Gateway:
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp logs each request that is not HTTP, quoting lines that may hold the token."""
+    """aiohttp logs clients that hang up, and quotes bad requests, which may hold the token."""
     error = record.exc_info and record.exc_info[1]
-    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
+    return not isinstance(
+        error, HttpProcessingError | web.RequestPayloadError | ConnectionResetError
+    )
 
 
 async def _describe(request: web.Request) -> web.Response:

@@ -69,9 +69,10 @@ class ScriptedServer:
         app = web.Application()
         app.router.add_post("/v1/chat/completions", self._complete)
         self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
-        self._loop.run_until_complete(self._runner.setup())
-        self._loop.run_until_complete(web.SockSite(self._runner, self._listener).start())
         self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._runner.setup(), self._loop).result()
+        site = web.SockSite(self._runner, self._listener)
+        asyncio.run_coroutine_threadsafe(site.start(), self._loop).result()
         return self
 
     def __exit__(self, *_):

@@ -18,6 +18,7 @@ from scrimmage.shared.contracts.policies import ReadOptions
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.networks.description import write_mlp
 from tests.conftest import ROOT
+from tests.fuzz import text_targets as text
 
 
 class Target(NamedTuple):
@@ -122,4 +123,9 @@ TARGETS = {
     "pickles": Target(read_opcodes, pickle_seeds),
     "checkpoints": Target(read_file, file_seeds),
     "sb3": Target(read_sb3_settings, lambda: [_SB3.read("data")]),
+    "arguments": Target(text.read_arguments, lambda: text.ARGUMENT_SEEDS),
+    "wrappers": Target(text.read_wrappers, lambda: text.WRAPPER_SEEDS),
+    "answers": Target(text.read_reply, lambda: text.ANSWER_SEEDS),
+    "scores": Target(text.read_score_file, lambda: text.SCORE_SEEDS),
+    "zoo": Target(text.read_zoo_config, lambda: text.CONFIG_SEEDS),
 }

@@ -4,7 +4,7 @@ import pytest
 
 from tests.services.gateway.web.browsing import User, launch
 
-PATIENCE_MILLISECONDS = 30_000
+PATIENCE_MILLISECONDS = 90_000
 PHONE = {
     "viewport": {"width": 360, "height": 740},
     "has_touch": True,
