@@ -43,5 +43,17 @@ class Weather(gymnasium.Env):
         return secrets.randbits(30), 1.0, False, False, {}
 
 
+class Climate(Weather):
+    """Repeats itself within one process, and so passes the trial at its first use."""
+
+    usual = secrets.randbits(30)
+
+    def reset(self, *, seed=None, options=None):
+        return self.usual, {}
+
+    def step(self, action):
+        return self.usual, 1.0, False, False, {}
+
+
 environment("weather", deterministic=False)(Weather)
-environment("weather-undeclared")(Weather)
+environment("climate")(Climate)

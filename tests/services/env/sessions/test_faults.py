@@ -106,7 +106,7 @@ def test_a_session_outlives_each_fault():
 
         assert play(disturb) == play(lambda *_: None)
 
-        declared, undeclared = (client.session(name) for name in ("weather", "weather-undeclared"))
+        declared, undeclared = (client.session(name) for name in ("weather", "climate"))
         with pytest.raises(ScrimmageError, match="not deterministic"):
             declared.fork()
         for session in (declared, undeclared):
