@@ -28,7 +28,7 @@ def worker(cluster, role):
     return next(each for each in cluster.workers if each.name.startswith(role))
 
 
-def test_killing_each_worker_asks_again_only_for_replies_in_flight(cluster, server):
+def test_killing_each_worker_asks_again_only_for_replies_in_flight(cluster, server, request):
     chance, numbers, allowed = random.Random(0), itertools.count(), threading.Semaphore(0)
 
     class Gate:
@@ -47,6 +47,7 @@ def test_killing_each_worker_asks_again_only_for_replies_in_flight(cluster, serv
     server.follow(fickle)
     client, store = cluster.connect(), cluster.redis()
     run = client.run("openspiel:tic_tac_toe", ["llm:m", "llm:m"], episodes=24, wait=False)
+    request.addfinalizer(lambda: client.delete(run))
     key, logged = f"scrimmage:job:{run.id}:replies", {}
     for turn, role in enumerate(("env", "policy", "grader", "gateway"), 1):
         allowed.release(25)

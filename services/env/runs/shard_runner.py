@@ -39,8 +39,6 @@ class ShardRunner:
         self._deliveries = Tasks()
         self._leases: dict[int, Lease[Shard]] = {}
         """By the shard's first episode, until it is delivered."""
-        self._share = 0
-        """The most episodes that this worker should play at once, so that others get theirs."""
         self._last: Shard | None = None
         self._taken = 0
         """The episodes that it has leased of the round of the last shard."""
@@ -93,12 +91,18 @@ class ShardRunner:
         self._leases[shard.start] = lease
         if self._player:
             self._player.add(shard)
-        # Nobody else can play a part of this shard, however many workers there are.
-        even = math.ceil(shard.round_size / max(1, len(self._node.workers(Role.env))))
-        self._share = max(even, len(shard))
         if self._last is None or self._last.round_stop != shard.round_stop:
             self._taken = 0
         self._last, self._taken = shard, self._taken + len(shard)
+
+    @property
+    def _share(self) -> int:
+        """The most episodes to play at once, so that the workers that now live get theirs."""
+        if self._last is None:
+            return 0
+        even = math.ceil(self._last.round_size / max(1, len(self._node.workers(Role.env))))
+        # Nobody else can play a part of a shard, however many workers there are.
+        return max(even, len(self._last))
 
     def _shards_wanted(self, player: PlaysShards) -> int:
         """They are leased together, since neighbouring shards have the same few networks."""
