@@ -141,7 +141,7 @@ def test_atari_as_the_zoo_lays_it_out(client, tmp_path):
     model.save(tmp_path / "model.zip")
     with pytest.raises(ScrimmageError, match=r"wrap=.atari.*frame_stack=4"):
         client.run("SpaceInvadersNoFrameskip-v4", [tmp_path / "model.zip"])
-    wrapper = f"{AtariWrapper.__module__}.AtariWrapper"
+    wrapper = f"{AtariWrapper.__module__}.AtariWrapper: {{terminal_on_life_loss: false}}"
     (tmp_path / "config.yml").write_text(f"env_wrapper: [{wrapper}]\nframe_stack: 4")
     rows = client.episodes(
         client.run("SpaceInvadersNoFrameskip-v4", [tmp_path / "model.zip"], episodes=2)
