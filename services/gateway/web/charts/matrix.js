@@ -123,8 +123,8 @@ export class Matrix {
   #open([row, column]) {
     if (!this.#cells.has(`${row},${column}`)) return;
     const [[player], [opponent]] = [this.#group("row", row), this.#group("column", column)];
-    const size = this.#part.pooled;
-    if (size > 1) this.zoom({ size, row: player.place - 1, column: opponent.place - 1 });
+    const { pooled: size, row: top, column: left } = this.#part;
+    if (size > 1) this.zoom({ size, row: top + row * size, column: left + column * size });
     else location.hash = this.linkOf(player.policy, opponent.policy);
   }
 

@@ -58,7 +58,12 @@ export function figure(value, interval) {
   return fixed(value, Math.min(Math.max(-Math.floor(Math.log10(width / 10)), least), 6));
 }
 
-export const range = (interval) => interval.map((end) => figure(end, interval)).join(" to ");
+/** An end is null where nothing bounds it. */
+export function range(interval) {
+  const [low, high] = interval.map((end) => (end == null ? null : figure(end, interval)));
+  if (low && high) return `${low} to ${high}`;
+  return low ? `above ${low}` : high ? `below ${high}` : "unbounded";
+}
 
 export function duration(seconds) {
   if (seconds < 100) return `${fixed(seconds, seconds < 1 ? 2 : 1)} s`;

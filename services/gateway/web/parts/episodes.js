@@ -19,6 +19,8 @@ export async function readEpisodes(job, query, signal) {
 export function episodeTable(rows, players) {
   const player = (row, index) => playerNames(row.names ?? players)[index];
   const onSide = (side) => (row) => player(row, row.sides.indexOf(side));
+  const bySide = (row, values = []) =>
+    row.sides.map((_, side) => short(values[row.sides.indexOf(side)])).join(" / ");
   const contested = rows[0]?.returns.length > 1;
   const link = (row) =>
     h(
@@ -33,19 +35,21 @@ export function episodeTable(rows, players) {
       ["Replay", link],
       !contested && rows[0]?.names && ["Player", onSide(0)],
       contested && ["First side", onSide(0), "wide"],
-      contested && rows[0].names && ["Second side", onSide(1), "wide"],
+      ...(rows[0]?.names ?? []).map(
+        (_, side) =>
+          side > 0 && [side > 1 ? `Side ${side + 1}` : "Second side", onSide(side), "wide"],
+      ),
       contested && ["Winner", winner],
       ["Ending", (row) => words(row.reason), "wide"],
       ...Object.keys(rows[0]?.metrics ?? {}).map((metric) => [
         metric,
-        (row) => row.metrics[metric].map(short).join(" / "),
+        (row) => bySide(row, row.metrics?.[metric]),
         "number wide",
       ]),
       ["Steps", (row) => whole(row.length), "number"],
       [
         contested ? "Returns by side" : "Return",
-        (row) =>
-          row.sides.map((_, side) => short(row.returns[row.sides.indexOf(side)])).join(" / "),
+        (row) => bySide(row, row.returns),
         contested ? "number wide" : "number",
       ],
     ],

@@ -4,7 +4,7 @@ import { downloadLink, get, json, post } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
 import { ago, brief, count, sentence } from "../core/format.js";
 import { stringify } from "../core/json.js";
-import { lastVisit, path } from "../core/links.js";
+import { jobLink, lastVisit, path } from "../core/links.js";
 import { isLive } from "../core/live.js";
 import { confirmed } from "./dialogs.js";
 import { icon } from "./icons.js";
@@ -22,8 +22,9 @@ const ROW_FORMATS = { csv: "CSV", jsonl: "JSONL", parquet: "Parquet" };
 const MOST_SKIPPED = 200;
 
 export const status = (job) => badge(TONES[job.status], sentence(job.status));
-export const titleOf = (job) =>
-  job.name ?? (job.env ? `${job.env} ${job.kind}` : sentence(job.kind));
+// A list gives "several" as the environment of a comparison that has more than one.
+export const titleOf = ({ name, env, kind }) =>
+  name ?? (env && env !== "several" ? `${env} ${kind}` : sentence(kind));
 
 export function jobHeading(job) {
   const league = job.league && path`#/leagues/${job.league}`;
@@ -35,6 +36,8 @@ export function jobHeading(job) {
       facts: [
         job.name && titleOf({ ...job, name: null }),
         league && h("a", { href: league }, `league ${job.league}`),
+        job.parent && h("a", { href: jobLink({ id: job.parent }) }, "part of a larger job"),
+        job.by && `by ${job.lower_is_better ? "lowest" : "highest"} ${job.by}`,
         job.task && `task ${job.task}`,
         brief(job.env_args ?? {}),
         { greedy: "greedy actions", sample: "sampled actions" }[job.actions],

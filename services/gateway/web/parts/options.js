@@ -7,6 +7,7 @@ import { parse, stringify } from "../core/json.js";
 import { select } from "./layout.js";
 import { labelOf, worded } from "./messages.js";
 
+const PYTHON = new Map(Object.entries({ True: "true", False: "false", None: "null" }));
 let made = 0;
 
 export class Options {
@@ -123,7 +124,7 @@ const items = (text) => text.split(/,(?![^([]*[)\]])/).map((item) => literal(ite
 
 function literal(text) {
   try {
-    return parse(text.replace(/^(True|False)$/, (word) => word.toLowerCase()));
+    return parse(PYTHON.get(text) ?? text);
   } catch {
     return text;
   }

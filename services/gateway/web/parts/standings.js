@@ -5,7 +5,7 @@ import { curve, hasCurve } from "../charts/curve.js";
 import { intervalAxis, intervalBar } from "../charts/intervals.js";
 import { Matrix } from "../charts/matrix.js";
 import { h, patch } from "../core/dom.js";
-import { count, figure, NONE, percent, shorten, signed, whole } from "../core/format.js";
+import { count, figure, NONE, percent, sentence, shorten, signed, whole } from "../core/format.js";
 import { remember, returning } from "../core/links.js";
 import { countsCard } from "./counts.js";
 import { badge, card, name, segments, stats, table } from "./layout.js";
@@ -55,14 +55,13 @@ export class Standings {
   show(ranking) {
     this.ranking = ranking;
     this.rated = "elo" in ranking.players[0];
+    this.unit = this.rated ? "Elo" : (ranking.by ?? "return");
     const { labels, folder } = shorten(ranking.players.map((player) => player.policy));
     this.folder = folder;
     this.players = ranking.players.map((player, index) => ({
       ...player,
       label: labels[index],
-      value: player.elo ?? player.mean_return,
-      interval: player.elo_ci95 ??
-        player.mean_return_ci95 ?? [player.mean_return, player.mean_return],
+      ...measure(player, ranking.by),
     }));
     this.curveCard.hidden = !hasCurve(this.players);
     if (!this.curveCard.hidden)
@@ -117,7 +116,7 @@ export class Standings {
           h("span.message", `Best checkpoint: ${checkpoints[0].label}${tie}`),
       ),
       stats([
-        [this.rated ? "Its Elo" : "Its return", this.#figure(best.value, best)],
+        [`Its ${this.unit}`, this.#figure(best.value, best)],
         ["Players", whole(players.length)],
         ["Games", whole(games)],
         advantage != null && [
@@ -139,7 +138,8 @@ export class Standings {
     );
     const leaders = this.players.filter((player) => player.tied_for_best);
     const tied = ({ side }) => leaders.filter((leader) => leader.side === side).length > 1;
-    const split = new Set(this.players.map((player) => player.group)).size > 1;
+    const played = this.players.filter((player) => player.games > 0);
+    const split = new Set(played.map((player) => player.group)).size > 1;
     const title = (player) =>
       h(
         "a.row",
@@ -147,20 +147,19 @@ export class Standings {
         name(player.label, player.policy),
         player.tied_for_best && badge("good plain", tied(player) ? "tied for best" : "best"),
         player.side && badge("plain", player.side),
-        split && badge("plain", `group ${player.group + 1}`),
+        player.games
+          ? split && badge("plain", `group ${player.group + 1}`)
+          : badge("plain", "not rated"),
       );
     const columns = [
       ["#", (player) => h("span.muted", player.place), "number place"],
       ["Policy", title, "grow"],
-      [
-        this.rated ? "Elo" : "Return",
-        (player) => h("b", this.#figure(player.value, player)),
-        "number",
-      ],
+      [sentence(this.unit), (player) => h("b", this.#figure(player.value, player)), "number"],
       ["95%", (player) => this.#margin(player), "margin"],
       [
         intervalAxis(x),
-        (player) => intervalBar(x, player.value, player.interval, player.tied_for_best),
+        ({ value, interval, tied_for_best: best }) =>
+          value != null && intervalBar(x, value, interval, best),
         "bars wide",
       ],
     ];
@@ -174,7 +173,8 @@ export class Standings {
           ? `The first ${MOST_ROWS} are shown: filter to find others. `
           : !found.length && "No name has that in it. ",
         "Intervals are 95%.",
-        found.some(({ interval }) => interval.includes(null)) && " A dashed side has no bound.",
+        found.some(({ games, interval }) => games && interval.includes(null)) &&
+          " A dashed side has no bound.",
         this.folder && ` Files are in ${this.folder}`,
       ),
     );
@@ -208,6 +208,16 @@ export class Standings {
     );
     this.matrix.show(this.players, pairings, { size, row, column });
   }
+}
+
+/** The figure that a player is ranked by. Before its first game, its Elo is only a placeholder. */
+function measure(player, by) {
+  if (!player.games) return { value: null, interval: [null, null] };
+  if ("elo" in player) return { value: player.elo, interval: player.elo_ci95 };
+  const { mean, ci95 } = by
+    ? (player.metrics?.[by] ?? {})
+    : { mean: player.mean_return, ci95: player.mean_return_ci95 };
+  return { value: mean, interval: ci95 ?? [mean, mean] };
 }
 
 function misfits({ misfits: rows = [] }, players) {

@@ -15,6 +15,12 @@ import { notice } from "../parts/states.js";
 const TABLES = { md: "Markdown", tex: "LaTeX", csv: "CSV", parquet: "Parquet" };
 const PLOTS = { pdf: "PDF", svg: "SVG", png: "PNG" };
 const AGGREGATES = { iqm: "IQM", mean: "Mean", median: "Median", optimality_gap: "Optimality gap" };
+const SCALES = {
+  minmax: "from 0 for the worst run to 1 for the best",
+  atari: "from 0 for random play to 1 for human play",
+  given: "normalised by the given bounds",
+  none: "not normalised",
+};
 const MOST_ROWS = 500;
 
 const results = (tables) => (root) => (job) =>
@@ -23,9 +29,12 @@ const results = (tables) => (root) => (job) =>
 export const comparisonResults = results((job) => [
   aggregates(job),
   h("div.players", environments(job), improvements(job)),
+  metrics(job),
   scores(job),
 ]);
 export const sweepResults = results((job) => job.points[0].players.map((_, i) => points(job, i)));
+
+const firstOf = (rows) => rows.length > MOST_ROWS && `The first ${MOST_ROWS}`;
 
 function progress(job) {
   return h(
@@ -70,7 +79,7 @@ function aggregates({ algorithms, envs, normalize }) {
     table(columns, algorithms),
     h(
       "p.muted.footnote",
-      `Scores of ${count(envs.length, "environment")}, normalised by ${normalize}. `,
+      `Scores of ${count(envs.length, "environment")}, ${SCALES[normalize]}. `,
       "The 95% intervals are over training seeds.",
     ),
   );
@@ -93,6 +102,18 @@ function environments({ algorithms, by }) {
   return card(`Mean ${by ?? "return"}`, null, rows);
 }
 
+function metrics({ algorithms }) {
+  const rows = algorithms.flatMap(({ algorithm, envs }) => envs.map((e) => ({ ...e, algorithm })));
+  const measured = metricColumns(rows);
+  if (!measured.length) return null;
+  const columns = [
+    ["Algorithm", (row) => name(row.algorithm)],
+    ["Environment", (row) => name(row.env)],
+    ...measured,
+  ];
+  return card("Metrics", firstOf(rows), table(columns, rows.slice(0, MOST_ROWS)));
+}
+
 function improvements({ improvements: rows }) {
   const columns = [
     ["A run of", (row) => name(row.algorithm)],
@@ -105,7 +126,7 @@ function improvements({ improvements: rows }) {
 const runLink = (id, text) => (id ? h("a", { href: jobLink({ id }) }, text) : text);
 
 function scores({ scores: all }) {
-  const rows = all.filter((row) => row.chosen).slice(0, MOST_ROWS);
+  const rows = all.filter((row) => row.chosen);
   const columns = [
     ["Algorithm", (row) => runLink(row.run, name(row.algorithm))],
     ["Environment", (row) => name(row.env)],
@@ -113,7 +134,15 @@ function scores({ scores: all }) {
     ["Step", (row) => whole(row.step), "number wide"],
     ["Score", (row) => figure(row.score), "number"],
   ];
-  return h("section.card", h("details", h("summary", "Each training run"), table(columns, rows)));
+  return h(
+    "section.card",
+    h(
+      "details",
+      h("summary", "Each training run"),
+      firstOf(rows) && h("p.muted", firstOf(rows)),
+      table(columns, rows.slice(0, MOST_ROWS)),
+    ),
+  );
 }
 
 function points(job, index) {
@@ -126,11 +155,7 @@ function points(job, index) {
     bars(rows, of),
     ...metricColumns(rows, (point) => point.players[index]),
   ];
-  return card(
-    name(rows[0].players[index].policy),
-    job.points.length > MOST_ROWS && `The first ${MOST_ROWS}`,
-    table(columns, rows),
-  );
+  return card(name(rows[0].players[index].policy), firstOf(job.points), table(columns, rows));
 }
 
 function files(job) {

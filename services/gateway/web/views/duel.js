@@ -14,18 +14,23 @@ function verdict(duel) {
   const [unit, lead, interval] =
     "elo0" in duel
       ? ["Elo", duel.elo, duel.elo_ci95]
-      : [duel.by ?? "return", duel.return_difference, duel.return_difference_ci95];
+      : "lead" in duel
+        ? [duel.by, duel.lead, duel.lead_ci95]
+        : ["return", duel.return_difference, duel.return_difference_ci95];
+  const means = duel.mean_returns?.map((mean) => figure(mean, duel.return_difference_ci95));
   return h(
     "section.card",
     { class: tone(0) },
     h("header", h("h2.row", h("i.swatch"), challenger, h("span.muted", "challenges"), holder)),
     stats([
       ["Verdict", sentence(duel.verdict ?? "undecided")],
-      lead != null && [
+      duel.games > 0 && [
         `Lead in ${unit}`,
         [figure(lead, interval), interval && h("small", ` ${range(interval)}`)],
       ],
+      means && ["Mean returns", means.join(" against ")],
       duel.side && ["Side", duel.side],
+      duel.opponents && ["Opponents", name(duel.opponents.map((p) => p.policy).join(", "))],
       ["Games that count", whole(duel.games)],
     ]),
     duel.wins + duel.draws + duel.losses > 0 && record(duel),

@@ -103,7 +103,9 @@ class JobForm {
       onchange: () => this.#chooseEnv(this.env.value),
     });
     this.options = new Options(options, { first: KINDS[kind].first });
-    this.options.element.onchange = ({ target }) => target.name === "env_args" && this.describe();
+    this.options.element.onchange = ({ target }) => {
+      if (target.name === "env_args") this.describe();
+    };
     this.policies = KINDS[kind].policies(reading, () => this.env.value.trim());
     this.envs = h("datalist", { id: "envs" });
     [this.shortcuts, this.about, this.outcome] = [h("div"), h("div"), h("div")];
@@ -167,7 +169,9 @@ class JobForm {
 
   #adapt(spec, choices) {
     if (spec || this.policies instanceof Pool) this.policies.adapt(spec, choices);
-    for (const option of ["anchor", "opponent", "opponents"]) this.options.suggest(option, choices);
+    for (const option of ["anchor", "opponent"]) this.options.suggest(option, choices);
+    // In a ranking, `opponents` is a number.
+    if (this.kind === "comparison") this.options.suggest("opponents", choices);
     if (!spec) return;
     const { sides, tasks, description } = spec;
     const plain = (names) => names.map((each) => [each]);

@@ -52,6 +52,8 @@ function progress(run) {
         "Distinct",
         (run.approximate?.includes("distinct_episodes") ? "≈ " : "") + whole(run.distinct_episodes),
       ],
+      run.best != null && ["Best candidate", whole(run.best)],
+      run.best != null && ["Its mean return", figure(run.mean_returns[run.best])],
       run.truncated_episodes != null && ["Truncated", whole(run.truncated_episodes)],
       ["Steps", compact(steps)],
       ["Steps a second", seconds ? compact(steps / seconds) : NONE],

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 import scrimmage
 from scrimmage.shared.networks.description import write_mlp
 from tests.agents.scripted_server import KEY, Scripted, ScriptedServer, first_legal
-from tests.services.gateway.web.browsing import MARKUP, button, linear
+from tests.services.gateway.web.browsing import MARKUP, button, linear, stat
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +36,20 @@ def test_a_ranking_has_a_verdict_for_each_side(page, client):
     for side in sides:
         best = next(player.policy for player in ranking.players if player.side == side)
         expect(page.locator(".verdict", has_text=f"as {side}").locator(".big")).to_have_text(best)
+
+
+def test_a_job_that_is_judged_by_a_metric_shows_that_metric(page, client):
+    ranking = client.rank("cartpole", ["scripted", "random"], by="length", lower_is_better=True)
+    page.goto(f"/#/jobs/{ranking.id}")
+    expect(page.locator(".facts")).to_contain_text("by lowest length")
+    expect(page.locator(".ladder .name")).to_have_text(["random", "scripted"])
+    shortest = ranking.players[0].metrics["length"].mean
+    assert float(stat(page, "Its length").inner_text()) == pytest.approx(shortest, abs=0.5)
+
+    duel = client.duel("cartpole", "scripted", "random", by="length")
+    page.goto(f"/#/jobs/{duel.id}")
+    lead = stat(page, "Lead in length").inner_text().split()[0]
+    assert float(lead) == pytest.approx(duel.lead, abs=0.5)
 
 
 def test_misfits_are_listed(page, client):
