@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scrimmage.sdk.blocking import Client, connect
     from scrimmage.shared.contracts.errors import ScrimmageError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AsyncClient",
     "Client",
