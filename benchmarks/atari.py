@@ -39,7 +39,7 @@ def main() -> None:
     model = PPO("CnnPolicy", VecFrameStack(make_atari_env(GAME), 4), seed=0, device="cpu")
     with tempfile.TemporaryDirectory() as folder, default_stack() as client:
         model.save(path := Path(folder) / "pong.zip")
-        policy, seeds = client.upload(path), count()
+        policy, seeds = client.upload(path, wrap="atari", frame_stack=4), count()
 
         def ours(steps: int = STEPS) -> int:
             options = {"episodes": EPISODES, "max_steps": steps, "seed": next(seeds)}
