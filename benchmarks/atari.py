@@ -47,7 +47,7 @@ def main() -> None:
 
         ours(2), ours(2)
         peers = {
-            f"ale-py's vector env, and torch on {threads} threads": vector_env(model, threads)
+            f"ale-py's vector env and torch, threads={threads}": vector_env(model, threads)
             for threads in {1, len(os.sched_getaffinity(0))}
         }
         report(GAME, "steps/s", rates({"Scrimmage": ours, **peers}), "Scrimmage")

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import count
+from itertools import count, product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ from benchmarks.harness import REPEATS, Workload, default_stack, rates
 FEW = 10
 FEW_SECONDS = 0.8
 """Ten episodes may take a tenth of a second, so a timing repeats them for this long."""
-MANY = {"HalfCheetah-v5": 128, "Hopper-v5": 512, "LunarLander-v3": 1024}
+MANY = {"HalfCheetah-v5": 128, "Hopper-v5": 512, "LunarLander-v3": 512}
 PARTS = ("few", "many", "first")
 CORES = len(os.sched_getaffinity(0))
 Recording = list[tuple[int, list[Any]]]
@@ -137,7 +137,7 @@ def show(title: str, measured: dict[str, float]) -> None:
         print(f"| {name} | {rate:,.0f} | {ratios} |", flush=True)
 
 
-def compare(clients: dict[str, scrimmage.Client], env_id: str, parts: list[str]) -> None:
+def compare(clients: dict[str, scrimmage.Client], env_id: str, part: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         model, path = checkpoint(env_id, folder)
         ways = {way: (client, env_id, client.upload(path)) for way, client in clients.items()}
@@ -148,20 +148,20 @@ def compare(clients: dict[str, scrimmage.Client], env_id: str, parts: list[str])
         name, peer = best_sb3(model, env_id, episodes, copies)
         return {way: posted(*job, episodes) for way, job in ways.items()} | {name: peer}
 
-    if "few" in parts:
+    if part == "few":
         workloads = {name: repeated(each) for name, each in contestants(FEW, [5, 10]).items()}
         show(f"{env_id}, {FEW} episodes", rates(workloads))
-    if "many" in parts:
+    elif part == "many":
         workloads = contestants(MANY[env_id], [32, 64])
         with bare(model, env_id) as limit:
             measured = rates(workloads | {f"Bare `step`, {CORES} cores": limit})
         show(f"{env_id}, {MANY[env_id]} episodes", measured)
     for way, job in ways.items():
-        proportional, resident = stack_megabytes(clients[way])
-        print(f"\n`{way}`: the stack holds {proportional:.0f} MB ({resident:.0f} as a sum of RSS).")
-        if "first" in parts:
+        if part == "first":
             seconds = statistics.median(first_result_seconds(*job) for _ in range(REPEATS))
-            print(f"The first of 100,000 episodes come after {seconds:.2f} s.", flush=True)
+            print(f"{env_id}, `{way}`: the first of 100,000 episodes come after {seconds:.2f} s.")
+        proportional, resident = stack_megabytes(clients[way])
+        print(f"`{way}` holds {proportional:.0f} MB ({resident:.0f} as a sum of RSS).", flush=True)
 
 
 def main() -> None:
@@ -175,8 +175,9 @@ def main() -> None:
         patch.dict(os.environ, SCRIMMAGE_INFERENCE="bus"),
         default_stack() as bus,
     ):
-        for env_id in named:
-            compare({"auto": auto, "bus": bus}, env_id, parts)
+        # Short jobs come first, so that they do not share the cores with archiving the long ones.
+        for part, env_id in product(parts, named):
+            compare({"auto": auto, "bus": bus}, env_id, part)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ FIRST_COPIES = 8
 LOCAL_STEP_SECONDS, BUS_STEP_SECONDS = 0.002, 0.003
 """How long a batch's step should take: about ten times what is spent on each batch, whatever its
 size. More copies than that only fall out of the processor's cache, and delay the first results."""
-FIRST_RESULT_SECONDS = 0.75
+FIRST_RESULT_SECONDS = 0.3
 """Until an episode has ended, copies are added only if the longest would end in this time."""
 BUSY_SECONDS, EAGER_SECONDS = 0.03, 0.003
 """How long a child steps before it refills slots and reads its messages: while it has episodes

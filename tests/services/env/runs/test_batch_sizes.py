@@ -49,7 +49,7 @@ def test_cheaper_steps_get_more_copies_despite_stalls(row_seconds, least, most):
 
 def test_a_job_stays_small_until_its_first_result():
     sizer = BatchSizer(PLAN, on_bus=True)
-    for ended, slots, sizes in [(0, 12, [12, 0]), (1, 98, [49, 49])]:
+    for ended, slots, sizes in [(0, 8, [8, 0]), (1, 98, [49, 49])]:
         for _ in range(SAMPLE_STEPS):
             sizer.record(sizer.size, sizer.size * 6.1e-5, ended)
         assert (sizer.slots, [sizer.size_of(batch, 1000) for batch in (0, 1)]) == (slots, sizes)
