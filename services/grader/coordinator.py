@@ -149,7 +149,9 @@ class JobCoordinator:
         graded += self._reuse()
         self._metrics.check(is_last=self._schedule is None)
         shards = self._release()
-        is_spent = self._budget and self._schedule and self._released == self._done
+        # Nothing is released after a round that was reused to its end, whatever is left to spend.
+        stop = self._schedule.stop if self._schedule else 0
+        is_spent = self._budget and self._released == self._done < stop
         if is_spent and self._schedule:
             self._judge.cut_short(self._schedule.round)
         summary = self._metrics.describe(self._totals.added_to(self._judge.summary()))

@@ -192,6 +192,14 @@ def test_a_ranking_that_meets_its_budget_rates_everyone_on_the_games_so_far(mode
     assert duel.mean_returns == pytest.approx([means[name] for name in named[:2]])
 
 
+def test_reused_finals_do_not_end_a_ranking_at_a_budget_that_it_has_not_met(models, server):
+    named = ["llm:m", "scripted", ROOT / "examples/cartpole_ppo.zip"]
+    options = {"max_steps": 12, "max_games": 96, "max_tokens": 10**9, "seed": 171}
+    first, again = (models.rank("cartpole", named, **options) for _ in range(2))
+    assert again.reused_episodes >= 2 * again.players[0].finals.games > 0
+    assert (again.players, again.warnings) == (first.players, first.warnings)
+
+
 @pytest.mark.slow
 def test_defaults_suit_a_player_that_costs_money(models, server):
     server.follow(lambda body: Scripted(first_legal(body).text, gate=threading.Event()))
