@@ -67,3 +67,11 @@ def test_rankings_and_duels_go_by_a_metric_where_lower_is_better(client, cli):
     assert ran.exit_code == 0 and cli("duel", "bidding", *BOTS[:2]).exit_code == 3
     with pytest.raises(ScrimmageError, match="has no bonus"):
         client.rank("errand", BOTS, by="bonus")
+    assert client.duel("errand", "random", "random", **by).mean_returns is None
+
+
+def test_a_ranking_by_a_metric_says_that_forfeits_may_flatter(client):
+    options = {"by": "cost:sum", "lower_is_better": True, "episodes": 2, "on_illegal": "forfeit"}
+    ranking = client.rank("errand", ["bot:always1", "bot:always1(a=7)"], **options)
+    assert ranking.players[0].policy == "bot:always1(a=7)"
+    assert any("judged by cost, which a forfeit may improve" in w for w in ranking.warnings)

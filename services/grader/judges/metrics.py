@@ -112,9 +112,9 @@ class MetricTally:
         players = [self._player(place, dict(p)) for place, p in enumerate(summary["players"])]
         described = {**summary, "players": players, "warnings": summary.warnings + self._warnings()}
         if self._plan.objective and "return_difference" in described:
-            described["mean_returns"] = [
-                self._means[RETURN, player].moments().mean for player in (0, 1)
-            ]
+            if described["mean_returns"]:
+                means = (self._means[RETURN, player].moments().mean for player in (0, 1))
+                described["mean_returns"] = list(means)
             described["lead"] = described.pop("return_difference")
             described["lead_ci95"] = described.pop("return_difference_ci95")
         return summary.of(described)
