@@ -112,7 +112,9 @@ class EnvSpec(Record):
     bots: tuple[str, ...] = ()
     """Bots besides `random`: any of `scripted`, `mcts` and `bot:NAME`."""
     code: dict[str, str] = {}
-    """The digest of the plug-in behind its id, if there is one, and behind each `bot:NAME`."""
+    """The digest of the plug-in behind its id, if any, and each `bot:NAME` and `wrap:NAME`."""
+    libraries: str = ""
+    """A digest of the simulators' installed versions. No episode is reused across a change."""
     tasks: tuple[str, ...] = ()
     task: str | None = None
     events: tuple[str, ...] = ()

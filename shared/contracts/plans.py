@@ -204,7 +204,8 @@ class Plan(Record):
     @property
     def code(self) -> dict[str, str]:
         """The digest of the plug-in behind each name that it plays."""
-        played = {self.spec.id, *self.bots}
+        wrappers = (name for name in self.spec.code if name.startswith("wrap:"))
+        played = {self.spec.id, *self.bots, *wrappers}
         return {name: code for name, code in self.spec.code.items() if name in played}
 
     @property

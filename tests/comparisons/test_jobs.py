@@ -2,6 +2,8 @@
 
 import json
 import re
+from contextlib import closing
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,10 @@ import scipy.stats
 
 import scrimmage
 from scrimmage import ScrimmageError
+from scrimmage.services.env.environments.catalog import Catalog
+from scrimmage.services.grader.reuse import pairing_digests
+from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.plans import RANDOM, Plan, Player
 from scrimmage.shared.run_folders.trees import find_runs
 from tests.cluster import Cluster, until
 
@@ -144,6 +150,7 @@ def test_a_ranking_reuses_episodes_but_never_across_a_change(client, tree, tmp_p
         {"env_args": {"sutton_barto_reward": True}},
         {"seed": 162},
         {"actions": "sample"},
+        {"bounds": (-9, 60)},  # A forfeit earns the least.
     ):
         assert client.rank("CartPole-v1", files, **options | change).reused_episodes == 0
 
@@ -161,6 +168,45 @@ def test_edited_plug_in_code_is_played_anew(tmp_path):
         results.append((sweep.reused_episodes, sweep.points[0].players[0].mean_return))
     mean = results[0][1]
     assert results == [(0, mean), (8, mean), (0, 2 * mean)]
+
+
+REGISTERING = """
+import gymnasium
+import pay
+from scrimmage.plugins import wrapper
+
+gymnasium.register("Pole-v0", "gymnasium.envs.classic_control:CartPoleEnv", kwargs=pay.KWARGS)
+wrapper("Paid")(lambda env: gymnasium.wrappers.TransformReward(env, lambda reward: pay.WAGE))
+"""
+
+
+@pytest.mark.slow
+def test_edits_behind_a_gymnasium_id_or_a_wrapper_are_played_anew(tmp_path):
+    (tmp_path / "plugin.py").write_text(REGISTERING)
+    results = []
+    for pay in ("KWARGS, WAGE = {}, 2", "KWARGS, WAGE = {'sutton_barto_reward': True}, 5"):
+        (tmp_path / "pay.py").write_text(pay)
+        with scrimmage.connect(
+            data=tmp_path / "data", plugins=[tmp_path / "plugin.py"], workers=1
+        ) as client:
+            for env, wrap in (("Pole-v0", None), ("Pendulum-v1", "Paid")):
+                grid = {"max_episode_steps": [3]}
+                sweep = client.sweep(env, "random", grid, episodes=4, wrap=wrap)
+                results.append((sweep.reused_episodes, sweep.points[0].players[0].mean_return))
+    assert results == [(0, 3), (0, 6), (0, 0), (0, 15)]
+
+
+def test_a_simulator_of_another_version_is_played_anew(monkeypatch):
+    def digests():
+        with closing(Catalog()) as catalog:
+            spec = catalog.describe(choice := EnvChoice(id="CartPole-v1"))
+        players = {"players": [Player(name="random", policies=[0])], "policies": [RANDOM]}
+        plan = Plan(env=choice, spec=spec, seed=0, greedy=True, max_steps=9, **players)
+        return pairing_digests(plan)
+
+    before, installed = digests(), metadata.version
+    monkeypatch.setattr(metadata, "version", lambda n: "99" if n == "mujoco" else installed(n))
+    assert digests()[0] != before[0]
 
 
 @pytest.mark.slow

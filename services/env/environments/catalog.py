@@ -44,14 +44,7 @@ class Catalog:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for workers that offer the same environments and bots."""
-        from importlib.metadata import PackageNotFoundError, version
-
-        versions = {}
-        for name in ("scrimmage", *_LIBRARIES):
-            with suppress(PackageNotFoundError):
-                versions[name] = version(name)
-        offer = json.dumps([versions, games.IDS, self._digest])
-        return hashlib.sha256(offer.encode()).hexdigest()[:16]
+        return _hash([self._versions, games.IDS, self._digest])
 
     def load(self) -> None:
         """Load the plug-ins now, so that a faulty one is reported at once."""
@@ -106,6 +99,16 @@ class Catalog:
         self._pool.close()
 
     @cached_property
+    def _versions(self) -> dict[str, str]:
+        from importlib.metadata import PackageNotFoundError, version
+
+        versions = {}
+        for name in ("scrimmage", *_LIBRARIES):
+            with suppress(PackageNotFoundError):
+                versions[name] = version(name)
+        return versions
+
+    @cached_property
     def _manifest(self) -> protocol.Manifest:
         if not self._sources:
             return protocol.Manifest([], [])
@@ -126,7 +129,7 @@ class Catalog:
         if choice.id in games.IDS:
             spec = games.describe(choice)
         elif described := self._ask(f"Making {choice.id}", protocol.FindEnv(choice_json)):
-            spec = described
+            spec = described.model_copy(update={"libraries": _hash(self._versions)})
         else:
             raise self._unknown(choice.id)
         names = {bot.name: bot.code for bot in self._manifest.bots if bot.plays(spec.id)}
@@ -153,6 +156,10 @@ class Catalog:
             hint = " An id never imports a module: start the workers with --plugin MODULE."
         message = f"There is no environment {env_id!r:.200}.{hint} `scrimmage envs` lists them all."
         return ScrimmageError("unknown_env", message, 404)
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 def _short_names(env_id: str) -> set[str]:

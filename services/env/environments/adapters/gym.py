@@ -35,6 +35,7 @@ from scrimmage.services.env.environments.contract import (
     SlotError,
     View,
 )
+from scrimmage.services.env.environments.plugins.registry import CODE
 from scrimmage.shared.contracts.environments import (
     DEFAULT_MAX_STEPS,
     EnvChoice,
@@ -107,6 +108,8 @@ def adapt(
         masked = read_mask is not None
         facts = _limits(whole) | facts
         facts["version"] += "".join(f", wrapper {own.version}" for own in wrapping.plugins)
+        names = (name for name in (facts["id"], *wrapping.plugin_names) if name in CODE)
+        facts["code"] = facts.get("code", {}) | {name: CODE[name] for name in names}
         spec = EnvSpec(sides=(side,), masked=masked, any_action=masked, **facts)
         drawing = render_arguments(sample.metadata)
 

@@ -54,7 +54,9 @@ class Wrapping:
         self._env_id = choice.id
         calls = parse_wrappers(choice.wrap)
         self._steps = [(call, _find(call.name), _arguments(call, choice)) for call in calls]
-        self.plugins = [WRAPPERS[key] for call in calls if (key := _plugin(call.name))]
+        keys = [key for call in calls if (key := _plugin(call.name))]
+        self.plugins = [WRAPPERS[key] for key in keys]
+        self.plugin_names = [f"wrap:{key}" for key in keys]
 
     def __call__(self, env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
         for call, wrapper, args in self._steps:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
 
 from scrimmage.services.env.environments.plugins.sources import digest, load, version_of
+from scrimmage.services.env.environments.plugins.wrappers import WRAPPERS
 from scrimmage.shared.contracts.scores import MAX_RETURN
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
@@ -38,6 +39,8 @@ class Bot:
 
 ENVIRONMENTS: dict[str, Registration] = {}
 BOTS: dict[Bot, Callable[..., Any]] = {}
+CODE: dict[str, str] = {}
+"""The digest of the plug-in behind each `gym:ID` and `wrap:NAME` that one registered."""
 _code = ""
 """The digest of the plug-in that is being loaded."""
 
@@ -111,11 +114,20 @@ def bot(name: str, *, env: str | Sequence[str] = "*") -> Callable[[Factory], Fac
 def install(source: str) -> None:
     """Load a plug-in. In `module:function`, a function that is not yet registered is called."""
     global _code
-    _code = digest([source])
+    _code, before = digest([source]), _gym_registrations()
     named = load(source)
     registered = [*BOTS.values(), *(entry.factory for entry in ENVIRONMENTS.values())]
     if inspect.isfunction(named) and named not in registered:
         named()
+    added = (name for name, entry in _gym_registrations().items() if entry is not before.get(name))
+    CODE.update(dict.fromkeys(added, _code))
+
+
+def _gym_registrations() -> dict[str, object]:
+    import gymnasium
+
+    found: dict[str, object] = {f"gym:{name}": spec for name, spec in gymnasium.registry.items()}
+    return found | {f"wrap:{name}": wrapper for name, wrapper in WRAPPERS.items()}
 
 
 def _check_name(name: str) -> None:
