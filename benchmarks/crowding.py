@@ -45,12 +45,12 @@ def small_work(client: scrimmage.Client) -> tuple[float, float, float]:
         began = time.perf_counter()
         client.run("cartpole", CARTPOLE, episodes=10, seed=seed)
         runs.append(time.perf_counter() - began)
-    with client.session("connect4", opponent="random", autoreset="same_step") as live:
+    with client.session("connect4", opponent="random", num_envs=1, autoreset="same_step") as live:
         seen = live.reset(seed=0)
         for _ in range(LIVE_STEPS):
             time.sleep(0.002)
             began = time.perf_counter()
-            seen = live.step(int(np.argmax(seen["action_mask"])))
+            seen = live.step(seen["action_mask"].argmax(axis=1))
             steps.append(time.perf_counter() - began)
     return max(runs), *np.percentile(steps, [50, 99])
 
