@@ -45,6 +45,12 @@ async def admit(admission: "Admission", request: RatingRequest) -> Plan:
             'A league\'s games keep to the masks. Rank without it, or leave out `masks="off"`.'
         )
         raise ScrimmageError("invalid_request", message, 422, "masks")
+    if request.league and request.on_illegal == "random":
+        message = (
+            "A league's ratings must not mix forfeits with replaced moves. Rank without it, or "
+            'leave out `on_illegal="random"`.'
+        )
+        raise ScrimmageError("invalid_request", message, 422, "on_illegal")
     request = _inheriting(request, league)
     candidates, anchor = await _candidates(admission, request, league)
     plan, members, skipped = await _screen(admission, request, candidates, league)

@@ -232,3 +232,11 @@ def _league_or_none(client, name):
         return client.league(name)
     except ScrimmageError:
         return None
+
+
+@pytest.mark.parametrize("rule", [{"masks": "off"}, {"on_illegal": "random"}], ids=str)
+def test_games_under_other_rules_never_reach_a_league(client, rule):
+    with pytest.raises(ScrimmageError) as refusal:
+        client.rank("tictactoe", ["random", "scripted"], league="one rule", **rule)
+    assert refusal.value.option in rule
+    assert "one rule" not in [league.name for league in client.leagues()]
