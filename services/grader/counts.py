@@ -82,8 +82,8 @@ class PlayerTotals:
         for name, totals in self._most(Count.CUT_OFF_REPLIES):
             warnings.append(
                 f"{name}: {totals[Count.CUT_OFF_REPLIES]:,} of {totals[Count.REPLIES]:,} replies "
-                "were cut off at the token limit. It may play better with a higher max_tokens in "
-                "its name."
+                "were cut off at the token limit, and a move that is left without an action is "
+                f"{cost}. It may play better with a higher max_tokens in its name."
             )
         if warnings and self._plan.objective and self._plan.on_illegal != "random":
             warnings.append(_FORFEITS_MAY_PAY.format(self._plan.objective.name))
