@@ -5,6 +5,7 @@ All state here can be rebuilt from the store. After StaleJob, the grader does so
 
 import asyncio
 import time
+from collections.abc import Sized
 
 from scrimmage.services.grader.budget import TokenBudget
 from scrimmage.services.grader.counts import PlayerTotals
@@ -28,6 +29,9 @@ from scrimmage.shared.store.results import ResultLog
 WINDOW_PER_WORKER = 64
 """How many full shards are released and uncommitted at once, for each env worker."""
 MAX_WINDOW = 2048
+SHARED_EPISODES, LEAST_SHARDS = 2**20, 4
+"""For each env worker, a grader's jobs share so many released episodes, though each keeps so many
+shards. Writing a full window of large shards for every job would hold a new job up for seconds."""
 MAX_WARNINGS = 20
 """The most warnings from episodes that a job shows."""
 PAUSE_SECONDS = (0.05, 1.0)
@@ -35,7 +39,9 @@ PAUSE_SECONDS = (0.05, 1.0)
 
 
 class JobCoordinator:
-    def __init__(self, node: Node, job: Job, plan: Plan, judge: Judge) -> None:
+    def __init__(self, node: Node, job: Job, plan: Plan, judge: Judge, jobs: Sized) -> None:
+        """`jobs` are all that this grader coordinates."""
+        self._jobs = jobs
         self._node, self._job, self._plan, self._judge = node, job, plan, judge
         self._queue = JobQueue(node.store, node.id)
         self._done, self._released = job.episodes_done, job.episodes_released
@@ -115,7 +121,10 @@ class JobCoordinator:
     def _window(self) -> int:
         if self._plan.uses_models:  # Other games go on while the first waits for a slow reply.
             return MAX_WINDOW
-        return min(WINDOW_PER_WORKER * max(1, len(self._node.workers(Role.env))), MAX_WINDOW)
+        size = self._schedule.shard_size if self._schedule else 1
+        each = max(SHARED_EPISODES // size // max(len(self._jobs), 1), LEAST_SHARDS)
+        workers = max(1, len(self._node.workers(Role.env)))
+        return min(min(each, WINDOW_PER_WORKER) * workers, MAX_WINDOW)
 
     async def _commit(self, ready: list[int]) -> None:
         with self._node.meters.timing("grader.grade"):

@@ -134,7 +134,7 @@ class Grader:
             async with self._attempts.of(job_id, partial(self._jobs.episodes_done, job_id)):
                 judge = await judge_for(self._node, job, judged_plan(plan))
                 with self._notifier.listen(job_id) as changed:
-                    await JobCoordinator(self._node, job, plan, judge).run(changed)
+                    await JobCoordinator(self._node, job, plan, judge, self._admitted).run(changed)
         except (StaleJob, Unavailable):
             return False
         log.info("Done")

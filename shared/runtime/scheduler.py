@@ -42,6 +42,7 @@ class Share:
 @dataclass(eq=False)
 class _Turn:
     share: Share
+    threaded: bool
     long: bool
     since: float = field(default_factory=time.monotonic)
     """When it was asked for, and then when it began."""
@@ -64,7 +65,7 @@ async def take_turn(
         return await asyncio.wait_for(asyncio.to_thread(work), seconds) if threaded else work()
     finally:
         if turn:
-            turn.share.scheduler.end(turn, threaded)
+            turn.share.scheduler.end(turn)
 
 
 class Scheduler:
@@ -116,7 +117,7 @@ class Scheduler:
     def ask(self, share: Share, threaded: bool) -> _Turn:
         """A turn, with `granted` to await if it could not begin at once."""
         share.used = max(share.used, self._level - SHORT_SECONDS)  # Idle time is not saved up.
-        turn = _Turn(share, long=threaded and share.thread_seconds > SHORT_SECONDS)
+        turn = _Turn(share, threaded, long=threaded and share.thread_seconds > SHORT_SECONDS)
         self._waiting.append(turn)
         if share is self._last and len(self._waiting) == 1:
             self._dispatch()
@@ -126,14 +127,14 @@ class Scheduler:
             turn.granted = asyncio.get_running_loop().create_future()
         return turn
 
-    def end(self, turn: _Turn, threaded: bool) -> None:
+    def end(self, turn: _Turn) -> None:
         if turn not in self._running:
             self._waiting.remove(turn)
             return
         self._running.remove(turn)
         share, now = turn.share, time.monotonic()
         share.used += now - turn.since
-        if threaded:
+        if turn.threaded:
             share.thread_seconds = max(now - turn.since, 0.9 * share.thread_seconds)
         if not turn.long:
             self._short_ended = now
@@ -149,6 +150,10 @@ class Scheduler:
     def _dispatch(self) -> None:
         """Begin the next short and the next long turn, or set a timer for when one may begin."""
         now, again, self._dispatch_due = time.monotonic(), math.inf, False
+        # Until a job's first turn ends, only the time that it has taken shows that they are long.
+        slow = {turn.share for turn in self._running if now >= turn.since + SHORT_SECONDS}
+        for turn in self._waiting if slow else ():
+            turn.long = turn.long or (turn.threaded and turn.share in slow)
         for long in (False, True):
             if not (queue := [turn for turn in self._waiting if turn.long == long]):
                 continue
@@ -192,5 +197,5 @@ class Scheduler:
         return max(times, default=0.0)
 
     def _long_start(self, now: float) -> float:
-        began = [x.since for x in self._running if x.long or now - x.since > SHORT_SECONDS]
+        began = [x.since for x in self._running if x.long or now >= x.since + SHORT_SECONDS]
         return max(began) + LONG_SECONDS * len(began) if began else 0.0

@@ -7,6 +7,7 @@ from typing import Any
 
 from scrimmage.services.env.environments.contract import SlotError
 from scrimmage.services.env.environments.isolation import play_protocol as messages
+from scrimmage.services.env.environments.isolation.pool import CROWD
 from scrimmage.services.env.environments.isolation.proxy import EnvProxy
 from scrimmage.services.env.play.episode_batch import episode_failure
 from scrimmage.services.env.play.model_turns import AskModels
@@ -23,9 +24,6 @@ from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.rpc import explained
 from scrimmage.shared.runtime.scheduler import FAVOUR_SECONDS
 from scrimmage.shared.runtime.tasks import Tasks, retry_unavailable
-
-CROWD = 2
-"""With more children than this, the older ones must not take the cores from short work."""
 
 
 class ChildPlayer:

@@ -75,6 +75,26 @@ def test_long_turns_go_one_at_a_time_and_hold_up_no_short_one(monkeypatch):
     asyncio.run(main())
 
 
+def test_a_new_jobs_turns_are_known_to_be_long_before_the_first_has_ended(monkeypatch):
+    monkeypatch.setattr(module, "LONG_SECONDS", 1000)
+    release, began = threading.Event(), []
+
+    def long():
+        began.append(True)
+        release.wait(60)
+
+    async def main():
+        share = Share(Scheduler())
+        turns = asyncio.gather(*(job(share, long, 1, True) for _ in range(5)))
+        await asyncio.sleep(0.2)
+        at_once = len(began)
+        release.set()
+        await turns
+        assert at_once <= 1 and len(began) == 5
+
+    asyncio.run(main())
+
+
 def test_a_turn_that_never_ends_stops_no_other(monkeypatch):
     monkeypatch.setattr(module, "LONG_SECONDS", 0.01)
     both = threading.Barrier(2, timeout=60)

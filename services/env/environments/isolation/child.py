@@ -41,7 +41,7 @@ _CRASH_NOISE = re.compile(
 )
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _GRACE_SECONDS = 2.0
-LOW_PRIORITY = 15
+LOW_PRIORITY = 19
 _DEFAULT_VARIABLES = {
     # Each core has a worker of its own, and no worker has a screen.
     "OMP_NUM_THREADS": "1",
@@ -72,7 +72,8 @@ class ChildProcess:
                 stdout=subprocess.DEVNULL,
                 stderr=written,
                 pass_fds=passed,
-                start_new_session=True,
+                # Linux shares time between sessions first, so one of its own would void priorities.
+                process_group=0,
                 env=_DEFAULT_VARIABLES | dict(os.environ),
             )
         os.close(watched)
@@ -85,7 +86,7 @@ class ChildProcess:
         self.lock = threading.RLock()
         """Hold it from a call until the frame of its reply has been read."""
         self._killing = threading.Lock()
-        self._killed = False
+        self._killed = self.has_low_priority = False
         self._server: list[psutil.Process] = []
         self._stderr_tail = b""
 
@@ -136,10 +137,11 @@ class ChildProcess:
         return idle
 
     def lower_priority(self) -> None:
-        with suppress(OSError):
-            os.setpriority(os.PRIO_PGRP, self._process.pid, LOW_PRIORITY)
-            # Where Linux shares time between sessions first, only this has an effect.
-            Path(f"/proc/{self._process.pid}/autogroup").write_text(str(LOW_PRIORITY))
+        """Have the operating system prefer other processes. Only root could undo that."""
+        if not self.has_low_priority:
+            self.has_low_priority = True
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PGRP, self._process.pid, LOW_PRIORITY)
 
     def forget_stderr(self) -> None:
         """Discard stderr so far, so that one run's output is not in the next run's error."""

@@ -17,6 +17,8 @@ START_SECONDS = 1.0
 """About what a new child costs. If one was started or freed less long ago, jobs are short, and it
 pays to wait for the next that comes free."""
 MAX_WAIT_SECONDS = 5.0
+CROWD = 2
+"""With more children than this at work, the older ones must not take the cores from short work."""
 MIN_SETUP_SECONDS = 20.0
 """Setting up gets at least this long, because imports take longer than a step may."""
 
@@ -77,7 +79,7 @@ class ChildPool:
                 return
             self._busy.remove(child)
             surplus = [child]
-            if not child.failed and child.process.alive:
+            if child.process.alive and not (child.failed or child.process.has_low_priority):
                 self._idle.append(child)
                 surplus = self._over_the_bound()
                 self.expect_release()
@@ -121,6 +123,9 @@ class ChildPool:
         if self._idle:
             child = self._idle.pop()
         else:
+            starting = [x for x in self._busy if x.manifest is None and x.group is None]
+            for earlier in starting if len(starting) >= CROWD else ():
+                earlier.process.lower_priority()
             child, self._changed_at = PooledChild(ChildProcess(), group), time.monotonic()
         child.group, child.last_env = group, env or child.last_env
         child.process.forget_stderr()

@@ -51,7 +51,7 @@ class EnvProxy(Environment):
         capacity = SHARED_BATCHES * (spec.max_slots or 256) if self._replayable else 0
         self._child = pool.acquire(slots, spec.id, capacity)
         self._keeps_copies = False
-        self._closed = self._lowered = False
+        self._closed = False
         try:
             make = protocol.MakeEnv(choice.model_dump_json(), spec.builtin, slots, render, shared)
             made = set_up(self._child, f"Making {spec.id}", make)
@@ -115,9 +115,7 @@ class EnvProxy(Environment):
 
     def lower_priority(self) -> None:
         """Have the operating system prefer other processes. The child is then not used again."""
-        if not self._lowered:
-            self._lowered = True
-            self._child.process.lower_priority()
+        self._child.process.lower_priority()
 
     def listen(self, on_message: OnMessage) -> None:
         """Pass on what the child says and watch its deadlines, until it stops playing."""
@@ -127,7 +125,7 @@ class EnvProxy(Environment):
                 child.process.receive(self._seconds, on_message)
             except EnvironmentLost as error:
                 raise SlotError(0, str(error)) from None
-            child.failed = self._lowered
+            child.failed = False
 
     def close(self) -> None:
         if self._closed:

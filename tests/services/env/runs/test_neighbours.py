@@ -1,5 +1,6 @@
 """No job harms another: by being slow, by exhausting memory, or by outgrowing the cache."""
 
+import signal
 import threading
 from contextlib import contextmanager, suppress
 
@@ -14,6 +15,7 @@ from scrimmage.services.env.runs.network_groups import NetworkGroups
 from scrimmage.shared.contracts.plans import RANDOM, Policy
 from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.runtime.settings import MB
+from scrimmage.shared.store import keys
 from tests.chaos.workloads import retry_unavailable
 from tests.cluster import Cluster, until
 from tests.conftest import ROOT
@@ -100,6 +102,20 @@ def test_slow_jobs_hold_up_neither_a_small_run_nor_each_other():
         assert client.run("cartpole", CARTPOLE, episodes=10).status == "done"
         assert client.run("connect4", ["mcts:50", "random"], episodes=10).status == "done"
         assert not any(client.get(job).episodes_done for job in jobs[1:])
+
+
+@pytest.mark.slow
+def test_many_large_jobs_share_the_shards_that_one_would_get():
+    with Cluster(lease_seconds=600) as cluster:
+        _, env = cluster.start("gateway grader", "env")
+        client, store = cluster.connect(), cluster.redis()
+        client.run("tictactoe", ["random", "random"], episodes=2)
+        env.process.send_signal(signal.SIGSTOP)
+        released = []
+        for _ in range(16):
+            job = client.run("tictactoe", ["random", "random"], episodes=10**8, wait=False)
+            released.append(until(lambda job=job: store.xlen(keys.job(job.id).shards)))
+        assert released[0] == 64 and released[-1] == 8
 
 
 @pytest.mark.slow
