@@ -76,7 +76,8 @@ def beside_slow_jobs(client: scrimmage.Client, kinds: list[str]) -> None:
         ]
         time.sleep(3 if jobs else 0)
         run, median, worst = small_work(client)
-        assert all(client.get(job).status == "running" for job in jobs)
+        for job in map(client.get, jobs):
+            assert job.status == "running", (job.status, job.error)
         print(f"| {kind} | {run:.2f} | {1000 * median:.1f} | {1000 * worst:.1f} |", flush=True)
         for job in jobs:
             client.delete(job)

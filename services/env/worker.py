@@ -65,7 +65,9 @@ class EnvWorker:
         self._tasks = Tasks()
         self._job_tasks: dict[str, asyncio.Task[None]] = {}
         self._refused: dict[str, str] = {}
-        self._places, self._attempts = Places(), Attempts(node, Role.env)
+        self._attempts = Attempts(node, Role.env)
+        self._places, self._small_places = Places(), Places()
+        """Small jobs have their own, since a slow job gives up its place only after a shard."""
         node.reporters.append(
             lambda: WorkerDetails(catalog=catalog.fingerprint, refused=self._refused)
         )
@@ -151,12 +153,13 @@ class EnvWorker:
         deserted = self._policies.deserted if route.inference == "bus" else asyncio.Event()
         if deserted.is_set():
             return False
-        async with self._places.take():
+        places = self._small_places if small else self._places
+        async with places.take():
             turn_ends = time.monotonic() + TURN_SECONDS
             runner = ShardRunner(
                 self._node,
                 job_id,
-                lambda: self._places.waiting > 0 and time.monotonic() > turn_ends,
+                lambda: places.waiting > 0 and time.monotonic() > turn_ends,
             )
             if leased := await runner.lease():
                 playing = self._play(job_id, runner, plan, route, changed, small)

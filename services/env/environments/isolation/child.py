@@ -41,7 +41,7 @@ _CRASH_NOISE = re.compile(
 )
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _GRACE_SECONDS = 2.0
-LOW_PRIORITY = 19
+LOW_PRIORITY = 15
 _DEFAULT_VARIABLES = {
     # Each core has a worker of its own, and no worker has a screen.
     "OMP_NUM_THREADS": "1",
@@ -88,6 +88,7 @@ class ChildProcess:
         self._killing = threading.Lock()
         self._killed = self.has_low_priority = False
         self._server: list[psutil.Process] = []
+        self._queued_seconds = 0.0
         self._stderr_tail = b""
 
     @property
@@ -126,8 +127,7 @@ class ChildProcess:
     def resident_bytes(self) -> int:
         """The memory of the process that runs foreign code."""
         with suppress(psutil.Error):
-            self._server = self._server or psutil.Process(self._process.pid).children()[:1]
-            return sum(process.memory_info().rss for process in self._server)
+            return sum(process.memory_info().rss for process in self._find_server())
         return 0
 
     def becomes_idle(self) -> bool:
@@ -165,6 +165,19 @@ class ChildProcess:
         self._release()
         self.lock.release()
 
+    def _find_server(self) -> list[psutil.Process]:
+        self._server = self._server or psutil.Process(self._process.pid).children()[:1]
+        return self._server
+
+    def _clock(self) -> float:
+        """For deadlines. It stands still while a child of low priority waits for a core."""
+        if self.has_low_priority:
+            with suppress(psutil.Error, OSError):
+                for server in self._find_server():
+                    nanoseconds = Path(f"/proc/{server.pid}/schedstat").read_text().split()[1]
+                    self._queued_seconds = int(nanoseconds) / 1e9
+        return time.monotonic() - self._queued_seconds
+
     def _reply(self, seconds: float, on_message: OnMessage | None) -> ChildReply:
         channel, progress, seen, since = self._channel, self._shared.progress, b"", 0.0
         while True:
@@ -180,8 +193,8 @@ class ChildProcess:
                     on_message(name, fields)
                 seen = b""
             elif progress.tobytes() != seen:
-                seen, since = progress.tobytes(), time.monotonic()
-            elif (waited := time.monotonic() - since) > seconds:
+                seen, since = progress.tobytes(), self._clock()
+            elif (waited := self._clock() - since) > seconds:
                 is_own_work = on_message is not None and progress[SLOT] == NOT_BEGUN
                 if waited > OWN_WORK_SECONDS or not is_own_work:
                     raise self._failure(seconds)

@@ -1,6 +1,9 @@
 """No job harms another: by being slow, by exhausting memory, or by outgrowing the cache."""
 
+import os
 import signal
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager, suppress
 
@@ -11,6 +14,9 @@ from onnx import parser
 
 from benchmarks.crowding import large_network
 from scrimmage import ScrimmageError
+from scrimmage.services.env.environments.isolation.child import ChildProcess
+from scrimmage.services.env.environments.isolation.protocol import LoadPlugins
+from scrimmage.services.env.environments.plugins.sources import digest
 from scrimmage.services.env.runs.network_groups import NetworkGroups
 from scrimmage.shared.contracts.plans import RANDOM, Policy
 from scrimmage.shared.contracts.policy_names import PolicyKind
@@ -133,6 +139,25 @@ def test_networks_beyond_the_cache_are_seldom_loaded_and_play_alike(client):
         # Without groups, each network is read again at nearly every one of some twenty moves.
         sent = store.info("stats")["total_net_output_bytes"]
         assert sent < 6 * sum(map(len, files))
+
+
+@pytest.mark.slow
+def test_a_child_of_low_priority_is_not_blamed_for_the_time_that_others_take(tmp_path):
+    """It needs 0.1 s of a core, of which it gets a thirtieth."""
+    (plugin := tmp_path / "busy.py").write_text(
+        "from time import process_time as used\nend = used() + 0.1\nwhile used() < end: pass"
+    )
+    child, core = ChildProcess(), [min(os.sched_getaffinity(0))]
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
+        try:
+            child.call(60, LoadPlugins([], digest([])))
+            for process in (psutil.Process(rival.pid), *child._find_server()):
+                process.cpu_affinity(core)
+            child.lower_priority()
+            assert not child.call(1.5, LoadPlugins([str(plugin)], digest([str(plugin)]))).bots
+        finally:
+            rival.kill()
+            child.stop()
 
 
 def test_a_group_is_played_out_before_the_next():
