@@ -62,6 +62,7 @@ async def take_turn(
     try:
         if turn and turn.granted:
             await turn.granted
+            turn.since = time.monotonic()  # Other tasks may have run since it was granted.
         return await asyncio.wait_for(asyncio.to_thread(work), seconds) if threaded else work()
     finally:
         if turn:
@@ -143,6 +144,8 @@ class Scheduler:
 
     def _dispatch_soon(self) -> None:
         """The job that is furthest behind may ask again only after a round of the loop."""
+        if self._timer:
+            self._timer.cancel()
         if not self._dispatch_due:
             self._dispatch_due, loop = True, asyncio.get_running_loop()
             loop.call_soon(loop.call_soon, self._dispatch)

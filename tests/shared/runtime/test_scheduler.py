@@ -2,10 +2,12 @@
 
 import asyncio
 import threading
+import time
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
+import uvloop
 
 from scrimmage.shared.runtime import scheduler as module
 from scrimmage.shared.runtime.scheduler import Scheduler, Share, current_share, take_turn
@@ -32,6 +34,27 @@ def test_jobs_get_equal_time_however_long_their_turns(monkeypatch):
 
     asyncio.run(main())
     assert spent[0.01] == pytest.approx(spent[0.001], abs=0.02)
+
+
+def test_a_job_is_not_charged_for_what_others_do_between_their_turns():
+    large_turns = []
+
+    async def large(share):
+        while True:
+            time.sleep(0.015)
+            await job(share, lambda: large_turns.append(time.sleep(0.03)), 1)
+
+    async def main():
+        scheduler = Scheduler()
+        playing = [asyncio.create_task(large(Share(scheduler))) for _ in range(3)]
+        await asyncio.sleep(0.2)
+        before = len(large_turns)
+        await job(Share(scheduler), lambda: None, 100)
+        for task in playing:
+            task.cancel()
+        return len(large_turns) - before
+
+    assert uvloop.run(main()) < 30
 
 
 def test_a_small_job_takes_all_its_turns_before_a_large_one_takes_many():
