@@ -40,9 +40,10 @@ test: $(VENV)/.dev
 test-slow: setup
 	$(PYTEST) -m slow
 
-# The lowest versions lie in a folder of their own, which hides the venv's.
+# The lowest versions lie in a folder of their own, which hides the venv's. That platformdirs
+# lacks the pytest plug-in which the venv's one announces.
 test-lowest: $(VENV)/.dev $(LOWEST)/installed
-	PYTHONPATH=$(LOWEST) NUMBA_CACHE_DIR=$(LOWEST)/numba-cache $(PYTEST) $(LOWEST_TESTS)
+	PYTHONPATH=$(LOWEST) NUMBA_CACHE_DIR=$(LOWEST)/numba-cache $(PYTEST) -p no:platformdirs $(LOWEST_TESTS)
 
 test-containers: $(VENV)/.dev
 	$(BIN)/pytest -m containers tests/containers
