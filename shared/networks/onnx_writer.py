@@ -20,7 +20,8 @@ Attribute = int | float | list[int]
 
 def node(operator: str, inputs: Sequence[str], output: str, **attributes: Attribute) -> bytes:
     described = [_attribute(*item) for item in sorted(attributes.items())]
-    return _message({1: inputs, 2: [output], 4: [operator], 5: described})
+    # Without names, the nodes that onnxruntime 1.20 fuses in an LSTM get the same one.
+    return _message({1: inputs, 2: [output], 3: [output], 4: [operator], 5: described})
 
 
 def tensor(name: str, array: NDArray[Any]) -> bytes:
