@@ -20,6 +20,7 @@ import scrimmage
 from benchmarks.harness import REPEATS
 from scrimmage.checkpoints import write_mlp
 from scrimmage.launcher.folder import SOCKETS_LINK
+from scrimmage.shared.store import keys
 
 POLICIES, RUNS, EPISODES_EACH, JOBS = 1000, 50, 1_000_000, 10_000
 WIDTH = 1310
@@ -77,12 +78,17 @@ def measure_running(data: Path) -> None:
         peaks = thread.submit(watch, store, done)
         try:
             fill(client)
+            # Small jobs end faster than they are archived.
+            while store.zcard(keys.ARCHIVE_PENDING):
+                time.sleep(1)
         finally:
             done.set()
         print("\n| While the stack runs | |\n|---|--:|")
         print(
             "| Redis at its peak: used, and resident | {:.0f}, {:.0f} MB |".format(*peaks.result())
         )
+        used, resident = (store.info()[name] / MB for name in ("used_memory", "used_memory_rss"))
+        print(f"| Redis once all is archived | {used:.0f}, {resident:.0f} MB |")
         oldest = client.jobs(name="long", limit=None)[-1]
         for name, work in {
             "The newest 50 jobs": client.jobs,
