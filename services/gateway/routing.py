@@ -15,6 +15,7 @@ from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.results import Failure
 
 JSON, FORM = "application/json", "multipart/form-data"
+REFERENCE = "#/components/schemas/{model}"
 IDEMPOTENCY_KEY = "Idempotency-Key"
 
 
@@ -63,7 +64,7 @@ def openapi(routes: Sequence[Route]) -> dict[str, Any]:
     types = dict.fromkeys(kind for kinds in described for kind in kinds if kind)
     found, definitions = TypeAdapter.json_schemas(
         [(kind, "validation", TypeAdapter(kind)) for kind in (*types, Error)],
-        ref_template="#/components/schemas/{model}",
+        ref_template=REFERENCE,
     )
     schemas = {kind: {"schema": schema} for (kind, _), schema in found.items()}
     paths: dict[str, dict[str, Any]] = {}
@@ -116,7 +117,7 @@ def _parameters(route: Route) -> Iterable[dict[str, Any]]:
         yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
     for name in route.headers:
         yield {"name": name, "in": "header", "required": False, "schema": {"type": "string"}}
-    schema = route.query.model_json_schema() if route.query else {}
+    schema = route.query.model_json_schema(ref_template=REFERENCE) if route.query else {}
     for name, field in schema.get("properties", {}).items():
         required = name in schema.get("required", ())
         yield {"name": name, "in": "query", "required": required, "schema": field}

@@ -14,8 +14,18 @@ SMALL = {"max_episodes": 1000, "max_simulations": 10, "max_queued_jobs": 20, "le
 
 def with_real_names(description, url):
     """Made-up names stop at a 404, so the description is made to offer some that exist."""
-    run = fetch(f"{url}/v1/runs", "POST", {"env": "cartpole", "policies": ["random"]}).json
-    session = fetch(f"{url}/v1/sessions", "POST", {"env": "tictactoe"}).json
+    one, two = (
+        {"env": "llm-control", "policies": ["random"]},
+        {"env": "tictactoe", "policies": ["random", "mcts:2"]},
+    )
+    scores = [{"algorithm": "a", "env": "e", "seed": seed, "score": 1} for seed in "01"]
+    bodies = {"runs": one, "sweeps": one | {"task": "all"}, "rankings": two, "duels": two}
+    bodies |= {"comparisons": {"scores": scores}, "sessions": {"env": "tictactoe"}}
+    bodies["populations"] = {"env": "cartpole", "weights": [[0] * 10]}
+    ids = {
+        kind: fetch(f"{url}/v1/{kind}", "POST", body).json["id"] for kind, body in bodies.items()
+    }
+    ids["jobs"] = ids["runs"]
     envs = {"enum": ["cartpole", "tictactoe", "llm-control", "nowhere"]}
     policy = {"enum": ["random", "mcts:2", "balancer"]}
     likely = {
@@ -27,12 +37,13 @@ def with_real_names(description, url):
         "policies": {"type": "array", "items": policy, "minItems": 1, "maxItems": 2},
         "opponent": policy,
     }
-    for schema in description["components"]["schemas"].values():
-        fields = schema.get("properties", {})
+    for model, schema in description["components"]["schemas"].items():
+        fields = schema.get("properties", {}) if model.endswith("Request") else {}
         fields |= {name: likely[name] for name in likely.keys() & fields.keys()}
     for path, operations in description["paths"].items():
         known = {"env": envs, "policy": policy}
-        known["id"] = {"enum": [(session if "sessions" in path else run)["id"]]}
+        if (kind := path.removeprefix("/v1/").partition("/")[0]) in ids:
+            known["id"] = {"enum": [ids[kind]]}
         for method, operation in operations.items():
             for parameter in operation["parameters"]:
                 if parameter["in"] == "path" and method != "delete":

@@ -1,6 +1,7 @@
 """The OpenAPI document describes every response, and errors name the option that cures them."""
 
 import json
+import re
 import secrets
 
 import jsonschema_rs
@@ -152,3 +153,9 @@ def test_a_policy_workers_refusal_keeps_its_option(client):
 def test_another_librarys_keyword_does_not_become_a_flag():
     error = ScrimmageError("env_failed", 'Make it with `render_mode="ansi"`.')
     assert error_text(error.to_json()) == error.message
+
+
+def test_every_reference_leads_to_a_schema(http):
+    reply = http("GET", "/openapi.json")
+    known = {f"#/components/schemas/{name}" for name in reply.json["components"]["schemas"]}
+    assert {*re.findall(r'"\$ref":"([^"]*)"', reply.text)} - known == set()
