@@ -4,7 +4,9 @@ Each is timed from a new tab with an empty cache, beside the same view of a near
 """
 
 import statistics
+import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import Browser, sync_playwright
@@ -14,24 +16,28 @@ from benchmarks.harness import REPEATS, default_stack
 from tests.services.gateway.web.browsing import launch, linear
 
 PLAYERS, JOBS = 2000, 10_000
-VIEWS = {
-    "A league": ("leagues/{}", ".ladder tbody tr"),
+LEAGUE_VIEWS = {"A league": ("leagues/{}", ".ladder tbody tr")}
+JOB_VIEWS = {
     "The jobs": ("jobs", "tbody tr"),
     "The jobs, filtered to the oldest": ("jobs?name=first", "tbody tr"),
 }
 
 
-def fill(client: scrimmage.Client, league: str, players: int, jobs: int) -> None:
+def add_league(client: scrimmage.Client, players: int) -> None:
     def upload(number: int) -> object:
         return client.upload(linear(18, 9, number, step=number), f"snapshot-{number}")
 
-    def run(number: int) -> None:
-        client.run("cartpole", ["random"], episodes=1, seed=number, name=f"run {number}")
-
     with ThreadPoolExecutor(16) as threads:
         policies = list(threads.map(upload, range(players)))
-        ranking = client.rank("tictactoe", policies, league=league, name=f"first of {league}")
-        assert len(ranking.players) == players
+    assert len(client.rank("tictactoe", policies, league=str(players)).players) == players
+
+
+def add_jobs(client: scrimmage.Client, jobs: int) -> None:
+    def run(number: int) -> None:
+        name = f"run {number}" if number else "first"
+        client.run("cartpole", ["random"], episodes=1, seed=number, name=name)
+
+    with ThreadPoolExecutor(16) as threads:
         list(threads.map(run, range(jobs)))
 
 
@@ -46,31 +52,30 @@ def seconds_to_open(browser: Browser, url: str, shown: str) -> float:
         return time.perf_counter() - began
 
 
-def measure(client: scrimmage.Client, league: str) -> dict[str, float]:
-    with sync_playwright() as playwright:
-        browser = launch(playwright)
-        return {
-            name: statistics.median(
-                seconds_to_open(browser, f"{client.url}/#/{link.format(league)}", shown)
-                for _ in range(REPEATS)
-            )
-            for name, (link, shown) in VIEWS.items()
-        }
-
-
-def main() -> None:
-    with default_stack() as client:
-        fill(client, "small", 3, 3)
-        small = measure(client, "small")
-        fill(client, "large", PLAYERS, JOBS)
-        large = measure(client, "large")
-    print(f"| Seconds to open | 3 players and jobs | {PLAYERS:,} and {JOBS:,} | Ratio |")
-    print("|---|--:|--:|--:|")
-    for name in VIEWS:
+def measure(add: Callable[[scrimmage.Client, int], None], most: int, views: dict) -> None:
+    seconds: dict[str, list[float]] = {name: [] for name in views}
+    for size in (3, most):
+        with default_stack() as client:
+            add(client, size)
+            with sync_playwright() as playwright:
+                browser = launch(playwright)
+                for name, (link, shown) in views.items():
+                    url = f"{client.url}/#/{link.format(size)}"
+                    times = [seconds_to_open(browser, url, shown) for _ in range(REPEATS)]
+                    seconds[name].append(statistics.median(times))
+    for name, (small, large) in seconds.items():
         print(
-            f"| {name} | {small[name]:.2f} | {large[name]:.2f} | {large[name] / small[name]:.1f} |"
+            f"| {name} | {most:,} | {large:.2f} | {small:.2f} | {large / small:.1f} |", flush=True
         )
 
 
+def main(*parts: str) -> None:
+    print("| View | Size | Seconds to open | With 3 | Ratio |\n|---|--:|--:|--:|--:|")
+    if "league" in (parts or ["league"]):
+        measure(add_league, PLAYERS, LEAGUE_VIEWS)
+    if "jobs" in (parts or ["jobs"]):
+        measure(add_jobs, JOBS, JOB_VIEWS)
+
+
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

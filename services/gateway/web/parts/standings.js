@@ -13,7 +13,7 @@ import { notice } from "./states.js";
 
 const MATRIX_SIZES = [12, 50];
 const SHORT_TABLE = 12; // Up to this many players, the curve goes below the table.
-const MOST_ROWS = 500;
+const MOST_ROWS = 200;
 const MOST_CYCLES = 3;
 
 export class Standings {
