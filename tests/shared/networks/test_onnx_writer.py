@@ -25,7 +25,7 @@ def test_a_model_has_the_bytes_that_onnx_writes(constant, attributes, shape):
         ["y"],
     )
     graph = helper.make_graph(
-        [helper.make_node("Add", ["x", "c"], ["y"], **attributes)],
+        [helper.make_node("Add", ["x", "c"], ["y"], "y", **attributes)],
         "policy",
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["rows", *shape])],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
