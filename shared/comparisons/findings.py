@@ -10,7 +10,6 @@ import numpy as np
 from scrimmage.shared.comparisons import statistics
 from scrimmage.shared.comparisons.normalization import fixed_bounds, observed_bounds
 from scrimmage.shared.comparisons.statistics import Estimate, Floats, Scores
-from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.parent_requests import ComparisonRequest
 from scrimmage.shared.contracts.parent_results import (
     AlgorithmResult,
@@ -20,6 +19,7 @@ from scrimmage.shared.contracts.parent_results import (
     Improvement,
     MissingRun,
     RunScore,
+    SeedMean,
     UnplayedCheckpoint,
 )
 from scrimmage.shared.contracts.wording import listed, natural
@@ -203,7 +203,7 @@ class _Grid:
         for name in cell[0].get("metrics", ()):
             if all(name in each.metrics for each in cell):
                 value, interval = statistics.mean([np.array([s.metrics[name] for s in cell])])
-                metrics[name] = Document({"mean": value, "ci95": interval})
+                metrics[name] = SeedMean(mean=value, ci95=interval)
         return EnvResult(
             env=env,
             seeds=len(cell),

@@ -8,6 +8,11 @@ from scrimmage.shared.contracts.documents import ABSENT, Document
 from scrimmage.shared.contracts.results import Interval, JobDocument, PlayerGrade, Summary
 
 
+class SeedMean(Document):
+    mean: float
+    ci95: Interval | None
+
+
 class EnvResult(Document):
     """Means over training seeds. The score is the return, unless the comparison has a `by`."""
 
@@ -17,7 +22,7 @@ class EnvResult(Document):
     mean_score_ci95: Interval | None
     mean_return: float
     mean_return_ci95: Interval | None
-    metrics: dict[str, Document] = {}
+    metrics: dict[str, SeedMean] = {}
 
 
 class Curve(Document):

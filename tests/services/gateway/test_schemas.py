@@ -69,13 +69,16 @@ def test_every_json_response_has_a_schema(openapi):
 
 def test_real_responses_have_the_declared_fields_and_no_others(client, http, openapi):
     schemas, components, called = json_routes(openapi), closed(openapi["components"]), set()
+    lists = {"/v1/jobs", *(f"/v1/{kind}" for kind, _ in (*JOBS.values(), *PARENT_JOBS))}
 
     def check(schema, value):
         jsonschema_rs.validate(closed(schema) | {"components": components}, value)
         return value
 
     def call(method, route, body=None, **names):
-        reply = http(method, route.format(**names), body)
+        # Which other tests' jobs a list holds depends on how the tests were shared out.
+        newest = "?limit=1" if method == "GET" and route in lists else ""
+        reply = http(method, route.format(**names) + newest, body)
         assert reply.status < 300, reply.text
         called.add((method, route))
         rows = [check(schemas[method, route], json.loads(x)) for x in reply.text.splitlines()]
