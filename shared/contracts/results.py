@@ -79,6 +79,8 @@ class JobListing(Document):
     episodes: int | None
     episodes_done: int
     seconds: float
+    parent: str = ABSENT
+    """The comparison or sweep that it is a run of."""
 
 
 class JobPage(Document):
