@@ -3,21 +3,19 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, ValidationInfo, model_validator
+from pydantic import Field, JsonValue, model_validator
 
-from scrimmage.shared.contracts import model_defaults
 from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.requests import (
     Count,
     Entrant,
-    JobRequest,
+    EpisodesRequest,
     Name,
     ObjectiveOptions,
     Request,
     Return,
     ReuseOptions,
     RunRequest,
-    max_episodes,
 )
 
 MAX_RUNS, MAX_SCORES, MAX_ALGORITHMS, MAX_ENVS = 10_000, 100_000, 50, 500
@@ -26,17 +24,9 @@ Label = Annotated[str, Field(min_length=1, max_length=200)]
 TrainingStep = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class ParentRequest(JobRequest, ReuseOptions):
+class ParentRequest(EpisodesRequest, ReuseOptions):
     episodes: Count = 100
     """How many each of its runs plays, on common seeds. With a language model, 20 by default."""
-
-    @model_validator(mode="after")
-    def _within_limit(self, info: ValidationInfo) -> Self:
-        if "episodes" not in self.model_fields_set and model_defaults.names_a_model(self.policies):
-            self.episodes = model_defaults.RUN_EPISODES
-        if self.episodes > (limit := max_episodes(info)):
-            raise ValueError(f"a run has at most {limit:,} episodes")
-        return self
 
     def run(self, **changes: Any) -> RunRequest:
         """The request for one of its runs."""

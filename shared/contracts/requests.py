@@ -177,13 +177,10 @@ class RecordableRequest(JobRequest):
     """Keep every observation, mask, action and reward, for download as .npz."""
 
 
-class RunRequest(RecordableRequest):
-    """Episodes of one environment, with one policy a side."""
-
-    kind = JobKind.RUN
+class EpisodesRequest(JobRequest):
+    """A request that says how many episodes a run plays."""
 
     episodes: Count = 100
-    """Rounded up to whole rotations of the sides. With a language model, 20 by default."""
 
     @model_validator(mode="after")
     def _within_limit(self, info: ValidationInfo) -> Self:
@@ -192,6 +189,15 @@ class RunRequest(RecordableRequest):
         if self.episodes > (limit := max_episodes(info)):
             raise ValueError(f"a run has at most {limit:,} episodes")
         return self
+
+
+class RunRequest(RecordableRequest, EpisodesRequest):
+    """Episodes of one environment, with one policy a side."""
+
+    kind = JobKind.RUN
+
+    episodes: Count = 100
+    """Rounded up to whole rotations of the sides. With a language model, 20 by default."""
 
     def scheduled(self, plan: Plan | None) -> int:
         return self.episodes + -self.episodes % (plan.rotation if plan else 1)
