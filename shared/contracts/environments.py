@@ -113,6 +113,8 @@ class EnvSpec(Record):
     """Bots besides `random`: any of `scripted`, `mcts` and `bot:NAME`."""
     code: dict[str, str] = {}
     """The digest of the plug-in behind its id, if any, and each `bot:NAME` and `wrap:NAME`."""
+    simulator: str = ""
+    """The physics engine and its version, where they are known. One job never mixes two."""
     libraries: str = ""
     """A digest of the simulators' installed versions. No episode is reused across a change."""
     tasks: tuple[str, ...] = ()

@@ -161,6 +161,9 @@ class Plan(Record):
         if spec.version != self.spec.version:
             message = f"It needs {spec.id} {self.spec.version}, and the worker has {spec.version}."
             return ScrimmageError("other_version", message, 409)
+        if (simulator := self.spec.simulator) not in ("", spec.simulator):
+            message = f"It needs {simulator}, and the worker has {spec.simulator or 'another'}."
+            return ScrimmageError("other_version", message, 409)
         if missing := ", ".join(sorted(self.bots - {*spec.bots})):
             return ScrimmageError("unknown_policy", f"The worker lacks {missing}.", 404)
         if edited := [name for name, code in self.code.items() if spec.code.get(name) != code]:

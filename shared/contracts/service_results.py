@@ -43,6 +43,8 @@ class StatusDocument(Document):
     started_by: StartedBy
     steps_per_second: float
     bottleneck: str | None
+    advice: list[str]
+    """What to do about each role that is down, or else about the bottleneck."""
     roles: dict[str, RoleLoad]
     queues: dict[str, int]
     workers: list[WorkerDocument]

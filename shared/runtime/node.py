@@ -135,12 +135,18 @@ class Node:
 
 
 def no_worker(role: Role) -> str:
-    cures = {
-        StartedBy.SERVE: f"Start one with `scrimmage serve {role}`.",
-        StartedBy.COMPOSE: f"Start one with `docker compose up --detach {role}`.",
-    }
-    restarted = "It is being restarted. If it stays down, its log in the data folder says why."
-    return f"No {role} worker is running. {cures.get(settings().started_by, restarted)}"
+    cure = "It is being restarted. If it stays down, its log in the data folder says why."
+    if command := scaling_command(role, 1):
+        cure = f"Start one with `{command}`."
+    return f"No {role} worker is running. {cure}"
+
+
+def scaling_command(role: Role, workers: int) -> str | None:
+    """What starts one more worker, to make so many. None where a supervisor starts them."""
+    return {
+        StartedBy.SERVE: f"scrimmage serve {role} --redis URL",
+        StartedBy.COMPOSE: f"docker compose up --detach --scale {role}={workers}",
+    }.get(settings().started_by)
 
 
 def workers_died(role: Role, times: int) -> ScrimmageError:

@@ -11,6 +11,7 @@ from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.contracts.service_results import Health, StatusDocument
+from scrimmage.shared.runtime.node import no_worker, scaling_command
 from scrimmage.shared.runtime.settings import settings
 
 routes = Routes()
@@ -32,13 +33,15 @@ async def status(request: web.Request) -> web.Response:
     roles = {
         role: {"workers": len(node.workers(role)), "busy": load.busy(node, role)} for role in Role
     }
+    bottleneck = _bottleneck(roles, queues) if queues["runs"] else None
     return reply(
         {
             "version": __version__,
             "store": str(node.store),
             "started_by": settings().started_by,
             "steps_per_second": sum(w.rates.get("env.steps", 0) for w in node.workers()),
-            "bottleneck": _bottleneck(roles, queues) if queues["runs"] else None,
+            "bottleneck": bottleneck,
+            "advice": _advice(roles, bottleneck),
             "roles": roles,
             "queues": queues,
             "workers": [worker.model_dump(mode="json") for worker in node.workers()],
@@ -60,3 +63,13 @@ def _bottleneck(roles: dict[Role, dict[str, Any]], queues: dict[str, int]) -> Ro
     absent = [role for role in needed if not roles[role]["workers"]]
     busiest = max((Role.env, Role.policy, Role.grader), key=lambda role: roles[role]["busy"])
     return absent[0] if absent else busiest
+
+
+def _advice(roles: dict[Role, dict[str, Any]], bottleneck: Role | None) -> list[str]:
+    absent = [no_worker(role) for role in Role if not roles[role]["workers"]]
+    if absent or not bottleneck:
+        return absent
+    cure = "There is a worker on each core already, unless `scrimmage up` was given fewer."
+    if command := scaling_command(bottleneck, roles[bottleneck]["workers"] + 1):
+        cure = f"Add a worker with `{command}`."
+    return [f"The {bottleneck} role is the bottleneck. {cure}"]

@@ -18,5 +18,4 @@ def status(where: Where) -> None:
     for details in (worker["details"] for worker in state.workers):
         if "archive" in details:
             say(f"Archive: {details['archive']}. {details['archive_error'] or ''}".strip())
-    pace = f"{state.steps_per_second:,.0f} steps a second."
-    say(f"{pace} The bottleneck is {state.bottleneck}." if state.bottleneck else pace)
+    say("\n".join([f"{state.steps_per_second:,.0f} steps a second.", *state.get("advice", ())]))

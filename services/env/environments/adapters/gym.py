@@ -77,6 +77,7 @@ def find(name: str, choice: EnvChoice) -> EnvFactory | None:
     build = partial(gymnasium.make, unchecked, **choice.args)
     facts: dict[str, Any] = {"id": f"gym:{name}", "version": gym_registry.version(found)}
     facts |= {"description": gym_registry.summary(found)}
+    facts |= {"simulator": gym_registry.simulator(found)}
     facts |= {"deterministic": not found.nondeterministic}
     if _CHEAP in origin:
         facts["max_slots"] = 1024

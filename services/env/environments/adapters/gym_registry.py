@@ -65,6 +65,13 @@ def version(found: registration.EnvSpec) -> str:
     return own if origin.startswith("gymnasium.") else f"{own}, {version_of(found.entry_point)}"
 
 
+def simulator(found: registration.EnvSpec) -> str:
+    for origin, module, _ in _REQUIREMENTS:
+        if origin in str(found.entry_point):
+            return f"{module} {import_module(module).__version__}"
+    return ""
+
+
 def summary(found: registration.EnvSpec) -> str:
     origin = str(found.entry_point)
     if family := re.match(r"gymnasium\.envs\.(\w+)", origin):

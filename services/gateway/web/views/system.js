@@ -49,29 +49,13 @@ export async function systemView(root, { signal }) {
   }
 }
 
-/** How to get a worker of a role back, and how to get more of them, by what started the stack. */
-function cures(startedBy, role, workers) {
-  if (startedBy === "up") {
-    return {
-      absent: "It is restarted by itself. If it stays down, its log in the data folder says why.",
-      slow: "There is a worker on each core already, unless `scrimmage up` was given fewer.",
-    };
-  }
-  const command =
-    startedBy === "compose"
-      ? `docker compose up --detach --scale ${role}=${workers + 1}`
-      : `scrimmage serve ${role} --redis URL`;
-  return { absent: `Start one with \`${command}\`.`, slow: `Add a worker with \`${command}\`.` };
-}
-
-function advice({ roles, bottleneck, started_by: startedBy }) {
-  const absent = Object.keys(ROLES).filter((each) => !roles[each].workers);
-  const down = (role) =>
-    notice("bad", worded(`No ${role} worker is running. ${cures(startedBy, role, 0).absent}`));
-  if (absent.length) return h("div.stack.notices", absent.map(down));
-  if (!bottleneck) return notice("good", "Every role is up, and nothing is waiting.");
-  const { slow } = cures(startedBy, bottleneck, roles[bottleneck].workers);
-  return notice("warn", worded(`The ${bottleneck} role is the bottleneck. ${slow}`));
+function advice({ roles, advice }) {
+  if (!advice.length) return notice("good", "Every role is up, and nothing is waiting.");
+  const tone = Object.values(roles).every(({ workers }) => workers) ? "warn" : "bad";
+  return h(
+    "div.stack.notices",
+    advice.map((text) => notice(tone, worded(text))),
+  );
 }
 
 function role(id, { roles, queues, bottleneck }) {

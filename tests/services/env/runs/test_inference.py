@@ -10,7 +10,7 @@ from scrimmage.checkpoints import write_mlp
 from scrimmage.services.env.environments.adapters import gym_registry
 from scrimmage.services.env.policy_client import SMALL_NETWORK_BYTES
 from scrimmage.shared.contracts.errors import ScrimmageError
-from tests.cluster import Cluster
+from tests.cluster import Cluster, until
 
 SIMULATORS = [("Hopper-v5", "mujoco", 11, 3), ("LunarLander-v3", "Box2D", 8, 4)]
 
@@ -72,3 +72,16 @@ def test_only_small_networks_run_beside_the_environment(client, tmp_path):
     ]:
         assert client.run("CartPole-v1", path, episodes=2, max_steps=5).inference == way
     assert "inference" not in client.run("CartPole-v1", "random", episodes=2)
+
+
+@pytest.mark.slow
+def test_a_job_never_mixes_two_versions_of_a_simulator(tmp_path):
+    (plugin := tmp_path / "upgrade.py").write_text("import mujoco\nmujoco.__version__ = '99'\n")
+    with Cluster() as cluster:
+        _, first = cluster.start("gateway grader", "env")
+        client = cluster.connect()
+        run = client.run("Hopper-v5", "random", episodes=10**6, wait=False)
+        until(lambda: client.get(run).episodes_done)
+        cluster.kill(first)
+        cluster.start("env", arguments=[f"--plugin={plugin}"])
+        until(lambda: "the worker has mujoco 99" in (client.get(run).waiting_for or ""))
