@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from itertools import product
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scrimmage.shared.comparisons.normalization import fixed_bounds
@@ -14,10 +15,12 @@ from scrimmage.shared.contracts.parent_requests import (
     ParentRequest,
     SweepRequest,
     TrainedPolicy,
+    UnreadRun,
 )
 from scrimmage.shared.contracts.parent_results import UnplayedCheckpoint
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.requests import Entrant, RunRequest
+from scrimmage.shared.run_folders.files import step_in_name
 
 if TYPE_CHECKING:
     from scrimmage.shared.admission.jobs import Admission
@@ -76,7 +79,7 @@ async def _admit_sweep(admission: "Admission", request: SweepRequest) -> SweepPl
 async def _admit_comparison(admission: "Admission", request: ComparisonRequest) -> ComparisonPlan:
     given_envs = [run.env for run in request.policies] + [score.env for score in request.scores]
     envs = dict.fromkeys(env or request.env or "" for env in given_envs)
-    fixed_bounds(request.normalize, envs)
+    fixed_bounds(request.normalize, envs, request.lower_is_better)
     for env in envs if request.policies else ():
         # `random` fits every environment, so any error here is the request's and not a policy's.
         await _baseline(admission, request, env)
@@ -91,25 +94,56 @@ async def _admit_comparison(admission: "Admission", request: ComparisonRequest) 
                 raise
             return error.message.replace(f"Policy {given.name or given.policy!r}", "It", 1)
 
-    skipped = [UnplayedCheckpoint.of(dict(each), seed=str(each.seed)) for each in request.skipped]
-    training_runs = defaultdict(list)
+    unread, training_runs = list(request.skipped), defaultdict(list)
     children = await asyncio.gather(*map(alone, request.policies))
     for given, child in zip(request.policies, children, strict=True):
         key = given.algorithm, given.env or request.env or "", str(given.seed)
         if isinstance(child, ChildRun):
             training_runs[key].append(child)
         else:
-            named = dict(zip(("algorithm", "env", "seed"), key, strict=True))
-            skipped.append(
-                UnplayedCheckpoint(**named, policy=given.name or given.policy, reason=child)
-            )
+            named: dict[str, Any] = dict(zip(("algorithm", "env", "seed"), key, strict=True))
+            named |= {"policy": given.name or given.policy, "step": given.step}
+            unread.append(UnreadRun.model_construct(**named, reason=child))
+    for runs in training_runs.values():
+        _refuse_joined(runs)
+        if all(_step(run) is not None for run in runs):
+            runs.sort(key=lambda run: _step(run) or 0)
+    for each in unread if request.checkpoint == "final" else ():
+        key = each.algorithm, each.env, str(each.seed)
+        if key in training_runs and _is_final(each, training_runs[key]):
+            del training_runs[key]
+    skipped = [
+        UnplayedCheckpoint.of(each.model_dump(exclude={"step"}), seed=str(each.seed))
+        for each in unread
+    ]
     if request.policies and not training_runs:
         reasons = "".join(f"\n  {each.policy}: {each.reason}" for each in skipped[-10:])
         raise ScrimmageError("nothing_to_compare", f"No checkpoint can play.{reasons}", 422)
-    for runs in training_runs.values():
-        if all(run.plan.players[0].step is not None for run in runs):
-            runs.sort(key=lambda run: run.plan.players[0].step or 0)
     return ComparisonPlan(dict(training_runs), skipped)
+
+
+def _step(run: ChildRun) -> int | None:
+    return run.plan.players[0].step
+
+
+def _refuse_joined(runs: list[ChildRun]) -> None:
+    """One training run does not save two files of one name at one step."""
+    first: dict[tuple[str, int | None], str] = {}
+    for run in runs:
+        twin = first.setdefault((Path(run.label).name, _step(run)), run.label)
+        if _step(run) is not None and twin != run.label:
+            message = f"{twin} and {run.label} look like two training runs, but have one seed."
+            raise ScrimmageError("duplicate_run", f"{message} Tell them apart with {{seed}}.", 422)
+
+
+def _is_final(unread: UnreadRun, runs: list[ChildRun]) -> bool:
+    """Whether it is later than all of these, which would flatter a run that diverged at its end."""
+    if unread.step is not None:
+        steps, last = [_step(run) for run in runs], unread.step
+    else:
+        steps = [step_in_name(Path(run.label)) for run in runs]
+        last = step_in_name(Path(unread.policy)) or 0
+    return all(step is not None and step < last for step in steps)
 
 
 async def _baseline(admission: "Admission", request: ComparisonRequest, env: str) -> None:

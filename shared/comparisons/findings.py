@@ -94,7 +94,7 @@ class _Grid:
         self._all: dict[str, list[float]] = {env: [] for env in self.envs}
         for (_, env), cell in self._cells.items():
             self._all[env] += (score.score for score in cell)
-        self.bounds = fixed_bounds(request.normalize, self.envs) or {
+        self.bounds = fixed_bounds(request.normalize, self.envs, request.lower_is_better) or {
             env: observed_bounds(self._all[env], request.lower_is_better) for env in self.envs
         }
         # Other bounds run from worse to better, so they have already turned such scores around.

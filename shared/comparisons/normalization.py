@@ -9,10 +9,15 @@ Bounds = tuple[float, float]
 """The scores that count as 0 and as 1."""
 
 
-def fixed_bounds(normalize: str | Mapping[str, Bounds], envs: Collection[str]) -> dict[str, Bounds]:
+def fixed_bounds(
+    normalize: str | Mapping[str, Bounds], envs: Collection[str], lower_is_better: bool
+) -> dict[str, Bounds]:
     """The bounds that do not depend on the scores, and so can be checked before any is played."""
     if normalize == "minmax":
         return {}
+    if normalize == "atari" and lower_is_better:
+        message = 'Human play scores higher than random play. Try `normalize="minmax"`.'
+        raise ScrimmageError("cannot_normalize", message, 422, "normalize")
     if isinstance(normalize, Mapping):
         given = {name.removeprefix("gym:"): bounds for name, bounds in normalize.items()}
         found = {env: given.get(env.removeprefix("gym:")) for env in envs}
@@ -23,6 +28,8 @@ def fixed_bounds(normalize: str | Mapping[str, Bounds], envs: Collection[str]) -
         what = "random and human scores" if normalize == "atari" else "two different bounds"
         message = f'There are no {what} for {", ".join(lacking[:10])}. Try `normalize="minmax"`.'
         raise ScrimmageError("cannot_normalize", message, 422, "normalize")
+    if lower_is_better and normalize != "none":
+        return {env: (max(pair), min(pair)) for env, pair in bounds.items()}
     return bounds
 
 

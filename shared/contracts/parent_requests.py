@@ -90,6 +90,8 @@ class UnreadRun(TrainingRun):
     env: Label
     policy: Name
     reason: Annotated[str, Field(max_length=10_000)]
+    step: TrainingStep | None = None
+    """By default, the number that ends its name. No earlier checkpoint stands in for it."""
 
 
 class ComparisonRequest(ParentRequest, ObjectiveOptions):

@@ -59,11 +59,12 @@ def test_the_best_checkpoint_is_chosen_on_other_episodes(client, tree):
     assert result.algorithms[0].env_curves["CartPole-v1"].x == [8192, 16384, 24576]
 
 
-def test_a_broken_final_checkpoint_is_named_and_no_earlier_one_stands_in(cli, tree, tmp_path):
+@pytest.mark.parametrize("more", [[], ["--curves"]])
+def test_a_broken_final_checkpoint_is_named_and_no_earlier_one_stands_in(cli, tree, tmp_path, more):
     pattern = tree(range(3), ["ppo"])
     (tmp_path / "runs/ppo/CartPole-v1/seed1/model_24576_steps.zip").write_bytes(b"PK")
-    result = json.loads(cli("compare", pattern, "-n", 2, "--json").stdout)
-    assert [score["seed"] for score in result["scores"]] == ["0", "2"]
+    result = json.loads(cli("compare", pattern, "-n", 2, "--json", *more).stdout)
+    assert [score["seed"] for score in result["scores"] if score["chosen"]] == ["0", "2"]
     assert [entry["seed"] for entry in result["missing"] + result["skipped"]] == ["1", "1"]
 
 

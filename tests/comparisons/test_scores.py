@@ -78,7 +78,7 @@ def test_one_seed_gives_no_interval_and_says_why():
     assert "no interval: a on x" in result.warnings[-1]
 
 
-@pytest.mark.parametrize("normalize", ["minmax", "none"])
+@pytest.mark.parametrize("normalize", ["minmax", "none", {"x": (0, 10)}, {"x": (10, 0)}])
 def test_lower_can_be_better(normalize):
     scores = rows(a_x=[5, 6], b_x=[1, 2])
     result = scrimmage.compare_scores(scores, normalize=normalize, lower_is_better=True)
@@ -91,6 +91,8 @@ def test_scores_are_normalised_by_atari_or_by_a_file(tmp_path):
     assert scrimmage.compare_scores(scores, normalize="atari").algorithms[0].iqm == pytest.approx(1)
     (bounds := tmp_path / "bounds.csv").write_text("env,low,high\nALE/Pong-v5,0,29.2\n")
     assert scrimmage.compare_scores(scores, normalize=bounds).algorithms[0].iqm == 0.5
+    with pytest.raises(ScrimmageError, match="scores higher than random"):
+        scrimmage.compare_scores(scores, normalize="atari", lower_is_better=True)
     with pytest.raises(ScrimmageError, match="no random and human scores for x"):
         scrimmage.compare_scores(rows(a_x=[1]), normalize="atari")
 

@@ -109,24 +109,21 @@ async def request(uploads: Uploads, runs: Any, options: dict[str, Any]) -> dict[
     def named(run: SavedRun) -> dict[str, Any]:
         return {"algorithm": run.algorithm, "env": run.env or fields["env"], "seed": run.seed}
 
-    policies, first = [], dict[tuple[Any, ...], Path]()
-    unread = [(run, run.path, "It has no checkpoint.") for run in saved if not run.steps]
-    for (run, path), entrant in zip(wanted, read, strict=True):
-        if isinstance(entrant, tuple):
-            unread.append((run, entrant[0], entrant[1]))
-            continue
-        step = run.steps[path] if "{step}" in str(runs) else entrant["step"]
-        if (
-            step is not None
-            and (twin := first.setdefault((run.path, path.name, step), path)) != path
-        ):
-            message = f"{twin} and {path} look like two training runs, which the pattern joins."
-            raise ScrimmageError("duplicate_run", f"{message} Tell them apart with {{seed}}.")
-        own = {"policy": entrant["policy"], "name": entrant["name"], "step": step}
-        policies.append(named(run) | own)
+    policies = []
     skipped = [
-        named(run) | {"policy": label(path), "reason": label(why)} for run, path, why in unread
+        named(run) | {"policy": label(run.path), "reason": "It has no checkpoint."}
+        for run in saved
+        if not run.steps
     ]
+    for (run, path), entrant in zip(wanted, read, strict=True):
+        step = run.steps[path] if "{step}" in str(runs) else None
+        if isinstance(entrant, tuple):
+            own = {"policy": label(path), "reason": label(entrant[1]), "step": step}
+            skipped.append(named(run) | own)
+        else:
+            step = entrant["step"] if step is None else step
+            own = {"policy": entrant["policy"], "name": entrant["name"], "step": step}
+            policies.append(named(run) | own)
     if not policies:
         reasons = "".join(f"\n  {entry['policy']}: {entry['reason']}" for entry in skipped[:10])
         raise ScrimmageError("nothing_to_compare", f"No checkpoint could be read.{reasons}")

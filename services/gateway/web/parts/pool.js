@@ -231,6 +231,10 @@ export class TrainingRuns extends Pool {
       if (missing) throw new ApiError(`Fill in “${RUN_FIELDS[missing]}” for ${label}.`, 422);
       return { ...rest, ...run };
     };
-    return { env: null, policies: read.map(withRun), skipped: refused.map(withRun) };
+    const skipped = refused.map((pair) => ({
+      ...withRun(pair),
+      step: pair[0].checkpoint.found.step,
+    }));
+    return { env: null, policies: read.map(withRun), skipped };
   }
 }

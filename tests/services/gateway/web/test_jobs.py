@@ -99,15 +99,17 @@ def test_a_sweep(user, page, client):
 
 
 @by_each_means
-def test_a_comparison_of_a_tree(user, page, client, tmp_path):
+def test_a_comparison_of_a_tree(user, page, client, tmp_path, expected_errors):
+    expected_errors.append("status of 422")
     for run in (ROOT / "examples/runs").glob("[ap]*/CartPole-v1/seed[01]"):
         shutil.copytree(run, tmp_path / run.relative_to(ROOT / "examples"))
+    (tmp_path / "runs/a2c/CartPole-v1/seed1/model_99999_steps.zip").write_bytes(b"PK")
     open_form(user, "comparison")
     user.choose("Drop or choose a folder", tmp_path / "runs")
     user.type("Episodes", "3")
     shown = finish(user, client, "comparison")
     wanted = client.compare(str(tmp_path / "runs/{algo}/{env}/seed{seed}"), episodes=3)
-    assert shown.algorithms == wanted.algorithms
+    assert shown.algorithms == wanted.algorithms and len(shown.missing) == 1
     rows = page.locator(".card", has_text="Best first").locator("tbody tr")
     expect(rows.locator(".name")).to_have_text([each.algorithm for each in wanted.algorithms])
     assert number(rows.locator("b").first) == pytest.approx(wanted.algorithms[0].iqm, abs=0.051)
