@@ -9,6 +9,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from scrimmage.cli.output import skipped_lines
+from scrimmage.client.api import ApiClient
+from tests.conftest import ROOT
 
 
 def scalars(folder, tag):
@@ -52,6 +54,32 @@ def test_each_training_run_has_its_own_line(cli, client, tree, tmp_path, monkeyp
     assert labels >= {
         f"{algo}/CartPole-v1/seed{seed}" for algo in ("a2c", "ppo") for seed in range(5)
     }
+
+
+def test_files_of_one_folder_at_one_step_are_all_logged(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for algo in ("a2c", "ppo"):
+        saved = ROOT / f"examples/runs/{algo}/CartPole-v1/seed0/model_24576_steps.zip"
+        shutil.copy(saved, f"{algo}.zip")
+    cli("rank", "CartPole-v1", "a2c.zip", "ppo.zip", "--episodes", 2, "--tensorboard", "tb")
+    for name in ("a2c.zip", "ppo.zip"):
+        assert [*scalars(f"tb/{name}", "eval/mean_return")] == [24576]
+
+
+def test_a_cancelled_ranking_does_not_replace_a_watchs_last_one(client, tmp_path, monkeypatch):
+    first, *others = sorted(ROOT.glob("examples/runs/ppo/CartPole-v1/seed0/*.zip"))
+    for path in others:
+        shutil.copy(path, tmp_path)
+    rankings = client.watch("CartPole-v1", tmp_path, episodes=2)
+    complete, rank = [next(rankings), next(rankings)][1], ApiClient.rank
+
+    async def cancelled(own, **fields):
+        return await own.cancel(await rank(own, **fields | {"episodes": 10**5, "wait": False}))
+
+    monkeypatch.setattr(ApiClient, "rank", cancelled)
+    shutil.copy(first, tmp_path)
+    assert "cancelled" in next(rankings).warnings[0]
+    assert client.get(complete).status == "done"
 
 
 @pytest.mark.slow

@@ -106,8 +106,10 @@ def training_runs(marks: list[Mark]) -> dict[str, list[Mark]]:
         folders[pattern.partition("*")[0].rpartition(os.sep)[0]].append(pattern)
     runs: dict[str, list[Mark]] = {}
     for folder, patterns in sorted(folders.items()):
-        # A lone file, such as `best_model.zip`, belongs to its folder's run unless it has several.
-        if sum(len(series[pattern]) > 1 for pattern in patterns) > 1:
+        # A lone file, such as `best_model.zip`, belongs to its folder's run, unless the folder has
+        # several runs or two files at one step.
+        steps = [mark.step for pattern in patterns for mark in series[pattern]]
+        if sum(len(series[pattern]) > 1 for pattern in patterns) > 1 or len({*steps}) < len(steps):
             runs |= {
                 p if len(series[p]) > 1 else series[p][0].name: series[p] for p in sorted(patterns)
             }

@@ -90,7 +90,7 @@ class Tracker:
 
 
 def _ranking_points(ranking: Any) -> Iterator[Point]:
-    """A training run is named by its whole path, which stays the same as other runs appear."""
+    """A training run is named by its whole path, so that runs in other folders do not rename it."""
     players = (p for p in ranking["players"] if p["games"] and p["step"] is not None)
     rated = {os.sep.join(filter(None, (p.get("side"), p["policy"]))): p for p in players}  # noqa: PTH118
     runs = training_runs([Mark(name, 0, None, None, p["step"]) for name, p in rated.items()])

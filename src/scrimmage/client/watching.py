@@ -38,6 +38,9 @@ async def rankings(
                 raise
             yield empty(env, error.message)
             continue
+        if ranking.status != "done":
+            yield empty(env, "A ranking was cancelled. The next checkpoint starts another.")
+            continue
         if previous:  # The new ranking holds all of its episodes.
             with suppress(ScrimmageError):
                 await client.delete(previous)
