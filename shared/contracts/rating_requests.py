@@ -161,8 +161,11 @@ class DuelRequest(RatingRequest):
     def _asks_one_thing(self) -> Self:
         if self.not_worse and (self.elo0, self.elo1) != (None, None):
             raise ValueError("give either not_worse, or elo0 and elo1")
-        if self.hypotheses[0] >= self.hypotheses[1]:
-            raise ValueError(f"elo0 must be below elo1, which is {self.hypotheses[1]:g}")
+        elo0, elo1 = self.hypotheses
+        if self.elo1 is None and model_defaults.names_a_model(self.policies) and not self.not_worse:
+            elo1 = model_defaults.DUEL_ELO
+        if elo0 >= elo1:
+            raise ValueError(f"elo0 must be below elo1, which is {elo1:g}")
         return self
 
     def check_players(self, sides: Sequence[str], players: int) -> None:

@@ -184,7 +184,8 @@ class EpisodesRequest(JobRequest):
 
     @model_validator(mode="after")
     def _within_limit(self, info: ValidationInfo) -> Self:
-        if "episodes" not in self.model_fields_set and model_defaults.names_a_model(self.policies):
+        players = [*self.policies, *getattr(self, "opponents", ())]
+        if "episodes" not in self.model_fields_set and model_defaults.names_a_model(players):
             self.episodes = model_defaults.RUN_EPISODES
         if self.episodes > (limit := max_episodes(info)):
             raise ValueError(f"a run has at most {limit:,} episodes")

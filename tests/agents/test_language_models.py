@@ -11,6 +11,8 @@ import pytest
 import scrimmage
 from scrimmage import ScrimmageError
 from scrimmage.launcher.ports import LOOPBACK, listen, url_of
+from scrimmage.shared.contracts.parent_requests import ComparisonRequest
+from scrimmage.shared.contracts.rating_requests import DuelRequest
 from tests.agents.scripted_server import KEY, Scripted, first_legal, legal_in
 from tests.cluster import until
 from tests.conftest import ROOT
@@ -295,3 +297,12 @@ def test_a_cancelled_job_stops_asking(models, server):
     until(lambda: server.in_flight == 0)
     time.sleep(0.2)
     assert not server.replied and server.in_flight == 0
+
+
+def test_the_small_defaults_hold_wherever_a_model_plays():
+    checkpoint = {"policy": "random", "algorithm": "a", "seed": 0}
+    request = ComparisonRequest(env="tictactoe", policies=[checkpoint], opponents=["llm:m"])
+    assert request.episodes == 20
+    DuelRequest(env="tictactoe", policies=["llm:m", "random"], elo0=20)
+    with pytest.raises(ValueError, match="which is 100"):
+        DuelRequest(env="tictactoe", policies=["llm:m", "random"], elo0=100)

@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal
 import typer
 
 from scrimmage.cli.commands import FAILED
-from scrimmage.cli.options import By, Fresh, JobOptions, Trackers, Where, check_output, option
+from scrimmage.cli.options import (
+    By,
+    Episodes,
+    Fresh,
+    JobOptions,
+    Trackers,
+    Where,
+    check_output,
+    option,
+)
 from scrimmage.cli.output import (
     print_ending,
     print_json,
@@ -40,7 +49,7 @@ def compare(
     opponent: Annotated[
         list[str] | None, option("Who plays each other side.", metavar="POLICY")
     ] = None,
-    episodes: Annotated[int, option("For each checkpoint.", "--episodes", "-n", min=1)] = 100,
+    episodes: Episodes = 100,
     checkpoint: Annotated[
         Literal["final", "best"], option("Of each run. The best is chosen on other episodes.")
     ] = "final",

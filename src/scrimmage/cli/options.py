@@ -214,3 +214,12 @@ def _value(value: str) -> Any:
         return json.loads(spelled)
     except ValueError:
         return value
+
+
+def _if_given(context: typer.Context, episodes: int) -> int | None:
+    source = context.get_parameter_source("episodes")
+    return None if source and source.name == "DEFAULT" else episodes
+
+
+_EPISODES_HELP = "How many each run plays. With a language model, 20 by default."
+Episodes = Annotated[int, option(_EPISODES_HELP, "--episodes", "-n", min=1, callback=_if_given)]

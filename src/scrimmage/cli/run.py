@@ -10,6 +10,7 @@ from scrimmage.cli.compare import TABLE_SUFFIXES, finish, runs_done
 from scrimmage.cli.options import (
     ROW_SUFFIXES,
     EnvArgument,
+    Episodes,
     Fresh,
     JobOptions,
     Where,
@@ -43,15 +44,6 @@ POLICY_HELP = (
     "A checkpoint, a stored name or id, random, scripted, mcts:N, bot:NAME(K=V), llm:NAME(K=V) or "
     "league:NAME."
 )
-
-
-def _if_given(context: typer.Context, episodes: int) -> int | None:
-    source = context.get_parameter_source("episodes")
-    return None if source and source.name == "DEFAULT" else episodes
-
-
-_EPISODES_HELP = "How many to play. With a language model, 20 by default."
-Episodes = Annotated[int, option(_EPISODES_HELP, "--episodes", "-n", min=1, callback=_if_given)]
 
 
 def run(
