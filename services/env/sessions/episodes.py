@@ -258,13 +258,14 @@ class SessionEpisodes:
 
     async def _decide_again(self, action_batch: ActionBatch) -> None:
         """Rebuild the opponents' memory and counts, which the log of actions does not hold."""
-        if self.batch.memory.shape[2] or self.batch.counts_overrides:
+        replaces = self.batch.on_illegal == "random"
+        if self.batch.memory.shape[2] or self.batch.counts_overrides or replaces:
             await self.driver.infer(action_batch)
         if self.batch.has_models:
             await self.driver.ask_models(action_batch, logged_only=True)
         if any(policy.kind is PolicyKind.PLUGIN_BOT for policy in self.batch.policies):
             await self.driver.call(self.batch.act, action_batch)
-        if self.batch.on_illegal == "random":
+        if replaces:
             illegal.settle(self.batch, action_batch)
 
     def _log(self, kind: BatchCallKind, slots: Indices, rows: NDArray[Any]) -> None:

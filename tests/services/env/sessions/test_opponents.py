@@ -7,6 +7,7 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from sb3_contrib import MaskablePPO, RecurrentPPO
 
+from scrimmage.checkpoints import write_mlp
 from tests.cluster import until
 from tests.services.policy.checkpoints.models import build
 
@@ -37,6 +38,20 @@ def test_a_fork_rebuilds_the_memory_of_a_recurrent_opponent(client):
             for _ in range(6):
                 position = session.step(actions := legal_actions(position, rng))
                 assert data_equivalence(twin.step(actions), position, exact=True)
+
+
+def test_a_fork_keeps_the_count_of_an_opponents_illegal_actions(client):
+    corner = write_mlp([(np.zeros((9, 18)), -np.arange(9.0))])
+    options = {"opponent": corner, "masks": "off", "on_illegal": "random", "actions": "greedy"}
+    with client.session("tictactoe", seed=0, **options) as session:
+        session.reset()
+        position = session.step(0)
+        with session.fork() as twin:
+            while not position["terminated"]:
+                position = session.step(action := int(position["action_mask"].argmax()))
+                twin.step(action)
+            counts = {each.get().players[1].illegal_actions for each in (session, twin)}
+            assert counts == {position["length"] // 2}
 
 
 @pytest.mark.parametrize(
