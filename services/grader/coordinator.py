@@ -158,7 +158,7 @@ class JobCoordinator:
         graded += self._reuse()
         self._metrics.check(is_last=self._schedule is None)
         shards = self._release()
-        # Nothing is released after a round that was reused to its end, whatever is left to spend.
+        # A round that is wholly reused also releases nothing, though the budget is not spent.
         stop = self._schedule.stop if self._schedule else 0
         is_spent = self._budget and self._released == self._done < stop
         if is_spent and self._schedule:

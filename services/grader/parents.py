@@ -41,7 +41,7 @@ class ParentCoordinator:
         self._job, self._request = job, job.request
         self._jobs, self._queue = JobStore(node), JobQueue(node.store, node.id)
         self._progress = Progress(job.episodes_done, job.episodes_released)
-        """A parent's second count is of the runs that it may have started."""
+        """For a parent, `released` counts the runs that may have started, so that all are found."""
         self._runs: dict[int, RunDocument] = {}
         self._started = self._expected = self._episodes_each = 0
         self._committing = asyncio.Lock()

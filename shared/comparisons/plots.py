@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure, FigureBase
 
 IMAGE_TYPES = {"png": "image/png", "svg": "image/svg+xml", "pdf": "application/pdf"}
-PANELS = ("intervals", "profiles", "curves")
 WIDTH, CURVES_PER_ROW = 7.0, 4
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Styles do so in print.
 _COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -30,7 +29,7 @@ _STYLES = ("-", "--", "-.", ":")
 def draw(
     result: Any, panel: str | None = None, new: Callable[..., "Figure"] | None = None
 ) -> "Figure":
-    """One of a comparison's `PANELS`, or by default all that it has. `new` makes the figure."""
+    """`intervals`, `profiles` or `curves`, or by default all that it has. `new` makes a figure."""
     parts = _sweep_parts(result) if result["kind"] == "sweep" else _comparison_parts(result, panel)
     heights = [height for height, _ in parts]
     new = new or plotting("matplotlib.figure").Figure

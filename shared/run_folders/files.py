@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.wording import natural
 
 SUFFIXES = (".zip", ".pt", ".pth", ".pt2", ".onnx", ".safetensors", ".cleanrl_model", ".ckpt")
 _STATISTICS = re.compile(r"vec_?-?norm(ali[sz]e|ali[sz]ation)?", re.IGNORECASE)
@@ -28,7 +29,7 @@ def find(folder: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[Path, s
     if is_unzipped(root):
         return [root], []
     checkpoints, skipped = [], []
-    for path in sorted(root.iterdir(), key=_natural):
+    for path in sorted(root.iterdir(), key=lambda path: natural(path.name)):
         if path.name.startswith(".") or path.name == "__MACOSX":
             continue
         if path.is_dir():
@@ -128,7 +129,3 @@ def _owner(statistics: Path) -> list[str]:
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name)
-
-
-def _natural(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)

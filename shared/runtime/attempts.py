@@ -63,7 +63,8 @@ class Attempts:
                 before, reached = reached, await retry_unavailable(progress)
                 now = time.monotonic()
                 if reached != before or now - began > ALONE_SECONDS:
-                    if alone and self._suspects_waiting:  # The next death is the next one's doing.
+                    # Another suspect starts now, so a death must not count against this one.
+                    if alone and self._suspects_waiting:
                         attempt, marked = attempt - 1, -math.inf
                     let_others_try()
                 if now - began > settings().call_seconds:  # It is idle, and harms nobody.

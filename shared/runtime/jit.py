@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _KernelCache(FunctionCache):
-    """numba's own sets up the whole compiler before a load, which takes half a second and 50 MB.
+    """numba's cache sets up the compiler before a load, which takes half a second and 50 MB.
 
     Compiled code needs only the runtime. On a miss, the compiler sets itself up.
     """

@@ -24,7 +24,8 @@ from scrimmage.shared.runtime.tasks import (
 from scrimmage.shared.store.jobs.queues import Lease, ShardQueue
 
 MAX_ATTEMPTS = 10
-"""If this many workers die while they play a shard, the shard is blamed and its job fails."""
+"""If this many leases of a shard run out, its job fails. `Attempts` counts only deaths, and this
+also counts workers that stall."""
 GROWING_SHARDS = 8
 """The most that are leased at once, if each may be larger than the last."""
 IDLE_SECONDS = 1.0

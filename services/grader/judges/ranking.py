@@ -23,6 +23,7 @@ from scrimmage.shared.contracts.rating_results import (
 
 DEFAULT_PRECISION = 25.0
 _OUT_OF_REACH = 0.5
+"""A precision in Elo that is never reached, so that the whole budget is played."""
 _BUDGET_FACTOR, _QUICK_BUDGET_FACTOR = 10, 100
 """The default budget is this many times what equals would need: more where games cost little."""
 

@@ -88,10 +88,9 @@ def _lead(result: Any) -> str:
         record = f"Won {result.wins:,}, drew {result.draws:,}, lost {result.losses:,}"
         return f"{record}: {result.elo:+.0f} Elo (95% interval: {interval_text(result.elo_ci95)})"
     if "lead" in result:
-        means = (player.metrics[result.by].mean for player in result.players)
-        new, old, lead = (figure(x, result.lead_ci95) for x in (*means, result.lead))
+        lead = figure(result.lead, result.lead_ci95)
         ends = interval_text(result.lead_ci95, in_elo=False)
-        return f"Mean {result.by} {new} against {old}: a lead of {lead} (95% interval: {ends})"
+        return f"In {result.by}, a lead of {lead} (95% interval: {ends})"
     interval = result.return_difference_ci95
     new, old, lead = (figure(x, interval) for x in (*result.mean_returns, result.return_difference))
     ends = interval_text(interval, in_elo=False)

@@ -42,7 +42,7 @@ class Jobs:
     _http: Http
 
     async def get(self, job: JobRef) -> Any:
-        """A run, ranking or duel, as it is now."""
+        """A job of any kind, as it is now."""
         return _result(await self._http.request("GET", _path(job)))
 
     async def wait(self, job: JobRef, progress: Progress | None = None) -> Any:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-THREADS = 128
+THREADS = 256
 """Threads mostly wait for foreign code, and one that hangs must not keep others waiting."""
 MAX_DESCRIPTORS = 2**16
 

@@ -21,7 +21,7 @@ from scrimmage.shared.contracts.wrappers import ATARI, WrapperCall, parse_wrappe
 
 
 def _clip_action(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
-    """Since 1.0, Gymnasium's drops the bounds, to which checkpoints scale their actions."""
+    """Gymnasium's ClipAction drops the space's bounds, to which checkpoints scale actions."""
     clipped: Any = gymnasium.wrappers.ClipAction(env)
     clipped.action_space = env.action_space
     return clipped

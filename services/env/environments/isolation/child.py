@@ -72,7 +72,7 @@ class ChildProcess:
                 stdout=subprocess.DEVNULL,
                 stderr=written,
                 pass_fds=passed,
-                # Linux shares time between sessions first, so one of its own would void priorities.
+                # It stays in our Unix session, since Linux applies priorities only within one.
                 process_group=0,
                 env=_DEFAULT_VARIABLES | dict(os.environ),
             )
