@@ -2,6 +2,10 @@
 
 import os
 import re
+import time
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -14,11 +18,65 @@ _STEPS = re.compile(r"(\d+)_steps$")
 _NOT_A_POLICY = re.compile(r"optim|replay_buffer|trainer_state|pytorch_variables", re.IGNORECASE)
 _HUB_LOGS = "train_eval_metrics.zip"
 """The zoo uploads this beside each checkpoint."""
+_SETTLED_SECONDS = 2
+"""Some file systems keep times this coarsely, so a later change may not alter a newer time."""
 
 
 class Statistics(NamedTuple):
     path: Path
     shared: bool
+
+
+class Listing:
+    """What a folder holds. It is read once, since each of thousands of checkpoints asks."""
+
+    def __init__(self, folder: Path) -> None:
+        self._paths: list[Path] = []
+        with suppress(OSError):
+            self._paths = sorted(folder.iterdir())
+
+    @cached_property
+    def folders(self) -> list[Path]:
+        return [path for path in self._paths if path.is_dir()]
+
+    @cached_property
+    def zips(self) -> list[Path]:
+        return [path for path in self._paths if path.suffix == ".zip"]
+
+    @cached_property
+    def statistics(self) -> list[Path]:
+        named = (p for p in self._paths if p.suffix == ".pkl" and _STATISTICS.search(p.stem))
+        return [path for path in named if not path.name.startswith(".")]
+
+    @cached_property
+    def by_owner(self) -> dict[tuple[str, ...], list[Path]]:
+        """The statistics, by the other words in their names."""
+        owned = defaultdict(list)
+        for path in self.statistics:
+            owned[_owner(path)].append(path)
+        return dict(owned)
+
+    @cached_property
+    def models(self) -> list[tuple[str, ...]]:
+        return [_words(path.stem) for path in self.zips if path.name != _HUB_LOGS]
+
+    @cached_property
+    def common(self) -> list[Path]:
+        """The statistics that are named after no step and no checkpoint."""
+        models = {*self.models}
+        return [p for p in self.statistics if not _STEPS.search(p.stem) and _owner(p) not in models]
+
+
+def listing(folder: Path) -> Listing:
+    with suppress(OSError):
+        if time.time() - (status := folder.stat()).st_ctime > _SETTLED_SECONDS:
+            return _kept_listing(folder, status.st_dev, status.st_ino, status.st_ctime_ns)
+    return Listing(folder)
+
+
+@lru_cache(maxsize=64)
+def _kept_listing(folder: Path, *version: int) -> Listing:
+    return Listing(folder)
 
 
 def find(folder: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[Path, str]]]:
@@ -67,39 +125,28 @@ def step_in_name(path: Path) -> int | None:
 
 def find_statistics(checkpoint: Path) -> Statistics | None:
     """The checkpoint's own VecNormalize file, or else the only one of its run's folder."""
-    folder = checkpoint.parent
-    beside = _statistics_in(folder)
-    own = [path for path in beside if _owner(path) == _words(checkpoint.stem)]
+    beside, owners = listing(checkpoint.parent), [_words(checkpoint.stem)]
     if (step := step_in_name(checkpoint)) is not None:
-        own += [path for path in beside if _owner(path) in ([str(step)], [str(step), "steps"])]
+        owners += [(str(step),), (str(step), "steps")]
+    own = [path for owner in owners for path in beside.by_owner.get(owner, ())]
     own += [path for path in [checkpoint.with_suffix(".pkl")] if _holds_statistics(path)]
-    own += _statistics_in(folder / checkpoint.stem)
+    own += listing(checkpoint.parent / checkpoint.stem).statistics
     if own:
         return Statistics(own[0], shared=False)
     # The zoo keeps a run's statistics in the folder named after the environment.
-    below = sorted(folder.glob("*/vec*normalize.pkl"))
-    zoo = [path for path in below if not _owner(path) and _is_zoo_folder(path.parent)]
-    if not beside and not zoo:
-        return None
-    # A file named after a step or after another checkpoint is not shared by the whole run.
-    zips = [_words(path.stem) for path in folder.glob("*.zip") if path.name != _HUB_LOGS]
-    common = [path for path in beside if not _STEPS.search(path.stem) and _owner(path) not in zips]
-    if len(zips) <= 1 and common and not any(map(_owner, common)):
+    below = (path for folder in beside.folders for path in sorted(folder.glob("vec*normalize.pkl")))
+    zoo = [path for path in below if not _owner(path) and is_zoo_folder(path.parent)]
+    common, is_only_model = beside.common, len(beside.models) <= 1
+    if is_only_model and common and not any(map(_owner, common)):
         return Statistics(common[0], shared=False)
     if len(common + zoo) != 1:
         return None
-    alone = common and len(zips) <= 1
-    return Statistics((common + zoo)[0], shared=not alone)
+    return Statistics((common + zoo)[0], shared=not (common and is_only_model))
 
 
-def _is_zoo_folder(folder: Path) -> bool:
+def is_zoo_folder(folder: Path) -> bool:
     """The zoo's layout is `ENV_1/ENV/`; any other folder with a zip inside is another run."""
-    return not any(folder.glob("*.zip"))
-
-
-def _statistics_in(folder: Path) -> list[Path]:
-    paths = sorted(folder.glob("*.pkl")) if folder.is_dir() else []
-    return [p for p in paths if _STATISTICS.search(p.stem) and not p.name.startswith(".")]
+    return not listing(folder).zips
 
 
 def _holds_statistics(path: Path) -> bool:
@@ -123,9 +170,9 @@ def _why_no_checkpoint(path: PurePath) -> str | None:
     return None
 
 
-def _owner(statistics: Path) -> list[str]:
+def _owner(statistics: Path) -> tuple[str, ...]:
     return _words(_STATISTICS.sub("", statistics.stem))
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name)
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", name))

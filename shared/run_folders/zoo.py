@@ -13,6 +13,7 @@ import yaml
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.wrappers import ATARI, WrapperCall, short_name, wrap_text
+from scrimmage.shared.run_folders.files import is_zoo_folder, listing
 
 _FRAME_STACK = "VecFrameStack"
 _HARMLESS = ("Monitor", "VecMonitor", "RecordEpisodeStatistics", "VecCheckNan")
@@ -78,11 +79,12 @@ def read_config(checkpoint: Path, ignore_wrappers: bool) -> Config:
 def _find(checkpoint: Path) -> Path | None:
     """`ENV/` beside `ENV.zip` and the run's other zips; on the Hub, the zip's own folder."""
     folder = checkpoint.parent
+    below = listing(folder).folders
     for name in ("config.yml", "args.yml", "env_kwargs.yml"):
         for place in (folder / checkpoint.stem, folder):
             if (place / name).is_file():
                 return place
-        found = [p.parent for p in folder.glob(f"*/{name}") if not any(p.parent.glob("*.zip"))]
+        found = [place for place in below if (place / name).is_file() and is_zoo_folder(place)]
         if len(found) == 1:
             return found[0]
     return None
