@@ -1,11 +1,11 @@
 """Uploads wait in temporary files, from which a policy worker fetches them in pieces."""
 
 import asyncio
-import os
 import secrets
-import tempfile
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 from scrimmage.shared.contracts.archive import CHUNK_BYTES
 from scrimmage.shared.contracts.uploads import (
@@ -21,26 +21,30 @@ from scrimmage.shared.runtime.node import Node
 class UploadReceiver:
     def __init__(self, node: Node) -> None:
         self._gateway = node.id
-        self._descriptors: dict[str, int] = {}
+        self._files: dict[str, IO[bytes]] = {}
         node.rpc.handle(ReadUploadChunk, self._read_chunk)
 
     @asynccontextmanager
     async def keep(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[UploadedFile]:
-        """The file has no name, so not even a kill leaves it behind."""
+        """A small file stays in memory. A large one has no name, so no kill leaves it behind."""
         upload_id = secrets.token_hex(8)
-        with explaining_disk_faults("gateway"), tempfile.TemporaryFile() as file:
+        with explaining_disk_faults("gateway"), SpooledTemporaryFile(HEAD_BYTES) as file:
             async for chunk in chunks:
-                await asyncio.to_thread(file.write, chunk)
-            file.flush()
-            head = os.pread(file.fileno(), HEAD_BYTES, 0)
-            self._descriptors[upload_id] = file.fileno()
+                if file.tell() + len(chunk) <= HEAD_BYTES:
+                    file.write(chunk)
+                else:
+                    await asyncio.to_thread(file.write, chunk)
+            size = file.tell()
+            file.seek(0)
+            self._files[upload_id] = file
             try:
-                yield UploadedFile(self._gateway, upload_id, file.tell(), head)
+                yield UploadedFile(self._gateway, upload_id, size, file.read(HEAD_BYTES))
             finally:
-                del self._descriptors[upload_id]
+                del self._files[upload_id]
 
     async def _read_chunk(self, call: ReadUploadChunk) -> bytes:
         """It uses no thread, since the file could then be closed during the read."""
-        if call.id not in self._descriptors:
+        if (file := self._files.get(call.id)) is None:
             raise upload_lost()
-        return os.pread(self._descriptors[call.id], CHUNK_BYTES, call.offset)
+        file.seek(call.offset)
+        return file.read(CHUNK_BYTES)

@@ -72,7 +72,9 @@ class Archiver:
         await self._index.drop_copies(wait_for_readers=not alone)
         try:
             await self._empty_trash()
-            while item := await self._index.take(alone=alone):
+            while (alone or not await self._index.can_wait()) and (
+                item := await self._index.take(alone=alone)
+            ):
                 await self._archive(item)
                 await self._index.settle(item)
                 await self._index.drop_copies(wait_for_readers=not alone)

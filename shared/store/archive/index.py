@@ -5,6 +5,7 @@ file's name determines its content, so a step may be repeated, or done by two gr
 """
 
 import asyncio
+import re
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -27,6 +28,10 @@ YOUNG_SECONDS, YOUNG_FACTOR = 60, 16
 """For this long, copies may take this many times `recent_bytes`, so that readers can catch up."""
 RUNNING_EPISODES = 2**20
 """A running job's first episodes are archived once it has this many in Redis alone."""
+QUIET_SECONDS, MAX_WAIT_SECONDS = 0.25, 10
+"""Archiving waits until no job plays and nothing new has come for the first, or for the second."""
+ROOMY_BYTES = 2**27
+"""It does not wait in a store that holds more than this, or than a quarter of its limit."""
 
 
 class Item(NamedTuple):
@@ -74,6 +79,27 @@ class ArchiveIndex:
             archived = wire.load(JobFiles, files).stop if files else 0
             if int(done or 0) - archived >= RUNNING_EPISODES:
                 await self._run("enlist", f"job:{job_id}")
+
+    async def can_wait(self) -> bool:
+        """Whether jobs or uploads need the processor now, and the store has room and time."""
+        oldest, newest, running, clock, memory = await self._redis.exchange(
+            [
+                *(("ZRANGE", keys.ARCHIVE_PENDING, end, end, "WITHSCORES") for end in (0, -1)),
+                ("ZCARD", keys.RUNNING_JOBS),
+                ("TIME",),
+                ("INFO", "memory"),
+            ]
+        )
+        if not (oldest and newest) or isinstance(clock, Exception) or isinstance(memory, Exception):
+            return False
+        used, most = (
+            int(re.findall(rb"\n%s:(\d+)" % name, memory)[0])
+            for name in (b"used_memory", b"maxmemory")
+        )
+        now = int(clock[0]) + int(clock[1]) / 1e6
+        is_busy = running > 0 or now - float(newest[1]) < QUIET_SECONDS
+        has_room = used < min(ROOMY_BYTES, most / 4 or ROOMY_BYTES)
+        return is_busy and has_room and now - float(oldest[1]) < MAX_WAIT_SECONDS
 
     async def take(self, *, alone: bool = False) -> Item | None:
         """The next item that is due. A caller that is `alone` need not wait for others' items."""
