@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 from scrimmage.services.policy.engines.devices import load_network, require_device
 from scrimmage.services.policy.uploads import UploadReader
+from scrimmage.shared.contracts.calls import Infer
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.roles import Role
@@ -111,4 +112,6 @@ class PolicyWorker:
         for ticket, pending in calls:
             # If the store is out of reach, send no reply, so that the request comes again.
             if not isinstance(pending.error, Unavailable):
-                send_reply(self._node.bus, ticket, pending.error or pending.reply)
+                send_reply(
+                    self._node.bus, ticket, pending.error or pending.reply, Infer.published_bytes
+                )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from scrimmage.shared.contracts.calls import Call
+from scrimmage.shared.contracts.calls import MAX_PUBLISHED_BYTES, Call
 
 CHUNK_BYTES = 2**22
 """Large values pass through Redis in pieces of this size."""
@@ -34,7 +34,7 @@ class JobFiles:
 
 @dataclass
 class ReadArchivedChunk(Call[bytes]):
-    published = True
+    published_bytes = MAX_PUBLISHED_BYTES
 
     path: str
     offset: int
@@ -44,7 +44,7 @@ class ReadArchivedChunk(Call[bytes]):
 class ReadArchivedEpisodes(Call[list[bytes]]):
     """The file's batches that hold episodes `start` to `stop`, as the result log had them."""
 
-    published = True
+    published_bytes = MAX_PUBLISHED_BYTES
 
     file: ArchivedFile
     start: int

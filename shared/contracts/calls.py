@@ -9,14 +9,16 @@ from scrimmage.shared.contracts.plans import Policy
 from scrimmage.shared.contracts.replays import ReplayOrder
 
 Reply = TypeVar("Reply")
+MAX_PUBLISHED_BYTES = 2**23
+"""By default Redis drops a subscriber that is four times this far behind."""
 
 
 class Call(Generic[Reply]):
     """The base of a dataclass of arguments. The class's name is sent, so it must not change."""
 
     reply_type: ClassVar[Any]
-    published: ClassVar[bool] = False
-    """Whether it and its reply are published, which is quicker and keeps them off the disk."""
+    published_bytes: ClassVar[int] = 0
+    """Up to this size, it and its reply are published, which is quicker and spares the disk."""
 
     def __init_subclass__(cls) -> None:
         (cls.reply_type,) = get_args(vars(cls)["__orig_bases__"][0])
@@ -68,4 +70,8 @@ class RateLeague(Call[None]):
 
 @dataclass
 class Infer(Call[InferenceReply]):
+    """It takes the inference queue. Only small replies are published, as many are on their way."""
+
+    published_bytes = 2**16
+
     request: InferenceRequest

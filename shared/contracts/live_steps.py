@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import GetPydanticSchema
 
-from scrimmage.shared.contracts.calls import Call
+from scrimmage.shared.contracts.calls import MAX_PUBLISHED_BYTES, Call
 from scrimmage.shared.contracts.documents import ABSENT, Document
 from scrimmage.shared.contracts.messages import Outcomes
 
@@ -23,7 +23,7 @@ class Verb(StrEnum):
 class PlaySession(Call[bytes]):
     """The reply is a packed `TimeStep`, which a gateway can pass to a socket without opening it."""
 
-    published = True
+    published_bytes = MAX_PUBLISHED_BYTES
 
     session_id: str
     verb: Verb

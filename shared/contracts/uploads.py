@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from scrimmage.shared.contracts.calls import Call
+from scrimmage.shared.contracts.calls import MAX_PUBLISHED_BYTES, Call
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.policies import ReadOptions, StoredPolicy
 
@@ -31,7 +31,7 @@ class ReadCheckpoint(Call[StoredPolicy]):
 
 @dataclass
 class ReadUploadChunk(Call[bytes]):
-    published = True
+    published_bytes = MAX_PUBLISHED_BYTES
 
     id: str
     offset: int

@@ -103,7 +103,8 @@ class Connection:
 
     async def exchange(self, commands: Sequence[Command]) -> list:
         """Pipeline the commands. If Redis refuses one, its reply in the list is the error."""
-        replies = [self.call(*command) for command in commands]
+        replies = [self.call(*command, hold=True) for command in commands[:-1]]
+        replies.append(self.call(*commands[-1]))
         try:
             with suppress(Exception):
                 await replies[-1]

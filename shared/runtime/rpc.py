@@ -3,8 +3,9 @@
 Each process reads an inbox of its own. Redis may lose a call or its reply, so the caller sends the
 call again until a reply comes. A reply repeats its call's ticket, so a late one is dropped.
 
-Live steps and pieces of files are published instead, on a channel named as the inbox is, since
-Redis writes no channel to its disk. They take the inbox if they are large, or nobody is subscribed.
+Live steps, pieces of files and networks' actions are published instead, on a channel named as the
+inbox is. That needs no read, and Redis writes no channel to its disk. They take the inbox if they
+are large, or nobody is subscribed.
 """
 
 import asyncio
@@ -35,8 +36,6 @@ INBOX_SECONDS = 60
 """An inbox expires this long after its last write, so a dead process leaves none."""
 RESEND_SECONDS = (2.0, 8.0)
 """The wait for a reply starts at the first of these, and doubles up to the second."""
-MAX_PUBLISHED_BYTES = 2**23
-"""By default Redis drops a subscriber that is four times this far behind."""
 
 
 @dataclass(frozen=True)
@@ -89,9 +88,7 @@ class Rpc:
         """Reply to each call of this kind with what `handler` returns or raises."""
 
         async def reply(call: Kind, ticket: Ticket | None) -> None:
-            outcome = await handler(call)
-            if not (kind.published and ticket and await self._publish_reply(ticket, outcome)):
-                send_reply(self._redis, ticket, outcome)
+            send_reply(self._redis, ticket, await handler(call), kind.published_bytes)
 
         self.handle_deferred(kind, reply)
 
@@ -100,7 +97,7 @@ class Rpc:
     ) -> None:
         """Unless `handler` raises, it sends the reply itself, with `encode_reply`."""
         self._handlers[kind.__name__] = (kind, handler)
-        if kind.published:
+        if kind.published_bytes:
             self._subscribes.set()
 
     async def call(self, worker: str | None, call: Call[Reply], limit: float = math.inf) -> Reply:
@@ -115,7 +112,9 @@ class Rpc:
         timeout = max(RESEND_SECONDS[0], 3 * self._usual_seconds[kind])
         reply = asyncio.get_running_loop().create_future()
         pending = _Pending(worker, data, reply, timeout, limit, time.monotonic())
-        if worker and kind.published and len(data) <= MAX_PUBLISHED_BYTES:
+        if kind.published_bytes:
+            self._subscribes.set()
+        if worker and len(data) <= kind.published_bytes:
             self._publish(worker, pending)
         else:
             self._send(pending)
@@ -169,20 +168,11 @@ class Rpc:
             await self._tasks.cancel()
             self._redis.send("DEL", inbox)
 
-    async def _publish_reply(self, ticket: Ticket, outcome: Any) -> bool:
-        """Returns whether it was heard."""
-        channel, data = encode_reply(ticket, outcome)
-        with suppress(ResponseError, Unavailable):
-            if len(data) <= MAX_PUBLISHED_BYTES:
-                return bool(await self._redis.call("PUBLISH", channel, data))
-        return False
-
     def _publish(self, worker: str, pending: _Pending) -> None:
         def send_if_unheard(heard: asyncio.Future[int]) -> None:
             if (heard.exception() or not heard.result()) and not pending.reply.done():
                 self._send(pending)
 
-        self._subscribes.set()
         pending.entry = self._redis.call("PUBLISH", keys.inbox(worker), pending.data, hold=True)
         pending.sent = time.monotonic()
         pending.entry.add_done_callback(send_if_unheard)
@@ -267,9 +257,22 @@ def encode_reply(ticket: Ticket, outcome: Any) -> tuple[str, bytes]:
     return keys.inbox(ticket.process_id), wire.dump(reply, tight=True)
 
 
-def send_reply(redis: RedisClient, ticket: Ticket | None, outcome: Any) -> None:
-    if ticket:
-        _add(redis, ticket.process_id, encode_reply(ticket, outcome)[1]).cancel()
+def send_reply(
+    redis: RedisClient, ticket: Ticket | None, outcome: Any, published_bytes: int = 0
+) -> None:
+    """A reply of at most `published_bytes` is published."""
+    if not ticket:
+        return
+    channel, data = encode_reply(ticket, outcome)
+
+    def add_if_unheard(heard: asyncio.Future[int] | None = None) -> None:
+        if heard is None or heard.exception() or not heard.result():
+            _add(redis, ticket.process_id, data).cancel()
+
+    if len(data) <= published_bytes:
+        redis.call("PUBLISH", channel, data).add_done_callback(add_if_unheard)
+    else:
+        add_if_unheard()
 
 
 def _stream(process_id: str | None) -> str:
@@ -277,7 +280,9 @@ def _stream(process_id: str | None) -> str:
 
 
 def _add(redis: RedisClient, process_id: str | None, data: bytes) -> asyncio.Future[bytes]:
-    entry = redis.call("XADD", stream := _stream(process_id), "*", "data", data)
+    entry = redis.call(
+        "XADD", stream := _stream(process_id), "*", "data", data, hold=bool(process_id)
+    )
     if process_id:
         redis.send("EXPIRE", stream, INBOX_SECONDS)
     return entry

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.calls import MAX_PUBLISHED_BYTES
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.live_steps import BatchCall, FinishedEpisodes, LogEntry
@@ -19,7 +20,7 @@ from scrimmage.shared.contracts.session_requests import ALTERNATE, SessionReques
 from scrimmage.shared.contracts.sessions import SessionDocument, SessionPlan, SessionSummary
 from scrimmage.shared.runtime.keys import WORKERS
 from scrimmage.shared.runtime.redis_client import RedisClient
-from scrimmage.shared.runtime.rpc import INBOX_SECONDS, MAX_PUBLISHED_BYTES, Ticket, encode_reply
+from scrimmage.shared.runtime.rpc import INBOX_SECONDS, Ticket, encode_reply
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store import keys

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -29,6 +30,8 @@ class Subprocess:
     pulse: Path | None = None
     """What shows that it works: a worker's health file, or a server's socket."""
     directory: str | None = None
+    preempts: bool = True
+    """Whether it may take the core from a process that wakes it."""
     process: subprocess.Popen[bytes] | Fork | None = None
     started: float = 0.0
 
@@ -38,6 +41,9 @@ class Subprocess:
             self._log_start = log.tell()
             self.process = self._fork(log) if fork else self._execute(log)
         self.started = time.monotonic()
+        if not self.preempts and sys.platform == "linux":
+            with suppress(OSError):
+                os.sched_setscheduler(self.process.pid, os.SCHED_BATCH, os.sched_param(0))
 
     def _fork(self, log: IO[bytes]) -> Fork:
         return Fork(self.command, self.environment, log.fileno(), self.pass_fds, _end_with_parent)

@@ -32,8 +32,10 @@ def redis_server(name: str, address: Path, log: Path, data: Path | None) -> Subp
     if data:
         data.mkdir(exist_ok=True)
     arguments = [str(part) for option, value in options.items() for part in (f"--{option}", value)]
+    command = [find_server(), *arguments]
+    # A store that waits for its clients to finish their turns gets their commands in batches.
     return Subprocess(
-        name, [find_server(), *arguments], log, lambda: is_ready(address), pulse=address
+        name, command, log, lambda: is_ready(address), pulse=address, preempts=name != "store"
     )
 
 
