@@ -56,15 +56,15 @@ class Space:
     def dict_of(parts: Mapping[str, "Space"]) -> "Space":
         return Space("Dict", parts=dict(parts))
 
-    @property
+    @cached_property
     def is_leaf(self) -> bool:
         return self.kind not in ("Tuple", "Dict")
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return self.low.shape
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return self.low.dtype
 

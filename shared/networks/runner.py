@@ -100,14 +100,16 @@ class NetworkRunner:
         long = self._row_seconds.get(policies[0], SHORT_SECONDS) * rows >= SHORT_SECONDS
         if long and len(self._row_seconds) > 2 * len(self.cache):
             self._row_seconds.clear()
-        seconds = await take_turn(partial(_timed, forward), threaded=long, seconds=self._deadline)
+        # A thread's own clock leaves out its waits, but reading it costs a system call.
+        timed = partial(_timed, forward, time.thread_time if long else time.perf_counter)
+        seconds = await take_turn(timed, threaded=long, seconds=self._deadline)
         self._row_seconds.update(dict.fromkeys(policies, seconds / rows))
         self._meters.count("policy.forward_seconds", seconds)
         self._meters.count("policy.rows", rows)
         self._meters.count("policy.passes", len(policies))
 
 
-def _timed(forward: Callable[[], None]) -> float:
-    began = time.thread_time()
+def _timed(forward: Callable[[], None], clock: Callable[[], float]) -> float:
+    began = clock()
     forward()
-    return time.thread_time() - began
+    return clock() - began

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -40,16 +40,12 @@ class BatchDriver:
     def __init__(self, batch: EpisodeBatch, infer: Infer, ask: AskModels, meters: Meters) -> None:
         self.batch, self._infer, self._ask, self._meters = batch, infer, ask, meters
         self._one_at_a_time = asyncio.Lock()
-        self.step_seconds = 0.0
-        """How long the bots and the environment took in the last step."""
+        self.call_seconds = 0.0
+        """How long the last `call` took: after a step, that of the bots and the environment."""
 
     async def call(self, work: Callable[..., Result], *args: Any) -> Result:
         """Run what touches the environment, in a thread if it could block the event loop."""
-
-        def timed() -> Result:
-            with self._meters.timing("env.step"):
-                return work(*args)
-
+        timed = partial(self._timed, work, args)
         if not self.batch.slow:
             return await take_turn(timed, threaded=False)
         async with self._one_at_a_time:
@@ -82,11 +78,15 @@ class BatchDriver:
         return ended
 
     def _act_and_step(self, decisions: ActionBatch) -> Indices:
-        began = time.perf_counter()
         self.batch.act(decisions)
-        ended = self.batch.step(decisions)
-        self.step_seconds = time.perf_counter() - began
-        return ended
+        return self.batch.step(decisions)
+
+    def _timed(self, work: Callable[..., Result], args: tuple[Any, ...]) -> Result:
+        began = time.perf_counter()
+        result = work(*args)
+        self.call_seconds = time.perf_counter() - began
+        self._meters.count("env.step_seconds", self.call_seconds)
+        return result
 
 
 class _DummyEnvironment(Environment):

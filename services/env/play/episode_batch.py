@@ -45,6 +45,7 @@ from scrimmage.shared.contracts.spaces import Space
 
 _UNUSED_KEY_BITS = np.uint64(32)
 """Networks sample in float32, so only the upper half of each random key is sent."""
+_NO_WORDS = np.empty((0, 0), np.uint32)
 
 
 class EpisodeBatch:
@@ -165,8 +166,10 @@ class EpisodeBatch:
         """Have each policy that runs beside the environment decide its rows."""
         columns = (decisions.slot, decisions.seat, decisions.observations, decisions.masks)
         for side, _, groups in decisions.blocks:
-            space = side.action_space
-            for group in [group for group in groups if group.policy.id in self._acting_here]:
+            for group in groups:
+                if group.policy.id not in self._acting_here:
+                    continue
+                space = side.action_space
                 own = [column[group.rows] for column in (*columns, decisions.rng_keys)]
                 rows = ActorInput._make([space, *own, self._recall(decisions, group)])
                 with self.explaining_errors():
@@ -218,12 +221,15 @@ class EpisodeBatch:
         slots = np.setdiff1d(decisions.slots, list(forfeits)) if forfeits else decisions.slots
         if self._any_ignores_start:
             count_from_zero(decisions)
-        actions, places = _words(decisions.actions), (decisions.slot, decisions.seat)
-        slot_state.add_to_digests(actions, *places, state.length, state.digest)
-        if self.spec.uses_seed:
-            seen = _words(decisions.observations)
-            slot_state.add_to_digests(seen, *places, state.length, state.digest)
-        slot_state.scatter(actions, *places, self._action_words)
+        slot_state.record_rows(
+            _words(decisions.actions),
+            _words(decisions.observations) if self.spec.uses_seed else _NO_WORDS,
+            decisions.slot,
+            decisions.seat,
+            state.length,
+            state.digest,
+            self._action_words,
+        )
         try:  # `explaining_errors` would cost as much as a cheap environment's step.
             if len(slots):
                 self.env.step(slots, self.actions)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.contract import RUNNING, TRUNCATED, Indices
 from scrimmage.shared.contracts.rng import below, fold, normal, uniform
 from scrimmage.shared.contracts.scores import MAX_RETURN
-from scrimmage.shared.runtime.jit import kernel
+from scrimmage.shared.runtime.jit import jitable, kernel
 
 OUT_OF_STEPS = -1
 """The reason of an episode that the play loop cut short."""
@@ -174,7 +174,26 @@ def random_actions(
 
 
 @kernel
-def add_to_digests(
+def record_rows(
+    actions: NDArray[Any],
+    seen: NDArray[Any],
+    row_slot: Indices,
+    row_seat: Indices,
+    length: NDArray[np.int32],
+    digest: NDArray[np.uint64],
+    into: NDArray[Any],
+) -> None:
+    """Hash the rows of `actions` and of `seen`, and set `into[row_slot, row_seat] = actions`."""
+    _add_to_digests(actions, row_slot, row_seat, length, digest)
+    _add_to_digests(seen, row_slot, row_seat, length, digest)
+    for row in range(len(actions)):
+        slot, seat = np.uint64(row_slot[row]), np.uint64(row_seat[row])
+        for column in range(actions.shape[1]):
+            into[slot, seat, column] = actions[row, column]
+
+
+@jitable
+def _add_to_digests(
     words: NDArray[Any],
     row_slot: Indices,
     row_seat: Indices,
@@ -202,15 +221,6 @@ def final_digests(
         for side in range(returns.shape[1]):
             finals[row] = fold(finals[row], returns[row, side])
     return finals
-
-
-@kernel
-def scatter(words: NDArray[Any], row_slot: Indices, row_seat: Indices, into: NDArray[Any]) -> None:
-    """`into[row_slot, row_seat] = words`, several times as fast as numpy does it."""
-    for row in range(len(words)):
-        slot, seat = np.uint64(row_slot[row]), np.uint64(row_seat[row])
-        for column in range(words.shape[1]):
-            into[slot, seat, column] = words[row, column]
 
 
 @kernel

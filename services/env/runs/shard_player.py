@@ -113,7 +113,7 @@ class ShardPlayer:
             playing = self._fullest.select(playing)
             decisions = driver.batch.observe(playing)
         ended = await driver.step(decisions)
-        if self._sizer.record(len(playing), driver.step_seconds, len(ended)):
+        if self._sizer.record(len(playing), driver.call_seconds, len(ended)):
             events.has_room()
         if self._recorder:
             self._recorder.record(decisions, ended)

@@ -188,7 +188,8 @@ class GymBatch(AdapterBatch):
         self._show(where, order, seen, infos)
 
     def events(self, slot: int) -> list[dict[str, Any]]:
-        return [{"side": 0} | event for event in events_in(self.info(slot))]
+        info = self._infos.get(slot)
+        return [{"side": 0} | event for event in events_in(info)] if info else []
 
     def info(self, slot: int) -> dict[str, Any]:
         return self._infos.get(slot) or {}

@@ -41,7 +41,7 @@ _CRASH_NOISE = re.compile(
 )
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _GRACE_SECONDS = 2.0
-LOW_PRIORITY = 15
+LOW_PRIORITY = 19
 _DEFAULT_VARIABLES = {
     # Each core has a worker of its own, and no worker has a screen.
     "OMP_NUM_THREADS": "1",

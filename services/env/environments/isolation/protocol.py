@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, is_dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
@@ -43,8 +43,7 @@ class Manifest:
     bots: list[Bot]
 
 
-@dataclass
-class StepDetails:
+class StepDetails(NamedTuple):
     events: list[dict[str, Any]]
     info: dict[str, Any]
 
@@ -55,7 +54,8 @@ class EnvUpdate:
 
     handle: int
     new_reasons: list[str]
-    details: list[StepDetails | None] | None = None
+    details: list[tuple[int, StepDetails]] | None = None
+    """For a live session, those of each slot that has any."""
 
 
 @dataclass
@@ -113,7 +113,7 @@ class ObserveSlots(SlotsRequest[None]):
     pass
 
 
-class GetDetails(SlotsRequest[StepDetails | None]):
+class GetDetails(SlotsRequest[list[tuple[int, StepDetails]]]):
     pass
 
 

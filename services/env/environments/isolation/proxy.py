@@ -152,12 +152,13 @@ class EnvProxy(Environment):
             if update.details is None:
                 self._details.clear()
             else:
-                self._details.update(zip(slots.tolist(), update.details, strict=True))
+                self._details |= dict.fromkeys(slots.tolist()) | dict(update.details)
 
     def _details_of(self, slot: int) -> StepDetails:
         if slot not in self._details:
-            self._details[slot] = self._call(slot, protocol.GetDetails(self.handle, _bytes(slot)))
-        return self._details[slot] or StepDetails([], {})
+            found = self._call(slot, protocol.GetDetails(self.handle, _bytes(slot)))
+            self._details[slot] = dict(found).get(slot)
+        return StepDetails._make(self._details[slot] or ([], {}))
 
     def _call(self, first_slot: int, request: Call[Reply]) -> Reply:
         try:

@@ -19,7 +19,7 @@ from scrimmage.services.env.environments.adapters.batch import (
     AdapterBatch,
     EnvFactory,
 )
-from scrimmage.services.env.environments.contract import Environment, Frame, SlotError
+from scrimmage.services.env.environments.contract import Frame, SlotError
 from scrimmage.services.env.environments.isolation import protocol
 from scrimmage.services.env.environments.isolation.play_protocol import PlayShards
 from scrimmage.services.env.environments.isolation.protocol import ChildReply, copy_rows
@@ -150,14 +150,14 @@ class EnvServer:
                 env.observe(slots)
                 return copy_rows([env.frame.observation], [shared_frame.observation], slots)
             case protocol.GetDetails():
-                return _details(env, first)
+                return env.details(slots)
             case protocol.GetWords():
                 return wire.pack(env.words(first, request.seat))
             case protocol.RenderSlot():
                 return wire.pack(env.render(first))
         new_reasons = env.reasons[len(reasons_sent) :]
         reasons_sent.extend(new_reasons)
-        details = [_details(env, slot) for slot in slots.tolist()] if made.live else None
+        details = env.details(slots) if made.live else None
         copy_rows(env.frame, shared_frame, slots)
         return protocol.EnvUpdate(request.handle, new_reasons, details)
 
@@ -199,11 +199,6 @@ def _walk(found: EnvFactory | None) -> bytes:
     if found.walker is None:
         raise trees.not_walkable(found.spec, "it can be played, but its states cannot be listed")
     return wire.dump(trees.walk(found.walker()))
-
-
-def _details(env: Environment, slot: int) -> protocol.StepDetails | None:
-    events, info = env.events(slot), env.info(slot)
-    return protocol.StepDetails(*wire.jsonable((events, info))) if events or info else None
 
 
 def _array(data: bytes, dtype: type[np.generic]) -> NDArray[Any]:

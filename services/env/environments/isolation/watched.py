@@ -17,8 +17,9 @@ from scrimmage.services.env.environments.contract import (
     SlotError,
     View,
 )
-from scrimmage.services.env.environments.isolation.protocol import NOT_BEGUN
+from scrimmage.services.env.environments.isolation.protocol import NOT_BEGUN, StepDetails
 from scrimmage.services.env.environments.plugins.bots import PluginBots
+from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.plans import Policy
 from scrimmage.shared.contracts.policy_names import PolicyKind
@@ -65,6 +66,10 @@ class WatchedEnv(Environment):
     def info(self, slot: int) -> dict[str, Any]:
         return _watched(slot, self._env.info, slot)
 
+    def details(self, slots: Indices) -> list[tuple[int, StepDetails]]:
+        """The events and the info of each slot that has any, as plain JSON."""
+        return _watched(slots[0], self._details, slots.tolist())
+
     def seat_info(self, slot: int, seat: int) -> dict[str, Any]:
         return _watched(slot, self._env.seat_info, slot, seat)
 
@@ -76,6 +81,15 @@ class WatchedEnv(Environment):
 
     def close(self) -> None:
         _watched(0, self._env.close)
+
+    def _details(self, slots: list[int]) -> list[tuple[int, StepDetails]]:
+        found, env, progress = [], self._env, AdapterBatch.progress
+        for slot in slots:
+            progress[SLOT] = slot
+            events, info = env.events(slot), env.info(slot)
+            if events or info:
+                found.append((slot, StepDetails(*wire.jsonable((events, info)))))
+        return found
 
     def _act(self, bot: str, *rows: NDArray[Any]) -> NDArray[Any]:
         kind = Policy.bot(bot).kind
