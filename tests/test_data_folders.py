@@ -155,5 +155,10 @@ def test_up_raises_its_descriptor_limit_and_restarts_what_hangs(tmp_path):
             next(c for c in children if word in " ".join(c.cmdline())).suspend()
             until(lambda name=name: f"{name} hung" in up.stdout.readline())
         until(lambda: fetch(f"{url}/health").status == 200)
-        with scrimmage.connect(url) as client:
-            assert client.run(*GAME, episodes=4).status == "done"
+        ran = subprocess.run(
+            [*SCRIMMAGE, "run", GAME[0], *GAME[1], "--episodes=4", "--json", f"--url={url}"],
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        assert f"{url}/#/jobs/{json.loads(ran.stdout)['id']}" in ran.stderr

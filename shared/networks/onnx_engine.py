@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scrimmage.shared.contracts.networks import Layer
 from scrimmage.shared.networks import onnx_writer
 from scrimmage.shared.networks.description import NetworkFile
-from scrimmage.shared.networks.onnx_sessions import LANES, open_session
+from scrimmage.shared.networks.onnx_sessions import LANES, RUN_OPTIONS, open_session
 from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler
 
 _OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
@@ -76,9 +76,10 @@ class OnnxEngine:
     def _run(self, feed: dict[str, Floats], rows: int) -> list[Floats]:
         run, step = self._session.run, self._rows_a_call
         if rows <= step:
-            return run(self._results, feed, None)
+            return run(self._results, feed, RUN_OPTIONS)
         chunks = (slice(start, start + step) for start in range(0, rows, step))
-        calls = [run(self._results, {n: x[own] for n, x in feed.items()}, None) for own in chunks]
+        feeds = ({name: array[own] for name, array in feed.items()} for own in chunks)
+        calls = [run(self._results, each, RUN_OPTIONS) for each in feeds]
         return [np.concatenate(parts) for parts in zip(*calls, strict=True)]
 
 

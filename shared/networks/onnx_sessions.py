@@ -9,6 +9,8 @@ import onnxruntime
 LANES = 16
 """Some operators round differently the last few numbers, which do not fill a vector register.
 A multiple of this many rows leaves none over, so a row's place cannot change its result."""
+RUN_OPTIONS = onnxruntime.RunOptions()
+"""A call that is given none makes its own, which is a seventh of a small network's pass."""
 
 
 def open_session(model: bytes) -> onnxruntime.InferenceSession:

@@ -1,8 +1,10 @@
 """What is found beside a checkpoint."""
 
 import pickle
+import time
 import zipfile
 from collections import OrderedDict
+from pathlib import Path
 
 import pytest
 import yaml
@@ -12,6 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from scrimmage.checkpoints import find, prepare
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.run_folders import files
 from tests.services.policy.checkpoints.models import Noise, build, exported, mlp, read
 
 ATARI = "stable_baselines3.common.atari_wrappers.AtariWrapper"
@@ -172,3 +175,17 @@ def test_bad_arguments_are_named(tmp_path):
         prepare(checkpoint, framestack=4)
     with pytest.raises(ScrimmageError, match="activation cannot be 'swish'"):
         prepare(checkpoint, activation="swish")
+
+
+def test_a_large_folder_is_listed_once_and_again_when_it_changes(tmp_path, monkeypatch):
+    lay_out(tmp_path, *(f"model_{step}_steps.zip" for step in range(20)))
+    listed, iterdir = [], Path.iterdir
+    monkeypatch.setattr(Path, "iterdir", lambda path: listed.append(path) or iterdir(path))
+    monkeypatch.setattr(files, "_SETTLED_SECONDS", 0.05)
+    time.sleep(0.1)
+    assert not any(prepare(path).normalization for path in tmp_path.glob("*.zip"))
+    assert listed.count(tmp_path) == 1
+    lay_out(tmp_path, name := "model_vecnormalize_7_steps.pkl")
+    for pause in (0, 0.1):
+        time.sleep(pause)
+        assert prepare(tmp_path / "model_7_steps.zip").normalization == name.encode()

@@ -126,6 +126,24 @@ def test_the_inference_queue_keeps_one_copy_of_a_call_and_none_once_it_is_cancel
     run(test)
 
 
+@pytest.mark.parametrize(
+    ("subscribed", "limit", "entries"), [(True, 999, 0), (True, 9, 1), (False, 999, 1)]
+)
+def test_a_reply_takes_the_inbox_if_it_is_large_or_unheard(url, subscribed, limit, entries):
+    async def test():
+        heard, ticket = asyncio.Event(), rpc.Ticket(f"{subscribed}-{limit}", 0)
+        async with RedisClient(url) as redis, redis.connection() as channel:
+            if subscribed:
+                await channel.subscribe(keys.inbox(ticket.process_id), lambda _: heard.set())
+            rpc.send_reply(redis, ticket, Point(1), limit)
+            await redis.ping()
+            if not entries:
+                await asyncio.wait_for(heard.wait(), 30)
+            assert await redis.call("XLEN", keys.inbox(ticket.process_id)) == entries
+
+    asyncio.run(test())
+
+
 def test_a_call_fails_when_its_worker_stops(url):
     async def main():
         caller, worker = Node(["gateway"], url), Node(["env"], url)

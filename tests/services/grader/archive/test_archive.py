@@ -1,13 +1,18 @@
 """What was archived reads as it did, by every route, and what is deleted leaves no file."""
 
+import asyncio
 import json
+import time
 
 import pyarrow.parquet as pq
 import pytest
 
 from scrimmage import ScrimmageError
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store import keys
+from scrimmage.shared.store.archive.index import ArchiveIndex
 from tests.agents.scripted_server import KEY, ScriptedServer, first_legal
 from tests.cluster import until
 from tests.conftest import ROOT, fetch
@@ -187,3 +192,22 @@ def test_a_long_job_is_archived_while_it_runs_and_outlives_its_grader(lab):
     lab.settle()
     winners = pq.read_table(files(lab, f"{run.id}-*/episodes/*")[0].parent)["winner"].to_numpy()
     assert (len(winners), (winners == 0).sum()) == (run.episodes_done, run.players[0].wins)
+
+
+def test_archiving_waits_for_jobs_only_briefly_and_while_there_is_room(archiving, tmp_path):
+    async def ask():
+        node = Node([Role.grader], cluster.store_url)
+        async with node.store:
+            return await ArchiveIndex(node).can_wait()
+
+    def can_wait(age):
+        store.zadd(keys.ARCHIVE_PENDING, {"policy:a": time.time() - age})
+        return asyncio.run(ask())
+
+    with archiving(tmp_path) as cluster:
+        store = cluster.redis()
+        assert not can_wait(age=1)
+        store.zadd(keys.RUNNING_JOBS, {"job": 0})
+        assert can_wait(age=1) and not can_wait(age=11)
+        store.config_set("maxmemory", 2 * store.info("memory")["used_memory"])
+        assert not can_wait(age=1)
