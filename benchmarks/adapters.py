@@ -1,30 +1,23 @@
 """The adapters against each library's own bare loop, on one core; and Atari's memory.
 
 Both sides play whole seeded episodes with uniformly random legal actions, and fetch each
-observation. The bare loop does nothing else. "Adapter" is the play loop with the library in its
-child process; "whole stack" is a posted run, with Redis and every service on that same core.
+observation. The bare loop does nothing else. "Whole stack" is a posted run, with Redis and every
+service on that same core.
 """
 
 import os
 import random
 import time
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 
 import gymnasium
-import numpy as np
 import pettingzoo
 import pyspiel
 
 import scrimmage
 from benchmarks.harness import default_stack, rates, report, worker_megabytes
-from scrimmage.services.env.environments.catalog import Catalog
-from scrimmage.services.env.environments.contract import Environment
-from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.shared.contracts.environments import EnvChoice
-from scrimmage.shared.contracts.plans import RANDOM
 
 BARE_SHARE = 3
 """The bare loop has no start-up cost to spread, so it plays only a third as many episodes."""
@@ -99,37 +92,19 @@ WORKLOADS = [
 ]
 
 
-def play_loop(env: Environment, episodes: int) -> int:
-    table, started, steps = EpisodeBatch(env, [RANDOM]), 0, 0
-    live = table.slot_state.live
-    while started < episodes or live.any():
-        free = np.flatnonzero(~live)[: episodes - started]
-        if len(free):
-            seeds = np.arange(started, started := started + len(free), dtype=np.uint32)
-            lineups = np.zeros((len(free), len(env.spec.sides)), np.int32)
-            table.start(free, seeds, seeds.astype(np.uint64), lineups)
-        _, ended = table.advance(np.flatnonzero(live))
-        steps += int(table.outcomes(ended).length.sum())
-    return steps
+def posted_run(client: scrimmage.Client, env_id: str, sides: int, episodes: int) -> int:
+    return client.run(env_id, ["random"] * sides, episodes=episodes).steps
 
 
-def posted_run(client: scrimmage.Client, env: Environment, episodes: int) -> int:
-    return client.run(env.spec.id, ["random"] * len(env.spec.sides), episodes=episodes).steps
-
-
-def speed(client: scrimmage.Client, catalog: Catalog) -> None:
+def speed(client: scrimmage.Client) -> None:
     for env_id, bare_loop, episodes in WORKLOADS:
-        choice = EnvChoice(id=env_id)
-        slots = catalog.describe(choice).max_slots or 256
-        with closing(catalog.make(choice, slots)) as env:
-            play_loop(env, slots)
-            posted_run(client, env, 2)
-            workloads = {
-                "bare loop": partial(bare_loop(env_id.partition(":")[2]), episodes // BARE_SHARE),
-                "adapter": partial(play_loop, env, episodes),
-                "whole stack": partial(posted_run, client, env, episodes),
-            }
-            report(env_id, "steps/s", rates(workloads), "adapter")
+        posted = partial(posted_run, client, env_id, len(client.env(env_id).sides))
+        posted(2)
+        workloads = {
+            "bare loop": partial(bare_loop(env_id.partition(":")[2]), episodes // BARE_SHARE),
+            "whole stack": partial(posted, episodes),
+        }
+        report(env_id, "steps/s", rates(workloads), "whole stack")
 
 
 def image_memory(client: scrimmage.Client) -> None:
@@ -144,8 +119,8 @@ def image_memory(client: scrimmage.Client) -> None:
 
 def main() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    with default_stack() as client, closing(Catalog()) as catalog:
-        speed(client, catalog)
+    with default_stack() as client:
+        speed(client)
         if find_spec("ale_py"):
             image_memory(client)
 

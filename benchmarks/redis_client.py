@@ -27,7 +27,8 @@ def workloads(client: scrimmage.Client) -> dict[tuple[str, str], Workload]:
 
 def main() -> None:
     path = [str(Path(__file__).with_name("redis_py_side")), os.environ.get("PYTHONPATH", "")]
-    with default_stack() as client:
+    # Beside the environment, a network's steps would not cross Redis at all.
+    with patch.dict(os.environ, SCRIMMAGE_INFERENCE="bus"), default_stack() as client:
         ours = workloads(client)
         with (
             patch.dict(os.environ, PYTHONPATH=os.pathsep.join(filter(None, path))),

@@ -25,8 +25,8 @@ from tests.cluster import Cluster
 
 
 @contextmanager
-def layout(*processes: str) -> Iterator[tuple[Cluster, scrimmage.Client]]:
-    with Cluster(lease_seconds=8) as cluster:
+def layout(*processes: str, inference: str = "auto") -> Iterator[tuple[Cluster, scrimmage.Client]]:
+    with Cluster(lease_seconds=8, inference=inference) as cluster:
         cluster.start("gateway", "grader", *processes)
         yield cluster, cluster.connect()
 
@@ -39,7 +39,7 @@ def redis_cost() -> None:
     """A server is one thread, so it supports (workers' CPU time / its own) worker cores."""
     print("\n| Workload | Server | CPU ns a step | Bytes a step | Worker cores that it carries |")
     print("|---|---|--:|--:|--:|")
-    with layout("env policy", "env policy") as (cluster, client):
+    with layout("env policy", "env policy", inference="bus") as (cluster, client):
         balancer, players = [client.upload(CARTPOLE)], [client.upload(network(n)) for n in (0, 1)]
         servers = {"store": cluster.redis(), "bus": cluster.redis(cluster.bus_url)}
         for env, policies, episodes in [

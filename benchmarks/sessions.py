@@ -95,7 +95,8 @@ def _idle_memory(client: scrimmage.Client) -> None:
 
     print(f"\n| {IDLE_SESSIONS:,} idle sessions | MB, workers and Redis together |\n|---|--:|")
     for env in ("connect4", "CartPole-v1"):
-        leave_idle(env)
+        for _ in range(30):  # Each worker must have loaded the environment.
+            leave_idle(env)
         before = _megabytes(client)
         with ThreadPoolExecutor(8) as threads:
             list(threads.map(leave_idle, [env] * IDLE_SESSIONS))

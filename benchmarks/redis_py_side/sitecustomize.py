@@ -17,6 +17,7 @@ from scrimmage.shared.runtime import connection
 
 class RedisPyProtocol:
     broken = False
+    receive: Any = None
 
     def __init__(self, address: connection.Address) -> None:
         self._redis = UnixDomainSocketConnection(
@@ -30,7 +31,7 @@ class RedisPyProtocol:
         self._has_unsent = asyncio.Event()
         self._tasks = [asyncio.create_task(self._write())]
 
-    def call(self, command: connection.Command, seconds: float) -> asyncio.Future[Any]:
+    def call(self, command: connection.Command, seconds: float, hold: bool) -> asyncio.Future[Any]:
         self._unsent += self._redis.pack_command(*command)
         self._pending.append(reply := asyncio.get_running_loop().create_future())
         self._has_unsent.set()
@@ -56,7 +57,9 @@ class RedisPyProtocol:
                 outcome = ResponseError("NOSCRIPT")
             except ResponseError as error:
                 outcome = error
-            if not (reply := self._pending.popleft()).done():
+            if self.receive and isinstance(outcome, list) and outcome[0] == b"message":
+                self.receive(outcome[2])
+            elif not (reply := self._pending.popleft()).done():
                 is_error = isinstance(outcome, ResponseError)
                 (reply.set_exception if is_error else reply.set_result)(outcome)
 
