@@ -28,8 +28,8 @@ YOUNG_SECONDS, YOUNG_FACTOR = 60, 16
 """For this long, copies may take this many times `recent_bytes`, so that readers can catch up."""
 RUNNING_EPISODES = 2**20
 """A running job's first episodes are archived once it has this many in Redis alone."""
-QUIET_SECONDS, MAX_WAIT_SECONDS = 0.25, 10
-"""Archiving waits until no job plays and nothing new has come for the first, or for the second."""
+QUIET_SECONDS = 0.25
+"""Archiving waits until no job plays and nothing new has come for this long, or for a lease."""
 ROOMY_BYTES = 2**27
 """It does not wait in a store that holds more than this, or than a quarter of its limit."""
 
@@ -99,7 +99,7 @@ class ArchiveIndex:
         now = int(clock[0]) + int(clock[1]) / 1e6
         is_busy = running > 0 or now - float(newest[1]) < QUIET_SECONDS
         has_room = used < min(ROOMY_BYTES, most / 4 or ROOMY_BYTES)
-        return is_busy and has_room and now - float(oldest[1]) < MAX_WAIT_SECONDS
+        return is_busy and has_room and now - float(oldest[1]) < settings().lease_seconds
 
     async def take(self, *, alone: bool = False) -> Item | None:
         """The next item that is due. A caller that is `alone` need not wait for others' items."""
