@@ -56,6 +56,11 @@ class FoundCheckpoint(Document):
     step: int | None = ABSENT
 
 
+class SkippedPath(SkippedPolicy):
+    run: RunLabels = ABSENT
+    """The training run whose folder it is, if the pattern found one with no checkpoint."""
+
+
 class FolderDocument(Document):
     checkpoints: list[FoundCheckpoint]
-    skipped: list[SkippedPolicy]
+    skipped: list[SkippedPath]

@@ -13,6 +13,7 @@ from scrimmage.shared.run_folders.files import find, is_checkpoint_name, is_unzi
 
 FIELDS = ("algo", "env", "seed", "step")
 MAX_BLANKS = 6
+NO_CHECKPOINT = "It has no checkpoint."
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*)")
 Match = tuple[Path, dict[str, str]]
 

@@ -15,12 +15,12 @@ from scrimmage.shared.contracts.folders import (
     FolderRequest,
     FoundCheckpoint,
     RunLabels,
+    SkippedPath,
 )
-from scrimmage.shared.contracts.rating_results import SkippedPolicy
 from scrimmage.shared.contracts.results import Failure
 from scrimmage.shared.run_folders import files
 from scrimmage.shared.run_folders.surroundings import Surroundings, surroundings
-from scrimmage.shared.run_folders.trees import find_runs
+from scrimmage.shared.run_folders.trees import NO_CHECKPOINT, find_runs
 
 routes = Routes()
 
@@ -57,7 +57,7 @@ def _all(root: Path) -> FolderDocument:
     found = [_checkpoint(root, path, statistics[0] if alone else None) for path in checkpoints]
     used = {each.statistics for each in found}
     skipped = [
-        SkippedPolicy(
+        SkippedPath(
             policy=name, reason="statistics of no checkpoint" if path in statistics else why
         )
         for path, why in passed
@@ -74,7 +74,8 @@ def _by_pattern(root: Path, pattern: str) -> FolderDocument:
             found.append(_checkpoint(root, path))
             found[-1].update(run=labels, step=step if "{step}" in pattern else None)
         if not run.steps:
-            skipped.append(SkippedPolicy(policy=_relative(run.path, root), reason="no checkpoint"))
+            folder = _relative(run.path, root)
+            skipped.append(SkippedPath(policy=folder, reason=NO_CHECKPOINT, run=labels))
     return FolderDocument(checkpoints=found, skipped=skipped)
 
 

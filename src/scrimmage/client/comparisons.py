@@ -19,7 +19,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.parent_requests import ComparisonRequest
 from scrimmage.shared.contracts.parent_results import ComparisonDocument, SweepDocument
 from scrimmage.shared.contracts.plotting import plotting
-from scrimmage.shared.run_folders.trees import SavedRun, find_runs
+from scrimmage.shared.run_folders.trees import NO_CHECKPOINT, SavedRun, find_runs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -111,7 +111,7 @@ async def request(uploads: Uploads, runs: Any, options: dict[str, Any]) -> dict[
 
     policies = []
     skipped = [
-        named(run) | {"policy": label(run.path), "reason": "It has no checkpoint."}
+        named(run) | {"policy": label(run.path), "reason": NO_CHECKPOINT}
         for run in saved
         if not run.steps
     ]

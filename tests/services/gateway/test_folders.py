@@ -32,7 +32,9 @@ def test_a_pattern_labels_the_training_runs(http):
     files = {"runs/ppo/Env-v1/seed3/model.zip": "", "runs/ppo/Env-v1/seed4/log.txt": ""}
     found = survey(http, files, pattern="runs/{algo}/{env}/seed{seed}").json
     assert found["checkpoints"][0]["run"] == {"algorithm": "ppo", "env": "Env-v1", "seed": "3"}
-    assert found["skipped"] == [{"policy": "runs/ppo/Env-v1/seed4", "reason": "no checkpoint"}]
+    (empty,) = found["skipped"]
+    assert (empty["policy"], empty["reason"]) == ("runs/ppo/Env-v1/seed4", "It has no checkpoint.")
+    assert empty["run"] == {"algorithm": "ppo", "env": "Env-v1", "seed": "4"}
 
 
 @pytest.mark.parametrize("path", ["../a.zip", "/a.zip", "a//b.zip", "a/" * 20 + "b", "a" * 300])

@@ -231,10 +231,13 @@ export class TrainingRuns extends Pool {
       if (missing) throw new ApiError(`Fill in “${RUN_FIELDS[missing]}” for ${label}.`, 422);
       return { ...rest, ...run };
     };
-    const skipped = refused.map((pair) => ({
+    const empty = this.skipped
+      .filter(({ run }) => run)
+      .map(({ run, ...why }) => withRun([{ name: why.policy, fields: run }, why]));
+    const unread = refused.map((pair) => ({
       ...withRun(pair),
       step: pair[0].checkpoint.found.step,
     }));
-    return { env: null, policies: read.map(withRun), skipped };
+    return { env: null, policies: read.map(withRun), skipped: [...empty, ...unread] };
   }
 }

@@ -104,12 +104,15 @@ def test_a_comparison_of_a_tree(user, page, client, tmp_path, expected_errors):
     for run in (ROOT / "examples/runs").glob("[ap]*/CartPole-v1/seed[01]"):
         shutil.copytree(run, tmp_path / run.relative_to(ROOT / "examples"))
     (tmp_path / "runs/a2c/CartPole-v1/seed1/model_99999_steps.zip").write_bytes(b"PK")
+    (crashed := tmp_path / "runs/dqn/CartPole-v1/seed0").mkdir(parents=True)
+    (crashed / "log.txt").write_text("Out of memory.")
     open_form(user, "comparison")
     user.choose("Drop or choose a folder", tmp_path / "runs")
     user.type("Episodes", "3")
     shown = finish(user, client, "comparison")
     wanted = client.compare(str(tmp_path / "runs/{algo}/{env}/seed{seed}"), episodes=3)
-    assert shown.algorithms == wanted.algorithms and len(shown.missing) == 1
+    assert shown.algorithms == wanted.algorithms and shown.missing == wanted.missing
+    assert {(each.algorithm, each.seed) for each in shown.skipped} == {("dqn", "0"), ("a2c", "1")}
     rows = page.locator(".card", has_text="Best first").locator("tbody tr")
     expect(rows.locator(".name")).to_have_text([each.algorithm for each in wanted.algorithms])
     assert number(rows.locator("b").first) == pytest.approx(wanted.algorithms[0].iqm, abs=0.051)
