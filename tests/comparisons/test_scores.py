@@ -2,6 +2,9 @@
 
 import csv
 import json
+import os
+import subprocess
+import sys
 
 import pandas
 import pytest
@@ -61,6 +64,18 @@ def test_a_file_as_spreadsheets_save_it_reads_as_a_clean_one(read, text):
 def test_a_bad_line_is_named(read, text, message):
     with pytest.raises(ScrimmageError, match=message):
         read(text)
+
+
+def test_an_accent_is_one_letter_however_it_is_saved(read):
+    result = read(CLEAN.replace("a,e,0", "\xe9,e,0").replace("a,e,1", "e\u0301,e,1"))
+    assert (result.algorithms[0].algorithm, result.algorithms[0].mean) == ("\xe9", 600.875)
+
+
+def test_a_terminal_that_lacks_a_letter_still_gets_the_table(tmp_path):
+    (source := tmp_path / "scores.csv").write_text(CLEAN.replace("\na,", "\n\xe9,"), "utf-8")
+    command = [sys.executable, "-m", "scrimmage", "compare", "--scores", source]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert b"\n\\xe9 " in printed
 
 
 def test_missing_cells_and_uneven_seeds_are_named():

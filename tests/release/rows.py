@@ -2,7 +2,8 @@
 
 It prints each beside its verdict, and exits with 1 if any differs from the release's. Cases outside
 `PORTABLE` depend on floating-point rounding, so on another CPU compare them with the release's own
-output there.
+output there. A ranking of more than two players has no case, as it chooses other pairings than the
+release did.
 """
 
 import hashlib
@@ -79,7 +80,6 @@ CASES = PORTABLE | {
     "run-gymnasium-network": job(
         "run", "CartPole-v1", EXAMPLES / "cartpole_ppo.zip", episodes=20, actions="sample"
     ),
-    "ranking-networks": job("rank", "connect4", [EARLY, LATE, "mcts:10", "random"], max_games=2000),
     "duel-networks": job("duel", "connect4", LATE, EARLY, max_games=1000),
     "session-network": session("connect4", opponent=LATE),
 }

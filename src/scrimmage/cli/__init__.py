@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 
 import typer
 
@@ -71,4 +73,7 @@ def main() -> None:
     # Imports make almost no garbage, and collecting at the exit only keeps the user waiting.
     gc.set_threshold(GC_THRESHOLD)
     atexit.register(gc.freeze)
+    # A name that the terminal's encoding lacks must not cost the user a finished result.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="scrimmage")

@@ -93,11 +93,13 @@ def _record_row(index: int, record: Mapping[str, Any]) -> CsvRow:
 
 def _file_rows(path: Path, columns: Sequence[str]) -> tuple[list[CsvRow], str]:
     try:
-        lines = io.StringIO(path.expanduser().read_text("utf-8-sig")).readlines()
+        text = path.expanduser().read_text("utf-8-sig")
     except OSError as error:
         raise _bad(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise _bad(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+    # An accent can be saved in two ways that look the same.
+    lines = io.StringIO(unicodedata.normalize("NFC", text)).readlines()
     try:
         start, delimiter = _header(path, lines, columns)
         reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
