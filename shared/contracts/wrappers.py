@@ -52,11 +52,10 @@ def parse_wrappers(text: str | None) -> list[WrapperCall]:
     """Nothing in `text` is evaluated. Raises ValueError."""
     if not text:
         return []
+    _check_length(text)
     try:
-        if len(text) > MAX_TEXT:
-            raise ValueError
         tree = ast.parse(text.strip(), mode="eval").body
-        return [
+        wrappers = [
             _call(ast.unparse(node))
             for node in (tree.elts if isinstance(tree, ast.Tuple) else [tree])
         ]
@@ -64,6 +63,9 @@ def parse_wrappers(text: str | None) -> list[WrapperCall]:
         raise ValueError(
             f"a wrapper is NAME or NAME(K=V,...), as in History(horizon=4), not {text!r:.200}"
         ) from None
+    # Their one spelling is parsed again later, and its quotes can make it the longer one.
+    _check_length(wrap_text(wrappers) or "")
+    return wrappers
 
 
 def wrap_text(wrappers: Iterable[WrapperCall]) -> str | None:
@@ -73,6 +75,13 @@ def wrap_text(wrappers: Iterable[WrapperCall]) -> str | None:
 
 def other_wrappers(trained: str, played: str | None) -> str:
     return f"It was trained in the wrappers {trained}, and plays in {played}."
+
+
+def _check_length(text: str) -> None:
+    if len(text) > MAX_TEXT:
+        raise ValueError(
+            f"wrappers take at most {MAX_TEXT:,} characters, with their text in quotes"
+        )
 
 
 def _call(text: str) -> WrapperCall:
