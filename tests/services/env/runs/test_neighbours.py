@@ -77,7 +77,10 @@ def test_a_graph_that_exhausts_memory_fails_only_its_own_job(client, roles):
         with killing_what_grows(cluster, workers) as deaths:
             guilty = own.run("cartpole", graph, episodes=256, wait=False)
             innocent = own.run(**bystander, wait=False)
-            with pytest.raises(ScrimmageError, match=r"died 5 times.*more memory"):
+            # A death counts once the heartbeat has lapsed. These leases are shorter than that, so
+            # a worker that restarts quickly can reach the limit on a shard's leases first.
+            either = r"died 5 times.*more memory|10 env workers stopped.*out of memory"
+            with pytest.raises(ScrimmageError, match=either):
                 own.wait(guilty)
             assert own.wait(innocent).players == client.run(**bystander).players
         assert len(deaths) >= 5
