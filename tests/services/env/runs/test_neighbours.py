@@ -69,7 +69,8 @@ def killing_what_grows(cluster, workers, megabytes=700):
 @pytest.mark.parametrize("roles", [["env policy"], ["env", "policy"]], ids=["local", "bus"])
 def test_a_graph_that_exhausts_memory_fails_only_its_own_job(client, roles):
     bystander = {"env": "cartpole", "policies": CARTPOLE, "episodes": 20_000, "max_steps": 200}
-    with Cluster(lease_seconds=1) as cluster:
+    # A heartbeat lasts 3 s or more. Shorter leases would run out faster than deaths are counted.
+    with Cluster(lease_seconds=3) as cluster:
         _, *workers = cluster.start("gateway grader", *roles)
         own = cluster.connect()
         model = parser.parse_model(HEAD + GREEDY_FOR_MEMORY).SerializeToString()
@@ -77,10 +78,7 @@ def test_a_graph_that_exhausts_memory_fails_only_its_own_job(client, roles):
         with killing_what_grows(cluster, workers) as deaths:
             guilty = own.run("cartpole", graph, episodes=256, wait=False)
             innocent = own.run(**bystander, wait=False)
-            # A death counts once the heartbeat has lapsed. These leases are shorter than that, so
-            # a worker that restarts quickly can reach the limit on a shard's leases first.
-            either = r"died 5 times.*more memory|10 env workers stopped.*out of memory"
-            with pytest.raises(ScrimmageError, match=either):
+            with pytest.raises(ScrimmageError, match=r"died 5 times.*more memory"):
                 own.wait(guilty)
             assert own.wait(innocent).players == client.run(**bystander).players
         assert len(deaths) >= 5

@@ -112,6 +112,8 @@ def test_a_comparison_of_a_tree(user, page, client, tmp_path, expected_errors):
     shown = finish(user, client, "comparison")
     wanted = client.compare(str(tmp_path / "runs/{algo}/{env}/seed{seed}"), episodes=3)
     assert shown.algorithms == wanted.algorithms and shown.missing == wanted.missing
+    missing = {(each.algorithm, each.seed) for each in shown.missing}
+    assert missing == {("a2c", "1"), ("dqn", None)}
     assert {(each.algorithm, each.seed) for each in shown.skipped} == {("dqn", "0"), ("a2c", "1")}
     rows = page.locator(".card", has_text="Best first").locator("tbody tr")
     expect(rows.locator(".name")).to_have_text([each.algorithm for each in wanted.algorithms])
