@@ -4,12 +4,13 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any, Literal
 
-from pydantic import computed_field, model_validator
+from pydantic import Field, computed_field, model_validator
 
 from scrimmage.shared.contracts.arguments import name_of
 from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.metrics import Metric, Objective
+from scrimmage.shared.contracts.limits import RATE, Limits
+from scrimmage.shared.contracts.metrics import RETURN, SUCCESS, Metric, Objective
 from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
 from scrimmage.shared.contracts.wording import listed
 
@@ -131,6 +132,8 @@ class Plan(Record):
     rotation: int = 1
     """How many neighbouring episodes share an environment seed while the players rotate sides."""
     bounds: tuple[float, float] | None = None
+    random_means: dict[str, float] = Field({})
+    """Random play's mean return, length and metrics, by name, where an interval needs them."""
     on_illegal: OnIllegal | None = None
     """By default a language model forfeits, and any other policy fails the job."""
     players: tuple[Player, ...]
@@ -152,6 +155,11 @@ class Plan(Record):
         """The id of a player's policy, or None for a pool."""
         first, *others = self.players[player].policies
         return None if others else self.policies[first].id
+
+    def limits(self, name: str = RETURN) -> Limits:
+        """What is known beforehand of the return, or of the metric of this name."""
+        bounds = {RETURN: self.bounds, SUCCESS: RATE.bounds}.get(name)
+        return Limits(bounds, self.random_means.get(name))
 
     def side_name(self, player: Player) -> str | None:
         return None if player.side is None else self.spec.sides[player.side].name

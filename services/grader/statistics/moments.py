@@ -1,7 +1,9 @@
 """Means with their 95% intervals, from samples that arrive in parts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,32 +48,62 @@ def difference_variances(covariance: NDArray[np.float64]) -> NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Moments:
-    """Independent samples of one number. Adding two gives the moments of both."""
+    """A summary of independent samples of one number. Adding two gives the moments of both.
 
-    count: int = 0
-    mean: float = 0.0
-    squares: float = 0.0
+    Each field is a number, or an array `[...]` that summarizes many samples at once.
+    """
+
+    count: Any = 0
+    mean: Any = 0.0
+    squares: Any = 0.0
     """The sum of squared distances from the mean."""
+    cubes: Any = 0.0
+    """The sum of cubed distances from the mean."""
+    least: Any = math.inf
+    greatest: Any = -math.inf
 
     @staticmethod
     def of(values: NDArray[np.float64]) -> "Moments":
-        if not len(values):
+        """The moments `[...]` of `values` `[..., samples]`."""
+        if not values.shape[-1]:
             return Moments()
         # Measured from the first value, equal values have a spread of exactly zero.
-        offsets = values - values[0]
-        shift = offsets.mean()
-        return Moments(len(values), float(values[0] + shift), float(((offsets - shift) ** 2).sum()))
+        offsets = values - values[..., :1]
+        shift = offsets.mean(axis=-1)
+        distances = offsets - shift[..., None]
+        squares = distances * distances
+        return _plain(
+            values.shape[-1],
+            values[..., 0] + shift,
+            squares.sum(axis=-1),
+            (squares * distances).sum(axis=-1),
+            values.min(axis=-1),
+            values.max(axis=-1),
+        )
+
+    @staticmethod
+    def stacked(samples: Sequence["Moments"]) -> "Moments":
+        """The moments `[samples]` of several samples, which may differ in size."""
+        return Moments(*map(np.array, zip(*(vars(each).values() for each in samples), strict=True)))
 
     def __add__(self, other: "Moments") -> "Moments":
-        if not (self.count and other.count):
-            return self if self.count else other
-        count, gap = self.count + other.count, other.mean - self.mean
-        squares = self.squares + other.squares + gap * gap * self.count * other.count / count
-        return Moments(count, self.mean + gap * other.count / count, squares)
+        count = self.count + other.count
+        share = other.count / np.maximum(count, 1)
+        gap = other.mean - self.mean
+        between = gap * gap * self.count * share
+        skew = between * (1 - 2 * share) + 3 * ((1 - share) * other.squares - share * self.squares)
+        return _plain(
+            count,
+            self.mean + gap * share,
+            self.squares + other.squares + between,
+            self.cubes + other.cubes + gap * skew,
+            np.minimum(self.least, other.least),
+            np.maximum(self.greatest, other.greatest),
+        )
 
     @property
-    def variance(self) -> float:
-        return self.squares / max(self.count - 1, 1)
+    def variance(self) -> Any:
+        return self.squares / np.maximum(self.count - 1, 1)
 
     def interval(self, bounds: tuple[float, float] | None = None) -> tuple[float, float] | None:
         """The mean's 95% interval, or None for a single sample.
@@ -89,3 +121,8 @@ class Moments:
             share = unseen_share(self.count)
             return self.mean - share * (self.mean - low), self.mean + share * (high - self.mean)
         return max(self.mean - half, low), min(self.mean + half, high)
+
+
+def _plain(*fields: Any) -> Moments:
+    """Moments whose single numbers are Python's own, so that documents can hold them."""
+    return Moments(*(field if np.ndim(field) else np.asarray(field).item() for field in fields))

@@ -1,0 +1,173 @@
+"""The interval of a mean, and of a difference of means, with room for an unseen episode.
+
+Trained policies mostly succeed and sometimes fail badly, so a small sample often has no failure in
+it, and Student's interval is then far too narrow. This is Gaffke's bound instead: add one unseen
+episode, at a floor for the lower end and at a ceiling for the upper, weigh all episodes by a flat
+Dirichlet distribution, and take a quantile of the weighted mean.
+
+Nothing is drawn at random. The sample is replaced by two values with the same count, mean, variance
+and skewness, and the quantile comes from a saddlepoint approximation. So the cost does not grow
+with the sample, and a rate gets Clopper and Pearson's interval. All functions work on arrays.
+"""
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from scrimmage.services.grader.statistics.moments import Moments
+from scrimmage.shared.contracts.limits import Limits
+
+Ends = tuple[NDArray[np.float64], NDArray[np.float64]]
+"""The lower and the upper ends, each `[...]`."""
+
+_GUESSED_WEIGHT = 0.5
+"""The unseen episode's weight where its limits are guessed. Within known bounds it has a weight of
+1, as in Gaffke's bound. Half of that still covers real returns, with narrower intervals."""
+_LOG_TILTS = (-16.0, 48.0)
+_BISECTIONS = 32
+_normal_quantile = np.vectorize(NormalDist().inv_cdf, otypes=[float])
+
+
+def interval(sample: Moments, limits: Limits, error: ArrayLike = 0.05) -> Ends:
+    """The interval of the mean. Each end is wrong with a chance of `error / 2`."""
+    return _gaffke(sample, extremes(sample, limits), _is_bounded(sample, limits), error)
+
+
+def paired_interval(
+    first: NDArray[np.float64], second: NDArray[np.float64], limits: Limits, error: ArrayLike = 0.05
+) -> Ends:
+    """The interval of the mean of `first - second`. Both are `[..., seeds]`, on common seeds."""
+    samples = Moments.of(first), Moments.of(second), Moments.of(first - second)
+    return difference_interval(*samples, limits, error)
+
+
+def difference_interval(
+    first: Moments, second: Moments, differences: Moments, limits: Limits, error: ArrayLike = 0.05
+) -> Ends:
+    """`paired_interval`, from the moments of the two players and of their differences."""
+    bounded = _is_bounded(first, limits) & _is_bounded(second, limits)
+    ends = difference_extremes(first, second, differences, limits)
+    return _gaffke(differences, ends, bounded, error)
+
+
+def extremes(sample: Moments, limits: Limits) -> Ends:
+    """The floor and the ceiling: how bad and how good an unseen episode is assumed to be.
+
+    They are the declared bounds, or 0 and 1 for a rate. Otherwise the floor is the mean of random
+    play, and the ceiling is as far above the best episode as that is above the mean. Where an
+    episode has passed a limit, the limit moves as far again beyond that episode.
+    """
+    mean = np.asarray(sample.mean, np.float64)
+    worst = np.minimum(sample.least, mean)
+    best = np.maximum(sample.greatest, mean)
+    random = mean if limits.random is None else limits.random
+    low, high = limits.bounds or (random, mean)
+    floor = np.minimum(low, 2 * worst - np.minimum(low, mean))
+    ceiling = np.maximum(high, 2 * best - np.maximum(high, mean))
+    if limits.bounds:
+        return floor, ceiling
+    # Equal returns that are no better than random play's give no scale but their own size.
+    size = np.where((worst == best) & (mean <= random), np.maximum(np.abs(mean), 1), 0)
+    ceiling = np.maximum(ceiling + size, random)
+    if limits.random is None:
+        floor = floor - size
+    is_rate = _is_bounded(sample, limits)
+    return np.where(is_rate, 0.0, floor), np.where(is_rate, 1.0, ceiling)
+
+
+def difference_extremes(
+    first: Moments, second: Moments, differences: Moments, limits: Limits
+) -> Ends:
+    """The least and the greatest difference that an unseen seed is assumed to give.
+
+    Within known bounds, the players may be at opposite bounds. Otherwise one player is at its floor
+    or ceiling, while the other plays as it usually does.
+    """
+    first_floor, first_ceiling = extremes(first, limits)
+    second_floor, second_ceiling = extremes(second, limits)
+    bounded = _is_bounded(first, limits) & _is_bounded(second, limits)
+    least = np.minimum(first_floor - second.mean, first.mean - second_ceiling)
+    greatest = np.maximum(first_ceiling - second.mean, first.mean - second_floor)
+    return (
+        np.where(bounded, first_floor - second_ceiling, np.minimum(least, differences.least)),
+        np.where(bounded, first_ceiling - second_floor, np.maximum(greatest, differences.greatest)),
+    )
+
+
+def more_needed(count: int, half_width: float, gap: float) -> int:
+    """About how many more samples would shrink `half_width` to `gap`, rounded up to two figures."""
+    more = max(math.ceil(count * (min(half_width / gap, 1e9) ** 2 - 1)), 1)
+    unit = 10 ** max(len(str(more)) - 2, 0)
+    return int(-(-more // unit) * unit)
+
+
+def _is_bounded(sample: Moments, limits: Limits) -> NDArray[np.bool_]:
+    """Whether bounds were declared, or the sample is a rate: all its values are 0 or 1."""
+    if limits.bounds or not 0 <= (limits.random or 0) <= 1:
+        return np.full(np.shape(sample.mean), bool(limits.bounds))
+    # Among values from 0 to 1, only zeros and ones reach this sum of squares.
+    most_squares = sample.count * sample.mean * (1 - sample.mean)
+    within = (sample.least >= 0) & (sample.greatest <= 1)
+    return np.asarray(within & (sample.squares >= most_squares * (1 - 1e-9)))
+
+
+def _gaffke(sample: Moments, ends: Ends, bounded: NDArray[np.bool_], error: ArrayLike) -> Ends:
+    low, high, low_count = _two_values(sample)
+    low, high, low_count, high_count, unseen, floor, ceiling, z = np.broadcast_arrays(
+        low,
+        high,
+        low_count,
+        sample.count - low_count,
+        np.where(bounded, 1.0, _GUESSED_WEIGHT),
+        *ends,
+        -_normal_quantile(np.divide(error, 2)),
+    )
+    # Both ends are found together, each as a distance from its own limit.
+    distances = np.array([[low - floor, ceiling - low], [high - floor, ceiling - high]])
+    counts = np.array([low_count, high_count])[:, None]
+    above, below = _lower_quantile(np.maximum(distances, 0), counts, unseen, z)
+    return np.minimum(floor + above, sample.mean), np.maximum(ceiling - below, sample.mean)
+
+
+def _two_values(sample: Moments) -> tuple[Any, Any, Any]:
+    """A low and a high value, and the count of the low one, that have the sample's moments."""
+    variance = sample.squares / np.maximum(sample.count, 1)
+    middle = sample.cubes / np.where(variance > 0, 2 * sample.squares, 1)
+    half = np.sqrt(variance + middle * middle)
+    low_share = (1 + middle / np.where(half > 0, half, 1)) / 2
+    return sample.mean + middle - half, sample.mean + middle + half, sample.count * low_share
+
+
+def _lower_quantile(
+    values: NDArray[np.float64],
+    counts: NDArray[np.float64],
+    zeros: NDArray[np.float64],
+    z: NDArray[np.float64],
+) -> NDArray[np.float64]:
+    """The quantile `[...]` of a Dirichlet-weighted mean that lies `z` normal deviations down.
+
+    The sample has `counts` of the `values` `[2, ...]`, which are not negative, and `zeros` of 0.
+    A tilt divides each value's weight by `1 + tilt * value`, which lowers the mean. Bisection finds
+    the tilt at which Barndorff-Nielsen's r*, the tilted mean's normal deviate, reaches `z`.
+    """
+    scale = values.max(axis=0)
+    values = values / np.where(scale > 0, scale, 1)
+    total = zeros + counts.sum(axis=0)
+    step = (_LOG_TILTS[1] - _LOG_TILTS[0]) / 2
+    log_tilt = np.full(scale.shape, _LOG_TILTS[0] + step)
+    for _ in range(_BISECTIONS):
+        factors = 1 / (1 + np.exp(log_tilt) * values)
+        zero_ratio = total / (zeros + (counts * factors).sum(axis=0))
+        ratios = factors * zero_ratio
+        deviance = -2 * (zeros * np.log(zero_ratio) + (counts * np.log(ratios)).sum(axis=0))
+        score = zeros * (zero_ratio - 1) ** 2 + (counts * (ratios - 1) ** 2).sum(axis=0)
+        # Near the sample's own mean both vanish, and their ratio would be rounding error.
+        deviance = np.maximum(deviance, 1e-4)
+        root = np.sqrt(deviance)
+        deviate = root + np.log(np.maximum(score, 1e-4) / deviance) / (2 * root)
+        step /= 2
+        log_tilt += np.where((deviate < z) | (root < 0.1), step, -step)
+    return scale * (counts * ratios * values).sum(axis=0) / total
