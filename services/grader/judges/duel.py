@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judges import pairs, repeats
+from scrimmage.services.grader.judges import determinism, pairs, repeats
 from scrimmage.services.grader.judges.common_seeds import CommonSeeds
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.statistics import elo, sequential
@@ -51,14 +51,15 @@ class _DuelJudge(Judge):
         warnings = ["The two policies are identical."] if self._identical else []
         if games and (distinct <= 2 or repeats.are_few(distinct, games)):
             warnings.append(repeats.warning(plan, distinct, games))
+        findings = self._findings(varied=distinct > 2)
         return DuelSummary(
             verdict=self._verdict,
             players=player_names(plan)[:2],
-            games=games,
+            games=2 if findings.get("deterministic") else games,
             distinct_episodes=distinct,
             llr=self._llr,
             llr_bounds=list(self._bounds),
-            **self._findings(varied=distinct > 2),
+            **findings,
             warnings=warnings,
         )
 
@@ -98,7 +99,7 @@ class EloDuelJudge(_DuelJudge):
         self._elo0, self._elo1 = elo0, elo1
         self._counts = np.zeros(5, np.int64)
         self._tally = Tally()
-        self._exact = bool(pairs.unvarying(plan, self._tally).all())
+        self._exact = bool(determinism.declared(plan).all())
         if self._identical:
             self._decide_exactly(0.5)
 
@@ -113,19 +114,29 @@ class EloDuelJudge(_DuelJudge):
             return
         points = pairs.outcomes(episodes).reshape(-1, 2).sum(axis=1)
         running = self._counts + np.cumsum(points[:, None] == np.arange(5), axis=0)
-        used = self._test(sequential.elo_llr(running, self._elo0, self._elo1))
+        llr = sequential.elo_llr(running, self._elo0, self._elo1)
+        used = self._test(np.where(self._may_be_repeats(running), 0, llr))
         self._counts = running[used - 1]
         self._tally += pairs.tally_of(episodes, 2 * used)
         self._distinct = self._distinct.including(repeats.fingerprints(episodes)[: 2 * used])
         if self._exact:
             self._decide_exactly(points[0] / 4)
 
+    def _may_be_repeats(self, running: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """`[pairs]`: where all pairs so far ended alike, but too few to show if they must.
+
+        Repeats never end the test early: a rare blunder shows only in many games.
+        """
+        played = running.sum(axis=1)
+        return (running.max(axis=1) == played) & (played <= determinism.REPEATS_AS_PROOF)
+
     def _decide_exactly(self, score: float) -> None:
         self._decide(score > elo.expected_score((self._elo0 + self._elo1) / 2))
 
     def _findings(self, varied: bool) -> DuelFindings:
-        losses, draws, wins = self._tally.record.sum(axis=0).tolist()
-        deterministic = bool(self._pairs and pairs.unvarying(self._plan, self._tally).all())
+        deterministic = bool(self._pairs and determinism.unvarying(self._plan, self._tally).all())
+        tally = self._tally.counted_once(np.full(len(self._tally), deterministic))
+        losses, draws, wins = tally.record.sum(axis=0).tolist()
         counts = np.minimum(self._counts, 1) if deterministic else self._counts
         difference, *interval = elo.estimate(counts) if self._pairs else (0.0, None, None)
         return DuelFindings(
@@ -136,7 +147,7 @@ class EloDuelJudge(_DuelJudge):
             wins=wins,
             draws=draws,
             losses=losses,
-            pair_counts=self._counts.tolist(),
+            pair_counts=counts.tolist(),
             deterministic=deterministic,
         )
 

@@ -36,10 +36,14 @@ class History:
     """For each member, the jobs that were asked to rate it."""
 
     def pack(self) -> bytes:
+        games: dict[str, Any] = {"tally": asdict(self.tally)}
+        if isinstance(self.tally, Lineups):
+            lineups = games.pop("tally")
+            games = {"lineup_hashes": lineups.pop("hashes"), "lineups": lineups}
         return wire.pack(
             {
                 "format": wire.FORMAT,
-                "lineups" if isinstance(self.tally, Lineups) else "tally": asdict(self.tally),
+                **games,
                 "online": list(self.online.items()),
                 "jobs": list(self.jobs.items()),
             }
@@ -50,7 +54,13 @@ class History:
         if data is None:
             return History()
         fields = wire.load(dict, data)
-        tally = Lineups(**fields["lineups"]) if "lineups" in fields else Tally(**fields["tally"])
+        tally: Tally | Lineups
+        if lineups := fields.get("lineups"):
+            # Line-ups that were stored without hashes are taken to have all been different games.
+            different = np.arange(len(lineups["players"]), dtype=np.uint64)
+            tally = Lineups(**lineups, hashes=fields.get("lineup_hashes", different))
+        else:
+            tally = Tally(**fields["tally"])
         return History(tally, dict(fields["online"]), dict(fields["jobs"]))
 
     def extras(self, members: int) -> list[PlayerExtras]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judges import pairs
+from scrimmage.services.grader.judges import determinism, pairs
 from scrimmage.services.grader.judges.standings import Standings
 from scrimmage.services.grader.statistics import cycles, elo, plackett_luce, schedule
 from scrimmage.services.grader.statistics.bradley_terry import Floats, Indices
@@ -19,6 +19,8 @@ from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.rating_requests import EntryOptions
 
 _MOST_EXACT_OPPONENTS = 24
+_CHECKING_PAIRS = 4
+"""Players who have only seemed to use no chance play this many pairs against a new opponent."""
 _UPSETS, _UPSET_PAIRS = 8, 32
 
 
@@ -119,7 +121,9 @@ class PairMatchmaker(Matchmaker):
         return self._fixtures(wanted + wanted.T)
 
     def _fixtures(self, wanted: Floats) -> Fixtures:
-        wanted = np.where(self._exact(), np.minimum(wanted, 1), wanted) * self._allowed()
+        declared = determinism.declared(self._plan)
+        once = np.where(declared[:, None] & declared, 1, _CHECKING_PAIRS)
+        wanted = np.where(self._exact(), once * (wanted > 0), wanted) * self._allowed()
         pairings = np.argwhere(np.triu(wanted) > 0)
         rotations = wanted[tuple(pairings.T)].astype(np.int64)
         by_side = np.argsort(self._ratings.sides[pairings], axis=1, kind="stable")
@@ -152,7 +156,8 @@ class LineupMatchmaker(Matchmaker):
         if episodes is None:
             return Lineups()
         places = pairs.places(episodes).reshape(-1, plan.rotation, len(plan.spec.sides))
-        return Lineups(episodes.players[:: plan.rotation].astype(np.int64), places)
+        hashes = episodes.digest.reshape(-1, plan.rotation).sum(axis=1)
+        return Lineups(episodes.players[:: plan.rotation].astype(np.int64), places, hashes)
 
     def first(self, most_games: int) -> Fixtures:
         total = min(schedule.FIRST_PAIRS * self._count, most_games // self._plan.rotation)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judges import pairs
+from scrimmage.services.grader.judges import determinism, pairs
 from scrimmage.services.grader.judges.diagnosis import Diagnosis
 from scrimmage.services.grader.statistics import elo, plackett_luce, round_robin
 from scrimmage.services.grader.statistics.leaders import outclassed
@@ -30,13 +30,11 @@ class Standings:
         self._plan, self.played, self._count = plan, played, len(plan.players)
         self._sides = sides = np.array([0 if p.side is None else p.side + 1 for p in plan.players])
         self._anchors = self._anchors_by_side(anchor)
+        self.unvarying = determinism.unvarying(plan, played)
         if isinstance(played, Tally):
-            self.unvarying = pairs.unvarying(plan, played)
             self.ratings = round_robin.rate(played, played.between(self.unvarying), sides)
         else:
-            exact = pairs.chance_free(plan).all() and pairs.has_no_chance(plan)
-            self.unvarying = np.full(self._count, exact)
-            self.ratings = plackett_luce.rate(played, bool(exact), sides)
+            self.ratings = plackett_luce.rate(played, bool(self.unvarying.all()), sides)
         self.order = np.lexsort((-self.ratings.strength.round(9), self.ratings.division))
         """`[players]`: best first, side by side and group by group."""
         self.diagnosis = Diagnosis(self.ratings, self.order, [p.name for p in plan.players])

@@ -27,6 +27,8 @@ class Lineups:
     """`[rotations, positions]`"""
     places: NDArray[np.int8] = field(default_factory=lambda: np.empty((0, 1, 1), np.int8))
     """`[rotations, games, positions]`: how many finished ahead of each."""
+    hashes: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))
+    """`[rotations]`: equal where the same games were played, in any order."""
 
     def __len__(self) -> int:
         return len(self.players)
@@ -35,21 +37,27 @@ class Lineups:
         if not len(self) or not len(other):
             return self if len(self) else other
         players = np.concatenate([self.players, other.players])
-        return Lineups(players, np.concatenate([self.places, other.places]))
+        places = np.concatenate([self.places, other.places])
+        return Lineups(players, places, np.concatenate([self.hashes, other.hashes]))
 
     @property
     def games(self) -> int:
         return len(self) * self.places.shape[1]
 
     def select(self, kept: NDArray[np.bool_] | Indices) -> "Lineups":
-        return Lineups(self.players[kept], self.places[kept])
+        return Lineups(self.players[kept], self.places[kept], self.hashes[kept])
 
-    def counted_once(self) -> "Lineups":
-        """Without the repeats of any line-up in the same order around the table."""
+    def first_alike(self) -> Indices:
+        """`[rotations]`: the first rotation with the same players in the same cyclic order."""
         positions = np.arange(self.players.shape[1])
         turned = (positions + self.players.argmin(axis=1)[:, None]) % len(positions)
         orders = np.take_along_axis(self.players, turned, axis=1)
-        return self.select(np.unique(orders, axis=0, return_index=True)[1])
+        _, first, alike = np.unique(orders, axis=0, return_index=True, return_inverse=True)
+        return first[alike.ravel()]
+
+    def counted_once(self) -> "Lineups":
+        """Without the repeats of any line-up in the same order around the table."""
+        return self.select(np.unique(self.first_alike()))
 
     def records(self, players: int) -> NDArray[np.int64]:
         """`[players, 3]`: games lost, with first place shared, and won."""

@@ -159,12 +159,6 @@ def test_a_large_deterministic_pool_is_not_played_out():
     assert ranking["cycles"] and not ranking["precision_reached"]
 
 
-def test_repeats_of_players_with_chance_all_count():
-    ranking = ranked(table_simulator(np.zeros((2, 2)), same_games=True), make_plan(2))
-    assert ranking["games"] > 100 and ranking["pairings"]["deterministic"] == [False]
-    assert ranking["distinct_episodes"] == 2 and "2 distinct" in ranking["warnings"][0]
-
-
 def test_the_anchor_only_shifts_the_scale():
     plan, tally = tally_for([[0, 1], [1, 2], [0, 2]], 400, [0, 300, 400])
     free, anchored = (by_name(Standings(plan, tally, a).leaderboard()) for a in (None, 0))

@@ -56,7 +56,8 @@ def test_plackett_luce_agrees_with_choix():
 def lineups_of(*games):
     """Three players' games, each as its places and how often it was played."""
     places = np.repeat([places for places, _ in games], [count for _, count in games], axis=0)
-    return Lineups(np.tile(np.arange(3), (len(places), 1)), places[:, None].astype(np.int8))
+    players, hashes = np.tile(np.arange(3), (len(places), 1)), np.arange(len(places), dtype="u8")
+    return Lineups(players, places[:, None].astype(np.int8), hashes)
 
 
 def test_where_the_winner_takes_all_strengths_are_the_shares_of_wins():
@@ -79,7 +80,9 @@ def test_any_line_ups_give_finite_ratings(games):
     lineups = Lineups()
     for players, returns in games:
         places = (np.array(returns) > np.array(returns)[:, None]).sum(axis=1)
-        lineups += Lineups(np.array([players[:3]]), places[None, None].astype(np.int8))
+        lineups += Lineups(
+            np.array([players[:3]]), places[None, None].astype(np.int8), np.zeros(1, "u8")
+        )
     ratings = plackett_luce.rate(lineups, False, np.zeros(5, int))
     assert np.abs(ratings.strength).max() < 20 and np.isfinite(ratings.half_width).all()
 
