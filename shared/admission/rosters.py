@@ -62,7 +62,8 @@ async def admit(admission: "Admission", request: RatingRequest) -> Plan:
     if not request.league and (request.max_games or least) < least:
         message = f"{len(members)} players need max_games of {least:,} or more."
         raise ScrimmageError("invalid_request", message, 422)
-    roster = Roster(anchor=place_of(anchor_id, members), skipped=skipped)
+    race = request.is_race(len(plan.spec.sides))
+    roster = Roster(anchor=place_of(anchor_id, members), skipped=skipped, race=race)
     return with_players(plan, members).model_copy(update={"roster": roster})
 
 

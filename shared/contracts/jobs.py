@@ -6,6 +6,9 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+WINNER_STAGE = "winner"
+"""The stage in which a race's winner plays fresh seeds, which alone give its figures."""
+
 
 class JobKind(StrEnum):
     RUN = "run"

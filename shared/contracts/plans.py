@@ -111,6 +111,8 @@ class Roster(Record):
     skipped: tuple[tuple[str, str], ...] = ()
     """Who was left out, and why."""
     league: LeagueEntry | None = None
+    race: bool = False
+    """Whether it looks only for the best player, and drops the others as soon as it can."""
 
 
 class Reuse(StrEnum):

@@ -66,7 +66,7 @@ class EntryOptions(Request):
     """How the newcomers to a league are rated."""
 
     precision: Annotated[FiniteFloat, Field(ge=1e-6)] | None = None
-    """Half the 95% interval to reach: by default 25 Elo, or with one side 2% of the returns' range.
+    """Half the 95% interval to reach: by default 25 Elo. With one side, it is in return.
 
     A league plays to a precision only if one is given.
     """
@@ -101,6 +101,33 @@ class RankingRequest(RatingRequest, EntryOptions, ReuseOptions):
     """Files that the client left out, to be listed with the results."""
     episodes: Games | None = None
     """A fixed budget: how many episodes each player plays, on average if they play each other."""
+    best: bool | None = None
+    """Only find the best, within a margin: 25 Elo, or 2% of its lead over random play.
+
+    Players are dropped as soon as they cannot win. With one side this is the default, unless
+    `precision` or `episodes` is given.
+    """
+
+    def is_race(self, sides: int) -> bool:
+        """Whether it only looks for the best player, in a game with this many sides."""
+        if self.best is None:
+            return sides == 1 and not (self.precision or self.episodes)
+        return self.best
+
+    @model_validator(mode="after")
+    def _best_has_no_other_goal(self) -> Self:
+        reasons = {
+            "precision": "needs everyone to play on until every interval is narrow",
+            "episodes": "gives everyone the same number",
+            "league": "rates every member",
+        }
+        for option, reason in reasons.items():
+            if self.best and getattr(self, option):
+                raise ValueError(
+                    f"best stops playing those who cannot win, but {option} {reason}; "
+                    "drop one of the two"
+                )
+        return self
 
     @model_validator(mode="after")
     def _has_one_budget(self, info: ValidationInfo) -> Self:

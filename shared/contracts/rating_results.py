@@ -62,6 +62,7 @@ class RankedPlayer(PlayerName, PlayerCounts, PlayerExtras):
     group: int = ABSENT
     mean_return: float | None = ABSENT
     mean_return_ci95: Interval | None = ABSENT
+    return_floor: float | None = ABSENT
     metrics: dict[str, MetricGrade] = ABSENT
 
 
@@ -116,11 +117,19 @@ class Leaderboard(Summary):
 
 
 class RankingSummary(Leaderboard):
+    """Only a race for the best has a `margin`. Its winner is the first player of each side.
+
+    `conclusions` are sentences on what was shown, and on what it would take to settle a tie.
+    """
+
     skipped: list[SkippedPolicy]
     distinct_episodes: int
     precision: float | None
     precision_reached: bool | None
     league: str = ABSENT
+    margin: float | None = ABSENT
+    margin_reached: bool = ABSENT
+    conclusions: list[str] = ABSENT
 
 
 class RankingDocument(JobDocument, RankingSummary):

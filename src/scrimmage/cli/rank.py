@@ -78,6 +78,14 @@ def rank(
         list[str] | None,
         option("A folder or policy that keeps this side. Repeat it.", metavar="SIDE=POLICY"),
     ] = None,
+    best: Annotated[
+        bool,
+        option(
+            "Only find the best, and stop playing those who cannot be. The default with one side, "
+            "unless --precision, --episodes or --watch is given.",
+            "--best",
+        ),
+    ] = False,
     precision: Annotated[
         float | None, option("Half the interval: 25 Elo by default. With one side, in return.")
     ] = None,
@@ -97,7 +105,7 @@ def rank(
         message = "--opponents, --games and --k are for a league. Add --league NAME."
         raise ScrimmageError("bad_option", message)
     options = job.fields() | reading.fields() | vars(joining) | vars(by)
-    options |= {"episodes": episodes, "fresh": fresh}
+    options |= {"episodes": episodes, "fresh": fresh, "best": best or None}
     options |= {"precision": precision, "max_games": max_games, "anchor": anchor}
     options["sides"], policies = _sides(side or []), policies or []
     if not policies and not side:

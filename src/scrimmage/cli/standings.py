@@ -127,7 +127,9 @@ def _cells(place: int, player: Any, folder: str, groups: bool) -> dict[str, str 
 def _print_verdict(ranking: Any, folder: str) -> None:
     say("")
     for side, players in groupby(ranking.players, lambda player: player.get("side")):
-        _print_best(list(players), f" as {side}" if side else "", folder)
+        _print_best(ranking, list(players), f" as {side}" if side else "", folder)
+    for sentence in ranking.get("conclusions", ()):
+        say(sentence)
     if folder:
         say(f"The files are in {folder}")
     if ranking.players[0].get("side"):
@@ -152,9 +154,9 @@ def _print_verdict(ranking: Any, folder: str) -> None:
         say(f"One number cannot order these. The Nash mixture: {shares}.")
 
 
-def _print_best(players: list[Any], role: str, folder: str) -> None:
+def _print_best(ranking: Any, players: list[Any], role: str, folder: str) -> None:
     tied = [p.policy.removeprefix(folder) for p in players if p.tied_for_best]
-    replayed = any(player.get("finals") for player in players)
+    replayed = "margin" not in ranking and any(player.get("finals") for player in players)
     rematch = " after a rematch on fresh seeds" if replayed else ""
     if len(tied) > 1:
         say(f"* Tied for best{role}{rematch}: {_some(tied)}.")
@@ -164,6 +166,8 @@ def _print_best(players: list[Any], role: str, folder: str) -> None:
     if best and best != tied:
         title = "Best checkpoint" if len(best) == 1 else "Tied for best checkpoint"
         say(f"{title}{role}: {_some(best)}.")
+    if ranking.get("margin_reached") and len(tied) > 1:
+        say(f"Winner{role}: {players[0].policy.removeprefix(folder)}.")
 
 
 def _some(names: list[str]) -> str:

@@ -60,7 +60,8 @@ class Ranking(RankingDocument, LeagueDocument):
             return None
         details = ["policy_id", "index", "rankings"]
         table = frame.drop(columns=details, errors="ignore").to_html(index=False, max_rows=60)
-        notes = [f"Warning: {warning}" for warning in self.warnings]
+        notes = list(self.get("conclusions", ()))
+        notes += [f"Warning: {warning}" for warning in self.warnings]
         notes += [f"Cycle: {' beats '.join([*c, c[0]])}." for c in self.get("cycles", ())]
         if skipped := self.get("skipped"):
             notes.append(f"Skipped: {len(skipped):,}. The field `skipped` says why.")

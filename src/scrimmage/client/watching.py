@@ -23,7 +23,8 @@ async def rankings(
     options: dict[str, Any],
 ) -> AsyncGenerator[Ranking, None]:
     """Rank all that have arrived, each time. Earlier checkpoints' episodes are reused."""
-    if not any(options.get(budget) for budget in ("episodes", "precision", "max_games")):
+    options = options | {"best": bool(options.get("best"))}
+    if not any(options.get(goal) for goal in ("best", "episodes", "precision", "max_games")):
         options = options | {"episodes": DEFAULT_EPISODES}
     entrants: dict[str, Any] = {}
     previous = None

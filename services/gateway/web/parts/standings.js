@@ -72,7 +72,8 @@ export class Standings {
     this.sides = Map.groupBy(this.players, (player) => player.side ?? null);
     for (const side of this.sides.values()) side.forEach((player, i) => (player.place = i + 1));
     const verdicts = [...this.sides.values()].map((players) => this.#verdict(players));
-    patch(this.verdict, verdicts, cycles(ranking, this.players));
+    const conclusions = (ranking.conclusions ?? []).map((text) => h("p.conclusion", text));
+    patch(this.verdict, verdicts, conclusions, cycles(ranking, this.players));
     patch(this.details, misfits(ranking, this.players), countsCard(ranking.players));
     this.#showTable();
     this.#showMatrix();
@@ -95,7 +96,7 @@ export class Standings {
     this.rated ? whole(value).replace(",", "") : figure(value, interval);
 
   #verdict(players) {
-    const { games, first_side_elo: advantage } = this.ranking;
+    const { games, first_side_elo: advantage, margin_reached: won } = this.ranking;
     const [best] = players;
     const rivals = players.slice(1).filter((player) => player.tied_for_best).length;
     const checkpoints = players.filter((player) => player.tied_for_best_checkpoint);
@@ -107,7 +108,9 @@ export class Standings {
         "div.two-lines",
         h(
           "span.muted",
-          rivals ? `Top rated, and tied with ${count(rivals, "other")}` : "Best, with nobody tied",
+          rivals
+            ? `${won ? "Winner" : "Top rated"}, and tied with ${count(rivals, "other")}`
+            : "Best, with nobody tied",
           best.side && `, as ${best.side}`,
         ),
         h("strong.big", name(best.label, best.policy)),
@@ -151,11 +154,13 @@ export class Standings {
           ? split && badge("plain", `group ${player.group + 1}`)
           : badge("plain", "not rated"),
       );
+    const isRace = "margin" in this.ranking;
     const columns = [
       ["#", (player) => h("span.muted", player.place), "number place"],
       ["Policy", title, "grow"],
       [sentence(this.unit), (player) => h("b", this.#figure(player.value, player)), "number"],
       ["95%", (player) => this.#margin(player), "margin"],
+      ...(isRace ? [["Games", (player) => whole(player.games), "number wide"]] : []),
       [
         intervalAxis(x),
         ({ value, interval, tied_for_best: best }) =>

@@ -35,7 +35,7 @@ export const KINDS = {
   ranking: {
     about: "Which is really best? Rate any number of policies.",
     model: "RankingRequest",
-    first: ["precision", "league", "name"],
+    first: ["best", "precision", "league", "name"],
     policies: (reading) => new Pool(reading, { keepsSides: true }),
   },
   comparison: {

@@ -1,0 +1,119 @@
+"""A race for the best mean return, in which only those who may still be the best play on.
+
+Every round compares each player with the leader on their common seeds. A player who was dropped
+comes back if a new leader is not as surely ahead of it.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrimmage.services.grader.judges import conclusions
+from scrimmage.services.grader.judges.return_judge import DEFAULT_SEEDS, ReturnJudge
+from scrimmage.services.grader.statistics import leaders, means
+from scrimmage.services.grader.statistics.moments import Moments
+from scrimmage.shared.contracts.jobs import WINNER_STAGE, Round
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.rating_results import RankingSummary
+
+MARGIN = 0.02
+"""The margin, as a share of the leader's lead over random play."""
+_FIRST_SEEDS = 8
+_LEAST_FRESH_SEEDS = 100
+_SPARE_PLAYERS = 4
+"""The default budget counts this many more players, so that a small pool can finish its race."""
+
+
+class ReturnRaceJudge(ReturnJudge):
+    """In a comparison the winner plays no fresh seeds, because the comparison scores it itself."""
+
+    looks = leaders.RACE_LOOKS
+
+    def __init__(self, plan: Plan, max_games: int | None = None) -> None:
+        super().__init__(plan)
+        default = DEFAULT_SEEDS * (self.count + _SPARE_PLAYERS)
+        self._budget = max_games or default
+        self._replays_winner = plan.parent is None
+        reserved = int(self._budget * leaders.FINALS_SHARE) if self._replays_winner else 0
+        self._race_budget = max(self._budget - reserved, 2 * self.count * plan.rotation)
+        self._leader = self.count - 1
+        self._margin: float | None = None
+        self._rivals = np.arange(self.count) != self._leader
+        """`[players]`: those who may be ahead of the leader by more than the margin."""
+        self._fresh = np.empty(0)
+        """The winner's returns on seeds that had no part in choosing it."""
+
+    def next_round(self) -> Round | None:
+        if not self.games:
+            affordable = self._race_budget // (self.count * self.plan.rotation)
+            return self.round(np.arange(self.count), min(_FIRST_SEEDS, affordable), "rating")
+        return None if len(self._fresh) else self._racing_round() or self._winner_round()
+
+    def record(self, stage: str, returns: dict[int, NDArray[np.float64]]) -> None:
+        if stage == WINNER_STAGE:
+            (self._fresh,) = returns.values()
+            return
+        for player, own in returns.items():
+            self.table.extend(player, own)
+        self._leader = self.table.leader(self.everyone)
+        self._margin = self._margin_of(Moments.of(self.table.returns[self._leader]))
+        tied = int(self.tied_for_best(self.everyone).sum())
+        leads = self.table.greatest_leads(self._leader, leaders.margin_error(tied - 1))
+        self._rivals = leads > self._margin
+
+    def summarize(self) -> RankingSummary:
+        samples = list(self.table.returns)
+        fresh = [np.empty(0)] * self.count
+        errors = np.full(self.count, leaders.STOPPED_ERROR)
+        if len(self._fresh):
+            samples[self._leader] = fresh[self._leader] = self._fresh
+            errors[self._leader] = 0.05
+        board = self.board(samples, fresh, errors)
+        winner = board.players[self._leader]
+        winner["games"] = int(self.table.counts[self._leader] + len(self._fresh))
+        others = np.argsort(-self.table.means, kind="stable")
+        reached = self._margin is not None and not self._rivals.any()
+        board.update(
+            players=[winner, *(board.players[i] for i in others if i != self._leader)],
+            margin=self._margin,
+            margin_reached=reached,
+        )
+        if self._margin is None or self.count == 1:
+            return board
+        margin = conclusions.amount(self._margin)
+        if reached:
+            fresh_episodes = len(self._fresh)
+            board.conclusions.insert(0, conclusions.winner(margin, fresh_episodes, "episodes"))
+        elif self._racing_round() is None:
+            board.warnings.append(conclusions.budget_spent(self._budget, margin))
+        return board
+
+    def _margin_of(self, leader: Moments) -> float:
+        """A leader that is not ahead of random play has only the range of returns as a scale."""
+        if self.limits.random is not None and leader.mean > self.limits.random:
+            return float(MARGIN * (leader.mean - self.limits.random))
+        floor, ceiling = means.extremes(leader, self.limits)
+        worst = min(returns.min(initial=floor) for returns in self.table.returns)
+        return float(MARGIN * (ceiling - worst))
+
+    def _racing_round(self) -> Round | None:
+        """Each rival plays half as many seeds again, and the leader keeps up with them."""
+        if not self._rivals.any():
+            return None
+        counts = self.table.counts
+        targets = np.where(self._rivals, counts + np.maximum(counts // 2, 1), counts)
+        targets[self._leader] = max(targets.max(), counts[self._leader])
+        seeds = targets - counts
+        left = (self._race_budget - self.games) // self.plan.rotation
+        if seeds.sum() > left:
+            # A last, smaller round is worth its wait only if it adds a tenth or so.
+            seeds = seeds * left // seeds.sum() * (5 * left >= seeds.sum())
+        players = np.flatnonzero(seeds)
+        return self.round(players, seeds[players], "rating") if len(players) else None
+
+    def _winner_round(self) -> Round | None:
+        """The leader has played the most seeds, so nobody has played the seeds that follow."""
+        if not self._replays_winner or self.table.exact[self._leader]:
+            return None
+        wanted = max(self.table.counts[self._leader] // 2, _LEAST_FRESH_SEEDS)
+        seeds = min(wanted, self._budget - self.games)
+        return self.round(np.array([self._leader]), seeds, WINNER_STAGE) if seeds > 1 else None
