@@ -3,12 +3,12 @@
 import csv
 import io
 import json
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from scrimmage.shared.contracts.spreadsheets import as_text
+from scrimmage.shared.contracts.wording import decimals
 
 AGGREGATE_TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median"}
 AGGREGATE_TITLES |= {"optimality_gap": "Optimality gap"}
@@ -31,10 +31,7 @@ class Figure(NamedTuple):
 
     def __str__(self) -> str:
         """To the digits that its interval supports."""
-        width = self.ci95[1] - self.ci95[0] if self.ci95 else 0
-        size = min(max(abs(self.value), width / 10), width)
-        scale = size / 10 if width > 0 else abs(self.value) / 100 or 1
-        digits = min(max(-math.floor(math.log10(scale)), 0), 6)
+        digits = decimals(self.value, self.ci95, 3)
         value, *ends = (f"{x:z.{digits}f}" for x in (self.value, *(self.ci95 or ())))
         return f"{value} [{ends[0]}, {ends[1]}]" if ends else value
 

@@ -1,7 +1,6 @@
 """Tables, progress and JSON. Users' text is printed as text, never as markup or control codes."""
 
 import json
-import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from urllib.parse import quote
 
 from scrimmage.shared.contracts.errors import OPTION
 from scrimmage.shared.contracts.roles import StartedBy
-from scrimmage.shared.contracts.wording import listed
+from scrimmage.shared.contracts.wording import decimals, listed
 
 if TYPE_CHECKING:
     from scrimmage.sdk.blocking import Client
@@ -143,9 +142,7 @@ def figure(value: float | None, interval: Sequence[float] | None = None) -> str 
     """A number, to the digits that its interval supports."""
     if value is None:
         return None
-    width = interval[1] - interval[0] if interval else 0
-    scale = width / 10 if width > 0 else abs(value) / 1000 or 1
-    return f"{value:,.{min(max(-math.floor(math.log10(scale)), 0), 6)}f}"
+    return f"{value:z,.{decimals(value, interval)}f}"
 
 
 @contextmanager

@@ -49,13 +49,17 @@ export function shorten(names) {
   return ambiguous ? { labels: names, folder: "" } : { labels, folder };
 }
 
-/** A number, to the digits that its interval supports. */
+/** The decimal places that show two significant digits of a number. */
+const places = (value) => Math.max(1 - Math.floor(Math.log10(Math.abs(value))), 0);
+
+/** A number, to the digits that its interval supports, as the command line shows it. */
 export function figure(value, interval) {
   const width = interval?.every(Number.isFinite) ? interval[1] - interval[0] : 0;
-  if (!(width > 0)) return short(value);
-  // However wide the interval is, a score of 0.5 must not read as 1.
-  const least = Math.abs(value) < 10 && !Number.isInteger(value) ? 1 : 0;
-  return fixed(value, Math.min(Math.max(-Math.floor(Math.log10(width / 10)), least), 6));
+  if (value == null || !(width > 1e-9 * Math.abs(value))) return short(value);
+  const supported = places(width);
+  // However wide the interval is, a fraction keeps two digits, so that 0.6 never reads as 1.
+  const own = Number.isInteger(value) ? 0 : places(value);
+  return fixed(value, Math.min(Math.max(supported, Math.min(own, supported + 3)), 12));
 }
 
 /** An end is null where nothing bounds it. */

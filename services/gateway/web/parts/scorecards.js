@@ -1,7 +1,7 @@
 // The scores shown beside a game that a person plays.
 
 import { h } from "../core/dom.js";
-import { fixed, signed, whole, words } from "../core/format.js";
+import { fixed, short, signed, whole, words } from "../core/format.js";
 import { card, name, stats, tone } from "./layout.js";
 
 /** Wins, draws and losses. */
@@ -22,7 +22,7 @@ export function grade({ mean_return, normalized_return, skill }) {
     "Final grade",
     null,
     stats([
-      ["Return", fixed(mean_return, 1)],
+      ["Return", short(mean_return)],
       ["Score", fixed(normalized_return, 5)],
       ["Skill", fixed(skill, 3)],
     ]),
