@@ -89,6 +89,8 @@ class EnvSpec(Record):
     description: str = ""
     sides: tuple[Side, ...]
     max_steps: StepLimit = DEFAULT_MAX_STEPS
+    declares_limit: bool = True
+    """False where `max_steps` is only Scrimmage's guard against an endless episode."""
     max_slots: int | None = None
     """The largest batch that suits it. This is small if each copy is expensive."""
     masked: bool = False
@@ -107,6 +109,8 @@ class EnvSpec(Record):
     builtin: bool = False
     """Whether it is a built-in compiled game, which is trusted and suits very large batches."""
     return_bounds: tuple[float, float] | None = None
+    least_return: float | None = None
+    """A return that no episode falls below, where that is known although `return_bounds` is not."""
     skill_bounds: tuple[float, float] | None = None
     """The mean returns of random play and of the best known policy."""
     bots: tuple[str, ...] = ()

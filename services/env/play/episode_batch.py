@@ -46,6 +46,10 @@ from scrimmage.shared.contracts.spaces import Space
 _UNUSED_KEY_BITS = np.uint64(32)
 """Networks sample in float32, so only the upper half of each random key is sent."""
 _NO_WORDS = np.empty((0, 0), np.uint32)
+_CUT_SHORT = (
+    "Some episodes had not ended after {:,} steps. Scrimmage cut them there, as the environment "
+    "declares no time limit, so their returns are partial. Set another limit with `max_steps=N`."
+)
 
 
 class EpisodeBatch:
@@ -324,6 +328,8 @@ class EpisodeBatch:
         frame = self.frame
         cut = ended[frame.reason[ended] == slot_state.OUT_OF_STEPS]
         if len(cut):
+            if self.max_steps == self.spec.max_steps and not self.spec.declares_limit:
+                self.warn(cut, _CUT_SHORT.format(self.max_steps))
             frame.winner[cut] = UNDECLARED
             with self.explaining_errors():
                 self.env.observe(cut)

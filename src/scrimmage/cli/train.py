@@ -9,7 +9,15 @@ import typer
 
 from scrimmage.cli.commands import FAILED, INTERRUPTED
 from scrimmage.cli.options import EnvArgument, Play, Where, check_output, option
-from scrimmage.cli.output import error_text, figure, print_json, progress_bar, say, warn
+from scrimmage.cli.output import (
+    error_text,
+    figure,
+    print_json,
+    print_warnings,
+    progress_bar,
+    say,
+    warn,
+)
 from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.reading import Reading
 
@@ -127,3 +135,4 @@ def _print_training(training: Any) -> None:
         places = [f"written to {training.file}"] if training.file else []
         places += [f"stored as {training.policy_id}"] if training.policy_id else []
         say(f"It is {' and '.join(places)}." if places else "It could not be stored.")
+    print_warnings(training)

@@ -133,6 +133,7 @@ class Trainer:
                 "policy_id": None,
                 "file": None,
                 "curve": [],
+                "warnings": [],
             }
         )
 
@@ -165,6 +166,7 @@ class Trainer:
         )
         if population.status != "done":
             raise ScrimmageError("cancelled", f"Population {population.id} was cancelled.", 409)
+        self._training["warnings"] = sorted({*self._training.warnings, *population.warnings})
         rows = await client.trajectories(population) if population.record else {}
         await client.delete(population)
         return population, rows

@@ -19,6 +19,7 @@ from scrimmage.services.env.environments.adapters.batch import (
     reward_rows,
     view_of,
 )
+from scrimmage.services.env.environments.adapters.step_limits import fallback_limit
 from scrimmage.services.env.environments.adapters.trial import tried
 from scrimmage.services.env.environments.contract import (
     DRAW,
@@ -106,7 +107,10 @@ def adapt(
     seats = sorted(seat for side in sides for seat in side.seats)
     if not seats or seats != list(range(len(seats))) or not all(side.seats for side in sides):
         raise ValueError(f"sides must share out the seats 0, 1, ..., and these do not: {seats}")
-    facts = {"masked": type(sample).mask is not Game.mask, **facts}
+    facts = fallback_limit(sample, len(seats)) | {
+        "masked": type(sample).mask is not Game.mask,
+        **facts,
+    }
     return tried(
         EnvSpec(sides=sides, **facts),
         lambda spec, slots, render: GameBatch(spec, slots, lambda: build(render), agents),

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.envs import registration
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.adapters import atari, gym_registry, old_gym
+from scrimmage.services.env.environments.adapters import atari, gym_registry, offscreen, old_gym
 from scrimmage.services.env.environments.adapters.arguments import file_argument
 from scrimmage.services.env.environments.adapters.batch import (
     SLOT,
@@ -25,6 +25,7 @@ from scrimmage.services.env.environments.adapters.batch import (
     reward_rows,
     view_of,
 )
+from scrimmage.services.env.environments.adapters.step_limits import fallback_limit
 from scrimmage.services.env.environments.adapters.trial import tried
 from scrimmage.services.env.environments.adapters.wrappers import Wrapping
 from scrimmage.services.env.environments.contract import (
@@ -37,7 +38,6 @@ from scrimmage.services.env.environments.contract import (
 )
 from scrimmage.services.env.environments.plugins.registry import CODE
 from scrimmage.shared.contracts.environments import (
-    DEFAULT_MAX_STEPS,
     EnvChoice,
     EnvEntry,
     EnvSpec,
@@ -81,7 +81,9 @@ def find(name: str, choice: EnvChoice) -> EnvFactory | None:
     facts |= {"deterministic": not found.nondeterministic}
     if _CHEAP in origin:
         facts["max_slots"] = 1024
-    return adapt(build(), build, choice, facts, known=origin.startswith(_WITHOUT_HABITS))
+    sample = build()
+    facts["least_return"] = gym_registry.least_return(found, choice, _limits(sample)["max_steps"])
+    return adapt(sample, build, choice, facts, known=origin.startswith(_WITHOUT_HABITS))
 
 
 def adapt(
@@ -196,6 +198,8 @@ class GymBatch(AdapterBatch):
 
     def render(self, slot: int) -> View:
         game = self._game(slot)
+        if game.render_mode and not offscreen.prepare_to_draw(game):
+            return {"note": offscreen.NO_BACKEND}
         try:
             return view_of(game.render()) if game.render_mode else {}
         except gymnasium.error.DependencyNotInstalled as error:  # Replays can do without images.
@@ -291,7 +295,7 @@ def _mask_reader(env: gymnasium.Env[Any, Any]) -> MaskReader | None:
 
 def _limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
     """The most steps, counted outside any wrapper that holds an action for several."""
-    limits = atari.limits(env) if atari.is_atari(env) else {"max_steps": DEFAULT_MAX_STEPS}
+    limits = atari.limits(env) if atari.is_atari(env) else fallback_limit(env)
     held, steps = 1, []
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, gymnasium.wrappers.TimeLimit):
@@ -300,7 +304,9 @@ def _limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
             held *= env.frame_skip
             limits["has_lives"] = bool(env.episodic_life)
         env = env.env
-    return limits | {"max_steps": min(steps, default=-(-limits["max_steps"] // held))}
+    if steps:
+        return limits | {"max_steps": min(steps), "declares_limit": True}
+    return limits | {"max_steps": -(-limits["max_steps"] // held)}
 
 
 def _made_and_ported(entry_point: Any, **args: Any) -> gymnasium.Env[Any, Any]:

@@ -10,7 +10,7 @@ from gymnasium.envs import registration
 
 from scrimmage.services.env.environments.adapters.batch import missing_dependency
 from scrimmage.services.env.environments.plugins.sources import version_of
-from scrimmage.shared.contracts.environments import EnvEntry
+from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry
 
 # Where Gymnasium's own environments come from, the module that they need, and what provides it.
 _REQUIREMENTS = (
@@ -30,6 +30,17 @@ _PACKAGES = {
     "minigrid": (r"(MiniGrid|BabyAI)-.+", "minigrid", "MiniGrid"),
     "highway_env": (rf"({_ROADS})(-.+)?-v\d+", "highway-env", "highway-env"),
 }
+
+_LEAST_REWARDS = {
+    "classic_control.acrobot": -1, "classic_control.cartpole": 0,
+    "classic_control.mountain_car": -1, "toy_text.blackjack": -1, "toy_text.cliffwalking": -100,
+    "toy_text.frozen_lake": 0, "toy_text.taxi": -10,
+}  # fmt: skip
+"""The least reward of a step, by the module in `gymnasium.envs`."""
+_REWARD_NEUTRAL_ARGUMENTS = {
+    "max_episode_steps", "desc", "map_name", "is_slippery", "success_rate", "is_rainy", "natural",
+    "sab", "fickle_passenger", "goal_velocity",
+}  # fmt: skip
 
 
 def entries() -> list[EnvEntry]:
@@ -70,6 +81,16 @@ def simulator(found: registration.EnvSpec) -> str:
         if origin in str(found.entry_point):
             return f"{module} {import_module(module).__version__}"
     return ""
+
+
+def least_return(found: registration.EnvSpec, choice: EnvChoice, max_steps: int) -> float | None:
+    """A return that no episode falls below, or None if that is not known."""
+    module = str(found.entry_point).removeprefix("gymnasium.envs.").partition(":")[0]
+    arguments = found.kwargs.keys() | choice.args.keys()
+    if module not in _LEAST_REWARDS or choice.wrap or arguments - _REWARD_NEUTRAL_ARGUMENTS:
+        return None
+    paid_steps = 1 if module == "toy_text.blackjack" else max_steps
+    return _LEAST_REWARDS[module] * paid_steps
 
 
 def summary(found: registration.EnvSpec) -> str:

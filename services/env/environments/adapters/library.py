@@ -8,6 +8,7 @@ from typing import Any
 
 from scrimmage.services.env.environments.adapters.arguments import bad_arguments, check_arguments
 from scrimmage.services.env.environments.adapters.batch import EnvFactory, missing_dependency
+from scrimmage.services.env.environments.adapters.step_limits import fallback_limit
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.plugins.registry import ENVIRONMENTS, Registration
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
@@ -59,6 +60,8 @@ def _from_plugin(registration: Registration, choice: EnvChoice) -> EnvFactory:
     from scrimmage.services.env.environments.adapters import game, gym, old_gym
 
     facts = registration.facts | {"id": choice.id, "description": registration.description}
+    if "max_steps" in facts:
+        facts["declares_limit"] = True
     args, tasks = dict(choice.args), facts.get("tasks", ())
     if choice.task is not None and choice.task not in tasks:
         offered = f"has the tasks {', '.join(tasks)}" if tasks else "has no tasks"
@@ -94,7 +97,9 @@ def _from_plugin(registration: Registration, choice: EnvChoice) -> EnvFactory:
 def _batched(kind: Any, args: dict[str, Any], facts: dict[str, Any]) -> EnvFactory:
     if not hasattr(kind, "describe"):
         raise TypeError(f"{kind.__name__} needs a static method describe() that gives its sides")
-    spec = EnvSpec(**kind.describe(**args) | facts)
+    described = kind.describe(**args)
+    limit = {} if "max_steps" in described else fallback_limit(kind)
+    spec = EnvSpec(**limit | described | facts)
     return EnvFactory(spec, lambda slots, render: kind(spec, slots, **args))
 
 

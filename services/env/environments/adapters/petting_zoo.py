@@ -37,6 +37,7 @@ _REQUIREMENTS = (
     ("sisl/multiwalker", ("Box2D",), "pettingzoo[sisl]"),
     ("mpe/", ("mpe2",), "mpe2"),
 )
+_BOARD_GAMES = ("classic/chess-", "classic/connect_four-", "classic/go-", "classic/tictactoe-")
 _TEAM_FAMILIES = ("butterfly/", "mpe/", "sisl/")
 """Here agents with one name are always a team, even where there is no other."""
 
@@ -72,7 +73,10 @@ def find(name: str, choice: EnvChoice) -> EnvFactory | None:
     if not name.startswith(("atari/", "classic/", *_TEAM_FAMILIES)):
         version += f", {version_of(found.entry_point)}"
     build = partial(found.make, **args)
-    facts = {"id": f"pettingzoo:{name}", "version": version, "description": f"PettingZoo: {name}"}
+    facts: dict[str, Any] = {"id": f"pettingzoo:{name}", "version": version}
+    facts["description"] = f"PettingZoo: {name}"
+    if name.startswith(_BOARD_GAMES):
+        facts["return_bounds"] = (-1, 1)
     return adapt(build(), build, grouping, choice, facts)
 
 
