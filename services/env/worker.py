@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from scrimmage.services.env.environments.catalog import Catalog
@@ -22,13 +23,21 @@ from scrimmage.services.env.replays.replayer import Replayer
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.child_player import ChildPlayer
 from scrimmage.services.env.runs.places import Places
+from scrimmage.services.env.runs.random_play import random_means
 from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
 from scrimmage.services.env.runs.shard_runner import ShardRunner
 from scrimmage.services.env.sessions.manager import SessionManager
-from scrimmage.shared.contracts.calls import DescribeEnv, ExploitPolicy, ListEnvs, RenderEpisode
+from scrimmage.shared.contracts.calls import (
+    DescribeEnv,
+    ExploitPolicy,
+    ListEnvs,
+    PlayRandomly,
+    RenderEpisode,
+)
 from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.messages import Inference
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.runner import NetworkRunner
@@ -73,6 +82,7 @@ class EnvWorker:
         )
         node.rpc.handle(ListEnvs, self._list_envs)
         node.rpc.handle(DescribeEnv, self._describe_env)
+        node.rpc.handle(PlayRandomly, self._play_randomly)
         node.rpc.handle(ExploitPolicy, Exploiter(catalog, self._policies.store).exploit)
         node.rpc.handle(RenderEpisode, Replayer(catalog, self._policies, node.meters).replay)
 
@@ -92,6 +102,11 @@ class EnvWorker:
 
     async def _describe_env(self, call: DescribeEnv) -> EnvSpec:
         return await asyncio.to_thread(self._catalog.describe, call.choice)
+
+    async def _play_randomly(self, call: PlayRandomly) -> dict[str, float]:
+        sizer = BatchSizer(call.plan, on_bus=False)
+        async with self._player("", call.plan, sizer, "local") as player:
+            return await random_means(player, call.plan)
 
     async def _watch_jobs(self) -> None:
         running = await self._jobs.running()
@@ -175,18 +190,25 @@ class EnvWorker:
         changed: asyncio.Event,
         small: bool,
     ) -> None:
-        meters, inference = self._node.meters, route.inference
+        inference = route.inference
         sizer = BatchSizer(plan, on_bus=inference == "bus", small=small, group=route.group)
+        async with self._player(job_id, plan, sizer, inference) as player:
+            await runner.run(player, inference, changed)
+
+    @asynccontextmanager
+    async def _player(
+        self, job_id: str, plan: Plan, sizer: BatchSizer, inference: Inference
+    ) -> AsyncIterator[PlaysShards]:
+        """Open the plan's environment, and give what plays shards in it."""
+        meters = self._node.meters
         ask = asking_workers(self._node, job_id)
         async with open_environment(self._catalog, plan, sizer.capacity) as env:
-            player: PlaysShards
             if isinstance(env, EnvProxy):
-                player = ChildPlayer(env, plan, sizer, self._policies, ask, meters)
+                yield ChildPlayer(env, plan, sizer, self._policies, ask, meters)
             else:
                 infer = self._policies.asking(inference)
                 driver = BatchDriver(episode_batch(env, plan), infer, ask, meters)
-                player = ShardPlayer(driver, sizer, meters, record=plan.record)
-            await runner.run(player, inference, changed)
+                yield ShardPlayer(driver, sizer, meters, record=plan.record)
 
 
 def _is_small(job: Job, plan: Plan) -> bool:

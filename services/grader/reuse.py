@@ -30,7 +30,7 @@ from scrimmage.shared.store.results import ResultLog
 MAX_EPISODES = 1_000_000
 """The most that are read for one job, since they are held in memory."""
 _HARMLESS = {"players", "policies", "pairings_vary", "roster", "notes", "objective"}
-_HARMLESS |= {"parent", "reuse"}
+_HARMLESS |= {"parent", "reuse", "random_means"}
 _PURE = (PolicyKind.NETWORK, PolicyKind.RANDOM, PolicyKind.BUILTIN_BOT, PolicyKind.SEARCH)
 """A plug-in's bot or a language model may depend on something outside the plan."""
 

@@ -1,12 +1,14 @@
 """Asks env workers what they can play. One worker is asked for each distinct catalog."""
 
+import asyncio
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeVar
 
-from scrimmage.shared.contracts.calls import Call, DescribeEnv, ListEnvs, Reply
+from scrimmage.shared.contracts.calls import Call, DescribeEnv, ListEnvs, PlayRandomly, Reply
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.plans import RANDOM, Plan
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 
@@ -18,6 +20,8 @@ class Catalogs:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._specs: dict[tuple[str, str], EnvSpec] = {}
+        self._random_means: dict[tuple[str, str], dict[str, float]] = {}
+        self._random_play_lock = lru_cache(maxsize=MAX_REMEMBERED)(lambda _: asyncio.Lock())
 
     async def entries(self) -> list[EnvEntry]:
         """Every environment that a worker knows. It is playable if any worker can play it."""
@@ -60,6 +64,30 @@ class Catalogs:
         ]
         return plan.model_copy(update={"notes": (*plan.notes, *notes)})
 
+    async def with_random_means(self, plan: AnyPlan) -> AnyPlan:
+        """`plan`, with the means of random play. They are measured once for each environment."""
+        offers = await self.offers(plan.env)
+        own_code = plan.spec.code.get(plan.spec.id)
+        catalog = min(offers, key=lambda each: offers[each].code.get(plan.spec.id) != own_code)
+        random_play = Plan(
+            env=plan.env,
+            spec=offers[catalog],
+            seed=0,
+            greedy=False,
+            max_steps=plan.max_steps,
+            metrics=plan.metrics,
+            players=(),
+            policies=(RANDOM,),
+        )
+        key = (catalog, random_play.model_dump_json())
+        async with self._random_play_lock(key):
+            if key not in self._random_means:
+                means = await self._play_randomly(catalog, random_play)
+                if len(self._random_means) >= MAX_REMEMBERED:
+                    self._random_means.clear()
+                self._random_means[key] = means
+            return plan.model_copy(update={"random_means": self._random_means[key]})
+
     async def offers(self, choice: EnvChoice) -> dict[str, EnvSpec]:
         """The environment's description in each catalog that has it. There is at least one."""
         offers, refusals = {}, []
@@ -78,6 +106,15 @@ class Catalogs:
 
     async def call(self, catalog: str, call: Call[Reply]) -> Reply:
         return await self._node.call_any(Role.env, call, lambda w: w.details["catalog"] == catalog)
+
+    async def _play_randomly(self, catalog: str, plan: Plan) -> dict[str, float]:
+        try:
+            return await self.call(catalog, PlayRandomly(plan))
+        except Unavailable:
+            raise
+        except ScrimmageError:
+            # An environment may fail on random actions, and still work for a trained policy.
+            return {}
 
     def _having(self, plugins: Sequence[str]) -> set[str]:
         """The catalogs that have all of these plug-ins."""

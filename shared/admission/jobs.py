@@ -58,7 +58,10 @@ class Admission:
             plan = plan.model_copy(update={"reuse": Reuse.FRESH if request.fresh else Reuse.ON})
         if request.kind is JobKind.RUN and any(_is_pool_of_networks(plan, p) for p in plan.players):
             plan = plan.model_copy(update={"notes": (*plan.notes, POOL_WARNING)})
-        return await self.catalogs.check_code(plan, request.plugins)
+        plan = await self.catalogs.check_code(plan, request.plugins)
+        if _needs_random_play(request, plan):
+            plan = await self.catalogs.with_random_means(plan)
+        return plan
 
     async def plan(self, request: JobRequest, kept: Sequence[int] = ()) -> Plan:
         """A plan with a player for each of the request's policies, in order.
@@ -161,6 +164,22 @@ class Admission:
             raise as_trained.with_origin_of_arguments(error, request, choice) from None
         habits = None if spec.builtin else spec.habits
         return choice.model_copy(update={"id": spec.id, "task": spec.task, "habits": habits}), spec
+
+
+def _needs_random_play(request: JobRequest, plan: Plan) -> bool:
+    """Whether its result has the interval of a mean that no declared bounds give a floor to.
+
+    A ranking with one side also measures its leader against random play.
+    """
+    has_metrics = bool(plan.metrics or plan.objective)
+    if request.kind is JobKind.RUN:
+        return request.scheduled(plan) != plan.rotation and (has_metrics or not plan.bounds)
+    if not isinstance(request, RatingRequest):
+        return False
+    one_side = len(plan.spec.sides) == 1
+    if request.kind is JobKind.RANKING:
+        return has_metrics or one_side
+    return has_metrics or ((one_side or plan.keeps_sides) and not plan.bounds)
 
 
 def _is_pool_of_networks(plan: Plan, player: Player) -> bool:

@@ -33,7 +33,8 @@ async def admit_session(admission: Admission, request: SessionRequest) -> Sessio
         else:
             pool = [NamedPolicy(name := entrant.name or entrant.policy, pool[0].policy)]
         plan = _with_player(plan, request, len(plan.players), name, pool)
-    return await admission.catalogs.check_code(plan, request.plugins)
+    plan = await admission.catalogs.check_code(plan, request.plugins)
+    return plan if plan.bounds else await admission.catalogs.with_random_means(plan)
 
 
 async def refreshed(

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
-from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.plans import Plan, Policy
 from scrimmage.shared.contracts.replays import ReplayOrder
 
 Reply = TypeVar("Reply")
@@ -32,6 +32,13 @@ class ListEnvs(Call[list[EnvEntry]]):
 @dataclass
 class DescribeEnv(Call[EnvSpec]):
     choice: EnvChoice
+
+
+@dataclass
+class PlayRandomly(Call[dict[str, float]]):
+    """Asks for `Plan.random_means`."""
+
+    plan: Plan
 
 
 @dataclass

@@ -22,13 +22,16 @@ _BLOCK = 1024
 
 
 def judged_plan(plan: Plan) -> Plan:
-    """The plan as its judge must see it: the return's bounds are not those of an objective."""
+    """The plan as its judge must see it: with the objective's limits in place of the return's."""
     if plan.objective is None:
         return plan
-    rate = (-1.0, 0.0) if plan.objective.lower_is_better else (0.0, 1.0)
-    bounds = rate if plan.objective.name == SUCCESS else None
-    spec = plan.spec.model_copy(update={"return_bounds": bounds})
-    return plan.model_copy(update={"spec": spec, "bounds": bounds})
+    limits = plan.limits(plan.objective.name)
+    if plan.objective.lower_is_better:
+        limits = limits.negated()
+    spec = plan.spec.model_copy(update={"return_bounds": limits.bounds})
+    random_means = {} if limits.random is None else {RETURN: limits.random}
+    update = {"spec": spec, "bounds": limits.bounds, "random_means": random_means}
+    return plan.model_copy(update=update)
 
 
 def _with_metrics(episodes: Episodes) -> NDArray[np.uint64]:

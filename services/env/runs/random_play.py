@@ -1,0 +1,66 @@
+"""Plays a few episodes at random, to find how badly an episode of an environment can go.
+
+Intervals take the mean return of these episodes as their floor. The seeds are fixed, so every job
+gets the same floor, and none of the episodes is a row of a job.
+"""
+
+import asyncio
+from contextlib import suppress
+
+import numpy as np
+
+from scrimmage.services.env.runs.shard_player import PlayEvents, PlaysShards
+from scrimmage.shared.contracts import rng
+from scrimmage.shared.contracts.messages import Outcomes, Shard
+from scrimmage.shared.contracts.metrics import LENGTH, RETURN
+from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.runtime.tasks import run_until_first
+
+MOST_EPISODES = 8
+STEPS = 1000
+"""Long episodes are fewer, to take about this many steps in all, since a job waits for them."""
+SECONDS = 20
+"""Episodes that are unfinished after this long are given up."""
+_SEED = 2**63
+"""No request can have this seed, so no job plays the same episodes."""
+
+
+async def random_means(player: PlaysShards, plan: Plan) -> dict[str, float]:
+    """The mean return, length and metrics by name, each for the side whose mean is the lowest.
+
+    `plan` has `random` as its only policy. The result is empty if no episode ended in time.
+    """
+    delivered: asyncio.Queue[Outcomes] = asyncio.Queue()
+    played: list[Outcomes] = []
+
+    async def play() -> None:
+        player.add(_shard(plan, 0, 1))
+        played.append(await delivered.get())
+        episodes = min(STEPS // int(played[0].length[0]), MOST_EPISODES)
+        if episodes > 1:
+            player.add(_shard(plan, 1, episodes))
+            played.append(await delivered.get())
+
+    events = PlayEvents(lambda _, outcomes, __: delivered.put_nowait(outcomes), lambda: None)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(run_until_first(play(), player.run(events)), SECONDS)
+    return _means(plan, played) if played else {}
+
+
+def _shard(plan: Plan, start: int, stop: int) -> Shard:
+    counters = np.arange(start, stop)
+    keys = rng.derive(_SEED, rng.ACTION_NOISE, counters)
+    lineups = np.zeros((len(counters), len(plan.spec.sides)), np.int32)
+    return Shard(start, rng.env_seeds(_SEED, counters), keys, lineups, MOST_EPISODES)
+
+
+def _means(plan: Plan, played: list[Outcomes]) -> dict[str, float]:
+    columns = {
+        RETURN: np.concatenate([shard.returns for shard in played]),
+        LENGTH: np.concatenate([shard.length for shard in played])[:, None],
+    }
+    for index, metric in enumerate(plan.metrics):
+        values = np.concatenate([shard.metrics for shard in played if shard.metrics is not None])
+        columns[metric.name] = metric.filled(values[..., index])
+    means = {name: np.ma.masked_invalid(column).mean(axis=0) for name, column in columns.items()}
+    return {name: float(sides.min()) for name, sides in means.items() if sides.count()}
