@@ -17,7 +17,7 @@ from scrimmage.shared.contracts.archive import (
 )
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.runtime.locations import without_secrets
+from scrimmage.shared.runtime.locations import is_bucket, without_secrets
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import forever
 from scrimmage.shared.store.archive.client import verified
@@ -33,6 +33,8 @@ FIRST_PAUSE_SECONDS, PAUSE_SECONDS = 3, 0.5
 """The first pause lets a short command end without paying for the archive."""
 PART_BYTES = 2**22
 """How much of the result log goes into one file."""
+CHECK_SECONDS = 10
+"""How long a grader that is starting waits for a bucket's server."""
 
 
 class Archiver:
@@ -48,9 +50,17 @@ class Archiver:
         node.rpc.handle(EmptyTrash, lambda call: self._empty_trash())
 
     async def check(self) -> None:
-        """Refuse a wrong archive. One that has worked, and is out of reach now, may come back."""
+        """Refuse a wrong archive. A server that is away, or a place that has worked, may return."""
+        from scrimmage.services.grader.archive.files import Outage
+
         try:
-            await self._open()
+            async with asyncio.timeout(CHECK_SECONDS if is_bucket(self._location) else None):
+                await self._open()
+        except TimeoutError:
+            message = f"The archive at {without_secrets(self._location)} does not answer."
+            self._report(Outage("archive_unreachable", message))
+        except Outage as error:
+            self._report(error)
         except Unavailable as error:
             if not await self._index.has_folder():
                 raise

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import time
 import zlib
@@ -23,6 +24,15 @@ MARKER = "scrimmage-archive"
 """An empty file, by which an archive differs from a wrong or unmounted folder."""
 PARTIAL = "partial"
 ABANDONED_SECONDS = 3600
+_OUTAGE = re.compile(
+    "NETWORK_CONNECTION|curlCode|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|SLOW_DOWN|THROTTLING"
+    r"|REQUEST_TIMEOUT|HTTP status 5\d\d"
+)
+"""How pyarrow words the errors of an S3 server that is away, as opposed to one that refuses us."""
+
+
+class Outage(Unavailable):
+    """The bucket's server does not answer, so nothing is known about the bucket or our keys."""
 
 
 class ArchiveFiles:
@@ -34,6 +44,8 @@ class ArchiveFiles:
         except (ValueError, OSError) as error:
             cause = str(error).replace(location, without_secrets(location))
             message = f"Cannot use {without_secrets(location)} as the archive: {cause}"
+            if _OUTAGE.search(cause):  # pyarrow asks AWS for a region that the URL lacks.
+                raise Outage("archive_unreachable", message) from None
             raise ScrimmageError("bad_archive", message) from None
         self._root = f"{root.rstrip('/')}/{store_id}"
 
@@ -115,7 +127,7 @@ class ArchiveFiles:
     def _make_folder_for(self, path: str | Path) -> None:
         if self._is_local and not (folder := Path(path).parent).is_dir():
             self._make_folder_for(folder)
-            folder.mkdir(exist_ok=True)
+            folder.mkdir(0o700 if folder == Path(self._root) else 0o777, exist_ok=True)
             self._flush(folder.parent)
 
     def _flush(self, path: str | Path) -> None:
@@ -135,4 +147,5 @@ class ArchiveFiles:
             return await asyncio.to_thread(work, *args)
         except OSError as error:
             message = f"The archive at {self._shown} cannot be used: {error}"
-            raise Unavailable("archive_unreachable", message) from None
+            kind = Outage if _OUTAGE.search(str(error)) else Unavailable
+            raise kind("archive_unreachable", message) from None

@@ -2,14 +2,17 @@
 
 import json
 import shutil
+import signal
 import socket
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
 from scrimmage.launcher.processes import Subprocess
+from scrimmage.services.grader.archive.files import ArchiveFiles, Outage
 from tests.cluster import until
 from tests.conftest import ROOT, fetch, required
 
@@ -100,3 +103,31 @@ def test_work_goes_to_a_bucket_and_waits_in_redis_while_that_is_away(s3, archivi
         assert len(client.episodes(later)) == 5
         said = json.dumps(client.status()) + grader.log.read_text()
         assert "s3://lab/team" in said and KEYS["AWS_SECRET_ACCESS_KEY"] not in said
+
+
+@pytest.mark.parametrize("outage", [signal.SIGSTOP, signal.SIGKILL], ids=["silent", "gone"])
+def test_a_first_grader_starts_while_the_server_is_away(s3, archiving, outage):
+    s3.process.send_signal(outage)
+    with archiving(f"s3://lab/team?{s3.options}") as cluster:
+        cluster.start("gateway", "env")
+        cluster.start_grader()
+        client = cluster.connect()
+        run = client.run("cartpole", "random", episodes=5)
+        until(lambda: "The archive at s3://lab/team" in json.dumps(client.status()))
+        if outage == signal.SIGSTOP:
+            s3.process.send_signal(signal.SIGCONT)
+            cluster.settle()
+        assert len(client.episodes(run)) == 5
+
+
+def test_an_outage_is_also_known_by_a_failed_search_for_the_region(s3, monkeypatch):
+    """pyarrow asks only AWS for a region, so our own server's error stands in for that one."""
+
+    def from_uri(location):
+        s3.files.get_file_info("lab")
+
+    s3.process.kill()
+    s3.process.wait()
+    monkeypatch.setattr(fs, "FileSystem", SimpleNamespace(from_uri=from_uri))
+    with pytest.raises(Outage):
+        ArchiveFiles(f"s3://lab/team?{s3.options}", "store")
