@@ -2,8 +2,10 @@ ARG PYTHON_IMAGE=python:3.12-slim
 ARG REDIS_IMAGE=redis:7.4
 
 FROM ${REDIS_IMAGE} AS redis
-RUN chown redis /data
+COPY docker/start-redis /usr/local/bin/
+RUN chmod 755 /usr/local/bin/start-redis && chown redis /data && install -d -o redis /sockets
 USER redis
+ENTRYPOINT ["start-redis"]
 
 FROM ${PYTHON_IMAGE} AS scrimmage
 # The extras to install, joined by commas: games,atari. Only `gpu` and `sb3` bring torch.
@@ -21,7 +23,7 @@ print(*sum(extras, project["dependencies"]), sep="\n")' > requirements.txt \
     && python3 -m pip install -q -r requirements.txt -c constraints.txt
 COPY . /source/
 RUN python3 -m pip install -q --no-deps /source && useradd --create-home --uid 10001 scrimmage \
-    && install -d -o scrimmage /archive
+    && install -d -o scrimmage /archive /data
 
 USER 10001
 WORKDIR /home/scrimmage

@@ -9,10 +9,8 @@ services:
       target: scrimmage
       args:
         PYTHON_IMAGE: ${PYTHON_IMAGE:-python:3.12-slim}
-        EXTRAS: gpu
+        EXTRAS: gpu,${EXTRAS:-}
     command: serve policy --device cuda --health-file /tmp/heartbeat
-    # Without CUDA the service says so and stops; starting it for ever would bury that.
-    restart: on-failure:3
     deploy:
       resources:
         reservations:

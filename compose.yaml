@@ -17,20 +17,47 @@ x-container: &container
 x-redis: &redis
   <<: *container
   image: scrimmage-redis
+  environment:
+    SCRIMMAGE_MAXMEMORY:
   healthcheck:
-    test: redis-cli ping | grep -q PONG
+    test: redis-cli -s /tmp/redis ping | grep -q PONG
     interval: 2s
     start_period: 5m
 
-x-urls: &urls
-  SCRIMMAGE_REDIS: redis://store:6379
-  SCRIMMAGE_BUS: redis://bus:6379
+# What every worker gets. A name with no value takes it from `.env` or the shell. Secrets are
+# listed under the one service that needs them.
+x-settings: &settings
+  SCRIMMAGE_REDIS: unix:///sockets/store
+  SCRIMMAGE_BUS: unix:///sockets/bus
+  SCRIMMAGE_LEASE_SECONDS:
+  SCRIMMAGE_STEP_SECONDS:
+  SCRIMMAGE_CALL_SECONDS:
+  SCRIMMAGE_SESSION_IDLE_SECONDS:
+  SCRIMMAGE_SESSION_ROWS:
+  SCRIMMAGE_NETWORK_CACHE_BYTES:
+  SCRIMMAGE_MODEL_REQUESTS:
+  SCRIMMAGE_MODEL_SECONDS:
+  SCRIMMAGE_MODEL_RETRIES:
+  SCRIMMAGE_RECENT_BYTES:
+  SCRIMMAGE_IDLE_CHILDREN_BYTES:
+  SCRIMMAGE_MAX_BODY_BYTES:
+  SCRIMMAGE_MAX_UPLOAD_BYTES:
+  SCRIMMAGE_MAX_UNPACKED_BYTES:
+  SCRIMMAGE_MAX_NETWORK_BYTES:
+  SCRIMMAGE_MAX_RECORD_BYTES:
+  SCRIMMAGE_MAX_NESTING:
+  SCRIMMAGE_MAX_EPISODES:
+  SCRIMMAGE_MAX_SIMULATIONS:
+  SCRIMMAGE_MAX_QUEUED_JOBS:
+  SCRIMMAGE_MAX_SESSIONS:
+  SCRIMMAGE_MAX_SESSION_ENVS:
+  SCRIMMAGE_MAX_SUBSCRIBERS:
 
 x-worker: &worker
   <<: *container
   image: scrimmage
-  env_file: [{path: .env, required: false}]
-  environment: *urls
+  environment: *settings
+  volumes: ["sockets:/sockets"]
   depends_on:
     store: {condition: service_healthy}
     bus: {condition: service_healthy}
@@ -44,14 +71,13 @@ services:
   store:
     <<: *redis
     build: {context: ., target: redis, args: *images}
-    command: >-
-      redis-server --appendonly yes --aof-use-rdb-preamble no --save ""
-      --maxmemory-policy noeviction --protected-mode no
-    volumes: ["store:/data"]
+    command: store --appendonly yes --aof-use-rdb-preamble no
+    volumes: ["sockets:/sockets", "store:/data"]
 
   bus:
     <<: *redis
-    command: redis-server --appendonly no --save "" --maxmemory-policy noeviction --protected-mode no
+    command: bus --appendonly no
+    volumes: ["sockets:/sockets"]
 
   gateway:
     <<: *worker
@@ -61,31 +87,52 @@ services:
       args:
         <<: *images
         EXTRAS: ${EXTRAS:-}
-    # The port is published on loopback only. SCRIMMAGE_TOKEN, if set, holds despite --no-token.
-    command: serve gateway --host 0.0.0.0 --no-token --health-file /tmp/heartbeat
+    # Without SCRIMMAGE_TOKEN it makes a token, keeps it in /data, and prints the page's link.
+    command: >-
+      serve gateway --host 0.0.0.0 --health-file /tmp/heartbeat
+      --public-url http://127.0.0.1:${GATEWAY_PORT:-7860}
     ports: ["127.0.0.1:${GATEWAY_PORT:-7860}:7860"]
     environment:
-      <<: *urls
+      <<: *settings
       SCRIMMAGE_STARTED_BY: compose
-      SCRIMMAGE_TOKEN: ${SCRIMMAGE_TOKEN:-}
+      SCRIMMAGE_DATA: /data
+      SCRIMMAGE_STORE_FOLDER: /store
+      SCRIMMAGE_TOKEN:
+      SCRIMMAGE_NO_TOKEN:
       SCRIMMAGE_ALLOWED_HOSTS: gateway,${SCRIMMAGE_ALLOWED_HOSTS:-}
+    # The gateway flushes the store's file before it acknowledges a change.
+    volumes: ["sockets:/sockets", "gateway:/data", "store:/store:ro"]
 
   env:
     <<: *worker
     command: serve env --health-file /tmp/heartbeat
+    env_file: [{path: plugins.env, required: false}]
 
   policy:
     <<: *worker
     command: serve policy --health-file /tmp/heartbeat
+    environment:
+      <<: *settings
+      SCRIMMAGE_MODELS:
+    env_file: [{path: models.env, required: false}]
 
   grader:
     <<: *worker
     command: serve grader --health-file /tmp/heartbeat
     environment:
-      <<: *urls
+      <<: *settings
       SCRIMMAGE_ARCHIVE: ${SCRIMMAGE_ARCHIVE:-/archive}
-    volumes: ["archive:/archive"]
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
+      AWS_REGION:
+      AWS_DEFAULT_REGION:
+      AWS_ENDPOINT_URL:
+      AWS_EC2_METADATA_DISABLED:
+    volumes: ["sockets:/sockets", "archive:/archive"]
 
 volumes:
   store:
   archive:
+  gateway:
+  sockets:

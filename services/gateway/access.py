@@ -1,11 +1,14 @@
-"""Who may use the gateway: a bearer token, and checks that keep foreign web pages out."""
+"""Who may use the gateway: its own Unix user or whoever has its token, and no foreign web page."""
 
+import asyncio
 import base64
 import hashlib
 import hmac
 import ipaddress
+import os
 import socket
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 from aiohttp import web
 from aiohttp.typedefs import Middleware
@@ -13,15 +16,17 @@ from aiohttp.typedefs import Middleware
 from scrimmage.services.gateway.bodies import Handler, reply
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.runtime.socket_owners import socket_owner
+from scrimmage.shared.runtime.tokens import TOKEN_PARAMETER
 
 OPEN_PATHS = ("/", "/health")
 OPEN_FOLDER = "/static/"
-TOKEN_PARAMETER = "access_token"
-"""For a browser's EventSource, WebSocket and links, which cannot set a header."""
 
 
-def guard(token: str | None) -> Middleware:
+def guard(token: str | None, serves_everyone: bool) -> Middleware:
     names = {name.strip().lower() for name in settings().allowed_hosts.split(",")} - {""}
+    # One task serves all requests of a connection, so the caller is looked up only once.
+    owners_connections: WeakSet[asyncio.Task[None]] = WeakSet()
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -29,6 +34,9 @@ def guard(token: str | None) -> Middleware:
             _check_origin(request, names)
             if token is None:
                 _check_host(request, names)
+                if not serves_everyone and request.task not in owners_connections:
+                    _check_user(request)
+                    owners_connections.add(request.task)
             elif not hmac.compare_digest(_digest(_token_of(request)), _digest(token)):
                 return _challenge()
         if TOKEN_PARAMETER in request.query:
@@ -44,6 +52,18 @@ def _is_open(request: web.Request) -> bool:
     path = resource.canonical if resource else ""
     is_public = path in OPEN_PATHS or f"{path}/".startswith(OPEN_FOLDER)
     return is_public and request.method in ("GET", "HEAD")
+
+
+def _check_user(request: web.Request) -> None:
+    """Root is refused like any other user, since a proxy that root runs speaks for everyone."""
+    caller = request.get_extra_info("peername")
+    gateway = request.get_extra_info("sockname")
+    if not (caller and gateway) or socket_owner(caller, gateway) != os.geteuid():
+        message = (
+            "This gateway serves only the Unix user who started it. To share it, or to reach it "
+            "through a proxy, start it with SCRIMMAGE_TOKEN."
+        )
+        raise ScrimmageError("other_user", message, 403)
 
 
 def _check_origin(request: web.Request, names: set[str]) -> None:
@@ -103,7 +123,8 @@ def _digest(token: str) -> bytes:
 def _challenge() -> web.Response:
     message = (
         "This gateway needs its token: pass `token=TOKEN`, set SCRIMMAGE_TOKEN, "
-        "or send the header `Authorization: Bearer TOKEN`."
+        "or send the header `Authorization: Bearer TOKEN`. "
+        "A gateway that made its own token printed it in a link when it started."
     )
     error = ScrimmageError("unauthorized", message, 401, "token")
     response = reply({"error": error.to_json()}, error.status)

@@ -10,6 +10,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from scrimmage.services.gateway.access import guard
 from scrimmage.services.gateway.bodies import errors_as_json, reply
 from scrimmage.services.gateway.context import CONTEXT, Context
+from scrimmage.services.gateway.durability import flush_before_reply
 from scrimmage.services.gateway.page import add_page
 from scrimmage.services.gateway.routes import (
     comparisons,
@@ -33,6 +34,7 @@ from scrimmage.shared.contracts.requests import RunRequest
 from scrimmage.shared.contracts.results import PopulationDocument, RunDocument
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.store.disk import StoreDisk
 
 ROUTES: list[Route] = [
     *job_routes("/v1/runs", RunRequest, RunDocument),
@@ -56,8 +58,14 @@ MAX_URL_BYTES = 2**17
 
 
 class Gateway:
-    def __init__(self, node: Node, listener: socket.socket, token: str | None) -> None:
-        self._context, self._listener, self._token = Context(node), listener, token
+    def __init__(
+        self, node: Node, listener: socket.socket, token: str | None, serves_everyone: bool
+    ) -> None:
+        self._context = Context(node)
+        self._listener = listener
+        self._middlewares = [errors_as_json, guard(token, serves_everyone)]
+        if folder := settings().store_folder:
+            self._middlewares.append(flush_before_reply(StoreDisk(node.store, folder)))
 
     async def serve(self) -> None:
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
@@ -75,7 +83,7 @@ class Gateway:
 
     def _application(self) -> web.Application:
         app = web.Application(
-            middlewares=[errors_as_json, guard(self._token)],
+            middlewares=self._middlewares,
             client_max_size=settings().max_body_bytes,
         )
         app[CONTEXT] = self._context

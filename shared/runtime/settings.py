@@ -1,6 +1,7 @@
 """Timings and limits. Each is set by an environment variable: `SCRIMMAGE_LEASE_SECONDS`, say."""
 
 from functools import cache
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
@@ -41,6 +42,8 @@ class Settings(BaseSettings):
     """DNS names by which the gateway is reached, joined by commas."""
     started_by: StartedBy = StartedBy.SERVE
     """The launcher and `compose.yaml` set this for the gateway."""
+    store_folder: Path | None = None
+    """The store's `dir`. A gateway flushes the files there before it acknowledges a change."""
 
     max_body_bytes: PositiveInt = 32 * MB
     max_upload_bytes: PositiveInt = 480 * MB

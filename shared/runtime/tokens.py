@@ -6,6 +6,8 @@ import re
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 VARIABLE = "SCRIMMAGE_TOKEN"
+TOKEN_PARAMETER = "access_token"
+"""For a browser's EventSource, WebSocket and links, which cannot set a header."""
 
 
 def token_from(given: str | None) -> str | None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from scrimmage.cli.options import MODEL_HELP, Data, Device, Plugins, Workers, option
-from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, require_loopback
+from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, url_of
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.roles import Role, StartedBy
 from scrimmage.shared.runtime.locations import archive_location
@@ -50,7 +50,7 @@ class Access:
     token: Annotated[str | None, option("What clients must show. Better: SCRIMMAGE_TOKEN.")] = None
     no_token: Annotated[
         bool,
-        option("Listen beyond loopback without one.", "--no-token", envvar="SCRIMMAGE_NO_TOKEN"),
+        option("Serve everyone who can reach it.", "--no-token", envvar="SCRIMMAGE_NO_TOKEN"),
     ] = False
 
     def required_token(self) -> str | None:
@@ -87,7 +87,8 @@ def up(
     options = StackOptions(host, port, workers, redis, bus, device or "cpu", plugins)
     options.archive = archive and archive_location(archive)
     options.inference, options.started_by = inference, StartedBy.UP
-    options.token, options.trusts_network = access.required_token(), access.no_token
+    options.token = access.required_token()
+    options.serves_everyone = access.no_token
     options.models = model or []
     declared_models(options.models)
     Supervisor(options, data_folder(data)).run()
@@ -108,8 +109,11 @@ def serve(
     health_file: Annotated[Path | None, option("A file to touch at each heartbeat.")] = None,
     socket_fd: Annotated[int | None, option("A listening socket to use.", hidden=True)] = None,
     check_archive: Annotated[bool, option("Open the archive at once.", hidden=True)] = True,
+    public_url: Annotated[str | None, option("The address in the link.", hidden=True)] = None,
 ) -> None:
     """Run one process of one or more roles."""
+    from scrimmage.launcher.access import kept_token, knows_callers, page_link
+    from scrimmage.launcher.folder import data_folder
     from scrimmage.launcher.serve import ServeOptions, serve
     from scrimmage.shared.runtime.settings import settings
 
@@ -117,11 +121,21 @@ def serve(
     listener, token = None, access.required_token()
     if Role.gateway in roles:
         listener = listen(host, port) if socket_fd is None else socket.socket(fileno=socket_fd)
-        if not (token or access.no_token):
-            require_loopback(listener)
+        if not (token or access.no_token or knows_callers(listener)):
+            token = kept_token(data_folder(None))
+            link = page_link(public_url or url_of(listener), token)
+            print(f"Scrimmage is up at {link}", flush=True)
     names = [role.value for role in dict.fromkeys(roles)]
     options = ServeOptions(
-        names, redis, bus, listener, device or "cpu", plugin or (), health_file, token
+        names,
+        redis,
+        bus,
+        listener,
+        device or "cpu",
+        plugin or (),
+        health_file,
+        token,
+        access.no_token,
     )
     options.archive, options.checks_archive = archive and archive_location(archive), check_archive
     options.inference, options.models = inference, model or ()

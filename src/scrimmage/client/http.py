@@ -41,6 +41,9 @@ class Http:
             self.url.user or self.url.password
         ):  # The form of a token for clients that take only a URL.
             token, self.url = self.url.password or token, self.url.with_user(None)
+        if linked := self.url.query.get("access_token"):  # The link that a gateway prints.
+            token = linked
+            self.url = self.url.with_query(None).with_fragment(None)
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self.session = aiohttp.ClientSession(
             headers=headers | ({PLUGINS_HEADER: ",".join(plugins)} if plugins else {}),

@@ -4,10 +4,11 @@ import errno
 import fcntl
 import os
 import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -19,13 +20,40 @@ SOCKETS_LINK = "running"
 CONTROL = "control"
 OWNER = "owner"
 """A file among the sockets that holds the path of their data folder."""
+MACHINE = "machine"
+"""A file that names the machine whose stack is running."""
+TOKEN = "token"
+"""A file with the token that a gateway made for itself."""
+_FOLDERS = ("store", "archive", "logs")
+_FILES = (SOCKETS_LINK, MACHINE, TOKEN, "archive.txt", "start.lock", "stack.lock")
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> Path:
     folder = Path(given or os.environ.get("SCRIMMAGE_DATA") or user_data_path("scrimmage"))
     with explaining(folder):
-        folder.expanduser().mkdir(parents=True, exist_ok=True)
-    return folder.expanduser().resolve()
+        folder.expanduser().mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = folder.expanduser().resolve()
+    _make_private(folder)
+    return folder
+
+
+def _make_private(data: Path) -> None:
+    """Close the folder to other users, or only our parts of it if it holds other things too.
+
+    A folder that cannot be changed is left to `check_writable`, which names the cause.
+    """
+    with suppress(OSError):
+        mode = data.stat().st_mode
+        if not mode & 0o077:
+            return
+        is_shared = mode & stat.S_ISVTX or data.stat().st_uid != os.geteuid()
+        if not is_shared and all(path.name in _FOLDERS + _FILES for path in data.iterdir()):
+            data.chmod(0o700)
+            return
+    for name in _FOLDERS:
+        with suppress(OSError):
+            (data / name).mkdir(mode=0o700, exist_ok=True)
+            (data / name).chmod(0o700)
 
 
 def check_writable(data: Path) -> None:
@@ -89,4 +117,7 @@ def locked(path: Path, seconds: float) -> Iterator[None]:
                     )
                     raise ScrimmageError("folder_in_use", message, 503) from None
                 time.sleep(0.02)
+            except OSError:  # Some mounts refuse every lock.
+                with explaining(path.parent):
+                    raise
         yield

@@ -1,6 +1,5 @@
 """The gateway's listening socket."""
 
-import ipaddress
 import socket
 
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -16,18 +15,6 @@ def listen(host: str, port: int) -> socket.socket:
     except (OSError, OverflowError) as error:
         message = f"Cannot listen on {host} port {port} ({error}). Choose another with --port."
         raise ScrimmageError("port_unavailable", message, 503) from None
-
-
-def require_loopback(listener: socket.socket) -> None:
-    """Refuse to let other machines use a gateway that has no token."""
-    host = listener.getsockname()[0]
-    if not ipaddress.ip_address(host).is_loopback:
-        listener.close()
-        message = (
-            f"Anyone who can reach {host} could use this gateway. Set SCRIMMAGE_TOKEN (or give "
-            "--token); or give --no-token if the network is trusted."
-        )
-        raise ScrimmageError("token_needed", message)
 
 
 def url_of(listener: socket.socket) -> str:

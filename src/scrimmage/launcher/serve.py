@@ -48,6 +48,7 @@ class ServeOptions:
     plugins: Sequence[str]
     health_file: Path | None
     token: str | None
+    serves_everyone: bool = False
     archive: str | None = None
     checks_archive: bool = True
     inference: str = "auto"
@@ -133,7 +134,7 @@ def _service(
         from scrimmage.services.gateway.app import Gateway
 
         assert options.listener
-        return Gateway(node, options.listener, options.token)
+        return Gateway(node, options.listener, options.token, options.serves_everyone)
     if name == "env":
         from scrimmage.services.env.environments.catalog import Catalog
         from scrimmage.services.env.worker import EnvWorker

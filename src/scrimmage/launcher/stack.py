@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scrimmage.launcher import journal
+from scrimmage.launcher.access import kept_token, knows_callers, page_link
 from scrimmage.launcher.archiving import archive_of, compact_if_grown, remember_archive
 from scrimmage.launcher.folder import check_writable
 from scrimmage.launcher.forking import INTERPRETER, ONE_THREAD, can_fork
 from scrimmage.launcher.models import declared_models
-from scrimmage.launcher.ports import LOOPBACK, listen, require_loopback, url_of
+from scrimmage.launcher.ports import LOOPBACK, listen, url_of
 from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
 from scrimmage.launcher.watchdog import Watchdog
@@ -35,7 +36,7 @@ class StackOptions:
     device: str = "cpu"
     plugins: list[str] = field(default_factory=list)
     token: str | None = field(default=None, repr=False)
-    trusts_network: bool = False
+    serves_everyone: bool = False
     inference: str | None = None
     models: list[str] = field(default_factory=list)
     archive: str | None = field(default=None, repr=False)
@@ -47,9 +48,13 @@ class Stack:
         self.options, self._data, self._sockets = options, data, sockets
         check_writable(data)
         self._listener = listen(options.host, options.port)
-        if not (options.token or options.trusts_network):
-            require_loopback(self._listener)
         self.url = url_of(self._listener)
+        self.link = self.url
+        """The page's address. It holds the token, if the user did not choose that."""
+        if not (options.token or options.serves_everyone or knows_callers(self._listener)):
+            options.token = kept_token(data)
+            self.link = page_link(self.url, options.token)
+        self._store_folder = None if data == sockets else data / "store"
         self.store_url = options.redis or f"unix://{sockets / 'store'}"
         self.bus_url = options.bus or f"unix://{sockets / 'bus'}"
         # Others may share a Redis that is given, and could not read this folder's archive.
@@ -69,7 +74,7 @@ class Stack:
         """Return once every process is ready, or as soon as `abandoned` is true."""
         options, cores = self.options, _cores()
         for name, given, data in [
-            ("store", options.redis, None if self._data == self._sockets else self._data / "store"),
+            ("store", options.redis, self._store_folder),
             ("bus", options.bus, None),
         ]:
             if not given:
@@ -169,7 +174,7 @@ class Stack:
         # The gateway's socket outlives it, so clients queue on it during a restart.
         pass_fds = [listener.fileno()] if listener else []
         command += [f"--socket-fd={descriptor}" for descriptor in pass_fds]
-        command += ["--no-token"] if self.options.trusts_network else []
+        command += ["--no-token"] if self.options.serves_everyone else []
         # A command line would show the token, and passwords in URLs, to everyone.
         secrets = {"SCRIMMAGE_REDIS": self.store_url, "SCRIMMAGE_BUS": self.bus_url}
         if "grader" in roles and self._archive:
@@ -177,6 +182,8 @@ class Stack:
             command += [] if self.options.archive else ["--no-check-archive"]
         secrets[tokens.VARIABLE] = (self.options.token or "") if listener else ""
         variables = ONE_THREAD | secrets | {"SCRIMMAGE_STARTED_BY": self.options.started_by.value}
+        if not self.options.redis:
+            variables["SCRIMMAGE_STORE_FOLDER"] = str(self._store_folder or "")
         return Subprocess(
             name, command, self._log(name), health.exists, variables, pass_fds, health
         )

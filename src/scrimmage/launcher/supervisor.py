@@ -18,6 +18,7 @@ from typing import Any
 from scrimmage.launcher.archiving import MOST_SECONDS
 from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked, publish
 from scrimmage.launcher.local import plugin_digests
+from scrimmage.launcher.machines import claimed
 from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
 from scrimmage.launcher.stack import Stack, StackOptions
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -41,6 +42,7 @@ class Supervisor:
         lock_seconds = 3 * STOP_SECONDS + MOST_SECONDS if first_user else 2
         with (
             locked(self._folder / "stack.lock", lock_seconds) if self._folder else nullcontext(),
+            claimed(self._folder) if self._folder else nullcontext(),
             tempfile.TemporaryDirectory(
                 prefix="scrimmage-", dir=_short_temporary_root()
             ) as sockets,
@@ -74,7 +76,7 @@ class Supervisor:
             _send(first_user, access | {"notices": stack.notices})
         elif not self._stopping:
             _announce(
-                f"Scrimmage is up at {stack.url}\nData and logs: {self._data}\nCtrl-C stops it."
+                f"Scrimmage is up at {stack.link}\nData and logs: {self._data}\nCtrl-C stops it."
             )
         for notice in stack.notices:
             _announce(notice)

@@ -109,12 +109,3 @@ def test_our_own_page_and_a_named_proxy_are_let_in(client, http, guarded):
         )
     proxied = bearer(TOKEN) | {"Origin": "https://arena.example"}
     assert fetch(f"{guarded.url}/v1/runs", headers=proxied).status == 200
-
-
-@pytest.mark.parametrize("command", [["up"], ["serve", "gateway", "--redis=unix:///nowhere"]])
-def test_listening_beyond_loopback_takes_a_decision(command, tmp_path, monkeypatch):
-    monkeypatch.setenv("SCRIMMAGE_DATA", str(tmp_path))
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-    result = CliRunner().invoke(app, [*command, "--host=0.0.0.0", "--port=0"])
-    assert result.exit_code == 2
-    assert "--no-token" in result.stderr
