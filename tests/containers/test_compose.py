@@ -2,16 +2,21 @@
 
 import json
 import os
+import re
 import secrets
+import shutil
 import socket
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 import redis
 
 import scrimmage
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.runtime.settings import Settings
 from scrimmage.shared.store import keys
 from tests.chaos.series import resumed, working
 from tests.chaos.workloads import store_policies
@@ -37,18 +42,15 @@ class Project:
     """A project of its own name and ports, which leaves a developer's containers alone."""
 
     def __init__(self):
-        self.token, self.gateway_port, self.store_port = (
-            secrets.token_hex(),
-            free_port(),
-            free_port(),
-        )
+        self.gateway_port = free_port()
+        self.store_port = free_port()
         self.url = f"http://127.0.0.1:{self.gateway_port}"
         self._environment = os.environ | {
             "COMPOSE_PROJECT_NAME": f"scrimmage-test-{secrets.token_hex(3)}",
             "COMPOSE_FILE": os.pathsep.join(FILES),
             "GATEWAY_PORT": str(self.gateway_port),
             "STORE_PORT": str(self.store_port),
-            "SCRIMMAGE_TOKEN": self.token,
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         }
 
     def compose(self, *arguments):
@@ -56,6 +58,13 @@ class Project:
 
     def up(self, *arguments):
         self.compose("up", "--wait", "--scale", "env=3", "--scale", "policy=2", *arguments)
+
+    def shell(self, script):
+        command = ["bash", "-ec", script]
+        return subprocess.check_output(command, cwd=ROOT, env=self._environment, text=True)
+
+    def link(self):
+        return re.search(r"http\S+token=\w+", self.compose("logs", "gateway"))[0]
 
     def containers(self, *services):
         return self.compose("ps", "--all", "--quiet", *services).split()
@@ -74,7 +83,7 @@ def project():
 
 @pytest.fixture(scope="module")
 def client(project, tmp_path_factory):
-    with scrimmage.connect(project.url, token=project.token) as connected:
+    with scrimmage.connect(project.link()) as connected:
         store_policies(connected, tmp_path_factory.mktemp("policies"))
         yield connected
 
@@ -92,6 +101,50 @@ def test_every_container_is_healthy_unprivileged_and_private(project, client):
     assert [name for name, service in by_default.items() if "ports" in service] == ["gateway"]
     assert all(load.workers == REPLICAS[role] for role, load in client.status().roles.items())
     assert fetch(f"{project.url}/v1/status").status == 401
+
+
+def test_the_readmes_commands_score_a_trained_policy(project):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (script,) = (block for block in blocks if "docker compose up" in block)
+    if zoo := os.environ.get("SCRIMMAGE_ZOO"):
+        checkpoint = f"{zoo}/ppo/CartPole-v1_1/CartPole-v1.zip"
+        script = script.replace("examples/cartpole_ppo.zip", checkpoint)
+    printed = project.shell(script)
+    print(printed)
+    assert f"{project.url}/?access_token=" in printed
+    assert re.search(r"\.zip +500(\.0+)? ", printed)
+
+
+@pytest.mark.parametrize(("service", "port"), [("store", 6379), ("bus", 0)])
+def test_redis_has_a_memory_limit_and_no_port_unless_one_is_published(project, service, port):
+    def setting(name):
+        query = ["redis-cli", "-s", f"/sockets/{service}", "config", "get", name]
+        return int(project.compose("exec", "-T", service, *query).split()[1])
+
+    memory = int(docker("info", "--format", "{{.MemTotal}}"))
+    assert setting("maxmemory") == pytest.approx(memory / 2, rel=0.01)
+    assert setting("port") == port
+
+
+def test_each_secret_goes_to_one_service_and_each_setting_to_all(tmp_path):
+    owners = {
+        "SCRIMMAGE_TOKEN": ["gateway"],
+        "SCRIMMAGE_ARCHIVE": ["grader"],
+        "AWS_SECRET_ACCESS_KEY": ["grader"],
+        "SCRIMMAGE_MODELS": ["policy"],
+        "WANDB_API_KEY": [],
+    }
+    for name in Settings.model_fields.keys() - {"allowed_hosts", "started_by", "store_folder"}:
+        owners[f"SCRIMMAGE_{name.upper()}"] = ["env", "gateway", "grader", "policy"]
+    shutil.copy(ROOT / "compose.yaml", tmp_path)
+    (tmp_path / ".env").write_text("".join(f"{name}=given\n" for name in owners))
+    (tmp_path / "models.env").write_text("SCRIMMAGE_KEY_QWEN=given\n")
+    (tmp_path / "plugins.env").write_text("SIMULATOR_LICENCE=given\n")
+    owners |= {"SCRIMMAGE_KEY_QWEN": ["policy"], "SIMULATOR_LICENCE": ["env"]}
+    services = json.loads(docker("compose", "config", "--format", "json", cwd=tmp_path))["services"]
+    for variable, expected in owners.items():
+        got = [name for name, service in services.items() if service["environment"].get(variable)]
+        assert sorted(got) == expected, variable
 
 
 def test_the_image_carries_no_torch(project):
@@ -123,12 +176,15 @@ def test_the_recipe_adds_plug_ins(client):
     assert client.run("outposts", ["random", "random"], episodes=4).episodes_done == 4
 
 
-def test_the_gpu_file_gives_only_the_policy_service_a_gpu():
+def test_the_gpu_file_gives_only_the_policy_service_a_gpu(monkeypatch):
+    monkeypatch.setenv("EXTRAS", "llm")
     files = ["-f", "compose.yaml", "-f", "compose.gpu.yaml"]
     config = json.loads(docker("compose", *files, "config", "--format", "json", cwd=ROOT))
     with_gpu = {name: s for name, s in config["services"].items() if "gpu" in str(s.get("deploy"))}
     assert list(with_gpu) == ["policy"]
     assert "cuda" in with_gpu["policy"]["command"]
+    assert with_gpu["policy"]["build"]["args"]["EXTRAS"] == "gpu,llm"
+    assert with_gpu["policy"]["restart"] == "unless-stopped"
 
 
 def test_faults_change_no_result(project, client):
