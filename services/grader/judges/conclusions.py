@@ -28,4 +28,4 @@ def tie(gap: str, more: int | None, unit: str, side: str | None = None) -> str:
     leaders = f"the two leaders as {side}" if side else "the two leaders"
     if more is None:
         return f"More {unit} are unlikely to separate {leaders}."
-    return f"About {more:,} more {unit} for each of {leaders} would settle their gap of {gap}."
+    return f"About {more:,} more {unit} for each of {leaders} would settle the gap seen, {gap}."

@@ -1,6 +1,7 @@
 """Who plays whom in a ranking: pairings with two sides, and line-ups with more."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +59,18 @@ class Matchmaker(ABC):
     def final(self, leaders: Indices, games_each: int) -> Fixtures: ...
 
     @abstractmethod
+    def focus(self, chosen: Mask, rotations: int) -> Fixtures:
+        """About this many `rotations`, each with one of the `chosen` `[players]` or more."""
+
+    @abstractmethod
+    def without(self, winners: Mask) -> Any:
+        """The tally without the games of the `winners` `[players]` that chance had a part in."""
+
+    def replay(self, winners: Mask, rotations: int) -> Fixtures:
+        """Games to take the place of those that `without` leaves out."""
+        return self.focus(winners, rotations)
+
+    @abstractmethod
     def entries(self, newcomers: Mask, eligible: Mask, options: EntryOptions) -> Fixtures:
         """Each of a league's `newcomers` against the `eligible` members who joined before it."""
 
@@ -86,10 +99,7 @@ class PairMatchmaker(Matchmaker):
 
     def refinement(self, precision: float) -> Fixtures:
         ratings, allowed = self._ratings, self._allowed()
-        # Deterministic pairings would otherwise fill the whole round robin.
-        exact = ratings.tally.per_player(ratings.deterministic, self._count)
-        saturated = exact >= min(_MOST_EXACT_OPPONENTS, max(self._count / 3, schedule.SMALL_POOL))
-        eligible = allowed & ~((saturated[:, None] | saturated) & self._exact())
+        eligible = self._eligible()
         sharper = schedule.sharpen(ratings, precision, self._wanted, eligible, self._generator)
         patience = max(elo.games_for(precision) // self._plan.rotation, 2 * schedule.FIRST_PAIRS)
         return self._fixtures(sharper + schedule.probe(ratings, patience, self._wanted, allowed))
@@ -98,6 +108,22 @@ class PairMatchmaker(Matchmaker):
         total = len(leaders) * games_each // self._plan.rotation
         final = schedule.final(self._ratings, leaders, total, self._allowed(), self._generator)
         return self._fixtures(np.maximum(final, self._upsets()))
+
+    def focus(self, chosen: Mask, rotations: int) -> Fixtures:
+        eligible = self._eligible()
+        return self._fixtures(
+            schedule.focus(self._ratings, chosen, rotations, eligible, self._generator)
+        )
+
+    def without(self, winners: Mask) -> Tally:
+        played = self._standings.played
+        assert isinstance(played, Tally)
+        return played.select(played.between(~winners) | self._ratings.deterministic)
+
+    def replay(self, winners: Mask, rotations: int) -> Fixtures:
+        ratings = replace(self._ratings, tally=self.without(winners))
+        varying = self._allowed() & ~self._exact()
+        return self._fixtures(schedule.focus(ratings, winners, rotations, varying, self._generator))
 
     def entries(self, newcomers: Mask, eligible: Mask, options: EntryOptions) -> Fixtures:
         ratings, places = self._ratings, np.arange(self._count)
@@ -131,6 +157,12 @@ class PairMatchmaker(Matchmaker):
 
     def _exact(self) -> Mask:
         return self._standings.unvarying[:, None] & self._standings.unvarying
+
+    def _eligible(self) -> Mask:
+        """The allowed pairings, but not so many deterministic ones as to fill the round robin."""
+        exact = self._ratings.tally.per_player(self._ratings.deterministic, self._count)
+        saturated = exact >= min(_MOST_EXACT_OPPONENTS, max(self._count / 3, schedule.SMALL_POOL))
+        return self._allowed() & ~((saturated[:, None] | saturated) & self._exact())
 
     def _allowed(self) -> Mask:
         """`[players, players]`: the pairings in which more games could change a rating."""
@@ -182,6 +214,32 @@ class LineupMatchmaker(Matchmaker):
     def final(self, leaders: Indices, games_each: int) -> Fixtures:
         """There is none: games that favoured the leaders would make the draw uneven."""
         return self._drawn(np.zeros(self._count, np.int64), self._wanted)
+
+    def focus(self, chosen: Mask, rotations: int) -> Fixtures:
+        """Each line-up is drawn evenly from those that have one chosen player."""
+        sides = self._ratings.sides
+        positions = len(self._plan.spec.sides)
+        count = 0 if self._standings.unvarying.all() else rotations
+        own = self._generator.choice(np.flatnonzero(chosen), count)
+        if self._plan.keeps_sides:
+            pools = (np.flatnonzero(sides == side + 1) for side in range(positions))
+            lineups = np.column_stack([self._generator.choice(pool, count) for pool in pools])
+            lineups[np.arange(count), sides[own] - 1] = own
+        else:
+            lineups = own[:, None]
+            for taken in range(1, positions):
+                # The next player is drawn from the rest, by stepping over those who are seated.
+                drawn = self._generator.integers(self._count - taken, size=count)
+                for seated in np.sort(lineups).T:
+                    drawn += drawn >= seated
+                lineups = np.column_stack([lineups, drawn])
+            lineups = self._generator.permuted(lineups, axis=1)
+        return self._grouped(*np.unique(lineups, axis=0, return_counts=True))
+
+    def without(self, winners: Mask) -> Lineups:
+        played = self._standings.played
+        assert isinstance(played, Lineups)
+        return played.select(~winners[played.players].any(axis=1))
 
     def entries(self, newcomers: Mask, eligible: Mask, options: EntryOptions) -> Fixtures:
         playing = newcomers & (self._strata(eligible) > 0)

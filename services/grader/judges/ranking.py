@@ -16,6 +16,7 @@ from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.rating_results import (
     Finals,
+    Leaderboard,
     PlayerExtras,
     RankingSummary,
     skipped_policies,
@@ -57,6 +58,7 @@ class RankingJudge(Judge):
         self.games = 0
         self._finals_played = 0
         self._distinct = Distinct()
+        self._summary: RankingSummary | None = None
 
     def default_budget(self, players: int) -> int:
         factor = _QUICK_BUDGET_FACTOR if self.plan.quick else _BUDGET_FACTOR
@@ -85,17 +87,25 @@ class RankingJudge(Judge):
         if self._pending.games:
             self._end_round(round_)
 
-    def _end_round(self, round_: Round) -> None:
+    def count_round(self, round_: Round) -> None:
+        """Move the games of a round that has ended into the tallies."""
         if round_.stage == "final":
             self._finals += self._pending
             self._finals_played += 1
         self.tally += self._pending
+
+    def _end_round(self, round_: Round) -> None:
+        self.count_round(round_)
         self._pending = self.matchmaking.tally_of(None, self.plan)
-        for stale in ("standings", "_summary"):
-            self.__dict__.pop(stale, None)
+        self.__dict__.pop("standings", None)
+        self._summary = None
 
     def summary(self) -> RankingSummary:
+        self._summary = self._summary or self.summarize()
         return self._summary
+
+    def leaderboard(self) -> Leaderboard:
+        return self.standings.leaderboard(self.extras())
 
     def extras(self) -> list[PlayerExtras]:
         """How each player did in the final rounds."""
@@ -135,9 +145,8 @@ class RankingJudge(Judge):
             contested, games = [order[:2] for order in orders], max(games // 4, 64)
         return self.round(matchmaker.final(np.concatenate(contested), games), "final", most_games)
 
-    @cached_property
-    def _summary(self) -> RankingSummary:
-        board = self.standings.leaderboard(self.extras())
+    def summarize(self) -> RankingSummary:
+        board = self.leaderboard()
         ratings, distinct = self.standings.ratings, min(self._distinct.count, self.games)
         exact = ratings.deterministic.any()
         if self.games and not exact and repeats.are_few(distinct, self.games, len(ratings.tally)):
@@ -160,4 +169,5 @@ class RankingJudge(Judge):
             distinct_episodes=distinct,
             precision=self.precision if self._has_goal else None,
             precision_reached=bool(precise[self.wanted].all()) if self._has_goal else None,
+            conclusions=self.standings.tie_sentences(),
         )

@@ -6,6 +6,7 @@ from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.league import History, LeagueJudge
 from scrimmage.services.grader.judges.ranking import RankingJudge
+from scrimmage.services.grader.judges.rating_race import RatingRaceJudge
 from scrimmage.services.grader.judges.return_race import ReturnRaceJudge
 from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
 from scrimmage.shared.contracts.environments import EnvSpec
@@ -39,6 +40,8 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
     request = request.suited_to(plan)
     if plan.roster.race and (one_side or plan.parent):
         return ReturnRaceJudge(plan, request.max_games)
+    if plan.roster.race:
+        return RatingRaceJudge(plan, request.precision, request.max_games)
     kind = ReturnRankingJudge if one_side else RankingJudge
     return kind(plan, request.precision, request.max_games, request.episodes)
 

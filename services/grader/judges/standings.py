@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
-from scrimmage.services.grader.judges import determinism, pairs
+from scrimmage.services.grader.judges import conclusions, determinism, pairs
 from scrimmage.services.grader.judges.diagnosis import Diagnosis
-from scrimmage.services.grader.statistics import elo, plackett_luce, round_robin
-from scrimmage.services.grader.statistics.leaders import outclassed
-from scrimmage.services.grader.statistics.moments import Z95
+from scrimmage.services.grader.statistics import elo, leaders, means, plackett_luce, round_robin
+from scrimmage.services.grader.statistics.moments import Z95, difference_variances
 from scrimmage.services.grader.statistics.plackett_luce import Lineups
 from scrimmage.services.grader.statistics.ratings import from_means
 from scrimmage.services.grader.statistics.tally import Tally
@@ -26,7 +26,15 @@ Mask = NDArray[np.bool_]
 
 
 class Standings:
-    def __init__(self, plan: Plan, played: Tally | Lineups, anchor: int | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        played: Tally | Lineups,
+        anchor: int | None = None,
+        density: NDArray[np.float64] | None = None,
+        winners: Mask | None = None,
+    ) -> None:
+        """A race gives the `density` of its line-ups, and its `winners`, who are listed first."""
         self._plan, self.played, self._count = plan, played, len(plan.players)
         self._sides = sides = np.array([0 if p.side is None else p.side + 1 for p in plan.players])
         self._anchors = self._anchors_by_side(anchor)
@@ -34,14 +42,46 @@ class Standings:
         if isinstance(played, Tally):
             self.ratings = round_robin.rate(played, played.between(self.unvarying), sides)
         else:
-            self.ratings = plackett_luce.rate(played, bool(self.unvarying.all()), sides)
-        self.order = np.lexsort((-self.ratings.strength.round(9), self.ratings.division))
+            self.ratings = plackett_luce.rate(played, bool(self.unvarying.all()), sides, density)
+        self._looks = leaders.RACE_LOOKS if plan.roster.race else leaders.LOOKS
+        merit = np.where(False if winners is None else winners, np.inf, self.ratings.strength)
+        self.order = np.lexsort((-merit.round(9), self.ratings.division))
         """`[players]`: best first, side by side and group by group."""
         self.diagnosis = Diagnosis(self.ratings, self.order, [p.name for p in plan.players])
 
     @cached_property
     def tied_for_best(self) -> Mask:
         return self._unbeaten(np.ones(self._count, np.bool_))
+
+    @cached_property
+    def leader_of(self) -> NDArray[np.int64]:
+        """`[players]`: the first in the order on each one's side."""
+        sides, first = np.unique(self._sides[self.order], return_index=True)
+        return self.order[first][np.searchsorted(sides, self._sides)]
+
+    def tie_sentences(self) -> list[str]:
+        """For each side with a tie for best: what it would take to settle its first two."""
+        tied = self.order[self.tied_for_best[self.order]]
+        by_side = (tied[self._sides[tied] == side] for side in np.unique(self._sides))
+        return [self._tie_sentence(own[:2]) for own in by_side if len(own) > 1]
+
+    def _tie_sentence(self, pair: NDArray[np.int64]) -> str:
+        ratings = self.ratings
+        gap = abs(float(np.diff(ratings.strength[pair])[0]))
+        rivals = int(np.bincount(self._sides).max()) - 1
+        critical = -ndtri(leaders.error_each(rivals, self._looks))
+        variance, reducible = (
+            difference_variances(matrix[np.ix_(pair, pair)])[0, 1]
+            for matrix in (ratings.covariance, ratings.reducible)
+        )
+        # More games do not shrink the variance that comes from deterministic pairings.
+        allowed = (gap / critical) ** 2 - (variance - reducible)
+        more = None
+        if allowed > 0 and reducible > 0 and _elo(gap):
+            games = int(ratings.records[pair].sum()) // 2
+            more = means.more_needed(games, reducible**0.5, allowed**0.5)
+        side = self._plan.side_name(self._plan.players[pair[0]])
+        return conclusions.tie(f"{conclusions.amount(_elo(gap))} Elo", more, "games", side)
 
     def leaderboard(self, extras: Sequence[PlayerExtras] = ()) -> Leaderboard:
         """`extras` holds more fields for each of the plan's players, in its order."""
@@ -75,7 +115,7 @@ class Standings:
         ratings, beats = self.ratings, self.diagnosis.beats & among[:, None]
         rivals = (ratings.division[:, None] == ratings.division) & among
         most = np.bincount(self._sides, among).max()
-        below = outclassed(ratings.strength, ratings.covariance, int(most) - 1)
+        below = leaders.outclassed(ratings.strength, ratings.covariance, int(most) - 1, self._looks)
         tied = among & ratings.records.any(axis=1) & ~(below & rivals).any(axis=1)
         # A leader that won every game has an unbounded rating, so its games decide instead.
         order = self.order[among[self.order]]

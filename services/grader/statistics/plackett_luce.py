@@ -132,14 +132,23 @@ def strata(sides: Indices, present: NDArray[np.bool_], positions: int) -> Floats
     return present * np.where(own, 1.0, np.cumsum(own & present[:, None], axis=0)).prod(axis=1)
 
 
-def rate(lineups: Lineups, deterministic: bool, sides: Indices) -> Ratings:
-    """`deterministic` says that a line-up always plays the same games, which then count once."""
+def rate(
+    lineups: Lineups, deterministic: bool, sides: Indices, density: Floats | None = None
+) -> Ratings:
+    """`deterministic` says that a line-up always plays the same games, which then count once.
+
+    Line-ups are taken to be drawn evenly within `strata`, unless `density` `[rotations]` says how
+    likely each was to be drawn. Each then weighs the inverse of that (Horvitz and Thompson).
+    """
     lineups, players = lineups.counted_once() if deterministic else lineups, len(sides)
     rotations, turns, positions = lineups.places.shape
     tally, records = lineups.head_to_head(), lineups.records(players)
     links, latest = Links.of(tally, players), lineups.players.max(axis=1)
     drawn = np.bincount(latest, minlength=players)
     weights = strata(sides, records.sum(axis=1) > 0, positions)[latest] / drawn[latest]
+    if density is not None and not deterministic:
+        weights = 1 / density
+        latest = np.zeros_like(latest)
     weights *= rotations / max(weights.sum(), 1)
 
     # Each tier's games against other tiers gain about one tie of all, which keeps the gaps finite.

@@ -105,11 +105,18 @@ def final(
 ) -> Floats:
     """`pairs` for the leaders, against each other and the field, which their ratings rest on."""
     leading = np.isin(np.arange(len(ratings)), leaders)
-    allowed = allowed & (leading[:, None] | leading)
+    schedule = focus(ratings, leading, pairs, allowed, generator)
+    return np.maximum(schedule, FIRST_PAIRS / 2 * (allowed & leading[:, None] & leading))
+
+
+def focus(
+    ratings: Ratings, chosen: Mask, pairs: int, allowed: Mask, generator: np.random.Generator
+) -> Floats:
+    """`pairs` that most narrow the intervals of the `chosen` `[players]`, who play all of them."""
+    allowed = allowed & (chosen[:, None] | chosen)
     if not allowed.any():
         return np.zeros(allowed.shape)
-    schedule = _share(ratings, leading.astype(np.float64) + 1e-9, pairs, allowed, generator)
-    return np.maximum(schedule, FIRST_PAIRS / 2 * (allowed & leading[:, None] & leading))
+    return _share(ratings, chosen.astype(np.float64) + 1e-9, pairs, allowed, generator)
 
 
 def shortfall(shape: Floats, played: Floats, total: float) -> Floats:
