@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -26,6 +27,13 @@ class Scripted:
     message: dict = field(default_factory=dict)
     """More fields of the reply's message, such as its reasoning."""
     counts_tokens: bool = True
+    finish_reason: str = "stop"
+    usage: dict | None = None
+    """The counts to report, in place of the true ones."""
+    body: dict | None = None
+    """The whole response, in place of a completion."""
+    one_at_a_time: bool = False
+    """Its delay begins only when the earlier requests have been answered or given up."""
     gate: threading.Event | None = None
     """The reply waits until this is set."""
 
@@ -55,18 +63,20 @@ class ScriptedServer:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self.in_flight = 0
+        self._busy = asyncio.Lock()
         self.follow(first_legal)
 
     def follow(self, script):
         """Begin anew with this script."""
         self.script, self.requests, self.replied = script, [], []
         self.tokens, self.most_in_flight, self.refused = Counter(), 0, 0
+        self.headers = []
 
     def declared(self, name="m", model=MODEL):
         return f"{name}={model}@{self.url}"
 
     def __enter__(self):
-        app = web.Application()
+        app = web.Application(middlewares=[self._keep_headers])
         app.router.add_post("/v1/chat/completions", self._complete)
         self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
         self._thread.start()
@@ -81,8 +91,14 @@ class ScriptedServer:
         self._thread.join()
         self._loop.close()
 
+    @web.middleware
+    async def _keep_headers(self, request, handler):
+        self.headers.append(dict(request.headers))
+        return await handler(request)
+
     async def _complete(self, request):
-        body, key = await request.json(), request.headers["Authorization"].removeprefix("Bearer ")
+        body = await request.json()
+        key = request.headers.get("Authorization", "").removeprefix("Bearer ")
         self.requests.append(body)
         if key != KEY:
             return _error(401, f"Incorrect API key provided: {key}.")
@@ -92,11 +108,14 @@ class ScriptedServer:
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
-            await asyncio.sleep(step.delay)
+            async with self._busy if step.one_at_a_time else nullcontext():
+                await asyncio.sleep(step.delay)
             while step.gate and not step.gate.is_set():
                 await asyncio.sleep(0.02)
         finally:
             self.in_flight -= 1
+        if step.body:
+            return web.json_response(step.body, status=step.status, headers=step.headers)
         if step.status != 200:
             self.refused += 1
             return _error(step.status, step.text, step.headers)
@@ -106,10 +125,12 @@ class ScriptedServer:
         choice = {
             "index": 0,
             "message": {"role": "assistant", "content": step.text, **step.message},
-            "finish_reason": "length" if step.cut_off else "stop",
+            "finish_reason": "length" if step.cut_off else step.finish_reason,
         }
         reply = {"id": "1", "object": "chat.completion", "model": MODEL, "choices": [choice]}
-        return web.json_response(reply | ({"usage": usage} if step.counts_tokens else {}))
+        if step.counts_tokens:
+            reply["usage"] = step.usage or usage
+        return web.json_response(reply, headers=step.headers)
 
 
 def _error(status, message, headers=None):

@@ -27,8 +27,21 @@ CELLS = [{"cell_1": 1, "cell_4": 4, "cell_8": 8, "cell_12": 12}]
         ("The answer is: [4]", 4),
         ("<answer>cell_8</answer> beats cell_1", 8),
         (r"\boxed{\text{cell\_12}}", 12),
-        ("Not cell_1, I play CELL 4!", 4),
-        ("cell_8 would do, or cell_0", 8),
+        ("I play CELL 4! Yes, cell_4.", 4),
+        ("Answer: my best move is cell_4", 4),
+        ("cell_1 loses. Answer: I play cell_4", 4),
+        ("Answer: 4, which blocks cell_8", 4),
+        ("Answer: cell_4\nThis answer is good against cell_8.", 4),
+        ('Answer: cell_4\nI was to end with "Answer:" and an action.', 4),
+        ("Not cell_1, I play cell_4!", None),
+        ("I play cell_0, to block cell_8", None),
+        ("The answer is cell_0, which blocks cell_8", None),
+        ("Answer: 0, which blocks cell_8", None),
+        ("Answer: cell_4 or cell_8", None),
+        ("Answer: cell_4? No.", None),
+        ("Answer: not cell_4", None),
+        ("Answer: cell_4\nWhy this answer: it blocks cell_8", None),
+        ('{"answer": "none", "why": "cell_8 loses"}', None),
         ("__cell_12__", 12),
         ("8", 8),
         ("cell_4 is free.\nAnswer: cell_0", None),
@@ -40,10 +53,49 @@ CELLS = [{"cell_1": 1, "cell_4": 4, "cell_8": 8, "cell_12": 12}]
         ("", None),
     ],
 )
-def test_the_marked_answer_counts_and_else_the_last_legal_name(reply, action):
+def test_the_marked_answer_counts_and_else_the_only_action_named(reply, action):
     answer = read_answer(reply, CELLS)
     assert answer.action == (None if action is None else [action])
     assert (answer.problem is None) == (action is not None)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<answer>\ncell_2\n</answer>\nThat blocks cell_6.",
+        "The answer is cell_2, which blocks cell_6.",
+        "**Final Answer**\ncell_2\n\nThis blocks cell_6.",
+        "### Answer\r\n\r\ncell_2\r\nThis blocks cell_6.",
+        '{"answer": "cell_2", "why": "blocks cell_6"}',
+        '{"why": "blocks cell_6", "answer": 2}',
+        "[THINK]Answer: cell_1? no[/THINK]I play cell_2",
+        r"Answer: $\boxed{2}$",
+        "cell_6 is a threat.\n**Answer:**\n$$\n\\boxed{\\text{2}}\n$$",
+        "Answer:\n```\ncell_2\n```\nThat blocks cell_6.",
+        "Answer:\n```text\ncell_2\n```\nThat blocks cell_6.",
+        "Answer: ```\n2\n```",
+    ],
+)
+def test_answers_as_models_write_them(content):
+    board = [{f"cell_{cell}": cell for cell in range(9)}]
+    assert read_answer(split_thoughts(content)[1], board).action == [2]
+
+
+@pytest.mark.parametrize(
+    ("reply", "action"),
+    [
+        ("Answer: cell_4", [4]),
+        ("Answer: cell_1, since it blocks", [1]),
+        ("<answer>cell_1</answer>", [1]),
+        ("Answer: cell_1", None),
+        ("Answer: 1", None),
+        ("I could take cell_4, but", None),
+        ("Perhaps the answer is cell_4, but", None),
+        ('I might write "Answer: cell_4", but', None),
+    ],
+)
+def test_a_cut_off_reply_needs_a_whole_marked_answer(reply, action):
+    assert read_answer(reply, CELLS, cut_off=True).action == action
 
 
 @pytest.mark.parametrize(
@@ -52,7 +104,10 @@ def test_the_marked_answer_counts_and_else_the_last_legal_name(reply, action):
         ("Answer: bxc3", [{"Bxc3": 0, "bxc3": 1}], [1]),
         ("Answer: O-O-O", [{"O-O": 0, "O-O-O": 1}], [1]),
         ("Answer: x(1, 2)", [{"x(0,0)": 0, "x(1,2)": 5}], [5]),
-        ("I could bet, but it is better to pass.", [{"Pass": 0, "Bet": 1}], [0]),
+        ("I could bet, but it is better to pass.", [{"Pass": 0, "Bet": 1}], None),
+        ("Answer: raise, not call", [{"Fold": 0, "Call": 1}], None),
+        ("Answer: left, right", [{"left": 0, "right": 1}] * 2, [0, 1]),
+        ("Answer: -1", [{"-1": 0, "1": 1}], [0]),
         ("Answer: up, hold_fire", [{"stay": 0, "up": 3}, {"hold_fire": 0, "shoot": 1}], [3, 0]),
         ("Answer: up", [{"stay": 0, "up": 3}, {"hold_fire": 0, "shoot": 1}], None),
     ],
@@ -72,6 +127,7 @@ def test_no_text_before_a_marked_answer_changes_it(text, name):
         ("<think>cell_1?</think>\ncell_4", ("cell_1?", "cell_4")),
         ("cell_1?</think>cell_4", ("cell_1?", "cell_4")),
         ("<think>cell_1 or", ("cell_1 or", "")),
+        ("[THINK]cell_1 or", ("cell_1 or", "")),
         ("cell_4", ("", "cell_4")),
     ],
 )

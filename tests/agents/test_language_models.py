@@ -92,9 +92,9 @@ def test_each_variant_is_its_own_player(models, server, tmp_path):
     tokens = {p.policy_id[:9]: p.tokens.prompt for p in ranking.players}
     assert tokens["random"] == 0 < min(tokens["llm:m(max"], tokens["llm:m(tem"])
     bold = [body for body in server.requests if len(body["messages"]) == 2]
-    assert {
-        (b["messages"][0]["content"], b["temperature"], b["max_completion_tokens"]) for b in bold
-    } == {("Be bold.", 0, 9)}
+    assert {(b["messages"][0]["content"], b["temperature"], b["max_tokens"]) for b in bold} == {
+        ("Be bold.", 0, 9)
+    }
     own = [body for body in server.requests if body not in bold]
     assert all(b["messages"][0]["content"].startswith('{"a": 1} You are') for b in own)
     assert not any("temperature" in body for body in own)

@@ -21,8 +21,6 @@ from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.tasks import forever, retry_unavailable
 from scrimmage.shared.store.replies import ReplyLog, log_closed
 
-_CUT_OFF = "Your reply reached the token limit before it named a legal action. Be brief."
-
 
 class ModelPlayers:
     def __init__(self, node: Node, servers: Iterable[ModelServer]) -> None:
@@ -91,14 +89,14 @@ class ModelPlayers:
             raise ScrimmageError("other_model", message, 409)
         completion = await client.complete(prompt, options)
         self._meters.count("policy.model_replies")
-        action, problem = read_answer(completion.reply, turn.text.actions)
+        action, problem = read_answer(completion.reply, turn.text.actions, completion.cut_off)
         return ModelReply(
             step=turn.step,
             seat=turn.seat,
             prompt=prompt,
             action=action,
             action_name=_name_of(action, turn.text.actions) if action else None,
-            problem=_CUT_OFF if problem and completion.cut_off else problem,
+            problem=problem,
             **completion._asdict(),
         )
 

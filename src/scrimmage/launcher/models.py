@@ -10,7 +10,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 if TYPE_CHECKING:
     from scrimmage.shared.contracts.language_models import ModelServer
 
-_VARIABLES = ("SCRIMMAGE_KEY_", "SCRIMMAGE_MODEL_", "OPENAI_API_KEY")
+_VARIABLES = ("SCRIMMAGE_KEY_", "SCRIMMAGE_MODEL_", "OPENAI_")
 
 
 def declared_models(declarations: Sequence[str]) -> dict[str, "ModelServer"]:
