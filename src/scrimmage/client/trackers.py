@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from scrimmage.client.rating_plots import Mark, training_runs
+from scrimmage.client.wandb_run import WandbRun
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.plotting import optional
 
@@ -35,12 +36,7 @@ class Tracker:
                 message = f"Cannot write to {self._folder}: {error.strerror}."
                 raise ScrimmageError("unwritable_file", message) from None
         if wandb:
-            library = optional("wandb", "track")
-            try:
-                settings = library.Settings(console="off", silent=True)
-                self._wandb = library.init(project=wandb, job_type="eval", settings=settings)
-            except library.Error as error:
-                raise ScrimmageError("wandb_failed", f"wandb could not start: {error}") from None
+            self._wandb = WandbRun(wandb)
 
     def __enter__(self) -> Self:
         return self
@@ -82,11 +78,8 @@ class Tracker:
             event = Event(wall_time=time.time(), step=step, summary={"value": values})
             self._writers[run].add_event(event)
         if self._wandb:
-            # wandb's own step cannot go back, as it would from one training run to the next.
             named = {f"{run or 'eval'}/{name}": value for name, value in figures.items()}
-            for name in named:
-                self._wandb.define_metric(name, step_metric="training_step")
-            self._wandb.log(named | {"training_step": step})
+            self._wandb.log(named, step)
 
 
 def _ranking_points(ranking: Any) -> Iterator[Point]:
