@@ -17,6 +17,7 @@ from scrimmage.shared.contracts.archive import (
 )
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.runtime.locations import is_bucket, without_secrets
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import forever
@@ -151,7 +152,9 @@ class Archiver:
         size = sum(map(len, batches))
         if size < PART_BYTES and not (job.finished and stop == job.episodes_done):
             return False
-        data = await asyncio.to_thread(_encode, batches, done.stop, stop)
+        is_only_file = not done.stop and size < PART_BYTES
+        plan = None if is_only_file else job.plan
+        data = await asyncio.to_thread(_encode, batches, done.stop, stop, plan)
         file = await files.write(f"{folder}/episodes/{done.stop:012}.parquet", data)
         more = replace(done, episodes=[*done.episodes, file], stops=[*done.stops, stop])
         await self._index.save_job(job, folder, more, size)
@@ -172,14 +175,14 @@ class Archiver:
             return await asyncio.to_thread(_decode, verified(call.file, data), call)
 
 
-def _encode(batches: list[bytes], start: int, stop: int) -> bytes:
+def _encode(batches: list[bytes], start: int, stop: int, plan: Plan | None) -> bytes:
     """The file for episodes `start` to `stop`, which is known to decode to the same batches."""
     from scrimmage.services.grader.archive import parquet
 
     episodes = [wire.unpack(data) for data in batches]
     if sum(len(each["length"]) for each in episodes) != stop - start:
         raise Outdated  # The log was trimmed while it was read.
-    data = parquet.encode(batches)
+    data = parquet.encode(batches, plan)
     if parquet.decode(data) != list(map(wire.pack, episodes)):
         message = f"Episodes {start:,} to {stop:,} of a job would not read back as they are."
         raise ScrimmageError("internal", message, 500)

@@ -15,13 +15,20 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.counts import Count
+from scrimmage.shared.contracts.metrics import kept_metrics
+from scrimmage.shared.contracts.plans import Plan
 
 FieldPath = tuple[str, ...]
 ASCENDING, RANDOM = ("episode", "counter"), ("seed", "digest")
 
 
-def encode(batches: list[bytes]) -> bytes:
-    """`batches` must follow one another without a gap."""
+def encode(batches: list[bytes], plan: Plan | None = None) -> bytes:
+    """`batches` must follow one another without a gap.
+
+    Readers of a folder take its columns from the first file. So each file of a job that has several
+    is given the job's `plan`, and then has every column that any of the others can have.
+    """
     unpacked = [wire.unpack(data) for data in batches]
     bounds = np.cumsum([0, *(len(batch["length"]) for batch in unpacked)])
     rows = int(bounds[-1])
@@ -44,6 +51,14 @@ def encode(batches: list[bytes]) -> bytes:
             holder[path[-1]] = None
             layout.append((path, width, array.dtype.str))
         headers.append(wire.pack([batch | {"start": None}, layout]))
+
+    for path, width, dtype in _optional_fields(plan) if plan else ():
+        for name in _column_names(path, width):
+            values.setdefault(name, np.zeros(rows, dtype))
+            present.setdefault(name, np.zeros(rows, bool))
+    for name in present:
+        if name.startswith("counts."):  # A batch leaves out a count that is zero throughout.
+            present[name][:] = True
 
     columns = {name: _column(values[name], present[name]) for name in values}
     table = pa.Table.from_arrays(
@@ -84,6 +99,15 @@ def decode(data: bytes, start: int = 0, stop: int = 2**63 - 1) -> list[bytes]:
             holder[path[-1]] = parts[0] if width is None else np.stack(parts, axis=1)
         batches.append(wire.pack(batch | {"start": first + low}))
     return batches
+
+
+def _optional_fields(plan: Plan) -> Iterator[tuple[FieldPath, int, type]]:
+    """The arrays of `Episodes` that one batch of a job may have, and another may lack."""
+    positions = len(plan.spec.sides)
+    for metric in kept_metrics(plan.metrics, plan.spec.builtin):
+        yield ("metrics", metric.name), positions, np.float64
+    for count in Count:
+        yield ("counts", count.key), positions, np.int64
 
 
 def _per_episode(

@@ -70,6 +70,7 @@ def test_the_files_are_tables_of_the_episodes(lab):
     parts = files(lab, f"{lab.jobs[1].id}-*/episodes/*.parquet")
     table = pq.read_table(parts[0].parent)
     assert len(parts) > 1
+    assert table["counts.illegal_actions_1"].unique().to_pylist() == [0]
     assert table["episode"].to_pylist() == list(range(LONG["episodes"]))
     assert table["winner"].to_pylist().count(0) == lab.jobs[1].players[0].wins
     seam = pq.read_metadata(parts[0]).num_rows

@@ -1,8 +1,10 @@
 """Batches come back from Parquet byte for byte, and the file is a table that others can read."""
 
 import io
+from types import SimpleNamespace
 
 import numpy as np
+import pandas
 import pyarrow.parquet as pq
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from hypothesis.extra.numpy import arrays
 
 from scrimmage.services.grader.archive import parquet
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.metrics import parse_metrics
 
 DTYPES = st.sampled_from(["?", "i1", "<i2", "<u4", "<u8", "<f2", "<f4", "<f8"])
 
@@ -50,3 +53,19 @@ def test_the_file_has_a_row_for_each_episode():
         "returns_1": [-1, 0, 1],
         "metrics.hits_0": [None, None, 3],
     }
+
+
+def test_a_folder_has_the_columns_that_first_appear_in_a_later_file(tmp_path):
+    spec = SimpleNamespace(builtin=False, sides=["agent"])
+    plan = SimpleNamespace(metrics=parse_metrics(["hits"]), spec=spec)
+    early = {"start": 0, "length": np.array([7]), "returns": np.ones((1, 1))}
+    late = early | {"start": 1, "counts": {"illegal_actions": np.array([[2]])}}
+    late["metrics"] = {"hits": np.array([[3.0]]), "success": np.array([[1.0]])}
+    for batch in (early, late):
+        file = parquet.encode([wire.pack(batch)], plan)
+        assert parquet.decode(file) == [wire.pack(batch)]
+        (tmp_path / f"{batch['start']}.parquet").write_bytes(file)
+    table = pandas.read_parquet(tmp_path)
+    assert table["counts.illegal_actions_0"].tolist() == [0, 2]
+    np.testing.assert_equal(table["metrics.hits_0"].to_numpy(), [np.nan, 3])
+    np.testing.assert_equal(table["metrics.success_0"].to_numpy(), [np.nan, 1])
