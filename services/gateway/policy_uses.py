@@ -45,16 +45,17 @@ async def needs(gateway: Context, ids: Collection[str]) -> dict[str, str]:
 
 def _named(job: Job, ids: Collection[str], names: Mapping[str, str]) -> Iterator[str]:
     """The policies that a job without a plan may turn out to mean, whatever its kind."""
-    for text in set(_texts(job.request.model_dump())):
+    for text in set(texts(job.request.model_dump())):
         if text in ids or text in names:
             yield names.get(text, text)
         elif len(text) >= SHORTEST_ID_PREFIX:
             yield from (policy_id for policy_id in ids if policy_id.startswith(text))
 
 
-def _texts(value: Any) -> Iterator[str]:
+def texts(value: Any) -> Iterator[str]:
+    """Every string in a request's fields, among which are the policies that it names."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from texts(item)

@@ -2,10 +2,23 @@
 
 from dataclasses import dataclass
 
+from pydantic import Field
+
 from scrimmage.shared.contracts.calls import Call
 from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.requests import Request
 from scrimmage.shared.contracts.results import JobListing
+
+LONGEST_HOLD_SECONDS = 86_400
+
+
+class HoldRequest(Request):
+    holder: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    """A name that the client makes up. Its next request for a policy replaces this one."""
+    policies: list[str]
+    """Stored policies' ids. Anything else is ignored."""
+    seconds: int = Field(ge=0, le=LONGEST_HOLD_SECONDS)
+    """How long from now they are kept. 0 ends the hold."""
 
 
 class DeletionOptions(Request):

@@ -214,6 +214,11 @@ class EpisodeRow(Document):
     players: list[int] = ABSENT
     names: list[str] = ABSENT
     policies: list[str] = ABSENT
+    run: str = ABSENT
+    run_episode: int = ABSENT
+    env: str = ABSENT
+    task: str = ABSENT
+    env_args: dict[str, Any] = ABSENT
 
 
 class ReplaySide(PlayerName):

@@ -25,6 +25,10 @@ ARCHIVE_RECENT = "scrimmage:archive:recent"
 ARCHIVE_TRASH = "scrimmage:archive:trash"
 
 
+def policy_holds(policy_id: str) -> str:
+    return f"{POLICIES}:holds:{policy_id}"
+
+
 class JobKeys(NamedTuple):
     record: str
     rounds: str

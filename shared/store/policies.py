@@ -1,12 +1,15 @@
 """Stored policies: their records, their names and their weights."""
 
 import asyncio
+import math
+import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.archive import ArchivedFile
+from scrimmage.shared.contracts.deletions import LONGEST_HOLD_SECONDS
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.policies import StoredPolicy
 from scrimmage.shared.contracts.uploads import upload_lost
@@ -16,6 +19,7 @@ from scrimmage.shared.store import keys
 from scrimmage.shared.store.archive.client import ArchiveClient
 
 _SCRIPTS = Scripts(__file__)
+_ID = re.compile(r"[0-9a-f]{32}")
 SHORTEST_ID_PREFIX = 8
 UPLOAD_SECONDS = 600
 STAGED_PIECE_BYTES = 2**20
@@ -28,6 +32,8 @@ class PolicyStore:
     async def add(self, policy: StoredPolicy, weights: BinaryIO) -> None:
         """If the same policy was stored before, its earlier record stays, with the new notes."""
         policy_id, staged = policy.info.id, keys.upload(secrets.token_hex(8))
+        # The job that it is uploaded for may not exist yet, while other files are being sent.
+        await self.hold([policy_id], f"upload:{secrets.token_hex(8)}", LONGEST_HOLD_SECONDS)
         if not await self.has(policy_id):
             await self._stage(staged, weights, policy.size)
         used = [keys.POLICIES, keys.weights(policy_id), *staged, keys.ARCHIVE, keys.ARCHIVE_PENDING]
@@ -50,6 +56,7 @@ class PolicyStore:
     async def name(self, name: str, policy_id: str) -> None:
         """Let `name` stand for this policy from now on."""
         await self._redis.call("HSET", keys.POLICY_NAMES, name, policy_id)
+        await self.release_uploads([policy_id])
 
     async def names(self) -> dict[str, str]:
         flat = [text.decode() for text in await self._redis.call("HGETALL", keys.POLICY_NAMES)]
@@ -82,11 +89,39 @@ class PolicyStore:
             return await self._archive.read(wire.load(ArchivedFile, file))
         raise ScrimmageError("unknown_policy", f"Policy {policy_id} is no longer stored.", 404)
 
-    async def delete(self, policy_ids: Sequence[str]) -> None:
+    async def hold(self, texts: Iterable[str], holder: str, seconds: float) -> None:
+        """Keep the policies whose ids are among `texts` from being pruned for this long."""
+        if used := _hold_keys(texts):
+            arguments = (holder, seconds, LONGEST_HOLD_SECONDS)
+            await _SCRIPTS.run(self._redis, "hold_policies", used, *arguments)
+
+    async def release_uploads(self, texts: Iterable[str]) -> None:
+        """For each id among `texts`, end one upload's hold: a job or a name keeps it from here."""
+        if used := _hold_keys(texts):
+            await _SCRIPTS.run(self._redis, "release_uploads", used)
+
+    async def now(self) -> float:
+        """The time on the clock by which holds end."""
+        seconds, microseconds = await self._redis.call("TIME")
+        return int(seconds) + int(microseconds) / 1e6
+
+    async def held(self, policy_ids: Sequence[str], since: float) -> list[str]:
+        """Those of the policies that have been held at any time since then."""
+        counts = await asyncio.gather(
+            *(self._redis.call("ZCOUNT", key, since, "+inf") for key in _hold_keys(policy_ids))
+        )
+        return [policy_id for policy_id, count in zip(policy_ids, counts, strict=True) if count]
+
+    async def delete(self, policy_ids: Sequence[str], unheld_since: float = math.inf) -> list[str]:
+        """Returns the ids that were deleted. A policy that was held after `unheld_since` stays."""
+        deleted = []
         for policy_id in policy_ids:
             used = [keys.POLICIES, keys.POLICY_NAMES, keys.POLICY_FILES, keys.weights(policy_id)]
-            await _SCRIPTS.run(self._redis, "delete_policy", [*used, keys.ARCHIVE_TRASH], policy_id)
+            used += [keys.ARCHIVE_TRASH, keys.policy_holds(policy_id)]
+            if await _SCRIPTS.run(self._redis, "delete_policy", used, policy_id, unheld_since):
+                deleted.append(policy_id)
         await self._archive.empty_trash()
+        return deleted
 
     async def _stage(self, staged: keys.UploadKeys, weights: BinaryIO, size: int) -> None:
         try:
@@ -105,3 +140,7 @@ class PolicyStore:
         ids = await self._redis.call("HKEYS", keys.POLICIES)
         matches = [policy_id for policy_id in ids if policy_id.startswith(prefix.encode())]
         return matches[0] if len(matches) == 1 else None
+
+
+def _hold_keys(texts: Iterable[str]) -> list[str]:
+    return [keys.policy_holds(text) for text in texts if _ID.fullmatch(text)]

@@ -97,6 +97,8 @@ def flattened(table: dict[str, list[Any]]) -> dict[str, Sequence[Any]]:
                 title = f"info.{metric}" if metric in PER_PLAYER.values() else metric
                 by_player = zip(*(row[metric] for row in values), strict=True)
                 flat |= {f"{title}_{position}": cells for position, cells in enumerate(by_player)}
+        elif isinstance(values[0], dict):
+            flat[name] = list(map(to_json, values))
         else:
             flat[name] = values
     return flat

@@ -1,5 +1,6 @@
 """Deleting stored policies, and taking policies out of leagues."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from aiohttp import web
@@ -11,6 +12,7 @@ from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.deletions import (
     DeletedPolicy,
     DeletionOptions,
+    HoldRequest,
     KeptPolicy,
     LeaveLeague,
     PolicyDeletion,
@@ -22,6 +24,8 @@ from scrimmage.shared.store.leagues.records import League
 from scrimmage.shared.store.policies import SHORTEST_ID_PREFIX
 
 routes = Routes()
+
+_HELD = "It was uploaded for a job that has not started yet, or a watch or a trainer uses it."
 
 
 @routes.add("DELETE", "/v1/policies/{policy}", query=DeletionOptions, response=PolicyDeletion)
@@ -40,14 +44,28 @@ async def delete(request: web.Request) -> web.Response:
 
 @routes.add("POST", "/v1/policies/prune", body=DeletionOptions, response=PolicyDeletion)
 async def prune(request: web.Request) -> web.Response:
-    """Delete each policy that has no name, and that no unfinished job, session or league needs."""
+    """Delete each policy that has no name, and that no unfinished job, session or league needs.
+
+    A held policy is kept too. An upload holds it until a job starts with it, for up to a day.
+    """
     gateway, wanted = context(request), await body(request, DeletionOptions)
+    # Any hold since this moment counts, so a job or a name that comes meanwhile cannot be missed.
+    began = await gateway.policies.now()
     stored, lost = await gateway.policies.all(), await policy_uses.jobs_by_policy(gateway)
     named = set((await gateway.policies.names()).values())
     unnamed = {policy.info.id: policy for policy in stored if policy.info.id not in named}
-    kept = await policy_uses.needs(gateway, unnamed)
+    kept = dict.fromkeys(await gateway.policies.held(list(unnamed), began), _HELD)
+    kept |= await policy_uses.needs(gateway, unnamed)
     unused = [policy for policy_id, policy in unnamed.items() if policy_id not in kept]
-    return await _delete(gateway, unused, kept, lost, wanted)
+    return await _delete(gateway, unused, kept, lost, wanted, began)
+
+
+@routes.add("POST", "/v1/policies/hold", body=HoldRequest, status=204)
+async def hold(request: web.Request) -> web.Response:
+    """Keep policies from being pruned for a while, as a client does between its jobs."""
+    wanted = await body(request, HoldRequest)
+    await context(request).policies.hold(wanted.policies, wanted.holder, wanted.seconds)
+    return web.Response(status=204)
 
 
 @routes.add("DELETE", "/v1/leagues/{name}/members/{policy}", status=204)
@@ -91,10 +109,12 @@ async def _delete(
     kept: Mapping[str, str],
     played: policy_uses.JobsByPolicy,
     wanted: DeletionOptions,
+    unheld_since: float = math.inf,
 ) -> web.Response:
     names, ids = await gateway.policies.names(), [policy.info.id for policy in policies]
     if not wanted.dry_run:
-        await gateway.policies.delete(ids)
+        gone = set(await gateway.policies.delete(ids, unheld_since))
+        kept = {**kept, **{policy_id: _HELD for policy_id in ids if policy_id not in gone}}
     deleted = [
         DeletedPolicy(
             id=policy.info.id,
@@ -103,8 +123,9 @@ async def _delete(
             size=policy.size,
         )
         for policy in policies
+        if policy.info.id not in kept
     ]
-    lost = {job.id: job for policy_id in ids for job in played.get(policy_id, ())}
+    lost = {job.id: job for policy in deleted for job in played.get(policy.id, ())}
     return reply(
         PolicyDeletion(
             dry_run=wanted.dry_run,

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from scrimmage.services.gateway.bodies import query, reply
 from scrimmage.services.gateway.context import Context, context
+from scrimmage.services.gateway.parent_episodes import runs_of
 from scrimmage.services.gateway.presentation import rows
 from scrimmage.services.gateway.presentation.transcripts import transcript
 from scrimmage.services.gateway.routes.jobs import job_of
@@ -18,6 +19,7 @@ from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import Outcomes
+from scrimmage.shared.contracts.parent_requests import ParentRequest
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.replays import ReplayOptions, ReplayOrder
@@ -37,10 +39,14 @@ async def replay(request: web.Request) -> web.Response:
 
     `episode` is its number or, in a run, `best`, `worst` or `typical`. `matches` says whether it
     came out as it was stored, and `differences` how it did not. Where a language model played,
-    `transcript` has each prompt and reply, from the reply log.
+    `transcript` has each prompt and reply, from the reply log. An episode of a comparison or a
+    sweep is shown as an episode of the run that played it.
     """
     gateway, options, job = context(request), query(request, ReplayOptions), await job_of(request)
-    episode, plan = _number(job, request.match_info["episode"]), job.plan
+    episode = _number(job, request.match_info["episode"])
+    if isinstance(job.request, ParentRequest):
+        job, episode = await _in_its_run(gateway, job, episode)
+    plan = job.plan
     assert plan
     if job.finished and any(policy.episodes_each for policy in plan.policies):
         message = (
@@ -95,7 +101,15 @@ def _number(job: Job, given: str) -> int:
         else "It has none so far"
     )
     names = f", and {', '.join(notable)}" if notable else ""
-    message = f"Run {job.id} has no episode {given[:40]!r}. {has}{names}."
+    message = f"{job.kind.title()} {job.id} has no episode {given[:40]!r}. {has}{names}."
+    raise ScrimmageError("unknown_episode", message, 404)
+
+
+async def _in_its_run(gateway: Context, parent: Job, episode: int) -> tuple[Job, int]:
+    async for first, run in runs_of(gateway.jobs, parent):
+        if episode < first + run.episodes_done:
+            return run, episode - first
+    message = f"The run that played episode {episode} of this {parent.kind} was deleted."
     raise ScrimmageError("unknown_episode", message, 404)
 
 

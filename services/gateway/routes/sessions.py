@@ -7,9 +7,10 @@ from typing import Any
 from aiohttp import WSMsgType, web
 from pydantic import Field
 
+from scrimmage.services.gateway import policy_uses
 from scrimmage.services.gateway.bodies import body, query, reply, validate
 from scrimmage.services.gateway.context import context, listed_in
-from scrimmage.services.gateway.routes.jobs import ROW_TYPES, RowsQuery, send_rows
+from scrimmage.services.gateway.routes.episodes import ROW_TYPES, RowsQuery, send_rows
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
 from scrimmage.services.gateway.sessions import VERBS, Sessions
 from scrimmage.shared.contracts import wire
@@ -57,7 +58,9 @@ async def create(request: web.Request) -> web.Response:
     Posting the same body again with the same `Idempotency-Key` header opens no second one.
     """
     wanted, key = await body(request, SessionRequest), request.headers.get(IDEMPOTENCY_KEY)
-    return _created(await context(request).sessions.create(wanted, key))
+    session = await context(request).sessions.create(wanted, key)
+    await context(request).policies.release_uploads(policy_uses.texts(wanted.model_dump()))
+    return _created(session)
 
 
 @routes.add("GET", ONE, response=SessionDocument)

@@ -13,6 +13,7 @@ from scrimmage.services.gateway.routes.jobs import job_of
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.environments import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.requests import RecordableRequest
 
 routes = Routes()
 
@@ -25,7 +26,10 @@ async def download(request: web.Request) -> web.Response:
     """Its committed episodes as a .npz file, a row for each decision. It needs `record`."""
     gateway, job = context(request), await job_of(request)
     if not (job.plan and job.plan.record and job.episodes_done):
-        if getattr(job.request, "record", False):
+        if not isinstance(job.request, RecordableRequest):
+            message = f"{job.id} is a {job.kind}. Only runs and populations can be recorded."
+            raise ScrimmageError("no_trajectories", message, 409)
+        if job.request.record:
             raise ScrimmageError("no_trajectories", f"Run {job.id} has no episodes yet.", 409)
         message = f"Run {job.id} was not recorded. Play it with `record`."
         raise ScrimmageError("no_trajectories", message, 409, "record")

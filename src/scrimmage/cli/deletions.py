@@ -45,7 +45,7 @@ def _print(deletion: Any) -> None:
         say(f"  {policy.id[:12]}  {', '.join(policy.names) or policy.source or ''}")
     if kept:
         them = _counted(kept, "policy", "policies")
-        say(f"Kept {them} that a league, a session or an unfinished job needs.")
+        say(f"Kept {them} that a league, a session, a watch or a new or unfinished job needs.")
     if lost:
         say(f"\nReplays {tense} lost in {_counted(lost, 'job', 'jobs')}. The results stay.\n")
         print_jobs(lost[:MOST_SHOWN])

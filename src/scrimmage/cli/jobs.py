@@ -90,9 +90,13 @@ def show_jobs(jobs: list[str], where: Where, out: Path | None) -> None:
     if out and len(jobs) > 1:
         raise ScrimmageError("bad_option", "--out takes the episodes of one job.")
     with where.connect() as client:
+        found = _found(client, jobs)
+        if out and not found[0].episodes_done:
+            message = f"This {found[0].kind} has no episodes to write. It is {found[0].status}."
+            raise ScrimmageError("no_episodes", message)
         if out:
             client.save_episodes(jobs[0], out)
-        _print(_found(client, jobs), where)
+        _print(found, where)
 
 
 def cancel_jobs(jobs: list[str], where: Where) -> None:

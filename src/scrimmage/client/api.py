@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from scrimmage.client import candidates, comparisons, watching
 from scrimmage.client.comparisons import ComparisonResult, Sweep
 from scrimmage.client.downloads import download
+from scrimmage.client.holds import HeldUploads
 from scrimmage.client.http import segment
 from scrimmage.client.jobs import Jobs, PathLike, Progress
 from scrimmage.client.populations import packed
@@ -165,8 +166,9 @@ class ApiClient(Jobs):
         arrivals = candidates.arrivals(candidates.with_sides(policies, sides))
         if league is None:
             yield watching.empty(env)
-            async for ranking in watching.rankings(self, self._uploads, env, arrivals, options):
-                yield ranking
+            async with HeldUploads(self._http) as uploads:
+                async for ranking in watching.rankings(self, uploads, env, arrivals, options):
+                    yield ranking
             return
         rules = {name: options.get(name) for name in candidates.LEAGUE_RULES}
         yield await self.create_league(league, env, **rules)

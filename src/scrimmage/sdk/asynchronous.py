@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from scrimmage.client.api import ApiClient
 from scrimmage.client.exploits import Exploits
+from scrimmage.client.holds import HeldUploads
 from scrimmage.client.housekeeping import Housekeeping
 from scrimmage.client.http import Http
 from scrimmage.client.jobs import PathLike, Progress
@@ -77,7 +78,8 @@ class AsyncClient(ApiClient, Exploits, Housekeeping):
         the training after each generation, and at its end.
         """
         file = Path(out) if out else None
-        return await train(self, self._uploads, env, method, opponent, file, progress, options)
+        async with HeldUploads(self._http) as uploads:
+            return await train(self, uploads, env, method, opponent, file, progress, options)
 
     async def session(self, env: str, **options: Any) -> AsyncSession:
         """Open a live session, in which you play one side.

@@ -48,7 +48,6 @@ export function jobHeading(job) {
       ],
       actions: [
         job.episodes_done > 0 &&
-          job.runs == null &&
           downloads(job, path`v1/jobs/${job.id}/episodes`, ROW_FORMATS),
         controls(job, () => (location.hash = lastVisit("#/jobs"))),
       ],
