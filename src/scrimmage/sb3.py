@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import re
 import tempfile
 import warnings
 from collections import deque
@@ -17,19 +18,12 @@ from stable_baselines3.common import vec_env
 from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 
 from scrimmage.checkpoints import Upload, prepare
+from scrimmage.checkpoints.live_envs import recipe_of
 from scrimmage.client.downloads import replacing
 from scrimmage.client.results import Run
 from scrimmage.client.uploads import split_options
 from scrimmage.sdk.blocking import Client, connect
 from scrimmage.shared.contracts.errors import ScrimmageError
-
-_AS_IN_TRAINING = (
-    vec_env.VecMonitor,
-    vec_env.VecNormalize,
-    vec_env.VecFrameStack,
-    vec_env.VecTransposeImage,
-)
-"""These change nothing, or are read from the model's own environment."""
 
 
 class Evaluation(NamedTuple):
@@ -68,13 +62,13 @@ class EvalCallback(EventCallback):
                 "The workers cannot render here. Watch an episode on Scrimmage's page."
             )
         if not isinstance(eval_env, str):
-            eval_env, made_with = _registered(eval_env, "wrap" in options)
-            options = made_with | options
+            eval_env, options = _as_made(eval_env, options)
         super().__init__(callback_after_eval, verbose)
         self.eval_freq, self.callback_on_new_best, self.warn = eval_freq, callback_on_new_best, warn
         self.log_path, self.best_model_save_path = log_path, best_model_save_path
         self.best_mean_reward = self.last_mean_reward = -np.inf
         self.evaluations: list[Evaluation] = []
+        self._warned_of: set[str] = set()
         self._env, self._opponents, self._given_client = eval_env, list(opponents), client
         self._fields, self._reading = split_options(options)
         self._fields |= {
@@ -187,8 +181,12 @@ class EvalCallback(EventCallback):
             output.write(values | {"time/total_timesteps": step}, excluded, step)
         if self.verbose:
             print(f"Eval num_timesteps={step}, episode_reward={player.mean_return:.2f}")
-        for warning in run.warnings if self.warn and len(self.evaluations) == 1 else ():
-            warnings.warn(warning, stacklevel=1)
+        for warning in run.warnings if self.warn else ():
+            # Each copy has another name, and each evaluation other figures.
+            kind = re.sub(r"\d+", "", warning)
+            if kind not in self._warned_of:
+                self._warned_of.add(kind)
+                warnings.warn(warning, stacklevel=1)
 
     def _save_evaluations(self, path: Path) -> None:
         tables = [evaluation.episodes for evaluation in self.evaluations]
@@ -206,21 +204,24 @@ class EvalCallback(EventCallback):
             np.savez(file, **arrays)
 
 
-def _registered(env: Any, wrappers_given: bool) -> tuple[str, dict[str, Any]]:
+def _as_made(env: Any, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The name and the options with which workers make their own copies of `env`."""
-    wrappers = []
-    while isinstance(env, vec_env.VecEnvWrapper):
-        wrappers += [] if type(env) in _AS_IN_TRAINING else [type(env).__name__]
-        env = env.venv
-    spec = env.get_attr("spec", 0)[0] if isinstance(env, vec_env.VecEnv) else env.spec
-    if spec is None or spec.id not in gymnasium.registry:
-        raise ValueError("eval_env was not made by name. Register it in a plug-in, and give that.")
-    wrappers += [each.name for each in spec.additional_wrappers if each.name != "Monitor"]
-    if wrappers and not wrappers_given:
+    recipe = recipe_of(env)
+    if recipe.obstacle:
         raise ValueError(
-            f"The workers cannot copy the wrappers of eval_env: {', '.join(wrappers)}. Give its "
-            f"name, {spec.id!r}, and list any but Atari's in `wrap`."
+            f"The workers cannot copy eval_env: {recipe.obstacle}. Register it in a plug-in, and "
+            "give that name."
         )
-    usual = gymnasium.spec(spec.id).kwargs | {"render_mode": spec.kwargs.get("render_mode")}
-    arguments = {k: v for k, v in spec.kwargs.items() if k not in usual or usual[k] != v}
-    return spec.id, {"env_args": arguments, "max_steps": spec.max_episode_steps}
+    if recipe.id is None:
+        raise ValueError("eval_env was not made by name. Register it in a plug-in, and give that.")
+    if recipe.other_wrappers and not options.get("wrap"):
+        raise ValueError(
+            "The workers cannot copy the wrappers of eval_env: "
+            f"{', '.join(recipe.other_wrappers)}. List them, innermost first, in `wrap`."
+        )
+    return recipe.id, options | {
+        "env_args": recipe.args | (options.get("env_args") or {}),
+        "wrap": options.get("wrap") or recipe.atari,
+        # eval_env says how to play, whatever the model's own environment is.
+        "ignore_wrappers": True,
+    }

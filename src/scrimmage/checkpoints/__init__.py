@@ -38,9 +38,9 @@ def prepare(
     """What to send for a file, `hf:OWNER/REPO`, a Stable-Baselines3 model or a `torch.nn.Module`.
 
     `options` are those of `ReadOptions`. A file's statistics and wrappers are found beside it
-    unless they are given; `ignore_wrappers` leaves out the zoo's wrappers and arguments. A module
-    is converted here, which takes one `example` observation and, if it is recurrent, its `state`
-    for a batch of one.
+    unless they are given; `ignore_wrappers` leaves out the wrappers and arguments of training. A
+    module is converted here, which takes one `example` observation and, if it is recurrent, its
+    `state` for a batch of one.
     """
     given = {name: value for name, value in options.items() if value is not None}
     statistics = None if vecnormalize is None else _read(Path(vecnormalize).expanduser())
@@ -52,7 +52,9 @@ def prepare(
         return Upload(source, statistics, _checked(given))
     from scrimmage.checkpoints.modules import convert
 
-    data, own_statistics, defaults = convert(source, example, state)
+    data, own_statistics, defaults = convert(
+        source, example, state, bool(given.get("wrap")), ignore_wrappers
+    )
     return Upload(data, statistics or own_statistics, _checked(defaults | given))
 
 

@@ -18,11 +18,17 @@ Converted = tuple[bytes, bytes | None, dict[str, Any]]
 _ACTIVATIONS = {name.replace("_", ""): name for name in get_args(Activation)}
 
 
-def convert(model: Any, example: Any, state: Any) -> Converted:
+def convert(
+    model: Any,
+    example: Any,
+    state: Any,
+    wrappers_given: bool = False,
+    ignore_wrappers: bool = False,
+) -> Converted:
     if hasattr(model, "get_vec_normalize_env") or hasattr(model, "obs_to_tensor"):
         from scrimmage.checkpoints.sb3_models import convert_sb3
 
-        return convert_sb3(model)
+        return convert_sb3(model, wrappers_given, ignore_wrappers)
     if isinstance(model, Mapping) and all(isinstance(t, Tensor) for t in model.values()):
         buffer = io.BytesIO()
         torch.save(dict(model), buffer)

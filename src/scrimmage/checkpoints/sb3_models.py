@@ -10,13 +10,16 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
 from torch import Tensor, distributions, nn
 
+from scrimmage.checkpoints.live_envs import recipe_of
 from scrimmage.checkpoints.tracing import export
-from scrimmage.shared.contracts.wrappers import ATARI, WrapperCall
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 _LIBRARIES = ("stable_baselines3.", "sb3_contrib.", "torch.nn.")
 
 
-def convert_sb3(model: Any) -> tuple[bytes, bytes | None, dict[str, Any]]:
+def convert_sb3(
+    model: Any, wrappers_given: bool, ignore_wrappers: bool
+) -> tuple[bytes, bytes | None, dict[str, Any]]:
     """The checkpoint, statistics and options for a model, or for its bare policy."""
     if not isinstance(model, BaseAlgorithm):
         data, options = _traced(model)
@@ -31,7 +34,7 @@ def convert_sb3(model: Any) -> tuple[bytes, bytes | None, dict[str, Any]]:
     if (env := model.get_env()) is not None:
         if stack := unwrap_vec_wrapper(env, VecFrameStack):
             options["frame_stack"] = stack.stacked_obs.n_stack
-        options["wrap"] = _atari_wrap(env)
+        options |= _trained_in(env, wrappers_given, ignore_wrappers)
         options["normalized"] = model.get_vec_normalize_env() is not None
     normalizer = model.get_vec_normalize_env()
     return data, None if normalizer is None else pickle.dumps(normalizer), options
@@ -45,27 +48,26 @@ def _is_stock(model: BaseAlgorithm) -> bool:
     )
 
 
-def _atari_wrap(env: Any) -> str | None:
-    """`AtariWrapper` keeps none of its arguments, so they are read from the wrappers inside it."""
-    try:
-        from stable_baselines3.common import atari_wrappers as atari
-
-        def setting(wrapper: type, name: str, otherwise: float) -> Any:
-            return env.get_attr(name, 0)[0] if env.env_is_wrapped(wrapper, 0)[0] else otherwise
-
-        if not all(env.env_is_wrapped(atari.AtariWrapper)):
-            return None
-        sticky = "action_repeat_probability"
-        found = {
-            "noop_max": (setting(atari.NoopResetEnv, "noop_max", 0), 30),
-            "frame_skip": (setting(atari.MaxAndSkipEnv, "_skip", 1), 4),
-            "screen_size": (setting(atari.WarpFrame, "width", 84), 84),
-            "terminal_on_life_loss": (env.env_is_wrapped(atari.EpisodicLifeEnv, 0)[0], True),
-            sticky: (setting(atari.StickyActionEnv, sticky, 0), 0),
-        }
-    except (ImportError, NotImplementedError, OSError, EOFError):  # A closed VecEnv raises too.
-        return None
-    return str(WrapperCall(ATARI, {k: own for k, (own, usual) in found.items() if own != usual}))
+def _trained_in(env: Any, wrappers_given: bool, ignore_wrappers: bool) -> dict[str, Any]:
+    """The options that say how its environment was made. Refuses what workers cannot copy."""
+    recipe = recipe_of(env)
+    options: dict[str, Any] = {"trained_wrap": recipe.atari}
+    if ignore_wrappers:
+        return options
+    cure = (
+        "If the environment that it is to play is already set up so, pass `ignore_wrappers=True`."
+    )
+    if recipe.other_wrappers and not wrappers_given:
+        message = (
+            "The workers cannot copy the wrappers of this model's environment: "
+            f"{', '.join(recipe.other_wrappers)}. List them, innermost first, in `wrap=NAME`. "
+            f"{cure}"
+        )
+        raise ScrimmageError("unknown_wrapper", message, 422, "wrap")
+    if recipe.obstacle:
+        message = f"The workers cannot copy this model's environment: {recipe.obstacle}. {cure}"
+        raise ScrimmageError("bad_env_args", message, 422, "ignore_wrappers")
+    return options | {"trained_env_args": recipe.args}
 
 
 def _traced(policy: Any) -> tuple[bytes, dict[str, Any]]:

@@ -49,7 +49,7 @@ def test_every_kind_of_job_says_so(client):
         "comparison": client.compare(trained, episodes=1, normalize="none"),
         "population": client.population("treadmill", [[0.0] * 4], episodes=1),
         "training": client.train(
-            "treadmill", "random-search", budget=4, population=2, trials=1, confirmations=2
+            "treadmill", "random-search", budget=12, population=2, trials=1, confirmations=10
         ),
     }
     assert [kind for kind, result in results.items() if not says_it_cut(result)] == []

@@ -22,11 +22,9 @@ def test_mujoco_is_drawn_offscreen(client):
 
 def test_a_second_environment_does_not_disturb_a_picture(client):
     with client.session("Hopper-v5", seed=0) as one, client.session("Ant-v5", seed=0) as other:
-        one.reset()
-        other.reset()
-        before = one.render(look="image")
-        other.render(look="image")
-        assert one.render(look="image") == before
+        before = one.reset(render=["image"])["view"]["image"]
+        other.reset(render=["image"])
+        assert np.array_equal(one.state(render=["image"])["view"]["image"], before)
 
 
 def test_the_observations_are_shown_where_nothing_can_draw(tmp_path, monkeypatch):
