@@ -283,6 +283,15 @@ def test_a_dead_link_says_why(page, expected_errors):
     expect(page.get_by_text("There is no such page")).to_be_visible()
 
 
+def test_the_printed_link_opens_the_page_and_its_token_leaves_the_address(page):
+    with Cluster(token="from-the-link") as cluster:
+        (gateway,) = cluster.start("gateway")
+        page.goto(f"{gateway.url}/?access_token=from-the-link")
+        expect(page.get_by_text("No jobs yet")).to_be_visible()
+        assert "from-the-link" not in page.url
+        page.goto("about:blank")
+
+
 def test_it_asks_for_a_token_waits_for_workers_and_reconnects(page, expected_errors):
     expected_errors += ["status of 401", "net::ERR_"]
     token = "a-token-for-this-test"
