@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judges import conclusions, pairs, repeats
+from scrimmage.services.grader.judges import conclusions, determinism, pairs, repeats
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.statistics import leaders, means
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.moments import Moments
-from scrimmage.services.grader.statistics.seed_table import Mask, SeedTable
+from scrimmage.services.grader.statistics.seed_table import Leads, Mask, SeedTable
 from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.jobs import Round
+from scrimmage.shared.contracts.jobs import WINNER_STAGE, Round
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.rating_results import (
     Finals,
@@ -41,7 +41,8 @@ class ReturnJudge(Judge):
         self.count = len(plan.players) - len(plan.spec.sides) + 1
         self.everyone = np.ones(self.count, np.bool_)
         self.limits = plan.limits()
-        self.table = SeedTable(self.count, self.limits)
+        exact = determinism.declared(plan)
+        self.table = SeedTable(self.limits, exact[: self.count] & exact[self.count :].all())
         self.games = 0
         self._distinct = Distinct()
         self._pending: list[tuple[NDArray[np.int32], NDArray[np.float64]]] = []
@@ -61,7 +62,6 @@ class ReturnJudge(Judge):
         returns = episodes.returns[:, 0].reshape(-1, rotation).mean(axis=1)
         self.games += len(episodes)
         self._distinct = self._distinct.including(repeats.fingerprints(episodes))
-        self.table.add_digests(players, episodes.digest.reshape(-1, rotation).sum(axis=1))
         self._pending.append((players, returns))
         self._pending_games += len(episodes)
         if self._pending_games >= len(round_):
@@ -83,11 +83,17 @@ class ReturnJudge(Judge):
         return self._summary
 
     def round(self, players: NDArray[np.int64], seeds: Any, stage: str) -> Round:
-        """A round in which each of `players` plays its next `seeds`: one number, or one each."""
+        """A round in which each of `players` plays its next `seeds`: one number, or one each.
+
+        A winner skips to the seeds that nobody has played.
+        """
         opponents = np.arange(self.count, len(self.plan.players))
         pairings = np.column_stack([players, np.tile(opponents, (len(players), 1))])
         games = np.full(len(players), self.plan.rotation) * seeds
-        counters = self.table.counts[players] * self.plan.rotation
+        first_seeds = self.table.counts[players]
+        if stage == WINNER_STAGE:
+            first_seeds[:] = self.table.counts.max()
+        counters = first_seeds * self.plan.rotation
         return Round(pairings.astype(np.int32), games, counters, stage)
 
     @cached_property
@@ -97,9 +103,12 @@ class ReturnJudge(Judge):
 
     def tied_for_best(self, among: Mask) -> Mask:
         """`[players]`: those `among` who are not surely worse than the leader among them."""
-        leader = self.table.leader(among)
+        return among & self.not_behind(self.table.against(self.table.leader(among)))
+
+    def not_behind(self, leads: Leads) -> Mask:
+        """`[players]`: those who are not surely worse than the leader of `leads`."""
         rounding = 1e-9 * np.abs(self.table.means).max()
-        return among & (self.table.greatest_leads(leader, self.tie_error) >= -rounding)
+        return np.asarray(leads.greatest(self.tie_error) >= -rounding)
 
     def board(
         self,
@@ -151,9 +160,9 @@ class ReturnJudge(Judge):
         )
 
     def intervals(self, samples: list[Moments], error: Any = 0.05) -> list[list[float] | None]:
-        """Each player's interval. One episode has none, however often it was repeated."""
+        """Each player's interval. A player with only one possible episode has none."""
         counts = np.array([sample.count for sample in samples])
-        known = np.flatnonzero((counts > 1) & ~self.table.repeated).tolist()
+        known = np.flatnonzero((counts > 1) & ~self.table.exact).tolist()
         intervals: dict[int, list[float]] = {}
         if known:
             stacked = Moments.stacked([samples[player] for player in known])
@@ -171,10 +180,8 @@ class ReturnJudge(Judge):
         if not rivals.any() or self.table.counts.min() < 2:
             return []
         rival = self.table.leader(rivals)
-        more = self.table.seeds_to_separate(leader, rival, self.tie_error)
-        seeds = self.table.counts[rival]
-        gap = (self.table.returns[leader][:seeds] - self.table.returns[rival]).mean()
-        return [conclusions.tie(conclusions.amount(abs(gap)), more, "episodes")]
+        gap, more = self.table.against(leader).seeds_to_settle(rival, self.tie_error)
+        return [conclusions.tie(conclusions.amount(gap), more, "episodes")]
 
 
 def _finals(returns: NDArray[np.float64]) -> Finals | None:

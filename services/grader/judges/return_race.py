@@ -1,7 +1,7 @@
 """A race for the best mean return, in which only those who may still be the best play on.
 
-Every round compares each player with the leader on their common seeds. A player who was dropped
-comes back if a new leader is not as surely ahead of it.
+Every round compares each player with the leader. A player who was dropped comes back if the leader
+is no longer so surely ahead of it.
 """
 
 import numpy as np
@@ -56,9 +56,9 @@ class ReturnRaceJudge(ReturnJudge):
             self.table.extend(player, own)
         self._leader = self.table.leader(self.everyone)
         self._margin = self._margin_of(Moments.of(self.table.returns[self._leader]))
-        tied = int(self.tied_for_best(self.everyone).sum())
-        leads = self.table.greatest_leads(self._leader, leaders.margin_error(tied - 1))
-        self._rivals = leads > self._margin
+        leads = self.table.against(self._leader)
+        tied = int(self.not_behind(leads).sum())
+        self._rivals = leads.greatest(leaders.margin_error(tied - 1)) > self._margin
 
     def summarize(self) -> RankingSummary:
         samples = list(self.table.returns)
@@ -96,13 +96,19 @@ class ReturnRaceJudge(ReturnJudge):
         return float(MARGIN * (ceiling - worst))
 
     def _racing_round(self) -> Round | None:
-        """Each rival plays half as many seeds again, and the leader keeps up with them."""
+        """The rivals play half as many seeds again, except those who are that far already.
+
+        The leader is in every comparison, so it plays more: by the square root of the number of
+        its rivals, which is Dunnett's rule for a control group.
+        """
         if not self._rivals.any():
             return None
         counts = self.table.counts
-        targets = np.where(self._rivals, counts + np.maximum(counts // 2, 1), counts)
-        targets[self._leader] = max(targets.max(), counts[self._leader])
-        seeds = targets - counts
+        grown = np.ceil(1.5 * counts)
+        usual = np.quantile(grown[self._rivals], 0.5, method="lower")
+        targets = np.minimum(grown, usual) * self._rivals
+        targets[self._leader] = usual * np.sqrt(self._rivals.sum())
+        seeds = np.maximum(targets.astype(np.int64) - counts, 0)
         left = (self._race_budget - self.games) // self.plan.rotation
         if seeds.sum() > left:
             # A last, smaller round is worth its wait only if it adds a tenth or so.
@@ -111,7 +117,6 @@ class ReturnRaceJudge(ReturnJudge):
         return self.round(players, seeds[players], "rating") if len(players) else None
 
     def _winner_round(self) -> Round | None:
-        """The leader has played the most seeds, so nobody has played the seeds that follow."""
         if not self._replays_winner or self.table.exact[self._leader]:
             return None
         wanted = max(self.table.counts[self._leader] // 2, _LEAST_FRESH_SEEDS)

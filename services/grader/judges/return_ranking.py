@@ -46,7 +46,7 @@ class ReturnRankingJudge(ReturnJudge):
             return self.round(everyone, more, "rating")
         order = self._order()
         leaders = order[self.tied_for_best(self.everyone)[order]][:FINALISTS]
-        if self._finals_played >= (FINALS if len(leaders) > 1 else 1) or self.table.repeated.all():
+        if self._finals_played >= (FINALS if len(leaders) > 1 else 1) or self.table.exact.all():
             return None
         leaders = leaders if len(leaders) > 1 else order[:2]
         more = min(seeds, (self._budget - self.games) // len(leaders))

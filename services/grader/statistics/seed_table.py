@@ -1,7 +1,9 @@
 """The returns of players who all follow one sequence of seeds, though not all equally far."""
 
+from dataclasses import fields
+
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from scrimmage.services.grader.statistics import means
 from scrimmage.services.grader.statistics.moments import Moments
@@ -9,19 +11,16 @@ from scrimmage.shared.contracts.limits import Limits
 
 Mask = NDArray[np.bool_]
 
-_REPEATS_AS_PROOF = 32
-"""A player whose episode was the same on this many seeds is taken to have no other."""
-
 
 class SeedTable:
-    def __init__(self, players: int, limits: Limits) -> None:
-        self.returns = [np.empty(0)] * players
+    def __init__(self, limits: Limits, exact: Mask) -> None:
+        """`exact` `[players]` is true for those who are known to have only one episode."""
+        self.exact = exact
+        self.returns = [np.empty(0)] * len(exact)
         """Each player's returns, in the order of the seeds."""
-        self.counts = np.zeros(players, np.int64)
-        self.means = np.zeros(players)
+        self.counts = np.zeros(len(exact), np.int64)
+        self.means = np.zeros(len(exact))
         self._limits = limits
-        self._least_digest = np.full(players, 2**64 - 1, np.uint64)
-        self._greatest_digest = np.zeros(players, np.uint64)
 
     def extend(self, player: int, returns: NDArray[np.float64]) -> None:
         """Add the player's returns on its next seeds."""
@@ -31,48 +30,58 @@ class SeedTable:
         first = self.returns[player][0]
         self.means[player] = first + (self.returns[player] - first).mean()
 
-    def add_digests(self, players: NDArray[np.int32], digests: NDArray[np.uint64]) -> None:
-        np.minimum.at(self._least_digest, players, digests)
-        np.maximum.at(self._greatest_digest, players, digests)
-
-    @property
-    def repeated(self) -> Mask:
-        """`[players]`: who played one and the same episode on every seed."""
-        return self._least_digest == self._greatest_digest
-
-    @property
-    def exact(self) -> Mask:
-        """`[players]`: who has repeated its episode so often that its mean is taken as known."""
-        return self.repeated & (self.counts >= _REPEATS_AS_PROOF)
-
     def leader(self, among: Mask) -> int:
-        """The best of those `among` who have played the most seeds. Of equals, it is the last."""
-        return int(np.lexsort((self.means, self.counts, among))[-1])
+        """The highest mean `among` the players. Ties go to the most played, and then the last."""
+        return int(np.lexsort((self.counts, self.means, among & (self.counts > 0)))[-1])
 
-    def greatest_leads(self, leader: int, error: ArrayLike) -> NDArray[np.float64]:
-        """`[..., players]`: the most by which each player's true mean may be above the leader's.
+    def against(self, leader: int) -> "Leads":
+        return Leads(self, leader, self._limits)
 
-        Each is compared with the leader on the seeds that both played. A bound is wrong with a
-        chance of `error` `[...]`.
+
+class Leads:
+    """Every player's lead over one leader, which is negative for those behind."""
+
+    def __init__(self, table: SeedTable, leader: int, limits: Limits) -> None:
+        self._leader = leader
+        self._limits = limits
+        self._estimates = table.means - table.means[leader]
+        self._known = table.exact & table.exact[leader]
+        self._known[leader] = True
+        self._shared = np.minimum(table.counts, table.counts[leader])
+        # These are each player's whole sample, then on the seeds that it shares with the leader:
+        # its own returns, the leader's, and their differences.
+        moments = np.zeros((len(fields(Moments)), 4, len(table.counts)))
+        for count in np.unique(table.counts[table.counts > 0]):
+            players = np.flatnonzero(table.counts == count)
+            whole = np.array([table.returns[player] for player in players])
+            leading = table.returns[leader][None, :count]
+            own = whole[:, : leading.shape[1]]
+            for kind, sample in enumerate((whole, own, leading, own - leading)):
+                for field, values in enumerate(vars(Moments.of(sample)).values()):
+                    moments[field, kind, players] = values
+        # A player who has not played gets no bound, so any count will do for it.
+        moments[0] = np.maximum(moments[0], 1)
+        self._whole, *self._paired = (Moments(*moments[:, kind]) for kind in range(4))
+
+    def greatest(self, error: float) -> NDArray[np.float64]:
+        """`[players]`: the most that each lead may truly be, except with a chance of `error`.
+
+        It is the lesser of two bounds, which share the error. One compares returns seed by seed,
+        which removes the luck that a seed gives to both. The other joins the ends of the two
+        players' own intervals (Zou and Donner's MOVER), and so gains from all the leader's seeds.
         """
-        errors = 2 * np.asarray(error, np.float64)[..., None]
-        shared = np.minimum(self.counts, self.counts[leader])
-        leads = np.full((*errors.shape[:-1], len(shared)), np.inf)
-        for seeds in np.unique(shared[shared > 1]):
-            players = np.flatnonzero(shared == seeds)
-            own = np.array([self.returns[player][:seeds] for player in players])
-            leading = self.returns[leader][None, :seeds]
-            leads[..., players] = means.paired_interval(own, leading, self._limits, errors)[1]
-        known = self.exact & self.exact[leader]
-        known[leader] = True
-        return np.where(known, self.means - self.means[leader], leads)
+        own, leading, differences = self._paired
+        _, paired = means.difference_interval(own, leading, differences, self._limits, error)
+        low, high = means.interval(self._whole, self._limits, error)
+        below = (self._whole.mean - low)[self._leader]
+        unpaired = self._estimates + np.hypot(high - self._whole.mean, below)
+        bounds = np.where(self._shared > 1, np.minimum(paired, unpaired), np.inf)
+        return np.where(self._known, self._estimates, bounds)
 
-    def seeds_to_separate(self, leader: int, rival: int, error: float) -> int | None:
-        """About how many more seeds would show the gap between two players, if more can."""
-        seeds = int(self.counts[[leader, rival]].min())
-        differences = self.returns[rival][:seeds] - self.returns[leader][:seeds]
-        gap = abs(Moments.of(differences).mean)
-        if seeds < 2 or not gap:
-            return None
-        half_width = self.greatest_leads(leader, error)[rival] - differences.mean()
-        return means.more_needed(seeds, half_width, gap)
+    def seeds_to_settle(self, rival: int, error: float) -> tuple[float, int | None]:
+        """The rival's gap, and about how many more seeds would show it, if more can."""
+        gap = float(-self._estimates[rival])
+        if gap <= 0 or self._known[rival]:
+            return gap, None
+        half_width = self.greatest(error)[rival] + gap
+        return gap, means.more_needed(int(self._shared[rival]), half_width, gap)
