@@ -12,7 +12,7 @@ import numpy as np
 
 import scrimmage
 from benchmarks.harness import default_stack
-from scrimmage.shared.run_folders.files import step_in_name
+from scrimmage.shared.run_folders.steps import step_in_name
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "self_play.py"
 GAMES = 10_000

@@ -14,7 +14,7 @@ from scrimmage.shared.contracts.policy_names import PolicyKind
 from scrimmage.shared.contracts.requests import PlayRequest
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.contracts.wrappers import other_wrappers
-from scrimmage.shared.networks.fit import can_sample, check_fit, find_sources
+from scrimmage.shared.networks.fit import can_sample, check_fit, check_head, find_sources
 
 _UNBOUNDED = 1e30
 """Gymnasium once wrote "no bound" as the largest float32, and now as infinity."""
@@ -54,6 +54,8 @@ def network_policy(
     seen = spec if masked == spec.masked else spec.model_copy(update={"masked": False})
     check_fit(name, info, seen, side, request.allow_unmasked or request.masks == "off")
     samples = can_sample(info.network, side.action_space)
+    if samples and not plan.greedy and request.actions is None:
+        check_head(name, info.network)
     if request.actions == "sample" and not samples:
         message = (
             f"Policy {name!r} has no action distribution, so it cannot be played with "

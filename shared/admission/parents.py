@@ -6,6 +6,12 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from scrimmage.shared.admission.checkpoint_order import (
+    Checkpoint,
+    check_curve,
+    check_final,
+    training_order,
+)
 from scrimmage.shared.comparisons.normalization import fixed_bounds
 from scrimmage.shared.comparisons.tables import setting_text
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -20,7 +26,7 @@ from scrimmage.shared.contracts.parent_requests import (
 from scrimmage.shared.contracts.parent_results import UnplayedCheckpoint
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.requests import Entrant, RunRequest
-from scrimmage.shared.run_folders.files import step_in_name
+from scrimmage.shared.run_folders.steps import step_in_name
 
 if TYPE_CHECKING:
     from scrimmage.shared.admission.jobs import Admission
@@ -106,12 +112,16 @@ async def _admit_comparison(admission: "Admission", request: ComparisonRequest) 
             unread.append(UnreadRun.model_construct(**named, reason=child))
     for runs in training_runs.values():
         _refuse_joined(runs)
-        if all(_step(run) is not None for run in runs):
-            runs.sort(key=lambda run: _step(run) or 0)
+        runs[:] = [runs[index] for index in training_order(list(map(_checkpoint, runs)))]
     for each in unread if request.checkpoint == "final" else ():
         key = each.algorithm, each.env, str(each.seed)
         if key in training_runs and _is_final(each, training_runs[key]):
             del training_runs[key]
+    for runs in training_runs.values():
+        if request.checkpoint == "final":
+            check_final(list(map(_checkpoint, runs)))
+        if request.curves:
+            check_curve(list(map(_checkpoint, runs)))
     skipped = [
         UnplayedCheckpoint.of(each.model_dump(exclude={"step"}), seed=str(each.seed))
         for each in unread
@@ -124,6 +134,10 @@ async def _admit_comparison(admission: "Admission", request: ComparisonRequest) 
 
 def _step(run: ChildRun) -> int | None:
     return run.plan.players[0].step
+
+
+def _checkpoint(run: ChildRun) -> Checkpoint:
+    return Checkpoint(run.label, run.plan.policy_id(0) or run.label, _step(run))
 
 
 def _refuse_joined(runs: list[ChildRun]) -> None:

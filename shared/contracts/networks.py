@@ -27,7 +27,8 @@ Activation = Literal[
     "tanhshrink", "softshrink", "hardshrink", "identity",
 ]  # fmt: skip
 Output = Literal["auto", "logits", "probabilities", "values", "gaussian", "actions"]
-Squash = Literal["clip", "tanh", "rescale"]
+Squash = Literal["clip", "tanh", "rescale", "none"]
+Question = Literal["head", "squash", "max_action"]
 
 
 class Misfit(ScrimmageError):
@@ -100,7 +101,9 @@ class Description(_Part):
     """What its outputs are. `auto` is logits for discrete actions, and else the actions."""
     outputs: PositiveInt
     squash: Squash | None = None
-    """How outputs are brought within a Box's bounds, if that is known."""
+    """How outputs are brought within a Box's bounds, if that is known. `none` leaves them."""
+    unanswered: tuple[Question, ...] = ()
+    """Options that neither its file nor its user gave. A job that depends on one asks for it."""
     action_space: SpaceField | None = None
     """The space that it was trained on, if that is known."""
     needs_mask: bool = False

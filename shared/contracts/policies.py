@@ -47,9 +47,21 @@ class ReadOptions(Record):
     squash: Squash | None = Field(
         default=None, description="How a state_dict's or ONNX graph's outputs reach a Box's bounds."
     )
+    max_action: float | None = Field(
+        default=None,
+        gt=0,
+        allow_inf_nan=False,
+        description="The number by which a state_dict's actor multiplies its last tanh.",
+    )
+    ignore_tensors: str | None = Field(
+        default=None,
+        max_length=1000,
+        description="The prefixes of a state_dict's tensors that do not affect its actions, "
+        "joined by commas.",
+    )
     allow_unnormalized: bool = Field(
         default=False,
-        description="Go on without the VecNormalize statistics that it seems to need.",
+        description="Go on without the observation statistics that it seems to need.",
     )
     normalized: bool | None = Field(
         default=None,

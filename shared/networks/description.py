@@ -133,6 +133,7 @@ def write_mlp(
     output: Output = "auto",
     log_std: ArrayLike | None = None,
     squash: Squash = "clip",
+    max_action: float | None = None,
     action_space: Space | None = None,
     algorithm: str = "MLP",
     step: int | None = None,
@@ -140,14 +141,21 @@ def write_mlp(
     """A policy file for `(weight [outputs, inputs], bias [outputs])` pairs.
 
     `activation` comes between the layers. The last gives logits, or a Box's actions: with
-    `log_std`, the means of a Gaussian. Observations are flattened, with discrete parts one-hot.
+    `log_std`, the means of a Gaussian. With `max_action`, a tanh times that number follows the
+    last layer. Observations are flattened, with discrete parts one-hot.
     """
     weights = Weights()
     described = []
     for weight, bias in layers[:-1]:
         described += [weights.linear(weight, bias), Layer(op=activation)]
+    weight, bias = layers[-1]
+    if max_action is not None:
+        described += [weights.linear(weight, bias), Layer(op="tanh")]
+        size = np.shape(weight)[0]
+        weight = max_action * np.eye(size)
+        bias = np.zeros(size)
     last = (
-        weights.linear(*layers[-1]) if log_std is None else weights.gaussian(*layers[-1], log_std)
+        weights.linear(weight, bias) if log_std is None else weights.gaussian(weight, bias, log_std)
     )
     description = Description(
         inputs=(Input(shape=np.shape(layers[0][0])[1:]),),

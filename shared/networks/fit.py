@@ -10,6 +10,11 @@ from scrimmage.shared.contracts.networks import MASK_KEYS, Description, Input, M
 from scrimmage.shared.contracts.policies import PolicyInfo
 from scrimmage.shared.contracts.spaces import Space
 
+ASK_MAX_ACTION = (
+    "Tianshou's actor multiplies a tanh by max_action, which its file does not hold. Pass "
+    "`max_action=X`: Tianshou's default is 1, and its examples take the actions' upper bound."
+)
+
 
 class Source(NamedTuple):
     """Where one input's frame lies in an observation row, and what must be done to it."""
@@ -36,6 +41,16 @@ def can_sample(network: Description, space: Space) -> bool:
     """Whether its outputs are a distribution over `space`."""
     discrete = bool(space.choices.all()) and network.output not in ("values", "actions")
     return discrete or network.output == "gaussian"
+
+
+def check_head(name: str, network: Description) -> None:
+    """Refuse to sample outputs that may be Q-values, which would then play almost at random."""
+    if "head" in network.unanswered:
+        raise Misfit(
+            f"Policy {name!r} would have its actions sampled, and its file does not say what its "
+            'outputs are. Pass `head="logits"` for a policy network, or `head="values"` for a '
+            "Q-network, which acts greedily."
+        )
 
 
 def find_sources(network: Description, observations: Space, actions: Space) -> list[Source]:
@@ -89,12 +104,18 @@ def check_actions(network: Description, space: Space) -> None:
             f"{_range(space)}. Pass the wrapper that it was trained in, such as `wrap=NAME` "
             "with RescaleAction(min_action=-1,max_action=1)."
         )
-    if network.squash is None and not network.graph:
+    if "max_action" in network.unanswered:
+        raise Misfit(f"it must give actions {_range(space)}. {ASK_MAX_ACTION}")
+    if network.squash is None and (not network.graph or "squash" in network.unanswered):
+        last_layer = (
+            " If its last layer has an activation, name that with `last_activation=NAME`, or with "
+            "`max_action=X` if it is X times a tanh."
+        )
         raise Misfit(
             f"its file does not say how outputs become actions {_range(space)}. Pass "
-            '`squash="clip"` (they are the actions), `squash="tanh"` (tanh, then rescale) or '
-            '`squash="rescale"` (from -1 to 1). If its last layer has an activation, name that '
-            "with `last_activation=NAME`."
+            '`squash="clip"` (clipped to those bounds), `squash="tanh"` (tanh, then rescaled), '
+            '`squash="rescale"` (rescaled from -1 to 1) or `squash="none"` (played as they are).'
+            f"{'' if network.graph else last_layer}"
         )
     if network.squash is None and not ((low == -1).all() and (high == 1).all()):
         raise Misfit(

@@ -42,6 +42,10 @@ class Sampler:
             self.discrete and output not in ("values", "actions")
         )
         self.low, self.high = space.bounds
+        self.rescales = self.squash in ("tanh", "rescale")
+        if self.squash == "none" and not self.discrete:
+            self.low = np.full_like(self.low, -np.inf)
+            self.high = np.full_like(self.high, np.inf)
         self._starts = self.low.astype(np.int64) if self.discrete else np.empty(0, np.int64)
 
     def __call__(
@@ -52,8 +56,10 @@ class Sampler:
         masks = _NO_MASKS if masks is None else masks
         actions = np.empty((len(outputs), self.space.size), np.int64 if self.discrete else float)
         if not self.discrete:
-            tanh, rescale = self.squash == "tanh", self.squash != "clip"
-            status = _continuous(outputs, rng_keys, tanh, rescale, self.low, self.high, actions)
+            tanh = self.squash == "tanh"
+            status = _continuous(
+                outputs, rng_keys, tanh, self.rescales, self.low, self.high, actions
+            )
         elif self.output == "actions":
             status = self._check_finished(outputs, masks, actions)
         elif (

@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.wording import natural
+from scrimmage.shared.run_folders.steps import step_in_name
 
 SUFFIXES = (".zip", ".pt", ".pth", ".pt2", ".onnx", ".safetensors", ".cleanrl_model", ".ckpt")
 _STATISTICS = re.compile(r"vec_?-?norm(ali[sz]e|ali[sz]ation)?", re.IGNORECASE)
 _STEPS = re.compile(r"(\d+)_steps$")
 _NOT_A_POLICY = re.compile(r"optim|replay_buffer|trainer_state|pytorch_variables", re.IGNORECASE)
+_CRITIC = re.compile(r"(?<![a-z])(critic|value|vf|qf|q)(_?[12](?![\dkm]))?(?![a-z])")
 _HUB_LOGS = "train_eval_metrics.zip"
 """The zoo uploads this beside each checkpoint."""
 _SETTLED_SECONDS = 2
@@ -87,7 +89,9 @@ def find(folder: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[Path, s
     if is_unzipped(root):
         return [root], []
     checkpoints, skipped = [], []
-    for path in sorted(root.iterdir(), key=lambda path: natural(path.name)):
+    paths = sorted(root.iterdir(), key=lambda path: natural(path.name))
+    names = {path.name.lower() for path in paths}
+    for path in paths:
         if path.name.startswith(".") or path.name == "__MACOSX":
             continue
         if path.is_dir():
@@ -99,6 +103,8 @@ def find(folder: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[Path, s
             skipped += passed
         elif why := _why_skipped(path):
             skipped.append((path, why))
+        elif _is_critic(path.name.lower(), names):
+            skipped.append((path, "the critic of an actor beside it"))
         else:
             checkpoints.append(path)
     return checkpoints, skipped
@@ -117,17 +123,12 @@ def is_statistics(path: Path) -> bool:
     return path.suffix == ".pkl" and bool(_STATISTICS.search(path.stem) or _holds_statistics(path))
 
 
-def step_in_name(path: Path) -> int | None:
-    """The number in `model_90.zip` or `rl_model_500_steps.zip`; not in `CartPole-v1.zip`."""
-    match = re.search(r"(?:^|[_\-=]|step|iter|epoch)(\d{1,15})(?:_?steps?)?$", path.stem)
-    return int(match[1]) if match else None
-
-
 def find_statistics(checkpoint: Path) -> Statistics | None:
     """The checkpoint's own VecNormalize file, or else the only one of its run's folder."""
     beside, owners = listing(checkpoint.parent), [_words(checkpoint.stem)]
     if (step := step_in_name(checkpoint)) is not None:
-        owners += [(str(step),), (str(step), "steps")]
+        spelled = [word for word in owners[0] if step_in_name(PurePath(word)) == step]
+        owners += [(word, *unit) for word in (str(step), *spelled) for unit in ((), ("steps",))]
     own = [path for owner in owners for path in beside.by_owner.get(owner, ())]
     own += [path for path in [checkpoint.with_suffix(".pkl")] if _holds_statistics(path)]
     own += listing(checkpoint.parent / checkpoint.stem).statistics
@@ -154,6 +155,18 @@ def _holds_statistics(path: Path) -> bool:
         return False
     with path.open("rb") as stream:
         return b"VecNormalize" in stream.read(200)
+
+
+def _is_critic(name: str, beside: set[str]) -> bool:
+    """Whether another file has this name, but with a word for an actor in place of a critic's."""
+    if not (critic := _CRITIC.search(name)):
+        return False
+    # The digit in `critic_1_500` tells twin critics apart, and the one in `critic_1` is a step.
+    endings = (name[critic.end() :], name[critic.end(1) :])
+    start = name[: critic.start()]
+    return any(
+        start + word + end in beside for word in ("actor", "policy", "pi") for end in endings
+    )
 
 
 def _why_skipped(path: Path) -> str | None:

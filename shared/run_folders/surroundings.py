@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.run_folders.files import find_statistics, step_in_name
+from scrimmage.shared.run_folders.files import find_statistics
+from scrimmage.shared.run_folders.steps import step_in_name
 from scrimmage.shared.run_folders.zoo import read_config
 
 
@@ -22,8 +23,8 @@ def surroundings(
     """No statistics are looked for if the user has given them."""
     options: dict[str, Any] = {"step": step_in_name(path)}
     if not is_sb3:
-        if path.suffix == ".onnx" and find_statistics(path):
-            # The graph may already include the statistics, so they are applied only on request.
+        if path.suffix in (".onnx", ".pt", ".pth") and find_statistics(path):
+            # The statistics may be inside the graph or another model's, so the user is asked.
             options["normalized"] = True
         return Surroundings(options)
     config = read_config(path, ignore_wrappers)

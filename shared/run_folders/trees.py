@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.wording import listed, natural
-from scrimmage.shared.run_folders.files import find, is_checkpoint_name, is_unzipped, step_in_name
+from scrimmage.shared.run_folders.files import find, is_checkpoint_name, is_unzipped
+from scrimmage.shared.run_folders.steps import stage_in_name, step_in_name
 
 FIELDS = ("algo", "env", "seed", "step")
 MAX_BLANKS = 6
@@ -128,11 +129,7 @@ def _no_match(pattern: str, part: str, folders: list[Path]) -> ScrimmageError:
     return ScrimmageError("no_match", message)
 
 
-def _order(checkpoint: tuple[Path, int | None]) -> tuple[int, int, tuple[str, str]]:
-    """Names decide where steps cannot: `best_model` comes first, and `final` last."""
+def _order(checkpoint: tuple[Path, int | None]) -> tuple[int, bool, int, tuple[str, str]]:
+    """The order in which they are listed. Admission, which knows every step, chooses the final."""
     path, step = checkpoint
-    name = path.name.lower()
-    rank = (
-        2 if re.search("final|last|latest", name) else -1 if "best" in name else int(step is None)
-    )
-    return rank, step or 0, natural(path.name)
+    return stage_in_name(path), step is None, step or 0, natural(path.name)

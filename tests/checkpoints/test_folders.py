@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from scrimmage.checkpoints import find, prepare
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.run_folders import files
-from tests.services.policy.checkpoints.models import Noise, build, exported, mlp, read
+from tests.services.policy.checkpoints.models import Noise, build, exported, mlp, read, saved
 
 ATARI = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 
@@ -83,7 +83,12 @@ def test_each_checkpoint_of_a_real_run_gets_its_own_statistics(tmp_path):
     (note,) = read(tmp_path / "plain.zip", vecnormalize=skipped[0][0])[0].notes
     assert "seems trained without" in note
     (tmp_path / "actor.onnx").write_bytes(exported(mlp(5, 4)))
-    assert "vecnormalize=" in read(tmp_path / "actor.onnx")[0].notes[0]
+    (tmp_path / "actor.pth").write_bytes(saved(mlp(5, 4).state_dict()))
+    for path in tmp_path.glob("actor.*"):
+        with pytest.raises(ScrimmageError, match=r"vecnormalize=FILE.*allow_unnormalized=True"):
+            read(path)
+        assert "vecnormalize=" in read(path, allow_unnormalized=True)[0].notes[0]
+        assert read(path, vecnormalize=tmp_path / "vecnormalize.pkl")[0].normalization == "own"
 
 
 def test_find_orders_naturally_and_says_what_it_skips(tmp_path):

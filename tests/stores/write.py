@@ -16,7 +16,7 @@ import redis
 import scrimmage
 from scrimmage.launcher.folder import SOCKETS_LINK
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.run_folders.files import step_in_name
+from scrimmage.shared.run_folders.steps import step_in_name
 from scrimmage.shared.store import keys
 from tests.agents.scripted_server import KEY, ScriptedServer, first_legal
 from tests.cluster import until

@@ -11,7 +11,7 @@ from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_
 from scrimmage.services.policy.checkpoints.normalization import add_statistics
 from scrimmage.services.policy.checkpoints.sb3 import OFF_POLICY, read_sb3
 from scrimmage.services.policy.checkpoints.sb3_data import MAX_JSON_BYTES, SavedData
-from scrimmage.services.policy.checkpoints.state_dicts import read_state_dict
+from scrimmage.services.policy.checkpoints.state_dicts import needs_statistics, read_state_dict
 from scrimmage.services.policy.checkpoints.tensors import read_safetensors, read_torch
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.networks import Activation, Input
@@ -20,6 +20,7 @@ from scrimmage.shared.contracts.wrappers import other_wrappers
 from scrimmage.shared.networks.description import (
     METADATA_KEY,
     NetworkFile,
+    Tensors,
     check_network_size,
 )
 from scrimmage.shared.networks.fit import describe_actions, describe_observations
@@ -56,18 +57,18 @@ def read_checkpoint(
 
 
 def _read(source: BinaryIO, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
-    """The network, and whether it was trained under VecNormalize, if the file tells."""
+    """The network, and whether it was trained on normalised observations, if the file tells."""
     # Without its size, reading all of a buffered file would copy it.
     head, size = source.read(60), source.seek(0, io.SEEK_END)
     source.seek(0)
     if head[8:9] == b"{" and not any(head[4:8]):
         if METADATA_KEY in read_metadata(data := source.read(size)):
             return _read_own(data), None
-        return read_state_dict(read_safetensors(data), [], options), None
+        return _read_tensors(read_safetensors(data), [], options)
     if head.startswith(SIGNATURE):
         return _read_zip(source, options)
     if head.startswith(b"\x80"):
-        return read_state_dict(*read_torch(source), options), None
+        return _read_tensors(*read_torch(source), options)
     if head.startswith(b"\x08"):
         from scrimmage.services.policy.checkpoints.graphs import read_graph
 
@@ -91,7 +92,7 @@ def _read_zip(source: BinaryIO, options: ReadOptions) -> tuple[NetworkFile, bool
     if archive.folders_with("archive_format") or archive.folders_with("serialized_state_dict.pt"):
         raise needs_code("is a torch.export program (.pt2)")
     if archive.folders_with("data.pkl"):
-        return read_state_dict(*read_torch(source), options), None
+        return _read_tensors(*read_torch(source), options)
     listed = ", ".join(archive.names[:6]) or "nothing"
     if folders or any(name.endswith((".zip", ".pt", ".pth", ".onnx")) for name in archive.names):
         raise CheckpointError(
@@ -105,6 +106,12 @@ def _read_zip(source: BinaryIO, options: ReadOptions) -> tuple[NetworkFile, bool
     raise CheckpointError(
         f"This zip is no checkpoint: it holds {listed}, and no policy.pth. {FORMATS}"
     )
+
+
+def _read_tensors(
+    tensors: Tensors, others: list[str], options: ReadOptions
+) -> tuple[NetworkFile, bool | None]:
+    return read_state_dict(tensors, others, options), needs_statistics(tensors) or None
 
 
 def _read_own(data: bytes) -> NetworkFile:
@@ -128,6 +135,11 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
     if squash is None and network.action_space is None:
         squash = options.squash
     changes: dict[str, Any] = {"frame_stack": frames, "wrap": wrap, "squash": squash}
+    if "head" in network.unanswered and options.head:
+        changes["output"] = options.head
+    # Only a policy file can have such a question, if it was exported before it was answered.
+    answered = ("head" if options.head else None, "squash" if options.squash else None)
+    changes["unanswered"] = tuple(name for name in network.unanswered if name not in answered)
     changes["env_args"] = network.env_args | options.trained_env_args
     if network.frame_stack != frames:
         changes["inputs"] = tuple(_stacked(given, frames) for given in network.inputs)
@@ -191,16 +203,31 @@ def _missing_statistics(
     file: NetworkFile, was_normalized: bool | None, options: ReadOptions
 ) -> str | None:
     """What to tell the user of a network that plays without statistics."""
-    if was_normalized and not options.allow_unnormalized:
+    if was_normalized and file.origin.algorithm == "MLP":
+        cause = "is laid out as CleanRL's continuous PPO, which normalises observations"
+        cure = (
+            "CleanRL does not save them: pickle the obs_rms of its NormalizeObservation wrapper, "
+            "and pass that as `vecnormalize=FILE`."
+        )
+        harmless = "if it was trained on raw observations"
+    elif was_normalized:
+        cause = "was trained under VecNormalize"
+        cure = "Put vecnormalize.pkl beside it or pass `vecnormalize=FILE`."
+        harmless = "for norm_obs=False"
+    else:
+        cause = "lies in a folder that shows training under VecNormalize"
+        cure = "Pass `vecnormalize=FILE`."
+        harmless = "if the network scales its own observations or was trained on raw ones"
+    if was_normalized or (was_normalized is None and options.normalized):
+        if options.allow_unnormalized:
+            return f"It {cause}, and it plays without the statistics (`vecnormalize=FILE`)."
         raise CheckpointError(
-            "This checkpoint was trained under VecNormalize, and would play badly without "
-            "those statistics. Put vecnormalize.pkl beside it or pass `vecnormalize=FILE`; to "
-            "go on without them, as is right for norm_obs=False, pass `allow_unnormalized=True`.",
+            f"This checkpoint {cause}, and would play badly without those statistics. {cure} To "
+            f"go on without them, as is right {harmless}, pass `allow_unnormalized=True`.",
             "needs_normalization",
         )
-    if was_normalized or options.normalized:
-        cause = "It was trained under" if was_normalized else "Its folder shows training under"
-        return f"{cause} VecNormalize, and it plays without the statistics (`vecnormalize=FILE`)."
+    if options.normalized:
+        return f"It {cause}, and it plays without the statistics (`vecnormalize=FILE`)."
     unknown = was_normalized is None and options.normalized is None
     if unknown and file.origin.algorithm in OFF_POLICY:
         return (

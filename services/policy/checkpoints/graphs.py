@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError, Message
 
 from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.services.policy.checkpoints.graph_weights import CUT_OFF, split_weights
-from scrimmage.shared.contracts.networks import MASK_KEYS, Description, Input, Output
+from scrimmage.shared.contracts.networks import MASK_KEYS, Description, Input, Output, Question
 from scrimmage.shared.contracts.policies import ReadOptions
 from scrimmage.shared.networks.description import NetworkFile, Origin, Tensors, check_network_size
 from scrimmage.shared.networks.graph_engine import GraphEngine, Port
@@ -22,13 +22,18 @@ _RANDOM = (
     "RandomUniformLike",
 )  # fmt: skip
 _LAST_OPERATORS: dict[str | None, Output] = {
-    "ArgMax": "actions", "Round": "actions", "Sigmoid": "probabilities",
+    "ArgMax": "actions", "Round": "actions", "Sigmoid": "probabilities", "LogSoftmax": "logits",
 }  # fmt: skip
 _RESHAPING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Cast")
 
 
 def read_graph(source: BinaryIO, options: ReadOptions) -> NetworkFile:
     check_network_size(size := source.seek(0, io.SEEK_END))
+    if options.max_action is not None:
+        raise CheckpointError(
+            "An ONNX model holds its own last layers, so `max_action=X` does not apply to it. For "
+            'a Tianshou actor, pass `squash="rescale"` instead.'
+        )
     description = _describe(source, options)
     source.seek(0)
     tensors = {"graph": np.frombuffer(source.read(size), np.uint8)}
@@ -52,6 +57,18 @@ def _describe(source: BinaryIO, options: ReadOptions) -> Description:
         output = "probabilities"
     elif output == "auto":
         output = _LAST_OPERATORS.get(last, output)
+    is_sb3 = _is_sb3_policy(model.graph)
+    may_fit_box = outputs.dtype.kind == "f" and output in ("auto", "gaussian", "actions")
+    squash = options.squash
+    unanswered: list[Question] = []
+    # A last tanh needs no `squash` where the bounds are -1 and 1, so that is checked with them.
+    if squash is None and last != "Tanh":
+        if may_fit_box and not is_sb3:
+            unanswered.append("squash")
+        else:
+            squash = "clip"
+    if output == "auto" and options.squash is None and not is_sb3:
+        unanswered.append("head")
     observed = [port for port in engine.inputs if port.name not in MASK_KEYS]
     return Description(
         inputs=tuple(_input(port, named=[port] != observed) for port in engine.inputs),
@@ -59,9 +76,14 @@ def _describe(source: BinaryIO, options: ReadOptions) -> Description:
         memory=engine.memory,
         output=output,
         outputs=outputs.shape[1],
-        # Stable-Baselines3's exported actors end in a tanh, and leave the rescaling undone.
-        squash=options.squash or (None if last == "Tanh" else "clip"),
+        squash=squash,
+        unanswered=tuple(unanswered),
     )
+
+
+def _is_sb3_policy(graph: onnx.GraphProto) -> bool:
+    """Whether it has the last layer of Stable-Baselines3's on-policy actors, which are clipped."""
+    return any("action_net" in name.split(".") for node in graph.node for name in node.input)
 
 
 def _check_head(head: Output, engine: GraphEngine, outputs: np.ndarray, last: str | None) -> None:

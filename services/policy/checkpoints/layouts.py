@@ -21,19 +21,22 @@ class TrainerLayout(NamedTuple):
     activation: str
     """The trainer's usual one. It is only suggested, since the file does not hold it."""
     squash: Squash | None = None
+    """How the trainer brings actions within their bounds, unless that varies with its settings."""
     head: Output = "auto"
 
 
-_GAMES, _TIANSHOU = r".*a2c_network\.", r"(policy\.|model\.(policy\.)?)?actor\."
+_GAMES = r".*a2c_network\."
+_TIANSHOU = r"((policy\.|model\.(policy\.)?)?actor\.)?"
 LAYOUTS = (
-    TrainerLayout("rsl_rl", (r"model_state_dict\.actor|actor_state_dict\.mlp",), "elu", "clip"),
-    TrainerLayout("rl_games", (rf"{_GAMES}actor_mlp", rf"{_GAMES}(mu|logits)"), "elu", "rescale"),
-    TrainerLayout("skrl", (r"policy\.net_container", r"policy\.policy_layer"), "elu", "clip"),
-    TrainerLayout("skrl", (r"policy\.net(_container)?",), "elu", "clip"),
+    TrainerLayout("rsl_rl", (r"model_state_dict\.actor|actor_state_dict\.mlp",), "elu", "none"),
+    TrainerLayout("rl_games", (rf"{_GAMES}actor_mlp", rf"{_GAMES}(mu|logits)"), "elu"),
+    TrainerLayout("skrl", (r"policy\.net_container", r"policy\.policy_layer"), "elu", "none"),
+    TrainerLayout("skrl", (r"policy\.net(_container)?",), "elu", "none"),
     TrainerLayout("Tianshou", (rf"{_TIANSHOU}preprocess", rf"{_TIANSHOU}(last|mu)"), "relu"),
     TrainerLayout("Tianshou", (r"(policy\.)?model\.model\.model",), "relu", head="values"),
     TrainerLayout("RLlib", (r"encoder\.(actor_)?encoder\.net", r"pi\.net"), "tanh", "rescale"),
     TrainerLayout("RLlib", (r"_hidden_layers", r"_logits"), "tanh", "rescale"),
+    TrainerLayout("CleanRL", (r"(.*\.)?actor_mean",), "tanh", "clip"),
 )  # fmt: skip
 
 

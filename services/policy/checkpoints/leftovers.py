@@ -1,4 +1,4 @@
-"""A state_dict's tensors that are not played. Each is harmless, named in a note, or refused."""
+"""A state_dict's tensors that are not played. Each is harmless, or else refused."""
 
 import re
 from itertools import dropwhile, zip_longest
@@ -13,9 +13,11 @@ _STATISTICS = re.compile(
 )
 _TRAINING_ONLY = re.compile(
     r"(^|[._])(critic|value|v|vf|qf?|ret|return|rew|reward|alpha|target|old|privileged|central"
-    r"|advantage|optimizer|rnd)s?\d*([._]|$)",
+    r"|advantage|optimizer|rnd|rng|replay|scheduler)s?\d*([._]|$)",
     re.IGNORECASE,
 )
+_COPY_OR_CRITIC = re.compile(r"(^|[._])(critic|target|old|optimizer)s?\d*([._]|$)", re.IGNORECASE)
+"""Other names of `_TRAINING_ONLY`, such as Q, value and advantage, may be a Q-network's heads."""
 _NOISE = re.compile(r"log_?(std|sigma)|(^|\.)sigma([._]|$)", re.IGNORECASE)
 _COUNTER = re.compile(r"count|step|epoch|iter|frame|(^|_)lr$|best|score|loss", re.IGNORECASE)
 
@@ -30,10 +32,26 @@ def is_under(name: str, prefixes: list[str]) -> bool:
 
 
 def only_trains(name: str, actor: str) -> bool:
-    """Only the part after the paths' common start counts, as that may be `actor_critic`."""
+    return bool(_TRAINING_ONLY.search(_own_part(name, actor)))
+
+
+def _own_part(name: str, actor: str) -> str:
+    """The part of `name` after what it shares with `actor`, which may be `actor_critic`."""
     pairs = zip_longest(name.split("."), actor.split("."), fillvalue="")
-    own = ".".join(part for part, _ in dropwhile(lambda pair: pair[0] == pair[1], pairs))
-    return bool(_TRAINING_ONLY.search(own))
+    return ".".join(part for part, _ in dropwhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def may_follow(name: str, tensors: Tensors, layers: list[str]) -> bool:
+    """Whether the tensor `name` may be a head, of which the chosen `layers` are only the trunk."""
+    shape = tensors[name].shape
+    inputs = tensors[f"{layers[0]}.weight"].shape[1]
+    outputs = tensors[f"{layers[-1]}.weight"].shape[0]
+    if len(shape) != 2 or is_noise(name) or _COPY_OR_CRITIC.search(_own_part(name, layers[0])):
+        return False
+    if name.endswith(".weight"):
+        is_critics_first = shape[1] == inputs and only_trains(name, layers[0])
+        return shape[1] == outputs and not is_critics_first
+    return outputs in shape
 
 
 def refuse_batch_norm(tensors: Tensors, actor: str) -> None:
@@ -58,10 +76,9 @@ def statistics_note(names: list[str], allowed: bool) -> tuple[str, ...]:
     return (f"It plays without the statistics in its file ({found[0]}).",) if found else ()
 
 
-def leftover_note(
-    left: Tensors, layers: list[str], prefixes: list[str], inputs: int
-) -> tuple[str, ...]:
-    """Refuse other kinds of layer in the actor or beside it, and name whatever else may matter."""
+def refuse_unread(left: Tensors, tensors: Tensors, layers: list[str], prefixes: list[str]) -> None:
+    """Refuse a file in which any of the tensors `left` may have changed the actions."""
+    inputs = tensors[f"{layers[0]}.weight"].shape[1]
     parents = {prefix.rpartition(".")[0] for prefix in prefixes}
     doubtful = []
     for name, tensor in left.items():
@@ -79,10 +96,17 @@ def leftover_note(
         weight = left.get(f"{layer}.weight")
         if weight is not None and weight.ndim == 2 and role in ("weight", "bias"):
             ours = ours and len(weight) == inputs  # Only then could it come before the actor.
-        if ours and not _STATISTICS.search(name) and not _COUNTER.search(role):
+        elif may_follow(name, tensors, layers):
+            ours = True
+        is_record = tensor.ndim <= 1 and _COUNTER.search(role)
+        if ours and not is_record and not _STATISTICS.search(name):
             doubtful.append(name)
-    if not doubtful:
-        return ()
-    more = f" and {len(doubtful) - 4} more" if len(doubtful) > 4 else ""
-    listed = ", ".join(f"{name:.100}" for name in doubtful[:4]) + more
-    return (f"It plays without tensors in its file that may have changed its actions: {listed}.",)
+    if doubtful:
+        more = f" and {len(doubtful) - 4} more" if len(doubtful) > 4 else ""
+        listed = ", ".join(f"{name:.100}" for name in doubtful[:4]) + more
+        raise CheckpointError(
+            f"This checkpoint has tensors that a plain MLP does not use, and that may change its "
+            f"actions: {listed}. {CONVERT}. If they do not change them, pass "
+            "`ignore_tensors=PREFIX`, with commas between several.",
+            "needs_code",
+        )

@@ -12,6 +12,9 @@ from scrimmage.shared.contracts.networks import Description, Input, Normalizatio
 from scrimmage.shared.networks.description import NetworkFile
 
 Statistics = tuple[NDArray[np.float64], NDArray[np.float64]]
+# These are VecNormalize's defaults, and also what CleanRL applies to a bare `obs_rms`.
+_EPSILON = 1e-8
+_CLIP = 10.0
 
 
 def add_statistics(file: NetworkFile, pickled: bytes) -> NetworkFile:
@@ -39,13 +42,15 @@ def add_statistics(file: NetworkFile, pickled: bytes) -> NetworkFile:
 def _read(pickled: bytes) -> tuple[dict[str | None, Statistics], float]:
     try:
         saved = read_pickle(pickled)
+        if isinstance(saved, InertObject) and saved.path.endswith(".RunningMeanStd"):
+            return {None: _statistics(saved, _EPSILON)}, _CLIP
         if not isinstance(saved, InertObject) or "norm_obs" not in saved.state:
             raise ValueError("it holds something else")
         state = saved.state
         if not to_array(state["norm_obs"]):
             return {}, 0.0
-        epsilon = float(to_array(state.get("epsilon", 1e-8)))
-        clip = min(float(to_array(state.get("clip_obs", 10.0))), float(np.finfo(np.float32).max))
+        epsilon = float(to_array(state.get("epsilon", _EPSILON)))
+        clip = min(float(to_array(state.get("clip_obs", _CLIP))), float(np.finfo(np.float32).max))
         moments = state["obs_rms"]
         if not isinstance(moments, dict):
             return {None: _statistics(moments, epsilon)}, clip

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.policy.checkpoints import leftovers
+from scrimmage.services.policy.checkpoints import heads, leftovers
 from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.services.policy.checkpoints.layouts import (
     TrainerLayout,
@@ -16,21 +16,14 @@ from scrimmage.services.policy.checkpoints.layouts import (
 )
 from scrimmage.services.policy.checkpoints.leftovers import is_under, only_trains
 from scrimmage.shared.contracts.errors import suggest
-from scrimmage.shared.contracts.networks import (
-    Description,
-    Input,
-    Layer,
-    Normalization,
-    Output,
-    Squash,
-)
+from scrimmage.shared.contracts.networks import Description, Input, Layer, Normalization
 from scrimmage.shared.contracts.policies import ReadOptions
 from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.networks.description import NetworkFile, Origin, Tensors, Weights
 
 _RAW = (
-    "It sees raw observations. If training normalised them, as CleanRL's continuous PPO does, it "
-    "plays badly: those statistics are not in a state_dict."
+    "It sees raw observations. If training normalised them, it plays badly: those statistics are "
+    "not in a state_dict."
 )
 _SOFTMAX = (
     "Its last layer is linear, and so gives no probabilities. A state_dict does not hold the "
@@ -40,23 +33,27 @@ _SCALING = ("action_bias", "action_scale")
 """CleanRL's DDPG, TD3 and SAC actors keep these buffers to scale a tanh to the bounds."""
 _ATOMS = ("atoms",)
 """Its C51 keeps the returns over which each action has a softmax."""
-_SAVE_NORMALIZERS = ("rsl_rl", "rl_games", "skrl")
+_NORMALIZATION_IS_KNOWN = ("rsl_rl", "rl_games", "skrl", "CleanRL")
 
 
 def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -> NetworkFile:
     """`others` names what the file holds besides tensors."""
+    ignored = [prefix for prefix in _prefixes(options.ignore_tensors or "") if prefix]
+    tensors = {name: tensor for name, tensor in tensors.items() if not is_under(name, ignored)}
     names, prefixes, layout = _actor(tensors, options)
     leftovers.refuse_batch_norm(tensors, names[0])
-    weights, left = Weights(), dict(tensors)
+    weights = Weights()
+    left = dict(tensors)
     pairs = [(left.pop(f"{name}.weight"), left.pop(f"{name}.bias", None)) for name in names]
     given = _input(left, pairs[0][0].shape[1], weights)
     weight, bias = pairs[-1]
     outputs = len(weight)
-    scaling, atoms = _buffers(left, _SCALING, names[-1]), _buffers(left, _ATOMS, names[-1])
+    scaling = _buffers(left, _SCALING, names[-1])
+    atoms = _buffers(left, _ATOMS, names[-1])
     log_std = _noise(left, outputs, names[0])
     ours = [name for name in (*left, *others) if not only_trains(name, names[0])]
     notes = leftovers.statistics_note(ours, options.allow_unnormalized)
-    notes += leftovers.leftover_note(left, names, prefixes, given.size)
+    leftovers.refuse_unread(left, tensors, names, prefixes)
     if options.activation is None and len(names) > 1:
         usual = f" {layout.trainer} usually has {layout.activation}." if layout else ""
         raise CheckpointError(
@@ -65,25 +62,37 @@ def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -
             f"{usual}",
             "needs_option",
         )
+    if scaling and options.max_action is not None:
+        raise CheckpointError(
+            "This checkpoint holds its own action_scale. Leave out `max_action=X`."
+        )
+    ending = heads.ending(names[-1], layout, options, bool(scaling), log_std is not None)
+    output = ending.output
     layers = []
     for pair in pairs[:-1]:
         layers += [weights.linear(*pair), Layer(op=options.activation or "identity")]
-    last = [Layer(op=options.last_activation)] if options.last_activation else []
-    output: Output = options.head or ("actions" if scaling else layout.head if layout else "auto")
+    last = [Layer(op=ending.activation)] if ending.activation else []
     if output == "probabilities" and not last:
-        output, notes = "logits", (*notes, _SOFTMAX)
+        output = "logits"
+        notes += (_SOFTMAX,)
+    is_gaussian = output in ("auto", "gaussian") and log_std is not None
+    if options.max_action not in (None, 1) or (is_gaussian and last):
+        # The scale is a layer of its own, to which a Gaussian's noise is then joined.
+        layers += [weights.linear(weight, bias), *last]
+        weight = (options.max_action or 1) * np.eye(outputs)
+        bias = None
+        last = []
     if atoms:
         layers += [weights.linear(weight, bias), weights.layer("atoms", values=atoms[0])]
-        output, outputs = "values", outputs // atoms[0].size
-    elif output in ("auto", "gaussian") and log_std is not None:
-        if last:
-            layers += [weights.linear(weight, bias), *last]
-            weight, bias = np.eye(outputs), None
+        output = "values"
+        outputs //= atoms[0].size
+    elif is_gaussian and log_std is not None:
         layers.append(
             weights.gaussian(weight, np.zeros(outputs) if bias is None else bias, log_std)
         )
-        output, outputs = "gaussian", 2 * outputs
-        if not (given.normalization or (layout and layout.trainer in _SAVE_NORMALIZERS)):
+        output = "gaussian"
+        outputs *= 2
+        if not (given.normalization or (layout and layout.trainer in _NORMALIZATION_IS_KNOWN)):
             notes = notes or (_RAW,)
     else:
         layers += [weights.linear(weight, bias), *last]
@@ -92,14 +101,21 @@ def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -
         layers=tuple(layers),
         output=output,
         outputs=outputs,
-        squash=options.squash or ("tanh" if scaling else _usual_squash(layout, output)),
+        squash=ending.squash,
+        unanswered=() if atoms else ending.unanswered,
         action_space=None if options.squash else _scaled_space(scaling, outputs),
     )
     return NetworkFile(description, weights.tensors, Origin(notes=notes))
 
 
-def _usual_squash(layout: TrainerLayout | None, output: Output) -> Squash | None:
-    return layout.squash if layout else "clip" if output == "gaussian" else None
+def needs_statistics(tensors: Tensors) -> bool:
+    """Whether it is from CleanRL's continuous PPO, which saves none of its statistics."""
+    parts = {part for name in tensors for part in name.split(".")}
+    return {"actor_mean", "actor_logstd"} <= parts
+
+
+def _prefixes(listed: str) -> list[str]:
+    return [prefix.strip().rstrip(".") for prefix in listed.split(",")]
 
 
 def _input(left: Tensors, width: int, weights: Weights) -> Input:
@@ -173,15 +189,16 @@ def _actor(
         groups.setdefault(name.rpartition(".")[0], []).append(name)
     layout, prefixes = find_layout(linears) or (None, [])
     if options.actor is not None:
-        prefixes = [prefix.strip().rstrip(".") for prefix in options.actor.split(",")]
+        prefixes = _prefixes(options.actor)
     elif not layout and len(groups) == 1:
         prefixes = [""]
     chosen = [[name for name in linears if is_under(name, [prefix])] for prefix in prefixes]
     names = [name for part in chosen for name in part]
-    # A dueling network's trunk has the names of a whole Q-network.
-    only_trunk = options.actor is None and any(".Q." in name for name in linears)
-    if names and all(chosen) and _chain(tensors, names) and not only_trunk:
-        return names, prefixes, layout
+    if names and all(chosen) and _chain(tensors, names):
+        # A trunk may have the names of a whole network, as a dueling Q-network's has.
+        rest = (f"{name}.weight" for name in linears if name not in names)
+        if options.actor or not any(leftovers.may_follow(name, tensors, names) for name in rest):
+            return names, prefixes, layout
     if options.actor is None:
         problem = "A state_dict does not say which of its layers are the actor."
     else:

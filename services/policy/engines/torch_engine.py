@@ -211,7 +211,7 @@ class _DeviceSampler:
         status = NOT_FINITE * ~actions.isfinite().all(1)
         if self._sampler.squash == "tanh":
             actions = actions.tanh()
-        if self._sampler.squash != "clip":
+        if self._sampler.rescales:
             actions = self._low + 0.5 * (actions + 1) * (self._high - self._low)
         return actions.clamp(self._low, self._high), status
 

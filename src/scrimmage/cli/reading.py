@@ -19,7 +19,7 @@ class Reading:
         Path | None, _flag("VecNormalize statistics, if they are not beside the zip.")
     ] = None
     allow_unnormalized: Annotated[
-        bool, _flag("Go on without statistics that a zip needs.", "--allow-unnormalized")
+        bool, _flag("Go on without statistics that a file needs.", "--allow-unnormalized")
     ] = False
     frame_stack: Annotated[
         int | None, _flag("How many frames VecFrameStack stacked.", min=1, metavar="N")
@@ -42,8 +42,16 @@ class Reading:
         _flag("What a state_dict or ONNX graph gives.", metavar="logits|values|..."),
     ] = None
     squash: Annotated[
-        Literal["clip", "tanh", "rescale"] | None, _flag("How its outputs reach a Box's bounds.")
+        Literal["clip", "tanh", "rescale", "none"] | None,
+        _flag("How its outputs reach a Box's bounds."),
+    ] = None
+    max_action: Annotated[
+        float | None, _flag("What its actor multiplies its last tanh by.", metavar="X")
+    ] = None
+    ignore_tensors: Annotated[
+        str | None, _flag("Its tensors that do not affect actions.", metavar="PREFIX,...")
     ] = None
 
     def fields(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value}
+        given = vars(self).items()
+        return {name: value for name, value in given if value or isinstance(value, float)}

@@ -9,12 +9,27 @@ const trained = (players) => players.filter(({ step, games }) => step != null &&
 
 export const hasCurve = (players) => new Set(trained(players).map(({ step }) => step)).size > 1;
 
-/** Checkpoints of one training run share a folder, and a name but for the step in it. */
+const DATE = /(?<!\d)20\d\d([-_.]?)[01]\d\1[0-3]\d(?:[-_T ]?\d\d(?:[-_.:]?\d\d){1,2})?(?!\d)/g;
+const SCORE = /(rew(?:ard)?|ret(?:urn)?|score|loss)[_=]*-?\d+(?:\.\d+)?/gi;
+const NUMBER = /\d{1,3}(?:[_,]\d{3})*[_,]000(?!\d)|\d+(?:\.\d+)?(?:e\d+|[kmb](?![a-z]))?/gi;
+const MULTIPLES = { k: 1e3, m: 1e6, b: 1e9 };
+
+const counted = (text) =>
+  Math.round(parseFloat(text.replace(/[_,]/g, "")) * (MULTIPLES[text.at(-1).toLowerCase()] ?? 1));
+
+/** Checkpoints of one training run share a path, but for the step, date and score in its name. */
 function runOf({ label, step, side }) {
-  const [, folder, file] = label.match(/^(.*[/\\])?(.*)$/s);
-  const stepped = new RegExp(`(?<!\\d)0*${step}(?!\\d)(?!.*(?<!\\d)0*${step}(?!\\d))`);
-  const number = stepped.test(file) ? stepped : /\d+(?=\D*$)/;
-  return `${folder ?? ""}${file.replace(number, "*")}${side ? ` as ${side}` : ""}`;
+  const [, folder = "", file] = label.match(/^(.*[/\\])?(.*)$/s);
+  const isStep = (text) => counted(text) === Number(step);
+  const name = file.replace(SCORE, "$1*").replace(DATE, (date) => (isStep(date) ? date : "*"));
+  const numbers = [...name.matchAll(NUMBER)];
+  const ownFolder = /(checkpoint|ckpt|step|iter|iteration|epoch)[-_=]?\d[\w.]*(?=[/\\]$)/i;
+  const number =
+    numbers.findLast(([text]) => isStep(text)) ?? (ownFolder.test(folder) ? null : numbers.at(-1));
+  const shared = number
+    ? `${name.slice(0, number.index)}*${name.slice(number.index + number[0].length)}`
+    : name;
+  return `${folder.replace(ownFolder, "$1*")}${shared}${side ? ` as ${side}` : ""}`;
 }
 
 /** A line for each training run. `players` have `label`, `step`, `value` and `interval`. */

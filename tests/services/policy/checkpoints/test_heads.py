@@ -84,15 +84,16 @@ def test_every_discrete_head_and_space_is_alike_in_both_engines(name, head):
         assert both_engines(outputs - 1, space, output=head) == "wrong_head"
 
 
-@pytest.mark.parametrize("squash", ["clip", "tanh", "rescale"])
+@pytest.mark.parametrize("squash", ["clip", "tanh", "rescale", "none"])
 @pytest.mark.parametrize("head", ["auto", "actions", "gaussian"])
 def test_every_continuous_head_is_alike_in_both_engines(head, squash):
     outputs, space = SEEN[:, : 4 if head == "gaussian" else 2], from_gymnasium(TORQUE)
     means = np.tanh(outputs[:, :2]) if squash == "tanh" else outputs[:, :2]
-    if squash != "clip":
+    if squash in ("tanh", "rescale"):
         means = TORQUE.low + (means + 1) / 2 * (TORQUE.high - TORQUE.low)
     greedy, _ = both_engines(outputs, space, output=head, squash=squash)
-    np.testing.assert_allclose(greedy, means.clip(TORQUE.low, TORQUE.high), atol=2e-4)
+    expected = means if squash == "none" else means.clip(TORQUE.low, TORQUE.high)
+    np.testing.assert_allclose(greedy, expected, atol=2e-4)
     keys = np.arange(50, dtype=np.uint64)
     sampled, _ = both_engines(outputs, space, keys=keys, output=head, squash=squash)
     assert (sampled == greedy) == (head != "gaussian")

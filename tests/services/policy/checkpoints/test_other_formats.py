@@ -114,6 +114,7 @@ def test_cleanrl_continuous_actors():
         VECTOR,
         spaces.Box(-9, 9, (2,)),
         activation="tanh",
+        allow_unnormalized=True,
     )
     sample = served.sample(OBSERVATIONS[0], 4000)
     np.testing.assert_allclose(sample.mean(0), mean(BATCH[0]), atol=0.01)
@@ -309,11 +310,12 @@ class EarlierPuffer(nn.Module):
 
 def test_recurrent_modules_carry_their_state():
     box = spaces.Box(-9, 9, (2,))
+    options = {"example": OBSERVATIONS[0], "squash": "clip"}
     net, state = Recurrent(), (torch.zeros(2, 1, 6), torch.zeros(2, 1, 6))
-    served = Served(net, VECTOR, box, example=OBSERVATIONS[0], state=state)
+    served = Served(net, VECTOR, box, state=state, **options)
     puffer, held = Puffer(), {"lstm_h": None, "lstm_c": None}
-    served_puffer = Served(puffer, VECTOR, box, example=OBSERVATIONS[0])
-    served_earlier = Served(EarlierPuffer(net), VECTOR, box, example=OBSERVATIONS[0])
+    served_puffer = Served(puffer, VECTOR, box, **options)
+    served_earlier = Served(EarlierPuffer(net), VECTOR, box, **options)
     for row in BATCH[:10]:
         normal, state = net(row[None], state)
         np.testing.assert_allclose(served_earlier.step(row), normal.mean[0], atol=1e-5)

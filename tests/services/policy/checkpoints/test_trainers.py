@@ -17,10 +17,11 @@ VECTOR = spaces.Box(-np.inf, np.inf, (5,))
 OPTIONS = {
     "rsl_rl_2": {"activation": "elu"},
     "rsl_rl": {"activation": "elu"},
-    "rl_games": {"activation": "elu"},
+    "rl_games": {"activation": "elu", "squash": "rescale"},
     "skrl": {"activation": "elu"},
     "tianshou_dqn": {"activation": "relu"},
-    "tianshou_ppo": {"activation": "relu", "last_activation": "tanh", "squash": "rescale"},
+    "tianshou_ppo": {"activation": "relu", "max_action": 1},
+    "tianshou_max_action": {"activation": "relu", "max_action": 2},
     "rllib_discrete": {"activation": "tanh"},
     "rllib_box": {"activation": "tanh", "head": "gaussian"},
 }
@@ -46,15 +47,21 @@ def test_what_a_file_cannot_say_is_asked_for():
         read(FILES / "rl_games.pt")
     with pytest.raises(ScrimmageError, match='head="gaussian"'):
         Served(FILES / "rllib_box.pt", VECTOR, TORQUE, activation="tanh")
-    with pytest.raises(ScrimmageError, match=r"squash=.*last_activation="):
-        Served(FILES / "tianshou_ppo.pt", VECTOR, TORQUE, activation="relu")
+    with pytest.raises(ScrimmageError, match=r'squash="rescale".*clip_actions.*squash="none"'):
+        read(FILES / "rl_games.pt", activation="elu")
+    for options in ({}, {"last_activation": "tanh", "squash": "rescale"}):
+        with pytest.raises(ScrimmageError, match="max_action=X"):
+            read(FILES / "tianshou_ppo.pt", activation="relu", **options)
 
 
-def test_a_dropped_tensor_that_could_matter_is_named():
+def test_a_tensor_that_could_matter_is_dropped_only_on_request():
     agent = nn.ModuleDict({"actor": mlp(5, 8, 4), "critic": mlp(5, 8, 1), "eyes": nn.Linear(9, 5)})
     tensors = agent.state_dict() | {"gain": torch.ones(4), "step": torch.tensor(3)}
-    (note,) = read(saved(tensors), actor="actor", activation="tanh")[0].notes
-    assert note.endswith("eyes.weight, eyes.bias, gain.")
+    options = {"actor": "actor", "activation": "tanh"}
+    with pytest.raises(ScrimmageError, match=r"eyes.weight, eyes.bias, gain\..*ignore_tensors="):
+        read(saved(tensors), **options)
+    alone = read(saved(agent["actor"].state_dict(prefix="actor.")), **options)
+    assert read(saved(tensors), ignore_tensors="eyes, gain", **options) == alone
 
 
 def test_batch_norm_is_refused_by_name_in_a_file_and_plays_as_a_module():

@@ -39,10 +39,6 @@ def expect(name, package, actions, std=None):
     (HERE / f"{name}.json").write_text(json.dumps(found))
 
 
-def clipped(actions):
-    return np.clip(actions.detach().numpy(), TORQUE.low, TORQUE.high)
-
-
 def rsl_rl_2():
     from rsl_rl.modules import ActorCritic, EmpiricalNormalization
 
@@ -55,7 +51,7 @@ def rsl_rl_2():
     saved["privileged_obs_norm_state_dict"] = EmpiricalNormalization([5]).state_dict()
     torch.save(saved, HERE / "rsl_rl_2.pt")
     actions = policy.act_inference(normalizer.eval()(SEEN))
-    expect("rsl_rl_2", "rsl-rl-lib", clipped(actions), policy.std)
+    expect("rsl_rl_2", "rsl-rl-lib", actions.detach(), policy.std)
 
 
 def rsl_rl():
@@ -72,7 +68,7 @@ def rsl_rl():
     saved = {"actor_state_dict": actor.state_dict(), "iter": 7}
     torch.save(saved | {"critic_state_dict": model("critic", 1).state_dict()}, HERE / "rsl_rl.pt")
     actions = actor(TensorDict({"policy": SEEN}, [len(SEEN)]))
-    expect("rsl_rl", "rsl-rl-lib", clipped(actions), actor.distribution.std_param)
+    expect("rsl_rl", "rsl-rl-lib", actions.detach(), actor.distribution.std_param)
 
 
 def rl_games():
@@ -119,7 +115,7 @@ def skrl():
     agent.save(str(HERE / "skrl.pt"))
     _, outputs = agent.act(SEEN, None, timestep=1, timesteps=2)
     expect(
-        "skrl", "skrl", clipped(outputs["mean_actions"]), outputs["log_std"].exp().reshape(-1)[:2]
+        "skrl", "skrl", outputs["mean_actions"].detach(), outputs["log_std"].exp().reshape(-1)[:2]
     )
 
 
@@ -152,6 +148,8 @@ def tianshou():
     critic = ContinuousCritic(preprocess_net=net())
     ppo = PPO(policy=policy, critic=critic, optim=AdamOptimizerFactory())
     save("tianshou_ppo", ppo, lambda: actor.sigma_param.exp().ravel())
+    actor.max_action = 2.0
+    save("tianshou_max_action", ppo)
 
 
 def rllib():
