@@ -57,11 +57,6 @@ def test_two_commands_with_one_name_for_different_bots_each_play_their_own(tmp_p
             assert not [w for w in falls.warnings + stands.warnings if "different code" in w]
         assert left.replay(stands, 0) == steady.replay(stands, 0)
 
-        entries = [(left, ["bot:first", "random"]), (left, "mcts:2"), (steady, "mcts:3")]
-        jobs = [c.rank("tictactoe", named, league="shared", games=8) for c, named in entries]
-        said = [" ".join(board.warnings) for board in (*jobs, left.league("shared"))]
-        assert ["bot:first joined the league" in text for text in said] == [0, 0, 1, 1]
-
         body = {"env": "cartpole", "policies": ["bot:push"], "episodes": 2}
         undecided = fetch(f"{left.url}/v1/runs", "POST", body).json
         assert "different code for bot:push" in undecided["warnings"][0]

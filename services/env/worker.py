@@ -24,6 +24,7 @@ from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.child_player import ChildPlayer
 from scrimmage.services.env.runs.places import Places
 from scrimmage.services.env.runs.random_play import random_means
+from scrimmage.services.env.runs.samples import Samples
 from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
 from scrimmage.services.env.runs.shard_runner import ShardRunner
 from scrimmage.services.env.sessions.manager import SessionManager
@@ -40,6 +41,7 @@ from scrimmage.shared.contracts.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.messages import Inference
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.contracts.spot_checks import PlaySample, RenewProcesses
 from scrimmage.shared.networks.runner import NetworkRunner
 from scrimmage.shared.runtime.attempts import Attempts
 from scrimmage.shared.runtime.logs import current_job
@@ -55,6 +57,7 @@ from scrimmage.shared.runtime.tasks import (
 )
 from scrimmage.shared.store.jobs.notifier import ANY_JOB, JobNotifier
 from scrimmage.shared.store.jobs.records import Job, JobStore
+from scrimmage.shared.store.results import ResultLog
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +65,8 @@ SMALL_EPISODES = 256
 TURN_SECONDS = 0.5
 """How long a job leases new shards while another waits for a place."""
 RECHECK_SECONDS = 5
+SAMPLED_EPISODES = 32
+"""A worker that takes over another command's job checks the shards of its first so many episodes."""
 
 
 class EnvWorker:
@@ -78,7 +83,14 @@ class EnvWorker:
         self._places, self._small_places = Places(), Places()
         """Small jobs have their own, since a slow job gives up its place only after a shard."""
         node.reporters.append(
-            lambda: WorkerDetails(catalog=catalog.fingerprint, refused=self._refused)
+            lambda: WorkerDetails(
+                catalog=catalog.fingerprint, workspace=catalog.workspace, refused=self._refused
+            )
+        )
+        self._samples = Samples(catalog, self._sample_player)
+        node.rpc.handle(PlaySample, self._samples.play)
+        node.rpc.handle(
+            RenewProcesses, lambda call: asyncio.to_thread(catalog.renew, call.occasion)
         )
         node.rpc.handle(ListEnvs, self._list_envs)
         node.rpc.handle(DescribeEnv, self._describe_env)
@@ -124,7 +136,7 @@ class EnvWorker:
         if job is None or (plan := job.plan) is None:
             return
         try:
-            await asyncio.to_thread(check_playable, self._catalog, plan)
+            await self._check_playable(job_id, plan)
         except ScrimmageError as error:
             self._refused[job_id] = error.message
             if error.status < 500:
@@ -154,6 +166,38 @@ class EnvWorker:
             failure = _with_player_names(explained(error), plan)
             log.warning("Failed: %s", failure)
             await retry_unavailable(lambda: self._jobs.fail(job_id, failure))
+
+    async def _check_playable(self, job_id: str, plan: Plan) -> None:
+        try:
+            await asyncio.to_thread(check_playable, self._catalog, plan)
+        except ScrimmageError as error:
+            if error.code != "other_workspace":
+                raise
+            await self._await_takeover(job_id, plan, error)
+
+    async def _await_takeover(self, job_id: str, plan: Plan, refusal: ScrimmageError) -> None:
+        """A job that another command started is taken over only once its workers have gone.
+
+        If it plays plug-ins, this worker must first repeat some of its episodes, or else refuse.
+        """
+        self._refused[job_id] = refusal.message
+        while self._has_own_workers(job_id, plan):
+            await asyncio.sleep(1)
+        if not plan.code:
+            return
+        done = min(await self._jobs.episodes_done(job_id), SAMPLED_EPISODES)
+        if not done or plan.uses_models:
+            raise refusal
+        async for episodes in ResultLog(self._node).episodes(job_id, 0, done):
+            if not await self._samples.repeats(plan, episodes):
+                raise refusal
+
+    def _has_own_workers(self, job_id: str, plan: Plan) -> bool:
+        return any(
+            worker.details.get("workspace", "") in plan.workspaces
+            and job_id not in worker.details["refused"]
+            for worker in self._node.workers(Role.env)
+        )
 
     async def _take_turn(
         self,
@@ -196,8 +240,15 @@ class EnvWorker:
             await runner.run(player, inference, changed)
 
     @asynccontextmanager
+    async def _sample_player(self, plan: Plan) -> AsyncIterator[PlaysShards]:
+        inference, group = await self._policies.route(plan)
+        sizer = BatchSizer(plan, on_bus=inference == "bus", group=group)
+        async with self._player("", plan, sizer, inference) as player:
+            yield player
+
+    @asynccontextmanager
     async def _player(
-        self, job_id: str, plan: Plan, sizer: BatchSizer, inference: Inference
+        self, job_id: str, plan: Plan, sizer: BatchSizer, inference: Inference | None
     ) -> AsyncIterator[PlaysShards]:
         """Open the plan's environment, and give what plays shards in it."""
         meters = self._node.meters

@@ -59,6 +59,7 @@ def _among(history: History, stays: NDArray[np.bool_]) -> History:
         replace(tally, players=places[tally.players]),
         {rated[old]: elo for old, elo in history.online.items() if old in rated},
         {rated[old]: jobs for old, jobs in history.jobs.items() if old in rated},
+        {rated[old]: digest for old, digest in history.behaviours.items() if old in rated},
     )
 
 

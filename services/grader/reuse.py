@@ -2,6 +2,7 @@
 
 An episode is a pure function of its conditions, its pairing and its counter. The conditions are
 every field of the plan that is not known to be harmless, so a field that is added later counts.
+Foreign code may depend on more than a plan can name, so its episodes must also pass a spot check.
 """
 
 import hashlib
@@ -17,8 +18,11 @@ from numpy.typing import NDArray
 
 from scrimmage import __version__
 from scrimmage.services.grader.schedule import Schedule
+from scrimmage.shared.admission.spot_checks import SamplePlayer
+from scrimmage.shared.contracts import spot_checks
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.messages import MAX_SHARD, Shard
 from scrimmage.shared.contracts.plans import Plan, Reuse
 from scrimmage.shared.contracts.policy_names import PolicyKind
@@ -31,14 +35,16 @@ MAX_EPISODES = 1_000_000
 """The most that are read for one job, since they are held in memory."""
 _HARMLESS = {"players", "policies", "pairings_vary", "roster", "notes", "objective"}
 _HARMLESS |= {"parent", "reuse", "random_means"}
+_HARMLESS_IN_SPEC = {"workspaces", "renewals"}
 _PURE = (PolicyKind.NETWORK, PolicyKind.RANDOM, PolicyKind.BUILTIN_BOT, PolicyKind.SEARCH)
 """A plug-in's bot or a language model may depend on something outside the plan."""
+Rows = dict[tuple[int, int], tuple[Episodes, int]]
+"""By the pairing's first player and the counter: a batch, and a row of it."""
 
 
 class PlayedEpisodes:
     def __init__(self) -> None:
-        self._rows: dict[tuple[int, int], tuple[Episodes, int]] = {}
-        """By the pairing's first player and the counter: a batch, and a row of it."""
+        self._rows: Rows = {}
 
     async def load(self, node: Node, job: Job, plan: Plan) -> None:
         if plan.reuse is Reuse.OFF or not (digests := pairing_digests(plan)):
@@ -46,18 +52,34 @@ class PlayedEpisodes:
         sources = await PlayedIndex(node.store).enter(job.id, digests.values())
         players = {digest: player for player, digest in digests.items()}
         wanted = job.request.scheduled(plan)
+        sample_player = SamplePlayer(node, job.id, plan)
         for source_id in sources if plan.reuse is Reuse.ON else ():
-            with suppress(ScrimmageError):  # What cannot be read is played again.
+            with suppress(ScrimmageError):  # What cannot be read or checked is played again.
                 source = await JobStore(node).get(source_id)
-                if source.plan and len(self._rows) + source.episodes_done <= MAX_EPISODES:
-                    theirs = pairing_digests(source.plan).items()
-                    ours = {player: players[d] for player, d in theirs if d in players}
-                    async for batch in ResultLog(node).episodes(source_id, 0, source.episodes_done):
-                        # A batch's warnings do not say which of its players they are about.
-                        if not (batch.warnings and source.plan.pairings_vary):
-                            self._keep(batch, ours)
+                if len(self._rows) + source.episodes_done > MAX_EPISODES:
+                    continue
+                rows = await self._new_rows(node, source, players)
+                if not rows or plan.spec.builtin or await _hold(sample_player, plan, source, rows):
+                    self._rows |= rows
             if wanted and len(self._rows) >= wanted:
                 return
+
+    async def _new_rows(self, node: Node, source: Job, players: dict[str, int]) -> Rows:
+        """The episodes of `source` that are not yet known. `players` are ours, by their digest."""
+        rows: Rows = {}
+        if source.plan is None:
+            return rows
+        theirs = pairing_digests(source.plan).items()
+        ours = {player: players[digest] for player, digest in theirs if digest in players}
+        async for batch in ResultLog(node).episodes(source.id, 0, source.episodes_done):
+            # A batch's warnings do not say which of its players they are about.
+            if batch.warnings and source.plan.pairings_vary:
+                continue
+            keys = zip(batch.players[:, 0].tolist(), batch.counter.tolist(), strict=True)
+            for row, (player, counter) in enumerate(keys):
+                if player in ours and (ours[player], counter) not in self._rows:
+                    rows[ours[player], counter] = batch, row
+        return rows
 
     def known(self, schedule: Schedule, start: int) -> Episodes | None:
         """The round's episodes from `start` on, as far as they were played before."""
@@ -67,10 +89,8 @@ class PlayedEpisodes:
         size = min(MAX_SHARD - MAX_SHARD % rotation, schedule.stop - start)
         if not (found := list(takewhile(bool, self._look_up(schedule, start, size)))):
             return None
-        by_batch = (list(group) for _, group in groupby(found, lambda pair: id(pair[0])))
-        joined = _joined([(pairs[0][0], [row for _, row in pairs]) for pairs in by_batch])
         assignment = schedule.assign(start, len(found))._asdict()
-        return replace(joined, start=start, reused=True, **assignment)
+        return replace(_joined(found), start=start, reused=True, **assignment)
 
     def up_to_known(self, schedule: Schedule, shards: Iterable[Shard]) -> Iterator[Shard]:
         """`shards`, cut off before the first episode that was played before."""
@@ -87,18 +107,30 @@ class PlayedEpisodes:
         keys = zip(assignment.players[:, 0].tolist(), assignment.counter.tolist(), strict=True)
         return map(self._rows.get, keys)
 
-    def _keep(self, batch: Episodes, players: dict[int, int]) -> None:
-        keys = zip(batch.players[:, 0].tolist(), batch.counter.tolist(), strict=True)
-        for row, (player, counter) in enumerate(keys):
-            if player in players:
-                self._rows.setdefault((players[player], counter), (batch, row))
+
+async def _hold(sample_player: SamplePlayer, plan: Plan, source: Job, rows: Rows) -> bool:
+    """Whether the episodes that `source` played with foreign code would be the same today."""
+    first_players, counters = np.array(list(rows)).T
+    everyone = np.tile(np.arange(len(plan.players)), (len(rows), 1))
+    pairings = first_players[:, None] if plan.pairings_vary else everyone
+    # The source may number its players and policies otherwise than this plan does.
+    round_ = Round(pairings.astype(np.int32), np.ones_like(counters), counters)
+    assignment = Schedule(plan, round_, 0).assign(0, len(rows))
+    episodes = replace(_joined(list(rows.values())), **assignment._asdict())
+    sample = spot_checks.sample_rows(episodes, np.random.default_rng())
+    again = await sample_player.play(spot_checks.repetition(plan, episodes, sample))
+    # A sample can miss a change that few episodes show, so no file may be newer than the source.
+    if again.files_changed > float(source.fields["created"]):
+        return False
+    return spot_checks.are_repeated(plan, episodes, sample, again.outcomes)
 
 
 def pairing_digests(plan: Plan) -> dict[int, str]:
     """By its first player, a digest of all that decides a pairing's episodes, if the plan does."""
     if plan.record or not plan.spec.deterministic:
         return {}
-    conditions = [__version__, plan.model_dump(mode="json", exclude=_HARMLESS)]
+    harmless: dict[str, Any] = dict.fromkeys(_HARMLESS, True) | {"spec": _HARMLESS_IN_SPEC}
+    conditions = [__version__, plan.model_dump(mode="json", exclude=harmless)]
     everyone = range(len(plan.players))
     digests = {}
     for pairing in [[player] for player in everyone] if plan.pairings_vary else [list(everyone)]:
@@ -110,8 +142,10 @@ def pairing_digests(plan: Plan) -> dict[int, str]:
     return digests
 
 
-def _joined(parts: Sequence[tuple[Episodes, list[int]]]) -> Episodes:
-    """The given rows of each batch, as one batch."""
+def _joined(found: Sequence[tuple[Episodes, int]]) -> Episodes:
+    """These rows, each given with its batch, as one batch."""
+    by_batch = (list(group) for _, group in groupby(found, lambda pair: id(pair[0])))
+    parts = [(pairs[0][0], [row for _, row in pairs]) for pairs in by_batch]
     joined: dict[str, Any] = {}
     for field in fields(Episodes):
         values = [getattr(batch, field.name) for batch, _ in parts]

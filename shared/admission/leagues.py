@@ -42,22 +42,9 @@ async def enter(leagues: LeagueStore, job: Job, plan: Plan) -> None:
         )
         chosen = {"league": entry, "anchor": place_of(anchor or league.anchor, members)}
         final = with_players(plan, members)
-        notes = (*plan.notes, *_code_changes(members, members_of(final)))
-        final = final.model_copy(
-            update={"roster": plan.roster.model_copy(update=chosen), "notes": notes}
-        )
+        final = final.model_copy(update={"roster": plan.roster.model_copy(update=chosen)})
         if await leagues.join(league, job.id, final, len(before), own, anchor):
             return
-
-
-def _code_changes(joined_as: list[LeagueMember], playing_as: list[LeagueMember]) -> list[str]:
-    """A warning is enough, since any edit of a plug-in's file changes its digest."""
-    return [
-        f"{then.name} joined the league with the plug-in {then.code}, and now plays with "
-        f"{now.code}. If it plays otherwise, its rating mixes the two: give it a new name."
-        for then, now in zip(joined_as, playing_as, strict=True)
-        if then.code and now.code and then.code != now.code
-    ]
 
 
 def joined(name: str, members: list[LeagueMember], own: list[LeagueMember]) -> list[LeagueMember]:

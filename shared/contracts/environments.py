@@ -120,7 +120,14 @@ class EnvSpec(Record):
     simulator: str = ""
     """The physics engine and its version, where they are known. One job never mixes two."""
     libraries: str = ""
-    """A digest of the simulators' installed versions. No episode is reused across a change."""
+    """A digest of the installed packages, and of a plug-in's folder and variables.
+
+    No episode is reused across a change.
+    """
+    renewals: int = 0
+    """How often its worker has loaded foreign code anew, which outdates what was measured of it."""
+    workspaces: dict[str, str] = {}
+    """For its id and each `bot:NAME`, the workspace of the command that brought it, if one did."""
     tasks: tuple[str, ...] = ()
     task: str | None = None
     events: tuple[str, ...] = ()

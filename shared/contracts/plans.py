@@ -182,6 +182,12 @@ class Plan(Record):
                 "and the worker has other code by that name."
             )
             return ScrimmageError("other_code", message, 409)
+        if self.workspaces and spec.workspaces.get(spec.id, "") not in self.workspaces:
+            message = (
+                "It needs the folder and environment variables of the command that started it. "
+                "Connect again from there, with the same plug-ins."
+            )
+            return ScrimmageError("other_workspace", message, 409)
         return None
 
     def warnings(self) -> list[str]:
@@ -220,6 +226,12 @@ class Plan(Record):
         wrappers = (name for name in self.spec.code if name.startswith("wrap:"))
         played = {self.spec.id, *self.bots, *wrappers}
         return {name: code for name, code in self.spec.code.items() if name in played}
+
+    @property
+    def workspaces(self) -> set[str]:
+        """Whose workers may play it, with "" for those of no command. If empty, anyone's may."""
+        names = self.bots & self.code.keys() or ([] if self.spec.builtin else [self.spec.id])
+        return {self.spec.workspaces.get(name, "") for name in names}
 
     @property
     def simulations(self) -> int:

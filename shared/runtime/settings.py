@@ -40,6 +40,8 @@ class Settings(BaseSettings):
     """The memory of the child processes that an env worker keeps warm between jobs."""
     allowed_hosts: str = ""
     """DNS names by which the gateway is reached, joined by commas."""
+    workspace: str = ""
+    """The launcher sets this for the env workers that run one command's plug-ins."""
     started_by: StartedBy = StartedBy.SERVE
     """The launcher and `compose.yaml` set this for the gateway."""
     store_folder: Path | None = None

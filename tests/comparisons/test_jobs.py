@@ -3,7 +3,6 @@
 import json
 import re
 from contextlib import closing
-from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -197,7 +196,7 @@ def test_edits_behind_a_gymnasium_id_or_a_wrapper_are_played_anew(tmp_path):
     assert results == [(0, 3), (0, 6), (0, 0), (0, 15)]
 
 
-def test_a_simulator_of_another_version_is_played_anew(monkeypatch):
+def test_a_package_of_another_version_is_played_anew(monkeypatch, tmp_path):
     def digests():
         with closing(Catalog()) as catalog:
             spec = catalog.describe(choice := EnvChoice(id="CartPole-v1"))
@@ -205,8 +204,11 @@ def test_a_simulator_of_another_version_is_played_anew(monkeypatch):
         plan = Plan(env=choice, spec=spec, seed=0, greedy=True, max_steps=9, **players)
         return pairing_digests(plan)
 
-    before, installed = digests(), metadata.version
-    monkeypatch.setattr(metadata, "version", lambda n: "99" if n == "mujoco" else installed(n))
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "physics-1.0.dist-info").mkdir()
+    before = digests()
+    assert digests() == before
+    (tmp_path / "physics-1.0.dist-info").rename(tmp_path / "physics-1.1.dist-info")
     assert digests()[0] != before[0]
 
 

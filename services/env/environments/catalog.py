@@ -1,10 +1,8 @@
 """Every environment that a worker offers: built-in games, libraries' environments and plug-ins."""
 
-import hashlib
-import json
 import threading
+from collections import deque
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from functools import cached_property, lru_cache
 
 from scrimmage.services.env.environments import games, trees
@@ -13,7 +11,7 @@ from scrimmage.services.env.environments.games.walker import ReplayWalker
 from scrimmage.services.env.environments.isolation import protocol
 from scrimmage.services.env.environments.isolation.pool import MAX_WAIT_SECONDS, ChildPool, set_up
 from scrimmage.services.env.environments.isolation.proxy import EnvProxy
-from scrimmage.services.env.environments.plugins import sources
+from scrimmage.services.env.environments.plugins import sources, surroundings
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.calls import Call, ListEnvs, Reply
 from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
@@ -21,18 +19,16 @@ from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.plans import Policy
 from scrimmage.shared.contracts.policy_names import PolicyKind
 
-_LIBRARIES = (
-    *("gymnasium", "ale-py", "opencv-python", "opencv-python-headless", "mujoco", "box2d", "jax"),
-    *("pettingzoo", "mpe2", "chess", "rlcard", "shimmy", "pymunk", "multi-agent-ale-py"),
-    *("pygame", "pygame-ce", "open-spiel"),
-)
-
 
 class Catalog:
     """Safe to use from several threads. Foreign code is never imported into this process."""
 
-    def __init__(self, plugins: Sequence[str] = ()) -> None:
-        """`plugins` are files or modules; installed entry points are added to them."""
+    def __init__(self, plugins: Sequence[str] = (), workspace: str = "") -> None:
+        """`plugins` are files or modules; installed entry points are added to them.
+
+        A worker that a command started for its own plug-ins has that command's `workspace`.
+        """
+        self.workspace = workspace
         self._sources = sources.resolve(plugins)
         self._digest = sources.digest(self._sources)
         self.plugins = [sources.digest([source]) for source in self._sources]
@@ -40,11 +36,15 @@ class Catalog:
         self._pool = ChildPool(self._sources, self._digest)
         self._described = lru_cache(maxsize=1024)(self._describe)
         self._describing = lru_cache(maxsize=1024)(lambda _: threading.Lock())
+        self._renewing = threading.Lock()
+        self._renewals = 0
+        self._occasions: deque[str] = deque(maxlen=1024)
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for workers that offer the same environments and bots."""
-        return _hash([self._versions, games.IDS, self._digest])
+        packages = surroundings.installed_packages()
+        return surroundings.digest_of([packages, games.IDS, self._digest, self.workspace])
 
     def load(self) -> None:
         """Load the plug-ins now, so that a faulty one is reported at once."""
@@ -54,6 +54,10 @@ class Catalog:
         return [*games.entries(), *self._foreign_entries]
 
     def describe(self, choice: EnvChoice) -> EnvSpec:
+        """All use of an environment begins here, so this is where a changed file is noticed."""
+        with self._renewing:
+            if self._pool.files.have_changed():
+                self._forget()
         lock = self._describing(choice_json := choice.model_dump_json())
         # If the same is being described, waiting for that costs less than a second child.
         has_lock = lock.acquire(timeout=MAX_WAIT_SECONDS)
@@ -98,15 +102,24 @@ class Catalog:
         """End every child process."""
         self._pool.close()
 
-    @cached_property
-    def _versions(self) -> dict[str, str]:
-        from importlib.metadata import PackageNotFoundError, version
+    def renew(self, occasion: str) -> None:
+        """Load foreign code anew for all that follows, unless that was done for this `occasion`."""
+        with self._renewing:
+            if occasion not in self._occasions:
+                self._occasions.append(occasion)
+                self._forget()
 
-        versions = {}
-        for name in ("scrimmage", *_LIBRARIES):
-            with suppress(PackageNotFoundError):
-                versions[name] = version(name)
-        return versions
+    def files_changed(self) -> float:
+        """The latest Unix time at which a file changed that foreign code has read.
+
+        The plug-ins' own code is left out, because plans name it by its content.
+        """
+        return self._pool.files.last_change(sources.code_files(self._sources))
+
+    def _forget(self) -> None:
+        self._renewals += 1
+        self._pool.renew()
+        self._described.cache_clear()
 
     @cached_property
     def _manifest(self) -> protocol.Manifest:
@@ -129,11 +142,18 @@ class Catalog:
         if choice.id in games.IDS:
             spec = games.describe(choice)
         elif described := self._ask(f"Making {choice.id}", protocol.FindEnv(choice_json)):
-            spec = described.model_copy(update={"libraries": _hash(self._versions)})
+            depends_on = [surroundings.installed_packages()]
+            if described.code:
+                depends_on.append(surroundings.current().digest())
+            state = {"libraries": surroundings.digest_of(depends_on), "renewals": self._renewals}
+            spec = described.model_copy(update=state)
         else:
             raise self._unknown(choice.id)
         names = {bot.name: bot.code for bot in self._manifest.bots if bot.plays(spec.id)}
-        return spec.model_copy(update={"bots": (*spec.bots, *names), "code": spec.code | names})
+        added = {"bots": (*spec.bots, *names), "code": spec.code | names}
+        if self.workspace:
+            added["workspaces"] = dict.fromkeys([spec.id, *names], self.workspace)
+        return spec.model_copy(update=added)
 
     def _ask(self, doing: str, request: Call[Reply]) -> Reply:
         child = self._pool.acquire()
@@ -156,10 +176,6 @@ class Catalog:
             hint = " An id never imports a module: start the workers with --plugin MODULE."
         message = f"There is no environment {env_id!r:.200}.{hint} `scrimmage envs` lists them all."
         return ScrimmageError("unknown_env", message, 404)
-
-
-def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 def _short_names(env_id: str) -> set[str]:

@@ -24,6 +24,8 @@ def _waiting_for(node: Node, job: Job) -> str | None:
     policies = job.plan.policies if job.plan else ()
     if missing := {ModelName.parse(each.id).server for each in policies if each.model} - served:
         return f"No policy worker serves the model {min(missing)}. Start one with its --model."
+    if job.status is JobStatus.QUEUED and "waiting_for" in job.fields:
+        return job.fields["waiting_for"].decode()
     willing = [w for w in node.workers(Role.env) if job.id not in w.details["refused"]]
     if not willing:
         return f"No env worker can play it. {node.workers(Role.env)[0].details['refused'][job.id]}"

@@ -274,7 +274,7 @@ class JobStore:
                 if "listing" in fields:
                     yield job
                 elif whole := await self.find(job.id):
-                    await self._remember(whole, "listing", whole.packed_listing)
+                    await self.remember(whole, "listing", whole.packed_listing)
                     yield whole
             if last is None:
                 return
@@ -300,10 +300,11 @@ class JobStore:
             used = (plan.policies[i] for player in players for i in plan.players[player].policies)
             ids = sorted({policy.id for policy in used if policy.kind is PolicyKind.NETWORK})
         if job.finished:
-            await self._remember(job, "played", " ".join(ids))
+            await self.remember(job, "played", " ".join(ids))
         return ids
 
-    async def _remember(self, job: Job, field: str, value: bytes | str) -> None:
+    async def remember(self, job: Job, field: str, value: bytes | str) -> None:
+        """Add a field to the job's record, unless the job has been deleted."""
         record = [keys.job(job.id).record]
         await SCRIPTS.run(self._redis, "remember", record, job.fields["created"], field, value)
 

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.arguments import name_of
 from scrimmage.shared.contracts.environments import EnvChoice, Record
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.plans import Plan, Player, Policy
@@ -76,8 +75,6 @@ class LeagueMember(Record):
     step: int | None = None
     side: str | None = None
     """The name of the side that it keeps, or None if it takes each in turn."""
-    code: str | None = None
-    """For a plug-in's bot, the digest of the code with which it joined."""
 
     @property
     def key(self) -> str:
@@ -232,16 +229,9 @@ def with_unique_names(members: Iterable[LeagueMember]) -> list[LeagueMember]:
 
 def members_of(plan: Plan) -> list[LeagueMember]:
     """The reverse of `with_players`."""
-    pairs, code = zip(plan.players, plan.policies, strict=True), plan.spec.code
     return [
-        LeagueMember(
-            policy=policy,
-            name=p.name,
-            step=p.step,
-            side=plan.side_name(p),
-            code=code.get(name_of(policy.id)),
-        )
-        for p, policy in pairs
+        LeagueMember(policy=policy, name=player.name, step=player.step, side=plan.side_name(player))
+        for player, policy in zip(plan.players, plan.policies, strict=True)
     ]
 
 

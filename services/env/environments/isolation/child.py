@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.adapters.batch import SLOT
 from scrimmage.services.env.environments.contract import EnvironmentLost, SlotError
+from scrimmage.services.env.environments.isolation.opened_files import FileReport, OpenedFiles
 from scrimmage.services.env.environments.isolation.protocol import (
     NOT_BEGUN,
     ChildChannel,
@@ -57,7 +58,9 @@ _DEFAULT_VARIABLES = {
 class ChildProcess:
     """Serves one call at a time, from any thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, files: OpenedFiles) -> None:
+        """The files that the child opens are added to `files`."""
+        self.files = files
         ours, theirs = socket.socketpair()
         watched, self._parent_pipe = os.pipe()
         self._stderr, written = os.pipe()
@@ -188,9 +191,12 @@ class ChildProcess:
                 if not channel.receive():
                     raise self._failure(None)
                 for name, fields in channel.inbox:
-                    if on_message is None or name == ChildReply.__name__:
+                    if name == FileReport.__name__:
+                        self.files.add(FileReport(**fields).stamps)
+                    elif on_message is None or name == ChildReply.__name__:
                         return ChildReply(**fields)
-                    on_message(name, fields)
+                    else:
+                        on_message(name, fields)
                 seen = b""
             elif progress.tobytes() != seen:
                 seen, since = progress.tobytes(), self._clock()

@@ -8,6 +8,7 @@ from itertools import accumulate
 
 from scrimmage.services.env.environments.contract import EnvironmentLost, SlotError
 from scrimmage.services.env.environments.isolation.child import ChildProcess
+from scrimmage.services.env.environments.isolation.opened_files import OpenedFiles
 from scrimmage.services.env.environments.isolation.protocol import LoadPlugins, Manifest
 from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
@@ -46,6 +47,8 @@ class ChildPool:
         self._busy: list[PooledChild] = []
         self._idle: list[PooledChild] = []
         self._closed = False
+        self.files = OpenedFiles()
+        """What the children have read since the last renewal."""
 
     def acquire(
         self, slots: int = 1, env: str | None = None, shared_capacity: int = 0
@@ -79,7 +82,7 @@ class ChildPool:
                 return
             self._busy.remove(child)
             surplus = [child]
-            if child.process.alive and not (child.failed or child.process.has_low_priority):
+            if self._is_current(child) and not (child.failed or child.process.has_low_priority):
                 self._idle.append(child)
                 surplus = self._over_the_bound()
                 self.expect_release()
@@ -91,12 +94,24 @@ class ChildPool:
         """Say that a child is about to come free, so that the next job starts no other."""
         self._changed_at = time.monotonic()
 
+    def renew(self) -> None:
+        """Give no more work to the children that exist. Those at work finish it."""
+        with self._lock:
+            self.files = OpenedFiles()
+            idle = self._idle
+            self._idle = []
+        for child in idle:
+            child.process.stop()
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
             children, self._idle, self._busy = self._idle + self._busy, [], []
         for child in children:
             child.process.stop()
+
+    def _is_current(self, child: PooledChild) -> bool:
+        return child.process.alive and child.process.files is self.files
 
     def _wait_for_idle(self) -> None:
         latest = time.monotonic() + MAX_WAIT_SECONDS
@@ -114,7 +129,7 @@ class ChildPool:
 
     def _joinable(self, group: str | None, most_slots: int) -> PooledChild | None:
         in_group = (child for child in self._busy if group is not None and child.group == group)
-        return next((x for x in in_group if x.slots <= most_slots and x.process.alive), None)
+        return next((x for x in in_group if x.slots <= most_slots and self._is_current(x)), None)
 
     def _unused(self, group: str | None, env: str | None) -> PooledChild:
         self._idle.sort(key=lambda child: env is not None and child.last_env == env)
@@ -126,7 +141,8 @@ class ChildPool:
             starting = [x for x in self._busy if x.manifest is None and x.group is None]
             for earlier in starting if len(starting) >= CROWD else ():
                 earlier.process.lower_priority()
-            child, self._changed_at = PooledChild(ChildProcess(), group), time.monotonic()
+            child = PooledChild(ChildProcess(self.files), group)
+            self._changed_at = time.monotonic()
         child.group, child.last_env = group, env or child.last_env
         child.process.forget_stderr()
         self._busy.append(child)

@@ -21,6 +21,7 @@ from scrimmage.services.env.environments.adapters.batch import (
 )
 from scrimmage.services.env.environments.contract import Frame, SlotError
 from scrimmage.services.env.environments.isolation import protocol
+from scrimmage.services.env.environments.isolation.opened_files import ReportingChannel
 from scrimmage.services.env.environments.isolation.play_protocol import PlayShards
 from scrimmage.services.env.environments.isolation.protocol import ChildReply, copy_rows
 from scrimmage.services.env.environments.isolation.watched import WatchedEnv, explain
@@ -45,7 +46,7 @@ def serve(channel_descriptor: int, frames_descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
     shared = protocol.SharedFrames(frames_descriptor)
     AdapterBatch.progress = shared.progress
-    channel = protocol.ChildChannel(socket.socket(fileno=channel_descriptor))
+    channel = ReportingChannel(socket.socket(fileno=channel_descriptor))
     server = EnvServer(channel, shared)
     with suppress(ConnectionError):
         while channel.receive():

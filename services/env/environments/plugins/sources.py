@@ -43,11 +43,16 @@ def digest(sources: Sequence[str]) -> str:
 
     It is the same wherever the code lies. Nothing is imported.
     """
+    return _hash(code_files(sources))
+
+
+def code_files(sources: Sequence[str]) -> set[Path]:
+    """The files that `digest` covers."""
     found: set[Path] = set()
     for source in sources:
         files = list(_files(source))
         found.update(_with_imports(files[0]) if len(files) == 1 else files)
-    return _hash(found)
+    return found
 
 
 def version_of(factory: Any) -> str:

@@ -15,6 +15,7 @@ from onnx import parser
 from benchmarks.crowding import large_network
 from scrimmage import ScrimmageError
 from scrimmage.services.env.environments.isolation.child import ChildProcess
+from scrimmage.services.env.environments.isolation.opened_files import OpenedFiles
 from scrimmage.services.env.environments.isolation.protocol import LoadPlugins
 from scrimmage.services.env.environments.plugins.sources import digest
 from scrimmage.services.env.runs.network_groups import NetworkGroups
@@ -148,7 +149,7 @@ def test_a_child_of_low_priority_is_not_blamed_for_the_time_that_others_take(tmp
     (plugin := tmp_path / "busy.py").write_text(
         "from time import process_time as used\nend = used() + 0.1\nwhile used() < end: pass"
     )
-    child, core = ChildProcess(), [min(os.sched_getaffinity(0))]
+    child, core = ChildProcess(OpenedFiles()), [min(os.sched_getaffinity(0))]
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
         try:
             child.call(60, LoadPlugins([], digest([])))

@@ -1,0 +1,71 @@
+"""What foreign code can depend on besides its source: its folder, variables and packages."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+_IGNORED_VARIABLES = (
+    # The launcher sets these for its workers.
+    *("SCRIMMAGE_*", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
+    *("ORT_DISABLE_TELEMETRY", "SPT_NOENV"),
+    # These tell one terminal, login or container from the next.
+    *("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "HOSTNAME", "WINDOWID", "GPG_TTY", "STY"),
+    *("TERM", "TERM_*", "COLORTERM", "TMUX", "TMUX_PANE", "SSH_*", "XDG_SESSION_*", "VSCODE_*"),
+    *("GNOME_TERMINAL_*", "ITERM_*", "KITTY_*", "WT_SESSION", "PYTEST_CURRENT_TEST"),
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Surroundings:
+    """Where a process runs. The variables may hold secrets, so only digests are ever stored."""
+
+    folder: str
+    python: str
+    installation: str
+    """Its `sys.prefix`, which is the same under each of the interpreter's names."""
+    variables: dict[str, str]
+
+    def digest(self) -> str:
+        relevant = {
+            name: value
+            for name, value in self.variables.items()
+            if not any(fnmatchcase(name, pattern) for pattern in _IGNORED_VARIABLES)
+        }
+        return digest_of([self.folder, self.installation, relevant])
+
+    def workspace(self, plugins: Sequence[str]) -> str:
+        """The id of the workers that run `plugins`, from those paths, in these surroundings.
+
+        A command has the same id when it is repeated, and so resumes its own jobs.
+        """
+        return digest_of([self.digest(), list(plugins)])
+
+    def imports_like(self, other: "Surroundings") -> bool:
+        same_path = self.variables.get("PYTHONPATH") == other.variables.get("PYTHONPATH")
+        return same_path and self.installation == other.installation
+
+
+def current() -> Surroundings:
+    return Surroundings(str(Path.cwd()), sys.executable, sys.prefix, dict(os.environ))
+
+
+def installed_packages() -> str:
+    """A digest of every installed package's name and version, as its metadata's folder has them.
+
+    `importlib.metadata` opens a file for each package, which would slow a worker's start.
+    """
+    names: list[str] = []
+    for folder in sys.path:
+        with suppress(OSError):
+            names += [entry.name for entry in Path(folder).iterdir()]
+    return digest_of(sorted({name for name in names if name.endswith((".dist-info", ".egg-info"))}))
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
