@@ -66,7 +66,7 @@ TURN_SECONDS = 0.5
 """How long a job leases new shards while another waits for a place."""
 RECHECK_SECONDS = 5
 SAMPLED_EPISODES = 32
-"""A worker that takes over another command's job checks the shards of its first so many episodes."""
+"""A worker that takes over a job checks the shards that hold so many of its first episodes."""
 
 
 class EnvWorker:

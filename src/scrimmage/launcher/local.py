@@ -8,11 +8,12 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from scrimmage.launcher.folder import control_address, data_folder, explaining, locked
 from scrimmage.launcher.models import declared_models, model_variables
-from scrimmage.services.env.environments.plugins import sources
+from scrimmage.services.env.environments.plugins import sources, surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.tokens import token_from
 
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 START_SECONDS = 600
 Access = tuple[str, str | None, Sequence[str]]
-"""A gateway's URL and token, and the digests of the plug-ins that this user brought."""
+"""A gateway's URL and token, and the digests of this user's plug-ins and workspace."""
 
 
 class LocalStack:
@@ -79,7 +80,8 @@ class LocalStack:
             raise ScrimmageError(*reply["error"])
         for notice in reply.get("notices", ()):
             log.warning("%s", notice)
-        return reply["url"], reply["token"], self._digests
+        workspace = [reply["workspace"]] if reply.get("workspace") else []
+        return reply["url"], reply["token"], [*self._digests, *workspace]
 
     def _connect_to_running(self, data: Path) -> str:
         self._connection = connection = socket.socket(socket.AF_UNIX)
@@ -90,7 +92,8 @@ class LocalStack:
                 "digests": self._digests,
                 "device": self._device,
             }
-            needs["directory"] = str(Path.cwd())
+            # The variables' values pass only through this socket, into the workers' memory.
+            needs["surroundings"] = asdict(surroundings.current())
             if self._models:
                 needs |= {"models": self._models, "variables": model_variables()}
             connection.sendall(json.dumps(needs).encode() + b"\n")

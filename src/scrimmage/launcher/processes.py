@@ -30,6 +30,8 @@ class Subprocess:
     pulse: Path | None = None
     """What shows that it works: a worker's health file, or a server's socket."""
     directory: str | None = None
+    inherited: Mapping[str, str] | None = field(default=None, repr=False)
+    """The variables that `environment` is added to, if not those of this process."""
     preempts: bool = True
     """Whether it may take the core from a process that wakes it."""
     process: subprocess.Popen[bytes] | Fork | None = None
@@ -52,7 +54,7 @@ class Subprocess:
         return subprocess.Popen(
             self.command,
             cwd=self.directory,
-            env=os.environ | dict(self.environment),
+            env={**(os.environ if self.inherited is None else self.inherited), **self.environment},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -20,7 +20,7 @@ import uvloop
 from scrimmage.launcher.models import declared_models
 from scrimmage.shared.runtime import logs
 from scrimmage.shared.runtime.node import Node
-from scrimmage.shared.runtime.settings import MB
+from scrimmage.shared.runtime.settings import MB, settings
 from scrimmage.shared.runtime.tasks import run_until_first
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ def _service(
         from scrimmage.services.env.environments.catalog import Catalog
         from scrimmage.services.env.worker import EnvWorker
 
-        catalog = Catalog(options.plugins)
+        catalog = Catalog(options.plugins, settings().workspace)
         catalog.load()
         node.reporters.append(lambda: {"plugins": catalog.plugins})
         is_local = options.inference == "auto" and options.device == "cpu"

@@ -19,11 +19,14 @@ from scrimmage.launcher.ports import LOOPBACK, listen, url_of
 from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
 from scrimmage.launcher.watchdog import Watchdog
+from scrimmage.services.env.environments.plugins import surroundings
+from scrimmage.services.env.environments.plugins.surroundings import Surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.roles import StartedBy
 from scrimmage.shared.runtime import tokens
 
 MAX_LOG_BYTES = 2**23
+WORKSPACE = "SCRIMMAGE_WORKSPACE"
 
 
 @dataclass
@@ -59,6 +62,10 @@ class Stack:
         self.bus_url = options.bus or f"unix://{sockets / 'bus'}"
         # Others may share a Redis that is given, and could not read this folder's archive.
         self._archive = options.archive or (None if options.redis else archive_of(data))
+        self.surroundings = surroundings.current()
+        is_private = options.plugins and options.started_by is StartedBy.COMMAND
+        self.workspace = self.surroundings.workspace(options.plugins) if is_private else ""
+        """That of its first env workers. It is empty if they are there for everyone."""
         self._is_up = False
         self._servers: list[Subprocess] = []
         self._workers: list[Subprocess] = []
@@ -96,13 +103,16 @@ class Stack:
         if self._is_up and options.archive and not options.redis:
             remember_archive(self._data, options.archive)
 
-    def add_env_workers(self, plugins: Sequence[str], directory: str) -> list[Subprocess]:
-        """More env workers, for plug-ins that the stack was not started with."""
+    def add_env_workers(self, plugins: Sequence[str], own: Surroundings) -> list[Subprocess]:
+        """More env workers, which run a command's plug-ins in that command's surroundings."""
         count = self.options.workers or _cores()
         roles = ["env", "policy"] if self.options.device == "cpu" else ["env"]
-        added = [self._worker(roles, plugins=plugins) for _ in range(count)]
+        added = [self._worker(roles, plugins=plugins, models=[]) for _ in range(count)]
         for worker in added:
-            worker.directory = directory  # A plug-in that is a module may lie there.
+            worker.command = [own.python, *worker.command[1:]]
+            worker.directory = own.folder
+            worker.inherited = own.variables
+            worker.environment = {**worker.environment, WORKSPACE: own.workspace(plugins)}
         return self._add(added)
 
     def add_model_worker(
@@ -162,15 +172,17 @@ class Stack:
         roles: Sequence[str],
         listener: socket.socket | None = None,
         plugins: Sequence[str] | None = None,
-        models: Sequence[str] = (),
+        models: Sequence[str] | None = None,
     ) -> Subprocess:
         name = "-".join(roles) + (f"-{next(self._numbers)}" if "env" in roles or models else "")
         health = self._sockets / f"{name}.health"
         command = [*INTERPRETER, "serve", *roles]
         command += [f"--health-file={health}", f"--device={self.options.device}"]
         command += [f"--inference={self.options.inference}"] if self.options.inference else []
-        command += [f"--plugin={plugin}" for plugin in plugins or self.options.plugins]
-        command += [f"--model={model}" for model in models or self.options.models]
+        plugins = self.options.plugins if plugins is None else plugins
+        models = self.options.models if models is None else models
+        command += [f"--plugin={plugin}" for plugin in plugins]
+        command += [f"--model={model}" for model in models]
         # The gateway's socket outlives it, so clients queue on it during a restart.
         pass_fds = [listener.fileno()] if listener else []
         command += [f"--socket-fd={descriptor}" for descriptor in pass_fds]
@@ -182,6 +194,7 @@ class Stack:
             command += [] if self.options.archive else ["--no-check-archive"]
         secrets[tokens.VARIABLE] = (self.options.token or "") if listener else ""
         variables = ONE_THREAD | secrets | {"SCRIMMAGE_STARTED_BY": self.options.started_by.value}
+        variables[WORKSPACE] = self.workspace
         if not self.options.redis:
             variables["SCRIMMAGE_STORE_FOLDER"] = str(self._store_folder or "")
         return Subprocess(

@@ -12,15 +12,18 @@ import socket
 import sys
 import tempfile
 from contextlib import nullcontext, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from scrimmage.launcher.archiving import MOST_SECONDS
 from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked, publish
-from scrimmage.launcher.local import plugin_digests
+from scrimmage.launcher.local import plugin_digests, plugin_reference
 from scrimmage.launcher.machines import claimed
 from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
 from scrimmage.launcher.stack import Stack, StackOptions
+from scrimmage.services.env.environments.plugins import sources
+from scrimmage.services.env.environments.plugins.surroundings import Surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.tokens import token_from
 
@@ -73,7 +76,7 @@ class Supervisor:
         if first_user:
             self._users[first_user] = []
             access = {"url": stack.url, "token": self._options.token}
-            _send(first_user, access | {"notices": stack.notices})
+            _send(first_user, access | {"notices": stack.notices, "workspace": stack.workspace})
         elif not self._stopping:
             _announce(
                 f"Scrimmage is up at {stack.link}\nData and logs: {self._data}\nCtrl-C stops it."
@@ -106,15 +109,34 @@ class Supervisor:
                     "Stop it first, or give another --data."
                 )
                 raise ScrimmageError("other_device", message)
-            if not {*needs["digests"]} <= self._digests:
-                self._users[user] = stack.add_env_workers(needs["plugins"], needs["directory"])
+            own = Surroundings(**needs["surroundings"])
+            workspace = stack.workspace
+            if self._needs_own_workers(stack, needs["plugins"], needs["digests"], own):
+                self._users[user] = stack.add_env_workers(needs["plugins"], own)
+                workspace = own.workspace(needs["plugins"])
             if models := needs.get("models"):
                 self._users[user] += stack.add_model_worker(models, needs["variables"])
-            _send(user, {"url": stack.url, "token": self._options.token})
+            _send(user, {"url": stack.url, "token": self._options.token, "workspace": workspace})
         except ScrimmageError as error:
             _send(user, {"error": error.args})
         except (OSError, ValueError):
             pass  # The user has gone. The next select finds its connection closed, and removes it.
+
+    def _needs_own_workers(
+        self, stack: Stack, plugins: list[str], digests: list[str], own: Surroundings
+    ) -> bool:
+        """Whether the stack's first workers could play a command's code otherwise than it would."""
+        paths = set(map(plugin_reference, self._options.plugins))
+        if not (paths.issuperset(plugins) and self._digests.issuperset(digests)):
+            return True
+        if own.digest() == stack.surroundings.digest():
+            return False
+        other_packages = not own.imports_like(stack.surroundings)
+        return bool(plugins) or other_packages or self._has_installed_plugins
+
+    @cached_property
+    def _has_installed_plugins(self) -> bool:
+        return bool(sources.resolve([]))
 
 
 def _announce(text: str) -> None:
