@@ -2,6 +2,7 @@
 
 import asyncio
 
+from scrimmage.services.grader.judges.bot_behaviour import behaviours
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.league import History, LeagueJudge
@@ -36,7 +37,8 @@ async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
         # A job starts from the games that were counted when it entered, whoever takes it over.
         if "league_history" in job.fields:
             data, counted = job.fields["league_history"] or None, False
-        return LeagueJudge(job.id, plan, request, History.unpack(data), counted)
+        bots = await behaviours(node, job, plan)
+        return LeagueJudge(job.id, plan, request, History.unpack(data), counted, bots)
     request = request.suited_to(plan)
     if plan.roster.race and (one_side or plan.parent):
         return ReturnRaceJudge(plan, request.max_games)
