@@ -112,6 +112,12 @@ class PolicyStore:
         )
         return [policy_id for policy_id, count in zip(policy_ids, counts, strict=True) if count]
 
+    async def is_held_by_client(self, policy_id: str) -> bool:
+        """Whether a watch, a trainer or another client holds it. An upload's hold is left out."""
+        span = (await self.now(), "+inf", "BYSCORE")
+        holders = await self._redis.call("ZRANGE", keys.policy_holds(policy_id), *span)
+        return any(not holder.startswith(b"upload:") for holder in holders)
+
     async def delete(self, policy_ids: Sequence[str], unheld_since: float = math.inf) -> list[str]:
         """Returns the ids that were deleted. A policy that was held after `unheld_since` stays."""
         deleted = []

@@ -32,13 +32,16 @@ _HELD = "It was uploaded for a job that has not started yet, or a watch or a tra
 async def delete(request: web.Request) -> web.Response:
     """Delete a policy with its names. The jobs that it played in keep their results.
 
-    It is refused while an unfinished job, a session or a league needs the policy.
+    It is refused while an unfinished job, a session, a league or a watch needs the policy.
     """
     gateway, wanted = context(request), query(request, DeletionOptions)
     policy = await gateway.policies.get(given := request.match_info["policy"])
     lost = await policy_uses.jobs_by_policy(gateway)
     for reason in (await policy_uses.needs(gateway, {policy.info.id})).values():
         raise ScrimmageError("policy_in_use", f"Cannot delete {given!r}. {reason}", 409)
+    if await gateway.policies.is_held_by_client(policy.info.id):
+        message = f"Cannot delete {given!r}. A watch or a trainer uses it. Stop that first."
+        raise ScrimmageError("policy_in_use", message, 409)
     return await _delete(gateway, [policy], {}, lost, wanted)
 
 

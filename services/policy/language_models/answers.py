@@ -18,7 +18,7 @@ _MARK = re.compile(
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_FIRST_LINE = re.compile(r"(?:```\w*[ \r]*\n|[^\w\n]*\n|_+\n)*(.*)")
+_FIRST_LINE = re.compile(r"(?:```\w*[ \r]*\n|[^\w\n]*\n|_+\n)*(.{0,1000})")
 """The first line with words, after any that only open a code fence, a formula or an emphasis."""
 _DECORATION = r"(?:\\[a-z]+\{|[\W_])*"
 _ANNOUNCEMENT = re.compile(

@@ -48,9 +48,10 @@ class _ModelHttp(openai.DefaultAsyncHttpxClient):
             )
         if request.method == "GET":  # A check at admission does not wait behind other jobs.
             return await super().send(request, **options)
+        options["stream"] = False  # The limit and the deadline cover the body too.
         try:
             async with self._limit.request():
-                response = await super().send(request, **options | {"stream": False})
+                response = await super().send(request, **options)
         except TimeoutError:
             raise httpx2.ReadTimeout("No reply in time.", request=request) from None
         response = _with_true_status(response)

@@ -108,6 +108,8 @@ def test_pruning_leaves_a_watch_its_checkpoints_until_it_ends(own, tmp_path, mon
     (tmp_path / first.name).unlink()  # A trainer that keeps only its last checkpoint does so.
     time.sleep(holds.HOLD_SECONDS)
     assert early.policy_id not in pruned(own)
+    with pytest.raises(ScrimmageError, match="A watch or a trainer uses it"):
+        own.delete_policy(early.policy_id)
     shutil.copy(second, tmp_path)
     watched = {player.policy_id for player in next(rankings).players}
     rankings.close()
