@@ -9,6 +9,7 @@ from collections.abc import Sized
 
 from scrimmage.services.grader.budget import TokenBudget
 from scrimmage.services.grader.counts import PlayerTotals
+from scrimmage.services.grader.forfeits import check_forfeits
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.kinds import conclude
 from scrimmage.services.grader.judges.metrics import MetricTally
@@ -84,6 +85,7 @@ class JobCoordinator:
             start = self._schedule.stop
 
     def _add(self, round_: Round, episodes: Episodes) -> None:
+        check_forfeits(self._plan, self._job.request.kind, episodes)
         self._judge.add(round_, self._metrics.add(round_, episodes))
         self._reused += len(episodes) * episodes.reused
         self._totals.add(episodes)

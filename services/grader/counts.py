@@ -20,10 +20,6 @@ _OVERRIDDEN = (
     'instead. That may flatter a policy that was trained without masks. With `masks="on"`, this '
     "is not reported."
 )
-_FORFEITS_MAY_PAY = (
-    "Players are judged by {}, which a forfeit may improve, so those who forfeit may be flattered. "
-    'With `on_illegal="random"`, episodes are played to their end.'
-)
 
 
 def by_position(
@@ -85,8 +81,6 @@ class PlayerTotals:
                 "were cut off at the token limit, and a move that is left without an action is "
                 f"{cost}. It may play better with a higher max_tokens in its name."
             )
-        if warnings and self._plan.objective and self._plan.on_illegal != "random":
-            warnings.append(_FORFEITS_MAY_PAY.format(self._plan.objective.name))
         return warnings + self._override_warnings()
 
     def _override_warnings(self) -> list[str]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scrimmage.shared.contracts.messages import Inference
 
 NO_WINNER = -1
+FORFEIT_REASON = "forfeit"
 
 
 @dataclass

@@ -133,7 +133,26 @@ def test_a_forfeit_with_one_side_earns_the_least_return(client):
 
     assert forfeited("llm-control").players[0].mean_return == -5060
     assert forfeited("llm-control", bounds=(-200, 200)).players[0].mean_return == -200
-    assert "may flatter it" in " ".join(forfeited("FrozenLake-v1").warnings)
+    assert forfeited("Acrobot-v1").players[0].mean_return == -500
+    assert forfeited("FrozenLake-v1").players[0].mean_return == 0
+    longer = forfeited("MountainCar-v0", env_args={"max_episode_steps": 900})
+    assert longer.players[0].mean_return == -900
+
+
+def test_a_forfeit_that_could_pay_fails_its_job(client):
+    cheat = "bot:always(action=99)"
+    rps = "pettingzoo:classic/rps-v2"
+    options = {"on_illegal": "forfeit", "episodes": 2}
+    for play in (
+        lambda: client.run("treadmill", cheat, **options),
+        lambda: client.run("CartPole-v1", cheat, env_args={"sutton_barto_reward": True}, **options),
+        lambda: client.run(rps, [cheat, "random"], **options),
+        lambda: client.rank("treadmill", [cheat, "random"], max_steps=3, **options),
+    ):
+        with pytest.raises(ScrimmageError, match=r"no least return.*bounds="):
+            play()
+    by_wins = client.rank(rps, [cheat, "random"], on_illegal="forfeit", max_games=20)
+    assert by_wins.players[-1].policy == cheat
 
 
 def test_an_illegal_action_can_become_the_one_that_random_would_play(client, cli):

@@ -35,7 +35,7 @@ from scrimmage.services.env.play.actors import ACTORS, Actor, ActorInput, Memory
 from scrimmage.services.env.play.metrics import MetricTracker
 from scrimmage.shared.contracts.counts import Count
 from scrimmage.shared.contracts.environments import EnvSpec
-from scrimmage.shared.contracts.episodes import NO_WINNER
+from scrimmage.shared.contracts.episodes import FORFEIT_REASON, NO_WINNER
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
 from scrimmage.shared.contracts.metrics import Metric
@@ -304,7 +304,7 @@ class EpisodeBatch:
             truncated=frame.status[ended] == TRUNCATED,
             reason=frame.reason[ended] - np.int16(slot_state.FORFEIT),
             digest=slot_state.final_digests(state.digest, ended, returns.view(np.uint64)),
-            reasons=["forfeit", "max_steps", *self.env.reasons],
+            reasons=[FORFEIT_REASON, "max_steps", *self.env.reasons],
             metrics=self._metrics.outcomes(ended),
             counts=None if self._counts is None else self._counts[ended],
             info_keys=list(self._metrics.info_keys),

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from scrimmage.services.env.play.episode_batch import EpisodeBatch
 
 NO_BOUNDS = (
-    "A player that forfeited kept its return so far, since the environment states no least return. "
-    "That may flatter it: set one with `bounds=(-100, 100)`, or use `on_illegal='random'`."
+    "A player that forfeited lost its game, but kept its return so far, since the environment "
+    "states no least return. Go by wins, and not by returns."
 )
 
 
@@ -68,13 +68,16 @@ def forfeit(batch: "EpisodeBatch", slot: int, sides: list[int]) -> None:
     seat_sides = list(batch.spec.seat_sides)
     sizes = np.bincount(seat_sides)
     so_far = state.returns[slot] / sizes
-    final, winner = after_forfeit(so_far, np.isin(range(len(sizes)), sides), batch.bounds)
+    bounds = batch.bounds
+    if bounds is None and batch.spec.least_return is not None:
+        bounds = (batch.spec.least_return, np.inf)
+    final, winner = after_forfeit(so_far, np.isin(range(len(sizes)), sides), bounds)
     frame.reward[slot] = (final - so_far)[seat_sides]
     frame.acting[slot] = frame.mask[slot] = False
     frame.status[slot], frame.reason[slot] = TERMINATED, slot_state.FORFEIT
     frame.winner[slot], state.returns[slot] = winner, final * sizes
     state.length[slot] += 1
-    if batch.bounds is None:
+    if bounds is None:  # The grader fails any job whose score this could flatter.
         batch.warn(slots, NO_BOUNDS)
 
 

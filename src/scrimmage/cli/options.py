@@ -137,6 +137,10 @@ class JobOptions(Play):
     name: Annotated[str | None, _play("A name to find it by, in `scrimmage jobs`.")] = None
     fixed_sides: Annotated[bool, _play("Do not rotate the sides.", "--fixed-sides")] = False
     openings: Annotated[int, _play("Begin each game with this many random steps.", min=0)] = 0
+    bounds: Annotated[
+        tuple[float, float] | None,
+        _play("Of the return: they normalise it, and a forfeit earns LOW.", metavar="LOW HIGH"),
+    ] = None
     max_tokens: Annotated[int | None, _play("End at this budget of model tokens.", min=1)] = None
     metric: Annotated[
         list[str] | None, _play("Keep a number from info.", metavar="KEY[:last|sum|mean|max]")

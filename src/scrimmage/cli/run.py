@@ -53,9 +53,6 @@ def run(
     reading: Reading,
     where: Where,
     episodes: Episodes = 100,
-    bounds: Annotated[
-        tuple[float, float] | None, option("Of the return, to normalise it.", metavar="LOW HIGH")
-    ] = None,
     sweep: Annotated[
         list[str] | None,
         option("Play each value of an argument; several give a grid.", metavar="KEY=V1,V2"),
@@ -77,9 +74,7 @@ def run(
             raise ScrimmageError("bad_option", "--record and --render take one run, not a sweep.")
         check_output(out, *TABLE_SUFFIXES)
         fields = job.fields() | reading.fields()
-        fields.update(
-            bounds=bounds, fresh=fresh, episodes=episodes, sweep=sweep_values(sweep or [])
-        )
+        fields.update(fresh=fresh, episodes=episodes, sweep=sweep_values(sweep or []))
         with where.connect() as client, progress_bar(client, runs_done) as progress:
             swept = client.sweep(env, policies, progress=progress, **fields)
         finish(swept, where, [path for path in (out, plot) if path])
@@ -88,7 +83,7 @@ def run(
     check_output(record, ".npz")
     check_output(render, ".gif")
     options = job.fields() | reading.fields()
-    options.update(bounds=bounds, record=bool(record))
+    options.update(record=bool(record))
     with where.connect() as client:
         with progress_bar(client) as progress:
             result = client.run(env, policies, episodes=episodes, progress=progress, **options)

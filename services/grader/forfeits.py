@@ -1,0 +1,33 @@
+"""Fails a job in which a forfeit could score better than playing on."""
+
+from scrimmage.shared.contracts.episodes import FORFEIT_REASON, Episodes
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs import JobKind
+from scrimmage.shared.contracts.plans import Plan
+
+_PLAY_ON = 'Pass `on_illegal="random"` to play such episodes to their end'
+
+
+def check_forfeits(plan: Plan, kind: JobKind, episodes: Episodes) -> None:
+    """A forfeit is fair where it earns the least return, or where only the winner counts."""
+    if FORFEIT_REASON not in episodes.reasons:
+        return
+    forfeited = episodes.reason == episodes.reasons.index(FORFEIT_REASON)
+    if not forfeited.any():
+        return
+    what = f"A player forfeited the episode with seed {episodes.seed[forfeited.argmax()]}"
+    if plan.objective:
+        message = f"{what}, which could improve its {plan.objective.name}. {_PLAY_ON}."
+        raise ScrimmageError("forfeit_may_pay", message, 422, "on_illegal")
+    if plan.bounds is None and plan.spec.least_return is None and not _only_wins_count(plan, kind):
+        message = (
+            f"{what}, and {plan.spec.id} states no least return to give it. {_PLAY_ON}, or give "
+            "the least and greatest returns, as in `bounds=(-100, 100)`."
+        )
+        raise ScrimmageError("forfeit_may_pay", message, 422, "bounds")
+
+
+def _only_wins_count(plan: Plan, kind: JobKind) -> bool:
+    """With more sides, or in a duel on one side, returns decide who is ahead."""
+    is_rated = kind is JobKind.RANKING or (kind is JobKind.DUEL and not plan.keeps_sides)
+    return is_rated and len(plan.spec.sides) == 2
