@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.shared.admission import atari
 from scrimmage.shared.contracts.environments import EnvChoice, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.networks import SB3_ALGORITHMS, UNKNOWN_TRAINERS
@@ -25,9 +26,13 @@ def trained_choice(request: PlayRequest, networks: Sequence[PolicyInfo]) -> EnvC
     wrap = request.wrap or next((info.wrap for info in networks if info.wrap), None)
     args: dict[str, Any] = {}
     for info in reversed(networks):
-        args |= info.network.env_args
+        args |= _trained_arguments(info, request.env, wrap)
     changes = {"wrap": wrap, "args": args | request.env_args, "episodic_life": bool(wrap)}
     return request.choice.model_copy(update=changes)
+
+
+def _trained_arguments(info: PolicyInfo, env: str, wrap: str | None) -> dict[str, Any]:
+    return atari.trained_frame_skip(info, env, wrap) | info.network.env_args
 
 
 def with_origin_of_arguments(
@@ -53,6 +58,14 @@ def network_policy(
         masked = False
     seen = spec if masked == spec.masked else spec.model_copy(update={"masked": False})
     check_fit(name, info, seen, side, request.allow_unmasked or request.masks == "off")
+    atari.check_frame_skip(name, info, choice, spec)
+    if request.masks == "auto" and spec.any_action and with_masks is None:
+        message = (
+            f"Policy {name!r} does not say whether it was trained with the action masks of "
+            f'{spec.id}, which change its score. If it was, pass `masks="on"`; if it could '
+            'choose any action, pass `masks="off"`.'
+        )
+        raise ScrimmageError("masks_unknown", message, 422, "masks")
     samples = can_sample(info.network, side.action_space)
     if samples and not plan.greedy and request.actions is None:
         check_head(name, info.network)
@@ -99,11 +112,14 @@ def _starts(space: Space) -> bool:
 
 
 def _other_environment(info: PolicyInfo, choice: EnvChoice) -> Iterator[str]:
+    played = choice.id.removeprefix("gym:")
+    if info.trained_env not in (None, played):
+        yield f"It was trained on {info.trained_env}, and plays on {played}."
     if info.wrap and info.wrap != choice.wrap:
         yield other_wrappers(info.wrap, choice.wrap)
-    for key, value in info.network.env_args.items():
-        if choice.args[key] != value:
-            yield f"It was trained with {key}={value!r}, and plays with {choice.args[key]!r}."
+    for key, value in _trained_arguments(info, choice.id, choice.wrap).items():
+        if (given := choice.args.get(key)) != value:
+            yield f"It was trained with {key}={value!r}, and plays with {given!r}."
 
 
 def _other_bounds(info: PolicyInfo, side: Side) -> Iterator[str]:

@@ -122,7 +122,7 @@ class Admission:
             max_steps=request.max_steps or spec.max_steps,
             bounds=spec.return_bounds,
             on_illegal=request.on_illegal,
-            notes=spec.notes,
+            notes=(*spec.notes, *_unreached_limit(request, spec)),
             players=(),
             policies=(),
         )
@@ -180,6 +180,17 @@ def _needs_random_play(request: JobRequest, plan: Plan) -> bool:
     if request.kind is JobKind.RANKING:
         return has_metrics or one_side
     return has_metrics or ((one_side or plan.keeps_sides) and not plan.bounds)
+
+
+def _unreached_limit(request: PlayRequest, spec: EnvSpec) -> list[str]:
+    """`max_steps` may be meant as a cap for many environments, so it never lifts one's own."""
+    is_beyond = (request.max_steps or 0) > spec.max_steps and spec.declares_limit
+    if not is_beyond or not spec.id.startswith("gym:"):
+        return []
+    return [
+        f"{spec.id} ends its episodes after {spec.max_steps:,} steps, before the limit that was "
+        "asked for. For longer ones, set the environment's argument max_episode_steps."
+    ]
 
 
 def _is_pool_of_networks(plan: Plan, player: Player) -> bool:

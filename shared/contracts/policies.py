@@ -26,6 +26,11 @@ class ReadOptions(Record):
     trained_wrap: Wrap = Field(
         default=None, description="The wrappers that the files beside it name. `wrap` wins."
     )
+    trained_env: str | None = Field(
+        default=None,
+        max_length=200,
+        description="The id of the environment that it was trained on.",
+    )
     trained_env_args: dict[str, JsonValue] = Field(
         default={}, description="The environment's arguments in training. A request's own win."
     )
@@ -86,6 +91,10 @@ class PolicyInfo(Record):
     can_sample: bool = True
     """False where it has no action distribution, so that it always acts greedily."""
     wrap: str | None = None
+    trained_env: str | None = None
+    """The id of the environment that it was trained on, if that is known."""
+    trained_wrap: str | None = None
+    """The wrappers that its files name. `wrap` differs if its uploader replaced them."""
     frame_stack: int = 1
     layers: tuple[str, ...] = ()
     activation: str | None = None

@@ -22,6 +22,7 @@ from scrimmage.shared.contracts.networks import (
     Squash,
 )
 from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.wrappers import Wrap
 from scrimmage.shared.networks import tensor_files
 from scrimmage.shared.runtime.settings import MB, settings
 
@@ -35,6 +36,8 @@ class Origin(Record):
 
     algorithm: str = Field(default="MLP", max_length=100)
     step: int | None = Field(default=None, ge=0, lt=2**63)
+    env: str | None = Field(default=None, max_length=200)
+    wrap: Wrap = None
     shared_statistics: bool = False
     observation_space: SpaceField | None = None
     notes: tuple[str, ...] = Field(default=(), max_length=20)

@@ -30,6 +30,7 @@ def surroundings(
     config = read_config(path, ignore_wrappers)
     options |= {"frame_stack": config.frame_stack, "trained_wrap": config.wrap}
     options |= {"normalized": config.normalize, "trained_env_args": config.env_args}
+    options["trained_env"] = config.env
     if not has_statistics and (found := find_statistics(path)):
         return Surroundings(options | {"shared_statistics": found.shared}, found.path)
     if has_statistics or not config.normalize:

@@ -52,12 +52,14 @@ class Config:
     env_args: dict[str, Any] = field(default_factory=dict)
     normalize: bool | None = None
     """None where there is no zoo config that says."""
+    env: str | None = None
+    """The id that it was trained on."""
 
 
 def read_config(checkpoint: Path, ignore_wrappers: bool) -> Config:
     """`ignore_wrappers` is for an environment that a plug-in has already set up and wrapped."""
     if (folder := _find(checkpoint)) is None:
-        return Config()
+        return Config(env=_env_of_run_folder(checkpoint))
     path = folder / "config.yml"
     with _settings(path, checkpoint) as settings:
         frame_stack, wrappers = _wrapping(path, settings, ignore_wrappers)
@@ -65,15 +67,31 @@ def read_config(checkpoint: Path, ignore_wrappers: bool) -> Config:
         tells = "normalize" in settings or "n_timesteps" in settings
         normalize = _normalizes(settings.get("normalize")) if tells else None
         env_args = {} if ignore_wrappers else _arguments(settings.get("env_kwargs"))
-    if not ignore_wrappers:
+    with _settings(folder / "args.yml", checkpoint) as given:
+        env = _env_id(given.get("env")) or _env_of_run_folder(checkpoint)
         # As in the zoo's enjoy.py, those given to the training command replace the config's.
-        with _settings(folder / "args.yml", checkpoint) as given:
-            if given.get("env_kwargs") is not None:
-                env_args = _arguments(given["env_kwargs"])
+        if given.get("env_kwargs") is not None and not ignore_wrappers:
+            env_args = _arguments(given["env_kwargs"])
+    if not ignore_wrappers:
         with _settings(folder / "env_kwargs.yml", checkpoint) as uploaded:
             env_args |= _arguments(uploaded)
     env_args.pop("render_mode", None)
-    return Config(path, frame_stack, wrap_text(wrappers), env_args, normalize)
+    return Config(path, frame_stack, wrap_text(wrappers), env_args, normalize, env)
+
+
+def _env_of_run_folder(checkpoint: Path) -> str | None:
+    """The zoo names a run's folder `ENV_1`, and writes the slash of `ALE/Pong-v5` as a dash."""
+    folder = checkpoint.absolute().parent
+    name, _, number = folder.name.rpartition("_")
+    if not number.isdecimal() or not (checkpoint.stem == name or (folder / name).is_dir()):
+        return None
+    return _env_id(re.sub(r"^ALE-", "ALE/", name))
+
+
+def _env_id(name: Any) -> str | None:
+    return (
+        name if isinstance(name, str) and re.fullmatch(r"[\w./-]{1,190}-v\d{1,3}", name) else None
+    )
 
 
 def _find(checkpoint: Path) -> Path | None:

@@ -156,7 +156,9 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
     notes = file.origin.notes
     if trained and wrap != trained:
         notes += (other_wrappers(trained, wrap),)
-    origin = file.origin.model_copy(update={"step": step, "notes": notes})
+    found = {"step": step, "notes": notes, "env": options.trained_env or file.origin.env}
+    found["wrap"] = options.trained_wrap or file.origin.wrap
+    origin = file.origin.model_copy(update=found)
     return replace(file, description=network, origin=origin)
 
 
@@ -261,6 +263,8 @@ def _checked_info(file: NetworkFile) -> PolicyInfo:
         state_bytes=network.state_bytes,
         can_sample=network.output not in ("values", "actions"),
         wrap=network.wrap,
+        trained_env=origin.env,
+        trained_wrap=origin.wrap,
         frame_stack=network.frame_stack,
         layers=("ONNX graph",) if network.graph else tuple(traced.layers),
         activation=activations[-1] if activations else None,

@@ -51,7 +51,7 @@ def _is_stock(model: BaseAlgorithm) -> bool:
 def _trained_in(env: Any, wrappers_given: bool, ignore_wrappers: bool) -> dict[str, Any]:
     """The options that say how its environment was made. Refuses what workers cannot copy."""
     recipe = recipe_of(env)
-    options: dict[str, Any] = {"trained_wrap": recipe.atari}
+    options: dict[str, Any] = {"trained_env": recipe.id, "trained_wrap": recipe.atari}
     if ignore_wrappers:
         return options
     cure = (

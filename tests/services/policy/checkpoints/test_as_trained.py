@@ -214,6 +214,43 @@ def test_atari_games_are_those_of_sb3s_wrappers_through_every_life(client, name,
 
 
 @pytest.mark.slow
+def test_an_atari_checkpoint_keeps_its_frame_skip_on_another_id(client, tmp_path):
+    old = "PongNoFrameskip-v4"
+    new = "ALE/Pong-v5"
+
+    def frames_a_step(env, policy, **options):
+        """As the emulator counts them, after 10 steps and after 20."""
+        options |= {"episodes": 1, "seed": 0, "metrics": ["episode_frame_number"]}
+        runs = [client.run(env, policy, max_steps=steps, **options) for steps in (10, 20)]
+        first, last = (run.players[0].metrics["episode_frame_number"].mean for run in runs)
+        return (last - first) / 10, any("It was trained on" in text for text in runs[0].warnings)
+
+    def model_in(name):
+        env = DummyVecEnv([lambda: make(name, AtariWrapper)])
+        return build(PPO, "CnnPolicy", env, features_extractor_kwargs={"features_dim": 8})
+
+    model_in(old).save(path := tmp_path / "model.zip")
+    (tmp_path / "config.yml").write_text(f"env_wrapper: {AtariWrapper.__module__}.AtariWrapper")
+    (tmp_path / "args.yml").write_text(f"env: {old}")
+    assert frames_a_step(old, path) == (4, False)
+    assert frames_a_step(new, path) == (4, True)
+    assert frames_a_step(new, path, wrap="atari(frame_skip=1)") == (4, True)
+    live = model_in(new)
+    live.policy.action_net.bias.data += 0.1
+    assert frames_a_step(new, live) == (16, False)
+    assert frames_a_step(old, live) == (16, True)
+    live.policy.action_net.bias.data += 0.1
+    with pytest.raises(ScrimmageError, match=r"frame_skip=1.*frame_skip=4"):
+        client.run(new, saved(live), wrap="atari")
+    assert frames_a_step(new, saved(live), wrap="atari(frame_skip=4)") == (16, False)
+
+
+def test_a_limit_beyond_the_environments_own_is_warned_of(client):
+    run = client.run(PENDULUM, "random", episodes=2, max_steps=400)
+    assert run.steps == 400 and "ends its episodes after 200 steps" in run.warnings[0]
+
+
+@pytest.mark.slow
 def test_the_first_releases_atari_plans_play_without_new_lives():
     name = "BreakoutNoFrameskip-v4"
     stored = EnvChoice.model_validate({"id": f"gym:{name}", "wrap": "atari"})
@@ -233,7 +270,8 @@ def test_the_first_releases_atari_plans_play_without_new_lives():
 def test_the_zoos_swimmer_needs_no_flags(client):
     path = Path(os.environ["SCRIMMAGE_ZOO"], "ppo/Swimmer-v3_1/Swimmer-v3.zip")
     run = client.run("Swimmer-v4", path, episodes=10)
-    assert (run.wrap, run.warnings) == ("TimeFeature", [])
+    assert run.wrap == "TimeFeature"
+    assert run.warnings == [f"{path}: It was trained on Swimmer-v3, and plays on Swimmer-v4."]
     assert run.players[0].mean_return == pytest.approx(269.8, abs=3 * 7.4 / 10**0.5)
 
 
@@ -249,7 +287,10 @@ def test_masks_hold_only_for_those_trained_with_them_or_where_they_must(client):
     unknown = saved({"0.weight": torch.zeros(3, 3), "0.bias": torch.tensor([2.0, 1, 0])})
     assert played(plain) == played(unknown, masks="off") == (-50, 0, False)
     assert played(plain, masks="on") == (5, 20, False)
-    assert played(plain, env_args={"strict": True}) == played(unknown) == (5, 20, True)
+    strict = {"env_args": {"strict": True}}
+    assert played(plain, **strict) == played(unknown, **strict) == (5, 20, True)
+    with pytest.raises(ScrimmageError, match=r'masks="on".*masks="off"'):
+        played(unknown)
     assert played(maskable) == (5, 0, False)
     assert played(maskable, masks="off") == (-50, 0, True)
 
