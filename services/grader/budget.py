@@ -16,7 +16,6 @@ from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.messages import Shard
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.rating_results import DuelSummary, Verdict
 from scrimmage.shared.contracts.results import Summary
 
 GROWTH = 4
@@ -61,8 +60,6 @@ class TokenBudget:
             f"It ended at its budget of {self._tokens:,} tokens, with {self._spent:,} spent. Every "
             "episode that began was finished."
         )
-        if isinstance(summary, DuelSummary):
-            summary = summary.of(summary, verdict=summary.verdict or Verdict.INCONCLUSIVE)
         return summary.of(summary, warnings=[*summary.warnings, warning])
 
     def _allowed(self) -> int:

@@ -12,7 +12,7 @@ from itertools import product
 from typing import Any
 
 from scrimmage.services.grader.judges import trained_policies
-from scrimmage.services.grader.judges.judge import CONSTANT_RETURNS
+from scrimmage.services.grader.judges.judge import NO_FLOOR
 from scrimmage.shared.admission import parents
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan, SweepPlan
@@ -85,14 +85,14 @@ class ParentCoordinator:
         found = await asyncio.to_thread(library.findings, request, scores, plan.skipped)
         found.warnings.extend(trained_policies.warnings(request, plan))
         # A comparison shows no interval over episodes.
-        found.warnings.extend(w for w in _warnings(children, runs) if CONSTANT_RETURNS not in w)
+        found.warnings.extend(w for w in _warnings(children, runs) if NO_FLOOR not in w)
         return found
 
     async def _play(self, children: list[ChildRun]) -> list[RunDocument]:
         numbers = range(self._started, self._started + len(children))
         self._started = numbers.stop
         if children:
-            self._episodes_each = children[0].request.scheduled(children[0].plan)
+            self._episodes_each = children[0].request.scheduled(children[0].plan) or 0
         await self._commit()
         waiting = zip(numbers, children, strict=True)
 
@@ -164,7 +164,7 @@ class ParentCoordinator:
         runs, before = list(self._runs.values()), self._progress
         done = max(sum(run.episodes_done for run in runs), before.done)
         summary = {
-            "episodes": self._expected * self._episodes_each,
+            "episodes": self._expected * self._episodes_each or None,
             "reused_episodes": sum(run.get("reused_episodes", 0) for run in runs),
             "runs": self._expected,
             "runs_done": sum(run.status == JobStatus.DONE for run in runs),

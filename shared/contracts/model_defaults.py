@@ -6,6 +6,7 @@ from typing import Any
 from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
 
 RUN_EPISODES = 20
+PRECISION_EPISODES = 200
 LEAGUE_GAMES = 32
 RANKING_GAMES_EACH, RANKING_PRECISION = 32, 100.0
 DUEL_GAMES, DUEL_ELO = 200, 100.0

@@ -12,6 +12,7 @@ from scrimmage.shared.contracts.requests import (
     EpisodesRequest,
     Name,
     ObjectiveOptions,
+    PrecisionRequest,
     Request,
     Return,
     ReuseOptions,
@@ -35,7 +36,7 @@ class ParentRequest(EpisodesRequest, ReuseOptions):
         return RunRequest(**shared | changes)
 
 
-class SweepRequest(ParentRequest):
+class SweepRequest(ParentRequest, PrecisionRequest):
     """The same policies, in every combination of some arguments of the environment."""
 
     kind = JobKind.SWEEP

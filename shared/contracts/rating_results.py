@@ -186,12 +186,20 @@ class DuelFindings(Document):
     mean_returns: list[float] | None = ABSENT
     return_difference: float = ABSENT
     return_difference_ci95: Interval | None = ABSENT
+    return_floor: float = ABSENT
     lead: float = ABSENT
     lead_ci95: Interval | None = ABSENT
 
 
 class DuelSummary(Summary, DuelFindings):
+    """`conclusion` is the verdict as a sentence, which says what was shown and what was not.
+
+    `more_games` estimates how many more games would settle an inconclusive duel.
+    """
+
     verdict: Verdict | None
+    conclusion: str = ABSENT
+    more_games: int = ABSENT
     players: list[CountedPlayer]
     games: int
     distinct_episodes: int

@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    FiniteFloat,
     JsonValue,
     ValidationInfo,
     model_validator,
@@ -29,6 +30,8 @@ from scrimmage.shared.contracts.scores import MAX_RETURN
 from scrimmage.shared.contracts.wrappers import Wrap
 
 MAX_NAME = 4096
+PRECISION_EPISODES = 100_000
+"""The most episodes that a run plays to reach a precision, unless it gives its own limit."""
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
 JobName = Annotated[str, Field(min_length=1, max_length=200)]
 PluginDigests = Annotated[list[Annotated[str, Field(max_length=64)]], Field(max_length=1000)]
@@ -111,7 +114,10 @@ class JobRequest(PlayRequest):
     openings: int = Field(0, ge=0, lt=2**31, strict=True)
     """How many first steps of each episode are random. A pair of games shares them."""
     bounds: tuple[Return, Return] | None = None
-    """The least and greatest return, for `normalized_return`. By default, the environment's."""
+    """The least and greatest return, for intervals and `normalized_return`.
+
+    By default the environment's. Where it declares none, random play gives intervals their floor.
+    """
     max_tokens: Annotated[int, Field(ge=1, lt=2**63, strict=True)] | None = None
     """A budget for the language models' prompts and replies. The job ends when it is spent."""
     metrics: list[MetricText] = Field([], max_length=MAX_METRICS)
@@ -185,14 +191,33 @@ class EpisodesRequest(JobRequest):
     @model_validator(mode="after")
     def _within_limit(self, info: ValidationInfo) -> Self:
         players = [*self.policies, *getattr(self, "opponents", ())]
-        if "episodes" not in self.model_fields_set and model_defaults.names_a_model(players):
-            self.episodes = model_defaults.RUN_EPISODES
-        if self.episodes > (limit := max_episodes(info)):
+        limit = max_episodes(info)
+        if "episodes" not in self.model_fields_set:
+            self.episodes = self._default_episodes(model_defaults.names_a_model(players), limit)
+        if self.episodes > limit:
             raise ValueError(f"a run has at most {limit:,} episodes")
         return self
 
+    def _default_episodes(self, has_model: bool, limit: int) -> int:
+        return model_defaults.RUN_EPISODES if has_model else self.episodes
 
-class RunRequest(RecordableRequest, EpisodesRequest):
+
+class PrecisionRequest(EpisodesRequest):
+    """A request whose runs may stop at a precision."""
+
+    precision: Annotated[FiniteFloat, Field(ge=1e-6)] | None = None
+    """Play until half the 95% interval of each mean return is this.
+
+    `episodes` is then the limit: 100,000 by default, or 200 with a language model.
+    """
+
+    def _default_episodes(self, has_model: bool, limit: int) -> int:
+        if not self.precision:
+            return super()._default_episodes(has_model, limit)
+        return min(model_defaults.PRECISION_EPISODES if has_model else PRECISION_EPISODES, limit)
+
+
+class RunRequest(RecordableRequest, PrecisionRequest):
     """Episodes of one environment, with one policy a side."""
 
     kind = JobKind.RUN
@@ -200,5 +225,8 @@ class RunRequest(RecordableRequest, EpisodesRequest):
     episodes: Count = 100
     """Rounded up to whole rotations of the sides. With a language model, 20 by default."""
 
-    def scheduled(self, plan: Plan | None) -> int:
+    def most_episodes(self, plan: Plan | None) -> int:
         return self.episodes + -self.episodes % (plan.rotation if plan else 1)
+
+    def scheduled(self, plan: Plan | None) -> int | None:
+        return None if self.precision else self.most_episodes(plan)

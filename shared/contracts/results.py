@@ -117,11 +117,16 @@ class PlayerCounts(Document):
 
 
 class MetricGrade(Document):
-    """Over the `episodes` that have it. A rate has Wilson's interval, and others Student's."""
+    """Over the `episodes` that have it.
+
+    The interval allows for an unseen episode whose value is anywhere from `floor` to `ceiling`.
+    """
 
     mean: float
     ci95: Interval | None
     episodes: int
+    floor: float = ABSENT
+    ceiling: float = ABSENT
 
 
 class PlayerName(Document):
@@ -146,10 +151,14 @@ class Histogram(Document):
 
 
 class PlayerGrade(PlayerName, PlayerCounts):
-    """The figures appear once a grader has begun. With one side, there are no wins."""
+    """The figures appear once a grader has begun. With one side, there are no wins.
+
+    The interval allows for an unseen episode whose return is as low as `return_floor`.
+    """
 
     mean_return: float | None
     mean_return_ci95: Interval | None
+    return_floor: float | None = ABSENT
     iqm_return: float | None
     normalized_return: float | None
     wins: int | None
@@ -179,6 +188,8 @@ class RunSummary(Summary):
     """The fields that come from a sketch, and so are not exact."""
     players: list[PlayerGrade]
     notable: NotableEpisodes | None
+    precision: float = ABSENT
+    precision_reached: bool = ABSENT
 
 
 class RunDocument(JobDocument, RunSummary):

@@ -171,6 +171,8 @@ class EvalCallback(EventCallback):
         figures |= zip(
             ("mean_reward_low", "mean_reward_high"), player.mean_return_ci95 or (), strict=False
         )
+        if player.get("return_floor") is not None:
+            figures["reward_floor"] = player.return_floor
         for name, grade in player.metrics.items():
             figures["success_rate" if name == "success" else name] = grade.mean
         values = {f"eval/{name}": value for name, value in figures.items()}

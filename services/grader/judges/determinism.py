@@ -8,6 +8,7 @@ A pairing that has varied at all keeps every game, since dropping its repeats wo
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.services.grader.judges.repeats import is_seedless
 from scrimmage.services.grader.statistics.plackett_luce import Lineups
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts.plans import Plan
@@ -20,8 +21,7 @@ REPEATS_AS_PROOF = 24
 
 def declared(plan: Plan) -> Mask:
     """`[players]`: those whose games against each other are known not to vary before any play."""
-    seedless = not plan.openings and not plan.spec.uses_seed and plan.spec.deterministic
-    return _greedy(plan) & seedless
+    return _greedy(plan) & is_seedless(plan)
 
 
 def unvarying(plan: Plan, played: Tally | Lineups) -> Mask:

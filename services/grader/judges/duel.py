@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import determinism, pairs, repeats
 from scrimmage.services.grader.judges.common_seeds import CommonSeeds
-from scrimmage.services.grader.judges.judge import Judge
-from scrimmage.services.grader.statistics import elo, sequential
+from scrimmage.services.grader.judges.conclusions import Question
+from scrimmage.services.grader.judges.judge import NO_FLOOR, Judge
+from scrimmage.services.grader.statistics import betting, elo, means, sequential
 from scrimmage.services.grader.statistics.distinct import Distinct
-from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts import model_defaults
+from scrimmage.shared.contracts.documents import ABSENT
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.jobs import Round
+from scrimmage.shared.contracts.limits import Limits
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.rating_results import DuelFindings, DuelSummary, Verdict
 from scrimmage.shared.contracts.results import player_names
@@ -26,15 +28,13 @@ from scrimmage.shared.contracts.results import player_names
 _FIRST_PAIRS, _MOST_PAIRS = 32, 8192
 _LEAST_SEEDS = 32
 """With fewer seeds than this, the estimated variance of returns is unreliable."""
-_DEFAULT_EFFECT = 0.1
-"""The gain in return to be detected, in standard deviations of the difference."""
 
 
 class _DuelJudge(Judge):
-    def __init__(self, plan: Plan, max_games: int, alpha: float, beta: float) -> None:
+    def __init__(self, plan: Plan, max_games: int, bounds: tuple[float, float]) -> None:
         self._plan = plan
         self._most_pairs = max_games // 2
-        self._bounds = sequential.bounds(alpha, beta)
+        self._bounds = bounds
         self._pairs = 0
         self._llr = 0.0
         self._verdict: Verdict | None = None
@@ -45,6 +45,9 @@ class _DuelJudge(Judge):
     def decided(self) -> bool:
         return self._verdict is not None
 
+    def cut_short(self, round_: Round) -> None:
+        self._verdict = self._verdict or Verdict.INCONCLUSIVE
+
     def summary(self) -> DuelSummary:
         games, plan = 2 * self._pairs, self._plan
         distinct = min(self._distinct.count, games)
@@ -52,8 +55,11 @@ class _DuelJudge(Judge):
         if games and (distinct <= 2 or repeats.are_few(distinct, games)):
             warnings.append(repeats.warning(plan, distinct, games))
         findings = self._findings(varied=distinct > 2)
+        if "return_floor" in findings and not plan.objective and plan.limits() == Limits():
+            warnings.append(NO_FLOOR)
         return DuelSummary(
             verdict=self._verdict,
+            **self._conclusion(findings),
             players=player_names(plan)[:2],
             games=2 if findings.get("deterministic") else games,
             distinct_episodes=distinct,
@@ -65,6 +71,32 @@ class _DuelJudge(Judge):
 
     @abstractmethod
     def _findings(self, varied: bool) -> DuelFindings: ...
+
+    @abstractmethod
+    def _hypotheses(self) -> tuple[float, float, str]:
+        """The lead that should be rejected, the one that should be accepted, and their unit."""
+
+    @abstractmethod
+    def _trend(self) -> sequential.Trend: ...
+
+    def _conclusion(self, findings: DuelFindings) -> dict[str, Any]:
+        if self._verdict is None:
+            return {}
+        new, old = (player.name for player in self._plan.players[:2])
+        question = Question(new, old, *self._hypotheses())
+        if self._identical:
+            return {"conclusion": question.identical()}
+        if findings.get("deterministic"):
+            return {"conclusion": question.exact(findings.wins + findings.draws / 2)}
+        if self._verdict is not Verdict.INCONCLUSIVE:
+            return {"conclusion": question.tested(self._verdict)}
+        if self._pairs < 2:
+            return {"conclusion": question.unsettled(2 * self._pairs, None)}
+        more = means.rough_count(2 * self._more_pairs())
+        return {"conclusion": question.unsettled(2 * self._pairs, more), "more_games": more}
+
+    def _more_pairs(self) -> float:
+        return sequential.samples_to_decide(self._llr, self._bounds, self._trend())
 
     def _next_pairs(self) -> int:
         """Rounds grow slowly, so that few games are played after the test has stopped."""
@@ -95,7 +127,7 @@ class EloDuelJudge(_DuelJudge):
     def __init__(
         self, plan: Plan, elo0: float, elo1: float, max_games: int, alpha: float, beta: float
     ) -> None:
-        super().__init__(plan, max_games, alpha, beta)
+        super().__init__(plan, max_games, sequential.bounds(alpha, beta))
         self._elo0, self._elo1 = elo0, elo1
         self._counts = np.zeros(5, np.int64)
         self._tally = Tally()
@@ -130,6 +162,12 @@ class EloDuelJudge(_DuelJudge):
         played = running.sum(axis=1)
         return (running.max(axis=1) == played) & (played <= determinism.REPEATS_AS_PROOF)
 
+    def _hypotheses(self) -> tuple[float, float, str]:
+        return self._elo0, self._elo1, "Elo"
+
+    def _trend(self) -> sequential.Trend:
+        return sequential.elo_trend(self._counts, self._elo0, self._elo1)
+
     def _decide_exactly(self, score: float) -> None:
         self._decide(score > elo.expected_score((self._elo0 + self._elo1) / 2))
 
@@ -162,12 +200,10 @@ class ReturnDuelJudge(_DuelJudge):
     def __init__(
         self, plan: Plan, margin: float | None, max_games: int, alpha: float, beta: float
     ) -> None:
-        super().__init__(plan, max_games, alpha, beta)
-        self._margin = margin
+        super().__init__(plan, max_games, betting.bounds(alpha, beta))
         self._side = plan.players[0].side or 0
-        self._range = plan.spec.return_bounds or (np.inf, -np.inf)
         self._pending = CommonSeeds(self._side)
-        self._differences = self._new = Moments()
+        self._lead = betting.LeadTest(plan.limits(), margin)
         if self._identical:
             self._decide(margin is not None)
 
@@ -187,43 +223,38 @@ class ReturnDuelJudge(_DuelJudge):
     def cut_short(self, round_: Round) -> None:
         if self._pending.episodes:
             self._end_round(round_)
+        super().cut_short(round_)
 
     def _end_round(self, round_: Round) -> None:
         _, returns, hashes = self._pending.take(round_)
         if not returns.size:
             return
-        self._range = min(self._range[0], returns.min()), max(self._range[1], returns.max())
-        differences = returns[0] - returns[1]
-        used = self._test(self._running_llr(differences))
-        self._differences += Moments.of(differences[:used])
-        self._new += Moments.of(returns[0, :used])
+        seeds = self._pairs + np.arange(1, returns.shape[1] + 1)
+        used = self._test(np.where(seeds < _LEAST_SEEDS, 0, self._lead.evidence(returns)))
+        self._lead.add(returns[:, :used])
         self._distinct = self._distinct.including(hashes[:, :used].ravel())
 
-    def _running_llr(self, differences: NDArray[np.float64]) -> NDArray[np.float64]:
-        before = self._differences
-        count = before.count + np.arange(1, len(differences) + 1)
-        offsets = differences - before.mean
-        shift = np.cumsum(offsets) / count
-        squares = before.squares + np.cumsum(offsets**2) - count * shift**2
-        # Two extreme differences are added, so that equal returns cannot hide a rare failure.
-        variance = (squares + 2 * (self._range[1] - self._range[0]) ** 2 + 1e-12) / count
-        if self._margin is None:
-            llr = sequential.mean_llr(
-                count, before.mean + shift, variance, 0, _DEFAULT_EFFECT * variance**0.5
-            )
-        else:
-            llr = sequential.mean_llr(count, before.mean + shift, variance, -self._margin, 0)
-        return np.where(count < _LEAST_SEEDS, 0, llr)
+    def _hypotheses(self) -> tuple[float, float, str]:
+        low, high = self._lead.hypotheses()
+        objective = self._plan.objective
+        return low, float(f"{high:.2g}"), f"in {objective.name if objective else 'return'}"
+
+    def _trend(self) -> sequential.Trend:
+        return self._lead.trend()
+
+    def _more_pairs(self) -> float:
+        return max(super()._more_pairs(), _LEAST_SEEDS - self._pairs)
 
     def _findings(self, varied: bool) -> DuelFindings:
-        interval = self._differences.interval() if varied else None
-        new, difference = self._new.mean, self._differences.mean
+        lead = self._lead
+        has_interval = self._pairs > 1 and (varied or not repeats.is_seedless(self._plan))
         side = self._plan.side_name(self._plan.players[0])
         kept: dict[str, Any] = {"side": side, "opponents": player_names(self._plan)[2:]}
         return DuelFindings(
             **(kept if side else {}),
-            not_worse=self._margin,
-            mean_returns=[new, new - difference] if self._pairs else None,
-            return_difference=difference,
-            return_difference_ci95=list(interval) if interval else None,
+            not_worse=lead.margin,
+            mean_returns=[lead.new.mean, lead.old.mean] if self._pairs else None,
+            return_difference=lead.differences.mean,
+            return_difference_ci95=lead.interval() if has_interval else None,
+            return_floor=lead.floor() if has_interval else ABSENT,
         )

@@ -10,7 +10,10 @@ from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.jobs import Round
 from scrimmage.shared.contracts.results import Summary
 
-CONSTANT_RETURNS = "The returns do not vary, so the interval has no width."
+NO_FLOOR = (
+    "Random play failed here or took too long, so the floor of the interval is a guess from these "
+    "episodes alone. Give the least and greatest return, with `bounds=LOW HIGH`."
+)
 
 
 class Judge(ABC):

@@ -18,7 +18,7 @@ from scrimmage.shared.store.jobs.records import Job
 async def judge_for(node: Node, job: Job, plan: Plan) -> Judge:
     match request := job.request:
         case RunRequest():
-            return RunJudge(plan, request.scheduled(plan))
+            return RunJudge(plan, request.most_episodes(plan), request.precision)
         case RatingRequest():
             return await (await _rating_jobs()).judge_for(node, job, plan)
         case PopulationRequest():

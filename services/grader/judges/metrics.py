@@ -8,11 +8,13 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.statistics.moments import Moments, wilson
+from scrimmage.services.grader.statistics import means
+from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.metrics import LENGTH, RETURN, SUCCESS, kept_metrics
+from scrimmage.shared.contracts.limits import RATE
+from scrimmage.shared.contracts.metrics import LENGTH, RETURN, kept_metrics
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.results import MetricGrade, Summary
 
@@ -42,6 +44,10 @@ def _with_metrics(episodes: Episodes) -> NDArray[np.uint64]:
         # A missing value adds nothing, so it does not matter whether its batch has the column.
         digest = digest + (bits ^ bits >> np.uint64(32)) * np.uint64(2 * crc32(name.encode()) + 1)
     return digest
+
+
+def _without_interval(grade: MetricGrade) -> MetricGrade:
+    return MetricGrade(mean=grade.mean, ci95=None, episodes=grade.episodes)
 
 
 class _Sample:
@@ -112,12 +118,13 @@ class MetricTally:
         """The judge's summary, with each player's metrics, and with returns that are returns."""
         if not (self._means or self._plan.objective):
             return summary
-        players = [self._player(place, dict(p)) for place, p in enumerate(summary["players"])]
+        grades = {name: self._grades(name) for name in {name for name, _ in self._means}}
+        players = [self._player(i, dict(p), grades) for i, p in enumerate(summary["players"])]
         described = {**summary, "players": players, "warnings": summary.warnings + self._warnings()}
         if self._plan.objective and "return_difference" in described:
             if described["mean_returns"]:
-                means = (self._means[RETURN, player].moments().mean for player in (0, 1))
-                described["mean_returns"] = list(means)
+                described["mean_returns"] = [grades[RETURN][player].mean for player in (0, 1)]
+            described.pop("return_floor", None)  # It is the objective's, which `metrics` states.
             described["lead"] = described.pop("return_difference")
             described["lead_ci95"] = described.pop("return_difference_ci95")
         return summary.of(described)
@@ -140,38 +147,52 @@ class MetricTally:
         if name in (RETURN, LENGTH) or not np.isin(values[present], (0, 1)).all():
             self._not_binary.add(name)
         counts, players = present.sum(axis=1), players[::rotation]
-        means = np.nansum(values, axis=1) / np.maximum(counts, 1)
+        rotations = np.nansum(values, axis=1) / np.maximum(counts, 1)
         for player in np.unique(players[counts > 0]).tolist():
             own = (players == player) & (counts > 0)
-            self._means[name, player].extend(means[own])
+            self._means[name, player].extend(rotations[own])
             self._counts[name, player] += int(counts[own].sum())
 
-    def _player(self, place: int, player: dict[str, Any]) -> dict[str, Any]:
+    def _player(
+        self, place: int, player: dict[str, Any], grades: dict[str, dict[int, MetricGrade]]
+    ) -> dict[str, Any]:
         index, objective = player.get("index", place), self._plan.objective
+        own = {name: by_player[index] for name, by_player in grades.items() if index in by_player}
         # Where the judge gives no interval, every episode was the same one.
-        varies = player.get("mean_return_ci95", True) is not None
+        if player.get("mean_return_ci95", True) is None:
+            own = {name: _without_interval(grade) for name, grade in own.items()}
         names = [*self._kept, *([objective.name] if objective else [])]
-        metrics = {n: grade for n in names if (grade := self._grade(n, index, varies))}
+        metrics = {name: own[name] for name in names if name in own}
         if objective and "mean_return" in player:
-            returns = self._grade(RETURN, index, varies)
+            returns = own.get(RETURN)
             player["mean_return"] = returns and returns.mean
             player["mean_return_ci95"] = returns and returns.ci95
+            player["return_floor"] = returns and returns.get("floor")
             if finals := player.get("finals"):
                 mean = finals["mean_return"] * (-1 if objective.lower_is_better else 1)
                 player["finals"] = {"games": finals["games"], "mean": mean}
         return player | {"metrics": metrics}
 
-    def _grade(self, name: str, player: int, varies: bool) -> MetricGrade | None:
-        if not self._counts.get((name, player)):
-            return None
-        moments = self._means[name, player].moments()
-        is_rate = name not in self._not_binary and (name == SUCCESS or moments.variance > 0)
-        interval = wilson(moments.mean, moments.count) if is_rate else moments.interval()
-        return MetricGrade(
-            mean=moments.mean,
-            ci95=list(interval) if interval and varies else None,
-            episodes=self._counts[name, player],
-        )
+    def _grades(self, name: str) -> dict[int, MetricGrade]:
+        """By player. Their intervals are computed together, since a ranking may have hundreds."""
+        players = [player for each, player in self._means if each == name]
+        samples = Moments.stacked([self._means[name, player].moments() for player in players])
+        limits = self._plan.limits(name)
+        if name not in self._not_binary and 0 <= (limits.random or 0) <= 1:
+            limits = RATE  # A rotation's mean may lie between 0 and 1, which would hide the rate.
+        low, high = means.interval(samples, limits)
+        floor, ceiling = means.extremes(samples, limits)
+        grades = {}
+        for row, player in enumerate(players):
+            grade = MetricGrade(
+                mean=float(samples.mean[row]),
+                ci95=[float(low[row]), float(high[row])],
+                episodes=self._counts[name, player],
+                floor=float(floor[row]),
+                ceiling=float(ceiling[row]),
+            )
+            grades[player] = grade if samples.count[row] > 1 else _without_interval(grade)
+        return grades
 
     def _warnings(self) -> list[str]:
         played = int(self._played.sum())

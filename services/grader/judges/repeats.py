@@ -16,6 +16,14 @@ def fingerprints(episodes: Episodes) -> NDArray[np.uint64]:
     return hashes
 
 
+def is_seedless(plan: Plan) -> bool:
+    """Whether it is known that the players' actions alone decide an episode.
+
+    Elsewhere, repeats do not show that nothing else can happen: a rare failure may be to come.
+    """
+    return not plan.openings and not plan.spec.uses_seed and plan.spec.deterministic
+
+
 def are_few(distinct: int, episodes: int, pairings: int = 1) -> bool:
     return distinct <= min(episodes / 4, 20 * pairings)
 

@@ -1,24 +1,30 @@
-"""A run: one pairing, a set number of episodes, and a grade for each player."""
+"""A run: one pairing, a number of episodes or a precision, and a grade for each player."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import repeats
-from scrimmage.services.grader.judges.judge import CONSTANT_RETURNS, Judge
+from scrimmage.services.grader.judges.judge import NO_FLOOR, Judge
+from scrimmage.services.grader.statistics import means
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.distribution import Distribution
-from scrimmage.services.grader.statistics.moments import Moments, unseen_share
+from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.shared.contracts.documents import ABSENT
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs import Round
+from scrimmage.shared.contracts.limits import Limits
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.results import Histogram, NotableEpisodes, PlayerGrade, RunSummary
 from scrimmage.shared.contracts.scores import normalized, skill
 
 _BLOCK_ROTATIONS = 2**15
 """Sums are taken over blocks of this size, so that rounding does not depend on shard sizes."""
+_FIRST_ROTATIONS = 16
+_GROWTH = (1.1, 4)
+"""On the way to a precision, each round multiplies the episodes by a factor within these."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,10 @@ class _Totals:
 
 
 class RunJudge(Judge):
-    def __init__(self, plan: Plan, episodes: int) -> None:
+    def __init__(self, plan: Plan, episodes: int, precision: float | None = None) -> None:
+        """With a `precision`, which is half the interval to reach, `episodes` is the limit."""
         self._plan = plan
+        self._precision = precision
         self._wanted = episodes
         players, block = len(plan.players), min(episodes, _BLOCK_ROTATIONS * plan.rotation)
         self._totals = _Totals((Moments(),) * players, (Distribution(),) * players, Distinct())
@@ -56,10 +64,11 @@ class RunJudge(Judge):
         self._first_returns = np.empty(block)
 
     def next_round(self) -> Round | None:
-        if self._done:
+        more = min(self._needed(), self._wanted) - self._done
+        if more <= 0:
             return None
         pairing = np.arange(len(self._plan.players), dtype=np.int32)
-        return Round(pairing[None], np.array([self._wanted], np.int64), np.zeros(1, np.int64))
+        return Round(pairing[None], np.array([more], np.int64), np.array([self._done], np.int64))
 
     def add(self, round_: Round, episodes: Episodes) -> None:
         if not len(episodes):
@@ -83,16 +92,55 @@ class RunJudge(Judge):
 
     def summary(self) -> RunSummary:
         totals = self._all()
-        distinct = min(totals.distinct.count, self._done)
-        repeated = distinct <= self._plan.rotation < self._done
-        return RunSummary(
-            distinct_episodes=distinct,
+        players = [self._player(totals, index) for index in range(len(self._wins))]
+        summary = RunSummary(
+            distinct_episodes=self._distinct(totals),
             truncated_episodes=self._truncated,
             approximate=_approximate(totals),
-            warnings=self._warnings(totals, distinct, repeated),
-            players=[self._player(totals, i, repeated) for i in range(len(self._wins))],
+            warnings=self._warnings(totals),
+            players=players,
             notable=self._notable(totals.returns[0]) if self._done else None,
         )
+        if self._precision is None:
+            return summary
+        reached = self._is_precise(totals)
+        return summary.of(summary, precision=self._precision, precision_reached=reached)
+
+    def _needed(self) -> int:
+        """How many episodes should have been played after the next round."""
+        if self._precision is None:
+            return self._wanted
+        if not self._done:
+            return _FIRST_ROTATIONS * self._plan.rotation
+        totals = self._all()
+        if self._is_precise(totals):
+            return self._done
+        least, most = (factor * totals.means[0].count for factor in _GROWTH)
+        return math.ceil(min(max(self._rotations_for(totals), least), most)) * self._plan.rotation
+
+    def _rotations_for(self, totals: _Totals) -> int:
+        """About how many rotations in all would give every player the precision."""
+        assert self._precision
+        limits = self._plan.limits()
+        return max(means.count_for(sample, limits, self._precision) for sample in totals.means)
+
+    def _is_precise(self, totals: _Totals) -> bool:
+        assert self._precision
+        if not self._has_interval(totals):
+            return self._is_one_game(totals)
+        low, high = means.interval(Moments.stacked(totals.means), self._plan.limits())
+        return bool((high - low).max() <= 2 * self._precision)
+
+    def _distinct(self, totals: _Totals) -> int:
+        return min(totals.distinct.count, self._done)
+
+    def _is_one_game(self, totals: _Totals) -> bool:
+        """Whether all rotations were the same, in an environment that adds no chance."""
+        repeated = self._distinct(totals) <= self._plan.rotation < self._done
+        return repeated and repeats.is_seedless(self._plan)
+
+    def _has_interval(self, totals: _Totals) -> bool:
+        return totals.means[0].count > 1 and not self._is_one_game(totals)
 
     def _all(self) -> _Totals:
         returns, hashes = self._block_returns[:, : self._filled], self._block_hashes[: self._filled]
@@ -110,28 +158,38 @@ class RunJudge(Judge):
         typical = np.abs(self._first_returns[: self._done] - returns.median()).argmin()
         return NotableEpisodes(best=-self._best[1], worst=-self._worst[1], typical=int(typical))
 
-    def _warnings(self, totals: _Totals, distinct: int, repeated: bool) -> list[str]:
-        warnings, means = [], totals.means[0]
-        if repeated or (self._done and repeats.are_few(distinct, self._done)):
-            consequence = ", so there is no interval" if repeated else ""
+    def _warnings(self, totals: _Totals) -> list[str]:
+        warnings = []
+        distinct = self._distinct(totals)
+        is_one_game = self._is_one_game(totals)
+        if is_one_game or (self._done and repeats.are_few(distinct, self._done)):
+            consequence = ", so there is no interval" if is_one_game else ""
             warnings.append(repeats.warning(self._plan, distinct, self._done, consequence))
-        if means.count > 1 and not (repeated or means.variance or self._plan.spec.return_bounds):
+        if self._has_interval(totals) and self._plan.limits() == Limits():
+            warnings.append(NO_FLOOR)
+        if self._precision and self._done >= self._wanted and not self._is_precise(totals):
+            needed = means.rough_count(self._rotations_for(totals) * self._plan.rotation)
             warnings.append(
-                f"{CONSTANT_RETURNS} Others could still come "
-                f"in up to {100 * unseen_share(means.count):.2g}% of episodes."
+                f"The limit of {self._wanted:,} episodes came before a precision of "
+                f"+/-{self._precision:g}, so the interval is wider. That would take about "
+                f"{needed:,} episodes in all: raise `episodes=N`."
             )
         return warnings
 
-    def _player(self, totals: _Totals, index: int, repeated: bool) -> PlayerGrade:
+    def _player(self, totals: _Totals, index: int) -> PlayerGrade:
         plan, moments, returns = self._plan, totals.means[index], totals.returns[index]
         mean = moments.mean if self._done else None
-        interval = None if repeated else moments.interval(plan.spec.return_bounds)
+        interval = floor = None
+        if self._has_interval(totals):
+            interval = [float(end) for end in means.interval(moments, plan.limits())]
+            floor = float(means.extremes(moments, plan.limits())[0])
         wins, decided, alone = int(self._wins[index]), int(self._wins.sum()), len(self._wins) == 1
         return PlayerGrade(
             policy=plan.players[index].name,
             policy_id=plan.policy_id(index),
             mean_return=mean,
-            mean_return_ci95=list(interval) if interval else None,
+            mean_return_ci95=interval,
+            return_floor=floor,
             iqm_return=returns.interquartile_mean() if self._done else None,
             normalized_return=normalized(mean, plan.bounds),
             wins=None if alone else wins,

@@ -11,6 +11,7 @@ with the sample, and a rate gets Clopper and Pearson's interval. All functions w
 """
 
 import math
+from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
 
@@ -97,11 +98,30 @@ def difference_extremes(
     )
 
 
+def count_for(sample: Moments, limits: Limits, half_width: float) -> int:
+    """About how many samples like these would give an interval of this `half_width`."""
+    growth = 2 ** np.arange(0, 40, 1 / 16)
+    larger = replace(
+        sample,
+        count=sample.count * growth,
+        squares=sample.squares * growth,
+        cubes=sample.cubes * growth,
+    )
+    low, high = interval(larger, limits)
+    too_wide = np.count_nonzero(high - low > 2 * half_width)
+    return math.ceil(sample.count * growth[min(too_wide, len(growth) - 1)])
+
+
 def more_needed(count: int, half_width: float, gap: float) -> int:
-    """About how many more samples would shrink `half_width` to `gap`, rounded up to two figures."""
-    more = max(math.ceil(count * (min(half_width / gap, 1e9) ** 2 - 1)), 1)
-    unit = 10 ** max(len(str(more)) - 2, 0)
-    return int(-(-more // unit) * unit)
+    """About how many more samples would shrink `half_width` to `gap`."""
+    return rough_count(count * (min(half_width / gap, 1e9) ** 2 - 1))
+
+
+def rough_count(estimate: float) -> int:
+    """An estimated count, rounded up to two figures, and at least 1."""
+    count = max(math.ceil(estimate), 1)
+    unit = 10 ** max(len(str(count)) - 2, 0)
+    return int(-(-count // unit) * unit)
 
 
 def _is_bounded(sample: Moments, limits: Limits) -> NDArray[np.bool_]:

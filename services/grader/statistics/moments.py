@@ -1,4 +1,4 @@
-"""Means with their 95% intervals, from samples that arrive in parts."""
+"""Means, variances and skewness of samples that arrive in parts."""
 
 import math
 from collections.abc import Sequence
@@ -9,27 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Z95 = 1.959963984540054
-
-_T95 = (12.706205, 4.302653, 3.182446, 2.776445, 2.570582, 2.446912, 2.364624, 2.306004)
-
-
-def t95(freedom: int) -> float:
-    """Student's t at 97.5%, to five figures (Abramowitz and Stegun, 26.7.5), without scipy."""
-    if freedom <= len(_T95):
-        return _T95[freedom - 1]
-    z = Z95
-    terms = (
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
-    )
-    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
-
-
-def unseen_share(samples: int) -> float:
-    """The 97.5% upper bound on the probability of an outcome unseen in `samples` draws."""
-    return 1 - 0.025 ** (1 / samples)
 
 
 def wilson(rate: float, trials: int) -> tuple[float, float]:
@@ -86,6 +65,22 @@ class Moments:
         """The moments `[samples]` of several samples, which may differ in size."""
         return Moments(*map(np.array, zip(*(vars(each).values() for each in samples), strict=True)))
 
+    @staticmethod
+    def running(values: NDArray[np.float64]) -> "Moments":
+        """The moments `[samples]` of what comes before each of `values` `[samples]`."""
+        count = np.arange(len(values))
+        offsets = np.concatenate([[0], values[:-1] - values[0]])
+        shift = np.cumsum(offsets) / np.maximum(count, 1)
+        squares = np.maximum(np.cumsum(offsets**2) - count * shift**2, 0)
+        return Moments(
+            count,
+            values[0] + shift,
+            squares,
+            np.cumsum(offsets**3) - 3 * shift * squares - count * shift**3,
+            np.minimum.accumulate(np.concatenate([[math.inf], values[:-1]])),
+            np.maximum.accumulate(np.concatenate([[-math.inf], values[:-1]])),
+        )
+
     def __add__(self, other: "Moments") -> "Moments":
         count = self.count + other.count
         share = other.count / np.maximum(count, 1)
@@ -104,23 +99,6 @@ class Moments:
     @property
     def variance(self) -> Any:
         return self.squares / np.maximum(self.count - 1, 1)
-
-    def interval(self, bounds: tuple[float, float] | None = None) -> tuple[float, float] | None:
-        """The mean's 95% interval, or None for a single sample.
-
-        Identical samples do not rule out a rare other outcome. Where `bounds` limit how far
-        off it could lie, the interval leaves room for it.
-        """
-        if self.count < 2:
-            return None
-        half = t95(self.count - 1) * math.sqrt(self.variance / self.count)
-        if bounds is None or not bounds[0] <= self.mean <= bounds[1]:
-            return self.mean - half, self.mean + half
-        low, high = bounds
-        if half == 0:
-            share = unseen_share(self.count)
-            return self.mean - share * (self.mean - low), self.mean + share * (high - self.mean)
-        return max(self.mean - half, low), min(self.mean + half, high)
 
 
 def _plain(*fields: Any) -> Moments:

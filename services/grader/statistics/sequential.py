@@ -1,6 +1,7 @@
 """Sequential probability ratio tests: the evidence for a hypothesis after every sample."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +10,13 @@ from scrimmage.services.grader.statistics import elo
 
 _UNSEEN = 1e-3
 """An unseen outcome gets this count, so that neither hypothesis has a likelihood of zero."""
+
+
+class Trend(NamedTuple):
+    """The mean and the variance of what one more sample adds to a test's evidence."""
+
+    drift: float
+    variance: float
 
 
 def bounds(alpha: float, beta: float) -> tuple[float, float]:
@@ -28,12 +36,27 @@ def elo_llr(counts: ArrayLike, elo0: float, elo1: float) -> NDArray[np.float64]:
     return _log_likelihood(counts, elo1) - _log_likelihood(counts, elo0)
 
 
-def mean_llr(
-    count: ArrayLike, mean: ArrayLike, variance: ArrayLike, mean0: ArrayLike, mean1: ArrayLike
-) -> NDArray[np.float64]:
-    """The log-likelihood ratio of `mean1` to `mean0`, for a sample mean that is about normal."""
-    middle = np.add(mean0, mean1) / 2
-    return np.multiply(count, np.subtract(mean1, mean0)) * np.subtract(mean, middle) / variance
+def elo_trend(counts: ArrayLike, elo0: float, elo1: float) -> Trend:
+    """How `elo_llr` moves with each further sample like those in `counts` `[outcomes]`."""
+    scores = elo.outcome_scores(np.size(counts))
+    counts = np.add(counts, 1 / len(scores))  # One more sample keeps the variance above zero.
+    mean = np.average(scores, weights=counts)
+    variance = np.average((scores - mean) ** 2, weights=counts)
+    low, high = map(elo.expected_score, (elo0, elo1))
+    slope = (high - low) / variance
+    return Trend(slope * (mean - (low + high) / 2), slope**2 * variance)
+
+
+def samples_to_decide(llr: float, bounds: tuple[float, float], trend: Trend) -> float:
+    """The expected number of further samples until `llr` reaches a bound, by Wald's identity."""
+    behind, ahead = (abs(bound - llr) for bound in (bounds if trend.drift > 0 else bounds[::-1]))
+    drift = abs(trend.drift)
+    variance = max(trend.variance, 1e-12)
+    pull = 2 * drift / variance
+    if pull * (ahead + behind) < 1e-6:
+        return ahead * behind / variance
+    chance = math.expm1(-pull * behind) / math.expm1(-pull * (ahead + behind))
+    return (chance * ahead - (1 - chance) * behind) / drift
 
 
 def _log_likelihood(counts: NDArray[np.float64], difference: float) -> NDArray[np.float64]:

@@ -10,12 +10,14 @@ from scrimmage.cli.output import (
     figure,
     metric_cells,
     print_ending,
+    print_floor,
     print_heading,
     print_json,
     print_tokens,
     print_warnings,
     progress_bar,
     say,
+    with_flags,
 )
 from scrimmage.cli.rank import MaxGames
 from scrimmage.cli.reading import Reading
@@ -47,7 +49,7 @@ def duel(
     ] = None,
     not_worse: Annotated[
         float | None,
-        option("Accept an equal; reject one this far behind, in Elo or return.", metavar="MARGIN"),
+        option("Test equal against this far behind, in Elo or return.", metavar="MARGIN"),
     ] = None,
     alpha: Annotated[float, option("The rate of false acceptance.")] = 0.05,
     beta: Annotated[float, option("The rate of false rejection.")] = 0.05,
@@ -73,13 +75,14 @@ def print_duel(result: Any) -> None:
         if result.games:
             say(_lead(result))
             say(_EXACT if result.get("deterministic") and result.games == 2 else _evidence(result))
+            print_floor([result])
         for player in result.players:
             if cells := metric_cells(player):
                 say(f"{player.policy}: {', '.join(f'{k} {v}' for k, v in cells.items())}")
         print_tokens(result.players)
         print_warnings(result)
         if result.verdict:
-            say(f"Verdict: {result.verdict}. {_meaning(result, new, old)}")
+            say(f"Verdict: {result.verdict}. {with_flags(result.get('conclusion', ''))}".rstrip())
     print_ending(result)
 
 
@@ -102,13 +105,3 @@ def _evidence(result: Any) -> str:
         return ""
     lower, upper = result.llr_bounds
     return f"Log-likelihood ratio {result.llr:.2f} (rejects at {lower:.2f}, accepts at {upper:.2f})"
-
-
-def _meaning(result: Any, new: str, old: str) -> str:
-    if result.verdict == "inconclusive":
-        return "The games ran out first. Raise --max-games, or test a wider margin."
-    no_weaker = result.elo0 < 0 if "elo" in result else result.not_worse
-    claim = "no weaker" if no_weaker else "stronger"
-    return (
-        f"{new} is {'' if result.verdict == 'accepted' else 'not shown to be '}{claim} than {old}."
-    )

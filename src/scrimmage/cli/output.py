@@ -66,6 +66,14 @@ def print_warnings(result: Mapping[str, Any]) -> None:
         say(f"Warning: {with_flags(warning)}")
 
 
+def print_floor(players: Sequence[Mapping[str, Any]]) -> None:
+    """How bad an unseen episode the intervals of these players' returns allow for."""
+    floors = [p["return_floor"] for p in players if p.get("return_floor") is not None]
+    if floors:
+        ends = " to ".join(dict.fromkeys(f"{end:z,.6g}" for end in (min(floors), max(floors))))
+        say(f"Intervals allow for an unseen episode with a return as low as {ends}.")
+
+
 def print_reuse(job: Mapping[str, Any]) -> None:
     if reused := job.get("reused_episodes"):
         say(f"Reused {reused:,} of {job['episodes_done']:,} episodes. --fresh plays them anew.")

@@ -59,8 +59,8 @@ class ApiClient(Jobs):
         """Play and grade episodes, with one policy for each side.
 
         A policy is a name, a file, a torch module, or a list of them from which one is drawn for
-        each environment seed. `options` are the fields of `POST /v1/runs`, such as `seed`, and
-        those of `upload`. `progress` is called with the run as it grows.
+        each environment seed. `options` are the fields of `POST /v1/runs`, such as `seed` and
+        `precision`, and those of `upload`. `progress` is called with the run as it grows.
         """
         options["episodes"] = None if episodes is _RUN_EPISODES else episodes
         body = await self._body(env, policies, options)

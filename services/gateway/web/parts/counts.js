@@ -24,6 +24,15 @@ export function estimate(value, interval) {
   );
 }
 
+/** How bad an unseen episode the intervals of these players' returns allow for. */
+export function floorNote(players) {
+  const floors = players.map((player) => player.return_floor).filter((floor) => floor != null);
+  if (!floors.length) return null;
+  const ends = new Set([Math.min(...floors), Math.max(...floors)].map((end) => figure(end)));
+  const text = `Intervals allow for an unseen episode with a return as low as ${[...ends].join(" to ")}.`;
+  return h("p.muted", text);
+}
+
 /** A column for each metric of the player that `playerOf(row)` gives. */
 export function metricColumns(rows, playerOf = (row) => row) {
   const names = new Set(rows.flatMap((row) => Object.keys(playerOf(row).metrics ?? {})));

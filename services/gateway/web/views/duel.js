@@ -3,7 +3,9 @@
 import { at } from "../charts/axes.js";
 import { h } from "../core/dom.js";
 import { figure, fixed, range, sentence, signed, whole } from "../core/format.js";
+import { floorNote } from "../parts/counts.js";
 import { card, name, stats, tone } from "../parts/layout.js";
+import { worded } from "../parts/messages.js";
 import { record, runResults } from "./run.js";
 
 export const duelResults = (root, visit) =>
@@ -33,6 +35,8 @@ function verdict(duel) {
       duel.opponents && ["Opponents", name(duel.opponents.map((p) => p.policy).join(", "))],
       ["Games that count", whole(duel.games)],
     ]),
+    duel.conclusion && h("p", worded(duel.conclusion)),
+    floorNote([duel]),
     duel.wins + duel.draws + duel.losses > 0 && record(duel),
   );
 }

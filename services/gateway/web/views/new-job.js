@@ -29,7 +29,7 @@ export const KINDS = {
   run: {
     about: "How good is it? Play episodes, and grade each policy with a 95% interval.",
     model: "RunRequest",
-    first: ["episodes", "seed", "name"],
+    first: ["episodes", "precision", "seed", "name"],
     policies: oneForEachSide,
   },
   ranking: {

@@ -15,7 +15,7 @@ import {
 } from "../core/format.js";
 import { remember, replayLink } from "../core/links.js";
 import { isLive } from "../core/live.js";
-import { countsCard } from "../parts/counts.js";
+import { countsCard, floorNote } from "../parts/counts.js";
 import { episodeTable, pager, readEpisodes } from "../parts/episodes.js";
 import { icon } from "../parts/icons.js";
 import { card, meter, name, stats, tone } from "../parts/layout.js";
@@ -52,6 +52,11 @@ function progress(run) {
         "Distinct",
         (run.approximate?.includes("distinct_episodes") ? "≈ " : "") + whole(run.distinct_episodes),
       ],
+      run.precision != null &&
+        run.notable && [
+          "Precision",
+          [`±${run.precision}`, h("small", run.precision_reached ? " reached" : " not reached")],
+        ],
       run.best != null && ["Best candidate", whole(run.best)],
       run.best != null && ["Its mean return", figure(run.mean_returns[run.best])],
       run.truncated_episodes != null && ["Truncated", whole(run.truncated_episodes)],
@@ -88,6 +93,7 @@ function grade(player, index, players) {
         player.skill != null && ["Skill", fixed(player.skill, 3)],
       ]),
     ),
+    floorNote([player]),
     histogram(player),
     player.wins != null && record(player),
   );

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import error_rates
-from benchmarks.simulated import elo_simulator, make_plan, play
+from benchmarks import error_rates, mean_intervals
+from benchmarks.simulated import elo_simulator, make_plan, play, return_simulator
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
 from scrimmage.shared.contracts.plans import Player
 
@@ -67,15 +67,48 @@ def test_an_identical_policy_needs_no_games():
     assert play(ReturnDuelJudge(plan, 5, 1000, 0.05, 0.05), plan, None)["verdict"] == "accepted"
 
 
-def test_a_rare_failure_is_not_hidden_by_a_run_of_perfect_returns():
-    """Failing 2% of episodes costs exactly the margin, so at most 5% of these may pass."""
-    plan, generator = make_plan(2, sides=1), np.random.default_rng(0)
-    plan = plan.model_copy(
-        update={"spec": plan.spec.model_copy(update={"return_bounds": (0, 500)})}
-    )
+@pytest.mark.parametrize(
+    "case",
+    [
+        "500 but 50 in 3%, against 500",
+        "500 but 50 in 1.1%, against 500",
+        "Success of 97% against 99%",
+    ],
+)
+def test_a_rare_failure_is_not_hidden_by_a_run_of_perfect_returns(case):
+    """Each costs the margin or more. A true rate of 5% gives over 7 of 60 once in a hundred."""
+    duels = mean_intervals.duels(*mean_intervals.DUELS[case], trials=60)
+    assert sum(each["verdict"] == "accepted" for each in duels) <= 7
 
-    def simulator(players, *_):
-        return 500.0 * ((players == 1) | (generator.random(players.shape) > 0.02)), None
 
-    judges = (ReturnDuelJudge(plan, 10, 100_000, 0.05, 0.05) for _ in range(200))
-    assert sum(play(judge, plan, simulator)["verdict"] == "accepted" for judge in judges) <= 14
+@pytest.mark.parametrize(
+    ("result", "elo0", "elo1", "sentence"),
+    [
+        (1, 0, 10, "p0 is better than p1, but its lead may be less than 10 Elo."),
+        (1, -25, 0, "p0 is not worse than p1 by 25 Elo or more, but it may still be a little"),
+        (-1, 0, 10, "p0 is not better than p1 by 10 Elo or more, but this does not show that it"),
+        (-1, -25, 0, "p0 is worse than p1, though perhaps by less than 25 Elo: `not_worse=25` is"),
+    ],
+)
+def test_the_conclusion_says_what_was_shown(result, elo0, elo1, sentence):
+    summary = duel(elo_simulator([300 * result, 0], 0), elo0=elo0, elo1=elo1)
+    assert summary["conclusion"].startswith(sentence)
+
+
+@pytest.mark.parametrize("sides", [1, 2])
+def test_an_inconclusive_duel_knows_about_how_many_games_it_lacks(sides):
+    plan = make_plan(2, sides=sides, random_means={"return": -100})
+
+    def played(seed, games):
+        if sides == 2:
+            return duel(elo_simulator([30, 0], seed), plan, 0, 30, games)
+        judge = ReturnDuelJudge(plan, 2, games, 0.05, 0.05)
+        return play(judge, plan, return_simulator([0, 0], seed))
+
+    stopped = {seed: played(seed, 200) for seed in range(15)}
+    stopped = {seed: each for seed, each in stopped.items() if each["verdict"] == "inconclusive"}
+    said = np.mean([each["more_games"] for each in stopped.values()])
+    took = np.mean([played(seed, 10**6)["games"] - 200 for seed in stopped])
+    assert 0.5 < said / took < 2
+    for each in stopped.values():
+        assert f"about {each['more_games']:,} more would settle it" in each["conclusion"]

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from benchmarks import mean_intervals
 from benchmarks.simulated import episodes_of, make_plan
 from scrimmage.services.grader.judges.run import RunJudge
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.distribution import Distribution
-from scrimmage.services.grader.statistics.moments import Moments, t95
 
 
 def summary_of(returns, cuts=(), digests=None, **plan_fields):
@@ -28,21 +28,14 @@ def summary_of(returns, cuts=(), digests=None, **plan_fields):
     return json.loads(json.dumps(judge.summary(), allow_nan=False))
 
 
-@pytest.mark.parametrize("freedom", [*range(1, 14), 30, 1000])
-def test_t_quantile_matches_scipy(freedom):
-    assert t95(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=2e-5)
-
-
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.lists(st.floats(-1e6, 1e6) | st.integers(-3, 3), min_size=2, max_size=60))
 def test_grades_match_scipy(returns):
     summary = summary_of(returns, cuts=(1,))
     (player,) = summary["players"]
-    half = stats.t.ppf(0.975, len(returns) - 1) * np.std(returns, ddof=1) / len(returns) ** 0.5
-    mean = np.mean(returns)
-    assert player["mean_return_ci95"] == pytest.approx(
-        [mean - half, mean + half], abs=half / 1e4 + 1e-6
-    )
+    low, high = player["mean_return_ci95"]
+    assert player["mean_return"] == pytest.approx(np.mean(returns), abs=1e-6)
+    assert player["return_floor"] <= low <= player["mean_return"] <= high
     assert player["iqm_return"] == pytest.approx(stats.trim_mean(returns, 0.25), abs=1e-6)
     assert sum(player["return_histogram"]["counts"]) == len(returns)
     assert player["wins"] is None
@@ -60,28 +53,38 @@ def test_the_interval_is_over_pairs():
     """Whoever starts wins, so every pair is even, however much single games vary."""
     returns = [[1, -1], [-1, 1]] * 50 + [[0, 0], [0, 0]]
     first = summary_of(returns, bounds=(-1, 1))["players"][0]
-    assert first["mean_return_ci95"] == [0, 0]
+    unseen = stats.binomtest(0, 51).proportion_ci().high
+    assert first["mean_return_ci95"] == pytest.approx([-unseen, unseen], rel=0.01)
     assert (first["wins"], first["draws"], first["losses"]) == (50, 2, 50)
     assert first["normalized_return"] == 0.5
 
 
-def test_an_interval_of_no_width_says_what_it_may_have_missed():
-    summary = summary_of([0] * 10, digests=np.arange(10, dtype=np.uint64))
-    assert summary["players"][0]["mean_return_ci95"] == [0, 0]
-    unseen = stats.binomtest(0, 10).proportion_ci().high
-    assert f"up to {unseen:.0%} of episodes" in summary["warnings"][0]
+def test_equal_returns_leave_room_for_a_failure_like_random_play():
+    same = np.zeros(30, np.uint64)
+    summary = summary_of([500] * 30, digests=same, random_means={"return": 50})
+    (player,) = summary["players"]
+    assert player["return_floor"] == 50
+    low = 50 + 450 * stats.beta.ppf(0.025, 30, 0.5)
+    assert player["mean_return_ci95"] == pytest.approx([low, 500], abs=1)
 
 
-def test_a_repeated_game_has_no_interval():
-    summary = summary_of([[1, -1]] * 100, digests=np.zeros(100, np.uint64))
+def test_a_missing_floor_is_named():
+    assert "`bounds=LOW HIGH`" in summary_of([3, 4, 8])["warnings"][0]
+
+
+def test_a_repeated_game_without_chance_has_no_interval():
+    summary = summary_of([[1, -1]] * 100, digests=np.zeros(100, np.uint64), chance=False)
     assert summary["distinct_episodes"] == 2
     assert summary["players"][0]["mean_return_ci95"] is None
     assert "openings=" in summary["warnings"][0]
 
 
-def test_a_clean_sweep_gets_the_exact_binomial_bound():
-    low, high = Moments.of(np.ones(20)).interval((0, 1))
-    assert (low, high) == pytest.approx(stats.binomtest(20, 20).proportion_ci())
+def test_a_run_stops_soon_after_its_precision():
+    """A deviation of 10 takes (1.96 * 10 / 0.5)^2 = 1,537 episodes."""
+    for run in mean_intervals.precise_runs(mean_intervals.normal(100, 10, 60), 0.5, trials=5):
+        (player,) = run["players"]
+        assert run["precision_reached"] and 0.9 < np.ptp(player["mean_return_ci95"]) <= 1
+        assert 1350 < sum(player["return_histogram"]["counts"]) < 1950
 
 
 def test_sketches_stay_small_and_close():
