@@ -1,15 +1,18 @@
 """From each training run's score to a comparison's findings."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import permutations
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import compress, permutations
 from typing import Any
 
 import numpy as np
 
-from scrimmage.shared.comparisons import statistics
+from scrimmage.shared.comparisons import conclusions, statistics
+from scrimmage.shared.comparisons.improvement import MOST_SEEDS, Improvements
 from scrimmage.shared.comparisons.normalization import fixed_bounds, observed_bounds
-from scrimmage.shared.comparisons.statistics import Estimate, Floats, Scores
+from scrimmage.shared.comparisons.scores import Floats, Scores, Seeds, unseen_reach
+from scrimmage.shared.comparisons.statistics import Estimate
 from scrimmage.shared.contracts.parent_requests import ComparisonRequest
 from scrimmage.shared.contracts.parent_results import (
     AlgorithmResult,
@@ -48,18 +51,26 @@ def given_scores(request: ComparisonRequest) -> list[RunScore]:
 
 
 def findings(
-    request: ComparisonRequest, scores: list[RunScore], skipped: Sequence[UnplayedCheckpoint] = ()
+    request: ComparisonRequest,
+    scores: list[RunScore],
+    skipped: Sequence[UnplayedCheckpoint] = (),
+    random: Mapping[str, float] | None = None,
 ) -> ComparisonFindings:
-    """They do not depend on the order of `scores`."""
-    scores = sorted(scores, key=lambda s: (*map(natural, _run_of(s)), s.step or 0))
-    grid = _Grid(request, scores, skipped)
+    """They do not depend on the order of `scores`. `random` is random play's score, by env."""
+    key = cache(natural)
+    scores = sorted(scores, key=lambda s: (*map(key, _run_of(s)), s.step or 0))
+    grid = _Grid(request, scores, skipped, random or {})
     algorithms = [grid.result(algorithm) for algorithm in grid.algorithms]
     algorithms.sort(key=lambda result: -grid.sign * (result.iqm or 0))
-    pairs = permutations([result.algorithm for result in algorithms], 2) if grid.common else ()
+    names = [result.algorithm for result in algorithms]
+    improvements, winner = grid.improvements(names)
     missing = grid.missing()
     return ComparisonFindings(
         algorithms=algorithms,
-        improvements=[grid.improvement(*pair) for pair in pairs],
+        improvements=improvements,
+        winner=winner,
+        conclusions=conclusions.conclusions(names, winner, improvements) if improvements else [],
+        unseen=grid.unseen,
         envs=grid.common,
         normalize=request.normalize if isinstance(request.normalize, str) else "given",
         bounds={env: list(bounds) for env, bounds in grid.bounds.items()},
@@ -79,6 +90,7 @@ class _Grid:
         request: ComparisonRequest,
         scores: list[RunScore],
         skipped: Sequence[UnplayedCheckpoint],
+        random: Mapping[str, float],
     ) -> None:
         self._request, self._skipped = request, skipped
         self._cells: dict[tuple[str, str], list[RunScore]] = {}
@@ -99,18 +111,23 @@ class _Grid:
         }
         # Other bounds run from worse to better, so they have already turned such scores around.
         self.sign = -1 if request.lower_is_better and request.normalize == "none" else 1
+        pooled = Seeds.of([np.array(self._all[env]) for env in self.envs])
+        randoms = np.array([random.get(env, np.nan) for env in self.envs])
+        reach = unseen_reach(pooled, not request.lower_is_better, randoms)
+        self.unseen = dict(zip(self.envs, reach.T.tolist(), strict=True))
         self._normalized = {
-            algorithm: [self._scaled(env, self._column(algorithm, env)) for env in self.common]
-            for algorithm in self.algorithms
+            algorithm: self._scaled(self._scores(algorithm, self.common), self.common)
+            for algorithm in (self.algorithms if self.common else ())
         }
 
     def result(self, algorithm: str) -> AlgorithmResult:
-        scores, envs = self._normalized[algorithm], self._envs_of(algorithm)
+        scores, envs = self._normalized.get(algorithm), self._envs_of(algorithm)
         fields: dict[str, Any] = {"algorithm": algorithm}
         for name, aggregate in AGGREGATES.items():
-            is_defined = scores and (self.sign > 0 or name != "optimality_gap")
-            fields[name], fields[f"{name}_ci95"] = aggregate(scores) if is_defined else (None, None)
-        fields["envs"] = [self._env_result(algorithm, env) for env in envs]
+            fields[name] = fields[f"{name}_ci95"] = None
+            if scores and (self.sign > 0 or name != "optimality_gap"):
+                fields[name], fields[f"{name}_ci95"] = aggregate(scores).plain()
+        fields["envs"] = self._env_results(algorithm, envs)
         fields["profile"] = self._profile(scores) if scores else None
         if self._request.curves:
             fields["curve"] = self._curve(algorithm, self.common, normalized=True)
@@ -118,10 +135,26 @@ class _Grid:
             fields["env_curves"] = {env: curve for env, curve in curves.items() if curve}
         return AlgorithmResult.of(fields)
 
-    def improvement(self, algorithm: str, over: str) -> Improvement:
-        signed = ([self.sign * s for s in self._normalized[name]] for name in (algorithm, over))
-        probability, interval = statistics.improvement(*signed)
-        return Improvement(algorithm=algorithm, over=over, probability=probability, ci95=interval)
+    def improvements(self, names: list[str]) -> tuple[list[Improvement], str | None]:
+        """Of each of `names` over each other, and the one that is shown to beat all the others."""
+        if len(self._normalized) < 2:
+            return [], None
+        scores = [self._normalized[name] for name in names]
+        matrix = Improvements([Seeds(self.sign * each.values, each.sizes) for each in scores])
+        estimate, more_seeds = matrix.estimate(), matrix.more_seeds().tolist()
+        probabilities, intervals = estimate.plain()
+        pairs = []
+        for row, column in permutations(range(len(names)), 2):
+            pair = Improvement(
+                algorithm=names[row],
+                over=names[column],
+                probability=probabilities[row][column],
+                ci95=intervals[row][column],
+            )
+            more = more_seeds[row][column]
+            is_open = more < MOST_SEEDS and not conclusions.is_settled(pair)
+            pairs.append(Improvement.of(pair, more_seeds=more if is_open else None))
+        return pairs, next(compress(names, conclusions.winner(estimate.low)), None)
 
     def missing(self) -> list[MissingRun]:
         """Where seeds have the same names throughout, each missing one is named."""
@@ -155,11 +188,6 @@ class _Grid:
             "One training seed cannot show how seeds vary, so it gives no interval: {}.": [
                 cell for cell, size in sizes.items() if size == 1
             ],
-            "Seeds that all score the same give an interval with no width: {}.": [
-                f"{algorithm} on {env}"
-                for (algorithm, env), cell in self._cells.items()
-                if len(cell) > 1 and len({score.score for score in cell}) == 1
-            ],
             "All runs have the same score, which is normalised to 0.5, on {}.": [
                 env
                 for env, scores in self._all.items()
@@ -188,36 +216,42 @@ class _Grid:
     def _envs_of(self, algorithm: str) -> list[str]:
         return [env for env in self.envs if (algorithm, env) in self._cells]
 
-    def _column(self, algorithm: str, env: str) -> Floats:
-        return np.array([score.score for score in self._cells[algorithm, env]])
+    def _scores(self, algorithm: str, envs: list[str]) -> Scores:
+        columns = [np.array([run.score for run in self._cells[algorithm, env]]) for env in envs]
+        return Scores.within(Seeds.of(columns), np.array([self.unseen[env] for env in envs]).T)
 
-    def _scaled(self, env: str, scores: Floats) -> Floats:
-        low, high = self.bounds[env]
-        return (scores - low) / (high - low)
+    def _scaled(self, scores: Scores, envs: list[str]) -> Scores:
+        zero, one = np.array([self.bounds[env] for env in envs]).T
+        return scores.normalized(zero, one, observed=self._request.normalize == "minmax")
 
-    def _env_result(self, algorithm: str, env: str) -> EnvResult:
-        cell = self._cells[algorithm, env]
-        score = statistics.mean([self._column(algorithm, env)])
-        return_ = statistics.mean([np.array([s.get("mean_return", s.score) for s in cell])])
-        metrics = {}
-        for name in cell[0].get("metrics", ()):
-            if all(name in each.metrics for each in cell):
-                value, interval = statistics.mean([np.array([s.metrics[name] for s in cell])])
-                metrics[name] = SeedMean(mean=value, ci95=interval)
-        return EnvResult(
-            env=env,
-            seeds=len(cell),
-            mean_score=score.value,
-            mean_score_ci95=score.ci95,
-            mean_return=return_.value,
-            mean_return_ci95=return_.ci95,
-            metrics=metrics,
-        )
+    def _env_results(self, algorithm: str, envs: list[str]) -> list[EnvResult]:
+        results = []
+        means, intervals = statistics.env_means(self._scores(algorithm, envs)).plain()
+        for env, mean, interval in zip(envs, means, intervals, strict=True):
+            cell, score = self._cells[algorithm, env], SeedMean(mean=mean, ci95=interval)
+            return_ = _other_mean(cell, [s.get("mean_return", s.score) for s in cell], score)
+            metrics = {
+                name: _other_mean(cell, [s.metrics[name] for s in cell], score)
+                for name in cell[0].get("metrics", ())
+                if all(name in each.metrics for each in cell)
+            }
+            results.append(
+                EnvResult(
+                    env=env,
+                    seeds=len(cell),
+                    mean_score=mean,
+                    mean_score_ci95=interval,
+                    mean_return=return_.mean,
+                    mean_return_ci95=return_.ci95,
+                    metrics=metrics,
+                )
+            )
+        return results
 
     def _profile(self, scores: Scores) -> Curve:
-        pooled = np.concatenate([seeds for each in self._normalized.values() for seeds in each])
+        pooled = np.concatenate([each.values for each in self._normalized.values()])
         thresholds = np.linspace(min(pooled.min(), 0), pooled.max(), PROFILE_POINTS)
-        return _curve(thresholds, (statistics.share_above(scores, t) for t in thresholds))
+        return _curve(thresholds, statistics.profile(scores, thresholds))
 
     def _runs(self, algorithm: str, env: str) -> list[list[RunScore]]:
         return [self._histories[_run_of(score)] for score in self._cells[algorithm, env]]
@@ -241,15 +275,27 @@ class _Grid:
             runs = (
                 np.array([(s.step, s.score) for s in run]) for run in self._runs(algorithm, env)
             )
-            table = np.array([np.interp(steps, *run.T) for run in runs])
-            tables.append(self._scaled(env, table) if normalized else table)
-        aggregate = statistics.interquartile_mean if normalized else statistics.mean
-        return _curve(steps, (aggregate([t[:, i] for t in tables]) for i in range(len(steps))))
+            tables.append(np.column_stack([np.interp(steps, *run.T) for run in runs]))
+        # At each step, the algorithm's own scores then say what an unseen seed may score.
+        seeds = Seeds.of(tables)
+        scores = Scores.within(seeds, unseen_reach(seeds, not self._request.lower_is_better))
+        if normalized:
+            return _curve(steps, statistics.interquartile_mean(self._scaled(scores, envs)))
+        return _curve(steps, statistics.mean(scores))
 
 
-def _curve(x: Floats, estimates: Iterable[Estimate]) -> Curve:
-    y, intervals = zip(*estimates, strict=True)
-    return Curve(x=x.tolist(), y=list(y), ci95=list(intervals))
+def _curve(x: Floats, estimate: Estimate) -> Curve:
+    y, intervals = estimate.plain()
+    return Curve(x=x.tolist(), y=y, ci95=intervals)
+
+
+def _other_mean(cell: list[RunScore], values: list[float], score: SeedMean) -> SeedMean:
+    """The mean of a return or a metric over the runs of `cell`, whose mean score is `score`."""
+    if values == [run.score for run in cell]:
+        return score
+    seeds = Seeds.of([np.array(values, float)])
+    mean, interval = statistics.mean(Scores.within(seeds, unseen_reach(seeds, False))).plain()
+    return SeedMean(mean=mean, ci95=interval)
 
 
 def _run_of(score: RunScore) -> tuple[str, str, str]:

@@ -1,156 +1,156 @@
-"""Statistics over training seeds and environments (Agarwal et al. 2021), with 95% intervals.
+"""Aggregates over training seeds and environments (Agarwal et al. 2021), with 95% intervals.
 
-`Scores` has an array `[seeds]` for each environment. Environments count equally, however many
-seeds each has. They are taken as fixed, so an interval is about the seeds alone.
+Environments count equally, however many seeds each has. They are taken as fixed, so an interval
+is about the seeds alone. Every function keeps the leading axes of its scores.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
-Floats = NDArray[np.float64]
-Scores = Sequence[Floats]
-RESAMPLES = 2000
-_BLOCK_SCORES = 2**16
+from scrimmage.shared.comparisons.scores import Counts, Floats, Scores
+
+_MEDIAN_DRAWS = 401
+# These three were chosen by `benchmarks/seed_intervals.py`, so that its intervals hold.
+_BIAS_MARGIN = 2
+"""The error of observed bounds has a long tail, so intervals allow for this many times its size."""
+_RANK_BIAS = 0.2
+"""The share of that allowance that the IQM needs, since it ignores how far out a run lies."""
+_TOGETHER = 0.3
+"""The share of their own intervals by which all environments' means may err to one side."""
 
 
 class Estimate(NamedTuple):
-    value: float
-    ci95: list[float] | None
-    """None if an environment has only one seed."""
+    value: Floats
+    low: Floats
+    """Both ends are NaN if an environment has only one seed."""
+    high: Floats
+
+    def plain(self) -> tuple[Any, Any]:
+        """The values and their intervals, as JSON holds them."""
+        return np.asarray(self.value).tolist(), self._intervals()
+
+    def _intervals(self) -> Any:
+        """As nested lists that end in `[low, high]`, or in None where there is no interval."""
+        pairs = np.stack([self.low, self.high], axis=-1).reshape(-1, 2).tolist()
+        flat = np.fromiter((pair if pair[0] <= pair[1] else None for pair in pairs), object)
+        return flat.reshape(np.shape(self.value)).tolist()
 
 
 def mean(scores: Scores) -> Estimate:
-    """The mean of the environments' means, with Welch's interval: Student's, if there is one."""
-    value = float(np.mean([seeds.mean() for seeds in scores]))
-    if _lacks_seeds(scores):
-        return Estimate(value, None)
-    deviation = np.sqrt(_variances_of_means(scores).sum()) / len(scores)
-    return _around(value, deviation * _student(scores))
+    """The mean of the environments' means."""
+    limits = scores.reach, scores.possible, scores.beyond
+    return _mean(scores.means, scores.variances_of_means, scores.sizes, *limits)
+
+
+def env_means(scores: Scores) -> Estimate:
+    """`[..., envs]`: the mean in each environment."""
+    columns = scores.means, scores.variances_of_means, scores.sizes
+    limits = scores.reach, scores.possible, scores.beyond
+    return _mean(*(column[..., None] for column in (*columns, *limits)))
 
 
 def optimality_gap(scores: Scores) -> Estimate:
     """How far the mean falls short of 1, with no credit for scores above it."""
-    return _within(mean([1 - np.minimum(seeds, 1) for seeds in scores]), 0, np.inf)
+    value, low, high = mean(scores.capped(1))
+    return Estimate(1 - value, 1 - high, 1 - low)
 
 
-def share_above(scores: Scores, threshold: float) -> Estimate:
-    """One point of a performance profile."""
-    return _within(mean([(seeds > threshold).astype(float) for seeds in scores]), 0, 1)
+def profile(scores: Scores, thresholds: Floats) -> Estimate:
+    """`[thresholds, ...]`: the share of runs above each threshold."""
+    return mean(scores.as_rates(np.less.outer(thresholds, scores.values)))
 
 
 def median(scores: Scores) -> Estimate:
     """The median of the environments' means."""
-    means = np.array([seeds.mean() for seeds in scores])
-    value = float(np.median(means))
-    if _lacks_seeds(scores):
-        return Estimate(value, None)
-    # Each mean varies as Student's t, which resampling so few seeds would understate.
-    freedom = _sizes(scores) - 1
-    errors = np.random.default_rng(0).standard_t(freedom, (RESAMPLES, len(scores)))
-    deviations = np.sqrt(_variances_of_means(scores))
-    half = np.quantile(np.abs(np.median(means + errors * deviations, axis=1) - value), 0.95)
+    means, lows, highs = env_means(scores)
+    below, above = (means - lows)[..., None, :], (highs - means)[..., None, :]
+    errors = _errors(len(scores.sizes))
+    drawn = np.median(means[..., None, :] + errors * np.where(errors < 0, below, above), axis=-1)
+    low, high = np.quantile(drawn, [0.025, 0.975], axis=-1)
     # Skewed means err to one side together, which independent errors would not allow for.
-    shift = stdtrit(freedom, 0.975) * deviations / 2
-    ends = min(value - half, np.median(means - shift)), max(value + half, np.median(means + shift))
-    return Estimate(value, list(map(float, ends)))
+    low = np.minimum(low, np.median(means + _TOGETHER * (lows - means), axis=-1))
+    high = np.maximum(high, np.median(means + _TOGETHER * (highs - means), axis=-1))
+    least, most = np.median(scores.possible, axis=-1)
+    return Estimate(np.median(means, axis=-1), np.maximum(low, least), np.minimum(high, most))
 
 
 def interquartile_mean(scores: Scores) -> Estimate:
     """The mean of all n scores but the n // 4 lowest and highest.
 
-    With few seeds the percentile bootstrap is too narrow, so each of its ends is moved outwards by
-    Bessel's correction and by the ratio of Student's t to the normal quantile.
+    Each end of the interval is the mean of another half of the runs, lower or higher by as many
+    ranks as are in doubt (Woodruff's method for a quantile). Unseen seeds fill the ranks that lie
+    beyond the runs.
     """
-    pooled, sizes = np.concatenate(scores), _sizes(scores)
-    order, cut = np.argsort(pooled), len(pooled) // 4
-    weights = np.repeat(1 / sizes / len(sizes), sizes)
+    sizes, runs = scores.sizes, int(scores.sizes.sum())
+    order = np.argsort(scores.values, axis=-1)
+    ordered = np.take_along_axis(scores.values, order, axis=-1)
+    least, most = scores.reach.mean(axis=-1, keepdims=True)
+    ladder = [np.minimum(least, ordered[..., :1]), ordered, np.maximum(most, ordered[..., -1:])]
+    steps = np.concatenate(ladder, axis=-1)
+    shares = np.cumsum(np.repeat(1 / sizes / len(sizes), sizes)[order], axis=-1)
+    edges = np.concatenate([np.zeros_like(least), shares, np.full_like(least, np.inf)], axis=-1)
 
-    def trimmed(counts: NDArray[np.int64]) -> Floats:
-        """`counts` is `[samples, scores]`: how often each sample holds each score."""
-        share = cut / len(pooled)
-        ends = np.clip(np.cumsum((counts * weights)[:, order], axis=1), share, 1 - share)
-        offsets = pooled[order] - pooled[order[cut]]
-        return pooled[order[cut]] + np.diff(ends, prepend=share) @ offsets / (1 - 2 * share)
+    def mean_between(start: Any, width: float) -> Floats:
+        start = np.asarray(start)[..., None]
+        weights = np.diff(np.clip(edges - start, 0, width), prepend=0) / width
+        middle = ordered[..., runs // 2]
+        return middle + (weights * (steps - middle[..., None])).sum(axis=-1)
 
-    value = float(trimmed(np.ones((1, len(pooled)), np.int64))[0])
-    if _lacks_seeds(scores):
-        return Estimate(value, None)
-    winsorised = [np.clip(seeds, *pooled[order[[cut, -cut - 1]]]) for seeds in scores]
-    widening = np.sqrt(np.mean(sizes / (sizes - 1))) * _student(winsorised) / ndtri(0.975)
-    resampled = np.concatenate([trimmed(counts) for counts in _resampled_counts(sizes)])
-    low, high = np.quantile(resampled, [0.025, 0.975]) - value
-    return Estimate(value, (value + widening * np.array([min(low, 0), max(high, 0)])).tolist())
-
-
-def improvement(first: Scores, second: Scores) -> Estimate:
-    """The chance that a seed of `first` beats one of `second`, with ties as half.
-
-    The interval is Newcombe's (2006, method 5), which keeps its width where every seed wins, as a
-    bootstrap does not. It is widened where DeLong's variance is the larger.
-    """
-    wins = [_share_beaten(x, y) for x, y in zip(first, second, strict=True)]
-    value = float(np.mean([shares.mean() for shares in wins]))
-    if _lacks_seeds([*first, *second]):
-        return Estimate(value, None)
-    chances = np.append(np.linspace(0, 1, 2001), value)[:, None]
-    losses = [_share_beaten(y, x) for x, y in zip(first, second, strict=True)]
-    m, n = _sizes(first), _sizes(second)
-    overlap = (1 - chances) / (2 - chances) + chances / (1 + chances)
-    variance = (chances * (1 - chances) * (1 + ((m + n) / 2 - 1) * overlap) / (m * n)).sum(axis=1)
-    observed = _variances_of_means(wins + losses).sum()
-    variance *= max(1, observed / variance[-1]) if observed else 1
-    inside = chances[np.abs(chances[:, 0] - value) * len(wins) <= ndtri(0.975) * np.sqrt(variance)]
-    return Estimate(value, [float(inside.min()), float(inside.max())])
+    cut = runs // 4
+    value = mean_between(cut / runs, 1 - 2 * cut / runs)
+    first, third = ordered[..., cut, None], ordered[..., -cut - 1, None]
+    # Where the middle half is all one score, the doubt is about how many runs differ from it.
+    varies = third > first
+    winsorised = (np.clip(scores.values, first, third) - first) / np.where(varies, third - first, 1)
+    ranks = replace(scores, beyond=_RANK_BIAS * scores.beyond)
+    lower = mean(ranks.as_rates(np.where(varies, winsorised, scores.values >= first)))
+    upper = mean(ranks.as_rates(np.where(varies, winsorised, scores.values > third)))
+    low = np.minimum(mean_between(0.25 - (lower.value - lower.low), 0.5), value)
+    high = np.maximum(mean_between(0.25 + (upper.high - upper.value), 0.5), value)
+    # Equal runs do not prove that all runs are equal, so they get the allowance of a mean.
+    unseen = (low == high) * _unseen_share(sizes.sum())
+    low = low - unseen * (value - steps[..., 0])
+    high = high + unseen * (steps[..., -1] - value)
+    return Estimate(value, low, high)
 
 
-def _share_beaten(seeds: Floats, others: Floats) -> Floats:
-    """For each of `seeds`, the share of `others` below it, with ties as half."""
-    others = np.sort(others)
-    return (others.searchsorted(seeds) + others.searchsorted(seeds, "right")) / (2 * len(others))
+def _mean(
+    means: Floats, variances: Floats, sizes: Counts, reach: Floats, possible: Floats, beyond: Floats
+) -> Estimate:
+    """Welch's interval over the last axis, widened at each end for the seeds that were not seen."""
+    envs, total = means.shape[-1], variances.sum(axis=-1, keepdims=True)
+    freedom = np.maximum(sizes - 1, 1)
+    shares = np.where(total > 0, variances / np.where(total > 0, total, 1), 1 / envs)
+    student = stdtrit(1 / (shares**2 / freedom).sum(axis=-1), 0.975)
+    welch = student * np.sqrt(total[..., 0]) / envs
+
+    # Unseen seeds may be common in one environment, or rare in all of them.
+    distances = np.abs(reach - means)
+    in_one = (_unseen_share(sizes) * distances).max(axis=-1) / envs
+    in_all = _unseen_share(sizes.sum(axis=-1)) * distances.mean(axis=-1)
+    # With one environment, the bounds only change the unit.
+    bias = _BIAS_MARGIN * (beyond * distances).mean(axis=-1) * (1 - 1 / envs)
+    margins = np.hypot(welch, np.maximum(in_one, in_all)) + bias
+    below, above = np.where(sizes.min(axis=-1) > 1, margins, np.nan)
+    value = means.mean(axis=-1)
+    least, most = possible.mean(axis=-1)
+    return Estimate(
+        value, np.clip(value - below, least, value), np.clip(value + above, value, most)
+    )
 
 
-def _resampled_counts(sizes: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
-    """Blocks of `[samples, scores]`: seeds drawn with replacement, within each environment."""
-    rng, total = np.random.default_rng(0), int(sizes.sum())
-    block = max(_BLOCK_SCORES // total, 1)
-    for start in range(0, RESAMPLES, block):
-        samples = min(block, RESAMPLES - start)
-        draws = rng.random((samples, total)) * np.repeat(sizes, sizes)
-        places = draws.astype(np.int64) + np.repeat(np.cumsum(sizes) - sizes, sizes)
-        places += total * np.arange(samples)[:, None]
-        yield np.bincount(places.ravel(), minlength=places.size).reshape(places.shape)
+def _unseen_share(seeds: Counts) -> Floats:
+    """How common an outcome can be that none of `seeds` showed: Jeffreys' 97.5% bound."""
+    return betaincinv(0.5, seeds, 0.975)
 
 
-def _sizes(scores: Scores) -> NDArray[np.int64]:
-    return np.array([len(seeds) for seeds in scores])
-
-
-def _student(scores: Scores) -> float:
-    """Student's t at 97.5%, with Welch and Satterthwaite's degrees of freedom."""
-    variances, freedom = _variances_of_means(scores), _sizes(scores) - 1
-    if not variances.any():
-        return float(stdtrit(freedom.min(), 0.975))
-    shares = variances / variances.sum()
-    return float(stdtrit(1 / (shares**2 / freedom).sum(), 0.975))
-
-
-def _variances_of_means(scores: Scores) -> Floats:
-    # Measured from the first value, equal values have a spread of exactly zero.
-    return np.array([(seeds - seeds[0]).var(ddof=1) / len(seeds) for seeds in scores])
-
-
-def _lacks_seeds(scores: Scores) -> bool:
-    return min(map(len, scores)) < 2
-
-
-def _around(value: float, half: float) -> Estimate:
-    return Estimate(value, [float(value - half), float(value + half)])
-
-
-def _within(estimate: Estimate, low: float, high: float) -> Estimate:
-    ends = estimate.ci95 and [float(min(max(end, low), high)) for end in estimate.ci95]
-    return Estimate(estimate.value, ends)
+@lru_cache(1)
+def _errors(envs: int) -> Floats:
+    """`[draws, envs]`: independent normal errors, of which 95% lie between -1 and 1."""
+    levels = np.linspace(0, 1, _MEDIAN_DRAWS).clip(0.001, 0.999)
+    errors = np.tile(ndtri(levels)[:, None] / ndtri(0.975), envs)
+    return np.random.default_rng(0).permuted(errors, axis=0)

@@ -77,6 +77,7 @@ def markdown(result: Any) -> str:
     for title, headings, rows, text_columns in tables(result):
         rule = "|---" * text_columns + "|--:" * (len(headings) - text_columns) + "|\n"
         parts.append(f"{escaped(title)}\n\n{line(headings)}{rule}{''.join(map(line, rows))}")
+    parts += [f"{escaped(text)}\n" for text in result.get("conclusions", ())]
     return "\n".join(parts + [f"Warning: {escaped(text)}\n" for text in result["warnings"]])
 
 
@@ -91,6 +92,7 @@ def latex(result: Any) -> str:
         return f"${value}$" + (f" {{\\scriptsize ${interval}$}}" if interval else "")
 
     lines = [r"% Needs \usepackage{booktabs}."]
+    lines += [f"% {_one_line(text)}" for text in result.get("conclusions", ())]
     lines += [f"% Warning: {_one_line(text)}" for text in result["warnings"]]
     for title, headings, rows, text_columns in tables(result):
         cells: list[Sequence[str | Figure | None]] = [headings, *rows]
@@ -167,6 +169,8 @@ def _records(result: Any) -> Iterator[dict[str, Any]]:
     for each in result["improvements"]:
         figure = Figure(each["probability"], each["ci95"])
         yield record(each["algorithm"], "improvement", figure, over=each["over"])
+        if more := each.get("more_seeds"):
+            yield record(each["algorithm"], "more_seeds", Figure(more, None), over=each["over"])
 
 
 def _sweep_rows(result: Any) -> Iterator[tuple[Any, str, dict[str, Figure | None]]]:

@@ -55,12 +55,17 @@ class AlgorithmResult(Document):
 
 
 class Improvement(Document):
-    """The chance that a run of `algorithm` beats a run of `over`, in a random environment."""
+    """The chance that a run of `algorithm` beats a run of `over`, in a random environment.
+
+    Where the two cannot be told apart, `more_seeds` of each in every environment would settle the
+    gap that was seen. It is null where they can be, or where there is no gap.
+    """
 
     algorithm: str
     over: str
     probability: float
     ci95: Interval | None
+    more_seeds: int | None = ABSENT
 
 
 class RunScore(Document):
@@ -101,7 +106,12 @@ class ParentSummary(Summary):
 
 
 class ComparisonFindings(Summary):
-    """`algorithms` are best first. `bounds` has the scores that count as 0 and 1."""
+    """`algorithms` are in the order of their IQM. `bounds` has the scores that count as 0 and 1.
+
+    `winner` is shown to beat every other algorithm. `conclusions` say so in sentences, with what
+    it would take to settle a tie. `unseen` has the least and the most that the intervals allow a
+    further seed to score in each environment.
+    """
 
     algorithms: list[AlgorithmResult]
     improvements: list[Improvement]
@@ -112,6 +122,9 @@ class ComparisonFindings(Summary):
     missing: list[MissingRun]
     skipped: list[UnplayedCheckpoint]
     checkpoint: str
+    winner: str | None = ABSENT
+    conclusions: list[str] = ABSENT
+    unseen: dict[str, Interval] = ABSENT
 
 
 class ComparisonDocument(JobDocument, ParentSummary, ComparisonFindings):

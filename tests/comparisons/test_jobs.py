@@ -32,11 +32,12 @@ def test_a_tree_is_compared_by_its_final_checkpoints_and_a_new_seed_alone_is_pla
     (cell,) = next(a.envs for a in second.algorithms if a.algorithm == "a2c")
     returns = [score.score for score in second.scores if score.algorithm == "a2c"]
     expected = scipy.stats.ttest_1samp(returns, 0).confidence_interval()
-    assert cell.seeds == 3 and cell.mean_return_ci95 == pytest.approx(list(expected))
+    low, high = cell.mean_return_ci95
+    assert cell.seeds == 3 and low < expected.low and expected.high <= high
+    assert second.winner is None and "cannot be told apart" in second.conclusions[1]
     assert [text.rpartition(": ")[2] for text in second.warnings] == [
         "ppo on CartPole-v1 seed 2.",
         "ppo on CartPole-v1 (2).",
-        "ppo on CartPole-v1.",
     ]
     fresh = client.compare(pattern, fresh=True, **options)
     assert fresh.reused_episodes == 0 and fresh.algorithms == second.algorithms

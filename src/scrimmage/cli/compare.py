@@ -112,7 +112,7 @@ def print_tables(result: Any) -> None:
         say(f"{title}\n")
         print_table(headings, rows, text_columns)
         say("")
-    for line in skipped_lines(result):
+    for line in (*result.get("conclusions", ()), *skipped_lines(result)):
         say(line)
     for point in result.get("points", ()):
         print_tokens(point.players, "".join(f"{k}={v}, " for k, v in point.settings.items()))

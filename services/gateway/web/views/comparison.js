@@ -60,7 +60,7 @@ function bars(rows, of) {
   return [intervalAxis(x), bar, "bars wide"];
 }
 
-function aggregates({ algorithms, envs, normalize }) {
+function aggregates({ algorithms, envs, normalize, conclusions = [] }) {
   const column = ([key, title]) => [
     title,
     (row) => estimate(row[key], row[`${key}_ci95`]),
@@ -75,7 +75,8 @@ function aggregates({ algorithms, envs, normalize }) {
   ];
   return card(
     "Algorithms",
-    "Best first",
+    "By IQM",
+    conclusions.map((sentence) => h("p", sentence)),
     table(columns, algorithms),
     h(
       "p.muted.footnote",
