@@ -17,7 +17,8 @@ SUFFIXES = (".zip", ".pt", ".pth", ".pt2", ".onnx", ".safetensors", ".cleanrl_mo
 _STATISTICS = re.compile(r"vec_?-?norm(ali[sz]e|ali[sz]ation)?", re.IGNORECASE)
 _STEPS = re.compile(r"(\d+)_steps$")
 _NOT_A_POLICY = re.compile(r"optim|replay_buffer|trainer_state|pytorch_variables", re.IGNORECASE)
-_CRITIC = re.compile(r"(?<![a-z])(critic|value|vf|qf|q)(_?[12](?![\dkm]))?(?![a-z])")
+_ACTOR_WORDS = {"actor", "policy", "pi"}
+_CRITIC_WORDS = {"critic", "value", "vf", "qf", "q"}
 _HUB_LOGS = "train_eval_metrics.zip"
 """The zoo uploads this beside each checkpoint."""
 _SETTLED_SECONDS = 2
@@ -90,7 +91,7 @@ def find(folder: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[Path, s
         return [root], []
     checkpoints, skipped = [], []
     paths = sorted(root.iterdir(), key=lambda path: natural(path.name))
-    names = {path.name.lower() for path in paths}
+    actors = {_rest_of_name(path, _ACTOR_WORDS) for path in paths} - {None}
     for path in paths:
         if path.name.startswith(".") or path.name == "__MACOSX":
             continue
@@ -103,7 +104,7 @@ def find(folder: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[Path, s
             skipped += passed
         elif why := _why_skipped(path):
             skipped.append((path, why))
-        elif _is_critic(path.name.lower(), names):
+        elif actors and _rest_of_name(path, _CRITIC_WORDS) in actors:
             skipped.append((path, "the critic of an actor beside it"))
         else:
             checkpoints.append(path)
@@ -157,16 +158,10 @@ def _holds_statistics(path: Path) -> bool:
         return b"VecNormalize" in stream.read(200)
 
 
-def _is_critic(name: str, beside: set[str]) -> bool:
-    """Whether another file has this name, but with a word for an actor in place of a critic's."""
-    if not (critic := _CRITIC.search(name)):
-        return False
-    # The digit in `critic_1_500` tells twin critics apart, and the one in `critic_1` is a step.
-    endings = (name[critic.end() :], name[critic.end(1) :])
-    start = name[: critic.start()]
-    return any(
-        start + word + end in beside for word in ("actor", "policy", "pi") for end in endings
-    )
+def _rest_of_name(path: Path, roles: set[str]) -> tuple[str, ...] | None:
+    """The other words of a name that has one of `roles`. Numbers are left out."""
+    words = re.findall(r"[a-z]+", re.sub(r"\d[km]?(?![a-z])", "_", path.name.lower()))
+    return tuple(word for word in words if word not in roles) if roles & {*words} else None
 
 
 def _why_skipped(path: Path) -> str | None:

@@ -1,5 +1,6 @@
 """What a checkpoint's name says of when in training it was saved."""
 
+import os
 import re
 from decimal import Decimal
 from enum import IntEnum
@@ -28,6 +29,7 @@ _COUNTS = (
 )
 """Words for what a number counts. Where a name has several, the earliest of these is its step."""
 _NOT_A_COUNT = r"seed|run|trial|ver(sion)?|lr|gamma|rew(ard)?s?|ret(urn)?s?|score|loss|acc|elo"
+_SCORE = re.compile(r"(rew(?:ard)?|ret(?:urn)?|score|loss)[_=]*-?\d+(?:\.\d+)?", re.IGNORECASE)
 _FILE_WORDS = r"model|agent|actor|critic|policy|weights|net|checkpoint|ckpt|snapshot|save"
 """Words that a step may follow with nothing between, unlike those of `td3` and `connect4`."""
 _STEP_FOLDER = re.compile(
@@ -69,6 +71,20 @@ def step_in_name(path: PurePath) -> int | None:
         if steps := {step for step in map(_whole, texts) if step is not None}:
             return steps.pop() if len(steps) == 1 else None
     return None
+
+
+def name_of_run(name: str, step: int | None) -> str:
+    """A checkpoint's path with a star for its step, date and score, which vary within a run."""
+    folder, separator, file = name.rpartition(os.sep)
+    file = _SCORE.sub(r"\1*", _WRITTEN_DATE.sub("*", file))
+    file = re.sub(
+        r"\d+", lambda n: "*" if _DATE.fullmatch(n[0]) and int(n[0]) != step else n[0], file
+    )
+    name = folder + separator + file
+    for number in reversed([*re.finditer(_NUMBER, name, re.IGNORECASE)]):
+        if _whole(number[0].lower()) == step:
+            return f"{name[: number.start()]}*{name[number.end() :]}"
+    return name
 
 
 def _numbers(name: str) -> tuple[list[tuple[str, str]], list[str]]:

@@ -114,8 +114,8 @@ def test_a_curve_has_one_policy_at_each_step():
 
 
 def test_a_critic_is_skipped_only_beside_its_actor(tmp_path):
-    policies = ["actor_1.pt", "actor_500.pt", "actor_critic_9.pt", "q_7.pt", "TD3_Policy.pt"]
-    critics = ["critic_1.pt", "critic_500.pt", "critic_2_500.pt", "qf1_500.pt", "TD3_Value.pt"]
+    policies = ["actor_1.pt", "actor_500.pt", "actor_critic_9.pt", "q_agent_7.pt", "TD3_Policy.pt"]
+    critics = ["critic_1.pt", "critic_1M.pt", "critic_2_500.pt", "qf1_500.pt", "TD3_Value.pt"]
     for name in policies + critics:
         (tmp_path / name).touch()
     checkpoints, skipped = find(tmp_path)

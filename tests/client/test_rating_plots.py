@@ -25,6 +25,7 @@ def curves(axes):
         ("{run}/model_{step}_steps.zip", "{run}"),
         ("ppo_{step:04}_{run}.pt", "ppo_*_{run}.pt"),
         ("{run}/{step}/policy.pt", "{run}"),
+        ("{run}_0.0{step}k_202401{step}_rew_{step}.5.pt", "{run}_*_*_rew*.pt"),
     ],
 )
 def test_each_training_run_has_a_curve_of_its_own(pattern, label):

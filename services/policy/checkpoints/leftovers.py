@@ -48,10 +48,15 @@ def may_follow(name: str, tensors: Tensors, layers: list[str]) -> bool:
     outputs = tensors[f"{layers[-1]}.weight"].shape[0]
     if len(shape) != 2 or is_noise(name) or _COPY_OR_CRITIC.search(_own_part(name, layers[0])):
         return False
-    if name.endswith(".weight"):
-        is_critics_first = shape[1] == inputs and only_trains(name, layers[0])
-        return shape[1] == outputs and not is_critics_first
-    return outputs in shape
+    if not name.endswith(".weight"):
+        return outputs in shape
+    if shape[1] != outputs:
+        return False
+    # A value network whose first layer takes the observation stands on its own.
+    module = name.removesuffix(".weight").rpartition(".")[0] or name
+    first = next(t for other, t in tensors.items() if is_under(other, [module]) and t.ndim == 2)
+    is_apart = not is_under(layers[0], [module]) and first.shape[1] == inputs
+    return not (is_apart and only_trains(name, layers[0]))
 
 
 def refuse_batch_norm(tensors: Tensors, actor: str) -> None:

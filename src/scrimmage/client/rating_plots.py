@@ -1,12 +1,12 @@
 """Drawing ratings with their intervals."""
 
 import os
-import re
 from collections import defaultdict
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrimmage.shared.contracts.plotting import literal, plotting
+from scrimmage.shared.run_folders.steps import name_of_run
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -100,8 +100,7 @@ def training_runs(marks: list[Mark]) -> dict[str, list[Mark]]:
     marks = sorted(marks, key=lambda mark: mark.step or 0)
     folders, series = defaultdict(list), defaultdict(list)
     for mark in marks:
-        pattern = re.sub(rf"^(.*)(?<!\d)0*{mark.step}(?!\d)", r"\1*", mark.name)
-        series[pattern].append(mark)
+        series[name_of_run(mark.name, mark.step)].append(mark)
     for pattern in series:
         folders[pattern.partition("*")[0].rpartition(os.sep)[0]].append(pattern)
     runs: dict[str, list[Mark]] = {}

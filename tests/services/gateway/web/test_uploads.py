@@ -71,6 +71,19 @@ def test_missing_statistics_are_asked_for_by_their_control(
     assert started(page, client, "run").players[0].policy_id == client.upload(folder / "b.zip").id
 
 
+def test_max_action_reaches_the_reader(page, client):
+    data = io.BytesIO()
+    torch.save(torch.nn.Sequential(torch.nn.Linear(3, 1)).state_dict(), data)
+    page.goto("/#/new/run?env=Pendulum-v1")
+    drop_files(page.locator(".picker"), {"actor.pt": data.getvalue()})
+    page.get_by_text("How to read it").click()
+    page.get_by_label("Squash").select_option("none")
+    page.get_by_label("Max action").fill("1.5")
+    page.get_by_label("Episodes", exact=True).fill("2")
+    wanted = client.upload(data.getvalue(), max_action=1.5, squash="none")
+    assert started(page, client, "run").players[0].policy_id == wanted.id
+
+
 def test_the_output_and_its_squash_reach_the_reader(page, client):
     data = io.BytesIO()
     torch.save(torch.nn.Sequential(torch.nn.Linear(3, 1)).state_dict(), data)
