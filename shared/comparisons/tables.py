@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from scrimmage.shared.contracts.limits import stated_limits
 from scrimmage.shared.contracts.spreadsheets import as_text
 from scrimmage.shared.contracts.wording import decimals
 
@@ -188,6 +189,8 @@ def _sweep_table(result: Any) -> ResultTable:
         rows.append([*map(setting_text, point["settings"].values()), policy, *figures.values()])
     headings = [*result["sweep"], "policy", "mean return", *list(figures)[1:]]
     title = f"{result['env']}: means with 95% intervals, on common seeds"
+    if limits := stated_limits([each for point in result["points"] for each in point["players"]]):
+        title = f"{title}. {' '.join(limits)}"
     return ResultTable(title, headings, rows, len(result["sweep"]) + 1)
 
 

@@ -10,7 +10,6 @@ from rliable import metrics
 
 import scrimmage
 from benchmarks import seed_intervals
-from scrimmage.services.grader.statistics.moments import wilson
 from scrimmage.shared.comparisons import statistics
 from scrimmage.shared.comparisons.improvement import Improvements
 from scrimmage.shared.comparisons.scores import Scores, Seeds, unseen_reach
@@ -139,12 +138,6 @@ def test_equal_algorithms_are_told_apart_at_most_5_percent_of_the_time(m, n, env
 def test_the_seeds_that_are_asked_for_settle_the_gap_four_times_in_five():
     more, share = seed_intervals.settled(0.7, envs=3)
     assert more > 3 and 0.72 <= share <= 0.9
-
-
-@pytest.mark.parametrize("wins", [0, 7, 40])
-def test_wilsons_interval_equals_scipys(wins):
-    expected = scipy.stats.binomtest(wins, 40).proportion_ci(method="wilson")
-    assert wilson(wins / 40, 40) == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize("minmax", [True, False])

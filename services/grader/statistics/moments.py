@@ -11,14 +11,6 @@ from numpy.typing import NDArray
 Z95 = 1.959963984540054
 
 
-def wilson(rate: float, trials: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a rate, which keeps its width at 0 and at 1."""
-    share = Z95**2 / trials
-    half = math.sqrt(share * rate * (1 - rate) + share**2 / 4)
-    low, high = ((rate + share / 2 + side) / (1 + share) for side in (-half, half))
-    return low if rate > 0 else 0.0, high if rate < 1 else 1.0
-
-
 def difference_variances(covariance: NDArray[np.float64]) -> NDArray[np.float64]:
     """`[n, n]`: the variance of the difference of any two of n estimates."""
     variance = np.diag(covariance)

@@ -75,10 +75,10 @@ def print_duel(result: Any) -> None:
         if result.games:
             say(_lead(result))
             say(_EXACT if result.get("deterministic") and result.games == 2 else _evidence(result))
-            print_floor([result])
         for player in result.players:
             if cells := metric_cells(player):
                 say(f"{player.policy}: {', '.join(f'{k} {v}' for k, v in cells.items())}")
+        print_floor([result, *result.players])
         print_tokens(result.players)
         print_warnings(result)
         if result.verdict:

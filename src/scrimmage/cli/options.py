@@ -139,7 +139,7 @@ class JobOptions(Play):
     openings: Annotated[int, _play("Begin each game with this many random steps.", min=0)] = 0
     bounds: Annotated[
         tuple[float, float] | None,
-        _play("Of the return: they normalise it, and a forfeit earns LOW.", metavar="LOW HIGH"),
+        _play("Of the return: for intervals, normalising and forfeits.", metavar="LOW HIGH"),
     ] = None
     max_tokens: Annotated[int | None, _play("End at this budget of model tokens.", min=1)] = None
     metric: Annotated[

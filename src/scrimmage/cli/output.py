@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from scrimmage.shared.contracts.errors import OPTION
+from scrimmage.shared.contracts.limits import stated_limits
 from scrimmage.shared.contracts.roles import StartedBy
 from scrimmage.shared.contracts.wording import decimals, listed
 
@@ -67,11 +68,8 @@ def print_warnings(result: Mapping[str, Any]) -> None:
 
 
 def print_floor(players: Sequence[Mapping[str, Any]]) -> None:
-    """How bad an unseen episode the intervals of these players' returns allow for."""
-    floors = [p["return_floor"] for p in players if p.get("return_floor") is not None]
-    if floors:
-        ends = " to ".join(dict.fromkeys(f"{end:z,.6g}" for end in (min(floors), max(floors))))
-        say(f"Intervals allow for an unseen episode with a return as low as {ends}.")
+    for sentence in stated_limits(players):
+        say(sentence)
 
 
 def print_reuse(job: Mapping[str, Any]) -> None:

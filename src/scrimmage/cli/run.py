@@ -22,6 +22,7 @@ from scrimmage.cli.output import (
     figure,
     metric_cells,
     print_ending,
+    print_floor,
     print_heading,
     print_json,
     print_table,
@@ -53,6 +54,10 @@ def run(
     reading: Reading,
     where: Where,
     episodes: Episodes = 100,
+    precision: Annotated[
+        float | None,
+        option("Play until half the interval is this. -n is then the limit, 100,000 by default."),
+    ] = None,
     sweep: Annotated[
         list[str] | None,
         option("Play each value of an argument; several give a grid.", metavar="KEY=V1,V2"),
@@ -74,7 +79,8 @@ def run(
             raise ScrimmageError("bad_option", "--record and --render take one run, not a sweep.")
         check_output(out, *TABLE_SUFFIXES)
         fields = job.fields() | reading.fields()
-        fields.update(fresh=fresh, episodes=episodes, sweep=sweep_values(sweep or []))
+        fields.update(fresh=fresh, episodes=episodes, precision=precision)
+        fields.update(sweep=sweep_values(sweep or []))
         with where.connect() as client, progress_bar(client, runs_done) as progress:
             swept = client.sweep(env, policies, progress=progress, **fields)
         finish(swept, where, [path for path in (out, plot) if path])
@@ -83,7 +89,7 @@ def run(
     check_output(record, ".npz")
     check_output(render, ".gif")
     options = job.fields() | reading.fields()
-    options.update(record=bool(record))
+    options.update(record=bool(record), precision=precision)
     with where.connect() as client:
         with progress_bar(client) as progress:
             result = client.run(env, policies, episodes=episodes, progress=progress, **options)
@@ -115,6 +121,7 @@ def print_run(run: Any) -> None:
         print_table(shown, ([row.get(name) for name in shown] for row in cells))
         speed = f"{run.steps / run.seconds:,.0f} a second" if run.seconds else "at once"
         say(f"\n{run.distinct_episodes:,} distinct episodes, {run.truncated_episodes:,} truncated.")
+        print_floor(run.players)
         where = INFERENCE_WORDS.get(run.get("inference"), "")
         say(f"{run.steps:,} steps in {run.seconds:.2f} s ({speed}).{where}")
         print_tokens(run.players)

@@ -24,13 +24,20 @@ export function estimate(value, interval) {
   );
 }
 
-/** How bad an unseen episode the intervals of these players' returns allow for. */
+/** The unseen episode that the intervals of these players allow for. */
 export function floorNote(players) {
+  const note = (text) => h("p.muted", `Intervals allow for an unseen episode with ${text}.`);
+  const span = (values) =>
+    [...new Set([Math.min(...values), Math.max(...values)].map((end) => figure(end)))].join(" to ");
   const floors = players.map((player) => player.return_floor).filter((floor) => floor != null);
-  if (!floors.length) return null;
-  const ends = new Set([Math.min(...floors), Math.max(...floors)].map((end) => figure(end)));
-  const text = `Intervals allow for an unseen episode with a return as low as ${[...ends].join(" to ")}.`;
-  return h("p.muted", text);
+  const grades = players
+    .flatMap((player) => Object.entries(player.metrics ?? {}))
+    .filter(([, { floor, ceiling }]) => floor != null && (floor !== 0 || ceiling !== 1));
+  const metrics = [...new Set(grades.map(([metric]) => metric))].map((metric) => {
+    const own = grades.filter(([each]) => each === metric);
+    return note(`${metric} from ${span(own.flatMap(([, each]) => [each.floor, each.ceiling]))}`);
+  });
+  return [floors.length > 0 && note(`a return as low as ${span(floors)}`), ...metrics];
 }
 
 /** A column for each metric of the player that `playerOf(row)` gives. */

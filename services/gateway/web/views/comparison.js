@@ -7,7 +7,7 @@ import { h, patch } from "../core/dom.js";
 import { brief, count, figure, NONE, whole } from "../core/format.js";
 import { jobLink, path } from "../core/links.js";
 import { isLive } from "../core/live.js";
-import { estimate, metricColumns } from "../parts/counts.js";
+import { estimate, floorNote, metricColumns } from "../parts/counts.js";
 import { downloads } from "../parts/jobs.js";
 import { card, meter, name, stats, table } from "../parts/layout.js";
 import { notice } from "../parts/states.js";
@@ -156,7 +156,13 @@ function points(job, index) {
     bars(rows, of),
     ...metricColumns(rows, (point) => point.players[index]),
   ];
-  return card(name(rows[0].players[index].policy), firstOf(job.points), table(columns, rows));
+  const players = rows.map((point) => point.players[index]);
+  return card(
+    name(players[0].policy),
+    firstOf(job.points),
+    table(columns, rows),
+    floorNote(players),
+  );
 }
 
 function files(job) {

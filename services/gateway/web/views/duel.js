@@ -36,7 +36,7 @@ function verdict(duel) {
       ["Games that count", whole(duel.games)],
     ]),
     duel.conclusion && h("p", worded(duel.conclusion)),
-    floorNote([duel]),
+    floorNote([duel, ...duel.players]),
     duel.wins + duel.draws + duel.losses > 0 && record(duel),
   );
 }

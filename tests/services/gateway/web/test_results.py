@@ -52,6 +52,17 @@ def test_a_job_that_is_judged_by_a_metric_shows_that_metric(page, client):
     assert float(lead) == pytest.approx(duel.lead, abs=0.5)
 
 
+def test_a_duel_and_a_run_say_what_they_showed_and_assumed(page, client):
+    duel = client.duel("descent", "bot:ledge", "bot:stairs", not_worse=5)
+    page.goto(f"/#/jobs/{duel.id}")
+    expect(page.get_by_text("“Not worse” set to 5 is not a tolerance")).to_be_visible()
+    expect(page.get_by_text("a return as low as 50")).to_be_visible()
+    run = client.run("descent", "bot:ledge", precision=1, episodes=20, metrics=["bruises"])
+    page.goto(f"/#/jobs/{run.id}")
+    expect(stat(page, "Precision")).to_contain_text("not reached")
+    expect(page.get_by_text("an unseen episode with bruises from")).to_be_visible()
+
+
 def test_misfits_are_listed(page, client):
     players = [
         client.upload(write_mlp([(np.zeros((3, 1), "f"), 3 * bias)]), name)
