@@ -134,7 +134,8 @@ def test_each_secret_goes_to_one_service_and_each_setting_to_all(tmp_path):
         "SCRIMMAGE_MODELS": ["policy"],
         "WANDB_API_KEY": [],
     }
-    for name in Settings.model_fields.keys() - {"allowed_hosts", "started_by", "store_folder"}:
+    set_for_one_service = {"allowed_hosts", "started_by", "store_folder", "workspace"}
+    for name in Settings.model_fields.keys() - set_for_one_service:
         owners[f"SCRIMMAGE_{name.upper()}"] = ["env", "gateway", "grader", "policy"]
     shutil.copy(ROOT / "compose.yaml", tmp_path)
     (tmp_path / ".env").write_text("".join(f"{name}=given\n" for name in owners))
