@@ -19,9 +19,13 @@ class Checkpoint(NamedTuple):
         return stage_in_name(PurePath(self.name))
 
     @property
+    def is_numbered(self) -> bool:
+        return step_in_name(PurePath(self.name)) == self.step
+
+    @property
     def within_step(self) -> tuple[Stage, bool]:
         """Orders the files of one step. A trainer saves its unnumbered model after its last."""
-        return self.stage, step_in_name(PurePath(self.name)) != self.step
+        return self.stage, not self.is_numbered
 
 
 def training_order(checkpoints: Sequence[Checkpoint]) -> list[int]:
@@ -50,19 +54,24 @@ def check_curve(ordered: Sequence[Checkpoint]) -> None:
 
 
 def _check_before(first: Checkpoint, second: Checkpoint) -> None:
-    if first.step is None or second.step is None:
-        is_before = first.stage < second.stage
-        cause = "do not both show their training step"
-        cure = "put the step in their names, or mark it with {step}"
-    else:
-        is_before = (first.step, first.within_step) < (second.step, second.within_step)
-        cause = f"are both from step {first.step:,}"
-        cure = "move one away"
-        if first.step != second.step:
-            cause = "are in one order by their names, and in the other by their steps"
-    if not is_before and first.policy_id != second.policy_id:
+    if first.policy_id != second.policy_id and (doubt := _doubt(first, second)):
         message = (
-            f"{first.name} and {second.name} {cause}, so it is not known which of them counts. "
-            f"Narrow the pattern to the policy's files, as in 'seed{{seed}}/actor_*', or {cure}."
+            f"{first.name} and {second.name} {doubt}, so it is not known which of them counts. "
+            "Narrow the pattern to the policy's files, as in 'seed{seed}/actor_*', or mark the "
+            "step with {step}."
         )
         raise ScrimmageError("ambiguous_checkpoint", message, 422)
+
+
+def _doubt(first: Checkpoint, second: Checkpoint) -> str | None:
+    """Why `first` may not have been saved before `second`."""
+    if first.step is None or second.step is None:
+        return None if first.stage < second.stage else "do not both show their training step"
+    if first.step == second.step:
+        is_before = first.within_step < second.within_step
+        return None if is_before else f"are both from step {first.step:,}"
+    if first.step > second.step:
+        return "are in one order by their names, and in the other by their steps"
+    if first.stage > second.stage == Stage.BEST and second.is_numbered:
+        return "have numbers of which the second may be a score"
+    return None

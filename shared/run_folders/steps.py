@@ -62,9 +62,8 @@ def step_in_name(path: PurePath) -> int | None:
     labelled, bare = _numbers(name)
     counts = [[text for word, text in labelled if re.fullmatch(kind, word)] for kind in _COUNTS]
     abbreviated = [text for text in bare if text[-1] in _MULTIPLES]
-    # The number in `best_195` may be a score, and the one in `ppo_1_final` a seed.
-    stage = stage_in_name(path)
-    if stage is Stage.BEST or (stage is Stage.FINAL and not name.endswith(tuple(bare))):
+    # The number in `ppo_1_final` may be a seed.
+    if stage_in_name(path) is not Stage.OTHER and not name.endswith(tuple(bare)):
         bare = []
     folder = _STEP_FOLDER.fullmatch(path.parent.name.lower())
     for texts in (*counts, [folder["number"]] if folder else [], abbreviated, bare):

@@ -55,7 +55,7 @@ STEPS = {
     "c51.pt": None,
     "ppo_seed_1.pt": None,
     "ppo_1_final.zip": None,
-    "best_195.pt": None,
+    "best_195.pt": 195,
     "agent_20240101.pth": None,
     "agent_20240101_153012.pth": None,
     "agent_2024-01-01.pth": None,
@@ -95,6 +95,7 @@ def test_the_final_checkpoint_does_not_depend_on_the_order_of_names(files):
     "files",
     [
         {"mover_10.pt": 10, "judge_10.pt": 10},
+        {"model_100.pt": 100, "best_195.pt": 195},
         {"mover.pt": None, "judge.pt": None},
         {"model_10.pt": 10, "pretrained.pt": None},
         {"model_10.pt": 10, "elastic.pt": None},

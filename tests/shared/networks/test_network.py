@@ -72,7 +72,7 @@ def batch(served, space, rows):
     ],
 )
 def test_a_row_is_unchanged_by_its_batch(make, space, rows):
-    served = Served(make(Noise(space, WIDE)), space, WIDE)
+    served = Served(make(Noise(space, WIDE)), space, WIDE, squash="clip")
     observations, keys, states = batch(served, space, rows)
     whole = served.network.act(*served.spaces, observations, None, keys, states)
     for part in (*(slice(n, n + 1) for n in range(20)), slice(3, 10), slice(None, None, -1)):
