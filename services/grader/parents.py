@@ -6,18 +6,19 @@ through the same steps, and finds the runs that were already started.
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from itertools import product
 from typing import Any
 
-from scrimmage.services.grader.judges import trained_policies
+from scrimmage.services.grader.judges import checkpoint_races, trained_policies
+from scrimmage.services.grader.judges.checkpoint_races import Race
 from scrimmage.services.grader.judges.judge import NO_FLOOR
 from scrimmage.shared.admission import parents
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan, SweepPlan
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs import JobStatus
+from scrimmage.shared.contracts.jobs import JobKind, JobStatus
 from scrimmage.shared.contracts.parent_requests import ComparisonRequest, ParentRequest
 from scrimmage.shared.contracts.parent_results import SweepFindings, SweepPoint
 from scrimmage.shared.contracts.plans import Plan, Reuse
@@ -43,7 +44,9 @@ class ParentCoordinator:
         self._progress = Progress(job.episodes_done, job.episodes_released)
         """For a parent, `released` counts the runs that may have started, so that all are found."""
         self._runs: dict[int, RunDocument] = {}
-        self._started = self._expected = self._episodes_each = 0
+        self._started = self._expected = 0
+        self._episodes: int | None = None
+        """How many episodes it will play in all, once that is known."""
         self._committing = asyncio.Lock()
 
     async def run(self) -> None:
@@ -71,13 +74,18 @@ class ParentCoordinator:
     async def _compare(self, plan: ComparisonPlan) -> Summary:
         request = self._request
         assert isinstance(request, ComparisonRequest)
-        trials = trained_policies.trials(request, plan)
-        self._expected = len(trials) + len(trained_policies.reported(request, plan, {}))
+        races = checkpoint_races.races(request, plan)
+        if races:
+            await self._pass_earlier_runs()
+        scored = len(trained_policies.reported(request, plan, {}))
+        self._expected = self._started + len(races) + scored
         # Importing scipy is slow, so only comparisons do it, and while their runs are played.
         module = "scrimmage.shared.comparisons.findings"
         importing = asyncio.get_running_loop().run_in_executor(None, import_module, module)
-        tried = dict(zip(trials, await self._play(list(trials.values())), strict=True))
-        reported = trained_policies.reported(request, plan, tried)
+        measure = self._admission.catalogs.with_random_means
+        races = [race._replace(plan=await measure(race.plan)) for race in races]
+        winners = checkpoint_races.winners(races, await self._play(races))
+        reported = trained_policies.reported(request, plan, winners)
         children = [checkpoint.child for checkpoint in reported]
         runs = await self._play(children)
         library = await importing
@@ -88,11 +96,27 @@ class ParentCoordinator:
         found.warnings.extend(w for w in _warnings(children, runs) if NO_FLOOR not in w)
         return found
 
-    async def _play(self, children: list[ChildRun]) -> list[RunDocument]:
+    async def _pass_earlier_runs(self) -> None:
+        """A stored comparison may have begun with a run for each checkpoint, in place of races.
+
+        Those runs keep their numbers and their episodes, and the races come after them.
+        """
+        while run := await self._jobs.find(job_id_for(self._job.run_key(self._started))):
+            if run.kind is not JobKind.RUN:
+                return
+            if run.finished:
+                self._runs[self._started] = RunDocument.of(run.document())
+                self._started += 1
+            else:
+                await asyncio.sleep(COMMIT_SECONDS)
+
+    async def _play(self, children: Sequence[ChildRun | Race]) -> list[RunDocument]:
         numbers = range(self._started, self._started + len(children))
         self._started = numbers.stop
         if children:
-            self._episodes_each = children[0].request.scheduled(children[0].plan) or 0
+            each = children[0].request.scheduled(children[0].plan)
+            played = sum(run.episodes_done for run in self._runs.values())
+            self._episodes = each and played + each * len(children)
         await self._commit()
         waiting = zip(numbers, children, strict=True)
 
@@ -126,9 +150,11 @@ class ParentCoordinator:
             # A commit that was cancelled halfway would leave the counts in doubt.
             await asyncio.shield(self._commit())
 
-    async def _play_one(self, number: int, child: ChildRun) -> None:
+    async def _play_one(self, number: int, child: ChildRun | Race) -> None:
         key = self._job.run_key(number)
         reuse = Reuse.FRESH if self._request.fresh else Reuse.ON
+        if isinstance(child, Race) and len(child.plan.spec.sides) > 1:
+            reuse = Reuse.OFF  # A ranking's episodes are looked up by one player, not by a pairing.
         plan = child.plan.model_copy(update={"parent": self._job.id, "reuse": reuse})
         with self._notifier.listen(job_id_for(key)) as changed:
             while True:
@@ -147,7 +173,7 @@ class ParentCoordinator:
             message = f"{child.label}: {error['message']}"
             raise ScrimmageError(error["code"], message, 500, error.get("option"))
 
-    async def _create(self, child: ChildRun, plan: Plan, key: str) -> Job | None:
+    async def _create(self, child: ChildRun | Race, plan: Plan, key: str) -> Job | None:
         try:
             return await self._jobs.create(child.request, plan, key)
         except ScrimmageError as error:
@@ -164,7 +190,7 @@ class ParentCoordinator:
         runs, before = list(self._runs.values()), self._progress
         done = max(sum(run.episodes_done for run in runs), before.done)
         summary = {
-            "episodes": self._expected * self._episodes_each or None,
+            "episodes": self._episodes,
             "reused_episodes": sum(run.get("reused_episodes", 0) for run in runs),
             "runs": self._expected,
             "runs_done": sum(run.status == JobStatus.DONE for run in runs),

@@ -48,14 +48,16 @@ def test_a_tree_is_compared_by_its_final_checkpoints_and_a_new_seed_alone_is_pla
 
 
 def test_the_best_checkpoint_is_chosen_on_other_episodes(client, tree):
-    result = client.compare(tree([0], ["a2c"]), episodes=6, checkpoint="best", curves=True)
-    trials = [client.run("CartPole-v1", s.policy, episodes=6, seed=2**62) for s in result.scores]
+    # The race's first round, of 8 episodes each, is all that this budget allows.
+    result = client.compare(tree([0], ["a2c"]), episodes=8, checkpoint="best", curves=True)
+    trials = [client.run("CartPole-v1", s.policy, episodes=8, seed=2**62) for s in result.scores]
     best = max(range(3), key=lambda place: (trials[place].players[0].mean_return, place))
     assert [score.chosen for score in result.scores] == [place == best for place in range(3)]
     seeds = [
         {row.seed for row in client.episodes(run)} for run in (trials[0], result.scores[0].run)
     ]
-    assert result.runs == 6 and not set.intersection(*seeds)
+    assert result.runs == 4 and result.episodes == result.episodes_done == 48
+    assert not set.intersection(*seeds)
     assert result.algorithms[0].env_curves["CartPole-v1"].x == [8192, 16384, 24576]
 
 
@@ -220,7 +222,7 @@ def test_crashes_change_no_comparison(client, tree):
         _, grader, player = cluster.start("gateway", "grader", "env policy")
         own = cluster.connect()
         job = own.compare(pattern, wait=False, **options)
-        for runs_done, victim in ((3, grader), (12, player), (32, cluster.store)):
+        for runs_done, victim in ((3, grader), (12, player), (16, cluster.store)):
             until(lambda runs_done=runs_done: own.get(job).get("runs_done", 0) >= runs_done)
             cluster.kill(victim)
             cluster.restart(victim)

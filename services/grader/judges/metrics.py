@@ -8,11 +8,12 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.services.grader.judges.judge import STOPPED_ERROR
 from scrimmage.services.grader.statistics import means
 from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.jobs import Round
+from scrimmage.shared.contracts.jobs import WINNER_STAGE, Round
 from scrimmage.shared.contracts.limits import RATE
 from scrimmage.shared.contracts.metrics import LENGTH, RETURN, kept_metrics
 from scrimmage.shared.contracts.plans import Plan
@@ -71,7 +72,9 @@ class MetricTally:
         self._plan = plan
         self._kept = {m.name: m for m in kept_metrics(plan.metrics, plan.spec.builtin)}
         self._episodes = 0
-        self._played = np.zeros(len(plan.players), np.int64)
+        self._fresh = len(plan.players)
+        """Episodes of a race's winner on fresh seeds count under its number plus this."""
+        self._played = np.zeros(2 * len(plan.players), np.int64)
         self._means: dict[tuple[str, int], _Sample] = defaultdict(_Sample)
         """By name and player, over rotations, since the episodes of one share a seed."""
         self._counts: dict[tuple[str, int], int] = defaultdict(int)
@@ -86,9 +89,10 @@ class MetricTally:
         self._info_keys.update(episodes.info_keys)
         columns = self._columns(episodes)
         if round_.stage != "final":  # Only the leaders play these, so means leave them out.
-            self._played += np.bincount(episodes.players.ravel(), minlength=len(self._played))
+            players = episodes.players + self._fresh * (round_.stage == WINNER_STAGE)
+            self._played += np.bincount(players.ravel(), minlength=len(self._played))
             for name, values in columns.items():
-                self._count(name, values, episodes.players)
+                self._count(name, values, players)
         episodes = replace(episodes, digest=_with_metrics(episodes))
         if (objective := self._plan.objective) is None:
             return episodes
@@ -157,6 +161,8 @@ class MetricTally:
         self, place: int, player: dict[str, Any], grades: dict[str, dict[int, MetricGrade]]
     ) -> dict[str, Any]:
         index, objective = player.get("index", place), self._plan.objective
+        if self._plan.roster.race and player.get("finals"):
+            index += self._fresh
         own = {name: by_player[index] for name, by_player in grades.items() if index in by_player}
         # Where the judge gives no interval, every episode was the same one.
         if player.get("mean_return_ci95", True) is None:
@@ -180,7 +186,8 @@ class MetricTally:
         limits = self._plan.limits(name)
         if name not in self._not_binary and 0 <= (limits.random or 0) <= 1:
             limits = RATE  # A rotation's mean may lie between 0 and 1, which would hide the rate.
-        low, high = means.interval(samples, limits)
+        stopped = self._plan.roster.race & (np.array(players) < self._fresh)
+        low, high = means.interval(samples, limits, np.where(stopped, STOPPED_ERROR, 0.05))
         floor, ceiling = means.extremes(samples, limits)
         grades = {}
         for row, player in enumerate(players):

@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from scrimmage.services.grader.judges import conclusions
+from scrimmage.services.grader.judges import ranking_sentences
+from scrimmage.services.grader.judges.judge import STOPPED_ERROR
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.standings import Mask, Standings
 from scrimmage.services.grader.statistics import elo, leaders, schedule
@@ -27,7 +28,9 @@ _GROWTH = 1 / 3
 _FIELD_MARGINS = 2.5
 """Even a hopeless player is rated to within this many margins. Ratings from fewer games spread
 too widely, which would flatter the leaders' distance from the pool."""
-_WIDENING = float(-ndtri(leaders.STOPPED_ERROR / 2)) / Z95
+_MOST_FRESH = 4
+"""A winner replays its games, up to this many times what measures two equals to the margin."""
+_WIDENING = float(-ndtri(STOPPED_ERROR / 2)) / Z95
 
 
 class RatingRaceJudge(RankingJudge):
@@ -63,7 +66,8 @@ class RatingRaceJudge(RankingJudge):
             if round_ := self.round(fixtures, "rating", self._unreserved()):
                 return round_
         winners = self._leaders()
-        fresh = max(games[winners].sum(), elo.games_for(self.precision)) // self.plan.rotation
+        least = elo.games_for(self.precision)
+        fresh = np.clip(games[winners], least, _MOST_FRESH * least).sum() // self.plan.rotation
         return self.round(matchmaker.replay(winners, int(fresh)), WINNER_STAGE, left)
 
     def count_round(self, round_: Round) -> None:
@@ -106,9 +110,11 @@ class RatingRaceJudge(RankingJudge):
         summary.update(margin=self.precision, margin_reached=reached)
         margin = f"{self.precision:g} Elo"
         if reached:
-            summary.conclusions.insert(0, conclusions.winner(margin, self._finals.games, "games"))
+            summary.conclusions.insert(
+                0, ranking_sentences.winner(margin, self._finals.games, "games")
+            )
         elif self.games and self._unreserved() < self.plan.rotation:
-            summary.warnings.append(conclusions.budget_spent(self.budget, margin))
+            summary.warnings.append(ranking_sentences.budget_spent(self.budget, margin))
         return summary
 
     def _unreserved(self) -> float:

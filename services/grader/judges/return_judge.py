@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judges import conclusions, determinism, pairs, repeats
-from scrimmage.services.grader.judges.judge import Judge
+from scrimmage.services.grader.judges import determinism, pairs, ranking_sentences, repeats
+from scrimmage.services.grader.judges.judge import NO_FLOOR, Judge
 from scrimmage.services.grader.statistics import leaders, means
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.services.grader.statistics.seed_table import Leads, Mask, SeedTable
 from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.jobs import WINNER_STAGE, Round
+from scrimmage.shared.contracts.limits import Limits
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.rating_results import (
     Finals,
@@ -145,13 +146,16 @@ class ReturnJudge(Judge):
         ]
         distinct = min(self._distinct.count, self.games)
         few = self.games and repeats.are_few(distinct, self.games, self.count)
+        warnings = [repeats.warning(plan, distinct, self.games)] if few else []
+        if any(intervals) and self.limits == Limits():
+            warnings.append(NO_FLOOR)
         return RankingSummary(
             games=self.games,
             first_side_elo=None,
             players=players,
             cycles=[],
             misfits=[],
-            warnings=[repeats.warning(plan, distinct, self.games)] if few else [],
+            warnings=warnings,
             skipped=skipped_policies(plan),
             distinct_episodes=distinct,
             precision=None,
@@ -181,7 +185,7 @@ class ReturnJudge(Judge):
             return []
         rival = self.table.leader(rivals)
         gap, more = self.table.against(leader).seeds_to_settle(rival, self.tie_error)
-        return [conclusions.tie(conclusions.amount(gap), more, "episodes")]
+        return [ranking_sentences.tie(ranking_sentences.amount(gap), more, "episodes")]
 
 
 def _finals(returns: NDArray[np.float64]) -> Finals | None:

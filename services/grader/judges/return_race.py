@@ -7,7 +7,8 @@ is no longer so surely ahead of it.
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.grader.judges import conclusions
+from scrimmage.services.grader.judges import ranking_sentences
+from scrimmage.services.grader.judges.judge import STOPPED_ERROR
 from scrimmage.services.grader.judges.return_judge import DEFAULT_SEEDS, ReturnJudge
 from scrimmage.services.grader.statistics import leaders, means
 from scrimmage.services.grader.statistics.moments import Moments
@@ -63,7 +64,7 @@ class ReturnRaceJudge(ReturnJudge):
     def summarize(self) -> RankingSummary:
         samples = list(self.table.returns)
         fresh = [np.empty(0)] * self.count
-        errors = np.full(self.count, leaders.STOPPED_ERROR)
+        errors = np.full(self.count, STOPPED_ERROR)
         if len(self._fresh):
             samples[self._leader] = fresh[self._leader] = self._fresh
             errors[self._leader] = 0.05
@@ -79,12 +80,14 @@ class ReturnRaceJudge(ReturnJudge):
         )
         if self._margin is None or self.count == 1:
             return board
-        margin = conclusions.amount(self._margin)
+        margin = ranking_sentences.amount(self._margin)
         if reached:
             fresh_episodes = len(self._fresh)
-            board.conclusions.insert(0, conclusions.winner(margin, fresh_episodes, "episodes"))
+            board.conclusions.insert(
+                0, ranking_sentences.winner(margin, fresh_episodes, "episodes")
+            )
         elif self._racing_round() is None:
-            board.warnings.append(conclusions.budget_spent(self._budget, margin))
+            board.warnings.append(ranking_sentences.budget_spent(self._budget, margin))
         return board
 
     def _margin_of(self, leader: Moments) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from scrimmage.services.grader.judges import conclusions, determinism, pairs
+from scrimmage.services.grader.judges import determinism, pairs, ranking_sentences
 from scrimmage.services.grader.judges.diagnosis import Diagnosis
 from scrimmage.services.grader.statistics import elo, leaders, means, plackett_luce, round_robin
 from scrimmage.services.grader.statistics.moments import Z95, difference_variances
@@ -81,7 +81,9 @@ class Standings:
             games = int(ratings.records[pair].sum()) // 2
             more = means.more_needed(games, reducible**0.5, allowed**0.5)
         side = self._plan.side_name(self._plan.players[pair[0]])
-        return conclusions.tie(f"{conclusions.amount(_elo(gap))} Elo", more, "games", side)
+        return ranking_sentences.tie(
+            f"{ranking_sentences.amount(_elo(gap))} Elo", more, "games", side
+        )
 
     def leaderboard(self, extras: Sequence[PlayerExtras] = ()) -> Leaderboard:
         """`extras` holds more fields for each of the plan's players, in its order."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from scrimmage.services.grader.judges.checkpoint_races import TrainingRun
 from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.metrics import LENGTH, RETURN
@@ -13,36 +14,20 @@ from scrimmage.shared.contracts.parent_results import RunScore
 from scrimmage.shared.contracts.results import RunDocument
 from scrimmage.shared.contracts.wording import listed
 
-Trial = tuple[tuple[str, str, str], int]
-"""A training run, and the place of one of its checkpoints."""
-_TRIAL_SEED_BIT = 1 << 62
-
 
 class ReportedCheckpoint(NamedTuple):
-    training_run: tuple[str, str, str]
+    training_run: TrainingRun
     child: ChildRun
     chosen: bool
 
 
-def trials(request: ComparisonRequest, plan: ComparisonPlan) -> dict[Trial, ChildRun]:
-    """The runs that choose the best checkpoints. A winner's luck stays out of what is reported."""
-    seed = {"seed": request.seed ^ _TRIAL_SEED_BIT}
-    return {
-        (key, place): ChildRun(label, run.model_copy(update=seed), run_plan.model_copy(update=seed))
-        for key, children in plan.training_runs.items()
-        if request.checkpoint == "best" and len(children) > 1
-        for place, (label, run, run_plan) in enumerate(children)
-    }
-
-
 def reported(
-    request: ComparisonRequest, plan: ComparisonPlan, tried: Mapping[Trial, RunDocument]
+    request: ComparisonRequest, plan: ComparisonPlan, winners: Mapping[TrainingRun, int]
 ) -> list[ReportedCheckpoint]:
-    """Of checkpoints that did equally well, or were not tried, the latest is chosen."""
-    sign, checkpoints = -1 if request.lower_is_better else 1, []
-    merit = {trial: sign * _score(request, run) for trial, run in tried.items()}
+    """`winners` has the place of each best checkpoint. Other runs are judged by their last."""
+    checkpoints = []
     for key, children in plan.training_runs.items():
-        _, best = max((merit.get((key, place), 0), place) for place in range(len(children)))
+        best = winners.get(key, len(children) - 1)
         for place in range(len(children)) if request.curves else [best]:
             checkpoints.append(ReportedCheckpoint(key, children[place], place == best))
     return checkpoints

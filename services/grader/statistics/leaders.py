@@ -14,9 +14,6 @@ FINALS = 2
 LOOKS = FINALS + 1
 RACE_LOOKS = 10
 """About how often a race compares two close players, since each round adds half as many games."""
-STOPPED_ERROR = 0.01
-"""A race stops a player when it looks bad, which makes a 95% interval miss too often. An interval
-that is computed for this error still holds 95% of the time."""
 
 
 def error_each(rivals: int, looks: int) -> float:

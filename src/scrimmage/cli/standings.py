@@ -8,6 +8,7 @@ from scrimmage.cli.output import (
     figure,
     metric_cells,
     print_ending,
+    print_floor,
     print_heading,
     print_reuse,
     print_table,
@@ -130,6 +131,7 @@ def _print_verdict(ranking: Any, folder: str) -> None:
         _print_best(ranking, list(players), f" as {side}" if side else "", folder)
     for sentence in ranking.get("conclusions", ()):
         say(sentence)
+    print_floor(ranking.players)
     if folder:
         say(f"The files are in {folder}")
     if ranking.players[0].get("side"):

@@ -7,7 +7,7 @@ import { Matrix } from "../charts/matrix.js";
 import { h, patch } from "../core/dom.js";
 import { count, figure, NONE, percent, sentence, shorten, signed, whole } from "../core/format.js";
 import { remember, returning } from "../core/links.js";
-import { countsCard } from "./counts.js";
+import { countsCard, floorNote } from "./counts.js";
 import { badge, card, name, segments, stats, table } from "./layout.js";
 import { notice } from "./states.js";
 
@@ -74,7 +74,8 @@ export class Standings {
     const verdicts = [...this.sides.values()].map((players) => this.#verdict(players));
     const conclusions = (ranking.conclusions ?? []).map((text) => h("p.conclusion", text));
     patch(this.verdict, verdicts, conclusions, cycles(ranking, this.players));
-    patch(this.details, misfits(ranking, this.players), countsCard(ranking.players));
+    const floor = floorNote(ranking.players);
+    patch(this.details, floor, misfits(ranking, this.players), countsCard(ranking.players));
     this.#showTable();
     this.#showMatrix();
   }

@@ -212,7 +212,7 @@ def test_a_new_judge_carries_on_from_the_episodes_alone(sides):
 
 
 def test_one_side_spends_its_budget_before_it_asks_for_more():
-    plan = make_plan(12, sides=1)
+    plan = make_plan(12, sides=1, random_means={"return": -100.0})
     ranking = play(
         ReturnRankingJudge(plan, 0.1, 3000), plan, return_simulator(np.arange(12) * 9, 0)
     )
