@@ -1,74 +1,31 @@
-"""A duel's verdict as one sentence, which says what the test showed and what it did not."""
+"""The sentences in which a ranking says what it has shown, and what more it would take."""
 
-from dataclasses import dataclass
-
-from scrimmage.shared.contracts.rating_results import Verdict
+import numpy as np
 
 
-@dataclass(frozen=True)
-class Question:
-    """What a duel asks: whether the lead of `new` over `old` is `high` rather than `low`."""
+def amount(value: float) -> str:
+    """A margin or a gap, to two figures and without an exponent."""
+    return np.format_float_positional(value, precision=2, fractional=False, trim="-")
 
-    new: str
-    old: str
-    low: float
-    high: float
-    unit: str
-    """What follows an amount, such as "Elo" or "in return"."""
 
-    def tested(self, verdict: Verdict) -> str:
-        """An acceptance rules out a lead of `low` or less, and a rejection `high` or more."""
-        if verdict is Verdict.ACCEPTED:
-            return f"{self.new} is {self._above(self.low)}, but {self._not_shown_by_accepting()}."
-        if self.high:
-            doubt = "it is worse" if self.high > 0 else f"it is {self._lead(self.low)}"
-            return f"{self.new} is {self._below(self.high)}, but this does not show that {doubt}."
-        margin = -self.low
-        return (
-            f"{self.new} is worse than {self.old}, though perhaps by less than "
-            f"{self._amount(margin)}: `not_worse={margin:g}` is not a tolerance, but picks "
-            f"whichever fits better, equal or {margin:g} worse, so it often rejects a lead "
-            f"between {-margin:g} and {-margin / 2:g}."
-        )
+def winner(margin: str, fresh: int, unit: str) -> str:
+    """`fresh` counts the winner's episodes or games after the race, and `unit` names them."""
+    sentence = f"The winner is the best, or within a margin of {margin} of the best."
+    if fresh:
+        sentence += f" Its figure comes from {fresh:,} fresh {unit}, which had no part in the race."
+    return sentence
 
-    def unsettled(self, games: int, more: int | None) -> str:
-        doubt = (
-            f"{games:,} games did not show whether {self.new} is {self._lead(self.high)} or "
-            f"{self._lead(self.low, 'it')}"
-        )
-        if more is None:
-            return f"{doubt}, and were too few to tell how many more would."
-        return f"{doubt}, and about {more:,} more would settle it."
 
-    def identical(self) -> str:
-        return f"{self.new} and {self.old} are the same policy, so neither is better."
+def budget_spent(budget: int, margin: str) -> str:
+    return (
+        f"The budget of {budget:,} games ran out while another player could still be more than "
+        f"{margin} ahead of the leader. Raise `max_games=N`."
+    )
 
-    def exact(self, points: float) -> str:
-        return (
-            f"{self.new} and {self.old} always play the same two games, in which {self.new} takes "
-            f"{points:g} of 2 points, but this says nothing of other openings."
-        )
 
-    def _not_shown_by_accepting(self) -> str:
-        if self.low < 0:
-            return "it may still be a little worse"
-        return f"its lead may be less than {self._amount(self.high)}"
-
-    def _above(self, lead: float) -> str:
-        if lead < 0:
-            return f"not worse than {self.old} by {self._amount(lead)} or more"
-        return f"better than {self.old}" + (f" by more than {self._amount(lead)}" if lead else "")
-
-    def _below(self, lead: float) -> str:
-        if lead < 0:
-            return f"worse than {self.old} by more than {self._amount(lead)}"
-        return f"not better than {self.old} by {self._amount(lead)} or more"
-
-    def _lead(self, lead: float, old: str | None = None) -> str:
-        old = old or self.old
-        if not lead:
-            return f"equal to {old}"
-        return f"{'better' if lead > 0 else 'worse'} than {old} by {self._amount(lead)}"
-
-    def _amount(self, lead: float) -> str:
-        return f"{abs(lead):g} {self.unit}"
+def tie(gap: str, more: int | None, unit: str, side: str | None = None) -> str:
+    """`more` is for each of the two leaders, or None where more play would not help."""
+    leaders = f"the two leaders as {side}" if side else "the two leaders"
+    if more is None:
+        return f"More {unit} are unlikely to separate {leaders}."
+    return f"About {more:,} more {unit} for each of {leaders} would settle the gap seen, {gap}."

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges import determinism, pairs, repeats
 from scrimmage.services.grader.judges.common_seeds import CommonSeeds
-from scrimmage.services.grader.judges.conclusions import Question
 from scrimmage.services.grader.judges.judge import NO_FLOOR, Judge
+from scrimmage.services.grader.judges.verdicts import Question
 from scrimmage.services.grader.statistics import betting, elo, means, sequential
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.tally import Tally
