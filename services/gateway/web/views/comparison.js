@@ -12,7 +12,7 @@ import { downloads } from "../parts/jobs.js";
 import { card, meter, name, stats, table } from "../parts/layout.js";
 import { notice } from "../parts/states.js";
 
-const TABLES = { md: "Markdown", tex: "LaTeX", csv: "CSV", parquet: "Parquet" };
+const TABLES = { md: "Markdown", tex: "LaTeX", csv: "CSV table", parquet: "Parquet table" };
 const PLOTS = { pdf: "PDF", svg: "SVG", png: "PNG" };
 const AGGREGATES = { iqm: "IQM", mean: "Mean", median: "Median", optimality_gap: "Optimality gap" };
 const SCALES = {
