@@ -140,8 +140,10 @@ if __name__ == "__main__":
     _print_table(
         ["Scores", "Equal algorithms", "Environments", *(f"{n} seeds" for n in counts)],
         (
-            [family.__name__, k, envs, *(false_winners(family, k, envs, n, trials) for n in counts)]
+            [family.__name__, k, envs, *(false_winners(family, k, envs, n, many) for n in counts)]
             for family, k, envs in product((failing, solved), (2, 3, 10), (1, 2, 3, 26))
+            # With two algorithms the rate is near 5%, and it takes more trials to tell the side.
+            for many in [trials * (10 if k == 2 else 1)]
         ),
     )
     _print_table(

@@ -90,7 +90,8 @@ class ParentCoordinator:
         runs = await self._play(children)
         library = await importing
         scores = library.given_scores(request) + trained_policies.scores(request, reported, runs)
-        found = await asyncio.to_thread(library.findings, request, scores, plan.skipped)
+        failures = trained_policies.failure_scores(request, reported)
+        found = await asyncio.to_thread(library.findings, request, scores, plan.skipped, failures)
         found.warnings.extend(trained_policies.warnings(request, plan))
         # A comparison shows no interval over episodes.
         found.warnings.extend(w for w in _warnings(children, runs) if NO_FLOOR not in w)

@@ -54,12 +54,15 @@ def findings(
     request: ComparisonRequest,
     scores: list[RunScore],
     skipped: Sequence[UnplayedCheckpoint] = (),
-    random: Mapping[str, float] | None = None,
+    failures: Mapping[str, float] | None = None,
 ) -> ComparisonFindings:
-    """They do not depend on the order of `scores`. `random` is random play's score, by env."""
+    """They do not depend on the order of `scores`.
+
+    `failures` has the score of a run that fails to learn, in the environments where that is known.
+    """
     key = cache(natural)
     scores = sorted(scores, key=lambda s: (*map(key, _run_of(s)), s.step or 0))
-    grid = _Grid(request, scores, skipped, random or {})
+    grid = _Grid(request, scores, skipped, failures or {})
     algorithms = [grid.result(algorithm) for algorithm in grid.algorithms]
     algorithms.sort(key=lambda result: -grid.sign * (result.iqm or 0))
     names = [result.algorithm for result in algorithms]
@@ -90,14 +93,21 @@ class _Grid:
         request: ComparisonRequest,
         scores: list[RunScore],
         skipped: Sequence[UnplayedCheckpoint],
-        random: Mapping[str, float],
+        failures: Mapping[str, float],
     ) -> None:
         self._request, self._skipped = request, skipped
         self._cells: dict[tuple[str, str], list[RunScore]] = {}
         self._histories: dict[tuple[str, str, str], list[RunScore]] = defaultdict(list)
+        self._seeds: dict[tuple[str, str], set[str]] = defaultdict(set)
+        counted = set()
         for score in scores:
             if score.chosen:
-                self._cells.setdefault((score.algorithm, score.env), []).append(score)
+                self._seeds[score.algorithm, score.env].add(score.seed)
+                # Copies of one policy are one training run, whatever their seeds are called.
+                run = score.algorithm, score.env, score.get("policy_id") or score.seed
+                if run not in counted:
+                    self._cells.setdefault(run[:2], []).append(score)
+                    counted.add(run)
             if score.step is not None:
                 self._histories[_run_of(score)].append(score)
         self.algorithms = _sorted(algorithm for algorithm, _ in self._cells)
@@ -112,8 +122,8 @@ class _Grid:
         # Other bounds run from worse to better, so they have already turned such scores around.
         self.sign = -1 if request.lower_is_better and request.normalize == "none" else 1
         pooled = Seeds.of([np.array(self._all[env]) for env in self.envs])
-        randoms = np.array([random.get(env, np.nan) for env in self.envs])
-        reach = unseen_reach(pooled, not request.lower_is_better, randoms)
+        failed = np.array([failures.get(env, np.nan) for env in self.envs])
+        reach = unseen_reach(pooled, not request.lower_is_better, failed)
         self.unseen = dict(zip(self.envs, reach.T.tolist(), strict=True))
         self._normalized = {
             algorithm: self._scaled(self._scores(algorithm, self.common), self.common)
@@ -158,7 +168,7 @@ class _Grid:
 
     def missing(self) -> list[MissingRun]:
         """Where seeds have the same names throughout, each missing one is named."""
-        seeds = {cell: {score.seed for score in scores} for cell, scores in self._cells.items()}
+        seeds = self._seeds
         expected = set.union(*seeds.values())
         expected = expected if expected in seeds.values() else set()
         unread = {(s.algorithm, s.env, s.seed) for s in self._skipped}

@@ -99,17 +99,18 @@ class Scores(Seeds):
         )
 
 
-def unseen_reach(runs: Seeds, higher_is_better: bool, random: Any = np.nan) -> Floats:
+def unseen_reach(runs: Seeds, higher_is_better: bool, failure: Any = np.nan) -> Floats:
     """`[2, ..., envs]`: what an unseen seed may score, given the `runs` of all algorithms.
 
-    That is anything from 0 to twice the most extreme score, and as far as the score of `random`
-    play `[envs]` where that is known. Scores that all lie between 0 and 1 are taken for rates. A
-    positive best score that several runs share, such as CartPole's 500, is taken for the maximum.
+    That is anything from 0 to twice the most extreme score, and as far as `failure` `[envs]`, the
+    score of a run that fails to learn, where that is known. Scores that all lie between 0 and 1 are
+    taken for rates. A positive best score that several runs share, such as CartPole's 500, is taken
+    for the maximum.
     """
     least, most = runs.reduced(np.minimum), runs.reduced(np.maximum)
     shared = runs.reduced(np.add, 1 * (runs.values == runs.for_each_run(most))) > 1
-    low = np.fmin(np.minimum(2 * least, 0), random)
+    low = np.fmin(np.minimum(2 * least, 0), failure)
     high = np.where(higher_is_better & shared & (most > 0), most, np.maximum(2 * most, 0))
-    high = np.fmax(high, random)
-    rate = (low == 0) & (np.fmax(most, random) <= 1)
+    high = np.fmax(high, failure)
+    rate = (low == 0) & (np.fmax(most, failure) <= 1)
     return np.stack([low, np.where(rate, 1, high)])

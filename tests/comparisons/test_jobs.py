@@ -16,6 +16,7 @@ from scrimmage.shared.contracts.environments import EnvChoice
 from scrimmage.shared.contracts.plans import RANDOM, Plan, Player
 from scrimmage.shared.run_folders.trees import find_runs
 from tests.cluster import Cluster, until
+from tests.conftest import ROOT
 
 
 def test_a_tree_is_compared_by_its_final_checkpoints_and_a_new_seed_alone_is_played(client, tree):
@@ -229,3 +230,18 @@ def test_crashes_change_no_comparison(client, tree):
         crashed = own.wait(job)
     calm = client.compare(pattern, **options)
     assert (crashed.algorithms, crashed.episodes_done) == (calm.algorithms, calm.episodes_done)
+
+
+def test_copies_of_a_policy_count_once_and_an_unseen_seed_may_play_as_badly_as_random(client):
+    folder = ROOT / "examples/runs/ppo/Pendulum-v1"
+    first, second = (min((folder / f"seed{seed}").glob("*.zip")) for seed in range(2))
+    runs = [
+        {"policy": path, "algorithm": "ppo", "seed": seed}
+        for seed, path in enumerate([first, first, second])
+    ]
+    result = client.compare(runs, env="Pendulum-v1", episodes=2)
+    (cell,) = result.algorithms[0].envs
+    assert cell.seeds == 2 and result.missing == []
+    assert cell.mean_score == pytest.approx((result.scores[0].score + result.scores[2].score) / 2)
+    assert any("counts as one training run" in warning for warning in result.warnings)
+    assert result.unseen["Pendulum-v1"][0] < -1000

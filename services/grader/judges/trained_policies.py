@@ -54,6 +54,20 @@ def scores(
     ]
 
 
+def failure_scores(
+    request: ComparisonRequest, checkpoints: list[ReportedCheckpoint]
+) -> dict[str, float]:
+    """By environment, what a run that fails to learn may score: the worse bound, or random play."""
+    _, objective = request.measures()
+    found = {}
+    for (_, env, _), child, _ in checkpoints:
+        limits = child.plan.limits(objective.name if objective else RETURN)
+        score = limits.bounds[request.lower_is_better] if limits.bounds else limits.random
+        if score is not None:
+            found[env] = score
+    return found
+
+
 def warnings(request: ComparisonRequest, plan: ComparisonPlan) -> list[str]:
     unordered, copies, arguments = [], defaultdict(list), defaultdict(set)
     for (algorithm, env, _), children in plan.training_runs.items():
@@ -65,7 +79,7 @@ def warnings(request: ComparisonRequest, plan: ComparisonPlan) -> list[str]:
     same = [label for labels in copies.values() if len(labels) > 1 for label in labels]
     causes = {
         "Not all checkpoints have a training step, so these were taken as final: {}.": unordered,
-        "Different seeds have the same policy, which makes their interval too narrow: {}.": same,
+        "Different seeds have the same policy, which counts as one training run: {}.": same,
         "Each run plays with the arguments that it was trained with, and they differ: {}.": mixed,
     }
     return [text.format(listed(labels)) for text, labels in causes.items() if labels]

@@ -115,7 +115,8 @@ def test_a_comparison_of_a_tree(user, page, client, tmp_path, expected_errors):
     missing = {(each.algorithm, each.seed) for each in shown.missing}
     assert missing == {("a2c", "1"), ("dqn", None)}
     assert {(each.algorithm, each.seed) for each in shown.skipped} == {("dqn", "0"), ("a2c", "1")}
-    rows = page.locator(".card", has_text="Best first").locator("tbody tr")
+    expect(page.get_by_text(wanted.conclusions[1])).to_be_visible()
+    rows = page.locator(".card", has_text="By IQM").locator("tbody tr")
     expect(rows.locator(".name")).to_have_text([each.algorithm for each in wanted.algorithms])
     assert number(rows.locator("b").first) == pytest.approx(wanted.algorithms[0].iqm, abs=0.051)
     expect(page.locator("img.figure")).not_to_have_js_property("naturalWidth", 0)
