@@ -1,6 +1,6 @@
 """Fails a job in which a forfeit could score better than playing on."""
 
-from scrimmage.shared.contracts.episodes import FORFEIT_REASON, Episodes
+from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs import JobKind
 from scrimmage.shared.contracts.plans import Plan
@@ -10,9 +10,7 @@ _PLAY_ON = 'Pass `on_illegal="random"` to play such episodes to their end'
 
 def check_forfeits(plan: Plan, kind: JobKind, episodes: Episodes) -> None:
     """A forfeit is fair where it earns the least return, or where only the winner counts."""
-    if FORFEIT_REASON not in episodes.reasons:
-        return
-    forfeited = episodes.reason == episodes.reasons.index(FORFEIT_REASON)
+    forfeited = episodes.forfeited
     if not forfeited.any():
         return
     what = f"A player forfeited the episode with seed {episodes.seed[forfeited.argmax()]}"

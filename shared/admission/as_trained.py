@@ -75,15 +75,9 @@ def network_policy(
             '`actions="sample"`. Leave that out: by default it acts greedily.'
         )
         raise ScrimmageError("cannot_sample", message, 422, "actions")
-    trained, starts = info.network.action_space, _starts(side.action_space)
     notes = [*info.notes, *_other_environment(info, choice), *_other_bounds(info, side)]
     if with_masks and spec.masked and not masked:
         notes.append("It was trained with action masks, and plays without them.")
-    if starts and trained is None and info.network.output != "actions":
-        notes.append(
-            "Its file does not say how its trainer counted actions. Its first output is played "
-            f"as the first of {side.action_space}; Stable-Baselines3 and CleanRL play it as 0."
-        )
     return Policy(
         id=info.id,
         kind=PolicyKind.NETWORK,
@@ -92,7 +86,7 @@ def network_policy(
         unmasked=spec.masked and not masked,
         counts_overrides=masked and not with_masks,
         warns_of_overrides=masked and not with_masks and request.masks == "auto",
-        ignores_start=starts and trained is not None and not _starts(trained),
+        ignores_start=_ignores_start(name, info, side.action_space),
         notes=tuple(notes),
     )
 
@@ -104,6 +98,23 @@ def _trained_with_masks(info: PolicyInfo) -> bool | None:
     if info.algorithm in SB3_ALGORITHMS:
         return False
     return True if info.network.takes_mask else None
+
+
+def _ignores_start(name: str, info: PolicyInfo, space: Space) -> bool:
+    """Whether its first output is played as 0, although `space` starts at another number."""
+    network = info.network
+    if not _starts(space):
+        return False
+    if network.action_space is not None:
+        return not _starts(network.action_space)
+    if network.first_action is None and network.output != "actions":
+        message = (
+            f"Policy {name!r} does not say how its trainer counted the actions of {space}. If its "
+            "first output was played as 0, as in Stable-Baselines3 and CleanRL, pass "
+            '`first_action="zero"`; if as the start of the space, pass `first_action="start"`.'
+        )
+        raise ScrimmageError("first_action_unknown", message, 422, "first_action")
+    return network.first_action == "zero"
 
 
 def _starts(space: Space) -> bool:

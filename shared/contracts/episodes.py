@@ -59,3 +59,10 @@ class Episodes:
     @property
     def stop(self) -> int:
         return self.start + len(self)
+
+    @property
+    def forfeited(self) -> NDArray[np.bool_]:
+        """`[episodes]`: whether a forfeit ended each."""
+        if FORFEIT_REASON not in self.reasons:
+            return np.zeros(len(self), np.bool_)
+        return self.reason == self.reasons.index(FORFEIT_REASON)

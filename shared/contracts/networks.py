@@ -27,6 +27,7 @@ Activation = Literal[
     "tanhshrink", "softshrink", "hardshrink", "identity",
 ]  # fmt: skip
 Output = Literal["auto", "logits", "probabilities", "values", "gaussian", "actions"]
+FirstAction = Literal["zero", "start"]
 Squash = Literal["clip", "tanh", "rescale", "none"]
 Question = Literal["head", "squash", "max_action"]
 
@@ -106,6 +107,8 @@ class Description(_Part):
     """Options that neither its file nor its user gave. A job that depends on one asks for it."""
     action_space: SpaceField | None = None
     """The space that it was trained on, if that is known."""
+    first_action: FirstAction | None = None
+    """Where `action_space` is not known: what its first output means if a Discrete has a start."""
     needs_mask: bool = False
     frame_stack: int = Field(default=1, ge=1, le=64)
     wrap: Wrap = None

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field, JsonValue
 
 from scrimmage.shared.contracts.environments import Record, SpaceField
-from scrimmage.shared.contracts.networks import Activation, Description, Squash
+from scrimmage.shared.contracts.networks import Activation, Description, FirstAction, Squash
 from scrimmage.shared.contracts.wrappers import Wrap
 
 
@@ -63,6 +63,10 @@ class ReadOptions(Record):
         max_length=1000,
         description="The prefixes of a state_dict's tensors that do not affect its actions, "
         "joined by commas.",
+    )
+    first_action: FirstAction | None = Field(
+        default=None,
+        description="What the first output means, where a Discrete does not start at 0.",
     )
     allow_unnormalized: bool = Field(
         default=False,

@@ -70,8 +70,16 @@ def test_rankings_and_duels_go_by_a_metric_where_lower_is_better(client, cli):
     assert client.duel("errand", "random", "random", **by).mean_returns is None
 
 
-def test_a_ranking_by_a_metric_says_that_forfeits_may_flatter(client):
+def test_a_forfeit_cannot_win_a_ranking_by_a_metric(client):
     options = {"by": "cost:sum", "lower_is_better": True, "episodes": 2, "on_illegal": "forfeit"}
-    ranking = client.rank("errand", ["bot:always1", "bot:always1(a=7)"], **options)
-    assert ranking.players[0].policy == "bot:always1(a=7)"
-    assert any("judged by cost, which a forfeit may improve" in w for w in ranking.warnings)
+    with pytest.raises(ScrimmageError, match="could improve its cost"):
+        client.rank("errand", ["bot:always1", "bot:always1(a=7)"], **options)
+
+
+def test_a_forfeited_episode_is_no_success(client):
+    options = {"episodes": 40, "seed": 0, "on_illegal": "forfeit", "bounds": (0, 8)}
+    run = client.run("errand", [["bot:always1", "bot:always1(a=7)"]], **options)
+    rows = client.episodes(run)
+    successes = sum(row.reason != "forfeit" and row.seed % 4 == 0 for row in rows)
+    assert successes and any(row.reason == "forfeit" for row in rows)
+    assert run.players[0].metrics["success"].mean == pytest.approx(successes / 40)

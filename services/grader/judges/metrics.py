@@ -15,7 +15,7 @@ from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.jobs import WINNER_STAGE, Round
 from scrimmage.shared.contracts.limits import RATE
-from scrimmage.shared.contracts.metrics import LENGTH, RETURN, kept_metrics
+from scrimmage.shared.contracts.metrics import LENGTH, RETURN, SUCCESS, kept_metrics
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.results import MetricGrade, Summary
 
@@ -138,6 +138,10 @@ class MetricTally:
         for metric in self._plan.metrics:
             values = columns.get(metric.name, np.full(episodes.returns.shape, np.nan))
             columns[metric.name] = metric.filled(values)
+        if SUCCESS in self._kept and len(self._plan.spec.sides) == 1 and episodes.forfeited.any():
+            # Left out, forfeited episodes would raise the rate of a player that gives up.
+            successes = columns.get(SUCCESS, np.full(episodes.returns.shape, np.nan))
+            columns[SUCCESS] = np.where(episodes.forfeited[:, None], 0.0, successes)
         if objective := self._plan.objective:
             columns[RETURN] = episodes.returns
             if objective.name == LENGTH:
@@ -167,7 +171,7 @@ class MetricTally:
         # Where the judge gives no interval, every episode was the same one.
         if player.get("mean_return_ci95", True) is None:
             own = {name: _without_interval(grade) for name, grade in own.items()}
-        names = [*self._kept, *([objective.name] if objective else [])]
+        names = [*self._shown(), *([objective.name] if objective else [])]
         metrics = {name: own[name] for name in names if name in own}
         if objective and "mean_return" in player:
             returns = own.get(RETURN)
@@ -178,6 +182,10 @@ class MetricTally:
                 mean = finals["mean_return"] * (-1 if objective.lower_is_better else 1)
                 player["finals"] = {"games": finals["games"], "mean": mean}
         return player | {"metrics": metrics}
+
+    def _shown(self) -> list[str]:
+        """Forfeits count as failures, which alone must not give an environment a success rate."""
+        return [name for name in self._kept if name != SUCCESS or name in self._appeared]
 
     def _grades(self, name: str) -> dict[int, MetricGrade]:
         """By player. Their intervals are computed together, since a ranking may have hundreds."""
@@ -205,7 +213,7 @@ class MetricTally:
         played = int(self._played.sum())
         counts = {
             name: sum(count for (each, _), count in self._counts.items() if each == name)
-            for name in self._kept
+            for name in self._shown()
         }
         return [
             f"Only {count / played:.1%} of episodes have {name}, and its mean is over those."

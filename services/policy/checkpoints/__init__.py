@@ -135,6 +135,8 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
     if squash is None and network.action_space is None:
         squash = options.squash
     changes: dict[str, Any] = {"frame_stack": frames, "wrap": wrap, "squash": squash}
+    if network.action_space is None:
+        changes["first_action"] = options.first_action or network.first_action
     if "head" in network.unanswered and options.head:
         changes["output"] = options.head
     # Only a policy file can have such a question, if it was exported before it was answered.

@@ -45,6 +45,10 @@ class Reading:
         Literal["clip", "tanh", "rescale", "none"] | None,
         _flag("How its outputs reach a Box's bounds."),
     ] = None
+    first_action: Annotated[
+        Literal["zero", "start"] | None,
+        _flag("Its first output, where a Discrete does not start at 0."),
+    ] = None
     max_action: Annotated[
         float | None, _flag("What its actor multiplies its last tanh by.", metavar="X")
     ] = None

@@ -319,8 +319,12 @@ def test_a_discretes_start_is_ignored_as_sb3_ignores_it(client):
         model = constant(Noise(SMALL, offset), logits)
         expected = 5 * model.predict(SMALL.sample(), deterministic=True)[0]
         assert client.run("from-minus-one", model, episodes=2).players[0].mean_return == expected
-    unknown = client.run("from-minus-one", torch.nn.Sequential(torch.nn.Linear(3, 3)), episodes=2)
-    assert "how its trainer counted" in unknown.warnings[0]
+    second = saved({"0.weight": torch.zeros(3, 3), "0.bias": torch.tensor([0.0, 1, 0])})
+    with pytest.raises(ScrimmageError, match=r"how its trainer counted.*first_action="):
+        client.run("from-minus-one", second)
+    for first_action, action in (("zero", 1), ("start", 0)):
+        run = client.run("from-minus-one", second, episodes=2, first_action=first_action)
+        assert run.players[0].mean_return == 5 * action
     states, seen = spaces.Discrete(9, start=2), np.arange(2, 9)
     model = build(PPO, "MlpPolicy", Noise(states))
     expected = model.predict(seen, deterministic=True)[0]
