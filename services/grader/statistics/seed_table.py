@@ -74,9 +74,25 @@ class Leads:
         _, paired = means.difference_interval(own, leading, differences, self._limits, error)
         low, high = means.interval(self._whole, self._limits, error)
         below = (self._whole.mean - low)[self._leader]
-        unpaired = self._estimates + np.hypot(high - self._whole.mean, below)
+        above = high - self._whole.mean
+        variance = above**2 + below**2 + 2 * self._opposition() * above * below
+        unpaired = self._estimates + np.sqrt(variance)
         bounds = np.where(self._shared > 1, np.minimum(paired, unpaired), np.inf)
         return np.where(self._known, self._estimates, bounds)
+
+    def _opposition(self) -> NDArray[np.float64]:
+        """`[players]`: the negative correlation of each mean with the leader's, from 0 to 1.
+
+        Where the seeds that suit one player harm the other, their difference varies more than
+        their own intervals suggest.
+        """
+        own, leading, differences = self._paired
+        products = (differences.squares - own.squares - leading.squares) / 2
+        spreads = np.sqrt(own.squares * leading.squares)
+        correlation = products / np.where(spreads > 0, spreads, np.inf)
+        counts = self._whole.count
+        overlap = self._shared / np.sqrt(counts * counts[self._leader])
+        return np.asarray(np.clip(correlation, 0, 1) * overlap)
 
     def seeds_to_settle(self, rival: int, error: float) -> tuple[float, int | None]:
         """The rival's gap, and about how many more seeds would show it, if more can."""
