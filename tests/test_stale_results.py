@@ -1,7 +1,6 @@
 """Results follow what foreign code reads: its files, its folder and its variables."""
 
 import json
-import os
 import subprocess
 import sys
 from contextlib import chdir, contextmanager
@@ -14,6 +13,7 @@ from tests.cluster import until
 from tests.conftest import fetch
 
 PLUGIN = """
+import itertools
 import json
 import os
 import sqlite3
@@ -30,6 +30,7 @@ CONFIG = json.loads(Path("config.json").read_text())
 # Compiled code opens this file, as MuJoCo opens a model's XML, so Python never sees that.
 (HIDDEN,) = sqlite3.connect("hidden.db").execute("pragma user_version").fetchone()
 WEIGHTS = np.load("weights.npy")
+HELD_STEPS = itertools.count()
 
 
 @environment("paid")
@@ -37,9 +38,9 @@ class Paid(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(0, 1, (1,))
     action_space = gymnasium.spaces.Discrete(2)
 
-    def __init__(self, scale=1, seconds=0):
+    def __init__(self, scale=1, held=False):
         self.scale = scale
-        self.seconds = seconds
+        self.held = held
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -47,7 +48,10 @@ class Paid(gymnasium.Env):
         return np.zeros(1, np.float32), {}
 
     def step(self, action):
-        time.sleep(self.seconds)
+        is_due = self.held and next(HELD_STEPS) > 40
+        while is_due and Path("hold").exists():
+            time.sleep(0.01)
+        time.sleep(0.005 * self.held)
         pay = CONFIG["pay"] + HIDDEN + rules.PAY + float(os.environ.get("PAY", 0)) + self.bonus
         return np.zeros(1, np.float32), self.scale * pay, True, False, {}
 
@@ -258,7 +262,6 @@ def test_a_command_beside_up_has_its_own_variables_and_a_job_left_behind_is_not_
     with subprocess.Popen(
         [sys.executable, "-m", "scrimmage", *arguments],
         cwd=folder,
-        env=dict(os.environ),
         stdout=subprocess.PIPE,
     ) as up:
         try:
@@ -266,11 +269,12 @@ def test_a_command_beside_up_has_its_own_variables_and_a_job_left_behind_is_not_
             with scrimmage.connect(data=data) as plain:
 
                 def left_behind(**variables):
+                    (folder / "hold").touch()
                     with command(folder, data, **variables) as client:
-                        slow = {"episodes": 150, "env_args": {"seconds": 0.02}}
-                        job = client.run("paid", "random", wait=False, **slow)
+                        held = {"episodes": 64, "env_args": {"held": True}}
+                        job = client.run("paid", "random", wait=False, **held)
                         until(lambda: client.get(job).episodes_done)
-                        assert pay(plain) == 1
+                    (folder / "hold").unlink()
                     return job
 
                 assert plain.wait(left_behind(UNREAD="1")).players[0].mean_return == 1

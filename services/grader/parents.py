@@ -14,6 +14,7 @@ from typing import Any
 from scrimmage.services.grader.judges import checkpoint_races, trained_policies
 from scrimmage.services.grader.judges.checkpoint_races import Race
 from scrimmage.services.grader.judges.judge import NO_FLOOR
+from scrimmage.services.grader.reuse import may_reuse
 from scrimmage.shared.admission import parents
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan, SweepPlan
@@ -48,6 +49,8 @@ class ParentCoordinator:
         self._episodes: int | None = None
         """How many episodes it will play in all, once that is known."""
         self._committing = asyncio.Lock()
+        self._changed_envs: set[str] = set()
+        """The ids of the environments in which some stored episodes have failed a spot check."""
 
     async def run(self) -> None:
         """Return when the job is done. Raises StaleJob."""
@@ -119,6 +122,7 @@ class ParentCoordinator:
             played = sum(run.episodes_done for run in self._runs.values())
             self._episodes = each and played + each * len(children)
         await self._commit()
+        await self._check_stored_episodes(children)
         waiting = zip(numbers, children, strict=True)
 
         async def play_some() -> None:
@@ -135,6 +139,27 @@ class ParentCoordinator:
 
         await run_until_first(play_all(), self._report_progress())
         return [self._runs[number] for number in numbers]
+
+    async def _check_stored_episodes(self, children: Sequence[ChildRun | Race]) -> None:
+        """Check all before any starts, since one's sample may show a change that others miss."""
+        waiting = iter(children)
+
+        async def check_some() -> None:
+            for child in waiting:
+                if self._reuse(child) is not Reuse.ON:
+                    continue
+                wanted = child.request.scheduled(child.plan)
+                if not await may_reuse(self._node, self._job.id, child.plan, wanted):
+                    self._changed_envs.add(child.plan.spec.id)
+
+        workers = max(1, len(self._node.workers(Role.env)))
+        await asyncio.gather(*(check_some() for _ in range(workers)))
+
+    def _reuse(self, child: ChildRun | Race) -> Reuse:
+        if isinstance(child, Race) and len(child.plan.spec.sides) > 1:
+            return Reuse.OFF  # A ranking's episodes are looked up by one player, not by a pairing.
+        is_fresh = self._request.fresh or child.plan.spec.id in self._changed_envs
+        return Reuse.FRESH if is_fresh else Reuse.ON
 
     def _runs_at_once(self) -> int:
         """Enough to keep the workers busy, and one more to hide each run's start and end.
@@ -153,10 +178,7 @@ class ParentCoordinator:
 
     async def _play_one(self, number: int, child: ChildRun | Race) -> None:
         key = self._job.run_key(number)
-        reuse = Reuse.FRESH if self._request.fresh else Reuse.ON
-        if isinstance(child, Race) and len(child.plan.spec.sides) > 1:
-            reuse = Reuse.OFF  # A ranking's episodes are looked up by one player, not by a pairing.
-        plan = child.plan.model_copy(update={"parent": self._job.id, "reuse": reuse})
+        plan = child.plan.model_copy(update={"parent": self._job.id, "reuse": self._reuse(child)})
         with self._notifier.listen(job_id_for(key)) as changed:
             while True:
                 run = await self._jobs.find(job_id_for(key)) or await self._create(child, plan, key)

@@ -50,36 +50,12 @@ class PlayedEpisodes:
         if plan.reuse is Reuse.OFF or not (digests := pairing_digests(plan)):
             return
         sources = await PlayedIndex(node.store).enter(job.id, digests.values())
-        players = {digest: player for player, digest in digests.items()}
-        wanted = job.request.scheduled(plan)
-        sample_player = SamplePlayer(node, job.id, plan)
-        for source_id in sources if plan.reuse is Reuse.ON else ():
-            with suppress(ScrimmageError):  # What cannot be read or checked is played again.
-                source = await JobStore(node).get(source_id)
-                if len(self._rows) + source.episodes_done > MAX_EPISODES:
-                    continue
-                rows = await self._new_rows(node, source, players)
-                if not rows or plan.spec.builtin or await _hold(sample_player, plan, source, rows):
-                    self._rows |= rows
-            if wanted and len(self._rows) >= wanted:
-                return
-
-    async def _new_rows(self, node: Node, source: Job, players: dict[str, int]) -> Rows:
-        """The episodes of `source` that are not yet known. `players` are ours, by their digest."""
-        rows: Rows = {}
-        if source.plan is None:
-            return rows
-        theirs = pairing_digests(source.plan).items()
-        ours = {player: players[digest] for player, digest in theirs if digest in players}
-        async for batch in ResultLog(node).episodes(source.id, 0, source.episodes_done):
-            # A batch's warnings do not say which of its players they are about.
-            if batch.warnings and source.plan.pairings_vary:
-                continue
-            keys = zip(batch.players[:, 0].tolist(), batch.counter.tolist(), strict=True)
-            for row, (player, counter) in enumerate(keys):
-                if player in ours and (ours[player], counter) not in self._rows:
-                    rows[ours[player], counter] = batch, row
-        return rows
+        if plan.reuse is Reuse.FRESH:
+            return
+        found = await _read(node, sources, plan, job.request.scheduled(plan))
+        # A comparison or a sweep has checked all of its runs before it started them.
+        if plan.parent or await _all_hold(SamplePlayer(node, job.id, plan), plan, found):
+            self._rows = {key: row for _, rows in found for key, row in rows.items()}
 
     def known(self, schedule: Schedule, start: int) -> Episodes | None:
         """The round's episodes from `start` on, as far as they were played before."""
@@ -106,6 +82,67 @@ class PlayedEpisodes:
         assignment = schedule.assign(start, size)
         keys = zip(assignment.players[:, 0].tolist(), assignment.counter.tolist(), strict=True)
         return map(self._rows.get, keys)
+
+
+async def may_reuse(node: Node, parent_id: str, plan: Plan, wanted: int | None) -> bool:
+    """Whether all that a run of a comparison or a sweep would reuse passes its spot checks."""
+    if plan.spec.builtin:
+        return True
+    sources = await PlayedIndex(node.store).jobs(pairing_digests(plan).values())
+    found = await _read(node, sources, plan, wanted)
+    return await _all_hold(SamplePlayer(node, parent_id, plan), plan, found)
+
+
+async def _read(
+    node: Node, sources: list[str], plan: Plan, wanted: int | None
+) -> list[tuple[Job, Rows]]:
+    """Each of the jobs `sources` that adds episodes for `plan`, with those episodes."""
+    players = {digest: player for player, digest in pairing_digests(plan).items()}
+    found = []
+    known: set[tuple[int, int]] = set()
+    for source_id in sources:
+        with suppress(ScrimmageError):  # What cannot be read is played again.
+            source = await JobStore(node).get(source_id)
+            if len(known) + source.episodes_done > MAX_EPISODES:
+                continue
+            rows = await _rows_of(node, source, players)
+            if new := {key: row for key, row in rows.items() if key not in known}:
+                found.append((source, new))
+                known.update(new)
+        if wanted and len(known) >= wanted:
+            break
+    return found
+
+
+async def _rows_of(node: Node, source: Job, players: dict[str, int]) -> Rows:
+    """The episodes of `source` for `players`, which are given by their pairing's digest."""
+    rows: Rows = {}
+    if source.plan is None:
+        return rows
+    theirs = pairing_digests(source.plan).items()
+    ours = {player: players[digest] for player, digest in theirs if digest in players}
+    async for batch in ResultLog(node).episodes(source.id, 0, source.episodes_done):
+        # A batch's warnings do not say which of its players they are about.
+        if batch.warnings and source.plan.pairings_vary:
+            continue
+        keys = zip(batch.players[:, 0].tolist(), batch.counter.tolist(), strict=True)
+        for row, (player, counter) in enumerate(keys):
+            if player in ours:
+                rows.setdefault((ours[player], counter), (batch, row))
+    return rows
+
+
+async def _all_hold(sample_player: SamplePlayer, plan: Plan, found: list[tuple[Job, Rows]]) -> bool:
+    """A change that one job's sample shows may have been missed by another's, so all must pass."""
+    if plan.spec.builtin:
+        return True
+    try:
+        for source, rows in found:
+            if not await _hold(sample_player, plan, source, rows):
+                return False
+    except ScrimmageError:  # What cannot be checked is played again.
+        return False
+    return True
 
 
 async def _hold(sample_player: SamplePlayer, plan: Plan, source: Job, rows: Rows) -> bool:

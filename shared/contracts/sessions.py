@@ -23,6 +23,11 @@ class SessionPlan(Plan):
     leagues: dict[str, str]
     """For each player that is drawn from a league, that league's name."""
 
+    @property
+    def workspaces(self) -> set[str]:
+        """Without plug-ins any worker may adopt it, so that it outlives the command's workers."""
+        return super().workspaces if self.code else set()
+
     @cached_property
     def player_sides(self) -> list[list[int]]:
         """For each side that the client may have, every player's side."""

@@ -19,8 +19,12 @@ class PlayedIndex:
     async def enter(self, job_id: str, digests: Collection[str]) -> list[str]:
         """Note that a job plays these pairings. Returns the others that did, newest first."""
         lists = await asyncio.gather(*(self._enter(job_id, keys.played(d)) for d in digests))
-        ranked = sorted((place, other) for ids in lists for place, other in enumerate(ids))
-        return list(dict.fromkeys(other.decode() for _, other in ranked))
+        return _newest_first(lists)
+
+    async def jobs(self, digests: Collection[str]) -> list[str]:
+        """The jobs that have played any of these pairings, newest first."""
+        calls = (self._redis.call("LRANGE", keys.played(digest), 0, -1) for digest in digests)
+        return _newest_first(await asyncio.gather(*calls))
 
     async def _enter(self, job_id: str, key: str) -> list[bytes]:
         _, earlier, *_ = await asyncio.gather(
@@ -31,3 +35,8 @@ class PlayedIndex:
             self._redis.call("EXPIRE", key, KEEP_SECONDS),
         )
         return earlier
+
+
+def _newest_first(lists: list[list[bytes]]) -> list[str]:
+    ranked = sorted((place, job_id) for ids in lists for place, job_id in enumerate(ids))
+    return list(dict.fromkeys(job_id.decode() for _, job_id in ranked))

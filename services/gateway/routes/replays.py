@@ -143,8 +143,13 @@ async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, Re
         bots = " and ".join(sorted(plan.bots))
         message = f"No env worker has {bots}. Start one with its --plugin."
         raise ScrimmageError("unknown_policy", message, 404)
-    able.sort(key=lambda catalog: offers[catalog].version != plan.spec.version)
-    catalog = min(able, key=lambda catalog: plan.objection_to(offers[catalog]) is not None)
+
+    def mismatch(catalog: str) -> tuple[bool, ...]:
+        objection = plan.objection_to(offers[catalog])
+        has_other_code = objection is not None and objection.code != "other_workspace"
+        return offers[catalog].version != plan.spec.version, has_other_code, objection is not None
+
+    catalog = min(able, key=mismatch)
     return offers[catalog], await gateway.catalogs.call(catalog, RenderEpisode(order))
 
 
