@@ -22,7 +22,7 @@ LOWEST_TESTS ?= tests/cli tests/checkpoints tests/shared/contracts tests/shared/
 # The release that live play is compared with.
 export SCRIMMAGE_RELEASE := $(abspath $(VENV))/release
 
-BENCHMARKS := simulators atari compare seed_intervals mean_intervals throughput footprint adapters mcts policies ranking sessions openenv_peer training scale_out redis_client language_models crowding uploads flushing archive page
+BENCHMARKS := simulators atari compare seed_intervals mean_intervals throughput footprint adapters mcts policies ranking racing best_checkpoint sessions openenv_peer training scale_out redis_client language_models crowding uploads flushing archive page
 
 # Benchmarks must have the machine to themselves.
 .NOTPARALLEL:

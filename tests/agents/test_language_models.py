@@ -182,7 +182,7 @@ def test_a_ranking_that_meets_its_budget_rates_everyone_on_the_games_so_far(mode
     assert ranking.games == ranking.episodes_done == sum(games) // 2 < 24 and min(games) >= 4
     assert "ended at its budget of 3,000" in ranking.warnings[-1]
 
-    ranking = models.rank("cartpole", named, max_tokens=3000, max_steps=12)
+    ranking = models.rank("cartpole", named, max_tokens=3000, max_steps=12, best=False)
     seeds = ranking.players[0].games
     assert 2 <= seeds < 8
     for player in ranking.players:
@@ -196,7 +196,7 @@ def test_a_ranking_that_meets_its_budget_rates_everyone_on_the_games_so_far(mode
 
 def test_reused_finals_do_not_end_a_ranking_at_a_budget_that_it_has_not_met(models, server):
     named = ["llm:m", "scripted", ROOT / "examples/cartpole_ppo.zip"]
-    options = {"max_steps": 12, "max_games": 96, "max_tokens": 10**9, "seed": 171}
+    options = {"max_steps": 12, "max_games": 96, "max_tokens": 10**9, "seed": 171, "best": False}
     first, again = (models.rank("cartpole", named, **options) for _ in range(2))
     assert again.reused_episodes >= 2 * again.players[0].finals.games > 0
     assert (again.players, again.warnings) == (first.players, first.warnings)

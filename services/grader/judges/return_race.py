@@ -20,6 +20,7 @@ MARGIN = 0.02
 """The margin, as a share of the leader's lead over random play."""
 _FIRST_SEEDS = 8
 _LEAST_FRESH_SEEDS = 100
+_FAR_MARGINS = 3
 _SPARE_PLAYERS = 4
 """The default budget counts this many more players, so that a small pool can finish its race."""
 
@@ -39,7 +40,8 @@ class ReturnRaceJudge(ReturnJudge):
         self._leader = self.count - 1
         self._margin: float | None = None
         self._rivals = np.arange(self.count) != self._leader
-        """`[players]`: those who may be ahead of the leader by more than the margin."""
+        """`[players]`: those who must play on against the leader."""
+        self._margin_reached = False
         self._fresh = np.empty(0)
         """The winner's returns on seeds that had no part in choosing it."""
 
@@ -58,8 +60,12 @@ class ReturnRaceJudge(ReturnJudge):
         self._leader = self.table.leader(self.everyone)
         self._margin = self._margin_of(Moments.of(self.table.returns[self._leader]))
         leads = self.table.against(self._leader)
-        tied = int(self.not_behind(leads).sum())
-        self._rivals = leads.greatest(leaders.margin_error(tied - 1)) > self._margin
+        tied = self.not_behind(leads)
+        threats = leads.greatest(leaders.margin_error(int(tied.sum()) - 1)) > self._margin
+        self._margin_reached = not threats.any()
+        # Someone who looks far behind plays on until that is sure, so as not to be listed as tied.
+        gaps = self.table.means[self._leader] - self.table.means
+        self._rivals = threats | (tied & (gaps > _FAR_MARGINS * self._margin))
 
     def summarize(self) -> RankingSummary:
         samples = list(self.table.returns)
@@ -72,16 +78,15 @@ class ReturnRaceJudge(ReturnJudge):
         winner = board.players[self._leader]
         winner["games"] = int(self.table.counts[self._leader] + len(self._fresh))
         others = np.argsort(-self.table.means, kind="stable")
-        reached = self._margin is not None and not self._rivals.any()
         board.update(
             players=[winner, *(board.players[i] for i in others if i != self._leader)],
             margin=self._margin,
-            margin_reached=reached,
+            margin_reached=self._margin_reached,
         )
         if self._margin is None or self.count == 1:
             return board
         margin = ranking_sentences.amount(self._margin)
-        if reached:
+        if self._margin_reached:
             fresh_episodes = len(self._fresh)
             board.conclusions.insert(
                 0, ranking_sentences.winner(margin, fresh_episodes, "episodes")

@@ -196,6 +196,7 @@ def test_a_ranking_by_return_has_no_matrix(page, client):
     page.goto(f"/#/runs/{ranking.id}")
     expect(page.locator(".ladder .name")).to_have_text(["scripted", "random"])
     expect(page.locator(".matrix")).to_be_hidden()
+    expect(page.locator(".conclusion")).to_have_text(ranking.conclusions)
     page.locator(".ladder a").first.click()
     expect(page.locator("tbody tr").first).to_contain_text("500")
 
