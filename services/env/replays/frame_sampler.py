@@ -23,7 +23,8 @@ class FrameSampler:
         """`length` is how long the episode is expected to be."""
         self._start, self._stop = start, math.inf if stop is None else stop
         self._most, self._max_bytes = most, max_bytes
-        self.every = max(math.ceil((min(self._stop, length) - start) / (most - 1)), 1)
+        self._steps = min(self._stop, length) - start
+        self.every = max(math.ceil(self._steps / (most - 1)), 1)
         self.frames: list[ReplayFrame] = []
         self._bytes = 0
         self._events: list[dict[str, Any]] = []
@@ -40,11 +41,18 @@ class FrameSampler:
 
     def add(self, frame: ReplayFrame) -> None:
         self._append(frame)
+        if len(self.frames) == 1:
+            self._skip_ahead()
         while self._bytes > self._max_bytes or len(self.frames) > self._most:
             if len(self.frames) <= 2:
                 message = f"Two frames of this episode take more than {self._max_bytes / MB:g} MB."
                 raise ScrimmageError("too_large", message, 413)
             self._thin()
+
+    def _skip_ahead(self) -> None:
+        """Thin at once if the first frame shows that all cannot fit, since drawing can be slow."""
+        while self.every < self._steps and self._bytes * self._steps / self.every > self._max_bytes:
+            self.every *= 2
 
     def _is_sampled(self, step: int) -> bool:
         return (step - self._start) % self.every == 0

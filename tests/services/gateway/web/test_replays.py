@@ -100,6 +100,16 @@ def test_a_reel_keeps_its_bounds_and_both_ends(length, expected, most, start):
     assert sum(len(wire.pack(frame)) for frame in reel.frames) <= 2000
 
 
+def test_frames_that_cannot_fit_are_not_drawn():
+    reel = FrameSampler(0, None, 1000, 1001, max_bytes=100_000)
+    drawn = 0
+    for step in range(1001):
+        if reel.wants(step, ended=step == 1000):
+            reel.add({"step": step, "text": "x" * 700})
+            drawn += 1
+    assert drawn == len(reel.frames) == 126
+
+
 @pytest.mark.parametrize(
     ("episode", "options", "cause"),
     [
