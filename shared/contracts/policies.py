@@ -77,6 +77,9 @@ class ReadOptions(Record):
         description="Whether the files beside it show that it was trained under VecNormalize. "
         "This is used only if the checkpoint itself does not tell.",
     )
+    found_statistics: bool = Field(
+        default=False, description="The statistics sent with it were found, and not asked for."
+    )
     shared_statistics: bool = Field(
         default=False, description="The statistics sent with it are its folder's, and not its own."
     )

@@ -32,7 +32,8 @@ def surroundings(
     options |= {"normalized": config.normalize, "trained_env_args": config.env_args}
     options["trained_env"] = config.env
     if not has_statistics and (found := find_statistics(path)):
-        return Surroundings(options | {"shared_statistics": found.shared}, found.path)
+        options |= {"found_statistics": True, "shared_statistics": found.shared}
+        return Surroundings(options, found.path)
     if has_statistics or not config.normalize:
         return Surroundings(options)
     message = (

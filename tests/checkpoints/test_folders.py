@@ -82,6 +82,12 @@ def test_each_checkpoint_of_a_real_run_gets_its_own_statistics(tmp_path):
     assert read(tmp_path / "plain.zip")[0].normalization is None
     (note,) = read(tmp_path / "plain.zip", vecnormalize=skipped[0][0])[0].notes
     assert "seems trained without" in note
+    (alone := tmp_path / "rerun").mkdir()
+    for name in ("plain.zip", "vecnormalize.pkl"):
+        (alone / name).write_bytes((tmp_path / name).read_bytes())
+    with pytest.raises(ScrimmageError, match="an earlier run's"):
+        read(alone / "plain.zip")
+    assert read(alone / "plain.zip", allow_unnormalized=True)[0].normalization is None
     (tmp_path / "actor.onnx").write_bytes(exported(mlp(5, 4)))
     (tmp_path / "actor.pth").write_bytes(saved(mlp(5, 4).state_dict()))
     for path in tmp_path.glob("actor.*"):

@@ -185,7 +185,10 @@ def _with_statistics(
         )
     if statistics is None:
         return _noted(file, _missing_statistics(file, was_normalized, options))
-    if was_normalized is False and options.shared_statistics:
+    is_stray = was_normalized is False and options.found_statistics and not options.normalized
+    if (was_normalized is False and options.shared_statistics) or (
+        is_stray and options.allow_unnormalized
+    ):
         return _noted(file, "Its folder's VecNormalize statistics are not used: it had none.")
     kept = tuple(note for note in file.origin.notes if "statistics" not in note)
     origin = file.origin.model_copy(
@@ -194,6 +197,13 @@ def _with_statistics(
     file = replace(add_statistics(file, statistics), origin=origin)
     if not any(given.normalization for given in file.description.inputs):
         return file
+    if is_stray:
+        raise CheckpointError(
+            "This checkpoint seems trained without VecNormalize, and has statistics beside it, "
+            "which may be an earlier run's. Pass `vecnormalize=FILE` to apply them, or "
+            "`allow_unnormalized=True` to leave them out.",
+            "needs_normalization",
+        )
     if was_normalized is False:
         return _noted(file, "It plays with VecNormalize statistics, and seems trained without any.")
     shared = (

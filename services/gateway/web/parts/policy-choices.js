@@ -7,7 +7,7 @@ import { optionsOf } from "../core/schema.js";
 import { Options } from "./options.js";
 
 // The gateway finds these beside a file.
-const FOUND = ["normalized", "shared_statistics", "trained_env", "trained_wrap"];
+const FOUND = ["found_statistics", "normalized", "shared_statistics", "trained_env", "trained_wrap"];
 
 /** What can be offered for an environment, as `[value, description]`. */
 export async function policyChoices(spec, signal) {

@@ -80,6 +80,7 @@ export class PolicyPicker {
 
   #useStatistics(file) {
     this.#checkpoint.statistics = file;
+    this.#checkpoint.found.options.found_statistics = false;
     this.#checkpoint.found.options.shared_statistics = false;
     this.#send();
   }
