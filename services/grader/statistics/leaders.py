@@ -24,10 +24,11 @@ def error_each(rivals: int, looks: int) -> float:
 def margin_error(tied_rivals: int) -> float:
     """The error allowed in showing that a rival is not ahead of a race's leader by the margin.
 
-    A wrong winner needs luck, and each player who is still tied for best has that chance. Repeated
-    looks count for little here: early in a race, no luck can make a bound as small as the margin.
+    A wrong winner needs luck, and each player who is still tied for best has that chance. Sharing
+    the error among many leaves enough room for repeated looks. Among few it does not, so two more
+    are counted. `benchmarks/racing.py` measures the worst case, where all are just off the margin.
     """
-    return error_each(tied_rivals, 1)
+    return error_each(tied_rivals + 2, 1)
 
 
 def outclassed(
