@@ -34,7 +34,7 @@ def stated_limits(players: Sequence[Mapping[str, Any]]) -> list[str]:
     if floors:
         ends = dict.fromkeys(f"{end:z,.6g}" for end in (min(floors), max(floors)))
         sentences.append(f"{start} a return as low as {' to '.join(ends)}.")
-    metrics = defaultdict(list)
+    metrics: dict[str, list[float]] = defaultdict(list)
     for player in players:
         for name, grade in player.get("metrics", {}).items():
             metrics[name] += [grade["floor"], grade["ceiling"]] if "floor" in grade else []

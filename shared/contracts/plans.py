@@ -134,7 +134,7 @@ class Plan(Record):
     rotation: int = 1
     """How many neighbouring episodes share an environment seed while the players rotate sides."""
     bounds: tuple[float, float] | None = None
-    random_means: dict[str, float] = Field({})
+    random_means: dict[str, float] = Field(default={})
     """Random play's mean return, length and metrics, by name, where an interval needs them."""
     on_illegal: OnIllegal | None = None
     """By default a language model forfeits, and any other policy fails the job."""

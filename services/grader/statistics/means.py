@@ -108,7 +108,7 @@ def count_for(sample: Moments, limits: Limits, half_width: float) -> int:
         cubes=sample.cubes * growth,
     )
     low, high = interval(larger, limits)
-    too_wide = np.count_nonzero(high - low > 2 * half_width)
+    too_wide = int(np.count_nonzero(high - low > 2 * half_width))
     return math.ceil(sample.count * growth[min(too_wide, len(growth) - 1)])
 
 
