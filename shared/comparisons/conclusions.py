@@ -4,19 +4,22 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
+from scrimmage.shared.comparisons.scores import Floats
 from scrimmage.shared.contracts.parent_results import Improvement
 
 _MOST_OPEN_PAIRS = 3
 
 
-def winner(low: np.ndarray) -> np.ndarray:
+def winner(low: Floats) -> NDArray[np.bool_]:
     """`[..., algorithms]`: true for the one that is shown to beat every other, if any is.
 
     `low` `[..., algorithms, algorithms]` has the lower ends of the probabilities of improvement.
     Each further rival is a further test to pass, so more algorithms need no correction.
     """
-    return ((low > 0.5) | np.eye(low.shape[-1], dtype=np.bool_)).all(axis=-1)
+    beats = (low > 0.5) | np.eye(low.shape[-1], dtype=np.bool_)
+    return np.asarray(beats.all(axis=-1))
 
 
 def conclusions(names: Sequence[str], best: str | None, pairs: Sequence[Improvement]) -> list[str]:

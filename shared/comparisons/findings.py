@@ -122,8 +122,8 @@ class _Grid:
         # Other bounds run from worse to better, so they have already turned such scores around.
         self.sign = -1 if request.lower_is_better and request.normalize == "none" else 1
         pooled = Seeds.of([np.array(self._all[env]) for env in self.envs])
-        failed = np.array([failures.get(env, np.nan) for env in self.envs])
-        reach = unseen_reach(pooled, not request.lower_is_better, failed)
+        self._failures = failures
+        reach = self._reach(pooled, self.envs)
         self.unseen = dict(zip(self.envs, reach.T.tolist(), strict=True))
         self._normalized = {
             algorithm: self._scaled(self._scores(algorithm, self.common), self.common)
@@ -230,6 +230,10 @@ class _Grid:
         columns = [np.array([run.score for run in self._cells[algorithm, env]]) for env in envs]
         return Scores.within(Seeds.of(columns), np.array([self.unseen[env] for env in envs]).T)
 
+    def _reach(self, runs: Seeds, envs: list[str]) -> Floats:
+        failures = np.array([self._failures.get(env, np.nan) for env in envs])
+        return unseen_reach(runs, not self._request.lower_is_better, failures)
+
     def _scaled(self, scores: Scores, envs: list[str]) -> Scores:
         zero, one = np.array([self.bounds[env] for env in envs]).T
         return scores.normalized(zero, one, observed=self._request.normalize == "minmax")
@@ -288,7 +292,7 @@ class _Grid:
             tables.append(np.column_stack([np.interp(steps, *run.T) for run in runs]))
         # At each step, the algorithm's own scores then say what an unseen seed may score.
         seeds = Seeds.of(tables)
-        scores = Scores.within(seeds, unseen_reach(seeds, not self._request.lower_is_better))
+        scores = Scores.within(seeds, self._reach(seeds, envs))
         if normalized:
             return _curve(steps, statistics.interquartile_mean(self._scaled(scores, envs)))
         return _curve(steps, statistics.mean(scores))

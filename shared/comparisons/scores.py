@@ -102,15 +102,18 @@ class Scores(Seeds):
 def unseen_reach(runs: Seeds, higher_is_better: bool, failure: Any = np.nan) -> Floats:
     """`[2, ..., envs]`: what an unseen seed may score, given the `runs` of all algorithms.
 
-    That is anything from 0 to twice the most extreme score, and as far as `failure` `[envs]`, the
-    score of a run that fails to learn, where that is known. Scores that all lie between 0 and 1 are
-    taken for rates. A positive best score that several runs share, such as CartPole's 500, is taken
-    for the maximum.
+    That is anything from 0 to twice the most extreme score. Where `failure` `[envs]`, the score of
+    a run that fails to learn, is known, the bad end is that or the worst run instead. Scores that
+    all lie between 0 and 1 are taken for rates. A positive best score that several runs share, such
+    as CartPole's 500, is taken for the maximum.
     """
     least, most = runs.reduced(np.minimum), runs.reduced(np.maximum)
     shared = runs.reduced(np.add, 1 * (runs.values == runs.for_each_run(most))) > 1
-    low = np.fmin(np.minimum(2 * least, 0), failure)
-    high = np.where(higher_is_better & shared & (most > 0), most, np.maximum(2 * most, 0))
-    high = np.fmax(high, failure)
+    known = np.isfinite(failure)
+    low = np.where(known & higher_is_better, np.fmin(least, failure), 2 * least)
+    high = np.where(shared & higher_is_better, most, 2 * most)
+    high = np.where(known & (not higher_is_better), np.fmax(most, failure), high)
+    low = np.minimum(low, 0)
     rate = (low == 0) & (np.fmax(most, failure) <= 1)
+    high = np.fmax(np.maximum(high, 0), failure)
     return np.stack([low, np.where(rate, 1, high)])

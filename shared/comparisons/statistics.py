@@ -48,9 +48,9 @@ def mean(scores: Scores) -> Estimate:
 
 def env_means(scores: Scores) -> Estimate:
     """`[..., envs]`: the mean in each environment."""
-    columns = scores.means, scores.variances_of_means, scores.sizes
-    limits = scores.reach, scores.possible, scores.beyond
-    return _mean(*(column[..., None] for column in (*columns, *limits)))
+    means, variances = scores.means[..., None], scores.variances_of_means[..., None]
+    limits = (each[..., None] for each in (scores.reach, scores.possible, scores.beyond))
+    return _mean(means, variances, scores.sizes[:, None], *limits)
 
 
 def optimality_gap(scores: Scores) -> Estimate:

@@ -96,6 +96,8 @@ def test_an_unseen_seed_may_do_as_badly_as_random_play():
     runs = Seeds.of([np.array([-150.0, -160])])
     assert unseen_reach(runs, True).ravel().tolist() == [-320, 0]
     assert unseen_reach(runs, True, -1200).ravel().tolist() == [-1200, 0]
+    assert unseen_reach(runs, True, -100).ravel().tolist() == [-160, 0]
+    assert unseen_reach(Seeds.of([np.array([3.0, 5])]), False, 40).ravel().tolist() == [0, 40]
 
 
 def test_three_wins_over_three_losses_name_no_winner_but_four_do():
