@@ -11,7 +11,8 @@ from gymnasium.spaces import Discrete
 from scrimmage.plugins import environment
 
 
-@environment("gated")
+# Declared bounds spare it the random play for a floor, which would enter the gate first.
+@environment("gated", return_bounds=(0, 99))
 class Gated(gymnasium.Env):
     """Counts its steps. Action 1 writes `entered` in the `gate`, and waits for `open`."""
 
