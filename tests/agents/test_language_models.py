@@ -196,7 +196,8 @@ def test_a_ranking_that_meets_its_budget_rates_everyone_on_the_games_so_far(mode
 
 def test_reused_finals_do_not_end_a_ranking_at_a_budget_that_it_has_not_met(models, server):
     named = ["llm:m", "scripted", ROOT / "examples/cartpole_ppo.zip"]
-    options = {"max_steps": 12, "max_games": 96, "max_tokens": 10**9, "seed": 171, "best": False}
+    options = {"max_steps": 40, "max_games": 96, "max_tokens": 10**9, "seed": 171}
+    options |= {"best": False, "bounds": (0, 40)}  # The model is then too weak for the finals.
     first, again = (models.rank("cartpole", named, **options) for _ in range(2))
     assert again.reused_episodes >= 2 * again.players[0].finals.games > 0
     assert (again.players, again.warnings) == (first.players, first.warnings)

@@ -239,7 +239,7 @@ class LineupMatchmaker(Matchmaker):
     def without(self, winners: Mask) -> Lineups:
         played = self._standings.played
         assert isinstance(played, Lineups)
-        return played.select(~winners[played.players].any(axis=1))
+        return played.select(np.flatnonzero(~winners[played.players].any(axis=1)))
 
     def entries(self, newcomers: Mask, eligible: Mask, options: EntryOptions) -> Fixtures:
         playing = newcomers & (self._strata(eligible) > 0)

@@ -23,9 +23,9 @@ from scrimmage.shared.contracts.jobs import WINNER_STAGE, Round
 from scrimmage.shared.contracts.plans import Plan
 from scrimmage.shared.contracts.rating_results import Finals, Leaderboard, RankingSummary
 
-_GROWTH = 1 / 3
+_GROWTH = 1 / 4
 """A round has this share of the contenders' games so far. Many count for two of them."""
-_FIELD_MARGINS = 2.5
+_FIELD_MARGINS = 2.75
 """Even a hopeless player is rated to within this many margins. Ratings from fewer games spread
 too widely, which would flatter the leaders' distance from the pool."""
 _MOST_FRESH = 4
@@ -94,10 +94,9 @@ class RatingRaceJudge(RankingJudge):
             lost, drawn, won = records[player.index]
             for verdict in ("tied_for_best", "tied_for_best_checkpoint"):
                 player[verdict] = verdicts[player.index][verdict]
-            if replayed[player.index]:
-                player["finals"] = Finals(losses=lost, draws=drawn, wins=won)
-                continue
-            player["finals"] = None
+            finals = Finals(losses=lost, draws=drawn, wins=won)
+            player["finals"] = finals if replayed[player.index] else None
+            # The winner's interval is widened too, since it was measured against stopped players.
             player["elo_ci95"] = [
                 end and round(player.elo + _WIDENING * (end - player.elo), 2)
                 for end in player.elo_ci95

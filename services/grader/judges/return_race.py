@@ -100,7 +100,7 @@ class ReturnRaceJudge(ReturnJudge):
         if self.limits.random is not None and leader.mean > self.limits.random:
             return float(MARGIN * (leader.mean - self.limits.random))
         floor, ceiling = means.extremes(leader, self.limits)
-        worst = min(returns.min(initial=floor) for returns in self.table.returns)
+        worst = min(returns.min(initial=float(floor)) for returns in self.table.returns)
         return float(MARGIN * (ceiling - worst))
 
     def _racing_round(self) -> Round | None:
