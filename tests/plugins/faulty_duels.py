@@ -8,7 +8,8 @@ from gymnasium.spaces import Box, Discrete
 from scrimmage.plugins import Game, Step, bot, environment
 
 
-@environment("faulty-duel", events=["moved"])
+# Declared bounds spare it the random play for a floor, which would wait for its hang.
+@environment("faulty-duel", events=["moved"], return_bounds=(-100, 100))
 class FaultyDuel(Game):
     """The sides take turns for twelve steps. Action 1 is never legal."""
 
