@@ -27,8 +27,8 @@ from scrimmage.plugins import bot, environment
 # The plug-in's digest covers no module that is imported by its name, as in another package.
 rules = __import__("rules")
 CONFIG = json.loads(Path("config.json").read_text())
-# Compiled code opens this file, as MuJoCo opens a model's XML, so Python never sees that.
-(HIDDEN,) = sqlite3.connect("hidden.db").execute("pragma user_version").fetchone()
+# Compiled code opens this file, and no one string names it, so only a spot check shows a change.
+(HIDDEN,) = sqlite3.connect(".".join(["hidden", "db"])).execute("pragma user_version").fetchone()
 WEIGHTS = np.load("weights.npy")
 HELD_STEPS = itertools.count()
 
@@ -170,6 +170,48 @@ def test_every_run_of_a_sweep_is_checked(running):
     hide(folder, 0)
 
 
+MUJOCO_PLUGIN = """
+import sqlite3
+
+import gymnasium
+import mujoco
+import numpy as np
+from scrimmage.plugins import environment
+
+MODEL = mujoco.MjModel.from_xml_path("/".join(["assets", "robot.xml"]))
+(BONUS,) = sqlite3.connect("hidden.db").execute("pragma user_version").fetchone()
+
+
+@environment("paid")
+class Weighed(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 1, (1,))
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), MODEL.body_mass.sum() + BONUS, True, False, {}
+"""
+
+
+@pytest.mark.slow
+def test_a_plain_run_follows_files_that_compiled_code_opened_at_import(tmp_path):
+    body = '<mujoco><worldbody><body><geom size="1" mass="{}"/></body></worldbody></mujoco>'
+    assets = tmp_path / "assets"
+    assets.mkdir()
+    (tmp_path / "envs.py").write_text(MUJOCO_PLUGIN)
+    (assets / "robot.xml").write_text('<mujoco><include file="body.xml"/></mujoco>')
+    (assets / "body.xml").write_text(body.format(2))
+    hide(tmp_path, 0)
+    with command(tmp_path, tmp_path / "data") as client:
+        assert pay(client) == pytest.approx(2)
+        (assets / "body.xml").write_text(body.format(3))
+        assert pay(client) == pytest.approx(3)
+        hide(tmp_path, 10)
+        assert pay(client) == pytest.approx(13)
+
+
 def scores(board):
     return {player.policy: (player.games, player.wins) for player in board.players}
 
@@ -222,6 +264,19 @@ def test_episodes_are_not_reused_across_a_variable(tmp_path):
         with command(folder, tmp_path / "data", **variables) as client:
             results.append(ranked(client))
     assert results == [(0, 1), (0, 101), (400, 101)]
+
+
+@pytest.mark.slow
+def test_a_command_without_plugins_plays_a_library_with_its_own_variables(tmp_path, monkeypatch):
+    # With this variable, BabyAI pays only for the action "done", and a wrong one ends the episode.
+    def lengths(client):
+        run = client.run("BabyAI-GoToRedBallNoDists-v0", "random", episodes=8, seed=0)
+        return [episode.length for episode in client.episodes(run)]
+
+    with scrimmage.connect(data=tmp_path, workers=1) as first:
+        monkeypatch.setenv("BABYAI_DONE_ACTIONS", "1")
+        with scrimmage.connect(data=tmp_path) as second:
+            assert sum(lengths(second)) < sum(lengths(first)) / 2
 
 
 @pytest.mark.slow

@@ -178,15 +178,17 @@ class EnvWorker:
     async def _await_takeover(self, job_id: str, plan: Plan, refusal: ScrimmageError) -> None:
         """A job that another command started is taken over only once its workers have gone.
 
-        If it plays plug-ins, this worker must first repeat some of its episodes, or else refuse.
+        This worker must first repeat some of the job's episodes, or else refuse. A job without
+        plug-ins is also taken over where that check cannot be made.
         """
         self._refused[job_id] = refusal.message
         while self._has_own_workers(job_id, plan):
             await asyncio.sleep(1)
-        if not plan.code:
-            return
         done = min(await self._jobs.episodes_done(job_id), SAMPLED_EPISODES)
-        if not done or plan.uses_models:
+        can_check = done and not plan.uses_models
+        if not plan.code and not (can_check and plan.spec.deterministic):
+            return
+        if not can_check:
             raise refusal
         async for episodes in ResultLog(self._node).episodes(job_id, 0, done):
             if not await self._samples.repeats(plan, episodes):

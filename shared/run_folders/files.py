@@ -14,6 +14,14 @@ from scrimmage.shared.contracts.wording import natural
 from scrimmage.shared.run_folders.steps import step_in_name
 
 SUFFIXES = (".zip", ".pt", ".pth", ".pt2", ".onnx", ".safetensors", ".cleanrl_model", ".ckpt")
+_SAVED_BY_TORCH_OR_SB3 = re.compile(
+    rb"PK\x03\x04.{22}(\x04\x00..data|.{4}[^/]+/data\.pkl)|\x80.{1,10}\x8a\x0a\x6c\xfc\x9c\x46",
+    re.DOTALL,
+)
+"""How such a file starts: as a zip whose first entry is `data` or `NAME/data.pkl`, or with the
+magic number of PyTorch's older format."""
+_UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".crdownload")
+"""A file with such a suffix is still being written, and will be renamed."""
 _STATISTICS = re.compile(r"vec_?-?norm(ali[sz]e|ali[sz]ation)?", re.IGNORECASE)
 _STEPS = re.compile(r"(\d+)_steps$")
 _NOT_A_POLICY = re.compile(r"optim|replay_buffer|trainer_state|pytorch_variables", re.IGNORECASE)
@@ -117,7 +125,12 @@ def is_unzipped(path: Path) -> bool:
 
 
 def is_checkpoint_name(path: PurePath) -> bool:
-    return _why_no_checkpoint(path) is None
+    """For a file that is not on this machine, and so can be judged only by its name."""
+    return _why_no_checkpoint(path, _has_checkpoint_suffix(path)) is None
+
+
+def is_checkpoint(path: Path) -> bool:
+    return _why_skipped(path) is None
 
 
 def is_statistics(path: Path) -> bool:
@@ -165,13 +178,26 @@ def _rest_of_name(path: Path, roles: set[str]) -> tuple[str, ...] | None:
 
 
 def _why_skipped(path: Path) -> str | None:
-    return _why_no_checkpoint(path) or (None if path.is_file() else "a broken link")
+    has_format = _has_checkpoint_suffix(path) or _starts_as_checkpoint(path)
+    return _why_no_checkpoint(path, has_format) or (None if path.is_file() else "a broken link")
 
 
-def _why_no_checkpoint(path: PurePath) -> str | None:
+def _has_checkpoint_suffix(path: PurePath) -> bool:
+    return path.name.lower().removesuffix(".tar").endswith(SUFFIXES)
+
+
+def _starts_as_checkpoint(path: Path) -> bool:
+    """Trainers save under any name, such as `policy.pkl` or `checkpoint_500`."""
+    if path.is_file() and path.suffix.lower() not in _UNFINISHED:
+        with suppress(OSError), path.open("rb") as stream:
+            return bool(_SAVED_BY_TORCH_OR_SB3.match(stream.read(300)))
+    return False
+
+
+def _why_no_checkpoint(path: PurePath, has_format: bool) -> str | None:
     if _STATISTICS.search(path.stem) and path.suffix == ".pkl":
         return "VecNormalize statistics"
-    if path.suffix.lower() not in SUFFIXES or path.name == _HUB_LOGS:
+    if not has_format or path.name == _HUB_LOGS:
         return "not a checkpoint"
     if _NOT_A_POLICY.search(path.stem) and path.suffix.lower() != ".zip":
         return "a trainer's state"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.wording import listed, natural
-from scrimmage.shared.run_folders.files import find, is_checkpoint_name, is_unzipped
+from scrimmage.shared.run_folders.files import find, is_checkpoint, is_unzipped
 from scrimmage.shared.run_folders.steps import stage_in_name, step_in_name
 
 FIELDS = ("algo", "env", "seed", "step")
@@ -71,9 +71,7 @@ def _matches(pattern: str) -> list[Match]:
         if depth < len(parts):
             deeper = [match for match in deeper if match[0].is_dir()]
         else:
-            deeper = [
-                match for match in deeper if match[0].is_dir() or is_checkpoint_name(match[0])
-            ]
+            deeper = [match for match in deeper if match[0].is_dir() or is_checkpoint(match[0])]
         if not deeper:
             raise _no_match(pattern, part, [path for path, _ in found])
         found = deeper

@@ -200,3 +200,25 @@ def test_a_large_folder_is_listed_once_and_again_when_it_changes(tmp_path, monke
     for pause in (0, 0.1):
         time.sleep(pause)
         assert prepare(tmp_path / "model_7_steps.zip").normalization == name.encode()
+
+
+def test_checkpoints_are_found_under_any_name(tmp_path):
+    import torch
+    from stable_baselines3.common.save_util import save_to_zip_file
+
+    from scrimmage.shared.run_folders.trees import find_runs
+
+    run = tmp_path / "seed1"
+    run.mkdir()
+    weights = torch.nn.Linear(4, 2).state_dict()
+    names = ["model_100.pth.tar", "model_200.pkl", "model_300", "model_400.old", "model_500.sb3"]
+    for name in (*names[:3], "optimizer_300", "model_600.pt.tmp"):
+        torch.save(weights, run / name)
+    torch.save(weights, run / names[3], _use_new_zipfile_serialization=False)
+    save_to_zip_file(run / names[4], data={}, params={"policy": weights})
+    (run / "args.pkl").write_bytes(b"\x80\x04}.")
+    (run / "LICENSE").write_text("MIT")
+    assert [path.name for path in find(run)[0]] == names
+    for pattern in ("seed{seed}", "seed{seed}/*"):
+        (found,) = find_runs(tmp_path / pattern)
+        assert list(found.steps.values()) == [100, 200, 300, 400, 500]

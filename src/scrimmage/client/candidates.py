@@ -126,7 +126,8 @@ def _expand(policies: Sequence[Any]) -> tuple[list[Any], list[tuple[Path, str]]]
             others = f" It has {len(passed):,} other files." if passed else ""
             message = (
                 f"There is no checkpoint in or below {label(policy)}. Looked for files ending in "
-                f"{', '.join(SUFFIXES)}.{others}"
+                f"{', '.join(SUFFIXES)}, and for others that PyTorch or Stable-Baselines3 saved."
+                f"{others}"
             )
             raise ScrimmageError("nothing_to_rank", message)
         sources += map(Found, checkpoints)

@@ -131,8 +131,8 @@ class Supervisor:
             return True
         if own.digest() == stack.surroundings.digest():
             return False
-        other_packages = not own.imports_like(stack.surroundings)
-        return bool(plugins) or other_packages or self._has_installed_plugins
+        other_libraries = not own.runs_libraries_like(stack.surroundings)
+        return bool(plugins) or other_libraries or self._has_installed_plugins
 
     @cached_property
     def _has_installed_plugins(self) -> bool:

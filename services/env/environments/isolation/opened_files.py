@@ -1,6 +1,6 @@
 """The files that foreign code has read, so that a process which holds an old one is not used again.
 
-Python's audit events show what Python code opens. A file that compiled code opens is not seen.
+Python's audit events show what Python code opens. `compiled_reads` finds what compiled code opens.
 """
 
 import os
@@ -15,6 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import scrimmage
+from scrimmage.services.env.environments.isolation.compiled_reads import (
+    MujocoModels,
+    files_named_in,
+)
 from scrimmage.services.env.environments.isolation.protocol import ChildChannel
 
 Stamp = tuple[bytes, int | None]
@@ -42,6 +46,8 @@ class ReportingChannel(ChildChannel):
         self._seen: set[tuple[str, bool]] = set()
         # Installed modules are too many to watch, and an upgrade changes their folder.
         self._new: list[Stamp] = [(path, _changed_at(path)) for path in map(os.fsencode, packages)]
+        self._mujoco = MujocoModels(lambda path: self._note(path, is_written=False))
+        self._mujoco.watch_loaders()
         sys.addaudithook(self._on_event)
 
     def send(self, record: Any) -> None:
@@ -56,8 +62,13 @@ class ReportingChannel(ChildChannel):
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and not isinstance(arguments[0], int):
             self._note(arguments[0], is_written=bool(arguments[2] & _WRITING))
-        elif event == "import" and arguments[1]:  # Only a compiled module's event names its file.
-            self._note(arguments[1], is_written=False)
+        elif event == "import":
+            self._mujoco.watch_loaders()
+            if arguments[1]:  # Only a compiled module's event names its file.
+                self._note(arguments[1], is_written=False)
+        elif event == "exec" and not arguments[0].co_filename.startswith(("<", *self._installed)):
+            for path in files_named_in(arguments[0]):
+                self._note(path, is_written=False)
 
     def _note(self, name: Any, is_written: bool) -> None:
         path = str(Path(os.fsdecode(name)).absolute())

@@ -14,6 +14,8 @@ _IGNORED_VARIABLES = (
     # The launcher sets these for its workers.
     *("SCRIMMAGE_*", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
     *("ORT_DISABLE_TELEMETRY", "SPT_NOENV"),
+    # Importing Gymnasium or PettingZoo sets these.
+    *("PYGAME_HIDE_SUPPORT_PROMPT", "SDL_AUDIODRIVER"),
     # These tell one terminal, login or container from the next.
     *("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "HOSTNAME", "WINDOWID", "GPG_TTY", "STY"),
     *("TERM", "TERM_*", "COLORTERM", "TMUX", "TMUX_PANE", "SSH_*", "XDG_SESSION_*", "VSCODE_*"),
@@ -32,12 +34,7 @@ class Surroundings:
     variables: dict[str, str]
 
     def digest(self) -> str:
-        relevant = {
-            name: value
-            for name, value in self.variables.items()
-            if not any(fnmatchcase(name, pattern) for pattern in _IGNORED_VARIABLES)
-        }
-        return digest_of([self.folder, self.installation, relevant])
+        return digest_of([self.folder, self.installation, self._relevant_variables()])
 
     def workspace(self, plugins: Sequence[str]) -> str:
         """The id of the workers that run `plugins`, from those paths, in these surroundings.
@@ -46,9 +43,20 @@ class Surroundings:
         """
         return digest_of([self.digest(), list(plugins)])
 
-    def imports_like(self, other: "Surroundings") -> bool:
-        same_path = self.variables.get("PYTHONPATH") == other.variables.get("PYTHONPATH")
-        return same_path and self.installation == other.installation
+    def runs_libraries_like(self, other: "Surroundings") -> bool:
+        """Libraries read variables too: `BABYAI_DONE_ACTIONS` changes what BabyAI rewards.
+
+        The folder does not count, since no argument of a library's environment may name a file.
+        """
+        same_variables = self._relevant_variables() == other._relevant_variables()
+        return same_variables and self.installation == other.installation
+
+    def _relevant_variables(self) -> dict[str, str]:
+        return {
+            name: value
+            for name, value in self.variables.items()
+            if not any(fnmatchcase(name, pattern) for pattern in _IGNORED_VARIABLES)
+        }
 
 
 def current() -> Surroundings:

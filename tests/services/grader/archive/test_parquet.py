@@ -65,6 +65,7 @@ def test_a_folder_has_the_columns_that_first_appear_in_a_later_file(tmp_path):
         file = parquet.encode([wire.pack(batch)], plan)
         assert parquet.decode(file) == [wire.pack(batch)]
         (tmp_path / f"{batch['start']}.parquet").write_bytes(file)
+    assert pq.read_table(tmp_path)["metrics.hits_0"].to_pylist() == [None, 3]
     table = pandas.read_parquet(tmp_path)
     assert table["counts.illegal_actions_0"].tolist() == [0, 2]
     np.testing.assert_equal(table["metrics.hits_0"].to_numpy(), [np.nan, 3])
