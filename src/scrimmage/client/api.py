@@ -266,7 +266,15 @@ class ApiClient(Jobs):
     ) -> Result:
         """Post a job. It is cancelled if the wait is interrupted, or if `progress` raises."""
         headers = {"Idempotency-Key": segment(idempotency_key or secrets.token_hex())}
-        job = kind.of(await self._http.request("POST", path, json=body, headers=headers))
+        posting = asyncio.create_task(self._http.request("POST", path, json=body, headers=headers))
+        try:
+            job = kind.of(await asyncio.shield(posting))
+        except asyncio.CancelledError:
+            # The job may already be running, while the gateway waits for the disk to answer.
+            with suppress(ScrimmageError, TimeoutError):
+                async with asyncio.timeout(2):
+                    await self.cancel(kind.of(await posting))
+            raise
         try:
             return await self.wait(job, progress) if wait else job
         except (RunFailed, Unavailable):
