@@ -19,8 +19,8 @@ from benchmarks.pools import Floats, FreeForAll, Generator, table_simulator, tru
 from benchmarks.simulated import Simulator, episodes_of, make_plan, play
 from scrimmage.services.grader.judges.league import History, LeagueJudge
 from scrimmage.services.grader.judges.ranking import RankingJudge
-from scrimmage.shared.contracts.plans import LeagueEntry, Plan, Roster
-from scrimmage.shared.contracts.rating_requests import RankingRequest
+from scrimmage.shared.contracts.jobs.plans import LeagueEntry, Plan, Roster
+from scrimmage.shared.contracts.requests.ratings import RankingRequest
 
 Pool = Callable[[Generator], Floats]
 Document = dict[str, Any]

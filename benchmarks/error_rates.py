@@ -18,7 +18,7 @@ from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
 from scrimmage.services.grader.judges.matchmakers import Fixtures
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.statistics import schedule
-from scrimmage.shared.contracts.jobs import Round
+from scrimmage.shared.contracts.jobs.kinds import Round
 
 Pool = Callable[[np.random.Generator], NDArray[np.float64]]
 

@@ -18,11 +18,11 @@ from scrimmage.services.env.environments import games
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.runs.batch_sizes import QUICK_BATCH
 from scrimmage.services.policy.engines.devices import load_network
-from scrimmage.shared.contracts import rng
-from scrimmage.shared.contracts.environments import EnvChoice
-from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
-from scrimmage.shared.contracts.plans import Policy
-from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared import rng
+from scrimmage.shared.contracts.environments.specs import EnvChoice
+from scrimmage.shared.contracts.jobs.plans import Policy
+from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.networks import batching
 
 CORES = len(os.sched_getaffinity(0))

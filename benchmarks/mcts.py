@@ -16,9 +16,9 @@ from scrimmage.services.env.environments import games
 from scrimmage.services.env.environments.games.mcts import search
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.grader.statistics import elo
-from scrimmage.shared.contracts.environments import EnvChoice
-from scrimmage.shared.contracts.plans import CALLER
-from scrimmage.shared.contracts.rng import ACTION_NOISE, derive, env_seeds
+from scrimmage.shared.contracts.environments.specs import EnvChoice
+from scrimmage.shared.contracts.jobs.plans import CALLER
+from scrimmage.shared.rng import ACTION_NOISE, derive, env_seeds
 
 GAMES_BY_SIMULATIONS = {100: 800, 1000: 200}
 SPEED_TARGET, ELO_TARGET = 3.0, -30.0

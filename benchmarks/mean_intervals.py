@@ -17,8 +17,8 @@ from scrimmage.services.grader.judges.duel import ReturnDuelJudge
 from scrimmage.services.grader.judges.run import RunJudge
 from scrimmage.services.grader.statistics import means
 from scrimmage.services.grader.statistics.moments import Moments
-from scrimmage.shared.contracts.limits import RATE, Limits
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.limits import RATE, Limits
 
 TRIALS = 1000
 EPISODES = (10, 30, 100)

@@ -18,8 +18,8 @@ from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.rating_race import RatingRaceJudge
 from scrimmage.services.grader.judges.return_race import ReturnRaceJudge
 from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
-from scrimmage.shared.contracts.metrics import RETURN
-from scrimmage.shared.contracts.plans import Roster
+from scrimmage.shared.contracts.environments.metrics import RETURN
+from scrimmage.shared.contracts.jobs.plans import Roster
 
 Floats = NDArray[np.float64]
 

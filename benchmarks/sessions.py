@@ -22,7 +22,7 @@ import psutil
 import scrimmage
 from benchmarks import networks
 from benchmarks.harness import REPEATS, Workload, default_stack, report, worker_megabytes
-from scrimmage.live.gym import LiveEnv
+from scrimmage.client.live.gym import LiveEnv
 
 SECONDS = 1.0
 NUM_ENVS = 256

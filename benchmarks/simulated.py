@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scrimmage.services.grader.judges.judge import Judge
-from scrimmage.shared.contracts import rng
-from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
-from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.plans import Plan, Player, Policy
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared import rng
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Side
+from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan, Player, Policy
+from scrimmage.shared.contracts.policies.names import PolicyKind
 
 Simulator = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], tuple[NDArray[Any], Any]]
 """From players and sides `[episodes, positions]` and counters, to returns and digests (or None)."""

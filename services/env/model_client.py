@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from scrimmage.services.env.play.model_turns import AskModels
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.language_models import ModelName, ModelReply
-from scrimmage.shared.contracts.model_calls import AskModel
+from scrimmage.shared.contracts.messages.model_calls import AskModel
+from scrimmage.shared.contracts.policies.language_models import ModelName, ModelReply
 from scrimmage.shared.runtime.models import call_model
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS

@@ -5,12 +5,12 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from scrimmage.shared.contracts.calls import Infer
 from scrimmage.shared.contracts.errors import Unavailable
-from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.messages import Inference, InferenceReply, InferenceRequest
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.batches import Inference, InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.messages.calls import Infer
+from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
 from scrimmage.shared.runtime import inference

@@ -28,20 +28,20 @@ from scrimmage.services.env.runs.samples import Samples
 from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
 from scrimmage.services.env.runs.shard_runner import ShardRunner
 from scrimmage.services.env.sessions.manager import SessionManager
-from scrimmage.shared.contracts.calls import (
+from scrimmage.shared.contracts.environments.specs import EnvEntry, EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.batches import Inference
+from scrimmage.shared.contracts.messages.calls import (
     DescribeEnv,
     ExploitPolicy,
     ListEnvs,
     PlayRandomly,
     RenderEpisode,
 )
-from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
-from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.messages import Inference
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.messages.spot_checks import PlaySample, RenewProcesses
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.contracts.spot_checks import PlaySample, RenewProcesses
 from scrimmage.shared.networks.runner import NetworkRunner
 from scrimmage.shared.runtime.attempts import Attempts
 from scrimmage.shared.runtime.logs import current_job

@@ -29,9 +29,9 @@ from scrimmage.services.gateway.routes import (
 )
 from scrimmage.services.gateway.routes.jobs import job_routes
 from scrimmage.services.gateway.routing import JSON, Route, openapi
-from scrimmage.shared.contracts.populations import PopulationRequest
-from scrimmage.shared.contracts.requests import RunRequest
-from scrimmage.shared.contracts.results import PopulationDocument, RunDocument
+from scrimmage.shared.contracts.requests.populations import PopulationRequest
+from scrimmage.shared.contracts.requests.runs import RunRequest
+from scrimmage.shared.contracts.results.runs import PopulationDocument, RunDocument
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store.disk import StoreDisk

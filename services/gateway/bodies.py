@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
-from scrimmage.shared.contracts.deletions import DeletionOptions
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.populations import PopulationRequest
-from scrimmage.shared.contracts.requests import PLUGINS_HEADER
-from scrimmage.shared.contracts.session_requests import ResetRequest, StepRequest
+from scrimmage.shared.contracts.requests.deletions import DeletionOptions
+from scrimmage.shared.contracts.requests.populations import PopulationRequest
+from scrimmage.shared.contracts.requests.runs import PLUGINS_HEADER
+from scrimmage.shared.contracts.requests.sessions import ResetRequest, StepRequest
 from scrimmage.shared.runtime.settings import MB, settings
 
 log = logging.getLogger(__name__)

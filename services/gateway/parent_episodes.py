@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs import JobStatus
+from scrimmage.shared.contracts.jobs.kinds import JobStatus
 from scrimmage.shared.store.jobs.records import Job, JobStore, job_id_for
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from scrimmage.services.gateway.context import Context
-from scrimmage.shared.contracts.results import JobListing
+from scrimmage.shared.contracts.results.runs import JobListing
 from scrimmage.shared.store.jobs.records import Job
 from scrimmage.shared.store.policies import SHORTEST_ID_PREFIX
 from scrimmage.shared.store.sessions.listing import open_sessions

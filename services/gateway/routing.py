@@ -11,8 +11,8 @@ from pydantic import BaseModel, TypeAdapter
 
 from scrimmage import __version__
 from scrimmage.services.gateway.bodies import Handler
-from scrimmage.shared.contracts.documents import Document
-from scrimmage.shared.contracts.results import Failure
+from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.shared.contracts.results.runs import Failure
 
 JSON, FORM = "application/json", "multipart/form-data"
 REFERENCE = "#/components/schemas/{model}"

@@ -8,16 +8,9 @@ from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.admission.sessions import admit_session
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.heartbeats import Worker
-from scrimmage.shared.contracts.live_steps import PlaySession, TimeStep, Verb
-from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.contracts.session_requests import (
-    ResetRequest,
-    SessionRequest,
-    StateRequest,
-    StepRequest,
-)
-from scrimmage.shared.contracts.sessions import (
+from scrimmage.shared.contracts.messages.heartbeats import Worker
+from scrimmage.shared.contracts.messages.live_steps import PlaySession, TimeStep, Verb
+from scrimmage.shared.contracts.messages.sessions import (
     NOT_OWNER,
     AdoptSession,
     DropSession,
@@ -25,6 +18,13 @@ from scrimmage.shared.contracts.sessions import (
     SessionDocument,
     SessionPlan,
 )
+from scrimmage.shared.contracts.requests.sessions import (
+    ResetRequest,
+    SessionRequest,
+    StateRequest,
+    StepRequest,
+)
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import CALL_ATTEMPTS, WORKER_LOST, Node, workers_died
 from scrimmage.shared.store.sessions.records import SessionRecord, SessionStore
 

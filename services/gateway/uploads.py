@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from scrimmage.shared.contracts.archive import CHUNK_BYTES
-from scrimmage.shared.contracts.uploads import (
+from scrimmage.shared.contracts.messages.archive import CHUNK_BYTES
+from scrimmage.shared.contracts.messages.uploads import (
     HEAD_BYTES,
     ReadUploadChunk,
     UploadedFile,

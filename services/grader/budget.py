@@ -10,13 +10,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scrimmage.shared.contracts.counts import Count
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.messages import Shard
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.results import Summary
+from scrimmage.shared.contracts.jobs.counts import Count
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.batches import Shard
+from scrimmage.shared.contracts.policies.names import PolicyKind
+from scrimmage.shared.contracts.results.runs import Summary
 
 GROWTH = 4
 """A wave is at most this many times the episodes from which their cost is known."""

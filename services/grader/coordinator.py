@@ -15,11 +15,11 @@ from scrimmage.services.grader.judges.kinds import conclude
 from scrimmage.services.grader.judges.metrics import MetricTally
 from scrimmage.services.grader.reuse import PlayedEpisodes
 from scrimmage.services.grader.schedule import Schedule
-from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import Unavailable
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.messages import Inference, Outcomes, Shard
-from scrimmage.shared.contracts.plans import Plan, Reuse
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan, Reuse
+from scrimmage.shared.contracts.messages.batches import Inference, Outcomes, Shard
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import retry_unavailable, wait_or_timeout

@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.contracts.counts import Count
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.results import PlayerCounts, ReplyCounts, Summary, Tokens
-from scrimmage.shared.contracts.wording import listed
+from scrimmage.shared.contracts.jobs.counts import Count
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.policies.names import PolicyKind
+from scrimmage.shared.contracts.results.runs import PlayerCounts, ReplyCounts, Summary, Tokens
+from scrimmage.shared.wording import listed
 
 AnySummary = TypeVar("AnySummary", bound=Summary)
 MAX_NAMED = 5

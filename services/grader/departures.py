@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges.league import History
 from scrimmage.shared.admission.catalogs import Catalogs
-from scrimmage.shared.contracts.deletions import LeaveLeague
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.requests.deletions import LeaveLeague
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import JobStore
 from scrimmage.shared.store.leagues.records import League, LeagueMember, LeagueStore, with_players

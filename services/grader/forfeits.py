@@ -1,9 +1,9 @@
 """Fails a job in which a forfeit could score better than playing on."""
 
-from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs import JobKind
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import JobKind
+from scrimmage.shared.contracts.jobs.plans import Plan
 
 _PLAY_ON = 'Pass `on_illegal="random"` to play such episodes to their end'
 

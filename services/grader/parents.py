@@ -19,18 +19,18 @@ from scrimmage.shared.admission import parents
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan, SweepPlan
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs import JobKind, JobStatus
-from scrimmage.shared.contracts.parent_requests import ComparisonRequest, ParentRequest
-from scrimmage.shared.contracts.parent_results import SweepFindings, SweepPoint
-from scrimmage.shared.contracts.plans import Plan, Reuse
-from scrimmage.shared.contracts.results import RunDocument, Summary
+from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus
+from scrimmage.shared.contracts.jobs.plans import Plan, Reuse
+from scrimmage.shared.contracts.requests.parents import ComparisonRequest, ParentRequest
+from scrimmage.shared.contracts.results.parents import SweepFindings, SweepPoint
+from scrimmage.shared.contracts.results.runs import RunDocument, Summary
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.contracts.wording import listed
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import run_until_first, wait_or_timeout
 from scrimmage.shared.store.jobs.notifier import JobNotifier
 from scrimmage.shared.store.jobs.queues import Commit, JobQueue, Progress, StaleJob
 from scrimmage.shared.store.jobs.records import Job, JobStore, job_id_for
+from scrimmage.shared.wording import listed
 
 EPISODES_PER_WORKER, MOST_RUNS = 16, 32
 COMMIT_SECONDS = 0.25

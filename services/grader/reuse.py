@@ -19,13 +19,13 @@ from numpy.typing import NDArray
 from scrimmage import __version__
 from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared.admission.spot_checks import SamplePlayer
-from scrimmage.shared.contracts import spot_checks
-from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.messages import MAX_SHARD, Shard
-from scrimmage.shared.contracts.plans import Plan, Reuse
-from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan, Reuse
+from scrimmage.shared.contracts.messages import spot_checks
+from scrimmage.shared.contracts.messages.batches import MAX_SHARD, Shard
+from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Job, JobStore
 from scrimmage.shared.store.played import PlayedIndex

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.counts import by_position
-from scrimmage.shared.contracts import rng
-from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.messages import MAX_SHARD, Outcomes, Shard
-from scrimmage.shared.contracts.metrics import kept_metrics
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared import rng
+from scrimmage.shared.contracts.environments.metrics import kept_metrics
+from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.batches import MAX_SHARD, Outcomes, Shard
 
 SHARDS_PER_ROUND = 64
 """Enough for workers to share a round evenly, and for its progress to show."""

@@ -11,12 +11,12 @@ from scrimmage.services.grader.coordinator import MAX_WARNINGS
 from scrimmage.services.grader.counts import PlayerTotals, by_position
 from scrimmage.services.grader.judges.run import RunJudge
 from scrimmage.services.grader.snapshots import restored, snapshot
-from scrimmage.shared.contracts.counts import Count
-from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.live_steps import FinishedEpisodes
-from scrimmage.shared.contracts.sessions import GradeSession, SessionPlan, SessionSummary
+from scrimmage.shared.contracts.jobs.counts import Count
+from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.messages.live_steps import FinishedEpisodes
+from scrimmage.shared.contracts.messages.sessions import GradeSession, SessionPlan, SessionSummary
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import forever

@@ -6,7 +6,7 @@ Attributes' names are thereby stored. One that a snapshot lacks keeps its starti
 import copy
 from typing import Any, TypeVar
 
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.jobs.plans import Plan
 
 Accumulator = TypeVar("Accumulator")
 

@@ -12,11 +12,11 @@ from scrimmage.services.grader.parents import ParentCoordinator
 from scrimmage.services.grader.sessions import SessionGrader
 from scrimmage.shared.admission import leagues
 from scrimmage.shared.admission.jobs import Admission
-from scrimmage.shared.contracts.calls import RateLeague
-from scrimmage.shared.contracts.deletions import LeaveLeague
 from scrimmage.shared.contracts.errors import Unavailable
-from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.parent_requests import ParentRequest
+from scrimmage.shared.contracts.messages.calls import RateLeague
+from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.requests.deletions import LeaveLeague
+from scrimmage.shared.contracts.requests.parents import ParentRequest
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.attempts import Attempts
 from scrimmage.shared.runtime.logs import current_job

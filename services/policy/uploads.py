@@ -7,14 +7,14 @@ from typing import BinaryIO
 
 from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.shared.contracts.errors import Unavailable
-from scrimmage.shared.contracts.policies import PolicyInfo, ReadOptions, StoredPolicy
-from scrimmage.shared.contracts.uploads import (
+from scrimmage.shared.contracts.messages.uploads import (
     ReadCheckpoint,
     ReadUploadChunk,
     UploadedFile,
     explaining_disk_faults,
     upload_lost,
 )
+from scrimmage.shared.contracts.policies.records import PolicyInfo, ReadOptions, StoredPolicy
 from scrimmage.shared.runtime.node import WORKER_LOST, Node
 from scrimmage.shared.store.policies import PolicyStore
 

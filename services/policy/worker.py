@@ -7,11 +7,11 @@ from weakref import WeakValueDictionary
 
 from scrimmage.services.policy.engines.devices import load_network, require_device
 from scrimmage.services.policy.uploads import UploadReader
-from scrimmage.shared.contracts.calls import Infer
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.messages.calls import Infer
+from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.messages.uploads import ReadCheckpoint
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.contracts.uploads import ReadCheckpoint
 from scrimmage.shared.networks.batching import PendingRequest
 from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.runner import NetworkRunner

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from scrimmage.shared.admission import atari
-from scrimmage.shared.contracts.environments import EnvChoice, Side
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvChoice, Side
+from scrimmage.shared.contracts.environments.wrappers import other_wrappers
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.networks import SB3_ALGORITHMS, UNKNOWN_TRAINERS
-from scrimmage.shared.contracts.plans import Plan, Policy
-from scrimmage.shared.contracts.policies import PolicyInfo
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.requests import PlayRequest
-from scrimmage.shared.contracts.spaces import Space
-from scrimmage.shared.contracts.wrappers import other_wrappers
+from scrimmage.shared.contracts.jobs.plans import Plan, Policy
+from scrimmage.shared.contracts.policies.names import PolicyKind
+from scrimmage.shared.contracts.policies.networks import SB3_ALGORITHMS, UNKNOWN_TRAINERS
+from scrimmage.shared.contracts.policies.records import PolicyInfo
+from scrimmage.shared.contracts.requests.runs import PlayRequest
 from scrimmage.shared.networks.fit import can_sample, check_fit, check_head, find_sources
 
 _UNBOUNDED = 1e30

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
+from scrimmage.shared.contracts.environments.wrappers import ATARI, parse_wrappers
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.policies import PolicyInfo
-from scrimmage.shared.contracts.wrappers import ATARI, parse_wrappers
+from scrimmage.shared.contracts.policies.records import PolicyInfo
 
 _FRAME_SKIPS = {r"ALE/\w+-v5": 4, r"\w+NoFrameskip-v[04]": 1}
 """The frames that the emulator itself plays in a step, by the pattern of the id."""

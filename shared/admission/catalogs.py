@@ -5,10 +5,16 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeVar
 
-from scrimmage.shared.contracts.calls import Call, DescribeEnv, ListEnvs, PlayRandomly, Reply
-from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.plans import RANDOM, Plan
+from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan
+from scrimmage.shared.contracts.messages.calls import (
+    Call,
+    DescribeEnv,
+    ListEnvs,
+    PlayRandomly,
+    Reply,
+)
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 

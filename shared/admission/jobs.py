@@ -9,14 +9,14 @@ from scrimmage.shared.admission import as_trained, rosters
 from scrimmage.shared.admission.catalogs import Catalogs
 from scrimmage.shared.admission.language_models import fitted_model, resolve_model
 from scrimmage.shared.contracts.arguments import abridged, canonical, name_of
-from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.jobs import JobKind
-from scrimmage.shared.contracts.plans import Plan, Player, Policy, Reuse
-from scrimmage.shared.contracts.policies import PolicyInfo
-from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
-from scrimmage.shared.contracts.rating_requests import RankingRequest, RatingRequest
-from scrimmage.shared.contracts.requests import (
+from scrimmage.shared.contracts.jobs.kinds import JobKind
+from scrimmage.shared.contracts.jobs.plans import Plan, Player, Policy, Reuse
+from scrimmage.shared.contracts.policies.names import PolicyKind, parse_name
+from scrimmage.shared.contracts.policies.records import PolicyInfo
+from scrimmage.shared.contracts.requests.ratings import RankingRequest, RatingRequest
+from scrimmage.shared.contracts.requests.runs import (
     Entrant,
     JobRequest,
     PlayRequest,

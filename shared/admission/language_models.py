@@ -1,11 +1,11 @@
 """Admission of `llm:NAME(K=V,...)`: which model it is, and whether it can play."""
 
-from scrimmage.shared.contracts.environments import EnvSpec, Side
+from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.language_models import ModelName
-from scrimmage.shared.contracts.model_calls import CheckModel
-from scrimmage.shared.contracts.plans import Policy
-from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.jobs.plans import Policy
+from scrimmage.shared.contracts.messages.model_calls import CheckModel
+from scrimmage.shared.contracts.policies.language_models import ModelName
+from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.runtime.models import call_model, require_declared
 from scrimmage.shared.runtime.node import Node
 

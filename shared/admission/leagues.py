@@ -1,7 +1,7 @@
 """A job's entry into its league. It follows the job's creation, so a refusal changes nothing."""
 
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import LeagueEntry, Plan
+from scrimmage.shared.contracts.jobs.plans import LeagueEntry, Plan
 from scrimmage.shared.store.jobs.records import Job
 from scrimmage.shared.store.leagues.records import (
     MAX_PLAYERS,

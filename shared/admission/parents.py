@@ -15,7 +15,8 @@ from scrimmage.shared.admission.checkpoint_order import (
 from scrimmage.shared.comparisons.normalization import fixed_bounds
 from scrimmage.shared.comparisons.tables import setting_text
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.parent_requests import (
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.requests.parents import (
     ALL_TASKS,
     ComparisonRequest,
     ParentRequest,
@@ -23,9 +24,8 @@ from scrimmage.shared.contracts.parent_requests import (
     TrainedPolicy,
     UnreadRun,
 )
-from scrimmage.shared.contracts.parent_results import UnplayedCheckpoint
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.requests import Entrant, RunRequest
+from scrimmage.shared.contracts.requests.runs import Entrant, RunRequest
+from scrimmage.shared.contracts.results.parents import UnplayedCheckpoint
 from scrimmage.shared.run_folders.steps import step_in_name
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from scrimmage.shared.admission import sides
 from scrimmage.shared.admission.leagues import joined, place_of
-from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import Plan, Roster
-from scrimmage.shared.contracts.policy_names import parse_name
-from scrimmage.shared.contracts.rating_requests import (
+from scrimmage.shared.contracts.jobs.plans import Plan, Roster
+from scrimmage.shared.contracts.policies.names import parse_name
+from scrimmage.shared.contracts.requests.ratings import (
     Candidate,
     DuelRequest,
     LeagueRequest,

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 
 from scrimmage.shared.admission.jobs import Admission, NamedPolicy, as_entrants, fitted
-from scrimmage.shared.contracts.environments import EnvSpec, Side
+from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import CALLER, Player, Policy
-from scrimmage.shared.contracts.policy_names import parse_name
-from scrimmage.shared.contracts.session_requests import ALTERNATE, SessionRequest
-from scrimmage.shared.contracts.sessions import SessionPlan
+from scrimmage.shared.contracts.jobs.plans import CALLER, Player, Policy
+from scrimmage.shared.contracts.messages.sessions import SessionPlan
+from scrimmage.shared.contracts.policies.names import parse_name
+from scrimmage.shared.contracts.requests.sessions import ALTERNATE, SessionRequest
 from scrimmage.shared.runtime.settings import settings
 
 log = logging.getLogger(__name__)

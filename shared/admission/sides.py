@@ -3,11 +3,11 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_requests import DuelRequest, RatingRequest
-from scrimmage.shared.contracts.requests import Entrant
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.requests.ratings import DuelRequest, RatingRequest
+from scrimmage.shared.contracts.requests.runs import Entrant
 
 if TYPE_CHECKING:
     from scrimmage.shared.admission.jobs import Admission

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from scrimmage.shared.admission.catalogs import Catalogs
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.spot_checks import PlayedSample, PlaySample, RenewProcesses
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.contracts.spot_checks import PlayedSample, PlaySample, RenewProcesses
 from scrimmage.shared.runtime.node import Node
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.shared.comparisons.scores import Floats
-from scrimmage.shared.contracts.parent_results import Improvement
+from scrimmage.shared.contracts.results.parents import Improvement
 
 _MOST_OPEN_PAIRS = 3
 

@@ -13,8 +13,8 @@ from scrimmage.shared.comparisons.improvement import MOST_SEEDS, Improvements
 from scrimmage.shared.comparisons.normalization import fixed_bounds, observed_bounds
 from scrimmage.shared.comparisons.scores import Floats, Scores, Seeds, unseen_reach
 from scrimmage.shared.comparisons.statistics import Estimate
-from scrimmage.shared.contracts.parent_requests import ComparisonRequest
-from scrimmage.shared.contracts.parent_results import (
+from scrimmage.shared.contracts.requests.parents import ComparisonRequest
+from scrimmage.shared.contracts.results.parents import (
     AlgorithmResult,
     ComparisonFindings,
     Curve,
@@ -25,7 +25,7 @@ from scrimmage.shared.contracts.parent_results import (
     SeedMean,
     UnplayedCheckpoint,
 )
-from scrimmage.shared.contracts.wording import listed, natural
+from scrimmage.shared.wording import listed, natural
 
 AGGREGATES: dict[str, Callable[[Scores], Estimate]] = {
     "iqm": statistics.interquartile_mean,

@@ -13,7 +13,7 @@ import numpy as np
 
 from scrimmage.shared.comparisons.tables import AGGREGATE_TITLES, measure, setting_text
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plotting import literal, plotting
+from scrimmage.shared.reports.plotting import literal, plotting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from scrimmage.shared.contracts.limits import stated_limits
-from scrimmage.shared.contracts.spreadsheets import as_text
-from scrimmage.shared.contracts.wording import decimals
+from scrimmage.shared.limits import stated_limits
+from scrimmage.shared.reports.spreadsheets import as_text
+from scrimmage.shared.wording import decimals
 
 AGGREGATE_TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median"}
 AGGREGATE_TITLES |= {"optimality_gap": "Optimality gap"}

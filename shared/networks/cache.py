@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
-from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.network import Network, cpu_network
 from scrimmage.shared.networks.populations import Candidates

@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
-from scrimmage.shared.contracts.environments import Record, SpaceField
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import Record, SpaceField
+from scrimmage.shared.contracts.environments.wrappers import Wrap
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.networks import (
+from scrimmage.shared.contracts.policies.networks import (
     Activation,
     Description,
     Input,
@@ -21,8 +23,6 @@ from scrimmage.shared.contracts.networks import (
     Output,
     Squash,
 )
-from scrimmage.shared.contracts.spaces import Space
-from scrimmage.shared.contracts.wrappers import Wrap
 from scrimmage.shared.networks import tensor_files
 from scrimmage.shared.runtime.settings import MB, settings
 

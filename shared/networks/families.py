@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from scrimmage.shared.contracts.messages import InferenceRequest
+from scrimmage.shared.contracts.messages.batches import InferenceRequest
 from scrimmage.shared.networks.batching import PendingRequest, space_of
 from scrimmage.shared.networks.cache import LoadedPolicy
 from scrimmage.shared.networks.network import Network, family_outputs

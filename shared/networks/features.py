@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.contracts.networks import Description, Input
+from scrimmage.shared.contracts.policies.networks import Description, Input
 from scrimmage.shared.networks.description import Tensors
 from scrimmage.shared.networks.fit import Source
 

@@ -5,10 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scrimmage.shared.contracts.environments import EnvSpec, Side
-from scrimmage.shared.contracts.networks import MASK_KEYS, Description, Input, Misfit, flat_size
-from scrimmage.shared.contracts.policies import PolicyInfo
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
+from scrimmage.shared.contracts.policies.networks import (
+    MASK_KEYS,
+    Description,
+    Input,
+    Misfit,
+    flat_size,
+)
+from scrimmage.shared.contracts.policies.records import PolicyInfo
 
 ASK_MAX_ACTION = (
     "Tianshou's actor multiplies a tanh by max_action, which its file does not hold. Pass "

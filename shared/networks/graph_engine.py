@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.networks import Output
+from scrimmage.shared.contracts.policies.networks import Output
 from scrimmage.shared.networks.onnx_sessions import LANES, open_session
 from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler
 

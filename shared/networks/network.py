@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import check_actions, find_sources

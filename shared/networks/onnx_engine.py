@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from scrimmage.shared.contracts.networks import Layer
+from scrimmage.shared.contracts.policies.networks import Layer
 from scrimmage.shared.networks import onnx_writer
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.onnx_sessions import LANES, RUN_OPTIONS, open_session

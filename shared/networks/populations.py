@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.populations import Layout, Population
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.requests.populations import Layout, Population
 from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import find_sources
 from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.contracts import rng
+from scrimmage.shared import rng
 from scrimmage.shared.runtime.jit import kernel
 
 FEWEST_ROWS = 256

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, too_slow
-from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
 from scrimmage.shared.networks import batching, families
 from scrimmage.shared.networks.batching import PendingRequest
 from scrimmage.shared.networks.cache import NetworkCache

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.contracts import rng
+from scrimmage.shared import rng
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.networks import Output, Squash
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.policies.networks import Output, Squash
 from scrimmage.shared.runtime.jit import jitable, kernel
 
 Floats = NDArray[np.float32]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from scrimmage.shared.contracts.networks import Description, Layer
+from scrimmage.shared.contracts.policies.networks import Description, Layer
 from scrimmage.shared.networks.description import Tensors
 
 Shape = tuple[int, ...]

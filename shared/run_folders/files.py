@@ -10,8 +10,8 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.wording import natural
 from scrimmage.shared.run_folders.steps import step_in_name
+from scrimmage.shared.wording import natural
 
 SUFFIXES = (".zip", ".pt", ".pth", ".pt2", ".onnx", ".safetensors", ".cleanrl_model", ".ckpt")
 _SAVED_BY_TORCH_OR_SB3 = re.compile(

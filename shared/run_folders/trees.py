@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.wording import listed, natural
 from scrimmage.shared.run_folders.files import find, is_checkpoint, is_unzipped
 from scrimmage.shared.run_folders.steps import stage_in_name, step_in_name
+from scrimmage.shared.wording import listed, natural
 
 FIELDS = ("algo", "env", "seed", "step")
 MAX_BLANKS = 6

@@ -11,8 +11,13 @@ from typing import Any
 
 import yaml
 
+from scrimmage.shared.contracts.environments.wrappers import (
+    ATARI,
+    WrapperCall,
+    short_name,
+    wrap_text,
+)
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.wrappers import ATARI, WrapperCall, short_name, wrap_text
 from scrimmage.shared.run_folders.files import is_zoo_folder, listing
 
 _FRAME_STACK = "VecFrameStack"

@@ -5,8 +5,8 @@ import time
 from redis.exceptions import ResponseError
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.calls import Infer
-from scrimmage.shared.contracts.messages import InferenceRequest
+from scrimmage.shared.contracts.messages.batches import InferenceRequest
+from scrimmage.shared.contracts.messages.calls import Infer
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.connection import Command
 from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, RedisClient, entries_of

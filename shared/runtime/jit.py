@@ -8,7 +8,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
-from scrimmage.shared.contracts import rng
+from scrimmage.shared import rng
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,8 +1,8 @@
 """Calls to the policy worker that serves a language model."""
 
-from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.heartbeats import Worker
+from scrimmage.shared.contracts.messages.calls import Call, Reply
+from scrimmage.shared.contracts.messages.heartbeats import Worker
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 

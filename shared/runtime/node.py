@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.heartbeats import Worker, WorkerDetails
+from scrimmage.shared.contracts.messages.calls import Call, Reply
+from scrimmage.shared.contracts.messages.heartbeats import Worker, WorkerDetails
 from scrimmage.shared.contracts.roles import Role, StartedBy
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.meters import Meters

@@ -22,8 +22,8 @@ from typing import Any, TypeVar
 from redis.exceptions import ResponseError
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, too_slow
+from scrimmage.shared.contracts.messages.calls import Call, Reply
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.connection import Command
 from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, RedisClient, entries_of

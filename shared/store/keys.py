@@ -5,7 +5,7 @@ Stored data depends on these spellings, including the field names of the tuples.
 
 from typing import NamedTuple
 
-from scrimmage.shared.contracts.policy_names import parse_name
+from scrimmage.shared.contracts.policies.names import parse_name
 
 GROUP = "workers"
 """The consumer group of every stream that has one."""

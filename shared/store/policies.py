@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.archive import ArchivedFile
-from scrimmage.shared.contracts.deletions import LONGEST_HOLD_SECONDS
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.policies import StoredPolicy
-from scrimmage.shared.contracts.uploads import upload_lost
+from scrimmage.shared.contracts.messages.archive import ArchivedFile
+from scrimmage.shared.contracts.messages.uploads import upload_lost
+from scrimmage.shared.contracts.policies.records import StoredPolicy
+from scrimmage.shared.contracts.requests.deletions import LONGEST_HOLD_SECONDS
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.store import keys

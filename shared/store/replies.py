@@ -5,7 +5,7 @@ from itertools import product
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.language_models import ATTEMPTS, ModelReply, ModelTurn
+from scrimmage.shared.contracts.policies.language_models import ATTEMPTS, ModelReply, ModelTurn
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.store import keys

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.archive import JobFiles
-from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.trajectories import Trajectories
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.trajectories import Trajectories
+from scrimmage.shared.contracts.messages.archive import JobFiles
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store import keys
 from scrimmage.shared.store.archive.client import ArchiveClient

@@ -8,11 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scrimmage.client.asynchronous import AsyncClient, connect_async
+    from scrimmage.client.blocking import Client, connect
     from scrimmage.client.comparisons import compare_scores
     from scrimmage.client.results import RunFailed
     from scrimmage.client.trackers import Tracker
-    from scrimmage.sdk.asynchronous import AsyncClient, connect_async
-    from scrimmage.sdk.blocking import Client, connect
     from scrimmage.shared.contracts.errors import ScrimmageError
 
 __version__ = "0.2.0"
@@ -29,10 +29,10 @@ __all__ = [
 
 # The client is imported on first use, because workers import this package and do not need it.
 _MODULES = {
-    "AsyncClient": "sdk.asynchronous",
-    "connect_async": "sdk.asynchronous",
-    "Client": "sdk.blocking",
-    "connect": "sdk.blocking",
+    "AsyncClient": "client.asynchronous",
+    "connect_async": "client.asynchronous",
+    "Client": "client.blocking",
+    "connect": "client.blocking",
     "compare_scores": "client.comparisons",
     "Tracker": "client.trackers",
     "RunFailed": "client.results",

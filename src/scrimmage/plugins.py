@@ -10,8 +10,8 @@ from scrimmage.services.env.environments.contract import (
 )
 from scrimmage.services.env.environments.plugins.registry import bot, environment
 from scrimmage.services.env.environments.plugins.wrappers import wrapper
-from scrimmage.shared.contracts.environments import Side
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import Side
 
 __all__ = [
     "DRAW",

@@ -19,10 +19,10 @@ from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 
 from scrimmage.checkpoints import Upload, prepare
 from scrimmage.checkpoints.live_envs import recipe_of
+from scrimmage.client.blocking import Client, connect
 from scrimmage.client.downloads import replacing
 from scrimmage.client.results import Run
 from scrimmage.client.uploads import split_options
-from scrimmage.sdk.blocking import Client, connect
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 

@@ -9,7 +9,7 @@ from scrimmage.services.env.play.illegal import after_forfeit
 from scrimmage.services.policy.language_models.answers import read_answer, split_thoughts
 from scrimmage.shared.contracts.arguments import abridged, arguments_of, canonical, with_arguments
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.language_models import ModelName, model_servers
+from scrimmage.shared.contracts.policies.language_models import ModelName, model_servers
 
 CELLS = [{"cell_1": 1, "cell_4": 4, "cell_8": 8, "cell_12": 12}]
 

@@ -11,8 +11,8 @@ import pytest
 import scrimmage
 from scrimmage import ScrimmageError
 from scrimmage.launcher.ports import LOOPBACK, listen, url_of
-from scrimmage.shared.contracts.parent_requests import ComparisonRequest
-from scrimmage.shared.contracts.rating_requests import DuelRequest
+from scrimmage.shared.contracts.requests.parents import ComparisonRequest
+from scrimmage.shared.contracts.requests.ratings import DuelRequest
 from tests.agents.scripted_server import KEY, Scripted, first_legal, legal_in
 from tests.cluster import until
 from tests.conftest import ROOT

@@ -7,7 +7,7 @@ import pytest
 
 from scrimmage import ScrimmageError
 from scrimmage.services.policy.language_models import server as model_server
-from scrimmage.shared.contracts.language_models import ModelOptions, ModelServer
+from scrimmage.shared.contracts.policies.language_models import ModelOptions, ModelServer
 from scrimmage.shared.runtime.settings import Settings
 from tests.agents.scripted_server import KEY, MODEL, Scripted, first_legal
 

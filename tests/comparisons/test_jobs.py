@@ -12,8 +12,8 @@ import scrimmage
 from scrimmage import ScrimmageError
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.grader.reuse import pairing_digests
-from scrimmage.shared.contracts.environments import EnvChoice
-from scrimmage.shared.contracts.plans import RANDOM, Plan, Player
+from scrimmage.shared.contracts.environments.specs import EnvChoice
+from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan, Player
 from scrimmage.shared.run_folders.trees import find_runs
 from tests.cluster import Cluster, until
 from tests.conftest import ROOT

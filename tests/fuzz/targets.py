@@ -13,9 +13,9 @@ import numpy as np
 from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.checkpoints.pickles import read_pickle
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.policies import ReadOptions
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.networks.description import write_mlp
 from tests.conftest import ROOT
 from tests.fuzz import text_targets as text

@@ -8,8 +8,8 @@ from pathlib import Path
 from scrimmage.client.score_files import read_scores
 from scrimmage.services.policy.language_models.answers import read_answer, split_thoughts
 from scrimmage.shared.contracts.arguments import canonical
+from scrimmage.shared.contracts.environments.wrappers import parse_wrappers, wrap_text
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.wrappers import parse_wrappers, wrap_text
 from scrimmage.shared.run_folders.zoo import read_config
 
 LEGAL = {"cell_1": 1, "cell_4": 4, "x(0,1)": 7}

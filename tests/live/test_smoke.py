@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from scrimmage.live.sessions import AsyncSession
-from scrimmage.shared.contracts.gym_spaces import to_gymnasium
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.client.live.sessions import AsyncSession
+from scrimmage.shared.contracts.environments.gym_spaces import to_gymnasium
+from scrimmage.shared.contracts.environments.spaces import Space
 
 
 @pytest.fixture

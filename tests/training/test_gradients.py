@@ -6,11 +6,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrimmage.shared.contracts.environments import Side
-from scrimmage.shared.contracts.spaces import Space
-from scrimmage.training.gradients import log_likelihood_gradient
-from scrimmage.training.model import Model
-from scrimmage.training.reinforce import baselines, returns_to_go
+from scrimmage.client.training.gradients import log_likelihood_gradient
+from scrimmage.client.training.model import Model
+from scrimmage.client.training.reinforce import baselines, returns_to_go
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import Side
 
 ROWS = 50
 SEEN = Space.box([0, -np.inf, -3], [100, np.inf, 1], (3,))

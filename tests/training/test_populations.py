@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scrimmage import ScrimmageError
 from scrimmage.checkpoints import write_mlp
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.populations import Population
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.requests.populations import Population
 from scrimmage.shared.networks.populations import Candidates
 
 

@@ -10,9 +10,9 @@ import pytest
 
 from benchmarks.training import gymnasium_mean
 from scrimmage import RunFailed, ScrimmageError
-from scrimmage.shared.contracts.environments import Side
-from scrimmage.shared.contracts.spaces import Space
-from scrimmage.training.model import Model
+from scrimmage.client.training.model import Model
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import Side
 
 METHODS = ["random-search", "hill-climb", "reinforce"]
 BRIEF = {"max_steps": 30, "confirmations": 10}

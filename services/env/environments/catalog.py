@@ -13,11 +13,11 @@ from scrimmage.services.env.environments.isolation.pool import MAX_WAIT_SECONDS,
 from scrimmage.services.env.environments.isolation.proxy import EnvProxy
 from scrimmage.services.env.environments.plugins import sources, surroundings
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.calls import Call, ListEnvs, Reply
-from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.plans import Policy
-from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.jobs.plans import Policy
+from scrimmage.shared.contracts.messages.calls import Call, ListEnvs, Reply
+from scrimmage.shared.contracts.policies.names import PolicyKind
 
 
 class Catalog:

@@ -14,10 +14,11 @@ from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import DRAW, RUNNING, UNDECLARED, Frame, Indices
 from scrimmage.services.env.play.action_batch import ActionBatch
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.shared.contracts import rng, wire
-from scrimmage.shared.contracts.environments import EnvChoice, Habits, Record
+from scrimmage.shared import rng
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments.specs import EnvChoice, Habits, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import CALLER, RANDOM, Policy
+from scrimmage.shared.contracts.jobs.plans import CALLER, RANDOM, Policy
 
 SLOTS = 4
 SEARCH = "mcts:8"

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
-from scrimmage.shared.contracts.environments import EnvSpec, Side
-from scrimmage.shared.contracts.language_models import ModelReply
-from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
+from scrimmage.shared.contracts.jobs.plans import Policy
+from scrimmage.shared.contracts.policies.language_models import ModelReply
 
 
 class Group(NamedTuple):

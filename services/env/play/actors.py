@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment, Indices
 from scrimmage.services.env.play.slot_state import random_actions
-from scrimmage.shared.contracts.plans import Policy
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.jobs.plans import Policy
+from scrimmage.shared.contracts.policies.names import PolicyKind
 
 Memory = NDArray[Any] | None
 

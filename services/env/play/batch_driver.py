@@ -14,11 +14,11 @@ from scrimmage.services.env.environments.contract import Environment, Indices
 from scrimmage.services.env.play.action_batch import ActionBatch
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.play.model_turns import AskModels, apply_replies, model_turns
-from scrimmage.shared.contracts.environments import EnvSpec, Side
-from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
-from scrimmage.shared.contracts.model_calls import AskModel
-from scrimmage.shared.contracts.plans import RANDOM, Plan
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
+from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan
+from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.messages.model_calls import AskModel
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.scheduler import take_turn
 

@@ -33,15 +33,15 @@ from scrimmage.services.env.play.action_batch import (
 )
 from scrimmage.services.env.play.actors import ACTORS, Actor, ActorInput, Memory
 from scrimmage.services.env.play.metrics import MetricTracker
-from scrimmage.shared.contracts.counts import Count
-from scrimmage.shared.contracts.environments import EnvSpec
-from scrimmage.shared.contracts.episodes import FORFEIT_REASON, NO_WINNER
+from scrimmage.shared.contracts.environments.metrics import Metric
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest, Outcomes
-from scrimmage.shared.contracts.metrics import Metric
-from scrimmage.shared.contracts.plans import RANDOM, OnIllegal, Policy
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.jobs.counts import Count
+from scrimmage.shared.contracts.jobs.episodes import FORFEIT_REASON, NO_WINNER
+from scrimmage.shared.contracts.jobs.plans import RANDOM, OnIllegal, Policy
+from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest, Outcomes
+from scrimmage.shared.contracts.policies.names import PolicyKind
 
 _UNUSED_KEY_BITS = np.uint64(32)
 """Networks sample in float32, so only the upper half of each random key is sent."""

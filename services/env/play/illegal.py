@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.contract import DRAW, TERMINATED
 from scrimmage.services.env.play import slot_state
 from scrimmage.services.env.play.actors import random_legal
-from scrimmage.shared.contracts.counts import Count
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import Policy
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.jobs.counts import Count
+from scrimmage.shared.contracts.jobs.plans import Policy
+from scrimmage.shared.contracts.policies.names import PolicyKind
 
 if TYPE_CHECKING:
     from scrimmage.services.env.play.action_batch import ActionBatch

@@ -10,8 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment, Indices
-from scrimmage.shared.contracts.metrics import SUCCESS, SUCCESS_KEY, Metric, kept_metrics
-from scrimmage.shared.contracts.scores import MAX_RETURN
+from scrimmage.shared.contracts.environments.metrics import (
+    SUCCESS,
+    SUCCESS_KEY,
+    Metric,
+    kept_metrics,
+)
+from scrimmage.shared.scores import MAX_RETURN
 
 MAX_KEYS, MAX_DEPTH = 100, 4
 """Limits on the keys that are listed when a metric never appears."""

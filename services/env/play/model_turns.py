@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.play.illegal import mark_illegal
-from scrimmage.shared.contracts.counts import Count
-from scrimmage.shared.contracts.environments import EnvSpec, Side
+from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.language_models import ModelReply, ModelTurn, SeatText
-from scrimmage.shared.contracts.model_calls import AskModel
-from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.jobs.counts import Count
+from scrimmage.shared.contracts.messages.model_calls import AskModel
+from scrimmage.shared.contracts.policies.language_models import ModelReply, ModelTurn, SeatText
+from scrimmage.shared.contracts.policies.names import PolicyKind
 
 if TYPE_CHECKING:
     from scrimmage.services.env.play.action_batch import ActionBatch

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.environments import EnvSpec
-from scrimmage.shared.contracts.images import png
-from scrimmage.shared.contracts.replays import Look
+from scrimmage.shared.contracts.environments.specs import EnvSpec
+from scrimmage.shared.contracts.requests.replays import Look
+from scrimmage.shared.reports.images import png
 
 MAX_TEXT = 20_000
 MAX_NUMBERS = 48

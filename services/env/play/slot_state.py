@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import RUNNING, TRUNCATED, Indices
-from scrimmage.shared.contracts.rng import below, fold, normal, uniform
-from scrimmage.shared.contracts.scores import MAX_RETURN
+from scrimmage.shared.rng import below, fold, normal, uniform
 from scrimmage.shared.runtime.jit import jitable, kernel
+from scrimmage.shared.scores import MAX_RETURN
 
 OUT_OF_STEPS = -1
 """The reason of an episode that the play loop cut short."""

@@ -14,8 +14,8 @@ from scrimmage.services.env.play.slot_state import FORFEIT
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.replays.frame_sampler import FrameSampler, ReplayFrame
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.calls import RenderedEpisode, RenderEpisode
-from scrimmage.shared.contracts.replays import Look
+from scrimmage.shared.contracts.messages.calls import RenderedEpisode, RenderEpisode
+from scrimmage.shared.contracts.requests.replays import Look
 from scrimmage.shared.runtime.meters import Meters
 
 AT_ONCE = 4

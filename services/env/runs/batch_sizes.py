@@ -2,7 +2,7 @@
 
 import math
 
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.runtime.settings import settings
 
 BATCH_BYTES = 2**22

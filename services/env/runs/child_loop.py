@@ -14,13 +14,14 @@ from scrimmage.services.env.environments.isolation.watched import WatchedEnv
 from scrimmage.services.env.play.batch_driver import BatchDriver, Infer, episode_batch
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.shard_player import PlayEvents, ShardPlayer
-from scrimmage.shared.contracts import calls, wire
+from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.language_models import ModelReply
-from scrimmage.shared.contracts.messages import Outcomes, Shard
-from scrimmage.shared.contracts.model_calls import AskModel
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.trajectories import Trajectories
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.jobs.trajectories import Trajectories
+from scrimmage.shared.contracts.messages import calls
+from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
+from scrimmage.shared.contracts.messages.model_calls import AskModel
+from scrimmage.shared.contracts.policies.language_models import ModelReply
 from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
 from scrimmage.shared.runtime.meters import Meters

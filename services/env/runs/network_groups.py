@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
-from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.jobs.plans import Policy
 
 
 class NetworkGroups:

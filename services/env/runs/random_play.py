@@ -10,10 +10,10 @@ from contextlib import suppress
 import numpy as np
 
 from scrimmage.services.env.runs.shard_player import PlayEvents, PlaysShards
-from scrimmage.shared.contracts import rng
-from scrimmage.shared.contracts.messages import Outcomes, Shard
-from scrimmage.shared.contracts.metrics import LENGTH, RETURN
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared import rng
+from scrimmage.shared.contracts.environments.metrics import LENGTH, RETURN
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
 from scrimmage.shared.runtime.tasks import run_until_first
 
 MOST_EPISODES = 8

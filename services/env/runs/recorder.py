@@ -10,8 +10,8 @@ from scrimmage.services.env.environments.contract import RUNNING, TERMINATED, TR
 from scrimmage.services.env.play.action_batch import ActionBatch
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.runs.slots import ShardBuffer
-from scrimmage.shared.contracts.messages import Shard
-from scrimmage.shared.contracts.trajectories import Trajectories, too_large
+from scrimmage.shared.contracts.jobs.trajectories import Trajectories, too_large
+from scrimmage.shared.contracts.messages.batches import Shard
 from scrimmage.shared.runtime.settings import settings
 
 ROW_OVERHEAD_BYTES = 26

@@ -8,11 +8,11 @@ import numpy as np
 
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.runs.shard_player import PlayEvents, PlaysShards
-from scrimmage.shared.contracts import spot_checks
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.messages import Outcomes
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.spot_checks import PlayedSample, PlaySample
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages import spot_checks
+from scrimmage.shared.contracts.messages.batches import Outcomes
+from scrimmage.shared.contracts.messages.spot_checks import PlayedSample, PlaySample
 from scrimmage.shared.runtime.tasks import run_until_first
 
 OpenPlayer = Callable[[Plan], AbstractAsyncContextManager[PlaysShards]]

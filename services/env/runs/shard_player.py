@@ -17,8 +17,8 @@ from scrimmage.services.env.runs.fullest import FullestFirst
 from scrimmage.services.env.runs.network_groups import NetworkGroups
 from scrimmage.services.env.runs.recorder import Recorder
 from scrimmage.services.env.runs.slots import ShardBuffer, SlotAllocator
-from scrimmage.shared.contracts.messages import Outcomes, Shard
-from scrimmage.shared.contracts.trajectories import Trajectories
+from scrimmage.shared.contracts.jobs.trajectories import Trajectories
+from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.tasks import run_until_first
 

@@ -10,9 +10,9 @@ from scrimmage.services.env.runs.batch_sizes import MAX_COPIES
 from scrimmage.services.env.runs.shard_player import PlayEvents, PlaysShards
 from scrimmage.services.env.runs.slots import MAX_SHARDS
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.messages import Inference, Outcomes, Shard
+from scrimmage.shared.contracts.jobs.trajectories import Trajectories
+from scrimmage.shared.contracts.messages.batches import Inference, Outcomes, Shard
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.contracts.trajectories import Trajectories
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import (
     Tasks,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
-from scrimmage.shared.contracts.messages import MAX_SHARD, Outcomes, Shard
+from scrimmage.shared.contracts.messages.batches import MAX_SHARD, Outcomes, Shard
 
 MAX_SHARDS = 128
 SMALL_BATCH = 1024

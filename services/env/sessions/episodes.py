@@ -16,13 +16,18 @@ from scrimmage.services.env.play.episode_batch import first_illegal
 from scrimmage.services.env.sessions import kernels
 from scrimmage.services.env.sessions.opponents import OpponentSampler, seeds_and_keys
 from scrimmage.services.env.sessions.time_steps import TimeStepBuilder
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.live_steps import BatchCall, BatchCallKind, LogEntry, TimeStep
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.session_requests import SessionRequest
-from scrimmage.shared.contracts.sessions import SessionPlan
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.messages.live_steps import (
+    BatchCall,
+    BatchCallKind,
+    LogEntry,
+    TimeStep,
+)
+from scrimmage.shared.contracts.messages.sessions import SessionPlan
+from scrimmage.shared.contracts.policies.names import PolicyKind
+from scrimmage.shared.contracts.requests.sessions import SessionRequest
 
 MAX_UNPLAYED_EPISODES = 100
 """How many episodes a slot, in one request, may end before the client's first turn."""

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import RUNNING, TERMINATED, TRUNCATED, Indices
-from scrimmage.shared.contracts.episodes import NO_WINNER
-from scrimmage.shared.contracts.live_steps import StepKind
+from scrimmage.shared.contracts.jobs.episodes import NO_WINNER
+from scrimmage.shared.contracts.messages.live_steps import StepKind
 from scrimmage.shared.runtime.jit import kernel
 
 Flags = NDArray[np.bool_]

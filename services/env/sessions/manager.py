@@ -28,10 +28,10 @@ from scrimmage.services.env.sessions.opponents import LeagueWatcher, OpponentSam
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.live_steps import LogEntry, PlaySession, Verb
-from scrimmage.shared.contracts.messages import InferenceReply, InferenceRequest
-from scrimmage.shared.contracts.sessions import NOT_OWNER, AdoptSession, DropSession
+from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.messages.live_steps import LogEntry, PlaySession, Verb
+from scrimmage.shared.contracts.messages.sessions import NOT_OWNER, AdoptSession, DropSession
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.rpc import Ticket
 from scrimmage.shared.runtime.tasks import retry_unavailable

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
+from scrimmage.services.env.sessions.opponent_weights import Draw, draw_weights, win_chances
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.admission.sessions import refreshed
-from scrimmage.shared.contracts.live_steps import FinishedEpisodes
-from scrimmage.shared.contracts.opponents import Draw, draw_weights, win_chances
-from scrimmage.shared.contracts.rng import ACTION_NOISE, ENV_SEEDS, POOL_DRAWS, fold, uniform
-from scrimmage.shared.contracts.session_requests import SessionRequest
-from scrimmage.shared.contracts.sessions import SessionPlan
+from scrimmage.shared.contracts.messages.live_steps import FinishedEpisodes
+from scrimmage.shared.contracts.messages.sessions import SessionPlan
+from scrimmage.shared.contracts.requests.sessions import SessionRequest
+from scrimmage.shared.rng import ACTION_NOISE, ENV_SEEDS, POOL_DRAWS, fold, uniform
 from scrimmage.shared.runtime.jit import kernel
 
 DECAY = 0.99

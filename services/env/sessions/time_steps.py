@@ -12,11 +12,11 @@ from scrimmage.services.env.play.action_batch import ActionBatch
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.sessions import kernels
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.episodes import NO_WINNER
-from scrimmage.shared.contracts.live_steps import FinishedEpisodes, TimeStep
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.session_requests import SessionRequest
-from scrimmage.shared.contracts.sessions import SessionPlan
+from scrimmage.shared.contracts.jobs.episodes import NO_WINNER
+from scrimmage.shared.contracts.messages.live_steps import FinishedEpisodes, TimeStep
+from scrimmage.shared.contracts.messages.sessions import SessionPlan
+from scrimmage.shared.contracts.policies.names import PolicyKind
+from scrimmage.shared.contracts.requests.sessions import SessionRequest
 
 Pick = Callable[[NDArray[Any]], Any]
 """Takes some slots' values out of a column."""

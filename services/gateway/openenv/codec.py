@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.live_steps import TimeStep
+from scrimmage.shared.contracts.messages.live_steps import TimeStep
 
 METADATA = (
     *("terminated", "truncated", "reason", "winner", "turn"),

@@ -10,9 +10,9 @@ from scrimmage.services.gateway.openenv import codec
 from scrimmage.services.gateway.openenv.schemas import action_schema
 from scrimmage.services.gateway.openenv.session import Channel, NewEpisode, OpenEnvSession
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.requests import Name
+from scrimmage.shared.contracts.requests.runs import Name
 from scrimmage.shared.store.sessions.openenv import NameKind
 
 VERSIONS = ("2025-06-18", "2025-03-26")

@@ -10,9 +10,9 @@ from scrimmage.services.gateway.openenv.session import Channel, OpenEnvSession
 from scrimmage.services.gateway.openenv.socket import OpenEnvSocket
 from scrimmage.services.gateway.routes.envs import env_id
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.requests import Name, Request
+from scrimmage.shared.contracts.requests.runs import Name, Request
 
 ROOT_ENV = "llm-control"
 SESSION_HEADER = "Mcp-Session-Id"

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from scrimmage.shared.contracts.documents import ABSENT, Document
+from scrimmage.shared.contracts.results.documents import ABSENT, Document
 
 
 class EnvMetadata(Document):

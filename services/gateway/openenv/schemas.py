@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from scrimmage.services.gateway.openenv.codec import action_names
-from scrimmage.shared.contracts.environments import EnvSpec, Side
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 
 Schema = dict[str, Any]
 _FLAG: Schema = {"type": "boolean"}

@@ -13,18 +13,18 @@ from scrimmage.services.gateway.bodies import validate
 from scrimmage.services.gateway.context import Context
 from scrimmage.services.gateway.openenv import codec
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvSpec
+from scrimmage.shared.contracts.environments.wrappers import Wrap
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.live_steps import TimeStep
-from scrimmage.shared.contracts.requests import Count, Name, Request
-from scrimmage.shared.contracts.session_requests import (
+from scrimmage.shared.contracts.messages.live_steps import TimeStep
+from scrimmage.shared.contracts.requests.runs import Count, Name, Request
+from scrimmage.shared.contracts.requests.sessions import (
     EnvSeed,
     ResetRequest,
     SessionRequest,
     StateRequest,
     StepRequest,
 )
-from scrimmage.shared.contracts.wrappers import Wrap
 from scrimmage.shared.store.sessions.openenv import (
     EpisodeProgress,
     NameKind,

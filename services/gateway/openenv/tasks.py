@@ -20,13 +20,13 @@ from scrimmage.services.gateway.openenv.session import (
 )
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.jobs import JobStatus
-from scrimmage.shared.contracts.requests import Name, Request, RunRequest, Seed
+from scrimmage.shared.contracts.jobs.kinds import JobStatus
+from scrimmage.shared.contracts.requests.runs import Name, Request, RunRequest, Seed
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.contracts.scores import normalized, skill
 from scrimmage.shared.runtime.tasks import wait_or_timeout
+from scrimmage.shared.scores import normalized, skill
 from scrimmage.shared.store.sessions.openenv import NameKind
 
 BASELINE_SECONDS = 120

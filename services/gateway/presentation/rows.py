@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.gateway.bodies import to_json
-from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
-from scrimmage.shared.contracts.metrics import kept_metrics
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.spreadsheets import as_text
+from scrimmage.shared.contracts.environments.metrics import kept_metrics
+from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.reports.spreadsheets import as_text
 
 PER_PLAYER = {
     "sides": "side",

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from scrimmage.shared.contracts.environments import EnvSpec
-from scrimmage.shared.contracts.language_models import ModelReply
-from scrimmage.shared.contracts.replays import ReplayOptions
+from scrimmage.shared.contracts.environments.specs import EnvSpec
+from scrimmage.shared.contracts.policies.language_models import ModelReply
+from scrimmage.shared.contracts.requests.replays import ReplayOptions
 
 
 def transcript(

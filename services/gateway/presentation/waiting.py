@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from scrimmage.shared.contracts.jobs import JobStatus
-from scrimmage.shared.contracts.language_models import ModelName
+from scrimmage.shared.contracts.jobs.kinds import JobStatus
+from scrimmage.shared.contracts.policies.language_models import ModelName
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node, no_worker
 from scrimmage.shared.store.jobs.records import Job

@@ -10,14 +10,14 @@ from scrimmage.services.gateway.routes.jobs import job_of, job_routes
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.comparisons import plots, tables
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs import JobStatus
-from scrimmage.shared.contracts.parent_requests import (
+from scrimmage.shared.contracts.jobs.kinds import JobStatus
+from scrimmage.shared.contracts.requests.parents import (
     ComparisonRequest,
     ParentRequest,
     SweepRequest,
 )
-from scrimmage.shared.contracts.parent_results import ComparisonDocument, SweepDocument
-from scrimmage.shared.contracts.requests import Request
+from scrimmage.shared.contracts.requests.runs import Request
+from scrimmage.shared.contracts.results.parents import ComparisonDocument, SweepDocument
 
 _drawing = asyncio.Lock()
 """matplotlib draws one figure at a time."""

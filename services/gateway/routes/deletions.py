@@ -9,7 +9,9 @@ from scrimmage.services.gateway import policy_uses
 from scrimmage.services.gateway.bodies import body, plugins_of, query, reply
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.contracts.deletions import (
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.policies.records import StoredPolicy
+from scrimmage.shared.contracts.requests.deletions import (
     DeletedPolicy,
     DeletionOptions,
     HoldRequest,
@@ -17,8 +19,6 @@ from scrimmage.shared.contracts.deletions import (
     LeaveLeague,
     PolicyDeletion,
 )
-from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.policies import StoredPolicy
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.store.leagues.records import League
 from scrimmage.shared.store.policies import SHORTEST_ID_PREFIX

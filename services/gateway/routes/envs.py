@@ -5,8 +5,8 @@ from aiohttp import web
 from scrimmage.services.gateway.bodies import parse_json, plugins_of, query, reply, validate
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes, listing
-from scrimmage.shared.contracts.requests import Name, PlayRequest, Request
-from scrimmage.shared.contracts.service_results import EnvDocument, EnvListing
+from scrimmage.shared.contracts.requests.runs import Name, PlayRequest, Request
+from scrimmage.shared.contracts.results.services import EnvDocument, EnvListing
 
 routes = Routes()
 

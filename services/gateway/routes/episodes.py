@@ -12,8 +12,8 @@ from scrimmage.services.gateway.bodies import query
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.parent_episodes import runs_of
 from scrimmage.services.gateway.presentation import rows
-from scrimmage.shared.contracts.parent_requests import ParentRequest
-from scrimmage.shared.contracts.requests import Name, Request
+from scrimmage.shared.contracts.requests.parents import ParentRequest
+from scrimmage.shared.contracts.requests.runs import Name, Request
 from scrimmage.shared.store.jobs.records import Job
 from scrimmage.shared.store.results import ResultLog
 from scrimmage.shared.store.sessions.records import SessionRecord

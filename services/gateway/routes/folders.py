@@ -10,14 +10,14 @@ from aiohttp import web
 from scrimmage.services.gateway.bodies import body, reply
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.folders import (
+from scrimmage.shared.contracts.requests.folders import (
     FolderDocument,
     FolderRequest,
     FoundCheckpoint,
     RunLabels,
     SkippedPath,
 )
-from scrimmage.shared.contracts.results import Failure
+from scrimmage.shared.contracts.results.runs import Failure
 from scrimmage.shared.run_folders import files
 from scrimmage.shared.run_folders.surroundings import Surroundings, surroundings
 from scrimmage.shared.run_folders.trees import NO_CHECKPOINT, find_runs

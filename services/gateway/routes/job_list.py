@@ -12,9 +12,9 @@ from scrimmage.services.gateway.bodies import query, reply
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routes.jobs import ListQuery, job_of, routes_by_id
 from scrimmage.services.gateway.routing import Route, Routes
-from scrimmage.shared.contracts.jobs import JobKind, JobStatus
-from scrimmage.shared.contracts.requests import Name
-from scrimmage.shared.contracts.results import JobListing, JobPage, JobSettings
+from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus
+from scrimmage.shared.contracts.requests.runs import Name
+from scrimmage.shared.contracts.results.runs import JobListing, JobPage, JobSettings
 
 NOT_OPTIONS = {"policies", "scores", "skipped", "weights"}
 

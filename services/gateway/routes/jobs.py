@@ -15,9 +15,9 @@ from scrimmage.services.gateway.routes.episodes import ROW_TYPES, RowsQuery, sen
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
 from scrimmage.shared.admission import leagues, parents
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.parent_requests import ParentRequest
-from scrimmage.shared.contracts.requests import JobRequest, Request
-from scrimmage.shared.contracts.results import EpisodeRow, JobDocument
+from scrimmage.shared.contracts.requests.parents import ParentRequest
+from scrimmage.shared.contracts.requests.runs import JobRequest, Request
+from scrimmage.shared.contracts.results.runs import EpisodeRow, JobDocument
 from scrimmage.shared.store.jobs.records import Job, job_id_for, unknown_job
 
 

@@ -9,7 +9,7 @@ from aiohttp import web
 from scrimmage.services.gateway.bodies import reply
 from scrimmage.services.gateway.openenv import protocol, tasks
 from scrimmage.services.gateway.routing import Routes, openapi
-from scrimmage.shared.contracts.service_results import Health
+from scrimmage.shared.contracts.results.services import Health
 
 PREFIX = "/envs/{env}"
 _AT_ROOT = [*protocol.routes, *tasks.routes]

@@ -12,12 +12,12 @@ from scrimmage.services.gateway.bodies import parse_json, query, reply, too_larg
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routing import FORM, Routes, listing
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.policies import ReadOptions, StoredPolicy
-from scrimmage.shared.contracts.policy_names import parse_name
-from scrimmage.shared.contracts.requests import Name, Request
+from scrimmage.shared.contracts.messages.uploads import HEAD_BYTES, ReadCheckpoint, UploadedFile
+from scrimmage.shared.contracts.policies.names import parse_name
+from scrimmage.shared.contracts.policies.records import ReadOptions, StoredPolicy
+from scrimmage.shared.contracts.requests.runs import Name, Request
+from scrimmage.shared.contracts.results.services import PolicyDocument
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.contracts.service_results import PolicyDocument
-from scrimmage.shared.contracts.uploads import HEAD_BYTES, ReadCheckpoint, UploadedFile
 from scrimmage.shared.runtime.settings import MB, settings
 
 routes = Routes()

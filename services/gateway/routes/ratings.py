@@ -10,15 +10,15 @@ from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routes.jobs import job_routes, start
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
 from scrimmage.shared.admission import rosters
-from scrimmage.shared.contracts.calls import RateLeague
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.rating_requests import (
+from scrimmage.shared.contracts.messages.calls import RateLeague
+from scrimmage.shared.contracts.requests.ratings import (
     DuelRequest,
     LeagueRequest,
     MembersRequest,
     RankingRequest,
 )
-from scrimmage.shared.contracts.rating_results import (
+from scrimmage.shared.contracts.results.ratings import (
     DuelDocument,
     LeagueDocument,
     LeagueListing,

@@ -13,17 +13,17 @@ from scrimmage.services.gateway.presentation import rows
 from scrimmage.services.gateway.presentation.transcripts import transcript
 from scrimmage.services.gateway.routes.jobs import job_of
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.contracts import rng
-from scrimmage.shared.contracts.calls import RenderedEpisode, RenderEpisode
-from scrimmage.shared.contracts.environments import EnvSpec
-from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared import rng
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.messages import Outcomes
-from scrimmage.shared.contracts.parent_requests import ParentRequest
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.replays import ReplayOptions, ReplayOrder
-from scrimmage.shared.contracts.results import ReplayDocument
+from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.batches import Outcomes
+from scrimmage.shared.contracts.messages.calls import RenderedEpisode, RenderEpisode
+from scrimmage.shared.contracts.policies.names import PolicyKind
+from scrimmage.shared.contracts.requests.parents import ParentRequest
+from scrimmage.shared.contracts.requests.replays import ReplayOptions, ReplayOrder
+from scrimmage.shared.contracts.results.runs import ReplayDocument
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.store.jobs.records import Job
 from scrimmage.shared.store.replies import ReplyLog

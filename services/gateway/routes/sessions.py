@@ -15,17 +15,17 @@ from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
 from scrimmage.services.gateway.sessions import VERBS, Sessions
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.images import png
-from scrimmage.shared.contracts.live_steps import TimeStep
-from scrimmage.shared.contracts.requests import Request
-from scrimmage.shared.contracts.results import EpisodeRow
-from scrimmage.shared.contracts.session_requests import (
+from scrimmage.shared.contracts.messages.live_steps import TimeStep
+from scrimmage.shared.contracts.messages.sessions import SessionDocument
+from scrimmage.shared.contracts.requests.runs import Request
+from scrimmage.shared.contracts.requests.sessions import (
     ResetRequest,
     SessionRequest,
     StateRequest,
     StepRequest,
 )
-from scrimmage.shared.contracts.sessions import SessionDocument
+from scrimmage.shared.contracts.results.runs import EpisodeRow
+from scrimmage.shared.reports.images import png
 from scrimmage.shared.runtime.rpc import explained
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import Tasks

@@ -9,8 +9,8 @@ from scrimmage.services.gateway import load
 from scrimmage.services.gateway.bodies import reply
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
+from scrimmage.shared.contracts.results.services import Health, StatusDocument
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.contracts.service_results import Health, StatusDocument
 from scrimmage.shared.runtime.node import no_worker, scaling_command
 from scrimmage.shared.runtime.settings import settings
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routes.jobs import job_of
 from scrimmage.services.gateway.routing import Routes
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.requests import RecordableRequest
+from scrimmage.shared.contracts.requests.runs import RecordableRequest
 
 routes = Routes()
 

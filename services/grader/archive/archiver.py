@@ -9,15 +9,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.archive import (
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.archive import (
     CHUNK_BYTES,
     EmptyTrash,
     ReadArchivedChunk,
     ReadArchivedEpisodes,
 )
-from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
 from scrimmage.shared.runtime.locations import is_bucket, without_secrets
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import forever

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 from pyarrow import fs
 
-from scrimmage.shared.contracts.archive import CHUNK_BYTES, ArchivedFile
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.messages.archive import CHUNK_BYTES, ArchivedFile
 from scrimmage.shared.runtime.locations import is_bucket, without_secrets
 from scrimmage.shared.store.archive.client import damaged
 

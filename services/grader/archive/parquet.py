@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.counts import Count
-from scrimmage.shared.contracts.metrics import kept_metrics
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.environments.metrics import kept_metrics
+from scrimmage.shared.contracts.jobs.counts import Count
+from scrimmage.shared.contracts.jobs.plans import Plan
 
 FieldPath = tuple[str, ...]
 ASCENDING, RANDOM = ("episode", "counter"), ("seed", "digest")

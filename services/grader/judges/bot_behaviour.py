@@ -8,12 +8,13 @@ import hashlib
 
 import numpy as np
 
+from scrimmage.shared import rng
 from scrimmage.shared.admission.spot_checks import SamplePlayer
-from scrimmage.shared.contracts import rng, wire
+from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.plans import RANDOM, Plan
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.spot_checks import PlaySample
+from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan
+from scrimmage.shared.contracts.messages.spot_checks import PlaySample
+from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Job, JobStore
 

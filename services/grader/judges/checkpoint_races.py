@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan
-from scrimmage.shared.contracts.parent_requests import ComparisonRequest
-from scrimmage.shared.contracts.plans import Plan, Policy, Roster
-from scrimmage.shared.contracts.rating_requests import Candidate, RankingRequest
-from scrimmage.shared.contracts.results import RunDocument
+from scrimmage.shared.contracts.jobs.plans import Plan, Policy, Roster
+from scrimmage.shared.contracts.requests.parents import ComparisonRequest
+from scrimmage.shared.contracts.requests.ratings import Candidate, RankingRequest
+from scrimmage.shared.contracts.results.runs import RunDocument
 
 TrainingRun = tuple[str, str, str]
 """An algorithm, an environment and a training seed."""

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.jobs import Round
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
 
 
 class CommonSeeds:

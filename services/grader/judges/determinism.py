@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scrimmage.services.grader.judges.repeats import is_seedless
 from scrimmage.services.grader.statistics.plackett_luce import Lineups
 from scrimmage.services.grader.statistics.tally import Tally
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.jobs.plans import Plan
 
 Mask = NDArray[np.bool_]
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scrimmage.services.grader.statistics import cycles, misfits
 from scrimmage.services.grader.statistics.bradley_terry import Indices, sigmoid
 from scrimmage.services.grader.statistics.ratings import Ratings
-from scrimmage.shared.contracts.rating_results import MisfitPairing, NashWeight
+from scrimmage.shared.contracts.results.ratings import MisfitPairing, NashWeight
 
 _MIXTURE_LEADERS = 32
 _MOST_MISFITS = 10

@@ -16,14 +16,14 @@ from scrimmage.services.grader.judges.verdicts import Question
 from scrimmage.services.grader.statistics import betting, elo, means, sequential
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.tally import Tally
-from scrimmage.shared.contracts import model_defaults
-from scrimmage.shared.contracts.documents import ABSENT
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.limits import Limits
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_results import DuelFindings, DuelSummary, Verdict
-from scrimmage.shared.contracts.results import player_names
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.requests import model_defaults
+from scrimmage.shared.contracts.results.documents import ABSENT
+from scrimmage.shared.contracts.results.ratings import DuelFindings, DuelSummary, Verdict
+from scrimmage.shared.contracts.results.runs import player_names
+from scrimmage.shared.limits import Limits
 
 _FIRST_PAIRS, _MOST_PAIRS = 32, 8192
 _LEAST_SEEDS = 32

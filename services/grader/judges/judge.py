@@ -6,9 +6,9 @@ committed episode again, so its state must follow from the calls to `add` alone.
 
 from abc import ABC, abstractmethod
 
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.results import Summary
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.results.runs import Summary
 
 STOPPED_ERROR = 0.01
 """A race stops a player when it looks bad, which makes a 95% interval miss too often. An interval

@@ -7,10 +7,10 @@ from types import ModuleType
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.population import PopulationJudge
 from scrimmage.services.grader.judges.run import RunJudge
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.populations import PopulationRequest
-from scrimmage.shared.contracts.rating_requests import RatingRequest
-from scrimmage.shared.contracts.requests import RunRequest
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.requests.populations import PopulationRequest
+from scrimmage.shared.contracts.requests.ratings import RatingRequest
+from scrimmage.shared.contracts.requests.runs import RunRequest
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Job
 

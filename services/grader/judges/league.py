@@ -14,11 +14,11 @@ from scrimmage.services.grader.statistics import elo
 from scrimmage.services.grader.statistics.plackett_luce import Lineups
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_requests import RankingRequest
-from scrimmage.shared.contracts.rating_results import Leaderboard, PlayerExtras, RankingSummary
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.requests.ratings import RankingRequest
+from scrimmage.shared.contracts.results.ratings import Leaderboard, PlayerExtras, RankingSummary
 
 _COUNTERS_PER_JOB = 2**32
 Board = TypeVar("Board", bound=Leaderboard)

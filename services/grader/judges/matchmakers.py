@@ -15,9 +15,9 @@ from scrimmage.services.grader.statistics.plackett_luce import Lineups
 from scrimmage.services.grader.statistics.round_robin import opponents
 from scrimmage.services.grader.statistics.schedule import Mask
 from scrimmage.services.grader.statistics.tally import Tally
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_requests import EntryOptions
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.requests.ratings import EntryOptions
 
 _MOST_EXACT_OPPONENTS = 24
 _CHECKING_PAIRS = 4

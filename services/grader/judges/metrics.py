@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from scrimmage.services.grader.judges.judge import STOPPED_ERROR
 from scrimmage.services.grader.statistics import means
 from scrimmage.services.grader.statistics.moments import Moments
-from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.environments.metrics import LENGTH, RETURN, SUCCESS, kept_metrics
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.jobs import WINNER_STAGE, Round
-from scrimmage.shared.contracts.limits import RATE
-from scrimmage.shared.contracts.metrics import LENGTH, RETURN, SUCCESS, kept_metrics
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.results import MetricGrade, Summary
+from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.jobs.kinds import WINNER_STAGE, Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.results.runs import MetricGrade, Summary
+from scrimmage.shared.limits import RATE
 
 PATIENCE = 1000
 """After this many episodes, or at its end, a job fails if a metric has never appeared."""

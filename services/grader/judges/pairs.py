@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.statistics.tally import Tally
-from scrimmage.shared.contracts import rng
-from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared import rng
+from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.jobs.plans import Plan
 
 
 def outcomes(episodes: Episodes) -> NDArray[np.int64]:

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges.judge import Judge
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.populations import PopulationRequest
-from scrimmage.shared.contracts.results import PopulationSummary, player_names
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.requests.populations import PopulationRequest
+from scrimmage.shared.contracts.results.runs import PopulationSummary, player_names
 
 
 class PopulationJudge(Judge):

@@ -11,10 +11,10 @@ from scrimmage.services.grader.judges.standings import Standings
 from scrimmage.services.grader.statistics import elo
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.leaders import FINALISTS, FINALS, FINALS_SHARE
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_results import (
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.results.ratings import (
     Finals,
     Leaderboard,
     PlayerExtras,

@@ -10,9 +10,9 @@ from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.rating_race import RatingRaceJudge
 from scrimmage.services.grader.judges.return_race import ReturnRaceJudge
 from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
-from scrimmage.shared.contracts.environments import EnvSpec
-from scrimmage.shared.contracts.plans import LeagueEntry, Plan
-from scrimmage.shared.contracts.rating_requests import DuelRequest, RankingRequest
+from scrimmage.shared.contracts.environments.specs import EnvSpec
+from scrimmage.shared.contracts.jobs.plans import LeagueEntry, Plan
+from scrimmage.shared.contracts.requests.ratings import DuelRequest, RankingRequest
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS
 from scrimmage.shared.store.jobs.records import Job, JobStore

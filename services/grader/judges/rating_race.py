@@ -19,9 +19,9 @@ from scrimmage.services.grader.statistics.bradley_terry import Floats
 from scrimmage.services.grader.statistics.moments import Z95, difference_variances
 from scrimmage.services.grader.statistics.plackett_luce import Lineups
 from scrimmage.services.grader.statistics.tally import Tally
-from scrimmage.shared.contracts.jobs import WINNER_STAGE, Round
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_results import Finals, Leaderboard, RankingSummary
+from scrimmage.shared.contracts.jobs.kinds import WINNER_STAGE, Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.results.ratings import Finals, Leaderboard, RankingSummary
 
 _GROWTH = 1 / 4
 """A round has this share of the contenders' games so far. Many count for two of them."""

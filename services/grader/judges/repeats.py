@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.contracts import rng
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared import rng
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.plans import Plan
 
 
 def fingerprints(episodes: Episodes) -> NDArray[np.uint64]:

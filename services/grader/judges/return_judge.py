@@ -13,16 +13,16 @@ from scrimmage.services.grader.statistics import leaders, means
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.services.grader.statistics.seed_table import Leads, Mask, SeedTable
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.jobs import WINNER_STAGE, Round
-from scrimmage.shared.contracts.limits import Limits
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_results import (
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import WINNER_STAGE, Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.results.ratings import (
     Finals,
     RankedPlayer,
     RankingSummary,
     skipped_policies,
 )
+from scrimmage.shared.limits import Limits
 
 DEFAULT_SEEDS = 1024
 """The default budget has about this many episodes for each player."""

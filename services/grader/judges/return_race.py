@@ -12,9 +12,9 @@ from scrimmage.services.grader.judges.judge import STOPPED_ERROR
 from scrimmage.services.grader.judges.return_judge import DEFAULT_SEEDS, ReturnJudge
 from scrimmage.services.grader.statistics import leaders, means
 from scrimmage.services.grader.statistics.moments import Moments
-from scrimmage.shared.contracts.jobs import WINNER_STAGE, Round
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_results import RankingSummary
+from scrimmage.shared.contracts.jobs.kinds import WINNER_STAGE, Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.results.ratings import RankingSummary
 
 MARGIN = 0.02
 """The margin, as a share of the leader's lead over random play."""

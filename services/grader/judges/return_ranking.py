@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from scrimmage.services.grader.judges.return_judge import DEFAULT_SEEDS, ReturnJudge
 from scrimmage.services.grader.statistics.leaders import FINALISTS, FINALS, FINALS_SHARE
 from scrimmage.services.grader.statistics.moments import Moments
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_results import RankingSummary
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.results.ratings import RankingSummary
 
 _FIRST_SEEDS = 32
 _MOST_SEEDS = 2**16

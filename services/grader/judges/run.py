@@ -12,13 +12,18 @@ from scrimmage.services.grader.statistics import means
 from scrimmage.services.grader.statistics.distinct import Distinct
 from scrimmage.services.grader.statistics.distribution import Distribution
 from scrimmage.services.grader.statistics.moments import Moments
-from scrimmage.shared.contracts.documents import ABSENT
-from scrimmage.shared.contracts.episodes import NO_WINNER, Episodes
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.limits import Limits
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.results import Histogram, NotableEpisodes, PlayerGrade, RunSummary
-from scrimmage.shared.contracts.scores import normalized, skill
+from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.results.documents import ABSENT
+from scrimmage.shared.contracts.results.runs import (
+    Histogram,
+    NotableEpisodes,
+    PlayerGrade,
+    RunSummary,
+)
+from scrimmage.shared.limits import Limits
+from scrimmage.shared.scores import normalized, skill
 
 _BLOCK_ROTATIONS = 2**15
 """Sums are taken over blocks of this size, so that rounding does not depend on shard sizes."""

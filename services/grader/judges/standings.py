@@ -14,8 +14,8 @@ from scrimmage.services.grader.statistics.moments import Z95, difference_varianc
 from scrimmage.services.grader.statistics.plackett_luce import Lineups
 from scrimmage.services.grader.statistics.ratings import from_means
 from scrimmage.services.grader.statistics.tally import Tally
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.rating_results import (
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.results.ratings import (
     Leaderboard,
     Pairings,
     PlayerExtras,

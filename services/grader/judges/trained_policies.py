@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from scrimmage.services.grader.judges.checkpoint_races import TrainingRun
 from scrimmage.shared.admission.parents import ChildRun, ComparisonPlan
+from scrimmage.shared.contracts.environments.metrics import LENGTH, RETURN
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.metrics import LENGTH, RETURN
-from scrimmage.shared.contracts.parent_requests import ComparisonRequest
-from scrimmage.shared.contracts.parent_results import RunScore
-from scrimmage.shared.contracts.results import RunDocument
-from scrimmage.shared.contracts.wording import listed
+from scrimmage.shared.contracts.requests.parents import ComparisonRequest
+from scrimmage.shared.contracts.results.parents import RunScore
+from scrimmage.shared.contracts.results.runs import RunDocument
+from scrimmage.shared.wording import listed
 
 
 class ReportedCheckpoint(NamedTuple):

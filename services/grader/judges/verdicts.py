@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scrimmage.shared.contracts.rating_results import Verdict
+from scrimmage.shared.contracts.results.ratings import Verdict
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scrimmage.services.grader.statistics import means
 from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.services.grader.statistics.sequential import Trend
-from scrimmage.shared.contracts.limits import Limits
+from scrimmage.shared.limits import Limits
 
 DEFAULT_EFFECT = 0.1
 """Without a margin, the lead to be detected, in standard deviations of the difference."""

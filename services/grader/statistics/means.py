@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scrimmage.services.grader.statistics.moments import Moments
-from scrimmage.shared.contracts.limits import Limits
+from scrimmage.shared.limits import Limits
 
 Ends = tuple[NDArray[np.float64], NDArray[np.float64]]
 """The lower and the upper ends, each `[...]`."""

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.grader.statistics import means
 from scrimmage.services.grader.statistics.moments import Moments
-from scrimmage.shared.contracts.limits import Limits
+from scrimmage.shared.limits import Limits
 
 Mask = NDArray[np.bool_]
 

@@ -13,10 +13,10 @@ from scrimmage.services.policy.checkpoints.sb3 import OFF_POLICY, read_sb3
 from scrimmage.services.policy.checkpoints.sb3_data import MAX_JSON_BYTES, SavedData
 from scrimmage.services.policy.checkpoints.state_dicts import needs_statistics, read_state_dict
 from scrimmage.services.policy.checkpoints.tensors import read_safetensors, read_torch
+from scrimmage.shared.contracts.environments.wrappers import other_wrappers
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.networks import Activation, Input
-from scrimmage.shared.contracts.policies import PolicyInfo, ReadOptions
-from scrimmage.shared.contracts.wrappers import other_wrappers
+from scrimmage.shared.contracts.policies.networks import Activation, Input
+from scrimmage.shared.contracts.policies.records import PolicyInfo, ReadOptions
 from scrimmage.shared.networks.description import (
     METADATA_KEY,
     NetworkFile,

@@ -11,8 +11,14 @@ from google.protobuf.message import DecodeError, Message
 
 from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.services.policy.checkpoints.graph_weights import CUT_OFF, split_weights
-from scrimmage.shared.contracts.networks import MASK_KEYS, Description, Input, Output, Question
-from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.policies.networks import (
+    MASK_KEYS,
+    Description,
+    Input,
+    Output,
+    Question,
+)
+from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.networks.description import NetworkFile, Origin, Tensors, check_network_size
 from scrimmage.shared.networks.graph_engine import GraphEngine, Port
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.services.policy.checkpoints.layouts import TrainerLayout
-from scrimmage.shared.contracts.networks import Activation, Output, Question, Squash
-from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.policies.networks import Activation, Output, Question, Squash
+from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.networks.fit import ASK_MAX_ACTION
 
 # `policy` is in neither list, since PyTorch's own DQN tutorial calls its Q-network `policy_net`.

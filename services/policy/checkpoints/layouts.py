@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.contracts.networks import Output, Squash
+from scrimmage.shared.contracts.policies.networks import Output, Squash
 from scrimmage.shared.networks.description import Tensors
 
 Array = NDArray[Any]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.services.policy.checkpoints.pickles import InertObject, read_pickle, to_array
-from scrimmage.shared.contracts.networks import Description, Input, Normalization
+from scrimmage.shared.contracts.policies.networks import Description, Input, Normalization
 from scrimmage.shared.networks.description import NetworkFile
 
 Statistics = tuple[NDArray[np.float64], NDArray[np.float64]]

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_code
 from scrimmage.services.policy.checkpoints.pickles import Name
 from scrimmage.services.policy.checkpoints.sb3_data import SavedData
-from scrimmage.shared.contracts.networks import (
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.policies.networks import (
     Activation,
     Description,
     Input,
@@ -18,7 +19,6 @@ from scrimmage.shared.contracts.networks import (
     Output,
     Squash,
 )
-from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.networks.description import NetworkFile, Origin, Tensors, Weights
 
 _ALGORITHMS = {

@@ -14,7 +14,7 @@ from scrimmage.services.policy.checkpoints.pickles import (
     to_array,
     to_dtype,
 )
-from scrimmage.shared.contracts.spaces import MAX_LEAF_SIZE, Space
+from scrimmage.shared.contracts.environments.spaces import MAX_LEAF_SIZE, Space
 
 MAX_JSON_BYTES = 2**26
 """Enough for the last observations of a thousand Atari games."""

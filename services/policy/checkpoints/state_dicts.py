@@ -15,10 +15,10 @@ from scrimmage.services.policy.checkpoints.layouts import (
     log_std_of,
 )
 from scrimmage.services.policy.checkpoints.leftovers import is_under, only_trains
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.errors import suggest
-from scrimmage.shared.contracts.networks import Description, Input, Layer, Normalization
-from scrimmage.shared.contracts.policies import ReadOptions
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.policies.networks import Description, Input, Layer, Normalization
+from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.networks.description import NetworkFile, Origin, Tensors, Weights
 
 _RAW = (

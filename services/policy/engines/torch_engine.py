@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from scrimmage.shared.contracts import rng
-from scrimmage.shared.contracts.networks import Layer
+from scrimmage.shared import rng
+from scrimmage.shared.contracts.policies.networks import Layer
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.sampling import (
     ILLEGAL,

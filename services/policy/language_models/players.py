@@ -8,15 +8,15 @@ from scrimmage.services.policy.language_models.prompts import Messages, first_pr
 from scrimmage.services.policy.language_models.server import ModelClient
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.language_models import (
+from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.messages.model_calls import AskModel, CheckModel
+from scrimmage.shared.contracts.policies.language_models import (
     ATTEMPTS,
     ModelName,
     ModelReply,
     ModelServer,
     ModelTurn,
 )
-from scrimmage.shared.contracts.model_calls import AskModel, CheckModel
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.tasks import forever, retry_unavailable
 from scrimmage.shared.store.replies import ReplyLog, log_closed

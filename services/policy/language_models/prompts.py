@@ -1,6 +1,6 @@
 """The messages that a language model is sent."""
 
-from scrimmage.shared.contracts.language_models import (
+from scrimmage.shared.contracts.policies.language_models import (
     PLACEHOLDER,
     ModelOptions,
     ModelReply,

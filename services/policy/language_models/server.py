@@ -14,7 +14,7 @@ from scrimmage.services.policy.language_models.completions import (
 from scrimmage.services.policy.language_models.prompts import Messages
 from scrimmage.services.policy.language_models.request_limit import RequestLimit
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.language_models import ModelOptions, ModelServer
+from scrimmage.shared.contracts.policies.language_models import ModelOptions, ModelServer
 from scrimmage.shared.runtime.settings import settings
 
 CONNECT_SECONDS = 10

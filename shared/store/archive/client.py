@@ -4,16 +4,16 @@ import io
 import zlib
 from contextlib import suppress
 
-from scrimmage.shared.contracts.archive import (
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.messages.archive import (
     CHUNK_BYTES,
     ArchivedFile,
     EmptyTrash,
     ReadArchivedChunk,
     ReadArchivedEpisodes,
 )
-from scrimmage.shared.contracts.calls import Call, Reply
-from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.heartbeats import Worker
+from scrimmage.shared.contracts.messages.calls import Call, Reply
+from scrimmage.shared.contracts.messages.heartbeats import Worker
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store import keys

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import msgpack
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.archive import CHUNK_BYTES, ArchivedFile, JobFiles
 from scrimmage.shared.contracts.errors import Unavailable
-from scrimmage.shared.contracts.policies import StoredPolicy
+from scrimmage.shared.contracts.messages.archive import CHUNK_BYTES, ArchivedFile, JobFiles
+from scrimmage.shared.contracts.policies.records import StoredPolicy
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.runtime.settings import settings

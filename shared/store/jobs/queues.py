@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.episodes import Episodes
-from scrimmage.shared.contracts.jobs import JobStatus, Round
-from scrimmage.shared.contracts.messages import Outcomes, Shard
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.trajectories import Trajectories, too_large
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.jobs.kinds import JobStatus, Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.jobs.trajectories import Trajectories, too_large
+from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store import keys

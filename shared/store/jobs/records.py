@@ -11,14 +11,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.archive import JobFiles
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs import JobKind, JobStatus, Round
-from scrimmage.shared.contracts.parent_requests import ParentRequest
-from scrimmage.shared.contracts.plans import Plan
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.requests import JobRequest, RecordableRequest
-from scrimmage.shared.contracts.results import JobListing
+from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus, Round
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.archive import JobFiles
+from scrimmage.shared.contracts.policies.names import PolicyKind
+from scrimmage.shared.contracts.requests.parents import ParentRequest
+from scrimmage.shared.contracts.requests.runs import JobRequest, RecordableRequest
+from scrimmage.shared.contracts.results.runs import JobListing
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.redis_client import RedisClient

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.environments import EnvChoice, Record
+from scrimmage.shared.contracts.environments.specs import EnvChoice, Record
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.plans import Plan, Player, Policy
+from scrimmage.shared.contracts.jobs.plans import Plan, Player, Policy
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.store import keys

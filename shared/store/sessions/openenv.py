@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.environments import Record
+from scrimmage.shared.contracts.environments.specs import Record
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.store import keys
 

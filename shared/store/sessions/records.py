@@ -11,13 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.calls import MAX_PUBLISHED_BYTES
-from scrimmage.shared.contracts.episodes import Episodes
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.live_steps import BatchCall, FinishedEpisodes, LogEntry
-from scrimmage.shared.contracts.results import player_names
-from scrimmage.shared.contracts.session_requests import ALTERNATE, SessionRequest
-from scrimmage.shared.contracts.sessions import SessionDocument, SessionPlan, SessionSummary
+from scrimmage.shared.contracts.jobs.episodes import Episodes
+from scrimmage.shared.contracts.messages.calls import MAX_PUBLISHED_BYTES
+from scrimmage.shared.contracts.messages.live_steps import BatchCall, FinishedEpisodes, LogEntry
+from scrimmage.shared.contracts.messages.sessions import (
+    SessionDocument,
+    SessionPlan,
+    SessionSummary,
+)
+from scrimmage.shared.contracts.requests.sessions import ALTERNATE, SessionRequest
+from scrimmage.shared.contracts.results.runs import player_names
 from scrimmage.shared.runtime.keys import WORKERS
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.rpc import INBOX_SECONDS, Ticket, encode_reply

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from scrimmage.checkpoints.hub import fetch, is_on_hub
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.networks.description import write_mlp
 from scrimmage.shared.run_folders.files import find, is_unzipped
 from scrimmage.shared.run_folders.surroundings import surroundings

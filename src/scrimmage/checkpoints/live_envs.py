@@ -10,7 +10,7 @@ from gymnasium import wrappers
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.monitor import Monitor
 
-from scrimmage.shared.contracts.wrappers import ATARI, WrapperCall
+from scrimmage.shared.contracts.environments.wrappers import ATARI, WrapperCall
 
 _ADDED_BY_MAKE = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 _RECORDERS = (Monitor, wrappers.RecordEpisodeStatistics, wrappers.RecordVideo)

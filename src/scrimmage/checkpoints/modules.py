@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from scrimmage.checkpoints.tracing import export
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.networks import Activation
+from scrimmage.shared.contracts.policies.networks import Activation
 
 Converted = tuple[bytes, bytes | None, dict[str, Any]]
 """The checkpoint, its statistics, and the options that it needs."""

@@ -48,7 +48,7 @@ def list_(
 @command
 def show(env: EnvArgument, choice: Choice, where: Where) -> None:
     """Describe an environment: its sides, spaces, limits and bots."""
-    from scrimmage.shared.contracts.spaces import Space
+    from scrimmage.shared.contracts.environments.spaces import Space
 
     with where.connect() as client:
         spec = client.env(env, **choice.fields())
@@ -85,8 +85,8 @@ def check(
     """
     from scrimmage.services.env.environments.catalog import Catalog
     from scrimmage.services.env.environments.check import check
-    from scrimmage.shared.contracts.environments import EnvChoice
-    from scrimmage.shared.contracts.wrappers import parse_wrappers, wrap_text
+    from scrimmage.shared.contracts.environments.specs import EnvChoice
+    from scrimmage.shared.contracts.environments.wrappers import parse_wrappers, wrap_text
 
     fields = choice.fields()
     try:

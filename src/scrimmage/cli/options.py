@@ -14,11 +14,11 @@ import typer
 from scrimmage.cli.output import warn
 from scrimmage.launcher.local import LocalStack, destination
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.wording import listed
+from scrimmage.shared.wording import listed
 
 if TYPE_CHECKING:
+    from scrimmage.client.blocking import Client
     from scrimmage.client.trackers import Tracker
-    from scrimmage.sdk.blocking import Client
 
 
 class Actions(StrEnum):
@@ -92,7 +92,7 @@ class Where:
             self.model or (),
         )
         with ThreadPoolExecutor(1) as thread:  # The client is imported while the stack starts.
-            importing = thread.submit(import_module, "scrimmage.sdk.blocking")
+            importing = thread.submit(import_module, "scrimmage.client.blocking")
             if isinstance(where, LocalStack):
                 where.join()
         blocking = importing.result()

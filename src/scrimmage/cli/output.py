@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from scrimmage.shared.contracts.errors import OPTION
-from scrimmage.shared.contracts.limits import stated_limits
 from scrimmage.shared.contracts.roles import StartedBy
-from scrimmage.shared.contracts.wording import decimals, listed
+from scrimmage.shared.limits import stated_limits
+from scrimmage.shared.wording import decimals, listed
 
 if TYPE_CHECKING:
-    from scrimmage.sdk.blocking import Client
+    from scrimmage.client.blocking import Client
 
 PIPE_WIDTH = 1000
 """Nothing is cut or wrapped on its way to a file."""

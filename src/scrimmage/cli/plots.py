@@ -10,7 +10,7 @@ def check_plot(path: Path | None) -> None:
     """Refuse, before any work is done, a plot that could not be made after it."""
     check_output(path, ".png", ".svg", ".pdf")
     if path:
-        from scrimmage.shared.contracts.plotting import plotting
+        from scrimmage.shared.reports.plotting import plotting
 
         plotting("matplotlib")
 

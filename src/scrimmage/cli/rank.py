@@ -26,10 +26,10 @@ from scrimmage.cli.standings import print_arrivals, print_ranking
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 if TYPE_CHECKING:
+    from scrimmage.client.blocking import Client
     from scrimmage.client.exploits import Exploitability
     from scrimmage.client.rankings import Ranking
     from scrimmage.client.trackers import Tracker
-    from scrimmage.sdk.blocking import Client
 
 MaxGames = Annotated[int | None, option("The most games to play.", min=2)]
 

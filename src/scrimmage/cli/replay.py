@@ -15,8 +15,8 @@ from scrimmage.cli.output import print_json, printable, say, warn
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from scrimmage.client.blocking import Client
     from scrimmage.client.replays import Replay
-    from scrimmage.sdk.blocking import Client
 
 GIF_FRAMES = 501
 CAPTION_LINES = 6

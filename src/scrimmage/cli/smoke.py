@@ -27,7 +27,7 @@ def smoke(
 
     A masked random learner plays it live. Prints one line of JSON, and exits 0 only on a pass.
     """
-    from scrimmage.live.audit import Audit
+    from scrimmage.client.live.audit import Audit
 
     try:
         options = play.fields() | reading.fields()

@@ -19,7 +19,7 @@ from scrimmage.cli.output import (
     warn,
     with_flags,
 )
-from scrimmage.shared.contracts.wording import listed
+from scrimmage.shared.wording import listed
 
 _MOST_NAMED = 5
 _MOST_MISFITS = 3

@@ -1,1 +1,1 @@
-"""Calls to the gateway's HTTP API, and the results that they return."""
+"""What `scrimmage.connect` returns: jobs, live play and training, all over a gateway's HTTP API."""

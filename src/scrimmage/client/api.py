@@ -18,11 +18,11 @@ from scrimmage.client.populations import packed
 from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.results import Rows, Run, RunFailed
 from scrimmage.client.uploads import Uploads, as_list, split_options
-from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.rating_results import LeagueListing
-from scrimmage.shared.contracts.results import PopulationDocument
-from scrimmage.shared.contracts.service_results import (
+from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.shared.contracts.results.ratings import LeagueListing
+from scrimmage.shared.contracts.results.runs import PopulationDocument
+from scrimmage.shared.contracts.results.services import (
     EnvDocument,
     EnvListing,
     PolicyDocument,

@@ -10,7 +10,7 @@ from typing import Any
 
 from scrimmage.client.uploads import Uploads, as_list, label, split_options
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.policy_names import parse_name
+from scrimmage.shared.contracts.policies.names import parse_name
 from scrimmage.shared.run_folders.files import SUFFIXES, find, is_unzipped
 
 POLL_SECONDS = 0.5

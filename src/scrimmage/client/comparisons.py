@@ -14,11 +14,11 @@ from scrimmage.client.results import Rows
 from scrimmage.client.score_files import read_bounds, read_scores
 from scrimmage.client.uploads import Uploads, as_list, label, split_options
 from scrimmage.shared.comparisons import plots, tables
-from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.parent_requests import ComparisonRequest
-from scrimmage.shared.contracts.parent_results import ComparisonDocument, SweepDocument
-from scrimmage.shared.contracts.plotting import plotting
+from scrimmage.shared.contracts.requests.parents import ComparisonRequest
+from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.shared.contracts.results.parents import ComparisonDocument, SweepDocument
+from scrimmage.shared.reports.plotting import plotting
 from scrimmage.shared.run_folders.trees import NO_CHECKPOINT, SavedRun, find_runs
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from scrimmage.client.http import Http, segment
 from scrimmage.client.rankings import Ranking
-from scrimmage.shared.contracts.deletions import PolicyDeletion
+from scrimmage.shared.contracts.requests.deletions import PolicyDeletion
 
 
 class Housekeeping:

@@ -12,7 +12,7 @@ import aiohttp
 from yarl import URL
 
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.requests import PLUGINS_HEADER
+from scrimmage.shared.contracts.requests.runs import PLUGINS_HEADER
 
 RECONNECT_SECONDS = 60.0
 """How long to keep trying a gateway that has answered before, and may be restarting."""

@@ -16,10 +16,10 @@ from scrimmage.client.populations import Columns, read_npz
 from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.replays import Replay
 from scrimmage.client.results import Rows, Run, RunFailed
-from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs import JobKind
-from scrimmage.shared.contracts.results import EpisodeRow, JobListing, PopulationDocument
+from scrimmage.shared.contracts.jobs.kinds import JobKind
+from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.shared.contracts.results.runs import EpisodeRow, JobListing, PopulationDocument
 
 Progress = Callable[[Any], object]
 PathLike = str | os.PathLike[str]

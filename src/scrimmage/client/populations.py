@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from scrimmage.client.http import Http
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.populations import PackedWeights
+from scrimmage.shared.contracts.requests.populations import PackedWeights
 
 Columns = dict[str, NDArray[Any]]
 

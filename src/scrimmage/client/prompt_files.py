@@ -4,7 +4,7 @@ from pathlib import Path
 
 from scrimmage.shared.contracts.arguments import arguments_of, name_of, with_arguments
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.requests import MAX_NAME
+from scrimmage.shared.contracts.requests.runs import MAX_NAME
 
 
 def with_prompts(policy: str) -> str | dict[str, str]:

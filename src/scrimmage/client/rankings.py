@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from scrimmage.client.downloads import write_csv
 from scrimmage.client.rating_plots import Mark, draw
 from scrimmage.client.results import Rows
-from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.rating_results import DuelDocument, LeagueDocument, RankingDocument
-from scrimmage.shared.contracts.spreadsheets import as_text
+from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.shared.contracts.results.ratings import DuelDocument, LeagueDocument, RankingDocument
+from scrimmage.shared.reports.spreadsheets import as_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,7 +5,7 @@ from collections import defaultdict
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
-from scrimmage.shared.contracts.plotting import literal, plotting
+from scrimmage.shared.reports.plotting import literal, plotting
 from scrimmage.shared.run_folders.steps import name_of_run
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.client.downloads import replacing
-from scrimmage.shared.contracts.results import ReplayDocument
+from scrimmage.shared.contracts.results.runs import ReplayDocument
 
 if TYPE_CHECKING:
     from PIL.Image import Image

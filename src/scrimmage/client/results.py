@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plotting import literal, plotting
-from scrimmage.shared.contracts.results import RunDocument
-from scrimmage.shared.contracts.sessions import SessionDocument
+from scrimmage.shared.contracts.messages.sessions import SessionDocument
+from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.shared.contracts.results.runs import RunDocument
+from scrimmage.shared.reports.plotting import literal, plotting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.parent_requests import MAX_SCORES
+from scrimmage.shared.contracts.requests.parents import MAX_SCORES
 
 _ALIASES = {"algorithm": "algo", "method": "algo", "environment": "env", "game": "env"}
 _ALIASES |= {"min": "low", "random": "low", "max": "high", "human": "high"}

@@ -9,7 +9,7 @@ from typing import Any, Self
 from scrimmage.client.rating_plots import Mark, training_runs
 from scrimmage.client.wandb_run import WandbRun
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plotting import optional
+from scrimmage.shared.reports.plotting import optional
 
 Point = tuple[str, int, dict[str, float]]
 """A training run's name, a step, and the figures by name."""

@@ -11,11 +11,11 @@ import aiohttp
 from scrimmage.checkpoints import prepare
 from scrimmage.client.http import Http
 from scrimmage.client.prompt_files import with_prompts
-from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.policies import ReadOptions
-from scrimmage.shared.contracts.policy_names import PolicyKind, parse_name
-from scrimmage.shared.contracts.service_results import PolicyDocument
+from scrimmage.shared.contracts.policies.names import PolicyKind, parse_name
+from scrimmage.shared.contracts.policies.records import ReadOptions
+from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.shared.contracts.results.services import PolicyDocument
 
 FILE_OPTIONS = {*ReadOptions.model_fields, "vecnormalize", "example", "state", "ignore_wrappers"}
 FILE_SUFFIXES = (".zip", ".pt", ".pth", ".onnx", ".safetensors", ".pkl")

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plotting import optional
+from scrimmage.shared.reports.plotting import optional
 
 _OTHER_RUN = (
     *("WANDB_RUN_ID", "WANDB_RESUME", "WANDB_FORK_FROM", "WANDB_SWEEP", "WANDB_LAUNCH"),

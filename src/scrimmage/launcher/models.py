@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 if TYPE_CHECKING:
-    from scrimmage.shared.contracts.language_models import ModelServer
+    from scrimmage.shared.contracts.policies.language_models import ModelServer
 
 _VARIABLES = ("SCRIMMAGE_KEY_", "SCRIMMAGE_MODEL_", "OPENAI_")
 
@@ -17,7 +17,7 @@ def declared_models(declarations: Sequence[str]) -> dict[str, "ModelServer"]:
     """By name. Raises if they cannot be served."""
     if not declarations:
         return {}
-    from scrimmage.shared.contracts.language_models import model_servers
+    from scrimmage.shared.contracts.policies.language_models import model_servers
 
     if isinstance(declarations, str):
         raise ScrimmageError("bad_option", "models is a list, each NAME=MODEL@BASE_URL.")

@@ -1,1 +1,1 @@
-"""Trainers. They propose weights and read results: the services play every episode."""
+"""Helpers for a user's own training loop. Scrimmage's trainers are in `client.training`."""

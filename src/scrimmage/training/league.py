@@ -11,8 +11,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from scrimmage.client.downloads import replacing
 from scrimmage.client.jobs import PathLike
-from scrimmage.shared.contracts.documents import Document
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.results.documents import Document
 
 
 class LeagueClient(Protocol):

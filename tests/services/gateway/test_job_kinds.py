@@ -7,7 +7,7 @@ import pandas
 import pytest
 
 from scrimmage import ScrimmageError
-from scrimmage.shared.contracts.jobs import JobKind
+from scrimmage.shared.contracts.jobs.kinds import JobKind
 
 PARENTS = ["sweep", "comparison"]
 

@@ -18,7 +18,7 @@ from hypothesis.extra import numpy as arrays
 from scrimmage import ScrimmageError
 from scrimmage.checkpoints import write_mlp
 from scrimmage.services.policy.checkpoints import read_checkpoint
-from scrimmage.shared.contracts.policies import ReadOptions, StoredPolicy
+from scrimmage.shared.contracts.policies.records import ReadOptions, StoredPolicy
 from scrimmage.shared.networks import tensor_files
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store import keys

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from pettingzoo.classic.connect_four import connect_four
 
-from scrimmage.shared.contracts.live_steps import StepKind, TimeStep
+from scrimmage.shared.contracts.messages.live_steps import StepKind, TimeStep
 from tests.cluster import until
 from tests.conftest import ROOT, required
 

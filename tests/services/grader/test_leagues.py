@@ -12,10 +12,10 @@ import pytest
 from benchmarks.simulated import elo_simulator, episodes_of, make_plan
 from scrimmage import ScrimmageError
 from scrimmage.client import candidates
+from scrimmage.services.env.sessions.opponent_weights import draw_weights
 from scrimmage.services.grader.judges.league import History, LeagueJudge
-from scrimmage.shared.contracts.opponents import draw_weights
-from scrimmage.shared.contracts.plans import LeagueEntry, Roster
-from scrimmage.shared.contracts.rating_requests import RankingRequest
+from scrimmage.shared.contracts.jobs.plans import LeagueEntry, Roster
+from scrimmage.shared.contracts.requests.ratings import RankingRequest
 from tests.cluster import Cluster, until
 
 

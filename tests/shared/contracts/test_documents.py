@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, TypeAdapter
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.documents import ABSENT, Document
+from scrimmage.shared.contracts.results.documents import ABSENT, Document
 
 
 class Size(BaseModel):

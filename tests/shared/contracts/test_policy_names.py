@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.plans import Policy
-from scrimmage.shared.contracts.policy_names import ParsedName, PolicyKind, parse_name
+from scrimmage.shared.contracts.jobs.plans import Policy
+from scrimmage.shared.contracts.policies.names import ParsedName, PolicyKind, parse_name
 
 RESERVED_IN_RELEASE = re.compile(r"random|scripted|(mcts|bot|league|population):.*", re.S)
 PIECES = ["random", "scripted", "mcts", "bot", "league", "population", "caller", ":", "7", "\n"]

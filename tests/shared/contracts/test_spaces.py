@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments.gym_spaces import from_gymnasium, to_gymnasium
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.gym_spaces import from_gymnasium, to_gymnasium
-from scrimmage.shared.contracts.spaces import Space
 
 quick = settings(max_examples=60)
 shapes = array_shapes(min_dims=0, max_dims=3, max_side=3)

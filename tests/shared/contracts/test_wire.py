@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from scipy import stats
 
-from scrimmage.shared.contracts import rng, wire
+from scrimmage.shared import rng
+from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.messages import InferenceReply
-from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.messages.batches import InferenceReply
+from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.contracts.roles import Role
 
 DTYPES = arrays.boolean_dtypes() | arrays.integer_dtypes() | arrays.floating_dtypes()

@@ -13,8 +13,8 @@ from stable_baselines3 import DQN, PPO, SAC
 
 from scrimmage.checkpoints import write_mlp
 from scrimmage.services.policy.engines.devices import require_device
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.networks.sampling import Sampler
 from tests.services.policy.checkpoints.models import (
     CHOICE,

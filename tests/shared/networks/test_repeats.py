@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from scrimmage.checkpoints import write_mlp
 from scrimmage.services.policy.engines.devices import load_network
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.networks.repeats import FEWEST_ROWS, distinct_rows
 
 

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 import numpy as np
 import pytest
 
-from scrimmage.shared.contracts.calls import ListEnvs
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.messages.calls import ListEnvs
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime import attempts as attempts_module
 from scrimmage.shared.runtime import node as node_module

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from scrimmage.shared.contracts.calls import Call, DescribeEnv
-from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.messages.calls import Call, DescribeEnv
 from scrimmage.shared.runtime import keys, rpc
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.redis_client import RedisClient

@@ -17,9 +17,9 @@ from scrimmage.services.env.environments.contract import (
     View,
 )
 from scrimmage.services.env.environments.trees import Walker
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.spaces import Space
 
 SLOT, MOVES = range(2)
 MAX_REASONS, MAX_REASON_LENGTH = 1000, 200

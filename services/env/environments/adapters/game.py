@@ -29,8 +29,8 @@ from scrimmage.services.env.environments.contract import (
     SeatWords,
     View,
 )
-from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
-from scrimmage.shared.contracts.gym_spaces import from_gymnasium
+from scrimmage.shared.contracts.environments.gym_spaces import from_gymnasium
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Side
 
 
 @dataclass(kw_only=True, slots=True)

@@ -37,13 +37,13 @@ from scrimmage.services.env.environments.contract import (
     View,
 )
 from scrimmage.services.env.environments.plugins.registry import CODE
-from scrimmage.shared.contracts.environments import (
+from scrimmage.shared.contracts.environments.gym_spaces import from_gymnasium
+from scrimmage.shared.contracts.environments.specs import (
     EnvChoice,
     EnvEntry,
     EnvSpec,
     Side,
 )
-from scrimmage.shared.contracts.gym_spaces import from_gymnasium
 
 MASK_KEYS = ("action_mask", "action_masks")
 MaskReader = Callable[[Any, Any, Any], Any]

@@ -10,7 +10,7 @@ from gymnasium.envs import registration
 
 from scrimmage.services.env.environments.adapters.batch import missing_dependency
 from scrimmage.services.env.environments.plugins.sources import version_of
-from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry
 
 # Where Gymnasium's own environments come from, the module that they need, and what provides it.
 _REQUIREMENTS = (

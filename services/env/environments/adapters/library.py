@@ -11,7 +11,7 @@ from scrimmage.services.env.environments.adapters.batch import EnvFactory, missi
 from scrimmage.services.env.environments.adapters.step_limits import fallback_limit
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.plugins.registry import ENVIRONMENTS, Registration
-from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 
 # For each prefix: our adapter, the library's module, and the library's name.
 _LIBRARIES = {

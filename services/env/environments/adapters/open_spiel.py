@@ -15,9 +15,9 @@ from scrimmage.services.env.environments.adapters.arguments import (
 from scrimmage.services.env.environments.adapters.batch import EnvFactory
 from scrimmage.services.env.environments.adapters.open_spiel_batch import SpielBatch, tensor_size
 from scrimmage.services.env.environments.adapters.open_spiel_walker import SpielWalker
-from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec, Side
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.spaces import Space
 
 Type = pyspiel.GameType
 _NESTED_GAMES = ("game", "stage_game", "universal_poker_game_string")

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.adapters.batch import SLOT, AdapterBatch
 from scrimmage.services.env.environments.adapters.open_spiel_words import seat_words
 from scrimmage.services.env.environments.contract import TERMINATED, Indices, SeatWords, View
-from scrimmage.shared.contracts import rng
-from scrimmage.shared.contracts.environments import EnvSpec
-from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared import rng
+from scrimmage.shared.contracts.environments.specs import EnvSpec
+from scrimmage.shared.contracts.jobs.plans import Policy
 
 Type = pyspiel.GameType
 CHANCE, SIMULTANEOUS, TERMINAL = (

@@ -14,7 +14,7 @@ from scrimmage.services.env.environments.adapters.open_spiel_batch import (
 )
 from scrimmage.services.env.environments.contract import Indices
 from scrimmage.services.env.environments.trees import CHANCE, ENDED, Nodes, Walker, not_walkable
-from scrimmage.shared.contracts.environments import EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 
 
 class SpielWalker(Walker):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from numbers import Real
 from typing import Any
 
-from scrimmage.shared.contracts.environments import DEFAULT_MAX_STEPS
+from scrimmage.shared.contracts.environments.specs import DEFAULT_MAX_STEPS
 
 _LIMIT_NAMES = (
     "max_steps", "max_episode_steps", "max_episode_length", "max_path_length", "max_cycles",

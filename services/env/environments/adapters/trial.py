@@ -16,7 +16,7 @@ import numpy as np
 
 from scrimmage.services.env.environments.adapters.batch import AdapterBatch, EnvFactory, clear
 from scrimmage.services.env.environments.adapters.global_random import GENERATORS, mentioned
-from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Habits
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Habits
 
 MAX_STEPS, MIN_STEPS = 200, 3
 EPISODE_SECONDS, WAITING_SECONDS = 0.15, 2.0

@@ -15,9 +15,14 @@ from scrimmage.services.env.environments.adapters.zoo_wrappers import (
     TimeFeature,
 )
 from scrimmage.services.env.environments.plugins.wrappers import WRAPPERS
-from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.environments.specs import EnvChoice
+from scrimmage.shared.contracts.environments.wrappers import (
+    ATARI,
+    WrapperCall,
+    parse_wrappers,
+    short_name,
+)
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.wrappers import ATARI, WrapperCall, parse_wrappers, short_name
 
 
 def _clip_action(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:

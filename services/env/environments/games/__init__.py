@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.games import rules
-from scrimmage.shared.contracts.environments import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 
 if TYPE_CHECKING:

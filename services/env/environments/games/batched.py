@@ -20,10 +20,10 @@ from scrimmage.services.env.environments.contract import (
 )
 from scrimmage.services.env.environments.games.compiling import compiled_for
 from scrimmage.services.env.environments.games.game import GameRules, Row, State
-from scrimmage.shared.contracts.environments import EnvSpec
-from scrimmage.shared.contracts.plans import Policy
-from scrimmage.shared.contracts.policy_names import PolicyKind
-from scrimmage.shared.contracts.rng import fold
+from scrimmage.shared.contracts.environments.specs import EnvSpec
+from scrimmage.shared.contracts.jobs.plans import Policy
+from scrimmage.shared.contracts.policies.names import PolicyKind
+from scrimmage.shared.rng import fold
 
 
 class Kernels(NamedTuple):

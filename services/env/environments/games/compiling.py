@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scrimmage.services.env.environments import contract
 from scrimmage.services.env.environments.games.game import GameRules
-from scrimmage.shared.contracts import rng
+from scrimmage.shared import rng
 from scrimmage.shared.runtime import jit
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import TERMINATED
-from scrimmage.shared.contracts.environments import EnvChoice, Side
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvChoice, Side
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.spaces import Space
 from scrimmage.shared.runtime.jit import jitable
 
 State = Any

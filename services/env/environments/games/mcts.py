@@ -15,7 +15,7 @@ import numpy as np
 from scrimmage.services.env.environments.contract import DRAW, RUNNING, UNDECLARED
 from scrimmage.services.env.environments.games.compiling import compiled_for
 from scrimmage.services.env.environments.games.game import GameRules, Key, Row, State
-from scrimmage.shared.contracts.rng import below, fold
+from scrimmage.shared.rng import below, fold
 from scrimmage.shared.runtime.jit import jitable
 
 EXPLORATION = 1.0

@@ -27,8 +27,8 @@ from scrimmage.services.env.environments.isolation.protocol import (
     SharedFrames,
 )
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.messages.calls import Call, Reply
 
 OnMessage = Callable[[str, dict[str, Any]], None]
 """Takes a record's type name and its fields."""

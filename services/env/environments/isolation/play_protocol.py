@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.shared.contracts.calls import Call
+from scrimmage.shared.contracts.messages.calls import Call
 
 
 @dataclass

@@ -10,8 +10,8 @@ from scrimmage.services.env.environments.contract import EnvironmentLost, SlotEr
 from scrimmage.services.env.environments.isolation.child import ChildProcess
 from scrimmage.services.env.environments.isolation.opened_files import OpenedFiles
 from scrimmage.services.env.environments.isolation.protocol import LoadPlugins, Manifest
-from scrimmage.shared.contracts.calls import Call, Reply
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.messages.calls import Call, Reply
 from scrimmage.shared.runtime.settings import settings
 
 START_SECONDS = 1.0

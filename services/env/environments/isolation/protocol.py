@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
 from scrimmage.services.env.environments.plugins.registry import Bot
-from scrimmage.shared.contracts.calls import Call, Reply
-from scrimmage.shared.contracts.environments import EnvEntry, EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvEntry, EnvSpec
+from scrimmage.shared.contracts.messages.calls import Call, Reply
 
 NOT_BEGUN = -1
 """The progress cell holds this while the child runs no foreign code."""

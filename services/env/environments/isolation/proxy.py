@@ -21,9 +21,9 @@ from scrimmage.services.env.environments.isolation.play_protocol import PlayShar
 from scrimmage.services.env.environments.isolation.pool import ChildPool, set_up
 from scrimmage.services.env.environments.isolation.protocol import StepDetails, copy_rows
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.calls import Call, Reply
-from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.messages.calls import Call, Reply
 from scrimmage.shared.runtime.settings import settings
 
 SHARED_BATCHES = 4

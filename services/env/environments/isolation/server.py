@@ -28,9 +28,9 @@ from scrimmage.services.env.environments.isolation.watched import WatchedEnv, ex
 from scrimmage.services.env.environments.plugins import sources
 from scrimmage.services.env.environments.plugins.registry import BOTS, ENVIRONMENTS, install
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.calls import Call, ListEnvs
-from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.messages.calls import Call, ListEnvs
 
 _REQUEST_TYPES = vars(protocol) | {"ListEnvs": ListEnvs, "PlayShards": PlayShards}
 

@@ -21,8 +21,8 @@ from scrimmage.services.env.environments.isolation.protocol import NOT_BEGUN, St
 from scrimmage.services.env.environments.plugins.bots import PluginBots
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.plans import Policy
-from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.jobs.plans import Policy
+from scrimmage.shared.contracts.policies.names import PolicyKind
 
 Result = TypeVar("Result")
 

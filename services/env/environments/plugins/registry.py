@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from scrimmage.services.env.environments.plugins.sources import digest, load, version_of
 from scrimmage.services.env.environments.plugins.wrappers import WRAPPERS
-from scrimmage.shared.contracts.scores import MAX_RETURN
+from scrimmage.shared.scores import MAX_RETURN
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 

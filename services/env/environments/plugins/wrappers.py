@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from scrimmage.services.env.environments.plugins.sources import version_of
-from scrimmage.shared.contracts.wrappers import short_name
+from scrimmage.shared.contracts.environments.wrappers import short_name
 
 Wrapper = TypeVar("Wrapper", bound=Callable[..., Any])
 

@@ -12,10 +12,10 @@ from scrimmage.services.env.runs.batch_sizes import (
     BatchSizer,
 )
 from scrimmage.services.grader.schedule import Schedule
-from scrimmage.shared.contracts.environments import EnvChoice, EnvSpec, Side
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.plans import RANDOM, Plan, Player
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Side
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan, Player
 
 SPACE = Space.discrete(2)
 SIDE = Side(name="agent", seats=(0,), observation_space=SPACE, action_space=SPACE)

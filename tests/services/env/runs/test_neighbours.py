@@ -19,8 +19,8 @@ from scrimmage.services.env.environments.isolation.opened_files import OpenedFil
 from scrimmage.services.env.environments.isolation.protocol import LoadPlugins
 from scrimmage.services.env.environments.plugins.sources import digest
 from scrimmage.services.env.runs.network_groups import NetworkGroups
-from scrimmage.shared.contracts.plans import RANDOM, Policy
-from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.jobs.plans import RANDOM, Policy
+from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.runtime.settings import MB
 from scrimmage.shared.store import keys
 from tests.chaos.workloads import retry_unavailable

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scrimmage.shared.contracts.environments import DEFAULT_MAX_STEPS
+from scrimmage.shared.contracts.environments.specs import DEFAULT_MAX_STEPS
 
 
 def says_it_cut(result):

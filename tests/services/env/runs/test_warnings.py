@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from benchmarks.simulated import make_plan
 from scrimmage.cli import app
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.plans import Plan
+from scrimmage.shared.contracts.jobs.plans import Plan
 from tests.cluster import Cluster, until
 
 # An env worker that warns of the first episode, of the last, and of every episode.

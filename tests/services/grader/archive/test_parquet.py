@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 
 from scrimmage.services.grader.archive import parquet
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.metrics import parse_metrics
+from scrimmage.shared.contracts.environments.metrics import parse_metrics
 
 DTYPES = st.sampled_from(["?", "i1", "<i2", "<u4", "<u8", "<f2", "<f4", "<f8"])
 

@@ -6,7 +6,7 @@ import pytest
 from benchmarks import error_rates, mean_intervals
 from benchmarks.simulated import elo_simulator, make_plan, play, return_simulator
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
-from scrimmage.shared.contracts.plans import Player
+from scrimmage.shared.contracts.jobs.plans import Player
 
 
 def duel(simulator, plan=None, elo0=0, elo1=10, max_games=100_000):

@@ -14,8 +14,8 @@ from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.rating_race import RatingRaceJudge
 from scrimmage.services.grader.judges.return_race import ReturnRaceJudge
 from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
-from scrimmage.shared.contracts.jobs import WINNER_STAGE
-from scrimmage.shared.contracts.metrics import Objective
+from scrimmage.shared.contracts.environments.metrics import Objective
+from scrimmage.shared.contracts.jobs.kinds import WINNER_STAGE
 
 RANDOM = {"return": 0.0}
 

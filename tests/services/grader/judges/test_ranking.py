@@ -13,8 +13,8 @@ from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
 from scrimmage.services.grader.judges.standings import Standings
 from scrimmage.services.grader.statistics.tally import Tally
-from scrimmage.shared.contracts.jobs import Round
-from scrimmage.shared.contracts.policy_names import PolicyKind
+from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.policies.names import PolicyKind
 
 
 def table_simulator(beats, same_games=False):

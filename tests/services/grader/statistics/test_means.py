@@ -7,7 +7,7 @@ from scipy import stats
 from benchmarks import mean_intervals
 from scrimmage.services.grader.statistics import means
 from scrimmage.services.grader.statistics.moments import Moments
-from scrimmage.shared.contracts.limits import RATE, Limits
+from scrimmage.shared.limits import RATE, Limits
 
 SAMPLES = st.lists(st.floats(-1e9, 1e9) | st.integers(-1, 1), min_size=2, max_size=30)
 

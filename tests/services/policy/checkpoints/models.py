@@ -12,8 +12,8 @@ from torch import nn
 from scrimmage.checkpoints import prepare
 from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.engines.devices import load_network
-from scrimmage.shared.contracts.environments import EnvSpec, Side
-from scrimmage.shared.contracts.gym_spaces import from_gymnasium
+from scrimmage.shared.contracts.environments.gym_spaces import from_gymnasium
+from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.networks.fit import check_fit
 
 VECTOR = spaces.Box(-3, 3, (5,))

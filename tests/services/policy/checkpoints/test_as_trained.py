@@ -18,9 +18,9 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 from scrimmage.services.env.environments.adapters import gym as adapter
-from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.environments.gym_spaces import from_gymnasium
+from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.gym_spaces import from_gymnasium
 from tests.services.policy.checkpoints.models import CHOICE, Noise, Served, build, read, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore")

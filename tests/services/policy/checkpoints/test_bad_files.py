@@ -18,7 +18,7 @@ from stable_baselines3 import PPO
 from scrimmage.checkpoints import write_mlp
 from scrimmage.services.policy.checkpoints.pickles import read_pickle, to_array
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.policies import ReadOptions
+from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.runtime import settings as limits
 from tests.services.policy.checkpoints.models import (
     Noise,

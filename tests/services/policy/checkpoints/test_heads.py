@@ -12,8 +12,8 @@ from torch import nn
 
 from scrimmage.checkpoints import write_mlp
 from scrimmage.services.policy.engines import devices, torch_engine
+from scrimmage.shared.contracts.environments.gym_spaces import from_gymnasium
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.gym_spaces import from_gymnasium
 from tests.services.policy.checkpoints.models import (
     CHOICE,
     TORQUE,

@@ -16,9 +16,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 from scrimmage.checkpoints import write_mlp
 from scrimmage.services.env.environments import games
 from scrimmage.services.env.environments.contract import RUNNING
-from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.environments.gym_spaces import to_gymnasium
+from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.gym_spaces import to_gymnasium
 from tests.services.policy.checkpoints.models import Noise, build, mlp, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -19,9 +19,9 @@ from scrimmage.services.env.environments.games.game import (
     finish,
     state_dtype,
 )
-from scrimmage.shared.contracts.environments import EnvSpec
-from scrimmage.shared.contracts.rng import below, fold, uniform
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvSpec
+from scrimmage.shared.rng import below, fold, uniform
 from scrimmage.shared.runtime.jit import jitable
 
 MAP = (

@@ -10,7 +10,7 @@ from scrimmage.services.env.environments.games.boards import (
     place,
 )
 from scrimmage.services.env.environments.games.game import GameRules, Key, Row, State
-from scrimmage.shared.contracts.rng import uniform
+from scrimmage.shared.rng import uniform
 from scrimmage.shared.runtime.jit import jitable
 
 CELLS = 9

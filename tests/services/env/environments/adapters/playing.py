@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.shared.contracts.environments import EnvChoice
-from scrimmage.shared.contracts.plans import Policy
+from scrimmage.shared.contracts.environments.specs import EnvChoice
+from scrimmage.shared.contracts.jobs.plans import Policy
 
 EXAMPLES = Path(__file__).parents[5] / "examples" / "plugins"
 UNUSUAL = str(Path(__file__).with_name("unusual.py"))

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from scrimmage.services.env.environments.catalog import Catalog
-from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
 from tests.services.env.environments.adapters.playing import choose
 

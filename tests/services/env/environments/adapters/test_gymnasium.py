@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
-from scrimmage.shared.contracts.environments import DEFAULT_MAX_STEPS, EnvChoice
-from scrimmage.shared.contracts.gym_spaces import to_gymnasium
+from scrimmage.shared.contracts.environments.gym_spaces import to_gymnasium
+from scrimmage.shared.contracts.environments.specs import DEFAULT_MAX_STEPS, EnvChoice
 from tests.services.env.environments.adapters.playing import choose, play
 
 TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi-"))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from scrimmage.services.env.environments.adapters import gym, trial
-from scrimmage.shared.contracts.environments import EnvChoice, Habits
+from scrimmage.shared.contracts.environments.specs import EnvChoice, Habits
 
 
 def returns(client, env, episodes=12, **options):

@@ -155,7 +155,7 @@ def test_a_child_is_light_quiet_reused_and_leaves_nothing_at_close(capfd):
 WORKER = """
 import sys, numpy as np
 from scrimmage.services.env.environments.catalog import Catalog
-from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.environments.specs import EnvChoice
 env = Catalog([sys.argv[1]]).make(EnvChoice(id="spawner", args={"fault": "hang"}), 1)
 slots, actions = np.zeros(1, int), np.full((1, 1, 1), 5)
 env.reset(slots, np.array([13], np.uint32))

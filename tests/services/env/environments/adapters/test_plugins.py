@@ -6,7 +6,7 @@ import pytest
 
 from scrimmage.plugins import environment
 from scrimmage.services.env.environments.catalog import Catalog
-from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
 from tests.services.env.environments.adapters.playing import EXAMPLES, choose, play
 

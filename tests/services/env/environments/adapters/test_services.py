@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scrimmage.client.results import RunFailed
-from scrimmage.shared.contracts import rng
+from scrimmage.shared import rng
 from tests.services.env.environments.adapters.playing import EXAMPLES, UNUSUAL
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from scrimmage.services.env.environments import games
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.shared.contracts.environments import EnvChoice
-from scrimmage.shared.contracts.plans import CALLER, Policy
-from scrimmage.shared.contracts.rng import ACTION_NOISE, derive, env_seeds
+from scrimmage.shared.contracts.environments.specs import EnvChoice
+from scrimmage.shared.contracts.jobs.plans import CALLER, Policy
+from scrimmage.shared.rng import ACTION_NOISE, derive, env_seeds
 
 
 def start(game, bots, episodes=1, seed=0, task=None, max_steps=None, **args):

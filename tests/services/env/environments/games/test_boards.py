@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scrimmage.services.env.environments.contract import DRAW
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
 from tests.services.env.environments.games.playing import (
     move,
     outcomes,

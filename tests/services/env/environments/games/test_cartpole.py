@@ -11,7 +11,7 @@ from scrimmage.services.env.environments.games.rules.cartpole import (
     VARIABLES,
     sine_and_cosine,
 )
-from scrimmage.shared.contracts.spaces import Space
+from scrimmage.shared.contracts.environments.spaces import Space
 from tests.services.env.environments.games.playing import (
     move,
     outcomes,

@@ -17,7 +17,7 @@ PROBE = """
 import json, sys
 import numpy as np
 from scrimmage.services.env.environments import games
-from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.environments.specs import EnvChoice
 light = "numba" not in sys.modules
 env = games.make(EnvChoice(id="cartpole"), 1)
 stats = env._kernels.advance.stats

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from scrimmage.services.env.environments import games
-from scrimmage.shared.contracts.environments import EnvChoice
+from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
 from tests.services.env.environments.games.playing import outcomes, play, reasons, start, turns
 

@@ -1,0 +1,1 @@
+"""How environments, their spaces, wrappers and metrics are described."""

@@ -1,0 +1,178 @@
+"""What every service may know about an environment: how it is named, and its description."""
+
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
+
+from scrimmage.shared.contracts.environments.spaces import Space
+
+
+def _as_space(value: Any) -> Space:
+    """A plug-in may describe its sides with Gymnasium's spaces."""
+    if hasattr(value, "sample"):
+        from scrimmage.shared.contracts.environments.gym_spaces import from_gymnasium
+
+        return from_gymnasium(value)
+    return value if isinstance(value, Space) else Space.from_json(value)
+
+
+SpaceField = Annotated[
+    Space,
+    PlainValidator(_as_space),
+    PlainSerializer(Space.to_json),
+    WithJsonSchema({"type": "object"}),
+]
+
+DEFAULT_MAX_STEPS = 10_000
+"""Where an episode is truncated if neither the environment nor the request sets a limit."""
+StepLimit = Annotated[int, AfterValidator(lambda steps: min(steps, 2**31 - 1))]
+"""Lengths are counted in 32 bits, and some environments write "no limit" as a huge number."""
+
+
+class Record(BaseModel):
+    """An immutable record. Fields that a later version added are ignored."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Habits(Record):
+    """What a short trial found that an environment does, and that playing it must allow for."""
+
+    global_random: tuple[str, ...] = ()
+    """Of `numpy` and `python`, the global generators that it uses."""
+    rebuilt: bool = False
+    """Whether it keeps state between episodes, so that each needs a new copy."""
+    repeats: bool | None = True
+    """Whether a new copy repeated an episode. None if the trial did not finish."""
+    refuses_masked: bool = False
+
+
+class EnvChoice(Record):
+    """Everything needed to build an environment."""
+
+    id: str
+    task: str | None = None
+    args: dict[str, Any] = {}
+    wrap: str | None = None
+    """A `wrap_text`."""
+    episodic_life: bool = False
+    """The default of Atari's `terminal_on_life_loss`. The first release played without it."""
+    habits: Habits | None = None
+    """Admission fills these in, so that every worker plays alike and no other trial is needed."""
+
+
+class Side(Record):
+    """The seats that one policy plays. They share their spaces."""
+
+    name: str
+    seats: tuple[int, ...]
+    observation_space: SpaceField
+    action_space: SpaceField
+
+
+class EnvSpec(Record):
+    """An environment's description, for one choice of task and arguments."""
+
+    id: str
+    """The full id: `gym:CartPole-v1`, also where `CartPole-v1` was asked for."""
+    version: str
+    """Changes whenever the same seed and actions could give another episode."""
+    description: str = ""
+    sides: tuple[Side, ...]
+    max_steps: StepLimit = DEFAULT_MAX_STEPS
+    declares_limit: bool = True
+    """False where `max_steps` is only Scrimmage's guard against an endless episode."""
+    max_slots: int | None = None
+    """The largest batch that suits it. This is small if each copy is expensive."""
+    masked: bool = False
+    """Whether it says which actions are legal."""
+    any_action: bool = False
+    """Whether its masks only advise, so that a masked action can be played."""
+    has_lives: bool = False
+    """Whether a policy's memory is cleared after each lost life."""
+    habits: Habits = Habits()
+    notes: tuple[str, ...] = ()
+    """Warnings for every job that plays it."""
+    uses_seed: bool = True
+    """False only where it is known that the actions alone decide an episode."""
+    deterministic: bool = True
+    """Whether a seed and the actions always give the same episode, so that it can be replayed."""
+    builtin: bool = False
+    """Whether it is a built-in compiled game, which is trusted and suits very large batches."""
+    return_bounds: tuple[float, float] | None = None
+    least_return: float | None = None
+    """A return that no episode falls below, where that is known although `return_bounds` is not."""
+    skill_bounds: tuple[float, float] | None = None
+    """The mean returns of random play and of the best known policy."""
+    bots: tuple[str, ...] = ()
+    """Bots besides `random`: any of `scripted`, `mcts` and `bot:NAME`."""
+    code: dict[str, str] = {}
+    """The digest of the plug-in behind its id, if any, and each `bot:NAME` and `wrap:NAME`."""
+    simulator: str = ""
+    """The physics engine and its version, where they are known. One job never mixes two."""
+    libraries: str = ""
+    """A digest of the installed packages, and of a plug-in's folder and variables.
+
+    No episode is reused across a change.
+    """
+    renewals: int = 0
+    """How often its worker has loaded foreign code anew, which outdates what was measured of it."""
+    workspaces: dict[str, str] = {}
+    """For its id and each `bot:NAME`, the workspace of the command that brought it, if one did."""
+    tasks: tuple[str, ...] = ()
+    task: str | None = None
+    events: tuple[str, ...] = ()
+    """The kinds of event that it reports."""
+    observation_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
+    action_field: str | None = None
+    """If set, OpenEnv's clients name an action in this field, and get observations by name."""
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.version, self.sides))
+
+    @cached_property
+    def seat_sides(self) -> tuple[int, ...]:
+        """The side of each seat."""
+        owner = {seat: index for index, side in enumerate(self.sides) for seat in side.seats}
+        return tuple(owner[seat] for seat in range(len(owner)))
+
+    @cached_property
+    def interchangeable(self) -> bool:
+        """Whether any side's policy can play any other side."""
+        return len({(side.observation_space, side.action_space) for side in self.sides}) == 1
+
+    @cached_property
+    def observation_row(self) -> tuple[int, np.dtype[Any]]:
+        """The width and dtype that hold any side's observation."""
+        return _common_row([side.observation_space for side in self.sides])
+
+    @cached_property
+    def action_row(self) -> tuple[int, np.dtype[Any]]:
+        return _common_row([side.action_space for side in self.sides])
+
+    @cached_property
+    def mask_size(self) -> int:
+        return max(side.action_space.mask_size for side in self.sides) if self.masked else 0
+
+
+class EnvEntry(Record):
+    """A line in the list of environments."""
+
+    id: str
+    description: str = ""
+    missing: str | None = None
+    """What to install before it can be played."""
+
+
+def _common_row(spaces: list[Space]) -> tuple[int, np.dtype[Any]]:
+    return max(s.size for s in spaces), np.result_type(*(s.row_dtype for s in spaces))

@@ -1,0 +1,146 @@
+"""Comparisons and sweeps: jobs that play no episode themselves, and are made of ordinary runs."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from scrimmage.shared.contracts.jobs.kinds import JobKind
+from scrimmage.shared.contracts.requests.runs import (
+    Count,
+    Entrant,
+    EpisodesRequest,
+    Name,
+    ObjectiveOptions,
+    PrecisionRequest,
+    Request,
+    Return,
+    ReuseOptions,
+    RunRequest,
+)
+
+MAX_RUNS, MAX_SCORES, MAX_ALGORITHMS, MAX_ENVS = 10_000, 100_000, 50, 500
+ALL_TASKS = "all"
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+TrainingStep = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class ParentRequest(EpisodesRequest, ReuseOptions):
+    episodes: Count = 100
+    """How many each of its runs plays, on common seeds. With a language model, 20 by default."""
+
+    def run(self, **changes: Any) -> RunRequest:
+        """The request for one of its runs."""
+        shared = {name: value for name, value in self if name in RunRequest.model_fields}
+        shared["metrics"] = [f"{metric.key}:{metric.reduction}" for metric in self.measures()[0]]
+        return RunRequest(**shared | changes)
+
+
+class SweepRequest(ParentRequest, PrecisionRequest):
+    """The same policies, in every combination of some arguments of the environment."""
+
+    kind = JobKind.SWEEP
+
+    sweep: dict[Label, Annotated[list[JsonValue], Field(min_length=1)]] = Field({})
+    """The values of each argument of the environment, or of `task`."""
+    task: Name | None = None
+    """One of the environment's tasks, or `all` to sweep over them."""
+
+    @model_validator(mode="after")
+    def _is_a_grid(self) -> Self:
+        if not self.sweep and self.task != ALL_TASKS:
+            raise ValueError('give a sweep, or "all" as the task')
+        if twice := self.sweep.keys() & {*self.env_args, *(["task"] if self.task else [])}:
+            raise ValueError(f"{min(twice)} is both set and swept")
+        if (size := math.prod(map(len, self.sweep.values()))) > MAX_RUNS:
+            raise ValueError(f"a sweep has at most {MAX_RUNS:,} settings, and this has {size:,}")
+        if not all(isinstance(task, str) and task for task in self.sweep.get("task", ())):
+            raise ValueError("tasks are swept by name")
+        return self
+
+
+class TrainingRun(Request):
+    algorithm: Label
+    """The method's name."""
+    seed: Label | int
+    """What tells its training runs apart."""
+
+
+class TrainedPolicy(TrainingRun, Entrant):
+    """A checkpoint of a training run."""
+
+    policy: Name
+    """A stored policy, or a bot."""
+    env: Label | None = None
+    """Its environment, if the request names none."""
+
+
+class GivenScore(TrainingRun):
+    """A training run's score, which was measured elsewhere."""
+
+    env: Label
+    """Any name for the environment."""
+    score: Return
+    step: TrainingStep | None = None
+    """With several for one run, the last counts, and all of them make its curve."""
+
+
+class UnreadRun(TrainingRun):
+    """A checkpoint that the client could not read, to be named in the results."""
+
+    env: Label
+    policy: Name
+    reason: Annotated[str, Field(max_length=10_000)]
+    step: TrainingStep | None = None
+    """By default, the number that ends its name. No earlier checkpoint stands in for it."""
+
+
+class ComparisonRequest(ParentRequest, ObjectiveOptions):
+    """Algorithms, over training seeds and environments. Give `policies` or `scores`."""
+
+    kind = JobKind.COMPARISON
+
+    env: Name | None = None  # type: ignore[assignment]
+    """The environment of all the policies, if they do not name their own."""
+    policies: list[TrainedPolicy] = Field([], max_length=MAX_RUNS)  # type: ignore[assignment]
+    """The checkpoints. Where a run's steps are unknown or equal, the last listed is the final."""
+    scores: list[GivenScore] = Field([], max_length=MAX_SCORES)
+    """Scores to compare as they are, with nothing played."""
+    opponents: list[Name | Entrant] = Field([])
+    """Who plays the other sides, where there are several."""
+    checkpoint: Literal["final", "best"] = "final"
+    """Which of a run's checkpoints counts. The best is chosen on episodes of its own."""
+    curves: bool = False
+    """Play every checkpoint, for learning curves."""
+    normalize: Literal["minmax", "atari", "none"] | dict[Label, tuple[Return, Return]] = "minmax"
+    """What counts as 0 and 1: the worst and best seed, random and human play, or given scores."""
+    skipped: list[UnreadRun] = Field([], max_length=MAX_RUNS)
+    """Files that the client left out, to be listed with the results."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if bool(self.policies) == bool(self.scores):
+            raise ValueError("give either policies or scores")
+        if not self.env and not all(policy.env for policy in self.policies):
+            raise ValueError("give an env, for the request or for each policy")
+        if self.env and any(policy.env not in (None, self.env) for policy in self.policies):
+            raise ValueError("give an env for the request or for each policy, not for both")
+        if self.max_tokens:
+            raise ValueError("its runs must play the same episodes, so drop max_tokens")
+        if self.scores and self.checkpoint == "best":
+            raise ValueError("the best of given scores would be chosen on what it reports")
+        runs: list[TrainedPolicy | GivenScore] = [*self.policies, *self.scores]
+        if (count := len({run.algorithm for run in runs})) > MAX_ALGORITHMS:
+            raise ValueError(f"at most {MAX_ALGORITHMS} algorithms are compared, not {count:,}")
+        if (count := len({run.env for run in runs})) > MAX_ENVS:
+            raise ValueError(f"a comparison has at most {MAX_ENVS} environments, not {count:,}")
+        first: dict[tuple[object, ...], int] = {}
+        for index, s in enumerate(self.scores):
+            if first.setdefault(key := (s.algorithm, s.env, str(s.seed), s.step), index) != index:
+                raise ValueError(f"score {index} repeats score {first[key]}")
+        return self
+
+    def listed(self) -> tuple[str, list[str]]:
+        runs: list[TrainedPolicy | GivenScore] = [*self.policies, *self.scores]
+        env, *others = {run.env or self.env or "" for run in runs}
+        return "several" if others else env, list(dict.fromkeys(run.algorithm for run in runs))

@@ -1,0 +1,1 @@
+"""Trainers. They propose weights and read results: the services play every episode."""

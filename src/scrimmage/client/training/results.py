@@ -1,0 +1,34 @@
+"""What a training returns."""
+
+from typing import TYPE_CHECKING
+
+from scrimmage.client.results import Rows, literal, plotting
+from scrimmage.shared.contracts.results.documents import Document
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+
+class Training(Document):
+    def to_pandas(self) -> "DataFrame":
+        """The learning curve, a row for each generation."""
+        return Rows(self["curve"]).to_pandas()
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """The learning curve."""
+        axes = axes or plotting("matplotlib.pyplot").subplots(layout="constrained")[1]
+        episodes = [row.episodes for row in self["curve"]]
+        for name, label, style in [
+            ("mean_return", "mean of all tried", "C7.-"),
+            ("best_return", "the generation's best", "C0.-"),
+            ("confirmed_return", "on fresh seeds", "C1o"),
+        ]:
+            axes.plot(episodes, [row[name] for row in self["curve"]], style, label=label)
+        if self["target"] is not None:
+            axes.axhline(self["target"], color="C2", linestyle="--", label="target")
+        axes.legend(fontsize="small")
+        axes.spines[["top", "right"]].set_visible(False)
+        title = f"{self['method']} on {literal(self['env'])}"
+        axes.set(xlabel="episodes played", ylabel="mean return", title=title)
+        return axes

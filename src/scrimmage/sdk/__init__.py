@@ -1,1 +1,0 @@
-"""What `scrimmage.connect` returns: the HTTP API, live play and training, behind one object."""
