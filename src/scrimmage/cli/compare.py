@@ -17,17 +17,10 @@ from scrimmage.cli.options import (
     option,
 )
 from scrimmage.cli.output import (
-    print_ending,
-    print_json,
-    print_reuse,
-    print_table,
-    print_tokens,
-    print_warnings,
     progress_bar,
-    say,
-    skipped_lines,
 )
 from scrimmage.cli.plots import check_plot
+from scrimmage.cli.printers import print_result, progress_note
 from scrimmage.cli.reading import Reading
 from scrimmage.shared.contracts.errors import ScrimmageError
 
@@ -90,7 +83,7 @@ def compare(
             assert pattern
             options |= job.fields() | reading.fields() | vars(by)
             options.update(env=env, opponents=opponent, episodes=episodes, fresh=fresh)
-            with where.connect() as client, progress_bar(client, runs_done) as progress:
+            with where.connect() as client, progress_bar(client, progress_note) as progress:
                 result = client.compare(pattern, progress=progress, **options)
         finish(result, where, [*(out or ()), *(plot or ())], panel)
         trackers.log(tracker, result)
@@ -98,29 +91,8 @@ def compare(
 
 def finish(result: Any, where: Where, paths: list[Path], panel: str | None = None) -> None:
     """Print a comparison or a sweep, and write its files."""
-    (print_json if where.json else print_tables)(result)
+    print_result(result, where.json)
     if result.status != "done":
         raise typer.Exit(FAILED)
     for path in paths:
         result.save(path, panel)
-
-
-def print_tables(result: Any) -> None:
-    from scrimmage.shared.comparisons.tables import tables
-
-    for title, headings, rows, text_columns in tables(result) if result.status == "done" else ():
-        say(f"{title}\n")
-        print_table(headings, rows, text_columns)
-        say("")
-    for line in (*result.get("conclusions", ()), *skipped_lines(result)):
-        say(line)
-    for point in result.get("points", ()):
-        print_tokens(point.players, "".join(f"{k}={v}, " for k, v in point.settings.items()))
-    print_warnings(result)
-    if "id" in result:
-        print_reuse(result)
-        print_ending(result, f", {result.episodes_done:,} episodes in {result.seconds:.2f} s")
-
-
-def runs_done(job: Any) -> str:
-    return f"{job.runs_done:,} of {job.runs:,} runs" if "runs" in job else ""

@@ -1,6 +1,5 @@
 """`scrimmage jobs`"""
 
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,23 +7,13 @@ from typing import Annotated, Any
 import typer
 
 from scrimmage.cli.commands import command, resource
-from scrimmage.cli.compare import print_tables
-from scrimmage.cli.duel import print_duel
 from scrimmage.cli.options import ROW_SUFFIXES, RowsFile, Where, check_output, option
 from scrimmage.cli.output import print_json, print_table, say
-from scrimmage.cli.run import print_run
-from scrimmage.cli.standings import print_ranking
+from scrimmage.cli.printers import print_result
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 app = resource("List, show, cancel and delete jobs of every kind.")
 
-PRINTERS: dict[str, Callable[[Any], None]] = {
-    "run": print_run,
-    "ranking": print_ranking,
-    "duel": print_duel,
-    "comparison": print_tables,
-    "sweep": print_tables,
-}
 JobIds = Annotated[list[str], typer.Argument(help="Jobs' ids.", metavar="ID...")]
 
 
@@ -125,7 +114,7 @@ def _print(jobs: list[Any], where: Where) -> None:
     for index, job in enumerate(jobs):
         if index:
             say("")
-        PRINTERS.get(job.kind, print_json)(job)
+        print_result(job)
 
 
 def _row(job: Any) -> list[str]:

@@ -7,8 +7,8 @@ import typer
 from scrimmage.cli.commands import command, resource
 from scrimmage.cli.options import Where
 from scrimmage.cli.output import print_json, print_table, say
+from scrimmage.cli.printers import print_result
 from scrimmage.cli.rank import Files
-from scrimmage.cli.standings import print_ranking
 
 app = resource("List, show and delete leagues, and remove members. `rank --league` adds to one.")
 
@@ -36,7 +36,7 @@ def show(name: LeagueName, files: Files, where: Where) -> None:
     files.check()
     with where.connect() as client:
         league = client.league(name)
-    (print_json if where.json else print_ranking)(league)
+    print_result(league, where.json)
     files.write(league)
 
 
@@ -58,7 +58,7 @@ def remove(
         return
     if league.players:
         say("")
-        print_ranking(league)
+        print_result(league)
     if unrated := len(league.members) - len(league.players):
         say(f"\nMembers without games: {unrated:,}. `rank --league` rates those that it is given.")
 

@@ -18,11 +18,11 @@ from scrimmage.cli.options import (
     check_output,
     option,
 )
-from scrimmage.cli.output import print_json, print_link, progress_bar, warn
+from scrimmage.cli.output import print_link, progress_bar, warn
 from scrimmage.cli.plots import check_plot, save_plot
+from scrimmage.cli.printers import print_arrivals, print_result, progress_note
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.run import POLICY_HELP
-from scrimmage.cli.standings import print_arrivals, print_ranking
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 if TYPE_CHECKING:
@@ -114,10 +114,10 @@ def rank(
         if watch:
             result = _watch(client, env, policies, options, files, tracker)
         else:
-            with progress_bar(client, _leader) as progress:
+            with progress_bar(client, progress_note) as progress:
                 result = client.rank(env, policies, progress=progress, **options)
         trackers.log(tracker, result)
-    (print_json if where.json else print_ranking)(result)
+    print_result(result, where.json)
     files.write(result)
     if result.get("status", "done") != "done":
         raise typer.Exit(FAILED)
@@ -160,7 +160,3 @@ def _watch(
     if not (is_league or latest.players):
         raise ScrimmageError("nothing_to_rank", "No checkpoint was ranked before the watch ended.")
     return client.league(options["league"]) if is_league else latest
-
-
-def _leader(ranking: Any) -> str:
-    return f"leading: {ranking.players[0].policy}" if ranking.get("games") else ""

@@ -1,12 +1,12 @@
 """`scrimmage run`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from scrimmage.cli.commands import FAILED
-from scrimmage.cli.compare import TABLE_SUFFIXES, finish, runs_done
+from scrimmage.cli.compare import TABLE_SUFFIXES, finish
 from scrimmage.cli.options import (
     ROW_SUFFIXES,
     EnvArgument,
@@ -19,28 +19,15 @@ from scrimmage.cli.options import (
     sweep_values,
 )
 from scrimmage.cli.output import (
-    figure,
-    metric_cells,
-    print_ending,
-    print_floor,
-    print_heading,
     print_json,
-    print_table,
-    print_tokens,
-    print_warnings,
     progress_bar,
-    say,
 )
 from scrimmage.cli.plots import check_plot, save_plot
+from scrimmage.cli.printers import print_result, progress_note
 from scrimmage.cli.reading import Reading
 from scrimmage.cli.replay import write_gif
 from scrimmage.shared.contracts.errors import ScrimmageError
 
-INFERENCE_WORDS = {
-    "local": " Networks ran beside the environment.",
-    "bus": " Networks ran on the bus.",
-    "mixed": " Networks ran both beside the environment and on the bus.",
-}
 POLICY_HELP = (
     "A checkpoint, a stored name or id, random, scripted, mcts:N, bot:NAME(K=V), llm:NAME(K=V) or "
     "league:NAME."
@@ -81,7 +68,7 @@ def run(
         fields = job.fields() | reading.fields()
         fields.update(fresh=fresh, episodes=episodes, precision=precision)
         fields.update(sweep=sweep_values(sweep or []))
-        with where.connect() as client, progress_bar(client, runs_done) as progress:
+        with where.connect() as client, progress_bar(client, progress_note) as progress:
             swept = client.sweep(env, policies, progress=progress, **fields)
         finish(swept, where, [path for path in (out, plot) if path])
         return
@@ -98,7 +85,7 @@ def run(
         if record:
             client.save_trajectories(result, record)
         if not where.json:
-            print_run(result)
+            print_result(result)
         if plot and result.episodes_done:
             save_plot(result, plot)
         if render and result.episodes_done:
@@ -107,41 +94,3 @@ def run(
         print_json(result)
     if result.status != "done":
         raise typer.Exit(FAILED)
-
-
-def print_run(run: Any) -> None:
-    print_heading(run, f"{run.episodes_done:,} episodes, seed {run.seed}")
-    if run.episodes_done:
-        cells = [_cells(player) for player in run.players]
-        shown = [
-            name
-            for name in {n: None for row in cells for n in row}
-            if any(row.get(name) is not None for row in cells)
-        ]
-        print_table(shown, ([row.get(name) for name in shown] for row in cells))
-        speed = f"{run.steps / run.seconds:,.0f} a second" if run.seconds else "at once"
-        say(f"\n{run.distinct_episodes:,} distinct episodes, {run.truncated_episodes:,} truncated.")
-        print_floor(run.players)
-        where = INFERENCE_WORDS.get(run.get("inference"), "")
-        say(f"{run.steps:,} steps in {run.seconds:.2f} s ({speed}).{where}")
-        print_tokens(run.players)
-    print_warnings(run)
-    print_ending(run)
-
-
-def _cells(player: Any) -> dict[str, str | None]:
-    interval = player.mean_return_ci95
-
-    def shown(name: str, style: str) -> str | None:
-        return None if player.get(name) is None else format(player[name], style)
-
-    return {
-        "policy": player.policy,
-        "mean": figure(player.mean_return, interval),
-        "95% interval": " to ".join(f"{figure(end, interval)}" for end in interval or ()) or "none",
-        "IQM": figure(player.iqm_return, interval),
-        "normalised": shown("normalized_return", ".3f"),
-        "skill": shown("skill", ".3f"),
-        **{name: shown(name, ",") for name in ("wins", "draws", "losses")},
-        **metric_cells(player),
-    }
