@@ -10,6 +10,7 @@ from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routes.jobs import job_routes, start
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
 from scrimmage.shared.admission import rosters
+from scrimmage.shared.contracts import migrations
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages.calls import RateLeague
 from scrimmage.shared.contracts.requests.ratings import (
@@ -100,9 +101,9 @@ def _settings(league: League) -> dict[str, Any]:
 
 
 async def _standings(gateway: Context, league: League) -> dict[str, Any]:
-    """Those of the first release, which have no `misfits`, are computed anew when first read."""
+    """A league's standings. Those that an earlier release stored are first computed anew."""
     standings = await gateway.admission.leagues.standings(league)
-    if not standings or "misfits" in standings:
+    if not migrations.must_be_rated_anew(standings):
         return standings
     try:
         await gateway.node.call_any(Role.grader, RateLeague(league.name))

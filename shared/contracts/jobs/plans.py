@@ -2,15 +2,16 @@
 
 from enum import StrEnum
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, computed_field, model_validator
 
+from scrimmage.shared.contracts import migrations
 from scrimmage.shared.contracts.arguments import name_of
 from scrimmage.shared.contracts.environments.metrics import RETURN, SUCCESS, Metric, Objective
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.policies.names import PolicyKind, parse_name
+from scrimmage.shared.contracts.policies.names import PolicyKind, bot_fields
 from scrimmage.shared.limits import RATE, Limits
 from scrimmage.shared.wording import listed
 
@@ -55,25 +56,9 @@ class Policy(Record):
     @lru_cache(maxsize=1024)
     def bot(name: str) -> "Policy":
         """The bot of this name. A search with a malformed count has 0 `simulations`."""
-        return Policy(id=name, **_bot_fields(name))
+        return Policy(id=name, **bot_fields(name))
 
-    @model_validator(mode="before")
-    @classmethod
-    def _add_missing_kind(cls, fields: Any) -> Any:
-        """The first release stored policies without a kind."""
-        if not isinstance(fields, dict) or "kind" in fields:
-            return fields
-        if not fields.get("network"):
-            return fields | _bot_fields(fields["id"])
-        kind = PolicyKind.POPULATION if fields.get("episodes_each") else PolicyKind.NETWORK
-        return fields | {"kind": kind}
-
-
-def _bot_fields(name: str) -> dict[str, Any]:
-    kind, _, _, simulations = parse_name(name)
-    if kind is PolicyKind.NETWORK:  # The name is known to be no network's.
-        kind = PolicyKind.CALLER if name == "caller" else PolicyKind.BUILTIN_BOT
-    return {"kind": kind, "simulations": simulations}
+    _migrate = model_validator(mode="before")(migrations.add_policy_kind)
 
 
 RANDOM, CALLER = Policy.bot("random"), Policy.bot("caller")

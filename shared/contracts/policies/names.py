@@ -2,7 +2,7 @@
 
 import re
 from enum import StrEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class PolicyKind(StrEnum):
@@ -51,3 +51,11 @@ def parse_name(name: str) -> ParsedName:
         case "league", ":", league:
             return ParsedName(None, league=league)
     return ParsedName(PolicyKind.NETWORK)
+
+
+def bot_fields(name: str) -> dict[str, Any]:
+    """The kind and the number of simulations of a policy that is known not to be a network."""
+    kind, _, _, simulations = parse_name(name)
+    if kind is PolicyKind.NETWORK:
+        kind = PolicyKind.CALLER if name == "caller" else PolicyKind.BUILTIN_BOT
+    return {"kind": kind, "simulations": simulations}

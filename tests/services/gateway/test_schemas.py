@@ -12,8 +12,20 @@ from scrimmage import ScrimmageError
 from scrimmage.checkpoints import write_mlp
 from scrimmage.cli.output import error_text
 from tests.cluster import until
-from tests.release.responses import JOBS, PAIR, PPO
+from tests.conftest import ROOT
 
+PPO = ROOT / "examples/cartpole_ppo.zip"
+PAIR = {"env": "tictactoe", "policies": ["scripted", "random"]}
+ALONE = {"env": "cartpole", "policies": ["scripted", "random"], "max_steps": 20}
+JOBS = {
+    "run": ("runs", PAIR | {"episodes": 8}),
+    "run with one side": ("runs", ALONE | {"policies": ["random"], "episodes": 8}),
+    "ranking": ("rankings", PAIR | {"max_games": 16}),
+    "ranking with one side": ("rankings", ALONE | {"max_games": 16}),
+    "duel": ("duels", PAIR | {"max_games": 16}),
+    "duel with one side": ("duels", ALONE | {"max_games": 16}),
+    "population": ("populations", {"env": "cartpole", "weights": [[0.5] * 10], "episodes": 2}),
+}
 TRAINED = [
     {"algorithm": bot, "policy": bot, "seed": seed}
     for bot in ("random", "scripted")

@@ -1,4 +1,4 @@
-"""A plug-in written against the release, with every name of `scrimmage.plugins`."""
+"""A plug-in that uses every name of `scrimmage.plugins`."""
 
 from gymnasium.spaces import Discrete
 

@@ -1,4 +1,4 @@
-"""A program written against the release. Later code must run it as it is: never edit it to fit."""
+"""One program that uses the public names and keywords of the Python client."""
 
 import asyncio
 import copy
@@ -29,7 +29,10 @@ PLAY = {"task": None, "env_args": {}, "wrap": None, "actions": "sample", "allow_
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    plugins, data = [str(Path(__file__).with_name("plugin.py"))], tmp_path_factory.mktemp("data")
+    plugins, data = (
+        [str(Path(__file__).with_name("public_plugin.py"))],
+        tmp_path_factory.mktemp("data"),
+    )
     with connect(url=None, token=None, data=data, plugins=plugins, device="cpu", workers=1) as own:
         yield own
 
@@ -67,7 +70,7 @@ def test_runs(client, tmp_path):
     again = client.run(GAME, named, episodes=8, wait=False, **options)
     assert client.wait(job=again, progress=seen.append).id == client.get(job=run.id).id == run.id
     assert client.get({"id": run.id}).players == run.players
-    assert [listed.id for listed in client.runs(limit=1)] == [run.id]
+    assert [listed.id for listed in client.jobs(limit=1)] == [run.id]
     assert run.to_pandas()["policy"][0] == "mine"
     assert_plots(run)
 

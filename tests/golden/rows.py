@@ -1,9 +1,7 @@
-"""Digests of the rows of seeded jobs and sessions: `python -m tests.release.rows [CASE...]`.
+"""Digests of the rows of seeded jobs and sessions: `python -m tests.golden.rows [CASE...]`.
 
-It prints each beside its verdict, and exits with 1 if any differs from the release's. Cases outside
-`PORTABLE` depend on floating-point rounding, so on another CPU compare them with the release's own
-output there. A ranking of more than two players has no case, as it chooses other pairings than the
-release did.
+It prints each beside its verdict, and exits with 1 if any differs from `rows.json`. Cases outside
+`PORTABLE` depend on floating-point rounding, so they may differ on another CPU.
 """
 
 import hashlib
@@ -16,8 +14,8 @@ import numpy as np
 
 import scrimmage
 from tests.cluster import until
-from tests.release.snapshots import released
 
+EXPECTED = json.loads(Path(__file__).with_name("rows.json").read_text())
 EXAMPLES = Path(__file__).parents[2] / "examples"
 EARLY, LATE = (
     {"policy": EXAMPLES / f"ladder/snapshot_{step}_steps.zip", "name": str(step)}
@@ -90,11 +88,11 @@ def digest(client, name):
 
 
 def main(names):
-    expected, verdicts = released("rows"), []
+    verdicts = []
     with tempfile.TemporaryDirectory() as data, scrimmage.connect(data=data, workers=1) as client:
         for name in names:
             found = digest(client, name)
-            verdicts.append("same" if found == expected[name] else "DIFFERENT")
+            verdicts.append("same" if found == EXPECTED[name] else "DIFFERENT")
             print(f"{name:24}{found}  {verdicts[-1]}", flush=True)
     return int("DIFFERENT" in verdicts)
 

@@ -1,0 +1,28 @@
+"""The migrations of stored data: how today's code reads what an earlier release stored.
+
+A migration takes a record's plain fields, and returns them in today's form. It returns anything
+else unchanged. The record's model names it as a validator, so it runs wherever the record is read:
+
+    _migrate = model_validator(mode="before")(migrations.add_policy_kind)
+
+A new field with a default needs no migration. `tests/stores/` holds a store of each format.
+"""
+
+from typing import Any
+
+from scrimmage.shared.contracts.policies.names import PolicyKind, bot_fields
+
+
+def add_policy_kind(policy: Any) -> Any:
+    """Format 1 stored only whether a plan's policy is a network, and not its kind."""
+    if not isinstance(policy, dict) or "kind" in policy:
+        return policy
+    if not policy.get("network"):
+        return policy | bot_fields(policy["id"])
+    kind = PolicyKind.POPULATION if policy.get("episodes_each") else PolicyKind.NETWORK
+    return policy | {"kind": kind}
+
+
+def must_be_rated_anew(standings: dict[str, Any]) -> bool:
+    """Whether a league's standings are of format 1, whose ratings depended on who met whom."""
+    return bool(standings) and "misfits" not in standings
