@@ -33,14 +33,17 @@ class Recipe:
     """How one run is trained and played. PPO makes one update between two checkpoints."""
 
     steps_per_update: int
+    batch_size: int
     learning_rate: float
     seeds: int
 
 
 RECIPES = {
-    "Hopper-v5": Recipe(steps_per_update=2048, learning_rate=6e-4, seeds=64),
-    "CartPole-v1": Recipe(steps_per_update=256, learning_rate=3e-4, seeds=128),
-    "LunarLander-v3": Recipe(steps_per_update=4096, learning_rate=1.5e-3, seeds=64),
+    "Hopper-v5": Recipe(steps_per_update=2048, batch_size=64, learning_rate=3e-4, seeds=48),
+    "CartPole-v1": Recipe(steps_per_update=256, batch_size=64, learning_rate=3e-4, seeds=128),
+    "LunarLander-v3": Recipe(
+        steps_per_update=4096, batch_size=1024, learning_rate=1.5e-3, seeds=64
+    ),
 }
 
 
@@ -88,9 +91,8 @@ def _train(env: str, folder: Path) -> None:
         "MlpPolicy",
         VecNormalize(make_vec_env(env, ENVIRONMENTS, seed=0)),
         n_steps=rollout,
-        batch_size=recipe.steps_per_update // 4,
+        batch_size=recipe.batch_size,
         learning_rate=recipe.learning_rate,
-        policy_kwargs={"log_std_init": -1},
         seed=0,
         device="cpu",
     )
