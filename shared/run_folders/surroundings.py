@@ -9,7 +9,7 @@ from scrimmage.shared.run_folders.steps import step_in_name
 from scrimmage.shared.run_folders.zoo import read_config
 
 
-class Surroundings(NamedTuple):
+class FolderHints(NamedTuple):
     options: dict[str, Any]
     """Defaults for its `ReadOptions`."""
     statistics: Path | None = None
@@ -19,27 +19,27 @@ class Surroundings(NamedTuple):
 
 def surroundings(
     path: Path, is_sb3: bool, *, has_statistics: bool, ignore_wrappers: bool = False
-) -> Surroundings:
+) -> FolderHints:
     """No statistics are looked for if the user has given them."""
     options: dict[str, Any] = {"step": step_in_name(path)}
     if not is_sb3:
         if path.suffix in (".onnx", ".pt", ".pth") and find_statistics(path):
             # The statistics may be inside the graph or another model's, so the user is asked.
             options["normalized"] = True
-        return Surroundings(options)
+        return FolderHints(options)
     config = read_config(path, ignore_wrappers)
     options |= {"frame_stack": config.frame_stack, "trained_wrap": config.wrap}
     options |= {"normalized": config.normalize, "trained_env_args": config.env_args}
     options["trained_env"] = config.env
     if not has_statistics and (found := find_statistics(path)):
         options |= {"found_statistics": True, "shared_statistics": found.shared}
-        return Surroundings(options, found.path)
+        return FolderHints(options, found.path)
     if has_statistics or not config.normalize:
-        return Surroundings(options)
+        return FolderHints(options)
     message = (
         f"{path} was trained under VecNormalize, says {config.path}, and those statistics "
         "are not beside it. Pass `vecnormalize=FILE`, or `allow_unnormalized=True` to go "
         "on without them."
     )
     error = ScrimmageError("needs_normalization", message, 422, "vecnormalize")
-    return Surroundings(options, None, error)
+    return FolderHints(options, None, error)

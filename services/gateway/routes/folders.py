@@ -19,7 +19,7 @@ from scrimmage.shared.contracts.requests.folders import (
 )
 from scrimmage.shared.contracts.results.runs import Failure
 from scrimmage.shared.run_folders import files
-from scrimmage.shared.run_folders.surroundings import Surroundings, surroundings
+from scrimmage.shared.run_folders.surroundings import FolderHints, surroundings
 from scrimmage.shared.run_folders.trees import NO_CHECKPOINT, find_runs
 
 routes = Routes()
@@ -85,7 +85,7 @@ def _checkpoint(root: Path, path: Path, statistics: Path | None = None) -> Found
             raise ScrimmageError("unreadable_file", f"{path} is an unpacked zip. Zip it again.")
         around = surroundings(path, path.suffix.lower() == ".zip", has_statistics=bool(statistics))
     except ScrimmageError as error:
-        around = Surroundings({}, unnormalized=error)
+        around = FolderHints({}, unnormalized=error)
     statistics, failure = statistics or around.statistics, around.unnormalized
     failure = failure and failure.reworded(_relative(failure.message, root))
     return FoundCheckpoint(

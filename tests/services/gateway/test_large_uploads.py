@@ -149,4 +149,6 @@ def test_weights_that_the_store_lost_in_part_are_never_stored():
         store = cluster.redis()
         with pytest.raises(ScrimmageError, match="Send it again"):
             asyncio.run(add())
-        assert not store.keys()
+        # Only the upload's hold is left, which keeps no data and ends by itself.
+        (hold,) = store.keys()
+        assert hold.decode() == keys.policy_holds(info.id) and store.ttl(hold) > 0

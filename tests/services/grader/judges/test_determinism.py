@@ -84,10 +84,13 @@ def test_a_rare_blunder_does_not_pass_a_duel_as_a_repeat():
     assert verdicts.count("accepted") <= 8
 
 
-def test_a_run_of_bots_that_never_vary_has_no_interval():
+@pytest.mark.parametrize("uses_seed", [False, True])
+def test_a_run_of_bots_that_never_vary_has_an_interval_only_if_the_game_has_chance(uses_seed):
     plan = make_plan(2)
+    plan = plan.model_copy(update={"spec": plan.spec.model_copy(update={"uses_seed": uses_seed})})
     summary = play(RunJudge(plan, 100), plan, simulator([0, 0]))
-    assert summary["distinct_episodes"] == 2 and summary["players"][0]["mean_return_ci95"] is None
+    assert summary["distinct_episodes"] == 2
+    assert (summary["players"][0]["mean_return_ci95"] is not None) == uses_seed
 
 
 @pytest.mark.parametrize("options", [{"max_games": 1500}, {"league": "hashing"}])
