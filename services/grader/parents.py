@@ -87,7 +87,8 @@ class ParentCoordinator:
         importing = asyncio.get_running_loop().run_in_executor(None, import_module, module)
         measure = self._admission.catalogs.with_random_means
         races = [race._replace(plan=await measure(race.plan)) for race in races]
-        winners = checkpoint_races.winners(races, await self._play(races))
+        raced = await self._play(races)
+        winners = checkpoint_races.winners(races, raced)
         reported = trained_policies.reported(request, plan, winners)
         children = [checkpoint.child for checkpoint in reported]
         runs = await self._play(children)
@@ -96,6 +97,7 @@ class ParentCoordinator:
         failures = trained_policies.failure_scores(request, reported)
         found = await asyncio.to_thread(library.findings, request, scores, plan.skipped, failures)
         found.warnings.extend(trained_policies.warnings(request, plan))
+        found.warnings.extend(checkpoint_races.warnings(races, raced))
         # A comparison shows no interval over episodes.
         found.warnings.extend(w for w in _warnings(children, runs) if NO_FLOOR not in w)
         return found

@@ -13,6 +13,7 @@ from scrimmage.shared.contracts.jobs.plans import Plan, Policy, Roster
 from scrimmage.shared.contracts.requests.parents import ComparisonRequest
 from scrimmage.shared.contracts.requests.ratings import Candidate, RankingRequest
 from scrimmage.shared.contracts.results.runs import RunDocument
+from scrimmage.shared.wording import listed
 
 TrainingRun = tuple[str, str, str]
 """An algorithm, an environment and a training seed."""
@@ -37,7 +38,8 @@ def races(request: ComparisonRequest, plan: ComparisonPlan) -> list[Race]:
     groups: dict[tuple[TrainingRun, str], list[int]] = defaultdict(list)
     for key, children in plan.training_runs.items():
         if request.checkpoint == "best" and len(children) > 1:
-            for place, child in enumerate(children):
+            # A race's first player wins a tie, and of equal checkpoints the latest should.
+            for place, child in reversed(list(enumerate(children))):
                 groups[key, child.plan.env.model_dump_json()].append(place)
     return [
         _race(request, key, places, [plan.training_runs[key][place] for place in places])
@@ -57,10 +59,30 @@ def winners(races: Sequence[Race], results: Sequence[RunDocument]) -> dict[Train
     return {key: max(own)[1] for key, own in found.items()}
 
 
+def warnings(races: Sequence[Race], results: Sequence[RunDocument]) -> list[str]:
+    """A warning that names the races whose episodes ran out, if any did."""
+    unsettled = [
+        _name(race.training_run)
+        for race, result in zip(races, results, strict=True)
+        if not result["margin_reached"]
+    ]
+    if not unsettled:
+        return []
+    return [
+        f"{listed(unsettled)}: The episodes ran out before one checkpoint was shown to be the "
+        "best, so the leading one was scored. Raise `episodes=N` for a surer choice."
+    ]
+
+
+def _name(training_run: TrainingRun) -> str:
+    algorithm, env, seed = training_run
+    return f"{algorithm} in {env}, seed {seed}"
+
+
 def _race(
     request: ComparisonRequest, key: TrainingRun, places: list[int], children: list[ChildRun]
 ) -> Race:
-    run, plan = children[-1].request, children[-1].plan
+    run, plan = children[0].request, children[0].plan
     seed = request.seed ^ _RACE_SEED_BIT
     fields = {n: v for n, v in run if n in RankingRequest.model_fields and n not in _OWN_FIELDS}
     fields |= {
@@ -87,5 +109,5 @@ def _race(
         "objective": request.measures()[1],
         "roster": Roster(race=True),
     }
-    label = f"Choosing a checkpoint of {key[0]} in {key[1]}, seed {key[2]}"
+    label = f"Choosing a checkpoint of {_name(key)}"
     return Race(key, places, label, RankingRequest(**fields), plan.model_copy(update=changes))

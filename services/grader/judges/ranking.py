@@ -169,5 +169,4 @@ class RankingJudge(Judge):
             distinct_episodes=distinct,
             precision=self.precision if self._has_goal else None,
             precision_reached=bool(precise[self.wanted].all()) if self._has_goal else None,
-            conclusions=self.standings.tie_sentences(),
         )

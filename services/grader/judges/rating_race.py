@@ -86,7 +86,7 @@ class RatingRaceJudge(RankingJudge):
     def leaderboard(self) -> Leaderboard:
         raced = self.standings.leaderboard()
         board = self._replayed().leaderboard() if self._finals_played else raced
-        board["games"] = raced.games + self._finals.games
+        board.update(games=raced.games + self._finals.games, conclusions=raced.conclusions)
         verdicts = {player.index: player for player in raced.players}
         replayed = self._leaders() & bool(self._finals_played)
         records = self._finals.records(self.count).tolist()

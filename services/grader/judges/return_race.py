@@ -37,7 +37,7 @@ class ReturnRaceJudge(ReturnJudge):
         self._replays_winner = plan.parent is None
         reserved = int(self._budget * leaders.FINALS_SHARE) if self._replays_winner else 0
         self._race_budget = max(self._budget - reserved, 2 * self.count * plan.rotation)
-        self._leader = self.count - 1
+        self._leader = 0
         self._margin: float | None = None
         self._rivals = np.arange(self.count) != self._leader
         """`[players]`: those who must play on against the leader."""
@@ -63,7 +63,7 @@ class ReturnRaceJudge(ReturnJudge):
         tied = self.not_behind(leads)
         threats = leads.greatest(leaders.margin_error(int(tied.sum()) - 1)) > self._margin
         self._margin_reached = not threats.any()
-        # Someone who looks far behind plays on until that is sure, so as not to be listed as tied.
+        # A player who looks far behind plays until that is sure, or the table would call it tied.
         gaps = self.table.means[self._leader] - self.table.means
         self._rivals = threats | (tied & (gaps > _FAR_MARGINS * self._margin))
 
@@ -96,7 +96,7 @@ class ReturnRaceJudge(ReturnJudge):
         return board
 
     def _margin_of(self, leader: Moments) -> float:
-        """A leader that is not ahead of random play has only the range of returns as a scale."""
+        """A share of the leader's lead over random play or, if it has none, of the full range."""
         if self.limits.random is not None and leader.mean > self.limits.random:
             return float(MARGIN * (leader.mean - self.limits.random))
         floor, ceiling = means.extremes(leader, self.limits)
@@ -104,7 +104,7 @@ class ReturnRaceJudge(ReturnJudge):
         return float(MARGIN * (ceiling - worst))
 
     def _racing_round(self) -> Round | None:
-        """The rivals play half as many seeds again, except those who are that far already.
+        """Each rival's seeds grow by half, but not beyond those of the median rival.
 
         The leader is in every comparison, so it plays more: by the square root of the number of
         its rivals, which is Dunnett's rule for a control group.
@@ -119,7 +119,7 @@ class ReturnRaceJudge(ReturnJudge):
         seeds = np.maximum(targets.astype(np.int64) - counts, 0)
         left = (self._race_budget - self.games) // self.plan.rotation
         if seeds.sum() > left:
-            # A last, smaller round is worth its wait only if it adds a tenth or so.
+            # The last round shrinks to fit the budget. Under a fifth of it is not worth the wait.
             seeds = seeds * left // seeds.sum() * (5 * left >= seeds.sum())
         players = np.flatnonzero(seeds)
         return self.round(players, seeds[players], "rating") if len(players) else None

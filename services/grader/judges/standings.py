@@ -59,7 +59,7 @@ class Standings:
         sides, first = np.unique(self._sides[self.order], return_index=True)
         return self.order[first][np.searchsorted(sides, self._sides)]
 
-    def tie_sentences(self) -> list[str]:
+    def _tie_sentences(self) -> list[str]:
         """For each side with a tie for best: what it would take to settle its first two."""
         tied = self.order[self.tied_for_best[self.order]]
         by_side = (tied[self._sides[tied] == side] for side in np.unique(self._sides))
@@ -100,6 +100,7 @@ class Standings:
             nash=diagnosis.mixture(),
             pairings=self._pairings(),
             warnings=self._warnings() + diagnosis.warnings(),
+            conclusions=self._tie_sentences(),
         )
         if (side := ratings.side_effect) is not None:
             interval = [_elo(side + way * Z95 * ratings.side_error) for way in (-1, 1)]

@@ -31,8 +31,9 @@ class SeedTable:
         self.means[player] = first + (self.returns[player] - first).mean()
 
     def leader(self, among: Mask) -> int:
-        """The highest mean `among` the players. Ties go to the most played, and then the last."""
-        return int(np.lexsort((self.counts, self.means, among & (self.counts > 0)))[-1])
+        """The highest mean `among` the players. Ties go to the most played, then to the first."""
+        eligible = among & (self.counts > 0)
+        return int(np.lexsort((-self.counts, -self.means, ~eligible))[0])
 
     def against(self, leader: int) -> "Leads":
         return Leads(self, leader, self._limits)
@@ -48,8 +49,8 @@ class Leads:
         self._known = table.exact & table.exact[leader]
         self._known[leader] = True
         self._shared = np.minimum(table.counts, table.counts[leader])
-        # These are each player's whole sample, then on the seeds that it shares with the leader:
-        # its own returns, the leader's, and their differences.
+        # Each player has four samples. The first is all of its returns. The other three cover only
+        # the seeds that it shares with the leader: its returns, the leader's, and the differences.
         moments = np.zeros((len(fields(Moments)), 4, len(table.counts)))
         for count in np.unique(table.counts[table.counts > 0]):
             players = np.flatnonzero(table.counts == count)

@@ -103,7 +103,10 @@ def skipped_policies(plan: Plan) -> list[SkippedPolicy]:
 
 
 class Leaderboard(Summary):
-    """`players` are best first."""
+    """`players` are best first.
+
+    `conclusions` are sentences on what was shown, and on what it would take to settle a tie.
+    """
 
     games: int
     first_side_elo: float | None
@@ -114,13 +117,11 @@ class Leaderboard(Summary):
     misfits: list[MisfitPairing] = ABSENT
     nash: list[NashWeight] = ABSENT
     pairings: Pairings = ABSENT
+    conclusions: list[str] = ABSENT
 
 
 class RankingSummary(Leaderboard):
-    """Only a race for the best has a `margin`. Its winner is the first player of each side.
-
-    `conclusions` are sentences on what was shown, and on what it would take to settle a tie.
-    """
+    """Only a race for the best has a `margin`. Its winner is the first player of each side."""
 
     skipped: list[SkippedPolicy]
     distinct_episodes: int
@@ -129,7 +130,6 @@ class RankingSummary(Leaderboard):
     league: str = ABSENT
     margin: float | None = ABSENT
     margin_reached: bool = ABSENT
-    conclusions: list[str] = ABSENT
 
 
 class RankingDocument(JobDocument, RankingSummary):

@@ -47,6 +47,24 @@ def test_a_comparison_races_checkpoints_against_its_opponent(client):
     assert 200 < result.episodes_done == result.episodes < 4 * 200
 
 
+@pytest.mark.parametrize(("episodes", "ran_out"), [(2, True), (200, False)])
+def test_a_comparison_says_when_a_race_ran_out_of_episodes(client, episodes, ran_out):
+    policies = [
+        {"policy": name, "algorithm": "a", "seed": 0, "step": step}
+        for step, name in enumerate(["random", "scripted"])
+    ]
+    result = client.compare(policies, env="cartpole", checkpoint="best", episodes=episodes)
+    said = [text for text in result.warnings if "ran out" in text]
+    assert [text.partition(":")[0] for text in said] == ["a in cartpole, seed 0"] * ran_out
+
+
+def test_a_tied_league_says_what_would_settle_it(cli, client):
+    client.rank("tictactoe", ["mcts:3", "mcts:4"], league="close", games=8)
+    (sentence,) = client.league("close").conclusions
+    assert "the two leaders" in sentence
+    assert sentence in " ".join(cli("leagues", "close").stdout.split())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "policies"),

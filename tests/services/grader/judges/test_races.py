@@ -114,6 +114,12 @@ def test_a_race_without_chance_ends_at_once(sides):
     assert judge.summary().players[0].policy == "p3"
 
 
+def test_exact_ties_keep_the_order_of_the_players():
+    plan = race_plan(4, 1)
+    race = play(ReturnRaceJudge(plan), plan, lambda players, *_: (500.0 * (players > 0), None))
+    assert [player.policy for player in race.players] == ["p1", "p2", "p3", "p0"]
+
+
 @pytest.mark.parametrize("sides", [1, 2, 3])
 @pytest.mark.parametrize("budget", [42, 43, 300])
 def test_a_race_keeps_to_any_budget(sides, budget):
