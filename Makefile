@@ -19,10 +19,7 @@ LOWEST_TESTS ?= tests/cli tests/checkpoints tests/shared/contracts tests/shared/
 	tests/services/gateway/test_sessions.py tests/services/gateway/test_schemas.py \
 	tests/services/env/environments/adapters/test_gymnasium.py
 
-# The release that live play is compared with.
-export SCRIMMAGE_RELEASE := $(abspath $(VENV))/release
-
-BENCHMARKS := simulators atari compare seed_intervals mean_intervals throughput footprint adapters mcts policies ranking racing best_checkpoint sessions openenv_peer training scale_out redis_client language_models crowding uploads flushing archive page
+BENCHMARKS := simulators atari compare seed_intervals mean_intervals throughput footprint adapters mcts policies ranking racing best_checkpoint sessions openenv_peer training scale_out language_models crowding uploads flushing archive page
 
 # Benchmarks must have the machine to themselves.
 .NOTPARALLEL:
@@ -62,11 +59,6 @@ fuzz: $(VENV)/.fuzz
 	$(BIN)/python -m tests.fuzz.api
 
 bench: $(addprefix bench-,$(BENCHMARKS))
-
-bench-sessions: $(SCRIMMAGE_RELEASE)
-
-$(SCRIMMAGE_RELEASE): | $(BIN)/python
-	git archive --prefix=release/ 67fcf69 | tar -x -C $(VENV)
 
 bench-%: $(VENV)/.bench $(OPENENV)/installed
 	$(BIN)/python -m benchmarks.$*

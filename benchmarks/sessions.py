@@ -1,27 +1,23 @@
 """Live sessions: their speed, disk writes, latency beside a large run, and idle memory.
 
 python -m benchmarks.sessions [vector] [disk] [idle] [latency]
-
-SCRIMMAGE_RELEASE is a checkout of the release that `vector` compares with; `make bench` makes one.
 """
 
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import psutil
+from gymnasium.vector import VectorEnv
 
 import scrimmage
 from benchmarks import networks
-from benchmarks.harness import REPEATS, Workload, default_stack, report, worker_megabytes
+from benchmarks.harness import REPEATS, default_stack, worker_megabytes
 from scrimmage.client.live.gym import LiveEnv
 
 SECONDS = 1.0
@@ -34,14 +30,13 @@ RUNNING = 100_000
 
 
 def vector() -> None:
-    if not (release := os.environ.get("SCRIMMAGE_RELEASE")):
-        raise SystemExit("Set SCRIMMAGE_RELEASE to a checkout of the release.")
-    with _vector_stack() as ours, _vector_stack(PYTHONPATH=f"{release}/src") as theirs:
+    print(f"\n| `make_vec` of {NUM_ENVS} | steps/s |\n|---|--:|")
+    with default_stack() as client:
         for env in ("cartpole", "CartPole-v1"):
-            rounds = [(ours(env), theirs(env)) for _ in range(1 + REPEATS)][1:]
-            medians = map(statistics.median, zip(*rounds, strict=True))
-            measured = dict(zip(("Scrimmage", "The release"), medians, strict=True))
-            report(f"`make_vec` of {NUM_ENVS}, `{env}`", "steps/s", measured, "Scrimmage")
+            envs = client.make_vec(env, NUM_ENVS)
+            envs.reset(seed=0)
+            warm = [_vector_rate(envs) for _ in range(1 + REPEATS)][1:]
+            print(f"| `{env}` | {statistics.median(warm):,.0f} |", flush=True)
 
 
 def disk() -> None:
@@ -118,27 +113,18 @@ def _stepper(env: LiveEnv) -> Callable[[], None]:
     return step
 
 
-@contextmanager
-def _vector_stack(**variables: str) -> Iterator[Callable[[str], float]]:
-    """Measures the steps a second of `make_vec` in another process, which has a stack."""
-    command = [sys.executable, "-P", Path(__file__).with_name("live_side.py")]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=os.environ | variables, **pipes) as side:
-
-        def measure(env: str) -> float:
-            print(env, NUM_ENVS, SECONDS, file=side.stdin, flush=True)
-            return float(side.stdout.readline())
-
-        yield measure
+def _vector_rate(envs: VectorEnv) -> float:
+    """Steps a second. Each pays a reward of 1, so a step that only resets is not counted."""
+    rng = np.random.default_rng(0)
+    steps = 0.0
+    began = time.perf_counter()
+    while time.perf_counter() < began + SECONDS:
+        steps += envs.step(rng.integers(2, size=envs.num_envs))[1].sum()
+    return steps / (time.perf_counter() - began)
 
 
 def _folder_bytes(folder: str) -> int:
     return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
-
-
-def live_steps(client: scrimmage.Client, env: str) -> Workload:
-    step = _stepper(client.make(env))
-    return lambda: len(_milliseconds(step))
 
 
 def _milliseconds(step: Callable[[], None]) -> list[float]:

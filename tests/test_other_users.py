@@ -98,7 +98,7 @@ def test_beyond_loopback_a_token_is_made_kept_and_printed(tmp_path):
         url, token = link.split("/?access_token=")
         assert fetch(f"{url}/v1/status").status == 401
         with scrimmage.connect(link) as by_link, scrimmage.connect(data=tmp_path) as by_folder:
-            assert by_link.runs() == by_folder.runs() == []
+            assert by_link.jobs() == by_folder.jobs() == []
             assert token not in by_link.url
     with Cluster() as cluster:
         serve = ["serve", "gateway", "--host=0.0.0.0", f"--redis={cluster.store_url}"]

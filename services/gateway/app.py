@@ -27,8 +27,9 @@ from scrimmage.services.gateway.routes import (
     status,
     trajectories,
 )
-from scrimmage.services.gateway.routes.jobs import job_routes
+from scrimmage.services.gateway.routes.jobs import JOB, job_routes
 from scrimmage.services.gateway.routing import JSON, Route, openapi
+from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.requests.populations import PopulationRequest
 from scrimmage.shared.contracts.requests.runs import RunRequest
 from scrimmage.shared.contracts.results.runs import PopulationDocument, RunDocument
@@ -90,10 +91,18 @@ class Gateway:
         app.router.add_get("/openapi.json", _describe)
         add_page(app.router)
         for route in ROUTES:
-            app.router.add_route(route.method, route.path, route.handler)
-            if route.method == "GET" and route.produces == (JSON,):  # As health probes may ask.
-                app.router.add_head(route.path, route.handler)
+            for path in _spellings(route.path):
+                app.router.add_route(route.method, path, route.handler)
+                if route.method == "GET" and route.produces == (JSON,):  # As health probes may ask.
+                    app.router.add_head(path, route.handler)
         return app
+
+
+def _spellings(path: str) -> list[str]:
+    """A job's routes also answer under the path at which jobs are started, as `/v1/runs/{id}`."""
+    if not path.startswith(JOB):
+        return [path]
+    return [path, *(path.replace("/jobs/", f"/{kind}s/") for kind in JobKind)]
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:

@@ -26,8 +26,8 @@ def test_run_prints_a_table_or_one_json_document(cli, tmp_path):
     assert len((tmp_path / "rows.csv").read_text().splitlines()) == 101
     run = json.loads(cli("run", "cartpole", CARTPOLE, "--episodes", 3, "--json").stdout)
     assert run["players"][0]["mean_return"] == 500
-    assert run["id"] in cli("runs").stdout
-    assert json.loads(cli("runs", run["id"], "--json").stdout) == run
+    assert run["id"] in cli("jobs").stdout
+    assert json.loads(cli("jobs", run["id"], "--json").stdout) == run
     assert run["players"][0]["policy_id"][:12] in cli("policies").stdout
     assert "grader" in cli("status").stdout
 
@@ -78,7 +78,7 @@ def test_ctrl_c_cancels_the_run_and_leaves_no_process(tmp_path):
     assert not [process for process in family if process.is_running()]
 
     with scrimmage.connect(data=tmp_path, workers=1) as later:
-        assert [run.status for run in later.runs()] == ["cancelled"]
+        assert [run.status for run in later.jobs()] == ["cancelled"]
 
 
 def test_both_clients_work_inside_a_running_loop(client):

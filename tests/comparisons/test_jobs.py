@@ -42,7 +42,7 @@ def test_a_tree_is_compared_by_its_final_checkpoints_and_a_new_seed_alone_is_pla
     ]
     fresh = client.compare(pattern, fresh=True, **options)
     assert fresh.reused_episodes == 0 and fresh.algorithms == second.algorithms
-    assert second.scores[0].run not in [run.id for run in (*client.runs(), *client.jobs())]
+    assert second.scores[0].run not in [run.id for run in client.jobs()]
     client.delete(second)
     with pytest.raises(ScrimmageError, match="There is no run"):
         client.get(second.scores[0].run)

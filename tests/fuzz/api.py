@@ -25,7 +25,8 @@ def with_real_names(description, url):
     ids = {
         kind: fetch(f"{url}/v1/{kind}", "POST", body).json["id"] for kind, body in bodies.items()
     }
-    ids["jobs"] = ids["runs"]
+    sessions = [ids.pop("sessions")]
+    ids = {"sessions": sessions, "jobs": list(ids.values())}
     envs = {"enum": ["cartpole", "tictactoe", "llm-control", "nowhere"]}
     policy = {"enum": ["random", "mcts:2", "balancer"]}
     likely = {
@@ -43,7 +44,7 @@ def with_real_names(description, url):
     for path, operations in description["paths"].items():
         known = {"env": envs, "policy": policy}
         if (kind := path.removeprefix("/v1/").partition("/")[0]) in ids:
-            known["id"] = {"enum": [ids[kind]]}
+            known["id"] = {"enum": ids[kind]}
         for method, operation in operations.items():
             for parameter in operation["parameters"]:
                 if parameter["in"] == "path" and method != "delete":

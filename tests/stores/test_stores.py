@@ -55,7 +55,7 @@ def test_policies_jobs_and_leagues_read_as_they_did(opened):
     for path, then in expected["replies"].items():
         assert_holds(read(client, path), then, path)
     stored = {path.split("/")[3] for path in expected["replies"] if path.startswith("/v1/runs/")}
-    assert stored | {expected["unfinished"]["id"]} <= {run.id for run in client.runs()}
+    assert stored | {expected["unfinished"]["id"]} <= {run.id for run in client.jobs()}
 
 
 def test_a_league_is_rated_anew_from_all_its_games(opened):

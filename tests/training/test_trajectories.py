@@ -14,7 +14,7 @@ def test_gymnasium_replays_what_was_recorded(client, cli, tmp_path):
 
     rows, env = dict(np.load(file)), gymnasium.make("CartPole-v1", max_episode_steps=20)
     expected, finals = [], []
-    for episode in client.episodes(client.runs(1)[0]):
+    for episode in client.episodes(client.jobs(limit=1)[0]):
         observation, _ = env.reset(seed=episode.seed)
         for step, action in enumerate(rows["actions"][rows["episode"] == episode.episode]):
             following, reward, terminated, truncated, _ = env.step(action)

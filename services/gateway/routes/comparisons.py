@@ -6,7 +6,7 @@ from typing import Any, Literal
 from aiohttp import web
 
 from scrimmage.services.gateway.bodies import query
-from scrimmage.services.gateway.routes.jobs import job_of, job_routes
+from scrimmage.services.gateway.routes.jobs import JOB, job_of, job_routes
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.comparisons import plots, tables
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -19,6 +19,10 @@ from scrimmage.shared.contracts.requests.parents import (
 from scrimmage.shared.contracts.requests.runs import Request
 from scrimmage.shared.contracts.results.parents import ComparisonDocument, SweepDocument
 
+routes = Routes(job_routes("/v1/comparisons", ComparisonRequest, ComparisonDocument))
+routes += job_routes("/v1/sweeps", SweepRequest, SweepDocument)
+
+_TABLE_TYPES = [kind for suffix, kind in tables.MEDIA_TYPES.items() if suffix != "json"]
 _drawing = asyncio.Lock()
 """matplotlib draws one figure at a time."""
 
@@ -35,16 +39,18 @@ class PlotQuery(Request):
     """One of a comparison's plots. By default, all that it has."""
 
 
+@routes.add("GET", f"{JOB}/table", query=TableQuery, produces=_TABLE_TYPES)
 async def table(request: web.Request) -> web.Response:
-    """Its tables, once it is done."""
+    """A comparison's or a sweep's tables, once it is done."""
     suffix = query(request, TableQuery).format
     document = await _done(request)
     data = await asyncio.to_thread(tables.export, document, suffix)
     return _file(document, data, suffix, tables.MEDIA_TYPES[suffix])
 
 
+@routes.add("GET", f"{JOB}/plot", query=PlotQuery, produces=[*plots.IMAGE_TYPES.values()])
 async def plot(request: web.Request) -> web.Response:
-    """Its plots, once it is done. The gateway needs the `plot` extra for this."""
+    """A comparison's or a sweep's plots, once it is done. The gateway needs the `plot` extra."""
     wanted = query(request, PlotQuery)
     document = await _done(request)
     async with _drawing:
@@ -69,13 +75,3 @@ def _file(document: dict[str, Any], data: bytes, suffix: str, media_type: str) -
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     charset = "utf-8" if media_type.startswith("text/") else None
     return web.Response(body=data, content_type=media_type, charset=charset, headers=headers)
-
-
-routes = Routes(job_routes("/v1/comparisons", ComparisonRequest, ComparisonDocument))
-routes += job_routes("/v1/sweeps", SweepRequest, SweepDocument)
-for _path in ("/v1/comparisons/{id}", "/v1/sweeps/{id}"):
-    _types = [kind for suffix, kind in tables.MEDIA_TYPES.items() if suffix != "json"]
-    routes.add("GET", f"{_path}/table", query=TableQuery, produces=_types)(table)
-    routes.add("GET", f"{_path}/plot", query=PlotQuery, produces=[*plots.IMAGE_TYPES.values()])(
-        plot
-    )

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from scrimmage.services.gateway.bodies import query, reply
 from scrimmage.services.gateway.context import context
-from scrimmage.services.gateway.routes.jobs import ListQuery, job_of, routes_by_id
+from scrimmage.services.gateway.routes.jobs import JOB, ListQuery, job_of, routes_by_id
 from scrimmage.services.gateway.routing import Route, Routes
 from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus
 from scrimmage.shared.contracts.requests.runs import Name
@@ -41,9 +41,9 @@ class JobsQuery(ListQuery):
 def routes(others: Sequence[Route]) -> Routes:
     """A job's document is one of those with which the `others` accept a job."""
     documents = reduce(or_, (route.response for route in others if route.status == 202))
-    found = routes_by_id("/v1/jobs", documents)
+    found = routes_by_id(documents)
     found.add("GET", "/v1/jobs", query=JobsQuery, response=JobPage)(list_)
-    found.add("GET", "/v1/jobs/{id}/settings", response=JobSettings)(settings)
+    found.add("GET", f"{JOB}/settings", response=JobSettings)(settings)
     return found
 
 

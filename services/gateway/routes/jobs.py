@@ -1,4 +1,4 @@
-"""A run's life cycle, which every kind of job shares."""
+"""The life cycle that every kind of job shares."""
 
 import secrets
 from contextlib import aclosing
@@ -20,6 +20,8 @@ from scrimmage.shared.contracts.requests.runs import JobRequest, Request
 from scrimmage.shared.contracts.results.runs import EpisodeRow, JobDocument
 from scrimmage.shared.store.jobs.records import Job, job_id_for, unknown_job
 
+JOB = "/v1/jobs/{id}"
+
 
 class ListQuery(Request):
     limit: int = Field(50, ge=1, le=10_000)
@@ -33,8 +35,9 @@ class EventsQuery(Request):
 
 
 def job_routes(path: str, model: type[JobRequest], document: type[JobDocument]) -> Routes:
-    """The routes under `path` for one kind of job. Those that take an id serve any kind."""
-    routes, name = Routes(), path.rpartition("/")[2]
+    """The two routes at `path`, which start and list one kind of job."""
+    routes = Routes()
+    name = path.rpartition("/")[2]
 
     @routes.add("POST", path, body=model, response=document, status=202, headers=[IDEMPOTENCY_KEY])
     async def create(request: web.Request) -> web.Response:
@@ -42,12 +45,14 @@ def job_routes(path: str, model: type[JobRequest], document: type[JobDocument]) 
 
         Posting the same body again with the same `Idempotency-Key` header starts no second one.
         """
-        return await start(request, await body(request, model), path)
+        return await start(request, await body(request, model))
 
     @routes.add("GET", path, query=ListQuery, response=listing(name, document))
     async def list_(request: web.Request) -> web.Response:
         """List the jobs of this kind, newest first."""
-        gateway, limit, found = context(request), query(request, ListQuery).limit, []
+        gateway = context(request)
+        limit = query(request, ListQuery).limit
+        found = []
         async with aclosing(gateway.jobs.newest(model.kind)) as jobs:
             async for listed in jobs:
                 if not listed.is_part and (job := await gateway.jobs.find(listed.id)):
@@ -56,23 +61,24 @@ def job_routes(path: str, model: type[JobRequest], document: type[JobDocument]) 
                     break
         return reply({name: found})
 
-    return Routes([*routes, *routes_by_id(path, document)])
-
-
-def routes_by_id(path: str, document: Any) -> Routes:
-    routes, one = Routes(), f"{path}/{{id}}"
-    routes.add("GET", one, response=document)(show)
-    routes.add("DELETE", one, status=204)(delete)
-    routes.add("POST", f"{one}/cancel", response=document)(cancel)
-    stream = {"produces": ["text/event-stream"], "headers": ["Last-Event-ID"]}
-    routes.add("GET", f"{one}/results", query=EventsQuery, **stream)(results)
-    table = {"produces": ROW_TYPES, "response": EpisodeRow}
-    routes.add("GET", f"{one}/episodes", query=RowsQuery, **table)(episodes)
     return routes
 
 
-async def start(request: web.Request, wanted: JobRequest, path: str) -> web.Response:
-    """Admit and queue a job, and answer with its document, to be found under `path`."""
+def routes_by_id(document: Any) -> Routes:
+    """The routes of one job, whatever its kind. `document` is the type of any job's document."""
+    routes = Routes()
+    routes.add("GET", JOB, response=document)(show)
+    routes.add("DELETE", JOB, status=204)(delete)
+    routes.add("POST", f"{JOB}/cancel", response=document)(cancel)
+    stream = {"produces": ["text/event-stream"], "headers": ["Last-Event-ID"]}
+    routes.add("GET", f"{JOB}/results", query=EventsQuery, **stream)(results)
+    table = {"produces": ROW_TYPES, "response": EpisodeRow}
+    routes.add("GET", f"{JOB}/episodes", query=RowsQuery, **table)(episodes)
+    return routes
+
+
+async def start(request: web.Request, wanted: JobRequest) -> web.Response:
+    """Admit and queue a job, and answer with its document."""
     gateway = context(request)
     key = request.headers.get(IDEMPOTENCY_KEY) or secrets.token_hex()
     wanted, weights = wanted.detached(job_id_for(key))
@@ -95,7 +101,7 @@ async def start(request: web.Request, wanted: JobRequest, path: str) -> web.Resp
                 await gateway.jobs.cancel(job.id, delete=True)
                 raise
     response = _document(request, job, 202)
-    response.headers["Location"] = f"{path}/{job.id}"
+    response.headers["Location"] = JOB.format(id=job.id)
     return response
 
 
@@ -110,7 +116,8 @@ async def show(request: web.Request) -> web.Response:
 
 async def delete(request: web.Request) -> web.Response:
     """Stop it, and delete it with its episodes."""
-    jobs, job_id = context(request).jobs, request.match_info["id"]
+    jobs = context(request).jobs
+    job_id = request.match_info["id"]
     if not await jobs.in_store(job_id):  # It can be deleted even if its files are lost.
         raise unknown_job(job_id)
     await jobs.cancel(job_id, delete=True)

@@ -28,12 +28,12 @@ from scrimmage.shared.contracts.results.ratings import (
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.store.leagues.records import League
 
-RANKINGS, LEAGUE = "/v1/rankings", "/v1/leagues/{name}"
+LEAGUE = "/v1/leagues/{name}"
 NO_STANDINGS: dict[str, Any] = {"games": 0, "first_side_elo": None, "players": [], "cycles": []}
 
 routes = Routes(
     [
-        *job_routes(RANKINGS, RankingRequest, RankingDocument),
+        *job_routes("/v1/rankings", RankingRequest, RankingDocument),
         *job_routes("/v1/duels", DuelRequest, DuelDocument),
     ]
 )
@@ -85,7 +85,7 @@ async def add(request: web.Request) -> web.Response:
     league, wanted = await _league_of(request), await body(request, MembersRequest)
     fields = league.rules.fields() | wanted.model_dump() | {"league": league.name}
     del fields["env_version"]
-    return await start(request, validate(RankingRequest, fields), RANKINGS)
+    return await start(request, validate(RankingRequest, fields))
 
 
 async def _league_of(request: web.Request) -> League:

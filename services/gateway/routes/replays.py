@@ -11,7 +11,7 @@ from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.parent_episodes import runs_of
 from scrimmage.services.gateway.presentation import rows
 from scrimmage.services.gateway.presentation.transcripts import transcript
-from scrimmage.services.gateway.routes.jobs import job_of
+from scrimmage.services.gateway.routes.jobs import JOB, job_of
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared import rng
 from scrimmage.shared.contracts.environments.specs import EnvSpec
@@ -31,9 +31,7 @@ from scrimmage.shared.store.replies import ReplyLog
 routes = Routes()
 
 
-@routes.add(
-    "GET", "/v1/runs/{id}/episodes/{episode}/replay", query=ReplayOptions, response=ReplayDocument
-)
+@routes.add("GET", JOB + "/episodes/{episode}/replay", query=ReplayOptions, response=ReplayDocument)
 async def replay(request: web.Request) -> web.Response:
     """Play an episode of a run, or of any other job, again: a frame for each step.
 

@@ -9,7 +9,7 @@ from aiohttp import web
 from numpy.typing import NDArray
 
 from scrimmage.services.gateway.context import context
-from scrimmage.services.gateway.routes.jobs import job_of
+from scrimmage.services.gateway.routes.jobs import JOB, job_of
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -20,8 +20,7 @@ routes = Routes()
 NPZ = "application/octet-stream"
 
 
-@routes.add("GET", "/v1/populations/{id}/trajectories", produces=[NPZ])
-@routes.add("GET", "/v1/runs/{id}/trajectories", produces=[NPZ])
+@routes.add("GET", f"{JOB}/trajectories", produces=[NPZ])
 async def download(request: web.Request) -> web.Response:
     """Its committed episodes as a .npz file, a row for each decision. It needs `record`."""
     gateway, job = context(request), await job_of(request)

@@ -19,7 +19,6 @@ from scrimmage.cli import (
     rank,
     replay,
     run,
-    runs,
     services,
     smoke,
     status,
@@ -48,7 +47,6 @@ app.add_typer(envs.app, name="envs")
 app.add_typer(policies.app, name="policies")
 app.add_typer(leagues.app, name="leagues")
 app.add_typer(jobs.app, name="jobs")
-app.add_typer(runs.app, name="runs")
 app.command()(command(status.status))
 app.command()(command(services.up))
 app.command()(command(services.serve))

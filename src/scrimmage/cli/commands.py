@@ -51,7 +51,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 
 class _ListsByDefault(TyperGroup):
-    """`scrimmage runs` is `scrimmage runs list`, and `scrimmage runs ID` is `... show ID`."""
+    """`scrimmage jobs` is `scrimmage jobs list`, and `scrimmage jobs ID` is `... show ID`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if not args or args[0] not in (*self.commands, *ctx.help_option_names):

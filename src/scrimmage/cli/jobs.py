@@ -1,7 +1,6 @@
 """`scrimmage jobs`"""
 
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -45,14 +44,25 @@ def list_(
 @command
 def show(jobs: JobIds, where: Where, out: RowsFile = None) -> None:
     """Show jobs' results so far."""
-    show_jobs(jobs, where, out)
+    check_output(out, *ROW_SUFFIXES)
+    if out and len(jobs) > 1:
+        raise ScrimmageError("bad_option", "--out takes the episodes of one job.")
+    with where.connect() as client:
+        found = _found(client, jobs)
+        if out and not found[0].episodes_done:
+            message = f"This {found[0].kind} has no episodes to write. It is {found[0].status}."
+            raise ScrimmageError("no_episodes", message)
+        if out:
+            client.save_episodes(jobs[0], out)
+        _print(found, where)
 
 
 @app.command()
 @command
 def cancel(jobs: JobIds, where: Where) -> None:
     """Stop jobs, keeping their episodes so far."""
-    cancel_jobs(jobs, where)
+    with where.connect() as client:
+        _print([client.cancel(job) for job in _found(client, jobs)], where)
 
 
 @app.command()
@@ -74,32 +84,9 @@ def delete(jobs: JobIds, where: Where) -> None:
         print_json({"deleted": jobs})
 
 
-def show_jobs(jobs: list[str], where: Where, out: Path | None) -> None:
-    check_output(out, *ROW_SUFFIXES)
-    if out and len(jobs) > 1:
-        raise ScrimmageError("bad_option", "--out takes the episodes of one job.")
-    with where.connect() as client:
-        found = _found(client, jobs)
-        if out and not found[0].episodes_done:
-            message = f"This {found[0].kind} has no episodes to write. It is {found[0].status}."
-            raise ScrimmageError("no_episodes", message)
-        if out:
-            client.save_episodes(jobs[0], out)
-        _print(found, where)
-
-
-def cancel_jobs(jobs: list[str], where: Where) -> None:
-    with where.connect() as client:
-        _print([client.cancel(job) for job in _found(client, jobs)], where)
-
-
 def print_jobs(jobs: list[Any]) -> None:
     headings = ["id", "started", "kind", "status", "name", "env", "policies", "episodes"]
     print_table(headings, map(_row, jobs), 7)
-
-
-def local_time(moment: str) -> str:
-    return datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M")
 
 
 def _found(client: Any, jobs: list[str]) -> list[Any]:
@@ -121,5 +108,5 @@ def _row(job: Any) -> list[str]:
     more = job.entrants - len(job.policies)
     names = ", ".join(job.policies) + (f" and {more:,} more" if more else "")
     episodes = f"{job.episodes_done:,}" + (f"/{job.episodes:,}" if job.episodes else "")
-    started = local_time(job.created)
+    started = datetime.fromisoformat(job.created).astimezone().strftime("%Y-%m-%d %H:%M")
     return [job.id, started, job.kind, job.status, job.name, job.env, names, episodes]

@@ -167,7 +167,8 @@ class ApiClient(Jobs):
         if league is None:
             yield watching.empty(env)
             async with HeldUploads(self._http) as uploads:
-                async for ranking in watching.rankings(self, uploads, env, arrivals, options):
+                each = watching.rankings(self.rank, self.delete, uploads, env, arrivals, options)
+                async for ranking in each:
                     yield ranking
             return
         rules = {name: options.get(name) for name in candidates.LEAGUE_RULES}

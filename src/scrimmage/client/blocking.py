@@ -158,7 +158,6 @@ class Client:
     cancel = _blocking(AsyncClient.cancel)
     delete = _blocking(AsyncClient.delete)
     jobs = _blocking(AsyncClient.jobs)
-    runs = _blocking(AsyncClient.runs)
     upload = _blocking(AsyncClient.upload)
     policies = _blocking(AsyncClient.policies)
     policy = _blocking(AsyncClient.policy)

@@ -148,16 +148,12 @@ class Jobs:
                 return found
             params["before"] = page["next"]
 
-    async def runs(self, limit: int = 50) -> Rows:
-        """The newest runs."""
-        return await self._list("runs", Run, limit=limit)
-
-    async def _list(self, name: str, kind: type[Document], **params: Any) -> Rows:
-        return Rows(map(kind.of, (await self._http.request("GET", f"/v1/{name}", params))[name]))
+    async def _list(self, name: str, kind: type[Document]) -> Rows:
+        return Rows(map(kind.of, (await self._http.request("GET", f"/v1/{name}"))[name]))
 
 
 def _path(job: JobRef) -> str:
-    return f"/v1/runs/{segment(job if isinstance(job, str) else job['id'])}"
+    return f"/v1/jobs/{segment(job if isinstance(job, str) else job['id'])}"
 
 
 def _result(document: dict[str, Any]) -> Any:

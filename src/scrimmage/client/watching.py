@@ -1,28 +1,29 @@
 """Watching folders in an environment with one side, which has no league to add to."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scrimmage.client import candidates
 from scrimmage.client.rankings import Ranking
 from scrimmage.client.uploads import Uploads
 from scrimmage.shared.contracts.errors import ScrimmageError
 
-if TYPE_CHECKING:
-    from scrimmage.client.api import ApiClient
-
 DEFAULT_EPISODES = 100
 
 
 async def rankings(
-    client: "ApiClient",
+    rank: Callable[..., Awaitable[Ranking]],
+    delete: Callable[[Ranking], Awaitable[None]],
     uploads: Uploads,
     env: str,
     arrivals: AsyncIterator[list[Any]],
     options: dict[str, Any],
 ) -> AsyncGenerator[Ranking, None]:
-    """Rank all that have arrived, each time. Earlier checkpoints' episodes are reused."""
+    """At each arrival, rank all checkpoints so far, and delete the ranking before.
+
+    `rank` and `delete` are the client's. The episodes of earlier checkpoints are reused.
+    """
     options = options | {"best": bool(options.get("best"))}
     if not any(options.get(goal) for goal in ("best", "episodes", "precision", "max_games")):
         options = options | {"episodes": DEFAULT_EPISODES}
@@ -33,7 +34,7 @@ async def rankings(
             fields = await candidates.request(uploads, env, ready, options)
             for entrant in fields.pop("policies"):
                 entrants[entrant if isinstance(entrant, str) else entrant["name"]] = entrant
-            ranking = await client.rank(policies=list(entrants.values()), **fields)
+            ranking = await rank(policies=list(entrants.values()), **fields)
         except ScrimmageError as error:
             if error.code != "nothing_to_rank":
                 raise
@@ -44,8 +45,9 @@ async def rankings(
             continue
         if previous:  # The new ranking holds all of its episodes.
             with suppress(ScrimmageError):
-                await client.delete(previous)
-        previous, options = ranking, options | {"fresh": None}
+                await delete(previous)
+        previous = ranking
+        options = options | {"fresh": None}
         yield ranking
 
 

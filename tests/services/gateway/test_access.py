@@ -58,9 +58,9 @@ def test_the_ways_to_show_the_token(guarded, monkeypatch):
         client.status()
     assert error.value.code == "unauthorized"
     with scrimmage.connect(guarded.url, token=TOKEN) as client:
-        assert client.runs() == []
+        assert client.jobs() == []
     with scrimmage.connect(guarded.url.replace("//", f"//any:{TOKEN}@")) as client:
-        assert client.runs() == [] and TOKEN not in client.url
+        assert client.jobs() == [] and TOKEN not in client.url
     status = ["status", "--url", guarded.url]
     assert CliRunner().invoke(app, status).exit_code == 2
     assert CliRunner().invoke(app, [*status, "--token", TOKEN]).exit_code == 0

@@ -48,16 +48,18 @@ def test_every_route_and_command_answers_for_every_kind(jobs, http, cli, kind):
     job = jobs[kind]
     refused = {}
     for path in http("GET", "/openapi.json").json["paths"]:
-        if path.startswith(("/v1/runs/{id}", "/v1/sweeps/{id}")):
+        if path.startswith("/v1/jobs/{id}"):
             method = "POST" if path.endswith("/cancel") else "GET"
             reply = http(method, path.format(id=job.id, episode=1))
+            other_spelling = path.replace("jobs", f"{kind}s").format(id=job.id, episode=1)
+            assert http(method, other_spelling).status == reply.status
             if reply.status != 200:
                 refused[path.rpartition("/")[2]] = reply.json["error"]["code"]
     expected = {"trajectories": "no_trajectories"}
     expected |= {} if kind in PARENTS else {"table": "wrong_kind", "plot": "wrong_kind"}
     expected |= {"replay": "weights_dropped"} if kind == "population" else {}
     assert refused == expected
-    for command in (["jobs", "show"], ["runs", "show"], ["jobs", "cancel"]):
+    for command in (["jobs", "show"], ["jobs", "cancel"]):
         assert job.id in cli(*command, job.id).stdout
     assert cli("replay", job.id, 1).exit_code == (2 if kind == "population" else 0)
     assert cli("replay", job.id, "best").exit_code == (0 if kind == "run" else 2)

@@ -45,7 +45,7 @@ def cluster():
 def client(cluster):
     client = cluster.connect()
     yield client
-    for run in client.runs():
+    for run in client.jobs():
         client.delete(run)
 
 

@@ -92,7 +92,7 @@ def test_delete_ends_the_stream_and_forgets_the_run(client, http):
     client.delete(run)
     assert list(stream)[-1].data["status"] == "cancelled"
     assert http("GET", f"/v1/runs/{run.id}").status == 404
-    assert run.id not in [listed.id for listed in client.runs()]
+    assert run.id not in [listed.id for listed in client.jobs()]
 
 
 def test_a_policy_is_stored_by_its_content_and_found_by_its_name(client, http):

@@ -98,18 +98,17 @@ def test_real_responses_have_the_declared_fields_and_no_others(client, http, ope
 
     for kind, body in (*JOBS.values(), *PARENT_JOBS):
         job = client.wait(call("POST", f"/v1/{kind}", body)).id
-        for path in (f"/v1/{kind}", "/v1/jobs"):
-            for route in ("", "/{id}", "/{id}/episodes"):
-                call("GET", path + route, id=job)
-            call("POST", path + "/{id}/cancel", id=job)
-        call("GET", "/v1/jobs/{id}/settings", id=job)
+        call("GET", f"/v1/{kind}")
+        for route in ("", "/{id}", "/{id}/episodes", "/{id}/settings"):
+            call("GET", "/v1/jobs" + route, id=job)
+        call("POST", "/v1/jobs/{id}/cancel", id=job)
         if kind in ("runs", "rankings", "duels"):
-            call("GET", "/v1/runs/{id}/episodes/{episode}/replay", id=job, episode=0)
+            call("GET", "/v1/jobs/{id}/episodes/{episode}/replay", id=job, episode=0)
 
     name = call("POST", "/v1/leagues", {"name": secrets.token_hex(), "env": "tictactoe"})["name"]
     members = {"policies": PAIR["policies"], "games": 8}
     ranking = client.wait(call("POST", "/v1/leagues/{name}/members", members, name=name))
-    call("GET", "/v1/rankings/{id}", id=ranking.id)
+    call("GET", "/v1/jobs/{id}", id=ranking.id)
     call("GET", "/v1/leagues/{name}", name=name)
     call(
         "GET", "/v1/policies/{policy}", policy=call("POST", "/v1/policies", PPO.read_bytes())["id"]

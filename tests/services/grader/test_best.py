@@ -15,7 +15,7 @@ def test_one_side_races_by_default(cli, client):
     winner, dropped = race.players
     assert winner.policy == "scripted" and winner.finals.games == 100 and dropped.games == 8
     assert race.margin == pytest.approx(0.02 * (winner.mean_return - 22), rel=0.2)
-    shown = " ".join(cli("runs", race.id).stdout.split())
+    shown = " ".join(cli("jobs", race.id).stdout.split())
     assert race.conclusions[0] in shown and "as low as" in shown and "rematch" not in shown
     assert "margin" in race._repr_html_()
     for other in ({"episodes": 4}, {"precision": 400}, {"best": False, "max_games": 8}):

@@ -39,7 +39,7 @@ def test_a_messy_folder_is_ranked_and_the_rest_listed(cli, tmp_path, checkpoint,
     rows = list(csv.DictReader(table.open(encoding="utf-8")))
     assert [float(row["elo"]) for row in rows] == [p["elo"] for p in ranking["players"]]
     assert Image.open(plot).width > 500
-    shown = cli("runs", ranking["id"]).stdout
+    shown = cli("jobs", ranking["id"]).stdout
     assert f"* Best: {best.name}," in shown and "模型_20" in shown and "Skipped" in shown
 
 

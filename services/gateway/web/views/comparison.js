@@ -166,7 +166,7 @@ function points(job, index) {
 }
 
 function files(job) {
-  const address = path`v1/${job.kind + "s"}/${job.id}`;
+  const address = path`v1/jobs/${job.id}`;
   const onerror = ({ target }) =>
     target.replaceWith(notice("info", "The gateway could not draw this. It needs the plot extra."));
   const src = downloadLink(`${address}/plot`, { format: "svg" });

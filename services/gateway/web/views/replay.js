@@ -18,7 +18,7 @@ export async function replayView(root, { params, query, signal }) {
   root.replaceChildren(waiting("Playing the episode again…"));
   const part = { start: query.get("start"), stop: query.get("stop") };
   const replay = await get(
-    path`v1/runs/${params.id}/episodes/${params.episode}/replay`,
+    path`v1/jobs/${params.id}/episodes/${params.episode}/replay`,
     part,
     signal,
   );

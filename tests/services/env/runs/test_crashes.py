@@ -79,7 +79,7 @@ def test_a_run_waits_for_its_workers_and_outlives_them(cluster):
     assert stored_episodes(store, shared) == expected
     assert client.episodes(shared, limit=2000) == client.episodes(alone, limit=2000)
 
-    for run in client.runs():
+    for run in client.jobs():
         client.delete(run)
     assert not store.keys("scrimmage:job:*")
     assert not store.xlen(keys.JOB_QUEUE)

@@ -48,7 +48,7 @@ def test_warnings_come_from_committed_episodes_and_outlive_the_grader():
         cluster.restart(grader)
         assert client.wait(run).warnings == [FIRST, LAST, "Every episode."]
 
-        shown = CliRunner().invoke(app, ["runs", "show", run.id, "--url", client.url])
+        shown = CliRunner().invoke(app, ["jobs", "show", run.id, "--url", client.url])
         assert "Warning: Episode 0: try --openings 4.\n" in shown.stdout
 
 

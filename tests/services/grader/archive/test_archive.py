@@ -23,7 +23,7 @@ LONG = {"env": "tictactoe", "policies": ["random", "random"], "episodes": 200_00
 
 def everything(client, jobs):
     """What each route says of these jobs."""
-    said = {"list": client.jobs(), "runs": client.runs()}
+    said = {"list": client.jobs(), "runs": fetch(f"{client.url}/v1/runs").json}
     for job in jobs:
         path = f"{client.url}/v1/jobs/{job.id}"
         last = job.episodes_done - 1
