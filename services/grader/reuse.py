@@ -7,24 +7,20 @@ Foreign code may depend on more than a plan can name, so its episodes must also 
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
-from itertools import groupby, takewhile
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scrimmage import __version__
+from scrimmage.services.grader.played_episodes import PlayedEpisodes, Rows, joined_rows
 from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared.admission.spot_checks import SamplePlayer
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs.episodes import Episodes
 from scrimmage.shared.contracts.jobs.kinds import Round
 from scrimmage.shared.contracts.jobs.plans import Plan, Reuse
 from scrimmage.shared.contracts.messages import spot_checks
-from scrimmage.shared.contracts.messages.batches import MAX_SHARD, Shard
 from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Job, JobStore
@@ -38,50 +34,21 @@ _HARMLESS |= {"parent", "reuse", "random_means"}
 _HARMLESS_IN_SPEC = {"workspaces", "renewals"}
 _PURE = (PolicyKind.NETWORK, PolicyKind.RANDOM, PolicyKind.BUILTIN_BOT, PolicyKind.SEARCH)
 """A plug-in's bot or a language model may depend on something outside the plan."""
-Rows = dict[tuple[int, int], tuple[Episodes, int]]
-"""By the pairing's first player and the counter: a batch, and a row of it."""
 
 
-class PlayedEpisodes:
-    def __init__(self) -> None:
-        self._rows: Rows = {}
-
-    async def load(self, node: Node, job: Job, plan: Plan) -> None:
-        if plan.reuse is Reuse.OFF or not (digests := pairing_digests(plan)):
-            return
-        sources = await PlayedIndex(node.store).enter(job.id, digests.values())
-        if plan.reuse is Reuse.FRESH:
-            return
-        found = await _read(node, sources, plan, job.request.scheduled(plan))
-        # A comparison or a sweep has checked all of its runs before it started them.
-        if plan.parent or await _all_hold(SamplePlayer(node, job.id, plan), plan, found):
-            self._rows = {key: row for _, rows in found for key, row in rows.items()}
-
-    def known(self, schedule: Schedule, start: int) -> Episodes | None:
-        """The round's episodes from `start` on, as far as they were played before."""
-        if not self._rows:
-            return None
-        rotation = schedule.plan.rotation
-        size = min(MAX_SHARD - MAX_SHARD % rotation, schedule.stop - start)
-        if not (found := list(takewhile(bool, self._look_up(schedule, start, size)))):
-            return None
-        assignment = schedule.assign(start, len(found))._asdict()
-        return replace(_joined(found), start=start, reused=True, **assignment)
-
-    def up_to_known(self, schedule: Schedule, shards: Iterable[Shard]) -> Iterator[Shard]:
-        """`shards`, cut off before the first episode that was played before."""
-        for shard in shards:
-            found = self._look_up(schedule, shard.start, len(shard)) if self._rows else ()
-            if (new := next((i for i, pair in enumerate(found) if pair), None)) is not None:
-                columns = {n: getattr(shard, n)[:new] for n in ("seeds", "keys", "lineups")}
-                yield from [replace(shard, **columns)] if new else []
-                return
-            yield shard
-
-    def _look_up(self, schedule: Schedule, start: int, size: int) -> Iterator[Any]:
-        assignment = schedule.assign(start, size)
-        keys = zip(assignment.players[:, 0].tolist(), assignment.counter.tolist(), strict=True)
-        return map(self._rows.get, keys)
+async def played_before(node: Node, job: Job, plan: Plan) -> PlayedEpisodes:
+    """The episodes that the job may reuse. This also offers the job's own to later jobs."""
+    digests = {} if plan.reuse is Reuse.OFF else pairing_digests(plan)
+    if not digests:
+        return PlayedEpisodes({})
+    sources = await PlayedIndex(node.store).enter(job.id, digests.values())
+    if plan.reuse is Reuse.FRESH:
+        return PlayedEpisodes({})
+    found = await _read(node, sources, plan, job.request.scheduled(plan))
+    # A comparison or a sweep has checked all of its runs before it started them.
+    if plan.parent or await _all_hold(SamplePlayer(node, job.id, plan), plan, found):
+        return PlayedEpisodes({key: row for _, rows in found for key, row in rows.items()})
+    return PlayedEpisodes({})
 
 
 async def may_reuse(node: Node, parent_id: str, plan: Plan, wanted: int | None) -> bool:
@@ -153,7 +120,7 @@ async def _hold(sample_player: SamplePlayer, plan: Plan, source: Job, rows: Rows
     # The source may number its players and policies otherwise than this plan does.
     round_ = Round(pairings.astype(np.int32), np.ones_like(counters), counters)
     assignment = Schedule(plan, round_, 0).assign(0, len(rows))
-    episodes = replace(_joined(list(rows.values())), **assignment._asdict())
+    episodes = replace(joined_rows(list(rows.values())), **assignment._asdict())
     sample = spot_checks.sample_rows(episodes, np.random.default_rng())
     again = await sample_player.play(spot_checks.repetition(plan, episodes, sample))
     # A sample can miss a change that few episodes show, so no file may be newer than the source.
@@ -177,41 +144,3 @@ def pairing_digests(plan: Plan) -> dict[int, str]:
             text = json.dumps([conditions, described], sort_keys=True)
             digests[pairing[0]] = hashlib.sha256(text.encode()).hexdigest()[:32]
     return digests
-
-
-def _joined(found: Sequence[tuple[Episodes, int]]) -> Episodes:
-    """These rows, each given with its batch, as one batch."""
-    by_batch = (list(group) for _, group in groupby(found, lambda pair: id(pair[0])))
-    parts = [(pairs[0][0], [row for _, row in pairs]) for pairs in by_batch]
-    joined: dict[str, Any] = {}
-    for field in fields(Episodes):
-        values = [getattr(batch, field.name) for batch, _ in parts]
-        if isinstance(values[0], np.ndarray):
-            joined[field.name] = _column(values, parts, 0)
-        elif isinstance(values[0], dict):
-            absent = np.nan if field.name == "metrics" else 0
-            names = dict.fromkeys(name for columns in values for name in columns)
-            joined[field.name] = {
-                n: _column([c.get(n) for c in values], parts, absent) for n in names
-            }
-        elif isinstance(values[0], list):
-            joined[field.name] = list(dict.fromkeys(item for items in values for item in items))
-    reasons = [batch.reasons[code] for batch, rows in parts for code in batch.reason[rows]]
-    joined["reason"] = np.array([joined["reasons"].index(reason) for reason in reasons], np.int16)
-    return replace(parts[0][0], **joined)
-
-
-def _column(
-    columns: Sequence[NDArray[Any] | None],
-    parts: Sequence[tuple[Episodes, list[int]]],
-    absent: float,
-) -> NDArray[Any]:
-    like = next(column for column in columns if column is not None)
-    return np.concatenate(
-        [
-            np.full((len(rows), *like.shape[1:]), absent, like.dtype)
-            if column is None
-            else column[rows]
-            for column, (_, rows) in zip(columns, parts, strict=True)
-        ]
-    )

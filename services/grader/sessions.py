@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.services.grader.coordinator import MAX_WARNINGS
 from scrimmage.services.grader.counts import PlayerTotals, by_position
+from scrimmage.services.grader.job_state import MAX_WARNINGS
 from scrimmage.services.grader.judges.run import RunJudge
 from scrimmage.services.grader.snapshots import restored, snapshot
 from scrimmage.shared.contracts.errors import ScrimmageError

@@ -5,9 +5,7 @@ import logging
 from functools import partial
 from importlib import import_module
 
-from scrimmage.services.grader.coordinator import JobCoordinator
-from scrimmage.services.grader.judges.kinds import judge_for, rate_league
-from scrimmage.services.grader.judges.metrics import judged_plan
+from scrimmage.services.grader.coordinator import JobCoordinator, judge_of, league_games
 from scrimmage.services.grader.parents import ParentCoordinator
 from scrimmage.services.grader.sessions import SessionGrader
 from scrimmage.shared.admission import leagues
@@ -52,7 +50,7 @@ class Grader:
         self._leased: dict[bytes, asyncio.Task[None]] = {}
         self._admitted: set[str] = set()
         """The leased jobs' ids, except those that wait for their environment's description."""
-        node.rpc.handle(RateLeague, lambda call: rate_league(node, call.name))
+        node.rpc.handle(RateLeague, self._rate_league)
         node.rpc.handle(LeaveLeague, self._leave_league)
         node.reporters.append(
             lambda: WorkerDetails(jobs=len(self._leased), has_room=self._has_room())
@@ -69,6 +67,9 @@ class Grader:
             finally:
                 await self._tasks.cancel()
                 await self._queue.return_leases()
+
+    async def _rate_league(self, call: RateLeague) -> None:
+        await (await league_games()).rate_anew(self._node, call.name)
 
     async def _leave_league(self, call: LeaveLeague) -> None:
         # It imports scipy, which is slow.
@@ -132,7 +133,7 @@ class Grader:
                 "Coordinating a %s of %s from episode %d", job.kind, plan.spec.id, job.episodes_done
             )
             async with self._attempts.of(job_id, partial(self._jobs.episodes_done, job_id)):
-                judge = await judge_for(self._node, job, judged_plan(plan))
+                judge = await judge_of(self._node, job, plan)
                 with self._notifier.listen(job_id) as changed:
                     await JobCoordinator(self._node, job, plan, judge, self._admitted).run(changed)
         except (StaleJob, Unavailable):
