@@ -4,18 +4,18 @@ import io
 import json
 import logging
 import math
-import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from aiohttp import web
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.requests.deletions import DeletionOptions
 from scrimmage.shared.contracts.requests.populations import PopulationRequest
 from scrimmage.shared.contracts.requests.runs import PLUGINS_HEADER
 from scrimmage.shared.contracts.requests.sessions import ResetRequest, StepRequest
+from scrimmage.shared.contracts.requests.validation import validated
 from scrimmage.shared.runtime.settings import MB, settings
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,6 @@ Model = TypeVar("Model", bound=BaseModel)
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 SURELY_SMALL_BYTES = 50_000
 MAX_CONTAINERS = 250_000
-_SHOULD_BE = "Input should be "
 _LISTS = ("events", "render")
 """Query parameters that hold values joined by commas, and so may also be repeated."""
 
@@ -67,11 +66,7 @@ def parse_json(text: bytes | str, what: str = "The body", limit: BodyLimit | Non
 
 
 def validate(model: type[Model], value: Any) -> Model:
-    try:
-        return model.model_validate(value, context=settings())
-    except ValidationError as error:
-        faults = list(dict.fromkeys(_explain(model, _first_faults(error))))
-        raise ScrimmageError("invalid_request", " ".join(faults[:3]), 422) from None
+    return validated(model, value, settings())
 
 
 async def body(request: web.Request, model: type[Model]) -> Model:
@@ -159,16 +154,6 @@ def _check_size(text: bytes | str, what: str, limit: BodyLimit) -> None:
             raise ScrimmageError("too_large", f"{what} has over {most:,} {name}, the limit.", 413)
 
 
-def _first_faults(error: ValidationError, most: int = 12) -> list[Any]:
-    """There may be a fault for each value, and as objects they would take gigabytes."""
-    text = error.json(include_url=False, include_context=False, include_input=False)
-    faults, decoder, end = [], json.JSONDecoder(), 0
-    for _ in range(min(error.error_count(), most)):
-        fault, end = decoder.raw_decode(text, end + 1)
-        faults.append(fault)
-    return faults
-
-
 def _check_json(value: Any, depth: int) -> None:
     if isinstance(value, dict | list):
         if depth == 0:
@@ -181,34 +166,3 @@ def _check_json(value: Any, depth: int) -> None:
         raise ValueError("a number is too large")
     elif isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise ValueError("an integer does not fit in 64 bits")
-
-
-def _explain(model: type[BaseModel], faults: Sequence[Any]) -> Iterator[str]:
-    """A union has a fault for each member. Those of another type than the value's say least."""
-    places = [_place(fault) for fault in faults]
-    kinds: dict[str, list[str]] = {}
-    for fault, place in zip(faults, places, strict=True):
-        if fault["type"].endswith("_type") and fault["msg"].startswith(_SHOULD_BE):
-            is_object = fault["type"] in ("model_type", "dict_type")
-            kind = "a JSON object" if is_object else fault["msg"].removeprefix(_SHOULD_BE)
-            kinds.setdefault(place, []).append(kind)
-        else:
-            yield _sentence(model, fault, place)
-    for place, wanted in kinds.items():
-        if sum(f"{other}.".startswith(f"{place}.") for other in places) == len(wanted):
-            yield f"{place or 'The body'} must be {' or '.join(dict.fromkeys(wanted))}."
-
-
-def _place(fault: Any) -> str:
-    """The members of a union appear in a fault's path by their types' names, which are left out."""
-    return ".".join(part for part in map(str, fault["loc"]) if re.fullmatch(r"[a-z0-9_]+", part))
-
-
-def _sentence(model: type[BaseModel], fault: Any, place: str) -> str:
-    if fault["type"] == "extra_forbidden":
-        *outer, name = map(str, fault["loc"])
-        return f"Unknown field {name!r:.100}.{'' if outer else suggest(name, model.model_fields)}"
-    if fault["type"] == "missing":
-        return f"The field {place!r} is required."
-    message = fault["msg"].removeprefix("Value error, ").rstrip(".")
-    return f"{place}: {message}." if place else f"{message[0].upper()}{message[1:]}."

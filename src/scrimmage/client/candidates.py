@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scrimmage.client.uploads import Uploads, as_list, label, split_options
+from scrimmage.client.uploads import Entrants, as_list, label, split_options
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies.names import parse_name
 from scrimmage.shared.run_folders.files import SUFFIXES, find, is_unzipped
@@ -44,7 +44,7 @@ def with_sides(policies: Any, sides: Mapping[str, Any] | None) -> list[Any]:
 
 
 async def request(
-    uploads: Uploads, env: str, policies: Any, options: dict[str, Any]
+    uploads: Entrants, env: str, policies: Any, options: dict[str, Any]
 ) -> dict[str, Any]:
     """The body of a ranking's request, with every file uploaded."""
     fields, reading = split_options(options)
@@ -135,7 +135,7 @@ def _expand(policies: Sequence[Any]) -> tuple[list[Any], list[tuple[Path, str]]]
     return sources, skipped
 
 
-async def candidate(uploads: Uploads, source: Any, reading: dict[str, Any]) -> Any:
+async def candidate(uploads: Entrants, source: Any, reading: dict[str, Any]) -> Any:
     """An entrant or, for a found file that cannot be read, the reason why it is skipped."""
     if isinstance(source, OnSide):
         entrant = await candidate(uploads, source.source, reading)

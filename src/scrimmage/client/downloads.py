@@ -6,15 +6,15 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-import aiohttp
-
-from scrimmage.client.http import Http
 from scrimmage.shared.contracts.errors import ScrimmageError
 
+if TYPE_CHECKING:
+    from scrimmage.client.http import Http
 
-async def download(http: Http, path: str, params: dict[str, Any], target: Path) -> None:
+
+async def download(http: "Http", path: str, params: dict[str, Any], target: Path) -> None:
     async with http.open("GET", path, params) as response:
         with replacing(target) as file:
             async for chunk in response.content.iter_any():
@@ -39,9 +39,11 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
             yield file
         if not is_pipe:
             partial.replace(target)
-    except aiohttp.ClientError:  # Some of these are OSErrors, and none is the file's fault.
-        raise
     except OSError as error:
+        from aiohttp import ClientError
+
+        if isinstance(error, ClientError):  # A download broke off, which is not the file's fault.
+            raise
         message = f"Cannot write {target}: {error.strerror}."
         raise ScrimmageError("unwritable_file", message) from None
     finally:

@@ -5,9 +5,12 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Coroutine, Iterator
 from typing import Any, NoReturn, TypeVar
 
-import uvloop
-
 from scrimmage.shared.contracts.errors import ScrimmageError
+
+try:
+    from uvloop import new_event_loop
+except ImportError:  # uvloop has no build for Windows.
+    from asyncio import new_event_loop  # type: ignore[assignment]
 
 Result = TypeVar("Result")
 
@@ -18,7 +21,7 @@ _WAKE_SECONDS = 0.25
 
 class BackgroundLoop:
     def __init__(self) -> None:
-        self._loop = uvloop.new_event_loop()
+        self._loop = new_event_loop()
         self._thread = threading.Thread(
             target=self._loop.run_forever, daemon=True, name="scrimmage"
         )

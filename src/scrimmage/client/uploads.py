@@ -1,15 +1,13 @@
-"""Turning the policies that users name into ones that the gateway knows."""
+"""Turning the policies that users name into ones that a request can name."""
 
 import asyncio
 import io
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
-
-import aiohttp
+from typing import TYPE_CHECKING, Any
 
 from scrimmage.checkpoints import prepare
-from scrimmage.client.http import Http
 from scrimmage.client.prompt_files import with_prompts
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies.names import PolicyKind, parse_name
@@ -17,36 +15,24 @@ from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.services import PolicyDocument
 
+if TYPE_CHECKING:
+    from scrimmage.client.http import Http
+
 FILE_OPTIONS = {*ReadOptions.model_fields, "vecnormalize", "example", "state", "ignore_wrappers"}
 FILE_SUFFIXES = (".zip", ".pt", ".pth", ".onnx", ".safetensors", ".pkl")
 UPLOADS_AT_ONCE = 8
 
 
-class Uploads:
-    def __init__(self, http: Http) -> None:
-        self._http = http
-        self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
+class Entrants(ABC):
+    """Turns users' policies into a request's entrants. A subclass keeps the files somewhere."""
 
-    async def upload(
-        self, source: Any, name: str | None, options: dict[str, Any]
-    ) -> PolicyDocument:
-        async with self._turns:
-            upload = await asyncio.to_thread(prepare, source, **options)
-            form = aiohttp.MultipartWriter("form-data")
-            parts = {
-                "file": upload.data,
-                "vecnormalize": upload.normalization,
-                "options": upload.options.model_dump_json(exclude_defaults=True).encode(),
-            }
-            for part, data in parts.items():
-                if data is not None:
-                    form.append(io.BytesIO(data)).set_content_disposition("form-data", name=part)
-            params = {"name": name, "source": label(source)}
-            try:
-                stored = await self._http.request("POST", "/v1/policies", params, data=form)
-                return PolicyDocument.of(stored)
-            except ScrimmageError as error:
-                raise error.reworded(f"{label(source)}: {error}") from None
+    @abstractmethod
+    async def store(self, source: Any, options: dict[str, Any]) -> tuple[str, int | None]:
+        """Keep a file or a live model. Returns its policy id and its training step."""
+
+    @abstractmethod
+    async def is_stored(self, name: str) -> bool:
+        """Whether a policy was stored under this name earlier."""
 
     async def entrants(self, policies: Sequence[Any], options: dict[str, Any]) -> list[Any]:
         """`policies` for a request, with files uploaded. A list among them is a pool."""
@@ -73,8 +59,8 @@ class Uploads:
             return with_prompts(policy)
         if not await self._is_file(policy):
             return policy
-        stored = await self.upload(policy, None, options)
-        return {"policy": stored.id, "name": label(policy), "step": stored.step}
+        policy_id, step = await self.store(policy, options)
+        return {"policy": policy_id, "name": label(policy), "step": step}
 
     async def _is_file(self, policy: Any) -> bool:
         if not isinstance(policy, str):
@@ -86,8 +72,46 @@ class Uploads:
         if os.sep not in policy and not policy.endswith(FILE_SUFFIXES):
             return False
         # It looks like a file and is not there, which is the error unless it is a stored name.
+        return not await self.is_stored(policy)
+
+
+class Uploads(Entrants):
+    """Keeps files on a gateway."""
+
+    def __init__(self, http: "Http") -> None:
+        self._http = http
+        self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
+
+    async def upload(
+        self, source: Any, name: str | None, options: dict[str, Any]
+    ) -> PolicyDocument:
+        import aiohttp  # `evaluate` uses this module too, and must start quickly.
+
+        async with self._turns:
+            upload = await asyncio.to_thread(prepare, source, **options)
+            form = aiohttp.MultipartWriter("form-data")
+            parts = {
+                "file": upload.data,
+                "vecnormalize": upload.normalization,
+                "options": upload.options.model_dump_json(exclude_defaults=True).encode(),
+            }
+            for part, data in parts.items():
+                if data is not None:
+                    form.append(io.BytesIO(data)).set_content_disposition("form-data", name=part)
+            params = {"name": name, "source": label(source)}
+            try:
+                stored = await self._http.request("POST", "/v1/policies", params, data=form)
+                return PolicyDocument.of(stored)
+            except ScrimmageError as error:
+                raise error.reworded(f"{label(source)}: {error}") from None
+
+    async def store(self, source: Any, options: dict[str, Any]) -> tuple[str, int | None]:
+        stored = await self.upload(source, None, options)
+        return stored.id, stored.step
+
+    async def is_stored(self, name: str) -> bool:
         stored = (await self._http.request("GET", "/v1/policies"))["policies"]
-        return all(policy not in entry["names"] for entry in stored)
+        return any(name in entry["names"] for entry in stored)
 
 
 def as_list(policies: Any) -> list[Any]:

@@ -1,7 +1,6 @@
 """A data folder, and how commands find the stack that runs on it."""
 
 import errno
-import fcntl
 import os
 import shutil
 import stat
@@ -102,6 +101,8 @@ def control_address(data: Path) -> str:
 @contextmanager
 def locked(path: Path, seconds: float) -> Iterator[None]:
     """Hold a file's lock. The kernel releases it even if this process is killed."""
+    import fcntl  # Windows lacks it, and a client of a remote gateway imports this module.
+
     deadline = time.monotonic() + seconds
     with explaining(path.parent):
         file = path.open("a")

@@ -9,7 +9,7 @@ import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 
 import numpy as np
@@ -36,8 +36,18 @@ BatchMaker = Callable[[EnvSpec, int, bool], AdapterBatch]
 
 
 def tried(spec: EnvSpec, make: BatchMaker, choice: EnvChoice, known: bool = False) -> EnvFactory:
-    """The environment with its habits: the plan's, or a trial's unless it is `known`."""
-    habits = choice.habits or (Habits() if known else _in_fork(spec, make))
+    """The environment with its habits: the plan's, or else a trial's.
+
+    There is no trial if the environment is `known` to have none, or if `spec` states them.
+    """
+    if choice.habits:
+        habits = choice.habits
+    elif known or "habits" in spec.model_fields_set:
+        habits = spec.habits
+    elif hasattr(os, "fork"):
+        habits = _in_fork(spec, make)
+    else:
+        habits = _in_this_process(spec, make)
     notes = spec.notes
     if spec.deterministic and not habits.repeats:
         notes += ((_UNCHECKED if habits.repeats is None else _UNREPEATABLE).format(spec.id),)
@@ -65,6 +75,14 @@ def _in_fork(spec: EnvSpec, make: BatchMaker) -> Habits:
     process.kill()
     process.join()
     return habits
+
+
+def _in_this_process(spec: EnvSpec, make: BatchMaker) -> Habits:
+    """The trial on Windows, which cannot fork."""
+    found = [Habits()]
+    with suppress(Exception):
+        found.extend(_findings(spec, make))
+    return found[-1]
 
 
 def _report(spec: EnvSpec, make: BatchMaker, sending: Connection) -> None:
