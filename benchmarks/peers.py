@@ -61,7 +61,7 @@ def numpy_cartpole_with_onnxruntime(policy: bytes) -> Workload:
     random = np.random.default_rng(0)
 
     def act(observations: np.ndarray) -> np.ndarray:
-        logits = engine.outputs([observations])
+        logits = engine.forward([observations], None).outputs
         right = 1 / (1 + np.exp(logits[:, 0] - logits[:, 1]))
         return (random.random(BATCH, np.float32) < right).astype(np.int64)
 

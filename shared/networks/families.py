@@ -35,7 +35,8 @@ def families_of(
 
 def forward(families: list[Family], pending: PendingRequest) -> None:
     """Fill in the reply. An error does not say which network caused it."""
-    request, reply = pending.request, pending.reply
+    request = pending.request
+    reply = pending.reply
     spaces = space_of(request.observation_space), space_of(request.action_space)
     for networks, counts, rows in families:
         masks = None if request.masks is None else request.masks[rows]
@@ -47,7 +48,11 @@ def forward(families: list[Family], pending: PendingRequest) -> None:
 
 
 def _joined(networks: list[Network], counts: list[int]) -> Iterator[Family]:
-    first = start = 0
+    first = 0
+    start = 0
     for _, members in groupby(network.family for network in networks):
-        own = slice(first, first := first + len(list(members)))
-        yield Family(networks[own], counts[own], slice(start, start := start + sum(counts[own])))
+        own = slice(first, first + len(list(members)))
+        rows = slice(start, start + sum(counts[own]))
+        yield Family(networks[own], counts[own], rows)
+        first = own.stop
+        start = rows.stop

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies.networks import Output
+from scrimmage.shared.networks.engine import Floats, Forward
 from scrimmage.shared.networks.onnx_sessions import LANES, open_session
-from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler
 
 _DTYPES = {
     "float": "f4", "double": "f8", "float16": "f2", "bool": "?", "uint8": "u1", "int8": "i1",
@@ -59,24 +59,14 @@ class GraphEngine:
         if not names or not self.inputs:
             raise _failure("has no observation input, or no output besides its state")
         self.results, self.output = _results(names)
+        critics = [name for name in _CRITIC_NAMES if name in names and name not in self.results]
+        self._fetched = self.results + self._next_names + critics[:1]
+        self._has_critic = bool(critics)
 
-    def act(
-        self,
-        inputs: list[Floats],
-        memory: Floats | None,
-        sampler: Sampler,
-        masks: Masks,
-        rng_keys: Keys,
-        overrides: Overrides = None,
-    ) -> tuple[NDArray[Any], Floats | None]:
-        outputs, memory = self.forward(inputs, memory)
-        return sampler(outputs.astype(np.float32, copy=False), masks, rng_keys, overrides), memory
-
-    def forward(
-        self, inputs: list[Floats], memory: Floats | None
-    ) -> tuple[NDArray[Any], Floats | None]:
-        """Outputs `[rows, outputs]` in the graph's own dtype, and the next memory."""
-        arrays, rows = list(inputs), len(inputs[0])
+    def forward(self, inputs: list[Floats], memory: Floats | None) -> Forward:
+        """The outputs keep the graph's own dtype."""
+        arrays = list(inputs)
+        rows = len(inputs[0])
         if memory is not None:
             stops = np.cumsum([math.prod(port.shape) for port in self._states])
             arrays += np.split(memory, stops[:-1], axis=1)
@@ -84,10 +74,14 @@ class GraphEngine:
         # A batch is filled up with copies of the last row.
         takes = [np.minimum(np.arange(at, at + step), rows - 1) for at in range(0, rows, step)]
         parts = [self._run([a if step == rows else a[take] for a in arrays]) for take in takes]
-        outputs, *states = (np.concatenate(part)[:rows] for part in zip(*parts, strict=True))
-        return outputs, np.concatenate(states, axis=1, dtype=np.float32) if states else None
+        outputs, value, next_memory = (
+            None if pieces[0] is None else np.concatenate(pieces)[:rows]
+            for pieces in zip(*parts, strict=True)
+        )
+        assert outputs is not None
+        return Forward(outputs, value, next_memory)
 
-    def _run(self, arrays: list[Floats]) -> list[NDArray[Any]]:
+    def _run(self, arrays: list[Floats]) -> Forward:
         rows = len(arrays[0])
         feed = dict(self._weights)
         for port, array in zip(self.inputs + self._states, arrays, strict=True):
@@ -95,22 +89,29 @@ class GraphEngine:
             moved = shaped[0] if port.batch_axis is None else shaped.swapaxes(0, port.batch_axis)
             feed[port.name] = np.asarray(moved, port.dtype, order="C")
         try:
-            values = self._session.run(self.results + self._next_names, feed)
-            states = [
-                value.swapaxes(0, port.batch_axis or 0).reshape(rows, math.prod(port.shape))
-                for port, value in zip(self._states, values[len(self.results) :], strict=True)
-            ]
-            if len(self.results) == 1:
-                return [values[0].reshape(rows, -1), *states]
-            mean, log_std = values[0].reshape(rows, -1), values[1]
-            log_std = np.broadcast_to(log_std.reshape(-1, mean.shape[1]), mean.shape)
-            return [np.concatenate([mean, log_std], axis=1), *states]
+            return self._read(self._session.run(self._fetched, feed), rows)
         except Exception as error:
             raise _failure(f"fails on a batch of {rows}", error) from None
 
+    def _read(self, fetched: list[NDArray[Any]], rows: int) -> Forward:
+        outputs = fetched[0].reshape(rows, -1)
+        if len(self.results) == 2:
+            log_std = np.broadcast_to(fetched[1].reshape(-1, outputs.shape[1]), outputs.shape)
+            outputs = np.concatenate([outputs, log_std], axis=1)
+        states = [
+            state.swapaxes(0, port.batch_axis or 0).reshape(rows, math.prod(port.shape))
+            for port, state in zip(self._states, fetched[len(self.results) :], strict=False)
+        ]
+        memory = np.concatenate(states, axis=1, dtype=np.float32) if states else None
+        value = None
+        if self._has_critic and np.size(fetched[-1]) == rows:
+            value = np.asarray(fetched[-1], np.float32).reshape(rows)
+        return Forward(outputs, value, memory)
+
 
 def _port(given: Any, outputs: list[str]) -> Port:
-    name, dims = given.name, list(given.shape)
+    name = given.name
+    dims = list(given.shape)
     kind = given.type.removeprefix("tensor(").removesuffix(")")
     if kind not in _DTYPES:
         raise _failure(f"has an input {name!r} of type {given.type}, where numbers are needed")

@@ -1,14 +1,14 @@
 """A stored policy, ready to act. It is a pure function: state goes in, and state comes out."""
 
 import sys
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.networks.description import NetworkFile
+from scrimmage.shared.networks.engine import Engine
 from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import check_actions, find_sources
 from scrimmage.shared.networks.repeats import distinct_rows, may_repeat
@@ -32,30 +32,15 @@ _CPU_NUMBERS = 2**20
 _WIDEST_IN_FAMILY = 1024
 
 
-class Engine(Protocol):
-    def act(
-        self,
-        inputs: list[Floats],
-        memory: Floats | None,
-        sampler: Sampler,
-        masks: Masks,
-        rng_keys: Keys,
-        overrides: Overrides = None,
-    ) -> tuple[NDArray[Any], Floats | None]:
-        """Actions `[rows, size]` and the next memory `[rows, memory]`."""
-
-
 class Network:
     """`nbytes` estimates the memory that it holds while it is loaded."""
 
     family: str | None = None
     """Equal for networks that differ only in their layers' weights, and can share a pass."""
-    outputs: Callable[[list[Floats]], Floats]
-    """In a family, what its layers make of its inputs."""
 
     def __init__(self, file: NetworkFile, engine: Engine, numbers: int = _CPU_NUMBERS) -> None:
         self._description = network = file.description
-        self._engine = engine
+        self.engine = engine
         widest = trace(file.description, file.tensors).widest
         self._chunk_rows = max(1, min(_MOST_ROWS, numbers // widest))
         self._memory_bytes = 4 * network.memory
@@ -86,7 +71,8 @@ class Network:
         at an episode's start, and are left as they are.
         """
         features, sampler = self.binding(observation_space, action_space)
-        rows, step = len(observations), self._chunk_rows
+        rows = len(observations)
+        step = self._chunk_rows
         if masks is not None and not masks.size:
             masks = None
         if not self._state_bytes:
@@ -116,7 +102,7 @@ class Network:
         overrides: NDArray[np.bool_],
         greedy: bool,
     ) -> NDArray[np.float64]:
-        """`[rows, values]`: how `act` chooses a Discrete action, on the CPU and without memory."""
+        """`[rows, values]`: how `act` chooses a Discrete action, for a network without memory."""
         features, sampler = self.binding(observation_space, action_space)
         distribution = ActionChances(action_space, sampler.output)
         chances = np.zeros(masks.shape)
@@ -124,8 +110,8 @@ class Network:
             rows = slice(start, start + self._chunk_rows)
             inputs = [feature(observations[rows], masks[rows], None) for feature in features]
             keys = None if greedy else np.zeros(len(masks[rows]), np.uint64)
-            given = distribution, masks[rows], keys, overrides[rows]
-            chances[rows] = self._engine.act(inputs, None, *given)[0]
+            outputs = self.engine.forward(inputs, None).outputs
+            chances[rows] = distribution(outputs, masks[rows], keys, overrides[rows])
         return chances
 
     def _act(
@@ -143,12 +129,12 @@ class Network:
             return sampler(outputs, masks, rng_keys, overrides)
         inputs = [feature(observations, masks, states) for feature in features]
         if states is None or not self._memory_bytes:
-            return self._engine.act(inputs, None, sampler, masks, rng_keys, overrides)[0]
-        stored = states[:, : self._memory_bytes].view(np.float32)
-        actions, stored[:] = self._engine.act(
-            inputs, stored.copy(), sampler, masks, rng_keys, overrides
-        )
-        return actions
+            result = self.engine.forward(inputs, None)
+        else:
+            memory = states[:, : self._memory_bytes].view(np.float32)
+            result = self.engine.forward(inputs, memory.copy())
+            memory[:] = result.memory
+        return sampler(result.outputs, masks, rng_keys, overrides)
 
     def binding(self, observations: Space, actions: Space) -> tuple[list[Feature], Sampler]:
         """What makes its inputs from these observations, and these actions from its outputs."""
@@ -177,12 +163,15 @@ def family_outputs(
     places = None
     if may_repeat(observations) and not any(feature.reads_masks for feature in features):
         firsts, places, kept = distinct_rows(observations, counts)
-        observations, counts = observations.take(firsts, axis=0), kept.tolist()
+        observations = observations.take(firsts, axis=0)
+        counts = kept.tolist()
     inputs = [feature(observations, masks, None) for feature in features]
-    parts, start = [], 0
+    parts = []
+    start = 0
     for network, count in zip(networks, counts, strict=True):
-        own = slice(start, start := start + count)
-        parts.append(network.outputs([x[own] for x in inputs]))
+        own = [each[start : start + count] for each in inputs]
+        parts.append(network.engine.forward(own, None).outputs)
+        start += count
     outputs = np.concatenate(parts) if len(parts) > 1 else parts[0]
     return outputs if places is None else outputs.take(places, axis=0)
 
@@ -196,9 +185,9 @@ def cpu_network(file: NetworkFile) -> Network:
     from scrimmage.shared.networks.onnx_engine import OnnxEngine
 
     description = file.description
-    engine = OnnxEngine(file, widest := trace(description, file.tensors).widest)
-    network = Network(file, engine)
+    widest = trace(description, file.tensors).widest
+    network = Network(file, OnnxEngine(file, widest))
     has_statistics = any(given.normalization for given in description.inputs)
     if widest <= _WIDEST_IN_FAMILY and not (description.state_bytes or has_statistics):
-        network.family, network.outputs = sys.intern(description.model_dump_json()), engine.outputs
+        network.family = sys.intern(description.model_dump_json())
     return network

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from scrimmage.shared.contracts.policies.networks import Layer
 from scrimmage.shared.networks import onnx_writer
 from scrimmage.shared.networks.description import NetworkFile
+from scrimmage.shared.networks.engine import Floats, Forward
 from scrimmage.shared.networks.onnx_sessions import LANES, RUN_OPTIONS, open_session
-from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler
 
 _OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
     "tanh": ("Tanh", {}),
@@ -46,25 +46,12 @@ class OnnxEngine:
         # The Python wrapper's checks of the feed cost as much as a small network's pass.
         self._session = open_session(graph.model)._sess
 
-    def act(
-        self,
-        inputs: list[Floats],
-        memory: Floats | None,
-        sampler: Sampler,
-        masks: Masks,
-        rng_keys: Keys,
-        overrides: Overrides = None,
-    ) -> tuple[NDArray[Any], Floats | None]:
+    def forward(self, inputs: list[Floats], memory: Floats | None) -> Forward:
         feed = dict(zip(self._names, inputs, strict=True))
         if memory is not None:
             feed["memory"] = memory
         results = self._evaluate(feed, len(inputs[0]))
-        actions = sampler(results[0], masks, rng_keys, overrides)
-        return actions, None if memory is None else results[1]
-
-    def outputs(self, inputs: list[Floats]) -> Floats:
-        """Those of a network without memory."""
-        return self._evaluate(dict(zip(self._names, inputs, strict=True)), len(inputs[0]))[0]
+        return Forward(results[0], None, None if memory is None else results[1])
 
     def _evaluate(self, feed: dict[str, Floats], rows: int) -> list[Floats]:
         if not rows % self._lanes:

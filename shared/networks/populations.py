@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.requests.populations import Layout, Population
+from scrimmage.shared.networks.engine import Floats
 from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import find_sources
-from scrimmage.shared.networks.sampling import Floats, Keys, Masks, Overrides, Sampler
+from scrimmage.shared.networks.sampling import Keys, Masks, Overrides, Sampler
 from scrimmage.shared.runtime.jit import jitable, kernel
 
 _TANH_TERMS = tuple(float(odd) for odd in range(29, 0, -2))
@@ -45,10 +46,8 @@ class Candidates:
     ) -> tuple[NDArray[Any], None]:
         # A population belongs to one job, and so meets one pair of spaces.
         bound = self._binding = self._binding or self._bind(observation_space, action_space)
-        inputs, relu = (
-            bound.feature(observations, None, None),
-            self._population.activation == "relu",
-        )
+        inputs = bound.feature(observations, None, None)
+        relu = self._population.activation == "relu"
         outputs = _forward(bound.transposed, bound.sizes, relu, states, inputs)
         if self._population.gaussian:
             outputs = np.concatenate([outputs, bound.log_std[states]], axis=1)

@@ -10,9 +10,9 @@ from scrimmage.shared import rng
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies.networks import Output, Squash
+from scrimmage.shared.networks.engine import Floats
 from scrimmage.shared.runtime.jit import jitable, kernel
 
-Floats = NDArray[np.float32]
 Masks = NDArray[np.bool_] | None
 Keys = NDArray[np.uint64] | None
 Overrides = NDArray[np.bool_] | None
@@ -49,9 +49,10 @@ class Sampler:
         self._starts = self.low.astype(np.int64) if self.discrete else np.empty(0, np.int64)
 
     def __call__(
-        self, outputs: Floats, masks: Masks, rng_keys: Keys, overrides: Overrides = None
+        self, outputs: NDArray[Any], masks: Masks, rng_keys: Keys, overrides: Overrides = None
     ) -> NDArray[Any]:
         """Actions `[rows, size]` from `outputs` `[rows, width]`: greedy without `rng_keys`."""
+        outputs = outputs.astype(np.float32, copy=False)
         rng_keys = _NO_KEYS if rng_keys is None or not self.can_sample else rng_keys
         masks = _NO_MASKS if masks is None else masks
         actions = np.empty((len(outputs), self.space.size), np.int64 if self.discrete else float)
@@ -101,8 +102,9 @@ class ActionChances(Sampler):
     """For one Discrete action, gives each value's chance `[rows, values]` in place of a draw."""
 
     def __call__(
-        self, outputs: Floats, masks: Masks, rng_keys: Keys, overrides: Overrides = None
+        self, outputs: NDArray[Any], masks: Masks, rng_keys: Keys, overrides: Overrides = None
     ) -> NDArray[Any]:
+        outputs = outputs.astype(np.float32, copy=False)
         greedy = super().__call__(outputs, masks, None, overrides)
         if rng_keys is None or not self.can_sample:
             return (greedy - self._starts == np.arange(self.space.mask_size)).astype(float)

@@ -205,7 +205,7 @@ def _trial(engine: GraphEngine) -> np.ndarray:
             for port in engine.inputs
         ]
         memory = np.zeros((rows, engine.memory), np.float32) if engine.memory else None
-        results.append(engine.forward(inputs, memory)[0])
+        results.append(engine.forward(inputs, memory).outputs)
     if results[0].shape[1] != results[1].shape[1]:
         raise CheckpointError(
             "This ONNX model's output does not have one row for each observation."
