@@ -13,6 +13,7 @@ from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Si
 from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs.kinds import Round
 from scrimmage.shared.contracts.jobs.plans import Plan, Player, Policy
+from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.policies.names import PolicyKind
 
 Simulator = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], tuple[NDArray[Any], Any]]
@@ -39,7 +40,8 @@ def make_plan(
             Policy(id=f"p{i}", kind=PolicyKind.BUILTIN_BOT, uses_chance=chance)
             for i in range(players)
         ),
-        **{"seed": 0, "greedy": not chance, "max_steps": 1, "rotation": rotation, **fields},
+        settings=PlaySettings(actions="sample" if chance else "greedy", max_steps=1),
+        **{"seed": 0, "rotation": rotation, **fields},
     )
 
 

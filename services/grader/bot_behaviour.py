@@ -58,7 +58,8 @@ async def _digest(player: SamplePlayer, plan: Plan, place: int) -> str | None:
     lineups = np.zeros((len(counters), len(plan.spec.sides)), np.int32)
     lineups[np.arange(len(counters)), sides] = 1
     # Only the league's rules may count, and no option of this one job.
-    fixed = {"on_illegal": "random", "bounds": plan.spec.return_bounds, "metrics": ()}
+    settings = plan.settings.model_copy(update={"on_illegal": "random"})
+    fixed = {"settings": settings, "bounds": plan.spec.return_bounds, "metrics": ()}
     against_random = plan.model_copy(update={"policies": (RANDOM, plan.policies[place]), **fixed})
     keys = rng.derive(0, rng.ACTION_NOISE, counters)
     call = PlaySample.of(against_random, rng.env_seeds(0, counters), keys, lineups)

@@ -71,7 +71,8 @@ class PlayerTotals:
 
     def _warnings(self) -> list[str]:
         warnings = []
-        cost = "replaced by a random one" if self._plan.on_illegal == "random" else "a forfeit"
+        replaced = self._plan.settings.on_illegal == "random"
+        cost = "replaced by a random one" if replaced else "a forfeit"
         for name, totals in self._most(Count.ILLEGAL_ACTIONS):
             made = totals[Count.ILLEGAL_ACTIONS]
             warnings.append(f"{name}: {made:,} illegal action{'s' * (made > 1)}, each {cost}.")

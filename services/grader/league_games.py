@@ -60,9 +60,7 @@ async def rate_anew(node: Node, name: str) -> None:
         env=rules.env,
         spec=EnvSpec(id=rules.env.id, version=rules.version, sides=(), uses_seed=not any(exact)),
         seed=0,
-        greedy=rules.greedy,
-        max_steps=rules.max_steps,
-        openings=rules.openings,
+        settings=rules.settings,
         players=(),
         policies=(),
     )

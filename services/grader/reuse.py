@@ -20,6 +20,7 @@ from scrimmage.shared.admission.spot_checks import SamplePlayer
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.kinds import Round
 from scrimmage.shared.contracts.jobs.plans import Plan, Reuse
+from scrimmage.shared.contracts.jobs.settings import MASK_SETTINGS
 from scrimmage.shared.contracts.messages import spot_checks
 from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.runtime.node import Node
@@ -133,7 +134,8 @@ def pairing_digests(plan: Plan) -> dict[int, str]:
     """By its first player, a digest of all that decides a pairing's episodes, if the plan does."""
     if plan.record or not plan.spec.deterministic:
         return {}
-    harmless: dict[str, Any] = dict.fromkeys(_HARMLESS, True) | {"spec": _HARMLESS_IN_SPEC}
+    harmless: dict[str, Any] = dict.fromkeys(_HARMLESS, True)
+    harmless |= {"spec": _HARMLESS_IN_SPEC, "settings": MASK_SETTINGS}
     conditions = [__version__, plan.model_dump(mode="json", exclude=harmless)]
     everyone = range(len(plan.players))
     digests = {}

@@ -8,6 +8,7 @@ from typing import TypeVar
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan
+from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.messages.calls import (
     Call,
     DescribeEnv,
@@ -86,8 +87,7 @@ class Catalogs:
             env=plan.env,
             spec=offers[catalog],
             seed=0,
-            greedy=False,
-            max_steps=plan.max_steps,
+            settings=PlaySettings(actions="sample", max_steps=plan.max_steps),
             metrics=plan.metrics,
             players=(),
             policies=(RANDOM,),

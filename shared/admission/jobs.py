@@ -98,7 +98,6 @@ class Admission:
         own_fields = {
             "metrics": metrics,
             "objective": objective,
-            "openings": request.openings,
             "rotation": rotation,
             "bounds": request.bounds or plan.bounds,
             "players": tuple(players),
@@ -118,10 +117,8 @@ class Admission:
             env=choice,
             spec=spec,
             seed=secrets.randbits(31) if request.seed is None else request.seed,
-            greedy=is_greedy(request, spec),
-            max_steps=request.max_steps or spec.max_steps,
+            settings=request.settings.resolved(spec),
             bounds=spec.return_bounds,
-            on_illegal=request.on_illegal,
             notes=(*spec.notes, *_unreached_limit(request, spec)),
             players=(),
             policies=(),
@@ -205,10 +202,6 @@ def _name(given: str) -> str:
     """What a policy is called in results, where a whole prompt would not fit."""
     takes_arguments = parse_name(given).kind in (PolicyKind.PLUGIN_BOT, PolicyKind.LANGUAGE_MODEL)
     return abridged(given) if takes_arguments else given
-
-
-def is_greedy(request: PlayRequest, spec: EnvSpec) -> bool:
-    return request.actions == "greedy" if request.actions else len(spec.sides) == 1
 
 
 def fitted(name: str, policy: Resolved, request: PlayRequest, plan: Plan, side: Side) -> Policy:

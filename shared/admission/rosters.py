@@ -10,6 +10,7 @@ from scrimmage.shared.admission.leagues import joined, place_of
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Plan, Roster
+from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.policies.names import parse_name
 from scrimmage.shared.contracts.requests.ratings import (
     Candidate,
@@ -69,17 +70,9 @@ async def admit(admission: "Admission", request: RatingRequest) -> Plan:
 
 async def create_league(admission: "Admission", request: LeagueRequest) -> League:
     request = _inheriting(request, await admission.leagues.find(request.name))
-    choice, spec = await admission.environment(request, [])
-    _check_league(spec)
-    greedy, max_steps = request.actions == "greedy", request.max_steps or spec.max_steps
-    rules = LeagueRules(
-        env=choice,
-        version=spec.version,
-        greedy=greedy,
-        max_steps=max_steps,
-        openings=request.openings,
-    )
-    return await admission.leagues.ensure(request.name, rules)
+    plan, _ = await admission.base_plan(request, [])
+    _check_league(plan.spec)
+    return await admission.leagues.ensure(request.name, LeagueRules.of(plan))
 
 
 async def expanded(admission: "Admission", policies: Sequence[str | Candidate]) -> list[Candidate]:
@@ -201,8 +194,9 @@ def _inheriting(request: Asked, league: League | None) -> Asked:
         return request
     fields = league.rules.fields()
     # Sampling is the default, under which a network that cannot sample is not refused.
-    fields["actions"] = "greedy" if league.rules.greedy else None
-    names = ("actions", "max_steps", "openings", "wrap")
+    if fields["actions"] == "sample":
+        fields["actions"] = None
+    names = fields.keys() & {"wrap", *PlaySettings.model_fields}
     return request.model_copy(update={n: getattr(request, n) or fields[n] for n in names})
 
 

@@ -23,6 +23,16 @@ def add_policy_kind(policy: Any) -> Any:
     return policy | {"kind": kind}
 
 
+def gather_play_settings(record: Any) -> Any:
+    """Plans and leagues' rules once held a copy of each play setting, and now hold the model."""
+    if not isinstance(record, dict) or "greedy" not in record:
+        return record
+    names = ("max_steps", "openings", "on_illegal")
+    settings = {name: record[name] for name in names if name in record}
+    settings["actions"] = "greedy" if record["greedy"] else "sample"
+    return record | {"settings": settings}
+
+
 def must_be_rated_anew(standings: dict[str, Any]) -> bool:
     """Whether a league's standings are of format 1, whose ratings depended on who met whom."""
     return bool(standings) and "misfits" not in standings

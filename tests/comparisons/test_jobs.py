@@ -14,6 +14,7 @@ from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.grader.reuse import pairing_digests
 from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan, Player
+from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.run_folders.trees import find_runs
 from tests.cluster import Cluster, until
 from tests.conftest import ROOT
@@ -205,7 +206,8 @@ def test_a_package_of_another_version_is_played_anew(monkeypatch, tmp_path):
         with closing(Catalog()) as catalog:
             spec = catalog.describe(choice := EnvChoice(id="CartPole-v1"))
         players = {"players": [Player(name="random", policies=[0])], "policies": [RANDOM]}
-        plan = Plan(env=choice, spec=spec, seed=0, greedy=True, max_steps=9, **players)
+        settings = PlaySettings(actions="greedy", max_steps=9)
+        plan = Plan(env=choice, spec=spec, seed=0, settings=settings, **players)
         return pairing_digests(plan)
 
     monkeypatch.syspath_prepend(tmp_path)

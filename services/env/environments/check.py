@@ -19,6 +19,7 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments.specs import EnvChoice, Habits, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import CALLER, RANDOM, Policy
+from scrimmage.shared.contracts.jobs.settings import PlaySettings
 
 SLOTS = 4
 SEARCH = "mcts:8"
@@ -168,7 +169,7 @@ class _Checks:
         played = {index: _CheckedEpisode(int(seeds[index])) for index in order}
         waiting, playing = list(order), dict[int, int]()
         with closing(self._catalog.make(self._choice, slots, policies=[policy])) as env:
-            batch = EpisodeBatch(env, [policy], max_steps=self._max_steps)
+            batch = EpisodeBatch(env, [policy], PlaySettings(max_steps=self._max_steps))
             while waiting or playing:
                 free = [slot for slot in range(slots) if slot not in playing][: len(waiting)]
                 before = Frame(*map(np.copy, env.frame))

@@ -110,16 +110,7 @@ def compile_kernels(spec: EnvSpec = _TYPICAL_SPEC) -> None:
 
 
 def episode_batch(env: Environment, plan: Plan) -> EpisodeBatch:
-    return EpisodeBatch(
-        env,
-        plan.policies,
-        greedy=plan.greedy,
-        max_steps=plan.max_steps,
-        openings=plan.openings,
-        metrics=plan.metrics,
-        on_illegal=plan.on_illegal,
-        bounds=plan.bounds,
-    )
+    return EpisodeBatch(env, plan.policies, plan.settings, metrics=plan.metrics, bounds=plan.bounds)
 
 
 @asynccontextmanager

@@ -39,7 +39,8 @@ from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.episodes import FORFEIT_REASON, NO_WINNER
-from scrimmage.shared.contracts.jobs.plans import RANDOM, OnIllegal, Policy
+from scrimmage.shared.contracts.jobs.plans import RANDOM, Policy
+from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest, Outcomes
 from scrimmage.shared.contracts.policies.names import PolicyKind
 
@@ -59,18 +60,17 @@ class EpisodeBatch:
         self,
         env: Environment,
         policies: Sequence[Policy],
+        settings: PlaySettings | None = None,
         *,
-        greedy: bool = False,
-        max_steps: int | None = None,
-        openings: int = 0,
         metrics: tuple[Metric, ...] = (),
-        on_illegal: OnIllegal | None = None,
         bounds: tuple[float, float] | None = None,
     ) -> None:
-        self.env, self.spec, self.frame = env, env.spec, env.frame
-        self.greedy, self.openings = greedy, openings
-        self.on_illegal, self.bounds = on_illegal, bounds
-        self.max_steps = max_steps or env.spec.max_steps
+        self.env = env
+        self.spec = env.spec
+        self.frame = env.frame
+        self.settings = (settings or PlaySettings(actions="sample")).resolved(env.spec)
+        self.greedy = self.settings.actions == "greedy"
+        self.bounds = bounds
         slots, seats = env.frame.acting.shape
         self.slot_state = slot_state.SlotState.allocate(slots, len(env.spec.sides))
         self.episode = np.zeros(slots, np.int64)
@@ -102,7 +102,9 @@ class EpisodeBatch:
         self.slow = self.env.isolated or any(actor.slow for actor in self._actors.values())
         self.has_models = any(policy.kind is PolicyKind.LANGUAGE_MODEL for policy in policies)
         self.counts_overrides = any(policy.counts_overrides for policy in policies)
-        if self._counts is None and (self.has_models or self.on_illegal or self.counts_overrides):
+        if self._counts is None and (
+            self.has_models or self.settings.on_illegal or self.counts_overrides
+        ):
             self._counts = np.zeros((*self.slot_state.returns.shape, len(Count)), np.int64)
         order = sorted(range(len(playing)), key=lambda index: not playing[index].network)
         self._networks_first = [playing[index] for index in order]
@@ -148,7 +150,7 @@ class EpisodeBatch:
             self._seat_sides,
             self._groups,
             len(self._groups) * len(self._networks_first),
-            self.openings,
+            self.settings.openings,
             state.seed,
             state.rng_key,
             state.lineup,
@@ -250,7 +252,7 @@ class EpisodeBatch:
             frame.status,
             frame.reason,
             self._seat_sides,
-            self.max_steps,
+            self.settings.max_steps,
             state.length,
             state.returns,
         )
@@ -328,8 +330,8 @@ class EpisodeBatch:
         frame = self.frame
         cut = ended[frame.reason[ended] == slot_state.OUT_OF_STEPS]
         if len(cut):
-            if self.max_steps == self.spec.max_steps and not self.spec.declares_limit:
-                self.warn(cut, _CUT_SHORT.format(self.max_steps))
+            if self.settings.max_steps == self.spec.max_steps and not self.spec.declares_limit:
+                self.warn(cut, _CUT_SHORT.format(self.settings.max_steps))
             frame.winner[cut] = UNDECLARED
             with self.explaining_errors():
                 self.env.observe(cut)

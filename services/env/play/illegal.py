@@ -38,7 +38,7 @@ def settle(batch: "EpisodeBatch", decisions: "ActionBatch") -> dict[int, list[in
             row, start = start + found, start + found + 1
             policy = next(group.policy for group in groups if row < group.rows.stop)
             by_default = "forfeit" if policy.kind is PolicyKind.LANGUAGE_MODEL else "fail"
-            if (rule := batch.on_illegal or by_default) == "fail":
+            if (rule := batch.settings.on_illegal or by_default) == "fail":
                 raise _failure(batch, decisions, policy, row, space.size)
             own, reply = slice(row, start), decisions.unanswered.get(row)
             if not (reply and reply.cut_off):

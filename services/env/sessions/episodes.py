@@ -263,7 +263,7 @@ class SessionEpisodes:
 
     async def _decide_again(self, action_batch: ActionBatch) -> None:
         """Rebuild the opponents' memory and counts, which the log of actions does not hold."""
-        replaces = self.batch.on_illegal == "random"
+        replaces = self.batch.settings.on_illegal == "random"
         if self.batch.memory.shape[2] or self.batch.counts_overrides or replaces:
             await self.driver.infer(action_batch)
         if self.batch.has_models:

@@ -30,7 +30,7 @@ def unvarying(plan: Plan, played: Tally | Lineups) -> Mask:
     With three or more sides this holds for all players or for none.
     """
     count = len(plan.players)
-    if plan.openings:
+    if plan.settings.openings:
         return np.zeros(count, np.bool_)
     if isinstance(played, Lineups):
         return np.full(count, declared(plan).all() or _lineups_repeat(played, count))

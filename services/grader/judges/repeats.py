@@ -21,7 +21,7 @@ def is_seedless(plan: Plan) -> bool:
 
     Elsewhere, repeats do not show that nothing else can happen: a rare failure may be to come.
     """
-    return not plan.openings and not plan.spec.uses_seed and plan.spec.deterministic
+    return not plan.settings.openings and not plan.spec.uses_seed and plan.spec.deterministic
 
 
 def are_few(distinct: int, episodes: int, pairings: int = 1) -> bool:
@@ -31,7 +31,7 @@ def are_few(distinct: int, episodes: int, pairings: int = 1) -> bool:
 def warning(plan: Plan, distinct: int, episodes: int, consequence: str = "") -> str:
     cures = ['sampled actions (`actions="sample"`)'] if plan.greedy else []
     if len(plan.spec.sides) > 1:
-        cures.insert(0, f"seeded random openings (`openings={plan.openings + 4}`)")
+        cures.insert(0, f"seeded random openings (`openings={plan.settings.openings + 4}`)")
     cure = f" For more variety, use {' or '.join(cures)}." if cures else ""
     few = "1 distinct one" if distinct == 1 else f"{distinct:,} distinct ones"
     if distinct == episodes:

@@ -2,7 +2,6 @@
 
 from enum import StrEnum
 from functools import lru_cache
-from typing import Literal
 
 from pydantic import Field, computed_field, model_validator
 
@@ -11,13 +10,13 @@ from scrimmage.shared.contracts.arguments import name_of
 from scrimmage.shared.contracts.environments.metrics import RETURN, SUCCESS, Metric, Objective
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.policies.names import PolicyKind, bot_fields
 from scrimmage.shared.limits import RATE, Limits
 from scrimmage.shared.wording import listed
 
 LIGHT_SLOTS = 512
 """An environment whose `max_slots` is at least this is taken to have cheap steps."""
-OnIllegal = Literal["fail", "forfeit", "random"]
 
 
 class Policy(Record):
@@ -112,17 +111,13 @@ class Plan(Record):
     env: EnvChoice
     spec: EnvSpec
     seed: int
-    greedy: bool
-    max_steps: int
-    openings: int = 0
-    """How many first steps are random, drawn from the environment seed."""
+    settings: PlaySettings
+    """With `actions` and `max_steps` filled in for this environment."""
     rotation: int = 1
     """How many neighbouring episodes share an environment seed while the players rotate sides."""
     bounds: tuple[float, float] | None = None
     random_means: dict[str, float] = Field(default={})
     """Random play's mean return, length and metrics, by name, where an interval needs them."""
-    on_illegal: OnIllegal | None = None
-    """By default a language model forfeits, and any other policy fails the job."""
     players: tuple[Player, ...]
     policies: tuple[Policy, ...]
     pairings_vary: bool = False
@@ -137,6 +132,16 @@ class Plan(Record):
     roster: Roster = Roster()
     notes: tuple[str, ...] = ()
     """Admission's warnings about the whole job. Those about a policy are in its own `notes`."""
+
+    _migrate = model_validator(mode="before")(migrations.gather_play_settings)
+
+    @property
+    def greedy(self) -> bool:
+        return self.settings.actions == "greedy"
+
+    @property
+    def max_steps(self) -> int:
+        return self.settings.max_steps
 
     def policy_id(self, player: int) -> str | None:
         """The id of a player's policy, or None for a pool."""

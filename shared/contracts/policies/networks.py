@@ -10,6 +10,7 @@ from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import Record, SpaceField
 from scrimmage.shared.contracts.environments.wrappers import Wrap
 from scrimmage.shared.contracts.errors import ScrimmageError, first_option
+from scrimmage.shared.contracts.options import Activation, FirstAction, Squash
 
 MASK_KEYS = ("action_mask", "action_masks", "mask")
 """Inputs of these names take the legal actions, unless the observation has such a part itself."""
@@ -21,14 +22,7 @@ SB3_ALGORITHMS = (
 UNKNOWN_TRAINERS = ("MLP", "ONNX")
 """What stands for the algorithm where a file does not tell it."""
 
-Activation = Literal[
-    "tanh", "relu", "leaky_relu", "elu", "selu", "celu", "gelu", "silu", "mish", "sigmoid",
-    "softplus", "softsign", "relu6", "hardtanh", "hardswish", "hardsigmoid", "logsigmoid",
-    "tanhshrink", "softshrink", "hardshrink", "identity",
-]  # fmt: skip
 Output = Literal["auto", "logits", "probabilities", "values", "gaussian", "actions"]
-FirstAction = Literal["zero", "start"]
-Squash = Literal["clip", "tanh", "rescale", "none"]
 Question = Literal["head", "squash", "max_action"]
 
 

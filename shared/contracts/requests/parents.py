@@ -6,16 +6,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from scrimmage.shared.contracts.jobs.kinds import JobKind
+from scrimmage.shared.contracts.option_fields import fields_of
+from scrimmage.shared.contracts.options import ComparisonOptions
 from scrimmage.shared.contracts.requests.runs import (
-    Count,
     Entrant,
     EpisodesRequest,
     Name,
-    ObjectiveOptions,
+    ObjectiveFields,
     PrecisionRequest,
     Request,
     Return,
-    ReuseOptions,
+    ReuseFields,
     RunRequest,
 )
 
@@ -23,12 +24,14 @@ MAX_RUNS, MAX_SCORES, MAX_ALGORITHMS, MAX_ENVS = 10_000, 100_000, 50, 500
 ALL_TASKS = "all"
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 TrainingStep = Annotated[int, Field(ge=0, lt=2**63)]
+ComparisonFields: Any = fields_of(
+    ComparisonOptions,
+    opponents=list[Name | Entrant],
+    normalize=Literal["minmax", "atari", "none"] | dict[Label, tuple[Return, Return]],
+)
 
 
-class ParentRequest(EpisodesRequest, ReuseOptions):
-    episodes: Count = 100
-    """How many each of its runs plays, on common seeds. With a language model, 20 by default."""
-
+class ParentRequest(ReuseFields, EpisodesRequest):
     def run(self, **changes: Any) -> RunRequest:
         """The request for one of its runs."""
         shared = {name: value for name, value in self if name in RunRequest.model_fields}
@@ -95,7 +98,7 @@ class UnreadRun(TrainingRun):
     """By default, the number that ends its name. No earlier checkpoint stands in for it."""
 
 
-class ComparisonRequest(ParentRequest, ObjectiveOptions):
+class ComparisonRequest(ComparisonFields, ObjectiveFields, ParentRequest):
     """Algorithms, over training seeds and environments. Give `policies` or `scores`."""
 
     kind = JobKind.COMPARISON
@@ -106,14 +109,6 @@ class ComparisonRequest(ParentRequest, ObjectiveOptions):
     """The checkpoints. Where a run's steps are unknown or equal, the last listed is the final."""
     scores: list[GivenScore] = Field([], max_length=MAX_SCORES)
     """Scores to compare as they are, with nothing played."""
-    opponents: list[Name | Entrant] = Field([])
-    """Who plays the other sides, where there are several."""
-    checkpoint: Literal["final", "best"] = "final"
-    """Which of a run's checkpoints counts. The best is chosen on episodes of its own."""
-    curves: bool = False
-    """Play every checkpoint, for learning curves."""
-    normalize: Literal["minmax", "atari", "none"] | dict[Label, tuple[Return, Return]] = "minmax"
-    """What counts as 0 and 1: the worst and best seed, random and human play, or given scores."""
     skipped: list[UnreadRun] = Field([], max_length=MAX_RUNS)
     """Files that the client left out, to be listed with the results."""
 

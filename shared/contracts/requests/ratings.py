@@ -1,32 +1,31 @@
 """What users may ask for when they compare policies: rankings, duels and leagues."""
 
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, FiniteFloat, ValidationInfo, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
+from scrimmage.shared.contracts import options
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.jobs.settings import OpeningFields
+from scrimmage.shared.contracts.option_fields import fields_of
 from scrimmage.shared.contracts.requests import model_defaults
 from scrimmage.shared.contracts.requests.runs import (
-    Count,
     Entrant,
     JobRequest,
     Name,
-    ObjectiveOptions,
+    ObjectiveFields,
     PlayRequest,
     PluginDigests,
     Request,
-    ReuseOptions,
-    Seed,
+    ReuseFields,
+    SeedFields,
     max_episodes,
 )
 
 LeagueName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
-Elo = Annotated[FiniteFloat, Field(ge=-1000, le=1000)]
-ErrorRate = Annotated[float, Field(ge=1e-6, lt=0.5)]
-Games = Annotated[Count, Field(ge=2)]
 
 
 class Candidate(Entrant):
@@ -42,11 +41,19 @@ class Skipped(Request):
     reason: Annotated[str, Field(max_length=10_000)]
 
 
-class RatingRequest(JobRequest, ObjectiveOptions):
-    """A ranking or a duel. Every player takes each side in turn, unless it keeps one."""
+RatingFields: Any = fields_of(options.RatingOptions)
+NewcomerFields: Any = fields_of(options.NewcomerOptions)
+RankingFields: Any = fields_of(
+    options.RankingOptions, anchor=Name | Candidate | None, league=LeagueName | None
+)
+DuelFields: Any = fields_of(
+    options.DuelOptions,
+    opponent=Name | Annotated[list[Name | Entrant], Field(max_length=1000)] | None,
+)
 
-    max_games: Games | None = None
-    """The most episodes to play."""
+
+class RatingRequest(RatingFields, ObjectiveFields, JobRequest):
+    """A ranking or a duel. Every player takes each side in turn, unless it keeps one."""
 
     @model_validator(mode="after")
     def _is_playable(self, info: ValidationInfo) -> Self:
@@ -54,7 +61,8 @@ class RatingRequest(JobRequest, ObjectiveOptions):
             raise ValueError(
                 "drop fixed_sides, and give each policy a side if the sides must not rotate"
             )
-        if (self.max_games or 0) > (limit := max_episodes(info)):
+        limit = max_episodes(info)
+        if (self.max_games or 0) > limit:
             raise ValueError(f"max_games is at most {limit:,}")
         return self
 
@@ -62,20 +70,8 @@ class RatingRequest(JobRequest, ObjectiveOptions):
         """Any number may be ranked."""
 
 
-class EntryOptions(Request):
+class EntryOptions(NewcomerFields, Request):
     """How the newcomers to a league are rated."""
-
-    precision: Annotated[FiniteFloat, Field(ge=1e-6)] | None = None
-    """Half the 95% interval to reach: by default 25 Elo. With one side, it is in return.
-
-    A league plays to a precision only if one is given.
-    """
-    opponents: Annotated[Count, Field(le=1000)] = 8
-    """In a league of two sides: how many members each newcomer meets."""
-    games: Annotated[Games, Field(le=100_000)] = 128
-    """In a league: how many games each newcomer plays against them in all. For a model, 32."""
-    k: Annotated[FiniteFloat, Field(gt=0, le=1000)] = 24
-    """In a league: the K of the online Elo."""
 
     @model_validator(mode="after")
     def _suits_models(self) -> Self:
@@ -85,7 +81,7 @@ class EntryOptions(Request):
         return self
 
 
-class RankingRequest(RatingRequest, EntryOptions, ReuseOptions):
+class RankingRequest(RankingFields, ReuseFields, EntryOptions, RatingRequest):
     """Rate policies against each other or, with one side, by their returns on common seeds."""
 
     kind = JobKind.RANKING
@@ -93,20 +89,8 @@ class RankingRequest(RatingRequest, EntryOptions, ReuseOptions):
 
     policies: list[Name | Candidate] = Field(min_length=1, max_length=10_000)  # type: ignore[assignment]
     """`league:NAME` stands for all of that league's members."""
-    anchor: Name | Candidate | None = None
-    """Who is rated 1000: by default `random` where it plays, and else the mean."""
-    league: LeagueName | None = None
-    """Add the policies to this league, which is created if it is new."""
     skipped: list[Skipped] = Field([], max_length=10_000)
     """Files that the client left out, to be listed with the results."""
-    episodes: Games | None = None
-    """A fixed budget: how many episodes each player plays, on average if they play each other."""
-    best: bool | None = None
-    """Only find the best, within a margin: 25 Elo, or 2% of its lead over random play.
-
-    Players are dropped as soon as they cannot win. With one side this is the default, unless
-    `precision` or `episodes` is given.
-    """
 
     def is_race(self, sides: int) -> bool:
         """Whether it only looks for the best player, in a game with this many sides."""
@@ -133,7 +117,8 @@ class RankingRequest(RatingRequest, EntryOptions, ReuseOptions):
     def _has_one_budget(self, info: ValidationInfo) -> Self:
         if self.episodes and (self.precision or self.max_games or self.league):
             raise ValueError("episodes fixes the budget; drop precision, max_games and league")
-        if (self.episodes or 0) * len(self.policies) > (limit := max_episodes(info)):
+        limit = max_episodes(info)
+        if (self.episodes or 0) * len(self.policies) > limit:
             raise ValueError(f"a ranking has at most {limit:,} episodes")
         if self.league and (self.by or self.lower_is_better):
             raise ValueError("a league is rated by wins alone; drop by and lower_is_better")
@@ -149,26 +134,11 @@ class RankingRequest(RatingRequest, EntryOptions, ReuseOptions):
         return self.model_copy(update={"max_games": games, "precision": precision})
 
 
-class DuelRequest(RatingRequest):
+class DuelRequest(DuelFields, RatingRequest):
     """Test a new policy, the first, against an old one, and stop as soon as the result is sure."""
 
     kind = JobKind.DUEL
     pairings_vary = True
-
-    side: Name | None = None
-    """Let both play this side against `opponent`, on the same seeds, and compare their returns."""
-    opponent: Name | Annotated[list[Name | Entrant], Field(max_length=1000)] | None = None
-    """Who plays the other sides. Of several that fit a side, one is drawn for each seed."""
-    elo0: Elo | None = None
-    """The lead in Elo that should be rejected: 0 by default."""
-    elo1: Elo | None = None
-    """The lead in Elo that should be accepted: 10 by default, or 100 if a language model plays."""
-    not_worse: Annotated[FiniteFloat, Field(gt=0)] | None = None
-    """Accept an equal, and reject one this far behind: in Elo or, on one side, in return."""
-    alpha: ErrorRate = 0.05
-    """The rate of false acceptance."""
-    beta: ErrorRate = 0.05
-    """The rate of false rejection."""
 
     @property
     def hypotheses(self) -> tuple[float, float]:
@@ -203,18 +173,15 @@ class DuelRequest(RatingRequest):
             raise ScrimmageError("invalid_request", "not_worse is at most 1000 Elo.", 422)
 
 
-class LeagueRequest(PlayRequest):
+class LeagueRequest(OpeningFields, PlayRequest):
     """An empty league. All of its games are played with these settings."""
 
     name: LeagueName
-    openings: int = Field(0, ge=0, lt=2**31, strict=True)
 
 
-class MembersRequest(EntryOptions):
+class MembersRequest(RatingFields, SeedFields, EntryOptions):
     """Policies to add to a league and to rate."""
 
     policies: list[Name | Candidate] = Field(min_length=1, max_length=10_000)
-    seed: Seed = 0
-    max_games: Games | None = None
     plugins: PluginDigests = Field([])
     """Whose code plays where workers have different plug-ins: digests, as in `/v1/status`."""

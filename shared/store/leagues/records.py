@@ -6,10 +6,13 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from scrimmage.shared.contracts import wire
+from pydantic import model_validator
+
+from scrimmage.shared.contracts import migrations, wire
 from scrimmage.shared.contracts.environments.specs import EnvChoice, Record
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.jobs.plans import Plan, Player, Policy
+from scrimmage.shared.contracts.jobs.settings import MASK_SETTINGS, PlaySettings
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.store import keys
@@ -17,6 +20,8 @@ from scrimmage.shared.store import keys
 _SCRIPTS = Scripts(__file__)
 MAX_PLAYERS = 2500
 """The most in a ranking or a league, because the fit's memory grows with its square."""
+_SET_BY_EACH_JOB = {*MASK_SETTINGS, "on_illegal"}
+"""These settings depend on which policies enter. Every other one is a rule of the league."""
 
 
 class LeagueRules(Record):
@@ -24,14 +29,14 @@ class LeagueRules(Record):
 
     env: EnvChoice
     version: str
-    greedy: bool
-    max_steps: int
-    openings: int
+    settings: PlaySettings
+
+    _migrate = model_validator(mode="before")(migrations.gather_play_settings)
 
     @staticmethod
     def of(plan: Plan) -> "LeagueRules":
-        shared = {name: getattr(plan, name) for name in ("env", "greedy", "max_steps", "openings")}
-        return LeagueRules(version=plan.spec.version, **shared)
+        shared = PlaySettings(**plan.settings.model_dump(exclude=_SET_BY_EACH_JOB))
+        return LeagueRules(env=plan.env, version=plan.spec.version, settings=shared)
 
     def fields(self) -> dict[str, Any]:
         """The rules, under the field names of requests and documents."""
@@ -41,9 +46,7 @@ class LeagueRules(Record):
             "task": self.env.task,
             "env_args": self.env.args,
             "wrap": self.env.wrap,
-            "actions": "greedy" if self.greedy else "sample",
-            "max_steps": self.max_steps,
-            "openings": self.openings,
+            **self.settings.model_dump(exclude=_SET_BY_EACH_JOB),
         }
 
 

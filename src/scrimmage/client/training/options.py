@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import Field, FiniteFloat, JsonValue, ValidationError
 
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.jobs.plans import OnIllegal
+from scrimmage.shared.contracts.options import OnIllegal
 from scrimmage.shared.contracts.requests.populations import MAX_CANDIDATES, Hidden, HiddenActivation
 from scrimmage.shared.contracts.requests.runs import Count, Name, Request, Seed
 

@@ -16,6 +16,7 @@ from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.jobs.kinds import Round
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan, Player
+from scrimmage.shared.contracts.jobs.settings import PlaySettings
 
 SPACE = Space.discrete(2)
 SIDE = Side(name="agent", seats=(0,), observation_space=SPACE, action_space=SPACE)
@@ -23,8 +24,7 @@ PLAN = Plan(
     env=EnvChoice(id="foreign"),
     spec=EnvSpec(id="foreign", version="", sides=(SIDE,)),
     seed=0,
-    greedy=True,
-    max_steps=1000,
+    settings=PlaySettings(actions="greedy", max_steps=1000),
     players=(Player(name="random", policies=(0,)),),
     policies=(RANDOM,),
 )

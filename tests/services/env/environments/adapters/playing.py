@@ -9,6 +9,7 @@ import numpy as np
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.jobs.plans import Policy
+from scrimmage.shared.contracts.jobs.settings import PlaySettings
 
 EXAMPLES = Path(__file__).parents[5] / "examples" / "plugins"
 UNUSUAL = str(Path(__file__).with_name("unusual.py"))
@@ -39,7 +40,9 @@ def play(catalog, choice, seeds, policies=None, slots=3, max_steps=None):
     episodes = [Played(seed) for seed in seeds]
     waiting, seated = list(episodes), {}
     with closing(catalog.make(choice, slots, policies=[Policy.bot(name) for name in names])) as env:
-        table = EpisodeBatch(env, [Policy.bot(name) for name in names], max_steps=max_steps)
+        table = EpisodeBatch(
+            env, [Policy.bot(name) for name in names], PlaySettings(max_steps=max_steps)
+        )
         while waiting or seated:
             if free := [slot for slot in range(slots) if slot not in seated][: len(waiting)]:
                 seated |= {slot: waiting.pop(0) for slot in free}

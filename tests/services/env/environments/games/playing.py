@@ -6,13 +6,14 @@ from scrimmage.services.env.environments import games
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.jobs.plans import CALLER, Policy
+from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.rng import ACTION_NOISE, derive, env_seeds
 
 
 def start(game, bots, episodes=1, seed=0, task=None, max_steps=None, **args):
     """A table of fresh episodes with one bot a side, or `caller` where the test chooses."""
     env = games.make(EnvChoice(id=game, task=task, args=args), episodes)
-    table = EpisodeBatch(env, [Policy.bot(bot) for bot in bots], max_steps=max_steps)
+    table = EpisodeBatch(env, [Policy.bot(bot) for bot in bots], PlaySettings(max_steps=max_steps))
     slots = np.arange(episodes)
     lineups = np.tile(np.arange(len(bots), dtype=np.int32), (episodes, 1))
     table.start(slots, env_seeds(seed, slots), derive(seed, ACTION_NOISE, slots), lineups)

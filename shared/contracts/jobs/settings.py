@@ -1,0 +1,29 @@
+"""The settings under which episodes are played."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from scrimmage.shared.contracts.environments.specs import EnvSpec, Record
+from scrimmage.shared.contracts.option_fields import fields_of
+from scrimmage.shared.contracts.options import OpeningOptions, PlayOptions
+
+PlayFields: Any = fields_of(PlayOptions)
+OpeningFields: Any = fields_of(OpeningOptions)
+MASK_SETTINGS = {"masks", "allow_unmasked"}
+"""Admission settles these for each network, and writes the outcome into its `Policy`."""
+
+
+class PlaySettings(OpeningFields, PlayFields, Record):
+    """The values of `PlayOptions` and `OpeningOptions`, as plans, batches and leagues hold them."""
+
+    @classmethod
+    def of(cls, request: BaseModel) -> Self:
+        """The settings among the fields of a request, which are flat, as its JSON is."""
+        return cls(**{name: value for name, value in request if name in cls.model_fields})
+
+    def resolved(self, spec: EnvSpec) -> Self:
+        """These settings, with the defaults that depend on the environment filled in."""
+        actions = self.actions or ("greedy" if len(spec.sides) == 1 else "sample")
+        max_steps = self.max_steps or spec.max_steps
+        return self.model_copy(update={"actions": actions, "max_steps": max_steps})
