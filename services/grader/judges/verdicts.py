@@ -25,10 +25,10 @@ class Question:
             return f"{self.new} is {self._below(self.high)}, but this does not show that {doubt}."
         margin = -self.low
         return (
-            f"{self.new} is worse than {self.old}, though perhaps by less than "
-            f"{self._amount(margin)}: `not_worse={margin:g}` is not a tolerance, but picks "
-            f"whichever fits better, equal or {margin:g} worse, so it often rejects a lead "
-            f"between {-margin:g} and {-margin / 2:g}."
+            f"{self.new} is worse than {self.old}, but the test does not show by how much: "
+            f"`not_worse={margin:g}` is not a tolerance, and only asks which fits better, equal or "
+            f"worse by {self._amount(margin)}, so it often rejects a lead between "
+            f"{-margin:g} and {-margin / 2:g}."
         )
 
     def unsettled(self, games: int, more: int | None) -> str:

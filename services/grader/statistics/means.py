@@ -11,7 +11,6 @@ with the sample, and a rate gets Clopper and Pearson's interval. All functions w
 """
 
 import math
-from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
 
@@ -27,6 +26,8 @@ Ends = tuple[NDArray[np.float64], NDArray[np.float64]]
 _GUESSED_WEIGHT = 0.5
 """The unseen episode's weight where its limits are guessed. Within known bounds it has a weight of
 1, as in Gaffke's bound. Half of that still covers real returns, with narrower intervals."""
+_GROWTHS = 2 ** np.arange(0, 40, 1 / 16)
+"""The factors by which a sample is imagined to grow, to find how large it must be."""
 _LOG_TILTS = (-16.0, 48.0)
 _BISECTIONS = 32
 _normal_quantile = np.vectorize(NormalDist().inv_cdf, otypes=[float])
@@ -58,8 +59,8 @@ def extremes(sample: Moments, limits: Limits) -> Ends:
     """The floor and the ceiling: how bad and how good an unseen episode is assumed to be.
 
     They are the declared bounds, or 0 and 1 for a rate. Otherwise the floor is the mean of random
-    play, and the ceiling is as far above the best episode as that is above the mean. Where an
-    episode has passed a limit, the limit moves as far again beyond that episode.
+    play, and the ceiling is the best episode plus its distance from the mean. If an episode lies
+    beyond a limit by some distance, the limit moves by twice that distance.
     """
     mean = np.asarray(sample.mean, np.float64)
     worst = np.minimum(sample.least, mean)
@@ -70,7 +71,8 @@ def extremes(sample: Moments, limits: Limits) -> Ends:
     ceiling = np.maximum(high, 2 * best - np.maximum(high, mean))
     if limits.bounds:
         return floor, ceiling
-    # Equal returns that are no better than random play's give no scale but their own size.
+    # If all returns are equal and no better than random play, nothing shows how far they might
+    # vary. They are then assumed to vary by their own size, and by at least 1.
     size = np.where((worst == best) & (mean <= random), np.maximum(np.abs(mean), 1), 0)
     ceiling = np.maximum(ceiling + size, random)
     if limits.random is None:
@@ -100,20 +102,26 @@ def difference_extremes(
 
 def count_for(sample: Moments, limits: Limits, half_width: float) -> int:
     """About how many samples like these would give an interval of this `half_width`."""
-    growth = 2 ** np.arange(0, 40, 1 / 16)
-    larger = replace(
-        sample,
-        count=sample.count * growth,
-        squares=sample.squares * growth,
-        cubes=sample.cubes * growth,
-    )
-    low, high = interval(larger, limits)
-    too_wide = int(np.count_nonzero(high - low > 2 * half_width))
-    return math.ceil(sample.count * growth[min(too_wide, len(growth) - 1)])
+    low, high = interval(sample.repeated(_GROWTHS), limits)
+    return _first_count(sample.count, too_wide=high - low > 2 * half_width)
+
+
+def count_for_gap(
+    first: Moments, second: Moments, differences: Moments, limits: Limits, gap: float, error: float
+) -> int:
+    """About how many seeds like these would show that `first` is behind, if it is by `gap`."""
+    larger = [sample.repeated(_GROWTHS) for sample in (first, second, differences)]
+    _, high = difference_interval(larger[0], larger[1], larger[2], limits, error)
+    return _first_count(differences.count, too_wide=high - differences.mean > gap)
+
+
+def _first_count(count: int, too_wide: NDArray[np.bool_]) -> int:
+    """`count` times the first of `_GROWTHS` at which an interval is no longer `too_wide`."""
+    return math.ceil(count * _GROWTHS[min(np.count_nonzero(too_wide), len(_GROWTHS) - 1)])
 
 
 def more_needed(count: int, half_width: float, gap: float) -> int:
-    """About how many more samples would shrink `half_width` to `gap`."""
+    """About how many more samples would shrink a normal interval's `half_width` to `gap`."""
     return rough_count(count * (min(half_width / gap, 1e9) ** 2 - 1))
 
 

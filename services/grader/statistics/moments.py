@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,10 @@ class Moments:
             np.maximum.accumulate(np.concatenate([[-math.inf], values[:-1]])),
         )
 
+    def __getitem__(self, index: int) -> "Moments":
+        """One of the samples, where each field is an array."""
+        return _plain(*(field[index] for field in vars(self).values()))
+
     def __add__(self, other: "Moments") -> "Moments":
         count = self.count + other.count
         share = other.count / np.maximum(count, 1)
@@ -86,6 +90,12 @@ class Moments:
             self.cubes + other.cubes + gap * skew,
             np.minimum(self.least, other.least),
             np.maximum(self.greatest, other.greatest),
+        )
+
+    def repeated(self, times: Any) -> "Moments":
+        """The moments of a sample that is like this one, but `times` as large."""
+        return replace(
+            self, count=self.count * times, squares=self.squares * times, cubes=self.cubes * times
         )
 
     @property

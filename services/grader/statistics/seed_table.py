@@ -100,5 +100,6 @@ class Leads:
         gap = float(-self._estimates[rival])
         if gap <= 0 or self._known[rival]:
             return gap, None
-        half_width = self.greatest(error)[rival] + gap
-        return gap, means.more_needed(int(self._shared[rival]), half_width, gap)
+        own, leading, differences = (sample[rival] for sample in self._paired)
+        needed = means.count_for_gap(own, leading, differences, self._limits, gap, error)
+        return gap, means.rough_count(needed - differences.count)

@@ -15,7 +15,7 @@ from scrimmage.services.grader.judges.rating_race import RatingRaceJudge
 from scrimmage.services.grader.judges.return_race import ReturnRaceJudge
 from scrimmage.services.grader.judges.return_ranking import ReturnRankingJudge
 from scrimmage.shared.contracts.environments.metrics import Objective
-from scrimmage.shared.contracts.jobs.kinds import WINNER_STAGE
+from scrimmage.shared.contracts.jobs.kinds import WINNER_STAGE, Round
 
 RANDOM = {"return": 0.0}
 
@@ -142,6 +142,48 @@ def test_a_new_judge_carries_on_a_race_from_the_episodes_alone(sides):
             columns = {k: v[part] for k, v in vars(whole).items() if isinstance(v, np.ndarray)}
             second.add(round_, dataclasses.replace(whole, **columns))
     assert second.next_round() is None and second.summary() == judge.summary()
+
+
+@pytest.mark.parametrize("rounds", [1, 2, 3])
+def test_a_ranking_that_the_first_release_left_unfinished_ends_without_a_race(rounds):
+    """Its plan has no floor, and its rounds are those that the release chose."""
+    plan = make_plan(3, 1)
+    simulator = return_simulator([100, 100.5, 0], 0)
+    judge = ReturnRankingJudge(plan)
+    stored = [
+        ([0, 1, 2], 32, 0, "rating"),
+        ([0, 1, 2], 32, 32, "rating"),
+        ([1, 0], 64, 64, "final"),
+    ]
+    played = []
+    for players, seeds, first, stage in stored[:rounds]:
+        each = np.ones(len(players), np.int64)
+        round_ = Round(np.array(players, np.int32)[:, None], seeds * each, first * each, stage)
+        played.append(episodes_of(plan, round_, simulator))
+        judge.add(round_, played[-1])
+    played += [episodes for _, episodes in rounds_of(judge, plan, simulator)]
+    ranking = judge.summary()
+    assert ranking.precision_reached and "margin" not in ranking
+    for player in ranking.players:
+        counters = np.concatenate([e.counter[e.players[:, 0] == player["index"]] for e in played])
+        returns = np.concatenate([e.returns[e.players == player["index"]] for e in played])
+        assert counters.tolist() == list(range(len(counters)))
+        assert player.mean_return == pytest.approx(returns[: player.games].mean())
+
+
+def test_a_tie_with_a_rare_failure_asks_for_no_more_episodes_than_it_needs():
+    """The risky player wins 2, but loses 400 in 1% of its episodes: a gap of 2, deviation 40."""
+
+    def ranked(episodes):
+        def simulator(players, _, counters):
+            risky = np.where(counters[:, None] % 100, 300.0, -100.0)
+            return np.where(players, risky, 298.0), None
+
+        plan = make_plan(2, 1, random_means={"return": -100.0})
+        return play(ReturnRankingJudge(plan, episodes=episodes), plan, simulator)
+
+    more = int(re.match(r"About ([\d,]+) more", ranked(100).conclusions[0])[1].replace(",", ""))
+    assert ranked(100 + more * 2 // 3).conclusions and not ranked(200 + more).conclusions
 
 
 @pytest.mark.parametrize("sides", [1, 2])
