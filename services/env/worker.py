@@ -29,7 +29,7 @@ from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
 from scrimmage.services.env.runs.shard_runner import ShardRunner
 from scrimmage.services.env.sessions.manager import SessionManager
 from scrimmage.shared.contracts.environments.specs import EnvEntry, EnvSpec
-from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, explained
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import Inference
 from scrimmage.shared.contracts.messages.calls import (
@@ -46,7 +46,6 @@ from scrimmage.shared.networks.runner import NetworkRunner
 from scrimmage.shared.runtime.attempts import Attempts
 from scrimmage.shared.runtime.logs import current_job
 from scrimmage.shared.runtime.node import Node
-from scrimmage.shared.runtime.rpc import explained
 from scrimmage.shared.runtime.scheduler import Share, current_share
 from scrimmage.shared.runtime.tasks import (
     Tasks,

@@ -10,7 +10,7 @@ from scrimmage.services.grader.parents import ParentCoordinator
 from scrimmage.services.grader.sessions import SessionGrader
 from scrimmage.shared.admission import leagues
 from scrimmage.shared.admission.jobs import Admission
-from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.errors import Unavailable, explained
 from scrimmage.shared.contracts.messages.calls import RateLeague
 from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.requests.deletions import LeaveLeague
@@ -19,7 +19,6 @@ from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.attempts import Attempts
 from scrimmage.shared.runtime.logs import current_job
 from scrimmage.shared.runtime.node import Node
-from scrimmage.shared.runtime.rpc import explained
 from scrimmage.shared.runtime.tasks import (
     RETRY_SECONDS,
     Tasks,

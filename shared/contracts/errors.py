@@ -1,9 +1,12 @@
 """The one error type that crosses services and reaches users."""
 
+import logging
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
+
+log = logging.getLogger(__name__)
 
 OPTION = re.compile(r"`([a-z][a-z0-9_]*)=([^`\n]+)`")
 """How an error or a warning names an option: as a Python keyword, such as `openings=4`."""
@@ -45,6 +48,18 @@ class Unavailable(ScrimmageError):
         self, code: str, message: str, status: int = 503, option: str | None = None
     ) -> None:
         super().__init__(code, message, status, option)
+
+
+def explained(error: Exception) -> ScrimmageError:
+    """`error` as users may see it. An unexpected one is logged with its traceback."""
+    if isinstance(error, ScrimmageError):
+        return error
+    log.error("Unexpected failure", exc_info=error)
+    if isinstance(error, MemoryError):
+        message = f"A worker ran out of memory while it worked on this. {error!s:.300}"
+        return ScrimmageError("out_of_memory", message.strip(), 500)
+    message = f"A worker failed unexpectedly ({error!r:.300}). Its log has the traceback."
+    return ScrimmageError("internal", message, 500)
 
 
 def too_slow(what: str, seconds: float | None) -> ScrimmageError:

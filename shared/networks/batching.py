@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts.environments.spaces import Space
-from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError, explained
 from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.networks.cache import LoadedPolicy
-from scrimmage.shared.runtime.rpc import explained
 
 
 class PendingRequest:

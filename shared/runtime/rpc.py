@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 from redis.exceptions import ResponseError
 
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, too_slow
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, explained, too_slow
 from scrimmage.shared.contracts.messages.calls import Call, Reply
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.connection import Command
@@ -234,18 +234,6 @@ class Rpc:
             send_reply(self._redis, ticket, explained(error))
         finally:
             self._in_progress.discard(ticket)
-
-
-def explained(error: Exception) -> ScrimmageError:
-    """`error` as users may see it. An unexpected one is logged with its traceback."""
-    if isinstance(error, ScrimmageError):
-        return error
-    log.error("Unexpected failure", exc_info=error)
-    if isinstance(error, MemoryError):
-        message = f"A worker ran out of memory while it worked on this. {error!s:.300}"
-        return ScrimmageError("out_of_memory", message.strip(), 500)
-    message = f"A worker failed unexpectedly ({error!r:.300}). Its log has the traceback."
-    return ScrimmageError("internal", message, 500)
 
 
 def encode_reply(ticket: Ticket, outcome: Any) -> tuple[str, bytes]:

@@ -15,13 +15,12 @@ from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.shard_player import PlayEvents
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError, explained
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.jobs.trajectories import Trajectories
 from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
 from scrimmage.shared.contracts.messages.model_calls import AskModel
 from scrimmage.shared.runtime.meters import Meters
-from scrimmage.shared.runtime.rpc import explained
 from scrimmage.shared.runtime.scheduler import FAVOUR_SECONDS
 from scrimmage.shared.runtime.tasks import Tasks, retry_unavailable
 

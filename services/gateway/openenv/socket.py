@@ -13,8 +13,7 @@ from scrimmage.services.gateway.openenv import codec, mcp
 from scrimmage.services.gateway.openenv.session import Channel, NewEpisode, OpenEnvSession
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments.specs import EnvChoice
-from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.runtime.rpc import explained
+from scrimmage.shared.contracts.errors import ScrimmageError, explained
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.store.sessions.openenv import KEEP_SECONDS
 

@@ -14,7 +14,7 @@ from scrimmage.services.gateway.routes.episodes import ROW_TYPES, RowsQuery, sen
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes
 from scrimmage.services.gateway.sessions import VERBS, Sessions
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError, explained
 from scrimmage.shared.contracts.messages.live_steps import TimeStep
 from scrimmage.shared.contracts.messages.sessions import SessionDocument
 from scrimmage.shared.contracts.requests.runs import Request
@@ -26,7 +26,6 @@ from scrimmage.shared.contracts.requests.sessions import (
 )
 from scrimmage.shared.contracts.results.runs import EpisodeRow
 from scrimmage.shared.reports.images import png
-from scrimmage.shared.runtime.rpc import explained
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import Tasks
 

@@ -6,14 +6,13 @@ from contextlib import AsyncExitStack
 import numpy as np
 import pytest
 
-from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.errors import ScrimmageError, explained
 from scrimmage.shared.contracts.messages.calls import ListEnvs
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime import attempts as attempts_module
 from scrimmage.shared.runtime import node as node_module
 from scrimmage.shared.runtime.attempts import MAX_ATTEMPTS, Attempts
 from scrimmage.shared.runtime.node import CALL_ATTEMPTS, Node
-from scrimmage.shared.runtime.rpc import explained
 from scrimmage.shared.runtime.settings import Settings
 from tests.cluster import Cluster
 
