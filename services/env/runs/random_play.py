@@ -5,6 +5,7 @@ gets the same floor, and none of the episodes is a row of a job.
 """
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -34,17 +35,22 @@ async def random_means(player: PlaysShards, plan: Plan) -> dict[str, float]:
     played: list[Outcomes] = []
 
     async def play() -> None:
-        player.add(_shard(plan, 0, 1))
-        played.append(await delivered.get())
-        episodes = min(STEPS // int(played[0].length[0]), MOST_EPISODES)
-        if episodes > 1:
-            player.add(_shard(plan, 1, episodes))
+        for shard in shards(plan, played):
+            player.add(shard)
             played.append(await delivered.get())
 
     events = PlayEvents(lambda _, outcomes, __: delivered.put_nowait(outcomes), lambda: None)
     with suppress(TimeoutError):
         await asyncio.wait_for(run_until_first(play(), player.run(events)), SECONDS)
-    return _means(plan, played) if played else {}
+    return means(plan, played)
+
+
+def shards(plan: Plan, played: list[Outcomes]) -> Iterator[Shard]:
+    """The shards to play. Add each one's outcomes to `played` before asking for the next."""
+    yield _shard(plan, 0, 1)
+    episodes = min(STEPS // int(played[0].length[0]), MOST_EPISODES)
+    if episodes > 1:
+        yield _shard(plan, 1, episodes)
 
 
 def _shard(plan: Plan, start: int, stop: int) -> Shard:
@@ -54,7 +60,9 @@ def _shard(plan: Plan, start: int, stop: int) -> Shard:
     return Shard(start, rng.env_seeds(_SEED, counters), keys, lineups, MOST_EPISODES)
 
 
-def _means(plan: Plan, played: list[Outcomes]) -> dict[str, float]:
+def means(plan: Plan, played: list[Outcomes]) -> dict[str, float]:
+    if not played:
+        return {}
     columns = {
         RETURN: np.concatenate([shard.returns for shard in played]),
         LENGTH: np.concatenate([shard.length for shard in played])[:, None],
@@ -62,5 +70,5 @@ def _means(plan: Plan, played: list[Outcomes]) -> dict[str, float]:
     for index, metric in enumerate(plan.metrics):
         values = np.concatenate([shard.metrics for shard in played if shard.metrics is not None])
         columns[metric.name] = metric.filled(values[..., index])
-    means = {name: np.ma.masked_invalid(column).mean(axis=0) for name, column in columns.items()}
-    return {name: float(sides.min()) for name, sides in means.items() if sides.count()}
+    by_side = {name: np.ma.masked_invalid(column).mean(axis=0) for name, column in columns.items()}
+    return {name: float(sides.min()) for name, sides in by_side.items() if sides.count()}

@@ -72,23 +72,29 @@ class ShardPlayer:
     async def run(self, events: PlayEvents) -> None:
         await run_until_first(*(self._play(batch, events) for batch in range(self._sizer.batches)))
 
+    async def advance(self, batch: int, events: PlayEvents) -> bool:
+        """Refill a batch's slots and step it for a moment. Returns False if it had no episode."""
+        buffer = self._buffer
+        if buffer.has_waiting and await self._refill(batch) and not buffer.has_waiting:
+            events.has_room()
+        if not len(self._allocator.playing(batch)):
+            return False
+        if not buffer.has_waiting and self._sizer.merges and self._allocator.merge(batch):
+            return True
+        ended, rows = await self._step_for_a_while(batch, events)
+        if len(ended):
+            for shard, outcomes in buffer.finish(rows, self._driver.batch.outcomes(ended)):
+                recorded = self._recorder.take(shard) if self._recorder else None
+                events.played(shard.start, outcomes, recorded)
+        return True
+
     async def _play(self, batch: int, events: PlayEvents) -> None:
-        allocator, buffer = self._allocator, self._buffer
         while True:
-            if buffer.has_waiting and await self._refill(batch) and not buffer.has_waiting:
-                events.has_room()
-            if not len(allocator.playing(batch)):
+            if await self.advance(batch, events):
+                await asyncio.sleep(0)
+            else:
                 self._shard_added.clear()
                 await self._shard_added.wait()
-                continue
-            if not buffer.has_waiting and self._sizer.merges and allocator.merge(batch):
-                continue
-            ended, rows = await self._step_for_a_while(batch, events)
-            if len(ended):
-                for shard, outcomes in buffer.finish(rows, self._driver.batch.outcomes(ended)):
-                    recorded = self._recorder.take(shard) if self._recorder else None
-                    events.played(shard.start, outcomes, recorded)
-            await asyncio.sleep(0)
 
     async def _step_for_a_while(self, batch: int, events: PlayEvents) -> tuple[Indices, Indices]:
         """The slots that ended, and their buffer rows. Several cost no more to finish than one."""

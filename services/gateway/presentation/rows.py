@@ -2,18 +2,20 @@
 
 import csv
 import io
+import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.gateway.bodies import to_json
 from scrimmage.shared.contracts.environments.metrics import kept_metrics
 from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.reports.spreadsheets import as_text
 
+_to_json = partial(json.dumps, allow_nan=False, separators=(",", ":"))
 PER_PLAYER = {
     "sides": "side",
     "returns": "return",
@@ -82,7 +84,7 @@ def only(table: dict[str, list[Any]], places: Sequence[int]) -> dict[str, list[A
 
 def json_lines(table: dict[str, list[Any]], first: bool) -> str:
     rows = zip(*table.values(), strict=True)
-    return "".join(to_json(dict(zip(table, row, strict=True))) + "\n" for row in rows)
+    return "".join(_to_json(dict(zip(table, row, strict=True))) + "\n" for row in rows)
 
 
 def flattened(table: dict[str, list[Any]]) -> dict[str, Sequence[Any]]:
@@ -98,7 +100,7 @@ def flattened(table: dict[str, list[Any]]) -> dict[str, Sequence[Any]]:
                 by_player = zip(*(row[metric] for row in values), strict=True)
                 flat |= {f"{title}_{position}": cells for position, cells in enumerate(by_player)}
         elif isinstance(values[0], dict):
-            flat[name] = list(map(to_json, values))
+            flat[name] = list(map(_to_json, values))
         else:
             flat[name] = values
     return flat

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.documents import job_document
 from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus, Round
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.archive import JobFiles
 from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.requests.parents import ParentRequest
-from scrimmage.shared.contracts.requests.runs import JobRequest, RecordableRequest
+from scrimmage.shared.contracts.requests.runs import JobRequest
 from scrimmage.shared.contracts.results.runs import JobListing
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
@@ -114,36 +115,18 @@ class Job:
 
     def document(self) -> dict[str, Any]:
         """The job as users see it."""
-        request, plan = self.request, self.plan
-        summary, (_, objective) = self.summary or self._players(), request.measures()
-        return {
-            "id": self.id,
-            "kind": self.kind,
-            "name": request.name,
-            "status": self.status,
-            "error": self.error,
-            "created": self.created,
-            "env": plan.spec.id if plan else request.env,
-            "env_version": plan.spec.version if plan else None,
-            "task": plan.spec.task if plan else request.task,
-            "env_args": plan.env.args if plan else request.env_args,
-            "wrap": plan.env.wrap if plan else request.wrap,
-            "seed": request.seed,
-            "actions": ("greedy" if plan.greedy else "sample") if plan else request.actions,
-            "max_steps": plan.max_steps if plan else request.max_steps,
-            "openings": request.openings,
-            "fixed_sides": plan.rotation < len(plan.spec.sides) if plan else request.fixed_sides,
-            "record": isinstance(request, RecordableRequest) and request.record,
-            "episodes": request.scheduled(plan),
-            "episodes_done": self.episodes_done,
-            "steps": self.steps,
-            "seconds": self.seconds,
-            "by": objective and objective.name,
-            "lower_is_better": bool(objective and objective.lower_is_better),
-            "parent": plan and plan.parent,
-            **summary,
-            "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
-        }
+        return job_document(
+            self.request,
+            self.plan,
+            self.summary or self._players(),
+            id=self.id,
+            status=self.status,
+            error=self.error,
+            created=self.created,
+            episodes_done=self.episodes_done,
+            steps=self.steps,
+            seconds=self.seconds,
+        )
 
     def listing(self) -> JobListing:
         """The job as a list shows it, for which `LISTED_FIELDS` are enough."""

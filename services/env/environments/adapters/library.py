@@ -1,5 +1,6 @@
 """Finds the environment that an id names, among plug-ins and installed libraries."""
 
+from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -33,7 +34,9 @@ def entries() -> list[EnvEntry]:
     return found
 
 
-def find(choice: EnvChoice) -> EnvFactory | None:
+def find(
+    choice: EnvChoice, plugins: Mapping[str, Registration] = ENVIRONMENTS
+) -> EnvFactory | None:
     """Only ids that are registered are found: nothing in an id is ever imported."""
     prefix, colon, name = choice.id.partition(":")
     if not colon:
@@ -44,8 +47,8 @@ def find(choice: EnvChoice) -> EnvFactory | None:
         raise missing_dependency(choice.id, _EXTRA)
     if prefix != "openspiel":  # Its adapter does this once it has parsed nested games.
         check_arguments(choice.args)
-    if choice.id in ENVIRONMENTS:
-        return _from_plugin(ENVIRONMENTS[choice.id], choice)
+    if choice.id in plugins:
+        return _from_plugin(plugins[choice.id], choice)
     found = _adapter(prefix).find(name, choice)
     if found and choice.task is not None:
         raise bad_arguments(f"{found.spec.id} has no tasks. Leave the task out.")

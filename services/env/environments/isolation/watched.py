@@ -30,10 +30,10 @@ _OUR_CODE = Path(__file__).resolve().parents[2]
 
 
 class WatchedEnv(Environment):
-    def __init__(self, env: Environment) -> None:
+    def __init__(self, env: Environment, bots: PluginBots | None = None) -> None:
         self._env, self.spec, self.frame = env, env.spec, env.frame
         self._sets_all_rewards = isinstance(env, AdapterBatch) and env.sets_all_rewards
-        self._bots = PluginBots(env)
+        self._bots = bots or PluginBots(env)
 
     @property
     def reasons(self) -> list[str]:  # type: ignore[override]

@@ -5,9 +5,10 @@ import inspect
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import cache, partial
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from functools import cache, lru_cache, partial
 from types import FrameType
 from typing import Any
 
@@ -16,20 +17,30 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.adapters.batch import MOVES, SLOT, AdapterBatch
 from scrimmage.services.env.environments.contract import Environment, Indices, SlotError
-from scrimmage.services.env.environments.plugins.registry import BOTS
+from scrimmage.services.env.environments.plugins.registry import BOTS, Bot
 from scrimmage.shared.contracts.arguments import arguments_of, name_of
 from scrimmage.shared.runtime.settings import settings
 
 _WARNING_SHARE = 0.9
 """At this share of its deadline, a bot's stack is written to stderr, which the error then shows."""
 _MAX_FRAMES = 8
+Agents = dict[Bot, Callable[..., Any]]
 
 
 class PluginBots:
     """The bots of one environment. A class is built at its seat's first move in each episode."""
 
-    def __init__(self, env: Environment) -> None:
+    def __init__(
+        self, env: Environment, agents: Agents = BOTS, *, has_deadline: bool = True
+    ) -> None:
+        """`has_deadline` says that a worker watches this process, and kills it if a bot hangs."""
         self._env = env
+        self._agents = {
+            entry.name: agent
+            for entry, agent in reversed(agents.items())
+            if entry.plays(env.spec.id)
+        }
+        self._has_deadline = has_deadline
         self._acts: dict[int, dict[tuple[int, str], Callable[..., Any]]] = {}
         """By slot, and then by seat and bot."""
 
@@ -43,10 +54,10 @@ class PluginBots:
     ) -> NDArray[np.generic]:
         """As `Environment.act`. The rows of an `async` bot are awaited together."""
         rows = list(zip(slots.tolist(), seats.tolist(), strict=True))
-        with _with_tracebacks():
+        with _with_tracebacks() if self._has_deadline else nullcontext():
             chosen = [self._choose(bot, *row, key) for row, key in zip(rows, rng_keys, strict=True)]
             if any(map(inspect.isawaitable, chosen)):
-                chosen = _event_loop().run_until_complete(_gather(slots.tolist(), chosen))
+                chosen = _complete(_gather(slots.tolist(), chosen, self._begin_move))
         spec = self._env.spec
         width, dtype = spec.action_row
         actions = np.zeros((len(rows), width), dtype)
@@ -62,34 +73,34 @@ class PluginBots:
         return actions
 
     def _choose(self, bot: str, slot: int, seat: int, rng_key: np.uint64) -> Any:
-        _begin_move(slot)
-        spec, frame = self._env.spec, self._env.frame
+        self._begin_move(slot)
+        spec = self._env.spec
+        frame = self._env.frame
         side = spec.sides[spec.seat_sides[seat]]
         observation = side.observation_space.unpack(frame.observation[slot, seat])
         mask = frame.mask[slot, seat, : side.action_space.mask_size].copy() if spec.masked else None
-        if (seat, bot) not in (acts := self._acts.setdefault(slot, {})):
-            acts[seat, bot] = _build(bot, spec.id, slot)
+        acts = self._acts.setdefault(slot, {})
+        if (seat, bot) not in acts:
+            acts[seat, bot] = _build(bot, self._agents[name_of(bot)], slot)
         action = acts[seat, bot](observation, mask, np.random.default_rng(rng_key))
         # A bot may write each action into the same array.
         return action.copy() if isinstance(action, np.ndarray | list | dict) else action
 
+    def _begin_move(self, slot: int) -> None:
+        AdapterBatch.progress[SLOT] = slot
+        AdapterBatch.progress[MOVES] += 1
+        if self._has_deadline:
+            signal.setitimer(signal.ITIMER_REAL, _WARNING_SHARE * settings().step_seconds)
 
-def _build(bot: str, env_id: str, slot: int) -> Callable[..., Any]:
-    agent, arguments = _registered(name_of(bot), env_id), arguments_of(bot)
-    is_class = inspect.isclass(agent)
+
+def _build(bot: str, agent: Any, slot: int) -> Callable[..., Any]:
     if problem := _misfit(bot, agent):
         raise SlotError(slot, problem)
-    return agent(**arguments).act if is_class else partial(agent, **arguments)
+    arguments = arguments_of(bot)
+    return agent(**arguments).act if inspect.isclass(agent) else partial(agent, **arguments)
 
 
-@cache
-def _registered(name: str, env_id: str) -> Any:
-    return next(
-        agent for entry, agent in BOTS.items() if entry.name == name and entry.plays(env_id)
-    )
-
-
-@cache
+@lru_cache(maxsize=16)
 def _misfit(bot: str, agent: Any) -> str | None:
     """Why the agent does not take the arguments in its name."""
     try:
@@ -109,7 +120,21 @@ def _event_loop() -> asyncio.AbstractEventLoop:
     return asyncio.new_event_loop()
 
 
-async def _gather(slots: list[int], chosen: list[Any]) -> list[Any]:
+def _complete(moves: Coroutine[Any, Any, list[Any]]) -> list[Any]:
+    """Run the bots' event loop. It needs a thread of its own where a notebook's loop is running."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(_event_loop().run_until_complete, moves).result()
+    return _event_loop().run_until_complete(moves)
+
+
+async def _gather(
+    slots: list[int], chosen: list[Any], begin_move: Callable[[int], None]
+) -> list[Any]:
     """The worker's deadline starts anew whenever a row is answered."""
     rows = {
         asyncio.create_task(_awaited(each)): slot for slot, each in zip(slots, chosen, strict=True)
@@ -117,7 +142,7 @@ async def _gather(slots: list[int], chosen: list[Any]) -> list[Any]:
     waiting = set(rows)
     try:
         while waiting:
-            _begin_move(min(rows[task] for task in waiting))
+            begin_move(min(rows[task] for task in waiting))
             done, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
                 AdapterBatch.progress[SLOT] = rows[task]
@@ -130,12 +155,6 @@ async def _gather(slots: list[int], chosen: list[Any]) -> list[Any]:
 
 async def _awaited(action: Any) -> Any:
     return await action if inspect.isawaitable(action) else action
-
-
-def _begin_move(slot: int) -> None:
-    AdapterBatch.progress[SLOT] = slot
-    AdapterBatch.progress[MOVES] += 1
-    signal.setitimer(signal.ITIMER_REAL, _WARNING_SHARE * settings().step_seconds)
 
 
 @contextmanager

@@ -1,0 +1,36 @@
+"""A job as users see it, whether the services played it or the caller's own process."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.requests.runs import JobRequest, RecordableRequest
+
+
+def job_document(
+    request: JobRequest, plan: Plan | None, summary: Mapping[str, Any], **progress: Any
+) -> dict[str, Any]:
+    """`progress` has the fields that say which job it is, and how far it has come."""
+    _, objective = request.measures()
+    return {
+        **progress,
+        "kind": request.kind,
+        "name": request.name,
+        "env": plan.spec.id if plan else request.env,
+        "env_version": plan.spec.version if plan else None,
+        "task": plan.spec.task if plan else request.task,
+        "env_args": plan.env.args if plan else request.env_args,
+        "wrap": plan.env.wrap if plan else request.wrap,
+        "seed": request.seed,
+        "actions": ("greedy" if plan.greedy else "sample") if plan else request.actions,
+        "max_steps": plan.max_steps if plan else request.max_steps,
+        "openings": request.openings,
+        "fixed_sides": plan.rotation < len(plan.spec.sides) if plan else request.fixed_sides,
+        "record": isinstance(request, RecordableRequest) and request.record,
+        "episodes": request.scheduled(plan),
+        "by": objective and objective.name,
+        "lower_is_better": bool(objective and objective.lower_is_better),
+        "parent": plan and plan.parent,
+        **summary,
+        "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
+    }
