@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.harness import Workload
 from scrimmage.launcher.serve import keep_freed_memory
 from scrimmage.services.env.environments import games
+from scrimmage.services.env.play.batch_driver import BlockingDriver
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.runs.batch_sizes import QUICK_BATCH
 from scrimmage.services.policy.engines.devices import load_network
@@ -53,6 +54,7 @@ def _play(env: str, files: Sequence[bytes], steps: int) -> int:
 
     policies = [Policy(id=str(index), kind=PolicyKind.NETWORK) for index in range(len(files))]
     batch = EpisodeBatch(games.make(EnvChoice(id=env), QUICK_BATCH), policies)
+    driver = BlockingDriver(batch, infer)
     slots = ended = np.arange(QUICK_BATCH)
     lineups = np.zeros((QUICK_BATCH, len(batch.spec.sides)), np.int32)
     if len(files) > 1:
@@ -61,5 +63,5 @@ def _play(env: str, files: Sequence[bytes], steps: int) -> int:
         if len(ended):
             keys = rng.derive(step, rng.ACTION_NOISE, ended)
             batch.start(ended, keys.astype(np.uint32), keys, lineups[ended])
-        _, ended = batch.advance(slots, infer)
+        _, ended = driver.advance(slots)
     return steps * QUICK_BATCH

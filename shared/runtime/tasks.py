@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, NoReturn, TypeVar
 
 from scrimmage.shared.contracts.errors import Unavailable
@@ -51,6 +51,16 @@ async def run_until_first(*work: Coroutine[Any, Any, Any]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in done:
         task.result()
+
+
+async def gather_or_cancel(work: Iterable[Awaitable[Result]]) -> list[Result]:
+    """Await all of `work` at the same time. If one part fails, the others are cancelled."""
+    tasks = [asyncio.ensure_future(part) for part in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 async def wait_or_timeout(event: asyncio.Event, seconds: float) -> None:

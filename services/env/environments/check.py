@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import DRAW, RUNNING, UNDECLARED, Frame, Indices
 from scrimmage.services.env.play.action_batch import ActionBatch
+from scrimmage.services.env.play.batch_driver import BlockingDriver
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.shared import rng
 from scrimmage.shared.contracts import wire
@@ -149,7 +150,7 @@ class _Checks:
         with closing(self._catalog.make(self._choice, 1, render=True)) as env:
             batch = EpisodeBatch(env, [RANDOM])
             self._start(batch, [0], [0], self._seeds)
-            batch.advance(np.zeros(1, np.int64))
+            BlockingDriver(batch).advance(np.zeros(1, np.int64))
             with batch.explaining_errors():
                 view = env.render(0)
         if not view:
@@ -179,7 +180,7 @@ class _Checks:
                 else:
                     touched = np.array(sorted(playing), np.int64)
                     decisions = batch.observe(touched)
-                    batch.act(decisions)
+                    BlockingDriver(batch).decide(decisions)
                     if pick:
                         _pick_actions(decisions, pick)
                     batch.step(decisions)

@@ -1,15 +1,17 @@
 """The decisions of one step: a row for each seat that must act, sorted by side and policy."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
+from scrimmage.services.env.play.slot_state import random_actions
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.jobs.plans import Policy
-from scrimmage.shared.contracts.policies.language_models import ModelReply
 
 
 class Group(NamedTuple):
@@ -20,11 +22,18 @@ class Group(NamedTuple):
 
 
 class Block(NamedTuple):
-    """The rows of all sides that have the spaces of `side`. Networks' groups come first."""
+    """The rows that one actor decides, for all the sides that have the spaces of `side`."""
 
     side: Side
     rows: slice
     groups: list[Group]
+
+
+class NoAction(NamedTuple):
+    """Why a policy gave no action for a row. The rule for illegal actions then applies."""
+
+    cause: str
+    counts_as_illegal: bool
 
 
 @dataclass
@@ -42,27 +51,40 @@ class ActionBatch:
     """`[rows]`: the source of each decision's chance."""
     actions: NDArray[Any]
     blocks: list[Block]
-    unanswered: dict[int, ModelReply] = field(default_factory=dict)
-    """By row, a language model's last reply where it gave no action."""
+    no_action: dict[int, NoAction] = field(default_factory=dict)
+    """The rows for which a policy gave no action."""
 
 
-def blocks_of(spec: EnvSpec, policies: list[Policy], stops: tuple[int, ...]) -> list[Block]:
-    """`stops` says where the rows of each side and policy end: `[sides * policies]`."""
-    by_side: dict[int, list[Group]] = {}
-    for group, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
+def blocks_of(
+    spec: EnvSpec, policies: list[Policy], actors: list[str], stops: tuple[int, ...]
+) -> list[Block]:
+    """Divide a step's rows into blocks.
+
+    `actors` names each policy's actor, and the policies of one actor are neighbours. `stops`
+    `[sides * policies]` says where the rows of each side and policy end.
+    """
+    found: dict[tuple[int, str], list[Group]] = {}
+    start = 0
+    for index, stop in enumerate(stops):
         if stop > start:
-            side, rank = divmod(group, len(policies))
-            by_side.setdefault(side, []).append(Group(policies[rank], slice(start, stop)))
+            side, place = divmod(index, len(policies))
+            group = Group(policies[place], slice(start, stop))
+            found.setdefault((side, actors[place]), []).append(group)
+            start = stop
     return [
         Block(spec.sides[side], slice(groups[0].rows.start, groups[-1].rows.stop), groups)
-        for side, groups in by_side.items()
+        for (side, _), groups in found.items()
     ]
 
 
-def lift_masks(masks: NDArray[np.bool_], groups: list[Group]) -> None:
-    for policy, rows in groups:
-        if policy.unmasked:
-            masks[rows] = True
+def random_legal(space: Space, keys: NDArray[np.uint64], masks: NDArray[np.bool_]) -> NDArray[Any]:
+    """A random legal action for each row, drawn from the row's key."""
+    return random_actions(keys, masks, space.choices, *space.bounds, _integer_columns(space))
+
+
+@lru_cache(maxsize=64)
+def _integer_columns(space: Space) -> NDArray[np.bool_]:
+    return np.concatenate([np.full(leaf.size, leaf.dtype.kind != "f") for leaf in space.leaves()])
 
 
 def count_from_zero(decisions: ActionBatch) -> None:

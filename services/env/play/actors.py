@@ -1,109 +1,199 @@
-"""How each kind of policy acts: observations and memory in, actions and memory out.
+"""The actors, which choose the actions of every kind of policy.
 
-A new kind is a subclass of `Actor` here, under its `PolicyKind` in `ACTORS`.
+A batch has one actor of each class in `ACTORS`, and `Traits.actor` says which one plays a policy.
+An actor gets the rows of all its policies at once, so that networks can share a forward pass.
 """
 
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.contract import Environment, Indices
-from scrimmage.services.env.play.slot_state import random_actions
-from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.services.env.play.action_batch import (
+    ActionBatch,
+    Block,
+    NoAction,
+    random_legal,
+)
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
+from scrimmage.services.env.play.illegal import mark_illegal
+from scrimmage.services.env.play.model_turns import AskModels, count_replies, model_turn
+from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.plans import Policy
-from scrimmage.shared.contracts.policies.names import PolicyKind
+from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.messages.model_calls import AskModel
+from scrimmage.shared.contracts.policies.language_models import ModelTurn
+from scrimmage.shared.contracts.policies.names import ActorName
+from scrimmage.shared.runtime.tasks import gather_or_cancel
 
-Memory = NDArray[Any] | None
+Infer = Callable[[InferenceRequest], Awaitable[InferenceReply]]
 
-
-class ActorInput(NamedTuple):
-    """The rows that one policy decides in one step. Each array's first axis is `[rows]`."""
-
-    action_space: Space
-    slot: Indices
-    seat: Indices
-    observations: NDArray[Any]
-    masks: NDArray[np.bool_]
-    rng_keys: NDArray[np.uint64]
-    memory: Memory
+_UNUSED_KEY_BITS = np.uint64(32)
+"""Networks sample in float32, so only the upper half of each random key is sent."""
 
 
-class Actor:
-    """Plays one policy in one batch of episodes."""
+class Rows:
+    """The rows that one actor decides in one step. Each array's first axis is `[rows]`."""
 
-    slow = False
-    """Whether `act` may take so long that it must run in a thread."""
-    acts = False
-    """Whether it has an `act`. The others' rows are decided elsewhere."""
+    def __init__(self, decisions: ActionBatch, block: Block, *, again: bool) -> None:
+        span = block.rows
+        self.side = block.side
+        self.policies = [group.policy for group in block.groups]
+        self.counts = [group.rows.stop - group.rows.start for group in block.groups]
+        """How many rows each policy has. A policy's rows lie together."""
+        self.slot = decisions.slot[span]
+        self.seat = decisions.seat[span]
+        self.observations = decisions.observations[span]
+        self.masks = decisions.masks[span]
+        self.rng_keys = decisions.rng_keys[span]
+        self.played = decisions.actions[span] if again else None
+        """The actions that were played, if this step is being repeated from a session's log."""
+        self.memory: Sequence[NDArray[Any] | None] = [None] * len(self.policies)
+        """For each policy that has memory, `[count, state_bytes]`."""
 
-    def __init__(self, policy: Policy, env: Environment) -> None:
-        self.policy, self.env = policy, env
+    def by_policy(self) -> Iterator[tuple[Policy, slice]]:
+        start = 0
+        for policy, count in zip(self.policies, self.counts, strict=True):
+            yield policy, slice(start, start + count)
+            start += count
 
-    def recall(
-        self, memory: NDArray[np.uint8], episode: Indices, slot: Indices, seat: Indices
-    ) -> Memory:
-        """What goes in beside the rows' observations. `memory` is `[slots, seats, bytes]`."""
-        return memory[slot, seat, : self.policy.state_bytes] if self.policy.state_bytes else None
 
-    def act(self, rows: ActorInput) -> tuple[NDArray[Any], Memory]:
-        """The rows' actions and new memory."""
-        raise NotImplementedError
+class Answer(NamedTuple):
+    actions: NDArray[Any]
+    """`[rows, width]`"""
+    memory: Sequence[NDArray[Any] | None] = ()
+    """Each policy's next memory, laid out as in `Rows.memory`. It is empty if none has any."""
+    no_action: dict[int, NoAction] | None = None
+    """The rows for which a policy gave no action."""
+    env_seconds: float = 0.0
+    """The time that the environment spent on it. Batches are sized by the cost of a step."""
+
+
+class ActorContext(Protocol):
+    """What an actor may use. `BatchDriver` provides it."""
+
+    batch: EpisodeBatch
+    infer: Infer
+    ask: AskModels
+    call_seconds: float
+
+    async def call(self, work: Callable[..., Any], *args: Any, slow: bool = False) -> Any:
+        """Run work that touches the environment."""
+
+
+class Actor(ABC):
+    def __init__(self, context: ActorContext) -> None:
+        self.context = context
+        self.batch = context.batch
+
+    @abstractmethod
+    async def act(self, rows: Rows) -> Answer:
+        """Choose an action for each row."""
 
 
 class NetworkActor(Actor):
-    """The policy service acts for it, so that many batches share one forward pass."""
+    """Sends the rows of all networks and populations to the policy service as one request."""
 
+    async def act(self, rows: Rows) -> Answer:
+        request = self._request(rows)
+        reply = await self.context.infer(request)
+        if reply.overrides is not None:
+            counts_overrides = [policy.counts_overrides for policy in rows.policies]
+            counted = reply.overrides & np.repeat(counts_overrides, rows.counts)
+            self.batch.count(Count.MASK_OVERRIDES, rows.slot[counted], rows.seat[counted])
+        return Answer(reply.actions, reply.states)
 
-class PopulationActor(NetworkActor):
-    """A network with many sets of weights. Its memory is the number of the row's candidate."""
-
-    def recall(
-        self, memory: NDArray[np.uint8], episode: Indices, slot: Indices, seat: Indices
-    ) -> Memory:
-        return episode[slot] // self.policy.episodes_each
-
-
-class CallerActor(Actor):
-    """Whoever drives the batch, such as a live session, fills in these rows' actions."""
-
-
-class ModelActor(Actor):
-    """A language model. The policy service decides its rows one by one: see `model_turns`."""
+    def _request(self, rows: Rows) -> InferenceRequest:
+        batch = self.batch
+        inputs = rows.side.observation_space
+        outputs = rows.side.action_space
+        masks = rows.masks[:, : outputs.mask_size] if batch.spec.masked else None
+        states = list(rows.memory)
+        finds_overrides = False
+        for index, (policy, own) in enumerate(rows.by_policy()):
+            finds_overrides |= policy.counts_overrides
+            if policy.episodes_each:  # A population is told which candidate plays each row.
+                states[index] = batch.episode[rows.slot[own]] // policy.episodes_each
+            if policy.unmasked and masks is not None:
+                if not masks.flags.owndata:  # The play loop still checks against the true masks.
+                    masks = masks.copy()
+                masks[own] = True
+        return InferenceRequest(
+            policies=[policy.id for policy in rows.policies],
+            kinds=[policy.kind for policy in rows.policies],
+            counts=rows.counts,
+            observation_space=inputs.text,
+            action_space=outputs.text,
+            observations=np.asarray(rows.observations[:, : inputs.size], inputs.row_dtype),
+            masks=masks,
+            rng_keys=None if batch.greedy else rows.rng_keys >> _UNUSED_KEY_BITS,
+            states=states,
+            finds_overrides=finds_overrides,
+        )
 
 
 class RandomActor(Actor):
-    acts = True
-
-    def act(self, rows: ActorInput) -> tuple[NDArray[Any], Memory]:
-        return random_legal(rows.action_space, rows.rng_keys, rows.masks), None
-
-
-def random_legal(space: Space, keys: NDArray[np.uint64], masks: NDArray[np.bool_]) -> NDArray[Any]:
-    whole = np.concatenate([np.full(s.size, s.dtype.kind != "f") for s in space.leaves()])
-    return random_actions(keys, masks, space.choices, *space.bounds, whole)
+    async def act(self, rows: Rows) -> Answer:
+        return Answer(random_legal(rows.side.action_space, rows.rng_keys, rows.masks))
 
 
 class BotActor(Actor):
-    """A built-in or plug-in bot, which runs in the environment's process."""
+    """Plays the bots that the environment brings: scripted ones, plug-ins and searches."""
 
-    acts = True
+    async def act(self, rows: Rows) -> Answer:
+        slow = any(policy.traits.slow for policy in rows.policies)
+        actions = await self.context.call(self._actions, rows, slow=slow)
+        return Answer(actions, env_seconds=self.context.call_seconds)
 
-    def act(self, rows: ActorInput) -> tuple[NDArray[Any], Memory]:
-        return self.env.act(self.policy.id, rows.slot, rows.seat, rows.rng_keys), None
+    def _actions(self, rows: Rows) -> NDArray[Any]:
+        size = rows.side.action_space.size
+        actions = np.empty((len(rows.slot), size), self.batch.actions.dtype)
+        with self.batch.explaining_errors():
+            for policy, own in rows.by_policy():
+                given = (rows.slot[own], rows.seat[own], rows.rng_keys[own])
+                actions[own] = self.batch.env.act(policy.id, *given)[:, :size]
+        return actions
 
 
-class SearchActor(BotActor):
-    slow = True
+class ModelActor(Actor):
+    """Asks language models about all of their rows at the same time."""
+
+    async def act(self, rows: Rows) -> Answer:
+        space = rows.side.action_space
+        turns = await self.context.call(self._turns, rows)
+        calls = [AskModel(turn, logged_only=rows.played is not None) for turn in turns]
+        answers = await gather_or_cancel(map(self.context.ask, calls))
+        actions = np.zeros((len(turns), space.size), self.batch.actions.dtype)
+        if rows.played is not None:  # A row whose replies are no longer logged keeps its action.
+            actions[:] = rows.played[:, : space.size]
+        no_action = {}
+        for row, replies in enumerate(answers):
+            if not replies:
+                continue
+            count_replies(self.batch, rows.slot[row : row + 1], rows.seat[row : row + 1], replies)
+            last = replies[-1]
+            if last.action is None:
+                cause = f"twice gave no legal action, and was told: {last.problem}"
+                no_action[row] = NoAction(cause, counts_as_illegal=not last.cut_off)
+                mark_illegal(space, actions[row])
+            else:
+                actions[row, : len(last.action)] = last.action
+        return Answer(actions, no_action=no_action)
+
+    def _turns(self, rows: Rows) -> list[ModelTurn]:
+        return [
+            model_turn(self.batch, policy, slot, seat)
+            for policy, own in rows.by_policy()
+            for slot, seat in zip(rows.slot[own].tolist(), rows.seat[own].tolist(), strict=True)
+        ]
 
 
-ACTORS: dict[PolicyKind, type[Actor]] = {
-    PolicyKind.NETWORK: NetworkActor,
-    PolicyKind.POPULATION: PopulationActor,
-    PolicyKind.CALLER: CallerActor,
-    PolicyKind.RANDOM: RandomActor,
-    PolicyKind.BUILTIN_BOT: BotActor,
-    PolicyKind.PLUGIN_BOT: BotActor,
-    PolicyKind.SEARCH: SearchActor,
-    PolicyKind.LANGUAGE_MODEL: ModelActor,
+ACTORS: dict[ActorName, type[Actor]] = {
+    "network": NetworkActor,
+    "bot": BotActor,
+    "random": RandomActor,
+    "model": ModelActor,
 }
+"""The caller has no actor: a live session fills in its client's rows before it steps."""

@@ -1,9 +1,9 @@
-"""Opens a batch of episodes for a plan, and steps it from the event loop."""
+"""Opens a batch of episodes for a plan, and plays its steps: actors decide, and the batch steps."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,22 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment, Indices
-from scrimmage.services.env.play.action_batch import ActionBatch
+from scrimmage.services.env.play.action_batch import ActionBatch, Block
+from scrimmage.services.env.play.actors import ACTORS, Infer, Rows
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.services.env.play.model_turns import AskModels, apply_replies, model_turns
+from scrimmage.services.env.play.model_turns import AskModels
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
-from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan
+from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan, Policy
 from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
-from scrimmage.shared.contracts.messages.model_calls import AskModel
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.scheduler import take_turn
+from scrimmage.shared.runtime.tasks import gather_or_cancel
 
 if TYPE_CHECKING:  # A child has no catalog, and need not import the built-in games.
     from scrimmage.services.env.environments.catalog import Catalog
 
 Result = TypeVar("Result")
-Infer = Callable[[InferenceRequest], Awaitable[InferenceReply]]
+Run = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 _AGENT = Side(
     name="agent", seats=(0,), observation_space=Space.box(0, 1, [1]), action_space=Space.discrete(2)
@@ -35,51 +36,97 @@ _TYPICAL_SPEC = EnvSpec(id="typical", version="", sides=(_AGENT,))
 
 
 class BatchDriver:
-    """Several tasks may step one batch at once, each with slots of its own."""
+    """Plays a batch's steps. Several tasks may step one batch at once, each with its own slots.
 
-    def __init__(self, batch: EpisodeBatch, infer: Infer, ask: AskModels, meters: Meters) -> None:
-        self.batch, self._infer, self._ask, self._meters = batch, infer, ask, meters
-        self._one_at_a_time = asyncio.Lock()
+    `infer` answers for networks, and `ask` for language models. If `run` is given, it runs all the
+    work that touches the environment, in place of the worker's scheduler and threads.
+    """
+
+    def __init__(
+        self,
+        batch: EpisodeBatch,
+        infer: Infer,
+        ask: AskModels,
+        meters: Meters,
+        run: Run | None = None,
+    ) -> None:
+        self.batch = batch
+        self.infer = infer
+        self.ask = ask
         self.call_seconds = 0.0
-        """How long the last `call` took: after a step, that of the bots and the environment."""
+        """How long the last `call` took. After `step`, it includes the time of the bots."""
+        self._meters = meters
+        self._run = run
+        self._actors = {name: actor(self) for name, actor in ACTORS.items()}
+        self._one_at_a_time = asyncio.Lock()
 
-    async def call(self, work: Callable[..., Result], *args: Any) -> Result:
-        """Run what touches the environment, in a thread if it could block the event loop."""
+    async def call(self, work: Callable[..., Result], *args: Any, slow: bool = False) -> Result:
+        """Run work that touches the environment, in a thread if it could block the event loop."""
         timed = partial(self._timed, work, args)
-        if not self.batch.slow:
+        if self._run:
+            return await self._run(timed)
+        waits = self.batch.env.isolated
+        if not (waits or self.batch.any_slow):
             return await take_turn(timed, threaded=False)
         async with self._one_at_a_time:
-            return await take_turn(timed, threaded=True)
-
-    async def infer(self, decisions: ActionBatch) -> None:
-        """Have the policy service decide the networks' rows."""
-        for block, request in self.batch.requests(decisions):
-            self.batch.apply(decisions, block, await self._infer(request))
-
-    async def ask_models(self, decisions: ActionBatch, *, logged_only: bool = False) -> None:
-        """Have the language models decide their rows, all at once."""
-        turns = await self.call(lambda: dict(model_turns(self.batch, decisions)))
-        calls = (AskModel(turn, logged_only=logged_only) for turn in turns.values())
-        asking = [asyncio.ensure_future(self._ask(call)) for call in calls]
-        try:
-            for row, replies in zip(turns, await asyncio.gather(*asking), strict=True):
-                apply_replies(self.batch, decisions, row, replies)
-        finally:
-            for task in asking:
-                task.cancel()
+            return await take_turn(timed, threaded=waits or slow)
 
     async def step(self, decisions: ActionBatch) -> Indices:
         """Decide all but the caller's rows, and step. Returns the slots that ended."""
-        await self.infer(decisions)
-        if self.batch.has_models:
-            await self.ask_models(decisions)
-        ended = await self.call(self._act_and_step, decisions)
+        bot_seconds = await self.decide(decisions)
+        ended = await self.call(self.batch.step, decisions)
+        self.call_seconds += bot_seconds
         self._meters.count("env.steps", len(decisions.slots))
         return ended
 
-    def _act_and_step(self, decisions: ActionBatch) -> Indices:
-        self.batch.act(decisions)
-        return self.batch.step(decisions)
+    async def decide(self, decisions: ActionBatch) -> float:
+        """Have the actors fill in their rows. Returns the seconds that the environment spent."""
+        blocks = decisions.blocks
+        if self.batch.any_slow and sum(_first_policy(block).traits.logged for block in blocks) > 1:
+            # Servers take so long that one side's questions must not wait for another's.
+            return sum(await gather_or_cancel(self._act(decisions, block) for block in blocks))
+        seconds = 0.0
+        for block in blocks:
+            seconds += await self._act(decisions, block)
+        return seconds
+
+    async def decide_again(self, decisions: ActionBatch) -> None:
+        """Rebuild the memory and counts of a step that a session's log holds only the actions of.
+
+        `decisions.actions` are the logged actions, and are left as they are.
+        """
+        played = decisions.actions.copy()
+        replaces = self.batch.settings.on_illegal == "random"
+        for block in decisions.blocks:
+            if any(_must_act_again(policy, replaces) for policy, _ in block.groups):
+                await self._act(decisions, block, again=True)
+        if replaces:
+            self.batch.settle(decisions)
+        decisions.actions[:] = played
+
+    async def _act(self, decisions: ActionBatch, block: Block, *, again: bool = False) -> float:
+        actor = self._actors.get(_first_policy(block).traits.actor)
+        if actor is None:
+            return 0.0
+        rows = Rows(decisions, block, again=again)
+        memory = self.batch.memory
+        if memory.size:
+            rows.memory = [
+                memory[rows.slot[own], rows.seat[own], : policy.state_bytes]
+                if policy.state_bytes
+                else None
+                for policy, own in rows.by_policy()
+            ]
+        answer = await actor.act(rows)
+        decisions.actions[block.rows, : answer.actions.shape[1]] = answer.actions
+        if memory.size and answer.memory:
+            for (policy, own), kept in zip(rows.by_policy(), answer.memory, strict=True):
+                if kept is not None:
+                    self.batch.memory[rows.slot[own], rows.seat[own], : policy.state_bytes] = kept
+        if answer.no_action:
+            for row, reason in answer.no_action.items():
+                decisions.no_action[block.rows.start + row] = reason
+        return answer.env_seconds
 
     def _timed(self, work: Callable[..., Result], args: tuple[Any, ...]) -> Result:
         began = time.perf_counter()
@@ -87,6 +134,53 @@ class BatchDriver:
         self.call_seconds = time.perf_counter() - began
         self._meters.count("env.step_seconds", self.call_seconds)
         return result
+
+
+def _first_policy(block: Block) -> Policy:
+    return block.groups[0].policy
+
+
+def _must_act_again(policy: Policy, replaces_illegal: bool) -> bool:
+    """Whether the policy's acting changes memory or counts, which a log of actions lacks."""
+    has_counts = policy.counts_overrides or (policy.unmasked and replaces_illegal)
+    return bool(policy.state_bytes) or has_counts or not policy.traits.pure
+
+
+async def run_here(work: Callable[[], Result]) -> Result:
+    """A `Run` that calls the work at once, on the event loop's own thread."""
+    return work()
+
+
+class BlockingDriver:
+    """Plays a batch's steps without an event loop, for checks. No language model can play."""
+
+    def __init__(
+        self,
+        batch: EpisodeBatch,
+        infer: Callable[[InferenceRequest], InferenceReply] | None = None,
+    ) -> None:
+        async def answer(request: Any) -> Any:
+            assert infer, "only bots can play"
+            return infer(request)
+
+        self.batch = batch
+        self._driver = BatchDriver(batch, answer, answer, Meters(), run_here)
+
+    def decide(self, decisions: ActionBatch) -> None:
+        _finish(self._driver.decide(decisions))
+
+    def advance(self, slots: Indices) -> tuple[ActionBatch, Indices]:
+        """Play one whole step. Returns its decisions, and the slots that ended."""
+        decisions = self.batch.observe(slots)
+        self.decide(decisions)
+        return decisions, self.batch.step(decisions)
+
+
+def _finish(coroutine: Coroutine[Any, Any, Any]) -> None:
+    """Run a coroutine that never has to wait."""
+    with suppress(StopIteration):
+        coroutine.send(None)
+        raise RuntimeError("An actor waited, although there is no event loop.")
 
 
 class _DummyEnvironment(Environment):
@@ -144,9 +238,10 @@ async def open_episode_batch(
 
 
 def _warm_up(batch: EpisodeBatch) -> None:
-    slot, lineup = np.zeros(1, np.int64), np.zeros((1, len(batch.spec.sides)), np.int32)
+    slot = np.zeros(1, np.int64)
+    lineup = np.zeros((1, len(batch.spec.sides)), np.int32)
     batch.start(slot, np.zeros(1, np.uint32), np.zeros(1, np.uint64), lineup)
-    batch.advance(slot)
+    BlockingDriver(batch).advance(slot)
     batch.outcomes(slot)
 
 

@@ -1,22 +1,24 @@
 """Illegal actions: each fails the job, forfeits its episode, or is replaced by a random one."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.contract import DRAW, TERMINATED
+from scrimmage.services.env.environments.contract import (
+    DRAW,
+    TERMINATED,
+    Environment,
+    Indices,
+    SlotError,
+)
 from scrimmage.services.env.play import slot_state
-from scrimmage.services.env.play.actors import random_legal
+from scrimmage.services.env.play.action_batch import ActionBatch, Block, random_legal
 from scrimmage.shared.contracts.environments.spaces import Space
-from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.plans import Policy
-from scrimmage.shared.contracts.policies.names import PolicyKind
-
-if TYPE_CHECKING:
-    from scrimmage.services.env.play.action_batch import ActionBatch
-    from scrimmage.services.env.play.episode_batch import EpisodeBatch
+from scrimmage.shared.contracts.options import OnIllegal
 
 NO_BOUNDS = (
     "A player that forfeited lost its game, but kept its return so far, since the environment "
@@ -24,34 +26,55 @@ NO_BOUNDS = (
 )
 
 
-def settle(batch: "EpisodeBatch", decisions: "ActionBatch") -> dict[int, list[int]]:
-    """Apply the rule to each illegal action. Returns the sides that forfeit, by slot."""
+def first_illegal(space: Space, actions: NDArray[Any], masks: NDArray[np.bool_]) -> int:
+    """The first of `actions` `[rows, width]` that may not be played, or -1."""
+    return slot_state.first_illegal(actions, masks, space.choices, space.bounds[0])
+
+
+def settle(
+    decisions: ActionBatch,
+    on_illegal: OnIllegal | None,
+    count: Callable[[Count, Indices, Indices], None],
+) -> dict[int, list[int]]:
+    """Apply the rule to each illegal action. Returns the seats that forfeit, by slot."""
     forfeits: dict[int, list[int]] = {}
-    actions, masks = decisions.actions, decisions.masks
-    for side, rows, groups in decisions.blocks:
-        space, start = side.action_space, rows.start
-        limits = space.choices, space.bounds[0]
-        while start < rows.stop:
-            rest = slice(start, rows.stop)
-            if (found := slot_state.first_illegal(actions[rest], masks[rest], *limits)) < 0:
-                break
-            row, start = start + found, start + found + 1
-            policy = next(group.policy for group in groups if row < group.rows.stop)
-            by_default = "forfeit" if policy.kind is PolicyKind.LANGUAGE_MODEL else "fail"
-            if (rule := batch.settings.on_illegal or by_default) == "fail":
-                raise _failure(batch, decisions, policy, row, space.size)
-            own, reply = slice(row, start), decisions.unanswered.get(row)
-            if not (reply and reply.cut_off):
-                batch.count(Count.ILLEGAL_ACTIONS, decisions.slot[own], decisions.seat[own])
+    for block in decisions.blocks:
+        space = block.side.action_space
+        for row in _illegal_rows(decisions, block):
+            policy = next(group.policy for group in block.groups if row < group.rows.stop)
+            slot = int(decisions.slot[row])
+            rule = on_illegal or policy.traits.on_illegal
+            if rule == "fail":
+                raise SlotError(slot, _cause(decisions, policy, row, space.size))
+            own = slice(row, row + 1)
+            if row not in decisions.no_action or decisions.no_action[row].counts_as_illegal:
+                count(Count.ILLEGAL_ACTIONS, decisions.slot[own], decisions.seat[own])
             if rule == "random":
-                actions[own, : space.size] = random_legal(
-                    space, decisions.rng_keys[own], masks[own]
-                )
+                drawn = random_legal(space, decisions.rng_keys[own], decisions.masks[own])
+                decisions.actions[own, : space.size] = drawn
             else:
-                mark_illegal(space, actions[row])
-                loser = batch.spec.seat_sides[decisions.seat[row]]
-                forfeits.setdefault(int(decisions.slot[row]), []).append(loser)
+                mark_illegal(space, decisions.actions[row])
+                forfeits.setdefault(slot, []).append(int(decisions.seat[row]))
     return forfeits
+
+
+def _illegal_rows(decisions: ActionBatch, block: Block) -> Iterator[int]:
+    start = block.rows.start
+    while start < block.rows.stop:
+        rest = slice(start, block.rows.stop)
+        found = first_illegal(
+            block.side.action_space, decisions.actions[rest], decisions.masks[rest]
+        )
+        if found < 0:
+            return
+        yield start + found
+        start += found + 1
+
+
+def _cause(decisions: ActionBatch, policy: Policy, row: int, size: int) -> str:
+    if row in decisions.no_action:
+        return f"{policy.id:.200} {decisions.no_action[row].cause}"
+    return f"{policy.id} chose the illegal action {decisions.actions[row, :size].tolist()}"
 
 
 def mark_illegal(space: Space, action: NDArray[Any]) -> None:
@@ -60,35 +83,28 @@ def mark_illegal(space: Space, action: NDArray[Any]) -> None:
     action[choices] = (space.bounds[0][choices] - 1).astype(np.int64)
 
 
-def forfeit(batch: "EpisodeBatch", slot: int, sides: list[int]) -> None:
-    """End a slot's episode with a step of which the environment hears nothing."""
-    frame, state, slots = batch.frame, batch.slot_state, np.array([slot])
-    with batch.explaining_errors():
-        batch.env.observe(slots)
-    seat_sides = list(batch.spec.seat_sides)
+def forfeit(
+    env: Environment,
+    state: slot_state.SlotState,
+    slot: int,
+    seats: list[int],
+    bounds: tuple[float, float] | None,
+) -> None:
+    """End a slot's episode as lost by the sides of `seats`. The environment is not stepped."""
+    env.observe(np.array([slot]))
+    seat_sides = np.array(env.spec.seat_sides)
     sizes = np.bincount(seat_sides)
     so_far = state.returns[slot] / sizes
-    bounds = batch.bounds
-    if bounds is None and batch.spec.least_return is not None:
-        bounds = (batch.spec.least_return, np.inf)
-    final, winner = after_forfeit(so_far, np.isin(range(len(sizes)), sides), bounds)
+    final, winner = after_forfeit(so_far, np.isin(range(len(sizes)), seat_sides[seats]), bounds)
+    frame = env.frame
     frame.reward[slot] = (final - so_far)[seat_sides]
-    frame.acting[slot] = frame.mask[slot] = False
-    frame.status[slot], frame.reason[slot] = TERMINATED, slot_state.FORFEIT
-    frame.winner[slot], state.returns[slot] = winner, final * sizes
+    frame.acting[slot] = False
+    frame.mask[slot] = False
+    frame.status[slot] = TERMINATED
+    frame.reason[slot] = slot_state.FORFEIT
+    frame.winner[slot] = winner
+    state.returns[slot] = final * sizes
     state.length[slot] += 1
-    if bounds is None:  # The grader fails any job whose score this could flatter.
-        batch.warn(slots, NO_BOUNDS)
-
-
-def _failure(
-    batch: "EpisodeBatch", decisions: "ActionBatch", policy: Policy, row: int, size: int
-) -> ScrimmageError:
-    if reply := decisions.unanswered.get(row):
-        cause = f"{policy.id:.200} twice gave no legal action, and was told: {reply.problem}"
-    else:
-        cause = f"{policy.id} chose the illegal action {decisions.actions[row, :size].tolist()}"
-    return batch.failure(decisions.slot[row], cause)
 
 
 def after_forfeit(

@@ -1,23 +1,18 @@
-"""Language models' rows: the words that each is shown, and what its replies come to."""
+"""The words that a language model is shown, and the counts of its replies."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.contract import Environment
-from scrimmage.services.env.play.illegal import mark_illegal
+from scrimmage.services.env.environments.contract import Environment, Indices
+from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.counts import Count
+from scrimmage.shared.contracts.jobs.plans import Policy
 from scrimmage.shared.contracts.messages.model_calls import AskModel
 from scrimmage.shared.contracts.policies.language_models import ModelReply, ModelTurn, SeatText
-from scrimmage.shared.contracts.policies.names import PolicyKind
-
-if TYPE_CHECKING:
-    from scrimmage.services.env.play.action_batch import ActionBatch
-    from scrimmage.services.env.play.episode_batch import EpisodeBatch
 
 AskModels = Callable[[AskModel], Awaitable[list[ModelReply]]]
 
@@ -25,23 +20,19 @@ MAX_NUMBERS = 1024
 """The largest observation that is shown as bare numbers, where a game has no words for it."""
 
 
-def model_turns(batch: "EpisodeBatch", decisions: "ActionBatch") -> Iterator[tuple[int, ModelTurn]]:
-    """Each row that a language model decides, with its question."""
-    for policy, rows in (group for block in decisions.blocks for group in block.groups):
-        if policy.kind is PolicyKind.LANGUAGE_MODEL:
-            for row in range(rows.start, rows.stop):
-                slot, seat = int(decisions.slot[row]), int(decisions.seat[row])
-                place = int(batch.episode[slot]), int(batch.slot_state.length[slot]), seat
-                with batch.explaining_errors():
-                    text = seat_text(batch.env, slot, seat)
-                yield row, ModelTurn(policy.id, policy.model, *place, text)
+def model_turn(batch: EpisodeBatch, policy: Policy, slot: int, seat: int) -> ModelTurn:
+    """The question that a language model is asked for one seat."""
+    episode = int(batch.episode[slot])
+    step = int(batch.slot_state.length[slot])
+    with batch.explaining_errors():
+        text = seat_text(batch.env, slot, seat)
+    return ModelTurn(policy.id, policy.model, episode, step, seat, text)
 
 
-def apply_replies(
-    batch: "EpisodeBatch", decisions: "ActionBatch", row: int, replies: list[ModelReply]
+def count_replies(
+    batch: EpisodeBatch, slot: Indices, seat: Indices, replies: list[ModelReply]
 ) -> None:
-    """Count a row's replies and fill in its action: an illegal one, if they gave none."""
-    slot, seat = decisions.slot[row : row + 1], decisions.seat[row : row + 1]
+    """Add one row's replies and tokens to its episode's counts. `slot` and `seat` are `[1]`."""
     for reply in replies:
         counted = {
             Count.REPLIES: 1,
@@ -54,20 +45,12 @@ def apply_replies(
             batch.count(count, slot, seat, amount)
         if reply.estimated:
             batch.warn(slot, "A server gave no token counts, so they are guessed from the text.")
-    if not replies:
-        return
-    last = replies[-1]
-    if last.action is None:
-        decisions.unanswered[row] = last
-        spec = batch.spec
-        mark_illegal(spec.sides[spec.seat_sides[seat[0]]].action_space, decisions.actions[row])
-    else:
-        decisions.actions[row, : len(last.action)] = last.action
 
 
 def seat_text(env: Environment, slot: int, seat: int) -> SeatText:
     """The environment's own words, and for whatever it lacks, plain ones from its description."""
-    spec, words = env.spec, env.words(slot, seat)
+    spec = env.spec
+    words = env.words(slot, seat)
     side = spec.sides[spec.seat_sides[seat]]
     actions = _legal_actions(spec, side, env.frame.mask[slot, seat])
     if names := words.get("legal"):
@@ -86,7 +69,9 @@ def seat_text(env: Environment, slot: int, seat: int) -> SeatText:
 
 
 def _legal_actions(spec: EnvSpec, side: Side, mask: NDArray[np.bool_]) -> list[dict[str, int]]:
-    space, columns, first = side.action_space, [], 0
+    space = side.action_space
+    columns = []
+    first = 0
     named = len(spec.action_names) == space.mask_size
     for column, (count, low) in enumerate(zip(space.choices, space.bounds[0], strict=True)):
         legal = np.flatnonzero(mask[first : first + count]) if spec.masked else range(count)

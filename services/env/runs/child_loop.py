@@ -11,7 +11,8 @@ import uvloop
 from scrimmage.services.env.environments.isolation import play_protocol as messages
 from scrimmage.services.env.environments.isolation.protocol import ChildChannel, SharedFrames
 from scrimmage.services.env.environments.isolation.watched import WatchedEnv
-from scrimmage.services.env.play.batch_driver import BatchDriver, Infer, episode_batch
+from scrimmage.services.env.play.actors import Infer
+from scrimmage.services.env.play.batch_driver import BatchDriver, episode_batch, run_here
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.shard_player import PlayEvents, ShardPlayer
 from scrimmage.shared.contracts import wire
@@ -62,7 +63,6 @@ class ChildLoop:
         batch = episode_batch(env, plan)
         seeds, lengths = self._shared.arrays_like(messages.episode_places(len(batch.episode)))
         batch.slot_state = batch.slot_state._replace(seed=seeds, length=lengths)
-        batch.slow = False  # Foreign code stays on the main thread, and nothing else waits here.
 
         bus = RedisClient(request.bus) if request.bus else None
         self._rpc = rpc = Rpc(bus, secrets.token_hex(6), self._count_unanswered) if bus else None
@@ -70,7 +70,7 @@ class ChildLoop:
         if rpc:
             infer = lambda asked: rpc.call(None, calls.Infer(asked))  # noqa: E731
         sizer = BatchSizer(plan, on_bus=bus is not None, small=request.small, group=request.group)
-        driver = BatchDriver(batch, infer, self._ask_model, self._meters)
+        driver = BatchDriver(batch, infer, self._ask_model, self._meters, run_here)
         self._player = ShardPlayer(driver, sizer, self._meters, record=plan.record)
         self._reported = 0
         try:

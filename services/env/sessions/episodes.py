@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
-from scrimmage.services.env.play import illegal
 from scrimmage.services.env.play.action_batch import ActionBatch
 from scrimmage.services.env.play.batch_driver import BatchDriver
-from scrimmage.services.env.play.episode_batch import first_illegal
+from scrimmage.services.env.play.illegal import first_illegal
 from scrimmage.services.env.sessions import kernels
 from scrimmage.services.env.sessions.opponents import OpponentSampler, seeds_and_keys
 from scrimmage.services.env.sessions.time_steps import TimeStepBuilder
@@ -26,7 +25,6 @@ from scrimmage.shared.contracts.messages.live_steps import (
     TimeStep,
 )
 from scrimmage.shared.contracts.messages.sessions import SessionPlan
-from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.requests.sessions import SessionRequest
 
 MAX_UNPLAYED_EPISODES = 100
@@ -195,7 +193,7 @@ class SessionEpisodes:
     def _set_client_actions(self, action_batch: ActionBatch, actions: NDArray[np.float64]) -> None:
         for block in action_batch.blocks:
             for policy, rows in block.groups:
-                if policy.kind is PolicyKind.CALLER:
+                if policy.traits.actor == "caller":
                     slots, seats = action_batch.slot[rows], action_batch.seat[rows]
                     own = kernels.own_actions(actions, slots, seats, self._rank)
                     masks = action_batch.masks[rows]
@@ -234,8 +232,8 @@ class SessionEpisodes:
         self._began[slots] = self._seq
         lineups = starts[:, LINEUP].astype(np.int32)
         seeds, rng_keys = seeds_and_keys(starts)
-        if self.batch.has_models:  # Episodes have no numbers here, so their keys place replies.
-            self.batch.episode[slots] = rng_keys.view(np.int64)
+        # A session's episodes have no numbers, so models' replies are logged under their keys.
+        self.batch.episode[slots] = rng_keys.view(np.int64)
         await self.driver.call(self.batch.start, slots, seeds, rng_keys, lineups)
         self.builder.started(slots, lineups)
         self._log(BatchCallKind.START, slots, starts)
@@ -251,27 +249,13 @@ class SessionEpisodes:
             ended = await self.driver.step(action_batch)
         else:
             self.batch.actions[logged.slots] = logged.rows
-            played = self.batch.actions[action_batch.slot, action_batch.seat]
-            action_batch.actions[:] = played
-            await self._decide_again(action_batch)
-            action_batch.actions[:] = played
+            action_batch.actions[:] = self.batch.actions[action_batch.slot, action_batch.seat]
+            await self.driver.decide_again(action_batch)
             ended = await self.driver.call(self.batch.step, action_batch)
         self.builder.stepped(action_batch, before, ended)
         actions = self.batch.actions.take(action_batch.slots, axis=0)
         self._log(BatchCallKind.STEP, action_batch.slots, actions.astype(self._logged_actions))
         return ended
-
-    async def _decide_again(self, action_batch: ActionBatch) -> None:
-        """Rebuild the opponents' memory and counts, which the log of actions does not hold."""
-        replaces = self.batch.settings.on_illegal == "random"
-        if self.batch.memory.shape[2] or self.batch.counts_overrides or replaces:
-            await self.driver.infer(action_batch)
-        if self.batch.has_models:
-            await self.driver.ask_models(action_batch, logged_only=True)
-        if any(policy.kind is PolicyKind.PLUGIN_BOT for policy in self.batch.policies):
-            await self.driver.call(self.batch.act, action_batch)
-        if replaces:
-            illegal.settle(self.batch, action_batch)
 
     def _log(self, kind: BatchCallKind, slots: Indices, rows: NDArray[Any]) -> None:
         self.calls.append(BatchCall(kind, slots.astype(self._logged_slots), rows))

@@ -16,9 +16,9 @@ from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.contract import Environment, EnvironmentLost, SlotError
 from scrimmage.services.env.model_client import asking_workers
 from scrimmage.services.env.play import scenes
+from scrimmage.services.env.play.actors import Infer
 from scrimmage.services.env.play.batch_driver import (
     BatchDriver,
-    Infer,
     check_playable,
     open_episode_batch,
 )

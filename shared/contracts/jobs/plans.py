@@ -11,7 +11,7 @@ from scrimmage.shared.contracts.environments.metrics import RETURN, SUCCESS, Met
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.settings import PlaySettings
-from scrimmage.shared.contracts.policies.names import PolicyKind, bot_fields
+from scrimmage.shared.contracts.policies.names import TRAITS, PolicyKind, Traits, bot_fields
 from scrimmage.shared.limits import RATE, Limits
 from scrimmage.shared.wording import listed
 
@@ -49,7 +49,11 @@ class Policy(Record):
     @property
     def network(self) -> bool:
         """Whether the policy service acts for it. It is stored, since store format 1 has it."""
-        return self.kind in (PolicyKind.NETWORK, PolicyKind.POPULATION)
+        return self.traits.actor == "network"
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.kind]
 
     @staticmethod
     @lru_cache(maxsize=1024)
@@ -201,14 +205,13 @@ class Plan(Record):
     @property
     def uses_models(self) -> bool:
         """Whether a language model plays, so that episodes cost money and cannot be recomputed."""
-        return any(policy.kind is PolicyKind.LANGUAGE_MODEL for policy in self.policies)
+        return any(policy.traits.logged for policy in self.policies)
 
     @property
     def bots(self) -> set[str]:
         """The bots that the environment must bring, named as in `EnvSpec.bots`."""
-        kinds = (PolicyKind.BUILTIN_BOT, PolicyKind.PLUGIN_BOT)
-        named = {name_of(policy.id) for policy in self.policies if policy.kind in kinds}
-        return named | {"mcts"} if self.simulations else named
+        bots = (policy for policy in self.policies if policy.traits.actor == "bot")
+        return {"mcts" if policy.simulations else name_of(policy.id) for policy in bots}
 
     @property
     def code(self) -> dict[str, str]:
@@ -231,8 +234,7 @@ class Plan(Record):
     @property
     def quick(self) -> bool:
         """Whether a step costs about a microsecond, with no search, model or foreign code."""
-        slow = (PolicyKind.SEARCH, PolicyKind.PLUGIN_BOT, PolicyKind.LANGUAGE_MODEL)
-        return self.spec.builtin and not any(policy.kind in slow for policy in self.policies)
+        return self.spec.builtin and not any(policy.traits.slow for policy in self.policies)
 
     @property
     def light(self) -> bool:

@@ -1,13 +1,15 @@
-"""The kinds of policy, and the only code that learns a kind from a name."""
+"""The kinds of policy: their names, and what the rest of the code may ask about each.
+
+A new kind takes an entry in `PolicyKind`, `TRAITS` and `parse_name` here, and an actor in
+`services/env/play/actors.py`. Other code asks for a trait, and does not test the kind.
+"""
 
 import re
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class PolicyKind(StrEnum):
-    """Each kind has its `Actor` in the play loop."""
-
     NETWORK = auto()
     POPULATION = auto()
     CALLER = auto()
@@ -18,6 +20,44 @@ class PolicyKind(StrEnum):
     LANGUAGE_MODEL = auto()
 
 
+ActorName = Literal["network", "bot", "random", "model", "caller"]
+
+
+class Traits(NamedTuple):
+    """How the policies of one kind behave."""
+
+    actor: ActorName
+    """The actor that decides their rows in the play loop."""
+    stored: bool = False
+    """Whether their weights are in the store of policies."""
+    pure: bool = False
+    """Whether their ids and their seeds fix their actions, so that episodes can be reused."""
+    foreign: bool = False
+    """Whether they are a user's code, which runs in a child process and may keep hidden state."""
+    logged: bool = False
+    """Whether a paid server answers for them. Answers cannot be computed again, and are logged."""
+    slow: bool = False
+    """Whether an action may cost far more than a step of a compiled game."""
+    takes_arguments: bool = False
+    """Whether their names may end in arguments, as in `bot:NAME(K=V)`."""
+    on_illegal: Literal["fail", "forfeit"] = "fail"
+    """What an illegal action leads to, unless the job has a rule of its own."""
+
+
+TRAITS = {
+    PolicyKind.NETWORK: Traits("network", stored=True, pure=True),
+    PolicyKind.POPULATION: Traits("network"),
+    PolicyKind.CALLER: Traits("caller"),
+    PolicyKind.RANDOM: Traits("random", pure=True),
+    PolicyKind.BUILTIN_BOT: Traits("bot", pure=True),
+    PolicyKind.PLUGIN_BOT: Traits("bot", foreign=True, slow=True, takes_arguments=True),
+    PolicyKind.SEARCH: Traits("bot", pure=True, slow=True),
+    PolicyKind.LANGUAGE_MODEL: Traits(
+        "model", logged=True, slow=True, takes_arguments=True, on_illegal="forfeit"
+    ),
+}
+
+
 class ParsedName(NamedTuple):
     kind: PolicyKind | None
     """None for a league, whose members have kinds of their own."""
@@ -26,6 +66,11 @@ class ParsedName(NamedTuple):
     """The job that holds a population's weights."""
     simulations: int = 0
     """For a search. It is 0 if the count is malformed."""
+
+    @property
+    def traits(self) -> Traits:
+        """A league's name counts as a network's, since each member is resolved by itself."""
+        return TRAITS[self.kind or PolicyKind.NETWORK]
 
     @property
     def reserved(self) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from scrimmage.services.env.play.batch_driver import BlockingDriver
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.jobs.plans import Policy
@@ -47,7 +48,7 @@ def play(catalog, choice, seeds, policies=None, slots=3, max_steps=None):
             if free := [slot for slot in range(slots) if slot not in seated][: len(waiting)]:
                 seated |= {slot: waiting.pop(0) for slot in free}
                 start(table, free, [seated[slot].seed for slot in free])
-            turn, ended = table.advance(np.array(sorted(seated)))
+            turn, ended = BlockingDriver(table).advance(np.array(sorted(seated)))
             for slot, episode in seated.items():
                 _record(table, turn, slot, episode)
             outcomes = table.outcomes(ended)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from scrimmage.services.env.environments import games
+from scrimmage.services.env.play.batch_driver import BlockingDriver
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.jobs.plans import CALLER, Policy
@@ -23,7 +24,7 @@ def start(game, bots, episodes=1, seed=0, task=None, max_steps=None, **args):
 def turns(table):
     """Yields each turn after it is played, until every episode has ended."""
     while len(live := np.flatnonzero(table.slot_state.live)):
-        yield table.advance(live)[0]
+        yield BlockingDriver(table).advance(live)[0]
 
 
 def play(game, bots, episodes=1, **options):
