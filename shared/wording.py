@@ -1,8 +1,8 @@
-"""How names and numbers are written for people."""
+"""How names are written for people."""
 
-import math
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 
 def listed(names: Sequence[str], most: int = 3) -> str:
@@ -15,21 +15,11 @@ def natural(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
-def decimals(value: float, interval: Sequence[float] | None, digits: int = 4) -> int:
-    """How many decimal places to show: those that `interval` supports, or else `digits` digits.
+def common_folder(names: Sequence[str]) -> str:
+    """The folder that all files among `names` share, with its separator.
 
-    However wide the interval is, a fraction keeps two digits of its own, so that 0.6 never reads
-    as 1. The web page's `figure` follows the same rule.
+    Both separators count, because a gateway on Linux may show the paths of a client on Windows.
     """
-    width = interval[1] - interval[0] if interval else 0
-    # A width below this is the rounding error of a constant.
-    if not 1e-9 * abs(value) < width < math.inf:
-        return min(_places(value, digits), 12)
-    supported = _places(width, 2)
-    own = 0 if value == round(value) else _places(value, 2)
-    return min(max(supported, min(own, supported + 3)), 12)
-
-
-def _places(value: float, digits: int) -> int:
-    """The decimal places that show `digits` significant digits of `value`."""
-    return max(digits - 1 - math.floor(math.log10(abs(value))), 0) if value else 0
+    folders = filter(None, (re.findall(r"[^/\\]*[/\\]", name) for name in names))
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
+    return "".join(parts[0] for parts in shared)

@@ -17,6 +17,7 @@ from aiohttp import web
 from scrimmage.services.gateway.bodies import to_json
 from scrimmage.services.gateway.context import Context, context, listed_in
 from scrimmage.services.gateway.presentation import rows
+from scrimmage.services.gateway.presentation.reports import ReportQuery
 from scrimmage.services.gateway.presentation.waiting import job_document
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.runtime.settings import settings
@@ -31,7 +32,9 @@ KEEP_ALIVE_SECONDS = 5
 EventId = tuple[int, int]
 
 
-async def stream(request: web.Request, job: Job, kinds: Collection[str]) -> web.StreamResponse:
+async def stream(
+    request: web.Request, job: Job, kinds: Collection[str], wanted: ReportQuery
+) -> web.StreamResponse:
     gateway = context(request)
     seen = _last_event_id(request)
     if job.finished and seen >= (job.episodes_done, 2):
@@ -43,7 +46,7 @@ async def stream(request: web.Request, job: Job, kinds: Collection[str]) -> web.
     response = web.StreamResponse(headers=headers | {"Content-Type": "text/event-stream"})
     with listed_in(gateway.subscribers):
         await response.prepare(request)
-        async with aclosing(_Subscriber(gateway, job, kinds, seen).events()) as events:
+        async with aclosing(_Subscriber(gateway, job, kinds, seen, wanted).events()) as events:
             async for text in events:
                 await response.write(text.encode())
     return response
@@ -56,8 +59,14 @@ def _most_subscribers() -> int:
 
 
 class _Subscriber:
-    def __init__(self, gateway: Context, job: Job, kinds: Collection[str], seen: EventId) -> None:
-        self._gateway, self._job, self._kinds, self._seen = gateway, job, kinds, seen
+    def __init__(
+        self, gateway: Context, job: Job, kinds: Collection[str], seen: EventId, wanted: ReportQuery
+    ) -> None:
+        self._gateway = gateway
+        self._job = job
+        self._kinds = kinds
+        self._seen = seen
+        self._wanted = wanted
         self._sent_state: tuple[str, str | None] | None = None
 
     async def events(self) -> AsyncGenerator[str, None]:
@@ -97,10 +106,11 @@ class _Subscriber:
             job.episodes_done == self._seen[0] and state != self._sent_state and not job.finished
         )
         if "summary" in self._kinds and (is_new or has_changed):
-            yield self._event(job.episodes_done, "summary", document)
+            yield self._event(job.episodes_done, "summary", self._wanted.applied_to(document))
         if "end" in self._kinds and job.finished:
-            yield self._event(job.episodes_done, "end", document)
-        self._job, self._sent_state = job, state
+            yield self._event(job.episodes_done, "end", self._wanted.applied_to(document))
+        self._job = job
+        self._sent_state = state
 
     def _event(self, episodes: int, kind: str, data: Any) -> str:
         self._seen = (episodes, KINDS.index(kind))

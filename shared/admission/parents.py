@@ -13,7 +13,6 @@ from scrimmage.shared.admission.checkpoint_order import (
     training_order,
 )
 from scrimmage.shared.comparisons.normalization import fixed_bounds
-from scrimmage.shared.comparisons.tables import setting_text
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.requests.parents import (
@@ -26,6 +25,7 @@ from scrimmage.shared.contracts.requests.parents import (
 )
 from scrimmage.shared.contracts.requests.runs import Entrant, RunRequest
 from scrimmage.shared.contracts.results.parents import UnplayedCheckpoint
+from scrimmage.shared.reports.comparisons import setting_text
 from scrimmage.shared.run_folders.steps import step_in_name
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scrimmage.shared.comparisons.tables import AGGREGATE_TITLES, measure, setting_text
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.reports.comparisons import AGGREGATE_TITLES, measure, setting_text
 from scrimmage.shared.reports.plotting import literal, plotting
 
 if TYPE_CHECKING:

@@ -1,1 +1,4 @@
-"""How results are shown to people: as tables, plots, images and files."""
+"""How results are shown to people: as reports, plots, images and files.
+
+`kinds.report_of` turns a result into a report. `plain_text`, `markup` and the web page render it.
+"""

@@ -50,8 +50,3 @@ def test_without_steps_the_best_get_a_bar_each():
     axes = ranking(*players).plot(Figure().subplots())
     assert [text.get_text() for text in axes.get_yticklabels()][:2] == ["0.zip", "1.zip"]
     assert "the best 40 of 50" in axes.get_xlabel() and axes.yaxis_inverted()
-
-
-def test_a_notebook_shows_a_table_with_names_as_text():
-    shown = ranking(("<i>.zip", None, 1234))._repr_html_()
-    assert "<td>&lt;i&gt;.zip</td>" in shown and "1234" in shown and "a &lt;b&gt;" in shown

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from scrimmage.cli.output import skipped_lines
 from scrimmage.client.api import ApiClient
+from scrimmage.shared.reports import common
 from tests.conftest import ROOT
 
 
@@ -100,7 +100,7 @@ def test_wandb_gets_each_score_at_its_step(cli, tree, tmp_path, monkeypatch):
 def test_skipped_files_are_summed_up_by_cause():
     skipped = [{"policy": f"m{n}.zip", "reason": f"m{n}.zip takes {n} inputs."} for n in range(50)]
     skipped += [{"policy": name, "reason": f"a duplicate of {name}2"} for name in "xy"]
-    first, second = skipped_lines({"skipped": skipped})
+    first, second = map(str, common.skipped({"skipped": skipped}))
     assert "and 45 more" in first and second.startswith("Skipped x, y: a duplicate")
 
 

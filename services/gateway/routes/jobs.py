@@ -10,6 +10,7 @@ from pydantic import Field
 from scrimmage.services.gateway import events, policy_uses
 from scrimmage.services.gateway.bodies import body, query, reply
 from scrimmage.services.gateway.context import context
+from scrimmage.services.gateway.presentation.reports import ReportQuery
 from scrimmage.services.gateway.presentation.waiting import job_document
 from scrimmage.services.gateway.routes.episodes import ROW_TYPES, RowsQuery, send_rows
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
@@ -27,7 +28,7 @@ class ListQuery(Request):
     limit: int = Field(50, ge=1, le=10_000)
 
 
-class EventsQuery(Request):
+class EventsQuery(ReportQuery):
     events: str = Field(
         ",".join(events.KINDS), pattern=r"^(episodes|summary|end)(,(episodes|summary|end))*$"
     )
@@ -67,7 +68,7 @@ def job_routes(path: str, model: type[JobRequest], document: type[JobDocument]) 
 def routes_by_id(document: Any) -> Routes:
     """The routes of one job, whatever its kind. `document` is the type of any job's document."""
     routes = Routes()
-    routes.add("GET", JOB, response=document)(show)
+    routes.add("GET", JOB, query=ReportQuery, response=document)(show)
     routes.add("DELETE", JOB, status=204)(delete)
     routes.add("POST", f"{JOB}/cancel", response=document)(cancel)
     stream = {"produces": ["text/event-stream"], "headers": ["Last-Event-ID"]}
@@ -100,7 +101,7 @@ async def start(request: web.Request, wanted: JobRequest) -> web.Response:
             if not isinstance(error, Unavailable):  # The league has changed since admission.
                 await gateway.jobs.cancel(job.id, delete=True)
                 raise
-    response = _document(request, job, 202)
+    response = reply(job_document(gateway.node, job), 202)
     response.headers["Location"] = JOB.format(id=job.id)
     return response
 
@@ -111,7 +112,8 @@ async def job_of(request: web.Request) -> Job:
 
 async def show(request: web.Request) -> web.Response:
     """Its status and its results so far."""
-    return _document(request, await job_of(request))
+    document = job_document(context(request).node, await job_of(request))
+    return reply(query(request, ReportQuery).applied_to(document))
 
 
 async def delete(request: web.Request) -> web.Response:
@@ -132,8 +134,8 @@ async def cancel(request: web.Request) -> web.Response:
 
 async def results(request: web.Request) -> web.StreamResponse:
     """Its results, as server-sent events. `Last-Event-ID` resumes."""
-    kinds = query(request, EventsQuery).events.split(",")
-    return await events.stream(request, await job_of(request), kinds)
+    wanted = query(request, EventsQuery)
+    return await events.stream(request, await job_of(request), wanted.events.split(","), wanted)
 
 
 async def episodes(request: web.Request) -> web.StreamResponse:
@@ -142,7 +144,3 @@ async def episodes(request: web.Request) -> web.StreamResponse:
     Those of a comparison or a sweep are its runs' episodes, one run after another.
     """
     return await send_rows(request, await job_of(request))
-
-
-def _document(request: web.Request, job: Job, status: int = 200) -> web.Response:
-    return reply(job_document(context(request).node, job), status)

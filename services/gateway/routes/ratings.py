@@ -5,8 +5,9 @@ from typing import Any
 
 from aiohttp import web
 
-from scrimmage.services.gateway.bodies import body, reply, validate
+from scrimmage.services.gateway.bodies import body, query, reply, validate
 from scrimmage.services.gateway.context import Context, context
+from scrimmage.services.gateway.presentation.reports import ReportQuery
 from scrimmage.services.gateway.routes.jobs import job_routes, start
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
 from scrimmage.shared.admission import rosters
@@ -59,10 +60,11 @@ async def list_(request: web.Request) -> web.Response:
     return reply({"leagues": listed})
 
 
-@routes.add("GET", LEAGUE, response=LeagueDocument)
+@routes.add("GET", LEAGUE, query=ReportQuery, response=LeagueDocument)
 async def show(request: web.Request) -> web.Response:
     """Its members in the order of joining, and their ranking as of the last finished addition."""
-    return reply(await _document(context(request), await _league_of(request)))
+    document = await _document(context(request), await _league_of(request))
+    return reply(query(request, ReportQuery).applied_to(document))
 
 
 @routes.add("DELETE", LEAGUE, status=204)

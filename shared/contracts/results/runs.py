@@ -7,6 +7,7 @@ from typing import Any, Literal
 from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.results.documents import ABSENT, Document
+from scrimmage.shared.contracts.results.reports import Report
 
 Interval = list[float]
 """`[low, high]`"""
@@ -36,6 +37,8 @@ class Summary(Document):
     warnings: list[str] = []
     reused_episodes: int = ABSENT
     inference: Literal["local", "bus", "mixed"] = ABSENT
+    report: Report = ABSENT
+    """The gateway adds this where a request asks for it."""
 
 
 class JobDocument(Conditions, Summary):

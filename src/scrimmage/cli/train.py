@@ -11,15 +11,13 @@ from scrimmage.cli.commands import FAILED, INTERRUPTED
 from scrimmage.cli.options import EnvArgument, Play, Where, check_output, option
 from scrimmage.cli.output import (
     error_text,
-    figure,
-    print_json,
-    print_warnings,
     progress_bar,
-    say,
     warn,
 )
 from scrimmage.cli.plots import check_plot, save_plot
+from scrimmage.cli.printers import print_result
 from scrimmage.cli.reading import Reading
+from scrimmage.shared.reports.trainings import best_figures
 
 
 class Method(StrEnum):
@@ -93,7 +91,7 @@ def train(
         write_csv(curve, training.curve)
     if plot:
         save_plot(training, plot)
-    (print_json if where.json else _print_training)(training)
+    print_result(training, where.json)
     if training.error:
         warn(f"Error: {error_text(training.error)}")
     if training.status in ("running", "interrupted"):
@@ -104,35 +102,4 @@ def train(
 
 def _note(training: Any) -> str:
     best = training["best"]
-    return f"best {_figures(best)[0]}, from generation {best.generation}" if best else ""
-
-
-def _figures(best: Any) -> list[str | None]:
-    spread = (-2 * best.standard_error, 2 * best.standard_error)
-    return [figure(value, spread) for value in (best.mean_return, best.standard_error)]
-
-
-def _print_training(training: Any) -> None:
-    goal = "the greatest return" if training.target is None else f"the target {training.target:g}"
-    missed = "" if training.target is None else f", and {goal} was not reached"
-    outcomes = {
-        "reached": f"Reached {goal}, confirmed on fresh seeds.",
-        "budget_spent": f"The budget of {training.budget:,} episodes is spent{missed}.",
-        "failed": "The training failed.",
-    }
-    say(
-        f"{training.method} on {training.env}, seed {training.seed}: {len(training.curve):,} "
-        f"generations, {training.episodes_done:,} episodes, {training.steps:,} steps in "
-        f"{training.seconds:.1f} s."
-    )
-    say(outcomes.get(training.status, "Interrupted."))
-    if best := training.best:
-        mean, error = _figures(best)
-        say(
-            f"Best policy: generation {best.generation}, with a mean return of {mean} (standard "
-            f"error {error}) over {training.confirmations:,} fresh episodes."
-        )
-        places = [f"written to {training.file}"] if training.file else []
-        places += [f"stored as {training.policy_id}"] if training.policy_id else []
-        say(f"It is {' and '.join(places)}." if places else "It could not be stored.")
-    print_warnings(training)
+    return f"best {best_figures(best)[0]}, from generation {best.generation}" if best else ""

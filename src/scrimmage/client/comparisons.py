@@ -10,13 +10,12 @@ from pydantic import ValidationError
 
 from scrimmage.client.candidates import Found, candidate
 from scrimmage.client.downloads import replacing
-from scrimmage.client.results import Rows
+from scrimmage.client.results import Reported, Rows
 from scrimmage.client.score_files import read_bounds, read_scores
 from scrimmage.client.uploads import Uploads, as_list, label, split_options
 from scrimmage.shared.comparisons import plots, tables
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.requests.parents import ComparisonRequest
-from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.parents import ComparisonDocument, SweepDocument
 from scrimmage.shared.reports.plotting import plotting
 from scrimmage.shared.run_folders.trees import NO_CHECKPOINT, SavedRun, find_runs
@@ -28,16 +27,10 @@ if TYPE_CHECKING:
 NORMALIZATIONS = ("minmax", "atari", "none")
 
 
-class Tabulated(Document):
+class Tabulated(Reported):
     def to_pandas(self) -> "DataFrame":
         """Every figure of its tables, with the ends of its interval."""
         return Rows(tables.records(self)).to_pandas()
-
-    def to_markdown(self) -> str:
-        return tables.markdown(self)
-
-    def to_latex(self) -> str:
-        return tables.latex(self)
 
     def plot(self, panel: str | None = None) -> "Figure":
         """All of its plots, or a comparison's `intervals`, `profiles` or `curves`."""
@@ -55,9 +48,6 @@ class Tabulated(Document):
             raise ScrimmageError("bad_option", f"{path} must end in one of .{known}.")
         with replacing(Path(path)) as file:
             file.write(data)
-
-    def _repr_markdown_(self) -> str | None:
-        return self.to_markdown() if self["status"] == "done" else None
 
 
 class ComparisonResult(Tabulated, ComparisonDocument):

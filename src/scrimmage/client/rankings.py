@@ -1,18 +1,17 @@
 """Rankings, leagues and duels, as the client returns them."""
 
 import os
-from collections.abc import Iterator, Sequence
-from html import escape
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.client.downloads import write_csv
 from scrimmage.client.rating_plots import Mark, draw
-from scrimmage.client.results import Rows
-from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.client.results import Reported, Rows
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.ratings import DuelDocument, LeagueDocument, RankingDocument
+from scrimmage.shared.reports.duels import lead_field
+from scrimmage.shared.reports.figures import metric_names
+from scrimmage.shared.reports.rankings import places, rating
 from scrimmage.shared.reports.spreadsheets import as_text
 
 if TYPE_CHECKING:
@@ -20,19 +19,13 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Ranking(RankingDocument, LeagueDocument):
+class Ranking(Reported, RankingDocument, LeagueDocument):
     """A ranking, or a league. `players` are best first."""
 
     @property
     def measure(self) -> str:
         """The players' field that they are ordered by: `elo` or, with one side, `mean_return`."""
         return "mean_return" if any("mean_return" in p for p in self["players"]) else "elo"
-
-    def estimate(self, player: Any) -> tuple[float, Any]:
-        """What a player is ordered by, with its interval: its `measure`, or a metric's mean."""
-        if grade := self.measure != "elo" and player.get("metrics", {}).get(self.get("by")):
-            return grade.mean, grade.ci95
-        return player[self.measure], player[f"{self.measure}_ci95"]
 
     def to_pandas(self) -> "DataFrame":
         """A row for each player. An open end of an interval is NaN."""
@@ -46,30 +39,18 @@ class Ranking(RankingDocument, LeagueDocument):
         """Rating against training step, with a curve for each run; without steps, a bar each."""
         name = "elo" if self.measure == "elo" else self.get("by") or self.measure
         marks = []
-        for player in (player for player in self["players"] if player.games):
-            value, interval = self.estimate(player)
-            low, high = interval or (None, None)
-            marks.append(Mark(_label(player), value, low, high, player.step, player.tied_for_best))
+        for player in self["players"]:
+            rated = rating(self, player)
+            if rated and rated.value is not None:
+                low, high = rated.ci95 or (None, None)
+                best = player.tied_for_best
+                marks.append(Mark(_label(player), rated.value, low, high, player.step, best))
         return draw(axes, marks, name, self["env"])
 
-    def _repr_html_(self) -> str | None:
-        """A notebook shows the table and the warnings, rather than every pairing."""
-        try:
-            frame = self.to_pandas()
-        except ScrimmageError:
-            return None
-        details = ["policy_id", "index", "rankings"]
-        table = frame.drop(columns=details, errors="ignore").to_html(index=False, max_rows=60)
-        notes = list(self.get("conclusions", ()))
-        notes += [f"Warning: {warning}" for warning in self.warnings]
-        notes += [f"Cycle: {' beats '.join([*c, c[0]])}." for c in self.get("cycles", ())]
-        if skipped := self.get("skipped"):
-            notes.append(f"Skipped: {len(skipped):,}. The field `skipped` says why.")
-        return str(table) + "".join(f"<p>{escape(note)}</p>" for note in notes)
-
     def _rows(self) -> Rows:
-        rows, name = Rows(), self.measure
-        metrics = {metric: None for p in self["players"] for metric in p.get("metrics", ())}
+        rows = Rows()
+        name = self.measure
+        metrics = metric_names(self["players"])
         for place, player in places(self["players"]):
             low, high = _ends(player, name)
             row = {"rank": place, "policy": player.policy, "step": player.step}
@@ -85,7 +66,7 @@ class Ranking(RankingDocument, LeagueDocument):
         return rows
 
 
-class Duel(DuelDocument):
+class Duel(Reported, DuelDocument):
     def to_pandas(self) -> "DataFrame":
         """One row."""
         names = dict(zip(("new", "old"), (p.policy for p in self["players"]), strict=False))
@@ -93,18 +74,12 @@ class Duel(DuelDocument):
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """The new policy's lead, with its interval."""
-        name = next(name for name in ("elo", "lead", "return_difference") if name in self)
+        name = lead_field(self)
         new, old = (player.policy for player in self["players"])
         title = f"Against {old}: {self['verdict'] or self['status']}"
         axes = draw(axes, [Mark(new, self[name], *_ends(self, name))], name, title)
         axes.axvline(0, color="gray", linewidth=1)
         return axes
-
-
-def places(players: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-    """Each of a ranking's players with its place, which is counted within its side."""
-    for _, own in groupby(players, lambda player: player.get("side")):
-        yield from enumerate(own, 1)
 
 
 def _label(player: Any) -> str:

@@ -2,11 +2,11 @@
 
 import os
 from collections import defaultdict
-from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrimmage.shared.reports.plotting import literal, plotting
 from scrimmage.shared.run_folders.steps import name_of_run
+from scrimmage.shared.wording import common_folder
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,13 +35,6 @@ class Mark(NamedTuple):
         """An arrow, from the pair `arrows`, where only one end of the interval is known."""
         no_low, no_high = self.low is None, self.high is None
         return "o" if no_low == no_high else arrows[no_high]
-
-
-def common_folder(names: list[str]) -> str:
-    """The folder of all files among `names`, with its separator. A label has no room for it."""
-    folders = [name.split(os.sep)[:-1] for name in names if os.sep in name]  # noqa: PTH206
-    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
-    return "".join(parts[0] + os.sep for parts in shared)
 
 
 def draw(

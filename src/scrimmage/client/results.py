@@ -1,21 +1,45 @@
 """Runs and lists as the client returns them: the API's documents, with tables and plots."""
 
+import io
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages.sessions import SessionDocument
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.runs import RunDocument
+from scrimmage.shared.reports import markup
+from scrimmage.shared.reports.kinds import report_of
+from scrimmage.shared.reports.plain_text import write_report
 from scrimmage.shared.reports.plotting import literal, plotting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import DataFrame
 
+_MOST_ROWS_SHOWN = 60
+
 
 class Rows(list[Any]):
     def to_pandas(self) -> "DataFrame":
         return plotting("pandas").DataFrame([_with_metric_columns(row) for row in self])
+
+
+class Reported(Document):
+    """A result that shows itself as its report. Its fields are read by key or by attribute."""
+
+    def to_markdown(self) -> str:
+        return markup.markdown(report_of(self))
+
+    def to_latex(self) -> str:
+        return markup.latex(report_of(self))
+
+    def __repr__(self) -> str:
+        text = io.StringIO()
+        write_report(report_of(self).shortened(_MOST_ROWS_SHOWN), text)
+        return text.getvalue().rstrip()
+
+    def _repr_html_(self) -> str:
+        return markup.html(report_of(self).shortened(_MOST_ROWS_SHOWN))
 
 
 class Graded(Document):
@@ -31,7 +55,8 @@ class Graded(Document):
         shown = [player for player in self["players"] if player.get("return_histogram")]
         drawn = []
         for index, player in enumerate(shown):
-            bins, color = player.return_histogram, f"C{index}"
+            bins = player.return_histogram
+            color = f"C{index}"
             drawn.append(axes.stairs(bins.counts, bins.edges, fill=True, alpha=0.4, color=color))
             axes.axvline(player.mean_return, color=color)
             if player.mean_return_ci95:
@@ -41,7 +66,7 @@ class Graded(Document):
         return axes
 
 
-class Run(Graded, RunDocument):
+class Run(Reported, Graded, RunDocument):
     pass
 
 

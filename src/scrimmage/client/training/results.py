@@ -2,15 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from scrimmage.client.results import Rows, literal, plotting
-from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.client.results import Reported, Rows, literal, plotting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import DataFrame
 
 
-class Training(Document):
+class Training(Reported):
     def to_pandas(self) -> "DataFrame":
         """The learning curve, a row for each generation."""
         return Rows(self["curve"]).to_pandas()
