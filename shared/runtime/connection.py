@@ -1,8 +1,7 @@
-"""One socket to Redis: hiredis reads and writes the protocol, and redis-py the URL.
+"""A redis-py connection that many tasks share, with its failures as Scrimmage's errors.
 
-redis-py's own client costs several turns of the event loop for each command, and on a worker each
-turn may wait behind a batch. It also retries writes by itself, which can apply them twice.
-docs/benchmarks.md has the difference in speed.
+redis-py's pooled client would run commands in any order, and retry writes, which can apply them
+twice. So commands are pipelined on one of its connections, in the order in which they are given.
 """
 
 import asyncio
@@ -13,20 +12,27 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import hiredis
-import redis.asyncio.connection as redis_py
-from redis.exceptions import RedisError, ResponseError
+import redis.asyncio as redis_py
+from redis.asyncio.connection import parse_url
+from redis.exceptions import MasterDownError, ReadOnlyError, RedisError, ResponseError
 
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 
 Command = Sequence[Any]
 
-CONNECT_SECONDS = 3
 REPLY_SECONDS = 7.0
 """How long Redis may take to reply. A large command gets extra time to be sent."""
 SLOWEST_BYTES_A_SECOND = 4 * 2**20
-_NOT_SERVING = ("LOADING", "NOAUTH", "WRONGPASS", "READONLY", "MASTERDOWN", "BUSY ", "DENIED")
+_OPTIONS = {
+    "protocol": 2,
+    "decode_responses": False,
+    "driver_info": None,  # Naming the library would cost each new connection a round trip.
+    "socket_connect_timeout": 3,
+    "socket_timeout": None,  # `_Pipeline` times replies itself.
+    "socket_read_size": 2**20,
+}
 _REFUSED_WRITES = {
-    "OOM command not allowed": ("store_full", "is out of memory. Delete runs, or raise maxmemory."),
+    "when used memory >": ("store_full", "is out of memory. Delete runs, or raise maxmemory."),
     "MISCONF": (
         "disk_full",
         "cannot write to its disk, which is full or failing. Work goes on once there is room.",
@@ -41,11 +47,12 @@ class Address:
 
     def __init__(self, url: str) -> None:
         try:
-            options: dict[str, Any] = dict(redis_py.parse_url(url))
+            self._options: dict[str, Any] = {**parse_url(url), **_OPTIONS}
+            self._kind = self._options.pop("connection_class", redis_py.Connection)
             parts = urlsplit(url)
             if parts.scheme != "unix" and "@" in parts.path + parts.query + parts.fragment:
                 raise ValueError  # Part of a password would be taken for the address, and logged.
-            self._parsed = options.pop("connection_class", redis_py.Connection)(**options)
+            self._first = self._kind(**self._options)
         except (ValueError, TypeError, RedisError):
             message = (
                 "A Redis URL looks like redis://:PASSWORD@HOST:PORT (rediss:// for TLS) or "
@@ -57,19 +64,11 @@ class Address:
     def __str__(self) -> str:
         return self._text
 
-    async def connect(self, protocol: asyncio.Protocol) -> None:
-        loop, parsed = asyncio.get_running_loop(), self._parsed
-        if isinstance(parsed, redis_py.UnixDomainSocketConnection):
-            await loop.create_unix_connection(lambda: protocol, parsed.path)
-        else:
-            tls = parsed.ssl_context.get() if isinstance(parsed, redis_py.SSLConnection) else None
-            await loop.create_connection(lambda: protocol, parsed.host, parsed.port, ssl=tls)
-
-    def handshake(self) -> list[Command]:
-        parsed = self._parsed
-        login = [*filter(None, [parsed.username]), parsed.password or ""]
-        commands: list[Command] = [("AUTH", *login)] if any(login) else []
-        return [*commands, ("SELECT", parsed.db)] if int(parsed.db) else commands
+    def new_connection(self) -> redis_py.Connection:
+        connection = self._kind(**self._options)
+        if isinstance(connection, redis_py.SSLConnection):
+            connection.ssl_context = self._first.ssl_context  # Certificates are slow to load.
+        return connection
 
 
 class Connection:
@@ -77,18 +76,13 @@ class Connection:
 
     def __init__(self, address: Address) -> None:
         self._address = address
-        self._protocol: _Protocol | None = None
+        self._pipeline: _Pipeline | None = None
 
-    def call(
-        self, *command: Any, seconds: float = REPLY_SECONDS, hold: bool = False
-    ) -> asyncio.Future[Any]:
-        """The raw RESP2 reply. The command is sent even if that is never awaited.
-
-        With `hold` it waits for the tasks that are ready, so that Redis wakes once for them all.
-        """
-        if self._protocol is None or self._protocol.broken:
-            self._protocol = _Protocol(self._address)
-        return self._protocol.call(command, seconds, hold)
+    def call(self, *command: Any, seconds: float = REPLY_SECONDS) -> asyncio.Future[Any]:
+        """The raw RESP2 reply. The command is sent even if that is never awaited."""
+        if self._pipeline is None or self._pipeline.broken:
+            self._pipeline = _Pipeline(self._address)
+        return self._pipeline.call(command, seconds)
 
     def send(self, *command: Any) -> None:
         """Send a command, and ignore its reply or failure."""
@@ -97,14 +91,13 @@ class Connection:
     async def subscribe(self, channel: str, receive: Callable[[bytes], None]) -> None:
         """Pass each message to `receive`, until the connection breaks. It may be repeated."""
         subscribed = self.call("SUBSCRIBE", channel)
-        assert self._protocol
-        self._protocol.receive = receive
+        assert self._pipeline
+        self._pipeline.receive = receive
         await subscribed
 
     async def exchange(self, commands: Sequence[Command]) -> list:
         """Pipeline the commands. If Redis refuses one, its reply in the list is the error."""
-        replies = [self.call(*command, hold=True) for command in commands[:-1]]
-        replies.append(self.call(*commands[-1]))
+        replies = [self.call(*command) for command in commands]
         try:
             with suppress(Exception):
                 await replies[-1]
@@ -117,8 +110,8 @@ class Connection:
         return outcomes
 
     async def close(self) -> None:
-        if self._protocol:
-            self._protocol.fail("the connection was closed")
+        if self._pipeline:
+            self._pipeline.fail("the connection was closed")
 
     async def __aenter__(self) -> "Connection":
         return self
@@ -127,94 +120,94 @@ class Connection:
         await self.close()
 
 
-class _Protocol(asyncio.Protocol):
-    """One socket. When it breaks, every pending command fails."""
+class _Pipeline:
+    """The commands in flight on one redis-py connection. When it breaks, they all fail."""
 
     def __init__(self, address: Address) -> None:
         self.broken = False
         self.receive: Callable[[bytes], None] | None = None
-        self._address, self._loop = address, asyncio.get_running_loop()
-        self._reader = hiredis.Reader(replyError=ResponseError)
-        self._transport: Any = None
+        self._address = address
+        self._redis = address.new_connection()
+        self._loop = asyncio.get_running_loop()
         self._unsent: list[bytes] = []
+        self._has_unsent = asyncio.Event()
         self._pending: deque[tuple[asyncio.Future[Any], float]] = deque()
+        """Each reply that is awaited, and the seconds that it may take."""
         self._silent_seconds = 0
-        self._watcher = self._loop.create_task(self._open_and_watch())
-        self._handshake = {self.call(command, REPLY_SECONDS) for command in address.handshake()}
-        for reply in self._handshake:
-            reply.cancel()
+        self._tasks = [self._loop.create_task(work) for work in (self._write(), self._watch())]
 
-    def call(self, command: Command, seconds: float, hold: bool = False) -> asyncio.Future[Any]:
-        packed, reply = hiredis.pack_command(tuple(command)), self._loop.create_future()
+    def call(self, command: Command, seconds: float) -> asyncio.Future[Any]:
+        packed = hiredis.pack_command(tuple(command))
+        reply = self._loop.create_future()
         self._pending.append((reply, seconds + len(packed) // SLOWEST_BYTES_A_SECOND))
         self._unsent.append(packed)
-        if not hold:
-            self._write()
-        elif len(self._unsent) == 1:
-            self._loop.call_soon(self._write)
+        self._has_unsent.set()
         return reply
-
-    def _write(self) -> None:
-        if self._unsent and self._transport and not self._transport.is_closing():
-            self._transport.write(b"".join(self._unsent))
-            self._unsent.clear()
 
     def fail(self, cause: object) -> None:
         self.broken = True
-        self._watcher.cancel()
-        if self._transport:
-            self._transport.abort()
+        for task in self._tasks:
+            task.cancel()
+        message = f"Redis at {self._address} is out of reach: {cause}"
         while self._pending:
-            if not (reply := self._pending.popleft()[0]).done():
-                reply.set_exception(self._unreachable(cause))
+            reply, _ = self._pending.popleft()
+            if not reply.done():
+                reply.set_exception(Unavailable("redis_unreachable", message))
 
-    def connection_made(self, transport: Any) -> None:
-        self._transport = transport
-        self._write()
-
-    def connection_lost(self, error: Exception | None) -> None:
-        self.fail(error or "it closed the connection")
-
-    def data_received(self, data: bytes) -> None:
-        self._silent_seconds = 0
-        self._reader.feed(data)
+    async def _write(self) -> None:
+        """Connect, and then send all the commands of a turn of the event loop in one write."""
         try:
-            while (outcome := self._reader.gets()) is not False:
-                if self.receive and isinstance(outcome, list) and outcome[0] == b"message":
-                    self.receive(outcome[2])
-                    continue
-                if isinstance(outcome, ResponseError) and (
-                    str(outcome).startswith(_NOT_SERVING) or self._pending[0][0] in self._handshake
-                ):
-                    return self.fail(outcome)
-                self._resolve(self._pending.popleft()[0], outcome)
-        except (hiredis.ProtocolError, IndexError):
-            self.fail("what answers there is not Redis")
-        return None
+            await self._redis.connect()
+            self._tasks.append(self._loop.create_task(self._read()))
+            while await self._has_unsent.wait():
+                self._has_unsent.clear()
+                commands = b"".join(self._unsent)
+                self._unsent.clear()
+                await self._redis.send_packed_command(commands, check_health=False)
+        except Exception as error:
+            self.fail(error)
+        finally:
+            await self._redis.disconnect(nowait=True)
 
-    def _resolve(self, reply: asyncio.Future[Any], outcome: Any) -> None:
+    async def _read(self) -> None:
+        try:
+            while True:
+                try:
+                    outcome = await self._redis.read_response(disconnect_on_error=False)
+                except ResponseError as error:
+                    outcome = self._refusal(error)
+                self._deliver(outcome)
+        except (redis_py.InvalidResponse, IndexError):
+            self.fail("what answers there is not Redis")
+        except Exception as error:
+            self.fail(error)
+
+    def _refusal(self, error: ResponseError) -> Exception:
+        """The error for one command. It is raised if this server now serves no command."""
+        is_replica = isinstance(error, ReadOnlyError | MasterDownError)
+        if is_replica or str(error).startswith(("BUSY ", "DENIED")):
+            raise error
+        for words, (code, cause) in _REFUSED_WRITES.items():
+            if words in str(error):
+                return Unavailable(code, f"Redis at {self._address} {cause}")
+        return error
+
+    def _deliver(self, outcome: Any) -> None:
+        self._silent_seconds = 0
+        if self.receive and isinstance(outcome, list) and outcome[0] == b"message":
+            self.receive(outcome[2])
+            return
+        reply, _ = self._pending.popleft()
         if reply.done():
             return
-        if not isinstance(outcome, ResponseError):
-            reply.set_result(outcome)
-        elif words := next((words for words in _REFUSED_WRITES if words in str(outcome)), None):
-            code, cause = _REFUSED_WRITES[words]
-            reply.set_exception(Unavailable(code, f"Redis at {self._address} {cause}"))
-        else:
+        if isinstance(outcome, Exception):
             reply.set_exception(outcome)
+        else:
+            reply.set_result(outcome)
 
-    async def _open_and_watch(self) -> None:
-        try:
-            await asyncio.wait_for(self._address.connect(self), CONNECT_SECONDS)
-        except (OSError, RedisError) as error:
-            return self.fail(str(error) or f"no connection in {CONNECT_SECONDS} s")
-        # Count ticks, so that time in which this process was paused is not blamed on Redis.
+    async def _watch(self) -> None:
+        """Fail if a reply is late. Counting ticks leaves out time in which this process slept."""
         while not self._pending or self._silent_seconds <= self._pending[0][1]:
             self._silent_seconds = self._silent_seconds + 1 if self._pending else 0
             await asyncio.sleep(1)
-        return self.fail(f"no reply in {self._pending[0][1]:g} s")
-
-    def _unreachable(self, cause: object) -> Unavailable:
-        return Unavailable(
-            "redis_unreachable", f"Redis at {self._address} is out of reach: {cause}"
-        )
+        self.fail(f"no reply in {self._pending[0][1]:g} s")

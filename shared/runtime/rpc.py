@@ -173,7 +173,7 @@ class Rpc:
             if (heard.exception() or not heard.result()) and not pending.reply.done():
                 self._send(pending)
 
-        pending.entry = self._redis.call("PUBLISH", keys.inbox(worker), pending.data, hold=True)
+        pending.entry = self._redis.call("PUBLISH", keys.inbox(worker), pending.data)
         pending.sent = time.monotonic()
         pending.entry.add_done_callback(send_if_unheard)
 
@@ -268,9 +268,8 @@ def _stream(process_id: str | None) -> str:
 
 
 def _add(redis: RedisClient, process_id: str | None, data: bytes) -> asyncio.Future[bytes]:
-    entry = redis.call(
-        "XADD", stream := _stream(process_id), "*", "data", data, hold=bool(process_id)
-    )
+    stream = _stream(process_id)
+    entry = redis.call("XADD", stream, "*", "data", data)
     if process_id:
         redis.send("EXPIRE", stream, INBOX_SECONDS)
     return entry

@@ -13,6 +13,7 @@ from scrimmage.shared.contracts.messages.archive import ArchivedFile
 from scrimmage.shared.contracts.messages.uploads import upload_lost
 from scrimmage.shared.contracts.policies.records import StoredPolicy
 from scrimmage.shared.contracts.requests.deletions import LONGEST_HOLD_SECONDS
+from scrimmage.shared.runtime.connection import REPLY_SECONDS, SLOWEST_BYTES_A_SECOND
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.store import keys
@@ -82,7 +83,9 @@ class PolicyStore:
 
     async def weights(self, policy_id: str) -> bytes:
         async with self._redis.connection() as bulk:
-            reply = await bulk.call("GET", keys.weights(policy_id))
+            size = await bulk.call("STRLEN", keys.weights(policy_id))
+            seconds = REPLY_SECONDS + size / SLOWEST_BYTES_A_SECOND
+            reply = await bulk.call("GET", keys.weights(policy_id), seconds=seconds)
         if reply is not None:
             return reply
         if file := await self._redis.call("HGET", keys.POLICY_FILES, policy_id):

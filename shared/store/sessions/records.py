@@ -258,7 +258,7 @@ class SessionStore:
     async def _run(self, script: str, session_id: str, *args: Any, also: Sequence[str] = ()) -> Any:
         """Run a script that includes `session.lua`, with `also` after the keys that it names."""
         names = (*_script_keys(session_id), *also)
-        return await _scripts.run(self._redis, script, names, session_id, *args, hold=True)
+        return await _scripts.run(self._redis, script, names, session_id, *args)
 
 
 @lru_cache(maxsize=1024)

@@ -80,7 +80,7 @@ def test_a_restricted_user_plays_and_waits_out_missing_replicas(tmp_path):
             until(lambda: "replicas" in (client.get(run).waiting_for or ""))
             admin.execute_command("REPLICAOF", "127.0.0.1", free_port())
             admin.config_set("replica-serve-stale-data", "no")
-            with pytest.raises(ScrimmageError, match="MASTERDOWN"):
+            with pytest.raises(ScrimmageError, match="Link with MASTER is down"):
                 client.get(run)
             admin.execute_command("REPLICAOF", "NO", "ONE")
             admin.config_set("min-replicas-to-write", 0)
