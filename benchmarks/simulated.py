@@ -33,7 +33,12 @@ def make_plan(
     return Plan(
         env=EnvChoice(id="simulated"),
         spec=EnvSpec(
-            id="simulated", version="1", sides=tuple(seats), uses_seed=chance, builtin=True
+            id="simulated",
+            version="1",
+            sides=tuple(seats),
+            uses_seed=chance,
+            trusted=True,
+            step_cost="compiled",
         ),
         players=tuple(Player(name=f"p{i}", policies=(i,), side=kept[i]) for i in range(players)),
         policies=tuple(

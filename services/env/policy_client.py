@@ -10,7 +10,6 @@ from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import Inference, InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.messages.calls import Infer
 from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
 from scrimmage.shared.runtime import inference
@@ -52,13 +51,13 @@ class PolicyClient:
     async def route(self, plan: Plan) -> InferenceRoute:
         if not plan.uses_networks:
             return InferenceRoute(None)
-        ids = {policy.id for policy in plan.policies if policy.kind is PolicyKind.NETWORK}
+        ids = {policy.id for policy in plan.policies if policy.traits.stored}
         sizes = [stored.size for stored in await asyncio.gather(*map(self.store.get, ids))]
         # A loaded network holds about three times its weights.
         total, largest = 3 * sum(sizes), max(sizes, default=0)
         if total > (cache := settings().network_cache_bytes) and len(ids) > len(plan.spec.sides):
             # On the bus, every env worker's group must fit in each policy worker's cache.
-            local = self._local is not None and plan.spec.builtin and not plan.code
+            local = self._local is not None and plan.spec.trusted and not plan.code
             askers = sum(w.bus == str(self._bus) for w in self._node.workers(Role.env))
             room = GROUP_SHARE * cache / (1 if local else max(askers, 1))
             return InferenceRoute("local" if local else "bus", max(int(room / 3 / largest), 1))

@@ -14,7 +14,6 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan
 from scrimmage.shared.contracts.messages.spot_checks import PlaySample
-from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Job, JobStore
 
@@ -28,7 +27,7 @@ async def behaviours(node: Node, job: Job, plan: Plan) -> dict[int, str]:
     if "behaviours" in job.fields:
         return dict(wire.unpack(job.fields["behaviours"]))
     assert plan.roster.league
-    bots = [i for i, policy in enumerate(plan.policies) if policy.kind is PolicyKind.PLUGIN_BOT]
+    bots = [i for i, policy in enumerate(plan.policies) if policy.traits.foreign]
     if not bots or job.episodes_released:  # An earlier version began this job, and made no check.
         return {}
     player = SamplePlayer(node, job.id, plan)

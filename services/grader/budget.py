@@ -15,7 +15,6 @@ from scrimmage.shared.contracts.jobs.episodes import Episodes
 from scrimmage.shared.contracts.jobs.kinds import Round
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import Shard
-from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.results.runs import Summary
 
 GROWTH = 4
@@ -25,7 +24,7 @@ GROWTH = 4
 class TokenBudget:
     def __init__(self, plan: Plan, tokens: int) -> None:
         self._tokens, self._rotation = tokens, plan.rotation
-        self._is_model = np.array([p.kind is PolicyKind.LANGUAGE_MODEL for p in plan.policies])
+        self._is_model = np.array([policy.traits.logged for policy in plan.policies])
         self._spent = self._paid_episodes = 0
 
     def add(self, episodes: Episodes) -> None:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.episodes import Episodes
 from scrimmage.shared.contracts.jobs.plans import Plan
-from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.results.runs import PlayerCounts, ReplyCounts, Summary, Tokens
 from scrimmage.shared.wording import listed
 
@@ -60,8 +59,8 @@ class PlayerTotals:
                 prompt=totals[Count.PROMPT_TOKENS], completion=totals[Count.COMPLETION_TOKENS]
             ),
         )
-        kinds = (self._plan.policies[index].kind for index in self._plan.players[player].policies)
-        if totals[Count.REPLIES] or PolicyKind.LANGUAGE_MODEL in kinds:
+        policies = (self._plan.policies[index] for index in self._plan.players[player].policies)
+        if totals[Count.REPLIES] or any(policy.traits.logged for policy in policies):
             counts["replies"] = ReplyCounts(
                 total=totals[Count.REPLIES],
                 illegal=totals[Count.ILLEGAL_REPLIES],

@@ -22,7 +22,6 @@ from scrimmage.shared.contracts.jobs.kinds import Round
 from scrimmage.shared.contracts.jobs.plans import Plan, Reuse
 from scrimmage.shared.contracts.jobs.settings import MASK_SETTINGS
 from scrimmage.shared.contracts.messages import spot_checks
-from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Job, JobStore
 from scrimmage.shared.store.played import PlayedIndex
@@ -33,8 +32,6 @@ MAX_EPISODES = 1_000_000
 _HARMLESS = {"players", "policies", "pairings_vary", "roster", "notes", "objective"}
 _HARMLESS |= {"parent", "reuse", "random_means"}
 _HARMLESS_IN_SPEC = {"workspaces", "renewals"}
-_PURE = (PolicyKind.NETWORK, PolicyKind.RANDOM, PolicyKind.BUILTIN_BOT, PolicyKind.SEARCH)
-"""A plug-in's bot or a language model may depend on something outside the plan."""
 
 
 async def played_before(node: Node, job: Job, plan: Plan) -> PlayedEpisodes:
@@ -54,7 +51,7 @@ async def played_before(node: Node, job: Job, plan: Plan) -> PlayedEpisodes:
 
 async def may_reuse(node: Node, parent_id: str, plan: Plan, wanted: int | None) -> bool:
     """Whether all that a run of a comparison or a sweep would reuse passes its spot checks."""
-    if plan.spec.builtin:
+    if plan.spec.trusted:
         return True
     sources = await PlayedIndex(node.store).jobs(pairing_digests(plan).values())
     found = await _read(node, sources, plan, wanted)
@@ -102,7 +99,7 @@ async def _rows_of(node: Node, source: Job, players: dict[str, int]) -> Rows:
 
 async def _all_hold(sample_player: SamplePlayer, plan: Plan, found: list[tuple[Job, Rows]]) -> bool:
     """A change that one job's sample shows may have been missed by another's, so all must pass."""
-    if plan.spec.builtin:
+    if plan.spec.trusted:
         return True
     try:
         for source, rows in found:
@@ -141,7 +138,7 @@ def pairing_digests(plan: Plan) -> dict[int, str]:
     digests = {}
     for pairing in [[player] for player in everyone] if plan.pairings_vary else [list(everyone)]:
         pools = [[plan.policies[i] for i in plan.players[player].policies] for player in pairing]
-        if all(policy.kind in _PURE for pool in pools for policy in pool):
+        if all(policy.traits.pure for pool in pools for policy in pool):
             described = [[p.model_dump(mode="json", exclude={"notes"}) for p in ps] for ps in pools]
             text = json.dumps([conditions, described], sort_keys=True)
             digests[pairing[0]] = hashlib.sha256(text.encode()).hexdigest()[:32]

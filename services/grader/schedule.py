@@ -90,7 +90,7 @@ class Schedule:
     def _metrics(self, outcomes: Outcomes, sides: NDArray[np.int8]) -> dict[str, NDArray[Any]]:
         if outcomes.metrics is None:
             return {}
-        kept = kept_metrics(self.plan.metrics, self.plan.spec.builtin)
+        kept = kept_metrics(self.plan.metrics, self.plan.spec.trusted)
         return {
             metric.name: np.take_along_axis(values, sides, axis=1)
             for metric, values in zip(kept, np.moveaxis(outcomes.metrics, 2, 0), strict=True)
@@ -118,10 +118,11 @@ def _shard_sizes(plan: Plan, episodes: int) -> tuple[int, int]:
     """The size of a job's first shards, and the size that they grow to in this round."""
     if plan.uses_models:
         return 1, 1
-    if plan.quick:  # A whole batch starts at once, so small shards would end no sooner.
+    if plan.step_cost == "compiled":
+        # A whole batch starts at once, so small shards would end no sooner.
         shards = np.clip(episodes // QUICK_SHARD // EVEN * EVEN, EVEN, SHARDS_PER_ROUND)
         size = int(np.clip(-(-episodes // shards), *QUICK_SHARD_SIZES))
         return size, size
-    sizes = LIGHT_SHARD_SIZES if plan.light else SLOW_SHARD_SIZES
-    shards = LIGHT_SHARDS_PER_ROUND if plan.light else SHARDS_PER_ROUND
+    sizes = LIGHT_SHARD_SIZES if plan.step_cost == "cheap" else SLOW_SHARD_SIZES
+    shards = LIGHT_SHARDS_PER_ROUND if plan.step_cost == "cheap" else SHARDS_PER_ROUND
     return sizes[0], int(np.clip(episodes // shards, *sizes))

@@ -158,7 +158,7 @@ class Catalogs:
     async def _describe(self, catalog: str, choice: EnvChoice) -> EnvSpec:
         """Foreign code may depend on a file that has changed, so a worker is asked every time."""
         key = (catalog, choice.model_dump_json())
-        if (known := self._specs.get(key)) and known.builtin:
+        if (known := self._specs.get(key)) and known.trusted:
             return known
         if key not in self._describing:  # A ranking's players all ask at once.
             self._describing[key] = asyncio.create_task(self._ask_for_spec(key, choice))

@@ -13,7 +13,7 @@ from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Si
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.jobs.plans import Plan, Player, Policy, Reuse
-from scrimmage.shared.contracts.policies.names import PolicyKind, parse_name
+from scrimmage.shared.contracts.policies.names import parse_name
 from scrimmage.shared.contracts.policies.records import PolicyInfo
 from scrimmage.shared.contracts.requests.ratings import RankingRequest, RatingRequest
 from scrimmage.shared.contracts.requests.runs import (
@@ -138,14 +138,13 @@ class Admission:
             members = await self.leagues.pool(parsed.league, side)
             pool = await self.resolve([member.policy.id for member in members])
             return [NamedPolicy(m.name, p.policy) for m, p in zip(members, pool, strict=True)]
-        if parsed.kind is PolicyKind.PLUGIN_BOT:
-            return [NamedPolicy(_name(names), canonical(names))]
-        if parsed.kind is PolicyKind.LANGUAGE_MODEL:
+        if parsed.traits.logged:
             # The first release let a stored policy have such a name.
             if names not in await self.policies.names():
                 return [NamedPolicy(_name(names), await resolve_model(self._node, names))]
         elif parsed.reserved:
-            return [NamedPolicy(names, names)]
+            policy = canonical(names) if parsed.traits.takes_arguments else names
+            return [NamedPolicy(_name(names), policy)]
         stored = await self.policies.get(names, ["random", "scripted", "mcts:100"])
         return [NamedPolicy(names, stored.info)]
 
@@ -159,7 +158,7 @@ class Admission:
             spec = await self.catalogs.describe(choice, request.plugins)
         except ScrimmageError as error:
             raise as_trained.with_origin_of_arguments(error, request, choice) from None
-        habits = None if spec.builtin else spec.habits
+        habits = None if spec.trusted else spec.habits
         return choice.model_copy(update={"id": spec.id, "task": spec.task, "habits": habits}), spec
 
 
@@ -200,8 +199,7 @@ def as_entrants(given: Sequence[str | Entrant]) -> list[Entrant]:
 
 def _name(given: str) -> str:
     """What a policy is called in results, where a whole prompt would not fit."""
-    takes_arguments = parse_name(given).kind in (PolicyKind.PLUGIN_BOT, PolicyKind.LANGUAGE_MODEL)
-    return abridged(given) if takes_arguments else given
+    return abridged(given) if parse_name(given).traits.takes_arguments else given
 
 
 def fitted(name: str, policy: Resolved, request: PlayRequest, plan: Plan, side: Side) -> Policy:
@@ -215,13 +213,17 @@ def fitted(name: str, policy: Resolved, request: PlayRequest, plan: Plan, side: 
 
 def _bot(name: str, spec: EnvSpec) -> Policy:
     policy = Policy.bot(name)
-    if policy.kind is PolicyKind.SEARCH and "mcts" in spec.bots:
+    if policy.traits.searches and "mcts" in spec.bots:
         limit = settings().max_simulations
         if not 1 <= policy.simulations <= limit:
             message = f"{name!r} needs a number of simulations from 1 to {limit:,}, as in mcts:100."
             raise ScrimmageError("unknown_policy", message, 422)
-    elif policy.kind is not PolicyKind.RANDOM and name_of(name) not in spec.bots:
+    elif policy.traits.actor != "random" and name_of(name) not in spec.bots:
         known = ["random", *("mcts:N" if bot == "mcts" else bot for bot in spec.bots)]
-        advice = suggest(name := name_of(name), known) or f" It has {', '.join(known)}."
+        name = name_of(name)
+        if policy.traits.searches and not spec.copyable:
+            advice = " A search copies the state of its environment, which this one cannot do."
+        else:
+            advice = suggest(name, known) or f" It has {', '.join(known)}."
         raise ScrimmageError("unknown_policy", f"{spec.id} has no bot {name!r}.{advice}", 404)
     return policy

@@ -40,7 +40,7 @@ class SamplePlayer:
             raise Unavailable("no_worker", f"No env worker can play it. {objections.popitem()[1]}")
         # A library's cheap games, such as CartPole, read no file, and take less time to play than
         # a new process takes to start.
-        if plan.code or not plan.light:
+        if plan.code or plan.step_cost != "cheap":
             workers = self._node.workers(Role.env)
             able = [worker.id for worker in workers if worker.details["catalog"] in self._catalogs]
             await asyncio.gather(*map(self._renew, able))

@@ -33,6 +33,16 @@ def gather_play_settings(record: Any) -> Any:
     return record | {"settings": settings}
 
 
+def add_capabilities(spec: Any) -> Any:
+    """An environment's description once said only whether it is built in, not what it can do."""
+    if not isinstance(spec, dict) or "builtin" not in spec:
+        return spec
+    if spec["builtin"]:
+        return spec | {"trusted": True, "step_cost": "compiled", "copyable": True}
+    step_cost = "cheap" if (spec.get("max_slots") or 0) >= 512 else "costly"
+    return spec | {"step_cost": step_cost, "copyable": "mcts" in spec.get("bots", ())}
+
+
 def must_be_rated_anew(standings: dict[str, Any]) -> bool:
     """Whether a league's standings are of format 1, whose ratings depended on who met whom."""
     return bool(standings) and "misfits" not in standings

@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
-from scrimmage.shared.contracts.policies.names import PolicyKind
+from scrimmage.shared.contracts.policies.names import TRAITS, PolicyKind
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.network import Network, cpu_network
 from scrimmage.shared.networks.populations import Candidates
@@ -66,11 +66,11 @@ class NetworkCache:
             async with self._loads:
                 weights = await self._fetch(policy_id)
                 network: LoadedPolicy
-                if kind == PolicyKind.POPULATION:
+                if TRAITS[kind].stored:
+                    network = await asyncio.to_thread(self._build, weights)
+                else:
                     network = Candidates(weights)
                     self._populations_asked[policy_id] = time.monotonic()
-                else:
-                    network = await asyncio.to_thread(self._build, weights)
         finally:
             del self._loading[policy_id]
         self._loaded[policy_id] = network

@@ -270,7 +270,7 @@ class EpisodeBatch:
                 self.env.observe(cut)
             frame.status[cut] = TRUNCATED
             frame.reason[cut] = slot_state.OUT_OF_STEPS
-        if not self.spec.builtin:
+        if not self.spec.trusted:
             self._check_no_nan(ended, frame.observation[ended].reshape(len(ended), -1))
 
     def _check_no_nan(self, slots: Indices, observations: NDArray[Any]) -> None:

@@ -27,7 +27,7 @@ class MetricTracker:
 
     def __init__(self, env: Environment, asked: tuple[Metric, ...]) -> None:
         self._env, self._asked = env, asked
-        self._metrics = kept_metrics(asked, env.spec.builtin)
+        self._metrics = kept_metrics(asked, env.spec.trusted)
         shape = (*env.frame.acting.shape, len(self._metrics))
         self._totals, self._counts = np.zeros(shape), np.zeros(shape, np.int64)
         self._unseen = set(range(len(asked)))

@@ -33,7 +33,8 @@ class BatchSizer:
         # With two batches, one is stepped while the policy service answers the other. For a small
         # job, that would only double its messages.
         self.batches = 2 if on_bus and not (small or group) else 1
-        self.merges = plan.spec.builtin
+        is_compiled = plan.spec.step_cost == "compiled"
+        self.merges = is_compiled
         """Whether batches join as a round ends, since their messages then cost the most."""
         self._most = _largest_batch(plan)
         if plan.uses_models:  # Each episode is a batch, so that it waits for its own replies alone.
@@ -41,12 +42,12 @@ class BatchSizer:
             self.merges, self.group = False, None
         self.capacity = self.batches * self._most
         """The slots of all batches."""
-        self._fixed = plan.quick or (plan.spec.builtin and plan.simulations > 0)
+        self._fixed = _plays_full_batches(plan)
         self.size = self._most if self._fixed else min(FIRST_COPIES, self._most)
         """The slots of one batch that should be in use now."""
         self._target = BUS_STEP_SECONDS if on_bus else LOCAL_STEP_SECONDS
         self._row_seconds: list[float] = []
-        self._is_foreign = not (plan.spec.builtin or plan.uses_models)
+        self._is_foreign = not (is_compiled or plan.uses_models)
         self._starting, self._max_steps = self._is_foreign, plan.max_steps
 
     @property
@@ -88,12 +89,17 @@ def _model_episodes(plan: Plan) -> int:
     return 2 * settings().model_requests * len({p.model for p in plan.policies if p.model})
 
 
+def _plays_full_batches(plan: Plan) -> bool:
+    """Whether compiled code does all the work of a step, so that the largest batch is the best."""
+    searches_compiled = plan.spec.step_cost == "compiled" and plan.simulations > 0
+    return plan.step_cost == "compiled" or searches_compiled
+
+
 def _largest_batch(plan: Plan) -> int:
     width, dtype = plan.spec.observation_row
     row_bytes = width * dtype.itemsize + max(policy.state_bytes for policy in plan.policies)
-    quick = plan.spec.builtin and (plan.quick or plan.simulations)
     size = min(
-        plan.spec.max_slots or (QUICK_BATCH if quick else MAX_COPIES),
+        plan.spec.max_slots or (QUICK_BATCH if _plays_full_batches(plan) else MAX_COPIES),
         BATCH_BYTES // (max(row_bytes, 1) * len(plan.spec.seat_sides)),
         SIMULATIONS_PER_BATCH // max(plan.simulations, 1),
     )

@@ -20,7 +20,8 @@ class FullestFirst:
     def __init__(self, batch: EpisodeBatch) -> None:
         self._batch, self._seat_sides = batch, np.array(batch.spec.seat_sides)
         self._networks = np.array([policy.network for policy in batch.policies])
-        self._applies = batch.spec.builtin and self._networks.sum() >= MANY_NETWORKS
+        is_compiled = batch.spec.step_cost == "compiled"
+        self._applies = is_compiled and self._networks.sum() >= MANY_NETWORKS
         self._waited = np.ones(len(self._networks), np.int64)
         """A network's rows count once for each step that they have waited, so none starves."""
 

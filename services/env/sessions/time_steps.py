@@ -15,7 +15,6 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.jobs.episodes import NO_WINNER
 from scrimmage.shared.contracts.messages.live_steps import FinishedEpisodes, TimeStep
 from scrimmage.shared.contracts.messages.sessions import SessionPlan
-from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.requests.sessions import SessionRequest
 
 Pick = Callable[[NDArray[Any]], Any]
@@ -198,7 +197,7 @@ class TimeStepBuilder:
         for side, _, groups in action_batch.blocks:
             space = side.action_space
             for policy, rows in groups:
-                if policy.kind is PolicyKind.CALLER:
+                if policy.traits.actor == "caller":
                     continue
                 for row in range(rows.start, rows.stop):
                     slot, seat = action_batch.slot[row], action_batch.seat[row]

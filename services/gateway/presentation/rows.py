@@ -50,7 +50,7 @@ def columns(
         "winner": [None if won == NO_WINNER else won for won in episodes.winner[own].tolist()],
     }
     kept = {}
-    for metric in kept_metrics(plan.metrics, plan.spec.builtin):
+    for metric in kept_metrics(plan.metrics, plan.spec.trusted):
         if metric in plan.metrics or metric.name in (*metrics, *episodes.metrics):
             absent = np.full(episodes.returns.shape, np.nan)
             values = metric.filled(episodes.metrics.get(metric.name, absent)[own])

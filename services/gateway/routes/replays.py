@@ -20,7 +20,6 @@ from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import Outcomes
 from scrimmage.shared.contracts.messages.calls import RenderedEpisode, RenderEpisode
-from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.requests.parents import ParentRequest
 from scrimmage.shared.contracts.requests.replays import ReplayOptions, ReplayOrder
 from scrimmage.shared.contracts.results.runs import ReplayDocument
@@ -130,7 +129,7 @@ async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, Re
     """Ask a worker that has the episode's bots, and prefer one with its version and its code."""
     plan = order.plan
     for policy in plan.policies:  # A worker may still have a deleted one in its cache.
-        if policy.kind is PolicyKind.NETWORK and not await gateway.policies.has(policy.id):
+        if policy.traits.stored and not await gateway.policies.has(policy.id):
             message = f"Policy {policy.id} was deleted. Store it again to replay its episodes."
             raise ScrimmageError("policy_deleted", message, 410)
     if plan.uses_networks:

@@ -104,7 +104,7 @@ def decode(data: bytes, start: int = 0, stop: int = 2**63 - 1) -> list[bytes]:
 def _optional_fields(plan: Plan) -> Iterator[tuple[FieldPath, int, type]]:
     """The arrays of `Episodes` that one batch of a job may have, and another may lack."""
     positions = len(plan.spec.sides)
-    for metric in kept_metrics(plan.metrics, plan.spec.builtin):
+    for metric in kept_metrics(plan.metrics, plan.spec.trusted):
         yield ("metrics", metric.name), positions, np.float64
     for count in Count:
         yield ("counts", count.key), positions, np.int64

@@ -70,7 +70,7 @@ class _Sample:
 class MetricTally:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._kept = {m.name: m for m in kept_metrics(plan.metrics, plan.spec.builtin)}
+        self._kept = {m.name: m for m in kept_metrics(plan.metrics, plan.spec.trusted)}
         self._episodes = 0
         self._fresh = len(plan.players)
         """Episodes of a race's winner on fresh seeds count under its number plus this."""

@@ -61,7 +61,7 @@ class RankingJudge(Judge):
         self._summary: RankingSummary | None = None
 
     def default_budget(self, players: int) -> int:
-        factor = _QUICK_BUDGET_FACTOR if self.plan.quick else _BUDGET_FACTOR
+        factor = _QUICK_BUDGET_FACTOR if self.plan.step_cost == "compiled" else _BUDGET_FACTOR
         return factor * players * max(elo.games_for(self.precision) // 2, 64)
 
     @cached_property

@@ -68,8 +68,8 @@ def parse_objective(
     return metrics, Objective(name=by, lower_is_better=lower_is_better)
 
 
-def kept_metrics(asked: tuple[Metric, ...], builtin: bool) -> tuple[Metric, ...]:
+def kept_metrics(asked: tuple[Metric, ...], trusted: bool) -> tuple[Metric, ...]:
     """The columns of `Outcomes.metrics`: those asked for, and `success` where there may be one."""
-    if builtin or any(metric.name == SUCCESS for metric in asked):
+    if trusted or any(metric.name == SUCCESS for metric in asked):
         return asked
     return (*asked, Metric(name=SUCCESS, key=SUCCESS_KEY))

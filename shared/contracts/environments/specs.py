@@ -1,7 +1,7 @@
 """What every service may know about an environment: how it is named, and its description."""
 
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import (
@@ -11,8 +11,10 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     WithJsonSchema,
+    model_validator,
 )
 
+from scrimmage.shared.contracts import migrations
 from scrimmage.shared.contracts.environments.spaces import Space
 
 
@@ -36,6 +38,13 @@ DEFAULT_MAX_STEPS = 10_000
 """Where an episode is truncated if neither the environment nor the request sets a limit."""
 StepLimit = Annotated[int, AfterValidator(lambda steps: min(steps, 2**31 - 1))]
 """Lengths are counted in 32 bits, and some environments write "no limit" as a huge number."""
+StepCost = Literal["compiled", "cheap", "costly"]
+"""What one slot's step costs. Batches, shards and budgets are sized by it.
+
+- `compiled`: about a microsecond, since one compiled call steps the whole batch.
+- `cheap`: a few microseconds of Python, so that large batches and shards still pay.
+- `costly`: more than that, or unknown.
+"""
 
 
 class Record(BaseModel):
@@ -106,8 +115,13 @@ class EnvSpec(Record):
     """False only where it is known that the actions alone decide an episode."""
     deterministic: bool = True
     """Whether a seed and the actions always give the same episode, so that it can be replayed."""
-    builtin: bool = False
-    """Whether it is a built-in compiled game, which is trusted and suits very large batches."""
+    trusted: bool = False
+    """Whether it is Scrimmage's own code, which may run in a worker and cannot change unseen."""
+    step_cost: StepCost = "costly"
+    waits: bool = False
+    """Whether its calls wait on I/O, so that they must be made from a thread."""
+    copyable: bool = False
+    """Whether a slot's state can be copied and played on, which a search needs."""
     return_bounds: tuple[float, float] | None = None
     least_return: float | None = None
     """A return that no episode falls below, where that is known although `return_bounds` is not."""
@@ -136,6 +150,12 @@ class EnvSpec(Record):
     action_names: tuple[str, ...] = ()
     action_field: str | None = None
     """If set, OpenEnv's clients name an action in this field, and get observations by name."""
+
+    _migrate = model_validator(mode="before")(migrations.add_capabilities)
+
+    @property
+    def builtin(self) -> bool:
+        return self.trusted
 
     def __hash__(self) -> int:
         return hash((self.id, self.version, self.sides))

@@ -8,15 +8,12 @@ from pydantic import Field, computed_field, model_validator
 from scrimmage.shared.contracts import migrations
 from scrimmage.shared.contracts.arguments import name_of
 from scrimmage.shared.contracts.environments.metrics import RETURN, SUCCESS, Metric, Objective
-from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Record
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Record, StepCost
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.policies.names import TRAITS, PolicyKind, Traits, bot_fields
 from scrimmage.shared.limits import RATE, Limits
 from scrimmage.shared.wording import listed
-
-LIGHT_SLOTS = 512
-"""An environment whose `max_slots` is at least this is taken to have cheap steps."""
 
 
 class Policy(Record):
@@ -211,7 +208,7 @@ class Plan(Record):
     def bots(self) -> set[str]:
         """The bots that the environment must bring, named as in `EnvSpec.bots`."""
         bots = (policy for policy in self.policies if policy.traits.actor == "bot")
-        return {"mcts" if policy.simulations else name_of(policy.id) for policy in bots}
+        return {"mcts" if policy.traits.searches else name_of(policy.id) for policy in bots}
 
     @property
     def code(self) -> dict[str, str]:
@@ -223,7 +220,7 @@ class Plan(Record):
     @property
     def workspaces(self) -> set[str]:
         """Whose workers may play it, with "" for those of no command. If empty, anyone's may."""
-        names = self.bots & self.code.keys() or ([] if self.spec.builtin else [self.spec.id])
+        names = self.bots & self.code.keys() or ([] if self.spec.trusted else [self.spec.id])
         return {self.spec.workspaces.get(name, "") for name in names}
 
     @property
@@ -233,10 +230,14 @@ class Plan(Record):
 
     @property
     def quick(self) -> bool:
-        """Whether a step costs about a microsecond, with no search, model or foreign code."""
-        return self.spec.builtin and not any(policy.traits.slow for policy in self.policies)
+        return self.step_cost == "compiled"
 
     @property
     def light(self) -> bool:
-        """Whether its steps are foreign code, but so cheap that large batches and shards pay."""
-        return (self.spec.max_slots or 0) >= LIGHT_SLOTS and not (self.bots or self.uses_models)
+        return self.step_cost == "cheap"
+
+    @property
+    def step_cost(self) -> StepCost:
+        """What a step costs in the environment, together with the choice of its actions."""
+        has_slow_policy = any(policy.traits.slow for policy in self.policies)
+        return "costly" if has_slow_policy else self.spec.step_cost

@@ -94,7 +94,7 @@ def are_repeated(plan: Plan, episodes: Episodes, rows: NDArray[np.int64], again:
         and stored_reasons == [again.reasons[code] for code in again.reason]
     )
     missing = np.full(episodes.sides.shape, np.nan)
-    for index, metric in enumerate(kept_metrics(plan.metrics, plan.spec.builtin)):
+    for index, metric in enumerate(kept_metrics(plan.metrics, plan.spec.trusted)):
         by_side = missing[rows] if again.metrics is None else again.metrics[:, :, index]
         stored = episodes.metrics.get(metric.name, missing)[rows]
         if not np.array_equal(stored, np.take_along_axis(by_side, sides, axis=1), equal_nan=True):

@@ -38,6 +38,8 @@ class Traits(NamedTuple):
     """Whether a paid server answers for them. Answers cannot be computed again, and are logged."""
     slow: bool = False
     """Whether an action may cost far more than a step of a compiled game."""
+    searches: bool = False
+    """Whether they play out copies of the environment's state."""
     takes_arguments: bool = False
     """Whether their names may end in arguments, as in `bot:NAME(K=V)`."""
     on_illegal: Literal["fail", "forfeit"] = "fail"
@@ -51,7 +53,7 @@ TRAITS = {
     PolicyKind.RANDOM: Traits("random", pure=True),
     PolicyKind.BUILTIN_BOT: Traits("bot", pure=True),
     PolicyKind.PLUGIN_BOT: Traits("bot", foreign=True, slow=True, takes_arguments=True),
-    PolicyKind.SEARCH: Traits("bot", pure=True, slow=True),
+    PolicyKind.SEARCH: Traits("bot", pure=True, slow=True, searches=True),
     PolicyKind.LANGUAGE_MODEL: Traits(
         "model", logged=True, slow=True, takes_arguments=True, on_illegal="forfeit"
     ),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from scrimmage.shared.contracts.policies.names import PolicyKind, parse_name
+from scrimmage.shared.contracts.policies.names import parse_name
 
 RUN_EPISODES = 20
 PRECISION_EPISODES = 200
@@ -18,4 +18,4 @@ def names_a_model(entrants: Iterable[Any]) -> bool:
     """`entrants` are a request's: each a name, or an `Entrant` with a name or a pool."""
     given = [getattr(entrant, "policy", entrant) for entrant in entrants]
     names = (name for each in given for name in ([each] if isinstance(each, str) else each))
-    return any(parse_name(name).kind is PolicyKind.LANGUAGE_MODEL for name in names)
+    return any(parse_name(name).traits.logged for name in names)

@@ -16,7 +16,6 @@ from scrimmage.shared.contracts.jobs.documents import job_document
 from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus, Round
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.archive import JobFiles
-from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.requests.parents import ParentRequest
 from scrimmage.shared.contracts.requests.runs import JobRequest
 from scrimmage.shared.contracts.results.runs import JobListing
@@ -281,7 +280,7 @@ class JobStore:
         if rounds and whole.episodes_done and (plan := whole.plan):
             players = {p for data in rounds for p in wire.load(Round, data).pairings.flat}
             used = (plan.policies[i] for player in players for i in plan.players[player].policies)
-            ids = sorted({policy.id for policy in used if policy.kind is PolicyKind.NETWORK})
+            ids = sorted({policy.id for policy in used if policy.traits.stored})
         if job.finished:
             await self.remember(job, "played", " ".join(ids))
         return ids

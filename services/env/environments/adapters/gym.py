@@ -80,7 +80,7 @@ def find(name: str, choice: EnvChoice) -> EnvFactory | None:
     facts |= {"simulator": gym_registry.simulator(found)}
     facts |= {"deterministic": not found.nondeterministic}
     if _CHEAP in origin:
-        facts["max_slots"] = 1024
+        facts |= {"step_cost": "cheap", "max_slots": 1024}
     sample = build()
     facts["least_return"] = gym_registry.least_return(found, choice, _limits(sample)["max_steps"])
     return adapt(sample, build, choice, facts, known=origin.startswith(_WITHOUT_HABITS))

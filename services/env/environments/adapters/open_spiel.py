@@ -74,7 +74,9 @@ def _describe(env_id: str, game: Any) -> EnvSpec:
             for player in range(game.num_players())
         ),
         max_steps=max(game.max_game_length(), 1),
-        max_slots=1024,  # States are small and steps cheap, so large batches pay.
+        max_slots=1024,
+        step_cost="cheap",
+        copyable=not sampled,  # A copy would share the generator of a game that draws for itself.
         masked=True,
         uses_seed=kind.chance_mode != Type.ChanceMode.DETERMINISTIC,
         deterministic=not sampled or _is_reseeded(game),

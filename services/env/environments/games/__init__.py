@@ -25,7 +25,8 @@ def entries() -> list[EnvEntry]:
 def describe(choice: EnvChoice) -> EnvSpec:
     """Check the choice's task and arguments, and describe the game. Nothing is compiled."""
     game = _load(choice.id)
-    return game.describe(**game.settings(choice)).model_copy(update={"builtin": True})
+    capabilities = {"trusted": True, "step_cost": "compiled", "copyable": True}
+    return game.describe(**game.settings(choice)).model_copy(update=capabilities)
 
 
 def make(choice: EnvChoice, slots: int) -> Environment:

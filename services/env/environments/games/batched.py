@@ -22,7 +22,6 @@ from scrimmage.services.env.environments.games.compiling import compiled_for
 from scrimmage.services.env.environments.games.game import GameRules, Row, State
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.jobs.plans import Policy
-from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.rng import fold
 
 
@@ -116,7 +115,7 @@ class BatchedGame(Environment):
         self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
     ) -> NDArray[Any]:
         policy = Policy.bot(bot)
-        searches = policy.kind is PolicyKind.SEARCH
+        searches = policy.traits.searches
         if ("mcts" if searches else bot) not in self.spec.bots:
             raise NotImplementedError(bot)
         slots, keys = _plain(slots, np.int64), _plain(keys, np.uint64)

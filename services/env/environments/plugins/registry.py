@@ -43,6 +43,8 @@ CODE: dict[str, str] = {}
 """The digest of the plug-in behind each `gym:ID` and `wrap:NAME` that one registered."""
 _code = ""
 """The digest of the plug-in that is being loaded."""
+_CHEAP_SLOTS = 512
+"""A plug-in that allows batches of this many copies is taken to have cheap steps."""
 
 
 def environment(
@@ -75,6 +77,8 @@ def environment(
     listed = {"tasks": tuple(tasks), "events": tuple(events)}
     facts |= {key: value for key, value in listed.items() if value}
     facts["deterministic"] = deterministic
+    if (max_slots or 0) >= _CHEAP_SLOTS:
+        facts["step_cost"] = "cheap"
     groups = {k: list(v) for k, v in sides.items()} if isinstance(sides, Mapping) else sides
 
     def register(factory: Factory) -> Factory:

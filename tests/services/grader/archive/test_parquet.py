@@ -56,7 +56,7 @@ def test_the_file_has_a_row_for_each_episode():
 
 
 def test_a_folder_has_the_columns_that_first_appear_in_a_later_file(tmp_path):
-    spec = SimpleNamespace(builtin=False, sides=["agent"])
+    spec = SimpleNamespace(trusted=False, sides=["agent"])
     plan = SimpleNamespace(metrics=parse_metrics(["hits"]), spec=spec)
     early = {"start": 0, "length": np.array([7]), "returns": np.ones((1, 1))}
     late = early | {"start": 1, "counts": {"illegal_actions": np.array([[2]])}}

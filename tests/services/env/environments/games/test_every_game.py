@@ -49,7 +49,7 @@ def test_episodes_keep_to_the_spec(game):
         assert ((low <= turn.observations) & (turn.observations <= high)).all()
         assert {event["type"] for event in table.env.events(0)} <= set(spec.events)
     ended = outcomes(table)
-    assert spec.builtin
+    assert spec.trusted
     assert (
         spec.return_bounds[0] <= ended.returns.min() <= ended.returns.max() <= spec.return_bounds[1]
     )
