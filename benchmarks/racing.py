@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from benchmarks import pools
+from benchmarks.mean_intervals import RANDOM_EPISODES
 from benchmarks.simulated import Simulator, make_plan, play
 from scrimmage.services.grader.judges.ranking import RankingJudge
 from scrimmage.services.grader.judges.rating_race import RatingRaceJudge
@@ -25,7 +26,6 @@ Floats = NDArray[np.float64]
 
 TRIALS = int(os.environ.get("BENCH_TRIALS", "1000"))
 RACE = Roster(race=True)
-RANDOM_EPISODES = 32
 
 
 def resampled(returns: Floats, seed: int) -> Simulator:

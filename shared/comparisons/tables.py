@@ -75,8 +75,11 @@ def _sweep_records(result: Any) -> Iterator[dict[str, Any]]:
     for point, player in played:
         own = {"policy": player["policy"], "run": point["run"]}
         own |= _spread("mean_return", field_cell(player, "mean_return"))
+        own["return_floor"] = player.get("return_floor")
         for name in metrics:
             own |= _spread(name, metric_cell(player, name))
+            grade = player["metrics"].get(name, {})
+            own |= {f"{name}_{limit}": grade.get(limit) for limit in ("floor", "ceiling")}
         settings = {}
         for key, value in point["settings"].items():
             heading = f"env_args.{key}" if key in own else key

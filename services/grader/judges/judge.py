@@ -14,8 +14,8 @@ STOPPED_ERROR = 0.01
 """A race stops a player when it looks bad, which makes a 95% interval miss too often. An interval
 that is computed for this error still holds 95% of the time."""
 NO_FLOOR = (
-    "Random play failed here or took too long, so the floor of the interval is a guess from these "
-    "episodes alone. Give the least and greatest return, with `bounds=LOW HIGH`."
+    "Random play failed here, took too long or was not tried, so the floor of the interval is a "
+    "guess from these episodes alone. Give the least and greatest return, with `bounds=LOW HIGH`."
 )
 
 

@@ -16,6 +16,7 @@ def test_a_run_without_a_failure_allows_for_one_like_random_play(client, cli):
 def test_the_floor_follows_the_arguments_and_gives_way_to_bounds(client):
     sweep = client.sweep("descent", "bot:stairs", {"fall": [-20, 70]}, episodes=4)
     assert [point.players[0].return_floor for point in sweep.points] == [-20, 70]
+    assert sweep.to_pandas()["return_floor"].tolist() == [-20, 70]
     bounded = client.run("descent", "bot:stairs", episodes=4, bounds=(-300, 500))
     assert bounded.players[0].return_floor == -300
 
