@@ -4,6 +4,7 @@ A batch has one actor of each class in `ACTORS`, and `Traits.actor` says which o
 An actor gets the rows of all its policies at once, so that networks can share a forward pass.
 """
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -85,7 +86,8 @@ class ActorContext(Protocol):
 
 class Actor(ABC):
     def __init__(self, context: ActorContext) -> None:
-        self.context = context
+        # The context owns its actors. A cycle would keep a finished batch's large arrays alive.
+        self.context: ActorContext = weakref.proxy(context)
         self.batch = context.batch
 
     @abstractmethod
