@@ -27,6 +27,7 @@ Activation = Literal[
     "softplus", "softsign", "relu6", "hardtanh", "hardswish", "hardsigmoid", "logsigmoid",
     "tanhshrink", "softshrink", "hardshrink", "identity",
 ]  # fmt: skip
+HiddenActivation = Literal["tanh", "relu"]
 FirstAction = Literal["zero", "start"]
 Squash = Literal["clip", "tanh", "rescale", "none"]
 
@@ -63,6 +64,7 @@ def declared(options: type) -> dict[str, tuple[Any, Option]]:
 
 _play = partial(Option, panel="Play")
 _league = partial(Option, panel="League")
+_training = partial(Option, panel="Training")
 _reading = partial(Option, panel="Checkpoints")
 _NAME: dict[str, Any] = {"min_length": 1, "max_length": MAX_NAME}
 _LABEL: dict[str, Any] = {"min_length": 1, "max_length": 200}
@@ -76,7 +78,12 @@ class EnvOptions(TypedDict, total=False):
     task: Annotated[str | None, _play("One of the environment's tasks.", **_NAME)]
     env_args: Annotated[
         Mapping[str, Any],
-        _play("Arguments of the environment.", {}, flags=["--env-arg"], metavar="K=V"),
+        _play(
+            "Arguments of the environment. Each value is JSON or text.",
+            {},
+            flags=["--env-arg"],
+            metavar="K=V",
+        ),
     ]
     wrap: Annotated[
         str | Sequence[str] | None,
@@ -88,13 +95,16 @@ class EnvOptions(TypedDict, total=False):
     ]
 
 
-class PlayOptions(TypedDict, total=False):
-    """How episodes are played, in jobs, live sessions and training alike."""
-
+class ActionOptions(TypedDict, total=False):
     actions: Annotated[
         Literal["greedy", "sample"] | None,
         _play("By default greedy with one side, and sampled with more."),
     ]
+
+
+class PlayOptions(ActionOptions, total=False):
+    """How episodes are played, in jobs, live sessions and training alike."""
+
     max_steps: Annotated[int | None, _play("Truncate episodes here.", ge=1, **_INT32)]
     masks: Annotated[
         Literal["auto", "on", "off"],
@@ -365,6 +375,44 @@ class ComparisonOptions(TypedDict, total=False):
     ]
 
 
+class TrainingOptions(TypedDict, total=False):
+    """What every method of training takes."""
+
+    target: Annotated[float | None, _training("Stop at this mean return, once it is confirmed.")]
+    budget: Annotated[
+        int, _training("The most episodes, with confirmations.", 200_000, ge=1, **_INT32)
+    ]
+    trials: Annotated[
+        int,
+        _training("Episodes for each candidate. REINFORCE plays 64 an update.", 8, ge=1, **_INT32),
+    ]
+    confirmations: Annotated[
+        int, _training("Fresh episodes that measure a candidate again.", 200, ge=10, lt=2**31)
+    ]
+    hidden: Annotated[Sequence[int], _training("The width of each hidden layer.", [])]
+    hidden_activation: Annotated[HiddenActivation, _training("After each hidden layer.", "tanh")]
+    side: Annotated[int, _training("The side to learn, if sides do not rotate.", 0, ge=0)]
+    fixed_sides: Annotated[bool, _training("Do not rotate the sides.", False)]
+
+
+class SearchOptions(TypedDict, total=False):
+    population: Annotated[
+        int, _training("Searches: candidates a generation; 128 in hill climbing.", 512, ge=1)
+    ]
+    mean: Annotated[float, _training("Searches: the mean of the random draws.", 0.0)]
+    std: Annotated[
+        float, _training("Searches: their standard deviation; 0.5 in hill climbing.", 1.0, gt=0)
+    ]
+
+
+class ReinforceOptions(TypedDict, total=False):
+    learning_rate: Annotated[float, _training("REINFORCE: Adam's step size.", 0.2, gt=0)]
+    horizon: Annotated[
+        int | None, _training("REINFORCE: the steps of a training episode.", ge=1, **_INT32)
+    ]
+    discount: Annotated[float, _training("REINFORCE: of the return-to-go.", 0.99, ge=0, le=1)]
+
+
 class CheckpointOptions(TypedDict, total=False):
     """What a user says about a checkpoint that the file cannot say itself."""
 
@@ -470,7 +518,19 @@ class ReadingKeywords(CheckpointOptions, OriginOptions, SourceOptions):
     pass
 
 
-class PlayKeywords(ReadingKeywords, EnvOptions, SeedOptions, PlayOptions):
+class PlayKeywords(EnvOptions, SeedOptions, PlayOptions, ReadingKeywords):
+    pass
+
+
+class LeagueKeywords(EnvOptions, PlayOptions, OpeningOptions):
+    pass
+
+
+class ExploitKeywords(EnvOptions, ActionOptions, ReadingKeywords):
+    pass
+
+
+class TrainKeywords(TrainingOptions, SearchOptions, ReinforceOptions, PlayKeywords):
     pass
 
 

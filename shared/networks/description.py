@@ -140,12 +140,14 @@ def write_mlp(
     action_space: Space | None = None,
     algorithm: str = "MLP",
     step: int | None = None,
+    wrap: str | None = None,
 ) -> bytes:
     """A policy file for `(weight [outputs, inputs], bias [outputs])` pairs.
 
     `activation` comes between the layers. The last gives logits, or a Box's actions: with
     `log_std`, the means of a Gaussian. With `max_action`, a tanh times that number follows the
-    last layer. Observations are flattened, with discrete parts one-hot.
+    last layer. Observations are flattened, with discrete parts one-hot. `wrap` names the wrappers
+    of training, in which the policy then plays by default.
     """
     weights = Weights()
     described = []
@@ -167,6 +169,7 @@ def write_mlp(
         outputs=len(weights.tensors[f"{last.name}.bias"]),
         squash=squash,
         action_space=action_space,
+        wrap=wrap,
     )
     origin = Origin(algorithm=algorithm, step=step)
     return NetworkFile(description, weights.tensors, origin).to_bytes()

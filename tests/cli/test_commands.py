@@ -69,7 +69,7 @@ def test_ctrl_c_cancels_the_run_and_leaves_no_process(tmp_path):
     command = subprocess.Popen([*COMMAND, *arguments, f"--data={tmp_path}"], stderr=subprocess.PIPE)
     until((tmp_path / "running").exists)
     with scrimmage.connect(data=tmp_path) as guest:
-        until(guest.runs)
+        until(guest.jobs)
         family = psutil.Process(command.pid).children(recursive=True)
     assert len(family) >= 6
     command.send_signal(signal.SIGINT)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from scrimmage.shared.contracts.environments.specs import Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.jobs.plans import Plan, Policy
+from scrimmage.shared.contracts.options import HiddenActivation
 from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.policies.networks import Description, Input, Misfit, flat_size
 from scrimmage.shared.contracts.requests.runs import (
@@ -33,7 +34,6 @@ MAX_CANDIDATES = 100_000
 
 Hidden = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(max_length=8)]
 WeightRow = Annotated[list[float], Field(fail_fast=True)]
-HiddenActivation = Literal["tanh", "relu"]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ ALTERNATE = "alternate"
 class SessionRequest(PlayRequest):
     """One or many live environments, in which the client plays one side."""
 
-    seed: EnvSeed | None = None  # type: ignore[assignment]
+    seed: EnvSeed | None = None
     """For the first reset, if that has none. By default, a random one."""
     opponent: Name | Entrant | None = None
     """Plays every other side: a policy, a pool or `league:NAME`. By default, `random`."""

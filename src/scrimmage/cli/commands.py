@@ -4,11 +4,12 @@ import dataclasses
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, is_typeddict
 
 import typer
 from typer.core import TyperGroup
 
+from scrimmage.cli.flags import Flag, flags_of
 from scrimmage.cli.output import error_text, print_json, warn
 from scrimmage.shared.contracts.errors import ScrimmageError
 
@@ -16,23 +17,37 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Make a typer command. A parameter whose type is a dataclass stands for all of its fields."""
-    groups: dict[str, Any] = {}
-    parameters = []
-    for parameter in inspect.signature(function).parameters.values():
+    """Make a typer command, whose parameters may be groups of flags.
+
+    A parameter whose type is a dataclass stands for all of its fields. One whose type is a
+    TypedDict of options stands for their flags, and receives those that were given. The command's
+    own parameter replaces an option of the same name.
+    """
+    signature = inspect.signature(function).parameters
+    dataclass_groups: dict[str, Any] = {}
+    option_groups: dict[str, list[Flag]] = {}
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in signature.items():
         if dataclasses.is_dataclass(parameter.annotation):
-            groups[parameter.name] = parameter.annotation
+            dataclass_groups[name] = parameter.annotation
+        elif is_typeddict(parameter.annotation):
+            flags = flags_of(parameter.annotation)
+            option_groups[name] = [flag for flag in flags if flag.name not in signature]
         else:
             parameters.append(parameter)
-    for group in groups.values():
+    for flags in option_groups.values():
+        parameters += [flag.parameter for flag in flags]
+    for group in dataclass_groups.values():
         parameters += inspect.signature(group).parameters.values()
 
     @wraps(function)
     def run(**given: Any) -> None:
         as_json = given.get("json", False)
-        for name, group in groups.items():
+        for name, group in dataclass_groups.items():
             given[name] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
         try:
+            for name, flags in option_groups.items():
+                given[name] = _take_options(flags, given)
             function(**given)
         except ScrimmageError as error:
             if as_json:
@@ -48,6 +63,16 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _take_options(flags: list[Flag], given: dict[str, Any]) -> dict[str, Any]:
+    """Remove `flags` from `given`, and return the options that the user set with them."""
+    options = {}
+    for flag in flags:
+        value = given.pop(flag.name)
+        if value is not None:
+            options[flag.name] = flag.value(value)
+    return options
 
 
 class _ListsByDefault(TyperGroup):

@@ -2,28 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
 
 from scrimmage.cli.commands import FAILED, command, resource
-from scrimmage.cli.options import EnvArgument, EnvOptions, Plugins, Where, option
+from scrimmage.cli.options import EnvArgument, Plugins, Where, option
 from scrimmage.cli.output import print_json, print_table, say, with_flags
-from scrimmage.cli.reading import WRAP_HELP
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.options import EnvOptions
 
 app = resource("List, describe and check environments.")
-
-
-@dataclass
-class Choice(EnvOptions):
-    wrap: Annotated[
-        list[str] | None, option(WRAP_HELP, panel="Play", metavar="NAME[(K=V,...)]")
-    ] = None
-
-    def fields(self) -> dict[str, Any]:
-        return super().fields() | {"wrap": ",".join(self.wrap or ()) or None}
 
 
 @app.command("list")
@@ -46,12 +35,12 @@ def list_(
 
 @app.command()
 @command
-def show(env: EnvArgument, choice: Choice, where: Where) -> None:
+def show(env: EnvArgument, variant: EnvOptions, where: Where) -> None:
     """Describe an environment: its sides, spaces, limits and bots."""
     from scrimmage.shared.contracts.environments.spaces import Space
 
     with where.connect() as client:
-        spec = client.env(env, **choice.fields())
+        spec = client.env(env, **variant)
     if where.json:
         print_json(spec)
         return
@@ -72,7 +61,7 @@ def show(env: EnvArgument, choice: Choice, where: Where) -> None:
 @command
 def check(
     env: EnvArgument,
-    choice: Choice,
+    variant: EnvOptions,
     plugin: Plugins = None,
     episodes: Annotated[int, option("How many to play for each check.", min=1)] = 8,
     max_steps: Annotated[int, option("Cut each episode off here.", min=1)] = 300,
@@ -88,12 +77,12 @@ def check(
     from scrimmage.shared.contracts.environments.specs import EnvChoice
     from scrimmage.shared.contracts.environments.wrappers import parse_wrappers, wrap_text
 
-    fields = choice.fields()
     try:
-        wrap = wrap_text(parse_wrappers(fields.pop("wrap")))
+        wrap = wrap_text(parse_wrappers(",".join(variant.get("wrap") or ())))
     except ValueError as error:
         raise ScrimmageError("bad_option", f"--wrap: {error}.") from None
-    wanted = EnvChoice(id=env, args=fields.pop("env_args"), wrap=wrap, episodic_life=True, **fields)
+    args = dict(variant.get("env_args", {}))
+    wanted = EnvChoice(id=env, task=variant.get("task"), args=args, wrap=wrap, episodic_life=True)
     with closing(Catalog(plugin or ())) as catalog:
         catalog.load()
         report = check(catalog, wanted, episodes, max_steps, seed)

@@ -10,8 +10,8 @@ from scrimmage.cli import deletions
 from scrimmage.cli.commands import command, resource
 from scrimmage.cli.options import Where, check_output, option
 from scrimmage.cli.output import print_json, print_table, say, with_flags
-from scrimmage.cli.reading import Reading
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.options import ReadingKeywords
 
 app = resource("List, add, show, export and delete stored policies.")
 
@@ -39,13 +39,13 @@ def list_(where: Where) -> None:
 @command
 def add(
     file: Annotated[Path, typer.Argument(help="A checkpoint.")],
-    reading: Reading,
+    reading: ReadingKeywords,
     where: Where,
     name: Annotated[str | None, option("A name to ask for it by.")] = None,
 ) -> None:
     """Store a checkpoint."""
     with where.connect() as client:
-        policy = client.upload(file, name, **reading.fields())
+        policy = client.upload(file, name, **reading)
     if where.json:
         print_json(policy)
     else:
@@ -54,7 +54,7 @@ def add(
 
 @app.command()
 @command
-def show(policy: PolicyArgument, reading: Reading, where: Where) -> None:
+def show(policy: PolicyArgument, reading: ReadingKeywords, where: Where) -> None:
     """Tell what was understood of a policy. A file is stored on the way."""
     with where.connect() as client:
         found = _stored(client, policy, reading)
@@ -71,7 +71,7 @@ def show(policy: PolicyArgument, reading: Reading, where: Where) -> None:
 def export(
     policy: PolicyArgument,
     out: Annotated[Path, option("The file to write, such as policy.safetensors.")],
-    reading: Reading,
+    reading: ReadingKeywords,
     where: Where,
 ) -> None:
     """Write a policy, with its statistics and wrappers, as one safetensors file."""
@@ -91,9 +91,9 @@ app.command()(command(deletions.delete))
 app.command()(command(deletions.prune))
 
 
-def _stored(client: Any, policy: str, reading: Reading) -> Any:
-    if os.path.lexists(policy) or policy.startswith("hf:") or reading.fields():
-        return client.upload(policy, **reading.fields())
+def _stored(client: Any, policy: str, reading: ReadingKeywords) -> Any:
+    if os.path.lexists(policy) or policy.startswith("hf:") or reading:
+        return client.upload(policy, **reading)
     return client.policy(policy)
 
 

@@ -9,10 +9,7 @@ import typer
 
 from scrimmage.cli.commands import FAILED
 from scrimmage.cli.options import (
-    By,
     EnvArgument,
-    Fresh,
-    JobOptions,
     Trackers,
     Where,
     check_output,
@@ -21,29 +18,15 @@ from scrimmage.cli.options import (
 from scrimmage.cli.output import print_link, progress_bar, warn
 from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.printers import print_arrivals, print_result, progress_note
-from scrimmage.cli.reading import Reading
 from scrimmage.cli.run import POLICY_HELP
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.options import RankKeywords
 
 if TYPE_CHECKING:
     from scrimmage.client.blocking import Client
     from scrimmage.client.exploits import Exploitability
     from scrimmage.client.rankings import Ranking
     from scrimmage.client.trackers import Tracker
-
-MaxGames = Annotated[int | None, option("The most games to play.", min=2)]
-
-
-def _league(help_: str, *names: str, **settings: Any) -> Any:
-    return option(help_, *names, panel="League", **settings)
-
-
-@dataclass
-class LeagueOptions:
-    league: Annotated[str | None, _league("Add them to this league.", metavar="NAME")] = None
-    opponents: Annotated[int | None, _league("For each newcomer; 8 by default.", min=1)] = None
-    games: Annotated[int | None, _league("For each newcomer; 128 by default.", min=2)] = None
-    k: Annotated[float | None, _league("Of the online Elo; 24 by default.", "--k")] = None
 
 
 @dataclass
@@ -64,12 +47,9 @@ class Files:
 
 def rank(
     env: EnvArgument,
-    job: JobOptions,
-    joining: LeagueOptions,
-    by: By,
+    options: RankKeywords,
     files: Files,
     trackers: Trackers,
-    reading: Reading,
     where: Where,
     policies: Annotated[
         list[str] | None, typer.Argument(help=f"Folders, or policies. {POLICY_HELP}")
@@ -78,44 +58,23 @@ def rank(
         list[str] | None,
         option("A folder or policy that keeps this side. Repeat it.", metavar="SIDE=POLICY"),
     ] = None,
-    best: Annotated[
-        bool,
-        option(
-            "Only find the best, and stop playing those who cannot be. The default with one side, "
-            "unless --precision, --episodes or --watch is given.",
-            "--best",
-        ),
-    ] = False,
-    precision: Annotated[
-        float | None, option("Half the interval: 25 Elo by default. With one side, in return.")
-    ] = None,
-    max_games: MaxGames = None,
-    episodes: Annotated[
-        int | None, option("A fixed budget, for each policy.", "--episodes", "-n", min=2)
-    ] = None,
-    fresh: Fresh = False,
-    anchor: Annotated[
-        str | None, option("Who is rated 1000: by default random, else the mean.", metavar="POLICY")
-    ] = None,
     watch: Annotated[bool, option("Rate checkpoints as they are written.", "--watch")] = False,
 ) -> None:
     """Rank checkpoints with 95% intervals, and say which cannot be told from the best."""
     files.check()
-    if not joining.league and any(vars(joining).values()):
+    if "league" not in options and options.keys() & {"opponents", "games", "k"}:
         message = "--opponents, --games and --k are for a league. Add --league NAME."
         raise ScrimmageError("bad_option", message)
-    options = job.fields() | reading.fields() | vars(joining) | vars(by)
-    options |= {"episodes": episodes, "fresh": fresh, "best": best or None}
-    options |= {"precision": precision, "max_games": max_games, "anchor": anchor}
-    options["sides"], policies = _sides(side or []), policies or []
+    sides = _sides(side or [])
+    policies = policies or []
     if not policies and not side:
         raise ScrimmageError("bad_option", "Name the folders or policies to rank.")
     with trackers.open() as tracker, where.connect() as client:
         if watch:
-            result = _watch(client, env, policies, options, files, tracker)
+            result = _watch(client, env, policies, {"sides": sides, **options}, files, tracker)
         else:
             with progress_bar(client, progress_note) as progress:
-                result = client.rank(env, policies, progress=progress, **options)
+                result = client.rank(env, policies, sides=sides, progress=progress, **options)
         trackers.log(tracker, result)
     print_result(result, where.json)
     files.write(result)

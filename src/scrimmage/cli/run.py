@@ -1,7 +1,7 @@
 """`scrimmage run`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,9 +10,6 @@ from scrimmage.cli.compare import TABLE_SUFFIXES, finish
 from scrimmage.cli.options import (
     ROW_SUFFIXES,
     EnvArgument,
-    Episodes,
-    Fresh,
-    JobOptions,
     Where,
     check_output,
     option,
@@ -24,9 +21,9 @@ from scrimmage.cli.output import (
 )
 from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.printers import print_result, progress_note
-from scrimmage.cli.reading import Reading
 from scrimmage.cli.replay import write_gif
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.options import ReuseOptions, RunKeywords
 
 POLICY_HELP = (
     "A checkpoint, a stored name or id, random, scripted, mcts:N, bot:NAME(K=V), llm:NAME(K=V) or "
@@ -37,19 +34,13 @@ POLICY_HELP = (
 def run(
     env: EnvArgument,
     policies: Annotated[list[str], typer.Argument(help=f"One for each side. {POLICY_HELP}")],
-    job: JobOptions,
-    reading: Reading,
+    options: RunKeywords,
+    reuse: ReuseOptions,
     where: Where,
-    episodes: Episodes = 100,
-    precision: Annotated[
-        float | None,
-        option("Play until half the interval is this. -n is then the limit, 100,000 by default."),
-    ] = None,
     sweep: Annotated[
         list[str] | None,
         option("Play each value of an argument; several give a grid.", metavar="KEY=V1,V2"),
     ] = None,
-    fresh: Fresh = False,
     out: Annotated[
         Path | None, option("Write the episodes: .jsonl, .csv or .parquet. Or a sweep's table.")
     ] = None,
@@ -61,25 +52,23 @@ def run(
 ) -> None:
     """Play episodes, and grade each policy with a 95% interval."""
     check_plot(plot)
-    if sweep or job.task == "all":
+    if sweep or options.get("task") == "all":
         if record or render:
             raise ScrimmageError("bad_option", "--record and --render take one run, not a sweep.")
         check_output(out, *TABLE_SUFFIXES)
-        fields = job.fields() | reading.fields()
-        fields.update(fresh=fresh, episodes=episodes, precision=precision)
-        fields.update(sweep=sweep_values(sweep or []))
+        grid = sweep_values(sweep or [])
+        fields: dict[str, Any] = {**options, **reuse}
         with where.connect() as client, progress_bar(client, progress_note) as progress:
-            swept = client.sweep(env, policies, progress=progress, **fields)
+            swept = client.sweep(env, policies, grid, progress=progress, **fields)
         finish(swept, where, [path for path in (out, plot) if path])
         return
     check_output(out, *ROW_SUFFIXES)
     check_output(record, ".npz")
     check_output(render, ".gif")
-    options = job.fields() | reading.fields()
-    options.update(record=bool(record), precision=precision)
+    options["record"] = bool(record)
     with where.connect() as client:
         with progress_bar(client) as progress:
-            result = client.run(env, policies, episodes=episodes, progress=progress, **options)
+            result = client.run(env, policies, progress=progress, **options)
         if out:
             client.save_episodes(result, out)
         if record:

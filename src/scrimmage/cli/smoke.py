@@ -6,18 +6,17 @@ from typing import Annotated
 import typer
 
 from scrimmage.cli.commands import FAILED
-from scrimmage.cli.options import EnvArgument, Play, Where, option
+from scrimmage.cli.options import EnvArgument, Where, option
 from scrimmage.cli.output import error_text
-from scrimmage.cli.reading import Reading
 from scrimmage.cli.run import POLICY_HELP
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.options import PlayKeywords
 
 
 def smoke(
     env: EnvArgument,
     opponent: Annotated[str, option(POLICY_HELP, metavar="POLICY")],
-    play: Play,
-    reading: Reading,
+    options: PlayKeywords,
     where: Where,
     steps: Annotated[int, option("How many moves the learner makes.", min=1)] = 400,
     max_turns: Annotated[int, option("Leave an episode at this turn.", min=1)] = 200,
@@ -30,7 +29,6 @@ def smoke(
     from scrimmage.client.live.audit import Audit
 
     try:
-        options = play.fields() | reading.fields()
         with where.connect() as client:
             verdict = client.smoke(
                 env, opponent, steps=steps, max_turns=max_turns, timeout=timeout, **options

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from scrimmage.client import candidates, comparisons, watching
 from scrimmage.client.comparisons import ComparisonResult, Sweep
@@ -19,6 +19,17 @@ from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.results import Rows, Run, RunFailed
 from scrimmage.client.uploads import Uploads, as_list, split_options
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
+from scrimmage.shared.contracts.options import (
+    CompareKeywords,
+    DuelKeywords,
+    EnvOptions,
+    LeagueKeywords,
+    RankKeywords,
+    ReadingKeywords,
+    RunKeywords,
+    SweepKeywords,
+    declared,
+)
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.ratings import LeagueListing
 from scrimmage.shared.contracts.results.runs import PopulationDocument
@@ -33,13 +44,6 @@ from scrimmage.shared.contracts.wire import jsonable
 Result = TypeVar("Result", bound=Document)
 
 
-class _Default(int):
-    """A default that is not sent, since the service lowers it where a language model plays."""
-
-
-_RUN_EPISODES = _Default(100)
-
-
 class ApiClient(Jobs):
     """The base of `AsyncClient`, which connects it."""
 
@@ -50,19 +54,17 @@ class ApiClient(Jobs):
         env: str,
         policies: Sequence[Any] | PathLike,
         *,
-        episodes: int = _RUN_EPISODES,
         wait: bool = True,
         progress: Progress | None = None,
         idempotency_key: str | None = None,
-        **options: Any,
+        **options: Unpack[RunKeywords],
     ) -> Run:
         """Play and grade episodes, with one policy for each side.
 
         A policy is a name, a file, a torch module, or a list of them from which one is drawn for
-        each environment seed. `options` are the fields of `POST /v1/runs`, such as `seed` and
-        `precision`, and those of `upload`. `progress` is called with the run as it grows.
+        each environment seed. `options` are the fields of `POST /v1/runs`, such as `episodes`
+        and `seed`, and those of `upload`. `progress` is called with the run as it grows.
         """
-        options["episodes"] = None if episodes is _RUN_EPISODES else episodes
         body = await self._body(env, policies, options)
         return await self._submit("/v1/runs", Run, body, wait, progress, idempotency_key)
 
@@ -75,7 +77,7 @@ class ApiClient(Jobs):
         wait: bool = True,
         progress: Progress | None = None,
         idempotency_key: str | None = None,
-        **options: Any,
+        **options: Unpack[RankKeywords],
     ) -> Ranking:
         """Rank policies, and the checkpoints in any folders among them.
 
@@ -96,7 +98,7 @@ class ApiClient(Jobs):
         wait: bool = True,
         progress: Progress | None = None,
         idempotency_key: str | None = None,
-        **options: Any,
+        **options: Unpack[DuelKeywords],
     ) -> Duel:
         """Test whether `new` is stronger than `old` or, with `not_worse=MARGIN`, no weaker.
 
@@ -113,10 +115,11 @@ class ApiClient(Jobs):
         self,
         runs: PathLike | Sequence[Mapping[str, Any]],
         *,
+        env: str | None = None,
         wait: bool = True,
         progress: Progress | None = None,
         idempotency_key: str | None = None,
-        **options: Any,
+        **options: Unpack[CompareKeywords],
     ) -> ComparisonResult:
         """Compare algorithms, with intervals over their training seeds.
 
@@ -124,7 +127,7 @@ class ApiClient(Jobs):
         checkpoint, with its `policy`, `algorithm`, `env` and `seed`. `options` are the fields of
         `POST /v1/comparisons`, such as `episodes` and `curves`, and those of `upload`.
         """
-        body = await comparisons.request(self._uploads, runs, options)
+        body = await comparisons.request(self._uploads, runs, {"env": env, **options})
         path, kind = "/v1/comparisons", ComparisonResult
         return await self._submit(path, kind, body, wait, progress, idempotency_key)
 
@@ -137,7 +140,7 @@ class ApiClient(Jobs):
         wait: bool = True,
         progress: Progress | None = None,
         idempotency_key: str | None = None,
-        **options: Any,
+        **options: Unpack[SweepKeywords],
     ) -> Sweep:
         """A `run` for each combination of the values in `sweep`, or with `task="all"` each task."""
         body = await self._body(env, policies, options) | {"sweep": jsonable(sweep or {})}
@@ -148,9 +151,8 @@ class ApiClient(Jobs):
         env: str,
         policies: Sequence[Any] | PathLike = (),
         *,
-        league: str | None = None,
         sides: Mapping[str, Any] | None = None,
-        **options: Any,
+        **options: Unpack[RankKeywords],
     ) -> AsyncGenerator[Ranking, None]:
         """Rank checkpoints as they are written to the folders among `policies`.
 
@@ -159,7 +161,8 @@ class ApiClient(Jobs):
         Where no new file could be read, it yields a ranking with no players, whose `warnings` say
         why.
         """
-        choice = {name: options.get(name) for name in ("task", "env_args")}
+        league = options.get("league")
+        choice = _among(options, EnvOptions)
         if league is None and len((await self.env(env, **choice)).sides) > 1:
             message = f"{env} has several sides, so checkpoints join a league. Add `league=NAME`."
             raise ScrimmageError("bad_option", message, option="league")
@@ -167,22 +170,25 @@ class ApiClient(Jobs):
         if league is None:
             yield watching.empty(env)
             async with HeldUploads(self._http) as uploads:
-                each = watching.rankings(self.rank, self.delete, uploads, env, arrivals, options)
+                each = watching.rankings(
+                    self.rank, self.delete, uploads, env, arrivals, dict(options)
+                )
                 async for ranking in each:
                     yield ranking
             return
-        rules = {name: options.get(name) for name in candidates.LEAGUE_RULES}
-        yield await self.create_league(league, env, **rules)
+        yield await self.create_league(league, env, **_among(options, LeagueKeywords))
         async for ready in arrivals:
             try:
-                ranking = await self.rank(env, ready, league=league, **options)
+                ranking = await self.rank(env, ready, **options)
             except ScrimmageError as error:
                 if error.code != "nothing_to_rank":
                     raise
                 ranking = watching.empty(env, error.message)
             yield ranking
 
-    async def create_league(self, name: str, env: str, **options: Any) -> Ranking:
+    async def create_league(
+        self, name: str, env: str, **options: Unpack[LeagueKeywords]
+    ) -> Ranking:
         """An empty league, unless it is there already. `rank(..., league=name)` also makes one."""
         body = {"name": name, "env": env, **split_options(options)[0]}
         return Ranking.of(await self._http.request("POST", "/v1/leagues", json=body))
@@ -214,7 +220,9 @@ class ApiClient(Jobs):
         body = await self._body(env, opponents, options) | {"weights": packed(weights)}
         return await self._submit("/v1/populations", PopulationDocument, body, wait, progress)
 
-    async def upload(self, source: Any, name: str | None = None, **options: Any) -> PolicyDocument:
+    async def upload(
+        self, source: Any, name: str | None = None, **options: Unpack[ReadingKeywords]
+    ) -> PolicyDocument:
         """Store a checkpoint file, a Stable-Baselines3 model or a torch module.
 
         `options` say what the source cannot, such as `vecnormalize`, `frame_stack` or `example`.
@@ -241,17 +249,19 @@ class ApiClient(Jobs):
         *,
         task: str | None = None,
         env_args: Mapping[str, Any] | None = None,
-        wrap: str | None = None,
+        wrap: str | Sequence[str] | None = None,
     ) -> EnvDocument:
         """An environment's sides, spaces, bots and tasks."""
-        params = {"task": task, "env_args": json.dumps(env_args or {}), "wrap": wrap}
+        if wrap and not isinstance(wrap, str):
+            wrap = ",".join(wrap)
+        params = {"task": task, "env_args": json.dumps(env_args or {}), "wrap": wrap or None}
         path = f"/v1/envs/{segment(env.replace('/', '~'))}"
         return EnvDocument.of(await self._http.request("GET", path, params))
 
     async def status(self) -> StatusDocument:
         return StatusDocument.of(await self._http.request("GET", "/v1/status"))
 
-    async def _body(self, env: str, policies: Any, options: dict[str, Any]) -> dict[str, Any]:
+    async def _body(self, env: str, policies: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         fields, reading = split_options(options)
         entrants = await self._uploads.entrants(as_list(policies), reading)
         return {"env": env, "policies": entrants, **fields}
@@ -284,3 +294,8 @@ class ApiClient(Jobs):
             with suppress(ScrimmageError, TimeoutError):
                 await asyncio.wait_for(self.cancel(job), 2)
             raise
+
+
+def _among(options: Mapping[str, Any], group: type) -> dict[str, Any]:
+    """Those of `options` that belong to one of the groups in `contracts/options.py`."""
+    return {name: options[name] for name in options.keys() & declared(group).keys()}

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Generator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from scrimmage.client.api import ApiClient
 from scrimmage.client.exploits import Exploits
@@ -17,6 +17,7 @@ from scrimmage.client.training.results import Training
 from scrimmage.client.training.trainer import train
 from scrimmage.client.uploads import Uploads
 from scrimmage.launcher.local import Access, LocalStack, destination
+from scrimmage.shared.contracts.options import TrainKeywords
 from scrimmage.shared.contracts.results.documents import Document
 
 
@@ -69,7 +70,7 @@ class AsyncClient(ApiClient, Exploits, Housekeeping):
         opponent: Any = None,
         out: PathLike | None = None,
         progress: Progress | None = None,
-        **options: Any,
+        **options: Unpack[TrainKeywords],
     ) -> Training:
         """Train a small policy by `random-search`, `hill-climb` or `reinforce`.
 

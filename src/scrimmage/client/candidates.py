@@ -16,7 +16,6 @@ from scrimmage.shared.run_folders.files import SUFFIXES, find, is_unzipped
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 1.0
 """How long a watched file must stay unchanged before it is read."""
-LEAGUE_RULES = ("task", "env_args", "actions", "max_steps", "openings")
 _MOST_SKIPPED = 1000
 
 
@@ -44,7 +43,7 @@ def with_sides(policies: Any, sides: Mapping[str, Any] | None) -> list[Any]:
 
 
 async def request(
-    uploads: Entrants, env: str, policies: Any, options: dict[str, Any]
+    uploads: Entrants, env: str, policies: Any, options: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The body of a ranking's request, with every file uploaded."""
     fields, reading = split_options(options)

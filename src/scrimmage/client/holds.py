@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
@@ -35,7 +35,7 @@ class HeldUploads(Uploads):
         with suppress(ScrimmageError, TimeoutError):
             await asyncio.wait_for(self._hold(self._held, 0), RELEASE_TIMEOUT_SECONDS)
 
-    async def entrant(self, policy: Any, options: dict[str, Any]) -> Any:
+    async def entrant(self, policy: Any, options: Mapping[str, Any]) -> Any:
         entrant = await super().entrant(policy, options)
         named = as_list(entrant["policy"] if isinstance(entrant, dict) else entrant)
         await self._hold(named, HOLD_SECONDS)

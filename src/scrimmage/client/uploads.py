@@ -4,12 +4,13 @@ import asyncio
 import io
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.checkpoints import prepare
 from scrimmage.client.prompt_files import with_prompts
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.options import SourceOptions, declared
 from scrimmage.shared.contracts.policies.names import PolicyKind, parse_name
 from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.contracts.results.documents import Document
@@ -18,7 +19,7 @@ from scrimmage.shared.contracts.results.services import PolicyDocument
 if TYPE_CHECKING:
     from scrimmage.client.http import Http
 
-FILE_OPTIONS = {*ReadOptions.model_fields, "vecnormalize", "example", "state", "ignore_wrappers"}
+FILE_OPTIONS = {*ReadOptions.model_fields, *declared(SourceOptions)}
 FILE_SUFFIXES = (".zip", ".pt", ".pth", ".onnx", ".safetensors", ".pkl")
 UPLOADS_AT_ONCE = 8
 
@@ -27,14 +28,14 @@ class Entrants(ABC):
     """Turns users' policies into a request's entrants. A subclass keeps the files somewhere."""
 
     @abstractmethod
-    async def store(self, source: Any, options: dict[str, Any]) -> tuple[str, int | None]:
+    async def store(self, source: Any, options: Mapping[str, Any]) -> tuple[str, int | None]:
         """Keep a file or a live model. Returns its policy id and its training step."""
 
     @abstractmethod
     async def is_stored(self, name: str) -> bool:
         """Whether a policy was stored under this name earlier."""
 
-    async def entrants(self, policies: Sequence[Any], options: dict[str, Any]) -> list[Any]:
+    async def entrants(self, policies: Sequence[Any], options: Mapping[str, Any]) -> list[Any]:
         """`policies` for a request, with files uploaded. A list among them is a pool."""
         if unused := options.keys() - {"wrap"}:
             flat = [policy for entry in policies for policy in as_list(_unnamed(entry))]
@@ -43,7 +44,7 @@ class Entrants(ABC):
                 raise ScrimmageError("bad_option", message)
         return await asyncio.gather(*(self.entrant(policy, options) for policy in policies))
 
-    async def entrant(self, policy: Any, options: dict[str, Any]) -> Any:
+    async def entrant(self, policy: Any, options: Mapping[str, Any]) -> Any:
         if isinstance(policy, list | tuple):
             pool = await asyncio.gather(*(self.entrant(member, options) for member in policy))
             return {"policy": [m if isinstance(m, str) else m["policy"] for m in pool]}
@@ -83,7 +84,7 @@ class Uploads(Entrants):
         self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
 
     async def upload(
-        self, source: Any, name: str | None, options: dict[str, Any]
+        self, source: Any, name: str | None, options: Mapping[str, Any]
     ) -> PolicyDocument:
         import aiohttp  # `evaluate` uses this module too, and must start quickly.
 
@@ -105,7 +106,7 @@ class Uploads(Entrants):
             except ScrimmageError as error:
                 raise error.reworded(f"{label(source)}: {error}") from None
 
-    async def store(self, source: Any, options: dict[str, Any]) -> tuple[str, int | None]:
+    async def store(self, source: Any, options: Mapping[str, Any]) -> tuple[str, int | None]:
         stored = await self.upload(source, None, options)
         return stored.id, stored.step
 
@@ -130,7 +131,7 @@ def label(source: Any) -> str:
     return type(source).__name__
 
 
-def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Keyword arguments as fields of a request, and as options for reading its files."""
     given = {name: value for name, value in options.items() if value is not None}
     reading = {name: value for name, value in given.items() if name in FILE_OPTIONS}

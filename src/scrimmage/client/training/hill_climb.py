@@ -3,17 +3,13 @@
 from collections.abc import AsyncGenerator
 
 import numpy as np
-from pydantic import FiniteFloat
 
 from scrimmage.client.training.evaluator import Evaluator, Generation
-from scrimmage.client.training.options import Options, PopulationSize, Positive
+from scrimmage.client.training.options import Options, PopulationSize, Positive, SearchFields
 
 
-class HillClimb(Options):
+class HillClimb(SearchFields, Options):
     population: PopulationSize = 128
-    """How many neighbours to try at once."""
-    mean: FiniteFloat = 0.0
-    """The mean of the perturbation."""
     std: Positive = 0.5
 
     async def generations(self, evaluator: Evaluator) -> AsyncGenerator[Generation, None]:

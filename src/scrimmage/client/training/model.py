@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.shared.contracts.environments.specs import Side
+from scrimmage.shared.contracts.options import HiddenActivation
 from scrimmage.shared.contracts.policies.networks import Misfit
-from scrimmage.shared.contracts.requests.populations import HiddenActivation, Layout
+from scrimmage.shared.contracts.requests.populations import Layout
 from scrimmage.shared.networks.description import write_mlp
 from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import find_sources
@@ -69,7 +70,7 @@ class Model:
         bias -= (weight * self._middle).sum(axis=-1)
         return weights
 
-    def file(self, weights: Floats, algorithm: str, step: int) -> bytes:
+    def file(self, weights: Floats, algorithm: str, step: int, wrap: str | None = None) -> bytes:
         weights = self.unscaled(weights)
         return write_mlp(
             self.layout.layers(weights),
@@ -78,4 +79,5 @@ class Model:
             action_space=self.actions,
             algorithm=algorithm,
             step=step,
+            wrap=wrap,
         )

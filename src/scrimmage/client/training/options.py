@@ -1,42 +1,25 @@
 """The options of the trainers."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import Field, FiniteFloat, JsonValue, ValidationError
+from pydantic import Field, FiniteFloat, ValidationError
 
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.options import OnIllegal
-from scrimmage.shared.contracts.requests.populations import MAX_CANDIDATES, Hidden, HiddenActivation
-from scrimmage.shared.contracts.requests.runs import Count, Name, Request, Seed
+from scrimmage.shared.contracts.jobs.settings import PlayFields
+from scrimmage.shared.contracts.option_fields import fields_of
+from scrimmage.shared.contracts.options import ReinforceOptions, SearchOptions, TrainingOptions
+from scrimmage.shared.contracts.requests.populations import MAX_CANDIDATES, Hidden
+from scrimmage.shared.contracts.requests.runs import EnvFields, Request, SeedFields
 
 Positive = Annotated[FiniteFloat, Field(gt=0)]
 PopulationSize = Annotated[int, Field(ge=1, le=MAX_CANDIDATES)]
+TrainingFields: Any = fields_of(TrainingOptions, hidden=Hidden)
+SearchFields: Any = fields_of(SearchOptions, population=PopulationSize)
+ReinforceFields: Any = fields_of(ReinforceOptions)
 
 
-class Options(Request):
+class Options(PlayFields, EnvFields, SeedFields, TrainingFields, Request):
     """What every method takes. Each method's file adds its own."""
-
-    target: FiniteFloat | None = None
-    """The mean return to reach."""
-    budget: Count = 200_000
-    """The most episodes to play, confirmations included."""
-    trials: Count = 8
-    """Episodes for each candidate."""
-    confirmations: Annotated[int, Field(ge=10, lt=2**31)] = 200
-    """Episodes on fresh seeds with which a promising candidate is measured again."""
-    seed: Seed = 0
-    hidden: Hidden = Field([])
-    hidden_activation: HiddenActivation = "tanh"
-    side: Annotated[int, Field(ge=0)] = 0
-    """The side to learn, where sides differ or do not rotate."""
-
-    task: Name | None = None
-    env_args: dict[str, JsonValue] = Field({})
-    max_steps: Count | None = None
-    actions: Literal["greedy", "sample"] | None = None
-    fixed_sides: bool = False
-    allow_unmasked: bool = False
-    on_illegal: OnIllegal | None = None
 
     def fitted(self) -> Self:
         """The options with unset sizes reduced, so that a small budget still trains."""
@@ -51,9 +34,9 @@ class Options(Request):
 
     def play_fields(self) -> dict[str, Any]:
         """The options that are passed unchanged in every request."""
-        play = {"task", "env_args", "max_steps", "actions", "fixed_sides"}
-        play |= {"allow_unmasked", "on_illegal"}
-        return self.model_dump(include={"hidden", "hidden_activation", "side", *play})
+        of_population = {"hidden", "hidden_activation", "side", "fixed_sides"}
+        names = {*EnvFields.model_fields, *PlayFields.model_fields, *of_population}
+        return self.model_dump(include=names)
 
 
 Chosen = TypeVar("Chosen", bound=Options)

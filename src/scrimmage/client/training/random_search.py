@@ -2,18 +2,11 @@
 
 from collections.abc import AsyncGenerator
 
-from pydantic import FiniteFloat
-
 from scrimmage.client.training.evaluator import Evaluator, Generation
-from scrimmage.client.training.options import Options, PopulationSize, Positive
+from scrimmage.client.training.options import Options, SearchFields
 
 
-class RandomSearch(Options):
-    population: PopulationSize = 512
-    mean: FiniteFloat = 0.0
-    """The mean of the weights."""
-    std: Positive = 1.0
-
+class RandomSearch(SearchFields, Options):
     async def generations(self, evaluator: Evaluator) -> AsyncGenerator[Generation, None]:
         while True:
             candidates = evaluator.rng.normal(

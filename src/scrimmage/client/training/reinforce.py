@@ -2,26 +2,20 @@
 
 from collections.abc import AsyncGenerator
 from itertools import count
-from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from scrimmage.client.training.evaluator import Evaluator, Generation
 from scrimmage.client.training.gradients import log_likelihood_gradient
 from scrimmage.client.training.model import Floats
-from scrimmage.client.training.options import Options, Positive
+from scrimmage.client.training.options import Options, ReinforceFields
 from scrimmage.shared.contracts.requests.runs import Count
 
 
-class Reinforce(Options):
+class Reinforce(ReinforceFields, Options):
     trials: Count = 64
     """Episodes for each update."""
-    learning_rate: Positive = 0.2
-    horizon: Count | None = None
-    """Training episodes are cut after this many steps. Evaluations are not."""
-    discount: Annotated[float, Field(ge=0, le=1)] = 0.99
 
     async def generations(self, evaluator: Evaluator) -> AsyncGenerator[Generation, None]:
         weights = evaluator.model.initial(evaluator.rng)

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from scrimmage.client.training.results import Training
 from scrimmage.client.uploads import Uploads, split_options
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.requests.runs import EnvFields
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.runtime.settings import settings
 
@@ -45,14 +46,15 @@ async def train(
     opponent: Any,
     out: Path | None,
     progress: Callable[[Training], object] | None,
-    given: dict[str, Any],
+    given: Mapping[str, Any],
 ) -> Training:
     if method not in METHODS:
         advice = suggest(method, METHODS) or f" There are {', '.join(METHODS)}."
         raise ScrimmageError("bad_option", f"There is no method {method!r}.{advice}")
     fields, reading = split_options(given)
     options: Method = parse(method, METHODS[method], fields)
-    spec = EnvSpec(**await client.env(env, task=options.task, env_args=options.env_args))
+    variant = options.model_dump(include=set(EnvFields.model_fields))
+    spec = EnvSpec(**await client.env(env, **variant))
     _check(spec, options, opponent)
     opponents = [] if opponent is None else [opponent]
     # The opponent is resolved here, so that a file is uploaded only once.
@@ -226,7 +228,7 @@ class Trainer:
     def _keep(self, weights: Floats, best: Document) -> None:
         """Write the file at once, so that it survives if the trainer is killed."""
         self._file = self._evaluator.model.file(
-            weights, self._training.method, self._evaluator.steps
+            weights, self._training.method, self._evaluator.steps, self._method.wrap
         )
         self._training["best"] = best
         if self._out:
