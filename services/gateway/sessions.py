@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.admission.sessions import admit_session
+from scrimmage.shared.cluster.directory import ClusterDirectory
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.messages.heartbeats import Worker
@@ -37,8 +38,10 @@ _OWNER_CHANGED = (NOT_OWNER, WORKER_LOST)
 
 
 class Sessions:
-    def __init__(self, node: Node, admission: Admission) -> None:
-        self._node, self._admission, self._store = node, admission, SessionStore(node.store)
+    def __init__(self, node: Node, directory: ClusterDirectory) -> None:
+        self._node = node
+        self._directory = directory
+        self._store = SessionStore(node.store)
         self._owners: dict[str, str] = {}
         """An entry may be stale, since a worker that has lost a session says so."""
         self._nonces = itertools.count(2**62 + secrets.randbits(61))
@@ -46,7 +49,7 @@ class Sessions:
     async def create(
         self, request: SessionRequest, idempotency_key: str | None = None
     ) -> SessionDocument:
-        plan = await admit_session(self._admission, request)
+        plan = await admit_session(Admission(self._directory), request)
         if plan.uses_networks:
             await self._node.require(Role.policy)
         session = await self._store.create(request, plan, idempotency_key)
@@ -116,7 +119,7 @@ class Sessions:
     async def _choose(self, plan: SessionPlan) -> Worker:
         """A worker with the environment and its bots, and for networks one with a served bus."""
         try:
-            offers = await self._admission.catalogs.offers(plan.env)
+            offers = await self._directory.offers(plan.env)
         except ScrimmageError as error:
             if error.code != "unknown_env":
                 raise

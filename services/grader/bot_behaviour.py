@@ -9,7 +9,7 @@ import hashlib
 import numpy as np
 
 from scrimmage.shared import rng
-from scrimmage.shared.admission.spot_checks import SamplePlayer
+from scrimmage.shared.cluster.spot_checks import SamplePlayer
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan

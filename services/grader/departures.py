@@ -8,13 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges.league import History
-from scrimmage.shared.admission.catalogs import Catalogs
+from scrimmage.shared.cluster.catalogs import Catalogs
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.leagues import (
+    League,
+    LeagueMember,
+    with_players,
+)
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.requests.deletions import LeaveLeague
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import JobStore
-from scrimmage.shared.store.leagues.records import League, LeagueMember, LeagueStore, with_players
+from scrimmage.shared.store.leagues.records import LeagueStore
 
 
 async def leave(node: Node, catalogs: Catalogs, call: LeaveLeague) -> None:

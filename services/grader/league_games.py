@@ -6,12 +6,16 @@ from scrimmage.services.grader.bot_behaviour import behaviours
 from scrimmage.services.grader.judges.judge import Judge
 from scrimmage.services.grader.judges.league import History, LeagueJudge
 from scrimmage.shared.contracts.environments.specs import EnvSpec
+from scrimmage.shared.contracts.jobs.leagues import (
+    League,
+    with_players,
+)
 from scrimmage.shared.contracts.jobs.plans import LeagueEntry, Plan
 from scrimmage.shared.contracts.requests.ratings import RankingRequest
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS
 from scrimmage.shared.store.jobs.records import Job, JobStore
-from scrimmage.shared.store.leagues.records import League, LeagueStore, deleted, with_players
+from scrimmage.shared.store.leagues.records import LeagueStore, deleted
 
 
 async def league_judge(node: Node, job: Job, plan: Plan) -> Judge:

@@ -85,7 +85,7 @@ class ParentCoordinator:
         # Importing scipy is slow, so only comparisons do it, and while their runs are played.
         module = "scrimmage.shared.comparisons.findings"
         importing = asyncio.get_running_loop().run_in_executor(None, import_module, module)
-        measure = self._admission.catalogs.with_random_means
+        measure = self._admission.directory.with_random_means
         races = [race._replace(plan=await measure(race.plan)) for race in races]
         raced = await self._play(races)
         winners = checkpoint_races.winners(races, raced)

@@ -16,7 +16,7 @@ import numpy as np
 from scrimmage import __version__
 from scrimmage.services.grader.played_episodes import PlayedEpisodes, Rows, joined_rows
 from scrimmage.services.grader.schedule import Schedule
-from scrimmage.shared.admission.spot_checks import SamplePlayer
+from scrimmage.shared.cluster.spot_checks import SamplePlayer
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.kinds import Round
 from scrimmage.shared.contracts.jobs.plans import Plan, Reuse

@@ -8,8 +8,9 @@ from importlib import import_module
 from scrimmage.services.grader.coordinator import JobCoordinator, judge_of, league_games
 from scrimmage.services.grader.parents import ParentCoordinator
 from scrimmage.services.grader.sessions import SessionGrader
-from scrimmage.shared.admission import leagues
 from scrimmage.shared.admission.jobs import Admission
+from scrimmage.shared.cluster import leagues
+from scrimmage.shared.cluster.directory import ClusterDirectory
 from scrimmage.shared.contracts.errors import Unavailable, explained
 from scrimmage.shared.contracts.messages.calls import RateLeague
 from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
@@ -30,6 +31,7 @@ from scrimmage.shared.runtime.tasks import (
 from scrimmage.shared.store.jobs.notifier import NEW_JOB, JobNotifier
 from scrimmage.shared.store.jobs.queues import JobQueue, StaleJob
 from scrimmage.shared.store.jobs.records import JobStore
+from scrimmage.shared.store.leagues.records import LeagueStore
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +43,9 @@ SWEEP_SECONDS = 5
 class Grader:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._jobs, self._admission = JobStore(node), Admission(node)
+        self._jobs = JobStore(node)
+        self._directory = ClusterDirectory(node)
+        self._admission = Admission(self._directory)
         self._queue = JobQueue(node.store, node.id)
         self._notifier = JobNotifier(node.store, Role.grader)
         self._sessions = SessionGrader(node)
@@ -73,7 +77,7 @@ class Grader:
     async def _leave_league(self, call: LeaveLeague) -> None:
         # It imports scipy, which is slow.
         departures = await asyncio.to_thread(import_module, f"{__package__}.departures")
-        await departures.leave(self._node, self._admission.catalogs, call)
+        await departures.leave(self._node, self._directory, call)
 
     def _has_room(self) -> bool:
         """Jobs that no env worker can play do not count, or they could shut out all the others."""
@@ -125,7 +129,7 @@ class Grader:
                 return True
             plan = job.plan or await self._admission.admit(job.request)
             if leagues.must_enter(job, plan):
-                await leagues.enter(self._admission.leagues, job, plan)
+                await leagues.enter(LeagueStore(self._node.store), job, plan)
                 return await self._coordinate(job_id)
             self._admitted.add(job_id)
             log.info(

@@ -1,20 +1,9 @@
-"""Admission of `llm:NAME(K=V,...)`: which model it is, and whether it can play."""
+"""Admission of `llm:NAME(K=V,...)`: whether the model can play."""
 
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Policy
-from scrimmage.shared.contracts.messages.model_calls import CheckModel
 from scrimmage.shared.contracts.policies.language_models import ModelName
-from scrimmage.shared.contracts.policies.names import PolicyKind
-from scrimmage.shared.runtime.models import call_model, require_declared
-from scrimmage.shared.runtime.node import Node
-
-
-async def resolve_model(node: Node, given: str) -> Policy:
-    name = ModelName.parse(given)
-    await require_declared(node, name.server)
-    model = await call_model(node, name.server, CheckModel(name.server))
-    return Policy(id=str(name), kind=PolicyKind.LANGUAGE_MODEL, model=model)
 
 
 def fitted_model(name: str, policy: Policy, spec: EnvSpec, side: Side, greedy: bool) -> Policy:

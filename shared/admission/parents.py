@@ -1,10 +1,9 @@
 """Admission of comparisons and sweeps: the runs that they are made of, each with its plan."""
 
-import asyncio
 from collections import defaultdict
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from scrimmage.shared.admission.checkpoint_order import (
     Checkpoint,
@@ -12,6 +11,7 @@ from scrimmage.shared.admission.checkpoint_order import (
     check_final,
     training_order,
 )
+from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.comparisons.normalization import fixed_bounds
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Plan
@@ -27,9 +27,6 @@ from scrimmage.shared.contracts.requests.runs import Entrant, RunRequest
 from scrimmage.shared.contracts.results.parents import UnplayedCheckpoint
 from scrimmage.shared.reports.comparisons import setting_text
 from scrimmage.shared.run_folders.steps import step_in_name
-
-if TYPE_CHECKING:
-    from scrimmage.shared.admission.jobs import Admission
 
 
 class ChildRun(NamedTuple):
@@ -51,18 +48,18 @@ class ComparisonPlan(NamedTuple):
     skipped: list[UnplayedCheckpoint]
 
 
-async def admit(admission: "Admission", request: ParentRequest) -> SweepPlan | ComparisonPlan:
+async def admit(admission: Admission, request: ParentRequest) -> SweepPlan | ComparisonPlan:
     if isinstance(request, SweepRequest):
         return await _admit_sweep(admission, request)
     assert isinstance(request, ComparisonRequest)
     return await _admit_comparison(admission, request)
 
 
-async def _admit_sweep(admission: "Admission", request: SweepRequest) -> SweepPlan:
+async def _admit_sweep(admission: Admission, request: SweepRequest) -> SweepPlan:
     values: dict[str, list[Any]] = dict(request.sweep)
     if request.task == ALL_TASKS:
         choice = request.choice.model_copy(update={"task": None})
-        spec = await admission.catalogs.describe(choice, request.plugins)
+        spec = await admission.directory.describe(choice, request.plugins)
         if not spec.tasks:
             message = f"{spec.id} has no tasks. Sweep its arguments instead, with `sweep=K=V1,V2`."
             raise ScrimmageError("bad_option", message, 422, "sweep")
@@ -82,7 +79,7 @@ async def _admit_sweep(admission: "Admission", request: SweepRequest) -> SweepPl
     return SweepPlan(values, runs)
 
 
-async def _admit_comparison(admission: "Admission", request: ComparisonRequest) -> ComparisonPlan:
+async def _admit_comparison(admission: Admission, request: ComparisonRequest) -> ComparisonPlan:
     given_envs = [run.env for run in request.policies] + [score.env for score in request.scores]
     envs = dict.fromkeys(env or request.env or "" for env in given_envs)
     fixed_bounds(request.normalize, envs, request.lower_is_better)
@@ -100,8 +97,9 @@ async def _admit_comparison(admission: "Admission", request: ComparisonRequest) 
                 raise
             return error.message.replace(f"Policy {given.name or given.policy!r}", "It", 1)
 
-    unread, training_runs = list(request.skipped), defaultdict(list)
-    children = await asyncio.gather(*map(alone, request.policies))
+    unread = list(request.skipped)
+    training_runs = defaultdict(list)
+    children = await admission.directory.gather(map(alone, request.policies))
     for given, child in zip(request.policies, children, strict=True):
         key = given.algorithm, given.env or request.env or "", str(given.seed)
         if isinstance(child, ChildRun):
@@ -160,7 +158,7 @@ def _is_final(unread: UnreadRun, runs: list[ChildRun]) -> bool:
     return all(step is not None and step < last for step in steps)
 
 
-async def _baseline(admission: "Admission", request: ComparisonRequest, env: str) -> None:
+async def _baseline(admission: Admission, request: ComparisonRequest, env: str) -> None:
     try:
         await admission.plan(request.run(env=env, policies=["random", *request.opponents]))
     except ScrimmageError as error:

@@ -1,14 +1,24 @@
 """Admission of rankings and duels: who takes part, who is left out, and who joins a league."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from scrimmage.shared.admission import sides
-from scrimmage.shared.admission.leagues import joined, place_of
+from scrimmage.shared.admission.planner import Planner
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.leagues import (
+    MAX_PLAYERS,
+    League,
+    LeagueMember,
+    LeagueRules,
+    joined,
+    members_of,
+    place_of,
+    with_players,
+    with_unique_names,
+)
 from scrimmage.shared.contracts.jobs.plans import Plan, Roster
 from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.policies.names import parse_name
@@ -19,28 +29,16 @@ from scrimmage.shared.contracts.requests.ratings import (
     RankingRequest,
     RatingRequest,
 )
-from scrimmage.shared.store.leagues.records import (
-    MAX_PLAYERS,
-    League,
-    LeagueMember,
-    LeagueRules,
-    members_of,
-    with_players,
-    with_unique_names,
-)
-
-if TYPE_CHECKING:
-    from scrimmage.shared.admission.jobs import Admission
 
 Asked = TypeVar("Asked", RankingRequest, LeagueRequest)
 
 
-async def admit(admission: "Admission", request: RatingRequest) -> Plan:
+async def admit(planner: Planner, request: RatingRequest) -> Plan:
     """It writes nothing. A league gains its members in `leagues.enter`."""
     if isinstance(request, DuelRequest):
-        return await sides.duel(admission, request)
+        return await sides.duel(planner, request)
     assert isinstance(request, RankingRequest)
-    league = await admission.leagues.find(request.league) if request.league else None
+    league = await planner.directory.league(request.league) if request.league else None
     if request.league and request.masks == "off":
         message = (
             'A league\'s games keep to the masks. Rank without it, or leave out `masks="off"`.'
@@ -53,12 +51,12 @@ async def admit(admission: "Admission", request: RatingRequest) -> Plan:
         )
         raise ScrimmageError("invalid_request", message, 422, "on_illegal")
     request = _inheriting(request, league)
-    candidates, anchor = await _candidates(admission, request, league)
-    plan, members, skipped = await _screen(admission, request, candidates, league)
-    anchor_id = await _policy_id(admission, anchor) if anchor else None
+    candidates, anchor = await _candidates(planner, request, league)
+    plan, members, skipped = await _screen(planner, request, candidates, league)
+    anchor_id = await _policy_id(planner, anchor) if anchor else None
     if league:
         league.check(LeagueRules.of(plan))
-        joined(league.name, await admission.leagues.members(league), members)
+        joined(league.name, await planner.directory.members(league), members)
     least = max(len(plan.spec.sides), 2) * len(members)
     if not request.league and (request.max_games or least) < least:
         message = f"{len(members)} players need max_games of {least:,} or more."
@@ -68,19 +66,21 @@ async def admit(admission: "Admission", request: RatingRequest) -> Plan:
     return with_players(plan, members).model_copy(update={"roster": roster})
 
 
-async def create_league(admission: "Admission", request: LeagueRequest) -> League:
-    request = _inheriting(request, await admission.leagues.find(request.name))
-    plan, _ = await admission.base_plan(request, [])
+async def league_rules(planner: Planner, request: LeagueRequest) -> LeagueRules:
+    """The rules of a league that is created without a ranking."""
+    request = _inheriting(request, await planner.directory.league(request.name))
+    plan, _ = await planner.base_plan(request, [])
     _check_league(plan.spec)
-    return await admission.leagues.ensure(request.name, LeagueRules.of(plan))
+    return LeagueRules.of(plan)
 
 
-async def expanded(admission: "Admission", policies: Sequence[str | Candidate]) -> list[Candidate]:
+async def expanded(planner: Planner, policies: Sequence[str | Candidate]) -> list[Candidate]:
     """Everyone named, with each league replaced by its members."""
     candidates: list[Candidate] = []
     for candidate in map(_candidate, policies):
-        if (name := parse_name(candidate.policy).league) is not None:
-            pool = map(_as_candidate, await admission.leagues.pool(name, candidate.side))
+        name = parse_name(candidate.policy).league
+        if name is not None:
+            pool = map(_as_candidate, await planner.directory.pool(name, candidate.side))
             candidates += (c.model_copy(update={"side": c.side or candidate.side}) for c in pool)
         else:
             candidates.append(candidate)
@@ -88,14 +88,14 @@ async def expanded(admission: "Admission", policies: Sequence[str | Candidate]) 
 
 
 async def _candidates(
-    admission: "Admission", request: RankingRequest, league: League | None
+    planner: Planner, request: RankingRequest, league: League | None
 ) -> tuple[list[Candidate], Candidate | None]:
     """Everyone named, and the anchor, who plays even if not listed."""
-    candidates = await expanded(admission, request.policies)
+    candidates = await expanded(planner, request.policies)
     if request.anchor is None:
         return candidates, None
     anchor = _candidate(request.anchor)
-    members = await admission.leagues.members(league) if league else []
+    members = await planner.directory.members(league) if league else []
     for known in (*candidates, *map(_as_candidate, members)):
         if known.policy == anchor.policy or f"/{known.name}".endswith(f"/{anchor.policy}"):
             anchor = known
@@ -105,15 +105,16 @@ async def _candidates(
 
 
 async def _screen(
-    admission: "Admission",
+    planner: Planner,
     request: RankingRequest,
     candidates: list[Candidate],
     league: League | None,
 ) -> tuple[Plan, list[LeagueMember], tuple[tuple[str, str], ...]]:
     """A plan, the different policies that can play in it, and the names left out, with why."""
     # `random` fits every environment, so any error here is the request's and not a policy's.
-    bare = await admission.plan(request.model_copy(update={"policies": ["random"]}))
-    spec, everywhere = bare.spec, list(range(len(bare.spec.sides)))
+    bare = await planner.plan(request.model_copy(update={"policies": ["random"]}))
+    spec = bare.spec
+    everywhere = list(range(len(spec.sides)))
     if request.league:
         _check_league(spec)
     if league:
@@ -123,15 +124,15 @@ async def _screen(
         raise ScrimmageError("invalid_request", message, 422)
 
     named = {c.side: [sides.side_index(spec, c.side)] for c in candidates if c.side}
-    earlier = await admission.leagues.members(league) if league else []
+    earlier = await planner.directory.members(league) if league else []
     keep_sides = bool(named) or not spec.interchangeable or any(m.side for m in earlier)
 
     async def alone(candidate: Candidate) -> list[Plan] | str:
         try:
             if keep_sides:
                 possible = named.get(candidate.side or "", everywhere)
-                return await sides.fitting(admission, request, candidate, spec, possible)
-            return [await admission.plan(request.model_copy(update={"policies": [candidate]}))]
+                return await sides.fitting(planner, request, candidate, spec, possible)
+            return [await planner.plan(request.model_copy(update={"policies": [candidate]}))]
         except ScrimmageError as error:
             if not candidate.optional or error.status != 422:
                 raise
@@ -139,19 +140,21 @@ async def _screen(
 
     members: dict[str, LeagueMember] = {}
     skipped = [(entry.policy, entry.reason) for entry in request.skipped]
-    found = zip(candidates, await asyncio.gather(*map(alone, candidates)), strict=True)
-    entries = [(c, own) for c, all_ in found for own in ([all_] if isinstance(all_, str) else all_)]
-    plans = [own for _, own in entries]
-    plan = _most_trained_in([own for own in plans if isinstance(own, Plan)]) or bare
-    for candidate, own in entries:
-        if isinstance(own, str):
-            skipped.append((candidate.name or candidate.policy, own))
-        elif own.policies[0].network and own.env != plan.env:
-            skipped.append((own.players[0].name, _other_training(own.env, plan.env)))
-        elif duplicate := members.get((member := members_of(own)[0]).key):
-            skipped.append((own.players[0].name, f"a duplicate of {duplicate.name}"))
-        else:
-            members[member.key] = member
+    found = await planner.directory.gather(map(alone, candidates))
+    playable = [own for plans in found if not isinstance(plans, str) for own in plans]
+    plan = _most_trained_in(playable) or bare
+    for candidate, plans in zip(candidates, found, strict=True):
+        if isinstance(plans, str):
+            skipped.append((candidate.name or candidate.policy, plans))
+            continue
+        for own in plans:
+            member = members_of(own)[0]
+            if member.policy.network and own.env != plan.env:
+                skipped.append((member.name, _other_training(own.env, plan.env)))
+            elif member.key in members:
+                skipped.append((member.name, f"a duplicate of {members[member.key].name}"))
+            else:
+                members[member.key] = member
     _check_count(list(members.values()), spec, bool(request.league), skipped)
     if keep_sides:
         plan = plan.model_copy(update={"rotation": 1})
@@ -173,10 +176,10 @@ def _other_training(own: EnvChoice, ranked: EnvChoice) -> str:
     return f"trained with the environment arguments {own.args}, and not {ranked.args}"
 
 
-async def _policy_id(admission: "Admission", candidate: Candidate) -> str:
+async def _policy_id(planner: Planner, candidate: Candidate) -> str:
     if parse_name(candidate.policy).league is not None:
         raise ScrimmageError("invalid_request", "The anchor is one policy, not a league.", 422)
-    ((_, policy),) = await admission.resolve(candidate.policy)
+    ((_, policy),) = await planner.resolve(candidate.policy)
     return policy if isinstance(policy, str) else policy.id
 
 
@@ -210,7 +213,9 @@ def _check_count(
     members: list[LeagueMember], spec: EnvSpec, league: bool, skipped: list[tuple[str, str]]
 ) -> None:
     """A league takes any number, since its members can wait for opponents."""
-    players, least, kept = len(members), len(spec.sides), {member.side for member in members}
+    players = len(members)
+    least = len(spec.sides)
+    kept = {member.side for member in members}
     if players > MAX_PLAYERS:
         message = f"A ranking takes up to {MAX_PLAYERS:,} players, but got {players:,}. Rank fewer."
         raise ScrimmageError("too_many_players", message, 422)

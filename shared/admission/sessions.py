@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-from scrimmage.shared.admission.jobs import Admission, NamedPolicy, as_entrants, fitted
+from scrimmage.shared.admission.jobs import Admission
+from scrimmage.shared.admission.planner import NamedPolicy, as_entrants, fitted
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import CALLER, Player, Policy
@@ -33,8 +34,8 @@ async def admit_session(admission: Admission, request: SessionRequest) -> Sessio
         else:
             pool = [NamedPolicy(name := entrant.name or entrant.policy, pool[0].policy)]
         plan = _with_player(plan, request, len(plan.players), name, pool)
-    plan = await admission.catalogs.check_code(plan, request.plugins)
-    return plan if plan.bounds else await admission.catalogs.with_random_means(plan)
+    plan = await admission.directory.check_code(plan, request.plugins)
+    return plan if plan.bounds else await admission.directory.with_random_means(plan)
 
 
 async def refreshed(
@@ -45,7 +46,9 @@ async def refreshed(
         if index and (league := plan.leagues.get(player.name)):
             try:
                 side = _side_of(plan, index).name
-                joined = [member.policy.id for member in await admission.leagues.pool(league, side)]
+                joined = [
+                    member.policy.id for member in await admission.directory.pool(league, side)
+                ]
                 if joined != [plan.policies[place].id for place in player.policies]:
                     pool = await admission.resolve(f"league:{league}", side)
                     plan = _with_player(plan, request, index, player.name, pool)

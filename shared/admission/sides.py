@@ -1,16 +1,11 @@
 """Admission where policies keep a side: which sides a policy fits, and a duel on one side."""
 
-import asyncio
-from typing import TYPE_CHECKING
-
+from scrimmage.shared.admission.planner import Planner, as_entrants
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.requests.ratings import DuelRequest, RatingRequest
 from scrimmage.shared.contracts.requests.runs import Entrant
-
-if TYPE_CHECKING:
-    from scrimmage.shared.admission.jobs import Admission
 
 
 def side_index(spec: EnvSpec, name: str) -> int:
@@ -28,17 +23,19 @@ def side_index(spec: EnvSpec, name: str) -> int:
 
 
 async def fitting(
-    admission: "Admission",
+    planner: Planner,
     request: RatingRequest,
     entrant: Entrant,
     spec: EnvSpec,
     sides: list[int],
 ) -> list[Plan]:
     """A plan with `entrant` alone, for each of `sides` that it fits. It must fit one."""
-    alone, plans, misfits = request.model_copy(update={"policies": [entrant]}), [], []
+    alone = request.model_copy(update={"policies": [entrant]})
+    plans = []
+    misfits = []
     for side in sides:
         try:
-            plans.append(await admission.plan(alone, kept=[side]))
+            plans.append(await planner.plan(alone, kept=[side]))
         except ScrimmageError as error:
             if error.status != 422 or len(sides) == 1:
                 raise
@@ -50,20 +47,21 @@ async def fitting(
     return plans
 
 
-async def duel(admission: "Admission", request: DuelRequest) -> Plan:
+async def duel(planner: Planner, request: DuelRequest) -> Plan:
     """The new policy, the old one and, where they keep a side, an opponent for each other side."""
-    if (count := len(request.policies)) != 2:
+    count = len(request.policies)
+    if count != 2:
         message = f"A duel takes 2 policies, the new and the old, but got {count}."
         raise ScrimmageError("wrong_policy_count", message, 422)
-    new, old = map(_entrant, request.policies)
-    spec = (await admission.base_plan(request, [new, old]))[0].spec
+    new, old = as_entrants(request.policies)
+    spec = (await planner.base_plan(request, [new, old]))[0].spec
     everywhere = list(range(len(spec.sides)))
     if not (request.side or request.opponent) and spec.interchangeable and len(everywhere) <= 2:
-        return await admission.plan(request)
+        return await planner.plan(request)
     if request.side or len(everywhere) == 1:
         own = side_index(spec, request.side or "")
     else:
-        plans = await fitting(admission, request, new, spec, everywhere)
+        plans = await fitting(planner, request, new, spec, everywhere)
         if len(plans) > 1:
             names = ", ".join(side.name for side in spec.sides)
             message = f"Say which side the two policies play, with `side=NAME`: one of {names}."
@@ -83,8 +81,10 @@ async def duel(admission: "Admission", request: DuelRequest) -> Plan:
 
     others = [side for side in everywhere if side != own]
     given = request.opponent if isinstance(request.opponent, list) else [request.opponent]
-    opponents = list(map(_entrant, given))
-    fits = await asyncio.gather(*(fitting(admission, request, o, spec, others) for o in opponents))
+    opponents = as_entrants(given)
+    fits = await planner.directory.gather(
+        fitting(planner, request, opponent, spec, others) for opponent in opponents
+    )
     lineup = [new, old]
     for side in others:
         able = [o for o, fit in zip(opponents, fits, strict=True) if side in _sides_of(fit)]
@@ -93,14 +93,8 @@ async def duel(admission: "Admission", request: DuelRequest) -> Plan:
             raise ScrimmageError("opponent_needed", message, 422, "opponent")
         pool = [n for o in able for n in ([o.policy] if isinstance(o.policy, str) else o.policy)]
         lineup.append(able[0] if len(able) == 1 else Entrant(policy=pool))
-    return await admission.plan(
-        request.model_copy(update={"policies": lineup}), [own, own, *others]
-    )
+    return await planner.plan(request.model_copy(update={"policies": lineup}), [own, own, *others])
 
 
 def _sides_of(plans: list[Plan]) -> list[int | None]:
     return [plan.players[0].side for plan in plans]
-
-
-def _entrant(given: str | Entrant) -> Entrant:
-    return Entrant(policy=given) if isinstance(given, str) else given

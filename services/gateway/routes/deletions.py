@@ -10,6 +10,7 @@ from scrimmage.services.gateway.bodies import body, plugins_of, query, reply
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.jobs.leagues import League
 from scrimmage.shared.contracts.policies.records import StoredPolicy
 from scrimmage.shared.contracts.requests.deletions import (
     DeletedPolicy,
@@ -20,7 +21,6 @@ from scrimmage.shared.contracts.requests.deletions import (
     PolicyDeletion,
 )
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.store.leagues.records import League
 from scrimmage.shared.store.policies import SHORTEST_ID_PREFIX
 
 routes = Routes()
@@ -78,7 +78,7 @@ async def leave_league(request: web.Request) -> web.Response:
     It is named as in the league, or by its stored name or id. It leaves every side that it has.
     """
     gateway = context(request)
-    league = await gateway.admission.leagues.get(request.match_info["name"])
+    league = await gateway.leagues.get(request.match_info["name"])
     policy_id = await _member(gateway, league, request.match_info["policy"])
     call = LeaveLeague(league.name, policy_id, plugins_of(request))
     await gateway.node.call_any(Role.grader, call)
@@ -87,7 +87,7 @@ async def leave_league(request: web.Request) -> web.Response:
 
 async def _member(gateway: Context, league: League, given: str) -> str:
     """The id of the member's policy. A name in the league comes before a stored name."""
-    members = await gateway.admission.leagues.members(league)
+    members = await gateway.leagues.members(league)
     stored = (await gateway.policies.names()).get(given)
     prefix = given.ljust(SHORTEST_ID_PREFIX)  # A shorter one is padded, and so begins no id.
     for found in (

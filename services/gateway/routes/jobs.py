@@ -14,7 +14,8 @@ from scrimmage.services.gateway.presentation.reports import ReportQuery
 from scrimmage.services.gateway.presentation.waiting import job_document
 from scrimmage.services.gateway.routes.episodes import ROW_TYPES, RowsQuery, send_rows
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
-from scrimmage.shared.admission import leagues, parents
+from scrimmage.shared.admission import parents
+from scrimmage.shared.cluster import leagues
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.requests.parents import ParentRequest
 from scrimmage.shared.contracts.requests.runs import JobRequest, Request
@@ -96,7 +97,7 @@ async def start(request: web.Request, wanted: JobRequest) -> web.Response:
     await gateway.policies.release_uploads(policy_uses.texts(wanted.model_dump()))
     if job.plan and leagues.must_enter(job, job.plan):
         try:
-            await leagues.enter(gateway.admission.leagues, job, job.plan)
+            await leagues.enter(gateway.leagues, job, job.plan)
         except ScrimmageError as error:
             if not isinstance(error, Unavailable):  # The league has changed since admission.
                 await gateway.jobs.cancel(job.id, delete=True)

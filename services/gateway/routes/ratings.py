@@ -13,6 +13,7 @@ from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
 from scrimmage.shared.admission import rosters
 from scrimmage.shared.contracts import migrations
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.leagues import League
 from scrimmage.shared.contracts.messages.calls import RateLeague
 from scrimmage.shared.contracts.requests.ratings import (
     DuelRequest,
@@ -27,7 +28,6 @@ from scrimmage.shared.contracts.results.ratings import (
     RankingDocument,
 )
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.store.leagues.records import League
 
 LEAGUE = "/v1/leagues/{name}"
 NO_STANDINGS: dict[str, Any] = {"games": 0, "first_side_elo": None, "players": [], "cycles": []}
@@ -44,7 +44,9 @@ routes = Routes(
 async def create(request: web.Request) -> web.Response:
     """Start an empty league. If there is one of this name with the same settings, it stays."""
     gateway = context(request)
-    league = await rosters.create_league(gateway.admission, await body(request, LeagueRequest))
+    wanted = await body(request, LeagueRequest)
+    rules = await rosters.league_rules(gateway.admission, wanted)
+    league = await gateway.leagues.ensure(wanted.name, rules)
     return reply(await _document(gateway, league), 201)
 
 
@@ -52,7 +54,7 @@ async def create(request: web.Request) -> web.Response:
 async def list_(request: web.Request) -> web.Response:
     """List the leagues, oldest first, each with its `size` and its `best` player."""
     gateway, listed = context(request), []
-    for league in await gateway.admission.leagues.all():
+    for league in await gateway.leagues.all():
         whole = await _document(gateway, league)
         best = whole["players"][0] if whole["games"] else None
         figures = {"size": len(whole["members"]), "games": whole["games"], "best": best}
@@ -70,7 +72,7 @@ async def show(request: web.Request) -> web.Response:
 @routes.add("DELETE", LEAGUE, status=204)
 async def delete(request: web.Request) -> web.Response:
     """Delete it. Its policies, and the rankings that played its games, stay."""
-    await context(request).admission.leagues.delete(await _league_of(request))
+    await context(request).leagues.delete(await _league_of(request))
     return web.Response(status=204)
 
 
@@ -91,7 +93,7 @@ async def add(request: web.Request) -> web.Response:
 
 
 async def _league_of(request: web.Request) -> League:
-    return await context(request).admission.leagues.get(request.match_info["name"])
+    return await context(request).leagues.get(request.match_info["name"])
 
 
 def _settings(league: League) -> dict[str, Any]:
@@ -104,7 +106,7 @@ def _settings(league: League) -> dict[str, Any]:
 
 async def _standings(gateway: Context, league: League) -> dict[str, Any]:
     """A league's standings. Those that an earlier release stored are first computed anew."""
-    standings = await gateway.admission.leagues.standings(league)
+    standings = await gateway.leagues.standings(league)
     if not migrations.must_be_rated_anew(standings):
         return standings
     try:
@@ -112,11 +114,11 @@ async def _standings(gateway: Context, league: League) -> dict[str, Any]:
     except ScrimmageError as error:
         outdated = f"These ratings are an earlier version's, and depend on who met whom. {error}"
         return standings | {"warnings": [outdated, *standings["warnings"]]}
-    return await gateway.admission.leagues.standings(league)
+    return await gateway.leagues.standings(league)
 
 
 async def _document(gateway: Context, league: League) -> LeagueDocument:
-    leagues = gateway.admission.leagues
+    leagues = gateway.leagues
     standings, members, jobs = await asyncio.gather(
         _standings(gateway, league), leagues.members(league), leagues.jobs(league)
     )

@@ -13,6 +13,7 @@ from scrimmage.services.env.environments.adapters.step_limits import fallback_li
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.plugins.registry import ENVIRONMENTS, Registration
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 
 # For each prefix: our adapter, the library's module, and the library's name.
 _LIBRARIES = {
@@ -55,6 +56,28 @@ def find(
     if found and choice.wrap and prefix != "gym":
         raise bad_arguments(_NO_WRAPPERS)
     return found
+
+
+def unknown_env(env_id: str, offered: list[EnvEntry]) -> ScrimmageError:
+    ids = [entry.id for entry in offered]
+    prefix, colon, _ = env_id.partition(":")
+    same_name = [known for known in ids if env_id in _short_names(known)]
+    if same_name:
+        hint = f" Did you mean {' or '.join(map(repr, same_name))}?"
+    elif not colon:
+        hint = suggest(env_id, (known.removeprefix("gym:") for known in ids))
+    elif env_id.count(":") == 1 and any(known.startswith(f"{prefix}:") for known in ids):
+        hint = suggest(env_id, ids)
+    else:
+        hint = " An id never imports a module: start the workers with --plugin MODULE."
+    message = f"There is no environment {env_id!r:.200}.{hint} `scrimmage envs` lists them all."
+    return ScrimmageError("unknown_env", message, 404)
+
+
+def _short_names(env_id: str) -> set[str]:
+    """An id without its library, its family or its version."""
+    name = env_id.partition(":")[2]
+    return {short for n in (name, name.rpartition("/")[2]) for short in (n, n.rpartition("-v")[0])}
 
 
 def _from_plugin(registration: Registration, choice: EnvChoice) -> EnvFactory:

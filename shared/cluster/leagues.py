@@ -1,17 +1,15 @@
 """A job's entry into its league. It follows the job's creation, so a refusal changes nothing."""
 
-from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.leagues import (
+    LeagueRules,
+    joined,
+    members_of,
+    place_of,
+    with_players,
+)
 from scrimmage.shared.contracts.jobs.plans import LeagueEntry, Plan
 from scrimmage.shared.store.jobs.records import Job
-from scrimmage.shared.store.leagues.records import (
-    MAX_PLAYERS,
-    LeagueMember,
-    LeagueRules,
-    LeagueStore,
-    members_of,
-    with_players,
-    with_unique_names,
-)
+from scrimmage.shared.store.leagues.records import LeagueStore
 
 
 def must_enter(job: Job, plan: Plan) -> bool:
@@ -24,7 +22,8 @@ async def enter(leagues: LeagueStore, job: Job, plan: Plan) -> None:
 
     The gateway and the grader may both call this, and the first call counts.
     """
-    name, own = job.request.league, members_of(plan)  # type: ignore[attr-defined]
+    name = job.request.league  # type: ignore[attr-defined]
+    own = members_of(plan)
     anchor = None if plan.roster.anchor is None else own[plan.roster.anchor].policy.id
     while True:
         league = await leagues.ensure(name, LeagueRules.of(plan))
@@ -45,21 +44,3 @@ async def enter(leagues: LeagueStore, job: Job, plan: Plan) -> None:
         final = final.model_copy(update={"roster": plan.roster.model_copy(update=chosen)})
         if await leagues.join(league, job.id, final, len(before), own, anchor):
             return
-
-
-def joined(name: str, members: list[LeagueMember], own: list[LeagueMember]) -> list[LeagueMember]:
-    """A league's members once `own` have joined. Refuses more than it can hold."""
-    known = {member.key for member in members}
-    everyone = [*members, *(member for member in own if member.key not in known)]
-    if len({member.side is None for member in everyone}) > 1:
-        rule = "take each side in turn" if members[0].side is None else "each keep a side"
-        message = f"The members of league {name!r} {rule}, and so must these. Use another league."
-        raise ScrimmageError("league_mismatch", message, 409)
-    if len(everyone) > MAX_PLAYERS:
-        message = f"League {name!r} can hold {MAX_PLAYERS:,} members. Start another."
-        raise ScrimmageError("too_many_players", message, 409)
-    return with_unique_names(everyone)
-
-
-def place_of(policy_id: str | None, members: list[LeagueMember]) -> int | None:
-    return next((i for i, member in enumerate(members) if member.policy.id == policy_id), None)

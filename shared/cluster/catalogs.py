@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TypeVar
 
+from scrimmage.shared.admission.directory import AnyPlan, random_plan
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan
-from scrimmage.shared.contracts.jobs.settings import PlaySettings
+from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.calls import (
     Call,
     DescribeEnv,
@@ -20,7 +19,6 @@ from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 
 MAX_REMEMBERED = 1024
-AnyPlan = TypeVar("AnyPlan", bound=Plan)
 
 
 class Catalogs:
@@ -83,15 +81,7 @@ class Catalogs:
         """`plan`, with the means of random play. They are measured once for each environment."""
         offers = await self.offers(plan.env)
         catalog = min(offers, key=lambda each: _identity(offers[each]) != _identity(plan.spec))
-        random_play = Plan(
-            env=plan.env,
-            spec=offers[catalog],
-            seed=0,
-            settings=PlaySettings(actions="sample", max_steps=plan.max_steps),
-            metrics=plan.metrics,
-            players=(),
-            policies=(RANDOM,),
-        )
+        random_play = random_plan(plan, offers[catalog])
         key = (catalog, random_play.model_dump_json())
         async with self._random_play_lock(key):
             if key not in self._random_means:

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from scrimmage.shared.admission.catalogs import Catalogs
+from scrimmage.shared.cluster.catalogs import Catalogs
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.spot_checks import PlayedSample, PlaySample, RenewProcesses

@@ -1,0 +1,1 @@
+"""Plays and judges in the caller's process, without the services."""

@@ -1,0 +1,115 @@
+"""What a job in the caller's process may name: environments, bots and networks."""
+
+import io
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import gymnasium
+
+from scrimmage.checkpoints import Upload
+from scrimmage.services.env.environments import games
+from scrimmage.services.env.environments.adapters import library
+from scrimmage.services.env.environments.adapters.batch import EnvFactory
+from scrimmage.services.env.environments.contract import Environment
+from scrimmage.services.env.environments.isolation.watched import WatchedEnv
+from scrimmage.services.env.environments.plugins import registry, sources
+from scrimmage.services.env.environments.plugins.bots import PluginBots
+from scrimmage.services.policy.checkpoints import read_checkpoint
+from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.policies.records import PolicyInfo
+
+
+class Inputs:
+    """It also offers every built-in game, library and plug-in that this process has."""
+
+    def __init__(self) -> None:
+        _load_installed_plugins()
+        self.in_process = False
+        """Whether something here must not be copied to other processes."""
+        self.admitting: AbstractContextManager[Any] = nullcontext()
+        """Entered while the job is admitted, which resets the environment and plays it randomly."""
+        self.random_play = True
+        """Whether admission may play random episodes, which give intervals their floor."""
+        self.policies: dict[str, PolicyInfo] = {}
+        self.weights: dict[str, bytes] = {}
+        self._environments = dict(registry.ENVIRONMENTS)
+        self._bots = dict(registry.BOTS)
+        self._gym_specs: dict[str, Any] = {}
+        """Gymnasium's registrations of the ids in use, which a new process may lack."""
+        self._factories: dict[str, EnvFactory] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_factories": {}, "admitting": nullcontext()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _load_installed_plugins()
+        vars(self).update(state)
+        gymnasium.registry.update(self._gym_specs)
+
+    def add_environment(
+        self, name: str, factory: Callable[..., Any], sides: Any = None, **facts: Any
+    ) -> str:
+        """Returns its id. `sides` is as for a plug-in, and `facts` are fields of its spec."""
+        facts = {"version": "local", "deterministic": True} | facts
+        self._environments[name] = registry.Registration(factory, "", sides, facts)
+        return name
+
+    def add_bot(self, name: str, agent: Callable[..., Any]) -> str:
+        """Returns the name by which a request gives it. `agent` is as for a plug-in."""
+        bot = registry.Bot(f"bot:{name}", ("*",))
+        self._bots = {entry: own for entry, own in self._bots.items() if entry.name != bot.name}
+        self._bots[bot] = agent
+        return bot.name
+
+    def add_checkpoint(self, upload: Upload) -> PolicyInfo:
+        """A request gives it by the `id` of the result."""
+        info, file = read_checkpoint(io.BytesIO(upload.data), upload.options, upload.normalization)
+        self.policies[info.id] = info
+        self.weights[info.id] = file.to_bytes()
+        return info
+
+    def describe(self, choice: EnvChoice) -> EnvSpec:
+        spec = games.describe(choice) if self._is_game(choice) else self._factory(choice).spec
+        bots = [bot.name for bot in self._bots if bot.plays(spec.id)]
+        return spec.model_copy(update={"bots": (*spec.bots, *bots)})
+
+    def make(self, plan: Plan, slots: int) -> Environment:
+        """The plan's environment, with its bots. Close it after use."""
+        if not self._is_game(plan.env):
+            env = self._factory(plan.env).make(slots, False)
+        else:
+            env = games.make(plan.env, slots)
+            if plan.bots <= {*env.spec.bots}:
+                return env
+        return WatchedEnv(env, PluginBots(env, self._bots, has_deadline=False))
+
+    def _is_game(self, choice: EnvChoice) -> bool:
+        return choice.id in games.IDS and choice.id not in self._environments
+
+    def _factory(self, choice: EnvChoice) -> EnvFactory:
+        if _key(choice) in self._factories:
+            return self._factories[_key(choice)]
+        factory = library.find(choice, self._environments)
+        if factory is None:
+            raise library.unknown_env(choice.id, [*games.entries(), *library.entries()])
+        # The plan names the environment in full, and must not have it described a second time.
+        in_full = choice.model_copy(update={"id": factory.spec.id, "task": factory.spec.task})
+        self._factories[_key(choice)] = factory
+        self._factories[_key(in_full)] = factory
+        name = factory.spec.id.removeprefix("gym:")
+        if name in gymnasium.registry:
+            self._gym_specs[name] = gymnasium.registry[name]
+        return factory
+
+
+def _key(choice: EnvChoice) -> str:
+    return choice.model_dump_json(exclude={"habits"})
+
+
+@cache
+def _load_installed_plugins() -> None:
+    for source in sources.resolve([]):
+        registry.install(source)

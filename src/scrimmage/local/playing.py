@@ -1,0 +1,123 @@
+"""Runs the play loop on the calling thread, with no event loop.
+
+A notebook's own event loop is running on that thread, and a second one cannot start there. The play
+loop's coroutines wait only for other processes, so here they run to their end when they are called.
+"""
+
+import math
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn, TypeVar
+
+from scrimmage.local.inputs import Inputs
+from scrimmage.services.env.environments.adapters.global_random import GENERATORS
+from scrimmage.services.env.play.batch_driver import BatchDriver, episode_batch
+from scrimmage.services.env.runs.batch_sizes import BatchSizer
+from scrimmage.services.env.runs.shard_player import PlayEvents, ShardPlayer
+from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.batches import (
+    InferenceReply,
+    InferenceRequest,
+    Outcomes,
+    Shard,
+)
+from scrimmage.shared.networks import batching, families
+from scrimmage.shared.networks.description import NetworkFile
+from scrimmage.shared.networks.network import Network, cpu_network
+from scrimmage.shared.runtime.meters import Meters
+
+Result = TypeVar("Result")
+
+
+def run_now(coroutine: Coroutine[Any, Any, Result]) -> Result:
+    """The result of a coroutine that never waits."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return finished.value
+    coroutine.close()
+    raise RuntimeError(f"{coroutine!r} waited, which takes an event loop")
+
+
+class LocalPlayer:
+    """Plays a plan's shards in one batch of its environment. Close it after use."""
+
+    def __init__(self, inputs: Inputs, plan: Plan) -> None:
+        self.step_seconds = math.inf
+        """What one step of one episode has lately cost."""
+        self._inputs = inputs
+        self._inference = "local" if plan.uses_networks else None
+        self._networks: dict[str, Network] = {}
+        self._meters = Meters()
+        # An environment that draws from the global generators has them seeded for each episode.
+        names = plan.spec.habits.global_random
+        self._callers_random_states = {name: GENERATORS[name].get() for name in names}
+        sizer = BatchSizer(plan, on_bus=False)
+        self._env = inputs.make(plan, sizer.capacity)
+        batch = episode_batch(self._env, plan)
+        driver = BatchDriver(batch, self._infer, _ask_no_model, self._meters, run=_run_here)
+        self._player = ShardPlayer(driver, sizer, self._meters, record=False)
+
+    @property
+    def slots(self) -> int:
+        """How many episodes it would now like to play at once."""
+        return self._player.slots
+
+    def add(self, shard: Shard) -> None:
+        self._player.add(shard)
+
+    def advance(self) -> dict[int, Outcomes]:
+        """Play for a moment. Returns the outcomes of each shard that ended, by its start."""
+        played: dict[int, Outcomes] = {}
+
+        def collect(start: int, outcomes: Outcomes, _: object) -> None:
+            outcomes.inference = self._inference  # type: ignore[assignment]
+            played[start] = outcomes
+
+        began = time.perf_counter()
+        run_now(self._player.advance(0, PlayEvents(collect, lambda: None)))
+        steps = self._meters.totals.pop("env.steps", 0)
+        if steps:
+            self.step_seconds = (time.perf_counter() - began) / steps
+        return played
+
+    def play(self, shard: Shard, deadline: float = math.inf) -> Outcomes:
+        """Play one shard alone. Raises TimeoutError at `deadline`, a `time.monotonic()`."""
+        self.add(shard)
+        while time.monotonic() < deadline:
+            played = self.advance()
+            if played:
+                return played[shard.start]
+        raise TimeoutError
+
+    def close(self) -> None:
+        self._env.close()
+        for name, state in self._callers_random_states.items():
+            GENERATORS[name].set(state)
+
+    async def _infer(self, request: InferenceRequest) -> InferenceReply:
+        pending = batching.PendingRequest(request)
+        if len(request.policies) == 1:
+            batching.forward_whole(self._network(request.policies[0]), pending)
+        elif alike := families.families_of(request, self._network):
+            families.forward(alike, pending)
+        else:
+            for key, parts in batching.passes_of([pending]).items():
+                batching.forward(self._network(key.policy), key, parts)
+        if pending.error:
+            raise pending.error
+        return pending.reply
+
+    def _network(self, policy_id: str) -> Network:
+        if policy_id not in self._networks:
+            file = NetworkFile.from_bytes(self._inputs.weights[policy_id])
+            self._networks[policy_id] = cpu_network(file)
+        return self._networks[policy_id]
+
+
+async def _run_here(work: Callable[[], Result]) -> Result:
+    return work()
+
+
+async def _ask_no_model(_: object) -> NoReturn:
+    raise AssertionError("admission refuses language models")
