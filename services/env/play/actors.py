@@ -12,12 +12,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.play.action_batch import (
-    ActionBatch,
-    Block,
-    NoAction,
-    random_legal,
-)
+from scrimmage.services.env.environments.contract import SlotError
+from scrimmage.services.env.play.action_batch import ActionBatch, Block, NoAction, random_legal
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.play.illegal import mark_illegal
 from scrimmage.services.env.play.model_turns import AskModels, count_replies, model_turn
@@ -41,9 +37,12 @@ class Rows:
     def __init__(self, decisions: ActionBatch, block: Block, *, again: bool) -> None:
         span = block.rows
         self.side = block.side
-        self.policies = [group.policy for group in block.groups]
-        self.counts = [group.rows.stop - group.rows.start for group in block.groups]
+        self.policies: list[Policy] = []
+        self.counts: list[int] = []
         """How many rows each policy has. A policy's rows lie together."""
+        for policy, own in block.groups:
+            self.policies.append(policy)
+            self.counts.append(own.stop - own.start)
         self.slot = decisions.slot[span]
         self.seat = decisions.seat[span]
         self.observations = decisions.observations[span]
@@ -145,17 +144,19 @@ class BotActor(Actor):
     """Plays the bots that the environment brings: scripted ones, plug-ins and searches."""
 
     async def act(self, rows: Rows) -> Answer:
-        slow = any(policy.traits.slow for policy in rows.policies)
+        slow = self.batch.any_slow and any(policy.traits.slow for policy in rows.policies)
         actions = await self.context.call(self._actions, rows, slow=slow)
         return Answer(actions, env_seconds=self.context.call_seconds)
 
     def _actions(self, rows: Rows) -> NDArray[Any]:
         size = rows.side.action_space.size
         actions = np.empty((len(rows.slot), size), self.batch.actions.dtype)
-        with self.batch.explaining_errors():
+        try:  # `explaining_errors` would cost as much as a scripted bot's move.
             for policy, own in rows.by_policy():
                 given = (rows.slot[own], rows.seat[own], rows.rng_keys[own])
                 actions[own] = self.batch.env.act(policy.id, *given)[:, :size]
+        except SlotError as error:
+            raise self.batch.failure(error.slot, error.cause) from None
         return actions
 
 

@@ -1,6 +1,6 @@
 """Illegal actions: each fails the job, forfeits its episode, or is replaced by a random one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from scrimmage.services.env.environments.contract import (
     SlotError,
 )
 from scrimmage.services.env.play import slot_state
-from scrimmage.services.env.play.action_batch import ActionBatch, Block, random_legal
+from scrimmage.services.env.play.action_batch import ActionBatch, random_legal
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.plans import Policy
@@ -38,10 +38,12 @@ def settle(
 ) -> dict[int, list[int]]:
     """Apply the rule to each illegal action. Returns the seats that forfeit, by slot."""
     forfeits: dict[int, list[int]] = {}
-    for block in decisions.blocks:
-        space = block.side.action_space
-        for row in _illegal_rows(decisions, block):
-            policy = next(group.policy for group in block.groups if row < group.rows.stop)
+    for side, rows, groups in decisions.blocks:
+        space = side.action_space
+        while (found := first_illegal(space, decisions.actions[rows], decisions.masks[rows])) >= 0:
+            row = rows.start + found
+            rows = slice(row + 1, rows.stop)
+            policy = next(group.policy for group in groups if row < group.rows.stop)
             slot = int(decisions.slot[row])
             rule = on_illegal or policy.traits.on_illegal
             if rule == "fail":
@@ -56,19 +58,6 @@ def settle(
                 mark_illegal(space, decisions.actions[row])
                 forfeits.setdefault(slot, []).append(int(decisions.seat[row]))
     return forfeits
-
-
-def _illegal_rows(decisions: ActionBatch, block: Block) -> Iterator[int]:
-    start = block.rows.start
-    while start < block.rows.stop:
-        rest = slice(start, block.rows.stop)
-        found = first_illegal(
-            block.side.action_space, decisions.actions[rest], decisions.masks[rest]
-        )
-        if found < 0:
-            return
-        yield start + found
-        start += found + 1
 
 
 def _cause(decisions: ActionBatch, policy: Policy, row: int, size: int) -> str:
