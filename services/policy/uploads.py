@@ -1,8 +1,10 @@
 """From an upload to a stored policy. Both lie in temporary files, and only tensors in memory."""
 
 import asyncio
+import os
 from datetime import UTC, datetime
-from tempfile import TemporaryFile
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import BinaryIO
 
 from scrimmage.services.policy.checkpoints import read_checkpoint
@@ -28,16 +30,17 @@ class UploadReader:
 
     async def read(self, call: ReadCheckpoint) -> StoredPolicy:
         async with self._turns:
-            with explaining_disk_faults("policy"), TemporaryFile() as file, TemporaryFile() as out:
+            with explaining_disk_faults("policy"), TemporaryFile() as file:
                 normalization = None
                 if call.normalization:
                     await self._fetch(call.normalization, file)
                     normalization = file.read()
                 await self._fetch(call.file, file)
-                info = await asyncio.to_thread(_convert, file, call.options, normalization, out)
+                info, out = await asyncio.to_thread(_convert, file, call.options, normalization)
+            with out:
+                size = os.fstat(out.fileno()).st_size
                 now = datetime.now(UTC).isoformat()
-                policy = StoredPolicy(info=info, source=call.source, size=out.tell(), created=now)
-                out.seek(0)
+                policy = StoredPolicy(info=info, source=call.source, size=size, created=now)
                 await self._policies.add(policy, out)
                 return policy
 
@@ -58,9 +61,14 @@ class UploadReader:
 
 
 def _convert(
-    source: BinaryIO, options: ReadOptions, normalization: bytes | None, target: BinaryIO
-) -> PolicyInfo:
-    """The tensors are freed when this returns, before Redis gets its copy."""
+    source: BinaryIO, options: ReadOptions, normalization: bytes | None
+) -> tuple[PolicyInfo, BinaryIO]:
+    """The checkpoint as a policy file, which is open and has no name, so a crash leaves nothing.
+
+    The tensors are freed when this returns, before Redis gets its copy.
+    """
     info, network = read_checkpoint(source, options, normalization)
-    network.write(target)
-    return info
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "policy.safetensors")
+        network.save(path)
+        return info, path.open("rb")

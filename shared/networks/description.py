@@ -1,13 +1,16 @@
 """A network's file: safetensors, with its description as metadata."""
 
 import hashlib
-import io
 import json
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
@@ -90,16 +93,27 @@ class NetworkFile:
         return digest.hexdigest()[:32]
 
     def to_bytes(self) -> bytes:
-        self.write(file := io.BytesIO())
-        return file.getvalue()
+        return safetensors.numpy.save(*self._contents())
 
-    def write(self, file: BinaryIO) -> None:
+    def save(self, path: Path) -> None:
+        """Write it to a file. Unlike `to_bytes`, this makes no copy of its tensors."""
+        tensors, metadata = self._contents()
+        try:
+            safetensors.numpy.save_file(tensors, path, metadata)
+        except safetensors.SafetensorError as error:
+            # The library gives the system's error, such as a full disk, only as text.
+            if found := re.search(r"os error (\d+)", str(error)):
+                raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+            raise
+
+    def _contents(self) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
         header = {
             "format": FORMAT,
             "network": self.description.model_dump(mode="json", exclude_defaults=True),
             "origin": self.origin.model_dump(mode="json", exclude_defaults=True),
         }
-        tensor_files.write(file, self.tensors, {METADATA_KEY: json.dumps(header)})
+        tensors = {name: np.asarray(tensor, order="C") for name, tensor in self.tensors.items()}
+        return tensors, {METADATA_KEY: json.dumps(header)}
 
     @staticmethod
     def from_bytes(data: bytes) -> "NetworkFile":

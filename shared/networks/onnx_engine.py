@@ -43,8 +43,7 @@ class OnnxEngine:
         self._results = graph.results
         self._lanes = LANES if graph.ops & _UNEVEN else 1
         self._rows_a_call = max(_CACHED_NUMBERS // widest // LANES * LANES, _FEWEST_ROWS)
-        # The Python wrapper's checks of the feed cost as much as a small network's pass.
-        self._session = open_session(graph.model)._sess
+        self._session = open_session(graph.model)
 
     def forward(self, inputs: list[Floats], memory: Floats | None) -> Forward:
         feed = dict(zip(self._names, inputs, strict=True))

@@ -1,6 +1,7 @@
 """The few ONNX messages that a network needs, as protobuf bytes. Field numbers are onnx.proto's.
 
-The `onnx` package writes the same, but importing it holds a worker up for a second.
+The `onnx` package writes the same bytes, as a test holds. But importing it (1.24) takes 0.75 s of
+processor time and 15 MB, which every process that plays a network would pay before its first step.
 """
 
 import struct

@@ -1,11 +1,12 @@
-"""The safetensors format, without copies. Its library holds a file in memory two or three times."""
+"""Reads a safetensors file that is in memory, without copying its tensors.
+
+The library (0.8) copies them: `safetensors.numpy.load` takes another 200 MB for a file of 200 MB,
+in each worker that plays it. Nor can it read the metadata of a file that has no path.
+"""
 
 import json
-from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 DTYPES = {
     "F64": "<f8", "I64": "<i8", "F32": "<f4", "I32": "<i4", "F16": "<f2", "BF16": "<u2",
@@ -37,27 +38,10 @@ def read_tensors(data: bytes) -> Iterator[StoredTensor]:
         start, stop = entry["data_offsets"]
         if not end == start <= stop <= len(body) or min(entry["shape"], default=0) < 0:
             raise ValueError(f"the tensor {name!r} does not lie where its header says")
-        yield StoredTensor(name, entry["dtype"], entry["shape"], body[start : (end := stop)])
+        yield StoredTensor(name, entry["dtype"], entry["shape"], body[start:stop])
+        end = stop
     if end != len(body):
         raise ValueError("it goes on after its last tensor")
-
-
-def write(file: BinaryIO, tensors: Mapping[str, NDArray[Any]], metadata: dict[str, str]) -> None:
-    """The widest types come first, so that every tensor is aligned."""
-    kinds = {np.dtype(dtype): kind for kind, dtype in DTYPES.items()}
-    names = sorted(tensors, key=lambda name: (-tensors[name].itemsize, name))
-    header: dict[str, Any] = {_METADATA: metadata}
-    end = 0
-    for name in names:
-        tensor = tensors[name]
-        offsets = [end, end := end + tensor.nbytes]
-        kind = kinds[tensor.dtype]
-        header[name] = {"dtype": kind, "shape": tensor.shape, "data_offsets": offsets}
-    text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    file.write(len(text).to_bytes(8, "little") + text)
-    for name in names:
-        file.write(np.ascontiguousarray(tensors[name]).data)
 
 
 def _split(data: bytes) -> tuple[dict[str, Any], memoryview]:

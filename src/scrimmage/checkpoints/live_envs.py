@@ -11,6 +11,7 @@ from stable_baselines3.common import vec_env
 from stable_baselines3.common.monitor import Monitor
 
 from scrimmage.shared.contracts.environments.wrappers import ATARI, WrapperCall
+from scrimmage.shared.time_limits import time_limit
 
 _ADDED_BY_MAKE = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 _RECORDERS = (Monitor, wrappers.RecordEpisodeStatistics, wrappers.RecordVideo)
@@ -93,7 +94,7 @@ def _read(env: Any) -> Recipe:
     for layer in layers:
         # Outside another wrapper, a time limit may count other steps than the environment's.
         if type(layer) is wrappers.TimeLimit and keeps_time:
-            limits.append(layer._max_episode_steps)
+            limits.append(time_limit(layer))
             continue
         keeps_time = False
         if not (atari and type(layer).__module__ == _ATARI_MODULE):

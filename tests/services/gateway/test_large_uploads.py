@@ -41,8 +41,6 @@ def test_tensor_files_are_those_of_the_library(tensors):
     def contents(found):
         return {name: (each.dtype, each.shape, each.tobytes()) for name, each in found.items()}
 
-    tensor_files.write(ours := io.BytesIO(), tensors, {"note": "é"})
-    assert contents(safetensors.numpy.load(ours.getvalue())) == contents(tensors)
     theirs = safetensors.numpy.save(tensors, {"note": "é"})
     read = {
         name: np.frombuffer(view, tensor_files.DTYPES[kind]).reshape(shape)
@@ -94,17 +92,23 @@ def test_a_large_graph_is_checked_as_a_small_one_is():
 
 
 @pytest.mark.parametrize("saved", [lambda: write_mlp(LAYERS), graph], ids=["own", "onnx"])
-def test_reading_holds_the_tensors_once(saved):
-    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as target:
+def test_reading_holds_the_tensors_once(saved, tmp_path):
+    with tempfile.TemporaryFile() as source:
         size = source.write(saved())
         source.seek(0)
         tracemalloc.start()
         try:
-            read_checkpoint(source, ReadOptions(), None)[1].write(target)
+            read_checkpoint(source, ReadOptions(), None)[1].save(tmp_path / "policy")
             _, peak = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()
     assert size < peak < 1.5 * size
+
+
+def test_a_fault_in_saving_keeps_its_error_number(tmp_path):
+    _, network = read_checkpoint(io.BytesIO(write_mlp(LAYERS)), ReadOptions(), None)
+    with pytest.raises(FileNotFoundError):
+        network.save(tmp_path / "absent/policy")
 
 
 def test_a_small_zip_that_unpacks_large_is_refused_unread(client):

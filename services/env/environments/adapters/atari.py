@@ -26,8 +26,13 @@ def limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
     """Emulating is so slow that a larger batch would be no faster."""
     game: Any = env.unwrapped
     frames = game.ale.getInt("max_num_frames_per_episode") or MAX_FRAMES
-    skip = int(np.min(getattr(game, "_frameskip", 1)))
+    skip = int(np.min(_own_frame_skip(game) or 1))
     return {"max_steps": -(-frames // skip), "max_slots": 16}
+
+
+def _own_frame_skip(game: Any) -> int | tuple[int, int] | None:
+    """The frames in a step of the unwrapped game, or None if it was not made from an id."""
+    return game.spec.kwargs.get("frameskip") if game.spec else None
 
 
 class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
@@ -70,10 +75,14 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
         self._last_two = np.zeros((2, *shape), np.uint8)
         self._game = cast(Any, env.unwrapped)
         is_bare = type(env).__module__ == "ale_py.env" and shape[2] == 3
-        is_plain = is_bare and self._game._frameskip == 1 and not self._game.continuous
+        is_plain = is_bare and _own_frame_skip(self._game) == 1 and not self._game.continuous
         self._ale: Any = self._game.ale if is_plain and not self._stickiness else None
         """The emulator, if nothing stands between it and this wrapper."""
-        self._fires = "FIRE" in self._game.get_action_meanings()
+        meanings = self._game.get_action_meanings()
+        self._fires = "FIRE" in meanings
+        if self._ale:
+            by_name = {move.name: move for move in self._ale.getLegalActionSet()}
+            self._moves = [by_name[meaning] for meaning in meanings]
         self._reward, self._lives, self._action = 0.0, 0, NOOP
         self._terminated = self._truncated = False
         self._info: dict[str, Any] = {}
@@ -156,7 +165,8 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
 
         That env itself turns screens grey before it pools them, so its frames are not SB3's.
         """
-        ale, move = self._ale, self._game._action_set[action]
+        ale = self._ale
+        move = self._moves[action]
         for left in reversed(range(self.frame_skip)):
             self._reward += ale.act(move, 1.0)
             if left < 2:
@@ -164,7 +174,12 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
             if ale.game_over():
                 break
         self._terminated = ale.game_over(with_truncation=False)
-        self._truncated, self._info = ale.game_truncated(), self._game._get_info()
+        self._truncated = ale.game_truncated()
+        self._info = {
+            "lives": ale.lives(),
+            "episode_frame_number": ale.getEpisodeFrameNumber(),
+            "frame_number": ale.getFrameNumber(),
+        }
         return np.maximum(*self._last_two)
 
     def _frame(self, action: int) -> Screen:

@@ -44,6 +44,7 @@ from scrimmage.shared.contracts.environments.specs import (
     EnvSpec,
     Side,
 )
+from scrimmage.shared.time_limits import time_limit
 
 MASK_KEYS = ("action_mask", "action_masks")
 MaskReader = Callable[[Any, Any, Any], Any]
@@ -130,6 +131,17 @@ def adapt(
     )
 
 
+class _QuickDiscrete(gymnasium.spaces.Discrete):
+    """A copy of a Discrete space that looks up its members, in place of checking their dtypes."""
+
+    def __init__(self, space: gymnasium.spaces.Discrete) -> None:
+        super().__init__(space.n, start=space.start)
+        self._members = frozenset(range(space.start, space.start + space.n))
+
+    def contains(self, x: Any) -> bool:
+        return (type(x) is np.int64 and x in self._members) or super().contains(x)
+
+
 class GymBatch(AdapterBatch):
     sets_all_rewards = True
 
@@ -210,15 +222,17 @@ class GymBatch(AdapterBatch):
         """`env.step`, without what is done for a whole batch at once.
 
         That is the outermost time limit, and the check of a Discrete action with which Gymnasium's
-        own environments begin a step, and which is a third of CartPole's.
+        own environments begin a step. That check is a third of a step of CartPole.
         """
-        inner, space = env.unwrapped, env.action_space
+        inner = env.unwrapped
+        space = env.action_space
         is_stock = type(inner).__module__.startswith("gymnasium.envs.")
-        if is_stock and space is inner.action_space and self._side.action_space.kind == "Discrete":
-            space.contains = lambda action: True
+        if is_stock and space is inner.action_space and type(space) is gymnasium.spaces.Discrete:
+            inner.action_space = _QuickDiscrete(space)
         if type(env) is not gymnasium.wrappers.TimeLimit:
             return env.step
-        self._time_limit = env._max_episode_steps
+        if self._time_limit == math.inf:
+            self._time_limit = time_limit(env)
         return env.env.step
 
     def _columns(self, order: list[int], results: list[Any], call: str, count: int) -> list[Any]:
@@ -299,7 +313,7 @@ def _limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
     held, steps = 1, []
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, gymnasium.wrappers.TimeLimit):
-            steps.append(-(-env._max_episode_steps // held))
+            steps.append(-(-time_limit(env) // held))
         elif isinstance(env, atari.AtariFrames):
             held *= env.frame_skip
             limits["has_lives"] = bool(env.episodic_life)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyspiel
 from numpy.typing import NDArray
+from open_spiel.python.observation import make_observation
 
 from scrimmage.services.env.environments.adapters.batch import SLOT, AdapterBatch
 from scrimmage.services.env.environments.adapters.open_spiel_words import seat_words
@@ -193,12 +194,11 @@ def observer(game: Any) -> tuple[Callable[[Any, int], None], memoryview]:
     recall = game.get_type().provides_information_state_tensor
     tensor = np.zeros(tensor_size(game), np.float32)
     if not hasattr(game, "make_py_observer"):
-        kind = (pyspiel.IIGObservationType(perfect_recall=True),) if recall else ()
+        kind = pyspiel.IIGObservationType(perfect_recall=True) if recall else None
         # This spares a list of Python floats, which costs more than the move itself.
-        if (observer := game.make_observer(*kind, {})) is not None:
-            fast = pyspiel._Observation(game, observer)
-            if fast.has_tensor() and memoryview(fast).nbytes == tensor.nbytes:
-                return fast.set_from, np.frombuffer(fast, np.float32).data
+        fast = make_observation(game, kind)
+        if fast and fast.tensor is not None and fast.tensor.size == tensor.size:
+            return fast.set_from, fast.tensor.data
 
     def look(state: Any, player: int) -> None:
         tensor[:] = (state.information_state_tensor if recall else state.observation_tensor)(player)

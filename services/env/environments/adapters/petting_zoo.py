@@ -209,6 +209,7 @@ class _TurnBased(_Agents):
         env, rewards, infos, cut = self.env, [0.0] * len(self.agents), {}, False
         self.mover = None
         while env.agents:
+            # Despite its underscore, PettingZoo's AEC API requires this of every environment.
             for agent, total in env._cumulative_rewards.items():
                 rewards[self.seats[agent]] += total - self.passed_on.get(agent, 0.0)
                 self.passed_on[agent] = total
