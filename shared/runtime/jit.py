@@ -1,11 +1,9 @@
-"""How kernels are compiled. Importing this loads numba, so only env and policy workers do."""
+"""How kernels are compiled. Importing this loads numba, so only what plays episodes does."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from scrimmage.shared import rng
@@ -13,23 +11,14 @@ from scrimmage.shared import rng
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class _KernelCache(FunctionCache):
-    """numba's cache sets up the compiler before a load, which takes half a second and 50 MB.
-
-    Compiled code needs only the runtime. On a miss, the compiler sets itself up.
-    """
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
-
-
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, cached on disk. It releases the GIL while it runs."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
-    compiled._cache = _KernelCache(function)
-    return cast(Function, compiled)
+    return cast(Function, numba.njit(nogil=True, error_model="numpy", cache=True)(function))
+
+
+@kernel
+def set_up_numba() -> None:
+    """A kernel that does nothing. numba sets itself up at a process's first kernel, in 0.3 s."""
 
 
 def jitable(function: Function) -> Function:

@@ -34,7 +34,7 @@ class Fork:
         pass_fds: Sequence[int],
         prepare: Callable[[], None],
     ) -> None:
-        _import_common()
+        _import_common(plays="env" in command)
         sys.stdout.flush()
         self._status: int | None = None
         self.pid = os.fork()
@@ -74,11 +74,14 @@ class Fork:
             os.kill(self.pid, number)
 
 
-def _import_common() -> None:
+def _import_common(plays: bool) -> None:
+    """Import what all workers need. For a worker that `plays` episodes, also set numba up."""
     os.environ.update(ONE_THREAD)  # numpy reads these as it is imported.
     gc.disable()
     for name in _COMMON:
         import_module(f"scrimmage.{name}")
+    if plays:
+        import_module("scrimmage.shared.runtime.jit").set_up_numba()
     # A fork that collected the supervisor's garbage could close descriptors that it has reused.
     gc.freeze()
     gc.enable()

@@ -28,7 +28,6 @@ print(json.dumps({
     "lazy": light and idle and not env._kernels.scripted.signatures,
     "loaded": len(stats.cache_hits),
     "compiled": len(stats.cache_misses),
-    "compiler": "numba.np.arraymath" in sys.modules,
     "reward": env.frame.reward.item(),
     "modules": [name for name in sys.modules if ".games." in name or name == "PIL"],
 }))
@@ -44,7 +43,6 @@ def test_a_new_process_loads_one_game_from_the_disk_cache():
     start_manual("cartpole")
     found = probe()
     assert (found["lazy"], found["loaded"], found["compiled"]) == (True, 1, 0)
-    assert not found["compiler"]
     names = {name.rpartition(".")[2] for name in found["modules"]}
     assert names == {"rules", "cartpole", "game", "batched", "compiling"}
 
