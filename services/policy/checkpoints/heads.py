@@ -33,7 +33,9 @@ def ending(
     `scaled` says that the file holds CleanRL's `action_scale`, and `noisy` that it holds the
     standard deviations of a Gaussian.
     """
-    activation = options.last_activation or ("tanh" if options.max_action else None)
+    activation: Activation | None = options.last_activation or (
+        "tanh" if options.max_action else None
+    )
     squash = options.squash or ("tanh" if scaled else layout.squash if layout else None)
     output: Output = options.head or ("actions" if scaled else layout.head if layout else "auto")
     is_continuous = noisy or squash is not None or options.max_action is not None
