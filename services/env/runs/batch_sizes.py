@@ -26,10 +26,22 @@ class BatchSizer:
     """A built-in game fills its batch. Foreign code gets as many copies as its cost calls for."""
 
     def __init__(
-        self, plan: Plan, *, on_bus: bool, small: bool = False, group: int | None = None
+        self,
+        plan: Plan,
+        *,
+        on_bus: bool,
+        small: bool = False,
+        group: int | None = None,
+        least: int = FIRST_COPIES,
     ) -> None:
-        """`group` is how many networks may be played at once, if not all."""
-        self.on_bus, self.small, self.group = on_bus, small, group
+        """`group` is how many networks may be played at once, if not all.
+
+        `least` is the fewest copies of a foreign environment, however slow it is.
+        """
+        self.on_bus = on_bus
+        self.small = small
+        self.group = group
+        self._least = least
         # With two batches, one is stepped while the policy service answers the other. For a small
         # job, that would only double its messages.
         self.batches = 2 if on_bus and not (small or group) else 1
@@ -43,7 +55,7 @@ class BatchSizer:
         self.capacity = self.batches * self._most
         """The slots of all batches."""
         self._fixed = _plays_full_batches(plan)
-        self.size = self._most if self._fixed else min(FIRST_COPIES, self._most)
+        self.size = self._most if self._fixed else min(least, self._most)
         """The slots of one batch that should be in use now."""
         self._target = BUS_STEP_SECONDS if on_bus else LOCAL_STEP_SECONDS
         self._row_seconds: list[float] = []
@@ -79,7 +91,8 @@ class BatchSizer:
         target = self._target
         if self._starting:
             target = min(target, FIRST_RESULT_SECONDS / self._max_steps)
-        before, wanted = self.size, max(int(target / typical), FIRST_COPIES)
+        before = self.size
+        wanted = max(int(target / typical), self._least)
         self.size = min(wanted, self._most)
         return self.size > before
 

@@ -26,6 +26,8 @@ from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.network import Network, cpu_network
 from scrimmage.shared.runtime.meters import Meters
 
+LEAST_COPIES = 16
+"""The usual ten episodes fit in one batch. `Players` gives a slow environment fewer at once."""
 Result = TypeVar("Result")
 
 
@@ -52,7 +54,7 @@ class LocalPlayer:
         # An environment that draws from the global generators has them seeded for each episode.
         names = plan.spec.habits.global_random
         self._callers_random_states = {name: GENERATORS[name].get() for name in names}
-        sizer = BatchSizer(plan, on_bus=False)
+        sizer = BatchSizer(plan, on_bus=False, least=LEAST_COPIES)
         self._env = inputs.make(plan, sizer.capacity)
         batch = episode_batch(self._env, plan)
         driver = BatchDriver(batch, self._infer, _ask_no_model, self._meters, run=_run_here)
