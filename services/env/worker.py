@@ -6,21 +6,18 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from typing import Any
 
 from scrimmage.services.env.environments.catalog import Catalog
-from scrimmage.services.env.environments.isolation.proxy import EnvProxy
+from scrimmage.services.env.environments.host import Host
 from scrimmage.services.env.exploits.exploiter import Exploiter
+from scrimmage.services.env.hosting import EnvOrder, Handlers, InChild, hosted
 from scrimmage.services.env.model_client import asking_workers
-from scrimmage.services.env.play.batch_driver import (
-    BatchDriver,
-    check_playable,
-    compile_kernels,
-    episode_batch,
-    open_environment,
-)
+from scrimmage.services.env.play.batch_driver import check_playable, compile_kernels, hosted_driver
 from scrimmage.services.env.policy_client import InferenceRoute, PolicyClient
 from scrimmage.services.env.replays.replayer import Replayer
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
+from scrimmage.services.env.runs.child_loop import ChildLoop, FetchWeights
 from scrimmage.services.env.runs.child_player import ChildPlayer
 from scrimmage.services.env.runs.places import Places
 from scrimmage.services.env.runs.random_play import random_means
@@ -40,6 +37,7 @@ from scrimmage.shared.contracts.messages.calls import (
     RenderEpisode,
 )
 from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.messages.model_calls import AskModel
 from scrimmage.shared.contracts.messages.spot_checks import PlaySample, RenewProcesses
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.runner import NetworkRunner
@@ -253,14 +251,28 @@ class EnvWorker:
     ) -> AsyncIterator[PlaysShards]:
         """Open the plan's environment, and give what plays shards in it."""
         meters = self._node.meters
-        ask = asking_workers(self._node, job_id)
-        async with open_environment(self._catalog, plan, sizer.capacity) as env:
-            if isinstance(env, EnvProxy):
-                yield ChildPlayer(env, plan, sizer, self._policies, ask, meters)
+        order = EnvOrder(plan.env, sizer.capacity, plan.policies)
+        handlers: Handlers = {
+            AskModel: asking_workers(self._node, job_id),
+            FetchWeights: self._fetch_weights,
+        }
+
+        def build_player(host: Host) -> ShardPlayer:
+            driver = hosted_driver(host, plan, infer=self._policies.asking(inference))
+            return ShardPlayer(driver, sizer, meters, record=plan.record)
+
+        bus_url = self._policies.bus_url if sizer.on_bus else None
+        build: Any = build_player if order.is_trusted else partial(ChildLoop, plan, sizer, bus_url)
+        async with hosted(self._catalog, order, build, handlers, meters) as player:
+            if isinstance(player, InChild):
+                # A plug-in may hold a licence or a file until it is closed. A library's holds none.
+                player.keeps_copies = plan.spec.id not in plan.spec.code and plan.spec.deterministic
+                yield ChildPlayer(player, sizer.slots, self._policies)
             else:
-                infer = self._policies.asking(inference)
-                driver = BatchDriver(episode_batch(env, plan), infer, ask, meters)
-                yield ShardPlayer(driver, sizer, meters, record=plan.record)
+                yield player.loop
+
+    async def _fetch_weights(self, call: FetchWeights) -> bytes:
+        return await retry_unavailable(lambda: self._policies.store.weights(call.policy))
 
 
 def _is_small(job: Job, plan: Plan) -> bool:

@@ -2,22 +2,19 @@
 
 import threading
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
+from typing import Any, TypeVar
 
-from scrimmage.services.env.environments import games, trees
-from scrimmage.services.env.environments.contract import Environment
+from scrimmage.services.env.environments import foreign, games, trees
+from scrimmage.services.env.environments.adapters import library
 from scrimmage.services.env.environments.games.walker import ReplayWalker
-from scrimmage.services.env.environments.isolation import protocol
-from scrimmage.services.env.environments.isolation.pool import MAX_WAIT_SECONDS, ChildPool, set_up
-from scrimmage.services.env.environments.isolation.proxy import EnvProxy
+from scrimmage.services.env.environments.isolation.pool import MAX_WAIT_SECONDS, ChildPool
 from scrimmage.services.env.environments.plugins import sources, surroundings
-from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
-from scrimmage.shared.contracts.jobs.plans import Policy
-from scrimmage.shared.contracts.messages.calls import Call, ListEnvs, Reply
-from scrimmage.shared.contracts.policies.names import PolicyKind
+
+Result = TypeVar("Result")
 
 
 class Catalog:
@@ -33,7 +30,7 @@ class Catalog:
         self._digest = sources.digest(self._sources)
         self.plugins = [sources.digest([source]) for source in self._sources]
         """The digest of each plug-in."""
-        self._pool = ChildPool(self._sources, self._digest)
+        self.pool = ChildPool(self._sources, self._digest)
         self._described = lru_cache(maxsize=1024)(self._describe)
         self._describing = lru_cache(maxsize=1024)(lambda _: threading.Lock())
         self._renewing = threading.Lock()
@@ -56,9 +53,10 @@ class Catalog:
     def describe(self, choice: EnvChoice) -> EnvSpec:
         """All use of an environment begins here, so this is where a changed file is noticed."""
         with self._renewing:
-            if self._pool.files.have_changed():
+            if self.pool.files.have_changed():
                 self._forget()
-        lock = self._describing(choice_json := choice.model_dump_json())
+        choice_json = choice.model_dump_json()
+        lock = self._describing(choice_json)
         # If the same is being described, waiting for that costs less than a second child.
         has_lock = lock.acquire(timeout=MAX_WAIT_SECONDS)
         try:
@@ -67,31 +65,11 @@ class Catalog:
             if has_lock:
                 lock.release()
 
-    def make(
-        self,
-        choice: EnvChoice,
-        slots: int,
-        *,
-        policies: Collection[Policy] = (),
-        render: bool = False,
-        shared: bool = False,
-    ) -> Environment:
-        """An environment in which `policies` can play. Close it after use.
-
-        `shared` is for live sessions, whose environments share child processes. They must be
-        ready for `EnvironmentLost`.
-        """
-        spec = self.describe(choice)
-        if spec.builtin and all(policy.kind is not PolicyKind.PLUGIN_BOT for policy in policies):
-            return games.make(choice, slots)
-        return EnvProxy(self._pool, choice, spec, slots, render, shared)
-
     def tree(self, choice: EnvChoice) -> trees.GameTree:
         """Raises ScrimmageError unless it is a small game whose states can be listed."""
         spec = self.describe(choice)
         if not spec.builtin:
-            packed = self._ask(f"Walking {spec.id}", protocol.WalkGame(choice.model_dump_json()))
-            return wire.load(trees.GameTree, packed)
+            return self._ask(f"Walking {spec.id}", foreign.walk, choice.model_dump_json())
         if spec.uses_seed:
             raise trees.not_walkable(
                 spec, "it draws its own chance, and does not list the outcomes"
@@ -100,7 +78,7 @@ class Catalog:
 
     def close(self) -> None:
         """End every child process."""
-        self._pool.close()
+        self.pool.close()
 
     def renew(self, occasion: str) -> None:
         """Load foreign code anew for all that follows, unless that was done for this `occasion`."""
@@ -114,19 +92,19 @@ class Catalog:
 
         The plug-ins' own code is left out, because plans name it by its content.
         """
-        return self._pool.files.last_change(sources.code_files(self._sources))
+        return self.pool.files.last_change(sources.code_files(self._sources))
 
     def _forget(self) -> None:
         self._renewals += 1
-        self._pool.renew()
+        self.pool.renew()
         self._described.cache_clear()
 
     @cached_property
-    def _manifest(self) -> protocol.Manifest:
+    def _manifest(self) -> foreign.Manifest:
         if not self._sources:
-            return protocol.Manifest([], [])
-        child = self._pool.acquire()
-        self._pool.release(child)
+            return foreign.Manifest([], [])
+        child = self.pool.acquire()
+        self.pool.release(child)
         assert child.manifest is not None
         if taken := set(games.IDS) & set(child.manifest.environments):
             message = f"A plug-in's environment has the built-in name {min(taken)!r}. Rename it."
@@ -135,13 +113,13 @@ class Catalog:
 
     @cached_property
     def _foreign_entries(self) -> list[EnvEntry]:
-        return self._ask("Listing the environments", ListEnvs())
+        return self._ask("Listing the environments", library.entries)
 
     def _describe(self, choice_json: str) -> EnvSpec:
         choice = EnvChoice.model_validate_json(choice_json)
         if choice.id in games.IDS:
             spec = games.describe(choice)
-        elif described := self._ask(f"Making {choice.id}", protocol.FindEnv(choice_json)):
+        elif described := self._ask(f"Making {choice.id}", foreign.describe, choice_json):
             depends_on = [surroundings.installed_packages()]
             if described.code:
                 depends_on.append(surroundings.current().digest())
@@ -155,12 +133,12 @@ class Catalog:
             added["workspaces"] = dict.fromkeys([spec.id, *names], self.workspace)
         return spec.model_copy(update=added)
 
-    def _ask(self, doing: str, request: Call[Reply]) -> Reply:
-        child = self._pool.acquire()
+    def _ask(self, doing: str, function: Callable[..., Result], *args: Any) -> Result:
+        child = self.pool.acquire()
         try:
-            return set_up(child, doing, request)
+            return child.set_up(doing, function, *args)
         finally:
-            self._pool.release(child)
+            self.pool.release(child)
 
     def _unknown(self, env_id: str) -> ScrimmageError:
         ids = [entry.id for entry in self.entries()]

@@ -1,26 +1,25 @@
 """The contract test, which every game, adapter and plug-in must pass. It uses the play loop."""
 
-import hashlib
-import json
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+import asyncio
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.catalog import Catalog
-from scrimmage.services.env.environments.contract import DRAW, RUNNING, UNDECLARED, Frame, Indices
-from scrimmage.services.env.play.action_batch import ActionBatch
-from scrimmage.services.env.play.batch_driver import BlockingDriver
-from scrimmage.services.env.play.episode_batch import EpisodeBatch
+from scrimmage.services.env.environments.contract import Indices
+from scrimmage.services.env.environments.inspection import (
+    InspectedEpisode,
+    Script,
+    inspect_episodes,
+    rendered_parts,
+)
+from scrimmage.services.env.hosting import EnvOrder, call_once
 from scrimmage.shared import rng
-from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.environments.specs import EnvChoice, Habits, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import CALLER, RANDOM, Policy
-from scrimmage.shared.contracts.jobs.settings import PlaySettings
 
 SLOTS = 4
 SEARCH = "mcts:8"
@@ -74,28 +73,21 @@ def _finding(run: Callable[[], str]) -> Finding:
         return Finding(name=run.__name__, status="failed", detail=str(error))
 
 
-@dataclass
-class _CheckedEpisode:
-    seed: int
-    trace: list[bytes] = field(default_factory=list)
-    """A hash of all that it showed, after its reset and after each step."""
-    last_turn: int = 0
-
-
 class _Checks:
     """Each check returns what it saw, or raises ContractBroken or NotApplicable."""
 
     def __init__(
         self, catalog: Catalog, choice: EnvChoice, episodes: int, max_steps: int, seed: int
     ) -> None:
-        self._catalog, self._choice = catalog, choice
+        self._catalog = catalog
+        self._choice = choice
         self.spec = catalog.describe(choice)
         self._max_steps = min(max_steps, self.spec.max_steps)
         self._seeds = rng.env_seeds(seed, np.arange(episodes))
         self._rng_keys = rng.derive(seed, rng.ACTION_NOISE, np.arange(episodes))
         self._order = list(range(episodes))
         self._faults: dict[str, str] = {}
-        self._first: dict[int, _CheckedEpisode] = {}
+        self._first: dict[int, InspectedEpisode] = {}
 
     def play(self) -> str:
         self._first = self._episodes(self._order)
@@ -147,110 +139,27 @@ class _Checks:
         return f"legal moves from {', '.join(names)}"
 
     def render(self) -> str:
-        with closing(self._catalog.make(self._choice, 1, render=True)) as env:
-            batch = EpisodeBatch(env, [RANDOM])
-            self._start(batch, [0], [0], self._seeds)
-            BlockingDriver(batch).advance(np.zeros(1, np.int64))
-            with batch.explaining_errors():
-                view = env.render(0)
-        if not view:
+        script = Script(self._seeds, self._rng_keys, RANDOM, self._max_steps)
+        env = EnvOrder(self._choice, 1, render=True)
+        parts = asyncio.run(call_once(self._catalog, env, rendered_parts, script))
+        if not parts:
             raise NotApplicable("it draws nothing")
-        return f"it gives {' and '.join(view)}"
+        return f"it gives {' and '.join(parts)}"
 
     def _episodes(
         self,
-        order: Sequence[int],
+        order: list[int],
         slots: int = SLOTS,
         policy: Policy = RANDOM,
         seeds: NDArray[np.uint32] | None = None,
         pick: Callable[[Indices], Any] | None = None,
-    ) -> dict[int, _CheckedEpisode]:
+    ) -> dict[int, InspectedEpisode]:
         seeds = self._seeds if seeds is None else seeds
-        slots = min(slots, self.spec.max_slots or slots)
-        played = {index: _CheckedEpisode(int(seeds[index])) for index in order}
-        waiting, playing = list(order), dict[int, int]()
-        with closing(self._catalog.make(self._choice, slots, policies=[policy])) as env:
-            batch = EpisodeBatch(env, [policy], PlaySettings(max_steps=self._max_steps))
-            while waiting or playing:
-                free = [slot for slot in range(slots) if slot not in playing][: len(waiting)]
-                before = Frame(*map(np.copy, env.frame))
-                if free:
-                    playing |= {slot: waiting.pop(0) for slot in free}
-                    touched = self._start(batch, free, [playing[slot] for slot in free], seeds)
-                else:
-                    touched = np.array(sorted(playing), np.int64)
-                    decisions = batch.observe(touched)
-                    BlockingDriver(batch).decide(decisions)
-                    if pick:
-                        _pick_actions(decisions, pick)
-                    batch.step(decisions)
-                self._check_other_slots(before, env.frame, touched)
-                for slot in touched.tolist():
-                    self._inspect(batch, slot, played[playing[slot]])
-                    if env.frame.status[slot] != RUNNING:
-                        del playing[slot]
-        return played
-
-    def _start(
-        self, batch: EpisodeBatch, slots: list[int], indices: list[int], seeds: NDArray[np.uint32]
-    ) -> Indices:
-        where = np.array(slots, np.int64)
-        lineups = np.zeros((len(slots), len(self.spec.sides)), np.int32)
-        batch.start(where, seeds[indices], self._rng_keys[indices], lineups)
-        return where
-
-    def _inspect(self, batch: EpisodeBatch, slot: int, episode: _CheckedEpisode) -> None:
-        frame, where = batch.frame, f"seed {episode.seed}, step {len(episode.trace)}"
-        running = frame.status[slot] == RUNNING
-        with batch.explaining_errors():
-            events = batch.env.events(slot)
-        shown: list[Any] = [frame.status[slot], frame.turn[slot]]
-        shown += [frame.reward[slot]] if episode.trace else []
-        for seat, index in enumerate(self.spec.seat_sides):
-            side, row = self.spec.sides[index], frame.observation[slot, seat]
-            if running and not frame.acting[slot, seat]:
-                continue
-            row = row[: side.observation_space.size]
-            shown += [np.int64(seat), row] + [frame.mask[slot, seat]] * int(running)
-            low, high = side.observation_space.bounds
-            if (outside := (row < low) | (row > high)).any():
-                at = outside.argmax()
-                fault = f"value {at} of seat {seat} is {row[at]}, outside [{low[at]}, {high[at]}]"
-                self._faults.setdefault("spaces", f"{where}: {fault}")
-        if fault := self._report_fault(batch, slot, episode.last_turn, events):
-            self._faults.setdefault("reports", f"{where}: {fault}")
-        ending = [] if running else [frame.winner[slot], _reason(batch, slot)]
-        reported = json.dumps(wire.jsonable([events, ending])).encode()
-        episode.trace.append(
-            hashlib.sha256(reported + b"".join(x.tobytes() for x in shown)).digest()
-        )
-        episode.last_turn = int(frame.turn[slot])
-
-    def _report_fault(
-        self, batch: EpisodeBatch, slot: int, last_turn: int, events: list[Any]
-    ) -> str:
-        frame, sides = batch.frame, range(len(self.spec.sides))
-        if frame.turn[slot] < last_turn:
-            return f"the turn counter fell from {last_turn} to {frame.turn[slot]}"
-        for event in events:
-            if not isinstance(event, dict) or "type" not in event:
-                return f"the event {event!r} has no type"
-            if self.spec.events and event["type"] not in self.spec.events:
-                return f"the event {event['type']!r} is not among those that it declares"
-            if event.get("side") not in sides:
-                return f"the event {event!r} names no side"
-        if frame.status[slot] == RUNNING:
-            return ""
-        if frame.winner[slot] not in (UNDECLARED, DRAW, *sides):
-            return f"the winner, {frame.winner[slot]}, is no side"
-        return "" if _reason(batch, slot) is not None else "its reason is not in `reasons`"
-
-    def _check_other_slots(self, before: Frame, after: Frame, touched: Indices) -> None:
-        others = np.setdiff1d(np.arange(len(after.status)), touched)
-        for name in Frame._fields:
-            old, new = (getattr(frame, name)[others] for frame in (before, after))
-            if old.tobytes() != new.tobytes():
-                self._faults.setdefault("slots", f"it changed the {name} of a slot not given to it")
+        env = EnvOrder(self._choice, min(slots, self.spec.max_slots or slots), [policy])
+        script = Script(seeds[order], self._rng_keys[order], policy, self._max_steps, pick)
+        inspection = asyncio.run(call_once(self._catalog, env, inspect_episodes, script))
+        self._faults = inspection.faults | self._faults
+        return dict(zip(order, inspection.episodes, strict=True))
 
     def _unless_fault(self, name: str, otherwise: str) -> str:
         if name in self._faults:
@@ -258,7 +167,7 @@ class _Checks:
         return otherwise
 
     def _compare(
-        self, first: dict[int, _CheckedEpisode], second: dict[int, _CheckedEpisode], how: str
+        self, first: dict[int, InspectedEpisode], second: dict[int, InspectedEpisode], how: str
     ) -> None:
         for index, episode in first.items():
             for step, (one, other) in enumerate(
@@ -268,21 +177,3 @@ class _Checks:
                     raise ContractBroken(
                         f"The episode with seed {episode.seed} differs at step {step} {how}"
                     )
-
-
-def _reason(batch: EpisodeBatch, slot: int) -> str | None:
-    reasons = ["max_steps", *batch.env.reasons]
-    index = int(batch.frame.reason[slot]) + 1
-    return reasons[index] if 0 <= index < len(reasons) else None
-
-
-def _pick_actions(decisions: ActionBatch, pick: Callable[[Indices], Any]) -> None:
-    """Decide each discrete column by `pick` from its legal choices, and the others near zero."""
-    for side, rows, _ in decisions.blocks:
-        space = side.action_space
-        starts = np.cumsum(space.choices) - space.choices
-        for action, mask in zip(decisions.actions[rows], decisions.masks[rows], strict=True):
-            action[: space.size] = np.clip(0, *space.bounds)
-            for column in np.flatnonzero(space.choices):
-                legal = np.flatnonzero(mask[starts[column] :][: space.choices[column]])
-                action[column] = space.bounds[0][column] + pick(legal)

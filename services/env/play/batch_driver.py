@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment, Indices
+from scrimmage.services.env.environments.host import Host
 from scrimmage.services.env.play.action_batch import ActionBatch, Block
 from scrimmage.services.env.play.actors import ACTORS, Infer, Rows
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
@@ -65,11 +66,10 @@ class BatchDriver:
         timed = partial(self._timed, work, args)
         if self._run:
             return await self._run(timed)
-        waits = self.batch.env.isolated
-        if not (waits or self.batch.any_slow):
+        if not self.batch.any_slow:
             return await take_turn(timed, threaded=False)
         async with self._one_at_a_time:
-            return await take_turn(timed, threaded=waits or slow)
+            return await take_turn(timed, threaded=slow)
 
     async def step(self, decisions: ActionBatch) -> Indices:
         """Decide all but the caller's rows, and step. Returns the slots that ended."""
@@ -200,51 +200,26 @@ def check_playable(catalog: "Catalog", plan: Plan) -> None:
 @lru_cache(maxsize=64)
 def compile_kernels(spec: EnvSpec = _TYPICAL_SPEC) -> None:
     """Load or compile the play loop's kernels for these spaces, without running foreign code."""
-    _warm_up(EpisodeBatch(_DummyEnvironment(spec, 1), [RANDOM]))
+    warm_up(_DummyEnvironment(spec, 1))
 
 
 def episode_batch(env: Environment, plan: Plan) -> EpisodeBatch:
     return EpisodeBatch(env, plan.policies, plan.settings, metrics=plan.metrics, bounds=plan.bounds)
 
 
-@asynccontextmanager
-async def open_environment(
-    catalog: "Catalog", plan: Plan, slots: int, *, render: bool = False, shared: bool = False
-) -> AsyncIterator[Environment]:
-    """It is built in a thread, since that may compile kernels or wait for a child."""
-
-    def build() -> Environment:
-        env = catalog.make(plan.env, slots, policies=plan.policies, render=render, shared=shared)
-        if not env.isolated:
-            _warm_up(EpisodeBatch(env, [RANDOM]))
-        return env
-
-    building = asyncio.get_running_loop().run_in_executor(None, build)
-    try:
-        yield await asyncio.shield(building)
-    finally:
-        building.add_done_callback(_close)
+def hosted_driver(
+    host: Host, plan: Plan, *, infer: Infer | None = None, ask: AskModels | None = None
+) -> BatchDriver:
+    """Drives the host's environment. By default, networks and models act through the worker."""
+    batch = episode_batch(host.env, plan)
+    return BatchDriver(batch, infer or host.infer, ask or host.ask, host.meters, host.run_foreign)
 
 
-@asynccontextmanager
-async def open_episode_batch(
-    catalog: "Catalog", plan: Plan, slots: int, *, render: bool = False, shared: bool = False
-) -> AsyncIterator[EpisodeBatch]:
-    """A batch of at most `slots`, which this process steps."""
-    async with open_environment(catalog, plan, slots, render=render, shared=shared) as env:
-        if env.isolated:
-            await asyncio.to_thread(compile_kernels, env.spec)
-        yield episode_batch(env, plan)
-
-
-def _warm_up(batch: EpisodeBatch) -> None:
+def warm_up(env: Environment) -> None:
+    """Play one step at random, which loads or compiles the kernels that the environment needs."""
+    batch = EpisodeBatch(env, [RANDOM])
     slot = np.zeros(1, np.int64)
     lineup = np.zeros((1, len(batch.spec.sides)), np.int32)
     batch.start(slot, np.zeros(1, np.uint32), np.zeros(1, np.uint64), lineup)
     BlockingDriver(batch).advance(slot)
     batch.outcomes(slot)
-
-
-def _close(building: asyncio.Future[Environment]) -> None:
-    if not building.cancelled() and not building.exception():
-        building.get_loop().run_in_executor(None, building.result().close)

@@ -1,21 +1,24 @@
 """Plays one stored episode again, and renders its frames."""
 
 import asyncio
+from functools import partial
 
 import numpy as np
 
 from scrimmage.services.env.environments.catalog import Catalog
+from scrimmage.services.env.environments.host import Host
+from scrimmage.services.env.hosting import EnvOrder, call_once
 from scrimmage.services.env.model_client import reading_log
 from scrimmage.services.env.play import scenes
 from scrimmage.services.env.play.action_batch import ActionBatch
-from scrimmage.services.env.play.batch_driver import BatchDriver, open_episode_batch
+from scrimmage.services.env.play.batch_driver import hosted_driver
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.play.slot_state import FORFEIT
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.replays.frame_sampler import FrameSampler, ReplayFrame
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.messages.calls import RenderedEpisode, RenderEpisode
-from scrimmage.shared.contracts.requests.replays import Look
+from scrimmage.shared.contracts.messages.calls import Infer, RenderedEpisode, RenderEpisode
+from scrimmage.shared.contracts.requests.replays import Look, ReplayOrder
 from scrimmage.shared.runtime.meters import Meters
 
 AT_ONCE = 4
@@ -24,29 +27,42 @@ _SLOT = np.zeros(1, np.int64)
 
 class Replayer:
     def __init__(self, catalog: Catalog, policy_client: PolicyClient, meters: Meters) -> None:
-        self._catalog, self._policy_client, self._meters = catalog, policy_client, meters
+        self._catalog = catalog
+        self._policy_client = policy_client
+        self._meters = meters
         self._limit = asyncio.Semaphore(AT_ONCE)
 
     async def replay(self, call: RenderEpisode) -> RenderedEpisode:
-        order = call.order
-        sampler = FrameSampler(order.start, order.stop, order.length, order.frames)
-        async with (
-            self._limit,
-            open_episode_batch(self._catalog, order.plan, 1, render=True) as batch,
-        ):
-            ask = reading_log(order.replies)
-            driver = BatchDriver(batch, self._policy_client.ask, ask, self._meters)
-            batch.episode[0] = order.episode
-            seed, key = np.array([order.seed], np.uint32), np.array([order.key], np.uint64)
-            await driver.call(batch.start, _SLOT, seed, key, np.array([order.lineup], np.int32))
-            decisions = None
-            while True:
-                if sampler.covers(int(batch.slot_state.length[0])):
-                    await asyncio.to_thread(_capture, sampler, batch, decisions, order.look)
-                if not batch.slot_state.live[0]:
-                    return RenderedEpisode(sampler.every, sampler.frames, batch.outcomes(_SLOT))
-                await driver.step(decisions := batch.observe(_SLOT))
-                await asyncio.sleep(0)
+        plan = call.order.plan
+        async with self._limit:
+            return await call_once(
+                self._catalog,
+                EnvOrder(plan.env, 1, plan.policies, render=True),
+                _play_again,
+                call.order,
+                handlers={Infer: lambda asked: self._policy_client.ask(asked.request)},
+                meters=self._meters,
+            )
+
+
+async def _play_again(host: Host, order: ReplayOrder) -> RenderedEpisode:
+    """It runs beside the environment."""
+    sampler = FrameSampler(order.start, order.stop, order.length, order.frames)
+    driver = hosted_driver(host, order.plan, ask=reading_log(order.replies))
+    batch = driver.batch
+    batch.episode[0] = order.episode
+    seed = np.array([order.seed], np.uint32)
+    key = np.array([order.key], np.uint64)
+    await driver.call(batch.start, _SLOT, seed, key, np.array([order.lineup], np.int32))
+    decisions = None
+    while True:
+        if sampler.covers(int(batch.slot_state.length[0])):
+            await host.run_slow(partial(_capture, sampler, batch, decisions, order.look))
+        if not batch.slot_state.live[0]:
+            return RenderedEpisode(sampler.every, sampler.frames, batch.outcomes(_SLOT))
+        decisions = batch.observe(_SLOT)
+        await driver.step(decisions)
+        await asyncio.sleep(0)
 
 
 def _capture(

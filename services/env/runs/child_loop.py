@@ -1,156 +1,128 @@
-"""The child's side: it plays the shards that the worker hands it, beside their environment."""
+"""A run's play loop in a child: it plays the shards that the worker adds, and reports on them."""
 
 import asyncio
 import gc
-import itertools
 import secrets
+from dataclasses import dataclass
 from functools import cache
 
-import uvloop
-
-from scrimmage.services.env.environments.isolation import play_protocol as messages
-from scrimmage.services.env.environments.isolation.protocol import ChildChannel, SharedFrames
-from scrimmage.services.env.environments.isolation.watched import WatchedEnv
-from scrimmage.services.env.play.actors import Infer
-from scrimmage.services.env.play.batch_driver import BatchDriver, episode_batch, run_here
+from scrimmage.services.env.environments.host import Host
+from scrimmage.services.env.play.batch_driver import hosted_driver
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.shard_player import PlayEvents, ShardPlayer
-from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.jobs.trajectories import Trajectories
-from scrimmage.shared.contracts.messages import calls
-from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
-from scrimmage.shared.contracts.messages.model_calls import AskModel
-from scrimmage.shared.contracts.policies.language_models import ModelReply
+from scrimmage.shared.contracts.messages.batches import (
+    InferenceReply,
+    InferenceRequest,
+    Outcomes,
+    Shard,
+)
+from scrimmage.shared.contracts.messages.calls import Call, Infer
 from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
 from scrimmage.shared.runtime.meters import Meters
-from scrimmage.shared.runtime.redis_client import RedisClient
-from scrimmage.shared.runtime.rpc import Rpc
-from scrimmage.shared.runtime.tasks import forever, run_until_first
+from scrimmage.shared.runtime.tasks import run_until_first, wait_or_timeout
 
 REPORT_SECONDS = 0.25
 
 
+@dataclass
+class FetchWeights(Call[bytes]):
+    policy: str
+
+
+@dataclass
+class PlayedShard:
+    start: int
+    outcomes: Outcomes
+    recorded: Trajectories | None
+
+
+@dataclass
+class PlayReport:
+    played: list[PlayedShard]
+    """The shards that were completed since the last report."""
+    ended: int
+    """How many episodes have ended in all."""
+    slots: int
+    request_ages: list[float]
+    """For each inference request on the bus that has no reply yet."""
+
+
+class _ChildNetworks:
+    """A child's networks, which stay loaded from one run to the next."""
+
+    host: Host
+    """That of the current run, whose worker has the weights."""
+
+    def __init__(self, meters: Meters) -> None:
+        cache = NetworkCache(lambda policy: self.host.ask(FetchWeights(policy)), LOCAL_BYTES)
+        self.runner = NetworkRunner(cache, meters)
+
+
 @cache
-def child_loop(channel: ChildChannel, shared: SharedFrames) -> "ChildLoop":
+def _networks_of_child(meters: Meters) -> _ChildNetworks:
     gc.freeze()  # What has been imported lives for ever, and a full collection would walk it.
-    return ChildLoop(channel, shared)
+    return _ChildNetworks(meters)
 
 
 class ChildLoop:
-    """It lasts as long as the child, and so do the networks that it has loaded."""
+    def __init__(self, plan: Plan, sizer: BatchSizer, bus_url: str | None, host: Host) -> None:
+        """With a `bus_url`, policy workers run the networks. Otherwise this process does."""
+        networks = _networks_of_child(host.meters)
+        networks.host = host
+        self._networks = networks.runner
+        self._bus = _BusInference(bus_url, host.meters) if bus_url else None
+        driver = hosted_driver(host, plan, infer=(self._bus or self._networks).infer)
+        self._player = ShardPlayer(driver, sizer, host.meters, record=plan.record)
+        self._added = 0
+        self._played: list[PlayedShard] = []
+        self._has_news = asyncio.Event()
 
-    def __init__(self, channel: ChildChannel, shared: SharedFrames) -> None:
-        self._channel, self._shared, self._meters = channel, shared, Meters()
-        self._loop = uvloop.new_event_loop()
-        self._cache = NetworkCache(self._fetch_weights, LOCAL_BYTES)
-        self._networks = NetworkRunner(self._cache, self._meters)
-        self._awaited: dict[str | int, asyncio.Future[bytes]] = {}
-        """What the worker was asked for: weights by their policy, and replies by a number."""
-        self._numbers = itertools.count()
-        self._rpc: Rpc | None = None
-        self._reported = 0
-        """The episodes that the worker takes to be unfinished."""
-
-    def play(self, env: WatchedEnv, request: messages.PlayShards) -> None:
-        """Return when the worker says to stop."""
-        self._loop.run_until_complete(self._play(env, request))
-
-    async def _play(self, env: WatchedEnv, request: messages.PlayShards) -> None:
-        plan = wire.load(Plan, request.plan)
-        batch = episode_batch(env, plan)
-        seeds, lengths = self._shared.arrays_like(messages.episode_places(len(batch.episode)))
-        batch.slot_state = batch.slot_state._replace(seed=seeds, length=lengths)
-
-        bus = RedisClient(request.bus) if request.bus else None
-        self._rpc = rpc = Rpc(bus, secrets.token_hex(6), self._count_unanswered) if bus else None
-        infer: Infer = self._networks.infer
-        if rpc:
-            infer = lambda asked: rpc.call(None, calls.Infer(asked))  # noqa: E731
-        sizer = BatchSizer(plan, on_bus=bus is not None, small=request.small, group=request.group)
-        driver = BatchDriver(batch, infer, self._ask_model, self._meters, run_here)
-        self._player = ShardPlayer(driver, sizer, self._meters, record=plan.record)
-        self._reported = 0
+    async def play(self) -> None:
+        """Play what is added, until cancelled."""
+        playing = self._player.run(PlayEvents(self._keep, self._has_news.set))
         try:
-            await run_until_first(
-                self._listen(),
-                self._player.run(PlayEvents(self._played, self._report)),
-                forever(self._report_regularly),
-                *([rpc.serve()] if rpc else []),
-            )
+            await (run_until_first(playing, self._bus.serve()) if self._bus else playing)
         finally:
-            self._report()
-            for waiting in self._awaited.values():
-                waiting.cancel()
-            self._cache.drop_idle_populations(seconds=0)
-            if bus:
-                await bus.close()
+            self._networks.cache.drop_idle_populations(seconds=0)
 
-    async def _listen(self) -> None:
-        readable, descriptor = asyncio.Event(), self._channel.socket.fileno()
-        is_open = True
+    async def add(self, shard: Shard) -> None:
+        self._added += len(shard)
+        self._player.add(shard)
 
-        def receive() -> None:
-            nonlocal is_open
-            is_open = self._channel.receive()
-            readable.set()
+    async def next_report(self) -> PlayReport:
+        """It comes as soon as a shard is complete or there is room for another."""
+        await wait_or_timeout(self._has_news, REPORT_SECONDS)
+        played = self._played
+        self._played = []
+        ages = self._bus.rpc.ages() if self._bus else []
+        return PlayReport(played, self._added - self._player.unfinished, self._player.slots, ages)
 
-        self._loop.add_reader(descriptor, receive)
-        self._channel.socket.setblocking(True)  # uvloop has just turned this off.
+    def _keep(self, start: int, outcomes: Outcomes, recorded: Trajectories | None) -> None:
+        self._played.append(PlayedShard(start, outcomes, recorded))
+        self._has_news.set()
+
+
+class _BusInference:
+    """The child's own connection to the bus, so that the worker takes no part in a step."""
+
+    def __init__(self, url: str, meters: Meters) -> None:
+        # Most children never use the bus, and start sooner without the Redis client.
+        from scrimmage.shared.runtime.redis_client import RedisClient
+        from scrimmage.shared.runtime.rpc import Rpc
+
+        self._redis = RedisClient(url)
+        self.rpc = Rpc(
+            self._redis, secrets.token_hex(6), lambda: meters.count("env.unanswered_questions")
+        )
+
+    async def infer(self, request: InferenceRequest) -> InferenceReply:
+        return await self.rpc.call(None, Infer(request))
+
+    async def serve(self) -> None:
         try:
-            while is_open:
-                for name, fields in self._channel.inbox:
-                    if name == messages.StopPlaying.__name__:
-                        return
-                    self._receive(getattr(messages, name)(**fields))
-                await readable.wait()
-                readable.clear()
+            await self.rpc.serve()
         finally:
-            self._loop.remove_reader(descriptor)
-
-    def _receive(self, message: messages.ToChild) -> None:
-        match message:
-            case messages.AddShard(data):
-                self._player.add(shard := wire.load(Shard, data))
-                self._reported += len(shard)
-            case messages.LoadWeights(key, data, error) | messages.Replies(key, data, error):
-                if (waiting := self._awaited.pop(key, None)) and error:
-                    waiting.set_exception(ScrimmageError(*error))
-                elif waiting:
-                    waiting.set_result(data)
-
-    async def _fetch_weights(self, policy: str) -> bytes:
-        return await self._ask_worker(policy, messages.NeedWeights(policy))
-
-    async def _ask_model(self, call: AskModel) -> list[ModelReply]:
-        need = messages.NeedReplies(next(self._numbers), wire.dump(call))
-        return wire.read(call.reply_type, wire.unpack(await self._ask_worker(need.number, need)))
-
-    async def _ask_worker(self, key: str | int, need: messages.FromChild) -> bytes:
-        self._awaited[key] = self._loop.create_future()
-        self._channel.send(need)
-        try:
-            return await self._awaited[key]
-        finally:
-            self._awaited.pop(key, None)
-
-    def _played(self, start: int, outcomes: Outcomes, recorded: Trajectories | None) -> None:
-        self._report()
-        data = wire.dump(recorded) if recorded else None
-        self._channel.send(messages.ShardPlayed(start, wire.dump(outcomes), data))
-
-    def _report(self) -> None:
-        finished, self._reported = self._reported - self._player.unfinished, self._player.unfinished
-        waiting = self._rpc.ages() if self._rpc else []
-        totals = self._meters.totals
-        self._channel.send(messages.PlayReport(self._player.slots, finished, waiting, dict(totals)))
-        totals.clear()
-
-    async def _report_regularly(self) -> None:
-        await asyncio.sleep(REPORT_SECONDS)
-        self._report()
-
-    def _count_unanswered(self) -> None:
-        self._meters.count("env.unanswered_questions")
+            await self._redis.close()

@@ -1,46 +1,36 @@
-"""The sessions that an env worker owns. It applies each request once, and logs it, then replies."""
+"""The sessions that an env worker owns. It has each request played, logs it, and then replies."""
 
 import asyncio
 import time
-import zlib
-from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 from scrimmage.services.env.environments.catalog import Catalog
-from scrimmage.services.env.environments.contract import Environment, EnvironmentLost, SlotError
+from scrimmage.services.env.environments.contract import EnvironmentLost
+from scrimmage.services.env.hosting import EnvOrder, Handlers, Hosted, InWorker, hosted
 from scrimmage.services.env.model_client import asking_workers
-from scrimmage.services.env.play import scenes
-from scrimmage.services.env.play.actors import Infer
-from scrimmage.services.env.play.batch_driver import (
-    BatchDriver,
-    check_playable,
-    open_episode_batch,
-)
+from scrimmage.services.env.play.batch_driver import check_playable
 from scrimmage.services.env.policy_client import PolicyClient
-from scrimmage.services.env.sessions.episodes import RejectedRequest, SessionEpisodes, warm_up
-from scrimmage.services.env.sessions.opponents import LeagueWatcher, OpponentSampler
+from scrimmage.services.env.sessions.league_watcher import LeagueWatcher
+from scrimmage.services.env.sessions.live_game import LiveGame, StoredSession
 from scrimmage.shared.admission.jobs import Admission
-from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
+from scrimmage.shared.contracts.messages.batches import InferenceReply
+from scrimmage.shared.contracts.messages.calls import Infer
 from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
-from scrimmage.shared.contracts.messages.live_steps import LogEntry, PlaySession, Verb
+from scrimmage.shared.contracts.messages.live_steps import PlaySession, StepCommit
+from scrimmage.shared.contracts.messages.model_calls import AskModel
 from scrimmage.shared.contracts.messages.sessions import NOT_OWNER, AdoptSession, DropSession
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.rpc import Ticket
 from scrimmage.shared.runtime.tasks import retry_unavailable
-from scrimmage.shared.store.sessions.records import SessionRecord, SessionStore, StepCommit
+from scrimmage.shared.store.sessions.records import SessionRecord, SessionStore
 
 SWEEP_SECONDS = 2
 STORE_SECONDS = 20
 """How long a step waits for an unreachable store before its session is dropped from memory."""
-RECENT_REQUESTS = 64
 
 
 @dataclass
@@ -55,8 +45,11 @@ class SessionHandle:
 
 class SessionManager:
     def __init__(self, node: Node, catalog: Catalog, policy_client: PolicyClient) -> None:
-        self._node, self._catalog, self._policy_client = node, catalog, policy_client
-        self._store, self._admission = SessionStore(node.store), Admission(node)
+        self._node = node
+        self._catalog = catalog
+        self._policy_client = policy_client
+        self._store = SessionStore(node.store)
+        self._admission = Admission(node)
         self._handles: dict[str, SessionHandle] = {}
         node.reporters.append(lambda: WorkerDetails(sessions=len(self._handles)))
         node.rpc.handle(AdoptSession, self._adopt)
@@ -106,47 +99,53 @@ class SessionManager:
             try:
                 if call.render and not handle.renders:
                     raise _not_owner()  # It is adopted again, with an environment that renders.
-                try:
-                    with self._node.scheduler.live_step():
-                        await session.play(call, ticket)
-                except RejectedRequest as rejection:
-                    await session.reply(ticket, rejection)
+                with self._node.scheduler.live_step():
+                    await session.play(call, ticket)
             except Exception as error:
                 await self._unload(call.session_id, handle)
                 raise _not_owner() if isinstance(error, EnvironmentLost) else error from None
 
     async def _load(self, handle: SessionHandle, record: SessionRecord, render: bool) -> None:
         await handle.resources.aclose()
-        plan, request = record.plan, record.request
+        plan = record.plan
+        request = record.request
         await asyncio.to_thread(check_playable, self._catalog, plan)
-        await asyncio.to_thread(warm_up, plan)
         # Rendering slows a library's environment down, so it begins only when it is asked for.
         handle.renders = render or plan.spec.builtin or not plan.spec.deterministic
-        slots = request.num_envs or 1
-        batch = await handle.resources.enter_async_context(
-            open_episode_batch(self._catalog, plan, slots, render=handle.renders, shared=True)
+        order = EnvOrder(
+            plan.env, request.num_envs or 1, plan.policies, handle.renders, shared=True
+        )
+        stored = StoredSession(
+            plan, request, record.seq, record.begun, record.finished, record.recent_scores
         )
         leagues = LeagueWatcher(self._admission, request, plan)
-        ask = asking_workers(self._node, record.id)
-        driver = BatchDriver(batch, self._inference(leagues), ask, self._node.meters)
-        opponents = OpponentSampler(plan, request.draw, record.recent_scores)
-        episodes = SessionEpisodes(driver, plan, request, opponents)
-        handle.session = OwnedSession(self._store, record, episodes, leagues)
-        await handle.session.recover()
+        handlers: Handlers = {
+            Infer: self._inference(leagues),
+            AskModel: asking_workers(self._node, record.id),
+        }
+        game = await handle.resources.enter_async_context(
+            hosted(self._catalog, order, partial(LiveGame, stored), handlers, self._node.meters)
+        )
+        handle.session = OwnedSession(self._store, record, game, leagues)
+        if record.seq:
+            await game.call(LiveGame.recover, await self._store.read_log(record.id, record.seq))
 
-    def _inference(self, leagues: LeagueWatcher) -> Infer:
+    def _inference(self, leagues: LeagueWatcher) -> Callable[[Infer], Awaitable[InferenceReply]]:
         """Where networks run is chosen again when a league changes, since it may outgrow us."""
-        client, routed = self._policy_client, None
-        ask: Infer = client.ask
+        client = self._policy_client
+        routed_plan = None
+        ask = client.asking("bus")
 
-        async def infer(request: InferenceRequest) -> InferenceReply:
-            nonlocal routed, ask
-            if routed is not leagues.plan:
-                routed, ask = leagues.plan, client.ask
+        async def infer(call: Infer) -> InferenceReply:
+            nonlocal routed_plan, ask
+            if routed_plan is not leagues.plan:
+                routed_plan = leagues.plan
+                ask = client.asking("bus")
                 with suppress(ScrimmageError):  # A former member may have been deleted.
-                    if not (route := await client.route(routed)).group:
+                    route = await client.route(routed_plan)
+                    if not route.group:
                         ask = client.asking(route.inference)
-            return await ask(request)
+            return await ask(call.request)
 
         return infer
 
@@ -158,20 +157,20 @@ class SessionManager:
 
 
 class OwnedSession:
-    """After any error but RejectedRequest it may differ from the store, and must be unloaded."""
+    """After any exception it may differ from the store, and must be unloaded."""
 
     def __init__(
         self,
         store: SessionStore,
         record: SessionRecord,
-        episodes: SessionEpisodes,
+        game: Hosted[LiveGame],
         leagues: LeagueWatcher,
     ) -> None:
-        self._store, self._record, self._episodes, self._leagues = store, record, episodes, leagues
-        self.seq, self._begun, self._finished = record.seq, record.begun, record.finished
-        self._mark: int | None = None
-        self._recent: deque[int] = deque(maxlen=RECENT_REQUESTS)
-        """The marks of requests without a `seq`, whose repeats may come after later requests."""
+        self.seq = record.seq
+        self._store = store
+        self._record = record
+        self._game = game
+        self._leagues = leagues
         self._used = time.monotonic()
 
     @property
@@ -179,44 +178,23 @@ class OwnedSession:
         assert self._record.request.idle_seconds
         return time.monotonic() - self._used > self._record.request.idle_seconds + 2
 
-    async def recover(self) -> None:
-        """Replay the log. Episodes that the replay does not reproduce exactly are abandoned."""
-        if not self.seq:
-            return
-        entries = await self._store.read_log(self._record.id, self.seq)
-        self._recent.extend(entry.mark for entry in entries)
-        spec, cause = self._record.plan.spec, "is not deterministic"
-        if spec.deterministic:
-            cause = "gave other observations when they were replayed"
-            try:
-                if await self._episodes.replay(entries, self.seq):
-                    self._mark = entries[-1].mark
-                    return
-            except Unavailable:
-                raise
-            except ScrimmageError as error:
-                cause = f"failed when they were replayed ({error})"
-        why = "Its episodes are abandoned: they had to be rebuilt from their actions"
-        self._episodes.abandon(entries, f"{why}, and {spec.id} {cause}.")
-
     async def play(self, call: PlaySession, ticket: Ticket) -> None:
-        episodes, step = self._episodes, None
-        if call.verb is Verb.STEP:
-            actions = episodes.read_action(call.action)
-            mark = call.nonce or zlib.crc32(actions.data)
-            step = await self._apply_once(call.seq, mark, lambda seq: episodes.step(seq, actions))
-        elif call.verb is Verb.RESET:
-            mark = call.nonce or zlib.crc32(wire.pack({"seed": call.seed, "mask": call.mask}))
-            reset = partial(episodes.reset, seed=call.seed, mask=call.mask)
-            step = await self._apply_once(call.seq, mark, reset)
-        await self.reply(ticket, await self._packed_time_step(call.render), step)
-        episodes.prepare_step()
+        played = await self._game.call(LiveGame.play, call, await self._leagues.refresh())
+        if played.step:
+            self.seq += 1
+            played.step.plan = self._leagues.take_unstored()
+        reply = ScrimmageError(*played.rejection) if played.rejection else played.time_step
+        await self._commit_and_reply(ticket, reply, played.step)
+        # A request to a child for this would cost more than it saves.
+        if isinstance(self._game, InWorker):
+            self._game.loop.episodes.prepare_step()
 
-    async def reply(
-        self, ticket: Ticket, reply: bytes | ScrimmageError, step: StepCommit | None = None
+    async def _commit_and_reply(
+        self, ticket: Ticket, reply: bytes | ScrimmageError, step: StepCommit | None
     ) -> None:
         """The store sends the reply, and only if this worker still owns the session."""
-        self._used, record = time.monotonic(), self._record
+        self._used = time.monotonic()
+        record = self._record
         commit = partial(
             self._store.commit_and_reply, record.id, record.owner, self.seq, step, ticket, reply
         )
@@ -229,66 +207,6 @@ class OwnedSession:
                 raise error from None
         if not accepted:
             raise Unavailable(NOT_OWNER, "The session has moved to another worker.")
-
-    async def _apply_once(
-        self, seq: int | None, mark: int, apply: Callable[[int], Awaitable[None]]
-    ) -> StepCommit | None:
-        """Returns None if the request repeats the last one, which is then only answered again."""
-        if mark == self._mark and seq in (None, self.seq):
-            return None
-        if seq is None:
-            if mark in self._recent:
-                message = "Other requests overtook this one's reply. Read the state."
-                raise RejectedRequest("wrong_seq", message, 409)
-            self._recent.append(mark)
-        elif seq != self.seq + 1:
-            if seq == self.seq:
-                self._episodes.last_time_step()  # This says so if the episodes were abandoned.
-            message = (
-                f"The session's last seq is {self.seq}, so the next is {self.seq + 1}. This one "
-                f"has {seq}, and is not the last request again. Read the state, and go on from it."
-            )
-            raise RejectedRequest("wrong_seq", message, 409)
-        if plan := await self._leagues.refresh():
-            self._episodes.set_plan(plan)
-        await apply(self.seq + 1)
-        self.seq, self._mark = self.seq + 1, mark
-        return self._step_commit(mark)
-
-    def _step_commit(self, mark: int) -> StepCommit:
-        episodes, finished = self._episodes, self._episodes.builder.finished
-        entry = LogEntry(mark, episodes.calls, episodes.builder.observation_hash())
-        step = StepCommit(entry, episodes.oldest_seq, finished, plan=self._leagues.take_unstored())
-        if finished or episodes.begun:
-            self._begun += episodes.begun
-            self._finished += sum(len(part.seed) for part in finished)
-            live = int(np.count_nonzero(episodes.batch.slot_state.live))
-            step.counts = (self._begun, self._finished, live)
-        if finished and episodes.opponents.adapts:
-            for part in finished:
-                episodes.opponents.learn(part)
-            step.recent_scores = episodes.opponents.recent_scores
-        return step
-
-    async def _packed_time_step(self, render: list[str]) -> bytes:
-        time_step, env = self._episodes.last_time_step(), self._episodes.batch.env
-        if not render:
-            return wire.pack(time_step)
-        views = await asyncio.to_thread(
-            lambda: [_view(env, slot, render) for slot in range(len(env.frame.status))]
-        )
-        return wire.pack(time_step | {"view": views if self._record.request.num_envs else views[0]})
-
-
-def _view(env: Environment, slot: int, wanted: list[str]) -> dict[str, Any]:
-    try:
-        view: dict[str, Any] = dict(env.render(slot) if "image" in wanted else env.outline(slot))
-    except SlotError as error:
-        message = f"{env.spec.id} could not render: {error.cause}. Ask without `render`."
-        raise ScrimmageError("env_failed", message, 422) from None
-    if "text" in wanted and "text" not in view:
-        view["text"] = scenes.observations_as_text(env, slot)
-    return {part: view[part] for part in wanted if part in view}
 
 
 def _not_owner() -> Unavailable:

@@ -1,6 +1,5 @@
-"""Draws each episode's seeds, sides and opponents, and follows the opponents' leagues."""
+"""Draws each episode's seeds, sides and opponents."""
 
-import time
 from typing import Literal
 
 import numpy as np
@@ -8,11 +7,8 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
 from scrimmage.services.env.sessions.opponent_weights import Draw, draw_weights, win_chances
-from scrimmage.shared.admission.jobs import Admission
-from scrimmage.shared.admission.sessions import refreshed
 from scrimmage.shared.contracts.messages.live_steps import FinishedEpisodes
 from scrimmage.shared.contracts.messages.sessions import SessionPlan
-from scrimmage.shared.contracts.requests.sessions import SessionRequest
 from scrimmage.shared.rng import ACTION_NOISE, ENV_SEEDS, POOL_DRAWS, fold, uniform
 from scrimmage.shared.runtime.jit import kernel
 
@@ -20,30 +16,6 @@ DECAY = 0.99
 """What is left of the results against an opponent after one more game against it."""
 UNIFORM_SHARE = 0.05
 """This much is drawn uniformly, so that an opponent that was always beaten is still met."""
-REFRESH_SECONDS = 1.0
-
-
-class LeagueWatcher:
-    def __init__(self, admission: Admission, request: SessionRequest, plan: SessionPlan) -> None:
-        self._admission, self._request = admission, request
-        self.plan = self._stored = plan
-        self._checked = 0.0
-
-    async def refresh(self) -> SessionPlan | None:
-        """The new plan, if a league's members have changed. It looks at most once a second."""
-        if not self.plan.leagues or time.monotonic() - self._checked <= REFRESH_SECONDS:
-            return None
-        self._checked = time.monotonic()
-        plan = await refreshed(self._admission, self._request, self.plan)
-        if plan.players == self.plan.players:
-            return None
-        self.plan = plan
-        return plan
-
-    def take_unstored(self) -> SessionPlan | None:
-        """The plan, if the store has an older one."""
-        changed, self._stored = self.plan is not self._stored, self.plan
-        return self.plan if changed else None
 
 
 class OpponentSampler:

@@ -10,6 +10,7 @@ from pydantic import GetPydanticSchema
 
 from scrimmage.shared.contracts.messages.batches import Outcomes
 from scrimmage.shared.contracts.messages.calls import MAX_PUBLISHED_BYTES, Call
+from scrimmage.shared.contracts.messages.sessions import SessionPlan
 from scrimmage.shared.contracts.results.documents import ABSENT, Document
 
 
@@ -126,3 +127,17 @@ class FinishedEpisodes(Outcomes):
     seed: NDArray[np.uint32]
     lineup: NDArray[np.int32]
     """`[episodes, sides]`: indices into `Plan.policies`, where the client is 0."""
+
+
+@dataclass
+class StepCommit:
+    """What a reset or a step changes in the store. A field that is None stays as it is."""
+
+    entry: LogEntry
+    oldest_seq: int
+    """The log is trimmed to this entry, at which the oldest episode in progress began."""
+    finished: list[FinishedEpisodes]
+    counts: tuple[int, int, int] | None = None
+    """How many episodes have begun, have finished, and are in progress."""
+    recent_scores: NDArray[np.float64] | None = None
+    plan: SessionPlan | None = None

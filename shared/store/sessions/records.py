@@ -14,7 +14,12 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.episodes import Episodes
 from scrimmage.shared.contracts.messages.calls import MAX_PUBLISHED_BYTES
-from scrimmage.shared.contracts.messages.live_steps import BatchCall, FinishedEpisodes, LogEntry
+from scrimmage.shared.contracts.messages.live_steps import (
+    BatchCall,
+    FinishedEpisodes,
+    LogEntry,
+    StepCommit,
+)
 from scrimmage.shared.contracts.messages.sessions import (
     SessionDocument,
     SessionPlan,
@@ -32,20 +37,6 @@ from scrimmage.shared.store.jobs.records import ID, job_id_for
 
 STEPS_PER_GRADING = 2048
 _scripts = Scripts(__file__)
-
-
-@dataclass
-class StepCommit:
-    """What a reset or a step changes in the store. A field that is None stays as it is."""
-
-    entry: LogEntry
-    oldest_seq: int
-    """The log is trimmed to this entry, at which the oldest episode in progress began."""
-    finished: list[FinishedEpisodes]
-    counts: tuple[int, int, int] | None = None
-    """How many episodes have begun, have finished, and are in progress."""
-    recent_scores: NDArray[np.float64] | None = None
-    plan: SessionPlan | None = None
 
 
 @dataclass

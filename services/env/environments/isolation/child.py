@@ -1,6 +1,8 @@
 """The worker's handle on one child process."""
 
+import itertools
 import os
+import pickle
 import re
 import select
 import signal
@@ -9,39 +11,36 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
-from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.adapters.batch import SLOT
-from scrimmage.services.env.environments.contract import EnvironmentLost, SlotError
-from scrimmage.services.env.environments.isolation.opened_files import FileReport, OpenedFiles
+from scrimmage.services.env.environments.isolation import protocol
+from scrimmage.services.env.environments.isolation.opened_files import OpenedFiles
 from scrimmage.services.env.environments.isolation.protocol import (
+    HANDLE,
     NOT_BEGUN,
-    ChildChannel,
-    ChildReply,
-    SharedFrames,
+    Fault,
+    Progress,
+    Reply,
+    Request,
 )
-from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.messages.calls import Call, Reply
-
-OnMessage = Callable[[str, dict[str, Any]], None]
-"""Takes a record's type name and its fields."""
 
 OWN_WORK_SECONDS = 120.0
-"""How long a playing child may be silent outside foreign code, as when it compiles kernels."""
+"""How long a child may stand still outside foreign code, as when it compiles kernels."""
+_WATCH_SECONDS = 0.2
 _STDERR_BYTES = 2**14
 _NOTE_CHARACTERS = 1500
 _CRASH_NOISE = re.compile(
-    r'^(Extension modules: |  File ".*/environments/(isolation|adapters)/).*\n?', re.M
+    r'^(Extension modules: |  File ".*/(environments/(isolation|adapters)|asyncio)/).*\n?', re.M
 )
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_GRACE_SECONDS = 2.0
+GRACE_SECONDS = 2.0
 LOW_PRIORITY = 19
 _DEFAULT_VARIABLES = {
     # Each core has a worker of its own, and no worker has a screen.
@@ -55,19 +54,31 @@ _DEFAULT_VARIABLES = {
 }
 
 
+class _Pending(NamedTuple):
+    """A request that has no reply yet."""
+
+    handle: int
+    seconds: float
+    reply: Future[Reply]
+
+
 class ChildProcess:
-    """Serves one call at a time, from any thread."""
+    """Takes requests from any thread. A thread of its own reads the replies and keeps deadlines."""
 
     def __init__(self, files: OpenedFiles) -> None:
         """The files that the child opens are added to `files`."""
         self.files = files
-        ours, theirs = socket.socketpair()
+        self.listeners: dict[int, Callable[[Request], object]] = {}
+        """By handle, who takes the child's own requests. They are called on the reading thread."""
+        self.has_low_priority = False
+        self._socket, theirs = socket.socketpair()
         watched, self._parent_pipe = os.pipe()
         self._stderr, written = os.pipe()
-        self._shared = SharedFrames.create()
-        self._shared.progress[SLOT] = NOT_BEGUN
+        progress_file = Progress.create_file()
+        progress = Progress(progress_file)
+        progress.cells[SLOT] = NOT_BEGUN
         with theirs:
-            passed = (watched, theirs.fileno(), self._shared.descriptor)
+            passed = (watched, theirs.fileno(), progress_file)
             program = Path(__file__).with_name("supervisor.py")
             self._process = subprocess.Popen(
                 [sys.executable, "-P", program, *map(str, (*passed, *sys.path))],
@@ -79,65 +90,67 @@ class ChildProcess:
                 process_group=0,
                 env=_DEFAULT_VARIABLES | dict(os.environ),
             )
-        os.close(watched)
-        os.close(written)
+        for descriptor in (watched, written, progress_file):
+            os.close(descriptor)
         os.set_blocking(self._stderr, False)
-        self._channel = ChildChannel(ours)
         self._events = select.poll()
-        self._events.register(ours, select.POLLIN)
+        self._events.register(self._socket, select.POLLIN)
         self._events.register(self._stderr, select.POLLIN)
-        self.lock = threading.RLock()
-        """Hold it from a call until the frame of its reply has been read."""
+        self._lock = threading.RLock()
+        """Guards sending, and the change from alive to ended."""
+        self._numbers = itertools.count()
+        self._pending: dict[int, _Pending] = {}
+        self._slow_sender = ThreadPoolExecutor(1)
+        self._slow_send: Future[None] | None = None
+        self._end: Fault | None = None
+        """How the child ended, once it has."""
         self._killing = threading.Lock()
-        self._killed = self.has_low_priority = False
+        self._killed = False
         self._server: list[psutil.Process] = []
         self._queued_seconds = 0.0
         self._stderr_tail = b""
+        self._reader = threading.Thread(target=self._watch, args=[progress], daemon=True)
+        self._reader.start()
 
     @property
     def alive(self) -> bool:
         return not self._killed and self._process.poll() is None
 
-    def call(self, seconds: float, request: Call[Reply]) -> Reply:
-        """The child's answer. It is killed if it spends more than `seconds` on one slot.
+    def request(
+        self, seconds: float, handle: int, method: Callable[..., Any], *args: Any
+    ) -> Future[Reply]:
+        """Call a method of `ChildServer`. If the child ends first, the reply holds that fault.
 
-        Raises SlotError if this request failed, and EnvironmentLost if the child had gone before.
+        The child is killed if this handle's foreign code spends more than `seconds` on one slot.
         """
-        with self.lock:
-            self.send(request)
-            return wire.read(request.reply_type, self.receive(seconds))
+        request = Request(next(self._numbers), handle, pickle.dumps((method, args)))
+        reply: Future[Reply] = Future()
+        reply.set_running_or_notify_cancel()  # Its deadline holds even if its caller gives up.
+        with self._lock:
+            if self._end:
+                reply.set_result(Reply(request.number, fault=self._end))
+            else:
+                self._pending[request.number] = _Pending(handle, seconds, reply)
+                self.send(request)
+        return reply
 
-    def send(self, record: Any) -> None:
-        """A failure is left for `receive` to report."""
-        with suppress(OSError):
-            self._channel.send(record)
-
-    def receive(self, seconds: float, on_message: OnMessage | None = None) -> Any:
-        """The value of the next reply, as for `call`. Other records go to `on_message`."""
-        with self.lock:
-            if self._killed:
-                raise EnvironmentLost("its process has ended")
-            reply = self._reply(seconds, on_message)
-            if reply.error:
-                error = ScrimmageError(*reply.error)
-                note = self._stderr_note() if on_message and error.code == "env_failed" else ""
-                raise error.reworded(error.message + note)
-            if reply.slot_error:
-                slot, cause = reply.slot_error
-                raise SlotError(slot, cause + self._stderr_note())
-            return reply.value
+    def send(self, record: Request | Reply) -> None:
+        """This never blocks: a child that hangs stops reading, so a thread sends what is left."""
+        data = memoryview(protocol.encode(record))
+        with self._lock:
+            if self._end:
+                return
+            if self._slow_send is None or self._slow_send.done():
+                with suppress(OSError):
+                    data = data[self._socket.send(data, socket.MSG_DONTWAIT) :]
+            if data:
+                self._slow_send = self._slow_sender.submit(self._socket.sendall, data)
 
     def resident_bytes(self) -> int:
         """The memory of the process that runs foreign code."""
         with suppress(psutil.Error):
             return sum(process.memory_info().rss for process in self._find_server())
         return 0
-
-    def becomes_idle(self) -> bool:
-        """Whether the call in progress, if there is one, ends soon."""
-        if idle := self.lock.acquire(timeout=_GRACE_SECONDS):
-            self.lock.release()
-        return idle
 
     def lower_priority(self) -> None:
         """Have the operating system prefer other processes. Only root could undo that."""
@@ -148,25 +161,16 @@ class ChildProcess:
 
     def forget_stderr(self) -> None:
         """Discard stderr so far, so that one run's output is not in the next run's error."""
-        with self.lock:
-            self._stderr_note()
-
-    def shared_like(self, arrays: Sequence[NDArray[Any]]) -> Sequence[NDArray[Any]]:
-        """The shared arrays that the child lays out for arrays of these shapes."""
-        with self.lock:
-            return arrays if self._killed else self._shared.arrays_like(arrays)
+        self._stderr_tail = b""
 
     def stop(self) -> None:
         """End the child and all that it started. If it is idle, it may first tidy up."""
-        if self.lock.acquire(blocking=False):
+        if not self._pending:
             with suppress(OSError):
-                self._channel.socket.shutdown(socket.SHUT_WR)
+                self._socket.shutdown(socket.SHUT_WR)
                 self._await_exit()
-        else:
-            self._kill()
-            self.lock.acquire()
-        self._release()
-        self.lock.release()
+        self._kill()
+        self._reader.join()
 
     def _find_server(self) -> list[psutil.Process]:
         self._server = self._server or psutil.Process(self._process.pid).children()[:1]
@@ -181,46 +185,88 @@ class ChildProcess:
                     self._queued_seconds = int(nanoseconds) / 1e9
         return time.monotonic() - self._queued_seconds
 
-    def _reply(self, seconds: float, on_message: OnMessage | None) -> ChildReply:
-        channel, progress, seen, since = self._channel, self._shared.progress, b"", 0.0
+    def _watch(self, progress: Progress) -> None:
+        """The reading thread. When the child has ended, it tells all who wait, and tidies up."""
+        try:
+            missed_deadline = self._read_records(progress)
+        except Exception:  # Foreign code has written to the socket.
+            missed_deadline = None
+        fault = self._end_process(progress, missed_deadline)
+        with self._lock:
+            self._end = fault
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._slow_sender.shutdown()
+        self._socket.close()
+        os.close(self._stderr)
+        while self._pending:
+            number, pending = self._pending.popitem()
+            pending.reply.set_result(Reply(number, fault=fault))
+
+    def _read_records(self, progress: Progress) -> float | None:
+        """Read until the child ends. If it hangs, return the deadline that it missed."""
+        inbox = protocol.Inbox(self._socket)
+        seen = b""
+        since = 0.0
         while True:
-            ready = dict(self._events.poll(min(seconds / 10, 0.5) * 1000))
+            ready = dict(self._events.poll(_WATCH_SECONDS * 1000))
             if self._stderr in ready:
                 self._read_stderr()
-            if channel.socket.fileno() in ready:
-                if not channel.receive():
-                    raise self._failure(None)
-                for name, fields in channel.inbox:
-                    if name == FileReport.__name__:
-                        self.files.add(FileReport(**fields).stamps)
-                    elif on_message is None or name == ChildReply.__name__:
-                        return ChildReply(**fields)
-                    else:
-                        on_message(name, fields)
+            if self._socket.fileno() in ready:
+                if not inbox.receive():
+                    return None
+                for record in inbox:
+                    self._deliver(record)
                 seen = b""
-            elif progress.tobytes() != seen:
-                seen, since = progress.tobytes(), self._clock()
-            elif (waited := self._clock() - since) > seconds:
-                is_own_work = on_message is not None and progress[SLOT] == NOT_BEGUN
-                if waited > OWN_WORK_SECONDS or not is_own_work:
-                    raise self._failure(seconds)
+            elif self._process.poll() is not None:
+                return None
+            elif progress.cells.tobytes() != seen or not self._pending:
+                seen = progress.cells.tobytes()
+                since = self._clock()
+            else:
+                deadline = self._deadline(memoryview(seen).cast("q"))
+                if self._clock() - since > deadline:
+                    return deadline
 
-    def _failure(self, deadline: float | None) -> Exception:
-        slot, stopped = self._shared.progress[SLOT], self._killed
-        if deadline is None:
+    def _deadline(self, cells: memoryview) -> float:
+        """How long the progress cells may stay as they are."""
+        if cells[SLOT] == NOT_BEGUN:
+            return OWN_WORK_SECONDS
+        with self._lock:
+            own = [each.seconds for each in self._pending.values() if each.handle == cells[HANDLE]]
+        return max(own, default=OWN_WORK_SECONDS)
+
+    def _deliver(self, record: protocol.Record) -> None:
+        if isinstance(record, Reply):
+            if record.fault:
+                cause, *place = record.fault
+                record.fault = Fault._make([cause + self._stderr_note(), *place])
+            elif record.error and record.error[0] == "env_failed":
+                record.error[1] += self._stderr_note()
+            with self._lock:
+                pending = self._pending.pop(record.number)
+            pending.reply.set_result(record)
+        elif isinstance(record, protocol.FileReport):
+            self.files.add(record.stamps)
+        elif listener := self.listeners.get(record.handle):
+            listener(record)
+
+    def _end_process(self, progress: Progress, missed_deadline: float | None) -> Fault:
+        was_stopped = self._killed
+        if missed_deadline is None:
             self._await_exit()
         self._kill()
-        if deadline is None:
+        if missed_deadline is None:
             cause = f"its process {_how_it_ended(self._process.returncode)}"
         else:
-            cause = f"it did not answer within {deadline:g} s (SCRIMMAGE_STEP_SECONDS)"
-        cause += self._stderr_note()
-        self._release()
-        return EnvironmentLost(cause) if slot == NOT_BEGUN or stopped else SlotError(slot, cause)
+            cause = f"it did not answer within {missed_deadline:g} s (SCRIMMAGE_STEP_SECONDS)"
+        slot = progress.cells[SLOT]
+        culprit = None if slot == NOT_BEGUN or was_stopped else progress.cells[HANDLE]
+        return progress.fault(cause + self._stderr_note(), culprit, slot)
 
     def _await_exit(self) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_GRACE_SECONDS)
+            self._process.wait(GRACE_SECONDS)
 
     def _kill(self) -> None:
         with self._killing:
@@ -234,13 +280,6 @@ class ChildProcess:
                     os.killpg(self._process.pid, signal.SIGKILL)
                 self._process.wait()
 
-    def _release(self) -> None:
-        self._kill()
-        if self._channel.socket.fileno() >= 0:
-            self._channel.socket.close()
-            self._shared.close()
-            os.close(self._stderr)
-
     def _read_stderr(self) -> None:
         with suppress(BlockingIOError, KeyError):
             if data := os.read(self._stderr, 2**16):
@@ -250,7 +289,8 @@ class ChildProcess:
 
     def _stderr_note(self) -> str:
         self._read_stderr()
-        text, self._stderr_tail = self._stderr_tail.decode(errors="replace"), b""
+        text = self._stderr_tail.decode(errors="replace")
+        self.forget_stderr()
         text = _CRASH_NOISE.sub("", _COLOURS.sub("", text)).strip()[-_NOTE_CHARACTERS:]
         return f"; its last stderr:\n{text}" if text else ""
 

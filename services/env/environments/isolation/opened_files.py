@@ -5,11 +5,9 @@ Python's audit events show what Python code opens. `compiled_reads` finds what c
 
 import os
 import site
-import socket
 import sys
 import sysconfig
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
@@ -19,7 +17,6 @@ from scrimmage.services.env.environments.isolation.compiled_reads import (
     MujocoModels,
     files_named_in,
 )
-from scrimmage.services.env.environments.isolation.protocol import ChildChannel
 
 Stamp = tuple[bytes, int | None]
 """A path, and when it last changed. The time is None if foreign code writes the file itself."""
@@ -30,16 +27,10 @@ _CACHES = (".nbi", ".nbc")
 """Numba's compiled functions."""
 
 
-@dataclass
-class FileReport:
-    stamps: list[Stamp]
+class FileWatcher:
+    """The child's side. It notes the files that are opened, until they are reported."""
 
-
-class ReportingChannel(ChildChannel):
-    """The child's side. Before each record, it reports the files that were opened meanwhile."""
-
-    def __init__(self, connection: socket.socket) -> None:
-        super().__init__(connection)
+    def __init__(self) -> None:
         packages = [*site.getsitepackages(), site.getusersitepackages()]
         own_code = Path(scrimmage.__file__).parent
         self._installed = (*packages, sysconfig.get_path("stdlib"), f"{own_code}/")
@@ -50,14 +41,12 @@ class ReportingChannel(ChildChannel):
         self._mujoco.watch_loaders()
         sys.addaudithook(self._on_event)
 
-    def send(self, record: Any) -> None:
-        if self._new:
-            new = self._new
-            self._new = []
-            # A file that has gone again was a temporary one.
-            lasting = [(path, time) for path, time in new if not time or _changed_at(path)]
-            super().send(FileReport(lasting))
-        super().send(record)
+    def take_new(self) -> list[Stamp]:
+        """The files that were opened since the last call."""
+        new = self._new
+        self._new = []
+        # A file that has gone again was a temporary one.
+        return [(path, time) for path, time in new if not time or _changed_at(path)]
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and not isinstance(arguments[0], int):

@@ -2,21 +2,25 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import Any, TypeVar
 
-from scrimmage.services.env.environments.contract import EnvironmentLost, SlotError
+from scrimmage.services.env.environments.foreign import Manifest, load_plugins
+from scrimmage.services.env.environments.isolation import protocol
 from scrimmage.services.env.environments.isolation.child import ChildProcess
 from scrimmage.services.env.environments.isolation.opened_files import OpenedFiles
-from scrimmage.services.env.environments.isolation.protocol import LoadPlugins, Manifest
+from scrimmage.services.env.environments.isolation.server import ChildServer
+from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
-from scrimmage.shared.contracts.messages.calls import Call, Reply
 from scrimmage.shared.runtime.settings import settings
 
+Result = TypeVar("Result")
+
 START_SECONDS = 1.0
-"""About what a new child costs. If one was started or freed less long ago, jobs are short, and it
-pays to wait for the next that comes free."""
+"""About what a new child costs. If a child was started or freed more recently than this, jobs are
+short, and it pays to wait for the next child that comes free."""
 MAX_WAIT_SECONDS = 5.0
 CROWD = 2
 """With more children than this at work, the older ones must not take the cores from short work."""
@@ -38,10 +42,27 @@ class PooledChild:
     manifest: Manifest | None = None
     """What its plug-ins registered, once it has loaded them."""
 
+    def set_up(self, doing: str, function: Callable[..., Result], *args: Any) -> Result:
+        """Call a function in the child. `doing` says what it does, for the message if it fails."""
+        body = self.prepare(doing, protocol.NO_HANDLE, ChildServer.set_up, function, *args)
+        return wire.read(protocol.result_type(function), wire.unpack(body))
+
+    def prepare(self, doing: str, handle: int, method: Callable[..., Any], *args: Any) -> bytes:
+        """Make a request that belongs to no episode, and wait for the body of its reply."""
+        seconds = max(settings().step_seconds, MIN_SETUP_SECONDS)
+        reply = self.process.request(seconds, handle, method, *args).result()
+        if reply.fault:
+            self.failed = True
+            raise ScrimmageError("env_failed", f"{doing} failed: {reply.fault.cause}", 422)
+        if reply.error:
+            raise protocol.read_error(reply.error)
+        return reply.body
+
 
 class ChildPool:
     def __init__(self, plugins: Sequence[str], digest: str) -> None:
-        self._load = LoadPlugins(list(plugins), digest)
+        self._plugins = list(plugins)
+        self._digest = digest
         self._lock = threading.Condition()
         self._changed_at = 0.0
         self._busy: list[PooledChild] = []
@@ -68,7 +89,9 @@ class ChildPool:
         try:
             with child.loading:
                 if child.manifest is None:
-                    child.manifest = set_up(child, "Loading the plug-ins", self._load)
+                    child.manifest = child.set_up(
+                        "Loading the plug-ins", load_plugins, self._plugins, self._digest
+                    )
         except BaseException:
             child.failed = True
             self.release(child, slots)
@@ -106,7 +129,9 @@ class ChildPool:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            children, self._idle, self._busy = self._idle + self._busy, [], []
+            children = self._idle + self._busy
+            self._idle = []
+            self._busy = []
         for child in children:
             child.process.stop()
 
@@ -116,7 +141,8 @@ class ChildPool:
     def _wait_for_idle(self) -> None:
         latest = time.monotonic() + MAX_WAIT_SECONDS
         while not self._idle and any(child.group is None for child in self._busy):
-            if (left := min(self._changed_at + START_SECONDS, latest) - time.monotonic()) <= 0:
+            left = min(self._changed_at + START_SECONDS, latest) - time.monotonic()
+            if left <= 0:
                 return
             self._lock.wait(left)
 
@@ -124,7 +150,8 @@ class ChildPool:
         """Remove the children that have been idle longest, until the rest fit in memory."""
         sizes = [child.process.resident_bytes() for child in self._idle]
         count = sum(kept > settings().idle_children_bytes for kept in accumulate(reversed(sizes)))
-        surplus, self._idle = self._idle[:count], self._idle[count:]
+        surplus = self._idle[:count]
+        del self._idle[:count]
         return surplus
 
     def _joinable(self, group: str | None, most_slots: int) -> PooledChild | None:
@@ -143,16 +170,8 @@ class ChildPool:
                 earlier.process.lower_priority()
             child = PooledChild(ChildProcess(self.files), group)
             self._changed_at = time.monotonic()
-        child.group, child.last_env = group, env or child.last_env
+        child.group = group
+        child.last_env = env or child.last_env
         child.process.forget_stderr()
         self._busy.append(child)
         return child
-
-
-def set_up(child: PooledChild, doing: str, request: Call[Reply]) -> Reply:
-    """Make a call that belongs to no episode, and raise its failure as a ScrimmageError."""
-    try:
-        return child.process.call(max(settings().step_seconds, MIN_SETUP_SECONDS), request)
-    except (SlotError, EnvironmentLost) as error:
-        child.failed = True
-        raise ScrimmageError("env_failed", f"{doing} failed: {error.args[-1]}", 422) from None

@@ -1,210 +1,141 @@
-"""The records that a worker and its child exchange on a socket, and the memory that they share.
+"""The one protocol between a worker and its child: requests and replies, in both directions.
 
-Arrays cross as bare bytes, since both ends know their shapes. Frames return through shared memory.
+A worker's request is a pickled function of ours with its arguments. All that a child sends is
+msgpack, so that the worker never imports foreign code. Each play loop in a child has a number, its
+handle, which the requests to it and from it carry.
 """
 
 import mmap
 import os
 import socket
 import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, is_dataclass
-from itertools import accumulate
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple, get_type_hints
 
 import msgpack
 import numpy as np
-from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.contract import Indices
-from scrimmage.services.env.environments.plugins.registry import Bot
-from scrimmage.shared.contracts.environments.specs import EnvEntry, EnvSpec
-from scrimmage.shared.contracts.messages.calls import Call, Reply
+from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 
+NO_HANDLE = 0
+"""The handle of requests that belong to no play loop, such as one to describe an environment."""
+HANDLE = 2
+"""The progress cell, after SLOT and MOVES, that says whose foreign code ran last."""
 NOT_BEGUN = -1
-"""The progress cell holds this while the child runs no foreign code."""
+"""The SLOT cell holds this while the child runs no foreign code."""
 
-_ALIGNMENT = 64
+_CELL_BYTES = 24
+_MOST_SLOTS = 2**23
+"""No batch is larger. Only the pages that are written take memory."""
 
 
 @dataclass
-class ChildReply:
-    value: Any = None
+class Request:
+    number: int
+    handle: int
+    body: bytes
+    call_name: str = ""
+    """In a child's request, the name of the `Call` whose fields `body` holds."""
+
+
+class Fault(NamedTuple):
+    """An exception, crash or hang, and the episode in which it happened."""
+
+    cause: str
+    handle: int | None
+    """Whose foreign code was running, if anyone's was."""
+    seed: int
+    step: int
+
+
+@dataclass
+class Reply:
+    number: int
+    body: bytes = wire.pack(None)
     error: list[Any] | None = None
     """The arguments of a ScrimmageError."""
-    slot_error: tuple[int, str] | None = None
+    fault: Fault | None = None
+    counts: dict[str, float] = field(default_factory=dict)
+    """What the child's meters have gained since its last reply."""
 
 
 @dataclass
-class Manifest:
-    """What the plug-ins registered."""
+class FileReport:
+    """The files that foreign code has opened since the last report: see `opened_files.py`."""
 
-    environments: list[str]
-    bots: list[Bot]
-
-
-class StepDetails(NamedTuple):
-    events: list[dict[str, Any]]
-    info: dict[str, Any]
+    stamps: list[tuple[bytes, int | None]]
 
 
-@dataclass
-class EnvUpdate:
-    """What the shared frame cannot hold."""
-
-    handle: int
-    new_reasons: list[str]
-    details: list[tuple[int, StepDetails]] | None = None
-    """For a live session, those of each slot that has any."""
+Record = Request | Reply | FileReport
+_RECORDS = {kind.__name__: kind for kind in (Request, Reply, FileReport)}
 
 
-@dataclass
-class LoadPlugins(Call[Manifest]):
-    sources: list[str]
-    digest: str
+def pack_leniently(value: Any) -> bytes:
+    """msgpack for foreign values. It makes text of huge integers, and replaces broken text."""
+    return msgpack.packb(value, default=str, unicode_errors="replace")
 
 
-@dataclass
-class FindEnv(Call[EnvSpec | None]):
-    choice_json: str
+def encode(record: Record) -> bytes:
+    return pack_leniently((type(record).__name__, vars(record)))
 
 
-@dataclass
-class WalkGame(Call[bytes]):
-    """Its reply is a packed `GameTree`."""
-
-    choice_json: str
-
-
-@dataclass
-class MakeEnv(Call[EnvUpdate]):
-    choice_json: str
-    builtin: bool
-    slots: int
-    render: bool
-    live: bool
-    """Whether `details` come with every update, which saves a session a round trip."""
+def read_error(arguments: list[Any]) -> ScrimmageError:
+    """The error in a reply. One with status 503 may pass, so it keeps that type."""
+    error = ScrimmageError(*arguments)
+    return Unavailable(*arguments) if error.status == 503 else error
 
 
-@dataclass
-class SlotsRequest(Call[Reply]):
-    handle: int
-    slots: bytes
+@cache
+def result_type(function: Callable[..., Any]) -> Any:
+    """The annotated type that `function` returns, from which its reply is read."""
+    return get_type_hints(function).get("return")
 
 
-@dataclass
-class ResetSlots(SlotsRequest[EnvUpdate]):
-    seeds: bytes
+class Inbox:
+    """The records that arrive on a socket."""
 
-
-@dataclass
-class StepSlots(SlotsRequest[EnvUpdate]):
-    actions: bytes
-
-
-@dataclass
-class ActInSlots(SlotsRequest[bytes]):
-    bot: str
-    seats: bytes
-    rng_keys: bytes
-
-
-class ObserveSlots(SlotsRequest[None]):
-    pass
-
-
-class GetDetails(SlotsRequest[list[tuple[int, StepDetails]]]):
-    pass
-
-
-@dataclass
-class GetWords(SlotsRequest[bytes]):
-    seat: int
-
-
-class RenderSlot(SlotsRequest[bytes]):
-    pass
-
-
-@dataclass
-class CloseEnv(Call[None]):
-    handle: int
-    keep: bool = False
-    """Whether its copies stay, for the next job that asks for the same."""
-
-
-class ChildChannel:
     def __init__(self, connection: socket.socket) -> None:
-        self.socket = connection
-        self._packer = msgpack.Packer(default=_encode, unicode_errors="replace")
-        self.inbox = msgpack.Unpacker(max_buffer_size=0, read_size=2**16)
-        self._buffer = memoryview(bytearray(2**16))
-
-    def send(self, record: Any) -> None:
-        self.socket.sendall(self._packer.pack((type(record).__name__, vars(record))))
+        self._connection = connection
+        self._unpacker = msgpack.Unpacker(max_buffer_size=0, read_size=2**16)
+        self._buffer = memoryview(bytearray(2**18))
 
     def receive(self) -> bool:
-        """Read into `inbox`, which yields each record's type name and fields. False if closed."""
+        """Read from the socket once. Returns False if the other end has closed it."""
         try:
-            size = self.socket.recv_into(self._buffer)
+            size = self._connection.recv_into(self._buffer)
         except ConnectionError:
             return False
-        self.inbox.feed(self._buffer[:size])
+        self._unpacker.feed(self._buffer[:size])
         return size > 0
 
-
-def _encode(value: Any) -> Any:
-    """An integer too large for msgpack, as foreign code's info may hold, is sent as text."""
-    if isinstance(value, EnvSpec | EnvEntry):
-        return value.model_dump(mode="json")
-    return vars(value) if is_dataclass(value) else str(value)
+    def __iter__(self) -> Iterator[Record]:
+        return (_RECORDS[name](**fields) for name, fields in self._unpacker)
 
 
-class SharedFrames:
-    """Memory that both processes see: the progress cells, and then the frame of the last reply.
-
-    All of a child's environments use the same bytes, so rows are copied out before the next call.
-    """
+class Progress:
+    """Shared memory in which a child shows what it is doing, so that a crash can be traced."""
 
     def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
-        self._pages: Any = b""
-        self.progress = memoryview(self._map(_ALIGNMENT))[:16].cast("q")
+        pages = memoryview(mmap.mmap(descriptor, 0))
+        self.cells = pages[:_CELL_BYTES].cast("q")
+        """SLOT, MOVES and HANDLE."""
+        self.episodes = np.frombuffer(pages[_CELL_BYTES:], np.uint32).reshape(-1, 2)
+        """`[slots, 2]`: each slot's seed and step, in the environment that was called last."""
 
     @staticmethod
-    def create() -> "SharedFrames":
+    def create_file() -> int:
+        """The descriptor of a new file of the right size."""
         if hasattr(os, "memfd_create"):  # Unlike /dev/shm, it is not kept small in containers.
-            return SharedFrames(os.memfd_create("scrimmage"))
-        with tempfile.TemporaryFile() as file:
-            return SharedFrames(os.dup(file.fileno()))
-
-    def arrays_like(self, columns: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        sizes = (-(-column.nbytes // _ALIGNMENT) * _ALIGNMENT for column in columns)
-        *starts, end = accumulate(sizes, initial=_ALIGNMENT)
-        pages = self._map(end)
-        return [
-            np.ndarray(column.shape, column.dtype, pages, start)
-            for column, start in zip(columns, starts, strict=True)
-        ]
-
-    def close(self) -> None:
-        """The pages stay mapped until the last frame that uses them is freed."""
-        os.close(self.descriptor)
-        self._pages, self.progress = b"", memoryview(bytearray(self.progress)).cast("q")
-
-    def _map(self, size: int) -> mmap.mmap:
-        if size > len(self._pages):
-            if size > os.fstat(self.descriptor).st_size:
-                os.ftruncate(self.descriptor, size)
-            self._pages = mmap.mmap(self.descriptor, size)
-        return self._pages
-
-
-def copy_rows(
-    source: Iterable[NDArray[Any]], target: Iterable[NDArray[Any]], slots: Indices
-) -> None:
-    for rows, into in zip(source, target, strict=True):
-        if len(slots) == len(rows):
-            into[:] = rows
+            descriptor = os.memfd_create("scrimmage")
         else:
-            into[slots] = rows.take(slots, axis=0)
+            with tempfile.TemporaryFile() as file:
+                descriptor = os.dup(file.fileno())
+        os.ftruncate(descriptor, _CELL_BYTES + 8 * _MOST_SLOTS)
+        return descriptor
+
+    def fault(self, cause: str, handle: int | None, slot: int) -> Fault:
+        seed, step = self.episodes[max(slot, 0)].tolist()
+        return Fault(cause, handle, seed, step)

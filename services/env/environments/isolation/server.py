@@ -1,206 +1,201 @@
-"""The child's side: it imports foreign code, holds its environments and answers the worker."""
+"""The child's side: it holds foreign environments and their play loops, and answers the worker."""
 
+import asyncio
 import faulthandler
 import gc
+import itertools
 import os
+import pickle
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import lru_cache
-from itertools import count
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
-from scrimmage.services.env.environments import trees
-from scrimmage.services.env.environments.adapters import library
-from scrimmage.services.env.environments.adapters.batch import (
-    SLOT,
-    AdapterBatch,
-    EnvFactory,
-)
-from scrimmage.services.env.environments.contract import Frame, SlotError
+from scrimmage.services.env.environments import foreign
+from scrimmage.services.env.environments.adapters.batch import MOVES, SLOT, AdapterBatch
+from scrimmage.services.env.environments.contract import SlotError
+from scrimmage.services.env.environments.host import Host
 from scrimmage.services.env.environments.isolation import protocol
-from scrimmage.services.env.environments.isolation.opened_files import ReportingChannel
-from scrimmage.services.env.environments.isolation.play_protocol import PlayShards
-from scrimmage.services.env.environments.isolation.protocol import ChildReply, copy_rows
-from scrimmage.services.env.environments.isolation.watched import WatchedEnv, explain
-from scrimmage.services.env.environments.plugins import sources
-from scrimmage.services.env.environments.plugins.registry import BOTS, ENVIRONMENTS, install
+from scrimmage.services.env.environments.isolation.main_thread import MainThread
+from scrimmage.services.env.environments.isolation.opened_files import FileWatcher
+from scrimmage.services.env.environments.isolation.protocol import HANDLE, Reply, Request
+from scrimmage.services.env.environments.isolation.watched import TracedEnv, explain, watched
 from scrimmage.shared.contracts import wire
-from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.messages.calls import Call, ListEnvs
+from scrimmage.shared.contracts.messages.calls import Call
+from scrimmage.shared.runtime.meters import Meters
+from scrimmage.shared.runtime.tasks import Tasks
 
-_REQUEST_TYPES = vars(protocol) | {"ListEnvs": ListEnvs, "PlayShards": PlayShards}
+Result = TypeVar("Result")
+
+HEARTBEAT_SECONDS = 1.0
 
 
-def serve(channel_descriptor: int, frames_descriptor: int) -> None:
-    """Answer requests until the worker closes the channel."""
+class EnvRecipe(NamedTuple):
+    """The arguments of `foreign.make`."""
+
+    choice_json: str
+    slots: int
+    render: bool
+
+
+class OpenLoop(NamedTuple):
+    recipe: EnvRecipe
+    env: TracedEnv
+    loop: Any
+
+
+def serve(socket_descriptor: int, progress_descriptor: int) -> None:
+    """Answer requests until the worker closes the socket."""
     faulthandler.enable(all_threads=False)
     # At the default threshold one batch's results set off collections that scan every slot.
     gc.set_threshold(20_000)
     gc.freeze()
     gc.enable()
-    for descriptor in (channel_descriptor, frames_descriptor):
+    for descriptor in (socket_descriptor, progress_descriptor):
         os.set_inheritable(descriptor, False)
-    shared = protocol.SharedFrames(frames_descriptor)
-    AdapterBatch.progress = shared.progress
-    channel = ReportingChannel(socket.socket(fileno=channel_descriptor))
-    server = EnvServer(channel, shared)
-    with suppress(ConnectionError):
-        while channel.receive():
-            for name, fields in channel.inbox:
-                channel.send(server.reply(wire.read(_REQUEST_TYPES[name], fields)))
-    for handle in list(server.envs):
-        server.reply(protocol.CloseEnv(handle))
+    progress = protocol.Progress(progress_descriptor)
+    AdapterBatch.progress = progress.cells
+    main_thread = MainThread()
+    server = ChildServer(socket.socket(fileno=socket_descriptor), progress, main_thread)
+    main_thread.run(server.serve())
 
 
-class ServedEnv(NamedTuple):
-    env: WatchedEnv
-    shared_frame: Frame
-    actions: NDArray[Any]
-    request: protocol.MakeEnv
-    reasons_sent: list[str]
+class ChildServer:
+    """A worker's request names one of the methods from `set_up` to `close`."""
 
+    def __init__(
+        self, connection: socket.socket, progress: protocol.Progress, main_thread: MainThread
+    ) -> None:
+        self._connection = connection
+        self._progress = progress
+        self._main_thread = main_thread
+        self._inbox = protocol.Inbox(connection)
+        self._files = FileWatcher()
+        self._meters = Meters()
+        self._loops: dict[int, OpenLoop] = {}
+        self._kept: OpenLoop | None = None
+        """The last run's environment, which the next run may take over."""
+        self._tasks = Tasks()
+        self._unfinished: dict[int, set[asyncio.Future[Any]]] = {}
+        """By handle, the calls to a play loop and from it that are in progress."""
+        self._numbers = itertools.count()
+        self._asked: dict[int, asyncio.Future[Reply]] = {}
+        self._disconnected = asyncio.Event()
 
-class EnvServer:
-    def __init__(self, channel: protocol.ChildChannel, shared: protocol.SharedFrames) -> None:
-        self._channel, self._shared = channel, shared
-        self.envs: dict[int, ServedEnv] = {}
-        self._kept: ServedEnv | None = None
-        self._handles = count()
-        self._factory = lru_cache(maxsize=64)(_find)
+    async def serve(self) -> None:
+        asyncio.get_running_loop().add_reader(self._connection, self._receive)
+        self._beat()
+        await self._disconnected.wait()
+        await self._tasks.cancel()
+        for handle in list(self._loops):
+            with suppress(SlotError, ScrimmageError):
+                await self.close(handle, keep=False)
 
-    def reply(self, request: Call[Any]) -> ChildReply:
-        AdapterBatch.progress[SLOT] = 0
-        try:
-            return ChildReply(self._answer(request))
-        except ScrimmageError as error:
-            return ChildReply(error=list(error.args))
-        except SlotError as error:
-            return ChildReply(slot_error=(int(error.slot), error.cause))
-        except (Exception, SystemExit) as error:
-            cause = f"it raised {explain(error)}"
-            return ChildReply(slot_error=(max(AdapterBatch.progress[SLOT], 0), cause))
-        finally:
-            AdapterBatch.progress[SLOT] = protocol.NOT_BEGUN
+    async def set_up(self, handle: int, function: Callable[..., Result], *args: Any) -> Result:
+        """Call a function that runs foreign code outside any episode."""
 
-    def _answer(self, request: Call[Any]) -> Any:
-        match request:
-            case protocol.SlotsRequest():
-                return self._answer_for_slots(request)
-            case protocol.LoadPlugins(plugins, digest):
-                return _load(plugins, digest)
-            case ListEnvs():
-                return library.entries()
-            case protocol.FindEnv(choice_json):
-                return found.spec if (found := self._factory(choice_json)) else None
-            case protocol.WalkGame(choice_json):
-                return _walk(self._factory(choice_json))
-            case protocol.MakeEnv():
-                return self._make(request)
-            case PlayShards():
-                AdapterBatch.progress[SLOT] = protocol.NOT_BEGUN
-                # Only a child that plays needs numba and the networks' engine.
-                from scrimmage.services.env.runs.child_loop import child_loop
+        def work() -> Result:
+            self._progress.cells[HANDLE] = handle
+            return watched(0, function, *args)
 
-                child_loop(self._channel, self._shared).play(self.envs[request.handle].env, request)
-            case protocol.CloseEnv(handle, keep=True):
-                self._kept = self.envs.pop(handle)
-            case protocol.CloseEnv(handle):
-                self.envs.pop(handle).env.close()
-        return None
+        return await self._main_thread.call(work)
 
-    def _make(self, request: protocol.MakeEnv) -> protocol.EnvUpdate:
-        handle, kept, self._kept = next(self._handles), self._kept, None
-        if kept and kept.request == request:
-            self.envs[handle] = kept._replace(reasons_sent=list(kept.env.reasons))
-            return protocol.EnvUpdate(handle, kept.env.reasons)
-        if kept:
-            kept.env.close()
-        if request.builtin:
-            from scrimmage.services.env.environments import games
-
-            env = games.make(EnvChoice.model_validate_json(request.choice_json), request.slots)
-        elif found := self._factory(request.choice_json):
-            env = found.make(request.slots, request.render)
+    async def open(self, handle: int, recipe: EnvRecipe, build: Callable[[Host], Any]) -> None:
+        """Make an environment, and `build` a play loop beside it."""
+        kept = self._kept
+        self._kept = None
+        if kept and kept.recipe == recipe:
+            env = kept.env
         else:
-            raise LookupError("the environment is no longer registered")
-        width, dtype = env.spec.action_row
-        actions = np.zeros((*env.frame.acting.shape, width), dtype)
-        frame = Frame._make(self._shared.arrays_like(env.frame))
-        self.envs[handle] = ServedEnv(WatchedEnv(env), frame, actions, request, list(env.reasons))
-        return protocol.EnvUpdate(handle, env.reasons)
+            if kept:
+                await self.set_up(handle, kept.env.inner.close)
+            env = TracedEnv(await self.set_up(handle, foreign.make, *recipe), self._progress)
+        env.handle = handle
+        host = Host(env, partial(self._ask, handle), self._meters, self._main_thread.call)
+        self._loops[handle] = OpenLoop(recipe, env, build(host))
+        self._unfinished[handle] = set()
 
-    def _answer_for_slots(self, request: protocol.SlotsRequest[Any]) -> Any:
-        env, shared_frame, actions, made, reasons_sent = self.envs[request.handle]
-        slots = _array(request.slots, np.int64)
-        first = int(slots[0])
-        match request:
-            case protocol.StepSlots():
-                shape = (len(slots), *actions.shape[1:])
-                actions[slots] = np.ndarray(shape, actions.dtype, request.actions)
-                env.step(slots, actions)
-            case protocol.ResetSlots():
-                env.reset(slots, _array(request.seeds, np.uint32))
-            case protocol.ActInSlots():
-                rows = _array(request.seats, np.int64), _array(request.rng_keys, np.uint64)
-                return wire.pack(env.act(request.bot, slots, *rows))
-            case protocol.ObserveSlots():
-                env.observe(slots)
-                return copy_rows([env.frame.observation], [shared_frame.observation], slots)
-            case protocol.GetDetails():
-                return env.details(slots)
-            case protocol.GetWords():
-                return wire.pack(env.words(first, request.seat))
-            case protocol.RenderSlot():
-                return wire.pack(env.render(first))
-        new_reasons = env.reasons[len(reasons_sent) :]
-        reasons_sent.extend(new_reasons)
-        details = env.details(slots) if made.live else None
-        copy_rows(env.frame, shared_frame, slots)
-        return protocol.EnvUpdate(request.handle, new_reasons, details)
+    async def call(self, handle: int, method: Callable[..., Awaitable[Any]], *args: Any) -> Any:
+        """Call a method of a play loop."""
+        task = asyncio.current_task()
+        assert task
+        self._cancel_with(handle, task)
+        return await method(self._loops[handle].loop, *args)
 
+    async def cancel(self, handle: int) -> None:
+        """End a play loop's calls."""
+        calls = self._unfinished.pop(handle)
+        for call in calls:
+            call.cancel()
+        await asyncio.gather(*calls, return_exceptions=True)
 
-def _load(plugins: list[str], digest: str) -> protocol.Manifest:
-    if sources.digest(plugins) != digest:
-        message = "A plug-in was edited after the worker started. Restart the worker."
-        raise ScrimmageError("plugin_changed", message, 409)
-    for source in plugins:
+    async def close(self, handle: int, keep: bool) -> None:
+        closed = self._loops.pop(handle)
+        if keep:
+            self._kept = closed._replace(loop=None)
+        else:
+            await self._main_thread.call(closed.env.close)
+
+    def _cancel_with(self, handle: int, call: asyncio.Future[Any]) -> None:
+        calls = self._unfinished.get(handle)
+        if calls is None:
+            raise asyncio.CancelledError
+        calls.add(call)
+        call.add_done_callback(calls.discard)
+
+    def _beat(self) -> None:
+        """Show the worker that the event loop turns, even while it only waits."""
+        self._progress.cells[MOVES] += 1
+        asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, self._beat)
+
+    def _receive(self) -> None:
+        if not self._inbox.receive():
+            asyncio.get_running_loop().remove_reader(self._connection)
+            self._disconnected.set()
+        for record in self._inbox:
+            if isinstance(record, Request):
+                self._tasks.start(self._answer(record))
+            elif isinstance(record, Reply):
+                waiting = self._asked.get(record.number)
+                if waiting and not waiting.done():
+                    waiting.set_result(record)
+
+    async def _answer(self, request: Request) -> None:
+        reply = Reply(request.number)
         try:
-            install(source)
-        except (Exception, SystemExit) as error:
-            message = f"The plug-in {source} could not be loaded: {explain(error)}"
-            raise ScrimmageError("bad_plugin", message) from None
-    return protocol.Manifest(list(ENVIRONMENTS), list(BOTS))
+            method, args = pickle.loads(request.body)
+            reply.body = wire.pack(await method(self, request.handle, *args))
+        except ScrimmageError as error:
+            reply.error = list(error.args)
+        except SlotError as error:
+            reply.fault = self._progress.fault(error.cause, request.handle, error.slot)
+        except Exception as error:
+            cause = f"it raised {explain(error)}"
+            reply.fault = self._progress.fault(cause, request.handle, self._progress.cells[SLOT])
+        finally:
+            reply.counts = dict(self._meters.totals)
+            self._meters.totals.clear()
+            self._send(reply)
 
+    async def _ask(self, handle: int, call: Call[Result]) -> Result:
+        number = next(self._numbers)
+        waiting = asyncio.get_running_loop().create_future()
+        self._cancel_with(handle, waiting)
+        self._asked[number] = waiting
+        try:
+            self._send(Request(number, handle, wire.pack(call), type(call).__name__))
+            reply = await waiting
+        finally:
+            del self._asked[number]
+        if reply.error:
+            raise protocol.read_error(reply.error)
+        return wire.read(call.reply_type, wire.unpack(reply.body))
 
-def _find(choice_json: str) -> EnvFactory | None:
-    choice = EnvChoice.model_validate_json(choice_json)
-    try:
-        return library.find(choice)
-    except ScrimmageError:
-        raise
-    except Exception as error:
-        cause = explain(error)
-        if isinstance(error, ImportError) or type(error).__name__ == "DependencyNotInstalled":
-            if error.__cause__:  # An installed but broken package is often called missing.
-                cause += f", because of {explain(error.__cause__)}"
-            message = f"{choice.id} needs a package that the env workers lack. Install it: {cause}"
-            raise ScrimmageError("missing_dependency", message) from None
-        if choice.args:
-            message = f"{choice.id} could not be made with the arguments {choice.args}: {cause}"
-            raise ScrimmageError("bad_env_args", message) from None
-        raise ScrimmageError("env_failed", f"{choice.id} could not be made: {cause}", 422) from None
-
-
-def _walk(found: EnvFactory | None) -> bytes:
-    assert found, "the environment has been described"
-    if found.walker is None:
-        raise trees.not_walkable(found.spec, "it can be played, but its states cannot be listed")
-    return wire.dump(trees.walk(found.walker()))
-
-
-def _array(data: bytes, dtype: type[np.generic]) -> NDArray[Any]:
-    return np.frombuffer(bytearray(data), dtype)
+    def _send(self, record: protocol.Record) -> None:
+        stamps = self._files.take_new()
+        with suppress(ConnectionError):
+            if stamps:
+                self._connection.sendall(protocol.encode(protocol.FileReport(stamps)))
+            self._connection.sendall(protocol.encode(record))

@@ -14,7 +14,7 @@ import sys
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(parent_pipe: int, channel: int, shared_frames: int, paths: list[str]) -> None:
+def main(parent_pipe: int, channel: int, progress: int, paths: list[str]) -> None:
     _adopt_orphans()
     woken, wake = os.pipe()
     server = os.fork()
@@ -25,7 +25,7 @@ def main(parent_pipe: int, channel: int, shared_frames: int, paths: list[str]) -
         gc.disable()  # Imports make almost no garbage. The server turns it on again.
         from scrimmage.services.env.environments.isolation.server import serve
 
-        serve(channel, shared_frames)
+        serve(channel, progress)
         os._exit(0)  # Threads that foreign code started must not keep it alive.
     os.close(channel)
     os.set_blocking(wake, False)

@@ -14,9 +14,10 @@ from onnx import parser
 
 from benchmarks.crowding import large_network
 from scrimmage import ScrimmageError
+from scrimmage.services.env.environments.foreign import load_plugins
 from scrimmage.services.env.environments.isolation.child import ChildProcess
 from scrimmage.services.env.environments.isolation.opened_files import OpenedFiles
-from scrimmage.services.env.environments.isolation.protocol import LoadPlugins
+from scrimmage.services.env.environments.isolation.server import ChildServer
 from scrimmage.services.env.environments.plugins.sources import digest
 from scrimmage.services.env.runs.network_groups import NetworkGroups
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Policy
@@ -150,13 +151,19 @@ def test_a_child_of_low_priority_is_not_blamed_for_the_time_that_others_take(tmp
         "from time import process_time as used\nend = used() + 0.1\nwhile used() < end: pass"
     )
     child, core = ChildProcess(OpenedFiles()), [min(os.sched_getaffinity(0))]
+
+    def load(seconds, plugins):
+        arguments = (load_plugins, plugins, digest(plugins))
+        return child.request(seconds, 0, ChildServer.set_up, *arguments).result()
+
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
         try:
-            child.call(60, LoadPlugins([], digest([])))
+            load(60, [])
             for process in (psutil.Process(rival.pid), *child._find_server()):
                 process.cpu_affinity(core)
             child.lower_priority()
-            assert not child.call(1.5, LoadPlugins([str(plugin)], digest([str(plugin)]))).bots
+            reply = load(1.5, [str(plugin)])
+            assert (reply.fault, reply.error) == (None, None)
         finally:
             rival.kill()
             child.stop()

@@ -1,11 +1,13 @@
 """Plays episodes through the play loop, and records them."""
 
-from contextlib import closing
+import asyncio
+import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from scrimmage.services.env.hosting import EnvOrder, call_once
 from scrimmage.services.env.play.batch_driver import BlockingDriver
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.shared.contracts.environments.specs import EnvChoice
@@ -38,27 +40,34 @@ def play(catalog, choice, seeds, policies=None, slots=3, max_steps=None):
     choice = choose(choice) if isinstance(choice, str) else choice
     spec = catalog.describe(choice)
     names = policies or ["random"] * len(spec.sides)
+    order = EnvOrder(choice, slots, [Policy.bot(name) for name in names])
+    played = call_once(catalog, order, _play_beside, order, list(seeds), max_steps)
+    return pickle.loads(asyncio.run(played))
+
+
+async def _play_beside(host, *args):
+    return pickle.dumps(await host.run_slow(lambda: _play(host.env, *args)))
+
+
+def _play(env, order, seeds, max_steps):
     episodes = [Played(seed) for seed in seeds]
     waiting, seated = list(episodes), {}
-    with closing(catalog.make(choice, slots, policies=[Policy.bot(name) for name in names])) as env:
-        table = EpisodeBatch(
-            env, [Policy.bot(name) for name in names], PlaySettings(max_steps=max_steps)
-        )
-        while waiting or seated:
-            if free := [slot for slot in range(slots) if slot not in seated][: len(waiting)]:
-                seated |= {slot: waiting.pop(0) for slot in free}
-                start(table, free, [seated[slot].seed for slot in free])
-            turn, ended = BlockingDriver(table).advance(np.array(sorted(seated)))
-            for slot, episode in seated.items():
-                _record(table, turn, slot, episode)
-            outcomes = table.outcomes(ended)
-            for row, slot in enumerate(ended):
-                episode = seated.pop(slot)
-                episode.returns = outcomes.returns[row].tolist()
-                episode.length, episode.winner = outcomes.length[row], outcomes.winner[row]
-                episode.truncated = outcomes.truncated[row]
-                episode.reason = outcomes.reasons[outcomes.reason[row]]
-                episode.info, episode.last = env.info(slot), env.frame.observation[slot].copy()
+    table = EpisodeBatch(env, order.policies, PlaySettings(max_steps=max_steps))
+    while waiting or seated:
+        if free := [slot for slot in range(order.slots) if slot not in seated][: len(waiting)]:
+            seated |= {slot: waiting.pop(0) for slot in free}
+            start(table, free, [seated[slot].seed for slot in free])
+        turn, ended = BlockingDriver(table).advance(np.array(sorted(seated)))
+        for slot, episode in seated.items():
+            _record(table, turn, slot, episode)
+        outcomes = table.outcomes(ended)
+        for row, slot in enumerate(ended):
+            episode = seated.pop(slot)
+            episode.returns = outcomes.returns[row].tolist()
+            episode.length, episode.winner = outcomes.length[row], outcomes.winner[row]
+            episode.truncated = outcomes.truncated[row]
+            episode.reason = outcomes.reasons[outcomes.reason[row]]
+            episode.info, episode.last = env.info(slot), env.frame.observation[slot].copy()
     return episodes
 
 

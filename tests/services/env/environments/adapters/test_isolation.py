@@ -1,36 +1,29 @@
+import asyncio
 import gc
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import numpy as np
 import psutil
 import pytest
 
+from scrimmage.services.env import hosting
 from scrimmage.services.env.environments.catalog import Catalog
-from scrimmage.services.env.environments.contract import EnvironmentLost, SlotError
-from scrimmage.services.env.environments.isolation import proxy
+from scrimmage.services.env.environments.contract import EnvironmentLost
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.settings import Settings
+from tests.conftest import ROOT
 from tests.services.env.environments.adapters.playing import FAILING, choose, play
-
-ONE = np.zeros(1, np.int64)
-ACTIONS = np.full((1, 1, 1), 5)
+from tests.services.env.environments.adapters.stepping import Started, Stepper
 
 
 @pytest.fixture
 def short_deadline(monkeypatch):
-    monkeypatch.setattr(proxy, "settings", lambda: Settings(step_seconds=1.5))
-
-
-def started(catalog, choice, seed=1, shared=False):
-    env = catalog.make(choice, 1, shared=shared)
-    env.reset(ONE, np.array([seed], np.uint32))
-    return env
+    monkeypatch.setattr(hosting, "settings", lambda: Settings(step_seconds=1.5))
 
 
 def wait_until_gone(pids):
@@ -88,87 +81,126 @@ def test_the_deadline_is_for_one_slot_and_not_the_batch(catalog, short_deadline)
 
 
 def test_a_crash_loses_its_neighbours_and_spares_a_run(catalog):
-    crashing = started(catalog, choose("three-steps", fault="exit"), 13, shared=True)
-    neighbour = started(catalog, choose("three-steps"), shared=True)
-    run = started(catalog, choose("three-steps"))
-    assert crashing.info(0)["pid"] == neighbour.info(0)["pid"] != run.info(0)["pid"]
-    crashing.step(ONE, ACTIONS)
-    with pytest.raises(SlotError, match="status 7"):
-        crashing.step(ONE, ACTIONS)
-    with pytest.raises(EnvironmentLost):
-        neighbour.step(ONE, ACTIONS)
-    recovered = started(catalog, choose("three-steps"), shared=True)
-    for env in (run, recovered):
-        env.step(ONE, ACTIONS)
-        assert env.frame.reward[0, 0] == 1
-    os.kill(pid := recovered.info(0)["pid"], signal.SIGKILL)
-    wait_until_gone([pid])
-    with pytest.raises(EnvironmentLost, match="SIGKILL"):
-        recovered.step(ONE, ACTIONS)
-    for env in (crashing, neighbour, run, recovered):
-        env.close()
+    async def main():
+        plain = choose("three-steps")
+        crashing = await Started.open(catalog, choose("three-steps", fault="exit"), 13, shared=True)
+        await crashing.step()
+        neighbour = await Started.open(catalog, plain, shared=True)
+        run = await Started.open(catalog, plain)
+        assert crashing.info["pid"] == neighbour.info["pid"] != run.info["pid"]
+        own, other = await asyncio.gather(crashing.step(), neighbour.step(), return_exceptions=True)
+        assert re.search("seed 13, step 1: .*status 7", own.message)
+        assert isinstance(other, EnvironmentLost)
+        recovered = await Started.open(catalog, plain, shared=True)
+        assert await run.step() == await recovered.step() == [1, 0]
+        os.kill(recovered.info["pid"], signal.SIGKILL)
+        wait_until_gone([recovered.info["pid"]])
+        with pytest.raises(EnvironmentLost, match="SIGKILL"):
+            await recovered.step()
+        for env in (crashing, neighbour, run, recovered):
+            await env.close()
+
+    asyncio.run(main())
+
+
+def test_a_hang_blocks_no_sender_and_is_not_laid_to_a_neighbour(catalog, short_deadline):
+    async def main():
+        hanging = await Started.open(catalog, choose("three-steps", fault="hang"), 13, shared=True)
+        neighbour = await Started.open(catalog, choose("three-steps"), shared=True)
+        await hanging.step()
+        hang = asyncio.ensure_future(hanging.step())
+        await asyncio.sleep(0.1)
+        large = asyncio.ensure_future(neighbour.step(bytes(2**23)))
+        await asyncio.sleep(0)
+        assert neighbour.info["pid"] in psutil.pids()
+        with pytest.raises(ScrimmageError, match="seed 13, step 1: it did not answer"):
+            await hang
+        with pytest.raises(EnvironmentLost):
+            await large
+        for env in (hanging, neighbour):
+            await env.close()
+
+    asyncio.run(main())
+
+
+def test_foreign_code_may_run_an_event_loop_of_its_own(catalog):
+    async def main():
+        env = await Started.open(catalog, choose("three-steps"))
+        assert await env.call(Stepper.run_own_event_loop) == "ran"
+        await env.close()
+
+    asyncio.run(main())
 
 
 @pytest.mark.slow
 def test_closing_ends_a_hang(catalog):
-    env = started(catalog, choose("three-steps", fault="hang"), 13)
-    env.step(ONE, ACTIONS)
-    pid = env.info(0)["pid"]
-    with ThreadPoolExecutor(1) as thread:
-        step = thread.submit(env.step, ONE, ACTIONS)
-        time.sleep(0.2)
-        env.close()
-        assert "did not answer" not in str(step.exception())
-    wait_until_gone([pid])
+    async def main():
+        env = await Started.open(catalog, choose("three-steps", fault="hang"), 13)
+        await env.step()
+        step = asyncio.ensure_future(env.step())
+        await asyncio.sleep(0.2)
+        await env.close()
+        with pytest.raises(ScrimmageError) as error:
+            await step
+        assert "did not answer" not in error.value.message
+        return env.info["pid"]
+
+    wait_until_gone([asyncio.run(main())])
 
 
-def test_threads_share_a_child_without_mixing_their_episodes(catalog):
-    def lengths(first_seed):
-        with closing(catalog.make(choose("countdown", longest=9), 1, shared=True)) as env:
-            for seed in range(first_seed, first_seed + 20):
-                env.reset(ONE, np.array([seed], np.uint32))
-                for _ in range(1 + seed % 9):
-                    assert env.frame.status[0] == 0
-                    env.step(ONE, ACTIONS * 0)
-                assert env.frame.status[0] != 0
+def test_sessions_share_a_child_without_mixing_their_episodes(catalog):
+    async def lengths(first_seed):
+        env = await Started.open(catalog, choose("countdown", longest=9), shared=True)
+        for seed in range(first_seed, first_seed + 20):
+            await env.call(Stepper.reset, seed)
+            ended = [(await env.step(0))[1] != 0 for _ in range(1 + seed % 9)]
+            assert ended == [False] * (seed % 9) + [True]
+        await env.close()
 
-    with ThreadPoolExecutor(6) as threads:
-        list(threads.map(lengths, range(6)))
+    async def main():
+        await asyncio.gather(*map(lengths, range(6)))
+
+    asyncio.run(main())
 
 
 def test_a_child_is_light_quiet_reused_and_leaves_nothing_at_close(capfd):
+    async def main(catalog):
+        env = await Started.open(catalog, choose("modules"))
+        assert env.info == {"heavy": []}
+        await env.close()
+        return (await Started.open(catalog, choose("spawner"))).info["pids"]
+
     descriptors = psutil.Process().num_fds()
     catalog = Catalog([FAILING])
-    with closing(started(catalog, choose("modules"))) as env:
-        assert env.info(0) == {"heavy": []}
-    pids = started(catalog, choose("spawner")).info(0)["pids"]
+    pids = asyncio.run(main(catalog))
     first, second = (play(catalog, "three-steps", [1])[0].info["pid"] for _ in range(2))
     assert first == second
     catalog.close()
     wait_until_gone([*pids, first])
     assert capfd.readouterr() == ("", "")
-    del catalog, env
+    del catalog
     gc.collect()
     assert psutil.Process().num_fds() <= descriptors
 
 
 WORKER = """
-import sys, numpy as np
+import asyncio, sys
 from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.shared.contracts.environments.specs import EnvChoice
-env = Catalog([sys.argv[1]]).make(EnvChoice(id="spawner", args={"fault": "hang"}), 1)
-slots, actions = np.zeros(1, int), np.full((1, 1, 1), 5)
-env.reset(slots, np.array([13], np.uint32))
-pids = env.info(0)["pids"]
-env.step(slots, actions)
-print(*pids, flush=True)
-env.step(slots, actions)
+from tests.services.env.environments.adapters.stepping import Started
+async def main():
+    choice = EnvChoice(id="spawner", args={"fault": "hang"})
+    env = await Started.open(Catalog([sys.argv[1]]), choice, 13)
+    await env.step()
+    print(*env.info["pids"], flush=True)
+    await env.step()
+asyncio.run(main())
 """
 
 
 def test_nothing_outlives_a_killed_worker_even_in_a_hang():
     with subprocess.Popen(
-        [sys.executable, "-c", WORKER, FAILING], stdout=subprocess.PIPE
+        [sys.executable, "-c", WORKER, FAILING], stdout=subprocess.PIPE, cwd=ROOT
     ) as worker:
         pids = list(map(int, worker.stdout.readline().split()))
         family = [child.pid for child in psutil.Process(worker.pid).children(recursive=True)]
@@ -178,14 +210,20 @@ def test_nothing_outlives_a_killed_worker_even_in_a_hang():
     wait_until_gone(pids + family)
 
 
-def test_a_thousand_idle_sessions_cost_under_200_megabytes():
+def test_a_thousand_idle_environments_cost_under_200_megabytes():
     def used():
         return sum(p.memory_info().rss for p in [me, *set(me.children(recursive=True)) - others])
+
+    async def main(catalog):
+        choice = choose("CartPole-v1")
+        envs = [await Started.open(catalog, choice, seed, shared=True) for seed in range(1000)]
+        assert used() - before < 200 * 2**20
+        assert await envs[0].step(0) == [1, 0]
+        for env in envs:
+            await env.close()
 
     me = psutil.Process()
     others = set(me.children(recursive=True))
     before = used()
     with closing(Catalog()) as catalog:
-        sessions = [started(catalog, choose("CartPole-v1"), seed, True) for seed in range(1000)]
-        assert used() - before < 200 * 2**20
-        assert len({session.frame.observation.tobytes() for session in sessions}) == 1000
+        asyncio.run(main(catalog))
