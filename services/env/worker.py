@@ -150,7 +150,7 @@ class EnvWorker:
                 progress = partial(self._jobs.episodes_done, job_id)
                 await stack.enter_async_context(self._attempts.of(job_id, progress))
                 route = await self._policies.route(plan)
-                if plan.spec.builtin:
+                if plan.spec.trusted:
                     # Compile before leasing, so that no leased shard waits for the compiler.
                     await asyncio.to_thread(compile_kernels)
                 changed = stack.enter_context(self._notifier.listen(job_id))
@@ -277,7 +277,7 @@ class EnvWorker:
 
 def _is_small(job: Job, plan: Plan) -> bool:
     """Whether the job has so little to compute that it spends most of its time waiting."""
-    return (plan.quick or plan.light) and 0 < (job.request.scheduled(plan) or 0) <= SMALL_EPISODES
+    return plan.step_cost != "costly" and 0 < (job.request.scheduled(plan) or 0) <= SMALL_EPISODES
 
 
 def _with_player_names(error: ScrimmageError, plan: Plan) -> ScrimmageError:

@@ -68,7 +68,7 @@ class Catalog:
     def tree(self, choice: EnvChoice) -> trees.GameTree:
         """Raises ScrimmageError unless it is a small game whose states can be listed."""
         spec = self.describe(choice)
-        if not spec.builtin:
+        if not spec.trusted:
             return self._ask(f"Walking {spec.id}", foreign.walk, choice.model_dump_json())
         if spec.uses_seed:
             raise trees.not_walkable(

@@ -101,9 +101,6 @@ class EnvironmentLost(Exception):
 class Environment(ABC):
     """Each call touches only the slots that it is given, and leaves their state in `frame`."""
 
-    isolated = False
-    """Whether its calls wait for a child process, and so must be made from a thread."""
-
     def __init__(self, spec: EnvSpec, slots: int) -> None:
         self.spec = spec
         self.frame = Frame.allocate(spec, slots)

@@ -66,10 +66,11 @@ class BatchDriver:
         timed = partial(self._timed, work, args)
         if self._run:
             return await self._run(timed)
-        if not self.batch.any_slow:
+        waits = self.batch.spec.waits
+        if not (waits or self.batch.any_slow):
             return await take_turn(timed, threaded=False)
         async with self._one_at_a_time:
-            return await take_turn(timed, threaded=slow)
+            return await take_turn(timed, threaded=waits or slow)
 
     async def step(self, decisions: ActionBatch) -> Indices:
         """Decide all but the caller's rows, and step. Returns the slots that ended."""
@@ -82,7 +83,7 @@ class BatchDriver:
     async def decide(self, decisions: ActionBatch) -> float:
         """Have the actors fill in their rows. Returns the seconds that the environment spent."""
         blocks = decisions.blocks
-        if self.batch.any_slow and sum(_first_policy(block).traits.logged for block in blocks) > 1:
+        if self.batch.any_slow and sum(map(_asks_a_server, blocks)) > 1:
             # Servers take so long that one side's questions must not wait for another's.
             return sum(await gather_or_cancel(self._act(decisions, block) for block in blocks))
         seconds = 0.0
@@ -105,7 +106,7 @@ class BatchDriver:
         decisions.actions[:] = played
 
     async def _act(self, decisions: ActionBatch, block: Block, *, again: bool = False) -> float:
-        actor = self._actors.get(_first_policy(block).traits.actor)
+        actor = self._actors.get(block.groups[0].policy.traits.actor)
         if actor is None:
             return 0.0
         rows = Rows(decisions, block, again=again)
@@ -136,8 +137,8 @@ class BatchDriver:
         return result
 
 
-def _first_policy(block: Block) -> Policy:
-    return block.groups[0].policy
+def _asks_a_server(block: Block) -> bool:
+    return any(policy.traits.logged for policy, _ in block.groups)
 
 
 def _must_act_again(policy: Policy, replaces_illegal: bool) -> bool:
@@ -185,7 +186,8 @@ def _finish(coroutine: Coroutine[Any, Any, Any]) -> None:
 
 class _DummyEnvironment(Environment):
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
-        self.frame.acting[slots] = self.frame.mask[slots] = True
+        self.frame.acting[slots] = True
+        self.frame.mask[slots] = True
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
         pass

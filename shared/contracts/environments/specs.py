@@ -153,10 +153,6 @@ class EnvSpec(Record):
 
     _migrate = model_validator(mode="before")(migrations.add_capabilities)
 
-    @property
-    def builtin(self) -> bool:
-        return self.trusted
-
     def __hash__(self) -> int:
         return hash((self.id, self.version, self.sides))
 

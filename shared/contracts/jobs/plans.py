@@ -229,14 +229,6 @@ class Plan(Record):
         return max((policy.simulations for policy in self.policies), default=0)
 
     @property
-    def quick(self) -> bool:
-        return self.step_cost == "compiled"
-
-    @property
-    def light(self) -> bool:
-        return self.step_cost == "cheap"
-
-    @property
     def step_cost(self) -> StepCost:
         """What a step costs in the environment, together with the choice of its actions."""
         has_slow_policy = any(policy.traits.slow for policy in self.policies)

@@ -11,7 +11,7 @@ from scrimmage.checkpoints import prepare
 from scrimmage.client.prompt_files import with_prompts
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.options import SourceOptions, declared
-from scrimmage.shared.contracts.policies.names import PolicyKind, parse_name
+from scrimmage.shared.contracts.policies.names import parse_name
 from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.services import PolicyDocument
@@ -56,7 +56,7 @@ class Entrants(ABC):
             return found | policy | {"policy": found["policy"]}
         if isinstance(policy, Document):
             return {"policy": policy.id, "name": next(iter(policy.names), policy.source)}
-        if isinstance(policy, str) and parse_name(policy).kind is PolicyKind.LANGUAGE_MODEL:
+        if isinstance(policy, str) and parse_name(policy).traits.logged:
             return with_prompts(policy)
         if not await self._is_file(policy):
             return policy

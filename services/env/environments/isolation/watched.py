@@ -27,7 +27,6 @@ from scrimmage.services.env.environments.plugins.bots import PluginBots
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Policy
-from scrimmage.shared.contracts.policies.names import PolicyKind
 
 Result = TypeVar("Result")
 
@@ -89,10 +88,10 @@ class WatchedEnv(Environment):
         return watched(slot, call, *args)
 
     def _act(self, bot: str, *rows: NDArray[Any]) -> NDArray[Any]:
-        kind = Policy.bot(bot).kind
-        if kind is PolicyKind.PLUGIN_BOT:
+        policy = Policy.bot(bot)
+        if policy.traits.foreign:
             return self._bots.act(bot, *rows)
-        if kind is not PolicyKind.SEARCH:
+        if not policy.traits.searches:
             return self.inner.act(bot, *rows)
         moves = []
         # A search goes row by row, so that the deadline applies to each move and not to the batch.

@@ -97,6 +97,13 @@ def test_models_on_sides_with_different_spaces_are_asked_at_the_same_time():
     assert batch.actions[:, :, 0].tolist() == [[4, 5]] * 2
 
 
+def test_only_an_environment_that_waits_is_stepped_in_a_thread():
+    for waits in (False, True):
+        batch = started([RANDOM], waits=waits)
+        step(batch)
+        assert (batch.env.stepped_on is not threading.current_thread()) == waits
+
+
 def test_a_batch_is_freed_without_the_garbage_collector():
     batch = started([RANDOM])
     gc.disable()
