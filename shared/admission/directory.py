@@ -6,7 +6,6 @@ from typing import Protocol, TypeVar
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.jobs.leagues import League, LeagueMember
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan, Policy
-from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.policies.records import PolicyInfo
 
 AnyPlan = TypeVar("AnyPlan", bound=Plan)
@@ -44,7 +43,7 @@ def random_plan(plan: Plan, spec: EnvSpec) -> Plan:
         env=plan.env,
         spec=spec,
         seed=0,
-        settings=PlaySettings(actions="sample", max_steps=plan.max_steps),
+        settings=plan.settings.for_random_play(),
         metrics=plan.metrics,
         players=(),
         policies=(RANDOM,),

@@ -20,7 +20,6 @@ from scrimmage.shared.contracts.jobs.leagues import (
     with_unique_names,
 )
 from scrimmage.shared.contracts.jobs.plans import Plan, Roster
-from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.policies.names import parse_name
 from scrimmage.shared.contracts.requests.ratings import (
     Candidate,
@@ -195,12 +194,13 @@ def _inheriting(request: Asked, league: League | None) -> Asked:
     """The request, with the league's values for the rules that it does not set."""
     if league is None:
         return request
-    fields = league.rules.fields()
+    given = request.settings.model_dump(exclude_defaults=True)
+    settings = league.rules.settings.model_dump(exclude_defaults=True)
     # Sampling is the default, under which a network that cannot sample is not refused.
-    if fields["actions"] == "sample":
-        fields["actions"] = None
-    names = fields.keys() & {"wrap", *PlaySettings.model_fields}
-    return request.model_copy(update={n: getattr(request, n) or fields[n] for n in names})
+    if settings["actions"] == "sample":
+        del settings["actions"]
+    wrap = request.wrap or league.rules.env.wrap
+    return request.model_copy(update=settings | given | {"wrap": wrap})
 
 
 def _check_league(spec: EnvSpec) -> None:

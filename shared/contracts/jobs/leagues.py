@@ -9,12 +9,10 @@ from scrimmage.shared.contracts import migrations
 from scrimmage.shared.contracts.environments.specs import EnvChoice, Record
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Plan, Player, Policy
-from scrimmage.shared.contracts.jobs.settings import MASK_SETTINGS, PlaySettings
+from scrimmage.shared.contracts.jobs.settings import POLICY_SETTINGS, PlaySettings
 
 MAX_PLAYERS = 2500
 """The most in a ranking or a league, because the fit's memory grows with its square."""
-_SET_BY_EACH_JOB = {*MASK_SETTINGS, "on_illegal"}
-"""These settings depend on which policies enter. Every other one is a rule of the league."""
 
 
 class LeagueRules(Record):
@@ -28,7 +26,7 @@ class LeagueRules(Record):
 
     @staticmethod
     def of(plan: Plan) -> "LeagueRules":
-        shared = PlaySettings(**plan.settings.model_dump(exclude=_SET_BY_EACH_JOB))
+        shared = plan.settings.without(*POLICY_SETTINGS)
         return LeagueRules(env=plan.env, version=plan.spec.version, settings=shared)
 
     def fields(self) -> dict[str, Any]:
@@ -39,7 +37,7 @@ class LeagueRules(Record):
             "task": self.env.task,
             "env_args": self.env.args,
             "wrap": self.env.wrap,
-            **self.settings.model_dump(exclude=_SET_BY_EACH_JOB),
+            **self.settings.model_dump(exclude=POLICY_SETTINGS),
         }
 
 

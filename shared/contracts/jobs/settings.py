@@ -12,6 +12,8 @@ PlayFields: Any = fields_of(PlayOptions)
 OpeningFields: Any = fields_of(OpeningOptions)
 MASK_SETTINGS = {"masks", "allow_unmasked"}
 """Admission settles these for each network, and writes the outcome into its `Policy`."""
+POLICY_SETTINGS = {*MASK_SETTINGS, "on_illegal"}
+"""These depend on which policies play. So they are no rules of a league, and all others are."""
 
 
 class PlaySettings(OpeningFields, PlayFields, Record):
@@ -21,6 +23,14 @@ class PlaySettings(OpeningFields, PlayFields, Record):
     def of(cls, request: BaseModel) -> Self:
         """The settings among the fields of a request, which are flat, as its JSON is."""
         return cls(**{name: value for name, value in request if name in cls.model_fields})
+
+    def without(self, *names: str) -> Self:
+        """These settings, with `names` back at their defaults."""
+        return type(self)(**self.model_dump(exclude=set(names)))
+
+    def for_random_play(self) -> Self:
+        """Only the settings that change what random play scores."""
+        return self.without("openings", *POLICY_SETTINGS).model_copy(update={"actions": "sample"})
 
     def resolved(self, spec: EnvSpec) -> Self:
         """These settings, with the defaults that depend on the environment filled in."""
