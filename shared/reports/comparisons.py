@@ -12,6 +12,7 @@ from scrimmage.shared.reports.figures import (
     bracketed,
     column,
     count,
+    counted,
     field_cell,
     figure,
     filled,
@@ -38,7 +39,11 @@ def setting_text(value: Any) -> str:
 
 
 def comparison_report(result: Fields) -> Report:
-    return common.report(result, [], _comparison(result) if result["status"] == "done" else ())
+    if result["status"] != "done":
+        return common.report(result, [], ())
+    runs = sum(score["chosen"] for score in result["scores"])
+    facts = [counted(len(result["algorithms"]), "algorithm"), counted(runs, "training run")]
+    return common.report(result, facts, _comparison(result))
 
 
 def sweep_report(result: Fields) -> Report:

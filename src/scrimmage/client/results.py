@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages.sessions import SessionDocument
 from scrimmage.shared.contracts.results.documents import Document
-from scrimmage.shared.contracts.results.runs import RunDocument
+from scrimmage.shared.contracts.results.runs import PopulationDocument, RunDocument
 from scrimmage.shared.reports import markup
 from scrimmage.shared.reports.kinds import report_of
 from scrimmage.shared.reports.plain_text import write_report
@@ -67,6 +67,10 @@ class Graded(Document):
 
 
 class Run(Reported, Graded, RunDocument):
+    pass
+
+
+class Population(Reported, PopulationDocument):
     pass
 
 

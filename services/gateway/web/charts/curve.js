@@ -1,5 +1,5 @@
 import { h, svg } from "../core/dom.js";
-import { figure, whole } from "../core/format.js";
+import { whole } from "../core/format.js";
 import { name, tone } from "../parts/layout.js";
 import { at, plot, points, scale, stretched } from "./axes.js";
 
@@ -32,7 +32,7 @@ function runOf({ label, step, side }) {
   return `${folder.replace(ownFolder, "$1*")}${shared}${side ? ` as ${side}` : ""}`;
 }
 
-/** A line for each training run. `players` have `label`, `step`, `value` and `interval`. */
+/** A line for each training run. `players` are those that `charted` gives. */
 export function curve(players, label) {
   const ordered = trained(players).toSorted((a, b) => a.step - b.step);
   const runs = [...Map.groupBy(ordered, runOf)];
@@ -63,10 +63,7 @@ export function curve(players, label) {
         cy: at(1 - y.share(player.value)),
         r: (ordered.length > 60 ? 1.25 : 3) * (player.tied_for_best ? 1.6 : 1),
       },
-      svg(
-        "title",
-        `${player.label}: ${figure(player.value, player.interval)} at step ${whole(player.step)}`,
-      ),
+      svg("title", `${player.label}: ${player.text} at step ${whole(player.step)}`),
     );
   const key = ([run], index) => h("li", { class: tone(index) }, h("i.swatch"), name(run));
   return [

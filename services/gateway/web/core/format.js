@@ -1,4 +1,4 @@
-// Numbers, times and names as people read them.
+// Numbers, times and names as people read them. A result's figures come rounded, in its report.
 
 export const NONE = "–";
 
@@ -47,31 +47,6 @@ export function shorten(names) {
   const labels = names.map((text) => (FILE.test(text) ? text.slice(folder.length, end) : text));
   const ambiguous = new Set(labels).size < new Set(names).size;
   return ambiguous ? { labels: names, folder: "" } : { labels, folder };
-}
-
-/** The decimal places that show two significant digits of a number. */
-const places = (value) => Math.max(1 - Math.floor(Math.log10(Math.abs(value))), 0);
-
-/** A number, to the digits that its interval supports, as the command line shows it. */
-export function figure(value, interval) {
-  const width = interval?.every(Number.isFinite) ? interval[1] - interval[0] : 0;
-  if (value == null || !(width > 1e-9 * Math.abs(value))) return short(value);
-  const supported = places(width);
-  // However wide the interval is, a fraction keeps two digits, so that 0.6 never reads as 1.
-  const own = Number.isInteger(value) ? 0 : places(value);
-  return fixed(value, Math.min(Math.max(supported, Math.min(own, supported + 3)), 12));
-}
-
-/** An end is null where nothing bounds it. */
-export function range(interval) {
-  const [low, high] = interval.map((end) => (end == null ? null : figure(end, interval)));
-  if (low && high) return `${low} to ${high}`;
-  return low ? `above ${low}` : high ? `below ${high}` : "unbounded";
-}
-
-export function duration(seconds) {
-  if (seconds < 100) return `${fixed(seconds, seconds < 1 ? 2 : 1)} s`;
-  return seconds < 6000 ? `${whole(seconds / 60)} min` : `${fixed(seconds / 3600, 1)} h`;
 }
 
 export function ago(time) {

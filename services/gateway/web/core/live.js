@@ -10,13 +10,13 @@ const PATIENCE = 5000;
 
 export const isLive = (job) => job.status === "queued" || job.status === "running";
 
-/** Yields a job's document whenever it changes, until it ends. It never asks for episodes. */
+/** Yields a job's document, with its report, whenever it changes. It never asks for episodes. */
 export async function* follow(id, signal) {
   const address = path`v1/jobs/${id}/results`;
   while (true) {
     const watchdog = new AbortController();
     try {
-      const options = { query: { events: "summary,end" } };
+      const options = { query: { events: "summary,end", report: true } };
       options.signal = AbortSignal.any([signal, watchdog.signal]);
       for await (const { event, data } of events(await open(address, options), watchdog)) {
         yield parse(data);

@@ -10,14 +10,10 @@ import { confirmed } from "./dialogs.js";
 import { icon } from "./icons.js";
 import { badge, heading, name } from "./layout.js";
 import { labelOf, worded } from "./messages.js";
+import { partsOf, said } from "./report.js";
 import { notice, problem } from "./states.js";
 
 const TONES = { running: "info live", done: "good", failed: "bad" };
-const INFERENCE = {
-  local: "networks beside the environment",
-  bus: "networks on the bus",
-  mixed: "networks beside the environment and on the bus",
-};
 const ROW_FORMATS = { csv: "CSV", jsonl: "JSONL", parquet: "Parquet" };
 const MOST_SKIPPED = 200;
 
@@ -27,7 +23,10 @@ export const titleOf = ({ name, env, kind }) =>
   name ?? (env && env !== "several" ? `${env} ${kind}` : sentence(kind));
 
 export function jobHeading(job) {
-  const league = job.league && path`#/leagues/${job.league}`;
+  const fact = (text) =>
+    text === `league ${job.league}`
+      ? h("a", { href: path`#/leagues/${job.league}` }, text)
+      : h("span.message", text);
   return [
     heading({
       title: titleOf(job),
@@ -35,15 +34,10 @@ export function jobHeading(job) {
       back: ["Jobs", lastVisit("#/jobs")],
       facts: [
         job.name && titleOf({ ...job, name: null }),
-        league && h("a", { href: league }, `league ${job.league}`),
-        job.parent && h("a", { href: jobLink({ id: job.parent }) }, "part of a larger job"),
-        job.by && `by ${job.lower_is_better ? "lowest" : "highest"} ${job.by}`,
         job.task && `task ${job.task}`,
+        ...job.report.facts.map(fact),
         brief(job.env_args ?? {}),
-        { greedy: "greedy actions", sample: "sampled actions" }[job.actions],
-        `seed ${job.seed}`,
-        INFERENCE[job.inference],
-        job.reused_episodes > 0 && `${count(job.reused_episodes, "episode")} reused`,
+        job.parent && h("a", { href: jobLink({ id: job.parent }) }, "part of a larger job"),
         ago(job.created),
       ],
       actions: [
@@ -52,7 +46,7 @@ export function jobHeading(job) {
         controls(job, () => (location.hash = lastVisit("#/jobs"))),
       ],
     }),
-    h("div.stack.notices", notices(job), skippedFiles(job.skipped)),
+    h("div.stack.notices", notices(job)),
   ];
 }
 
@@ -60,19 +54,28 @@ export function notices(job) {
   return [
     job.error && problem(job.error),
     job.waiting_for && notice("info", worded(`Waiting. ${job.waiting_for}`)),
-    (job.warnings ?? []).map((warning) => notice("warn", worded(warning))),
+    partsOf(job.report, "warning").map((warning) => notice("warn", said(warning))),
+    partsOf(job.report, "skipped")
+      .slice(0, MOST_SKIPPED)
+      .map((cause) => skipped(said(cause), cause.files)),
   ];
 }
 
-/** One line for each cause, which opens into its files. */
-export function skippedFiles(skipped = []) {
-  const cause = ([reason, files]) =>
-    h(
-      "details.skipped",
-      h("summary", `Skipped ${count(files.length, "file")}: `, worded(reason)),
-      files.slice(0, MOST_SKIPPED).map(({ policy }) => name(policy)),
-    );
-  return [...Map.groupBy(skipped, ({ reason }) => reason)].slice(0, MOST_SKIPPED).map(cause);
+/** A cause for skipping, which opens into its files. */
+function skipped(cause, files) {
+  const names = files.slice(0, MOST_SKIPPED).map((file) => name(file));
+  return h("details.skipped", h("summary", cause), names);
+}
+
+/** The files that a form leaves out, before there is a result to report them. */
+export function skippedFiles(entries) {
+  const causes = [...Map.groupBy(entries, ({ reason }) => reason)].slice(0, MOST_SKIPPED);
+  return causes.map(([reason, files]) =>
+    skipped(
+      [`Skipped ${count(files.length, "file")}: `, worded(reason)],
+      files.map(({ policy }) => policy),
+    ),
+  );
 }
 
 /** `formats` gives each format's label. */

@@ -3,7 +3,7 @@
 import { h, patch } from "../core/dom.js";
 import { follow } from "../core/live.js";
 import { jobHeading, settingsCard } from "../parts/jobs.js";
-import { comparisonResults, sweepResults } from "./comparison.js";
+import { comparisonResults } from "./comparison.js";
 import { duelResults } from "./duel.js";
 import { rankingResults } from "./ranking.js";
 import { runResults } from "./run.js";
@@ -13,7 +13,7 @@ const RESULTS = {
   comparison: comparisonResults,
   duel: duelResults,
   ranking: rankingResults,
-  sweep: sweepResults,
+  sweep: comparisonResults,
 };
 
 export async function jobView(root, visit) {

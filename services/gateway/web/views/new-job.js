@@ -191,7 +191,8 @@ class JobForm {
       await this.description;
       const settings = { env: this.env.value.trim(), ...this.options.values() };
       const request = { ...settings, ...(await this.policies.request()) };
-      const reply = await post(`v1/${this.kind}s`, request, this.signal);
+      const query = this.kind === "exploit" ? "?report=true" : "";
+      const reply = await post(`v1/${this.kind}s${query}`, request, this.signal);
       // An exploit is no job: its reply is its result.
       if (reply.id) location.hash = jobLink(reply);
       else patch(this.result, exploitability(reply));

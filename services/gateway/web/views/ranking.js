@@ -2,12 +2,13 @@
 
 import { json } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
-import { brief, count } from "../core/format.js";
+import { brief } from "../core/format.js";
 import { jobLink, path } from "../core/links.js";
 import { isLive, poll } from "../core/live.js";
 import { confirmed } from "../parts/dialogs.js";
 import { notices } from "../parts/jobs.js";
 import { field, heading, select } from "../parts/layout.js";
+import { sentences } from "../parts/report.js";
 import { Standings } from "../parts/standings.js";
 import { empty, waiting } from "../parts/states.js";
 
@@ -25,24 +26,19 @@ export function rankingResults(root, { params, query }) {
 
 export async function leagueView(root, { params, query, signal }) {
   const show = page(root, path`#/leagues/${params.league}/games`, query);
-  let version;
-  for await (const league of poll(path`v1/leagues/${params.league}`, {}, 3000, signal)) {
-    const { name, env, task, env_args, members, rankings, anchor } = league;
-    if (version === (version = `${members.length} ${rankings.length} ${league.games}`)) continue;
-    const unrated = members.length - league.players.length;
+  let shown;
+  for await (const league of poll(path`v1/leagues/${params.league}`, { report: true }, 3000, signal)) {
+    const { name, env_args, members, rankings, report } = league;
+    const version = `${members.length} ${rankings.length} ${league.games}`;
+    if (version === shown) continue;
+    shown = version;
     show(
       league,
       [
         heading({
           title: name,
           back: ["Leagues", "#/leagues"],
-          facts: [
-            env,
-            task && `task ${task}`,
-            brief(env_args),
-            anchor && `${anchor} is anchored at 1000`,
-            unrated > 0 && `${count(unrated, "member")} not yet rated`,
-          ],
+          facts: [report.subject, ...report.facts, brief(env_args)],
           actions: leagueControls(league),
         }),
         h("div.stack.notices", notices(league)),
@@ -74,10 +70,11 @@ function leagueControls({ name, members }) {
 
 /** Returns a function that shows a document under a `title`, or `instead` if it has no games. */
 function page(root, gamesLink, query) {
-  const [top, standings] = [h("div.stack"), new Standings(gamesLink, query)];
+  const top = h("div.stack");
+  const standings = new Standings(gamesLink, query);
   return (ranking, title, instead) => {
     if (!top.isConnected) root.replaceChildren(top, standings.element);
-    patch(top, title, !ranking.games && h("section.card", instead));
+    patch(top, title, !ranking.games && h("section.card", instead, sentences(ranking.report, "note")));
     standings.element.hidden = !ranking.games;
     if (ranking.games) standings.show(ranking);
   };

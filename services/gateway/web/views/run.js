@@ -1,40 +1,27 @@
 import { histogram } from "../charts/histogram.js";
 import { h, patch } from "../core/dom.js";
-import {
-  compact,
-  distinct,
-  duration,
-  figure,
-  fixed,
-  NONE,
-  percent,
-  range,
-  sentence,
-  shorten,
-  whole,
-} from "../core/format.js";
+import { distinct, percent, sentence, shorten, whole } from "../core/format.js";
 import { remember, replayLink } from "../core/links.js";
 import { isLive } from "../core/live.js";
-import { countsCard, floorNote } from "../parts/counts.js";
 import { episodeTable, pager, readEpisodes } from "../parts/episodes.js";
 import { icon } from "../parts/icons.js";
 import { card, meter, name, stats, tone } from "../parts/layout.js";
+import { cellsOf, figureCell, playersTable, sentences, tableCards } from "../parts/report.js";
 import { problem, waiting } from "../parts/states.js";
 
 const PAGE = 10;
 
-/** `above(job)` gives what another kind of job shows before its episodes. */
-export function runResults(root, { query, signal }, above = () => null) {
+/** A job's report above its episodes. `charts(job)` gives the charts of its kind. */
+export function runResults(root, { query, signal }, charts = grades) {
   const [results, episodes] = [h("div.stack"), h("div")];
   const pages = episodePages(episodes, Math.max(parseInt(query.get("start")) || 0, 0), signal);
   root.replaceChildren(results, episodes);
   return (run) => {
     patch(
       results,
-      above(run),
-      progress(run),
-      run.notable && h("div.players", run.players.map(grade)),
-      countsCard(run.players),
+      summary(run),
+      charts(run),
+      tableCards(run.report),
       run.notable && notable(run),
       isLive(run) && !run.episodes_done && waiting("Waiting for the first episodes…"),
     );
@@ -42,61 +29,41 @@ export function runResults(root, { query, signal }, above = () => null) {
   };
 }
 
-function progress(run) {
-  const { episodes, episodes_done: done, steps, seconds } = run;
+function summary(run) {
+  const { episodes, episodes_done: done, report } = run;
   return h(
     "section.card",
-    stats([
-      ["Episodes", [whole(done), done < episodes && h("small", ` of ${whole(episodes)}`)]],
-      [
-        "Distinct",
-        (run.approximate?.includes("distinct_episodes") ? "≈ " : "") + whole(run.distinct_episodes),
-      ],
-      run.precision != null &&
-        run.notable && [
-          "Precision",
-          [`±${run.precision}`, h("small", run.precision_reached ? " reached" : " not reached")],
-        ],
-      run.best != null && ["Best candidate", whole(run.best)],
-      run.best != null && ["Its mean return", figure(run.mean_returns[run.best])],
-      run.truncated_episodes != null && ["Truncated", whole(run.truncated_episodes)],
-      ["Steps", compact(steps)],
-      ["Steps a second", seconds ? compact(steps / seconds) : NONE],
-      ["Time", duration(seconds)],
-    ]),
+    sentences(report, "verdict"),
+    stats([["Episodes", [whole(done), done < episodes && h("small", ` of ${whole(episodes)}`)]]]),
     isLive(run) && episodes && meter(done / episodes),
+    h("div.lines", sentences(report, "note", "progress")),
   );
 }
 
-function grade(player, index, players) {
-  const { mean_return: mean, mean_return_ci95: interval } = player;
-  return h(
-    "section.card.player",
-    { class: tone(index) },
+/** A card for each row of the players' table, with that player's histogram. */
+function grades({ players, report }) {
+  const table = playersTable(report);
+  if (!table) return null;
+  const names = distinct(players.map((player) => player.policy));
+  const others = table.columns.filter(({ role }) => role === "number");
+  const grade = (player, row) =>
     h(
-      "header",
-      h("h2.row", h("i.swatch"), name(distinct(players.map((each) => each.policy))[index])),
-    ),
-    h(
-      "div.grade",
+      "section.card.player",
+      { class: tone(row) },
+      h("header", h("h2.row", h("i.swatch"), name(names[row]))),
       h(
-        "p",
-        h("strong.big", figure(mean, interval)),
+        "div.grade",
         h(
-          "span.muted",
-          interval ? `mean return, 95% interval ${range(interval)}` : "mean return, no interval",
+          "p",
+          h("strong.big", figureCell(cellsOf(table, "estimate")[row])),
+          h("span.muted", "mean return, 95% interval ", figureCell(cellsOf(table, "interval")[row])),
         ),
+        stats(others.map(({ heading, cells }) => [heading, figureCell(cells[row])])),
       ),
-      stats([
-        ["IQM", figure(player.iqm_return, interval)],
-        player.normalized_return != null && ["Normalised", fixed(player.normalized_return, 3)],
-        player.skill != null && ["Skill", fixed(player.skill, 3)],
-      ]),
-    ),
-    floorNote([player]),
-    histogram(player),
-    player.wins != null && record(player),
-  );
+      player.return_histogram && histogram(player),
+      player.wins != null && record(player),
+    );
+  return h("div.players", players.map(grade));
 }
 
 export function record({ wins, draws, losses }) {

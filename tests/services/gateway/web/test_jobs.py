@@ -1,13 +1,13 @@
 """Each kind of job, from the first click to the result: by mouse, by touch and by keyboard."""
 
-import re
 import shutil
 
+import pandas
 import pytest
 from playwright.sync_api import expect
 
 from tests.conftest import ROOT
-from tests.services.gateway.web.browsing import MARKUP, button, linear, stat
+from tests.services.gateway.web.browsing import MARKUP, button, linear
 
 pytestmark = pytest.mark.slow
 by_each_means = pytest.mark.parametrize("means", ["mouse", "touch", "keyboard"])
@@ -69,11 +69,15 @@ def test_a_ranking_of_a_folder_of_two_training_runs(user, page, client, tmp_path
     user.type("Precision", "150")
     ranking = finish(user, client, "ranking")
     assert sorted(player.step or 0 for player in ranking.players) == [0, 10, 10, 20, 20]
-    names = [re.sub(r"^runs/|\.safetensors$", "", player.policy) for player in ranking.players]
-    expect(page.locator(".ladder .name")).to_have_text(names)
-    expect(page.locator(".ladder td.margin").first).to_be_visible()
+    names = [player.policy.removeprefix("runs/") for player in ranking.players]
+    expect(page.locator(".ladder a")).to_have_text(names)
+    low, high = ranking.players[0].elo_ci95
+    expect(page.locator(".ladder tbody tr").first).to_contain_text(f"{low:.0f} to {high:.0f}")
     expect(page.locator(".plot polyline")).to_have_count(2)
-    assert {*page.locator(".keys li").all_inner_texts()} == {"first/net_*", "second/net_*"}
+    assert {*page.locator(".keys li").all_inner_texts()} == {
+        "first/net_*.safetensors",
+        "second/net_*.safetensors",
+    }
     expect(page.locator(".skipped")).to_contain_text("runs/notes.txt")
 
 
@@ -83,7 +87,7 @@ def test_a_duel(user, page, client):
     user.type("New policy", "mcts:20")
     duel = finish(user, client, "duel")
     assert [player.policy for player in duel.players] == ["mcts:20", "random"]
-    expect(stat(page, "Verdict")).to_have_text("Accepted")
+    expect(page.locator(".said-verdict")).to_contain_text("Verdict: accepted.")
     assert float(page.get_by_role("meter").get_attribute("aria-valuenow")) == duel.llr
 
 
@@ -96,6 +100,32 @@ def test_a_sweep(user, page, client):
     expect(page.locator("tbody a")).to_have_text(["2", "9.81"])
     shown = [number(cell) for cell in page.locator("tbody b").all()]
     assert shown == pytest.approx([p.players[0].mean_return for p in sweep.points], abs=1)
+
+
+def test_each_download_of_a_sweep_is_the_file_that_python_saves(page, client, tmp_path):
+    sweep = client.sweep("errand", "bot:always2", {"wage": [1, 3]}, episodes=4)
+    page.goto(f"/#/jobs/{sweep.id}")
+
+    def download(label, suffix):
+        with page.expect_download() as started:
+            page.get_by_role("link", name=label, exact=True).click()
+        assert started.value.suggested_filename.endswith(f"{sweep.id}.{suffix}")
+        return started.value.path()
+
+    tables = {"md": "Markdown", "tex": "LaTeX", "csv": "CSV table", "parquet": "Parquet table"}
+    for suffix, label in tables.items():
+        saved = tmp_path / f"sweep.{suffix}"
+        sweep.save(saved)
+        assert download(label, suffix).read_bytes() == saved.read_bytes()
+    assert pandas.read_csv(tmp_path / "sweep.csv").mean_return.tolist() == [8, 24]
+    for suffix, signature in {"pdf": b"%PDF", "svg": b"<?xml", "png": b"\x89PNG"}.items():
+        assert download(suffix.upper(), suffix).read_bytes().startswith(signature)
+    runs = [point.run for point in sweep.points for _ in range(4)]
+    assert pandas.read_csv(download("CSV", "csv"), dtype=str).run.tolist() == runs
+    assert (
+        pandas.read_json(download("JSONL", "jsonl"), lines=True, dtype=False).run.tolist() == runs
+    )
+    assert pandas.read_parquet(download("Parquet", "parquet")).run.tolist() == runs
 
 
 @by_each_means
@@ -116,7 +146,7 @@ def test_a_comparison_of_a_tree(user, page, client, tmp_path, expected_errors):
     assert missing == {("a2c", "1"), ("dqn", None)}
     assert {(each.algorithm, each.seed) for each in shown.skipped} == {("dqn", "0"), ("a2c", "1")}
     expect(page.get_by_text(wanted.conclusions[1])).to_be_visible()
-    rows = page.locator(".card", has_text="By IQM").locator("tbody tr")
+    rows = page.locator(".card", has_text="Min-max normalised").locator("tbody tr")
     expect(rows.locator(".name")).to_have_text([each.algorithm for each in wanted.algorithms])
     assert number(rows.locator("b").first) == pytest.approx(wanted.algorithms[0].iqm, abs=0.051)
     expect(page.locator("img.figure")).not_to_have_js_property("naturalWidth", 0)

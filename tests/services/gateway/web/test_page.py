@@ -78,7 +78,7 @@ def test_a_huge_run_is_watched_live_by_its_summaries_and_cancelled(page, client)
         expect(stat(page, "Episodes")).not_to_have_text(stat(page, "Episodes").inner_text())
         expect(stat(page, "Episodes")).to_have_text(re.compile(r"^\d+,\d{3},\d{3} of"))
         assert [url.partition(run.id)[2] for url in asked] == [
-            "/results?events=summary%2Cend",
+            "/results?events=summary%2Cend&report=true",
             "/episodes?start=0&limit=10",
         ]
         page.get_by_role("link", name="System").click()
@@ -138,11 +138,11 @@ def test_a_league_shows_names_as_text_and_its_matrix_opens_games(page, league):
     page.goto("/#/leagues")
     page.locator("a.card", has_text=MARKUP).click()
     expect(page.locator("h1")).to_have_text(MARKUP)
-    expect(page.locator(".ladder .name")).to_have_text(names)
+    expect(page.locator(".ladder a")).to_have_text(names)
     assert MARKUP in names
     assert page.locator("main img").count() == 0
     expect(page.locator(".interval-bar")).to_have_count(6)
-    expect(page.locator(".ladder .badge")).to_have_count(
+    expect(page.locator(".ladder .interval-bar.best")).to_have_count(
         sum(p.tied_for_best for p in league.players)
     )
     expect(page.locator(".plot .dot")).to_have_count(4)
@@ -168,8 +168,8 @@ def test_a_large_ranking_shortens_names_and_pools_its_matrix(page, client, tmp_p
         (tmp_path / f"model_{n}.safetensors").write_bytes(linear(18, 9, n))
     ranking = client.rank("tictactoe", tmp_path, precision=200)
     page.goto(f"/#/rankings/{ranking.id}")
-    names = [Path(player.policy).stem for player in ranking.players]
-    expect(page.locator(".ladder .name")).to_have_text(names)
+    names = [Path(player.policy).name for player in ranking.players]
+    expect(page.locator(".ladder a")).to_have_text(names)
 
     pairings = ranking.pairings
     pairs = [sorted(pair) for pair in zip(pairings.player, pairings.opponent, strict=True)]
@@ -188,15 +188,17 @@ def test_a_large_ranking_shortens_names_and_pools_its_matrix(page, client, tmp_p
     page.reload()
     expect(page.locator(".matrix-rows .name")).to_have_text(names[row // 5 * 5 :][:5])
     grid.click(position=cell(row % 5, column % 5, 5))
-    expect(page.locator("h1")).to_have_text(f"{names[row]} vs {names[column]}")
+    expect(page.locator("h1")).to_have_text(
+        f"{Path(names[row]).stem} vs {Path(names[column]).stem}"
+    )
 
 
 def test_a_ranking_by_return_has_no_matrix(page, client):
     ranking = client.rank("cartpole", ["random", "scripted"])
     page.goto(f"/#/runs/{ranking.id}")
-    expect(page.locator(".ladder .name")).to_have_text(["scripted", "random"])
+    expect(page.locator(".ladder a")).to_have_text(["scripted", "random"])
     expect(page.locator(".matrix")).to_be_hidden()
-    expect(page.locator(".conclusion")).to_have_text(ranking.conclusions)
+    expect(page.locator(".verdict p")).to_contain_text(ranking.conclusions)
     page.locator(".ladder a").first.click()
     expect(page.locator("tbody tr").first).to_contain_text("500")
 
@@ -204,7 +206,7 @@ def test_a_ranking_by_return_has_no_matrix(page, client):
 def test_a_duel_shows_its_verdict_and_replays(page, client):
     duel = client.duel("connect4", "scripted", "random")
     page.goto(f"/#/runs/{duel.id}")
-    expect(stat(page, "Verdict")).to_have_text(duel.verdict.replace("_", " ").capitalize())
+    expect(page.locator(".said-verdict")).to_contain_text(f"Verdict: {duel.verdict}.")
     expect(page.locator(".record b").first).to_have_text(f"{duel.wins:,}")
     page.locator("tbody a").first.click()
     expect(page.get_by_text("Matches the stored row")).to_be_visible()

@@ -1,5 +1,7 @@
 """What a job adds to its returns: warnings, metrics, sides, misfits, tokens and transcripts."""
 
+import re
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -13,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 
 def card(page, title):
-    return page.locator(".card", has=page.locator(f"h2:text-is('{title}')"))
+    return page.locator(".card", has=page.get_by_role("heading", name=title, exact=True))
 
 
 def test_a_runs_warnings_and_metrics_are_shown(page, client):
@@ -25,30 +27,29 @@ def test_a_runs_warnings_and_metrics_are_shown(page, client):
 
     run = client.run("FrozenLake-v1", ["random"], episodes=4, metrics=["prob:max"])
     page.goto(f"/#/jobs/{run.id}")
-    expect(card(page, "Metrics and counts").locator("tbody b")).to_contain_text("0.3333")
+    expect(stat(page, "prob:max")).to_contain_text("0.3333")
 
 
 def test_a_ranking_has_a_verdict_for_each_side(page, client):
     sides = {"x": ["mcts:2", "random"], "o": ["scripted", "mcts:3"]}
     ranking = client.rank("tictactoe", sides=sides, precision=200)
     page.goto(f"/#/jobs/{ranking.id}")
-    expect(page.locator(".verdict")).to_have_count(2)
     for side in sides:
         best = next(player.policy for player in ranking.players if player.side == side)
-        expect(page.locator(".verdict", has_text=f"as {side}").locator(".big")).to_have_text(best)
+        expect(page.locator(".verdict p", has_text=f"est as {side}")).to_contain_text(best)
 
 
 def test_a_job_that_is_judged_by_a_metric_shows_that_metric(page, client):
     ranking = client.rank("cartpole", ["scripted", "random"], by="length", lower_is_better=True)
     page.goto(f"/#/jobs/{ranking.id}")
     expect(page.locator(".facts")).to_contain_text("by lowest length")
-    expect(page.locator(".ladder .name")).to_have_text(["random", "scripted"])
+    expect(page.locator(".ladder a")).to_have_text(["random", "scripted"])
     shortest = ranking.players[0].metrics["length"].mean
-    assert float(stat(page, "Its length").inner_text()) == pytest.approx(shortest, abs=0.5)
+    assert float(page.locator(".ladder b").first.inner_text()) == pytest.approx(shortest, abs=0.5)
 
     duel = client.duel("cartpole", "scripted", "random", by="length")
     page.goto(f"/#/jobs/{duel.id}")
-    lead = stat(page, "Lead in length").inner_text().split()[0]
+    lead = page.get_by_text("In length, a lead of").inner_text().split()[5]
     assert float(lead) == pytest.approx(duel.lead, abs=0.5)
 
 
@@ -59,7 +60,7 @@ def test_a_duel_and_a_run_say_what_they_showed_and_assumed(page, client):
     expect(page.get_by_text("a return as low as 50")).to_be_visible()
     run = client.run("descent", "bot:ledge", precision=1, episodes=20, metrics=["bruises"])
     page.goto(f"/#/jobs/{run.id}")
-    expect(stat(page, "Precision")).to_contain_text("not reached")
+    expect(page.get_by_text("came before a precision of +/-1")).to_be_visible()
     expect(page.get_by_text("an unseen episode with bruises from")).to_be_visible()
 
 
@@ -72,7 +73,7 @@ def test_misfits_are_listed(page, client):
     page.goto(f"/#/jobs/{ranking.id}")
     rows = card(page, "Pairings that the ratings explain worst").locator("tbody tr")
     expect(rows).to_have_count(3)
-    expect(rows.filter(has_text="paperrockcycle")).to_have_count(1)
+    expect(rows.filter(has_text=re.compile("^paperrock.*yes$"))).to_have_count(1)
 
 
 def test_a_models_tokens_and_transcript_stay_text(page, client, stack_data, monkeypatch):
@@ -83,7 +84,7 @@ def test_a_models_tokens_and_transcript_stay_text(page, client, stack_data, monk
         with scrimmage.connect(data=stack_data, models=[server.declared()]) as models:
             run = models.run("tictactoe", ["llm:m", "random"], episodes=2)
     page.goto(f"/#/jobs/{run.id}")
-    expect(card(page, "Metrics and counts")).to_contain_text(f"{run.players[0].tokens.prompt:,}")
+    expect(card(page, "Counts")).to_contain_text(f"{run.players[0].tokens.prompt:,}")
     page.goto(f"/#/jobs/{run.id}/episodes/0")
     texts = card(page, "Transcript").locator("pre")
     expect(texts).to_contain_text(["Legal actions", f"I think {MARKUP}", f"{MARKUP}\nAnswer"])
@@ -96,7 +97,7 @@ def test_a_member_leaves_and_the_league_is_deleted(page, client):
     button(page, "Remove a member").click()
     page.get_by_label("Member").select_option("mcts:2")
     button(page, "Remove").click()
-    expect(page.locator(".ladder .name")).to_have_text(["scripted", "random"])
+    expect(page.locator(".ladder a")).to_have_text(["scripted", "random"])
     button(page, "Delete").click()
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page.locator("h1")).to_have_text("Leagues")

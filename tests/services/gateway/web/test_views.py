@@ -120,7 +120,7 @@ def test_a_replay_and_a_players_games_lead_back_to_where_one_was(page, client):
     page.reload()
     page.locator(".back").click()
     expect(page).to_have_url(league)
-    expect(page.locator(".ladder .name")).to_have_text(["back-1"])
+    expect(page.locator(".ladder a")).to_have_text(["back-1"])
 
 
 def test_the_system_page_tells_of_outages_and_pages_recover(page, expected_errors):
