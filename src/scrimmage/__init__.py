@@ -1,5 +1,7 @@
 """Scrimmage plays, grades and rates reinforcement-learning episodes.
 
+run = scrimmage.evaluate(env, policy, episodes=100)
+
 with scrimmage.connect() as client:
     run = client.run("connect4", ["model.zip", "mcts:100"], episodes=1000)
 """
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from scrimmage.client.comparisons import compare_scores
     from scrimmage.client.results import RunFailed
     from scrimmage.client.trackers import Tracker
+    from scrimmage.local.api import duel, evaluate, rank
     from scrimmage.shared.contracts.errors import ScrimmageError
 
 __version__ = "0.2.0"
@@ -25,9 +28,12 @@ __all__ = [
     "compare_scores",
     "connect",
     "connect_async",
+    "duel",
+    "evaluate",
+    "rank",
 ]
 
-# The client is imported on first use, because workers import this package and do not need it.
+# Each name is imported on first use, because workers import this package and need none of them.
 _MODULES = {
     "AsyncClient": "client.asynchronous",
     "connect_async": "client.asynchronous",
@@ -35,6 +41,9 @@ _MODULES = {
     "connect": "client.blocking",
     "compare_scores": "client.comparisons",
     "Tracker": "client.trackers",
+    "evaluate": "local.api",
+    "rank": "local.api",
+    "duel": "local.api",
     "RunFailed": "client.results",
     "ScrimmageError": "shared.contracts.errors",
 }

@@ -1,4 +1,4 @@
-"""A Stable-Baselines3 callback that evaluates in Scrimmage's workers, while training goes on."""
+"""A Stable-Baselines3 callback that evaluates a model as it trains."""
 
 import io
 import os
@@ -23,6 +23,8 @@ from scrimmage.client.blocking import Client, connect
 from scrimmage.client.downloads import replacing
 from scrimmage.client.results import Run
 from scrimmage.client.uploads import split_options
+from scrimmage.local.api import evaluate
+from scrimmage.local.vec_envs import VecEpisodes
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 
@@ -33,15 +35,16 @@ class Evaluation(NamedTuple):
 
 
 class EvalCallback(EventCallback):
-    """Takes the place of Stable-Baselines3's own. `eval_env` may also be an environment's name.
+    """Takes the place of Stable-Baselines3's own. `eval_env` is anything that `evaluate` takes.
 
-    Training pauses only to copy the model. A result is logged when it arrives, at the step of its
-    copy, and the end of training waits for those still out. `options` are those of `Client.run`.
+    An environment object is played in this process, and training waits. With a name or a `client`,
+    the workers play and training pauses only to copy the model. A result is then logged when it
+    arrives, at the step of its copy. `options` are those of `evaluate`.
     """
 
     def __init__(
         self,
-        eval_env: str | gymnasium.Env[Any, Any] | vec_env.VecEnv,
+        eval_env: Any,
         callback_on_new_best: BaseCallback | None = None,
         callback_after_eval: BaseCallback | None = None,
         n_eval_episodes: int = 100,
@@ -58,11 +61,11 @@ class EvalCallback(EventCallback):
         **options: Any,
     ) -> None:
         if render:
-            raise ValueError(
-                "The workers cannot render here. Watch an episode on Scrimmage's page."
-            )
-        if not isinstance(eval_env, str):
+            raise ValueError('To watch episodes, make eval_env with render_mode="human" instead.')
+        if _is_for_workers(eval_env, client, options):
             eval_env, options = _as_made(eval_env, options)
+        elif isinstance(eval_env, vec_env.VecEnv):
+            VecEpisodes(eval_env)  # It refuses now what would fail at the first evaluation.
         super().__init__(callback_after_eval, verbose)
         self.eval_freq, self.callback_on_new_best, self.warn = eval_freq, callback_on_new_best, warn
         self.log_path, self.best_model_save_path = log_path, best_model_save_path
@@ -88,14 +91,17 @@ class EvalCallback(EventCallback):
     def _on_training_start(self) -> None:
         self._resources = ExitStack()
         self._thread = ThreadPoolExecutor(1, "scrimmage-eval")
-        self._client = self._thread.submit(self._connect)
+        self._client = self._thread.submit(self._connect) if isinstance(self._env, str) else None
 
     def _on_step(self) -> bool:
         if self.eval_freq > 0 and self.n_calls % self.eval_freq == 0:
-            upload = prepare(self.model, **self._reading)
-            evaluation = self._thread.submit(self._evaluate, self.num_timesteps, upload)
+            if self._client:
+                upload = prepare(self.model, **self._reading)
+                evaluation = self._thread.submit(self._evaluate, self.num_timesteps, upload)
+            else:
+                evaluation = self._evaluate_here()
             self._pending.append((evaluation, self._files()))
-        if self._client.done():
+        if self._client and self._client.done():
             self._client.result()  # A wrong name stops training now, not at the first evaluation.
         go_on = True
         while self._pending and self._pending[0][0].done():
@@ -104,7 +110,8 @@ class EvalCallback(EventCallback):
 
     def _on_training_end(self) -> None:
         try:
-            self._client.result()
+            if self._client:
+                self._client.result()
             while self._pending:
                 self._report()
         finally:
@@ -126,7 +133,9 @@ class EvalCallback(EventCallback):
         return files
 
     def _evaluate(self, step: int, upload: Upload) -> Evaluation:
-        client, options = self._client.result(), upload.options.model_dump(exclude_defaults=True)
+        assert self._client
+        client = self._client.result()
+        options = upload.options.model_dump(exclude_defaults=True)
         with tempfile.NamedTemporaryFile() as statistics:
             if upload.normalization:
                 Path(statistics.name).write_bytes(upload.normalization)
@@ -135,6 +144,22 @@ class EvalCallback(EventCallback):
         entrant = {"policy": stored.id, "name": f"step {step}", "step": step}
         run = client.run(self._env, [entrant, *self._opponents], **self._fields)
         return Evaluation(step, run, client.episodes(run) if self.log_path else [])
+
+    def _evaluate_here(self) -> Future[Evaluation]:
+        """A finished future, so that it is reported as the workers' results are."""
+        step = self.num_timesteps
+        env = self._env
+        if isinstance(env, vec_env.VecEnv):
+            env = VecEpisodes(env, self.model.get_vec_normalize_env())
+        entrant = {"policy": self.model, "name": f"step {step}", "step": step}
+        options = self._reading | self._fields
+        finished: Future[Evaluation] = Future()
+        try:
+            run = evaluate(env, entrant, *self._opponents, progress=False, **options)
+            finished.set_result(Evaluation(step, run, run.rows if self.log_path else []))
+        except ScrimmageError as error:
+            finished.set_exception(error)
+        return finished
 
     def _report(self) -> bool:
         """Take the oldest result. Returns whether training should go on."""
@@ -206,20 +231,32 @@ class EvalCallback(EventCallback):
             np.savez(file, **arrays)
 
 
+def _is_for_workers(env: Any, client: Client | None, options: dict[str, Any]) -> bool:
+    """Whether the workers play their own copies of an environment object.
+
+    They do if the user asks for them with `client` or `wrap`. A `SubprocVecEnv` cannot be played
+    here, and an `AtariWrapper` would give clipped rewards for single lives.
+    """
+    if not isinstance(env, gymnasium.Env | vec_env.VecEnv):
+        return False
+    if client or options.get("wrap") or isinstance(env.unwrapped, vec_env.SubprocVecEnv):
+        return True
+    recipe = recipe_of(env)
+    return bool(recipe.atari and recipe.id and not (recipe.obstacle or recipe.other_wrappers))
+
+
 def _as_made(env: Any, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The name and the options with which workers make their own copies of `env`."""
+    cure = "To play it as it is, give it, or a DummyVecEnv of it, without `client` and `wrap`."
     recipe = recipe_of(env)
     if recipe.obstacle:
-        raise ValueError(
-            f"The workers cannot copy eval_env: {recipe.obstacle}. Register it in a plug-in, and "
-            "give that name."
-        )
+        raise ValueError(f"The workers cannot copy eval_env: {recipe.obstacle}. {cure}")
     if recipe.id is None:
-        raise ValueError("eval_env was not made by name. Register it in a plug-in, and give that.")
+        raise ValueError(f"The workers cannot copy eval_env: it was not made by name. {cure}")
     if recipe.other_wrappers and not options.get("wrap"):
         raise ValueError(
             "The workers cannot copy the wrappers of eval_env: "
-            f"{', '.join(recipe.other_wrappers)}. List them, innermost first, in `wrap`."
+            f"{', '.join(recipe.other_wrappers)}. List them, innermost first, in `wrap`. {cure}"
         )
     return recipe.id, options | {
         "env_args": recipe.args | (options.get("env_args") or {}),

@@ -1,0 +1,175 @@
+"""`evaluate`, `rank` and `duel`, which play in the caller's process and store nothing."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import closing
+from functools import cached_property
+from typing import Any, TypeVar, Unpack
+
+from scrimmage.client import bodies, candidates
+from scrimmage.client.loop import BackgroundLoop
+from scrimmage.client.rankings import Duel, Ranking
+from scrimmage.client.results import Rows, Run
+from scrimmage.client.uploads import Entrants, as_list
+from scrimmage.local.environments import add_environment
+from scrimmage.local.inputs import Inputs
+from scrimmage.local.mistakes import check_arguments
+from scrimmage.local.policies import LocalEntrants, is_module, listed
+from scrimmage.local.progress import ProgressBar
+from scrimmage.local.runner import run_job
+from scrimmage.shared.contracts.environments.specs import EnvChoice
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.options import DuelKeywords, RankKeywords, RunKeywords
+from scrimmage.shared.contracts.policies.networks import Misfit
+from scrimmage.shared.contracts.requests.ratings import DuelRequest, RankingRequest
+from scrimmage.shared.contracts.requests.runs import JobRequest, RunRequest
+from scrimmage.shared.contracts.requests.validation import validated
+from scrimmage.shared.contracts.results.documents import Document
+
+Progress = bool | Callable[[Any], object]
+
+
+class WithRows(Document):
+    """A result that holds its episodes. They are no field, so the result stays small to print."""
+
+    _make_rows: Callable[[], list[Any]]
+
+    @cached_property
+    def rows(self) -> Rows:
+        """A row for each episode, as `client.episodes` gives them."""
+        return Rows(map(Document.of, self._make_rows()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"rows": self.rows}
+
+
+class LocalRun(Run, WithRows):
+    pass
+
+
+class LocalRanking(Ranking, WithRows):
+    pass
+
+
+class LocalDuel(Duel, WithRows):
+    pass
+
+
+Result = TypeVar("Result", bound=WithRows)
+
+
+def evaluate(
+    env: Any, *policies: Any, progress: Progress = True, **options: Unpack[RunKeywords]
+) -> LocalRun:
+    """Play and grade episodes here, with one policy for each side.
+
+    `env` is an id, a class or function that makes an environment, a Gymnasium or PettingZoo
+    object, or a Stable-Baselines3 `DummyVecEnv`. An object is played as it is, and left open.
+
+    A policy is a function from one observation to an action, an agent class, a torch module, a
+    Stable-Baselines3 model, a checkpoint file, or a bot's name such as "random". A list of them is
+    a pool, from which one is drawn for each environment seed.
+
+    `progress=False` hides the bar. A function is instead called with the result as it grows.
+    """
+    job = _Job("evaluate(env, policy)", env, policies, dict(options))
+    body = job.body(lambda entrants: bodies.job(entrants, job.env.id, policies, job.options))
+    return job.play(RunRequest, body, LocalRun, progress)
+
+
+def rank(
+    env: Any,
+    policies: Any = (),
+    *,
+    sides: Mapping[str, Any] | None = None,
+    progress: Progress = True,
+    **options: Unpack[RankKeywords],
+) -> LocalRanking:
+    """Rank policies here. They are a list, a folder of checkpoints, or a dict that names each.
+
+    `sides` maps a side's name to the policies that keep that side. The rest is as in `evaluate`.
+    """
+    if isinstance(sides, Mapping):
+        sides = {side: listed(own) for side, own in sides.items()}
+    everyone = candidates.with_sides(listed(policies), sides)
+    job = _Job("rank(env, policies)", env, everyone, dict(options))
+    body = job.body(lambda entrants: candidates.request(entrants, job.env.id, everyone, job.options))
+    return job.play(RankingRequest, body, LocalRanking, progress)
+
+
+def duel(
+    env: Any, new: Any, old: Any, *, progress: Progress = True, **options: Unpack[DuelKeywords]
+) -> LocalDuel:
+    """Test here whether `new` is stronger than `old` or, with `not_worse=MARGIN`, no weaker.
+
+    With `side` and `opponent`, both play that side and not each other. The rest is as in
+    `evaluate`.
+    """
+    job = _Job("duel(env, new, old)", env, [new, old], dict(options))
+    body = job.body(lambda entrants: bodies.duel(entrants, job.env.id, new, old, job.options))
+    return job.play(DuelRequest, body, LocalDuel, progress)
+
+
+class _Job:
+    """One call's environment and policies, on their way to a result."""
+
+    def __init__(self, call: str, env: Any, policies: Any, options: dict[str, Any]) -> None:
+        env_args = options.get("env_args") or {}
+        others = [options[name] for name in ("opponent", "anchor") if options.get(name) is not None]
+        self._policies = list(_each_policy([*policies, *others]))
+        check_arguments(call, env, self._policies, env_args)
+        if options.get("record"):
+            message = "Nothing is stored here, so `record=True` needs `scrimmage.connect()`."
+            raise ScrimmageError("bad_option", message, option="record")
+        self._call = call
+        self.options = options
+        self._inputs = Inputs()
+        self.env = add_environment(self._inputs, env, env_args)
+
+    def body(self, make: Callable[[Entrants], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+        """The request, made as the client makes it, on a loop that is not the notebook's."""
+        sides = ()
+        if any(map(is_module, self._policies)):
+            given = {name: self.options.get(name) for name in ("task", "wrap")}
+            choice = EnvChoice(id=self.env.id, args=self.options.get("env_args") or {}, **given)
+            sides = self._inputs.describe(choice).sides
+        with closing(BackgroundLoop()) as loop:
+            return loop.run(make(LocalEntrants(self._inputs, self.env, sides)))
+
+    def play(
+        self, model: type[JobRequest], body: dict[str, Any], kind: type[Result], progress: Progress
+    ) -> Result:
+        bar = ProgressBar()
+
+        def report(done: int, total: int | None, summary: Any) -> None:
+            if callable(progress):
+                progress(kind.of(summary))
+            else:
+                bar.show(done, total)
+
+        try:
+            played = run_job(validated(model, body), self._inputs, report if progress else None)
+        except Misfit as misfit:
+            message = (
+                f"{misfit} A policy plays in the environment that it was trained in, with the "
+                f"same wrappers: scrimmage.{self._call.replace('(env', '(training_env')}."
+            )
+            raise misfit.reworded(message) from None
+        finally:
+            bar.close()
+        result = kind.of(played.document)
+        result["warnings"].extend(self.env.warnings)
+        result._make_rows = played.rows
+        return result
+
+
+def _each_policy(given: Any) -> Iterator[Any]:
+    """The policies inside pools, names and sides."""
+    for policy in as_list(given):
+        if isinstance(policy, candidates.OnSide):
+            yield from _each_policy(policy.source)
+        elif isinstance(policy, dict) and "policy" in policy:
+            yield from _each_policy(policy["policy"])
+        elif isinstance(policy, list | tuple):
+            yield from _each_policy(policy)
+        else:
+            yield policy
