@@ -116,7 +116,7 @@ def test_the_callback_plays_an_environment_as_it_was_made(client):
     A2C("MlpPolicy", "CartPole-v1", device="cpu").learn(5, callback)
     assert (callback.last_mean_reward, callback.evaluations[0].run.steps) == (0, 10)
     with pytest.raises(ValueError, match="wrappers of eval_env: ClipReward"):
-        EvalCallback(gymnasium.wrappers.ClipReward(env, 0, 1))
+        EvalCallback(gymnasium.wrappers.ClipReward(env, 0, 1), client=client)
 
 
 @pytest.mark.slow

@@ -62,11 +62,11 @@ def test_a_notebooks_classes_lambdas_and_wrappers_play(kernel):
     code = """
 for env in (Coin, mirrored, mirrored()):
     for policy in (Agent, lambda seen: int(seen[0] > 0)):
-        print(scrimmage.evaluate(env, policy, episodes=8).players[0].mean_return, end=" ")
+        print(scrimmage.evaluate(env, policy, progress=False).players[0].mean_return, end=" ")
 """
     reply, printed = cell(kernel[1], code)
     assert reply["status"] == "ok", reply
-    assert "0.0 1.0 1.0 0.0 1.0 0.0" in printed
+    assert printed == "0.0 1.0 1.0 0.0 1.0 0.0 "
 
 
 def test_an_exception_shows_the_cells_line_and_the_seed(kernel):

@@ -33,7 +33,7 @@ import gymnasium as gym
 make = lambda: gym.make("CartPole-v1", max_episode_steps=20)
 lean = lambda seen: int(seen[2] + seen[3] > 0)
 print(scrimmage.evaluate(make(), "examples/cartpole_ppo.zip", episodes=4).players[0].mean_return)
-print(scrimmage.rank(make, [lean, lambda seen: 0]).players[0].policy)
+print(scrimmage.rank(make, {"lean": lean, "left": lambda seen: 0}).players[0].policy)
 print(scrimmage.duel("cartpole", lean, "random").verdict)
 print({"aiohttp", "redis", "torch"} & set(sys.modules))
 """

@@ -126,7 +126,7 @@ def test_an_exception_arrives_as_itself_with_the_episodes_seed():
 def test_progress_counts_up_to_the_total():
     reports = []
     request = RunRequest(env="FrozenLake-v1", policies=["random"], episodes=300)
-    run_job(request, Inputs(), lambda done, total, summary: reports.append((done, total)))
+    run_job(request, Inputs(), count=lambda done, total: reports.append((done, total)))
     assert reports == sorted(reports)
     assert (reports[0], reports[-1]) == ((0, 300), (300, 300))
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
-from scrimmage.client import candidates, comparisons, watching
+from scrimmage.client import bodies, candidates, comparisons, watching
 from scrimmage.client.comparisons import ComparisonResult, Sweep
 from scrimmage.client.downloads import download
 from scrimmage.client.holds import HeldUploads
@@ -17,7 +17,7 @@ from scrimmage.client.jobs import Jobs, PathLike, Progress
 from scrimmage.client.populations import packed
 from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.results import Rows, Run, RunFailed
-from scrimmage.client.uploads import Uploads, as_list, split_options
+from scrimmage.client.uploads import Uploads, split_options
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.options import (
     CompareKeywords,
@@ -65,7 +65,7 @@ class ApiClient(Jobs):
         each environment seed. `options` are the fields of `POST /v1/runs`, such as `episodes`
         and `seed`, and those of `upload`. `progress` is called with the run as it grows.
         """
-        body = await self._body(env, policies, options)
+        body = await bodies.job(self._uploads, env, policies, options)
         return await self._submit("/v1/runs", Run, body, wait, progress, idempotency_key)
 
     async def rank(
@@ -105,10 +105,7 @@ class ApiClient(Jobs):
         With `side` and `opponent`, one policy or a list, both play that side and not each other.
         `options` are the fields of `POST /v1/duels`, and those of `upload`.
         """
-        opponents = [one for one in as_list(options.pop("opponent", None)) if one is not None]
-        body = await self._body(env, [new, old, *opponents], options)
-        if opponents:
-            body |= {"policies": body["policies"][:2], "opponent": body["policies"][2:]}
+        body = await bodies.duel(self._uploads, env, new, old, options)
         return await self._submit("/v1/duels", Duel, body, wait, progress, idempotency_key)
 
     async def compare(
@@ -143,7 +140,9 @@ class ApiClient(Jobs):
         **options: Unpack[SweepKeywords],
     ) -> Sweep:
         """A `run` for each combination of the values in `sweep`, or with `task="all"` each task."""
-        body = await self._body(env, policies, options) | {"sweep": jsonable(sweep or {})}
+        body = await bodies.job(self._uploads, env, policies, options) | {
+            "sweep": jsonable(sweep or {})
+        }
         return await self._submit("/v1/sweeps", Sweep, body, wait, progress, idempotency_key)
 
     async def watch(
@@ -217,7 +216,9 @@ class ApiClient(Jobs):
 
         `options` are the fields of `POST /v1/populations`, such as `episodes` and `hidden`.
         """
-        body = await self._body(env, opponents, options) | {"weights": packed(weights)}
+        body = await bodies.job(self._uploads, env, opponents, options) | {
+            "weights": packed(weights)
+        }
         return await self._submit("/v1/populations", PopulationDocument, body, wait, progress)
 
     async def upload(
@@ -260,11 +261,6 @@ class ApiClient(Jobs):
 
     async def status(self) -> StatusDocument:
         return StatusDocument.of(await self._http.request("GET", "/v1/status"))
-
-    async def _body(self, env: str, policies: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-        fields, reading = split_options(options)
-        entrants = await self._uploads.entrants(as_list(policies), reading)
-        return {"env": env, "policies": entrants, **fields}
 
     async def _submit(
         self,

@@ -9,7 +9,7 @@ from scrimmage.client.uploads import Entrants, as_list, split_options
 async def job(
     entrants: Entrants, env: str, policies: Any, options: Mapping[str, Any]
 ) -> dict[str, Any]:
-    fields, reading = split_options(dict(options))
+    fields, reading = split_options(options)
     players = await entrants.entrants(as_list(policies), reading)
     return {"env": env, "policies": players, **fields}
 

@@ -17,7 +17,6 @@ from scrimmage.local.policies import LocalEntrants, is_module, listed
 from scrimmage.local.progress import ProgressBar
 from scrimmage.local.runner import run_job
 from scrimmage.shared.contracts.environments.specs import EnvChoice
-from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.options import DuelKeywords, RankKeywords, RunKeywords
 from scrimmage.shared.contracts.policies.networks import Misfit
 from scrimmage.shared.contracts.requests.ratings import DuelRequest, RankingRequest
@@ -92,7 +91,9 @@ def rank(
         sides = {side: listed(own) for side, own in sides.items()}
     everyone = candidates.with_sides(listed(policies), sides)
     job = _Job("rank(env, policies)", env, everyone, dict(options))
-    body = job.body(lambda entrants: candidates.request(entrants, job.env.id, everyone, job.options))
+    body = job.body(
+        lambda entrants: candidates.request(entrants, job.env.id, everyone, job.options)
+    )
     return job.play(RankingRequest, body, LocalRanking, progress)
 
 
@@ -117,9 +118,6 @@ class _Job:
         others = [options[name] for name in ("opponent", "anchor") if options.get(name) is not None]
         self._policies = list(_each_policy([*policies, *others]))
         check_arguments(call, env, self._policies, env_args)
-        if options.get("record"):
-            message = "Nothing is stored here, so `record=True` needs `scrimmage.connect()`."
-            raise ScrimmageError("bad_option", message, option="record")
         self._call = call
         self.options = options
         self._inputs = Inputs()
@@ -139,15 +137,12 @@ class _Job:
         self, model: type[JobRequest], body: dict[str, Any], kind: type[Result], progress: Progress
     ) -> Result:
         bar = ProgressBar()
-
-        def report(done: int, total: int | None, summary: Any) -> None:
-            if callable(progress):
-                progress(kind.of(summary))
-            else:
-                bar.show(done, total)
-
+        request = validated(model, body)
         try:
-            played = run_job(validated(model, body), self._inputs, report if progress else None)
+            if callable(progress):
+                played = run_job(request, self._inputs, lambda job: progress(kind.of(job)))
+            else:
+                played = run_job(request, self._inputs, count=bar.show if progress else None)
         except Misfit as misfit:
             message = (
                 f"{misfit} A policy plays in the environment that it was trained in, with the "

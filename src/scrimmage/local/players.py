@@ -59,6 +59,11 @@ class Players:
     def has_waiting(self) -> bool:
         return bool(self._waiting)
 
+    @property
+    def episodes_ended(self) -> int:
+        """Those of finished shards, and those that have ended here in unfinished ones."""
+        return self._episodes_played + sum(self._held[self._own].values()) - self._own.unfinished
+
     def add(self, shards: Iterable[Shard]) -> None:
         self._waiting.extend(shards)
 

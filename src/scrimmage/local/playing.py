@@ -65,6 +65,11 @@ class LocalPlayer:
         """How many episodes it would now like to play at once."""
         return self._player.slots
 
+    @property
+    def unfinished(self) -> int:
+        """How many of the episodes that it was given have not ended."""
+        return self._player.unfinished
+
     def add(self, shard: Shard) -> None:
         self._player.add(shard)
 

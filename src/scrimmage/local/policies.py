@@ -76,7 +76,7 @@ class LocalEntrants(Entrants):
         for known, bot in self._bots:
             if known == agent:
                 return bot
-        name = "".join(c for c in _name(agent) if c.isascii() and c.isalnum() or c == "_")[:80]
+        name = "".join(c for c in _name(agent) if (c.isascii() and c.isalnum()) or c == "_")[:80]
         if not name or any(bot == f"bot:{name}" for _, bot in self._bots):
             name = f"{name}_{len(self._bots) + 1}"
         bot = self._inputs.add_bot(name, _as_bot(agent))

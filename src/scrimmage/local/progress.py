@@ -24,7 +24,9 @@ class ProgressBar:
 
             # A notebook's stderr is no terminal, but it redraws a line as one does.
             hidden = False if "ipykernel" in sys.modules else None
-            self._bar = tqdm(total=total, initial=done, unit=" episodes", leave=False, disable=hidden)
+            self._bar = tqdm(
+                total=total, initial=done, unit=" episodes", leave=False, disable=hidden
+            )
 
     def close(self) -> None:
         if self._bar is not None:

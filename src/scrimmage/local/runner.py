@@ -33,8 +33,10 @@ JOB_ID = "local"
 PAUSE_SECONDS = 0.1
 """The least time between two summaries, unless the job has to wait for one."""
 
-Progress = Callable[[int, int | None, Summary], None]
-"""Takes the number of episodes that are done, their total if it is known, and the summary."""
+Progress = Callable[[dict[str, Any]], object]
+"""Takes the job's document, whenever episodes have been graded."""
+Count = Callable[[int, int | None], None]
+"""Takes the number of episodes that have ended, graded or not, and their total if it is known."""
 
 
 @dataclass
@@ -56,16 +58,23 @@ class PlayedJob:
         return found
 
 
-def run_job(request: JobRequest, inputs: Inputs, progress: Progress | None = None) -> PlayedJob:
+def run_job(
+    request: JobRequest,
+    inputs: Inputs,
+    progress: Progress | None = None,
+    count: Count | None = None,
+) -> PlayedJob:
     """An exception in the caller's own code is raised as it is, with a note of the seed."""
     try:
-        return _run(request, inputs, progress)
+        return _run(request, inputs, progress, count)
     except ScrimmageError as error:
         failure = users_error(error)
     raise failure  # Raised outside the handler, so that the play loop's error is not its context.
 
 
-def _run(request: JobRequest, inputs: Inputs, progress: Progress | None) -> PlayedJob:
+def _run(
+    request: JobRequest, inputs: Inputs, progress: Progress | None, count: Count | None
+) -> PlayedJob:
     created = datetime.now(UTC).isoformat()
     with inputs.admitting:
         plan = run_now(Admission(LocalDirectory(inputs)).admit(request))
@@ -74,41 +83,54 @@ def _run(request: JobRequest, inputs: Inputs, progress: Progress | None) -> Play
     began = time.monotonic()
     state = JobState(request, plan, judge_for(request, judged_plan(plan)))
     graded: list[Episodes] = []
+    total = request.scheduled(plan)
+
+    def document(summary: Summary, status: JobStatus) -> Any:
+        whole = job_document(
+            request,
+            plan,
+            summary,
+            id=JOB_ID,
+            status=status,
+            error=None,
+            created=created,
+            episodes_done=state.done,
+            steps=state.steps,
+            seconds=round(time.monotonic() - began, 4),
+            waiting_for=None,
+        )
+        return wire.unpack(wire.pack(whole))
+
+    def report_count(ended: int) -> None:
+        if count:
+            count(ended, total)
+
     with closing(Players(inputs, plan)) as players:
         while True:
             grading_began = time.monotonic()
             advance = state.advance(workers=len(players))
             graded += advance.graded
             if progress:
-                progress(state.done, request.scheduled(plan), advance.summary)
+                status = JobStatus.RUNNING if state.schedule else JobStatus.DONE
+                progress(document(advance.summary, status))
             if state.schedule is None:
                 break
             players.add(advance.shards)
             # A large ranking's summary is slow, and may take at most a tenth of the time.
             pause = max(PAUSE_SECONDS, 10 * (time.monotonic() - grading_began))
-            _play_until_due(players, state, time.monotonic() + pause)
-    document = job_document(
-        request,
-        plan,
-        advance.summary,
-        id=JOB_ID,
-        status=JobStatus.DONE,
-        error=None,
-        created=created,
-        episodes_done=state.done,
-        steps=state.steps,
-        seconds=round(time.monotonic() - began, 4),
-        waiting_for=None,
-    )
-    return PlayedJob(wire.unpack(wire.pack(document)), plan, graded)
+            _play_until_due(players, state, time.monotonic() + pause, report_count)
+    return PlayedJob(document(advance.summary, JobStatus.DONE), plan, graded)
 
 
-def _play_until_due(players: Players, state: JobState, due: float) -> None:
+def _play_until_due(
+    players: Players, state: JobState, due: float, count: Callable[[int], None]
+) -> None:
     """Play until there are episodes to grade, and either it is time or the players need shards."""
     assert state.schedule
     ready: list[int] = []
     while True:
         played = players.advance()
+        count(players.episodes_ended)
         for start, outcomes in played.items():
             state.deliver(start, outcomes)
         if played:

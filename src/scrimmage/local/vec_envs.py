@@ -128,7 +128,9 @@ def _transposed(wrapper: vec_env.VecTransposeImage, batch: Any, is_first: bool) 
 def _with_fractions(space: Any, keys: list[str] | None) -> Any:
     """Normalised values are fractions, even where the raw ones are whole numbers."""
     if isinstance(space, spaces.Dict):
-        parts = [(k, _with_fractions(s, None) if k in (keys or ()) else s) for k, s in space.items()]
+        parts = [
+            (k, _with_fractions(s, None) if k in (keys or ()) else s) for k, s in space.items()
+        ]
         return spaces.Dict(parts)
     if space.dtype.kind == "f":
         return space

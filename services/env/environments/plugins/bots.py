@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import reprlib
 import signal
 import sys
 import traceback
@@ -18,7 +19,9 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.adapters.batch import MOVES, SLOT, AdapterBatch
 from scrimmage.services.env.environments.contract import Environment, Indices, SlotError
 from scrimmage.services.env.environments.plugins.registry import BOTS, Bot
+from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.arguments import arguments_of, name_of
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.runtime.settings import settings
 
 _WARNING_SHARE = 0.9
@@ -68,7 +71,7 @@ class PluginBots:
                 if packed.dtype.kind == "f" and (packed != packed.round())[space.choices > 0].any():
                     raise ValueError(f"expected a whole number, got {action!r:.60}")
             except ValueError as error:
-                raise SlotError(slot, f"it gave an action that is no {space}: {error}") from None
+                raise SlotError(slot, _wrong_action(space, error)) from None
             actions[row, : space.size] = packed
         return actions
 
@@ -91,6 +94,14 @@ class PluginBots:
         AdapterBatch.progress[MOVES] += 1
         if self._has_deadline:
             signal.setitimer(signal.ITIMER_REAL, _WARNING_SHARE * settings().step_seconds)
+
+
+def _wrong_action(space: Space, error: ValueError) -> str:
+    example = reprlib.repr(wire.jsonable(space.unpack(np.clip(0, *space.bounds))))
+    return (
+        f"it gave an action that is no {space}: {error}. Return one action and nothing else, as "
+        f"`lambda observation: {example}` does."
+    )
 
 
 def _build(bot: str, agent: Any, slot: int) -> Callable[..., Any]:
