@@ -241,3 +241,27 @@ def test_a_process_whose_episodes_differ_plays_none(monkeypatch, tmp_path):
     rows = with_bot(agent, episodes=2000).rows()
     assert "episodes differ" in warned.read_text()
     assert max(row["length"] for row in rows) < 13
+
+
+@pytest.mark.slow
+def test_a_ranking_of_networks_has_the_same_rows_when_it_is_shared(monkeypatch):
+    job = ("rank", "connect4", [LATE, EARLY, "scripted"], {"max_games": 30_000, "precision": 1})
+    monkeypatch.setattr(players, "cores", lambda: 1)
+    alone = local(*job)
+
+    monkeypatch.setattr(players, "cores", lambda: 2)
+    monkeypatch.setattr(players, "LONG_SECONDS", 0)
+    played_elsewhere = []
+    receive = players.Players._receive
+
+    def receive_once_ready(self, seconds):
+        is_starting = self._processes and len(self) == 1
+        played = receive(self, 120 if is_starting else seconds)
+        played_elsewhere.extend(played)
+        return played
+
+    monkeypatch.setattr(players.Players, "_receive", receive_once_ready)
+    shared = local(*job)
+    assert played_elsewhere
+    assert shared.rows() == alone.rows()
+    assert lasting(shared.document) == lasting(alone.document)

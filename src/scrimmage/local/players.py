@@ -6,7 +6,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
@@ -25,6 +25,7 @@ LONG_SECONDS = 2.0
 SAMPLE_EPISODES = 2
 SAMPLE_SECONDS = 0.2
 """About how long the episodes take that each new process must repeat. Longer ones are cut."""
+CLOSING_SECONDS = 2.0
 _WAIT_SECONDS = 0.1
 """On Windows, Ctrl-C does not interrupt a wait, so each is short."""
 
@@ -81,9 +82,15 @@ class Players:
         return self._receive(_WAIT_SECONDS)
 
     def close(self) -> None:
-        for process in self._processes:
-            process.close()
-        self._own.close()
+        """Idle processes may close their environments first. The others are killed at once."""
+        idle = [process for process in self._processes if self._held.get(process) == {}]
+        deadline = time.monotonic() + CLOSING_SECONDS
+        with ExitStack() as stack:
+            stack.callback(self._own.close)
+            for process in self._processes:
+                stack.callback(process.close, deadline if process in idle else 0)
+            for process in idle:
+                process.finish()
 
     def _hand_out(self) -> None:
         """Keep enough episodes with each player to refill its slots, and leave others a share."""

@@ -6,9 +6,11 @@ caller's script again. It exits when its standard input closes, however the call
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -65,10 +67,20 @@ class PlayerProcess:
     def add(self, shard: Shard) -> None:
         self._send(shard)
 
-    def close(self) -> None:
-        self._process.kill()
+    def finish(self) -> None:
+        """Ask an idle process to close its environments and exit."""
+        self._send(None)
+
+    def close(self, deadline: float) -> None:
+        """End the process and all that it started, after waiting until this `time.monotonic()`."""
+        try:
+            self._relay.join(max(deadline - time.monotonic(), 0))
+        finally:
+            _kill_group(self._process.pid)
+            self._process.kill()
+        self._relay.join(timeout=1)
         with suppress(OSError), self._process:  # This closes its pipes, and waits for its end.
-            self._relay.join(timeout=1)
+            pass
 
     def _send(self, message: object) -> None:
         assert self._process.stdin
@@ -96,6 +108,7 @@ def main() -> None:
 
     def receive() -> None:
         _read_all(requests, received.put)
+        _kill_group(os.getpid())
         os._exit(0)
 
     threading.Thread(target=receive, daemon=True).start()
@@ -103,7 +116,8 @@ def main() -> None:
         _play(received, replies)
     except BaseException as error:
         _write(replies, _portable(users_error(error)))
-    os._exit(1)
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def _play(received: SimpleQueue[Any], replies: IO[bytes]) -> None:
@@ -121,7 +135,11 @@ def _play(received: SimpleQueue[Any], replies: IO[bytes]) -> None:
             slots = player.slots
             _write(replies, Report(slots, played))
         while not unfinished or not received.empty():
-            player.add(received.get())
+            shard = received.get()
+            if shard is None:
+                player.close()
+                return
+            player.add(shard)
             unfinished += 1
         played = player.advance()
         unfinished -= len(played)
@@ -136,6 +154,13 @@ def _portable(error: BaseException) -> BaseException:
         copy = RuntimeError("".join(traceback.format_exception_only(error)))
     copy.add_note(f"It was raised in another process:\n{frames.rstrip()}")
     return copy
+
+
+def _kill_group(leader: int) -> None:
+    """Kill a process with the simulators that it started, where the system has process groups."""
+    if hasattr(os, "killpg"):
+        with suppress(OSError):
+            os.killpg(leader, signal.SIGKILL)
 
 
 def _write(pipe: IO[bytes], message: object) -> None:
