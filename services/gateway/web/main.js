@@ -18,16 +18,13 @@ import { sessionView } from "./views/session.js";
 import { systemView } from "./views/system.js";
 
 const RETRY = 2000;
-// Links with `runs` or `rankings` in them lead to the same pages.
-const JOBS = "(?:jobs|runs|rankings)";
 const ROUTES = [
   ["", "jobs", jobsView],
-  [JOBS, "jobs", jobsView],
-  ["runs/new", "jobs", newJobView],
+  ["jobs", "jobs", jobsView],
   ["new/:kind", "jobs", newJobView],
-  [`${JOBS}/:id`, "jobs", jobView],
-  [`${JOBS}/:id/games`, "jobs", gamesView],
-  [`${JOBS}/:id/episodes/:episode`, "jobs", replayView],
+  ["jobs/:id", "jobs", jobView],
+  ["jobs/:id/games", "jobs", gamesView],
+  ["jobs/:id/episodes/:episode", "jobs", replayView],
   ["leagues", "leagues", leaguesView],
   ["leagues/:league", "leagues", leagueView],
   ["leagues/:league/games", "leagues", gamesView],

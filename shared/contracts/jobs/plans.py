@@ -3,7 +3,7 @@
 from enum import StrEnum
 from functools import lru_cache
 
-from pydantic import Field, computed_field, model_validator
+from pydantic import Field, model_validator
 
 from scrimmage.shared.contracts import migrations
 from scrimmage.shared.contracts.arguments import name_of
@@ -42,10 +42,9 @@ class Policy(Record):
     notes: tuple[str, ...] = ()
     """Warnings about how its checkpoint was read."""
 
-    @computed_field  # type: ignore[prop-decorator]
     @property
     def network(self) -> bool:
-        """Whether the policy service acts for it. It is stored, since store format 1 has it."""
+        """Whether the policy service acts for it."""
         return self.traits.actor == "network"
 
     @property

@@ -59,7 +59,7 @@ def test_upload_run_and_download(page, client):
 def test_a_refused_upload_shows_the_servers_reason(page, http, expected_errors):
     refusal = http("POST", "/v1/policies", b"not a checkpoint")
     expected_errors.append(f"status of {refusal.status}")
-    page.goto("/#/runs/new")
+    page.goto("/#/new/run")
     drop_files(page.locator(".picker").first, {"model.zip": b"not a checkpoint"})
     expect(page.get_by_role("alert")).to_have_text(
         refusal.json["error"]["message"].replace("`", "")
@@ -73,7 +73,7 @@ def test_a_huge_run_is_watched_live_by_its_summaries_and_cancelled(page, client)
     asked = []
     page.on("request", lambda request: "/v1/" in request.url and asked.append(request.url))
     try:
-        page.goto(f"/#/runs/{run.id}")
+        page.goto(f"/#/jobs/{run.id}")
         expect(page.locator(".plot .interval")).to_have_count(2)
         expect(stat(page, "Episodes")).not_to_have_text(stat(page, "Episodes").inner_text())
         expect(stat(page, "Episodes")).to_have_text(re.compile(r"^\d+,\d{3},\d{3} of"))
@@ -95,7 +95,7 @@ def test_a_huge_run_is_watched_live_by_its_summaries_and_cancelled(page, client)
 def test_a_replay_is_scrubbed_stepped_played_and_linked(page, client, games):
     (row,) = client.episodes(games, 12, 1)
     stones = page.locator(".stone .rim")
-    page.goto(f"/#/runs/{games.id}")
+    page.goto(f"/#/jobs/{games.id}")
     button(page, "Later episodes").click()
     page.get_by_role("link", name="Episode 12", exact=True).click()
     expect(page.get_by_text("Matches the stored row")).to_be_visible()
@@ -127,7 +127,7 @@ def test_a_replay_is_scrubbed_stepped_played_and_linked(page, client, games):
 )
 def test_each_kind_of_environment_is_drawn_to_its_end(page, client, env, sides, shown):
     run = client.run(env, ["random"] * sides, episodes=1, max_steps=30)
-    page.goto(f"/#/runs/{run.id}/episodes/0?step=1")
+    page.goto(f"/#/jobs/{run.id}/episodes/0?step=1")
     expect(page.locator(shown).first).to_be_visible()
     page.keyboard.press("End")
     expect(page.locator(".counter")).to_have_text(re.compile(r"^(\d+) / \1$"))
@@ -167,7 +167,7 @@ def test_a_large_ranking_shortens_names_and_pools_its_matrix(page, client, tmp_p
     for n in range(52):
         (tmp_path / f"model_{n}.safetensors").write_bytes(linear(18, 9, n))
     ranking = client.rank("tictactoe", tmp_path, precision=200)
-    page.goto(f"/#/rankings/{ranking.id}")
+    page.goto(f"/#/jobs/{ranking.id}")
     names = [Path(player.policy).name for player in ranking.players]
     expect(page.locator(".ladder a")).to_have_text(names)
 
@@ -195,7 +195,7 @@ def test_a_large_ranking_shortens_names_and_pools_its_matrix(page, client, tmp_p
 
 def test_a_ranking_by_return_has_no_matrix(page, client):
     ranking = client.rank("cartpole", ["random", "scripted"])
-    page.goto(f"/#/runs/{ranking.id}")
+    page.goto(f"/#/jobs/{ranking.id}")
     expect(page.locator(".ladder a")).to_have_text(["scripted", "random"])
     expect(page.locator(".matrix")).to_be_hidden()
     expect(page.locator(".verdict p")).to_contain_text(ranking.conclusions)
@@ -205,7 +205,7 @@ def test_a_ranking_by_return_has_no_matrix(page, client):
 
 def test_a_duel_shows_its_verdict_and_replays(page, client):
     duel = client.duel("connect4", "scripted", "random")
-    page.goto(f"/#/runs/{duel.id}")
+    page.goto(f"/#/jobs/{duel.id}")
     expect(page.locator(".said-verdict")).to_contain_text(f"Verdict: {duel.verdict}.")
     expect(page.locator(".record b").first).to_have_text(f"{duel.wins:,}")
     page.locator("tbody a").first.click()
@@ -253,8 +253,8 @@ def test_every_view_fits_a_phone(page, games, league):
         "runs/new": ".picker",
         "policies": "table",
         "policies/web-0": ".settings",
-        f"runs/{games.id}": "table",
-        f"runs/{games.id}/episodes/best": ".transport",
+        f"jobs/{games.id}": "table",
+        f"jobs/{games.id}/episodes/best": ".transport",
         "leagues": "a.card",
         f"leagues/{quote(MARKUP)}": ".matrix",
         "play": ".poster",
@@ -280,7 +280,7 @@ def test_the_theme_is_the_systems_until_another_is_chosen(page):
 
 def test_a_dead_link_says_why(page, expected_errors):
     expected_errors.append("status of 404")
-    page.goto("/#/runs/0123456789abcdef")
+    page.goto("/#/jobs/0123456789abcdef")
     expect(page.get_by_role("alert")).to_contain_text("There is no run '0123456789abcdef'")
     page.goto("/#/nowhere")
     expect(page.get_by_text("There is no such page")).to_be_visible()
