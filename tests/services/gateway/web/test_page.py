@@ -249,8 +249,8 @@ def test_a_person_finishes_llm_control_by_keyboard(page):
 def test_every_view_fits_a_phone(page, games, league):
     page.set_viewport_size({"width": 360, "height": 740})
     views = {
-        "runs": "table",
-        "runs/new": ".picker",
+        "jobs": "table",
+        "new/run": ".picker",
         "policies": "table",
         "policies/web-0": ".settings",
         f"jobs/{games.id}": "table",
