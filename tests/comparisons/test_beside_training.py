@@ -71,12 +71,16 @@ def test_a_cancelled_ranking_does_not_replace_a_watchs_last_one(client, tmp_path
     for path in others:
         shutil.copy(path, tmp_path)
     rankings = client.watch("CartPole-v1", tmp_path, episodes=2)
-    complete, rank = [next(rankings), next(rankings)][1], ApiClient.rank
+    next(rankings)
+    complete = next(rankings)
+    submit = ApiClient._submit
 
-    async def cancelled(own, **fields):
-        return await own.cancel(await rank(own, **fields | {"episodes": 10**5, "wait": False}))
+    async def cancelled(own, path, kind, body, *_):
+        return await own.cancel(
+            await submit(own, path, kind, body | {"episodes": 10**5}, False, None)
+        )
 
-    monkeypatch.setattr(ApiClient, "rank", cancelled)
+    monkeypatch.setattr(ApiClient, "_submit", cancelled)
     shutil.copy(first, tmp_path)
     assert "cancelled" in next(rankings).warnings[0]
     assert client.get(complete).status == "done"
