@@ -95,7 +95,7 @@ class AdapterBatch(Environment):
 
 
 def clear(frame: Frame, slots: Indices) -> None:
-    """Clear the last episode's ending. `EnvServer` does this before every reset."""
+    """Clear the last episode's ending. `WatchedEnv` does this before every reset."""
     frame.reward[slots] = frame.status[slots] = frame.reason[slots] = frame.turn[slots] = 0
     frame.winner[slots] = UNDECLARED
 
