@@ -27,6 +27,7 @@ from scrimmage.services.env.runs.shard_runner import ShardRunner
 from scrimmage.services.env.sessions.manager import SessionManager
 from scrimmage.shared.contracts.environments.specs import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, explained
+from scrimmage.shared.contracts.jobs.documents import with_player_names
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import Inference
 from scrimmage.shared.contracts.messages.calls import (
@@ -160,7 +161,7 @@ class EnvWorker:
         except Unavailable:
             raise
         except Exception as error:
-            failure = _with_player_names(explained(error), plan)
+            failure = with_player_names(explained(error), plan)
             log.warning("Failed: %s", failure)
             await retry_unavailable(lambda: self._jobs.fail(job_id, failure))
 
@@ -278,13 +279,3 @@ class EnvWorker:
 def _is_small(job: Job, plan: Plan) -> bool:
     """Whether the job has so little to compute that it spends most of its time waiting."""
     return plan.step_cost != "costly" and 0 < (job.request.scheduled(plan) or 0) <= SMALL_EPISODES
-
-
-def _with_player_names(error: ScrimmageError, plan: Plan) -> ScrimmageError:
-    """Workers know a network by its id, and users by the name that they gave it."""
-    message = error.message
-    for player in plan.players:
-        for policy in (plan.policies[index] for index in player.policies):
-            if policy.network:
-                message = message.replace(policy.id, f"{player.name} ({policy.id[:12]})")
-    return ScrimmageError(error.code, message, error.status, error.option)

@@ -1,8 +1,5 @@
 """Admission: from a request's names to a plan, or to the reason why it cannot be played."""
 
-from importlib import import_module
-from typing import Any
-
 from scrimmage.shared.admission import rosters
 from scrimmage.shared.admission.planner import Planner
 from scrimmage.shared.contracts.jobs.kinds import JobKind
@@ -20,12 +17,6 @@ POOL_WARNING = (
 
 class Admission(Planner):
     """Raises Unavailable where the answer must wait for an env worker."""
-
-    def __init__(self, directory: Any) -> None:
-        if not hasattr(directory, "describe"):  # The session manager still gives a node.
-            cluster = import_module("scrimmage.shared.cluster.directory")
-            directory = cluster.ClusterDirectory(directory)
-        super().__init__(directory)
 
     async def admit(self, request: JobRequest) -> Plan:
         if isinstance(request, RatingRequest):

@@ -12,7 +12,7 @@ from scrimmage.services.env.environments.games.walker import ReplayWalker
 from scrimmage.services.env.environments.isolation.pool import MAX_WAIT_SECONDS, ChildPool
 from scrimmage.services.env.environments.plugins import sources, surroundings
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
-from scrimmage.shared.contracts.errors import ScrimmageError, suggest
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 Result = TypeVar("Result")
 
@@ -126,7 +126,7 @@ class Catalog:
             state = {"libraries": surroundings.digest_of(depends_on), "renewals": self._renewals}
             spec = described.model_copy(update=state)
         else:
-            raise self._unknown(choice.id)
+            raise library.unknown_env(choice.id, self.entries())
         names = {bot.name: bot.code for bot in self._manifest.bots if bot.plays(spec.id)}
         added = {"bots": (*spec.bots, *names), "code": spec.code | names}
         if self.workspace:
@@ -139,24 +139,3 @@ class Catalog:
             return child.set_up(doing, function, *args)
         finally:
             self.pool.release(child)
-
-    def _unknown(self, env_id: str) -> ScrimmageError:
-        ids = [entry.id for entry in self.entries()]
-        prefix, colon, _ = env_id.partition(":")
-        same_name = [known for known in ids if env_id in _short_names(known)]
-        if same_name:
-            hint = f" Did you mean {' or '.join(map(repr, same_name))}?"
-        elif not colon:
-            hint = suggest(env_id, (known.removeprefix("gym:") for known in ids))
-        elif env_id.count(":") == 1 and any(known.startswith(f"{prefix}:") for known in ids):
-            hint = suggest(env_id, ids)
-        else:
-            hint = " An id never imports a module: start the workers with --plugin MODULE."
-        message = f"There is no environment {env_id!r:.200}.{hint} `scrimmage envs` lists them all."
-        return ScrimmageError("unknown_env", message, 404)
-
-
-def _short_names(env_id: str) -> set[str]:
-    """An id without its library, its family or its version."""
-    name = env_id.partition(":")[2]
-    return {short for n in (name, name.rpartition("/")[2]) for short in (n, n.rpartition("-v")[0])}

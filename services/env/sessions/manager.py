@@ -16,6 +16,7 @@ from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.sessions.league_watcher import LeagueWatcher
 from scrimmage.services.env.sessions.live_game import LiveGame, StoredSession
 from scrimmage.shared.admission.jobs import Admission
+from scrimmage.shared.cluster.directory import ClusterDirectory
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.messages.batches import InferenceReply
 from scrimmage.shared.contracts.messages.calls import Infer
@@ -49,7 +50,7 @@ class SessionManager:
         self._catalog = catalog
         self._policy_client = policy_client
         self._store = SessionStore(node.store)
-        self._admission = Admission(node)
+        self._admission = Admission(ClusterDirectory(node))
         self._handles: dict[str, SessionHandle] = {}
         node.reporters.append(lambda: WorkerDetails(sessions=len(self._handles)))
         node.rpc.handle(AdoptSession, self._adopt)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.requests.runs import JobRequest, RecordableRequest
 
@@ -34,3 +35,13 @@ def job_document(
         **summary,
         "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
     }
+
+
+def with_player_names(error: ScrimmageError, plan: Plan) -> ScrimmageError:
+    """The play loop knows a network by its id, and users by the name that they gave it."""
+    message = error.message
+    for player in plan.players:
+        for policy in (plan.policies[index] for index in player.policies):
+            if policy.network:
+                message = message.replace(policy.id, f"{player.name} ({policy.id[:12]})")
+    return ScrimmageError(error.code, message, error.status, error.option)

@@ -4,8 +4,8 @@ Admission, the job's state and the play loop are the services' own, so the rows 
 """
 
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -22,7 +22,7 @@ from scrimmage.services.grader.judges.metrics import judged_plan
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.jobs.documents import job_document
+from scrimmage.shared.contracts.jobs.documents import job_document, with_player_names
 from scrimmage.shared.contracts.jobs.episodes import Episodes
 from scrimmage.shared.contracts.jobs.kinds import JobStatus
 from scrimmage.shared.contracts.jobs.plans import Plan
@@ -105,7 +105,7 @@ def _run(
         if count:
             count(ended, total)
 
-    with closing(Players(inputs, plan)) as players:
+    with _naming_players(plan), closing(Players(inputs, plan)) as players:
         while True:
             grading_began = time.monotonic()
             advance = state.advance(workers=len(players))
@@ -120,6 +120,16 @@ def _run(
             pause = max(PAUSE_SECONDS, 10 * (time.monotonic() - grading_began))
             _play_until_due(players, state, time.monotonic() + pause, report_count)
     return PlayedJob(document(advance.summary, JobStatus.DONE), plan, graded)
+
+
+@contextmanager
+def _naming_players(plan: Plan) -> Iterator[None]:
+    try:
+        yield
+    except ScrimmageError as error:
+        # The error is changed in place, since `users_error` follows its context.
+        error.message = with_player_names(error, plan).message
+        raise
 
 
 def _play_until_due(
