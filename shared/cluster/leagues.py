@@ -22,7 +22,7 @@ async def enter(leagues: LeagueStore, job: Job, plan: Plan) -> None:
 
     The gateway and the grader may both call this, and the first call counts.
     """
-    name = job.request.league  # type: ignore[attr-defined]
+    name = job.request.league
     own = members_of(plan)
     anchor = None if plan.roster.anchor is None else own[plan.roster.anchor].policy.id
     while True:

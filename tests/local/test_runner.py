@@ -16,6 +16,7 @@ import psutil
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 
+import scrimmage
 from scrimmage.checkpoints import prepare
 from scrimmage.local import players
 from scrimmage.local.inputs import Inputs
@@ -37,6 +38,11 @@ JOBS = [
     ("rank", "CartPole-v1", [CARTPOLE, "random"], {"episodes": 16, "max_steps": 80, "fresh": True}),
     ("duel", "connect4", [LATE, EARLY], {"max_games": 600}),
 ]
+IN_PROCESS = SimpleNamespace(
+    run=lambda env, policies, **options: scrimmage.evaluate(env, *policies, **options),
+    rank=scrimmage.rank,
+    duel=scrimmage.duel,
+)
 VARYING_FIELDS = {"id", "created", "seconds", "inference"}
 
 
@@ -71,12 +77,12 @@ def test_the_document_and_the_rows_are_those_of_the_services(client, job):
 
 
 @pytest.mark.slow
-def test_the_rows_are_the_same_in_process_with_auto_and_on_the_bus(client):
+def test_evaluate_auto_and_bus_give_the_same_rows(client):
     with Cluster() as cluster:
         cluster.start("gateway grader")
         cluster.start("env policy", arguments=["--inference=bus"])
         for job in JOBS:
-            rows = {"process": local(*job).rows()}
+            rows = {"process": list(served(IN_PROCESS, *job).rows)}
             for each in (client, cluster.connect()):
                 result = served(each, *job)
                 rows[result.inference] = list(each.episodes(result))

@@ -108,7 +108,8 @@ def _build(bot: str, agent: Any, slot: int) -> Callable[..., Any]:
     if problem := _misfit(bot, agent):
         raise SlotError(slot, problem)
     arguments = arguments_of(bot)
-    return agent(**arguments).act if inspect.isclass(agent) else partial(agent, **arguments)
+    is_class = inspect.isclass(agent)
+    return agent(**arguments).act if is_class else partial(agent, **arguments)
 
 
 @lru_cache(maxsize=16)
