@@ -5,6 +5,8 @@ import time
 import pytest
 from jupyter_client.manager import start_new_kernel
 
+from scrimmage.local.players import cores
+
 DEFINITIONS = """
 import asyncio, time
 import gymnasium as gym, numpy as np, scrimmage
@@ -67,6 +69,36 @@ for env in (Coin, mirrored, mirrored()):
     reply, printed = cell(kernel[1], code)
     assert reply["status"] == "ok", reply
     assert printed == "0.0 1.0 1.0 0.0 1.0 0.0 "
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(cores() < 2, reason="needs two cores")
+def test_a_long_job_plays_a_notebooks_code_in_other_processes(kernel):
+    code = """
+import os
+
+class Where(Coin):
+    def step(self, action):
+        time.sleep(0.02)
+        return *super().step(action)[:4], {"pid": os.getpid()}
+
+run = scrimmage.evaluate(Where, Agent, episodes=1500, metrics=["pid"], progress=False)
+print(len({row.metrics["pid"][0] for row in run.rows}) > 1)
+"""
+    reply, printed = cell(kernel[1], code)
+    assert printed == "True\n", reply
+
+
+def test_an_async_function_plays_beside_the_notebooks_loop(kernel):
+    code = """
+async def waits(seen):
+    await asyncio.sleep(0)
+    return int(seen[0] > 0)
+
+print(scrimmage.evaluate(Coin(), waits, episodes=4, progress=False).players[0].mean_return)
+"""
+    reply, printed = cell(kernel[1], code)
+    assert printed == "1.0\n", reply
 
 
 def test_an_exception_shows_the_cells_line_and_the_seed(kernel):

@@ -119,6 +119,17 @@ def test_an_object_that_cannot_be_copied_gets_no_random_play():
     assert any("bounds=" in warning for warning in run.warnings)
 
 
+def test_a_copy_that_loses_a_subclasss_arguments_is_not_used():
+    class Wide(Corridor, gym.utils.EzPickle):
+        def __init__(self, actions=2):
+            Corridor.__init__(self)
+            gym.utils.EzPickle.__init__(self)
+            self.action_space = spaces.Discrete(actions)
+
+    run = scrimmage.evaluate(Wide(3), lambda observation: 2, episodes=3)
+    assert episodes_of(run) == plain_loop(Wide(3), lambda observation: 2, run.rows)
+
+
 def test_a_class_takes_env_args_and_an_agent_class_is_built_for_each_episode():
     class Zigzag:
         def __init__(self):
@@ -133,6 +144,14 @@ def test_a_class_takes_env_args_and_an_agent_class_is_built_for_each_episode():
     assert episodes_of(run) == expected
 
 
+def test_a_function_gets_the_mask_even_if_it_has_a_default():
+    def first_legal(observation, mask=None):
+        return int(mask.argmax())
+
+    run = scrimmage.evaluate("tictactoe", first_legal, first_legal, episodes=2)
+    assert [row.length for row in run.rows] == [7, 7]
+
+
 def test_a_torch_module_needs_no_example():
     import torch
 
@@ -140,8 +159,8 @@ def test_a_torch_module_needs_no_example():
         def forward(self, seen):
             return torch.cat([seen - 1, 1 - seen], 1)
 
-    run = scrimmage.evaluate(Corridor(), Net(), episodes=5, max_steps=10_000)
-    assert episodes_of(run) == plain_loop(Corridor(), right, run.rows)
+    run = scrimmage.evaluate(mirrored(Corridor()), Net(), episodes=5)
+    assert episodes_of(run) == plain_loop(mirrored(Corridor()), right, run.rows)
 
 
 @pytest.mark.parametrize("api", ["env", "parallel_env"])
@@ -189,7 +208,7 @@ def test_the_users_exception_arrives_with_its_traceback_and_the_seed(where):
 
 def test_progress_may_be_a_function():
     done = []
-    scrimmage.evaluate(Corridor, right, progress=lambda run: done.append(run.episodes_done))
+    scrimmage.evaluate(Corridor, "random", progress=lambda run: done.append(run.episodes_done))
     assert done == sorted(done) and done[-1] == 100
 
 
@@ -202,6 +221,7 @@ def test_progress_may_be_a_function():
         (("random", Corridor), "swapped"),
         (("CartPole-v1", Corridor()), "comes first"),
         ((Corridor(), right, 10), "Options are keywords"),
+        ((Corridor(),), "No policy was given"),
         ((None, right), "is no environment"),
         ((Corridor(), CARTPOLE_ZIP), r"does not fit Corridor.*\(4,\).*Box\(\(1,\).*evaluate\("),
         ((Corridor(), lambda seen: [0, 1]), r"shape \(\), got \(2,\).*lambda observation: 0"),

@@ -88,8 +88,16 @@ def _deep_copy(env: Any) -> Any:
     replaced: dict[int, Any] = {id(writer): None for writer in writers if writer is not None}
     state = np.random.get_state()  # MuJoCo and Box2D copy by calling their constructors.
     try:
-        return copy.deepcopy(env, replaced)
+        duplicate = copy.deepcopy(env, replaced)
     except Exception:  # The user's classes may refuse in any way, as sockets and locks do.
         return None
     finally:
         np.random.set_state(state)
+    # Such a constructor may not be given the arguments that a subclass added.
+    return duplicate if _spaces(duplicate) == _spaces(env) else None
+
+
+def _spaces(env: Any) -> list[Any]:
+    if hasattr(env, "possible_agents"):
+        return [(env.observation_space(a), env.action_space(a)) for a in env.possible_agents]
+    return [getattr(env, name, None) for name in ("observation_space", "action_space")]

@@ -60,7 +60,8 @@ def _add_factory(inputs: Inputs, factory: Callable[..., Any], args: Mapping[str,
         if _is_vec_env(first):
             return _add_object(inputs, first)
         second = factory(**args)
-        if getattr(first, "unwrapped", first) is getattr(second, "unwrapped", second):
+        is_same = getattr(first, "unwrapped", first) is getattr(second, "unwrapped", second)
+        if is_same and is_environment(first):
             return _add_object(inputs, first)
         for sample in filter(is_environment, (first, second)):
             sample.close()

@@ -26,6 +26,9 @@ def check_arguments(call: str, env: Any, policies: list[Any], env_args: Mapping[
             "Gymnasium or PettingZoo environment, or a class or function that makes one."
         )
         raise ScrimmageError("unsupported_env", message)
+    if not policies:
+        message = f"No policy was given. Call scrimmage.{call}."
+        raise ScrimmageError("wrong_policy_count", message)
     for policy in policies:
         _check_policy(call, policy)
 
@@ -67,7 +70,7 @@ def _is_policy(env: Any, env_args: list[str]) -> bool:
 
 
 def _is_folder(name: str) -> bool:
-    """A folder may have the name of an environment, but an id never ends in a separator."""
+    """A bare name is taken as an id, since a folder may be named after its environment."""
     return os.sep in name and ":" not in name and os.path.isdir(name)  # noqa: PTH112
 
 

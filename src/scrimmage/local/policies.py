@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -152,6 +153,9 @@ def _with_bot_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
             "functools.partial."
         )
         raise ScrimmageError("bad_policy", message)
+    with suppress(TypeError, ValueError):  # `mask` and `rng` are given even if they have defaults.
+        names = list(inspect.signature(function).parameters)[:_BOT_ARGUMENTS]
+        count = max([count, *(names.index(name) + 1 for name in ("mask", "rng") if name in names)])
     return lambda *arguments: function(*arguments[:count])
 
 
