@@ -123,9 +123,8 @@ def _ending(job: Fields) -> Iterator[Sentence]:
     if job.get("reused_episodes"):
         text = f"Reused {job['reused_episodes']:,} of {episodes}. `fresh=True` plays them anew."
         yield Sentence(text, "progress", names_options=True)
-    text = (
-        f"{job['kind'].title()} {job['id']}: {job['status']}, {episodes} in {job['seconds']:.2f} s."
-    )
+    played = f"{episodes} played in {job['seconds']:.2f} s"
+    text = f"{job['kind'].title()} {job['id']}: {job['status']}, {played}."
     error = job.get("error") or {}
     cause = error.get("message") or job.get("waiting_for")
     # An error without an option may quote another library's keywords, which must stay as they are.

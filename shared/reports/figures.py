@@ -1,7 +1,8 @@
 """The one rule for rounding, and the cells and columns that are made with it.
 
 A measured figure has the digits that its interval supports, and so do the interval's ends. Elo
-ratings and percentages are whole numbers. Only counts have separators between thousands.
+ratings and percentages are whole numbers, and a score on a scale from 0 to 1 has three decimals.
+Only counts have separators between thousands.
 """
 
 import math
@@ -40,6 +41,10 @@ def _places(value: float, digits: int) -> int:
 
 def figure(value: float | None, interval: Interval = None) -> str | None:
     return None if value is None else f"{value:z.{decimals(value, interval)}f}"
+
+
+def unit_score(score: float | None) -> str | None:
+    return None if score is None else f"{score:z.3f}"
 
 
 def percent(share: float) -> str:

@@ -11,6 +11,7 @@ from scrimmage.shared.reports.figures import (
     estimate_columns,
     figure,
     filled,
+    unit_score,
 )
 from scrimmage.shared.wording import common_folder
 
@@ -27,8 +28,8 @@ def _grades(run: Fields) -> Parts:
         common.policy_column(players),
         *estimate_columns("mean", means),
         column("IQM", (figure(each["iqm_return"], each["mean_return_ci95"]) for each in players)),
-        column("normalised", (figure(each["normalized_return"]) for each in players)),
-        column("skill", (figure(each.get("skill")) for each in players)),
+        column("normalised", (unit_score(each["normalized_return"]) for each in players)),
+        column("skill", (unit_score(each.get("skill")) for each in players)),
         *(
             column(name, (count(each[name]) for each in players), "record")
             for name in ("wins", "draws", "losses")
