@@ -1,9 +1,11 @@
 """Environments as users meet them: through the gateway, the workers and the command line."""
 
 import json
+from contextlib import ExitStack
 
 import pytest
 
+from scrimmage import ScrimmageError
 from scrimmage.client.results import RunFailed
 from scrimmage.shared import rng
 from tests.services.env.environments.adapters.playing import EXAMPLES, UNUSUAL
@@ -33,6 +35,26 @@ def test_a_fault_fails_its_own_run_with_the_seed(client, fault, cause):
         client.run("three-steps", ["random"], episodes=20, env_args={"fault": fault, "seed": seed})
     assert len(client.episodes(caught.value.run)) <= 7
     assert client.run("three-steps", ["random"], episodes=20).players[0].mean_return == 3
+
+
+def test_a_session_that_crashes_its_child_fails_alone_with_the_seed(client):
+    with ExitStack() as sessions:
+
+        def after_one_step(seed):
+            env = client.make("three-steps", env_args={"fault": "exit"})
+            sessions.callback(env.close)
+            env.reset(seed=seed)
+            return env, env.step(5)[4]["pid"]
+
+        crashing, pid = after_one_step(13)
+        # With several workers, not every session lands in the same child.
+        opened = map(after_one_step, range(20, 60))
+        neighbour = next(env for env, its_pid in opened if its_pid == pid)
+        with pytest.raises(ScrimmageError, match=r"seed 13, step 1: .*status 7"):
+            crashing.step(5)
+        observation, *_, info = neighbour.step(5)
+        assert observation.tolist() == [2, 2]
+        assert info["pid"] != pid
 
 
 def test_other_runs_go_on_while_one_hangs(client, http):
