@@ -16,7 +16,7 @@ from scrimmage.local.mistakes import check_arguments
 from scrimmage.local.policies import LocalEntrants, is_module, listed
 from scrimmage.local.progress import ProgressBar
 from scrimmage.local.runner import run_job
-from scrimmage.shared.contracts.environments.specs import EnvChoice
+from scrimmage.shared.contracts.environments.specs import EnvChoice, Side
 from scrimmage.shared.contracts.options import DuelKeywords, RankKeywords, RunKeywords
 from scrimmage.shared.contracts.policies.networks import Misfit
 from scrimmage.shared.contracts.requests.ratings import DuelRequest, RankingRequest
@@ -125,9 +125,9 @@ class _Job:
 
     def body(self, make: Callable[[Entrants], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
         """The request, made as the client makes it, on a loop that is not the notebook's."""
-        sides = ()
+        sides: tuple[Side, ...] = ()
         if any(map(is_module, self._policies)):
-            given = {name: self.options.get(name) for name in ("task", "wrap")}
+            given: dict[str, Any] = {name: self.options.get(name) for name in ("task", "wrap")}
             choice = EnvChoice(id=self.env.id, args=self.options.get("env_args") or {}, **given)
             sides = self._inputs.describe(choice).sides
         with closing(BackgroundLoop()) as loop:
@@ -153,7 +153,7 @@ class _Job:
             bar.close()
         result = kind.of(played.document)
         result["warnings"].extend(self.env.warnings)
-        result._make_rows = played.rows
+        vars(result)["_make_rows"] = played.rows  # A document's attributes are read-only.
         return result
 
 

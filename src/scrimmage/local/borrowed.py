@@ -46,11 +46,6 @@ class BorrowedEnv:
 
 
 class _OpenGymEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
-    @property  # type: ignore[override]
-    def action_space(self) -> gymnasium.Space[Any]:
-        """A copy, because the adapter turns off the checks of a space that it takes to own."""
-        return copy.copy(self.env.action_space)
-
     def close(self) -> None:
         pass
 

@@ -29,16 +29,16 @@ class LocalEntrants(Entrants):
         self._bots: list[tuple[Any, str]] = []
         """Each function or class that was given, with its name as a bot."""
 
-    async def entrant(self, policy: Any, options: dict[str, Any]) -> Any:
+    async def entrant(self, policy: Any, options: Mapping[str, Any]) -> Any:
         if is_agent(policy):
             return {"policy": self._bot(policy), "name": _name(policy)}
         return await super().entrant(policy, options)
 
-    async def store(self, source: Any, options: dict[str, Any]) -> tuple[str, int | None]:
+    async def store(self, source: Any, options: Mapping[str, Any]) -> tuple[str, int | None]:
         if self._env.is_prepared:
-            options = {"ignore_wrappers": True} | options
+            options = {"ignore_wrappers": True, **options}
         if self._env.normalizes:
-            options = options | {"allow_unnormalized": True}
+            options = {**options, "allow_unnormalized": True}
         upload = self._prepared(source, options)
         if self._env.is_prepared:
             upload = _without_what_env_does(upload, self._env)
@@ -57,7 +57,7 @@ class LocalEntrants(Entrants):
     async def _is_file(self, policy: Any) -> bool:
         return not is_agent(policy) and await super()._is_file(policy)
 
-    def _prepared(self, source: Any, options: dict[str, Any]) -> Upload:
+    def _prepared(self, source: Any, options: Mapping[str, Any]) -> Upload:
         """A torch module is traced on an observation of the first side that it accepts."""
         if not is_module(source) or hasattr(source, "obs_to_tensor") or "example" in options:
             return prepare(source, **options)
@@ -137,9 +137,7 @@ def _as_bot(agent: Any) -> Any:
 
     class Agent:
         def __init__(self) -> None:
-            self.act = _with_bot_arguments(agent().act)  # type: ignore[method-assign]
-
-        def act(self, observation: Any, mask: Any, rng: Any) -> Any: ...
+            self.act = _with_bot_arguments(agent().act)
 
     return Agent
 
