@@ -119,6 +119,15 @@ def test_users_code_stays_on_the_calling_thread_inside_a_running_event_loop():
     assert threads == {threading.get_ident()}
 
 
+def test_an_id_that_the_callers_script_registered_plays(monkeypatch):
+    own = type("Own", (CartPoleEnv,), {"__module__": "__main__"})
+    monkeypatch.setattr(sys.modules["__main__"], "__spec__", None)
+    spec = gymnasium.envs.registration.EnvSpec("Own-v0", own, max_episode_steps=5)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    played = run_job(RunRequest(env=spec.id, policies=["random"], episodes=3), Inputs())
+    assert [row["length"] for row in played.rows()] == [5, 5, 5]
+
+
 def test_an_exception_arrives_as_itself_with_the_episodes_seed():
     def broken(*_):
         raise ZeroDivisionError("mine")

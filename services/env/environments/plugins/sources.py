@@ -59,6 +59,8 @@ def version_of(factory: Any) -> str:
     """A hash of the file or package that defines a class, function or "module:name"."""
     factory = getattr(factory, "func", factory)
     name = factory.partition(":")[0] if isinstance(factory, str) else factory.__module__
+    if name == "__main__":  # The caller's script or notebook, of which nothing is stored.
+        return "local"
     file = getattr(sys.modules.get(name), "__file__", None) if name.startswith(_ALIAS) else None
     return f"code {_hash(_files(file or name))}"
 
