@@ -102,11 +102,12 @@ def test_an_object_sees_only_its_own_episodes_and_stays_open():
     assert episodes_of(run) == plain_loop(Tiring(), lambda observation: 1, run.rows)
 
 
-def test_a_stock_object_keeps_its_checks():
+def test_a_stock_object_keeps_its_action_space():
     env = gym.make("CartPole-v1")
+    space = env.action_space
     run = scrimmage.evaluate(env, CARTPOLE_ZIP, episodes=2)
     assert run.rows == scrimmage.evaluate("CartPole-v1", CARTPOLE_ZIP, episodes=2).rows
-    assert not env.action_space.contains(7)
+    assert env.action_space is space
 
 
 def test_an_object_that_cannot_be_copied_gets_no_random_play():

@@ -46,6 +46,12 @@ class BorrowedEnv:
 
 
 class _OpenGymEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        super().__init__(env)
+        # The adapter replaces a stock environment's Discrete space, unless a wrapper has its own.
+        if isinstance(getattr(env, "action_space", None), gymnasium.spaces.Discrete):
+            self.action_space = copy.copy(env.action_space)
+
     def close(self) -> None:
         pass
 
