@@ -58,6 +58,12 @@ def test_policies_jobs_and_leagues_read_as_they_did(opened):
     assert stored | {expected["unfinished"]["id"]} <= {run.id for run in client.jobs()}
 
 
+def test_every_stored_job_prints_as_its_report(opened):
+    client, _ = opened
+    for job in client.jobs():
+        assert f"{job.kind.title()} {job.id}: " in repr(client.get(job))
+
+
 def test_a_league_is_rated_anew_from_all_its_games(opened):
     client, expected = opened
     league, then = client.league("main"), expected["replies"]["/v1/leagues/main"]

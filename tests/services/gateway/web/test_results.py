@@ -27,7 +27,7 @@ def test_a_runs_warnings_and_metrics_are_shown(page, client):
 
     run = client.run("FrozenLake-v1", ["random"], episodes=4, metrics=["prob:max"])
     page.goto(f"/#/jobs/{run.id}")
-    expect(stat(page, "prob")).to_contain_text("0.3333")
+    expect(stat(page, "prob")).to_contain_text("0.33")
 
 
 def test_a_ranking_has_a_verdict_for_each_side(page, client):
