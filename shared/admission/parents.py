@@ -25,6 +25,7 @@ from scrimmage.shared.contracts.requests.parents import (
 )
 from scrimmage.shared.contracts.requests.runs import Entrant, RunRequest
 from scrimmage.shared.contracts.results.parents import UnplayedCheckpoint
+from scrimmage.shared.contracts.skipped import refusal
 from scrimmage.shared.reports.comparisons import setting_text
 from scrimmage.shared.run_folders.steps import step_in_name
 
@@ -125,8 +126,8 @@ async def _admit_comparison(admission: Admission, request: ComparisonRequest) ->
         for each in unread
     ]
     if request.policies and not training_runs:
-        reasons = "".join(f"\n  {each.policy}: {each.reason}" for each in skipped[-10:])
-        raise ScrimmageError("nothing_to_compare", f"No checkpoint can play.{reasons}", 422)
+        reasons = [(each.policy, each.reason) for each in skipped]
+        raise refusal("nothing_to_compare", "No checkpoint can play.", reasons)
     return ComparisonPlan(dict(training_runs), skipped)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
+from scrimmage.shared.contracts.policies import example_loaders
 from scrimmage.shared.contracts.policies.networks import (
     MASK_KEYS,
     Description,
@@ -16,6 +17,9 @@ from scrimmage.shared.contracts.policies.networks import (
 )
 from scrimmage.shared.contracts.policies.records import PolicyInfo
 
+ML_AGENTS = "ML-Agents"
+"""Its discrete graphs always take a mask, so that input does not show that training had masks."""
+_LEAST_QUANTILES = 8
 ASK_MAX_ACTION = (
     "Tianshou's actor multiplies a tanh by max_action, which its file does not hold. Pass "
     "`max_action=X`: Tianshou's default is 1, and its examples take the actions' upper bound."
@@ -34,6 +38,7 @@ class Source(NamedTuple):
 
 def check_fit(name: str, info: PolicyInfo, spec: EnvSpec, side: Side, allow_unmasked: bool) -> None:
     """Raise unless the policy called `name` can rightly play `side`."""
+    allow_unmasked = allow_unmasked or info.algorithm == ML_AGENTS
     try:
         sources = find_sources(info.network, side.observation_space, side.action_space)
         check_actions(info.network, side.action_space)
@@ -98,6 +103,7 @@ def check_actions(network: Description, space: Space) -> None:
             and network.outputs == space.mask_size
         ):
             hint = ' If they score each action, pass `head="logits"` or `head="values"`.'
+        hint = hint or _distributional_hint(network, space)
         raise Misfit(
             f"it gives {describe_actions(network)}, and the environment takes {space}.{hint}"
         )
@@ -125,7 +131,8 @@ def check_actions(network: Description, space: Space) -> None:
         )
     if network.squash is None and not ((low == -1).all() and (high == 1).all()):
         raise Misfit(
-            f"its graph ends in a tanh, and the environment takes actions {_range(space)}. Pass "
+            f"its graph ends in a tanh or a clip from -1 to 1, and the environment takes actions "
+            f"{_range(space)}. Pass "
             '`squash="rescale"` to stretch them, as Stable-Baselines3 does, or `squash="clip"`.'
         )
     if network.squash in ("tanh", "rescale") and not np.isfinite(space.bounds).all():
@@ -188,6 +195,22 @@ def _hint(network: Description, space: Space) -> str:
     if given.size == space.size + 1 and space.kind == "Box":
         return ' If it was trained in TimeFeatureWrapper, pass `wrap="TimeFeature"`.'
     return ""
+
+
+def _distributional_hint(network: Description, space: Space) -> str:
+    if space.kind != "Discrete" or network.action_space is not None:
+        return ""
+    count, rest = divmod(network.outputs, space.mask_size)
+    if rest or count < _LEAST_QUANTILES:
+        return ""
+    # C51 takes an odd number of atoms, so that one lies in the middle.
+    loader = example_loaders.distributional(
+        example_loaders.torch_load(), space.mask_size, atoms=count % 2 == 1
+    )
+    return (
+        f" That is {count} for each action, as QR-DQN's quantiles and C51's atoms are. "
+        f"{loader.offer()}"
+    )
 
 
 def _output_widths(network: Description, space: Space) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.run_folders.other_formats import format_of_folder, may_need_loader
 from scrimmage.shared.run_folders.steps import step_in_name
 from scrimmage.shared.wording import natural
 
@@ -29,6 +30,7 @@ _ACTOR_WORDS = {"actor", "policy", "pi"}
 _CRITIC_WORDS = {"critic", "value", "vf", "qf", "q"}
 _HUB_LOGS = "train_eval_metrics.zip"
 """The zoo uploads this beside each checkpoint."""
+_SB3_LOGS = "evaluations.npz"
 _SETTLED_SECONDS = 2
 """Some file systems keep times this coarsely, so a later change may not alter a newer time."""
 
@@ -91,11 +93,20 @@ def _kept_listing(folder: Path, *version: int) -> Listing:
 
 
 def find(folder: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[Path, str]]]:
-    """The checkpoints in and below `folder`, in natural order, and the files skipped, with why."""
+    """The checkpoints in and below `folder`, in natural order, and the files skipped, with why.
+
+    A numpy, Keras or Flax file counts only where there is no other checkpoint, since trainers
+    write their logs in some of those formats too.
+    """
     root = Path(folder).expanduser()
     if not root.is_dir():
         raise ScrimmageError("unreadable_file", f"There is no folder {root}.")
-    if is_unzipped(root):
+    checkpoints, skipped = _find(root, any_format=False)
+    return (checkpoints, skipped) if checkpoints else _find(root, any_format=True)
+
+
+def _find(root: Path, any_format: bool) -> tuple[list[Path], list[tuple[Path, str]]]:
+    if is_checkpoint_folder(root):
         return [root], []
     checkpoints, skipped = [], []
     paths = sorted(root.iterdir(), key=lambda path: natural(path.name))
@@ -105,12 +116,13 @@ def find(folder: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[Path, s
             continue
         if path.is_dir():
             # Links to folders are not followed, since they can form a loop.
-            found, passed = (
-                ([], [(path, "a link to a folder")]) if path.is_symlink() else find(path)
-            )
+            if path.is_symlink():
+                skipped.append((path, "a link to a folder"))
+                continue
+            found, passed = _find(path, any_format)
             checkpoints += found
             skipped += passed
-        elif why := _why_skipped(path):
+        elif why := _why_skipped(path, any_format):
             skipped.append((path, why))
         elif actors and _rest_of_name(path, _CRITIC_WORDS) in actors:
             skipped.append((path, "the critic of an actor beside it"))
@@ -124,13 +136,19 @@ def is_unzipped(path: Path) -> bool:
     return (path / "data").is_file() and (path / "policy.pth").is_file()
 
 
+def is_checkpoint_folder(path: Path) -> bool:
+    """Whether `path` is a folder that is one checkpoint, and not a folder of checkpoints."""
+    return is_unzipped(path) or format_of_folder(path) is not None
+
+
 def is_checkpoint_name(path: PurePath) -> bool:
     """For a file that is not on this machine, and so can be judged only by its name."""
     return _why_no_checkpoint(path, _has_checkpoint_suffix(path)) is None
 
 
-def is_checkpoint(path: Path) -> bool:
-    return _why_skipped(path) is None
+def is_checkpoint(path: Path, any_format: bool = False) -> bool:
+    """With `any_format`, the files that only a loader can read count too."""
+    return _why_skipped(path, any_format) is None
 
 
 def is_statistics(path: Path) -> bool:
@@ -177,8 +195,10 @@ def _rest_of_name(path: Path, roles: set[str]) -> tuple[str, ...] | None:
     return tuple(word for word in words if word not in roles) if roles & {*words} else None
 
 
-def _why_skipped(path: Path) -> str | None:
+def _why_skipped(path: Path, any_format: bool) -> str | None:
     has_format = _has_checkpoint_suffix(path) or _starts_as_checkpoint(path)
+    if any_format and not has_format and path.suffix.lower() not in _UNFINISHED:
+        has_format = may_need_loader(path) and not is_statistics(path)
     return _why_no_checkpoint(path, has_format) or (None if path.is_file() else "a broken link")
 
 
@@ -197,7 +217,7 @@ def _starts_as_checkpoint(path: Path) -> bool:
 def _why_no_checkpoint(path: PurePath, has_format: bool) -> str | None:
     if _STATISTICS.search(path.stem) and path.suffix == ".pkl":
         return "VecNormalize statistics"
-    if not has_format or path.name == _HUB_LOGS:
+    if not has_format or path.name in (_HUB_LOGS, _SB3_LOGS):
         return "not a checkpoint"
     if _NOT_A_POLICY.search(path.stem) and path.suffix.lower() != ".zip":
         return "a trainer's state"

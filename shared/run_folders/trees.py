@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.run_folders.files import find, is_checkpoint, is_unzipped
+from scrimmage.shared.run_folders.files import find, is_checkpoint, is_checkpoint_folder
 from scrimmage.shared.run_folders.steps import stage_in_name, step_in_name
 from scrimmage.shared.wording import listed, natural
 
@@ -52,7 +52,7 @@ def find_runs(pattern: str | os.PathLike[str]) -> list[SavedRun]:
         # The zoo names a folder after `ALE/Pong-v5` with a dash for the slash.
         env = re.sub(r"^ALE[-_]", "ALE/", fields["env"]) if "env" in fields else None
         key = fields.get("algo", "algorithm"), env, fields.get("seed", "0")
-        is_folder = path.is_dir() and not is_unzipped(path)
+        is_folder = path.is_dir() and not is_checkpoint_folder(path)
         if is_folder and key in runs and "step" not in fields and runs[key].path.is_dir():
             message = f"{runs[key].path} and {path} are the same algorithm, environment and seed."
             raise ScrimmageError("duplicate_run", f"{message} Narrow the pattern, or move one.")
@@ -71,7 +71,10 @@ def _matches(pattern: str) -> list[Match]:
         if depth < len(parts):
             deeper = [match for match in deeper if match[0].is_dir()]
         else:
-            deeper = [match for match in deeper if match[0].is_dir() or is_checkpoint(match[0])]
+            usual = [match for match in deeper if match[0].is_dir() or is_checkpoint(match[0])]
+            deeper = usual or [
+                match for match in deeper if is_checkpoint(match[0], any_format=True)
+            ]
         if not deeper:
             raise _no_match(pattern, part, [path for path, _ in found])
         found = deeper

@@ -12,24 +12,25 @@ from scrimmage.services.policy.checkpoints.normalization import add_statistics
 from scrimmage.services.policy.checkpoints.sb3 import OFF_POLICY, read_sb3
 from scrimmage.services.policy.checkpoints.sb3_data import MAX_JSON_BYTES, SavedData
 from scrimmage.services.policy.checkpoints.state_dicts import needs_statistics, read_state_dict
-from scrimmage.services.policy.checkpoints.tensors import read_safetensors, read_torch
+from scrimmage.services.policy.checkpoints.tensors import StateDict, read_safetensors, read_torch
 from scrimmage.shared.contracts.environments.wrappers import other_wrappers
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.policies import example_loaders
 from scrimmage.shared.contracts.policies.networks import Activation, Input
 from scrimmage.shared.contracts.policies.records import PolicyInfo, ReadOptions
 from scrimmage.shared.networks.description import (
     METADATA_KEY,
     NetworkFile,
-    Tensors,
     check_network_size,
 )
 from scrimmage.shared.networks.fit import describe_actions, describe_observations
 from scrimmage.shared.networks.shapes import trace
 from scrimmage.shared.networks.tensor_files import read_metadata
+from scrimmage.shared.run_folders.other_formats import format_of_head, format_of_zip
 
 FORMATS = (
     "Scrimmage reads Stable-Baselines3 zips, state_dict and safetensors MLPs, ONNX models and its "
-    "own policy files."
+    "own policy files. A loader plays any other checkpoint: see docs/checkpoints.md."
 )
 _MALFORMED = (
     ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError,
@@ -64,15 +65,17 @@ def _read(source: BinaryIO, options: ReadOptions) -> tuple[NetworkFile, bool | N
     if head[8:9] == b"{" and not any(head[4:8]):
         if METADATA_KEY in read_metadata(data := source.read(size)):
             return _read_own(data), None
-        return _read_tensors(read_safetensors(data), [], options)
+        return _read_tensors(read_safetensors(data), options)
     if head.startswith(SIGNATURE):
         return _read_zip(source, options)
     if head.startswith(b"\x80"):
-        return _read_tensors(*read_torch(source), options)
+        return _read_tensors(read_torch(source), options)
     if head.startswith(b"\x08"):
         from scrimmage.services.policy.checkpoints.graphs import read_graph
 
         return read_graph(source, options), None
+    if other := format_of_head(head):
+        raise other.refusal()
     if b"git-lfs" in head:
         raise CheckpointError(
             "This file is a Git LFS pointer, and not the checkpoint itself. Fetch that with "
@@ -87,12 +90,14 @@ def _read_zip(source: BinaryIO, options: ReadOptions) -> tuple[NetworkFile, bool
     if len(folders := archive.folders_with("policy.pth")) == 1:
         saved = SavedData(archive.read(f"{folders[0]}data", MAX_JSON_BYTES))
         with archive.unpacked(f"{folders[0]}policy.pth") as weights:
-            tensors, _ = read_torch(weights)
+            tensors = read_torch(weights).tensors
         return read_sb3(saved, tensors), saved.was_normalized(options.normalized)
     if archive.folders_with("archive_format") or archive.folders_with("serialized_state_dict.pt"):
-        raise needs_code("is a torch.export program (.pt2)")
+        raise needs_code("is a torch.export program (.pt2)", example_loaders.TORCH_EXPORT)
     if archive.folders_with("data.pkl"):
-        return _read_tensors(*read_torch(source), options)
+        return _read_tensors(read_torch(source), options)
+    if other := format_of_zip(archive.names):
+        raise other.refusal()
     listed = ", ".join(archive.names[:6]) or "nothing"
     if folders or any(name.endswith((".zip", ".pt", ".pth", ".onnx")) for name in archive.names):
         raise CheckpointError(
@@ -108,10 +113,8 @@ def _read_zip(source: BinaryIO, options: ReadOptions) -> tuple[NetworkFile, bool
     )
 
 
-def _read_tensors(
-    tensors: Tensors, others: list[str], options: ReadOptions
-) -> tuple[NetworkFile, bool | None]:
-    return read_state_dict(tensors, others, options), needs_statistics(tensors) or None
+def _read_tensors(saved: StateDict, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
+    return read_state_dict(saved, options), needs_statistics(saved.tensors) or None
 
 
 def _read_own(data: bytes) -> NetworkFile:

@@ -1,8 +1,7 @@
 """The error for a checkpoint that cannot be read."""
 
 from scrimmage.shared.contracts.errors import ScrimmageError, first_option
-
-CONVERT = "Convert it in your own process, which has its code: client.upload(module, example=obs)"
+from scrimmage.shared.contracts.policies.example_loaders import ExampleLoader
 
 
 class CheckpointError(ScrimmageError):
@@ -10,6 +9,7 @@ class CheckpointError(ScrimmageError):
         super().__init__(code, message, 422, first_option(message))
 
 
-def needs_code(what: str) -> CheckpointError:
-    message = f"This checkpoint {what}, and the server runs no code from a file. {CONVERT}"
-    return CheckpointError(message, "needs_code")
+def needs_code(what: str, loader: ExampleLoader, otherwise: str = "") -> CheckpointError:
+    """The refusal of a checkpoint that only its author's code can run. `otherwise` is a way out."""
+    sentences = [f"This checkpoint {what}.", otherwise, loader.offer()]
+    return CheckpointError(" ".join(filter(None, sentences)), "needs_code")

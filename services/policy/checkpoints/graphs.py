@@ -9,8 +9,10 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
 
-from scrimmage.services.policy.checkpoints.errors import CheckpointError
+from scrimmage.services.policy.checkpoints import ml_agents
+from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_code
 from scrimmage.services.policy.checkpoints.graph_weights import CUT_OFF, split_weights
+from scrimmage.shared.contracts.policies import example_loaders
 from scrimmage.shared.contracts.policies.networks import (
     MASK_KEYS,
     Description,
@@ -20,6 +22,7 @@ from scrimmage.shared.contracts.policies.networks import (
 )
 from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.networks.description import NetworkFile, Origin, Tensors, check_network_size
+from scrimmage.shared.networks.fit import ML_AGENTS
 from scrimmage.shared.networks.graph_engine import GraphEngine, Port
 
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
@@ -34,20 +37,34 @@ _RESHAPING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand"
 
 
 def read_graph(source: BinaryIO, options: ReadOptions) -> NetworkFile:
-    check_network_size(size := source.seek(0, io.SEEK_END))
+    check_network_size(source.seek(0, io.SEEK_END))
     if options.max_action is not None:
         raise CheckpointError(
             "An ONNX model holds its own last layers, so `max_action=X` does not apply to it. For "
             'a Tianshou actor, pass `squash="rescale"` instead.'
         )
-    description = _describe(source, options)
+    origin = Origin(algorithm="ONNX")
+    model, weights = _parsed(source)
+    if ml_agents.is_from_ml_agents(model.graph):
+        origin = Origin(algorithm=ML_AGENTS, notes=(ml_agents.NOTE,))
+        source = io.BytesIO(ml_agents.deterministic_part(_whole(source)))
+        model, weights = _parsed(source)
+    description = _describe(model, weights, options, bounded=origin.algorithm == ML_AGENTS)
+    del model, weights  # The weights must not be in memory twice.
+    return NetworkFile(description, {"graph": np.frombuffer(_whole(source), np.uint8)}, origin)
+
+
+def _whole(source: BinaryIO) -> bytes:
+    size = source.seek(0, io.SEEK_END)
     source.seek(0)
-    tensors = {"graph": np.frombuffer(source.read(size), np.uint8)}
-    return NetworkFile(description, tensors, Origin(algorithm="ONNX"))
+    return source.read(size)  # Without its size, reading all of a buffered file would copy it.
 
 
-def _describe(source: BinaryIO, options: ReadOptions) -> Description:
-    model, weights = _checked_model(source)
+def _describe(
+    model: onnx.ModelProto, weights: Tensors, options: ReadOptions, bounded: bool = False
+) -> Description:
+    """`bounded` says that its continuous actions are known to be meant for the range -1 to 1."""
+    _check_model(model, weights)
     engine = GraphEngine(model.SerializeToString(), weights)
     check_network_size(4 * (engine.memory + sum(math.prod(p.shape) for p in engine.inputs)))
     outputs = _trial(engine)
@@ -67,8 +84,8 @@ def _describe(source: BinaryIO, options: ReadOptions) -> Description:
     may_fit_box = outputs.dtype.kind == "f" and output in ("auto", "gaussian", "actions")
     squash = options.squash
     unanswered: list[Question] = []
-    # A last tanh needs no `squash` where the bounds are -1 and 1, so that is checked with them.
-    if squash is None and last != "Tanh":
+    # Outputs from -1 to 1 need no `squash` where those are the bounds, which `fit` checks.
+    if squash is None and last != "Tanh" and not bounded:
         if may_fit_box and not is_sb3:
             unanswered.append("squash")
         else:
@@ -117,16 +134,19 @@ def check_stored_graph(file: NetworkFile) -> None:
     def interface(network: Description) -> tuple[Any, ...]:
         return [given.shape for given in network.inputs], network.memory, network.outputs
 
-    fresh = _describe(io.BytesIO(file.tensors["graph"].tobytes()), ReadOptions())
+    fresh = _describe(*_parsed(io.BytesIO(file.tensors["graph"].tobytes())), ReadOptions())
     if interface(fresh) != interface(file.description):
         raise ValueError("its description is not that of its ONNX graph")
 
 
-def _checked_model(source: BinaryIO) -> tuple[onnx.ModelProto, Tensors]:
+def _parsed(source: BinaryIO) -> tuple[onnx.ModelProto, Tensors]:
     try:
-        model, weights = split_weights(source)
+        return split_weights(source)
     except DecodeError:
         raise ValueError(CUT_OFF) from None
+
+
+def _check_model(model: onnx.ModelProto, weights: Tensors) -> None:
     _check_parts(model)
     for name, numbers in weights.items():
         _check_weights(name, numbers)
@@ -138,7 +158,6 @@ def _checked_model(source: BinaryIO) -> tuple[onnx.ModelProto, Tensors]:
         check_network_size(
             4 * math.prod(d.dim_value or 1 for d in value.type.tensor_type.shape.dim)
         )
-    return model, weights
 
 
 def _check_parts(model: onnx.ModelProto) -> None:
@@ -191,8 +210,8 @@ def _check_node(node: onnx.NodeProto) -> None:
             "repeat its episodes. Export its logits, or its mean and log_std."
         )
     if node.op_type == "Loop":
-        raise CheckpointError(
-            "This ONNX model has a Loop, which might never end. Export one step of it."
+        raise needs_code(
+            "is an ONNX model with a Loop, which might never end", example_loaders.ONNX
         )
 
 

@@ -3,7 +3,9 @@
 import re
 from itertools import dropwhile, zip_longest
 
-from scrimmage.services.policy.checkpoints.errors import CONVERT, CheckpointError, needs_code
+from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_code
+from scrimmage.services.policy.checkpoints.tensors import StateDict
+from scrimmage.shared.contracts.policies.example_loaders import ExampleLoader
 from scrimmage.shared.networks.description import Tensors
 
 _STATISTICS = re.compile(
@@ -25,6 +27,10 @@ _COUNTER = re.compile(r"count|step|epoch|iter|frame|(^|_)lr$|best|score|loss", r
 def is_noise(name: str) -> bool:
     """Whether it bears only on sampling, which is refused where the noise is not understood."""
     return bool(_NOISE.search(name))
+
+
+def is_statistics(name: str) -> bool:
+    return bool(_STATISTICS.search(name))
 
 
 def is_under(name: str, prefixes: list[str]) -> bool:
@@ -59,30 +65,22 @@ def may_follow(name: str, tensors: Tensors, layers: list[str]) -> bool:
     return not (is_apart and only_trains(name, layers[0]))
 
 
-def refuse_batch_norm(tensors: Tensors, actor: str) -> None:
-    """Its tensors do not tell whether it comes before the activation or after."""
-    for name in tensors:
-        layer, _, role = name.rpartition(".")
-        scaled = role == "running_var" and f"{layer}.weight" in tensors
-        if (role == "num_batches_tracked" or scaled) and not only_trains(layer, actor):
-            raise needs_code(f"has batch norm ({layer}), whose place a state_dict does not show")
-
-
-def statistics_note(names: list[str], allowed: bool) -> tuple[str, ...]:
+def statistics_note(names: list[str], allowed: bool, loader: ExampleLoader) -> tuple[str, ...]:
     """A note if these hold observation statistics, of a trainer that is not known."""
-    found = [name for name in names if _STATISTICS.search(name)]
+    found = [name for name in names if is_statistics(name)]
     if found and not allowed:
         raise CheckpointError(
             f"This checkpoint holds observation statistics ({found[0]}), and does not say how they "
-            f"are applied. {CONVERT}, with a module that applies them. To go on without them, pass "
-            "`allow_unnormalized=True`.",
+            "are applied. To go on without them, pass `allow_unnormalized=True`. Otherwise your "
+            f"own network must apply them. {loader.offer()}",
             "needs_normalization",
         )
     return (f"It plays without the statistics in its file ({found[0]}).",) if found else ()
 
 
-def refuse_unread(left: Tensors, tensors: Tensors, layers: list[str], prefixes: list[str]) -> None:
+def refuse_unread(left: Tensors, saved: StateDict, layers: list[str], prefixes: list[str]) -> None:
     """Refuse a file in which any of the tensors `left` may have changed the actions."""
+    tensors = saved.tensors
     inputs = tensors[f"{layers[0]}.weight"].shape[1]
     parents = {prefix.rpartition(".")[0] for prefix in prefixes}
     doubtful = []
@@ -92,26 +90,25 @@ def refuse_unread(left: Tensors, tensors: Tensors, layers: list[str], prefixes: 
         counter = not layer and tensor.size == 1
         if is_noise(name) or (counter and (tensor.dtype.kind != "f" or _COUNTER.search(name))):
             continue
-        # These are an LSTM's or a LayerNorm's. The user may leave other linear layers out.
+        # The user may leave linear layers beside the actor out, but no other kind of layer.
         other_kind = role.startswith("weight_") or (role == "weight" and tensor.ndim == 1)
         ours = not only_trains(name, layers[0])
         beside = layer.rpartition(".")[0] in parents and ours
         if (is_under(name, prefixes) and not counter) or (other_kind and beside):
-            raise needs_code(f"is more than a plain MLP (it has the tensor {name})")
+            raise needs_code(f"is more than a plain MLP: it has the tensor {name}", saved.loader)
         weight = left.get(f"{layer}.weight")
         if weight is not None and weight.ndim == 2 and role in ("weight", "bias"):
             ours = ours and len(weight) == inputs  # Only then could it come before the actor.
         elif may_follow(name, tensors, layers):
             ours = True
         is_record = tensor.ndim <= 1 and _COUNTER.search(role)
-        if ours and not is_record and not _STATISTICS.search(name):
+        if ours and not is_record and not is_statistics(name):
             doubtful.append(name)
     if doubtful:
         more = f" and {len(doubtful) - 4} more" if len(doubtful) > 4 else ""
         listed = ", ".join(f"{name:.100}" for name in doubtful[:4]) + more
-        raise CheckpointError(
-            f"This checkpoint has tensors that a plain MLP does not use, and that may change its "
-            f"actions: {listed}. {CONVERT}. If they do not change them, pass "
-            "`ignore_tensors=PREFIX`, with commas between several.",
-            "needs_code",
+        raise needs_code(
+            f"has tensors that a plain MLP does not use, and that may change its actions: {listed}",
+            saved.loader,
+            "If they do not, pass `ignore_tensors=PREFIX`, with commas between several.",
         )

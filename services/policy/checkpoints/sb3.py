@@ -11,6 +11,7 @@ from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_
 from scrimmage.services.policy.checkpoints.pickles import Name
 from scrimmage.services.policy.checkpoints.sb3_data import SavedData
 from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.policies import example_loaders
 from scrimmage.shared.contracts.policies.networks import (
     Activation,
     Description,
@@ -49,7 +50,7 @@ Head = tuple[list[Layer], Output, Squash | None]
 def read_sb3(data: SavedData, tensors: Tensors) -> NetworkFile:
     policy = data.get("policy_class")
     if not isinstance(policy, Name):
-        raise needs_code("has a policy class of its author's own")
+        raise _cannot_rebuild("has a policy class of its author's own")
     algorithm = _algorithm(policy.path, data.fields)
     reader = _Reader(algorithm, policy.path, data.get("policy_kwargs") or {}, tensors)
     observations = data.space("observation_space")
@@ -84,12 +85,17 @@ def _from_zero(space: Space) -> Space:
     return replace(space, low=np.zeros_like(space.low), high=np.asarray(space.high - space.low))
 
 
+def _cannot_rebuild(what: str) -> CheckpointError:
+    convert = "In Python, client.upload(model) converts the live model to ONNX."
+    return needs_code(what, example_loaders.STABLE_BASELINES3, convert)
+
+
 def _algorithm(policy: str, fields: dict[str, Any]) -> str:
     algorithm = _ALGORITHMS.get(policy.rpartition(".")[0])
     if "crossq" in policy:
-        raise needs_code("is CrossQ's, whose batch norm Scrimmage cannot rebuild")
+        raise _cannot_rebuild("is CrossQ's, whose batch norm Scrimmage cannot rebuild")
     if algorithm is None:
-        raise needs_code(f"has the policy class {policy}, which Scrimmage cannot rebuild")
+        raise _cannot_rebuild(f"has the policy class {policy}, which Scrimmage cannot rebuild")
     if algorithm == "A2C":
         return "PPO" if "n_epochs" in fields else "TRPO" if "cg_max_steps" in fields else "A2C"
     if algorithm == "TD3" and fields.get("policy_delay") == 1:
@@ -116,9 +122,8 @@ class _Reader:
             if path.removeprefix("stable_baselines3.common.torch_layers.") not in _EXTRACTORS:
                 named = f" ({path})" if path else ""
                 batch_norm = any(name.endswith(".running_var") for name in self.saved)
-                raise needs_code(
-                    f"has a custom feature extractor{named}{' with batch norm' * batch_norm}, so "
-                    "it must be exported to ONNX"
+                raise _cannot_rebuild(
+                    f"has a custom feature extractor{named}{' with batch norm' * batch_norm}"
                 )
         prefix = next((prefix for prefix in _EXTRACTOR_PREFIXES if self.names(prefix)), "none.")
         if space.kind != "Dict":
@@ -147,7 +152,7 @@ class _Reader:
 
     def nature_cnn(self, prefix: str) -> list[Layer]:
         if len(self.names(prefix)) != 8 or f"{prefix}cnn.4.weight" not in self.saved:
-            raise needs_code("has a custom feature extractor, so it must be exported to ONNX")
+            raise _cannot_rebuild("has a custom feature extractor")
         layers = []
         for index, stride in ((0, 4), (2, 2), (4, 1)):
             weight, bias = self.pair(f"{prefix}cnn.{index}")
@@ -246,7 +251,7 @@ class _Reader:
         layers: list[Layer] = []
         while f"{prefix}weight_ih_l{len(layers)}" in self.saved:
             if self.names(f"{prefix}weight_hr") or self.names(f"{prefix}weight_ih_l0_reverse"):
-                raise needs_code("has a projected or bidirectional LSTM")
+                raise _cannot_rebuild("has a projected or bidirectional LSTM")
             weight_ih, weight_hh, bias_ih, bias_hh = (
                 self.saved.get(f"{prefix}{role}_l{len(layers)}", np.zeros(1))
                 for role in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -273,7 +278,7 @@ class _Reader:
         ]
         places = sorted({int(match[1]) for match in found if match and int(match[1]) % 2 == 0})
         if not all(found) or places != list(range(0, 2 * len(places), 2)):
-            raise needs_code(f"has layers of its author's own under {prefix}")
+            raise _cannot_rebuild(f"has layers of its author's own under {prefix}")
         return [f"{prefix}{place}" for place in places]
 
     def activated(self, names: list[str]) -> list[Layer]:
@@ -295,7 +300,7 @@ class _Reader:
         if name == "rrelu":
             return self.weights.layer("prelu", slope=[(1 / 8 + 1 / 3) / 2])
         if name not in _ACTIVATIONS:
-            raise needs_code(f"has an activation that Scrimmage cannot rebuild ({path})")
+            raise _cannot_rebuild(f"has an activation that Scrimmage cannot rebuild ({path})")
         return Layer(op=_ACTIVATIONS[name])
 
     def pair(self, name: str) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.policy.checkpoints import heads, leftovers
-from scrimmage.services.policy.checkpoints.errors import CheckpointError
+from scrimmage.services.policy.checkpoints import architectures, heads, leftovers
+from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_code
 from scrimmage.services.policy.checkpoints.layouts import (
     TrainerLayout,
     find_layout,
@@ -15,6 +15,7 @@ from scrimmage.services.policy.checkpoints.layouts import (
     log_std_of,
 )
 from scrimmage.services.policy.checkpoints.leftovers import is_under, only_trains
+from scrimmage.services.policy.checkpoints.tensors import StateDict
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.errors import suggest
 from scrimmage.shared.contracts.policies.networks import Description, Input, Layer, Normalization
@@ -36,12 +37,16 @@ _ATOMS = ("atoms",)
 _NORMALIZATION_IS_KNOWN = ("rsl_rl", "rl_games", "skrl", "CleanRL")
 
 
-def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -> NetworkFile:
-    """`others` names what the file holds besides tensors."""
+def read_state_dict(saved: StateDict, options: ReadOptions) -> NetworkFile:
     ignored = [prefix for prefix in _prefixes(options.ignore_tensors or "") if prefix]
-    tensors = {name: tensor for name, tensor in tensors.items() if not is_under(name, ignored)}
-    names, prefixes, layout = _actor(tensors, options)
-    leftovers.refuse_batch_norm(tensors, names[0])
+    tensors = {name: each for name, each in saved.tensors.items() if not is_under(name, ignored)}
+    saved = saved._replace(tensors=tensors)
+    try:
+        names, prefixes, layout = _actor(saved, options)
+    except CheckpointError:
+        architectures.refuse_other_layers(saved, None, [])
+        raise
+    architectures.refuse_other_layers(saved, names[0], prefixes)
     weights = Weights()
     left = dict(tensors)
     pairs = [(left.pop(f"{name}.weight"), left.pop(f"{name}.bias", None)) for name in names]
@@ -51,15 +56,15 @@ def read_state_dict(tensors: Tensors, others: list[str], options: ReadOptions) -
     scaling = _buffers(left, _SCALING, names[-1])
     atoms = _buffers(left, _ATOMS, names[-1])
     log_std = _noise(left, outputs, names[0])
-    ours = [name for name in (*left, *others) if not only_trains(name, names[0])]
-    notes = leftovers.statistics_note(ours, options.allow_unnormalized)
-    leftovers.refuse_unread(left, tensors, names, prefixes)
+    ours = [name for name in (*left, *saved.others) if not only_trains(name, names[0])]
+    notes = leftovers.statistics_note(ours, options.allow_unnormalized, saved.loader)
+    leftovers.refuse_unread(left, saved, names, prefixes)
     if options.activation is None and len(names) > 1:
         usual = f" {layout.trainer} usually has {layout.activation}." if layout else ""
         raise CheckpointError(
             f"A state_dict does not say which activation lies between its layers "
             f"({_widths(tensors, names)}). Pass `activation=NAME`: tanh, relu, elu or another."
-            f"{usual}",
+            f"{usual}{architectures.distributional_hint(saved, outputs)}",
             "needs_option",
         )
     if scaling and options.max_action is not None:
@@ -171,19 +176,17 @@ def _scaled_space(scaling: list[NDArray[Any]], size: int) -> Space | None:
 
 
 def _actor(
-    tensors: Tensors, options: ReadOptions
+    saved: StateDict, options: ReadOptions
 ) -> tuple[list[str], list[str], TrainerLayout | None]:
     """The actor's linear layers in order, the prefixes that chose them, and the layout."""
+    tensors = saved.tensors
     linears = [
         name.removesuffix(".weight")
         for name, tensor in tensors.items()
         if name.endswith(".weight") and tensor.ndim == 2 and not leftovers.is_noise(name)
     ]
     if not linears:
-        raise CheckpointError(
-            f"This file has no linear layers: its tensors are {', '.join(list(tensors)[:8])}. "
-            "Give the file with the model's state_dict."
-        )
+        raise needs_code(*architectures.loader_without_linear_layers(saved))
     groups: dict[str, list[str]] = {}
     for name in linears:
         groups.setdefault(name.rpartition(".")[0], []).append(name)

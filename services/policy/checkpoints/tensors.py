@@ -3,9 +3,10 @@
 import io
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import Any, BinaryIO
+from itertools import islice
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,15 +19,21 @@ from scrimmage.services.policy.checkpoints.pickles import (
     read_pickle,
     to_array,
 )
+from scrimmage.shared.contracts.policies import example_loaders
+from scrimmage.shared.contracts.policies.example_loaders import ExampleLoader
 from scrimmage.shared.networks.description import Tensors
 from scrimmage.shared.networks.tensor_files import DTYPES, read_tensors
 from scrimmage.shared.runtime.settings import settings
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _MAX_ENTRIES = 100_000
+_MOST_CONTAINERS = 200
 _TENSORS = ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2")
 _PARAMETER = "torch._utils._rebuild_parameter"
 _NUMBERS = "<a list of numbers>"
+_OPTIMISER = "<optimiser>"
+_WRAPPER_PREFIX = re.compile(r"((module|_orig_mod)\.)*")
+"""What DataParallel and torch.compile put before each name of a state_dict."""
 _ARRAYS = ("multiarray._reconstruct", "numeric._frombuffer")
 _NO_STORAGE: Callable[[str], bytes] = dict[str, bytes]().__getitem__
 _STORAGES = {
@@ -37,15 +44,26 @@ _STORAGES = {
 }  # fmt: skip
 
 
-def read_safetensors(data: bytes) -> Tensors:
+class StateDict(NamedTuple):
+    tensors: Tensors
+    """Every tensor in the file's nested containers, by its dotted path."""
+    others: list[str]
+    """The paths of the file's other data."""
+    code: str
+    """The Python expression with which a user's loader would read the state_dict."""
+    loader: ExampleLoader
+
+
+def read_safetensors(data: bytes) -> StateDict:
     """The format keeps no order, so numbers in names are sorted by value: 2 before 10."""
     entries = list(read_tensors(data))
     entries.sort(key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry.name))
-    return {name: _numbers(view, kind).reshape(shape) for name, kind, shape, view in entries}
+    tensors = {name: _numbers(view, kind).reshape(shape) for name, kind, shape, view in entries}
+    code = example_loaders.SAFETENSORS_LOAD
+    return StateDict(tensors, [], code, example_loaders.state_dict(code, _wrapper_prefix(tensors)))
 
 
-def read_torch(file: BinaryIO) -> tuple[Tensors, list[str]]:
-    """Every tensor in the file's nested containers by its dotted path, and other data's paths."""
+def read_torch(file: BinaryIO) -> StateDict:
     file.seek(0)
     is_zip = file.read(len(SIGNATURE)) == SIGNATURE
     root, read_storage = _open_zip(file) if is_zip else _open_legacy(file)
@@ -61,26 +79,53 @@ def read_torch(file: BinaryIO) -> tuple[Tensors, list[str]]:
             tensors[path] = to_array(value)
         else:
             others[path] = value
-    if tensors:
-        return tensors, list(others)
     objects = [value for value in others.values() if value.path != _NUMBERS]
-    if objects and objects[0].path == "<optimiser>":
+    if tensors:
+        keys, names = _first_state_dict(root)
+        code = example_loaders.torch_load(keys, all(each.path == _OPTIMISER for each in objects))
+        loader = example_loaders.state_dict(code, _wrapper_prefix(names))
+        is_pickle = read_storage is _NO_STORAGE
+        return StateDict(
+            tensors, list(others), code, example_loaders.PICKLE if is_pickle else loader
+        )
+    if objects and objects[0].path == _OPTIMISER:
         raise CheckpointError(
             "This file holds an optimiser's state and no network. Give the model's own file: for "
             "Stable-Baselines3, the whole zip."
         )
     if objects:
-        raise needs_code(f"is a whole pickled object ({objects[0].path})")
+        raise needs_code(
+            f"is a whole pickled object ({objects[0].path})", example_loaders.WHOLE_MODULE
+        )
     raise CheckpointError(
         "This torch file holds no tensors. Give the file with the model's state_dict."
     )
+
+
+def _first_state_dict(root: Any) -> tuple[tuple[str | int, ...], list[str]]:
+    """The keys that lead to the first dict of several tensors, and the names in that dict."""
+    pending: list[tuple[tuple[str | int, ...], Any]] = [((), root)]
+    for keys, value in islice(pending, _MOST_CONTAINERS):  # The list grows as it is walked.
+        if isinstance(value, dict):
+            kinds = [getattr(entry, "path", None) for entry in value.values()]
+            if len(kinds) > 1 and all(kind in (*_TENSORS, _PARAMETER) for kind in kinds):
+                return keys, [str(name) for name in value]
+        if isinstance(value, dict | list | tuple):
+            entries = value.items() if isinstance(value, dict) else enumerate(value)
+            pending += [((*keys, key), entry) for key, entry in islice(entries, _MOST_CONTAINERS)]
+    return (), []
+
+
+def _wrapper_prefix(names: Iterable[str]) -> str:
+    matches = map(_WRAPPER_PREFIX.match, names)
+    return min((match[0] for match in matches if match), key=len, default="")
 
 
 def _open_zip(file: BinaryIO) -> tuple[Any, Callable[[str], bytes]]:
     archive = Archive(file)
     folder = archive.folders_with("data.pkl")[0]
     if f"{folder}constants.pkl" in archive.names:
-        raise needs_code("is TorchScript, which is a program")
+        raise needs_code("is TorchScript, which is a program", example_loaders.TORCHSCRIPT)
     if f"{folder}byteorder" in archive.names and archive.read(f"{folder}byteorder") != b"little":
         raise CheckpointError(
             "This file was saved on a big-endian machine. Save it as safetensors."
@@ -104,7 +149,9 @@ def _open_legacy(stream: BinaryIO) -> tuple[Any, Callable[[str], bytes]]:
     if values and all(isinstance(v, InertObject) and v.path.endswith(_ARRAYS) for v in values):
         return first, _NO_STORAGE
     if first != _LEGACY_MAGIC:
-        raise needs_code("is a plain pickle")
+        if any(path.endswith(".kernel") for path, _ in _leaves(first)):
+            raise needs_code("is a pickle of Flax parameters", example_loaders.FLAX_PICKLE)
+        raise needs_code("is a plain pickle", example_loaders.PICKLE)
     read_pickle(stream), read_pickle(stream)  # The format's version, and the sizes of C types.
     persistent: list[InertObject] = []
     root = read_pickle(stream, persistent)
@@ -125,7 +172,7 @@ def _leaves(root: Any) -> Iterator[tuple[str, InertObject]]:
         if isinstance(value, InertObject):
             yield path, value
         elif isinstance(value, dict) and "param_groups" in value:
-            yield path, InertObject("<optimiser>", ())
+            yield path, InertObject(_OPTIMISER, ())
         elif isinstance(value, dict | list | tuple):
             entries = value.items() if isinstance(value, dict) else enumerate(value)
             # Long lists of plain numbers, such as a training curve, are skipped for speed.

@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 
+from scrimmage.services.policy.engines.threaded import ThreadedEngine, cores
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.network import Network, cpu_network
@@ -13,8 +14,13 @@ _DEVICE_NUMBERS = 2**26
 def load_network(stored: bytes, device: str) -> Network:
     """`stored` is what `read_checkpoint` gave. A user's ONNX graph always runs on the CPU."""
     file = NetworkFile.from_bytes(stored)
-    if device == "cpu" or file.description.graph:
+    if device == "cpu":
         return cpu_network(file)
+    if file.description.graph:
+        # A machine has one worker for its GPU, and not one for each core, so this uses them all.
+        network = cpu_network(file)
+        network.engine = ThreadedEngine(network.engine, cores())
+        return network
     from scrimmage.services.policy.engines.torch_engine import TorchEngine
 
     engine = TorchEngine(file, "cpu" if device == "torch-cpu" else device)

@@ -14,6 +14,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.networks.description import write_mlp
 from scrimmage.shared.run_folders.files import find, is_unzipped
+from scrimmage.shared.run_folders.other_formats import format_of_folder
 from scrimmage.shared.run_folders.surroundings import surroundings
 
 __all__ = ["Upload", "find", "prepare", "write_mlp"]
@@ -61,6 +62,8 @@ def prepare(
 def _prepare_file(
     path: Path, statistics: bytes | None, ignore_wrappers: bool, given: dict[str, Any]
 ) -> Upload:
+    if other := format_of_folder(path):
+        raise other.refusal()
     data = _zipped(path) if is_unzipped(path) else _read(path)
     around = surroundings(
         path, _is_sb3(data), has_statistics=statistics is not None, ignore_wrappers=ignore_wrappers

@@ -17,6 +17,7 @@ from scrimmage.shared.comparisons import plots, tables
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.requests.parents import ComparisonRequest
 from scrimmage.shared.contracts.results.parents import ComparisonDocument, SweepDocument
+from scrimmage.shared.contracts.skipped import refusal
 from scrimmage.shared.reports.plotting import plotting
 from scrimmage.shared.run_folders.trees import NO_CHECKPOINT, SavedRun, find_runs
 
@@ -115,8 +116,8 @@ async def request(uploads: Uploads, runs: Any, options: dict[str, Any]) -> dict[
             own = {"policy": entrant["policy"], "name": entrant["name"], "step": step}
             policies.append(named(run) | own)
     if not policies:
-        reasons = "".join(f"\n  {entry['policy']}: {entry['reason']}" for entry in skipped[:10])
-        raise ScrimmageError("nothing_to_compare", f"No checkpoint could be read.{reasons}")
+        reasons = [(entry["policy"], entry["reason"]) for entry in skipped]
+        raise refusal("nothing_to_compare", "No checkpoint could be read.", reasons, 400)
     return fields | {"policies": policies, "skipped": skipped}
 
 

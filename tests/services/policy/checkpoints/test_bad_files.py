@@ -77,11 +77,11 @@ BAD = {
     "deflate": lambda good: zipped(members(good), zipfile.ZIP_BZIP2),
     "it is empty": lambda good: b"",
     "no checkpoint.*DOCTYPE": lambda good: b"<!DOCTYPE html><title>404</title>",
-    r"pickled object.*Sequential.*client\.upload\(module": lambda good: saved(mlp(5, 8, 4)),
-    r"TorchScript.*client\.upload\(module": lambda good: written_by(
+    r"pickled object.*Sequential.*loader=": lambda good: saved(mlp(5, 8, 4)),
+    r"TorchScript.*loader=": lambda good: written_by(
         torch.jit.save, torch.jit.trace(mlp(5, 4), torch.ones(1, 5))
     ),
-    r"\.pt2.*client\.upload\(module": lambda good: written_by(
+    r"\.pt2.*loader=": lambda good: written_by(
         torch.export.save, torch.export.export(mlp(5, 4), (torch.ones(1, 5),))
     ),
     "format 9.*Upgrade": lambda good: read(good)[1].replace(b'format\\": 1', b'format\\": 9'),

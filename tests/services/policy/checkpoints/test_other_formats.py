@@ -145,7 +145,7 @@ def test_cleanrl_c51_takes_the_best_expected_return(device):
 
 def test_a_state_dict_with_more_than_linear_layers_is_refused():
     net = nn.Sequential(nn.Linear(5, 8), nn.LayerNorm(8), nn.Tanh(), nn.Linear(8, 4))
-    with pytest.raises(ScrimmageError, match=r"1\.weight.*client\.upload"):
+    with pytest.raises(ScrimmageError, match=r"layer norm \(1\).*loader="):
         read(saved(net.state_dict()), activation="tanh")
     assert_chooses_alike(net, net(BATCH), example=OBSERVATIONS[0])
 

@@ -68,7 +68,7 @@ def test_batch_norm_is_refused_by_name_in_a_file_and_plays_as_a_module():
     module = nn.Sequential(nn.Linear(5, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 4))
     seen = torch.randn(64, 5, generator=torch.Generator().manual_seed(0)) * 3 + 1
     module(seen)
-    with pytest.raises(ScrimmageError, match=r"batch norm \(1\).*client\.upload"):
+    with pytest.raises(ScrimmageError, match=r"batch norm \(1\).*loader="):
         read(saved(module.state_dict()), activation="relu")
     served = Served(module.eval(), VECTOR, CHOICE, example=seen[0].numpy())
     assert (served.greedy(seen.numpy()) == module(seen).argmax(1).numpy()).all()
