@@ -9,7 +9,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, too_s
 from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
 from scrimmage.shared.networks import batching, families
 from scrimmage.shared.networks.batching import PendingRequest
-from scrimmage.shared.networks.cache import NetworkCache
+from scrimmage.shared.networks.cache import LoadedPolicy, NetworkCache
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.scheduler import SHORT_SECONDS, take_turn
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS
@@ -31,6 +31,22 @@ class NetworkRunner:
             return None
         parts = zip(request.policies, request.counts, strict=True)
         return max(self._row_seconds[policy] * rows for policy, rows in parts)
+
+    def infer_now(self, request: InferenceRequest) -> InferenceReply | None:
+        """The reply, from this thread. With None, `infer` must load a network or name a fault."""
+        loaded = {}
+        for policy in request.policies:
+            network = self.cache.peek(policy)
+            if network is None:
+                return None
+            loaded[policy] = network
+        began = time.perf_counter()
+        try:
+            reply = reply_now(request, loaded.__getitem__)
+        except Exception:
+            return None
+        self._count(time.perf_counter() - began, len(request.observations), len(loaded))
+        return reply
 
     async def infer(self, request: InferenceRequest) -> InferenceReply:
         """The reply to one request. It waits for weights that are out of reach."""
@@ -104,9 +120,28 @@ class NetworkRunner:
         timed = partial(_timed, forward, time.thread_time if long else time.perf_counter)
         seconds = await take_turn(timed, threaded=long, seconds=self._deadline)
         self._row_seconds.update(dict.fromkeys(policies, seconds / rows))
-        self._meters.count("policy.forward_seconds", seconds)
-        self._meters.count("policy.rows", rows)
-        self._meters.count("policy.passes", len(policies))
+        self._count(seconds, rows, len(policies))
+
+    def _count(self, seconds: float, rows: int, passes: int) -> None:
+        totals = self._meters.totals
+        totals["policy.forward_seconds"] += seconds
+        totals["policy.rows"] += rows
+        totals["policy.passes"] += passes
+
+
+def reply_now(request: InferenceRequest, network: Callable[[str], LoadedPolicy]) -> InferenceReply:
+    """Answer one request on this thread. `network` gives each of its policies by their id."""
+    pending = PendingRequest(request)
+    if len(request.policies) == 1:
+        batching.forward_whole(network(request.policies[0]), pending)
+    elif alike := families.families_of(request, network):
+        families.forward(alike, pending)
+    else:
+        for key, parts in batching.passes_of([pending]).items():
+            batching.forward(network(key.policy), key, parts)
+    if pending.error:
+        raise pending.error
+    return pending.reply
 
 
 def _timed(forward: Callable[[], None], clock: Callable[[], float]) -> float:

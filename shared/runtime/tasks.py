@@ -40,6 +40,16 @@ async def retry_unavailable(attempt: Callable[[], Awaitable[Result]]) -> Result:
             await asyncio.sleep(RETRY_SECONDS)
 
 
+def run_now(coroutine: Coroutine[Any, Any, Result]) -> Result:
+    """The result of a coroutine that never waits, and so needs no event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return finished.value
+    coroutine.close()
+    raise RuntimeError(f"{coroutine!r} waited, which takes an event loop")
+
+
 async def run_until_first(*work: Coroutine[Any, Any, Any]) -> None:
     """Run all of `work` until the first part ends, then cancel the rest. Raises what it raised."""
     tasks = [asyncio.create_task(part) for part in work]

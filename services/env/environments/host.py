@@ -1,7 +1,7 @@
 """What a play loop is given by the process that holds its environment: the worker, or a child."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -21,6 +21,8 @@ class Host:
     meters: Meters
     run_foreign: Callable[[Callable[[], Any]], Awaitable[Any]] | None = None
     """In a child, all that may run foreign code goes through this: see `MainThread.call`."""
+    wait: Callable[[Coroutine[Any, Any, Any]], Any] | None = None
+    """How work that was given to `run_foreign` waits for a coroutine: see `MainThread.wait`."""
 
     def infer(self, request: InferenceRequest) -> Awaitable[InferenceReply]:
         return self.ask(Infer(request))

@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,7 +21,7 @@ from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan, Policy
 from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.scheduler import take_turn
-from scrimmage.shared.runtime.tasks import gather_or_cancel
+from scrimmage.shared.runtime.tasks import gather_or_cancel, run_now
 
 if TYPE_CHECKING:  # A child has no catalog, and need not import the built-in games.
     from scrimmage.services.env.environments.catalog import Catalog
@@ -168,20 +167,13 @@ class BlockingDriver:
         self._driver = BatchDriver(batch, answer, answer, Meters(), run_here)
 
     def decide(self, decisions: ActionBatch) -> None:
-        _finish(self._driver.decide(decisions))
+        run_now(self._driver.decide(decisions))
 
     def advance(self, slots: Indices) -> tuple[ActionBatch, Indices]:
         """Play one whole step. Returns its decisions, and the slots that ended."""
         decisions = self.batch.observe(slots)
         self.decide(decisions)
         return decisions, self.batch.step(decisions)
-
-
-def _finish(coroutine: Coroutine[Any, Any, Any]) -> None:
-    """Run a coroutine that never has to wait."""
-    with suppress(StopIteration):
-        coroutine.send(None)
-        raise RuntimeError("An actor waited, although there is no event loop.")
 
 
 class _DummyEnvironment(Environment):

@@ -3,11 +3,11 @@
 import asyncio
 import gc
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from scrimmage.services.env.environments.host import Host
-from scrimmage.services.env.play.batch_driver import hosted_driver
+from scrimmage.services.env.play.batch_driver import hosted_driver, run_here
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.shard_player import PlayEvents, ShardPlayer
 from scrimmage.shared.contracts.jobs.plans import Plan
@@ -74,7 +74,15 @@ class ChildLoop:
         networks.host = host
         self._networks = networks.runner
         self._bus = _BusInference(bus_url, host.meters) if bus_url else None
-        driver = hosted_driver(host, plan, infer=(self._bus or self._networks).infer)
+        self._host = host
+        self._run_steps = None
+        if self._bus or plan.uses_models:
+            driver = hosted_driver(host, plan, infer=(self._bus or self._networks).infer)
+        else:
+            # No step waits for another process, so the event loop is paused for many at a time.
+            # Stopping and starting it would cost as much as the rest of a small batch's step.
+            self._run_steps = host.run_foreign
+            driver = hosted_driver(replace(host, run_foreign=run_here), plan, infer=self._infer)
         self._player = ShardPlayer(driver, sizer, host.meters, record=plan.record)
         self._added = 0
         self._played: list[PlayedShard] = []
@@ -82,7 +90,7 @@ class ChildLoop:
 
     async def play(self) -> None:
         """Play what is added, until cancelled."""
-        playing = self._player.run(PlayEvents(self._keep, self._has_news.set))
+        playing = self._player.run(PlayEvents(self._keep, self._has_news.set), self._run_steps)
         try:
             await (run_until_first(playing, self._bus.serve()) if self._bus else playing)
         finally:
@@ -99,6 +107,11 @@ class ChildLoop:
         self._played = []
         ages = self._bus.rpc.ages() if self._bus else []
         return PlayReport(played, self._added - self._player.unfinished, self._player.slots, ages)
+
+    async def _infer(self, request: InferenceRequest) -> InferenceReply:
+        assert self._host.wait
+        networks = self._networks
+        return networks.infer_now(request) or self._host.wait(networks.infer(request))
 
     def _keep(self, start: int, outcomes: Outcomes, recorded: Trajectories | None) -> None:
         self._played.append(PlayedShard(start, outcomes, recorded))

@@ -6,12 +6,13 @@ It runs where the environment is: in the worker for built-in games, and in a chi
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from scrimmage.services.env.environments.contract import Indices
-from scrimmage.services.env.play.batch_driver import BatchDriver
+from scrimmage.services.env.play.batch_driver import BatchDriver, Run
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.fullest import FullestFirst
 from scrimmage.services.env.runs.network_groups import NetworkGroups
@@ -20,7 +21,7 @@ from scrimmage.services.env.runs.slots import ShardBuffer, SlotAllocator
 from scrimmage.shared.contracts.jobs.trajectories import Trajectories
 from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
 from scrimmage.shared.runtime.meters import Meters
-from scrimmage.shared.runtime.tasks import run_until_first
+from scrimmage.shared.runtime.tasks import run_now, run_until_first
 
 
 class PlayEvents(NamedTuple):
@@ -69,8 +70,10 @@ class ShardPlayer:
         self._buffer.add(shard)
         self._shard_added.set()
 
-    async def run(self, events: PlayEvents) -> None:
-        await run_until_first(*(self._play(batch, events) for batch in range(self._sizer.batches)))
+    async def run(self, events: PlayEvents, run_steps: Run | None = None) -> None:
+        """If the driver never waits, `run_steps` may be given to run each whole `advance`."""
+        batches = range(self._sizer.batches)
+        await run_until_first(*(self._play(batch, events, run_steps) for batch in batches))
 
     async def advance(self, batch: int, events: PlayEvents) -> bool:
         """Refill a batch's slots and step it for a moment. Returns False if it had no episode."""
@@ -88,12 +91,13 @@ class ShardPlayer:
                 events.played(shard.start, outcomes, recorded)
         return True
 
-    async def _play(self, batch: int, events: PlayEvents) -> None:
+    async def _play(self, batch: int, events: PlayEvents, run_steps: Run | None) -> None:
+        advance = partial(self.advance, batch, events)
         while True:
-            if await self.advance(batch, events):
+            self._shard_added.clear()
+            if await (run_steps(lambda: run_now(advance())) if run_steps else advance()):
                 await asyncio.sleep(0)
             else:
-                self._shard_added.clear()
                 await self._shard_added.wait()
 
     async def _step_for_a_while(self, batch: int, events: PlayEvents) -> tuple[Indices, Indices]:

@@ -6,12 +6,11 @@ loop's coroutines wait only for other processes, so here they run to their end w
 
 import math
 import time
-from collections.abc import Callable, Coroutine
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn
 
 from scrimmage.local.inputs import Inputs
 from scrimmage.services.env.environments.adapters.global_random import GENERATORS
-from scrimmage.services.env.play.batch_driver import BatchDriver, episode_batch
+from scrimmage.services.env.play.batch_driver import BatchDriver, episode_batch, run_here
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.shard_player import PlayEvents, ShardPlayer
 from scrimmage.shared.contracts.jobs.plans import Plan
@@ -21,24 +20,14 @@ from scrimmage.shared.contracts.messages.batches import (
     Outcomes,
     Shard,
 )
-from scrimmage.shared.networks import batching, families
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.network import Network, cpu_network
+from scrimmage.shared.networks.runner import reply_now
 from scrimmage.shared.runtime.meters import Meters
+from scrimmage.shared.runtime.tasks import run_now
 
 LEAST_COPIES = 16
 """The usual ten episodes fit in one batch. `Players` gives a slow environment fewer at once."""
-Result = TypeVar("Result")
-
-
-def run_now(coroutine: Coroutine[Any, Any, Result]) -> Result:
-    """The result of a coroutine that never waits."""
-    try:
-        coroutine.send(None)
-    except StopIteration as finished:
-        return finished.value
-    coroutine.close()
-    raise RuntimeError(f"{coroutine!r} waited, which takes an event loop")
 
 
 class LocalPlayer:
@@ -57,7 +46,7 @@ class LocalPlayer:
         sizer = BatchSizer(plan, on_bus=False, least=LEAST_COPIES)
         self._env = inputs.make(plan, sizer.capacity)
         batch = episode_batch(self._env, plan)
-        driver = BatchDriver(batch, self._infer, _ask_no_model, self._meters, run=_run_here)
+        driver = BatchDriver(batch, self._infer, _ask_no_model, self._meters, run=run_here)
         self._player = ShardPlayer(driver, sizer, self._meters, record=False)
 
     @property
@@ -103,27 +92,13 @@ class LocalPlayer:
             GENERATORS[name].set(state)
 
     async def _infer(self, request: InferenceRequest) -> InferenceReply:
-        pending = batching.PendingRequest(request)
-        if len(request.policies) == 1:
-            batching.forward_whole(self._network(request.policies[0]), pending)
-        elif alike := families.families_of(request, self._network):
-            families.forward(alike, pending)
-        else:
-            for key, parts in batching.passes_of([pending]).items():
-                batching.forward(self._network(key.policy), key, parts)
-        if pending.error:
-            raise pending.error
-        return pending.reply
+        return reply_now(request, self._network)
 
     def _network(self, policy_id: str) -> Network:
         if policy_id not in self._networks:
             file = NetworkFile.from_bytes(self._inputs.weights[policy_id])
             self._networks[policy_id] = cpu_network(file)
         return self._networks[policy_id]
-
-
-async def _run_here(work: Callable[[], Result]) -> Result:
-    return work()
 
 
 async def _ask_no_model(_: object) -> NoReturn:

@@ -13,7 +13,6 @@ from typing import Any
 from scrimmage.local.directory import LocalDirectory, needs_services
 from scrimmage.local.inputs import Inputs
 from scrimmage.local.players import Players
-from scrimmage.local.playing import run_now
 from scrimmage.local.tracebacks import users_error
 from scrimmage.services.gateway.presentation import rows
 from scrimmage.services.grader.job_state import JobState
@@ -28,6 +27,7 @@ from scrimmage.shared.contracts.jobs.kinds import JobStatus
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.requests.runs import JobRequest
 from scrimmage.shared.contracts.results.runs import Summary
+from scrimmage.shared.runtime.tasks import run_now
 
 JOB_ID = "local"
 PAUSE_SECONDS = 0.1

@@ -7,6 +7,7 @@ own, which asyncio forbids inside another. So the play loop's is paused while fo
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -17,6 +18,8 @@ class MainThread:
         # asyncio's own loop stops and starts several times faster than uvloop does.
         self._loop = asyncio.SelectorEventLoop()
         self._waiting: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
+        self._current: asyncio.Future[Any] | None = None
+        """What waits for the work that is being done."""
 
     def run(self, main: Coroutine[Any, Any, Result]) -> Result:
         """Run `main` to its end, and meanwhile all the work that is given to `call`."""
@@ -25,7 +28,7 @@ class MainThread:
         while not task.done():
             self._loop.run_forever()
             while self._waiting:
-                _settle(*self._waiting.popleft())
+                self._settle(*self._waiting.popleft())
         return task.result()
 
     def call(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
@@ -35,11 +38,30 @@ class MainThread:
         self._loop.stop()
         return future
 
+    def wait(self, coroutine: Coroutine[Any, Any, Result]) -> Result:
+        """Let the event loop run until `coroutine` ends. It is for work that was given to `call`.
 
-def _settle(work: Callable[[], Result], future: asyncio.Future[Result]) -> None:
-    if future.cancelled():
-        return
-    try:
-        future.set_result(work())
-    except Exception as error:
-        future.set_exception(error)
+        Other such work does not begin meanwhile. If the caller is cancelled, so is `coroutine`.
+        """
+        assert self._current
+        task = self._loop.create_task(coroutine)
+        task.add_done_callback(lambda _: self._loop.stop())
+        self._current.add_done_callback(lambda _: task.cancel())
+        while not task.done():
+            self._loop.run_forever()
+        return task.result()
+
+    def _settle(self, work: Callable[[], Result], future: asyncio.Future[Result]) -> None:
+        if future.cancelled():
+            return
+        self._current = future
+        outcome: Callable[[], object]
+        try:
+            outcome = partial(future.set_result, work())
+        except asyncio.CancelledError:
+            outcome = future.cancel
+        except Exception as error:
+            outcome = partial(future.set_exception, error)
+        self._current = None
+        if not future.cancelled():
+            outcome()

@@ -113,7 +113,8 @@ class ChildServer:
                 await self.set_up(handle, kept.env.inner.close)
             env = TracedEnv(await self.set_up(handle, foreign.make, *recipe), self._progress)
         env.handle = handle
-        host = Host(env, partial(self._ask, handle), self._meters, self._main_thread.call)
+        thread = self._main_thread
+        host = Host(env, partial(self._ask, handle), self._meters, thread.call, thread.wait)
         self._loops[handle] = OpenLoop(recipe, env, build(host))
         self._unfinished[handle] = set()
 
