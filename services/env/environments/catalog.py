@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from scrimmage.services.env.environments import foreign, games, trees
 from scrimmage.services.env.environments.adapters import library
 from scrimmage.services.env.environments.games.walker import ReplayWalker
+from scrimmage.services.env.environments.isolation.launching import LaunchedChild
 from scrimmage.services.env.environments.isolation.pool import MAX_WAIT_SECONDS, ChildPool
 from scrimmage.services.env.environments.plugins import sources, surroundings
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
@@ -20,7 +21,9 @@ Result = TypeVar("Result")
 class Catalog:
     """Safe to use from several threads. Foreign code is never imported into this process."""
 
-    def __init__(self, plugins: Sequence[str] = (), workspace: str = "") -> None:
+    def __init__(
+        self, plugins: Sequence[str] = (), workspace: str = "", spare: LaunchedChild | None = None
+    ) -> None:
         """`plugins` are files or modules; installed entry points are added to them.
 
         A worker that a command started for its own plug-ins has that command's `workspace`.
@@ -30,7 +33,7 @@ class Catalog:
         self._digest = sources.digest(self._sources)
         self.plugins = [sources.digest([source]) for source in self._sources]
         """The digest of each plug-in."""
-        self.pool = ChildPool(self._sources, self._digest)
+        self.pool = ChildPool(self._sources, self._digest, spare)
         self._described = lru_cache(maxsize=1024)(self._describe)
         self._describing = lru_cache(maxsize=1024)(lambda _: threading.Lock())
         self._renewing = threading.Lock()

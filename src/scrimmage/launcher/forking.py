@@ -8,8 +8,9 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
-from itertools import pairwise
 from typing import NoReturn
+
+from scrimmage.shared.runtime.descriptors import close_descriptors_except
 
 INTERPRETER = (sys.executable, "-P", "-m", "scrimmage")
 """-P keeps a user's files in the working directory from shadowing our imports."""
@@ -75,12 +76,13 @@ class Fork:
 
 
 def _import_common(plays: bool) -> None:
-    """Import what all workers need. For a worker that `plays` episodes, also set numba up."""
+    """Import what all workers need. For a worker that `plays` episodes, import and set up more."""
     os.environ.update(ONE_THREAD)  # numpy reads these as it is imported.
     gc.disable()
     for name in _COMMON:
         import_module(f"scrimmage.{name}")
     if plays:
+        import_module("scrimmage.services.env.worker")
         import_module("scrimmage.shared.runtime.jit").set_up_numba()
     # A fork that collected the supervisor's garbage could close descriptors that it has reused.
     gc.freeze()
@@ -94,9 +96,7 @@ def _detach(log: int, pass_fds: Sequence[int]) -> None:
     os.setsid()
     os.dup2(log, sys.stdout.fileno())
     os.dup2(log, sys.stderr.fileno())
-    kept = sorted({2, *pass_fds, os.sysconf("SC_OPEN_MAX")})
-    for low, high in pairwise(kept):
-        os.closerange(low + 1, high)
+    close_descriptors_except(*pass_fds)
 
 
 def _run(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:

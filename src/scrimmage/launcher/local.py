@@ -124,6 +124,8 @@ class LocalStack:
                 stderr=output,
                 pass_fds=[supervisor_end.fileno()],
                 start_new_session=True,
+                # With the hashes that foreign code needs, a worker can fork its first child.
+                env=surroundings.FIXED_HASHES | dict(os.environ),
             )
         return _read_line(self._connection)
 

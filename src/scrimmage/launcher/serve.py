@@ -12,6 +12,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
@@ -24,6 +25,7 @@ from scrimmage.shared.runtime.settings import MB, settings
 from scrimmage.shared.runtime.tasks import run_until_first
 
 if TYPE_CHECKING:
+    from scrimmage.services.env.environments.isolation.launching import LaunchedChild
     from scrimmage.services.policy.worker import PolicyWorker
 
 log = logging.getLogger(__name__)
@@ -60,7 +62,14 @@ def serve(options: ServeOptions) -> NoReturn:
     keep_freed_memory()
     raise_descriptor_limit()
     gc.disable()  # Imports make almost no garbage, so collecting would only slow the start.
-    uvloop.run(_serve(options))
+    uvloop.run(_serve(options, _spare_child() if "env" in options.roles else None))
+
+
+def _spare_child() -> "LaunchedChild | None":
+    from scrimmage.services.env.environments.isolation.launching import fork_spare
+
+    import_module("scrimmage.services.env.worker")  # The child then has the play loops too.
+    return fork_spare()
 
 
 def keep_freed_memory() -> None:
@@ -78,7 +87,7 @@ def raise_descriptor_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-async def _serve(options: ServeOptions) -> NoReturn:
+async def _serve(options: ServeOptions, spare: "LaunchedChild | None") -> NoReturn:
     node = Node(options.roles, options.store, options.bus)
     logs.configure(node.id)
     await node.store.check()
@@ -86,7 +95,7 @@ async def _serve(options: ServeOptions) -> NoReturn:
         await node.bus.check()
     services: dict[str, Any] = {}
     for name in sorted(options.roles, key=lambda name: name != "policy"):
-        services[name] = _service(name, node, options, services.get("policy"))
+        services[name] = _service(name, node, options, services.get("policy"), spare)
     roles: list[Service] = list(services.values())
     if options.models and "policy" in options.roles:
         roles.append(_model_players(node, options.models))
@@ -127,7 +136,11 @@ async def _archiver(node: Node, location: str, checks: bool) -> Service:
 
 
 def _service(
-    name: str, node: Node, options: ServeOptions, policy: "PolicyWorker | None"
+    name: str,
+    node: Node,
+    options: ServeOptions,
+    policy: "PolicyWorker | None",
+    spare: "LaunchedChild | None",
 ) -> Service:
     """A role is imported only where it runs, which saves memory and start-up time."""
     if name == "gateway":
@@ -139,7 +152,7 @@ def _service(
         from scrimmage.services.env.environments.catalog import Catalog
         from scrimmage.services.env.worker import EnvWorker
 
-        catalog = Catalog(options.plugins, settings().workspace)
+        catalog = Catalog(options.plugins, settings().workspace, spare)
         catalog.load()
         node.reporters.append(lambda: {"plugins": catalog.plugins})
         is_local = options.inference == "auto" and options.device == "cpu"

@@ -8,7 +8,6 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -21,6 +20,7 @@ import psutil
 
 from scrimmage.services.env.environments.adapters.batch import SLOT
 from scrimmage.services.env.environments.isolation import protocol
+from scrimmage.services.env.environments.isolation.launching import LaunchedChild, launch
 from scrimmage.services.env.environments.isolation.opened_files import OpenedFiles
 from scrimmage.services.env.environments.isolation.protocol import (
     HANDLE,
@@ -37,21 +37,14 @@ _WATCH_SECONDS = 0.2
 _STDERR_BYTES = 2**14
 _NOTE_CHARACTERS = 1500
 _CRASH_NOISE = re.compile(
-    r'^(Extension modules: |  File ".*/(environments/(isolation|adapters)|asyncio)/).*\n?', re.M
+    # Below its supervisor, a fork's stack has the worker's frames.
+    r'^  File ".*/isolation/supervisor\.py".*(\n  File .*)*\n?'
+    r'|^(Extension modules: |  File ".*/(environments/(isolation|adapters)|asyncio)/).*\n?',
+    re.M,
 )
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 GRACE_SECONDS = 2.0
 LOW_PRIORITY = 19
-_DEFAULT_VARIABLES = {
-    # Each core has a worker of its own, and no worker has a screen.
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "SDL_VIDEODRIVER": "dummy",
-    "SDL_AUDIODRIVER": "dummy",
-    "SDL_NO_SIGNAL_HANDLERS": "1",
-    # Otherwise the order of a set of strings, and so an episode, would differ between processes.
-    "PYTHONHASHSEED": "0",
-}
 
 
 class _Pending(NamedTuple):
@@ -65,34 +58,13 @@ class _Pending(NamedTuple):
 class ChildProcess:
     """Takes requests from any thread. A thread of its own reads the replies and keeps deadlines."""
 
-    def __init__(self, files: OpenedFiles) -> None:
-        """The files that the child opens are added to `files`."""
+    def __init__(self, files: OpenedFiles, child: LaunchedChild | None = None) -> None:
+        """Takes over `child`, or else launches one. The files that it opens go into `files`."""
         self.files = files
         self.listeners: dict[int, Callable[[Request], object]] = {}
         """By handle, who takes the child's own requests. They are called on the reading thread."""
         self.has_low_priority = False
-        self._socket, theirs = socket.socketpair()
-        watched, self._parent_pipe = os.pipe()
-        self._stderr, written = os.pipe()
-        progress_file = Progress.create_file()
-        progress = Progress(progress_file)
-        progress.cells[SLOT] = NOT_BEGUN
-        with theirs:
-            passed = (watched, theirs.fileno(), progress_file)
-            program = Path(__file__).with_name("supervisor.py")
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", program, *map(str, (*passed, *sys.path))],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=written,
-                pass_fds=passed,
-                # It stays in our Unix session, since Linux applies priorities only within one.
-                process_group=0,
-                env=_DEFAULT_VARIABLES | dict(os.environ),
-            )
-        for descriptor in (watched, written, progress_file):
-            os.close(descriptor)
-        os.set_blocking(self._stderr, False)
+        self._process, self._socket, self._parent_pipe, self._stderr, progress = child or launch()
         self._events = select.poll()
         self._events.register(self._socket, select.POLLIN)
         self._events.register(self._stderr, select.POLLIN)
@@ -257,6 +229,7 @@ class ChildProcess:
             self._await_exit()
         self._kill()
         if missed_deadline is None:
+            assert self._process.returncode is not None
             cause = f"its process {_how_it_ended(self._process.returncode)}"
         else:
             cause = f"it did not answer within {missed_deadline:g} s (SCRIMMAGE_STEP_SECONDS)"

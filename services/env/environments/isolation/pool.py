@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from scrimmage.services.env.environments.foreign import Manifest, load_plugins
 from scrimmage.services.env.environments.isolation import protocol
 from scrimmage.services.env.environments.isolation.child import ChildProcess
+from scrimmage.services.env.environments.isolation.launching import LaunchedChild
 from scrimmage.services.env.environments.isolation.opened_files import OpenedFiles
 from scrimmage.services.env.environments.isolation.server import ChildServer
 from scrimmage.shared.contracts import wire
@@ -60,7 +61,11 @@ class PooledChild:
 
 
 class ChildPool:
-    def __init__(self, plugins: Sequence[str], digest: str) -> None:
+    def __init__(
+        self, plugins: Sequence[str], digest: str, spare: LaunchedChild | None = None
+    ) -> None:
+        """`spare` is a child that was launched ahead of time. It becomes the first one."""
+        self._spare = spare
         self._plugins = list(plugins)
         self._digest = digest
         self._lock = threading.Condition()
@@ -168,7 +173,9 @@ class ChildPool:
             starting = [x for x in self._busy if x.manifest is None and x.group is None]
             for earlier in starting if len(starting) >= CROWD else ():
                 earlier.process.lower_priority()
-            child = PooledChild(ChildProcess(self.files), group)
+            spare = self._spare if self._spare and self._spare.process.poll() is None else None
+            self._spare = None
+            child = PooledChild(ChildProcess(self.files, spare), group)
             self._changed_at = time.monotonic()
         child.group = group
         child.last_env = env or child.last_env

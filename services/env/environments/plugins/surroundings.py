@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+FIXED_HASHES = {"PYTHONHASHSEED": "0"}
+"""Foreign code runs with this, unless the user has set another seed. Otherwise the order of a set
+of strings, and so an episode, would differ between processes."""
 _IGNORED_VARIABLES = (
     # The launcher sets these for its workers.
     *("SCRIMMAGE_*", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
@@ -56,6 +59,7 @@ class Surroundings:
             name: value
             for name, value in self.variables.items()
             if not any(fnmatchcase(name, pattern) for pattern in _IGNORED_VARIABLES)
+            and (name, value) not in FIXED_HASHES.items()
         }
 
 
