@@ -131,7 +131,13 @@ class EnvWorker:
     async def _play_job(self, job_id: str) -> None:
         current_job.set(job_id)
         job = await self._jobs.find(job_id)
-        if job is None or (plan := job.plan) is None:
+        if job is None:
+            return
+        plan = job.plan
+        if plan is None:
+            # A comparison or a sweep plays through its runs. If this task ended, the job's large
+            # record would be read again whenever one of those runs changed.
+            await asyncio.Future()
             return
         try:
             await self._check_playable(job_id, plan)

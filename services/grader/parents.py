@@ -34,6 +34,9 @@ from scrimmage.shared.wording import listed
 
 EPISODES_PER_WORKER, MOST_RUNS = 16, 32
 COMMIT_SECONDS = 0.25
+SECONDS_PER_POLICY = 0.0005
+"""Reporting progress reads every run, and the gateway reads the whole request. So a comparison of
+many checkpoints reports less often, or its time would grow with the square of their number."""
 
 
 class ParentCoordinator:
@@ -173,8 +176,9 @@ class ParentCoordinator:
         return min(needed, workers, MOST_RUNS - 1) + 1
 
     async def _report_progress(self) -> None:
+        size = max(len(self._request.policies), self._expected)
         while True:
-            await asyncio.sleep(COMMIT_SECONDS)
+            await asyncio.sleep(max(COMMIT_SECONDS, size * SECONDS_PER_POLICY))
             # A commit that was cancelled halfway would leave the counts in doubt.
             await asyncio.shield(self._commit())
 
