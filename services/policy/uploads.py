@@ -1,7 +1,7 @@
-"""From an upload to a stored policy. Both lie in temporary files, and only tensors in memory."""
+"""From an upload to a stored policy. Large ones lie in temporary files, not in memory."""
 
 import asyncio
-import os
+import io
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -10,6 +10,7 @@ from typing import BinaryIO
 from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.messages.uploads import (
+    HEAD_BYTES,
     ReadCheckpoint,
     ReadUploadChunk,
     UploadedFile,
@@ -30,7 +31,12 @@ class UploadReader:
 
     async def read(self, call: ReadCheckpoint) -> StoredPolicy:
         async with self._turns:
-            with explaining_disk_faults("policy"), TemporaryFile() as file:
+            # Most checkpoints are small enough to stay in memory.
+            is_small = call.file.size <= HEAD_BYTES
+            with (
+                explaining_disk_faults("policy"),
+                io.BytesIO() if is_small else TemporaryFile() as file,
+            ):
                 normalization = None
                 if call.normalization:
                     await self._fetch(call.normalization, file)
@@ -38,7 +44,8 @@ class UploadReader:
                 await self._fetch(call.file, file)
                 info, out = await asyncio.to_thread(_convert, file, call.options, normalization)
             with out:
-                size = os.fstat(out.fileno()).st_size
+                size = out.seek(0, io.SEEK_END)
+                out.seek(0)
                 now = datetime.now(UTC).isoformat()
                 policy = StoredPolicy(info=info, source=call.source, size=size, created=now)
                 await self._policies.add(policy, out)
@@ -68,6 +75,8 @@ def _convert(
     The tensors are freed when this returns, before Redis gets its copy.
     """
     info, network = read_checkpoint(source, options, normalization)
+    if sum(tensor.nbytes for tensor in network.tensors.values()) <= HEAD_BYTES:
+        return info, io.BytesIO(network.to_bytes())
     with TemporaryDirectory() as folder:
         path = Path(folder, "policy.safetensors")
         network.save(path)

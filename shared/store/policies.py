@@ -5,6 +5,7 @@ import math
 import re
 import secrets
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import BinaryIO
 
 from scrimmage.shared.contracts import wire
@@ -134,7 +135,9 @@ class PolicyStore:
 
     async def _stage(self, staged: keys.UploadKeys, weights: BinaryIO, size: int) -> None:
         try:
-            async with self._redis.connection() as bulk:
+            # Only a large file would hold up the shared connection, and is worth one of its own.
+            is_large = size > STAGED_PIECE_BYTES
+            async with self._redis.connection() if is_large else nullcontext(self._redis) as bulk:
                 for offset in range(0, size, STAGED_PIECE_BYTES):
                     piece = (offset, weights.read(STAGED_PIECE_BYTES), size, UPLOAD_SECONDS)
                     if not await _SCRIPTS.run(bulk, "stage_weights", staged, *piece):

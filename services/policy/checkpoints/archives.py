@@ -62,7 +62,12 @@ class Archive:
 
     @contextmanager
     def unpacked(self, name: str) -> Iterator[BinaryIO]:
-        """A member as a temporary file."""
+        """A member as a temporary file, or in memory if it is small."""
+        if name in self._members and self._members[name].file_size <= MB:
+            with self._open(name) as stream:
+                data = stream.read(MB)
+            yield io.BytesIO(data)
+            return
         with tempfile.TemporaryFile() as file:
             with self._open(name) as stream:
                 shutil.copyfileobj(stream, file)

@@ -23,6 +23,8 @@ class UploadedFile:
 
 @dataclass
 class ReadCheckpoint(Call[StoredPolicy]):
+    published_bytes = 2 * HEAD_BYTES  # In an inbox, the file would be written to the store's disk.
+
     file: UploadedFile
     normalization: UploadedFile | None
     options: ReadOptions
