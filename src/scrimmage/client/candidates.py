@@ -11,7 +11,8 @@ from typing import Any
 from scrimmage.client.uploads import Entrants, as_list, label, split_options
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies.names import parse_name
-from scrimmage.shared.run_folders.files import SUFFIXES, find, is_unzipped
+from scrimmage.shared.contracts.skipped import refusal
+from scrimmage.shared.run_folders.files import SUFFIXES, find, is_checkpoint_folder
 
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 1.0
@@ -55,8 +56,8 @@ async def request(
     if not sources:
         raise ScrimmageError("nothing_to_rank", "Name at least one policy or folder.")
     if not candidates:
-        reasons = "".join(f"\n  {entry['policy']}: {entry['reason']}" for entry in skipped[:10])
-        raise ScrimmageError("nothing_to_rank", f"No checkpoint could be read.{reasons}")
+        reasons = [(entry["policy"], entry["reason"]) for entry in skipped]
+        raise refusal("nothing_to_rank", "No checkpoint could be read.", reasons, 400)
     if len(skipped) > _MOST_SKIPPED:
         rest = {"policy": f"{len(skipped) - _MOST_SKIPPED:,} more files", "reason": "not listed"}
         skipped[_MOST_SKIPPED:] = [rest]
@@ -105,7 +106,7 @@ def _is_folder(policy: Any) -> bool:
     if not isinstance(policy, str | os.PathLike) or parse_name(str(policy)).reserved:
         return False
     path = Path(policy).expanduser()
-    return os.path.isdir(path) and not is_unzipped(path)  # noqa: PTH112 (it never raises)
+    return os.path.isdir(path) and not is_checkpoint_folder(path)  # noqa: PTH112 (it never raises)
 
 
 def _expand(policies: Sequence[Any]) -> tuple[list[Any], list[tuple[Path, str]]]:
@@ -125,8 +126,8 @@ def _expand(policies: Sequence[Any]) -> tuple[list[Any], list[tuple[Path, str]]]
             others = f" It has {len(passed):,} other files." if passed else ""
             message = (
                 f"There is no checkpoint in or below {label(policy)}. Looked for files ending in "
-                f"{', '.join(SUFFIXES)}, and for others that PyTorch or Stable-Baselines3 saved."
-                f"{others}"
+                f"{', '.join(SUFFIXES)}, and for others that PyTorch, Stable-Baselines3, Keras, "
+                f"numpy, Flax or orbax saved.{others}"
             )
             raise ScrimmageError("nothing_to_rank", message)
         sources += map(Found, checkpoints)

@@ -30,11 +30,14 @@ export const labelOf = (option) =>
 
 /** "Pass `frame_stack=4`" becomes "Set “Frame stack” to 4". Other quoted text is set as code. */
 export function worded(text, { keywords = true } = {}) {
-  const plain = keywords ? text.replace(KEYWORD, control) : text;
+  // A refusal may end in a loader to copy, which follows an empty line.
+  const [, prose, loader] = /^(.*?)\n\n((?:import|from) .*)$/s.exec(text) ?? [null, text];
+  const plain = keywords ? prose.replace(KEYWORD, control) : prose;
   const parts = plain.replace(COMMAND, (all, name) => PLACES.get(name) ?? all).split(/`([^`\n]+)`/);
   return h(
     "span.message",
     parts.map((part, index) => (index % 2 ? h("code", part) : part)),
+    loader && h("pre", loader),
   );
 }
 

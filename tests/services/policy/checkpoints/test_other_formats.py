@@ -156,7 +156,7 @@ def test_a_layer_between_the_chosen_ones_is_not_skipped(between):
     options = {"actor": "actor_critic.fc,actor_critic.pi", "activation": "tanh"}
     read(saved({"actor_critic": nn.ModuleDict(parts).state_dict()}), **options)
     data = saved({"actor_critic": nn.ModuleDict(parts | {"core": between}).state_dict()})
-    with pytest.raises(ScrimmageError, match=r"core\.weight"):
+    with pytest.raises(ScrimmageError, match=r"actor_critic\.core"):
         read(data, **options)
 
 
