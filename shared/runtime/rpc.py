@@ -59,7 +59,7 @@ class Message:
 
 
 @dataclass
-class _Pending:
+class _PendingCall:
     worker: str | None
     data: bytes
     reply: asyncio.Future[Any]
@@ -77,7 +77,7 @@ class Rpc:
     ) -> None:
         self._redis, self._id, self._on_timeout = redis, process_id, on_timeout
         self._numbers = itertools.count()
-        self._pending: dict[int, _Pending] = {}
+        self._pending: dict[int, _PendingCall] = {}
         self._usual_seconds: dict[type, float] = defaultdict(float)
         self._handlers: dict[str, tuple[type, Callable[[Any, Any], Awaitable[None]]]] = {}
         self._in_progress: set[Ticket | None] = set()
@@ -111,7 +111,7 @@ class Rpc:
         # A slow worker must not be flooded with repeats of calls that it is still working on.
         timeout = max(RESEND_SECONDS[0], 3 * self._usual_seconds[kind])
         reply = asyncio.get_running_loop().create_future()
-        pending = _Pending(worker, data, reply, timeout, limit, time.monotonic())
+        pending = _PendingCall(worker, data, reply, timeout, limit, time.monotonic())
         if kind.published_bytes:
             self._subscribes.set()
         if worker and len(data) <= kind.published_bytes:
@@ -168,7 +168,7 @@ class Rpc:
             await self._tasks.cancel()
             self._redis.send("DEL", inbox)
 
-    def _publish(self, worker: str, pending: _Pending) -> None:
+    def _publish(self, worker: str, pending: _PendingCall) -> None:
         def send_if_unheard(heard: asyncio.Future[int]) -> None:
             if (heard.exception() or not heard.result()) and not pending.reply.done():
                 self._send(pending)
@@ -177,7 +177,7 @@ class Rpc:
         pending.sent = time.monotonic()
         pending.entry.add_done_callback(send_if_unheard)
 
-    def _send(self, pending: _Pending) -> None:
+    def _send(self, pending: _PendingCall) -> None:
         def fail_if_refused(entry: asyncio.Future[bytes]) -> None:
             if (error := entry.exception()) and not pending.reply.done():
                 pending.reply.set_exception(error)
@@ -205,7 +205,7 @@ class Rpc:
                 self._withdraw(pending)
                 self._send(pending)
 
-    def _withdraw(self, pending: _Pending) -> None:
+    def _withdraw(self, pending: _PendingCall) -> None:
         def delete(entry: asyncio.Future[bytes]) -> None:
             if not entry.exception() and isinstance(entry.result(), bytes):
                 self._redis.send("XDEL", _stream(pending.worker), entry.result())

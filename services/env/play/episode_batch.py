@@ -84,8 +84,9 @@ class EpisodeBatch:
         counted = any(policy.traits.logged or policy.counts_overrides for policy in policies)
         if self._counts is None and (counted or self.settings.on_illegal):
             self._counts = np.zeros((*self.slot_state.returns.shape, len(Count)), np.int64)
-        # Rows are sorted by spaces, then by actor, and then by policy.
-        order = sorted(range(len(playing)), key=lambda index: playing[index].traits.actor)
+        # Rows are sorted by spaces, then by actor, and then by policy, in the order given.
+        given = [policy.traits.actor for policy in playing]
+        order = sorted(range(len(playing)), key=lambda index: given.index(given[index]))
         by_actor = [playing[index] for index in order]
         actors: list[str] = [policy.traits.actor for policy in by_actor]
         # A small batch often has the same layout from one step to the next.

@@ -34,7 +34,7 @@ _NUMBER = re.compile(
 _ALTERNATIVE = re.compile(r"[\W_]*(?:\b(?:or|and)\b|[,/|])[\W_]*")
 
 
-class Answer(NamedTuple):
+class ModelAnswer(NamedTuple):
     """An action, or why the reply gives none."""
 
     action: list[int] | None
@@ -54,7 +54,7 @@ def split_thoughts(content: str) -> tuple[str, str]:
     return "\n".join(thoughts), _THOUGHT.sub("", content).strip()
 
 
-def read_answer(reply: str, actions: list[dict[str, int]], cut_off: bool = False) -> Answer:
+def read_answer(reply: str, actions: list[dict[str, int]], cut_off: bool = False) -> ModelAnswer:
     """The last marked answer. A whole reply without one counts if it names only one action."""
     reply = reply.replace("\\_", "_")
     marked = _last_marked(reply, actions, cut_off)
@@ -67,10 +67,10 @@ def read_answer(reply: str, actions: list[dict[str, int]], cut_off: bool = False
         names = _chosen(marked, reply, actions)
         problem = f'"{marked.strip()[:80]}" is not a legal action.'
     if cut_off and (names is None or _may_go_on(reply, names[-1], actions[-1])):
-        return Answer(None, "Your reply reached the token limit before its answer. Be brief.")
+        return ModelAnswer(None, "Your reply reached the token limit before its answer. Be brief.")
     if names is None:
-        return Answer(None, problem)
-    return Answer([legal[name] for name, legal in zip(names, actions, strict=True)])
+        return ModelAnswer(None, problem)
+    return ModelAnswer([legal[name] for name, legal in zip(names, actions, strict=True)])
 
 
 def _last_marked(reply: str, actions: list[dict[str, int]], cut_off: bool) -> str | None:

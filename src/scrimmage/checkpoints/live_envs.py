@@ -58,7 +58,7 @@ def recipe_of(env: gymnasium.Env[Any, Any] | vec_env.VecEnv) -> Recipe:
     return replace(first, other_wrappers=(*names, *outer))
 
 
-class _Inspector:
+class _RecipeReader:
     """Reads a copy's recipe in the process that holds the copy.
 
     A `SubprocVecEnv` loses its worker if it is asked for an attribute that cannot be pickled, such
@@ -78,7 +78,7 @@ def _read_copies(env: vec_env.VecEnv) -> list[Recipe]:
         return [Recipe()]
     if env.closed:
         return [Recipe(obstacle="it is closed, so its wrappers cannot be read")]
-    inspector: Any = _Inspector()
+    inspector: Any = _RecipeReader()
     wrapped = [index for index, found in enumerate(env.env_is_wrapped(inspector)) if found]
     return env.get_attr(_RECIPE_ATTRIBUTE, wrapped) or [Recipe()]
 

@@ -15,7 +15,7 @@ from scrimmage.client.http import Event, Http, segment
 from scrimmage.client.populations import Columns, read_npz
 from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.replays import Replay
-from scrimmage.client.results import Population, Rows, Run, RunFailed
+from scrimmage.client.results import PopulationResult, Rows, Run, RunFailed
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.results.documents import Document
@@ -33,7 +33,7 @@ RESULT_TYPES: dict[str, type[Document]] = {
     JobKind.DUEL: Duel,
     JobKind.COMPARISON: ComparisonResult,
     JobKind.SWEEP: Sweep,
-    JobKind.POPULATION: Population,
+    JobKind.POPULATION: PopulationResult,
 }
 DELAY_CHECK_SECONDS = 5
 

@@ -70,7 +70,7 @@ class Run(Reported, Graded, RunDocument):
     pass
 
 
-class Population(Reported, PopulationDocument):
+class PopulationResult(Reported, PopulationDocument):
     pass
 
 

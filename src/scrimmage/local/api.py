@@ -70,7 +70,7 @@ def evaluate(
 
     `progress=False` hides the bar. A function is instead called with the result as it grows.
     """
-    job = _Job("evaluate(env, policy)", env, policies, dict(options))
+    job = _LocalJob("evaluate(env, policy)", env, policies, dict(options))
     body = job.body(lambda entrants: bodies.job(entrants, job.env.id, policies, job.options))
     return job.play(RunRequest, body, LocalRun, progress)
 
@@ -90,7 +90,7 @@ def rank(
     if isinstance(sides, Mapping):
         sides = {side: listed(own) for side, own in sides.items()}
     everyone = candidates.with_sides(listed(policies), sides)
-    job = _Job("rank(env, policies)", env, everyone, dict(options))
+    job = _LocalJob("rank(env, policies)", env, everyone, dict(options))
     body = job.body(
         lambda entrants: candidates.request(entrants, job.env.id, everyone, job.options)
     )
@@ -105,12 +105,12 @@ def duel(
     With `side` and `opponent`, both play that side and not each other. The rest is as in
     `evaluate`.
     """
-    job = _Job("duel(env, new, old)", env, [new, old], dict(options))
+    job = _LocalJob("duel(env, new, old)", env, [new, old], dict(options))
     body = job.body(lambda entrants: bodies.duel(entrants, job.env.id, new, old, job.options))
     return job.play(DuelRequest, body, LocalDuel, progress)
 
 
-class _Job:
+class _LocalJob:
     """One call's environment and policies, on their way to a result."""
 
     def __init__(self, call: str, env: Any, policies: Any, options: dict[str, Any]) -> None:

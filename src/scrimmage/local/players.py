@@ -123,7 +123,7 @@ class Players:
     def _start_processes(self) -> None:
         import cloudpickle
 
-        from scrimmage.local.processes import PlayerProcess, Sample
+        from scrimmage.local.processes import PlayerProcess, SampleEpisodes
 
         steps = math.ceil(SAMPLE_SECONDS / SAMPLE_EPISODES / self._own.step_seconds)
         settings = self._plan.settings.model_copy(
@@ -134,7 +134,7 @@ class Players:
         columns = {n: getattr(first, n)[:SAMPLE_EPISODES] for n in ("seeds", "keys", "lineups")}
         shard = replace(first, **columns)
         with closing(LocalPlayer(self._inputs, plan)) as player:
-            sample = Sample(plan, shard, player.play(shard).digest)
+            sample = SampleEpisodes(plan, shard, player.play(shard).digest)
         try:
             setup = cloudpickle.dumps((self._inputs, self._plan, sample))
         except Exception as error:

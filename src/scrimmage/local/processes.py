@@ -32,7 +32,7 @@ _VARIABLES = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "SDL_VIDEODRI
 """Each core has a process of its own, and none opens a window."""
 
 
-class Sample(NamedTuple):
+class SampleEpisodes(NamedTuple):
     """Episodes that a new process must repeat. It lacks what the caller changed in a module."""
 
     plan: Plan
@@ -40,7 +40,7 @@ class Sample(NamedTuple):
     digest: Any
 
 
-class Report(NamedTuple):
+class ProcessReply(NamedTuple):
     """From a process to the caller. The first one says that it is ready."""
 
     slots: int
@@ -95,7 +95,7 @@ class PlayerProcess:
         inbox.put((self, ScrimmageError("env_failed", message, 422)))
 
 
-Inbox = SimpleQueue[tuple[PlayerProcess, Report | BaseException]]
+Inbox = SimpleQueue[tuple[PlayerProcess, ProcessReply | BaseException]]
 
 
 def main() -> None:
@@ -133,7 +133,7 @@ def _play(received: SimpleQueue[Any], replies: IO[bytes]) -> None:
     while True:
         if played or player.slots > slots:
             slots = player.slots
-            _write(replies, Report(slots, played))
+            _write(replies, ProcessReply(slots, played))
         while not unfinished or not received.empty():
             shard = received.get()
             if shard is None:

@@ -111,7 +111,7 @@ def test_one_side_in_a_notebooks_running_loop(client, balancer):
 
     ranking, duel = asyncio.run(cell())
     frame = ranking.to_pandas()
-    assert list(frame.policy) == [str(same), str(good), str(poor), "random"]
+    assert list(frame.policy) == [str(good), str(same), str(poor), "random"]
     assert list(frame.tied_for_best) == [True, True, False, False]
     assert (
         frame.mean_return[0] == 100 and frame.mean_return_low[3] < 22.35 < frame.mean_return_high[3]
