@@ -7,13 +7,16 @@ import re
 import tempfile
 import warnings
 from collections import deque
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
+from copy import deepcopy
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import gymnasium
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 
@@ -26,6 +29,9 @@ from scrimmage.client.uploads import split_options
 from scrimmage.local.api import evaluate
 from scrimmage.local.vec_envs import VecEpisodes
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.options import RunKeywords
+
+_COMPARED_STEPS = 50
 
 
 class Evaluation(NamedTuple):
@@ -34,12 +40,22 @@ class Evaluation(NamedTuple):
     episodes: list[Any]
 
 
+class WorkersOrder(NamedTuple):
+    """What the workers are asked to play."""
+
+    env_id: str
+    fields: dict[str, Any]
+    """The options of the run."""
+    reading: dict[str, Any]
+    """The options with which the model is read."""
+
+
 class EvalCallback(EventCallback):
     """Takes the place of Stable-Baselines3's own. `eval_env` is anything that `evaluate` takes.
 
-    An environment object is played in this process, and training waits. With a name or a `client`,
-    the workers play and training pauses only to copy the model. A result is then logged when it
-    arrives, at the step of its copy. `options` are those of `evaluate`.
+    The workers play a name, and their own copy of an environment that was made by name. Training
+    then pauses only to copy the model, and a result is logged when it arrives, at the step of its
+    copy. What the workers cannot make is played in this process, while training waits.
     """
 
     def __init__(
@@ -58,26 +74,34 @@ class EvalCallback(EventCallback):
         *,
         opponents: Any = (),
         client: Client | None = None,
-        **options: Any,
+        **options: Unpack[RunKeywords],
     ) -> None:
         if render:
             raise ValueError('To watch episodes, make eval_env with render_mode="human" instead.')
-        if _is_for_workers(eval_env, client, options):
-            eval_env, options = _as_made(eval_env, options)
-        elif isinstance(eval_env, vec_env.VecEnv):
-            VecEpisodes(eval_env)  # It refuses now what would fail at the first evaluation.
-        super().__init__(callback_after_eval, verbose)
-        self.eval_freq, self.callback_on_new_best, self.warn = eval_freq, callback_on_new_best, warn
-        self.log_path, self.best_model_save_path = log_path, best_model_save_path
-        self.best_mean_reward = self.last_mean_reward = -np.inf
-        self.evaluations: list[Evaluation] = []
-        self._warned_of: set[str] = set()
-        self._env, self._opponents, self._given_client = eval_env, list(opponents), client
-        self._fields, self._reading = split_options(options)
-        self._fields |= {
+        self._env = eval_env
+        self._options: dict[str, Any] = {
+            **options,
             "episodes": n_eval_episodes,
             "actions": "greedy" if deterministic else "sample",
         }
+        self._needs_workers = _needs_workers(eval_env, client, options)
+        self._order: WorkersOrder | None = None
+        if self._needs_workers or _is_as_made(eval_env):
+            self._order = _workers_order(eval_env, self._options)
+        elif isinstance(eval_env, vec_env.VecEnv):
+            VecEpisodes(eval_env)  # It refuses now what would fail at the first evaluation.
+        super().__init__(callback_after_eval, verbose)
+        self.eval_freq = eval_freq
+        self.callback_on_new_best = callback_on_new_best
+        self.warn = warn
+        self.log_path = log_path
+        self.best_model_save_path = best_model_save_path
+        self.best_mean_reward = -np.inf
+        self.last_mean_reward = -np.inf
+        self.evaluations: list[Evaluation] = []
+        self._warned_of: set[str] = set()
+        self._opponents = list(opponents)
+        self._given_client = client
         self._pending: deque[tuple[Future[Evaluation], dict[str, bytes]]] = deque()
         """Each with the files that its model is saved as, should it be the best."""
 
@@ -91,17 +115,17 @@ class EvalCallback(EventCallback):
     def _on_training_start(self) -> None:
         self._resources = ExitStack()
         self._thread = ThreadPoolExecutor(1, "scrimmage-eval")
-        self._client = self._thread.submit(self._connect) if isinstance(self._env, str) else None
+        self._client = self._thread.submit(self._connect)
 
     def _on_step(self) -> bool:
         if self.eval_freq > 0 and self.n_calls % self.eval_freq == 0:
-            if self._client:
-                upload = prepare(self.model, **self._reading)
+            if self._order and (self._needs_workers or self._client.result()):
+                upload = prepare(self.model, **self._order.reading)
                 evaluation = self._thread.submit(self._evaluate, self.num_timesteps, upload)
             else:
                 evaluation = self._evaluate_here()
             self._pending.append((evaluation, self._files()))
-        if self._client and self._client.done():
+        if self._client.done():
             self._client.result()  # A wrong name stops training now, not at the first evaluation.
         go_on = True
         while self._pending and self._pending[0][0].done():
@@ -110,17 +134,26 @@ class EvalCallback(EventCallback):
 
     def _on_training_end(self) -> None:
         try:
-            if self._client:
-                self._client.result()
+            self._client.result()
             while self._pending:
                 self._report()
         finally:
             self._thread.shutdown(cancel_futures=True)
             self._resources.close()
 
-    def _connect(self) -> Client:
-        client = self._given_client or self._resources.enter_context(connect())
-        client.env(self._env, task=self._fields.get("task"), env_args=self._fields.get("env_args"))
+    def _connect(self) -> Client | None:
+        """A client whose workers can make the environment, or None if it is played here."""
+        if self._order is None:
+            return None
+        env_id, fields, _ = self._order
+        try:
+            client = self._given_client or self._resources.enter_context(connect())
+            client.env(env_id, task=fields.get("task"), env_args=fields.get("env_args"))
+        except ScrimmageError:  # The trainer's own script may have registered the id.
+            if self._needs_workers:
+                raise
+            self._resources.close()
+            return None
         return client
 
     def _files(self) -> dict[str, bytes]:
@@ -133,8 +166,8 @@ class EvalCallback(EventCallback):
         return files
 
     def _evaluate(self, step: int, upload: Upload) -> Evaluation:
-        assert self._client
         client = self._client.result()
+        assert client and self._order
         options = upload.options.model_dump(exclude_defaults=True)
         with tempfile.NamedTemporaryFile() as statistics:
             if upload.normalization:
@@ -142,7 +175,7 @@ class EvalCallback(EventCallback):
                 options["vecnormalize"] = statistics.name
             stored = client.upload(upload.data, **options)
         entrant = {"policy": stored.id, "name": f"step {step}", "step": step}
-        run = client.run(self._env, [entrant, *self._opponents], **self._fields)
+        run = client.run(self._order.env_id, [entrant, *self._opponents], **self._order.fields)
         return Evaluation(step, run, client.episodes(run) if self.log_path else [])
 
     def _evaluate_here(self) -> Future[Evaluation]:
@@ -152,10 +185,9 @@ class EvalCallback(EventCallback):
         if isinstance(env, vec_env.VecEnv):
             env = VecEpisodes(env, self.model.get_vec_normalize_env())
         entrant = {"policy": self.model, "name": f"step {step}", "step": step}
-        options = self._reading | self._fields
         finished: Future[Evaluation] = Future()
         try:
-            run = evaluate(env, entrant, *self._opponents, progress=False, **options)
+            run = evaluate(env, entrant, *self._opponents, progress=False, **self._options)
             finished.set_result(Evaluation(step, run, run.rows if self.log_path else []))
         except ScrimmageError as error:
             finished.set_exception(error)
@@ -231,22 +263,59 @@ class EvalCallback(EventCallback):
             np.savez(file, **arrays)
 
 
-def _is_for_workers(env: Any, client: Client | None, options: dict[str, Any]) -> bool:
-    """Whether the workers play their own copies of an environment object.
+def _needs_workers(env: Any, client: Client | None, options: Mapping[str, Any]) -> bool:
+    """Whether only the workers may play `env`.
 
-    They do if the user asks for them with `client` or `wrap`. A `SubprocVecEnv` cannot be played
+    The user asks for them with a name, `client` or `wrap`. A `SubprocVecEnv` cannot be played
     here, and an `AtariWrapper` would give clipped rewards for single lives.
     """
     if not isinstance(env, gymnasium.Env | vec_env.VecEnv):
-        return False
+        return isinstance(env, str)
     if client or options.get("wrap") or isinstance(env.unwrapped, vec_env.SubprocVecEnv):
         return True
     recipe = recipe_of(env)
     return bool(recipe.atari and recipe.id and not (recipe.obstacle or recipe.other_wrappers))
 
 
-def _as_made(env: Any, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The name and the options with which workers make their own copies of `env`."""
+def _is_as_made(env: Any) -> bool:
+    """Whether `env` is what its id and arguments make, so that the workers' copy is the same.
+
+    A user may have set an attribute after making it, which only playing it reveals.
+    """
+    if not isinstance(env, gymnasium.Env | vec_env.VecEnv) or env.render_mode == "human":
+        return False
+    recipe = recipe_of(env)
+    if not recipe.id or recipe.obstacle or recipe.other_wrappers:
+        return False
+    with closing(gymnasium.make(recipe.id, **recipe.args)) as fresh:
+        expected = _first_steps(fresh.unwrapped)
+        if not data_equivalence(_first_steps(fresh.unwrapped), expected):
+            return True  # Its episodes do not repeat, so no change can be seen.
+    copies = getattr(env.unwrapped, "envs", [env])
+    return all(data_equivalence(_first_steps(copy.unwrapped), expected) for copy in copies)
+
+
+def _first_steps(env: gymnasium.Env[Any, Any]) -> tuple[Any, ...]:
+    """The observations, rewards and endings of a few steps with fixed seeds."""
+    generator = env.np_random
+    actions = deepcopy(env.action_space)
+    actions.seed(0)
+    steps = []
+    with suppress(Exception):  # A game may raise on an illegal action, and its copy then does too.
+        steps.append(deepcopy(env.reset(seed=0)[0]))
+        for _ in range(_COMPARED_STEPS):
+            observation, reward, terminated, truncated, _info = env.step(actions.sample())
+            steps.append((deepcopy(observation), reward, terminated, truncated))
+            if terminated or truncated:
+                break
+    env.np_random = generator
+    return tuple(steps)
+
+
+def _workers_order(env: Any, options: dict[str, Any]) -> WorkersOrder:
+    """How the workers make their own copies of `env`."""
+    if isinstance(env, str):
+        return WorkersOrder(env, *split_options(options))
     cure = "To play it as it is, give it, or a DummyVecEnv of it, without `client` and `wrap`."
     recipe = recipe_of(env)
     if recipe.obstacle:
@@ -258,9 +327,10 @@ def _as_made(env: Any, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
             "The workers cannot copy the wrappers of eval_env: "
             f"{', '.join(recipe.other_wrappers)}. List them, innermost first, in `wrap`. {cure}"
         )
-    return recipe.id, options | {
+    as_made = {
         "env_args": recipe.args | (options.get("env_args") or {}),
         "wrap": options.get("wrap") or recipe.atari,
         # eval_env says how to play, whatever the model's own environment is.
         "ignore_wrappers": True,
     }
+    return WorkersOrder(recipe.id, *split_options(options | as_made))

@@ -1,6 +1,8 @@
 """Stable-Baselines3's vector environments and models, against its own `evaluate_policy`."""
 
 import copy
+from contextlib import nullcontext
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -121,3 +123,21 @@ def test_the_callback_plays_an_object_under_the_models_statistics(tmp_path):
     assert np.load(tmp_path / "evaluations.npz")["results"].tolist() == expected
     assert len(expected) == 2
     assert vec_env.unwrap_vec_normalize(eval_env).obs_rms.count < 1
+
+
+def test_the_callback_has_workers_play_only_what_they_can_make(client, monkeypatch):
+    monkeypatch.setattr("scrimmage.sb3.connect", lambda: nullcontext(client))
+    changed = gym.make("Pendulum-v1", max_episode_steps=9)
+    changed.unwrapped.g = 3.0
+    monkeypatch.setitem(gym.registry, "Own-v0", replace(gym.spec("Pendulum-v1"), id="Own-v0"))
+    envs = {
+        "by name": gym.make("Pendulum-v1", max_episode_steps=9, g=3.0),
+        "changed": changed,
+        "registered here": gym.make("Own-v0", max_episode_steps=9, g=3.0),
+    }
+    callbacks = [EvalCallback(env, n_eval_episodes=2, eval_freq=5) for env in envs.values()]
+    A2C("MlpPolicy", "Pendulum-v1", device="cpu").learn(5, callbacks)
+    runs = [callback.evaluations[0].run for callback in callbacks]
+    stored = {job.id for job in client.jobs()}
+    assert [run.id in stored for run in runs] == [True, False, False]
+    assert len({run.players[0].mean_return for run in runs}) == 1
