@@ -24,7 +24,7 @@ def add_policy_kind(policy: Any) -> Any:
 
 
 def gather_play_settings(record: Any) -> Any:
-    """Plans and leagues' rules once held a copy of each play setting, and now hold the model."""
+    """Up to format 2, plans and leagues' rules held a copy of each play setting."""
     if not isinstance(record, dict) or "greedy" not in record:
         return record
     names = ("max_steps", "openings", "on_illegal")
@@ -34,7 +34,7 @@ def gather_play_settings(record: Any) -> Any:
 
 
 def add_capabilities(spec: Any) -> Any:
-    """An environment's description once said only whether it is built in, not what it can do."""
+    """Up to format 2, an environment's description said only whether it is built in."""
     if not isinstance(spec, dict) or "builtin" not in spec:
         return spec
     if spec["builtin"]:

@@ -19,7 +19,7 @@ from pydantic import BaseModel
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 
-FORMAT = 2
+FORMAT = 3
 """The version of messages and stored records."""
 
 _ARRAY, _NARROWED = 1, 2
