@@ -18,7 +18,7 @@ from tests.cluster import until
 from tests.stores.write import FAR_FUTURE_MILLISECONDS, STORES, compact, play_out, read, replays
 
 FOLDERS = [STORES / f"format-{number}" for number in range(1, wire.FORMAT + 1)]
-PASSING = rb"^scrimmage:(inbox|attempts|played):"
+PASSING = rb"^scrimmage:(inbox|attempts|played|policies:holds):"
 """Keys whose loss changes nothing that users see."""
 
 
