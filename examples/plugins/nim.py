@@ -3,6 +3,8 @@
 scrimmage run nim bot:perfect random --plugin examples/plugins/nim.py
 """
 
+import copy
+
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
@@ -36,6 +38,10 @@ class Nim(Game):
 
     def mask(self, seat):
         return [taken <= self.stones for taken in (1, 2, 3)]
+
+    def copy(self, seed):
+        """Nim hides nothing, so networks may play it with --search."""
+        return copy.copy(self)
 
     def render(self):
         return "o" * self.stones

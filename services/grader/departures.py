@@ -29,7 +29,7 @@ async def leave(node: Node, catalogs: Catalogs, call: LeaveLeague) -> None:
         admitted, _ = await leagues.entries(league, [])
         data, revision, _ = await leagues.history(league, "")
         members = await leagues.members(league)
-        stays = np.array([member.policy.id != call.policy_id for member in members], np.bool_)
+        stays = np.array([member.policy.key != call.policy_id for member in members], np.bool_)
         if stays.all():
             return
         await _refuse_while_playing(JobStore(node), league)

@@ -4,14 +4,14 @@ import secrets
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scrimmage.shared.admission import as_trained
+from scrimmage.shared.admission import as_trained, search
 from scrimmage.shared.admission.directory import Directory
 from scrimmage.shared.admission.language_models import fitted_model
 from scrimmage.shared.contracts.arguments import abridged, canonical, name_of
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.jobs.plans import Plan, Player, Policy
-from scrimmage.shared.contracts.policies.names import parse_name
+from scrimmage.shared.contracts.policies.names import parse_name, split_search
 from scrimmage.shared.contracts.policies.records import PolicyInfo
 from scrimmage.shared.contracts.requests.runs import (
     Entrant,
@@ -84,6 +84,8 @@ class Planner:
         """What any job or session begins with: a plan with no players, and each entrant's pool."""
         pools = await self.directory.gather(self.resolve(entrant.policy) for entrant in entrants)
         choice, spec = await self.environment(request, [p for pool in pools for _, p in pool])
+        if request.search:
+            search.check_search(spec, request.search)
         plan = Plan(
             env=choice,
             spec=spec,
@@ -106,10 +108,17 @@ class Planner:
         if not isinstance(names, str):
             pools = await self.directory.gather(map(self.resolve, names))
             return [policy for pool in pools for policy in pool]
+        network, simulations = split_search(names)
+        if simulations is not None:
+            if parse_name(network).reserved or split_search(network)[1] is not None:
+                message = f"Only a network's name can set its own search: not {names!r:.200}."
+                raise ScrimmageError("cannot_search", message, 422)
+            fields = dict(await self.directory.policy(network))
+            return [NamedPolicy(names, search.WithOwnSearch(**fields, search=simulations))]
         parsed = parse_name(names)
         if parsed.league is not None:
             members = await self.directory.pool(parsed.league, side)
-            pool = await self.resolve([member.policy.id for member in members])
+            pool = await self.resolve([member.policy.key for member in members])
             return [NamedPolicy(m.name, p.policy) for m, p in zip(members, pool, strict=True)]
         if parsed.reserved and not parsed.traits.logged:
             bot = canonical(names) if parsed.traits.takes_arguments else names
@@ -156,7 +165,8 @@ def fitted(name: str, policy: Resolved, request: PlayRequest, plan: Plan, side: 
         return _bot(policy, plan.spec)
     if isinstance(policy, Policy):
         return fitted_model(name, policy, plan.spec, side, plan.greedy)
-    return as_trained.network_policy(name, policy, request, plan, side)
+    network = as_trained.network_policy(name, policy, request, plan, side)
+    return search.with_search(network, name, policy, request, plan.spec)
 
 
 def _bot(name: str, spec: EnvSpec) -> Policy:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypeVar
 
-from scrimmage.shared.admission import sides
-from scrimmage.shared.admission.planner import Planner
+from scrimmage.shared.admission import search, sides
+from scrimmage.shared.admission.planner import Planner, as_entrants
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.leagues import (
@@ -20,7 +20,7 @@ from scrimmage.shared.contracts.jobs.leagues import (
     with_unique_names,
 )
 from scrimmage.shared.contracts.jobs.plans import Plan, Roster
-from scrimmage.shared.contracts.policies.names import parse_name
+from scrimmage.shared.contracts.policies.names import join_search, parse_name, split_search
 from scrimmage.shared.contracts.requests.ratings import (
     Candidate,
     DuelRequest,
@@ -30,12 +30,13 @@ from scrimmage.shared.contracts.requests.ratings import (
 )
 
 Asked = TypeVar("Asked", RankingRequest, LeagueRequest)
+Rated = TypeVar("Rated", RankingRequest, DuelRequest, LeagueRequest)
 
 
 async def admit(planner: Planner, request: RatingRequest) -> Plan:
     """It writes nothing. A league gains its members in `leagues.enter`."""
     if isinstance(request, DuelRequest):
-        return await sides.duel(planner, request)
+        return await sides.duel(planner, await _with_openings(planner, request))
     assert isinstance(request, RankingRequest)
     league = await planner.directory.league(request.league) if request.league else None
     if request.league and request.masks == "off":
@@ -49,10 +50,10 @@ async def admit(planner: Planner, request: RatingRequest) -> Plan:
             'leave out `on_illegal="random"`.'
         )
         raise ScrimmageError("invalid_request", message, 422, "on_illegal")
-    request = _inheriting(request, league)
+    request = _inheriting(request, league) if league else await _with_openings(planner, request)
     candidates, anchor = await _candidates(planner, request, league)
     plan, members, skipped = await _screen(planner, request, candidates, league)
-    anchor_id = await _policy_id(planner, anchor) if anchor else None
+    anchor_id = await _policy_key(planner, request, anchor) if anchor else None
     if league:
         league.check(LeagueRules.of(plan))
         joined(league.name, await planner.directory.members(league), members)
@@ -67,7 +68,8 @@ async def admit(planner: Planner, request: RatingRequest) -> Plan:
 
 async def league_rules(planner: Planner, request: LeagueRequest) -> LeagueRules:
     """The rules of a league that is created without a ranking."""
-    request = _inheriting(request, await planner.directory.league(request.name))
+    league = await planner.directory.league(request.name)
+    request = _inheriting(request, league) if league else await _with_openings(planner, request)
     plan, _ = await planner.base_plan(request, [])
     _check_league(plan.spec)
     return LeagueRules.of(plan)
@@ -175,10 +177,12 @@ def _other_training(own: EnvChoice, ranked: EnvChoice) -> str:
     return f"trained with the environment arguments {own.args}, and not {ranked.args}"
 
 
-async def _policy_id(planner: Planner, candidate: Candidate) -> str:
+async def _policy_key(planner: Planner, request: RankingRequest, candidate: Candidate) -> str:
     if parse_name(candidate.policy).league is not None:
         raise ScrimmageError("invalid_request", "The anchor is one policy, not a league.", 422)
     ((_, policy),) = await planner.resolve(candidate.policy)
+    if isinstance(policy, search.WithOwnSearch) and policy.search != (request.search or 0):
+        return join_search(policy.id, policy.search)
     return policy if isinstance(policy, str) else policy.id
 
 
@@ -187,17 +191,25 @@ def _candidate(given: str | Candidate) -> Candidate:
 
 
 def _as_candidate(member: LeagueMember) -> Candidate:
-    return Candidate(policy=member.policy.id, name=member.name, step=member.step, side=member.side)
+    return Candidate(policy=member.policy.key, name=member.name, step=member.step, side=member.side)
 
 
-def _inheriting(request: Asked, league: League | None) -> Asked:
-    """The request, with the league's values for the rules that it does not set."""
-    if league is None:
+async def _with_openings(planner: Planner, request: Rated) -> Rated:
+    """The request, with random openings by default if it has a search, whose games would repeat."""
+    entrants = [] if isinstance(request, LeagueRequest) else as_entrants(request.policies)
+    own = (split_search(each.policy)[1] for each in entrants if isinstance(each.policy, str))
+    if request.openings is not None or not (request.search or any(own)):
         return request
+    plan, _ = await planner.base_plan(request, [])
+    return request.model_copy(update={"openings": search.default_openings(plan.spec)})
+
+
+def _inheriting(request: Asked, league: League) -> Asked:
+    """The request, with the league's values for the rules that it does not set."""
     given = request.settings.model_dump(exclude_defaults=True)
     settings = league.rules.settings.model_dump(exclude_defaults=True)
     # Sampling is the default, under which a network that cannot sample is not refused.
-    if settings["actions"] == "sample":
+    if settings["actions"] == "sample" and not league.rules.settings.search:
         del settings["actions"]
     wrap = request.wrap or league.rules.env.wrap
     return request.model_copy(update=settings | given | {"wrap": wrap})

@@ -24,7 +24,7 @@ async def enter(leagues: LeagueStore, job: Job, plan: Plan) -> None:
     """
     name = job.request.league
     own = members_of(plan)
-    anchor = None if plan.roster.anchor is None else own[plan.roster.anchor].policy.id
+    anchor = None if plan.roster.anchor is None else own[plan.roster.anchor].policy.key
     while True:
         league = await leagues.ensure(name, LeagueRules.of(plan))
         number, last_jobs = await leagues.entries(league, own)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from os import PathLike
 
 MAX_NAME = 4096
+MAX_SEARCH = 100_000
 OnIllegal = Literal["fail", "forfeit", "random"]
 Activation = Literal[
     "tanh", "relu", "leaky_relu", "elu", "selu", "celu", "gelu", "silu", "mish", "sigmoid",
@@ -124,16 +125,27 @@ class PlayOptions(ActionOptions, total=False):
             "legal one. By default a language model forfeits, and a bot fails."
         ),
     ]
+    search: Annotated[
+        int | None,
+        _play(
+            "Play each network with this many simulations of PUCT for a move, as AlphaZero does. "
+            "A player sets its own number as in POLICY(search=400).",
+            metavar="N",
+            ge=0,
+            le=MAX_SEARCH,
+            strict=True,
+        ),
+    ]
 
 
 class OpeningOptions(TypedDict, total=False):
     """The play setting that only jobs and leagues have: a learner makes all of its own moves."""
 
     openings: Annotated[
-        int,
+        int | None,
         _play(
-            "How many first steps of each episode are random. A pair of games shares them.",
-            0,
+            "How many first steps of each episode are random. A pair of games shares them. By "
+            "default none, or up to 4 in a ranking, duel or league with search.",
             ge=0,
             **_INT32,
         ),

@@ -1,7 +1,7 @@
 """Merges inference requests into one forward pass for each policy."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from json import loads
 from typing import Any, NamedTuple
@@ -22,7 +22,10 @@ class PendingRequest:
     def __init__(self, request: InferenceRequest) -> None:
         self.request = request
         space = space_of(request.action_space)
-        actions = np.empty((len(request.observations), space.size), space.row_dtype)
+        if request.evaluates:
+            actions = np.empty((len(request.observations), space.mask_size + 1), np.float32)
+        else:
+            actions = np.empty((len(request.observations), space.size), space.row_dtype)
         overrides = np.zeros(len(actions), np.bool_) if request.finds_overrides else None
         self.reply = InferenceReply(actions, [None] * len(request.policies), overrides)
         self.error: ScrimmageError | None = None
@@ -49,6 +52,7 @@ class PassKey(NamedTuple):
     action_space: str
     masked: bool
     greedy: bool
+    evaluates: bool
 
 
 def passes_of(requests: Sequence[PendingRequest]) -> dict[PassKey, list[RequestRows]]:
@@ -59,7 +63,7 @@ def passes_of(requests: Sequence[PendingRequest]) -> dict[PassKey, list[RequestR
         masked, greedy = request.masks is not None, request.rng_keys is None
         groups = zip(request.policies, request.kinds, request.counts, strict=True)
         for group, (policy, kind, count) in enumerate(groups):
-            key = PassKey(policy, kind, *spaces, masked, greedy)
+            key = PassKey(policy, kind, *spaces, masked, greedy, request.evaluates)
             passes[key].append(RequestRows(pending, group, slice(start, start + count)))
             start += count
     return passes
@@ -71,7 +75,7 @@ def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -
     if any(part.pending.request.finds_overrides for part in parts):
         overrides = np.zeros(sum(part.rows.stop - part.rows.start for part in parts), np.bool_)
     try:
-        actions, states = network.act(
+        actions, states = _method(network, key.evaluates)(
             space_of(key.observation_space),
             space_of(key.action_space),
             _joined([p.pending.request.observations[p.rows] for p in parts]),
@@ -100,7 +104,7 @@ def forward_whole(network: LoadedPolicy, pending: PendingRequest) -> None:
     """Fill in the reply to a request of one policy. It raises what the network raises."""
     request, reply = pending.request, pending.reply
     states: Any = request.states[0]  # A population always has them.
-    reply.actions[:], reply.states[0] = network.act(
+    reply.actions[:], reply.states[0] = _method(network, request.evaluates)(
         space_of(request.observation_space),
         space_of(request.action_space),
         request.observations,
@@ -115,6 +119,13 @@ def fail(key: PassKey, parts: Sequence[RequestRows], error: Exception) -> None:
     cause = explained(error)
     for part in parts:
         part.pending.fail(key.policy, cause)
+
+
+def _method(network: Any, evaluates: bool) -> Callable[..., tuple[NDArray[Any], Any]]:
+    """`network.act`, or for a search its `evaluate` in the same form."""
+    if not evaluates:
+        return network.act
+    return lambda *given: (network.evaluate(*given[:4]), None)
 
 
 def _column(parts: Sequence[RequestRows], name: str) -> NDArray[Any] | None:

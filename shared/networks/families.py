@@ -27,6 +27,8 @@ def families_of(
     request: InferenceRequest, loaded: Callable[[str], LoadedPolicy | None]
 ) -> list[Family] | None:
     """The request's networks, joined. None if any cannot be, or if it would gain nothing."""
+    if request.evaluates:
+        return None
     if len(request.policies) < 2 or len(request.observations) > FEW_ROWS * len(request.policies):
         return None
     networks = [n for n in map(loaded, request.policies) if isinstance(n, Network) and n.family]

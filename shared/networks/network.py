@@ -13,12 +13,14 @@ from scrimmage.shared.networks.features import Feature
 from scrimmage.shared.networks.fit import check_actions, find_sources
 from scrimmage.shared.networks.repeats import distinct_rows, may_repeat
 from scrimmage.shared.networks.sampling import (
+    NOT_FINITE,
     ActionChances,
     Floats,
     Keys,
     Masks,
     Overrides,
     Sampler,
+    failure,
 )
 from scrimmage.shared.networks.shapes import trace
 
@@ -113,6 +115,30 @@ class Network:
             outputs = self.engine.forward(inputs, None).outputs
             chances[rows] = distribution(outputs, masks[rows], keys, overrides[rows])
         return chances
+
+    def evaluate(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        observations: NDArray[Any],
+        masks: Masks,
+    ) -> Floats:
+        """`[rows, actions + 1]`: a search's priors, and last the value, or NaN if it gives none."""
+        features, sampler = self.binding(observation_space, action_space)
+        distribution = ActionChances(action_space, sampler.output)
+        table = np.full((len(observations), action_space.mask_size + 1), np.nan, np.float32)
+        for start in range(0, len(table), self._chunk_rows):
+            rows = slice(start, start + self._chunk_rows)
+            legal = None if masks is None else masks[rows]
+            inputs = [feature(observations[rows], legal, None) for feature in features]
+            result = self.engine.forward(inputs, None)
+            keys = np.zeros(len(result.outputs), np.uint64)
+            table[rows, :-1] = distribution(result.outputs, legal, keys)
+            if result.value is not None:
+                if not np.isfinite(result.value).all():
+                    raise failure(NOT_FINITE)
+                table[rows, -1] = result.value
+        return table
 
     def _act(
         self,

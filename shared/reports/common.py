@@ -44,6 +44,10 @@ def report(result: Fields, facts: Sequence[str], findings: Iterable[Table | Sent
         facts.append(f"seed {result['seed']}")
     if result.get("actions"):
         facts.append(_ACTIONS[result["actions"]])
+    if result.get("search"):
+        facts.append(f"search with {result['search']:,} simulations")
+    if result.get("openings"):
+        facts.append(f"{result['openings']:,} random opening step{'s' * (result['openings'] > 1)}")
     warnings = [Sentence(text, "warning", names_options=True) for text in result["warnings"]]
     return Report(subject, facts, [*findings, *skipped(result), *warnings, *_ending(result)])
 

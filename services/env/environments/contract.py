@@ -5,8 +5,9 @@ One agent, turns, several moves a turn, simultaneous moves and teams differ only
 an environment does none of that.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -123,6 +124,17 @@ class Environment(ABC):
         `slots`, `seats` and `keys` are `[rows]`; a row's chance comes from its key alone.
         """
         raise NotImplementedError(bot)
+
+    def copies(self, slots: Indices, keys: NDArray[np.uint64]) -> Self:
+        """A new environment whose slot `i` is a copy of `slots[i]`, if `spec.copyable`.
+
+        A copy draws its further chance from its key, so that a search cannot foresee the episode's.
+        This method copies the frame, and a subclass adds its own state. Copies are not closed.
+        """
+        copies = copy.copy(self)
+        copies.frame = Frame(*(column.take(slots, axis=0) for column in self.frame))
+        copies.reasons = list(self.reasons)
+        return copies
 
     def observe(self, slots: Indices) -> None:  # noqa: B027
         """Make every seat's observation valid, for episodes that the play loop has cut short."""

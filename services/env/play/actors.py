@@ -7,7 +7,8 @@ An actor gets the rows of all its policies at once, so that networks can share a
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,9 @@ from scrimmage.shared.contracts.messages.model_calls import AskModel
 from scrimmage.shared.contracts.policies.language_models import ModelTurn
 from scrimmage.shared.contracts.policies.names import ActorName
 from scrimmage.shared.runtime.tasks import gather_or_cancel
+
+if TYPE_CHECKING:
+    from scrimmage.services.env.play.search.searcher import Searcher
 
 Infer = Callable[[InferenceRequest], Awaitable[InferenceReply]]
 
@@ -135,6 +139,21 @@ class NetworkActor(Actor):
         )
 
 
+class SearchActor(Actor):
+    """Plays networks with search. The leaves of all of its rows go into shared requests."""
+
+    @cached_property
+    def _searcher(self) -> "Searcher":
+        # Most jobs have no search, and start sooner without its kernels.
+        from scrimmage.services.env.play.search.searcher import Searcher
+
+        return Searcher(self.context)
+
+    async def act(self, rows: Rows) -> Answer:
+        moves = await self._searcher.moves(rows)
+        return Answer(moves[:, None] + int(rows.side.action_space.bounds[0][0]))
+
+
 class RandomActor(Actor):
     async def act(self, rows: Rows) -> Answer:
         return Answer(random_legal(rows.side.action_space, rows.rng_keys, rows.masks))
@@ -195,6 +214,7 @@ class ModelActor(Actor):
 
 ACTORS: dict[ActorName, type[Actor]] = {
     "network": NetworkActor,
+    "search": SearchActor,
     "bot": BotActor,
     "random": RandomActor,
     "model": ModelActor,

@@ -91,10 +91,10 @@ async def _member(gateway: Context, league: League, given: str) -> str:
     stored = (await gateway.policies.names()).get(given)
     prefix = given.ljust(SHORTEST_ID_PREFIX)  # A shorter one is padded, and so begins no id.
     for found in (
-        {m.policy.id for m in members if m.name == given},
-        {m.policy.id for m in members if m.policy.id in (given, stored)},
-        {m.policy.id for m in members if m.name.endswith(f"/{given}")},
-        {m.policy.id for m in members if m.policy.network and m.policy.id.startswith(prefix)},
+        {m.policy.key for m in members if m.name == given},
+        {m.policy.key for m in members if m.policy.key in (given, stored)},
+        {m.policy.key for m in members if m.name.endswith(f"/{given}")},
+        {m.policy.key for m in members if m.policy.network and m.policy.id.startswith(prefix)},
     ):
         if len(found) > 1:
             message = f"{given!r} fits {len(found)} members of the league. Give the policy's id."

@@ -123,7 +123,7 @@ async def _document(gateway: Context, league: League) -> LeagueDocument:
         _standings(gateway, league), leagues.members(league), leagues.jobs(league)
     )
     listed = [
-        {"policy": m.name, "policy_id": m.policy.id, "step": m.step, "side": m.side}
+        {"policy": m.name, "policy_id": m.policy.key, "step": m.step, "side": m.side}
         for m in members
     ]
     return LeagueDocument.of(

@@ -84,7 +84,7 @@ class History:
 
     def leaderboard(self, plan: Plan, anchor: str | None) -> Leaderboard:
         """`plan` has all the league's members as its players, and `anchor` is a policy's id."""
-        places = {policy.id: place for place, policy in enumerate(plan.policies)}
+        places = {policy.key: place for place, policy in enumerate(plan.policies)}
         standings = Standings(plan, self.tally, places.get(anchor or ""))
         board = standings.leaderboard(self.extras(len(plan.players)))
         board.warnings[:0] = plan.warnings()

@@ -122,6 +122,8 @@ class EnvSpec(Record):
     """Whether its calls wait on I/O, so that they must be made from a thread."""
     copyable: bool = False
     """Whether a slot's state can be copied and played on, which a search needs."""
+    information: Literal["perfect", "hidden", "simultaneous"] | None = None
+    """Whether seats move one at a time and see the whole state. None where it does not say."""
     return_bounds: tuple[float, float] | None = None
     least_return: float | None = None
     """A return that no episode falls below, where that is known although `return_bounds` is not."""

@@ -73,7 +73,7 @@ class LeagueMember(Record):
     @property
     def key(self) -> str:
         """Unique in a league, where one policy may be a member on each side."""
-        return self.policy.id if self.side is None else f"{self.policy.id}@{self.side}"
+        return self.policy.key if self.side is None else f"{self.policy.key}@{self.side}"
 
 
 def with_unique_names(members: Iterable[LeagueMember]) -> list[LeagueMember]:
@@ -121,4 +121,4 @@ def joined(name: str, members: list[LeagueMember], own: list[LeagueMember]) -> l
 
 
 def place_of(policy_id: str | None, members: list[LeagueMember]) -> int | None:
-    return next((i for i, member in enumerate(members) if member.policy.id == policy_id), None)
+    return next((i for i, member in enumerate(members) if member.policy.key == policy_id), None)

@@ -11,9 +11,18 @@ from scrimmage.shared.contracts.environments.metrics import RETURN, SUCCESS, Met
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Record, StepCost
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.settings import PlaySettings
-from scrimmage.shared.contracts.policies.names import TRAITS, PolicyKind, Traits, bot_fields
+from scrimmage.shared.contracts.policies.names import (
+    TRAITS,
+    TRAITS_WITH_SEARCH,
+    PolicyKind,
+    Traits,
+    bot_fields,
+    join_search,
+)
 from scrimmage.shared.limits import RATE, Limits
 from scrimmage.shared.wording import listed
+
+NO_VALUE = "It gives no value, so its search scores positions by random rollouts."
 
 
 class Policy(Record):
@@ -29,7 +38,11 @@ class Policy(Record):
     episodes_each: int = 0
     """For a population, how many episodes in a row each of its candidates plays."""
     simulations: int = 0
-    """For a search, how many simulations it makes for each move."""
+    """For `mcts:N` or a network with search, how many simulations it makes for each move."""
+    own_search: bool = False
+    """Whether a network's name set another number of simulations than the job's."""
+    samples_visits: bool = False
+    """Whether a network's search draws its move by visits, and does not play the most visited."""
     model: str = ""
     """For a language model, what its server calls it."""
     unmasked: bool = False
@@ -45,11 +58,16 @@ class Policy(Record):
     @property
     def network(self) -> bool:
         """Whether the policy service acts for it."""
-        return self.traits.actor == "network"
+        return TRAITS[self.kind].actor == "network"
+
+    @property
+    def key(self) -> str:
+        """What tells it from other players, since one network may play with several searches."""
+        return join_search(self.id, self.simulations) if self.own_search else self.id
 
     @property
     def traits(self) -> Traits:
-        return TRAITS[self.kind]
+        return (TRAITS_WITH_SEARCH if self.simulations else TRAITS)[self.kind]
 
     @staticmethod
     @lru_cache(maxsize=1024)
@@ -146,7 +164,7 @@ class Plan(Record):
     def policy_id(self, player: int) -> str | None:
         """The id of a player's policy, or None for a pool."""
         first, *others = self.players[player].policies
-        return None if others else self.policies[first].id
+        return None if others else self.policies[first].key
 
     def limits(self, name: str = RETURN) -> Limits:
         """What is known beforehand of the return, or of the metric of this name."""

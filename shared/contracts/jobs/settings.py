@@ -19,10 +19,15 @@ POLICY_SETTINGS = {*MASK_SETTINGS, "on_illegal"}
 class PlaySettings(OpeningFields, PlayFields, Record):
     """The values of `PlayOptions` and `OpeningOptions`, as plans, batches and leagues hold them."""
 
+    openings: int = 0
+
     @classmethod
     def of(cls, request: BaseModel) -> Self:
         """The settings among the fields of a request, which are flat, as its JSON is."""
-        return cls(**{name: value for name, value in request if name in cls.model_fields})
+        given = {name: value for name, value in request if value is not None}
+        if given.get("search") == 0:
+            del given["search"]
+        return cls(**{name: value for name, value in given.items() if name in cls.model_fields})
 
     def without(self, *names: str) -> Self:
         """These settings, with `names` back at their defaults."""
@@ -30,10 +35,11 @@ class PlaySettings(OpeningFields, PlayFields, Record):
 
     def for_random_play(self) -> Self:
         """Only the settings that change what random play scores."""
-        return self.without("openings", *POLICY_SETTINGS).model_copy(update={"actions": "sample"})
+        shared = self.without("openings", "search", *POLICY_SETTINGS)
+        return shared.model_copy(update={"actions": "sample"})
 
     def resolved(self, spec: EnvSpec) -> Self:
         """These settings, with the defaults that depend on the environment filled in."""
-        actions = self.actions or ("greedy" if len(spec.sides) == 1 else "sample")
+        actions = self.actions or ("greedy" if len(spec.sides) == 1 or self.search else "sample")
         max_steps = self.max_steps or spec.max_steps
         return self.model_copy(update={"actions": actions, "max_steps": max_steps})

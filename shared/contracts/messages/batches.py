@@ -76,6 +76,8 @@ class InferenceRequest:
     states: list[NDArray[Any] | None]
     """For a policy's memory, `[count, state_bytes]`; for a population, each row's candidate."""
     finds_overrides: bool = False
+    evaluates: bool = False
+    """Whether a search asks. The reply's `actions` are then those of `Network.evaluate`."""
 
 
 @dataclass

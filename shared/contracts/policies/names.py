@@ -20,7 +20,7 @@ class PolicyKind(StrEnum):
     LANGUAGE_MODEL = auto()
 
 
-ActorName = Literal["network", "bot", "random", "model", "caller"]
+ActorName = Literal["network", "search", "bot", "random", "model", "caller"]
 
 
 class Traits(NamedTuple):
@@ -58,6 +58,13 @@ TRAITS = {
         "model", logged=True, slow=True, takes_arguments=True, on_illegal="forfeit"
     ),
 }
+
+TRAITS_WITH_SEARCH = TRAITS | {
+    PolicyKind.NETWORK: TRAITS[PolicyKind.NETWORK]._replace(
+        actor="search", slow=True, searches=True
+    ),
+}
+"""The traits of a policy that has simulations. A network then plays through a search."""
 
 
 class ParsedName(NamedTuple):
@@ -98,6 +105,19 @@ def parse_name(name: str) -> ParsedName:
         case "league", ":", league:
             return ParsedName(None, league=league)
     return ParsedName(PolicyKind.NETWORK)
+
+
+def split_search(name: str) -> tuple[str, int | None]:
+    """The network in a name such as `best.onnx(search=400)`, and its own number of simulations."""
+    found = re.fullmatch(r"(.+)\(search=([0-9]{1,12})\)", name, re.DOTALL)
+    if not found or parse_name(found[1]).traits.takes_arguments:
+        return name, None
+    return found[1], int(found[2])
+
+
+def join_search(name: str, simulations: object) -> str:
+    """The reverse of `split_search`."""
+    return name if simulations is None else f"{name}(search={simulations})"
 
 
 def bot_fields(name: str) -> dict[str, Any]:

@@ -29,6 +29,7 @@ class Conditions(Document):
     wrap: str | None
     actions: Literal["greedy", "sample"] | None
     max_steps: int | None
+    search: int | None = ABSENT
 
 
 class Summary(Document):

@@ -104,6 +104,7 @@ class SessionRecord:
             "seed": plan.seed,
             "actions": "greedy" if plan.greedy else "sample",
             "max_steps": plan.max_steps,
+            "search": plan.settings.search,
             "side": ALTERNATE if plan.side is None else plan.side,
             "sides": [each.name for each in spec.sides],
             "seats": seats,

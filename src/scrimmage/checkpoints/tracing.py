@@ -42,6 +42,9 @@ class _PolicyStep(nn.Module):
         else:
             result, after = self.module(seen), []
         outputs = _named(result[0] if isinstance(result, tuple) else result)
+        value = result[1] if isinstance(result, tuple) and len(result) == 2 and not state else None
+        if isinstance(value, Tensor) and value.shape[1:] in ((), (1,)) and value.ndim:
+            outputs["value"] = value  # A search uses it.
         self.names = list(outputs)
         return (*outputs.values(), *after)
 

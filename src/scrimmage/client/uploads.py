@@ -11,7 +11,7 @@ from scrimmage.checkpoints import prepare
 from scrimmage.client.prompt_files import with_prompts
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.options import SourceOptions, declared
-from scrimmage.shared.contracts.policies.names import parse_name
+from scrimmage.shared.contracts.policies.names import join_search, parse_name, split_search
 from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.services import PolicyDocument
@@ -49,6 +49,10 @@ class Entrants(ABC):
             pool = await asyncio.gather(*(self.entrant(member, options) for member in policy))
             return {"policy": [m if isinstance(m, str) else m["policy"] for m in pool]}
         if _unnamed(policy) is not policy:
+            if "search" in policy:
+                rest = {key: value for key, value in policy.items() if key != "search"}
+                found = await self.entrant(rest, options)
+                return _with_search(found, policy["search"], renames="name" not in policy)
             if policy.get("policy_id"):  # A player of an earlier run or ranking.
                 return {"policy": policy["policy_id"], "name": policy["policy"]}
             found = await self.entrant(policy["policy"], options)
@@ -60,6 +64,10 @@ class Entrants(ABC):
             return with_prompts(policy)
         if not await self._is_file(policy):
             return policy
+        if isinstance(policy, str) and not os.path.lexists(policy):
+            path, simulations = split_search(policy)
+            if simulations is not None:
+                return _with_search(await self.entrant(path, options), simulations, renames=True)
         policy_id, step = await self.store(policy, options)
         return {"policy": policy_id, "name": label(policy), "step": step}
 
@@ -70,6 +78,9 @@ class Entrants(ABC):
             return False
         if os.path.lexists(policy):
             return True
+        path, simulations = split_search(policy)
+        if simulations is not None:
+            return await self._is_file(path)
         if os.sep not in policy and not policy.endswith(FILE_SUFFIXES):
             return False
         # It looks like a file and is not there, which is the error unless it is a stored name.
@@ -117,6 +128,17 @@ class Uploads(Entrants):
 
 def as_list(policies: Any) -> list[Any]:
     return list(policies) if isinstance(policies, list | tuple | Iterator) else [policies]
+
+
+def _with_search(entrant: dict[str, Any], simulations: Any, *, renames: bool) -> dict[str, Any]:
+    """An entrant whose networks have their own number of simulations."""
+    if simulations is not None and (type(simulations) is not int or simulations < 0):
+        raise ScrimmageError("bad_option", f"search is a whole number, not {simulations!r:.80}.")
+    networks = [join_search(name, simulations) for name in as_list(entrant["policy"])]
+    changes = {"policy": networks[0] if isinstance(entrant["policy"], str) else networks}
+    if renames and entrant.get("name"):
+        changes["name"] = join_search(entrant["name"], simulations)
+    return entrant | changes
 
 
 def _unnamed(policy: Any) -> Any:

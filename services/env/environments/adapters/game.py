@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,7 @@ from scrimmage.services.env.environments.adapters.batch import (
     reward_rows,
     view_of,
 )
+from scrimmage.services.env.environments.adapters.global_random import GlobalState
 from scrimmage.services.env.environments.adapters.step_limits import fallback_limit
 from scrimmage.services.env.environments.adapters.trial import tried
 from scrimmage.services.env.environments.contract import (
@@ -79,6 +80,13 @@ class Game(ABC):
         """A flag for each action: whether it is legal. Leave this out if all always are."""
         return None
 
+    def copy(self, seed: int) -> "Game":
+        """For a search: an independent game in this position, whose further chance is from `seed`.
+
+        Define it only if one seat acts at a time, and the state holds nothing that it may not know.
+        """
+        raise NotImplementedError
+
     def words(self, seat: int) -> SeatWords:
         """For language models: the `rules`, the seat's `view`, and names of its `legal` actions."""
         return {}
@@ -111,6 +119,8 @@ def adapt(
         "masked": type(sample).mask is not Game.mask,
         **facts,
     }
+    if type(sample).copy is not Game.copy:
+        facts |= {"copyable": True, "information": "perfect"}
     return tried(
         EnvSpec(sides=sides, **facts),
         lambda spec, slots, render: GameBatch(spec, slots, lambda: build(render), agents),
@@ -149,6 +159,24 @@ class GameBatch(AdapterBatch):
         rewards = [nothing if row is None else row for row in given]
         self.frame.reward[slots] = reward_rows(order, rewards, len(nothing))
         self._fill_frame(slots)
+
+    def copies(self, slots: Indices, keys: NDArray[np.uint64]) -> Self:
+        order = slots.tolist()
+        seeds = (keys >> np.uint64(32)).tolist()
+        copies = super().copies(slots, keys)
+        copies._steps = [self._steps[slot] for slot in order]
+        copies._games = []
+        copies._global_states = []
+        for slot, seed in zip(order, seeds, strict=True):
+            game = self._game(slot)
+            if self._global_states:  # Neither copying nor a copy may use the episode's own numbers.
+                copies._global_states.append(GlobalState(self.spec.habits.global_random))
+                copies._global_states[-1].seed(seed)
+            copied = game.copy(seed)
+            if copied is game or not isinstance(copied, Game):
+                raise TypeError(f"copy() must return a new Game, not {copied!r:.80}")
+            copies._games.append(copied)
+        return copies
 
     def observe(self, slots: Indices) -> None:
         self._copy_observations((slot, self._seats) for slot in slots.tolist())

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyspiel
@@ -58,11 +58,9 @@ def _describe(env_id: str, game: Any) -> EnvSpec:
     }
     sampled = kind.chance_mode == Type.ChanceMode.SAMPLED_STOCHASTIC
     # A search from the true state would see hidden cards.
+    information = _information(kind)
     searchable = (
-        kind.dynamics == Type.Dynamics.SEQUENTIAL
-        and kind.information == Type.Information.PERFECT_INFORMATION
-        and kind.reward_model == Type.RewardModel.TERMINAL
-        and not sampled
+        information == "perfect" and kind.reward_model == Type.RewardModel.TERMINAL and not sampled
     )
     bounds = game.min_utility(), game.max_utility()
     return EnvSpec(
@@ -77,12 +75,19 @@ def _describe(env_id: str, game: Any) -> EnvSpec:
         max_slots=1024,
         step_cost="cheap",
         copyable=not sampled,  # A copy would share the generator of a game that draws for itself.
+        information=information,
         masked=True,
         uses_seed=kind.chance_mode != Type.ChanceMode.DETERMINISTIC,
         deterministic=not sampled or _is_reseeded(game),
         return_bounds=bounds if np.isfinite(bounds).all() and bounds[0] < bounds[1] else None,
         bots=("mcts",) if searchable else (),
     )
+
+
+def _information(kind: Any) -> Literal["perfect", "hidden", "simultaneous"]:
+    if kind.dynamics != Type.Dynamics.SEQUENTIAL:
+        return "simultaneous"
+    return "perfect" if kind.information == Type.Information.PERFECT_INFORMATION else "hidden"
 
 
 def _is_reseeded(game: Any) -> bool:

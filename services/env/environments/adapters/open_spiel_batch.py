@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyspiel
@@ -51,10 +51,7 @@ class SpielBatch(AdapterBatch):
         order, states, progress = slots.tolist(), self._games, self.progress
         self._returns[slots] = 0
         if self.spec.uses_seed:
-            self._rng_keys[slots] = key = rng.fold(seeds.astype(np.uint64), np.zeros(1, np.uint64))
-            ahead = rng.uniform(key[:, None], np.arange(_DRAWS, dtype=np.uint64)).tolist()
-            for slot, draws in zip(order, ahead, strict=True):
-                self._draws[slot], self._drawn[slot] = draws, 0
+            self._seed_chance(slots, rng.fold(seeds.astype(np.uint64), np.zeros(1, np.uint64)))
         for slot, seed in zip(order, seeds.tolist(), strict=True):
             progress[SLOT] = slot
             states[slot] = self._reload(seed).new_initial_state() if self._reload else self._build()
@@ -75,6 +72,19 @@ class SpielBatch(AdapterBatch):
             where = np.array(scored)
             frame.reward[where] = returns - self._returns[where]
             self._returns[where] = returns
+
+    def copies(self, slots: Indices, keys: NDArray[np.uint64]) -> Self:
+        order = slots.tolist()
+        copies = super().copies(slots, keys)
+        copies._games = [self._game(slot).clone() for slot in order]
+        copies._movers = [self._movers[slot] for slot in order]
+        copies._returns = self._returns[slots]
+        copies._rng_keys = np.zeros(len(order), np.uint64)
+        copies._draws = [[] for _ in order]
+        copies._drawn = [0] * len(order)
+        if self.spec.uses_seed:
+            copies._seed_chance(np.arange(len(order)), keys)
+        return copies
 
     def act(
         self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
@@ -116,6 +126,13 @@ class SpielBatch(AdapterBatch):
 
     def close(self) -> None:
         self._games.clear()
+
+    def _seed_chance(self, slots: Indices, keys: NDArray[np.uint64]) -> None:
+        self._rng_keys[slots] = keys
+        ahead = rng.uniform(keys[:, None], np.arange(_DRAWS, dtype=np.uint64)).tolist()
+        for slot, draws in zip(slots.tolist(), ahead, strict=True):
+            self._draws[slot] = draws
+            self._drawn[slot] = 0
 
     def _advance(self, slots: Indices, order: list[int], moves: Iterable[Any]) -> list[int]:
         """Play each slot's move, if any, and then chance. Returns the slots that ended.

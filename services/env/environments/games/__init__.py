@@ -25,8 +25,13 @@ def entries() -> list[EnvEntry]:
 def describe(choice: EnvChoice) -> EnvSpec:
     """Check the choice's task and arguments, and describe the game. Nothing is compiled."""
     game = _load(choice.id)
+    spec = game.describe(**game.settings(choice))
     capabilities = {"trusted": True, "step_cost": "compiled", "copyable": True}
-    return game.describe(**game.settings(choice)).model_copy(update=capabilities)
+    if "mcts" in spec.bots:
+        capabilities["information"] = "perfect"
+    elif game.simultaneous:
+        capabilities["information"] = "simultaneous"
+    return spec.model_copy(update=capabilities)
 
 
 def make(choice: EnvChoice, slots: int) -> Environment:

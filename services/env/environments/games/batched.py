@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,6 +110,13 @@ class BatchedGame(Environment):
 
     def observe(self, slots: Indices) -> None:
         self._advance(OBSERVE, slots, _NO_SEEDS, _NO_ACTIONS)
+
+    def copies(self, slots: Indices, keys: NDArray[np.uint64]) -> Self:
+        """The games of perfect information use chance only in `reset`, so they need no keys."""
+        copies = super().copies(slots, keys)
+        copies.states = self.states.take(slots)
+        copies._records = copies.states.view(self._records.dtype)
+        return copies
 
     def act(
         self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]

@@ -1,9 +1,10 @@
 """Foreign code as the child calls it: under the worker's deadline, with each fault in a slot."""
 
+import copy
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +63,13 @@ class WatchedEnv(Environment):
             return self._watched(slots[0], self._act, bot, slots, seats, keys)
         except SlotError as error:
             raise SlotError(error.slot, f"{bot} could not move: {error.cause}") from None
+
+    def copies(self, slots: Indices, keys: NDArray[np.uint64]) -> Self:
+        copies = copy.copy(self)
+        copies.inner = self._watched(slots[0], self.inner.copies, slots, keys)
+        copies.frame = copies.inner.frame
+        copies._bots = PluginBots(copies.inner)
+        return copies
 
     def observe(self, slots: Indices) -> None:
         self._watched(slots[0], self.inner.observe, slots)
@@ -122,6 +130,14 @@ class TracedEnv(WatchedEnv):
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
         super().step(slots, actions)
         self._steps[slots] += 1
+
+    def copies(self, slots: Indices, keys: NDArray[np.uint64]) -> Self:
+        """A crash in a copy is traced to the episode that it was copied from."""
+        copies = super().copies(slots, keys)
+        copies._episodes = self._episodes[slots]
+        copies._shown = self._progress.episodes[: len(slots)]
+        copies._seeds, copies._steps = np.zeros((2, len(slots)), np.uint32)
+        return copies
 
     def events(self, slot: int) -> list[dict[str, Any]]:
         return self._watched(slot, lambda: _plain(self.inner.events(slot)))

@@ -1,0 +1,1 @@
+"""Networks played with search: PUCT, as in AlphaZero (Silver and others, 2018)."""
