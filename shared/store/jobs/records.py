@@ -199,9 +199,7 @@ class JobStore:
             pack_listing(request, plan),
         )
         # The stored bytes may be those of an earlier release, or have gone to the archive.
-        if outcome == b"conflict" and wire.dump((await self.get(job_id)).request) != wire.dump(
-            request
-        ):
+        if outcome == b"conflict" and not _ask_alike((await self.get(job_id)).request, request):
             message = "This Idempotency-Key was used for another request. Use a new one."
             raise ScrimmageError("idempotency_conflict", message, 409)
         if outcome == b"full":
@@ -378,3 +376,10 @@ def job_id_for(idempotency_key: str) -> str:
 def ending(status: JobStatus, error: ScrimmageError | None = None) -> bytes:
     """The data of a result stream's `end` entry."""
     return wire.pack({"format": wire.FORMAT, "status": status, "error": error and error.to_json()})
+
+
+def _ask_alike(stored: JobRequest, request: JobRequest) -> bool:
+    """An earlier release stored 0 where a request left out `openings`."""
+    if request.openings is None and stored.openings == 0:
+        stored = stored.model_copy(update={"openings": None})
+    return wire.dump(stored) == wire.dump(request)

@@ -175,10 +175,10 @@ def test_the_services_and_evaluate_give_the_same_rows_and_replay_them(client, ex
     options = {"search": 30, "episodes": 60, "seed": 3}
     here = scrimmage.evaluate("tictactoe", exact, "random", **options)
     there = client.run("tictactoe", [exact, "random"], **options)
-    assert [row.digest for row in here.rows] == [row.digest for row in client.episodes(there)]
+    assert here.rows == list(client.episodes(there))
     assert (there.search, there.players[0].losses, there.warnings) == (30, 0, [])
     assert "search with 30 simulations" in str(there)
-    assert client.replay(there, 5).frames
+    assert client.replay(there, 5).matches
 
 
 @pytest.mark.parametrize("fault", ["the last mover's", "the first player's", "points"])
@@ -242,12 +242,12 @@ def test_openings_are_a_default_only(exact):
 
 
 def test_sampling_draws_moves_by_their_visits(exact):
-    def distinct(**options):
+    def repeats(**options):
         run = scrimmage.evaluate("tictactoe", exact, exact, search=10, episodes=20, **options)
-        return len({row.digest for row in run.rows})
+        return any("only" in text and "distinct" in text for text in run.warnings)
 
-    assert distinct() == 1
-    assert distinct(actions="sample") > 10
+    assert repeats()
+    assert not repeats(actions="sample")
 
 
 def test_a_live_opponent_searches(client, exact):
@@ -285,7 +285,7 @@ def test_open_spiel_with_chance_and_any_number_of_players(tmp_path, name, argume
 
     run = played(42)
     assert run.players[0].mean_return > 0.2
-    assert [row.digest for row in played(6).rows] == [row.digest for row in run.rows[:6]]
+    assert played(6).rows == run.rows[:6]
 
 
 class Gamble(Game):
