@@ -18,7 +18,7 @@ from scrimmage.services.env.environments.contract import EnvironmentLost
 from scrimmage.services.env.environments.host import Host
 from scrimmage.services.env.environments.isolation import protocol
 from scrimmage.services.env.environments.isolation.child import GRACE_SECONDS
-from scrimmage.services.env.environments.isolation.protocol import Reply, Request
+from scrimmage.services.env.environments.isolation.protocol import ChildRequest, Reply
 from scrimmage.services.env.environments.isolation.server import ChildServer, EnvRecipe
 from scrimmage.services.env.play.batch_driver import warm_up
 from scrimmage.services.env.play.episode_batch import episode_failure
@@ -82,7 +82,7 @@ class InChild(Generic[Loop]):
         catalog: Catalog,
         order: EnvOrder,
         build: Callable[[Host], Loop],
-        answer: Callable[["InChild[Loop]", Request], object],
+        answer: Callable[["InChild[Loop]", ChildRequest], object],
         meters: Meters,
     ) -> None:
         spec = catalog.describe(order.choice)
@@ -166,11 +166,11 @@ async def hosted(
     answers = Tasks()
     is_open = True
 
-    def start_answer(child: InChild[Loop], request: Request) -> None:
+    def start_answer(child: InChild[Loop], request: ChildRequest) -> None:
         if is_open:
             answers.start(_answer(child, request, handlers))
 
-    def on_request(child: InChild[Loop], request: Request) -> None:
+    def on_request(child: InChild[Loop], request: ChildRequest) -> None:
         with suppress(RuntimeError):  # The event loop has closed, so nobody waits for the child.
             event_loop.call_soon_threadsafe(start_answer, child, request, context=context)
 
@@ -214,7 +214,7 @@ def bare_host(host: Host) -> Host:
     return host
 
 
-async def _answer(child: InChild[Any], request: Request, handlers: Handlers) -> None:
+async def _answer(child: InChild[Any], request: ChildRequest, handlers: Handlers) -> None:
     reply = Reply(request.number)
     try:
         kind = next(kind for kind in handlers if kind.__name__ == request.call_name)

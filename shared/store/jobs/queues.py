@@ -43,7 +43,7 @@ class Delivery(NamedTuple):
         return wire.load(Outcomes, self.data)
 
 
-class Progress(NamedTuple):
+class EpisodeProgress(NamedTuple):
     """How many of a job's episodes are committed, and how many were offered to env workers."""
 
     done: int
@@ -58,8 +58,8 @@ class StaleJob(Exception):
 class Commit:
     """All that a grader changes in a job in one step."""
 
-    before: Progress
-    after: Progress
+    before: EpisodeProgress
+    after: EpisodeProgress
     steps: int
     summary: Mapping[str, Any]
     graded: Sequence[tuple[Delivery, Episodes]]

@@ -25,10 +25,10 @@ from scrimmage.services.env.environments.isolation.opened_files import OpenedFil
 from scrimmage.services.env.environments.isolation.protocol import (
     HANDLE,
     NOT_BEGUN,
+    ChildRequest,
     Fault,
     Progress,
     Reply,
-    Request,
 )
 
 OWN_WORK_SECONDS = 120.0
@@ -61,7 +61,7 @@ class ChildProcess:
     def __init__(self, files: OpenedFiles, child: LaunchedChild | None = None) -> None:
         """Takes over `child`, or else launches one. The files that it opens go into `files`."""
         self.files = files
-        self.listeners: dict[int, Callable[[Request], object]] = {}
+        self.listeners: dict[int, Callable[[ChildRequest], object]] = {}
         """By handle, who takes the child's own requests. They are called on the reading thread."""
         self.has_low_priority = False
         self._process, self._socket, self._parent_pipe, self._stderr, progress = child or launch()
@@ -95,7 +95,7 @@ class ChildProcess:
 
         The child is killed if this handle's foreign code spends more than `seconds` on one slot.
         """
-        request = Request(next(self._numbers), handle, pickle.dumps((method, args)))
+        request = ChildRequest(next(self._numbers), handle, pickle.dumps((method, args)))
         reply: Future[Reply] = Future()
         reply.set_running_or_notify_cancel()  # Its deadline holds even if its caller gives up.
         with self._lock:
@@ -106,7 +106,7 @@ class ChildProcess:
                 self.send(request)
         return reply
 
-    def send(self, record: Request | Reply) -> None:
+    def send(self, record: ChildRequest | Reply) -> None:
         """This never blocks: a child that hangs stops reading, so a thread sends what is left."""
         data = memoryview(protocol.encode(record))
         with self._lock:

@@ -36,7 +36,7 @@ _DEFAULT_VARIABLES = {
 _POLL_SECONDS = 0.002
 
 
-class _Fork:
+class _ForkedChild:
     """What a worker needs of a `subprocess.Popen`, for a fork. Any thread may use it."""
 
     def __init__(self, pid: int) -> None:
@@ -59,7 +59,7 @@ class _Fork:
             time.sleep(_POLL_SECONDS)
 
 
-_Process = subprocess.Popen[bytes] | _Fork
+_Process = subprocess.Popen[bytes] | _ForkedChild
 
 
 class LaunchedChild(NamedTuple):
@@ -128,7 +128,7 @@ def _fork(ends: _ChildEnds, stderr: int) -> _Process:
     pid = os.fork()
     if pid:
         os.setpgid(pid, pid)
-        return _Fork(pid)
+        return _ForkedChild(pid)
     try:  # The fork must never return into the worker's code.
         _become_child(ends, stderr)
     except BaseException:

@@ -33,7 +33,7 @@ _MOST_SLOTS = 2**23
 
 
 @dataclass
-class Request:
+class ChildRequest:
     number: int
     handle: int
     body: bytes
@@ -69,8 +69,8 @@ class FileReport:
     stamps: list[tuple[bytes, int | None]]
 
 
-Record = Request | Reply | FileReport
-_RECORDS = {kind.__name__: kind for kind in (Request, Reply, FileReport)}
+Record = ChildRequest | Reply | FileReport
+_RECORDS = {kind.__name__: kind for kind in (ChildRequest, Reply, FileReport)}
 
 
 def pack_leniently(value: Any) -> bytes:

@@ -19,7 +19,7 @@ from scrimmage.services.env.environments.host import Host
 from scrimmage.services.env.environments.isolation import protocol
 from scrimmage.services.env.environments.isolation.main_thread import MainThread
 from scrimmage.services.env.environments.isolation.opened_files import FileWatcher
-from scrimmage.services.env.environments.isolation.protocol import HANDLE, Reply, Request
+from scrimmage.services.env.environments.isolation.protocol import HANDLE, ChildRequest, Reply
 from scrimmage.services.env.environments.isolation.watched import TracedEnv, explain, watched
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -156,14 +156,14 @@ class ChildServer:
             asyncio.get_running_loop().remove_reader(self._connection)
             self._disconnected.set()
         for record in self._inbox:
-            if isinstance(record, Request):
+            if isinstance(record, ChildRequest):
                 self._tasks.start(self._answer(record))
             elif isinstance(record, Reply):
                 waiting = self._asked.get(record.number)
                 if waiting and not waiting.done():
                     waiting.set_result(record)
 
-    async def _answer(self, request: Request) -> None:
+    async def _answer(self, request: ChildRequest) -> None:
         reply = Reply(request.number)
         try:
             method, args = pickle.loads(request.body)
@@ -186,7 +186,7 @@ class ChildServer:
         self._cancel_with(handle, waiting)
         self._asked[number] = waiting
         try:
-            self._send(Request(number, handle, wire.pack(call), type(call).__name__))
+            self._send(ChildRequest(number, handle, wire.pack(call), type(call).__name__))
             reply = await waiting
         finally:
             del self._asked[number]
