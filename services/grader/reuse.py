@@ -31,7 +31,7 @@ MAX_EPISODES = 1_000_000
 """The most that are read for one job, since they are held in memory."""
 _HARMLESS = {"players", "policies", "pairings_vary", "roster", "notes", "objective"}
 _HARMLESS |= {"parent", "reuse", "random_means"}
-_HARMLESS_IN_SPEC = {"workspaces", "renewals"}
+_HARMLESS_IN_SPEC = {"workspaces", "renewals", "batched", "stepping"}
 
 
 async def played_before(node: Node, job: Job, plan: Plan) -> PlayedEpisodes:

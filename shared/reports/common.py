@@ -99,6 +99,8 @@ def _span(limits: Sequence[float]) -> str:
 def speed(job: Fields) -> Sentence:
     rate = f"{job['steps'] / job['seconds']:,.0f} a second" if job["seconds"] else "at once"
     where = _INFERENCE.get(job.get("inference", ""), "")
+    if job.get("stepping"):
+        where += f" {job['stepping']}"
     return Sentence(
         f"{job['steps']:,} steps in {job['seconds']:.2f} s ({rate}).{where}", "progress"
     )

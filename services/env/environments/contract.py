@@ -151,6 +151,13 @@ class Environment(ABC):
         """The part of `info` from which a seat's metrics are read."""
         return self.info(slot)
 
+    def info_columns(self, slots: Indices) -> dict[str, NDArray[Any]] | None:
+        """The `info` of these slots' last steps, as an array `[k, ...]` for each key, or None.
+
+        Metrics are read from it where it is given, which is much faster than from each `info`.
+        """
+        return None
+
     def words(self, slot: int, seat: int) -> SeatWords:
         """For an acting seat. What is left out is made from the spec and the observation."""
         return {}

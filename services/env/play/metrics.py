@@ -40,8 +40,13 @@ class MetricTracker:
 
     def step(self, slots: Indices) -> list[tuple[int, str]]:
         """Returns each slot and key whose value could not be used."""
+        if not self._asked:
+            return []
+        columns = self._env.info_columns(slots)
+        if columns and all(np.ndim(columns.get(metric.key)) == 1 for metric in self._asked):
+            return self._add_columns(slots, columns)
         faults = []
-        for slot in slots.tolist() if self._asked else ():
+        for slot in slots.tolist():
             for seat in range(len(self._env.spec.seat_sides)):
                 if not (info := self._env.seat_info(slot, seat)):
                     continue
@@ -79,6 +84,9 @@ class MetricTracker:
 
     def _successes(self, ended: Indices) -> list[tuple[int, int, float]]:
         """The row, the seat and the value of each `is_success` in these episodes' last step."""
+        columns = self._env.info_columns(ended)
+        if columns is not None and SUCCESS_KEY not in columns:
+            return []
         seats, seat_info = range(len(self._env.spec.seat_sides)), self._env.seat_info
         return [
             (row, seat, value)
@@ -88,6 +96,24 @@ class MetricTracker:
             and (value := self._number(info[SUCCESS_KEY], seat)) is not None
             and math.isfinite(value)
         ]
+
+    def _add_columns(
+        self, slots: Indices, columns: Mapping[str, NDArray[Any]]
+    ) -> list[tuple[int, str]]:
+        """What `step` does, for all slots at once."""
+        faults = []
+        for column, metric in enumerate(self._asked):
+            values = columns[metric.key].astype(np.float64)
+            usable = np.abs(values) <= MAX_RETURN
+            faults += [(slot, metric.key) for slot in slots[~usable].tolist()]
+            cells = (slots[usable], slice(None), column)
+            values = values[usable, None]
+            if metric.reduction != "last":
+                combine = np.maximum if metric.reduction == "max" else np.add
+                values = np.where(self._counts[cells], combine(self._totals[cells], values), values)
+            self._totals[cells] = values
+            self._counts[cells] += 1
+        return faults
 
     def _add(self, cell: tuple[int, int, int], value: float) -> None:
         reduction = self._asked[cell[2]].reduction

@@ -118,6 +118,10 @@ class EnvSpec(Record):
     trusted: bool = False
     """Whether it is Scrimmage's own code, which may run in a worker and cannot change unseen."""
     step_cost: StepCost = "costly"
+    batched: bool = False
+    """Whether a batched version of it plays, in place of Gymnasium's own copies."""
+    stepping: str = ""
+    """Where it has a batched version, a sentence that says whether that plays, and why."""
     waits: bool = False
     """Whether its calls wait on I/O, so that they must be made from a thread."""
     copyable: bool = False

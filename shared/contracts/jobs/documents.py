@@ -7,6 +7,8 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.requests.runs import JobRequest, RecordableRequest
 
+_STEPPING = {"batched", "stepping"}
+
 
 def job_document(
     request: JobRequest, plan: Plan | None, summary: Mapping[str, Any], **progress: Any
@@ -33,6 +35,7 @@ def job_document(
         "by": objective and objective.name,
         "lower_is_better": bool(objective and objective.lower_is_better),
         "parent": plan and plan.parent,
+        **(plan.spec.model_dump(include=_STEPPING) if plan and plan.spec.stepping else {}),
         **summary,
         "warnings": [*(plan.warnings() if plan else ()), *summary.get("warnings", ())],
     }

@@ -63,10 +63,14 @@ class JobDocument(Conditions, Summary):
     by: str | None
     lower_is_better: bool
     parent: str | None
+    batched: bool = ABSENT
+    stepping: str = ABSENT
+    """Where the environment has a batched version: whether that played, and why."""
 
     @classmethod
     def required(cls) -> Collection[str]:
-        return {*Conditions.required(), *JobDocument.__annotations__, "players", "warnings"}
+        own = JobDocument.__annotations__.keys() - {"batched", "stepping"}
+        return {*Conditions.required(), *own, "players", "warnings"}
 
 
 class JobListing(Document):

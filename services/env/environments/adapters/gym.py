@@ -12,7 +12,13 @@ import numpy as np
 from gymnasium.envs import registration
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.adapters import atari, gym_registry, offscreen, old_gym
+from scrimmage.services.env.environments.adapters import (
+    atari,
+    gym_registry,
+    mujoco_log,
+    offscreen,
+    old_gym,
+)
 from scrimmage.services.env.environments.adapters.arguments import file_argument
 from scrimmage.services.env.environments.adapters.batch import (
     SLOT,
@@ -28,10 +34,12 @@ from scrimmage.services.env.environments.adapters.batch import (
 from scrimmage.services.env.environments.adapters.step_limits import fallback_limit
 from scrimmage.services.env.environments.adapters.trial import tried
 from scrimmage.services.env.environments.adapters.wrappers import Wrapping
+from scrimmage.services.env.environments.batched.choice import choose
 from scrimmage.services.env.environments.contract import (
     NEW_LIFE,
     TERMINATED,
     TRUNCATED,
+    Environment,
     Indices,
     SlotError,
     View,
@@ -82,6 +90,7 @@ def find(name: str, choice: EnvChoice) -> EnvFactory | None:
     facts |= {"deterministic": not found.nondeterministic}
     if _CHEAP in origin:
         facts |= {"step_cost": "cheap", "max_slots": 1024}
+    mujoco_log.keep_off_disk()  # Loading a model may already warn.
     sample = build()
     facts["least_return"] = gym_registry.least_return(found, choice, _limits(sample)["max_steps"])
     return adapt(sample, build, choice, facts, known=origin.startswith(_WITHOUT_HABITS))
@@ -95,6 +104,7 @@ def adapt(
     known: bool = False,
 ) -> EnvFactory:
     """Describe what `build` makes from a `sample` of it, which it closes."""
+    mujoco_log.keep_off_disk()
     with closing(sample):
         wrapping, late = Wrapping(choice), not known and _settles_late(sample)
         whole = wrapping(sample)
@@ -115,6 +125,7 @@ def adapt(
         names = (name for name in (facts["id"], *wrapping.plugin_names) if name in CODE)
         facts["code"] = facts.get("code", {}) | {name: CODE[name] for name in names}
         spec = EnvSpec(sides=(side,), masked=masked, any_action=masked, **facts)
+        spec, make_batched = choose(spec, whole, by_id=known)
         drawing = render_arguments(sample.metadata)
 
     def built(render: bool) -> gymnasium.Env[Any, Any]:
@@ -123,12 +134,19 @@ def adapt(
             env.reset(seed=0)
         return _without_text(wrapping(env)) if text else wrapping(env)
 
-    return tried(
+    copies = tried(
         spec,
         lambda spec, slots, render: GymBatch(spec, slots, partial(built, render), read_mask),
         choice,
         known and not wrapping.plugins,
     )
+
+    def make(slots: int, render: bool) -> Environment:
+        if make_batched and not render:  # Only Gymnasium's own copies can be drawn.
+            return make_batched(copies.spec, slots)
+        return copies.make(slots, render)
+
+    return EnvFactory(copies.spec, make)
 
 
 class _QuickDiscrete(gymnasium.spaces.Discrete):

@@ -49,7 +49,12 @@ class TimeFeature(_VectorWrapper):
         self._limit = getattr(env.spec, "max_episode_steps", None) or max_steps
         if self._limit < 1:
             raise ValueError("max_steps is at least 1")
-        self._steps, self._stride = 0, 0 if test_mode else 1
+        self._steps = 0
+        self._stride = 0 if test_mode else 1
+
+    def time_left(self, steps: Any) -> Any:
+        """The feature after this many steps, or after each of an array of counts."""
+        return 1 - steps * self._stride / self._limit
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self._steps = 0
@@ -57,13 +62,14 @@ class TimeFeature(_VectorWrapper):
         return self._extended(seen), info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        self._steps += self._stride
+        self._steps += 1
         seen, reward, terminated, truncated, info = self.env.step(action)
         return self._extended(seen), reward, terminated, truncated, info
 
     def _extend(self, vector: NDArray[Any]) -> NDArray[Any]:
         extended = np.empty(len(vector) + 1, self._vector.dtype)
-        extended[:-1], extended[-1] = vector, 1 - self._steps / self._limit
+        extended[:-1] = vector
+        extended[-1] = self.time_left(self._steps)
         return extended
 
 

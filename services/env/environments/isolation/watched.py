@@ -39,7 +39,7 @@ class WatchedEnv(Environment):
         self.inner = env
         self.spec = env.spec
         self.frame = env.frame
-        self._sets_all_rewards = isinstance(env, AdapterBatch) and env.sets_all_rewards
+        self._sets_all_rewards = getattr(env, "sets_all_rewards", False)
         self._bots = bots or PluginBots(env)
 
     @property
@@ -82,6 +82,9 @@ class WatchedEnv(Environment):
 
     def seat_info(self, slot: int, seat: int) -> dict[str, Any]:
         return self._watched(slot, self.inner.seat_info, slot, seat)
+
+    def info_columns(self, slots: Indices) -> dict[str, NDArray[Any]] | None:
+        return self._watched(0, self.inner.info_columns, slots)
 
     def words(self, slot: int, seat: int) -> SeatWords:
         return self._watched(slot, self.inner.words, slot, seat)
