@@ -3,7 +3,8 @@
 import copy
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ def _traced(step: _PolicyStep, inputs: list[Tensor], states: list[Tensor]) -> by
     state_names = [f"state{index}" for index in range(len(states))]
     names = [*(step.keys or ["observation"]), *state_names]
     buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _plain_attention():
         step.eval()(*tensors)
         torch.onnx.export(
             step,
@@ -131,6 +132,17 @@ def _traced(step: _PolicyStep, inputs: list[Tensor], states: list[Tensor]) -> by
         )
     _check_export(buffer.getvalue(), step, dict(zip(names, tensors, strict=True)), axes)
     return buffer.getvalue()
+
+
+@contextmanager
+def _plain_attention() -> Iterator[None]:
+    """Turn off the fused kernels of torch's attention layers, which ONNX has no operators for."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
 def _check_export(
