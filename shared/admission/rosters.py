@@ -28,6 +28,7 @@ from scrimmage.shared.contracts.requests.ratings import (
     RankingRequest,
     RatingRequest,
 )
+from scrimmage.shared.contracts.skipped import refusal
 
 Asked = TypeVar("Asked", RankingRequest, LeagueRequest)
 Rated = TypeVar("Rated", RankingRequest, DuelRequest, LeagueRequest)
@@ -245,5 +246,4 @@ def _check_count(
         message = "Ratings compare within a side, and each has only 1 policy. Add another."
     else:
         return
-    reasons = "".join(f"\n  {name}: {reason}" for name, reason in skipped[-10:])
-    raise ScrimmageError("nothing_to_rank", message + (reasons and f" Skipped:{reasons}"), 422)
+    raise refusal("nothing_to_rank", f"{message} Skipped:" if skipped else message, skipped)

@@ -1,14 +1,12 @@
 """The parts that the reports of all kinds of result share."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from scrimmage.shared.contracts.results.reports import Cell, Column, Report, Sentence, Table
+from scrimmage.shared.contracts.skipped import causes
 from scrimmage.shared.limits import RATE
 from scrimmage.shared.reports.figures import column, count, filled, metric_cell, metric_names
-from scrimmage.shared.wording import listed
 
 Fields = Mapping[str, Any]
 """A result's document, or an object in it."""
@@ -107,18 +105,10 @@ def speed(job: Fields) -> Sentence:
 
 
 def skipped(result: Fields) -> Iterator[Sentence]:
-    """A sentence for each cause. Reasons that differ only in names and numbers are one cause."""
-    causes = defaultdict(list)
-    for entry in result.get("skipped", ()):
-        reason = re.sub(rf"(?<!\S){re.escape(entry['policy'])}(?![^\s.,:])", "it", entry["reason"])
-        cause = re.sub(r"(?<=^a duplicate of ).*|\d+", "", reason)
-        causes[cause].append((entry["policy"], reason))
-    for entries in causes.values():
-        names = [name for name, _ in entries]
-        reasons = [reason for _, reason in entries]
-        example = f" (for {names[0]})" if len(set(reasons)) > 1 else ""
-        text = f"Skipped {listed(names, MOST_NAMED)}: {reasons[0]}{example}"
-        yield Sentence(text, "skipped", names_options=True, files=names)
+    """A sentence for each cause."""
+    for cause in causes((entry["policy"], entry["reason"]) for entry in result.get("skipped", ())):
+        text = f"Skipped {cause.text(MOST_NAMED)}"
+        yield Sentence(text, "skipped", names_options=True, files=cause.names)
 
 
 def _ending(job: Fields) -> Iterator[Sentence]:
