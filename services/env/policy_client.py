@@ -11,6 +11,7 @@ from scrimmage.shared.contracts.messages.batches import Inference, InferenceRepl
 from scrimmage.shared.contracts.messages.calls import Infer
 from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.networks.loaders.installed import installed
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
 from scrimmage.shared.runtime import inference
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
@@ -52,16 +53,20 @@ class PolicyClient:
         if not plan.uses_networks:
             return InferenceRoute(None)
         ids = {policy.id for policy in plan.policies if policy.traits.stored}
-        sizes = [stored.size for stored in await asyncio.gather(*map(self.store.get, ids))]
+        records = await asyncio.gather(*map(self.store.get, ids))
+        loaders = {stored.info.network.loader for stored in records} - {""}
+        has_loaders = not loaders or loaders <= {loader.key for loader in installed()}
+        may_be_local = self._local is not None and has_loaders
+        sizes = [stored.size for stored in records]
         # A loaded network holds about three times its weights.
         total, largest = 3 * sum(sizes), max(sizes, default=0)
         if total > (cache := settings().network_cache_bytes) and len(ids) > len(plan.spec.sides):
             # On the bus, every env worker's group must fit in each policy worker's cache.
-            local = self._local is not None and plan.spec.trusted and not plan.code
+            local = may_be_local and plan.spec.trusted and not plan.code
             askers = sum(w.bus == str(self._bus) for w in self._node.workers(Role.env))
             room = GROUP_SHARE * cache / (1 if local else max(askers, 1))
             return InferenceRoute("local" if local else "bus", max(int(room / 3 / largest), 1))
-        local = self._local is not None and total <= LOCAL_BYTES and largest <= SMALL_NETWORK_BYTES
+        local = may_be_local and total <= LOCAL_BYTES and largest <= SMALL_NETWORK_BYTES
         return InferenceRoute("local" if local else "bus")
 
     def asking(

@@ -8,6 +8,11 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import BinaryIO
 
 from scrimmage.services.policy.checkpoints import read_checkpoint
+from scrimmage.services.policy.checkpoints.loaded import (
+    checked_checkpoint,
+    loaded_file,
+    loaded_info,
+)
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.messages.uploads import (
     HEAD_BYTES,
@@ -17,7 +22,12 @@ from scrimmage.shared.contracts.messages.uploads import (
     explaining_disk_faults,
     upload_lost,
 )
+from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.policies.records import PolicyInfo, ReadOptions, StoredPolicy
+from scrimmage.shared.networks.cache import NetworkCache
+from scrimmage.shared.networks.description import NetworkFile
+from scrimmage.shared.networks.loaders.installed import by_name
+from scrimmage.shared.networks.loaders.process import SupervisedModel, supervised_model
 from scrimmage.shared.runtime.node import WORKER_LOST, Node
 from scrimmage.shared.store.policies import PolicyStore
 
@@ -25,8 +35,12 @@ READS_AT_ONCE = 2
 
 
 class UploadReader:
-    def __init__(self, node: Node) -> None:
-        self._node, self._policies = node, PolicyStore(node)
+    def __init__(self, node: Node, cache: NetworkCache, device: str) -> None:
+        """A loader opens each checkpoint on `device`, and its model then stays in `cache`."""
+        self._node = node
+        self._policies = PolicyStore(node)
+        self._cache = cache
+        self._device = device
         self._turns = asyncio.Semaphore(READS_AT_ONCE)
 
     async def read(self, call: ReadCheckpoint) -> StoredPolicy:
@@ -42,14 +56,22 @@ class UploadReader:
                     await self._fetch(call.normalization, file)
                     normalization = file.read()
                 await self._fetch(call.file, file)
-                info, out = await asyncio.to_thread(_convert, file, call.options, normalization)
+                model = None
+                if call.options.loader:
+                    info, out, model = await asyncio.to_thread(
+                        _load, file, call, normalization, self._device
+                    )
+                else:
+                    info, out = await asyncio.to_thread(_convert, file, call.options, normalization)
             with out:
                 size = out.seek(0, io.SEEK_END)
                 out.seek(0)
                 now = datetime.now(UTC).isoformat()
                 policy = StoredPolicy(info=info, source=call.source, size=size, created=now)
                 await self._policies.add(policy, out)
-                return policy
+            if model:  # The cache takes this model over, so the loader is not called again.
+                await self._cache.get(info.id, PolicyKind.NETWORK)
+            return policy
 
     async def _fetch(self, upload: UploadedFile, file: BinaryIO) -> None:
         """Replace what `file` holds, and rewind it."""
@@ -70,14 +92,27 @@ class UploadReader:
 def _convert(
     source: BinaryIO, options: ReadOptions, normalization: bytes | None
 ) -> tuple[PolicyInfo, BinaryIO]:
-    """The checkpoint as a policy file, which is open and has no name, so a crash leaves nothing.
-
-    The tensors are freed when this returns, before Redis gets its copy.
-    """
+    """The tensors are freed when this returns, before Redis gets its copy."""
     info, network = read_checkpoint(source, options, normalization)
+    return info, _saved(network)
+
+
+def _load(
+    source: BinaryIO, call: ReadCheckpoint, normalization: bytes | None, device: str
+) -> tuple[PolicyInfo, BinaryIO, SupervisedModel]:
+    """Have the loader open the checkpoint, which proves that it can, and tells its memory."""
+    loader = by_name(call.options.loader)
+    checkpoint = checked_checkpoint(source.read(), call.source, call.options, normalization)
+    model = supervised_model(loader, checkpoint, device)
+    network = loaded_file(checkpoint, call.options, loader.key, loader.name, model.memory)
+    return loaded_info(network), _saved(network), model
+
+
+def _saved(network: NetworkFile) -> BinaryIO:
+    """A policy file that is open and has no name, so that a crash leaves nothing."""
     if sum(tensor.nbytes for tensor in network.tensors.values()) <= HEAD_BYTES:
-        return info, io.BytesIO(network.to_bytes())
+        return io.BytesIO(network.to_bytes())
     with TemporaryDirectory() as folder:
         path = Path(folder, "policy.safetensors")
         network.save(path)
-        return info, path.open("rb")
+        return path.open("rb")

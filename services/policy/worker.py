@@ -5,7 +5,7 @@ import time
 from contextlib import aclosing
 from weakref import WeakValueDictionary
 
-from scrimmage.services.policy.engines.devices import load_network, require_device
+from scrimmage.services.policy.engines.devices import load_network, require_device, torch_device
 from scrimmage.services.policy.uploads import UploadReader
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.messages.calls import Infer
@@ -14,6 +14,7 @@ from scrimmage.shared.contracts.messages.uploads import ReadCheckpoint
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.batching import PendingRequest
 from scrimmage.shared.networks.cache import NetworkCache
+from scrimmage.shared.networks.loaders.installed import installed
 from scrimmage.shared.networks.runner import NetworkRunner
 from scrimmage.shared.runtime.attempts import Attempts
 from scrimmage.shared.runtime.inference import InferenceQueue, mark_served
@@ -46,18 +47,25 @@ class PolicyWorker:
         self._apart: set[Ticket | None] = set()
         self._tasks = Tasks()
         self._count = 1
+        self._backlog: list[tuple[Ticket | None, PendingRequest]] = []
+        """Requests for loaders' models, which are merged while the last such pass runs."""
+        self._has_backlog = asyncio.Event()
         node.reporters.append(
             lambda: WorkerDetails(
-                device=device, networks={"loaded": len(self._cache), "bytes": self._cache.nbytes}
+                device=device,
+                networks={"loaded": len(self._cache), "bytes": self._cache.nbytes},
+                loaders=sorted({loader.name for loader in installed()}),
             )
         )
-        node.rpc.handle(ReadCheckpoint, UploadReader(node).read)
+        node.rpc.handle(ReadCheckpoint, UploadReader(node, self._cache, torch_device(device)).read)
 
     async def serve(self) -> None:
         try:
             async with aclosing(InferenceQueue(self._node.bus)) as queue:
                 await run_until_first(
-                    forever(lambda: self._answer_next(queue)), forever(self._announce)
+                    forever(lambda: self._answer_next(queue)),
+                    forever(self._answer_backlog),
+                    forever(self._announce),
                 )
         finally:
             await self._tasks.cancel()
@@ -73,7 +81,12 @@ class PolicyWorker:
             if ticket in self._apart:
                 continue  # Its first copy is being answered.
             seconds = self.networks.seconds(request)
-            if not repeated and seconds is not None and seconds < SHORT_SECONDS:
+            is_known = not repeated and seconds is not None
+            if is_known and self._cache.any_waits(request.policies):
+                self._apart.add(ticket)
+                self._backlog.append((ticket, PendingRequest(request)))
+                self._has_backlog.set()
+            elif not repeated and seconds is not None and seconds < SHORT_SECONDS:
                 ready.append((ticket, PendingRequest(request)))
             else:
                 self._apart.add(ticket)
@@ -83,6 +96,17 @@ class PolicyWorker:
             await self._answer(ready)
             each = (time.perf_counter() - began) / len(ready)
             self._count = max(1, min(int(MERGE_SECONDS / each), MAX_MERGED))
+
+    async def _answer_backlog(self) -> None:
+        """It has a task of its own, so that no other network waits for a model that hangs."""
+        await self._has_backlog.wait()
+        self._has_backlog.clear()
+        calls = self._backlog
+        self._backlog = []
+        try:
+            await self._answer(calls)
+        finally:
+            self._apart.difference_update(ticket for ticket, _ in calls)
 
     async def _answer_apart(
         self, ticket: Ticket | None, pending: PendingRequest, repeated: bool

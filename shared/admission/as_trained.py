@@ -82,6 +82,7 @@ def network_policy(
         id=info.id,
         kind=PolicyKind.NETWORK,
         state_bytes=info.state_bytes,
+        has_loader=bool(info.network.loader),
         uses_chance=samples and not plan.greedy,
         unmasked=spec.masked and not masked,
         counts_overrides=masked and not with_masks,

@@ -428,6 +428,14 @@ class ReinforceOptions(TypedDict, total=False):
 class CheckpointOptions(TypedDict, total=False):
     """What a user says about a checkpoint that the file cannot say itself."""
 
+    loader: Annotated[
+        Any,
+        # Its flag is among the services', since a command also installs the loader.
+        Option(
+            "An installed loader, as FILE:FUNCTION: your own code, which opens any checkpoint.",
+            flags=[],
+        ),
+    ]
     frame_stack: Annotated[
         int | None,
         _reading(

@@ -29,6 +29,8 @@ class NetworkCache:
         self._loaded: OrderedDict[str, LoadedPolicy] = OrderedDict()
         self._loading: dict[str, asyncio.Task[LoadedPolicy]] = {}
         self._populations_asked: dict[str, float] = {}
+        self._waiting: set[str] = set()
+        """The policies whose passes wait for another process."""
         self._loads = asyncio.Semaphore(LOADS_AT_ONCE)
 
     @property
@@ -45,6 +47,10 @@ class NetworkCache:
             if isinstance(network, Candidates):
                 self._populations_asked[policy_id] = time.monotonic()
         return network
+
+    def any_waits(self, policy_ids: list[str]) -> bool:
+        """Whether a pass of one of these, once loaded, waits for another process."""
+        return bool(self._waiting) and not self._waiting.isdisjoint(policy_ids)
 
     def drop_idle_populations(self, seconds: float = POPULATION_SECONDS) -> None:
         stale = time.monotonic() - seconds
@@ -68,6 +74,8 @@ class NetworkCache:
                 network: LoadedPolicy
                 if TRAITS[kind].stored:
                     network = await asyncio.to_thread(self._build, weights)
+                    if network.waits:
+                        self._waiting.add(policy_id)
                 else:
                     network = Candidates(weights)
                     self._populations_asked[policy_id] = time.monotonic()

@@ -40,6 +40,10 @@ class Origin(Record):
     algorithm: str = Field(default="MLP", max_length=100)
     step: int | None = Field(default=None, ge=0, lt=2**63)
     env: str | None = Field(default=None, max_length=200)
+    loader: str = Field(default="", max_length=300)
+    """What its loader was called, if it has one."""
+    suffix: str = Field(default="", pattern=r"^(\.\w{1,21}){0,2}$")
+    """That of the file which its loader opens."""
     wrap: Wrap = None
     shared_statistics: bool = False
     observation_space: SpaceField | None = None

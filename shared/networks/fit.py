@@ -89,7 +89,10 @@ def find_sources(network: Description, observations: Space, actions: Space) -> l
 
 def check_actions(network: Description, space: Space) -> None:
     trained = network.action_space
-    if network.outputs not in _output_widths(network, space) or (
+    widths = output_widths(network, space)
+    if network.loader and not widths:
+        raise Misfit(f'outputs of `head="{network.output}"` cannot be played as actions {space}.')
+    if not (network.loader or network.outputs in widths) or (
         trained is not None and not np.array_equal(trained.choices, space.choices)
     ):
         guessed = network.output in ("logits", "probabilities", "values") and trained is None
@@ -127,7 +130,7 @@ def check_actions(network: Description, space: Space) -> None:
             f"its file does not say how outputs become actions {_range(space)}. Pass "
             '`squash="clip"` (clipped to those bounds), `squash="tanh"` (tanh, then rescaled), '
             '`squash="rescale"` (rescaled from -1 to 1) or `squash="none"` (played as they are).'
-            f"{'' if network.graph else last_layer}"
+            f"{'' if network.graph or network.loader else last_layer}"
         )
     if network.squash is None and not ((low == -1).all() and (high == 1).all()):
         raise Misfit(
@@ -213,7 +216,7 @@ def _distributional_hint(network: Description, space: Space) -> str:
     )
 
 
-def _output_widths(network: Description, space: Space) -> tuple[int, ...]:
+def output_widths(network: Description, space: Space) -> tuple[int, ...]:
     """The numbers of outputs from which an action of `space` can be made."""
     if not space.choices.any():
         widths = {"gaussian": (2 * space.size,), "auto": (space.size,), "actions": (space.size,)}

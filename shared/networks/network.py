@@ -39,6 +39,8 @@ class Network:
 
     family: str | None = None
     """Equal for networks that differ only in their layers' weights, and can share a pass."""
+    waits = False
+    """Whether a pass waits for another process, and so must never run on an event loop."""
 
     def __init__(self, file: NetworkFile, engine: Engine, numbers: int = _CPU_NUMBERS) -> None:
         self._description = network = file.description
@@ -204,6 +206,10 @@ def family_outputs(
 
 def cpu_network(file: NetworkFile) -> Network:
     """The engines are imported late, since onnxruntime is slow to import."""
+    if file.description.loader:
+        from scrimmage.shared.networks.loaders.network import supervised_network
+
+        return supervised_network(file)
     if file.description.graph:
         from scrimmage.shared.networks.graph_engine import GraphEngine
 

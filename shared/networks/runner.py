@@ -33,7 +33,9 @@ class NetworkRunner:
         return max(self._row_seconds[policy] * rows for policy, rows in parts)
 
     def infer_now(self, request: InferenceRequest) -> InferenceReply | None:
-        """The reply, from this thread. With None, `infer` must load a network or name a fault."""
+        """The reply, from this thread. With None, `infer` must load, wait or name a fault."""
+        if self.cache.any_waits(request.policies):
+            return None
         loaded = {}
         for policy in request.policies:
             network = self.cache.peek(policy)
@@ -116,9 +118,12 @@ class NetworkRunner:
         long = self._row_seconds.get(policies[0], SHORT_SECONDS) * rows >= SHORT_SECONDS
         if long and len(self._row_seconds) > 2 * len(self.cache):
             self._row_seconds.clear()
+        waits = self.cache.any_waits(policies)
         # A thread's own clock leaves out its waits, but reading it costs a system call.
-        timed = partial(_timed, forward, time.thread_time if long else time.perf_counter)
-        seconds = await take_turn(timed, threaded=long, seconds=self._deadline)
+        timed = partial(
+            _timed, forward, time.thread_time if long and not waits else time.perf_counter
+        )
+        seconds = await take_turn(timed, threaded=long or waits, seconds=self._deadline)
         self._row_seconds.update(dict.fromkeys(policies, seconds / rows))
         self._count(seconds, rows, len(policies))
 

@@ -11,9 +11,10 @@ from scrimmage.services.env.environments.adapters import library
 from scrimmage.services.env.environments.games.walker import ReplayWalker
 from scrimmage.services.env.environments.isolation.launching import LaunchedChild
 from scrimmage.services.env.environments.isolation.pool import MAX_WAIT_SECONDS, ChildPool
-from scrimmage.services.env.environments.plugins import sources, surroundings
+from scrimmage.services.env.environments.plugins import surroundings
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.runtime import sources
 
 Result = TypeVar("Result")
 

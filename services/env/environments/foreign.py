@@ -8,10 +8,10 @@ from scrimmage.services.env.environments.adapters import library
 from scrimmage.services.env.environments.adapters.batch import EnvFactory
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.isolation.watched import explain
-from scrimmage.services.env.environments.plugins import sources
 from scrimmage.services.env.environments.plugins.registry import BOTS, ENVIRONMENTS, Bot, install
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.runtime import sources
 
 
 @dataclass

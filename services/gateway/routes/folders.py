@@ -81,6 +81,9 @@ def _by_pattern(root: Path, pattern: str) -> FolderDocument:
 
 def _checkpoint(root: Path, path: Path, statistics: Path | None = None) -> FoundCheckpoint:
     try:
+        if path.is_dir() and not files.is_unzipped(path):
+            message = f"{path} is a folder. Store it with `scrimmage policies add`."
+            raise ScrimmageError("unreadable_file", message)
         if path.is_dir():
             raise ScrimmageError("unreadable_file", f"{path} is an unpacked zip. Zip it again.")
         around = surroundings(path, path.suffix.lower() == ".zip", has_statistics=bool(statistics))

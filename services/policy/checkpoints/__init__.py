@@ -8,6 +8,7 @@ import numpy as np
 
 from scrimmage.services.policy.checkpoints.archives import SIGNATURE, Archive
 from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_code
+from scrimmage.services.policy.checkpoints.loaded import loaded_info
 from scrimmage.services.policy.checkpoints.normalization import add_statistics
 from scrimmage.services.policy.checkpoints.sb3 import OFF_POLICY, read_sb3
 from scrimmage.services.policy.checkpoints.sb3_data import MAX_JSON_BYTES, SavedData
@@ -44,6 +45,8 @@ def read_checkpoint(
     """What a checkpoint is, and the file to store. `normalization` is a saved VecNormalize."""
     try:
         file, was_normalized = _read(source, options)
+        if file.description.loader:  # A policy that was exported.
+            return loaded_info(file), file
         file = _with_wrappers(file, options)
         file = _with_statistics(file, was_normalized, options, normalization)
         return _checked_info(file), file

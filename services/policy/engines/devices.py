@@ -14,6 +14,10 @@ _DEVICE_NUMBERS = 2**26
 def load_network(stored: bytes, device: str) -> Network:
     """`stored` is what `read_checkpoint` gave. A user's ONNX graph always runs on the CPU."""
     file = NetworkFile.from_bytes(stored)
+    if file.description.loader:
+        from scrimmage.shared.networks.loaders.network import supervised_network
+
+        return supervised_network(file, torch_device(device))
     if device == "cpu":
         return cpu_network(file)
     if file.description.graph:
@@ -23,8 +27,13 @@ def load_network(stored: bytes, device: str) -> Network:
         return network
     from scrimmage.services.policy.engines.torch_engine import TorchEngine
 
-    engine = TorchEngine(file, "cpu" if device == "torch-cpu" else device)
+    engine = TorchEngine(file, torch_device(device))
     return Network(file, engine, _DEVICE_NUMBERS)
+
+
+def torch_device(device: str) -> str:
+    """What torch calls a `--device`."""
+    return "cpu" if device == "torch-cpu" else device
 
 
 def require_device(device: str) -> None:

@@ -45,6 +45,8 @@ class Policy(Record):
     """Whether a network's search draws its move by visits, and does not play the most visited."""
     model: str = ""
     """For a language model, what its server calls it."""
+    has_loader: bool = False
+    """Whether a user's loader makes its model, which may depend on more than its id covers."""
     unmasked: bool = False
     """Whether it chooses among all actions, although the environment gives masks."""
     counts_overrides: bool = False

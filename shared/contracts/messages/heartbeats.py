@@ -34,6 +34,8 @@ class WorkerDetails(TypedDict, total=False):
     """Policy: where its networks run."""
     networks: CacheSize
     """Policy: the networks in its cache."""
+    loaders: list[str]
+    """Policy: the names of its loaders."""
     models: list[str]
     """Policy: the names of the language models that it serves."""
     jobs: int

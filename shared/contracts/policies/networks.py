@@ -1,10 +1,10 @@
 """The description of a network: its inputs, layers and outputs, without its weights."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt
+from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import Record, SpaceField
@@ -19,7 +19,8 @@ SB3_ALGORITHMS = (
     "A2C", "PPO", "TRPO", "MaskablePPO", "RecurrentPPO", "DQN", "QR-DQN", "DDPG", "TD3", "SAC",
     "TQC", "ARS",
 )  # fmt: skip
-UNKNOWN_TRAINERS = ("MLP", "ONNX")
+LOADER = "loader"
+UNKNOWN_TRAINERS = ("MLP", "ONNX", LOADER)
 """What stands for the algorithm where a file does not tell it."""
 
 Output = Literal["auto", "logits", "probabilities", "values", "gaussian", "actions"]
@@ -85,16 +86,19 @@ class Input(_Part):
 class Description(_Part):
     """Everything that affects a policy's actions, apart from its tensors."""
 
-    inputs: tuple[Input, ...] = Field(min_length=1)
+    inputs: tuple[Input, ...] = ()  # A loader's model takes the observation as it is.
     layers: tuple[Layer, ...] = ()
     """They take the inputs, each after its own layers, flattened and joined."""
     graph: bool = False
     """Instead of layers, the tensor `graph` holds the bytes of an ONNX model."""
+    loader: str = Field(default="", max_length=300)
+    """Instead of layers, the loader with this key opens the tensor `checkpoint`."""
     memory: NonNegativeInt = 0
     """How many float32 numbers of recurrent state it carries."""
     output: Output = "auto"
     """What its outputs are. `auto` is logits for discrete actions, and else the actions."""
-    outputs: PositiveInt
+    outputs: NonNegativeInt = 0
+    """How many it gives. For a loader it is 0, and each pass is checked instead."""
     squash: Squash | None = None
     """How outputs are brought within a Box's bounds, if that is known. `none` leaves them."""
     unanswered: tuple[Question, ...] = ()
@@ -108,6 +112,12 @@ class Description(_Part):
     wrap: Wrap = None
     env_args: dict[str, JsonValue] = Field(default={})
     """The environment's arguments in training."""
+
+    @model_validator(mode="after")
+    def _has_ends(self) -> Self:
+        if not (self.loader or (self.inputs and self.outputs)):
+            raise ValueError("a network needs at least one input and one output")
+        return self
 
     @property
     def takes_mask(self) -> bool:

@@ -1,6 +1,6 @@
 """What every service may know about a stored policy, without opening it."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, JsonValue
 
@@ -10,7 +10,9 @@ from scrimmage.shared.contracts.option_fields import fields_of
 from scrimmage.shared.contracts.options import CheckpointOptions, OriginOptions
 from scrimmage.shared.contracts.policies.networks import Description
 
-CheckpointFields: Any = fields_of(CheckpointOptions)
+CheckpointFields: Any = fields_of(
+    CheckpointOptions, loader=Annotated[str, Field(min_length=1, max_length=300)] | None
+)
 OriginFields: Any = fields_of(OriginOptions, wrap=Wrap, trained_env_args=dict[str, JsonValue])
 
 

@@ -13,8 +13,11 @@ from scrimmage.checkpoints.hub import fetch, is_on_hub
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.networks.description import write_mlp
+from scrimmage.shared.networks.loaders.checkpoint import pack_folder
+from scrimmage.shared.networks.loaders.installed import Reference
 from scrimmage.shared.run_folders.files import find, is_unzipped
 from scrimmage.shared.run_folders.other_formats import format_of_folder
+from scrimmage.shared.run_folders.steps import step_in_name
 from scrimmage.shared.run_folders.surroundings import surroundings
 
 __all__ = ["Upload", "find", "prepare", "write_mlp"]
@@ -25,6 +28,9 @@ class Upload:
     data: bytes
     normalization: bytes | None
     options: ReadOptions
+    loader: Reference | None = None
+    """The loader as it was given. A gateway is sent only its name."""
+    file_name: str = ""
 
 
 def prepare(
@@ -34,6 +40,7 @@ def prepare(
     example: Any = None,
     state: Any = None,
     ignore_wrappers: bool = False,
+    loader: Reference | None = None,
     **options: Any,
 ) -> Upload:
     """What to send for a file, `hf:OWNER/REPO`, a Stable-Baselines3 model or a `torch.nn.Module`.
@@ -47,6 +54,8 @@ def prepare(
     statistics = None if vecnormalize is None else _read(Path(vecnormalize).expanduser())
     if is_on_hub(source):
         source = fetch(str(source))
+    if loader is not None:
+        return _prepare_for_loader(source, loader, statistics, given)
     if isinstance(source, str | os.PathLike):
         return _prepare_file(Path(source).expanduser(), statistics, ignore_wrappers, given)
     if isinstance(source, bytes):
@@ -77,6 +86,24 @@ def _prepare_file(
 
         data = with_external_data(path, data, _read)
     return Upload(data, statistics, _checked(around.options | given))
+
+
+def _prepare_for_loader(
+    source: Any, loader: Reference, statistics: bytes | None, given: dict[str, Any]
+) -> Upload:
+    """The file or the folder as it is. Nothing beside it is read."""
+    if isinstance(source, bytes):
+        return Upload(source, statistics, _checked(given), loader)
+    if not isinstance(source, str | os.PathLike):
+        message = f"A loader opens a file or a folder, and not a {type(source).__name__}."
+        raise ScrimmageError("bad_option", message, option="loader")
+    path = Path(source).expanduser()
+    try:
+        data = pack_folder(path) if path.is_dir() else _read(path)
+    except OSError as error:
+        raise ScrimmageError("unreadable_file", f"Cannot read {path}: {error}.") from None
+    options = _checked({"step": step_in_name(path)} | given)
+    return Upload(data, statistics, options, loader, path.name)
 
 
 def _is_sb3(data: bytes) -> bool:

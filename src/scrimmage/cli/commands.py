@@ -43,11 +43,15 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     @wraps(function)
     def run(**given: Any) -> None:
         as_json = given.get("json", False)
+        loader = given.get("loader")
         for name, group in dataclass_groups.items():
             given[name] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
         try:
             for name, flags in option_groups.items():
                 given[name] = _take_options(flags, given)
+                # `--loader` both installs a loader, and says that it opens the command's files.
+                if loader and "loader" in signature[name].annotation.__annotations__:
+                    given[name]["loader"] = loader
             function(**given)
         except ScrimmageError as error:
             if as_json:

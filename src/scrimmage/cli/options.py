@@ -12,7 +12,7 @@ import typer
 
 from scrimmage.cli.flags import json_or_text
 from scrimmage.cli.output import warn
-from scrimmage.launcher.local import LocalStack, destination
+from scrimmage.launcher.local import LocalStack, destination, gateway_url
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.wording import listed
 
@@ -53,12 +53,22 @@ class Where:
         bool, _service("Start private services, and keep nothing afterwards.", "--ephemeral")
     ] = False
     plugin: Plugins = None
+    loader: Annotated[
+        str | None,
+        option(
+            "Your own function, which opens any checkpoint and returns its model.",
+            panel="Checkpoints",
+            metavar="FILE:FUNCTION",
+        ),
+    ] = None
     model: Models = None
     device: Device = None
     workers: Workers = None
     json: Annotated[bool, option("Print one JSON document.", "--json")] = False
 
     def connect(self) -> "Client":
+        # A gateway that is named has its own loaders, and `--loader` only chooses among them.
+        installs = self.loader and (self.ephemeral or not gateway_url(self.url, self.data))
         where = destination(
             self.url,
             self.token,
@@ -68,6 +78,7 @@ class Where:
             self.workers,
             self.ephemeral,
             self.model or (),
+            [self.loader] if self.loader and installs else (),
         )
         with ThreadPoolExecutor(1) as thread:  # The client is imported while the stack starts.
             importing = thread.submit(import_module, "scrimmage.client.blocking")

@@ -92,7 +92,7 @@ app.command()(command(deletions.prune))
 
 
 def _stored(client: Any, policy: str, reading: ReadingKeywords) -> Any:
-    if os.path.lexists(policy) or policy.startswith("hf:") or reading:
+    if os.path.lexists(policy) or policy.startswith("hf:") or reading.keys() - {"loader"}:
         return client.upload(policy, **reading)
     return client.policy(policy)
 

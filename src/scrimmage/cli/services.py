@@ -1,5 +1,6 @@
 """`scrimmage up` and `scrimmage serve`"""
 
+import os
 import socket
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,6 +13,7 @@ from scrimmage.cli.options import MODEL_HELP, Data, Device, Plugins, Workers, op
 from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, url_of
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.roles import Role, StartedBy
+from scrimmage.shared.networks.loaders import installed
 from scrimmage.shared.runtime.locations import archive_location
 from scrimmage.shared.runtime.tokens import token_from
 
@@ -41,6 +43,14 @@ InferenceOption = Annotated[
 ]
 Models = Annotated[
     list[str] | None, option(MODEL_HELP, envvar="SCRIMMAGE_MODELS", metavar="NAME=MODEL@BASE_URL")
+]
+Loaders = Annotated[
+    list[str] | None,
+    option(
+        "A function that may open the checkpoints which clients send.",
+        envvar="SCRIMMAGE_LOADERS",
+        metavar="FILE:FUNCTION",
+    ),
 ]
 STORE = option("The Redis that keeps everything.", envvar="SCRIMMAGE_REDIS")
 
@@ -72,6 +82,7 @@ def up(
     device: Device = None,
     inference: InferenceOption = InferenceMode.auto,
     plugin: Plugins = None,
+    loader: Loaders = None,
     model: Models = None,
 ) -> None:
     """Run the whole stack, until Ctrl-C."""
@@ -90,6 +101,7 @@ def up(
     options.token = access.required_token()
     options.serves_everyone = access.no_token
     options.models = model or []
+    options.loaders = installed.to_json(installed.locate_all(loader or ()))
     declared_models(options.models)
     Supervisor(options, data_folder(data)).run()
 
@@ -105,6 +117,7 @@ def serve(
     device: Device = None,
     inference: InferenceOption = InferenceMode.auto,
     plugin: Plugins = None,
+    loader: Loaders = None,
     model: Models = None,
     health_file: Annotated[Path | None, option("A file to touch at each heartbeat.")] = None,
     socket_fd: Annotated[int | None, option("A listening socket to use.", hidden=True)] = None,
@@ -118,6 +131,8 @@ def serve(
     from scrimmage.shared.runtime.settings import settings
 
     settings()  # Check the settings now, so that a bad one does not stop the work later.
+    if Role.env in roles or Role.policy in roles:
+        os.environ[installed.OWN_VARIABLE] = installed.to_json(installed.locate_all(loader or ()))
     listener, token = None, access.required_token()
     if Role.gateway in roles:
         listener = listen(host, port) if socket_fd is None else socket.socket(fileno=socket_fd)

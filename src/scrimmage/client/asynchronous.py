@@ -19,6 +19,7 @@ from scrimmage.client.uploads import Uploads
 from scrimmage.launcher.local import Access, LocalStack, destination
 from scrimmage.shared.contracts.options import TrainKeywords
 from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.shared.networks.loaders.installed import Reference
 
 
 class AsyncClient(ApiClient, Exploits, Housekeeping):
@@ -119,6 +120,9 @@ def connect_async(
     workers: int | None = None,
     ephemeral: bool = False,
     models: Sequence[str] = (),
+    loaders: Sequence[Reference] = (),
 ) -> AsyncClient:
     """Like `connect`, for asyncio."""
-    return AsyncClient(destination(url, token, data, plugins, device, workers, ephemeral, models))
+    return AsyncClient(
+        destination(url, token, data, plugins, device, workers, ephemeral, models, loaders)
+    )

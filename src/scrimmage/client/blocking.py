@@ -9,6 +9,7 @@ from scrimmage.client.asynchronous import AsyncClient, connect_async
 from scrimmage.client.jobs import PathLike
 from scrimmage.client.live.sessions import Session
 from scrimmage.client.loop import BackgroundLoop
+from scrimmage.shared.networks.loaders.installed import Reference
 
 if TYPE_CHECKING:
     from scrimmage.client.live.adapter import OnIllegal
@@ -186,13 +187,14 @@ def connect(
     workers: int | None = None,
     ephemeral: bool = False,
     models: Sequence[str] = (),
+    loaders: Sequence[Reference] = (),
 ) -> Client:
     """A client of the gateway at `url` or `SCRIMMAGE_URL`, with `token` or `SCRIMMAGE_TOKEN`.
 
     With no URL it uses the stack of the `data` folder, and starts one if none runs, with these
     `plugins`, on this `device` and with this many `workers`. An `ephemeral` stack has no
     data folder, and leaves nothing behind. `models` declares language models, each as
-    `NAME=MODEL@BASE_URL`.
+    `NAME=MODEL@BASE_URL`. `loaders` installs loaders, each as `FILE:FUNCTION`.
     """
     return Client(
         connect_async(
@@ -204,5 +206,6 @@ def connect(
             workers=workers,
             ephemeral=ephemeral,
             models=models,
+            loaders=loaders,
         )
     )

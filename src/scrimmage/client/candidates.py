@@ -146,7 +146,8 @@ async def candidate(uploads: Entrants, source: Any, reading: dict[str, Any]) -> 
     try:
         return await uploads.entrant(source.path, reading) | {"optional": True}
     except ScrimmageError as error:
-        if error.status >= 500 or error.status in (401, 403, 429) or error.code == "bad_option":
+        is_general = error.code in ("bad_option", "bad_loader")
+        if error.status >= 500 or error.status in (401, 403, 429) or is_general:
             raise
         return source.path, error.message.removeprefix(f"{label(source.path)}: ")
 
@@ -161,7 +162,7 @@ def _file_versions(folders: Sequence[Any]) -> dict[Found | OnSide, object]:
             continue
         try:
             for path in find(folder)[0]:
-                files = sorted(path.iterdir()) if path.is_dir() else [path]
+                files = sorted(path.rglob("*")) if path.is_dir() else [path]
                 stats = map(Path.stat, files)
                 states[Found(path)] = [(stat.st_size, stat.st_mtime_ns) for stat in stats]
         except (OSError, ScrimmageError):

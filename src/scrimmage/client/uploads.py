@@ -15,6 +15,7 @@ from scrimmage.shared.contracts.policies.names import join_search, parse_name, s
 from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.services import PolicyDocument
+from scrimmage.shared.networks.loaders.installed import requested_name
 
 if TYPE_CHECKING:
     from scrimmage.client.http import Http
@@ -37,7 +38,7 @@ class Entrants(ABC):
 
     async def entrants(self, policies: Sequence[Any], options: Mapping[str, Any]) -> list[Any]:
         """`policies` for a request, with files uploaded. A list among them is a pool."""
-        if unused := options.keys() - {"wrap"}:
+        if unused := options.keys() - {"wrap", "loader"}:
             flat = [policy for entry in policies for policy in as_list(_unnamed(entry))]
             if not any(await asyncio.gather(*map(self._is_file, flat))):
                 message = f"{min(unused)} says how to read a file, and none of the policies is one."
@@ -101,11 +102,14 @@ class Uploads(Entrants):
 
         async with self._turns:
             upload = await asyncio.to_thread(prepare, source, **options)
+            reading = upload.options
+            if upload.loader:
+                reading = reading.model_copy(update={"loader": requested_name(upload.loader)})
             form = aiohttp.MultipartWriter("form-data")
             parts = {
                 "file": upload.data,
                 "vecnormalize": upload.normalization,
-                "options": upload.options.model_dump_json(exclude_defaults=True).encode(),
+                "options": reading.model_dump_json(exclude_defaults=True).encode(),
             }
             for part, data in parts.items():
                 if data is not None:

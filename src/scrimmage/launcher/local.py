@@ -13,8 +13,10 @@ from pathlib import Path
 
 from scrimmage.launcher.folder import control_address, data_folder, explaining, locked
 from scrimmage.launcher.models import declared_models, model_variables
-from scrimmage.services.env.environments.plugins import sources, surroundings
+from scrimmage.services.env.environments.plugins import surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.networks.loaders import installed
+from scrimmage.shared.runtime import sources
 from scrimmage.shared.runtime.tokens import token_from
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,7 @@ class LocalStack:
         device: str | None,
         workers: int | None,
         models: Sequence[str] = (),
+        loaders: Sequence[installed.Reference] = (),
     ) -> None:
         """With no data folder, the stack is this user's alone and keeps nothing."""
         self._data, self._device, self._workers = data, device, workers
@@ -39,6 +42,7 @@ class LocalStack:
         self._digests = plugin_digests(self._plugins)
         declared_models(models)
         self._models = list(models)
+        self._loaders = installed.to_json(installed.locate_all(loaders))
         self._connection: socket.socket | None = None
         self._supervisor: subprocess.Popen[bytes] | None = None
         self._access: Access | None = None
@@ -91,6 +95,7 @@ class LocalStack:
                 "plugins": self._plugins,
                 "digests": self._digests,
                 "device": self._device,
+                "loaders": self._loaders,
             }
             # The variables' values pass only through this socket, into the workers' memory.
             needs["surroundings"] = asdict(surroundings.current())
@@ -109,6 +114,7 @@ class LocalStack:
             "device": self._device or "cpu",
             "workers": self._workers,
             "models": self._models,
+            "loaders": self._loaders,
         }
         arguments = [str(self._data or ""), json.dumps(options), str(supervisor_end.fileno())]
         with supervisor_end, ExitStack() as files:
@@ -139,21 +145,29 @@ def destination(
     workers: int | None,
     ephemeral: bool = False,
     models: Sequence[str] = (),
+    loaders: Sequence[installed.Reference] = (),
 ) -> Access | LocalStack:
     """The remote gateway or the local stack that the arguments of `connect` name."""
     if ephemeral and (url or data):
         message = "`ephemeral=True` starts services that keep nothing, so it takes no URL or data."
         raise ScrimmageError("bad_option", message, option="ephemeral")
     if ephemeral:
-        return LocalStack(None, plugins, device, workers, models)
-    if not (url := url or (None if data else os.environ.get("SCRIMMAGE_URL"))):
-        return LocalStack(data_folder(data), plugins, device, workers, models)
-    if plugins or device or workers or models:
+        return LocalStack(None, plugins, device, workers, models, loaders)
+    url = gateway_url(url, data)
+    if not url:
+        return LocalStack(data_folder(data), plugins, device, workers, models, loaders)
+    if plugins or device or workers or models or loaders:
         message = (
-            f"Plug-ins, models, device and workers are set by whoever starts the workers of {url}."
+            "Plug-ins, loaders, models, device and workers are set by whoever starts the workers "
+            f"of {url}."
         )
         raise ScrimmageError("bad_option", message)
     return url, token_from(token), ()
+
+
+def gateway_url(url: str | None, data: str | os.PathLike[str] | None) -> str | None:
+    """The gateway that the user has named, if any. A data folder overrules SCRIMMAGE_URL."""
+    return url or (None if data else os.environ.get("SCRIMMAGE_URL"))
 
 
 def plugin_reference(plugin: str | os.PathLike[str]) -> str:

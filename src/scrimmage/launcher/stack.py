@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from scrimmage.services.env.environments.plugins import surroundings
 from scrimmage.services.env.environments.plugins.surroundings import Surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.roles import StartedBy
+from scrimmage.shared.networks.loaders import installed
 from scrimmage.shared.runtime import tokens
 
 MAX_LOG_BYTES = 2**23
@@ -42,6 +43,8 @@ class StackOptions:
     serves_everyone: bool = False
     inference: str | None = None
     models: list[str] = field(default_factory=list)
+    loaders: str = "[]"
+    """As `installed.to_json` writes them."""
     archive: str | None = field(default=None, repr=False)
     started_by: StartedBy = StartedBy.COMMAND
 
@@ -76,6 +79,14 @@ class Stack:
         """What the user must be told about the start."""
         self._numbers = itertools.count(1)
         (data / "logs").mkdir(exist_ok=True)
+        self._loaders_file = sockets / "loaders.json"
+        self.offer_loaders([])
+
+    def offer_loaders(self, brought: Iterable[installed.Loader]) -> None:
+        """Let every worker use the stack's own loaders, and those of the connected commands."""
+        draft = self._loaders_file.with_suffix(".new")
+        draft.write_text(installed.to_json([*installed.from_json(self.options.loaders), *brought]))
+        draft.replace(self._loaders_file)
 
     def start(self, abandoned: Callable[[], bool]) -> None:
         """Return once every process is ready, or as soon as `abandoned` is true."""
@@ -195,6 +206,7 @@ class Stack:
         secrets[tokens.VARIABLE] = (self.options.token or "") if listener else ""
         variables = ONE_THREAD | secrets | {"SCRIMMAGE_STARTED_BY": self.options.started_by.value}
         variables[WORKSPACE] = self.workspace
+        variables[installed.STACK_VARIABLE] = str(self._loaders_file)
         if not self.options.redis:
             variables["SCRIMMAGE_STORE_FOLDER"] = str(self._store_folder or "")
         return Subprocess(

@@ -13,6 +13,7 @@ import sys
 import tempfile
 from contextlib import nullcontext, suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,10 @@ from scrimmage.launcher.local import plugin_digests, plugin_reference
 from scrimmage.launcher.machines import claimed
 from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
 from scrimmage.launcher.stack import Stack, StackOptions
-from scrimmage.services.env.environments.plugins import sources
 from scrimmage.services.env.environments.plugins.surroundings import Surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.networks.loaders import installed
+from scrimmage.shared.runtime import sources
 from scrimmage.shared.runtime.tokens import token_from
 
 
@@ -33,6 +35,8 @@ class Supervisor:
         """With no data folder, everything lies among the sockets, which are removed at the end."""
         self._options, self._folder = options, data
         self._users: dict[socket.socket, list[Subprocess]] = {}
+        self._loaders: dict[socket.socket, list[installed.Loader]] = {}
+        """Those that each user brought to the running stack."""
         self._digests = {*plugin_digests(options.plugins)}
         self._stopping = False
 
@@ -91,6 +95,8 @@ class Supervisor:
                 if first_user and len(self._users) == 1:
                     return  # The connection stays open, so its command waits until all has stopped.
                 stack.remove(self._users.pop(ready))
+                if self._loaders.pop(ready, None):
+                    stack.offer_loaders(chain(*self._loaders.values()))
                 ready.close()
             for name in stack.kill_hung():
                 _announce(f"{name} hung, and was killed.")
@@ -109,6 +115,9 @@ class Supervisor:
                     "Stop it first, or give another --data."
                 )
                 raise ScrimmageError("other_device", message)
+            self._loaders[user] = installed.from_json(needs.get("loaders", "[]"))
+            if self._loaders[user]:
+                stack.offer_loaders(chain(*self._loaders.values()))
             own = Surroundings(**needs["surroundings"])
             workspace = stack.workspace
             if self._needs_own_workers(stack, needs["plugins"], needs["digests"], own):

@@ -9,17 +9,22 @@ from typing import Any
 import gymnasium
 
 from scrimmage.checkpoints import Upload
+from scrimmage.local.loaders import LocalLoaders
 from scrimmage.services.env.environments import games
 from scrimmage.services.env.environments.adapters import library
 from scrimmage.services.env.environments.adapters.batch import EnvFactory
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.isolation.watched import WatchedEnv
-from scrimmage.services.env.environments.plugins import registry, sources
+from scrimmage.services.env.environments.plugins import registry
 from scrimmage.services.env.environments.plugins.bots import PluginBots
 from scrimmage.services.policy.checkpoints import read_checkpoint
+from scrimmage.services.policy.checkpoints.loaded import loaded_info
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.policies.records import PolicyInfo
+from scrimmage.shared.networks.description import NetworkFile
+from scrimmage.shared.networks.network import Network, cpu_network
+from scrimmage.shared.runtime import sources
 
 
 class Inputs:
@@ -35,6 +40,7 @@ class Inputs:
         """Whether admission may play random episodes, which give intervals their floor."""
         self.policies: dict[str, PolicyInfo] = {}
         self.weights: dict[str, bytes] = {}
+        self._loaders = LocalLoaders()
         self._environments = dict(registry.ENVIRONMENTS)
         self._bots = dict(registry.BOTS)
         self._gym_specs: dict[str, Any] = {}
@@ -66,10 +72,21 @@ class Inputs:
 
     def add_checkpoint(self, upload: Upload) -> PolicyInfo:
         """A request gives it by the `id` of the result."""
-        info, file = read_checkpoint(io.BytesIO(upload.data), upload.options, upload.normalization)
+        if upload.loader:
+            file = self._loaders.read(upload, upload.loader)
+            info = loaded_info(file)
+        else:
+            source = io.BytesIO(upload.data)
+            info, file = read_checkpoint(source, upload.options, upload.normalization)
         self.policies[info.id] = info
         self.weights[info.id] = file.to_bytes()
         return info
+
+    def network(self, policy_id: str) -> Network:
+        file = NetworkFile.from_bytes(self.weights[policy_id])
+        return (
+            self._loaders.network(policy_id, file) if file.description.loader else cpu_network(file)
+        )
 
     def describe(self, choice: EnvChoice) -> EnvSpec:
         spec = games.describe(choice) if self._is_game(choice) else self._factory(choice).spec

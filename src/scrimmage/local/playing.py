@@ -20,8 +20,7 @@ from scrimmage.shared.contracts.messages.batches import (
     Outcomes,
     Shard,
 )
-from scrimmage.shared.networks.description import NetworkFile
-from scrimmage.shared.networks.network import Network, cpu_network
+from scrimmage.shared.networks.network import Network
 from scrimmage.shared.networks.runner import reply_now
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.tasks import run_now
@@ -96,8 +95,7 @@ class LocalPlayer:
 
     def _network(self, policy_id: str) -> Network:
         if policy_id not in self._networks:
-            file = NetworkFile.from_bytes(self._inputs.weights[policy_id])
-            self._networks[policy_id] = cpu_network(file)
+            self._networks[policy_id] = self._inputs.network(policy_id)
         return self._networks[policy_id]
 
 

@@ -9,8 +9,8 @@ import gymnasium
 from gymnasium.envs import registration
 
 from scrimmage.services.env.environments.adapters.batch import missing_dependency
-from scrimmage.services.env.environments.plugins.sources import version_of
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry
+from scrimmage.shared.runtime.sources import version_of
 
 # Where Gymnasium's own environments come from, the module that they need, and what provides it.
 _REQUIREMENTS = (

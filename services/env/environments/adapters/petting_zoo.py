@@ -22,9 +22,9 @@ from scrimmage.services.env.environments.adapters.batch import (
 from scrimmage.services.env.environments.adapters.game import Game, Step
 from scrimmage.services.env.environments.adapters.gym import events_in
 from scrimmage.services.env.environments.contract import DRAW
-from scrimmage.services.env.environments.plugins.sources import version_of
 from scrimmage.shared.contracts.environments.gym_spaces import from_gymnasium
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry
+from scrimmage.shared.runtime.sources import version_of
 
 # A pattern of ids, the modules that they need, and what provides those.
 _REQUIREMENTS = (

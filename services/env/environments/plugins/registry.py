@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
 
-from scrimmage.services.env.environments.plugins.sources import digest, load, version_of
 from scrimmage.services.env.environments.plugins.wrappers import WRAPPERS
+from scrimmage.shared.runtime.sources import digest, load, version_of
 from scrimmage.shared.scores import MAX_RETURN
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from scrimmage.services.env.environments.plugins.sources import version_of
 from scrimmage.shared.contracts.environments.wrappers import short_name
+from scrimmage.shared.runtime.sources import version_of
 
 Wrapper = TypeVar("Wrapper", bound=Callable[..., Any])
 

@@ -32,7 +32,14 @@ export async function policyChoices(spec, signal) {
 /** Returns a function that makes the controls which say how to read a file. */
 export async function readingOptions(signal) {
   const options = (await optionsOf("ReadOptions", signal)).filter((o) => !FOUND.includes(o.name));
-  return (more) => new Options(options, { more });
+  const { workers } = await get("v1/status", {}, signal);
+  const loaders = new Set(workers.flatMap(({ details }) => details.loaders ?? []));
+  const choices = [...loaders].map((name) => [name, "loader"]);
+  return (more) => {
+    const controls = new Options(options, { more });
+    controls.suggest("loader", choices);
+    return controls;
+  };
 }
 
 export function understood({ stored, statistics }) {

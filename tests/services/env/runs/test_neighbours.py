@@ -18,11 +18,11 @@ from scrimmage.services.env.environments.foreign import load_plugins
 from scrimmage.services.env.environments.isolation.child import ChildProcess
 from scrimmage.services.env.environments.isolation.opened_files import OpenedFiles
 from scrimmage.services.env.environments.isolation.server import ChildServer
-from scrimmage.services.env.environments.plugins.sources import digest
 from scrimmage.services.env.runs.network_groups import NetworkGroups
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Policy
 from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.runtime.settings import MB
+from scrimmage.shared.runtime.sources import digest
 from scrimmage.shared.store import keys
 from tests.chaos.workloads import retry_unavailable
 from tests.cluster import Cluster, until

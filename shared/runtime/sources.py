@@ -1,4 +1,4 @@
-"""Where plug-ins come from: files, modules and entry points."""
+"""Where plug-ins and loaders come from: files, modules and entry points."""
 
 import ast
 import hashlib
@@ -66,13 +66,13 @@ def version_of(factory: Any) -> str:
 
 
 def load(source: str) -> Any:
-    """Run a plug-in. Returns what `module:name` names, if it is written so."""
+    """Run a plug-in. Returns its module or, for `module:name`, what that names."""
     if _is_file(source):
         return _load_file(source)
     return pkgutil.resolve_name(source) if ":" in source else import_module(source)
 
 
-def _load_file(source: str) -> None:
+def _load_file(source: str) -> Any:
     """As with a script, it can import the modules beside it."""
     path = Path(source)
     if not path.is_file():
@@ -80,14 +80,14 @@ def _load_file(source: str) -> None:
     sys.path.append(str(path.parent))
     taken = path.stem.isidentifier() and find_spec(path.stem)
     if taken and taken.origin == source:
-        import_module(path.stem)  # Once only, even if another plug-in imports it too.
-        return
+        return import_module(path.stem)  # Once only, even if another plug-in imports it too.
     name = f"{_ALIAS}{hashlib.sha256(source.encode()).hexdigest()[:8]}"
     spec = spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise ImportError("it is not a Python file")
     sys.modules[name] = module_from_spec(spec)
     spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
 
 
 def _hash(files: Iterable[Path]) -> str:
