@@ -19,7 +19,7 @@ from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import retry_unavailable, wait_or_timeout
-from scrimmage.shared.store.jobs.queues import Commit, Delivery, EpisodeProgress, JobQueue
+from scrimmage.shared.store.jobs.queues import Commit, Delivery, JobProgress, JobQueue
 from scrimmage.shared.store.jobs.records import Job
 from scrimmage.shared.store.results import ResultLog
 
@@ -126,14 +126,14 @@ class JobCoordinator:
 
     def _advance(self) -> Commit:
         state = self._state
-        before = EpisodeProgress(state.done, state.released)
+        before = JobProgress(state.done, state.released)
         is_first = state.schedule is None
         advance = state.advance(self._workers(), len(self._jobs))
         played = sum(len(episodes) for episodes in advance.graded if not episodes.reused)
         self._node.meters.count("grader.episodes", played)
         return Commit(
             before=before,
-            after=EpisodeProgress(state.done, state.released),
+            after=JobProgress(state.done, state.released),
             steps=state.steps,
             summary=advance.summary,
             graded=[(self._deliveries.pop(e.start, _NO_DELIVERY), e) for e in advance.graded],

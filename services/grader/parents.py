@@ -28,7 +28,7 @@ from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import run_until_first, wait_or_timeout
 from scrimmage.shared.store.jobs.notifier import JobNotifier
-from scrimmage.shared.store.jobs.queues import Commit, EpisodeProgress, JobQueue, StaleJob
+from scrimmage.shared.store.jobs.queues import Commit, JobProgress, JobQueue, StaleJob
 from scrimmage.shared.store.jobs.records import Job, JobStore, job_id_for
 from scrimmage.shared.wording import listed
 
@@ -45,7 +45,7 @@ class ParentCoordinator:
         self._node, self._admission, self._notifier = node, admission, notifier
         self._job, self._request = job, job.request
         self._jobs, self._queue = JobStore(node), JobQueue(node.store, node.id)
-        self._progress = EpisodeProgress(job.episodes_done, job.episodes_released)
+        self._progress = JobProgress(job.episodes_done, job.episodes_released)
         """For a parent, `released` counts the runs that may have started, so that all are found."""
         self._runs: dict[int, RunDocument] = {}
         self._started = self._expected = 0
@@ -226,7 +226,7 @@ class ParentCoordinator:
         }
         return Commit(
             before=before,
-            after=EpisodeProgress(done, max(self._started, before.released)),
+            after=JobProgress(done, max(self._started, before.released)),
             steps=sum(run.steps for run in runs),
             summary=summary | dict(findings or {}),
             graded=(),

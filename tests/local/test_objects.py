@@ -227,6 +227,7 @@ def test_progress_may_be_a_function():
         ((Corridor(), CARTPOLE_ZIP), r"does not fit Corridor.*\(4,\).*Box\(\(1,\).*evaluate\("),
         ((Corridor(), lambda seen: [0, 1]), r"shape \(\), got \(2,\).*lambda observation: 0"),
         (("Pendulum-v1", lambda seen: 0.0), r"shape \(1,\).*lambda observation: \[0.0\]"),
+        ((Corridor(), {"a": right}), r"scrimmage.rank\(env, policies\)"),
         ((Corridor(), Corridor), "no method act"),
         ((gym.make_vec("CartPole-v1", 2), right), r"evaluate\(make_env, policy\)"),
     ],
@@ -239,3 +240,12 @@ def test_a_mistake_names_its_cause_and_the_call_that_works(arguments, expected):
 def test_an_unknown_option_is_refused():
     with pytest.raises(ScrimmageError, match="Did you mean 'episodes'"):
         scrimmage.evaluate(Corridor, right, episode=3)
+    with pytest.raises(ScrimmageError, match="without a keyword"):
+        scrimmage.evaluate(env=Corridor, policy=right)
+    with pytest.raises(ScrimmageError, match='actions="greedy"'):
+        scrimmage.evaluate(Corridor, right, deterministic=True)
+
+
+def test_options_may_be_numpy_numbers():
+    run = scrimmage.evaluate(Corridor, right, episodes=np.int64(3), seed=np.uint32(7))
+    assert (run.episodes_done, run.seed) == (3, 7)

@@ -35,7 +35,7 @@ _UNUSED_KEY_BITS = np.uint64(32)
 """Networks sample in float32, so only the upper half of each random key is sent."""
 
 
-class Rows:
+class ActorRows:
     """The rows that one actor decides in one step. Each array's first axis is `[rows]`."""
 
     def __init__(self, decisions: ActionBatch, block: Block, *, again: bool) -> None:
@@ -68,7 +68,7 @@ class Answer(NamedTuple):
     actions: NDArray[Any]
     """`[rows, width]`"""
     memory: Sequence[NDArray[Any] | None] = ()
-    """Each policy's next memory, laid out as in `Rows.memory`. It is empty if none has any."""
+    """Each policy's next memory, laid out as in `ActorRows.memory`. It is empty if none has any."""
     no_action: dict[int, NoAction] | None = None
     """The rows for which a policy gave no action."""
     env_seconds: float = 0.0
@@ -94,14 +94,14 @@ class Actor(ABC):
         self.batch = context.batch
 
     @abstractmethod
-    async def act(self, rows: Rows) -> Answer:
+    async def act(self, rows: ActorRows) -> Answer:
         """Choose an action for each row."""
 
 
 class NetworkActor(Actor):
     """Sends the rows of all networks and populations to the policy service as one request."""
 
-    async def act(self, rows: Rows) -> Answer:
+    async def act(self, rows: ActorRows) -> Answer:
         request = self._request(rows)
         reply = await self.context.infer(request)
         if reply.overrides is not None:
@@ -110,7 +110,7 @@ class NetworkActor(Actor):
             self.batch.count(Count.MASK_OVERRIDES, rows.slot[counted], rows.seat[counted])
         return Answer(reply.actions, reply.states)
 
-    def _request(self, rows: Rows) -> InferenceRequest:
+    def _request(self, rows: ActorRows) -> InferenceRequest:
         batch = self.batch
         inputs = rows.side.observation_space
         outputs = rows.side.action_space
@@ -149,25 +149,25 @@ class SearchActor(Actor):
 
         return Searcher(self.context)
 
-    async def act(self, rows: Rows) -> Answer:
+    async def act(self, rows: ActorRows) -> Answer:
         moves = await self._searcher.moves(rows)
         return Answer(moves[:, None] + int(rows.side.action_space.bounds[0][0]))
 
 
 class RandomActor(Actor):
-    async def act(self, rows: Rows) -> Answer:
+    async def act(self, rows: ActorRows) -> Answer:
         return Answer(random_legal(rows.side.action_space, rows.rng_keys, rows.masks))
 
 
 class BotActor(Actor):
     """Plays the bots that the environment brings: scripted ones, plug-ins and searches."""
 
-    async def act(self, rows: Rows) -> Answer:
+    async def act(self, rows: ActorRows) -> Answer:
         slow = self.batch.any_slow and any(policy.traits.slow for policy in rows.policies)
         actions = await self.context.call(self._actions, rows, slow=slow)
         return Answer(actions, env_seconds=self.context.call_seconds)
 
-    def _actions(self, rows: Rows) -> NDArray[Any]:
+    def _actions(self, rows: ActorRows) -> NDArray[Any]:
         size = rows.side.action_space.size
         actions = np.empty((len(rows.slot), size), self.batch.actions.dtype)
         try:  # `explaining_errors` would cost as much as a scripted bot's move.
@@ -182,7 +182,7 @@ class BotActor(Actor):
 class ModelActor(Actor):
     """Asks language models about all of their rows at the same time."""
 
-    async def act(self, rows: Rows) -> Answer:
+    async def act(self, rows: ActorRows) -> Answer:
         space = rows.side.action_space
         turns = await self.context.call(self._turns, rows)
         calls = [AskModel(turn, logged_only=rows.played is not None) for turn in turns]
@@ -204,7 +204,7 @@ class ModelActor(Actor):
                 actions[row, : len(last.action)] = last.action
         return Answer(actions, no_action=no_action)
 
-    def _turns(self, rows: Rows) -> list[ModelTurn]:
+    def _turns(self, rows: ActorRows) -> list[ModelTurn]:
         return [
             model_turn(self.batch, policy, slot, seat)
             for policy, own in rows.by_policy()

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.contract import Environment, Indices
 from scrimmage.services.env.environments.host import Host
 from scrimmage.services.env.play.action_batch import ActionBatch, Block
-from scrimmage.services.env.play.actors import ACTORS, Infer, Rows
+from scrimmage.services.env.play.actors import ACTORS, ActorRows, Infer
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.play.model_turns import AskModels
 from scrimmage.shared.contracts.environments.spaces import Space
@@ -108,7 +108,7 @@ class BatchDriver:
         actor = self._actors.get(block.groups[0].policy.traits.actor)
         if actor is None:
             return 0.0
-        rows = Rows(decisions, block, again=again)
+        rows = ActorRows(decisions, block, again=again)
         memory = self.batch.memory
         if memory.size:
             rows.memory = [

@@ -43,7 +43,7 @@ class Delivery(NamedTuple):
         return wire.load(Outcomes, self.data)
 
 
-class EpisodeProgress(NamedTuple):
+class JobProgress(NamedTuple):
     """How many of a job's episodes are committed, and how many were offered to env workers."""
 
     done: int
@@ -58,8 +58,8 @@ class StaleJob(Exception):
 class Commit:
     """All that a grader changes in a job in one step."""
 
-    before: EpisodeProgress
-    after: EpisodeProgress
+    before: JobProgress
+    after: JobProgress
     steps: int
     summary: Mapping[str, Any]
     graded: Sequence[tuple[Delivery, Episodes]]

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
+from scrimmage.client.encoding import encode
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.requests.runs import PLUGINS_HEADER
 
@@ -84,7 +85,7 @@ class Http:
         So the request must be idempotent, or carry an Idempotency-Key.
         """
         if "json" in options:
-            options["data"] = _encode(options.pop("json"))
+            options["data"] = encode(options.pop("json"))
             options["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
         began, failures = time.monotonic(), 0
         while True:
@@ -136,18 +137,6 @@ class Http:
 def segment(name: str) -> str:
     """A user's text as one segment of a path."""
     return quote(name, safe="", errors="replace").replace(".", "%2E")
-
-
-def _encode(value: Any) -> bytes:
-    def plain(item: Any) -> Any:
-        if not hasattr(item, "tolist"):
-            raise TypeError(f"{item!r} is not JSON")
-        return item.tolist()
-
-    try:
-        return json.dumps(value, allow_nan=False, default=plain).encode()
-    except (TypeError, ValueError) as error:
-        raise ScrimmageError("invalid_request", f"The request cannot be sent: {error}.") from None
 
 
 async def _events_of(response: aiohttp.ClientResponse) -> AsyncIterator[Event | None]:

@@ -1,11 +1,13 @@
 """`evaluate`, `rank` and `duel`, which play in the caller's process and store nothing."""
 
+import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
 from typing import Any, TypeVar, Unpack
 
 from scrimmage.client import bodies, candidates
+from scrimmage.client.encoding import encode
 from scrimmage.client.loop import BackgroundLoop
 from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.results import Rows, Run
@@ -114,14 +116,13 @@ class _LocalJob:
     """One call's environment and policies, on their way to a result."""
 
     def __init__(self, call: str, env: Any, policies: Any, options: dict[str, Any]) -> None:
-        env_args = options.get("env_args") or {}
         others = [options[name] for name in ("opponent", "anchor") if options.get(name) is not None]
         self._policies = list(_each_policy([*policies, *others]))
-        check_arguments(call, env, self._policies, env_args)
+        check_arguments(call, env, self._policies, options)
         self._call = call
         self.options = options
         self._inputs = Inputs()
-        self.env = add_environment(self._inputs, env, env_args)
+        self.env = add_environment(self._inputs, env, options.get("env_args") or {})
 
     def body(self, make: Callable[[Entrants], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
         """The request, made as the client makes it, on a loop that is not the notebook's."""
@@ -137,7 +138,7 @@ class _LocalJob:
         self, model: type[JobRequest], body: dict[str, Any], kind: type[Result], progress: Progress
     ) -> Result:
         bar = ProgressBar()
-        request = validated(model, body)
+        request = validated(model, json.loads(encode(body)))
         try:
             if callable(progress):
                 played = run_job(request, self._inputs, lambda job: progress(kind.of(job)))

@@ -11,10 +11,18 @@ from scrimmage.local.policies import is_module, required_arguments
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies.names import parse_name
 
+_BY_POSITION = "A policy is given without a keyword: scrimmage.{call}."
+_FOREIGN_KEYWORDS = {
+    "policy": _BY_POSITION,
+    "model": _BY_POSITION,
+    "deterministic": 'Pass actions="greedy" or actions="sample".',
+}
+"""What to write in place of the keywords that users of Stable-Baselines3 try first."""
 
-def check_arguments(call: str, env: Any, policies: list[Any], env_args: Mapping[str, Any]) -> None:
+
+def check_arguments(call: str, env: Any, policies: list[Any], options: Mapping[str, Any]) -> None:
     """`call` shows the call that works, such as `evaluate(env, policy)`."""
-    if _is_policy(env, [*env_args, "task"]):
+    if _is_policy(env, [*(options.get("env_args") or ()), "task"]):
         message = (
             f"The first argument must be the environment, and {_shown(env)} looks like a policy. "
             f"Are the arguments swapped? Call scrimmage.{call}."
@@ -22,10 +30,14 @@ def check_arguments(call: str, env: Any, policies: list[Any], env_args: Mapping[
         raise ScrimmageError("swapped_arguments", message)
     if not (isinstance(env, str) or callable(env) or is_environment(env)):
         message = (
-            f"{_shown(env)} is no environment. Call scrimmage.{call}, where env is an id, a "
-            "Gymnasium or PettingZoo environment, or a class or function that makes one."
+            f"The first argument, {_shown(env)}, is no environment. Call scrimmage.{call}, where "
+            "env is an id, a Gymnasium or PettingZoo environment, or a class or function that "
+            "makes one."
         )
         raise ScrimmageError("unsupported_env", message)
+    for name in sorted(_FOREIGN_KEYWORDS.keys() & options.keys()):
+        message = f"There is no option {name!r}. {_FOREIGN_KEYWORDS[name].format(call=call)}"
+        raise ScrimmageError("invalid_request", message)
     if not policies:
         message = f"No policy was given. Call scrimmage.{call}."
         raise ScrimmageError("wrong_policy_count", message)
@@ -46,6 +58,12 @@ def _check_policy(call: str, policy: Any) -> None:
             f"scrimmage.{call.removesuffix(')')}, seed=1)."
         )
         raise ScrimmageError("bad_policy", message)
+    if isinstance(policy, Mapping) and all(map(_names_a_policy, policy.values())):
+        message = (
+            "A dict of policies can only be ranked: scrimmage.rank(env, policies). Otherwise give "
+            f"each one by itself: scrimmage.{call}."
+        )
+        raise ScrimmageError("bad_policy", message)
     if hasattr(policy, "act") and not callable(policy):
         name = type(policy).__name__
         message = (
@@ -53,6 +71,11 @@ def _check_policy(call: str, policy: Any) -> None:
             "built for each episode, or the method `agent.act` if it keeps no state between steps."
         )
         raise ScrimmageError("bad_policy", message)
+
+
+def _names_a_policy(value: Any) -> bool:
+    """Whether a dict's value is a policy, and not a tensor of a state_dict."""
+    return isinstance(value, str | os.PathLike) or callable(value) or hasattr(value, "predict")
 
 
 def _is_policy(env: Any, env_args: list[str]) -> bool:
@@ -77,4 +100,4 @@ def _is_folder(name: str) -> bool:
 def _shown(value: Any) -> str:
     if isinstance(value, str | os.PathLike):
         return repr(os.fspath(value))
-    return getattr(value, "__name__", f"this {type(value).__name__}")
+    return getattr(value, "__name__", "None" if value is None else f"this {type(value).__name__}")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import RUNNING, Indices, SlotError
-from scrimmage.services.env.play.actors import ActorContext, Rows
+from scrimmage.services.env.play.actors import ActorContext, ActorRows
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.play.search.evaluator import Evaluations, Evaluator
 from scrimmage.services.env.play.search.playouts import Keys, Playouts
@@ -30,7 +30,7 @@ class Searcher:
         self._gives_value: dict[str, bool] = {}
         """For each network that has been checked."""
 
-    async def moves(self, rows: Rows) -> Indices:
+    async def moves(self, rows: ActorRows) -> Indices:
         """`[rows]`: the move that each row's search finds, counted from 0."""
         for policy, own in rows.by_policy():
             await self._check(policy, rows.slot[own])

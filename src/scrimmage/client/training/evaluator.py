@@ -34,7 +34,7 @@ class BudgetSpent(Exception):
     pass
 
 
-class Evaluator:
+class CandidateEvaluator:
     def __init__(self, play: Play, model: Model, options: Options, rotation: int) -> None:
         self.model = model
         self.rng = np.random.default_rng(options.seed)

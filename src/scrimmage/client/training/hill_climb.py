@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 
 import numpy as np
 
-from scrimmage.client.training.evaluator import Evaluator, Generation
+from scrimmage.client.training.evaluator import CandidateEvaluator, Generation
 from scrimmage.client.training.options import Options, PopulationSize, Positive, SearchFields
 
 
@@ -12,7 +12,7 @@ class HillClimb(SearchFields, Options):
     population: PopulationSize = 128
     std: Positive = 0.5
 
-    async def generations(self, evaluator: Evaluator) -> AsyncGenerator[Generation, None]:
+    async def generations(self, evaluator: CandidateEvaluator) -> AsyncGenerator[Generation, None]:
         weights = evaluator.model.initial(evaluator.rng)
         while True:
             noise = evaluator.rng.normal(

@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncGenerator
 
-from scrimmage.client.training.evaluator import Evaluator, Generation
+from scrimmage.client.training.evaluator import CandidateEvaluator, Generation
 from scrimmage.client.training.options import Options, SearchFields
 
 
 class RandomSearch(SearchFields, Options):
-    async def generations(self, evaluator: Evaluator) -> AsyncGenerator[Generation, None]:
+    async def generations(self, evaluator: CandidateEvaluator) -> AsyncGenerator[Generation, None]:
         while True:
             candidates = evaluator.rng.normal(
                 self.mean, self.std, (self.population, evaluator.model.size)

@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.client.training.evaluator import Evaluator, Generation
+from scrimmage.client.training.evaluator import CandidateEvaluator, Generation
 from scrimmage.client.training.gradients import log_likelihood_gradient
 from scrimmage.client.training.model import Floats
 from scrimmage.client.training.options import Options, ReinforceFields
@@ -17,7 +17,7 @@ class Reinforce(ReinforceFields, Options):
     trials: Count = 64
     """Episodes for each update."""
 
-    async def generations(self, evaluator: Evaluator) -> AsyncGenerator[Generation, None]:
+    async def generations(self, evaluator: CandidateEvaluator) -> AsyncGenerator[Generation, None]:
         weights = evaluator.model.initial(evaluator.rng)
         momentum, variance = np.zeros((2, len(weights)))
         for update in count(1):

@@ -12,7 +12,7 @@ from scrimmage.client.api import ApiClient
 from scrimmage.client.downloads import replacing
 from scrimmage.client.populations import Columns
 from scrimmage.client.results import RunFailed
-from scrimmage.client.training.evaluator import BudgetSpent, Evaluator, Generation
+from scrimmage.client.training.evaluator import BudgetSpent, CandidateEvaluator, Generation
 from scrimmage.client.training.hill_climb import HillClimb
 from scrimmage.client.training.model import Floats, Model
 from scrimmage.client.training.options import parse
@@ -108,7 +108,7 @@ class Trainer:
         model = Model(spec.sides[method.side], method.hidden, method.hidden_activation, explores)
         _check_size(model, 1 if isinstance(method, Reinforce) else method.population)
         rotation = len(spec.sides) if spec.interchangeable and not method.fixed_sides else 1
-        self._evaluator = Evaluator(self._play, model, method, rotation)
+        self._evaluator = CandidateEvaluator(self._play, model, method, rotation)
         self._began = time.monotonic()
         self._file: bytes | None = None
         # With no target, training still stops at the highest possible return.
