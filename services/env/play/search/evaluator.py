@@ -26,7 +26,7 @@ class Evaluations(NamedTuple):
     """`[positions]`: for the side to move. NaN where the network gives none."""
 
 
-class Evaluator:
+class PositionEvaluator:
     """A position often recurs: by another order of moves, at the next move, or in another game."""
 
     def __init__(self, context: ActorContext) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.contract import RUNNING, Indices, SlotError
 from scrimmage.services.env.play.actors import ActorContext, ActorRows
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.services.env.play.search.evaluator import Evaluations, Evaluator
+from scrimmage.services.env.play.search.evaluator import Evaluations, PositionEvaluator
 from scrimmage.services.env.play.search.playouts import Keys, Playouts
 from scrimmage.services.env.play.search.trees import Trees
 from scrimmage.services.env.play.search.value_check import Endings, check_values, random_endings
@@ -25,7 +25,7 @@ class Searcher:
     def __init__(self, context: ActorContext) -> None:
         self._context = context
         self._batch = context.batch
-        self._evaluator = Evaluator(context)
+        self._evaluator = PositionEvaluator(context)
         self._endings: Endings | None = None
         self._gives_value: dict[str, bool] = {}
         """For each network that has been checked."""

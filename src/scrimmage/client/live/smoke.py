@@ -17,7 +17,7 @@ from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages.live_steps import TimeStep
-from scrimmage.shared.contracts.policies.names import parse_name
+from scrimmage.shared.contracts.policies.names import parse_name, split_search
 from scrimmage.shared.contracts.results.documents import Document
 
 CLOSE_SECONDS = 5
@@ -68,8 +68,8 @@ async def _policy_ids(client: ApiClient, entrant: Any) -> set[str]:
         return {found for member in entrant for found in await _policy_ids(client, member)}
     if (name := parse_name(entrant)).league is not None:
         league = await client.league(name.league)
-        return {member.policy_id for member in league.members if member.policy_id}
-    return {entrant if name.reserved else (await client.policy(entrant)).id}
+        return {split_search(each.policy_id)[0] for each in league.members if each.policy_id}
+    return {entrant if name.reserved else (await client.policy(split_search(entrant)[0])).id}
 
 
 class _Learner:

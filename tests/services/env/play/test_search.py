@@ -252,7 +252,7 @@ def test_sampling_draws_moves_by_their_visits(exact):
 
 def test_a_live_opponent_searches(client, exact):
     generator = np.random.default_rng(0)
-    with client.gym("tictactoe", opponent=exact, search=30) as env:
+    with client.make("tictactoe", opponent=exact, search=30) as env:
         for seed in range(5):
             env.reset(seed=seed)
             ended = False
