@@ -10,7 +10,9 @@ from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import Inference, InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.messages.calls import Infer
 from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
+from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.loaders.installed import installed
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
 from scrimmage.shared.runtime import inference
@@ -34,9 +36,21 @@ class InferenceRoute(NamedTuple):
 
 
 class PolicyClient:
-    def __init__(self, node: Node, local: NetworkRunner | None = None) -> None:
-        """`local` is the policy role's runner, if small networks may run in this process."""
-        self._local, self.store, self.bus_url = local, PolicyStore(node), node.bus.url
+    def __init__(
+        self, node: Node, local: NetworkRunner | None = None, own_graphs: bool = False
+    ) -> None:
+        """`local` is the policy role's runner, if small networks may run in this process.
+
+        With `own_graphs`, only small ONNX graphs run here. That is for a machine whose one policy
+        worker has a GPU, which graphs cannot use.
+        """
+        self.store = PolicyStore(node)
+        self.bus_url = node.bus.url
+        self._own_graphs = own_graphs
+        if own_graphs:
+            cache = NetworkCache(self.store.weights, settings().network_cache_bytes)
+            local = NetworkRunner(cache, node.meters, settings().call_seconds)
+        self._local = local
         self.children_waiting: dict[object, list[float]] = {}
         """The ages of the requests that each child has on the bus."""
         self._node, self._bus, self._meters = node, node.bus, node.meters
@@ -57,6 +71,9 @@ class PolicyClient:
         loaders = {stored.info.network.loader for stored in records} - {""}
         has_loaders = not loaders or loaders <= {loader.key for loader in installed()}
         may_be_local = self._local is not None and has_loaders
+        if self._own_graphs:
+            has_population = any(policy.kind is PolicyKind.POPULATION for policy in plan.policies)
+            may_be_local = not has_population and all(each.info.network.graph for each in records)
         sizes = [stored.size for stored in records]
         # A loaded network holds about three times its weights.
         total, largest = 3 * sum(sizes), max(sizes, default=0)

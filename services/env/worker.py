@@ -68,10 +68,20 @@ SAMPLED_EPISODES = 32
 
 
 class EnvWorker:
-    def __init__(self, node: Node, catalog: Catalog, networks: NetworkRunner | None = None) -> None:
-        """With `networks`, small ones run beside their environments and not on the bus."""
+    def __init__(
+        self,
+        node: Node,
+        catalog: Catalog,
+        networks: NetworkRunner | None = None,
+        own_graphs: bool = False,
+    ) -> None:
+        """With `networks`, small ones run beside their environments and not on the bus.
+
+        With `own_graphs`, small ONNX graphs do.
+        """
         self._node, self._catalog = node, catalog
-        self._jobs, self._policies = JobStore(node), PolicyClient(node, networks)
+        self._jobs = JobStore(node)
+        self._policies = PolicyClient(node, networks, own_graphs)
         self._sessions = SessionManager(node, catalog, self._policies)
         self._notifier = JobNotifier(node.store, Role.env)
         self._tasks = Tasks()

@@ -155,8 +155,11 @@ def _service(
         catalog = Catalog(options.plugins, settings().workspace, spare)
         catalog.load()
         node.reporters.append(lambda: {"plugins": catalog.plugins})
-        is_local = options.inference == "auto" and options.device == "cpu"
-        return EnvWorker(node, catalog, policy.networks if policy and is_local else None)
+        if options.inference != "auto":
+            return EnvWorker(node, catalog)
+        if options.device != "cpu":
+            return EnvWorker(node, catalog, own_graphs=True)
+        return EnvWorker(node, catalog, policy.networks if policy else None)
     if name == "policy":
         from scrimmage.services.policy.worker import PolicyWorker
 

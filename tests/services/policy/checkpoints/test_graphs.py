@@ -9,6 +9,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
+import scrimmage
 from scrimmage.services.policy.engines import devices, threaded
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.networks.graph_engine import GraphEngine
@@ -147,3 +148,13 @@ def test_a_gpu_worker_runs_a_graph_on_every_core_with_the_same_bits(monkeypatch)
     np.testing.assert_array_equal(served.greedy(OBSERVATIONS), expected)
     assert sorted(rows for _, rows in passes) == [16, 17, 17]
     assert len({thread for thread, _ in passes}) > 1
+
+
+@pytest.mark.slow
+def test_beside_a_gpu_worker_small_graphs_run_in_the_env_workers(tmp_path):
+    module = mlp(4, 8, 2)
+    graph = exported(module, {"observation": torch.ones(2, 4)})
+    with scrimmage.connect(data=tmp_path, device="torch-cpu", workers=2) as client:
+        runs = [client.run("cartpole", policy, episodes=20) for policy in (graph, module)]
+    assert [run.inference for run in runs] == ["local", "bus"]
+    assert runs[0].players[0].mean_return == runs[1].players[0].mean_return
