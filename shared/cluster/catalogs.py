@@ -26,7 +26,7 @@ class Catalogs:
         self._node = node
         self._specs: dict[tuple[str, str], EnvSpec] = {}
         self._describing: dict[tuple[str, str], asyncio.Task[EnvSpec]] = {}
-        self._random_means: dict[tuple[str, str], dict[str, float]] = {}
+        self._random_means: dict[str, dict[str, float]] = {}
         self._random_play_lock = lru_cache(maxsize=MAX_REMEMBERED)(lambda _: asyncio.Lock())
 
     async def entries(self) -> list[EnvEntry]:
@@ -79,13 +79,13 @@ class Catalogs:
 
     async def with_random_means(self, plan: AnyPlan) -> AnyPlan:
         """`plan`, with the means of random play. They are measured once for each environment."""
-        offers = await self.offers(plan.env)
-        catalog = min(offers, key=lambda each: _identity(offers[each]) != _identity(plan.spec))
-        random_play = random_plan(plan, offers[catalog])
-        key = (catalog, random_play.model_dump_json())
+        # The spec tells apart libraries' versions, plug-ins' code and renewals after a change.
+        key = random_plan(plan, plan.spec).model_dump_json()
         async with self._random_play_lock(key):
             if key not in self._random_means:
-                means = await self._play_randomly(catalog, random_play)
+                offers = await self.offers(plan.env)
+                catalog = min(offers, key=lambda c: _identity(offers[c]) != _identity(plan.spec))
+                means = await self._play_randomly(catalog, random_plan(plan, offers[catalog]))
                 if len(self._random_means) >= MAX_REMEMBERED:
                     self._random_means.clear()
                 self._random_means[key] = means

@@ -52,4 +52,7 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'scrimmage' has no attribute {name!r}")
-    return getattr(import_module(f"scrimmage.{_MODULES[name]}"), name)
+    from scrimmage.shared.runtime.garbage import collecting_rarely
+
+    with collecting_rarely():
+        return getattr(import_module(f"scrimmage.{_MODULES[name]}"), name)

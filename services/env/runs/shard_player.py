@@ -119,9 +119,10 @@ class ShardPlayer:
         if self._groups:
             lineups, numbers = driver.batch.slot_state.lineup, driver.batch.episode
             playing = self._groups.select(playing, lineups[playing], numbers[playing])
-        with self._meters.timing("env.ask"):
-            playing = self._fullest.select(playing)
-            decisions = driver.batch.observe(playing)
+        began = time.perf_counter()
+        playing = self._fullest.select(playing)
+        decisions = driver.batch.observe(playing)
+        self._meters.totals["env.ask_seconds"] += time.perf_counter() - began
         ended = await driver.step(decisions)
         if self._sizer.record(len(playing), driver.call_seconds, len(ended)):
             events.has_room()

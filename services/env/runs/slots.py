@@ -1,5 +1,7 @@
 """Which episode of the leased shards each slot plays, and which batch each slot is in."""
 
+import math
+import mmap
 from collections import defaultdict, deque
 from typing import Any
 
@@ -70,7 +72,7 @@ class ShardBuffer:
             if isinstance(values, np.ndarray):
                 if name not in self._columns:
                     shape = (MAX_SHARDS * MAX_SHARD, *values.shape[1:])
-                    self._columns[name] = np.empty(shape, values.dtype)
+                    self._columns[name] = _sparse_array(shape, values.dtype)
                 self._columns[name][rows] = values
         for text, episodes in outcomes.warnings.items():
             for row in rows[episodes].tolist():
@@ -92,6 +94,15 @@ class ShardBuffer:
         warnings = self._warnings.pop(block, {})
         reasons, keys = [latest.reasons[i] for i in used], latest.info_keys
         return shard, Outcomes(**columns, reasons=reasons, info_keys=keys, warnings=warnings)
+
+
+def _sparse_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """An array whose rows take memory only once they are written.
+
+    numpy asks for huge pages for a large array, and clearing those costs a small job milliseconds.
+    """
+    pages = mmap.mmap(-1, max(math.prod(shape) * dtype.itemsize, 1), access=mmap.ACCESS_COPY)
+    return np.ndarray(shape, dtype, pages)
 
 
 class SlotAllocator:

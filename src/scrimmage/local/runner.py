@@ -27,6 +27,7 @@ from scrimmage.shared.contracts.jobs.kinds import JobStatus
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.requests.runs import JobRequest
 from scrimmage.shared.contracts.results.runs import Summary
+from scrimmage.shared.runtime.garbage import collecting_rarely
 from scrimmage.shared.runtime.tasks import run_now
 
 JOB_ID = "local"
@@ -58,6 +59,7 @@ class PlayedJob:
         return found
 
 
+@collecting_rarely()
 def run_job(
     request: JobRequest,
     inputs: Inputs,

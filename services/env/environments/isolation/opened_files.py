@@ -32,6 +32,8 @@ class FileWatcher:
 
     def __init__(self) -> None:
         packages = [*site.getsitepackages(), site.getusersitepackages()]
+        # A virtual environment may borrow another's packages.
+        packages += [p for p in sys.path if Path(p).name == "site-packages" and p not in packages]
         own_code = Path(scrimmage.__file__).parent
         self._installed = (*packages, sysconfig.get_path("stdlib"), f"{own_code}/")
         self._seen: set[tuple[str, bool]] = set()
@@ -101,8 +103,7 @@ class OpenedFiles:
 
 def _changed_at(path: bytes) -> int:
     """In nanoseconds, or 0 for a missing file. Unlike `st_mtime`, it advances with `cp -p` too."""
-    file = Path(os.fsdecode(path))
-    try:
-        return max(file.stat().st_ctime_ns, file.lstat().st_ctime_ns)
+    try:  # Every job checks each file several times, and a `Path` would double the cost.
+        return max(os.stat(path).st_ctime_ns, os.lstat(path).st_ctime_ns)  # noqa: PTH116
     except OSError:
         return 0
