@@ -118,13 +118,6 @@ class PlayOptions(ActionOptions, total=False):
     allow_unmasked: Annotated[
         bool, _play("Play a MaskablePPO checkpoint although the environment gives no masks.", False)
     ]
-    on_illegal: Annotated[
-        OnIllegal | None,
-        _play(
-            "What an illegal action does: fail the job, forfeit the episode, or become a random "
-            "legal one. By default a language model forfeits, and a bot fails."
-        ),
-    ]
     search: Annotated[
         int | None,
         _play(
@@ -136,6 +129,22 @@ class PlayOptions(ActionOptions, total=False):
             strict=True,
         ),
     ]
+
+
+class IllegalOptions(TypedDict, total=False):
+    """It stands apart, since a live Gymnasium environment has an `on_illegal` of its own."""
+
+    on_illegal: Annotated[
+        OnIllegal | None,
+        _play(
+            "What an illegal action does: fail the job, forfeit the episode, or become a random "
+            "legal one. By default a language model forfeits, and a bot fails."
+        ),
+    ]
+
+
+class AllPlayOptions(PlayOptions, IllegalOptions):
+    pass
 
 
 class OpeningOptions(TypedDict, total=False):
@@ -387,6 +396,74 @@ class ComparisonOptions(TypedDict, total=False):
     ]
 
 
+class SessionOptions(TypedDict, total=False):
+    seed: Annotated[
+        int | None, Option("For the first reset, if that has none. By default, a random one.")
+    ]
+    opponent: Annotated[
+        Any,
+        Option("Plays every other side: a policy, a pool or `league:NAME`. By default, `random`."),
+    ]
+    opponents: Annotated[
+        Sequence[Any] | None, Option("Instead, one for each other side, in order.")
+    ]
+    draw: Annotated[
+        Literal["uniform", "latest", "prioritised", "even"],
+        Option("How each episode's opponent is drawn from a league or a pool.", "uniform"),
+    ]
+    side: Annotated[int | str, Option("The client's side, by index or name, or `alternate`.", 0)]
+    details: Annotated[
+        bool | None,
+        Option(
+            "Whether steps have `moves`, `events` and `info`. By default, unless `num_envs` is set."
+        ),
+    ]
+    idle_seconds: Annotated[
+        float | None,
+        Option("How long it is kept without a request. By default, 30 minutes.", ge=1, le=604_800),
+    ]
+
+
+class AutoresetOptions(TypedDict, total=False):
+    autoreset: Annotated[
+        Literal["next_step", "same_step", "disabled"] | None,
+        Option("With `num_envs`, as in Gymnasium. By default, `next_step`."),
+    ]
+
+
+class VectorOptions(AutoresetOptions, total=False):
+    num_envs: Annotated[
+        int | None,
+        Option(
+            "That many environments. Actions and time steps then have a first axis of "
+            "environments.",
+            ge=1,
+            **_INT32,
+        ),
+    ]
+
+
+class PopulationOptions(TypedDict, total=False):
+    hidden: Annotated[
+        Sequence[int],
+        Option("The widths of the hidden layers. With none, the network is linear.", []),
+    ]
+    hidden_activation: Annotated[HiddenActivation, Option("After each hidden layer.", "tanh")]
+    gaussian: Annotated[
+        bool,
+        Option("Each row ends with the log standard deviation of each continuous action.", False),
+    ]
+    side: Annotated[
+        int, Option("The candidates' place among the players.", 0, ge=0, lt=128, strict=True)
+    ]
+    episodes: Annotated[
+        int,
+        Option(
+            "For each candidate, rounded up to whole rotations of the sides.", 10, ge=1, **_INT32
+        ),
+    ]
+
+
 class TrainingOptions(TypedDict, total=False):
     """What every method of training takes."""
 
@@ -538,11 +615,11 @@ class ReadingKeywords(CheckpointOptions, OriginOptions, SourceOptions):
     pass
 
 
-class PlayKeywords(EnvOptions, SeedOptions, PlayOptions, ReadingKeywords):
+class PlayKeywords(EnvOptions, SeedOptions, AllPlayOptions, ReadingKeywords):
     pass
 
 
-class LeagueKeywords(EnvOptions, PlayOptions, OpeningOptions):
+class LeagueKeywords(EnvOptions, AllPlayOptions, OpeningOptions):
     pass
 
 
@@ -579,4 +656,24 @@ class DuelKeywords(JobKeywords, DuelOptions, RatingOptions, ObjectiveOptions):
 class CompareKeywords(
     JobKeywords, EpisodeOptions, ComparisonOptions, ObjectiveOptions, ReuseOptions
 ):
+    pass
+
+
+class PopulationKeywords(JobKeywords, PopulationOptions, RecordOptions):
+    pass
+
+
+class LiveKeywords(EnvOptions, PlayOptions, SessionOptions, ReadingKeywords):
+    pass
+
+
+class SessionKeywords(LiveKeywords, IllegalOptions, VectorOptions):
+    pass
+
+
+class MakeKeywords(LiveKeywords, total=False):
+    opponent_on_illegal: OnIllegal | None
+
+
+class MakeVectorKeywords(MakeKeywords, AutoresetOptions):
     pass

@@ -16,6 +16,7 @@ from scrimmage.shared.contracts import options
 from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.requests.exploits import ExploitRequest
 from scrimmage.shared.contracts.requests.parents import ComparisonRequest, SweepRequest
+from scrimmage.shared.contracts.requests.populations import PopulationRequest
 from scrimmage.shared.contracts.requests.ratings import DuelRequest, LeagueRequest, RankingRequest
 from scrimmage.shared.contracts.requests.runs import RunRequest
 from scrimmage.shared.contracts.requests.sessions import SessionRequest
@@ -54,6 +55,8 @@ def test_every_flag_is_a_field_of_its_request(command, requests, its_own):
         (options.DuelKeywords, DuelRequest, set()),
         (options.CompareKeywords, ComparisonRequest, {"scores", "skipped"}),
         (options.LeagueKeywords, LeagueRequest, {"name", "seed"}),
+        (options.SessionKeywords, SessionRequest, set()),
+        (options.PopulationKeywords, PopulationRequest, {"weights"}),
     ],
 )
 def test_the_typed_keywords_are_the_fields_of_their_request(keywords, request_model, arguments):

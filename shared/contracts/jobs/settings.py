@@ -6,9 +6,9 @@ from pydantic import BaseModel
 
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Record
 from scrimmage.shared.contracts.option_fields import fields_of
-from scrimmage.shared.contracts.options import OpeningOptions, PlayOptions
+from scrimmage.shared.contracts.options import AllPlayOptions, OpeningOptions
 
-PlayFields: Any = fields_of(PlayOptions)
+PlayFields: Any = fields_of(AllPlayOptions)
 OpeningFields: Any = fields_of(OpeningOptions)
 MASK_SETTINGS = {"masks", "allow_unmasked"}
 """Admission settles these for each network, and writes the outcome into its `Policy`."""
@@ -17,7 +17,7 @@ POLICY_SETTINGS = {*MASK_SETTINGS, "on_illegal"}
 
 
 class PlaySettings(OpeningFields, PlayFields, Record):
-    """The values of `PlayOptions` and `OpeningOptions`, as plans, batches and leagues hold them."""
+    """The values of the options of play, as plans, batches and leagues hold them."""
 
     openings: int = 0
 

@@ -18,7 +18,8 @@ from scrimmage.shared.contracts.environments.specs import Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.jobs.plans import Plan, Policy
-from scrimmage.shared.contracts.options import HiddenActivation
+from scrimmage.shared.contracts.option_fields import fields_of
+from scrimmage.shared.contracts.options import HiddenActivation, PopulationOptions
 from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.policies.networks import Description, Input, Misfit, flat_size
 from scrimmage.shared.contracts.requests.runs import (
@@ -34,6 +35,7 @@ MAX_CANDIDATES = 100_000
 
 Hidden = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(max_length=8)]
 WeightRow = Annotated[list[float], Field(fail_fast=True)]
+PopulationFields: Any = fields_of(PopulationOptions, hidden=Hidden)
 
 
 @dataclass(frozen=True)
@@ -114,24 +116,15 @@ class PackedWeights(Request):
             raise ScrimmageError("invalid_request", message, 422) from None
 
 
-class PopulationRequest(RecordableRequest):
+class PopulationRequest(PopulationFields, RecordableRequest):
     """Candidates for one network, which all play the same episodes. None is stored as a policy."""
 
     kind = JobKind.POPULATION
 
     weights: PackedWeights | Annotated[list[WeightRow], Field(fail_fast=True)]
     """A row for each candidate: each layer's weight `[outputs, inputs]`, then its bias."""
-    hidden: Hidden = Field([])
-    """The widths of the hidden layers. With none, the network is linear."""
-    hidden_activation: HiddenActivation = "tanh"
-    gaussian: bool = False
-    """Each row ends with the log standard deviation of each continuous action."""
     policies: list[Name | Entrant] = Field([], max_length=10_000)
     """The opponents, one for each other side."""
-    side: int = Field(0, ge=0, lt=128, strict=True)
-    """The candidates' place among the players."""
-    episodes: Count = 10
-    """For each candidate, rounded up to whole rotations of the sides."""
     keep_seconds: float | None = Field(3600, ge=1, le=1e10)
     """How long to keep its results once it has ended. Its weights are dropped at once."""
 

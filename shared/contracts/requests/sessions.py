@@ -4,33 +4,25 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
-from scrimmage.shared.contracts.requests.runs import Count, Entrant, Name, PlayRequest, Request
+from scrimmage.shared.contracts.option_fields import fields_of
+from scrimmage.shared.contracts.options import SessionOptions, VectorOptions
+from scrimmage.shared.contracts.requests.runs import Entrant, Name, PlayRequest, Request
 
 EnvSeed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 ALTERNATE = "alternate"
 
+SessionFields: Any = fields_of(
+    SessionOptions,
+    seed=EnvSeed | None,
+    opponent=Name | Entrant | None,
+    opponents=Annotated[list[Name | Entrant], Field(max_length=127)] | None,
+    side=Annotated[int, Field(ge=0, strict=True)] | Name,
+)
+VectorFields: Any = fields_of(VectorOptions)
 
-class SessionRequest(PlayRequest):
+
+class SessionRequest(VectorFields, SessionFields, PlayRequest):
     """One or many live environments, in which the client plays one side."""
-
-    seed: EnvSeed | None = None
-    """For the first reset, if that has none. By default, a random one."""
-    opponent: Name | Entrant | None = None
-    """Plays every other side: a policy, a pool or `league:NAME`. By default, `random`."""
-    opponents: Annotated[list[Name | Entrant], Field(max_length=127)] | None = None
-    """Instead, one for each other side, in order."""
-    draw: Literal["uniform", "latest", "prioritised", "even"] = "uniform"
-    """How each episode's opponent is drawn from a league or a pool."""
-    side: Annotated[int, Field(ge=0, strict=True)] | Name = 0
-    """The client's side, by index or name, or `alternate`."""
-    num_envs: Count | None = None
-    """That many environments. Actions and time steps then have a first axis of environments."""
-    autoreset: Literal["next_step", "same_step", "disabled"] | None = None
-    """With `num_envs`, as in Gymnasium. By default, `next_step`."""
-    details: bool | None = None
-    """Whether steps have `moves`, `events` and `info`. By default, unless `num_envs` is set."""
-    idle_seconds: float | None = Field(None, ge=1, le=7 * 86400)
-    """How long it is kept without a request. By default, 30 minutes."""
 
     @model_validator(mode="after")
     def _fill_in(self, info: ValidationInfo) -> Self:

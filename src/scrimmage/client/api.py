@@ -24,6 +24,7 @@ from scrimmage.shared.contracts.options import (
     DuelKeywords,
     EnvOptions,
     LeagueKeywords,
+    PopulationKeywords,
     RankKeywords,
     ReadingKeywords,
     RunKeywords,
@@ -210,7 +211,7 @@ class ApiClient(Jobs):
         *,
         wait: bool = True,
         progress: Progress | None = None,
-        **options: Any,
+        **options: Unpack[PopulationKeywords],
     ) -> PopulationDocument:
         """Play candidates `[candidates, parameters]` on common seeds, for their `mean_returns`.
 

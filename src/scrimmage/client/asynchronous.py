@@ -17,7 +17,7 @@ from scrimmage.client.training.results import Training
 from scrimmage.client.training.trainer import train
 from scrimmage.client.uploads import Uploads
 from scrimmage.launcher.local import Access, LocalStack, destination
-from scrimmage.shared.contracts.options import TrainKeywords
+from scrimmage.shared.contracts.options import SessionKeywords, TrainKeywords
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.networks.loaders.installed import Reference
 
@@ -83,13 +83,13 @@ class AsyncClient(ApiClient, Exploits, Housekeeping):
         async with HeldUploads(self._http) as uploads:
             return await train(self, uploads, env, method, opponent, file, progress, options)
 
-    async def session(self, env: str, **options: Any) -> AsyncSession:
+    async def session(self, env: str, **options: Unpack[SessionKeywords]) -> AsyncSession:
         """Open a live session, in which you play one side.
 
         `options` are the fields of `POST /v1/sessions`, such as `opponent`, `side` and `num_envs`,
         and those of `upload`. An opponent is anything that `run` takes as a policy.
         """
-        return await self._sessions.create(env, options)
+        return await self._sessions.create(env, dict(options))
 
     async def smoke(
         self,

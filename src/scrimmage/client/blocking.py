@@ -1,14 +1,15 @@
 """The synchronous client. It runs the asyncio client's methods on a background event loop."""
 
 import atexit
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast
 
 from scrimmage.client.asynchronous import AsyncClient, connect_async
 from scrimmage.client.jobs import PathLike
 from scrimmage.client.live.sessions import Session
 from scrimmage.client.loop import BackgroundLoop
+from scrimmage.shared.contracts.options import MakeKeywords, MakeVectorKeywords, SessionKeywords
 from scrimmage.shared.networks.loaders.installed import Reference
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class Client:
             self._loop.run(self._client.close())
             self._loop.close()
 
-    def session(self, env: str, **options: Any) -> Session:
+    def session(self, env: str, **options: Unpack[SessionKeywords]) -> Session:
         """Open a live session, in which you play one side.
 
         `options` are the fields of `POST /v1/sessions`, such as `opponent`, `side` and `num_envs`,
@@ -85,7 +86,7 @@ class Client:
         *,
         render_mode: str | None = None,
         on_illegal: "OnIllegal" = "raise",
-        **options: Any,
+        **options: Unpack[MakeKeywords],
     ) -> "LiveEnv":
         """A `session` as a `gymnasium.Env`.
 
@@ -105,7 +106,7 @@ class Client:
         *,
         render_mode: str | None = None,
         on_illegal: "OnIllegal" = "raise",
-        **options: Any,
+        **options: Unpack[MakeVectorKeywords],
     ) -> "LiveVectorEnv":
         """A `session` of many environments as a `gymnasium.vector.VectorEnv`."""
         from scrimmage.client.live.gym import LiveVectorEnv
@@ -123,7 +124,7 @@ class Client:
         *,
         render_mode: str | None = None,
         on_illegal: "OnIllegal" = "raise",
-        **options: Any,
+        **options: Unpack[MakeKeywords],
     ) -> "LiveVecEnv":
         """A `session` of many environments as a Stable-Baselines3 `VecEnv`."""
         from scrimmage.client.live.sb3 import LiveVecEnv
@@ -170,7 +171,7 @@ class Client:
     status = _blocking(AsyncClient.status)
 
 
-def _session_fields(options: dict[str, Any]) -> dict[str, Any]:
+def _session_fields(options: Mapping[str, Any]) -> dict[str, Any]:
     """An adapter's `on_illegal` is about its caller, and a session's is about the opponents."""
     fields = dict(options)
     fields["on_illegal"] = fields.pop("opponent_on_illegal", None)
