@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from scrimmage.services.env.environments.contract import UNDECLARED
+from scrimmage.services.env.environments.games import cart_and_pole
 from scrimmage.services.env.environments.games.game import (
     GameRules,
     Key,
@@ -19,11 +20,15 @@ from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.rng import uniform
 from scrimmage.shared.runtime.jit import jitable
 
-GRAVITY = 9.8
 POLE_MASS = 0.1
-TOTAL_MASS = 1.0 + POLE_MASS
 HALF_LENGTH = 0.5
-POLE_MOMENT = POLE_MASS * HALF_LENGTH
+CONSTANTS = cart_and_pole.Constants(
+    gravity=9.8,
+    pole_mass=POLE_MASS,
+    total_mass=1.0 + POLE_MASS,
+    half_length=HALF_LENGTH,
+    pole_moment=POLE_MASS * HALF_LENGTH,
+)
 FORCE = 10.0
 SECONDS = 0.02
 MAX_POSITION = 2.4
@@ -49,6 +54,8 @@ SPEC = EnvSpec(
     action_names=("push_left", "push_right"),
 )
 
+accelerations = jitable(cart_and_pole.accelerations)
+
 
 @jitable
 def reset(state: State, key: Key) -> None:
@@ -71,10 +78,9 @@ def sine_and_cosine(angle: float) -> tuple[float, float]:
 def step(state: State, action: int) -> None:
     sine, cosine = sine_and_cosine(state.angle)
     force = FORCE * (2 * action - 1)
-    push = (force + POLE_MOMENT * state.angular_velocity**2 * sine) / TOTAL_MASS
-    inertia = HALF_LENGTH * (4.0 / 3.0 - POLE_MASS * cosine**2 / TOTAL_MASS)
-    angular_acceleration = (GRAVITY * sine - cosine * push) / inertia
-    acceleration = push - POLE_MOMENT * angular_acceleration * cosine / TOTAL_MASS
+    acceleration, angular_acceleration = accelerations(
+        CONSTANTS, force, sine, cosine, state.angular_velocity
+    )
 
     state.position += SECONDS * state.velocity
     state.velocity += SECONDS * acceleration

@@ -44,7 +44,7 @@ def test_a_new_process_loads_one_game_from_the_disk_cache():
     found = probe()
     assert (found["lazy"], found["loaded"], found["compiled"]) == (True, 1, 0)
     names = {name.rpartition(".")[2] for name in found["modules"]}
-    assert names == {"rules", "cartpole", "game", "batched", "compiling"}
+    assert names == {"rules", "cartpole", "cart_and_pole", "game", "batched", "compiling"}
 
 
 def test_other_dtypes_and_layouts_compile_nothing_more():
