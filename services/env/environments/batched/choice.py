@@ -20,7 +20,10 @@ from scrimmage.shared.contracts.environments.specs import EnvSpec
 BatchedMaker = Callable[[EnvSpec, int], BatchedGym]
 """Takes the spec and the number of slots."""
 
-_FAMILIES = {"gymnasium.envs.mujoco": "mujoco_tasks"}
+_FAMILIES = {
+    "gymnasium.envs.classic_control": "classic_control",
+    "gymnasium.envs.mujoco": "mujoco_tasks",
+}
 """For each of Gymnasium's packages, the module here whose `TASKS` are its batched versions."""
 _CHECKED_STEPS = (24, 2)
 """The most steps of each checked episode. In the first, robots touch the ground and most fall."""

@@ -11,10 +11,11 @@ from scrimmage.services.env.environments.isolation.watched import WatchedEnv
 from scrimmage.shared.contracts.environments.specs import EnvChoice
 
 
-def assert_same_episodes(env_id, args=None, wrap=None, seed=0, episodes=5, slots=3):
+def assert_same_episodes(env_id, args=None, wrap=None, seed=0, episodes=5, slots=3, policy=None):
     """Whole episodes with random seeds and actions. Returns each one's length and ending.
 
-    Slots are reused, and each step moves a random part of them in a random order.
+    Slots are reused, and each step moves a random part of them in a random order. A `policy`,
+    which takes one observation, gives the actions in place of chance.
     """
     choice = EnvChoice(id=env_id, args=args or {}, wrap=wrap)
     factory = library.find(choice)
@@ -47,6 +48,8 @@ def assert_same_episodes(env_id, args=None, wrap=None, seed=0, episodes=5, slots
         if rng.random() < 0.3:
             moving = moving[: rng.integers(len(moving)) + 1]
         actions = _random_actions(rng, space, slots)
+        if policy:
+            actions[:, 0, 0] = [policy(observation) for observation in frame.observation[:, 0]]
         batch.step(moving, actions.copy())
         for slot in moving.tolist():
             action = space.unpack(actions[slot, 0])
