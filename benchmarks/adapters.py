@@ -12,7 +12,6 @@ from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 
-import gymnasium
 import pettingzoo
 import pyspiel
 
@@ -21,23 +20,6 @@ from benchmarks.harness import default_stack, rates, report, worker_megabytes
 
 BARE_SHARE = 3
 """The bare loop has no start-up cost to spread, so it plays only a third as many episodes."""
-
-
-def gymnasium_loop(name: str) -> Callable[[int], int]:
-    env = gymnasium.make(name)
-    actions = [random.randrange(env.action_space.n) for _ in range(4096)]
-
-    def play(episodes: int) -> int:
-        steps = 0
-        for seed in range(episodes):
-            env.reset(seed=seed)
-            terminated = truncated = False
-            while not (terminated or truncated):
-                _, _, terminated, truncated, _ = env.step(actions[steps % 4096])
-                steps += 1
-        return steps
-
-    return play
 
 
 def pettingzoo_loop(name: str) -> Callable[[int], int]:
@@ -85,7 +67,6 @@ def openspiel_loop(name: str) -> Callable[[int], int]:
 
 
 WORKLOADS = [
-    ("gym:CartPole-v1", gymnasium_loop, 3_000),
     ("pettingzoo:classic/connect_four-v3", pettingzoo_loop, 500),
     ("openspiel:connect_four", openspiel_loop, 10_000),
     ("openspiel:kuhn_poker", openspiel_loop, 40_000),

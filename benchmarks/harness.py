@@ -5,7 +5,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -52,3 +52,13 @@ def worker_megabytes(client: scrimmage.Client) -> dict[str, float]:
         name = f"{'+'.join(worker.roles)} {worker.pid}"
         memory[name] = sum(member.memory_info().rss for member in family) / 2**20
     return memory
+
+
+def stack_megabytes(client: scrimmage.Client) -> float:
+    """The proportional set size of the supervisor and all below it: a shared page counts once."""
+    supervisor = psutil.Process(client.status().workers[0].pid).parent()
+    total = 0
+    for process in [supervisor, *supervisor.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total / 2**20

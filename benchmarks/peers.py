@@ -8,29 +8,13 @@ from collections.abc import Sequence
 import gymnasium
 import numpy as np
 import torch
-from stable_baselines3 import PPO
-from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import DummyVecEnv
 from torch import nn
 
 from benchmarks.harness import Workload
-from benchmarks.networks import CARTPOLE
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.onnx_engine import OnnxEngine
 
 BATCH = 4096
-
-
-def sb3_evaluate(envs: int, threads: int) -> Workload:
-    model = PPO.load(CARTPOLE, device="cpu")
-    vector = DummyVecEnv([lambda: gymnasium.make("CartPole-v1")] * envs)
-
-    def work() -> float:
-        torch.set_num_threads(threads)
-        options = {"deterministic": False, "return_episode_rewards": True, "warn": False}
-        return sum(evaluate_policy(model, vector, envs, **options)[1])
-
-    return work
 
 
 def _numpy_cartpole(act, steps: int) -> Workload:

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -9,10 +10,12 @@ import torch
 from pettingzoo.classic import connect_four_v3
 from sb3_contrib import MaskablePPO
 
+import scrimmage
 from benchmarks.harness import REPEATS, Workload, default_stack, rates, report
 
 CHECKPOINTS, PEER_GAMES = 200, 150
 OURS = "scrimmage rank, with uploading"
+PEER = "PettingZoo and MaskablePPO.predict"
 
 
 class _Board(gymnasium.Env):
@@ -59,8 +62,9 @@ def pettingzoo_loop(paths: list[Path]) -> Workload:
     return work
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch, default_stack() as client:
+def games_a_second(client: scrimmage.Client) -> tuple[dict[str, float], Any]:
+    """Both contestants' rates, and the last ranking."""
+    with tempfile.TemporaryDirectory() as scratch:
         # Every repeat has new networks, so that none finds them stored or loaded already.
         warm_up, *folders = (Path(scratch) / str(seed) for seed in range(REPEATS + 1))
         peer = pettingzoo_loop(write_checkpoints(warm_up, 8, seed=REPEATS))
@@ -74,9 +78,13 @@ def main() -> None:
             assert rankings[-1].precision_reached and len(rankings[-1].players) == CHECKPOINTS
             return rankings[-1].games
 
-        measured = rates({"PettingZoo and MaskablePPO.predict": peer, OURS: ours})
+        return rates({PEER: peer, OURS: ours}), rankings[-1]
+
+
+def main() -> None:
+    with default_stack() as client:
+        measured, last = games_a_second(client)
     report("200 checkpoints to +/-25 Elo", "games/s", measured, OURS)
-    last = rankings[-1]
     elos = [player.elo for player in last.players]
     print(
         f"\nThe last took {last.games:,} games in {len(last.pairings.wins):,} of 19,900 pairings, "

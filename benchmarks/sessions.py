@@ -9,19 +9,22 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import psutil
 from gymnasium.vector import VectorEnv
 
 import scrimmage
 from benchmarks import networks
-from benchmarks.harness import REPEATS, default_stack, worker_megabytes
+from benchmarks.harness import default_stack, rates, report, worker_megabytes
 from scrimmage.client.live.gym import LiveEnv
 
 SECONDS = 1.0
 NUM_ENVS = 256
+PEER = "Gymnasium's `SyncVectorEnv`"
 DISK_STEPS = 1000
 IDLE_SESSIONS = 1000
 LARGE_RUN = 100_000_000
@@ -30,13 +33,22 @@ RUNNING = 100_000
 
 
 def vector() -> None:
-    print(f"\n| `make_vec` of {NUM_ENVS} | steps/s |\n|---|--:|")
     with default_stack() as client:
-        for env in ("cartpole", "CartPole-v1"):
-            envs = client.make_vec(env, NUM_ENVS)
-            envs.reset(seed=0)
-            warm = [_vector_rate(envs) for _ in range(1 + REPEATS)][1:]
-            print(f"| `{env}` | {statistics.median(warm):,.0f} |", flush=True)
+        measured = vector_rates(client, ["cartpole", "CartPole-v1"])
+    report(f"`make_vec` of {NUM_ENVS}", "steps/s", measured, "CartPole-v1")
+
+
+def vector_rates(client: scrimmage.Client, env_ids: list[str]) -> dict[str, float]:
+    """Steps a second of a session of each id, and of Gymnasium's own vector of CartPole-v1."""
+    vectors = {PEER: gymnasium.make_vec("CartPole-v1", NUM_ENVS, vectorization_mode="sync")}
+    vectors |= {env_id: client.make_vec(env_id, NUM_ENVS) for env_id in env_ids}
+    for envs in vectors.values():
+        envs.reset(seed=0)
+        _step_for_a_while(envs)
+    measured = rates({name: partial(_step_for_a_while, envs) for name, envs in vectors.items()})
+    for envs in vectors.values():
+        envs.close()
+    return measured
 
 
 def disk() -> None:
@@ -113,14 +125,14 @@ def _stepper(env: LiveEnv) -> Callable[[], None]:
     return step
 
 
-def _vector_rate(envs: VectorEnv) -> float:
-    """Steps a second. Each pays a reward of 1, so a step that only resets is not counted."""
+def _step_for_a_while(envs: VectorEnv) -> float:
+    """Returns the steps. Each pays a reward of 1, so a step that only resets is not counted."""
     rng = np.random.default_rng(0)
     steps = 0.0
     began = time.perf_counter()
     while time.perf_counter() < began + SECONDS:
         steps += envs.step(rng.integers(2, size=envs.num_envs))[1].sum()
-    return steps / (time.perf_counter() - began)
+    return steps
 
 
 def _folder_bytes(folder: str) -> int:

@@ -1,78 +1,139 @@
-"""MuJoCo and Box2D against Stable-Baselines3's `evaluate_policy`, and against bare `step`.
+"""Gymnasium's stock environments beside Stable-Baselines3, EnvPool and the bare simulators.
 
-python -m benchmarks.simulators [HalfCheetah] [Hopper] [LunarLander] [few] [many] [first]
+    python -m benchmarks.simulators [ROW ...]
 
-The network is PPO's default, as initialised, and acts greedily. Both sides are warm: SB3 has made
-its environments and loaded its model, and Scrimmage has stored the checkpoint and played it before.
+A row is chosen by its name or by a pattern, such as `Hopper-256` or `'*-trained'`. `--list` names
+them all. Each is printed when it ends, as lines of the table in docs/benchmarks.md.
 """
 
+import argparse
+import fnmatch
 import os
-import statistics
-import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
-from functools import cache, partial
-from itertools import count, product
-from multiprocessing import get_context
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
-import gymnasium
-import psutil
+import numpy as np
 
 import scrimmage
-from benchmarks.harness import REPEATS, Workload, default_stack, rates
+from benchmarks.harness import Workload, default_stack, rates, stack_megabytes
+from benchmarks.simulator_peers import Job, bare_mujoco_batch, bare_step, envpool, sb3
 
-FEW = 10
-FEW_SECONDS = 0.8
-"""Ten episodes may take a tenth of a second, so a timing repeats them for this long."""
-MANY = {"HalfCheetah-v5": 128, "Hopper-v5": 512, "LunarLander-v3": 512}
-PARTS = ("few", "many", "first")
-CORES = len(os.sched_getaffinity(0))
-Recording = list[tuple[int, list[Any]]]
-"""Each episode's seed and actions."""
+LEAST_SECONDS = 0.5
+"""A job may take a tenth of a second, so a timing repeats it for at least this long."""
+SAMPLE_EPISODES = 16
 
-made = cache(gymnasium.make)
+Peer = Callable[[Job], AbstractContextManager[tuple[str, Workload]]]
+
 seeds = count()
 """Each job has a new seed, so that no episode is reused."""
 
 
-def checkpoint(env_id: str, folder: str) -> tuple[Any, Path]:
-    from stable_baselines3 import PPO
+class Stacks(ExitStack):
+    """The two stacks, each started when a row first needs it."""
 
-    model = PPO("MlpPolicy", env_id, seed=0, device="cpu")
-    model.save(path := Path(folder) / f"{env_id}.zip")
-    return model, path
+    @cached_property
+    def default(self) -> scrimmage.Client:
+        return self.enter_context(default_stack())
 
-
-def sb3(model: Any, env_id: str, copies: int, episodes: int) -> Workload:
-    from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.evaluation import evaluate_policy
-
-    envs = make_vec_env(env_id, copies, seed=0)
-    envs.reset()
-    return lambda: sum(evaluate_policy(model, envs, episodes, return_episode_rewards=True)[1])
+    @cached_property
+    def bus(self) -> scrimmage.Client:
+        with patch.dict(os.environ, SCRIMMAGE_INFERENCE="bus"):
+            return self.enter_context(default_stack())
 
 
-def best_sb3(model: Any, env_id: str, episodes: int, choices: list[int]) -> tuple[str, Workload]:
-    """The fastest number of copies, by a trial of at most 32 episodes or one for each copy."""
-    trials = {n: sb3(model, env_id, n, min(episodes, max(n, 32))) for n in choices}
-    speeds = rates(trials, 1) if len(choices) > 1 else dict.fromkeys(choices, 1)
-    copies = max(choices, key=speeds.get)
-    return f"SB3, {copies} copies", sb3(model, env_id, copies, episodes)
+class Line(NamedTuple):
+    """A line of the table. Its rates are for each second."""
+
+    workload: str
+    ours: float
+    peer: str
+    theirs: float
+    target: float
+    megabytes: float | None
+
+    def __str__(self) -> str:
+        ours, theirs = (f"{x:,.0f}" if x >= 10 else f"{x:.2f}" for x in (self.ours, self.theirs))
+        memory = f"{self.megabytes:.0f}" if self.megabytes else ""
+        ratio = f"{self.ours / self.theirs:.2f}"
+        cells = [self.workload, ours, self.peer, theirs, ratio, f"{self.target:g}", memory]
+        return f"| {' | '.join(cells)} |"
 
 
-def posted(client: scrimmage.Client, env_id: str, policy: Any, episodes: int) -> Workload:
-    return lambda: client.run(env_id, policy, episodes=episodes, seed=next(seeds)).steps
+@dataclass(frozen=True)
+class Run:
+    """A run of one policy, with the ratio to each peer that is aimed for."""
+
+    env_id: str
+    episodes: int
+    targets: dict[Peer, float]
+    trained: bool = False
+    bus_target: float | None = None
+    """The ratio to the first peer with `--inference bus`, where that is timed too."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.env_id.partition('-')[0]}-{self.episodes}{'-trained' * self.trained}"
+
+    def __call__(self, stacks: Stacks) -> Iterator[Line]:
+        model = self._model()
+        clients = {"default": stacks.default} | ({"bus": stacks.bus} if self.bus_target else {})
+        ours = {way: self._posted(client, model) for way, client in clients.items()}
+        sample = ours["default"](episodes=min(self.episodes, SAMPLE_EPISODES))
+        lengths = [episode["length"] for episode in stacks.default.episodes(sample)]
+        job = Job(self.env_id, model, np.resize(lengths, self.episodes))
+        with ExitStack() as opened:
+            peers = dict(opened.enter_context(peer(job)) for peer in self.targets)
+            workloads = peers | {
+                way: lambda post=post: post(episodes=self.episodes).steps
+                for way, post in ours.items()
+            }
+            measured = rates({name: _repeated(work) for name, work in workloads.items()})
+            memory = {way: stack_megabytes(client) for way, client in clients.items()}
+        policy = "trained" if self.trained else "new"
+        title = f"{self.env_id}, {policy}, {self.episodes:,} x {np.mean(lengths):,.0f} steps"
+        for peer, target in zip(peers, self.targets.values(), strict=True):
+            yield Line(title, measured["default"], peer, measured[peer], target, memory["default"])
+        if self.bus_target:
+            peer = next(iter(peers))
+            title += ", `bus`"
+            yield Line(title, measured["bus"], peer, measured[peer], self.bus_target, memory["bus"])
+
+    def _model(self) -> Any:
+        from stable_baselines3 import PPO
+
+        from benchmarks import training_runs
+
+        if self.trained:
+            return training_runs.last_model(self.env_id)
+        return PPO("MlpPolicy", self.env_id, seed=0, device="cpu")
+
+    def _posted(self, client: scrimmage.Client, model: Any) -> Callable[..., Any]:
+        """A function that posts a run. The stack has stored the model, and has played it."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.zip")
+            model.save(path)
+            policy = client.upload(path)
+
+        def post(**options: Any) -> Any:
+            return client.run(self.env_id, policy, seed=next(seeds), **options)
+
+        for _ in range(2):
+            post(episodes=self.episodes, max_steps=5)
+        return post
 
 
-def repeated(workload: Workload) -> Workload:
+def _repeated(workload: Workload) -> Workload:
     def work() -> float:
-        steps, end = 0.0, time.perf_counter() + FEW_SECONDS
+        steps = 0.0
+        end = time.perf_counter() + LEAST_SECONDS
         while time.perf_counter() < end:
             steps += workload()
         return steps
@@ -80,104 +141,81 @@ def repeated(workload: Workload) -> Workload:
     return work
 
 
-def first_result_seconds(client: scrimmage.Client, env_id: str, policy: Any) -> float:
-    """From posting a long job until a subscriber has its first episodes."""
-    began = time.perf_counter()
-    job = client.run(env_id, policy, episodes=100_000, seed=next(seeds), wait=False)
-    next(client.results(job, ["episodes"]))
-    seconds = time.perf_counter() - began
-    client.cancel(job)
-    return seconds
+def cold(stacks: Stacks) -> Iterator[Line]:
+    from benchmarks.first_result import BEST_SB3, COMMAND, runs_a_second
+
+    measured = runs_a_second([COMMAND, BEST_SB3])
+    title = f"A cold {COMMAND} of 10 HalfCheetah episodes, in runs"
+    yield Line(title, measured[COMMAND], BEST_SB3, measured[BEST_SB3], 2, None)
 
 
-def record(model: Any, env_id: str) -> Recording:
-    env, episodes = made(env_id), []
-    while sum(len(actions) for _, actions in episodes) < 1000:
-        seed = len(episodes)
-        observation, over, actions = env.reset(seed=seed)[0], False, []
-        while not over:
-            actions.append(model.predict(observation, deterministic=True)[0][()])
-            observation, _, terminated, truncated, _ = env.step(actions[-1])
-            over = terminated or truncated
-        episodes.append((seed, actions))
-    return episodes
+def make_vec(stacks: Stacks) -> Iterator[Line]:
+    from benchmarks.sessions import NUM_ENVS, PEER, vector_rates
+
+    measured = vector_rates(stacks.default, ["CartPole-v1"])
+    title = f"`make_vec` of {NUM_ENVS} CartPole-v1"
+    memory = stack_megabytes(stacks.default)
+    yield Line(title, measured["CartPole-v1"], PEER, measured[PEER], 1.5, memory)
 
 
-def replay(env_id: str, episodes: Recording, seconds: float) -> int:
-    env, steps, end = made(env_id), 0, time.perf_counter() + seconds
-    while time.perf_counter() < end:
-        for seed, actions in episodes:
-            env.reset(seed=seed)
-            for action in actions:
-                env.step(action)
-            steps += len(actions)
-    return steps
+def ranking(stacks: Stacks) -> Iterator[Line]:
+    from benchmarks.ranking import CHECKPOINTS, OURS, PEER, games_a_second
+
+    measured, _ = games_a_second(stacks.default)
+    title = f"Ranking {CHECKPOINTS} networks with their upload, in games"
+    yield Line(title, measured[OURS], PEER, measured[PEER], 220, stack_megabytes(stacks.default))
 
 
-@contextmanager
-def bare(model: Any, env_id: str) -> Iterator[Workload]:
-    """Every core replays the policy's own episodes, with no network and no bookkeeping."""
-    with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
-        work = partial(replay, env_id, record(model, env_id))
-        list(pool.map(work, [0.5] * CORES))
-        yield lambda: sum(pool.map(work, [1.5] * CORES))
-
-
-def stack_megabytes(client: scrimmage.Client) -> tuple[float, float]:
-    """The proportional and the resident memory of the supervisor and all below it."""
-    supervisor = psutil.Process(client.status().workers[0].pid).parent()
-    sizes = [p.memory_full_info() for p in [supervisor, *supervisor.children(recursive=True)]]
-    return sum(size.pss for size in sizes) / 2**20, sum(size.rss for size in sizes) / 2**20
-
-
-def show(title: str, measured: dict[str, float]) -> None:
-    print(f"\n| {title} | Steps a second | `auto`, as a multiple | `bus` |\n|---|--:|--:|--:|")
-    for name, rate in measured.items():
-        ratios = " | ".join(f"{measured[way] / rate:.2f}" for way in ("auto", "bus"))
-        print(f"| {name} | {rate:,.0f} | {ratios} |", flush=True)
-
-
-def compare(clients: dict[str, scrimmage.Client], env_id: str, part: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        model, path = checkpoint(env_id, folder)
-        ways = {way: (client, env_id, client.upload(path)) for way, client in clients.items()}
-    for client, _, policy in [*ways.values()] * 2:
-        client.run(env_id, policy, episodes=FEW, max_steps=20, seed=next(seeds))
-
-    def contestants(episodes: int, copies: list[int]) -> dict[str, Workload]:
-        name, peer = best_sb3(model, env_id, episodes, copies)
-        return {way: posted(*job, episodes) for way, job in ways.items()} | {name: peer}
-
-    if part == "few":
-        workloads = {name: repeated(each) for name, each in contestants(FEW, [5, 10]).items()}
-        show(f"{env_id}, {FEW} episodes", rates(workloads))
-    elif part == "many":
-        workloads = contestants(MANY[env_id], [32, 64])
-        with bare(model, env_id) as limit:
-            measured = rates(workloads | {f"Bare `step`, {CORES} cores": limit})
-        show(f"{env_id}, {MANY[env_id]} episodes", measured)
-    for way, job in ways.items():
-        if part == "first":
-            seconds = statistics.median(first_result_seconds(*job) for _ in range(REPEATS))
-            print(f"{env_id}, `{way}`: the first of 100,000 episodes come after {seconds:.2f} s.")
-        proportional, resident = stack_megabytes(clients[way])
-        print(f"`{way}` holds {proportional:.0f} MB ({resident:.0f} as a sum of RSS).", flush=True)
+FEW: dict[Peer, float] = {sb3: 2.5}
+MANY: dict[Peer, float] = {sb3: 2.8, envpool: 1.2}
+RUNS = [
+    # Short jobs come first, so that they do not share the cores with archiving the long ones.
+    Run("HalfCheetah-v5", 10, FEW, bus_target=0.65),
+    Run("Walker2d-v5", 10, FEW),
+    Run("Swimmer-v5", 10, FEW),
+    Run("HalfCheetah-v5", 10, FEW, trained=True),
+    Run("Walker2d-v5", 10, FEW, trained=True),
+    Run("Acrobot-v1", 2048, {envpool: 2.5}),
+    Run("Pendulum-v1", 2048, {envpool: 2.5}),
+    Run("MountainCar-v0", 2048, {envpool: 2.5}),
+    Run("Acrobot-v1", 2048, {envpool: 2.5}, trained=True),
+    Run("HalfCheetah-v5", 128, MANY, bus_target=2),
+    Run("Hopper-v5", 256, MANY),
+    Run("Walker2d-v5", 256, MANY),
+    Run("HalfCheetah-v5", 128, MANY, trained=True),
+    Run("Hopper-v5", 128, MANY, trained=True),
+    Run("Walker2d-v5", 128, MANY, trained=True),
+    Run("Ant-v5", 128, {bare_mujoco_batch: 0.85}),
+    Run("Humanoid-v5", 512, {bare_mujoco_batch: 0.85}),
+    Run("LunarLander-v3", 512, {bare_step: 0.85}),
+    Run("LunarLander-v3", 512, {bare_step: 0.85}, trained=True),
+]
+ROWS: dict[str, Callable[[Stacks], Iterator[Line]]] = {run.name: run for run in RUNS}
+ROWS |= {row.__name__: row for row in (cold, make_vec, ranking)}
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", default=["*"])
+    parser.add_argument("--list", action="store_true")
+    arguments = parser.parse_args()
+    names = []
+    for pattern in arguments.rows:
+        if not fnmatch.filter(ROWS, pattern):
+            parser.error(f"No row is named {pattern}. The rows are: {' '.join(ROWS)}")
+        names += fnmatch.filter(ROWS, pattern)
+    if arguments.list:
+        print(*names, sep="\n")
+        return
     import torch
 
     torch.set_num_threads(1)  # More threads make so small a network slower.
-    named = [name for name in MANY if name.partition("-")[0] in sys.argv] or list(MANY)
-    parts = [part for part in PARTS if part in sys.argv] or list(PARTS)
-    with (
-        default_stack() as auto,
-        patch.dict(os.environ, SCRIMMAGE_INFERENCE="bus"),
-        default_stack() as bus,
-    ):
-        # Short jobs come first, so that they do not share the cores with archiving the long ones.
-        for part, env_id in product(parts, named):
-            compare({"auto": auto, "bus": bus}, env_id, part)
+    print("| Workload | Scrimmage | Peer | The peer's rate | Ratio | Aim | Stack, MB |")
+    print("|---|--:|---|--:|--:|--:|--:|")
+    with Stacks() as stacks:
+        for name in dict.fromkeys(names):
+            for line in ROWS[name](stacks):
+                print(line, flush=True)
 
 
 if __name__ == "__main__":

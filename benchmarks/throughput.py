@@ -1,6 +1,6 @@
 """Steps a second, from posting a run to its graded result, beside the peers and the limit.
 
-python -m benchmarks.throughput [cartpole] [connect4] [gym]
+python -m benchmarks.throughput [cartpole] [connect4]
 """
 
 import sys
@@ -75,19 +75,8 @@ def connect4(client: scrimmage.Client) -> None:
         report("`connect4`, one against eight", "moves/s", rates(workloads), OURS)
 
 
-def gym(client: scrimmage.Client) -> None:
-    settings = [{"envs": envs, "threads": 1} for envs in (64, 256, 512)]
-    workloads = {
-        OURS: ours(client, "gym:CartPole-v1", [client.upload(CARTPOLE)], 4096),
-        **fastest_setting(
-            "SB3's `evaluate_policy`", peers.sb3_evaluate, [*settings, {"envs": 256, "threads": 2}]
-        ),
-    }
-    report("`gym:CartPole-v1`", "steps/s", rates(workloads), OURS)
-
-
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (cartpole, connect4, gym)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (cartpole, connect4)}
     with default_stack() as stack:
         for name in sys.argv[1:] or benchmarks:
             benchmarks[name](stack)

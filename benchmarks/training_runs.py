@@ -45,6 +45,8 @@ RECIPES = {
         steps_per_update=4096, batch_size=1024, learning_rate=1.5e-3, seeds=64
     ),
 }
+SHORT_RUN = Recipe(steps_per_update=1024, batch_size=256, learning_rate=1e-3, seeds=16)
+"""The recipe for any other environment, where a speed benchmark needs a trained policy."""
 
 
 def checkpoints(env: str) -> list[Path]:
@@ -67,6 +69,18 @@ def load(env: str, checkpoint: Path) -> tuple[PPO, VecNormalize]:
     return PPO.load(checkpoint, device="cpu"), normalised
 
 
+def last_model(env: str) -> PPO:
+    """The run's last model, with the normalisation of observations folded into its first layer."""
+    model, normalised = load(env, checkpoints(env)[-1])
+    mean = torch.tensor(normalised.obs_rms.mean).float()
+    deviation = torch.tensor(normalised.obs_rms.var + normalised.epsilon).sqrt().float()
+    first = model.policy.mlp_extractor.policy_net[0]
+    first.weight.data /= deviation
+    first.bias.data -= first.weight.data @ mean
+    model._last_original_obs = None  # This marks a saved model as one that needs the statistics.
+    return model
+
+
 def played(env: str) -> dict[str, np.ndarray]:
     """The run's episodes under greedy play.
 
@@ -85,7 +99,7 @@ def _steps(checkpoint: Path) -> int:
 
 
 def _train(env: str, folder: Path) -> None:
-    recipe = RECIPES[env]
+    recipe = RECIPES.get(env, SHORT_RUN)
     rollout = recipe.steps_per_update // ENVIRONMENTS
     model = PPO(
         "MlpPolicy",
@@ -102,7 +116,7 @@ def _train(env: str, folder: Path) -> None:
 
 def _play_run(env: str) -> dict[str, np.ndarray]:
     paths = checkpoints(env)
-    copies = [gymnasium.make(env) for _ in range(RECIPES[env].seeds)]
+    copies = [gymnasium.make(env) for _ in range(RECIPES.get(env, SHORT_RUN).seeds)]
     episodes = np.array([_play(copies, _greedy(*load(env, path))) for path in paths])
     space = copies[0].action_space
     space.seed(0)
