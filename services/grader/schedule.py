@@ -12,7 +12,7 @@ from scrimmage.shared.contracts.environments.metrics import kept_metrics
 from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs.kinds import Round
 from scrimmage.shared.contracts.jobs.plans import Plan
-from scrimmage.shared.contracts.messages.batches import MAX_SHARD, Outcomes, Shard
+from scrimmage.shared.contracts.messages.batches import MAX_SHARD, SHORT_ROUND, Outcomes, Shard
 
 SHARDS_PER_ROUND = 64
 """Enough for workers to share a round evenly, and for its progress to show."""
@@ -23,6 +23,7 @@ is a multiple of EVEN, which workers can share evenly."""
 SLOW_SHARD_SIZES = (1, 256)
 LIGHT_SHARDS_PER_ROUND = 16
 LIGHT_SHARD_SIZES = (8, 2048)
+SHARDS_PER_SHORT_ROUND = 32
 GROWTH = 8
 """A slow job's shard holds at most one in so many of the episodes before it, so that the job's
 first results come soon."""
@@ -122,6 +123,9 @@ def _shard_sizes(plan: Plan, episodes: int) -> tuple[int, int]:
         # A whole batch starts at once, so small shards would end no sooner.
         shards = np.clip(episodes // QUICK_SHARD // EVEN * EVEN, EVEN, SHARDS_PER_ROUND)
         size = int(np.clip(-(-episodes // shards), *QUICK_SHARD_SIZES))
+        return size, size
+    if plan.spec.batched and plan.step_cost == "costly" and episodes <= SHORT_ROUND:
+        size = -(-episodes // SHARDS_PER_SHORT_ROUND)  # These too all start at once.
         return size, size
     sizes = LIGHT_SHARD_SIZES if plan.step_cost == "cheap" else SLOW_SHARD_SIZES
     shards = LIGHT_SHARDS_PER_ROUND if plan.step_cost == "cheap" else SHARDS_PER_ROUND

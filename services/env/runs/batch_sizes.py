@@ -3,6 +3,7 @@
 import math
 
 from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.batches import SHORT_ROUND
 from scrimmage.shared.runtime.settings import settings
 
 BATCH_BYTES = 2**22
@@ -15,6 +16,9 @@ LOCAL_STEP_SECONDS, BUS_STEP_SECONDS = 0.002, 0.003
 size. More copies than that only fall out of the processor's cache, and delay the first results."""
 FIRST_RESULT_SECONDS = 0.3
 """Until an episode has ended, copies are added only if the longest would end in this time."""
+SHORT_ROUND_STEP_SECONDS = 0.008
+"""How long a step may take in a short round of a batched environment. Its slots cost no more when
+there are many, and such a round ends soonest if its episodes play together."""
 BUSY_SECONDS, EAGER_SECONDS = 0.03, 0.003
 """How long a child steps before it refills slots and reads its messages: while it has episodes
 waiting, and while it could use more."""
@@ -58,6 +62,8 @@ class BatchSizer:
         self.size = self._most if self._fixed else min(least, self._most)
         """The slots of one batch that should be in use now."""
         self._target = BUS_STEP_SECONDS if on_bus else LOCAL_STEP_SECONDS
+        self._is_batched = plan.spec.batched
+        self._is_short_round = False
         self._row_seconds: list[float] = []
         self._is_foreign = not (is_compiled or plan.uses_models)
         self._starting, self._max_steps = self._is_foreign, plan.max_steps
@@ -66,6 +72,10 @@ class BatchSizer:
     def slots(self) -> int:
         """The slots of all batches that should be in use now."""
         return self.size * (1 if self._starting else self.batches)
+
+    def expect(self, round_size: int) -> None:
+        """Take into account how many episodes the round that is now played has."""
+        self._is_short_round = self._is_batched and round_size <= SHORT_ROUND
 
     def size_of(self, batch: int, unfinished: int) -> int:
         """How many of the `unfinished` episodes a batch should hold."""
@@ -89,7 +99,9 @@ class BatchSizer:
         typical = sorted(self._row_seconds)[SAMPLE_STEPS // 2]
         self._row_seconds.clear()
         target = self._target
-        if self._starting:
+        if self._is_short_round:
+            target = SHORT_ROUND_STEP_SECONDS
+        elif self._starting:
             target = min(target, FIRST_RESULT_SECONDS / self._max_steps)
         before = self.size
         wanted = max(int(target / typical), self._least)

@@ -68,6 +68,7 @@ class ShardPlayer:
 
     def add(self, shard: Shard) -> None:
         self._buffer.add(shard)
+        self._sizer.expect(shard.round_size)
         self._shard_added.set()
 
     async def run(self, events: PlayEvents, run_steps: Run | None = None) -> None:

@@ -10,6 +10,8 @@ from scrimmage.shared.contracts.policies.names import PolicyKind
 
 MAX_SHARD = 8192
 """The most episodes in a shard."""
+SHORT_ROUND = 512
+"""The most episodes in a round that a batched environment plays all at once, if it can."""
 
 Inference = Literal["local", "bus"]
 """Where networks run: beside the environment, or at a policy worker across the bus."""

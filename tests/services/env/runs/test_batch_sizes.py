@@ -56,6 +56,19 @@ def test_a_job_stays_small_until_its_first_result():
     assert sizer.size_of(1, unfinished=10) == 0
 
 
+@pytest.mark.parametrize(
+    ("batched", "episodes", "at_once"),
+    [(True, 128, True), (True, 10**5, False), (False, 128, False)],
+)
+def test_a_short_round_of_a_batched_environment_plays_at_once(batched, episodes, at_once):
+    spec = PLAN.spec.model_copy(update={"batched": batched})
+    sizer = BatchSizer(PLAN.model_copy(update={"spec": spec}), on_bus=False)
+    sizer.expect(episodes)
+    for _ in range(SAMPLE_STEPS):
+        sizer.record(sizer.size, sizer.size * 6e-5)
+    assert (sizer.size >= 128) == at_once
+
+
 def test_ten_episodes_can_go_to_ten_cores_and_a_long_job_starts_small():
     assert [len(shard) for shard in shards(10)] == [1] * 10
     sizes = [len(shard) for shard in shards(100_000)]
