@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from scrimmage.local.inputs import Inputs
+from scrimmage.services.env.environments.adapters.mujoco_log import leaving_no_file
 from scrimmage.services.env.environments.plugins.registry import ENVIRONMENTS
 from scrimmage.shared.contracts.environments.specs import Habits
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -40,7 +41,8 @@ def add_environment(inputs: Inputs, env: Any, args: Mapping[str, Any]) -> GivenE
     if isinstance(env, str):
         return GivenEnv(env)
     if not is_environment(env):
-        return _add_factory(inputs, env, args)
+        with leaving_no_file():
+            return _add_factory(inputs, env, args)
     if args:
         message = (
             "An environment object is played as it is, so it takes no env_args. Pass its class or "

@@ -104,7 +104,6 @@ def adapt(
     known: bool = False,
 ) -> EnvFactory:
     """Describe what `build` makes from a `sample` of it, which it closes."""
-    mujoco_log.keep_off_disk()
     with closing(sample):
         wrapping, late = Wrapping(choice), not known and _settles_late(sample)
         whole = wrapping(sample)

@@ -9,6 +9,7 @@ from typing import Any
 
 from scrimmage.services.env.environments.adapters.arguments import bad_arguments, check_arguments
 from scrimmage.services.env.environments.adapters.batch import EnvFactory, missing_dependency
+from scrimmage.services.env.environments.adapters.mujoco_log import leaving_no_file
 from scrimmage.services.env.environments.adapters.step_limits import fallback_limit
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.plugins.registry import ENVIRONMENTS, Registration
@@ -49,8 +50,10 @@ def find(
     if prefix != "openspiel":  # Its adapter does this once it has parsed nested games.
         check_arguments(choice.args)
     if choice.id in plugins:
-        return _from_plugin(plugins[choice.id], choice)
-    found = _adapter(prefix).find(name, choice)
+        with leaving_no_file():
+            return _from_plugin(plugins[choice.id], choice)
+    with leaving_no_file():
+        found = _adapter(prefix).find(name, choice)
     if found and choice.task is not None:
         raise bad_arguments(f"{found.spec.id} has no tasks. Leave the task out.")
     if found and choice.wrap and prefix != "gym":

@@ -2,6 +2,26 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_FILE = "MUJOCO_LOG.TXT"
+
+
+@contextmanager
+def leaving_no_file() -> Iterator[None]:
+    """For making a user's environment, which may import MuJoCo and log in the same call."""
+    path = Path(_FILE)
+    was_there = path.exists()
+    keep_off_disk()
+    try:
+        yield
+    finally:
+        keep_off_disk()
+        if not was_there:
+            with suppress(OSError):
+                path.unlink()
 
 
 def keep_off_disk() -> None:
@@ -11,7 +31,7 @@ def keep_off_disk() -> None:
         return
     if hasattr(mujoco, "MjLogConfig"):
         config = mujoco.MjLogConfig.get()
-        if config.logfile == "MUJOCO_LOG.TXT":
+        if config.logfile == _FILE:
             config.logto_file = False
             config.set()
     elif mujoco.get_mju_user_warning() is None:

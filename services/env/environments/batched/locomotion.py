@@ -55,6 +55,7 @@ class Robot(MujocoTask):
         self.health: HealthyRanges | None = None
         self._place_before = np.zeros((slots, self.dimensions))
         self._seconds = env.dt
+        self._x_before = self._place_before[:, 0]
         self._keys = self.v5_keys if self.is_v5 else self.v4_keys
         if self.is_v5:
             self.reset_keys = tuple(key for key in self._keys if key in _RESET_KEYS)
@@ -73,10 +74,10 @@ class Robot(MujocoTask):
         return self.seen[rows]
 
     def score(self, rows: Rows) -> Score:
-        velocity = (self.locate(rows) - self._place_before[rows]) / self._seconds
-        gain = self.parameter("forward_reward_weight") * velocity[:, 0]
+        speed = (self.locate(rows)[:, 0] - self._x_before[rows]) / self._seconds
+        gain = self.parameter("forward_reward_weight") * speed
         cost = self.parameter("ctrl_cost_weight") * sum_of_squares(self.controls[rows])
-        terms = {"velocity": velocity, "reward_forward": gain, "ctrl_cost": cost}
+        terms = {"reward_forward": gain, "ctrl_cost": cost}
         terminated = None
         if self.health:
             is_paid = self.health.hold(rows)
@@ -100,10 +101,11 @@ class Robot(MujocoTask):
         """All that the `info` may hold."""
         known = self.score(rows).terms
         qpos = self.physics.qpos[rows]
-        place = qpos[:, : self.dimensions] if self.is_v5 else self.locate(rows)
+        located = self.locate(rows)
+        place = qpos[:, : self.dimensions] if self.is_v5 else located
+        velocity = (located - self._place_before[rows]) / self._seconds
         known.update(zip(_XY, place.T, strict=False))
-        if "velocity" in known:
-            known.update(zip(("x_velocity", "y_velocity"), known["velocity"].T, strict=False))
+        known.update(zip(("x_velocity", "y_velocity"), velocity.T, strict=False))
         known["distance_from_origin"] = length(place)
         z = self.dimensions
         known["z_distance_from_origin"] = qpos[:, z] - self.env.init_qpos[z]

@@ -1,5 +1,8 @@
 """Which way a job's environment runs, what the result says of it, and how a batch fails."""
 
+import subprocess
+import sys
+
 import gymnasium
 import numpy as np
 import pytest
@@ -105,4 +108,24 @@ def test_mujocos_warnings_leave_no_file(wrap, tmp_path, monkeypatch, capfd):
     args = {"reset_noise_scale": 1e11, "max_episode_steps": 3}
     scrimmage.evaluate("HalfCheetah-v5", "random", episodes=2, env_args=args, wrap=wrap)
     assert "unstable" in "".join(capfd.readouterr())
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_an_environment_that_imports_mujoco_itself_leaves_no_file(tmp_path):
+    script = """
+import gymnasium, scrimmage
+
+def make():
+    env = gymnasium.make("Hopper-v5", reset_noise_scale=1e11)
+    env.reset(seed=0)
+    env.step(env.action_space.sample())
+    return env
+
+scrimmage.evaluate(make, "random", episodes=1)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert "unstable" in done.stdout + done.stderr
     assert not list(tmp_path.iterdir())
