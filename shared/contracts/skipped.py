@@ -19,7 +19,7 @@ class Cause(NamedTuple):
     """Whether the others' reasons have other names or numbers in them."""
 
     def text(self, most_names: int = 3) -> str:
-        example = f" (such as {self.names[0]})" if self.varies else ""
+        example = f" (the details are {self.names[0]}'s)" if self.varies else ""
         return f"{listed(self.names, most_names)}{example}: {self.reason}"
 
 
@@ -30,6 +30,7 @@ def causes(skipped: Iterable[tuple[str, str]]) -> list[Cause]:
         # A loader to copy may follow the first paragraph, and must stay as it is.
         prose, gap, code = reason.partition("\n\n")
         prose = re.sub(rf"(?<!\S){re.escape(name)}(?![^\s.,:])", "it", prose)
+        prose = prose.replace(f"Policy {name!r}", "It", 1)
         key = re.sub(r"(?<=^a duplicate of ).*|\d+", "", prose)
         grouped[key].append((name, prose + gap + code))
     return [

@@ -138,15 +138,28 @@ def reply_now(request: InferenceRequest, network: Callable[[str], LoadedPolicy])
     """Answer one request on this thread. `network` gives each of its policies by their id."""
     pending = PendingRequest(request)
     if len(request.policies) == 1:
-        batching.forward_whole(network(request.policies[0]), pending)
-    elif alike := families.families_of(request, network):
-        families.forward(alike, pending)
-    else:
+        try:
+            batching.forward_whole(network(request.policies[0]), pending)
+        except ScrimmageError as error:
+            raise error.reworded(f"Policy {request.policies[0]}: {error}") from error.__cause__
+    elif not _forward_jointly(pending, network):
         for key, parts in batching.passes_of([pending]).items():
             batching.forward(network(key.policy), key, parts)
     if pending.error:
         raise pending.error
     return pending.reply
+
+
+def _forward_jointly(pending: PendingRequest, network: Callable[[str], LoadedPolicy]) -> bool:
+    """Returns False if the request's networks must each have a pass of their own."""
+    alike = families.families_of(pending.request, network)
+    if not alike:
+        return False
+    try:
+        families.forward(alike, pending)
+    except ScrimmageError:
+        return False  # Separate passes find the network that is at fault.
+    return True
 
 
 def _timed(forward: Callable[[], None], clock: Callable[[], float]) -> float:

@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
@@ -54,13 +54,20 @@ class StateDict(NamedTuple):
     loader: ExampleLoader
 
 
+def _loader(code: str, names: Collection[str]) -> ExampleLoader:
+    """The loader for the state_dict that `code` reads, whose tensors are called `names`."""
+    prefixes = (match[0] for match in map(_WRAPPER_PREFIX.match, names) if match)
+    recurrent = any(".weight_hh" in f".{name}" for name in names)
+    return example_loaders.state_dict(code, min(prefixes, key=len, default=""), recurrent)
+
+
 def read_safetensors(data: bytes) -> StateDict:
     """The format keeps no order, so numbers in names are sorted by value: 2 before 10."""
     entries = list(read_tensors(data))
     entries.sort(key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry.name))
     tensors = {name: _numbers(view, kind).reshape(shape) for name, kind, shape, view in entries}
     code = example_loaders.SAFETENSORS_LOAD
-    return StateDict(tensors, [], code, example_loaders.state_dict(code, _wrapper_prefix(tensors)))
+    return StateDict(tensors, [], code, _loader(code, tensors))
 
 
 def read_torch(file: BinaryIO) -> StateDict:
@@ -83,11 +90,8 @@ def read_torch(file: BinaryIO) -> StateDict:
     if tensors:
         keys, names = _first_state_dict(root)
         code = example_loaders.torch_load(keys, all(each.path == _OPTIMISER for each in objects))
-        loader = example_loaders.state_dict(code, _wrapper_prefix(names))
-        is_pickle = read_storage is _NO_STORAGE
-        return StateDict(
-            tensors, list(others), code, example_loaders.PICKLE if is_pickle else loader
-        )
+        loader = example_loaders.PICKLE if read_storage is _NO_STORAGE else _loader(code, names)
+        return StateDict(tensors, list(others), code, loader)
     if objects and objects[0].path == _OPTIMISER:
         raise CheckpointError(
             "This file holds an optimiser's state and no network. Give the model's own file: for "
@@ -114,11 +118,6 @@ def _first_state_dict(root: Any) -> tuple[tuple[str | int, ...], list[str]]:
             entries = value.items() if isinstance(value, dict) else enumerate(value)
             pending += [((*keys, key), entry) for key, entry in islice(entries, _MOST_CONTAINERS)]
     return (), []
-
-
-def _wrapper_prefix(names: Iterable[str]) -> str:
-    matches = map(_WRAPPER_PREFIX.match, names)
-    return min((match[0] for match in matches if match), key=len, default="")
 
 
 def _open_zip(file: BinaryIO) -> tuple[Any, Callable[[str], bytes]]:

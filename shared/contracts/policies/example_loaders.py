@@ -10,10 +10,10 @@ class ExampleLoader(NamedTuple):
 
     def offer(self) -> str:
         """The end of a message. The code follows an empty line, unindented, so that it pastes."""
-        head = f' `head="{self.head}"`' if self.head else ""
+        head = f' with `head="{self.head}"`' if self.head else ""
         return (
             'A loader can play it. Save this as loader.py, adapt it, and pass `loader="loader.py:'
-            f'load"`{head}:\n\n{self.code.strip()}'
+            f'load"`{head}.\n\n{self.code.strip()}'
         )
 
 
@@ -26,12 +26,17 @@ def torch_load(keys: tuple[str | int, ...] = (), weights_only: bool = True) -> s
 SAFETENSORS_LOAD = "safetensors.torch.load_file(path)"
 
 
+_MEMORY = """
+    # It is called as network(observations, state), and returns its next state last.
+    network.initial_state = torch.zeros(1, 1, 128)  # your own size; a pair of these for an LSTM"""
+
+
 def _torch_imports(weights: str) -> str:
     safetensors = "import safetensors.torch\n" if weights.startswith("safetensors") else ""
     return f"{safetensors}import torch\nfrom model import MyNetwork  # your own class"
 
 
-def state_dict(weights: str, prefix: str = "") -> ExampleLoader:
+def state_dict(weights: str, prefix: str = "", recurrent: bool = False) -> ExampleLoader:
     """`weights` is the code that reads the state_dict, and `prefix` starts each name in it."""
     if prefix:
         weights += f"\n    weights = {{k.removeprefix({prefix!r}): v for k, v in weights.items()}}"
@@ -41,7 +46,7 @@ def state_dict(weights: str, prefix: str = "") -> ExampleLoader:
 def load(path):
     weights = {weights}
     network = MyNetwork()
-    network.load_state_dict(weights)
+    network.load_state_dict(weights){_MEMORY if recurrent else ""}
     return network  # It gets a batch of observations, shaped as the environment gives them.
 """)
 
@@ -102,7 +107,7 @@ STABLE_BASELINES3 = ExampleLoader(
     """
 from stable_baselines3 import PPO  # the algorithm that saved it
 
-def load(path):
+def load(path):  # VecNormalize's scaling and an LSTM's state are yours to add.
     model = PPO.load(path, device="cpu")
     return lambda observations: model.predict(observations, deterministic=True)[0]
 """,

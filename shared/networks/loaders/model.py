@@ -1,5 +1,6 @@
 """Calls a loader and the model that it returns, in this process. This is where users' code runs."""
 
+import importlib
 import inspect
 import math
 import sys
@@ -62,7 +63,9 @@ class Model:
         # The file stays as long as the model does, since a model may read it lazily.
         self._folder = TemporaryDirectory(prefix="scrimmage-", dir=scratch)
         path = checkpoint.write(Path(self._folder.name))
-        with _explaining(f"The loader {name} raised an error on this checkpoint"):
+        with _explaining(
+            f"The loader {name} raised an error on this checkpoint", copies=self._folder.name
+        ):
             takes_device = "device" in inspect.signature(load).parameters
             self._model = load(str(path), device=device) if takes_device else load(str(path))
             torch = sys.modules.get("torch")
@@ -142,7 +145,9 @@ class Model:
     def _read(self, result: Any, call: ModelCall) -> Forward:
         """Raises ValueError or TypeError, with words that go on from "got a batch of N, and"."""
         rows = len(call.observations)
-        items = list(result) if isinstance(result, tuple) and result else [result]
+        # Keras gives a model's two heads as a list. No part of a MultiDiscrete has one choice.
+        is_pair = isinstance(result, list) and [_shape(part) for part in result[1:]] == [(rows, 1)]
+        items = list(result) if is_pair or (isinstance(result, tuple) and result) else [result]
         memory = None
         if self.memory:
             if len(items) < 2:
@@ -152,8 +157,10 @@ class Model:
         shape = outputs.shape
         if shape[:1] != (rows,) or math.prod(shape[1:]) not in call.widths:
             raise ValueError(f"returned shape {shape}. {call.misfit}")
+        if np.isnan(outputs).any():
+            raise ValueError("returned NaN. Its weights may have diverged in training.")
         value = None
-        if len(items) > 1 and tuple(getattr(items[1], "shape", ())) in ((rows,), (rows, 1)):
+        if len(items) > 1 and _shape(items[1]) in ((rows,), (rows, 1)):
             value = _array(items[1]).reshape(rows).astype(np.float32)
         return Forward(outputs.reshape(rows, -1), value, memory)
 
@@ -201,6 +208,10 @@ def _array(value: Any) -> NDArray[Any]:
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
+def _shape(value: Any) -> tuple[int, ...]:
+    return tuple(getattr(value, "shape", ()))
+
+
 def _parts(state: Any) -> list[Any]:
     if state is None:
         return []
@@ -233,8 +244,12 @@ def _space(text: str) -> Space:
 
 
 @contextmanager
-def _explaining(what: str, code: str = "loader_failed") -> Iterator[None]:
-    """Turn an exception in the user's code into an error with its traceback, without our frames."""
+def _explaining(what: str, code: str = "loader_failed", copies: str = "") -> Iterator[None]:
+    """Turn an exception in the user's code into an error with its traceback, without our frames.
+
+    The folder `copies` is left out of paths. Its name is random, so the same fault would otherwise
+    read differently for each checkpoint of a folder.
+    """
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -243,10 +258,13 @@ def _explaining(what: str, code: str = "loader_failed") -> Iterator[None]:
             __file__,
             sources.__file__,
             "<frozen importlib",
+            str(importlib.__file__),
             str(inspect.getfile(contextmanager)),
         )
         report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
         text = "".join(report.format()).strip()
+        if copies:
+            text = text.replace(f"{copies}/", "")
         if len(text) > TRACEBACK_CHARACTERS:
             half = TRACEBACK_CHARACTERS // 2
             text = f"{text[:half]}\n...\n{text[-half:]}"

@@ -233,3 +233,28 @@ def test_a_folder_gets_its_cause_and_its_loader_once(tmp_path, client, cause):
         assert refused.value.message.count("def load(path)") == 1
         assert refused.value.option == "loader"
         compile(refused.value.message.partition("\n\n")[2], "loader.py", "exec")
+
+
+def test_a_loader_that_fails_on_a_whole_folder_shows_one_traceback(tmp_path):
+    for step in range(3):
+        np.save(tmp_path / f"table_{step}.npy", np.eye(2) * step)
+    with pytest.raises(ScrimmageError) as refused:
+        scrimmage.rank("cartpole", tmp_path, loader=lambda path: np.load(f"{path}.old"))
+    assert refused.value.message.count("FileNotFoundError") == 1
+
+
+@pytest.mark.parametrize(
+    ("weights", "cause"), [(np.full((18, 9), np.nan), "NaN"), (np.ones((18, 5)), "shape")]
+)
+def test_a_model_that_fails_in_a_ranking_is_named_by_its_checkpoint(tmp_path, weights, cause):
+    def load(path):
+        matrix = np.load(path)
+        # The two heads come as a list, as they do from Keras.
+        return lambda boards: [boards.reshape(-1, 18) @ matrix, np.zeros((len(boards), 1))]
+
+    for step in range(3):
+        np.save(tmp_path / f"net_{step}.npy", np.eye(18, 9) * step)
+    assert scrimmage.rank("tictactoe", tmp_path, loader=load, head="logits", max_games=30).players
+    np.save(tmp_path / "net_1.npy", weights)
+    with pytest.raises(ScrimmageError, match=rf"(?s)net_1\.npy.*{cause}.*test_refusals\.py"):
+        scrimmage.rank("tictactoe", tmp_path, loader=load, head="logits", max_games=30)
