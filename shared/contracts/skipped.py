@@ -19,8 +19,9 @@ class Cause(NamedTuple):
     """Whether the others' reasons have other names or numbers in them."""
 
     def text(self, most_names: int = 3) -> str:
-        example = f" (the details are {self.names[0]}'s)" if self.varies else ""
-        return f"{listed(self.names, most_names)}{example}: {self.reason}"
+        prose, gap, code = self.reason.partition("\n\n")
+        example = f" (for {self.names[0]})" if self.varies else ""
+        return f"{listed(self.names, most_names)}: {prose}{example}{gap}{code}"
 
 
 def causes(skipped: Iterable[tuple[str, str]]) -> list[Cause]:
