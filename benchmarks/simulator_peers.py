@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache, partial
 from multiprocessing import get_context
+from multiprocessing.synchronize import Barrier
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -135,24 +136,27 @@ def _step_seconds(job: Job, observations: np.ndarray, step: Callable[..., Any]) 
 @contextmanager
 def _on_every_core(work: Callable[[], Iterator[int]]) -> Iterator[Workload]:
     """`work` never ends, and yields the number of steps that it has made since it last did."""
-    with ProcessPoolExecutor(CORES, get_context("spawn"), _keep, (work,)) as pool:
-        list(pool.map(_repeat_kept, [0.5] * CORES))
+    context = get_context("spawn")
+    with ProcessPoolExecutor(CORES, context, _keep, (work, context.Barrier(CORES))) as pool:
+        list(pool.map(_repeat_kept, [TRIAL_SECONDS] * CORES))
         yield lambda: sum(pool.map(_repeat_kept, [BARE_SECONDS] * CORES))
 
 
-_kept: list[Iterator[int]] = []
+_kept: list[tuple[Iterator[int], Barrier]] = []
 """A process's work, which is sent to it once so that sending it is not timed."""
 
 
-def _keep(work: Callable[[], Iterator[int]]) -> None:
-    _kept.append(work())
+def _keep(work: Callable[[], Iterator[int]], barrier: Barrier) -> None:
+    _kept.append((work(), barrier))
 
 
 def _repeat_kept(seconds: float) -> int:
+    work, barrier = _kept[0]
+    barrier.wait()  # Without it, one process could take every core's turn.
     steps = 0
     end = time.perf_counter() + seconds
     while time.perf_counter() < end:
-        steps += next(_kept[0])
+        steps += next(work)
     return steps
 
 
