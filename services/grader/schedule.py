@@ -23,6 +23,8 @@ is a multiple of EVEN, which workers can share evenly."""
 SLOW_SHARD_SIZES = (1, 256)
 LIGHT_SHARDS_PER_ROUND = 16
 LIGHT_SHARD_SIZES = (8, 2048)
+CHEAP_BATCHED_SHARD_SIZES = (32, 2048)
+"""A step of 32 rows costs such an environment hardly more than a step of one."""
 SHARDS_PER_SHORT_ROUND = 32
 GROWTH = 8
 """A slow job's shard holds at most one in so many of the episodes before it, so that the job's
@@ -123,6 +125,9 @@ def _shard_sizes(plan: Plan, episodes: int) -> tuple[int, int]:
         # A whole batch starts at once, so small shards would end no sooner.
         shards = np.clip(episodes // QUICK_SHARD // EVEN * EVEN, EVEN, SHARDS_PER_ROUND)
         size = int(np.clip(-(-episodes // shards), *QUICK_SHARD_SIZES))
+        return size, size
+    if plan.spec.batched and plan.step_cost == "cheap":
+        size = int(np.clip(-(-episodes // EVEN), *CHEAP_BATCHED_SHARD_SIZES))
         return size, size
     if plan.spec.batched and plan.step_cost == "costly" and episodes <= SHORT_ROUND:
         size = -(-episodes // SHARDS_PER_SHORT_ROUND)  # These too all start at once.

@@ -27,7 +27,7 @@ SIMULATIONS_PER_BATCH = 100_000
 
 
 class BatchSizer:
-    """A built-in game fills its batch. Foreign code gets as many copies as its cost calls for."""
+    """A cheap batched game fills its batch. Any other gets as many copies as its cost calls for."""
 
     def __init__(
         self,
@@ -115,7 +115,9 @@ def _model_episodes(plan: Plan) -> int:
 
 
 def _plays_full_batches(plan: Plan) -> bool:
-    """Whether compiled code does all the work of a step, so that the largest batch is the best."""
+    """Whether compiled code or numpy does all of a step, so that the largest batch is the best."""
+    if plan.spec.batched and plan.step_cost == "cheap":
+        return True
     searches_compiled = plan.spec.step_cost == "compiled" and plan.simulations > 0
     return plan.step_cost == "compiled" or searches_compiled
 

@@ -30,9 +30,9 @@ PLAN = Plan(
 )
 
 
-def shards(episodes, rotation=1):
+def shards(episodes, rotation=1, plan=PLAN):
     round_ = Round(np.zeros((1, 1), np.int32), np.array([episodes]), np.zeros(1, np.int64))
-    plan = PLAN.model_copy(update={"rotation": rotation})
+    plan = plan.model_copy(update={"rotation": rotation})
     return list(Schedule(plan, round_, 0).shards(0, episodes))
 
 
@@ -67,6 +67,14 @@ def test_a_short_round_of_a_batched_environment_plays_at_once(batched, episodes,
     for _ in range(SAMPLE_STEPS):
         sizer.record(sizer.size, sizer.size * 6e-5)
     assert (sizer.size >= 128) == at_once
+
+
+def test_a_cheap_batched_environment_starts_with_a_full_batch_of_large_shards():
+    facts = {"batched": True, "step_cost": "cheap", "max_slots": 4096}
+    plan = PLAN.model_copy(update={"spec": PLAN.spec.model_copy(update=facts)})
+    assert BatchSizer(plan, on_bus=False).size == 4096
+    assert [len(shard) for shard in shards(2048, plan=plan)] == [256] * 8
+    assert [len(shard) for shard in shards(10, plan=plan)] == [10]
 
 
 def test_ten_episodes_can_go_to_ten_cores_and_a_long_job_starts_small():
