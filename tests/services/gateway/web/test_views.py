@@ -107,6 +107,7 @@ def test_a_replay_and_a_players_games_lead_back_to_where_one_was(page, client):
     client.rank("tictactoe", players, league="way back")
     page.goto("/#/leagues/way%20back")
     page.get_by_label("Filter players").fill("back-1")
+    page.wait_for_url(lambda url: url.endswith("?filter=back-1"))
     league = page.url
     page.locator(".ladder a").click()
     button(page, "Show more games").click()
