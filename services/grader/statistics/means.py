@@ -117,7 +117,7 @@ def count_for_gap(
 
 def _first_count(count: int, too_wide: NDArray[np.bool_]) -> int:
     """`count` times the first of `_GROWTHS` at which an interval is no longer `too_wide`."""
-    return math.ceil(count * _GROWTHS[min(np.count_nonzero(too_wide), len(_GROWTHS) - 1)])
+    return math.ceil(count * _GROWTHS[min(int(too_wide.sum()), len(_GROWTHS) - 1)])
 
 
 def more_needed(count: int, half_width: float, gap: float) -> int:

@@ -1,6 +1,6 @@
 """What a client may ask of a live session."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
@@ -23,6 +23,11 @@ VectorFields: Any = fields_of(VectorOptions)
 
 class SessionRequest(VectorFields, SessionFields, PlayRequest):
     """One or many live environments, in which the client plays one side."""
+
+    if TYPE_CHECKING:  # A type checker cannot see the fields of the derived base classes.
+        autoreset: str | None
+        details: bool | None
+        idle_seconds: float | None
 
     @model_validator(mode="after")
     def _fill_in(self, info: ValidationInfo) -> Self:
