@@ -2,6 +2,8 @@
 
 redis-py's pooled client would run commands in any order, and retry writes, which can apply them
 twice. So commands are pipelined on one of its connections, in the order in which they are given.
+A command costs about twice the CPU time that it would on a bare socket with hiredis (41 against 19
+microseconds), and a live step takes two commands and two published messages.
 """
 
 import asyncio
