@@ -40,3 +40,35 @@ def _is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+PLUGIN = """
+import ctypes
+from scrimmage.plugins import bot
+
+@bot("hashing")
+def hashing(observation, mask, rng):
+    return hash(str(observation[:1])) % 2
+
+@bot("crashing")
+def crashing(observation, mask, rng):
+    ctypes.string_at(0)
+"""
+
+
+@pytest.mark.slow
+def test_a_forked_child_plays_and_crashes_as_a_new_interpreter_does(tmp_path):
+    plugin = tmp_path / "bots.py"
+    plugin.write_text(PLUGIN)
+    with scrimmage.connect(data=tmp_path / "data", workers=1, plugins=[str(plugin)]) as client:
+        worker = next(psutil.Process(w.pid) for w in client.status().workers if "env" in w.roles)
+        (forked,) = worker.children()
+        assert "-P" not in forked.cmdline()
+        before = client.run("cartpole", "bot:hashing", episodes=8)
+        assert worker.children() == [forked]
+        with pytest.raises(scrimmage.ScrimmageError, match="SIGSEGV") as crash:
+            client.run("cartpole", "bot:crashing", episodes=1)
+        assert "in crashing" in str(crash.value)
+        assert "launcher" not in str(crash.value)
+        assert client.run("cartpole", "bot:hashing", episodes=8).players == before.players
+        assert forked not in worker.children()

@@ -96,9 +96,10 @@ class ChildLoop:
         finally:
             self._networks.cache.drop_idle_populations(seconds=0)
 
-    async def add(self, shard: Shard) -> None:
-        self._added += len(shard)
-        self._player.add(shard)
+    async def add(self, shards: list[Shard]) -> None:
+        for shard in shards:
+            self._added += len(shard)
+            self._player.add(shard)
 
     async def next_report(self) -> PlayReport:
         """It comes as soon as a shard is complete or there is room for another."""

@@ -20,6 +20,7 @@ class ChildPlayer:
         self._child = child
         self._request_ages = policies.children_waiting
         self._sending = Tasks()
+        self._unsent: list[Shard] = []
         self._added = 0
         self._ended = 0
 
@@ -29,7 +30,9 @@ class ChildPlayer:
 
     def add(self, shard: Shard) -> None:
         self._added += len(shard)
-        self._sending.start(self._send(shard))
+        if not self._unsent:
+            self._sending.start(self._send())
+        self._unsent.append(shard)
 
     async def run(self, events: PlayEvents) -> None:
         try:
@@ -39,9 +42,12 @@ class ChildPlayer:
             self._request_ages.pop(self, None)
             await self._sending.cancel()
 
-    async def _send(self, shard: Shard) -> None:
+    async def _send(self) -> None:
+        """Shards that were leased together go in one request, and so start in one batch."""
+        shards = self._unsent
+        self._unsent = []
         with suppress(ScrimmageError):  # If the child has failed, `run` raises that.
-            await self._child.call(ChildLoop.add, shard)
+            await self._child.call(ChildLoop.add, shards)
 
     async def _follow(self, events: PlayEvents) -> None:
         began = time.monotonic()

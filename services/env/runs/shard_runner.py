@@ -74,7 +74,12 @@ class ShardRunner:
             outcomes.inference = inference
             self._deliveries.start(self._deliver(self._leases[start], outcomes, recorded))
 
-        self._player, self._changed = player, changed
+        # With the rest of its share leased first, a small job's episodes all start together.
+        wanted = 0 if self._should_yield() else self._shards_wanted(player)
+        if wanted:
+            await retry_unavailable(partial(self.lease, wanted))
+        self._player = player
+        self._changed = changed
         for lease in self._leases.values():
             player.add(lease.work)
         await run_until_first(
@@ -112,7 +117,8 @@ class ShardRunner:
         if self._taken >= self._share and 0 < left <= wanted * workers:
             # The end of the round is the others' share, unless they leave this worker idle.
             wanted = wanted // 8 + 1
-        if (room := min(self._share, wanted) - player.unfinished) <= 0:
+        held = player.unfinished if self._player else self._taken
+        if (room := min(self._share, wanted) - held) <= 0:
             return 0
         count = min(room, left, self._share - self._taken) // len(self._last) if self._last else 1
         if player.slots <= 2 * MAX_COPIES:  # Shards grow, except those of quick games.

@@ -6,12 +6,14 @@ records how it would have been made. `to_array` knows the few calls that numpy w
 
 import pickletools
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 MAX_OPCODES = 2_000_000
+_REMEMBERED_BYTES = 2**15
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,17 @@ def read_pickle(source: bytes | BinaryIO, persistent: list[InertObject] | None =
         return machine.stack.pop()
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"a pickle is malformed ({type(error).__name__})") from None
+
+
+def read_common_pickle(data: bytes) -> Any:
+    """As `read_pickle`, for one that a run's checkpoints have in common. Never change the result.
+
+    Reading their spaces and their tensors' names again would be a third of the work on each.
+    """
+    return _remembered(data) if len(data) <= _REMEMBERED_BYTES else read_pickle(data)
+
+
+_remembered = lru_cache(maxsize=16)(read_pickle)
 
 
 class _Machine:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scrimmage.services.policy.checkpoints.errors import CheckpointError
 from scrimmage.services.policy.checkpoints.pickles import (
     InertObject,
+    read_common_pickle,
     read_pickle,
     to_array,
     to_dtype,
@@ -30,7 +31,8 @@ class SavedData:
     def get(self, name: str) -> Any:
         value = self.fields.get(name)
         if isinstance(value, dict) and ":serialized:" in value:
-            value = read_pickle(base64.b64decode(value[":serialized:"]))
+            read = read_common_pickle if name.endswith("_space") else read_pickle
+            value = read(base64.b64decode(value[":serialized:"]))
         # ARS, for one, counts its steps in a numpy integer.
         scalar = isinstance(value, InertObject) and value.path.endswith("multiarray.scalar")
         return to_array(value).item() if scalar else value

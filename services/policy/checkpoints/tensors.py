@@ -16,6 +16,7 @@ from scrimmage.services.policy.checkpoints.errors import CheckpointError, needs_
 from scrimmage.services.policy.checkpoints.pickles import (
     PERSISTENT,
     InertObject,
+    read_common_pickle,
     read_pickle,
     to_array,
 )
@@ -129,7 +130,7 @@ def _open_zip(file: BinaryIO) -> tuple[Any, Callable[[str], bytes]]:
         raise CheckpointError(
             "This file was saved on a big-endian machine. Save it as safetensors."
         )
-    root = read_pickle(archive.read(f"{folder}data.pkl"))
+    root = read_common_pickle(archive.read(f"{folder}data.pkl"))
     return root, lambda key: archive.read(f"{folder}data/{key}")
 
 

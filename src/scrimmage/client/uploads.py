@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -94,6 +95,8 @@ class Uploads(Entrants):
     def __init__(self, http: "Http") -> None:
         self._http = http
         self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
+        self._boundary = secrets.token_hex(16)
+        """All forms share it, since aiohttp is slow to parse a content type that is new to it."""
 
     async def upload(
         self, source: Any, name: str | None, options: Mapping[str, Any]
@@ -105,7 +108,7 @@ class Uploads(Entrants):
             reading = upload.options
             if upload.loader:
                 reading = reading.model_copy(update={"loader": requested_name(upload.loader)})
-            form = aiohttp.MultipartWriter("form-data")
+            form = aiohttp.MultipartWriter("form-data", self._boundary)
             parts = {
                 "file": upload.data,
                 "vecnormalize": upload.normalization,
