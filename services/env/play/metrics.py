@@ -43,7 +43,7 @@ class MetricTracker:
         if not self._asked:
             return []
         columns = self._env.info_columns(slots)
-        if columns and all(np.ndim(columns.get(metric.key)) == 1 for metric in self._asked):
+        if columns and all(np.ndim(columns.get(metric.key, 0)) == 1 for metric in self._asked):
             return self._add_columns(slots, columns)
         faults = []
         for slot in slots.tolist():

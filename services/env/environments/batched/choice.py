@@ -97,7 +97,7 @@ def _random_actions(spec: EnvSpec, shape: tuple[int, ...]) -> NDArray[Any]:
     low, high = space.bounds
     rng = np.random.default_rng(0)
     if space.kind == "Discrete":
-        return rng.integers(low, high, shape, endpoint=True)
+        return rng.integers(int(low[0]), int(high[0]), shape, endpoint=True)
     return rng.uniform(1.2 * low, 1.2 * high, shape).astype(space.dtype)
 
 
