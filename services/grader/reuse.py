@@ -51,7 +51,7 @@ async def played_before(node: Node, job: Job, plan: Plan) -> PlayedEpisodes:
 
 async def may_reuse(node: Node, parent_id: str, plan: Plan, wanted: int | None) -> bool:
     """Whether all that a run of a comparison or a sweep would reuse passes its spot checks."""
-    if plan.spec.trusted:
+    if plan.spec.trusted and not any(policy.has_loader for policy in plan.policies):
         return True
     sources = await PlayedIndex(node.store).jobs(pairing_digests(plan).values())
     found = await _read(node, sources, plan, wanted)

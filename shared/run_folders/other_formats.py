@@ -11,8 +11,10 @@ from scrimmage.shared.contracts.policies import example_loaders
 from scrimmage.shared.contracts.policies.example_loaders import ExampleLoader
 
 HEAD_BYTES = 300
-_SUFFIXES = (".keras", ".h5", ".hdf5", ".npy", ".npz", ".msgpack", ".flax", ".pkl", ".pickle")
-_SUFFIXES += (".bin", ".weights", ".params", ".joblib", ".eqx", ".tflite")
+_SUFFIXES = (
+    ".keras", ".h5", ".hdf5", ".npy", ".npz", ".msgpack", ".flax", ".pkl", ".pickle", ".bin",
+    ".weights", ".params", ".joblib", ".eqx", ".tflite",
+)  # fmt: skip
 _MSGPACK_MAP = re.compile(rb"([\x81-\x8f]|\xde..)[\xa1-\xbf][\w.]", re.DOTALL)
 """How Flax's serialisation starts: as a msgpack map, whose first key is a short name."""
 

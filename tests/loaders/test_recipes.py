@@ -152,7 +152,7 @@ def test_cleanrls_atari_agent(tmp_path):
 
     gym.register_envs(ale_py)
     name = "BoxingNoFrameskip-v4"
-    env = AtariWrapper(gym.make(name), clip_reward=False)
+    env = AtariWrapper(gym.make(name), clip_reward=False, terminal_on_life_loss=False)
     env = gym.wrappers.TimeLimit(gym.wrappers.FrameStackObservation(env, 4), 300)
     agent = AtariAgent(env.action_space.n)
     for name_of_weights, weights in agent.named_parameters():

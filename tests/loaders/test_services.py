@@ -100,6 +100,24 @@ def test_a_gateway_offers_only_installed_loaders(client, cli, http, stack_data, 
     until(lambda: cli(*command).exit_code == 2, seconds=10)
 
 
+def test_episodes_are_not_reused_once_the_model_plays_otherwise(client, stack_data, tmp_path):
+    """The loader reads a file that no id covers."""
+    (tmp_path / "pushing.py").write_text(
+        "import numpy as np\n"
+        "def load(path):\n"
+        f"    return lambda x: x[:, 2:3] * np.load({str(tmp_path / 'sign.npy')!r})\n"
+    )
+    loader = f"{tmp_path}/pushing.py:load"
+    policies = [save(tmp_path / "weights.bin"), "random"]
+    means = []
+    with scrimmage.connect(data=stack_data, loaders=[loader]) as joined:
+        for sign in ([-1, 1], [1, -1]):
+            np.save(tmp_path / "sign.npy", sign)
+            ranking = joined.rank("cartpole", policies, loader=loader, episodes=20)
+            means += [each.mean_return for each in ranking.players if each.policy != "random"]
+    assert means[0] > 25 > means[1]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("inference", ["auto", "bus"])
 def test_a_crash_a_hang_or_nan_fails_only_its_own_job(tmp_path, inference):

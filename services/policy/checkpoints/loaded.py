@@ -9,7 +9,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.policies.networks import LOADER, Description, Question
 from scrimmage.shared.contracts.policies.records import PolicyInfo, ReadOptions
 from scrimmage.shared.networks.description import NetworkFile, Origin, check_network_size
-from scrimmage.shared.networks.loaders.checkpoint import Checkpoint, suffix_of
+from scrimmage.shared.networks.loaders.checkpoint import RawCheckpoint, suffix_of
 
 REPLAY_NOTE = (
     "It plays through a loader. A model's last bit may depend on the batch, so a replay is not "
@@ -20,7 +20,7 @@ _STATE_DICT_OPTIONS = ("activation", "last_activation", "actor", "max_action", "
 
 def checked_checkpoint(
     data: bytes, source: str | None, options: ReadOptions, normalization: bytes | None
-) -> Checkpoint:
+) -> RawCheckpoint:
     """Refuse what cannot be played, before any of the loader's code runs."""
     unused = [name for name in _STATE_DICT_OPTIONS if getattr(options, name) is not None]
     if normalization is not None:
@@ -34,7 +34,7 @@ def checked_checkpoint(
             f'add `wrap="FrameStackObservation(stack_size={options.frame_stack})"`.'
         )
         raise ScrimmageError("bad_option", message, option="wrap")
-    checkpoint = Checkpoint(data, suffix_of(source or ""))
+    checkpoint = RawCheckpoint(data, suffix_of(source or ""))
     try:
         check_network_size(checkpoint.unpacked_bytes)
     except zipfile.BadZipFile as error:
@@ -43,7 +43,7 @@ def checked_checkpoint(
 
 
 def loaded_file(
-    checkpoint: Checkpoint, options: ReadOptions, key: str, name: str, memory: int
+    checkpoint: RawCheckpoint, options: ReadOptions, key: str, name: str, memory: int
 ) -> NetworkFile:
     """The file to store. `key` and `name` are the loader's, and `memory` is its model's."""
     unanswered: tuple[Question, ...] = () if options.head else ("head",)

@@ -10,7 +10,7 @@ _FOLDER_COMMENT = b"A folder, packed by Scrimmage"
 """It ends the zip of a folder, and tells that from a checkpoint which is a zip itself."""
 
 
-class Checkpoint(NamedTuple):
+class RawCheckpoint(NamedTuple):
     data: bytes
     suffix: str
     """That of its file's name, since some libraries choose the format by it."""

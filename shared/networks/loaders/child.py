@@ -12,24 +12,24 @@ from typing import Any
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.networks.loaders.checkpoint import Checkpoint
-from scrimmage.shared.networks.loaders.installed import Loader, from_json
-from scrimmage.shared.networks.loaders.model import Model, ModelCall, import_loader
+from scrimmage.shared.networks.loaders.checkpoint import RawCheckpoint
+from scrimmage.shared.networks.loaders.installed import InstalledLoader, from_json
+from scrimmage.shared.networks.loaders.model import LoadedModel, ModelCall, import_loader
 
 
-class ModelServer:
+class LoaderServer:
     """A worker's call names one of these methods. The worker gives each model a number."""
 
-    def __init__(self, loader: Loader, device: str, scratch: str) -> None:
+    def __init__(self, loader: InstalledLoader, device: str, scratch: str) -> None:
         self._name = loader.name
         self._function = cache(lambda: import_loader(loader))
         self._device = device
         self._scratch = scratch
-        self._models: dict[int, Model] = {}
+        self._models: dict[int, LoadedModel] = {}
 
     def load(self, number: int, data: bytes, suffix: str) -> tuple[int, int]:
-        checkpoint = Checkpoint(data, suffix)
-        model = Model(self._function(), self._name, checkpoint, self._device, self._scratch)
+        checkpoint = RawCheckpoint(data, suffix)
+        model = LoadedModel(self._function(), self._name, checkpoint, self._device, self._scratch)
         self._models[number] = model
         return model.memory, model.nbytes
 
@@ -41,7 +41,7 @@ class ModelServer:
         gc.collect()  # A model often refers to itself, and its memory must be free at once.
 
 
-def serve(connection: Connection, server: ModelServer) -> None:
+def serve(connection: Connection, server: LoaderServer) -> None:
     """Answer until the worker closes the connection, which happens however the worker ends."""
     faulthandler.enable()
     with suppress(EOFError, ConnectionError):
@@ -58,7 +58,7 @@ def serve(connection: Connection, server: ModelServer) -> None:
 
 
 def main(descriptor: str, loaders_json: str, device: str, scratch: str) -> None:
-    serve(Connection(int(descriptor)), ModelServer(from_json(loaders_json)[0], device, scratch))
+    serve(Connection(int(descriptor)), LoaderServer(from_json(loaders_json)[0], device, scratch))
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)  # Threads that the user's code started must not keep the process alive.
 

@@ -26,7 +26,7 @@ Reference = str | Callable[..., Any]
 
 
 @dataclass(frozen=True)
-class Loader:
+class InstalledLoader:
     source: str
     """An absolute path, or the name of a module."""
     function: str
@@ -46,16 +46,18 @@ class Loader:
         return f"{self.function}@{self.digest}"
 
 
-def locate(reference: Reference) -> Loader:
+def locate(reference: Reference) -> InstalledLoader:
     """Find a loader's code on this machine. Nothing is imported."""
     source, function = _parts(reference)
     (source,) = sources.locate([source])
     if not sources.code_files([source]):
         raise _bad_loader(f"There is no file or module {source}, for the loader {function}.")
-    return Loader(source, function, sources.digest([source]), sys.executable, str(Path.cwd()))
+    return InstalledLoader(
+        source, function, sources.digest([source]), sys.executable, str(Path.cwd())
+    )
 
 
-def locate_all(references: Iterable[Reference]) -> list[Loader]:
+def locate_all(references: Iterable[Reference]) -> list[InstalledLoader]:
     if isinstance(references, str) or callable(references):
         raise _bad_loader("loaders is a list, each FILE:FUNCTION.")
     return [locate(reference) for reference in references]
@@ -69,22 +71,22 @@ def requested_name(reference: Reference) -> str:
     return f"{name}@{locate(reference).digest}" if is_here else name
 
 
-def to_json(loaders: Iterable[Loader]) -> str:
+def to_json(loaders: Iterable[InstalledLoader]) -> str:
     return json.dumps([asdict(loader) for loader in loaders])
 
 
-def from_json(text: str) -> list[Loader]:
-    return [Loader(**fields) for fields in json.loads(text)]
+def from_json(text: str) -> list[InstalledLoader]:
+    return [InstalledLoader(**fields) for fields in json.loads(text)]
 
 
-def installed() -> list[Loader]:
+def installed() -> list[InstalledLoader]:
     loaders = from_json(os.environ.get(OWN_VARIABLE, "[]"))
     if os.environ.get(STACK_VARIABLE):
         loaders += from_json(Path(os.environ[STACK_VARIABLE]).read_text())
     return loaders
 
 
-def by_name(requested: str) -> Loader:
+def by_name(requested: str) -> InstalledLoader:
     """The installed loader that a request names, as `FILE:FUNCTION` or `FILE:FUNCTION@DIGEST`."""
     name, _, digest = requested.partition("@")
     named = [loader for loader in installed() if loader.name == name]
@@ -97,7 +99,7 @@ def by_name(requested: str) -> Loader:
     return matching[0]
 
 
-def by_key(key: str, name: str) -> Loader:
+def by_key(key: str, name: str) -> InstalledLoader:
     """The installed loader with which a policy was stored. `name` is what it was called then."""
     loaders = installed()
     for loader in loaders:

@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.networks.engine import Floats, Forward
-from scrimmage.shared.networks.loaders.checkpoint import Checkpoint
-from scrimmage.shared.networks.loaders.installed import Loader
+from scrimmage.shared.networks.loaders.checkpoint import RawCheckpoint
+from scrimmage.shared.networks.loaders.installed import InstalledLoader
 from scrimmage.shared.runtime import sources
 
 TRACEBACK_CHARACTERS = 3000
@@ -43,7 +43,7 @@ class ModelCall:
     memory: Floats | None = None
 
 
-class Model:
+class LoadedModel:
     """What a loader returned. A module gets float32 tensors, and a function gets numpy arrays."""
 
     waits = False
@@ -53,7 +53,7 @@ class Model:
         self,
         load: Callable[..., Any],
         name: str,
-        checkpoint: Checkpoint,
+        checkpoint: RawCheckpoint,
         device: str = "cpu",
         scratch: str | None = None,
     ) -> None:
@@ -165,7 +165,7 @@ class Model:
         return Forward(outputs.reshape(rows, -1), value, memory)
 
 
-def import_loader(loader: Loader) -> Callable[..., Any]:
+def import_loader(loader: InstalledLoader) -> Callable[..., Any]:
     """Run the loader's file, and return its function."""
     sources.locate([loader.source])
     if sources.digest([loader.source]) != loader.digest:

@@ -11,21 +11,21 @@ from scrimmage.shared.contracts.policies.networks import Description
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.engine import Floats, Forward
 from scrimmage.shared.networks.fit import check_actions, output_widths
-from scrimmage.shared.networks.loaders.checkpoint import Checkpoint
+from scrimmage.shared.networks.loaders.checkpoint import RawCheckpoint
 from scrimmage.shared.networks.loaders.installed import by_key
-from scrimmage.shared.networks.loaders.model import Model, ModelCall
+from scrimmage.shared.networks.loaders.model import LoadedModel, ModelCall
 from scrimmage.shared.networks.loaders.process import SupervisedModel, supervised_model
 from scrimmage.shared.networks.network import Network
 from scrimmage.shared.networks.sampling import Sampler
 
-AnyModel = Model | SupervisedModel
+AnyModel = LoadedModel | SupervisedModel
 
 CPU_ROWS = 1024
 DEVICE_ROWS = 16384
 """The most rows in one call, which bounds the memory of a pass."""
 
 
-class _Input:
+class _ModelInput:
     """A model's one input. It carries the spaces, since a model may play in several."""
 
     def __init__(self, call: ModelCall) -> None:
@@ -34,8 +34,8 @@ class _Input:
     def __len__(self) -> int:
         return len(self.call.observations)
 
-    def __getitem__(self, rows: Any) -> "_Input":
-        return _Input(replace(self.call, observations=self.call.observations[rows]))
+    def __getitem__(self, rows: Any) -> "_ModelInput":
+        return _ModelInput(replace(self.call, observations=self.call.observations[rows]))
 
 
 class _WholeObservation:
@@ -53,10 +53,10 @@ class _WholeObservation:
         elif network.output == "auto":
             self._misfit += ' For means, then log standard deviations, pass `head="gaussian"`.'
 
-    def __call__(self, observations: NDArray[Any], *_: object) -> _Input:
+    def __call__(self, observations: NDArray[Any], *_: object) -> _ModelInput:
         rows = observations[:, : self._space.size]
         call = ModelCall(rows, self._space.text, self._widths, self._misfit, self._is_gaussian)
-        return _Input(call)
+        return _ModelInput(call)
 
 
 class LoaderEngine:
@@ -87,8 +87,8 @@ class LoaderNetwork(Network):
         return self._bindings[key]
 
 
-def checkpoint_in(file: NetworkFile) -> Checkpoint:
-    return Checkpoint(file.tensors["checkpoint"].tobytes(), file.origin.suffix)
+def checkpoint_in(file: NetworkFile) -> RawCheckpoint:
+    return RawCheckpoint(file.tensors["checkpoint"].tobytes(), file.origin.suffix)
 
 
 def supervised_network(file: NetworkFile, device: str = "cpu") -> Network:

@@ -24,22 +24,27 @@ from typing import Any
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.networks.engine import Forward
-from scrimmage.shared.networks.loaders.checkpoint import Checkpoint
-from scrimmage.shared.networks.loaders.installed import Loader, to_json
+from scrimmage.shared.networks.loaders.checkpoint import RawCheckpoint
+from scrimmage.shared.networks.loaders.installed import InstalledLoader, to_json
 from scrimmage.shared.networks.loaders.model import TRACEBACK_CHARACTERS, ModelCall
-from scrimmage.shared.runtime.settings import settings
+from scrimmage.shared.runtime.settings import MB, settings
 
 GRACE_SECONDS = 10
 """How much longer than its deadline the worker waits, in case the child's own watchdog fails."""
 IDLE_SECONDS = 30
 """How long a child with no model left is kept, since importing its libraries again is slow."""
+_KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 * MB),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * MB),
+}
+"""glibc then reuses a pass's buffers. Faulting them in again costs a third of a ResNet's pass."""
 _OUR_FRAMES = re.compile(
     r'^(Extension modules: |  File "(<frozen |.*/networks/loaders/)).*\n?', re.M
 )
 
 
 class _Child:
-    def __init__(self, loader: Loader, device: str) -> None:
+    def __init__(self, loader: InstalledLoader, device: str) -> None:
         self.models: set[int] = set()
         self._name = loader.name
         self._scratch = tempfile.mkdtemp(prefix="scrimmage-")
@@ -54,6 +59,7 @@ class _Child:
                 stderr=stderr,
                 pass_fds=[theirs.fileno()],
                 cwd=loader.folder,
+                env=_KEEP_FREED_MEMORY | dict(os.environ),
                 process_group=0,
             )
 
@@ -104,20 +110,20 @@ class _Child:
 class LoaderProcess:
     """One loader's child, which is started when it is needed. Any thread may call it."""
 
-    def __init__(self, loader: Loader, device: str) -> None:
+    def __init__(self, loader: InstalledLoader, device: str) -> None:
         self._loader = loader
         self._device = device
         self._child: _Child | None = None
         self._lock = threading.Lock()
         self._sizes: dict[int, tuple[int, int]] = {}
 
-    def load(self, number: int, checkpoint: Checkpoint) -> tuple[int, int]:
+    def load(self, number: int, checkpoint: RawCheckpoint) -> tuple[int, int]:
         """The model's `memory` and `nbytes`."""
         with self._lock:
             self._child_with(number, checkpoint)
             return self._sizes[number]
 
-    def forward(self, number: int, checkpoint: Checkpoint, call: ModelCall) -> Forward:
+    def forward(self, number: int, checkpoint: RawCheckpoint, call: ModelCall) -> Forward:
         with self._lock:
             try:
                 result = self._child_with(number, checkpoint).call("forward", number, vars(call))
@@ -145,7 +151,7 @@ class LoaderProcess:
             if self._child and not self._sizes:
                 self._child.stop()
 
-    def _child_with(self, number: int, checkpoint: Checkpoint) -> _Child:
+    def _child_with(self, number: int, checkpoint: RawCheckpoint) -> _Child:
         if self._child is None or not self._child.is_alive:
             if self._child:
                 self._child.stop()
@@ -157,11 +163,11 @@ class LoaderProcess:
 
 
 class SupervisedModel:
-    """Stands in for a `Model` in a child. The child frees that when this object is collected."""
+    """Stands in for a `LoadedModel` in a child. The child frees that when this object is collected."""
 
     waits = True
 
-    def __init__(self, process: LoaderProcess, checkpoint: Checkpoint) -> None:
+    def __init__(self, process: LoaderProcess, checkpoint: RawCheckpoint) -> None:
         self._process = process
         self._checkpoint = checkpoint
         self._number = next(_numbers)
@@ -179,7 +185,9 @@ _processes = cache(LoaderProcess)
 _finding = threading.Lock()
 
 
-def supervised_model(loader: Loader, checkpoint: Checkpoint, device: str) -> SupervisedModel:
+def supervised_model(
+    loader: InstalledLoader, checkpoint: RawCheckpoint, device: str
+) -> SupervisedModel:
     """The checkpoint's model. It is loaded only if nothing in this process holds it already."""
     key = (loader.key, device, hashlib.sha256(checkpoint.data).digest())
     with _finding:

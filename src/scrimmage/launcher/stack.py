@@ -82,7 +82,7 @@ class Stack:
         self._loaders_file = sockets / "loaders.json"
         self.offer_loaders([])
 
-    def offer_loaders(self, brought: Iterable[installed.Loader]) -> None:
+    def offer_loaders(self, brought: Iterable[installed.InstalledLoader]) -> None:
         """Let every worker use the stack's own loaders, and those of the connected commands."""
         draft = self._loaders_file.with_suffix(".new")
         draft.write_text(installed.to_json([*installed.from_json(self.options.loaders), *brought]))

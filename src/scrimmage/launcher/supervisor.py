@@ -35,7 +35,7 @@ class Supervisor:
         """With no data folder, everything lies among the sockets, which are removed at the end."""
         self._options, self._folder = options, data
         self._users: dict[socket.socket, list[Subprocess]] = {}
-        self._loaders: dict[socket.socket, list[installed.Loader]] = {}
+        self._loaders: dict[socket.socket, list[installed.InstalledLoader]] = {}
         """Those that each user brought to the running stack."""
         self._digests = {*plugin_digests(options.plugins)}
         self._stopping = False

@@ -7,9 +7,9 @@ from scrimmage.checkpoints import Upload
 from scrimmage.services.policy.checkpoints.loaded import checked_checkpoint, loaded_file
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.networks.description import NetworkFile
-from scrimmage.shared.networks.loaders.checkpoint import Checkpoint
-from scrimmage.shared.networks.loaders.installed import Loader, Reference, locate
-from scrimmage.shared.networks.loaders.model import Model, import_loader
+from scrimmage.shared.networks.loaders.checkpoint import RawCheckpoint
+from scrimmage.shared.networks.loaders.installed import InstalledLoader, Reference, locate
+from scrimmage.shared.networks.loaders.model import LoadedModel, import_loader
 from scrimmage.shared.networks.loaders.network import LoaderNetwork, checkpoint_in
 
 
@@ -17,10 +17,10 @@ class LocalLoaders:
     """A copy in another process calls each loader again, since a model may not be picklable."""
 
     def __init__(self) -> None:
-        self._loaders: dict[str, Loader | Callable[..., Any]] = {}
+        self._loaders: dict[str, InstalledLoader | Callable[..., Any]] = {}
         """By key."""
         self._imported: dict[str, Callable[..., Any]] = {}
-        self._models: dict[str, Model] = {}
+        self._models: dict[str, LoadedModel] = {}
         """By policy id."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -51,11 +51,13 @@ class LocalLoaders:
             self._models[policy_id] = self._load(key, file.origin.loader, checkpoint_in(file))
         return LoaderNetwork(file, self._models[policy_id])
 
-    def _load(self, key: str, name: str, checkpoint: Checkpoint) -> Model:
+    def _load(self, key: str, name: str, checkpoint: RawCheckpoint) -> LoadedModel:
         if key not in self._loaders:
             message = f"This policy file needs its loader {name}. Play its checkpoint with that."
             raise ScrimmageError("bad_loader", message, option="loader")
         loader = self._loaders[key]
         if key not in self._imported:
-            self._imported[key] = import_loader(loader) if isinstance(loader, Loader) else loader
-        return Model(self._imported[key], name, checkpoint)
+            self._imported[key] = (
+                import_loader(loader) if isinstance(loader, InstalledLoader) else loader
+            )
+        return LoadedModel(self._imported[key], name, checkpoint)
