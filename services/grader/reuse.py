@@ -51,11 +51,16 @@ async def played_before(node: Node, job: Job, plan: Plan) -> PlayedEpisodes:
 
 async def may_reuse(node: Node, parent_id: str, plan: Plan, wanted: int | None) -> bool:
     """Whether all that a run of a comparison or a sweep would reuse passes its spot checks."""
-    if plan.spec.trusted and not any(policy.has_loader for policy in plan.policies):
+    if not _needs_check(plan):
         return True
     sources = await PlayedIndex(node.store).jobs(pairing_digests(plan).values())
     found = await _read(node, sources, plan, wanted)
     return await _all_hold(SamplePlayer(node, parent_id, plan), plan, found)
+
+
+def _needs_check(plan: Plan) -> bool:
+    """Whether foreign code plays, which may have changed in ways that no id shows."""
+    return not plan.spec.trusted or any(policy.has_loader for policy in plan.policies)
 
 
 async def _read(
@@ -99,7 +104,7 @@ async def _rows_of(node: Node, source: Job, players: dict[str, int]) -> Rows:
 
 async def _all_hold(sample_player: SamplePlayer, plan: Plan, found: list[tuple[Job, Rows]]) -> bool:
     """A change that one job's sample shows may have been missed by another's, so all must pass."""
-    if plan.spec.trusted:
+    if not _needs_check(plan):
         return True
     try:
         for source, rows in found:

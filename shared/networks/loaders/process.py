@@ -163,7 +163,7 @@ class LoaderProcess:
 
 
 class SupervisedModel:
-    """Stands in for a `LoadedModel` in a child. The child frees that when this object is collected."""
+    """Stands in for a `LoadedModel` in a child, which frees that when this object is collected."""
 
     waits = True
 
