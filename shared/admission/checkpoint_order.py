@@ -9,7 +9,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.run_folders.steps import Stage, stage_in_name, step_in_name
 
 
-class Checkpoint(NamedTuple):
+class OrderedCheckpoint(NamedTuple):
     name: str
     policy_id: str
     step: int | None
@@ -28,7 +28,7 @@ class Checkpoint(NamedTuple):
         return self.stage, not self.is_numbered
 
 
-def training_order(checkpoints: Sequence[Checkpoint]) -> list[int]:
+def training_order(checkpoints: Sequence[OrderedCheckpoint]) -> list[int]:
     """Their indices from first to last, as far as their steps and names tell."""
     all_have_steps = all(each.step is not None for each in checkpoints)
 
@@ -40,20 +40,20 @@ def training_order(checkpoints: Sequence[Checkpoint]) -> list[int]:
     return sorted(range(len(checkpoints)), key=position)
 
 
-def check_final(ordered: Sequence[Checkpoint]) -> None:
+def check_final(ordered: Sequence[OrderedCheckpoint]) -> None:
     """Raise unless the last is known to come after all the others."""
     for other in reversed(ordered[:-1]):
         _check_before(other, ordered[-1])
 
 
-def check_curve(ordered: Sequence[Checkpoint]) -> None:
+def check_curve(ordered: Sequence[OrderedCheckpoint]) -> None:
     """Raise if two of them would be the same point of a learning curve."""
     for first, second in pairwise(each for each in ordered if each.step is not None):
         if first.step == second.step:
             _check_before(first, second)
 
 
-def _check_before(first: Checkpoint, second: Checkpoint) -> None:
+def _check_before(first: OrderedCheckpoint, second: OrderedCheckpoint) -> None:
     if first.policy_id != second.policy_id and (doubt := _doubt(first, second)):
         message = (
             f"{first.name} and {second.name} {doubt}, so it is not known which of them counts. "
@@ -63,7 +63,7 @@ def _check_before(first: Checkpoint, second: Checkpoint) -> None:
         raise ScrimmageError("ambiguous_checkpoint", message, 422)
 
 
-def _doubt(first: Checkpoint, second: Checkpoint) -> str | None:
+def _doubt(first: OrderedCheckpoint, second: OrderedCheckpoint) -> str | None:
     """Why `first` may not have been saved before `second`."""
     if first.step is None or second.step is None:
         return None if first.stage < second.stage else "do not both show their training step"

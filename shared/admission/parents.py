@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scrimmage.shared.admission.checkpoint_order import (
-    Checkpoint,
+    OrderedCheckpoint,
     check_curve,
     check_final,
     training_order,
@@ -135,8 +135,8 @@ def _step(run: ChildRun) -> int | None:
     return run.plan.players[0].step
 
 
-def _checkpoint(run: ChildRun) -> Checkpoint:
-    return Checkpoint(run.label, run.plan.policy_id(0) or run.label, _step(run))
+def _checkpoint(run: ChildRun) -> OrderedCheckpoint:
+    return OrderedCheckpoint(run.label, run.plan.policy_id(0) or run.label, _step(run))
 
 
 def _refuse_joined(runs: list[ChildRun]) -> None:

@@ -27,7 +27,7 @@ _PYTHON = "tag:yaml.org,2002:python/"
 _MAX_ARGUMENTS_TEXT = 100_000
 
 
-class _Loader(yaml.SafeLoader):
+class _InertYamlLoader(yaml.SafeLoader):
     """Runs nothing, whatever the tags say. A class becomes its name."""
 
     def tagged(self, tag: str, node: yaml.Node) -> Any:
@@ -41,7 +41,7 @@ class _Loader(yaml.SafeLoader):
         return _PythonObject(name or tag)
 
 
-_Loader.add_multi_constructor("", _Loader.tagged)
+_InertYamlLoader.add_multi_constructor("", _InertYamlLoader.tagged)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _find(checkpoint: Path) -> Path | None:
 def _settings(path: Path, checkpoint: Path) -> Iterator[dict[str, Any]]:
     """A file's settings, of which a missing or empty one has none. Their faults name the file."""
     try:
-        document = yaml.load(path.read_bytes(), _Loader) if path.is_file() else None
+        document = yaml.load(path.read_bytes(), _InertYamlLoader) if path.is_file() else None
         if isinstance(document, str) and path.name == "config.yml":
             raise ValueError("it holds no settings")
         yield {} if isinstance(document, str) else dict(document or {})

@@ -6,7 +6,7 @@ from pathlib import PurePath
 import pytest
 
 from scrimmage.shared.admission.checkpoint_order import (
-    Checkpoint,
+    OrderedCheckpoint,
     check_curve,
     check_final,
     training_order,
@@ -71,7 +71,7 @@ def test_steps_are_read_as_people_write_them():
 
 
 def ordered(files):
-    found = [Checkpoint(name, f"id of {name}", step) for name, step in files]
+    found = [OrderedCheckpoint(name, f"id of {name}", step) for name, step in files]
     return [found[index] for index in training_order(found)]
 
 
@@ -111,7 +111,7 @@ def test_two_files_that_could_be_final_are_both_named(files):
 def test_a_curve_has_one_policy_at_each_step():
     with pytest.raises(ScrimmageError, match=r"a_5\.pt and b_5\.pt"):
         check_curve(ordered({"a_5.pt": 5, "b_5.pt": 5, "a_10.pt": 10}.items()))
-    check_curve([Checkpoint("a_5.pt", "same", 5), Checkpoint("copy_5.pt", "same", 5)])
+    check_curve([OrderedCheckpoint("a_5.pt", "same", 5), OrderedCheckpoint("copy_5.pt", "same", 5)])
 
 
 def test_a_critic_is_skipped_only_beside_its_actor(tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrimmage.client.training.gradients import log_likelihood_gradient
-from scrimmage.client.training.model import Model
+from scrimmage.client.training.model import TrainableModel
 from scrimmage.client.training.reinforce import baselines, returns_to_go
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import Side
@@ -31,7 +31,7 @@ def autograd(weights, sizes, activation, observations, credits, log_probability)
 
 def example(actions, hidden, activation):
     side = Side(name="agent", seats=(0,), observation_space=SEEN, action_space=actions)
-    model, rng = Model(side, hidden, activation, explores=True), np.random.default_rng(0)
+    model, rng = TrainableModel(side, hidden, activation, explores=True), np.random.default_rng(0)
     observations = rng.uniform([0, -2, -3], [100, 2, 1], (ROWS, 3)).astype(np.float32).astype(float)
     return model, rng, rng.normal(0, 0.5, model.size), observations, rng.normal(size=ROWS)
 

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.training import gymnasium_mean
 from scrimmage import RunFailed, ScrimmageError
-from scrimmage.client.training.model import Model
+from scrimmage.client.training.model import TrainableModel
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import Side
 
@@ -177,4 +177,4 @@ def test_bad_input_is_refused_with_its_cause(cli, arguments, cause):
 def test_spaces_that_cannot_be_trained_on_are_named(seen, acted, cause):
     side = Side(name="agent", seats=(0,), observation_space=seen, action_space=acted)
     with pytest.raises(ScrimmageError, match=cause):
-        Model(side, [], "tanh", explores=False)
+        TrainableModel(side, [], "tanh", explores=False)

@@ -38,18 +38,10 @@ def interval(sample: Moments, limits: Limits, error: ArrayLike = 0.05) -> Ends:
     return _gaffke(sample, extremes(sample, limits), _is_bounded(sample, limits), error)
 
 
-def paired_interval(
-    first: NDArray[np.float64], second: NDArray[np.float64], limits: Limits, error: ArrayLike = 0.05
-) -> Ends:
-    """The interval of the mean of `first - second`. Both are `[..., seeds]`, on common seeds."""
-    samples = Moments.of(first), Moments.of(second), Moments.of(first - second)
-    return difference_interval(*samples, limits, error)
-
-
 def difference_interval(
     first: Moments, second: Moments, differences: Moments, limits: Limits, error: ArrayLike = 0.05
 ) -> Ends:
-    """`paired_interval`, from the moments of the two players and of their differences."""
+    """The interval of the mean of `first - second`, where both played the same seeds."""
     bounded = _is_bounded(first, limits) & _is_bounded(second, limits)
     ends = difference_extremes(first, second, differences, limits)
     return _gaffke(differences, ends, bounded, error)

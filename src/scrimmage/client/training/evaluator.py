@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.client.populations import Columns
-from scrimmage.client.training.model import Floats, Model
+from scrimmage.client.training.model import Floats, TrainableModel
 from scrimmage.client.training.options import Options
 from scrimmage.shared import rng
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -35,7 +35,7 @@ class BudgetSpent(Exception):
 
 
 class CandidateEvaluator:
-    def __init__(self, play: Play, model: Model, options: Options, rotation: int) -> None:
+    def __init__(self, play: Play, model: TrainableModel, options: Options, rotation: int) -> None:
         self.model = model
         self.rng = np.random.default_rng(options.seed)
         self.episodes = self.steps = 0

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.client.training.model import Floats, Model
+from scrimmage.client.training.model import Floats, TrainableModel
 from scrimmage.shared.contracts.environments.spaces import Space
 
 
 def log_likelihood_gradient(
-    model: Model, weights: Floats, rows: Mapping[str, NDArray[Any]], credits: Floats
+    model: TrainableModel, weights: Floats, rows: Mapping[str, NDArray[Any]], credits: Floats
 ) -> Floats:
     """The gradient `[size]` of the sum over recorded `rows` of `credit * log p(action)`."""
     layout, space = model.layout, model.actions

@@ -18,7 +18,7 @@ UNBOUNDED = 1e6
 """Environments write the greatest float where they mean no bound."""
 
 
-class Model:
+class TrainableModel:
     """Trainers see bounded inputs scaled to [-1, 1], so that one step size suits every task.
 
     The scaling is folded into the first layer of every network that is exported.

@@ -14,7 +14,7 @@ from scrimmage.client.populations import Columns
 from scrimmage.client.results import RunFailed
 from scrimmage.client.training.evaluator import BudgetSpent, CandidateEvaluator, Generation
 from scrimmage.client.training.hill_climb import HillClimb
-from scrimmage.client.training.model import Floats, Model
+from scrimmage.client.training.model import Floats, TrainableModel
 from scrimmage.client.training.options import parse
 from scrimmage.client.training.random_search import RandomSearch
 from scrimmage.client.training.reinforce import Reinforce
@@ -80,7 +80,7 @@ def _check(spec: EnvSpec, options: Method, opponent: Any) -> None:
         raise ScrimmageError("bad_option", message)
 
 
-def _check_size(model: Model, candidates: int) -> None:
+def _check_size(model: TrainableModel, candidates: int) -> None:
     """A generation is one request, so refuse one that cannot be sent before it fills the memory."""
     # A weight takes 16/3 bytes in base64.
     if candidates * model.size > (most := settings().max_body_bytes * 3 // 16):
@@ -105,7 +105,9 @@ class Trainer:
         self._client, self._opponents, self._method, self._out = client, opponents, method, out
         self._progress = progress or (lambda training: None)
         explores = isinstance(method, Reinforce)
-        model = Model(spec.sides[method.side], method.hidden, method.hidden_activation, explores)
+        model = TrainableModel(
+            spec.sides[method.side], method.hidden, method.hidden_activation, explores
+        )
         _check_size(model, 1 if isinstance(method, Reinforce) else method.population)
         rotation = len(spec.sides) if spec.interchangeable and not method.fixed_sides else 1
         self._evaluator = CandidateEvaluator(self._play, model, method, rotation)

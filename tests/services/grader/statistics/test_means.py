@@ -45,8 +45,9 @@ def test_a_paired_difference_leaves_room_for_a_failure_of_either_player():
     generator = np.random.default_rng(0)
     risky = mean_intervals.failing(300, -100, 0.01, noise=2).draw(generator, (1000, 100))
     safe = generator.normal(298, 2, 100)
-    low, _ = means.paired_interval(risky, safe, Limits(random=-100))
-    _, high = means.paired_interval(safe, risky, Limits(random=-100))
+    limits = Limits(random=-100)
+    low, _ = means.difference_interval(*map(Moments.of, (risky, safe, risky - safe)), limits)
+    _, high = means.difference_interval(*map(Moments.of, (safe, risky, safe - risky)), limits)
     assert (low < 0).all() and high == pytest.approx(-low)
 
 
