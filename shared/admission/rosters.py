@@ -197,7 +197,7 @@ def _as_candidate(member: LeagueMember) -> Candidate:
 
 async def _with_openings(planner: Planner, request: Rated) -> Rated:
     """The request, with random openings by default if it has a search, whose games would repeat."""
-    entrants = [] if isinstance(request, LeagueRequest) else as_entrants(request.policies)
+    entrants = as_entrants([] if isinstance(request, LeagueRequest) else request.policies)
     own = (split_search(each.policy)[1] for each in entrants if isinstance(each.policy, str))
     if request.openings is not None or not (request.search or any(own)):
         return request

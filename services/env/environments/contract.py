@@ -132,7 +132,7 @@ class Environment(ABC):
         This method copies the frame, and a subclass adds its own state. Copies are not closed.
         """
         copies = copy.copy(self)
-        copies.frame = Frame(*(column.take(slots, axis=0) for column in self.frame))
+        copies.frame = Frame._make(column.take(slots, axis=0) for column in self.frame)
         copies.reasons = list(self.reasons)
         return copies
 

@@ -138,7 +138,8 @@ class _Search:
         """`[leaves, sides]`. The other sides share the opposite of the mover's value."""
         sides = len(self._batch.spec.sides)
         is_mover = self.leaves.sides[:, None] == np.arange(sides)
-        return np.clip(values, -1, 1)[:, None] * np.where(is_mover, 1, -1 / max(sides - 1, 1))
+        shares = np.where(is_mover, 1, -1 / max(sides - 1, 1))
+        return shares * values.astype(float).clip(-1, 1)[:, None]
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:

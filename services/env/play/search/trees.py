@@ -69,18 +69,26 @@ class Trees:
         self._last_edges = trees.copy()
         self._hashes = np.empty(len(trees), np.uint64)
         frame = playouts.frame
-        seen = (frame.acting, frame.observation.view(np.uint8), playouts.masks)
         games = np.arange(len(trees))
         while True:
-            paths = (self._last_edges, self._hashes)
-            games = _select(self._nodes, self._edges, games, *paths, *seen, playouts.choices)
+            games = _select(
+                self._nodes,
+                self._edges,
+                games,
+                self._last_edges,
+                self._hashes,
+                frame.acting,
+                frame.observation.view(np.uint8),
+                playouts.masks,
+                playouts.choices,
+            )
             if not len(games):
                 return
             games = playouts.step(games)
 
     def expand(self, games: Indices, leaves: Positions, priors: NDArray[np.float32]) -> None:
         """Add the new positions of `games`, with an edge for each legal move."""
-        needed = self._edge_count + np.count_nonzero(leaves.masks)
+        needed = self._edge_count + int(np.count_nonzero(leaves.masks))
         if needed > len(self._edges):
             self._edges = np.resize(self._edges, 2 * needed)
         paths = (self._last_edges[games], self._hashes[games])
