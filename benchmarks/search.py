@@ -1,13 +1,14 @@
-"""A folder of 20 ResNets ranked with `--search 100`, against OpenSpiel's Python MCTS.
+"""A folder of 20 ResNets played with `--search 100`, against OpenSpiel's Python MCTS.
 
 The peer is the `MCTSBot` of OpenSpiel's AlphaZero example, with PUCT and a cache of evaluations for
 each network. It calls the same modules, and its games begin with as many random moves. Our time
 runs from the request to the result, on a default stack that has started.
 
-    python -m benchmarks.search [GAMES [PEER_SECONDS]]
+By default each game is between two networks drawn from the folder. With `--rank`, the folder is
+ranked. A ranking of few games plays them in small rounds, whose passes have fewer rows.
 """
 
-import sys
+import argparse
 import tempfile
 import time
 from functools import lru_cache
@@ -25,10 +26,10 @@ NETWORKS = 20
 SIMULATIONS = 100
 OPENINGS = 4
 TARGET = 5
-GAMES = int(sys.argv[1]) if sys.argv[1:] else 400
-PEER_SECONDS = float(sys.argv[2]) if sys.argv[2:] else 8
+PEER_SECONDS = 6
 LOADER = "examples/loaders/load_resnet.py:load"
 OURS = "`--search 100`"
+PEER = "OpenSpiel's Python MCTS"
 
 
 class Evaluator(mcts.Evaluator):
@@ -83,27 +84,36 @@ def theirs(networks):
     return simulations / (time.perf_counter() - began)
 
 
-def ours(folder):
+def ours(folder, games, ranks):
+    pool = sorted(Path(folder).iterdir())
     options = {"loader": LOADER, "head": "logits", "openings": OPENINGS}
     with default_stack(loaders=[LOADER]) as client:
         # A small job first loads the networks and compiles the kernels.
-        client.rank("connect4", folder, search=2, max_games=2 * NETWORKS, **options)
+        client.run("connect4", [pool, pool], search=1, episodes=4 * NETWORKS, **options)
+        options["search"] = SIMULATIONS
         began = time.perf_counter()
-        ranking = client.rank("connect4", folder, search=SIMULATIONS, max_games=GAMES, **options)
+        if ranks:
+            job = client.rank("connect4", folder, max_games=games, **options)
+        else:
+            job = client.run("connect4", [pool, pool], episodes=games, **options)
         seconds = time.perf_counter() - began
-    return SIMULATIONS * (ranking.steps - OPENINGS * ranking.episodes_done) / seconds
+    return SIMULATIONS * (job.steps - OPENINGS * job.episodes_done) / seconds
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--games", type=int, default=500)
+    parser.add_argument("--rank", action="store_true")
+    arguments = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)  # For one board at a time, more threads only slow the peer down.
     networks = [ResNet().eval() for _ in range(NETWORKS)]
     with tempfile.TemporaryDirectory() as folder:
         for step, network in enumerate(networks):
             torch.save(network.state_dict(), Path(folder, f"resnet_{step}.pt"))
-        measured = {OURS: ours(folder), "OpenSpiel's Python MCTS": theirs(networks)}
+        measured = {OURS: ours(folder, arguments.games, arguments.rank), PEER: theirs(networks)}
     report(f"{NETWORKS} ResNets at Connect Four", "Simulations a second", measured, OURS)
-    return 0 if measured[OURS] >= TARGET * measured["OpenSpiel's Python MCTS"] else 1
+    return 0 if measured[OURS] >= TARGET * measured[PEER] else 1
 
 
 if __name__ == "__main__":

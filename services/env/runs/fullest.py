@@ -21,7 +21,10 @@ class FullestFirst:
         self._batch, self._seat_sides = batch, np.array(batch.spec.seat_sides)
         self._networks = np.array([policy.network for policy in batch.policies])
         is_compiled = batch.spec.step_cost == "compiled"
-        self._applies = is_compiled and self._networks.sum() >= MANY_NETWORKS
+        searches = any(policy.network and policy.simulations for policy in batch.policies)
+        self._fewest = 2 if searches else MANY_NETWORKS
+        """A search makes a pass for every simulation, so its steps cost little beside those."""
+        self._applies = is_compiled and self._networks.sum() >= self._fewest
         self._waited = np.ones(len(self._networks), np.int64)
         """A network's rows count once for each step that they have waited, so none starves."""
 
@@ -34,7 +37,7 @@ class FullestFirst:
         movers = self._batch.slot_state.lineup[slots, self._seat_sides.take(seats)]
         waiting = np.bincount(movers, minlength=len(self._networks)) * self._networks
         count = np.count_nonzero(waiting)
-        if count < MANY_NETWORKS or len(slots) > FEW_ROWS * count:
+        if count < self._fewest or len(slots) > FEW_ROWS * count:
             return slots
         need = waiting * self._waited
         chosen = (need >= np.sort(need)[-(count // 2)]) | (waiting == 0)

@@ -224,6 +224,22 @@ def test_a_modules_second_result_is_its_value(has_value):
     assert any("random rollouts" in text for text in run.warnings) != has_value
 
 
+def test_a_loaders_value_plays_as_the_same_graphs_does(tmp_path, exact):
+    def load(path):
+        table = np.load(path)
+        return lambda boards: (np.zeros((len(boards), 9)), table[boards.reshape(-1, 18) @ DIGITS])
+
+    np.save(tmp_path / "values.npy", solved()[0])
+    options = {"search": 30, "episodes": 20}
+    players = (tmp_path / "values.npy", "random")
+    loaded = scrimmage.evaluate("tictactoe", *players, loader=load, head="logits", **options)
+    graph = scrimmage.evaluate("tictactoe", exact, "random", **options)
+    assert [(row.length, row.returns) for row in loaded.rows] == [
+        (row.length, row.returns) for row in graph.rows
+    ]
+    assert not any("rollouts" in text for text in loaded.warnings)
+
+
 def test_a_league_keeps_its_search_and_openings_and_its_members_own_numbers(client, exact):
     players = [exact, f"{exact}(search=0)"]
     first = client.rank("tictactoe", players, search=20, league="searching", games=40)
