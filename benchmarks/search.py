@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 import pyspiel
 import torch
-from examples.loaders.resnet import ResNet
 from open_spiel.python.algorithms import mcts
 
 from benchmarks.harness import default_stack, report
+from examples.loaders.resnet import ResNet
 
 NETWORKS = 20
 SIMULATIONS = 100
