@@ -3,12 +3,16 @@
 import io
 
 import gymnasium
+import numpy as np
 import pytest
 import torch
 from playwright.sync_api import expect
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
+import scrimmage
+from tests.cluster import until
+from tests.conftest import ROOT
 from tests.services.gateway.web.browsing import button, drop_files, linear
 
 pytestmark = pytest.mark.slow
@@ -82,6 +86,24 @@ def test_max_action_reaches_the_reader(page, client):
     page.get_by_label("Episodes", exact=True).fill("2")
     wanted = client.upload(data.getvalue(), max_action=1.5, squash="none")
     assert started(page, client, "run").players[0].policy_id == wanted.id
+
+
+def test_an_installed_loader_opens_a_dropped_file(page, client, stack_data, expected_errors):
+    expected_errors.append("422")
+    data = io.BytesIO()
+    np.save(data, np.eye(16, 4))
+    loader = f"{ROOT}/examples/loaders/load_q_table.py:load"
+    with scrimmage.connect(data=stack_data, loaders=[loader]):
+        until(lambda: any(worker.details.get("loaders") for worker in client.status().workers))
+        page.goto("/#/new/run?env=FrozenLake-v1")
+        drop_files(page.locator(".picker"), {"q_table.npy": data.getvalue()})
+        expect(page.locator(".picker")).to_contain_text("numpy array")
+        expect(page.locator('option[value="load_q_table.py:load"]')).to_have_count(1)
+        page.locator('[name="loader"]').fill("load_q_table.py:load")
+        page.get_by_label("Episodes", exact=True).fill("2")
+        wanted = client.upload(data.getvalue(), loader=loader)
+        run = client.wait(started(page, client, "run"))
+        assert run.players[0].policy_id == wanted.id
 
 
 def test_the_output_and_its_squash_reach_the_reader(page, client):
