@@ -63,9 +63,10 @@ class LoadedModel:
         # The file stays as long as the model does, since a model may read it lazily.
         self._folder = TemporaryDirectory(prefix="scrimmage-", dir=scratch)
         path = checkpoint.write(Path(self._folder.name))
-        with _explaining(
-            f"The loader {name} raised an error on this checkpoint", copies=self._folder.name
-        ):
+        failure = f"The loader {name} raised an error on this checkpoint"
+        if checkpoint.is_folder:
+            failure += ", which is a whole folder (`scrimmage rank` plays each file of a folder)"
+        with _explaining(failure, copies=self._folder.name):
             takes_device = "device" in inspect.signature(load).parameters
             self._model = load(str(path), device=device) if takes_device else load(str(path))
             torch = sys.modules.get("torch")

@@ -45,7 +45,8 @@ export async function readingOptions(signal) {
 export function understood({ stored, statistics }) {
   const normalised =
     stored.normalization && `normalised${statistics ? ` by ${statistics.name}` : ""}`;
-  const facts = [stored.algorithm, count(stored.parameters, "parameter"), normalised];
+  const size = stored.parameters > 0 && count(stored.parameters, "parameter");
+  const facts = [stored.algorithm, size, normalised];
   return facts.filter(Boolean).join(" · ");
 }
 

@@ -151,6 +151,13 @@ export class Pool {
     });
   }
 
+  /** A folder's files are mostly refused for one cause, which is spelled out only once. */
+  #refusal(entry) {
+    const { error } = entry.checkpoint;
+    const first = this.entries.find((each) => each.checkpoint?.error?.message === error.message);
+    return first === entry ? errorText(error) : `Refused, for the same cause as ${first.name}.`;
+  }
+
   #line(entry) {
     const { checkpoint } = entry;
     const remove = () => {
@@ -158,7 +165,7 @@ export class Pool {
       this.show();
     };
     const state = checkpoint?.error
-      ? h("span.refused", errorText(checkpoint.error))
+      ? h("span.refused", this.#refusal(entry))
       : checkpoint && h("span.muted", checkpoint.stored ? understood(checkpoint) : "Reading it…");
     const press = { type: "button", "aria-label": `Remove ${entry.name}`, onclick: remove };
     return h(
