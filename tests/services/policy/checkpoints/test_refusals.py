@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from stable_baselines3 import PPO
 from torch import nn
 
 import scrimmage
 from scrimmage.shared.contracts.errors import ScrimmageError
-from tests.services.policy.checkpoints.models import CHOICE, VECTOR, fit, mlp, read, saved
+from tests.services.policy.checkpoints.models import CHOICE, VECTOR, build, fit, mlp, read, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -40,6 +41,11 @@ class Distributional(nn.Module):
 
     def forward(self, observations):
         return self.layers(observations)
+
+
+class Sine(nn.Module):
+    def forward(self, x):
+        return x.sin()
 
 
 def refusal(source, **options):
@@ -258,3 +264,13 @@ def test_a_model_that_fails_in_a_ranking_is_named_by_its_checkpoint(tmp_path, we
     np.save(tmp_path / "net_1.npy", weights)
     with pytest.raises(ScrimmageError, match=rf"(?s)net_1\.npy.*{cause}.*test_refusals\.py"):
         scrimmage.rank("tictactoe", tmp_path, loader=load, head="logits", max_games=30)
+
+
+def test_a_stable_baselines3_zip_with_an_activation_of_its_own(tmp_path):
+    model = build(PPO, "MlpPolicy", "CartPole-v1", activation_fn=Sine)
+    model.save(tmp_path / "model.zip")
+    (tmp_path / "for_sb3.py").write_text(refusal(tmp_path / "model.zip").partition("\n\n")[2])
+    loader = f"{tmp_path}/for_sb3.py:load"
+    run = scrimmage.evaluate("CartPole-v1", tmp_path / "model.zip", loader=loader, head="actions")
+    plain = scrimmage.evaluate("CartPole-v1", lambda x: model.predict(x, deterministic=True)[0])
+    assert [row.length for row in run.rows] == [row.length for row in plain.rows]
