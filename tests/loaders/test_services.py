@@ -3,6 +3,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,13 @@ def test_every_kind_of_job_takes_a_loader_and_calls_it_once(joined, tmp_path):
     env.close()
     assert len(log.read_text().splitlines()) == 3
     joined.delete_league("loaded")
+
+
+def test_a_watch_ranks_each_checkpoint_that_arrives(joined, tmp_path):
+    with closing(joined.watch("cartpole", tmp_path, loader=LOADER, episodes=4)) as rankings:
+        assert next(rankings).players == []
+        save(tmp_path / "model_50.bin", shape=(4, 2))
+        assert [player.step for player in next(rankings).players] == [50]
 
 
 def test_runs_in_folders_are_compared(joined, tmp_path):
