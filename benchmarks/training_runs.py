@@ -36,10 +36,13 @@ class Recipe:
     batch_size: int
     learning_rate: float
     seeds: int
+    discount: float = 0.99
 
 
 RECIPES = {
-    "Hopper-v5": Recipe(steps_per_update=2048, batch_size=64, learning_rate=3e-4, seeds=48),
+    "Hopper-v5": Recipe(
+        steps_per_update=6144, batch_size=384, learning_rate=1e-3, seeds=32, discount=0.995
+    ),
     "CartPole-v1": Recipe(steps_per_update=256, batch_size=64, learning_rate=3e-4, seeds=128),
     "LunarLander-v3": Recipe(
         steps_per_update=4096, batch_size=1024, learning_rate=1.5e-3, seeds=64
@@ -107,6 +110,7 @@ def _train(env: str, folder: Path) -> None:
         n_steps=rollout,
         batch_size=recipe.batch_size,
         learning_rate=recipe.learning_rate,
+        gamma=recipe.discount,
         seed=0,
         device="cpu",
     )
