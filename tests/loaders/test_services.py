@@ -52,9 +52,9 @@ def test_the_services_give_the_rows_of_evaluate(joined, tmp_path, env, shape, ot
     assert joined.policy(run.players[0].policy_id).step == 70
 
 
-def test_every_kind_of_job_takes_a_loader_and_calls_it_once(joined, tmp_path):
-    log = tmp_path / "calls.log"
-    paths = [save(tmp_path / f"run/step_{n}.bin", n, log=str(log)) for n in range(3)]
+def test_every_kind_of_job_takes_a_loader_which_each_process_calls_once(joined, tmp_path):
+    logs = [tmp_path / f"calls_{n}.log" for n in range(3)]
+    paths = [save(tmp_path / f"run/step_{n}.bin", n, log=str(logs[n])) for n in range(3)]
     ranking = joined.rank("tictactoe", tmp_path / "run", league="loaded", **LOGITS)
     assert len(ranking.players) == 3
     assert joined.duel("tictactoe", *paths[:2], max_games=20, **LOGITS).status == "done"
@@ -63,7 +63,9 @@ def test_every_kind_of_job_takes_a_loader_and_calls_it_once(joined, tmp_path):
     env.reset(seed=0)
     assert env.step(int(env.action_masks().argmax()))[0].sum() in (2, 3)
     env.close()
-    assert len(log.read_text().splitlines()) == 3
+    for log in logs:  # A line names the process that loaded the checkpoint.
+        calls = log.read_text().splitlines()
+        assert len(calls) == len(set(calls)) > 0
     joined.delete_league("loaded")
 
 

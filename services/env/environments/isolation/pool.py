@@ -137,8 +137,12 @@ class ChildPool:
             children = self._idle + self._busy
             self._idle = []
             self._busy = []
+            spare = self._spare
+            self._spare = None
         for child in children:
             child.process.stop()
+        if spare:
+            ChildProcess(self.files, spare).stop()
 
     def _is_current(self, child: PooledChild) -> bool:
         return child.process.alive and child.process.files is self.files
