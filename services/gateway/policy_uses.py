@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from scrimmage.services.gateway.context import Context
+from scrimmage.shared.contracts.policies.names import split_search
 from scrimmage.shared.contracts.results.runs import JobListing
 from scrimmage.shared.store.jobs.records import Job
 from scrimmage.shared.store.policies import SHORTEST_ID_PREFIX
@@ -53,9 +54,12 @@ def _named(job: Job, ids: Collection[str], names: Mapping[str, str]) -> Iterator
 
 
 def texts(value: Any) -> Iterator[str]:
-    """Every string in a request's fields, among which are the policies that it names."""
+    """Every string in a request's fields, among which are the policies that it names.
+
+    A policy that sets its own number of simulations is given without that number.
+    """
     if isinstance(value, str):
-        yield value
+        yield split_search(value)[0]
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from texts(item)

@@ -10,6 +10,7 @@ import pytest
 import scrimmage
 from scrimmage import ScrimmageError
 from scrimmage.client import holds
+from scrimmage.services.gateway import policy_uses
 from scrimmage.shared.networks.description import write_mlp
 from tests.conftest import ROOT
 
@@ -114,6 +115,11 @@ def test_pruning_leaves_a_watch_its_checkpoints_until_it_ends(own, tmp_path, mon
     watched = {player.policy_id for player in next(rankings).players}
     rankings.close()
     assert len(watched) == 2 and watched <= pruned(own)
+
+
+def test_a_request_names_a_policy_that_sets_its_own_search():
+    request = {"policies": ["best(search=400)", {"policy": "bot:deep(search=2)"}]}
+    assert list(policy_uses.texts(request)) == ["best", "bot:deep(search=2)"]
 
 
 def test_pruning_leaves_a_trainer_its_opponent(own, store, tmp_path):
