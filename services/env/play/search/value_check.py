@@ -62,7 +62,14 @@ def check_values(
         if min(len(won), len(lost)) < _FEWEST_POSITIONS:
             continue
         error = np.sqrt(won.var(ddof=1) / len(won) + lost.var(ddof=1) / len(lost))
-        if won.mean() < 0 and lost.mean() - won.mean() > max(PLAIN_GAP, STANDARD_ERRORS * error):
+        plain_gap = max(PLAIN_GAP, STANDARD_ERRORS * error)
+        if values.min() >= 0 and abs(won.mean() - lost.mean()) > plain_gap:
+            cause = (
+                "Its value is never negative, even just before a loss, so it looks like a chance "
+                "of winning. Return 2 * chance - 1."
+            )
+            raise _refusal(policy, cause)
+        if won.mean() < 0 and lost.mean() - won.mean() > plain_gap:
             cause = (
                 f"Its value is another player's: with {side.name} to move, it is {won.mean():+.2f} "
                 f"on average just before {side.name} wins, and {lost.mean():+.2f} just before "

@@ -181,17 +181,27 @@ def test_the_services_and_evaluate_give_the_same_rows_and_replay_them(client, ex
     assert client.replay(there, 5).matches
 
 
-@pytest.mark.parametrize("fault", ["the last mover's", "the first player's", "points"])
-def test_a_value_that_is_not_the_movers_is_refused(tmp_path, fault):
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("the last mover's", "another player's"),
+        ("the first player's", "another player's"),
+        ("points", "Scale them"),
+        ("a chance", "chance of winning"),
+        ("the last mover's chance", "chance of winning"),
+    ],
+)
+def test_a_value_that_is_not_the_movers_is_refused(tmp_path, fault, cause):
     values = solved()[0]
     stones = sum(np.arange(3**9) // 3**cell % 3 > 0 for cell in range(9))
     wrong = {
         "the last mover's": -values,
         "the first player's": values * (-1) ** stones,
         "points": 100 * values,
+        "a chance": (1 + values) / 2,
+        "the last mover's chance": (1 - values) / 2,
     }
     graph = table_graph(tmp_path / "wrong.onnx", wrong[fault])
-    cause = "Scale them" if fault == "points" else "another player's"
     with pytest.raises(ScrimmageError, match=f"wrong.onnx.*player to move.*{cause}"):
         scrimmage.evaluate("tictactoe", graph, "random", search=5, episodes=2)
 
