@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from scrimmage.local.api import duel, evaluate, rank
     from scrimmage.shared.contracts.errors import ScrimmageError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AsyncClient",
     "Client",
