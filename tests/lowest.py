@@ -9,4 +9,5 @@ from pathlib import Path
 project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 for requirement in project["dependencies"]:
     if ">=" in requirement and not requirement.startswith("torch"):
-        print(requirement.replace(">=", "=="))
+        without_platform = requirement.partition(";")[0]
+        print(without_platform.replace(">=", "=="))

@@ -155,6 +155,8 @@ def test_a_crash_a_hang_or_nan_fails_only_its_own_job(tmp_path, inference):
 @pytest.mark.slow
 def test_killing_each_worker_changes_no_row(tmp_path):
     options = LOGITS | {"episodes": 3000, "actions": "sample", "max_steps": 20}
+    # A wrapper keeps the batches small, so that the run outlasts all of the kills.
+    options["wrap"] = "FlattenObservation"
     quick = save(tmp_path / "quick.bin", shape=(4, 2))
     expected = outcomes(scrimmage.evaluate("gym:CartPole-v1", quick, **options).rows)
     log = tmp_path / "calls.log"
