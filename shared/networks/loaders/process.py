@@ -28,6 +28,7 @@ from scrimmage.shared.networks.loaders.checkpoint import RawCheckpoint
 from scrimmage.shared.networks.loaders.installed import InstalledLoader, to_json
 from scrimmage.shared.networks.loaders.model import TRACEBACK_CHARACTERS, ModelCall
 from scrimmage.shared.runtime.settings import MB, settings
+from scrimmage.shared.runtime.stderr import excerpt
 
 GRACE_SECONDS = 10
 """How much longer than its deadline the worker waits, in case the child's own watchdog fails."""
@@ -103,7 +104,7 @@ class _Child:
             cause = f"was ended by signal {-status} ({signal.strsignal(-status)})"
         else:
             cause = f"exited with status {status}"
-        tail = f":\n{printed[-TRACEBACK_CHARACTERS:]}" if printed else "."
+        tail = f":\n{excerpt(printed, TRACEBACK_CHARACTERS)}" if printed else "."
         return ScrimmageError(code, f"The process of the loader {self._name} {cause}{tail}", 422)
 
 

@@ -30,6 +30,7 @@ from scrimmage.services.env.environments.isolation.protocol import (
     Progress,
     Reply,
 )
+from scrimmage.shared.runtime.stderr import excerpt
 
 OWN_WORK_SECONDS = 120.0
 """How long a child may stand still outside foreign code, as when it compiles kernels."""
@@ -264,7 +265,7 @@ class ChildProcess:
         self._read_stderr()
         text = self._stderr_tail.decode(errors="replace")
         self.forget_stderr()
-        text = _CRASH_NOISE.sub("", _COLOURS.sub("", text)).strip()[-_NOTE_CHARACTERS:]
+        text = excerpt(_CRASH_NOISE.sub("", _COLOURS.sub("", text)), _NOTE_CHARACTERS)
         return f"; its last stderr:\n{text}" if text else ""
 
 
