@@ -15,6 +15,7 @@ from scrimmage.shared.runtime.attempts import MARK_SECONDS
 from scrimmage.shared.runtime.keys import INFERENCE, WORKERS
 from scrimmage.shared.runtime.rpc import INBOX_SECONDS
 from scrimmage.shared.store import keys
+from scrimmage.shared.store.policies import UPLOAD_SECONDS
 from tests.chaos import workloads
 from tests.chaos.archiving import OldStore, archived_run, migration
 from tests.chaos.faults import FAULTS, LEASE_SECONDS, Services, fill_disk
@@ -35,6 +36,8 @@ LASTING_KEYS = (
     keys.POLICY_FILES,
     *(keys.notifier(role) for role in ("gateway", "env", "grader")),
 )
+EXPIRING_KEYS = {"attempts": MARK_SECONDS, "upload": UPLOAD_SECONDS + 1}
+"""What a worker leaves when it is killed at a job or in an upload, and for how many seconds."""
 
 
 def fault_groups(count, chance, most, kinds=FAULTS):
@@ -128,9 +131,8 @@ def assert_no_leaks(store, bus, before):
         new = {key.decode() for key in {*server.keys()} - before} - {*LASTING_KEYS}
         lifetimes = {key: server.ttl(key) for key in new}
         for key, ttl in lifetimes.items():
-            assert ttl != -1 and ttl <= (MARK_SECONDS if ":attempts:" in key else INBOX_SECONDS), (
-                key
-            )
+            kind = key.split(":")[1]
+            assert ttl != -1 and ttl <= EXPIRING_KEYS.get(kind, INBOX_SECONDS), key
     assert not store.xlen(keys.JOB_QUEUE)
     assert not store.xinfo_consumers(keys.JOB_QUEUE, keys.GROUP)
     until(lambda: not bus.xlen(INFERENCE), 10)
