@@ -106,6 +106,9 @@ services:
   env:
     <<: *worker
     command: serve env --health-file /tmp/heartbeat
+    environment:
+      <<: *settings
+      SCRIMMAGE_ENV_SERVERS:
     env_file: [{path: plugins.env, required: false}]
 
   policy:

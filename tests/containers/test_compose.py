@@ -132,6 +132,7 @@ def test_each_secret_goes_to_one_service_and_each_setting_to_all(tmp_path):
         "SCRIMMAGE_ARCHIVE": ["grader"],
         "AWS_SECRET_ACCESS_KEY": ["grader"],
         "SCRIMMAGE_MODELS": ["policy"],
+        "SCRIMMAGE_ENV_SERVERS": ["env"],
         "WANDB_API_KEY": [],
     }
     set_for_one_service = {"allowed_hosts", "started_by", "store_folder", "workspace"}

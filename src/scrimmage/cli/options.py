@@ -38,6 +38,9 @@ Plugins = Annotated[
 ]
 MODEL_HELP = "A language model, to play as llm:NAME. Its key is read from SCRIMMAGE_KEY_NAME."
 Models = Annotated[list[str] | None, _service(MODEL_HELP, metavar="NAME=MODEL@BASE_URL")]
+EnvServers = Annotated[
+    list[str] | None, _service("An OpenEnv server, to play as openenv:NAME.", metavar="NAME=URL")
+]
 ROW_SUFFIXES = (".jsonl", ".csv", ".parquet")
 RowsFile = Annotated[Path | None, option("Write the episodes to a .jsonl, .csv or .parquet file.")]
 
@@ -62,6 +65,7 @@ class Where:
         ),
     ] = None
     model: Models = None
+    env_server: EnvServers = None
     device: Device = None
     workers: Workers = None
     json: Annotated[bool, option("Print one JSON document.", "--json")] = False
@@ -79,6 +83,7 @@ class Where:
             self.ephemeral,
             self.model or (),
             [self.loader] if self.loader and installs else (),
+            self.env_server or (),
         )
         with ThreadPoolExecutor(1) as thread:  # The client is imported while the stack starts.
             importing = thread.submit(import_module, "scrimmage.client.blocking")

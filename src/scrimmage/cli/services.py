@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
-from scrimmage.cli.options import MODEL_HELP, Data, Device, Plugins, Workers, option
+from scrimmage.cli.options import MODEL_HELP, Data, Device, EnvServers, Plugins, Workers, option
 from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, url_of
+from scrimmage.services.env.environments.openenv import servers
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.roles import Role, StartedBy
 from scrimmage.shared.networks.loaders import installed
@@ -84,6 +85,7 @@ def up(
     plugin: Plugins = None,
     loader: Loaders = None,
     model: Models = None,
+    env_server: EnvServers = None,
 ) -> None:
     """Run the whole stack, until Ctrl-C."""
     from scrimmage.launcher.folder import data_folder
@@ -102,6 +104,7 @@ def up(
     options.serves_everyone = access.no_token
     options.models = model or []
     options.loaders = installed.to_json(installed.locate_all(loader or ()))
+    options.env_servers = servers.declared(env_server or ())
     declared_models(options.models)
     Supervisor(options, data_folder(data)).run()
 
@@ -119,6 +122,7 @@ def serve(
     plugin: Plugins = None,
     loader: Loaders = None,
     model: Models = None,
+    env_server: EnvServers = None,
     health_file: Annotated[Path | None, option("A file to touch at each heartbeat.")] = None,
     socket_fd: Annotated[int | None, option("A listening socket to use.", hidden=True)] = None,
     check_archive: Annotated[bool, option("Open the archive at once.", hidden=True)] = True,
@@ -133,6 +137,8 @@ def serve(
     settings()  # Check the settings now, so that a bad one does not stop the work later.
     if Role.env in roles or Role.policy in roles:
         os.environ[installed.OWN_VARIABLE] = installed.to_json(installed.locate_all(loader or ()))
+    if Role.env in roles:  # The worker's children read the variable too.
+        os.environ.update(servers.as_variable(servers.declared(env_server or ())))
     listener, token = None, access.required_token()
     if Role.gateway in roles:
         listener = listen(host, port) if socket_fd is None else socket.socket(fileno=socket_fd)

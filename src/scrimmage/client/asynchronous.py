@@ -121,8 +121,11 @@ def connect_async(
     ephemeral: bool = False,
     models: Sequence[str] = (),
     loaders: Sequence[Reference] = (),
+    env_servers: Sequence[str] = (),
 ) -> AsyncClient:
     """Like `connect`, for asyncio."""
     return AsyncClient(
-        destination(url, token, data, plugins, device, workers, ephemeral, models, loaders)
+        destination(
+            url, token, data, plugins, device, workers, ephemeral, models, loaders, env_servers
+        )
     )

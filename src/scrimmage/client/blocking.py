@@ -189,13 +189,15 @@ def connect(
     ephemeral: bool = False,
     models: Sequence[str] = (),
     loaders: Sequence[Reference] = (),
+    env_servers: Sequence[str] = (),
 ) -> Client:
     """A client of the gateway at `url` or `SCRIMMAGE_URL`, with `token` or `SCRIMMAGE_TOKEN`.
 
     With no URL it uses the stack of the `data` folder, and starts one if none runs, with these
     `plugins`, on this `device` and with this many `workers`. An `ephemeral` stack has no
     data folder, and leaves nothing behind. `models` declares language models, each as
-    `NAME=MODEL@BASE_URL`. `loaders` installs loaders, each as `FILE:FUNCTION`.
+    `NAME=MODEL@BASE_URL`. `loaders` installs loaders, each as `FILE:FUNCTION`. `env_servers`
+    declares OpenEnv servers, each as `NAME=URL`.
     """
     return Client(
         connect_async(
@@ -208,5 +210,6 @@ def connect(
             ephemeral=ephemeral,
             models=models,
             loaders=loaders,
+            env_servers=env_servers,
         )
     )

@@ -8,11 +8,12 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from scrimmage.launcher.folder import control_address, data_folder, explaining, locked
 from scrimmage.launcher.models import declared_models, model_variables
+from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins import surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.networks.loaders import installed
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 START_SECONDS = 600
 Access = tuple[str, str | None, Sequence[str]]
-"""A gateway's URL and token, and the digests of this user's plug-ins and workspace."""
+"""A gateway's URL and token, and the digests of this user's plug-ins, servers and workspace."""
 
 
 class LocalStack:
@@ -35,11 +36,13 @@ class LocalStack:
         workers: int | None,
         models: Sequence[str] = (),
         loaders: Sequence[installed.Reference] = (),
+        env_servers: Sequence[str] = (),
     ) -> None:
         """With no data folder, the stack is this user's alone and keeps nothing."""
         self._data, self._device, self._workers = data, device, workers
         self._plugins = [plugin_reference(plugin) for plugin in plugins]
-        self._digests = plugin_digests(self._plugins)
+        self._env_servers = servers.declared(env_servers)
+        self._digests = [*plugin_digests(self._plugins), *servers.digests(self._env_servers)]
         declared_models(models)
         self._models = list(models)
         self._loaders = installed.to_json(installed.locate_all(loaders))
@@ -87,6 +90,9 @@ class LocalStack:
         workspace = [reply["workspace"]] if reply.get("workspace") else []
         return reply["url"], reply["token"], [*self._digests, *workspace]
 
+    def _variables(self) -> dict[str, str]:
+        return dict(os.environ) | servers.as_variable(self._env_servers)
+
     def _connect_to_running(self, data: Path) -> str:
         self._connection = connection = socket.socket(socket.AF_UNIX)
         with suppress(OSError):
@@ -98,7 +104,9 @@ class LocalStack:
                 "loaders": self._loaders,
             }
             # The variables' values pass only through this socket, into the workers' memory.
-            needs["surroundings"] = asdict(surroundings.current())
+            needs["surroundings"] = asdict(
+                replace(surroundings.current(), variables=self._variables())
+            )
             if self._models:
                 needs |= {"models": self._models, "variables": model_variables()}
             connection.sendall(json.dumps(needs).encode() + b"\n")
@@ -131,7 +139,7 @@ class LocalStack:
                 pass_fds=[supervisor_end.fileno()],
                 start_new_session=True,
                 # With the hashes that foreign code needs, a worker can fork its first child.
-                env=surroundings.FIXED_HASHES | dict(os.environ),
+                env=surroundings.FIXED_HASHES | self._variables(),
             )
         return _read_line(self._connection)
 
@@ -146,20 +154,21 @@ def destination(
     ephemeral: bool = False,
     models: Sequence[str] = (),
     loaders: Sequence[installed.Reference] = (),
+    env_servers: Sequence[str] = (),
 ) -> Access | LocalStack:
     """The remote gateway or the local stack that the arguments of `connect` name."""
     if ephemeral and (url or data):
         message = "`ephemeral=True` starts services that keep nothing, so it takes no URL or data."
         raise ScrimmageError("bad_option", message, option="ephemeral")
     if ephemeral:
-        return LocalStack(None, plugins, device, workers, models, loaders)
+        return LocalStack(None, plugins, device, workers, models, loaders, env_servers)
     url = gateway_url(url, data)
     if not url:
-        return LocalStack(data_folder(data), plugins, device, workers, models, loaders)
-    if plugins or device or workers or models or loaders:
+        return LocalStack(data_folder(data), plugins, device, workers, models, loaders, env_servers)
+    if plugins or device or workers or models or loaders or env_servers:
         message = (
-            "Plug-ins, loaders, models, device and workers are set by whoever starts the workers "
-            f"of {url}."
+            "Plug-ins, loaders, models, environment servers, device and workers are set by whoever "
+            f"starts the workers of {url}."
         )
         raise ScrimmageError("bad_option", message)
     return url, token_from(token), ()

@@ -19,6 +19,7 @@ from scrimmage.launcher.ports import LOOPBACK, listen, url_of
 from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
 from scrimmage.launcher.watchdog import Watchdog
+from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins import surroundings
 from scrimmage.services.env.environments.plugins.surroundings import Surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -45,6 +46,7 @@ class StackOptions:
     models: list[str] = field(default_factory=list)
     loaders: str = "[]"
     """As `installed.to_json` writes them."""
+    env_servers: servers.EnvServers = field(default_factory=dict)
     archive: str | None = field(default=None, repr=False)
     started_by: StartedBy = StartedBy.COMMAND
 
@@ -119,11 +121,13 @@ class Stack:
         count = self.options.workers or _cores()
         roles = ["env", "policy"] if self.options.device == "cpu" else ["env"]
         added = [self._worker(roles, plugins=plugins, models=[]) for _ in range(count)]
+        env_servers = {**self.options.env_servers, **servers.from_variables(own.variables)}
+        variables = {WORKSPACE: own.workspace(plugins), **servers.as_variable(env_servers)}
         for worker in added:
             worker.command = [own.python, *worker.command[1:]]
             worker.directory = own.folder
             worker.inherited = own.variables
-            worker.environment = {**worker.environment, WORKSPACE: own.workspace(plugins)}
+            worker.environment = {**worker.environment, **variables}
         return self._add(added)
 
     def add_model_worker(
@@ -205,6 +209,7 @@ class Stack:
             command += [] if self.options.archive else ["--no-check-archive"]
         secrets[tokens.VARIABLE] = (self.options.token or "") if listener else ""
         variables = ONE_THREAD | secrets | {"SCRIMMAGE_STARTED_BY": self.options.started_by.value}
+        variables |= servers.as_variable(self.options.env_servers)
         variables[WORKSPACE] = self.workspace
         variables[installed.STACK_VARIABLE] = str(self._loaders_file)
         if not self.options.redis:

@@ -23,6 +23,7 @@ from scrimmage.launcher.local import plugin_digests, plugin_reference
 from scrimmage.launcher.machines import claimed
 from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
 from scrimmage.launcher.stack import Stack, StackOptions
+from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins.surroundings import Surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.networks.loaders import installed
@@ -37,7 +38,7 @@ class Supervisor:
         self._users: dict[socket.socket, list[Subprocess]] = {}
         self._loaders: dict[socket.socket, list[installed.InstalledLoader]] = {}
         """Those that each user brought to the running stack."""
-        self._digests = {*plugin_digests(options.plugins)}
+        self._digests = {*plugin_digests(options.plugins), *servers.digests(options.env_servers)}
         self._stopping = False
 
     def run(self, first_user: socket.socket | None = None) -> None:
@@ -166,6 +167,7 @@ def _main(data: str, options: str, descriptor: str) -> None:
     first_user = socket.socket(fileno=int(descriptor))
     try:
         chosen = StackOptions(**json.loads(options), token=token_from(None))
+        chosen.env_servers = servers.declared()
         Supervisor(chosen, Path(data) if data else None).run(first_user)
     except ScrimmageError as error:
         _send(first_user, {"error": error.args})

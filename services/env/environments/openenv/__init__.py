@@ -1,0 +1,1 @@
+"""Plays the environments on other people's OpenEnv servers."""

@@ -1,0 +1,110 @@
+"""One batch's share of a server's sessions.
+
+Workers do not coordinate. Each opens sessions until the server says that it is full, and tries
+again later. None waits for a session while it has an episode to play, and none keeps a session
+that it does not use, so a server with a single session cannot deadlock them.
+"""
+
+import threading
+import time
+
+from scrimmage.services.env.environments.openenv.client import Session, SocketLost, open_session
+from scrimmage.services.env.environments.openenv.servers import EnvServer
+
+RETRY_SECONDS = 0.1
+"""How often a batch that has no session asks a full server for one."""
+GROWTH_SECONDS = 1.0
+"""How often a batch that has some asks for more."""
+SPARE_SECONDS = 0.1
+"""How long a session is kept for a next episode."""
+TURN_SECONDS = 10.0
+"""On a full server, a session that is this old is closed after its episode. The batch then waits
+for longer than `RETRY_SECONDS`, so that another job gets its turn."""
+RESTART_SECONDS = 30.0
+"""How long a server that has answered may be down, as during a restart, before the job fails."""
+
+
+class SessionPool:
+    def __init__(self, server: EnvServer, reply_seconds: float) -> None:
+        self._server = server
+        self._reply_seconds = reply_seconds
+        self._opened_at: dict[Session, float] = {}
+        """Every open session, whether it is in use or spare."""
+        self._spare: list[Session] = []
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._next_attempt = 0.0
+        self._has_answered = False
+        self._was_full = False
+        self._down_since: float | None = None
+
+    def __len__(self) -> int:
+        return len(self._opened_at)
+
+    def take(self) -> Session | None:
+        """A session, or None if there is none to be had now."""
+        with self._lock:
+            if self._spare:
+                return self._spare.pop()
+        if time.monotonic() < self._next_attempt:
+            return None
+        session = self._open()
+        if session:
+            self._opened_at[session] = time.monotonic()
+        else:
+            self._next_attempt = time.monotonic() + (GROWTH_SECONDS if self else RETRY_SECONDS)
+        return session
+
+    def wait_for(self, seconds: float) -> Session:
+        deadline = time.monotonic() + seconds
+        while not (session := self.take()):
+            if time.monotonic() > deadline:
+                raise self._server.failure(f"has had no free session for {seconds:g} s.")
+            time.sleep(RETRY_SECONDS / 2)
+        return session
+
+    def give_back(self, session: Session) -> None:
+        """Keep a session whose episode has ended, in case another episode follows at once."""
+        if self._was_full and time.monotonic() - self._opened_at[session] > TURN_SECONDS:
+            self.discard(session)
+            self._next_attempt = time.monotonic() + 2 * RETRY_SECONDS
+            return
+        with self._lock:
+            self._spare.append(session)
+            if self._timer is None:
+                self._timer = threading.Timer(SPARE_SECONDS, self._close_spares)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def discard(self, session: Session) -> None:
+        session.close()
+        self._opened_at.pop(session, None)
+        self._next_attempt = 0.0
+
+    def close(self) -> None:
+        sessions = list(self._opened_at)
+        for session in sessions:  # The server closes them all at the same time.
+            session.send("close")
+        for session in sessions:
+            self.discard(session)
+
+    def _close_spares(self) -> None:
+        with self._lock:
+            spare = self._spare
+            self._spare = []
+            self._timer = None
+        for session in spare:
+            self.discard(session)
+
+    def _open(self) -> Session | None:
+        try:
+            session = open_session(self._server, self._reply_seconds)
+        except SocketLost as lost:
+            self._down_since = self._down_since or time.monotonic()
+            if self._has_answered and time.monotonic() - self._down_since < RESTART_SECONDS:
+                return None
+            raise self._server.failure(f"gives no session: {lost}.") from None
+        self._has_answered = True
+        self._down_since = None
+        self._was_full |= session is None
+        return session
