@@ -11,6 +11,7 @@ from scrimmage.services.env.environments.adapters import library
 from scrimmage.services.env.environments.games.walker import ReplayWalker
 from scrimmage.services.env.environments.isolation.launching import LaunchedChild
 from scrimmage.services.env.environments.isolation.pool import MAX_WAIT_SECONDS, ChildPool
+from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins import surroundings
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -33,7 +34,9 @@ class Catalog:
         self._sources = sources.resolve(plugins)
         self._digest = sources.digest(self._sources)
         self.plugins = [sources.digest([source]) for source in self._sources]
-        """The digest of each plug-in."""
+        """The digest of each plug-in, and of each declared server."""
+        self._servers = servers.declared()
+        self.plugins += servers.digests(self._servers)
         self.pool = ChildPool(self._sources, self._digest, spare)
         self._described = lru_cache(maxsize=1024)(self._describe)
         self._describing = lru_cache(maxsize=1024)(lambda _: threading.Lock())
@@ -45,7 +48,8 @@ class Catalog:
     def fingerprint(self) -> str:
         """Equal for workers that offer the same environments and bots."""
         packages = surroundings.installed_packages()
-        return surroundings.digest_of([packages, games.IDS, self._digest, self.workspace])
+        offered = [games.IDS, self._digest, servers.digests(self._servers)]
+        return surroundings.digest_of([packages, offered, self.workspace])
 
     def load(self) -> None:
         """Load the plug-ins now, so that a faulty one is reported at once."""
@@ -60,6 +64,8 @@ class Catalog:
             if self.pool.files.have_changed():
                 self._forget()
         choice_json = choice.model_dump_json()
+        if choice.id in self._servers and not choice.habits:
+            return self._describe(choice_json)  # The server may have stopped or changed.
         lock = self._describing(choice_json)
         # If the same is being described, waiting for that costs less than a second child.
         has_lock = lock.acquire(timeout=MAX_WAIT_SECONDS)
@@ -123,7 +129,7 @@ class Catalog:
         choice = EnvChoice.model_validate_json(choice_json)
         if choice.id in games.IDS:
             spec = games.describe(choice)
-        elif described := self._ask(f"Making {choice.id}", foreign.describe, choice_json):
+        elif described := self._describe_foreign(choice):
             depends_on = [surroundings.installed_packages()]
             if described.code:
                 depends_on.append(surroundings.current().digest())
@@ -136,6 +142,12 @@ class Catalog:
         if self.workspace:
             added["workspaces"] = dict.fromkeys([spec.id, *names], self.workspace)
         return spec.model_copy(update=added)
+
+    def _describe_foreign(self, choice: EnvChoice) -> EnvSpec | None:
+        if choice.id in self._servers:  # Asking a server runs no foreign code, so needs no child.
+            found = library.find(choice)
+            return found.spec if found else None
+        return self._ask(f"Making {choice.id}", foreign.describe, choice.model_dump_json())
 
     def _ask(self, doing: str, function: Callable[..., Result], *args: Any) -> Result:
         child = self.pool.acquire()

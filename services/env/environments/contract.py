@@ -95,6 +95,24 @@ class SlotError(Exception):
         self.cause = cause
 
 
+class Refusal(NamedTuple):
+    cause: str
+    is_repeated: bool
+    """Whether the slot's previous action was refused too."""
+
+
+class SlotsLeftOut(SlotError):
+    """A reset or a step was made in all of its slots but these. Servers' environments raise it."""
+
+    def __init__(self, lost: dict[int, str], refused: dict[int, Refusal]) -> None:
+        causes = lost | {slot: refusal.cause for slot, refusal in refused.items()}
+        super().__init__(*next(iter(causes.items())))
+        self.lost = lost
+        """For each slot whose episode is gone, the cause. A run starts those episodes again."""
+        self.refused = refused
+        """The slots whose action was illegal. Their episodes are as they were."""
+
+
 class EnvironmentLost(Exception):
     """The process that held the environment has ended, and this environment did not cause it."""
 
@@ -107,6 +125,10 @@ class Environment(ABC):
         self.frame = Frame.allocate(spec, slots)
         self.reasons: list[str] = [""]
         """Why episodes end. It may grow; the first entry stands for no stated reason."""
+
+    def reserve(self, slots: Indices) -> Indices:
+        """Those of the free `slots` that can be reset now, and must be. A server may be full."""
+        return slots
 
     @abstractmethod
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
@@ -168,6 +190,13 @@ class Environment(ABC):
     def outline(self, slot: int) -> View:
         """Like `render`, but free to leave out an image that shows no more than its text."""
         return self.render(slot)
+
+    def transcript(self, slot: int) -> bytes:
+        """All that it said in the slot's episode, if `spec.logged`."""
+        return b""
+
+    def follow(self, slot: int, transcript: bytes) -> None:  # noqa: B027
+        """Have the slot's next episode repeat a `transcript`, if `spec.logged`."""
 
     def close(self) -> None:  # noqa: B027
         """Release what it holds. It is not used again."""

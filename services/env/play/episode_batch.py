@@ -21,10 +21,12 @@ from scrimmage.services.env.environments.contract import (
     Environment,
     Indices,
     SlotError,
+    SlotsLeftOut,
 )
 from scrimmage.services.env.play import illegal, slot_state
 from scrimmage.services.env.play.action_batch import ActionBatch, blocks_of, count_from_zero
 from scrimmage.services.env.play.metrics import MetricTracker
+from scrimmage.services.env.play.refusals import settle_refused
 from scrimmage.shared.contracts.environments.metrics import Metric
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -63,6 +65,9 @@ class EpisodeBatch:
         self.slot_state = slot_state.SlotState.allocate(slots, len(env.spec.sides))
         self.episode = np.zeros(slots, np.int64)
         """Each slot's episode within its job. Populations, recordings and models need it."""
+        self.lost: dict[int, str] | None = None
+        """The slots whose episodes a server has lost, with the cause of each. A loop that starts
+        those again sets it to an empty dict. While it is None, a lost episode is an error."""
         self.memory = np.zeros((slots, seats, 0), np.uint8)
         width, dtype = env.spec.action_row
         self.actions = np.zeros((slots, seats, width), dtype)
@@ -121,7 +126,10 @@ class EpisodeBatch:
             self._counts[slots] = 0
         self._metrics.start(slots)
         with self.explaining_errors():
-            self.env.reset(slots, seeds)
+            try:
+                self.env.reset(slots, seeds)
+            except SlotsLeftOut as left_out:
+                slots = self._without_lost(slots, left_out)
         over = self.frame.status[slots] != RUNNING
         if np.count_nonzero(over):
             raise self.failure(slots[over.argmax()], "it ended before its first step")
@@ -183,8 +191,11 @@ class EpisodeBatch:
             self._action_words,
         )
         try:  # `explaining_errors` would cost as much as a cheap environment's step.
-            if len(slots):
-                self.env.step(slots, self.actions)
+            try:
+                if len(slots):
+                    self.env.step(slots, self.actions)
+            except SlotsLeftOut as left_out:
+                slots = self._settle_left_out(decisions, slots, left_out, forfeits)
             faults = self._metrics.step(slots)
         except SlotError as error:
             raise self.failure(error.slot, error.cause) from None
@@ -250,6 +261,34 @@ class EpisodeBatch:
                 text: mask[ended].nonzero()[0].tolist() for text, mask in self._warned.items()
             },
         )
+
+    def _without_lost(self, slots: Indices, left_out: SlotsLeftOut) -> Indices:
+        for slot, cause in left_out.lost.items():
+            if self.lost is None:
+                raise SlotError(slot, cause)
+            self.lost[slot] = cause
+            self.slot_state.live[slot] = False
+        return np.setdiff1d(slots, list(left_out.lost))
+
+    def _settle_left_out(
+        self,
+        decisions: ActionBatch,
+        slots: Indices,
+        left_out: SlotsLeftOut,
+        forfeits: dict[int, list[int]],
+    ) -> Indices:
+        """Returns the `slots` whose step counts, and adds those that forfeit to `forfeits`."""
+        slots = self._without_lost(slots, left_out)
+        replaced, forfeiting = settle_refused(self, decisions, left_out.refused)
+        forfeits.update(forfeiting)
+        try:
+            if replaced:
+                self.env.step(np.array(replaced), self.actions)
+        except SlotsLeftOut as again:
+            for slot, refusal in again.refused.items():
+                raise SlotError(slot, f"a random action was illegal too. {refusal.cause}") from None
+            slots = self._without_lost(slots, again)
+        return np.setdiff1d(slots, list(forfeiting))
 
     def _forfeit(self, slot: int, seats: list[int]) -> None:
         bounds = self.bounds

@@ -2,7 +2,7 @@
 
 import math
 import mmap
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,10 @@ class ShardBuffer:
         self._waiting: deque[int] = deque()
         self._started = 0
         """How many episodes of the first waiting shard have started."""
+        self._lost: deque[int] = deque()
+        """The rows of episodes that wait to start again."""
+        self.restarts: Counter[int] = Counter()
+        """By row, how often each unfinished episode has been put back."""
         self._remaining = np.zeros(MAX_SHARDS, np.int64)
         self._columns: dict[str, NDArray[Any]] = {}
         self._warnings: defaultdict[int, dict[str, list[int]]] = defaultdict(dict)
@@ -40,7 +44,13 @@ class ShardBuffer:
 
     @property
     def has_waiting(self) -> bool:
-        return bool(self._waiting)
+        return bool(self._waiting or self._lost)
+
+    @property
+    def waiting(self) -> int:
+        """How many episodes wait for a slot."""
+        unstarted = sum(len(self.shards[block]) for block in self._waiting) - self._started
+        return unstarted + len(self._lost)
 
     def add(self, shard: Shard) -> None:
         block = next(block for block in range(MAX_SHARDS) if block not in self.shards)
@@ -52,19 +62,25 @@ class ShardBuffer:
     def take(self, most: int) -> list[NDArray[Any]]:
         """The rows, numbers, seeds, random keys and line-ups of up to `most` waiting episodes."""
         parts = []
+        while most and self._lost:
+            block, start = divmod(self._lost.popleft(), MAX_SHARD)
+            parts.append(self._episodes(block, start, start + 1))
+            most -= 1
         while most and self._waiting:
             block = self._waiting[0]
             shard, start = self.shards[block], self._started
             stop = self._started = min(start + most, len(shard))
-            offsets = np.arange(start, stop)
-            labels = (offsets + block * MAX_SHARD, offsets + shard.start)
-            columns = (shard.seeds, shard.keys, shard.lineups)
-            parts.append([*labels, *(column[start:stop] for column in columns)])
+            parts.append(self._episodes(block, start, stop))
             most -= stop - start
             if stop == len(shard):
                 self._waiting.popleft()
                 self._started = 0
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    def put_back(self, rows: Indices) -> None:
+        """Have these episodes start again, before any other."""
+        self._lost.extend(rows.tolist())
+        self.restarts.update(rows.tolist())
 
     def finish(self, rows: Indices, outcomes: Outcomes) -> list[tuple[Shard, Outcomes]]:
         """Store these episodes' outcomes. Removes and returns the shards that they complete."""
@@ -77,11 +93,20 @@ class ShardBuffer:
         for text, episodes in outcomes.warnings.items():
             for row in rows[episodes].tolist():
                 self._warnings[row // MAX_SHARD].setdefault(text, []).append(row % MAX_SHARD)
+        for row in rows.tolist() if self.restarts else ():
+            self.restarts.pop(row, None)
         finished = np.bincount(rows // MAX_SHARD, minlength=MAX_SHARDS)
         self._remaining -= finished
         self.unfinished -= len(rows)
         complete = np.flatnonzero((self._remaining == 0) & (finished > 0)).tolist()
         return [self._remove(block, outcomes) for block in complete]
+
+    def _episodes(self, block: int, start: int, stop: int) -> list[NDArray[Any]]:
+        shard = self.shards[block]
+        offsets = np.arange(start, stop)
+        labels = (offsets + block * MAX_SHARD, offsets + shard.start)
+        columns = (shard.seeds, shard.keys, shard.lineups)
+        return [*labels, *(column[start:stop] for column in columns)]
 
     def _remove(self, block: int, latest: Outcomes) -> tuple[Shard, Outcomes]:
         shard = self.shards.pop(block)

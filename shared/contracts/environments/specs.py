@@ -53,6 +53,19 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+class ServerFacts(Record):
+    """What an OpenEnv server said of itself, and what a trial found of its seeds."""
+
+    description: str = ""
+    action_schema: str
+    """A JSON Schema, as text."""
+    observation_schema: str
+    splits: tuple[tuple[str, int], ...] = ()
+    """The name of each split of its tasks, and their number."""
+    seeds: Literal["honoured", "ignored", "unseen"] = "unseen"
+    """`unseen` if all seeds gave the same episode, so that its chance may yet ignore them."""
+
+
 class Habits(Record):
     """What a short trial found that an environment does, and that playing it must allow for."""
 
@@ -63,6 +76,8 @@ class Habits(Record):
     repeats: bool | None = True
     """Whether a new copy repeated an episode. None if the trial did not finish."""
     refuses_masked: bool = False
+    server: ServerFacts | None = None
+    """With these in its plan, a job is described and replayed without asking the server."""
 
 
 class EnvChoice(Record):
@@ -115,6 +130,8 @@ class EnvSpec(Record):
     """False only where it is known that the actions alone decide an episode."""
     deterministic: bool = True
     """Whether a seed and the actions always give the same episode, so that it can be replayed."""
+    logged: bool = False
+    """Whether each episode's transcript is kept, so that it can be replayed all the same."""
     trusted: bool = False
     """Whether it is Scrimmage's own code, which may run in a worker and cannot change unseen."""
     step_cost: StepCost = "costly"

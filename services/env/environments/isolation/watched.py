@@ -46,6 +46,9 @@ class WatchedEnv(Environment):
     def reasons(self) -> list[str]:  # type: ignore[override]
         return self.inner.reasons
 
+    def reserve(self, slots: Indices) -> Indices:
+        return self._watched(slots[0], self.inner.reserve, slots)
+
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
         clear(self.frame, slots)
         self._bots.forget(slots)
@@ -91,6 +94,12 @@ class WatchedEnv(Environment):
 
     def render(self, slot: int) -> View:
         return self._watched(slot, self.inner.render, slot)
+
+    def transcript(self, slot: int) -> bytes:
+        return self._watched(slot, self.inner.transcript, slot)
+
+    def follow(self, slot: int, transcript: bytes) -> None:
+        self._watched(slot, self.inner.follow, slot, transcript)
 
     def close(self) -> None:
         self._watched(0, self.inner.close)
