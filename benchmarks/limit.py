@@ -13,7 +13,6 @@ from functools import cache
 import numpy as np
 
 from benchmarks.harness import Workload
-from scrimmage.launcher.serve import keep_freed_memory
 from scrimmage.services.env.environments import games
 from scrimmage.services.env.play.batch_driver import BlockingDriver
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
@@ -25,6 +24,7 @@ from scrimmage.shared.contracts.jobs.plans import Policy
 from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.networks import batching
+from scrimmage.shared.runtime.allocator import keep_freed_memory
 
 CORES = len(os.sched_getaffinity(0))
 _load = cache(load_network)

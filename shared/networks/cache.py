@@ -59,6 +59,14 @@ class NetworkCache:
                 del self._populations_asked[policy_id]
                 self._loaded.pop(policy_id, None)
 
+    def drop_all_but_newest(self, kept: int) -> list[str]:
+        """Returns the ids that were dropped. Loaders' models stay, since they are slow to load."""
+        older = list(self._loaded)[:-kept]
+        dropped = [policy_id for policy_id in older if policy_id not in self._waiting]
+        for policy_id in dropped:
+            del self._loaded[policy_id]
+        return dropped
+
     async def get(self, policy_id: str, kind: PolicyKind) -> LoadedPolicy:
         """The network. It is built in a thread, and once for all who wait for it."""
         if (network := self.peek(policy_id)) is not None:

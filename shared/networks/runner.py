@@ -10,12 +10,15 @@ from scrimmage.shared.contracts.messages.batches import InferenceReply, Inferenc
 from scrimmage.shared.networks import batching, families
 from scrimmage.shared.networks.batching import PendingRequest
 from scrimmage.shared.networks.cache import LoadedPolicy, NetworkCache
+from scrimmage.shared.runtime.allocator import return_freed_memory
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.scheduler import SHORT_SECONDS, take_turn
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS
 
 LOCAL_BYTES = 256 * 2**20
 """The most memory that one job's networks may take beside its environment."""
+IDLE_NETWORKS = 32
+"""How many networks stay loaded when no job is left. A ranking's are seldom played again."""
 
 
 class NetworkRunner:
@@ -31,6 +34,14 @@ class NetworkRunner:
             return None
         parts = zip(request.policies, request.counts, strict=True)
         return max(self._row_seconds[policy] * rows for policy, rows in parts)
+
+    def unload_oldest(self) -> None:
+        """Free the memory of all but the networks that were used last."""
+        dropped = self.cache.drop_all_but_newest(IDLE_NETWORKS)
+        for policy_id in dropped:
+            self._row_seconds.pop(policy_id, None)
+        if dropped:
+            return_freed_memory()
 
     def infer_now(self, request: InferenceRequest) -> InferenceReply | None:
         """The reply, from this thread. With None, `infer` must load, wait or name a fault."""

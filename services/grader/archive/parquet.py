@@ -22,6 +22,9 @@ from scrimmage.shared.contracts.jobs.plans import Plan
 FieldPath = tuple[str, ...]
 ASCENDING, RANDOM = ("episode", "counter"), ("seed", "digest")
 
+# pyarrow's own allocator would keep about 50 MB after a large job, beside the process's heap.
+pa.set_memory_pool(pa.system_memory_pool())
+
 
 def encode(batches: list[bytes], plan: Plan | None = None) -> bytes:
     """`batches` must follow one another without a gap.

@@ -1,7 +1,6 @@
 """One process that hosts one or more roles."""
 
 import asyncio
-import ctypes
 import gc
 import logging
 import os
@@ -20,8 +19,9 @@ import uvloop
 
 from scrimmage.launcher.models import declared_models
 from scrimmage.shared.runtime import logs
+from scrimmage.shared.runtime.allocator import keep_freed_memory, use_one_heap
 from scrimmage.shared.runtime.node import Node
-from scrimmage.shared.runtime.settings import MB, settings
+from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import run_until_first
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 THREADS = 256
 """Threads mostly wait for foreign code, and one that hangs must not keep others waiting."""
 MAX_DESCRIPTORS = 2**16
@@ -62,7 +61,9 @@ def serve(options: ServeOptions) -> NoReturn:
     keep_freed_memory()
     raise_descriptor_limit()
     gc.disable()  # Imports make almost no garbage, so collecting would only slow the start.
-    uvloop.run(_serve(options, _spare_child() if "env" in options.roles else None))
+    spare = _spare_child() if "env" in options.roles else None
+    use_one_heap()  # The spare child keeps the default, since foreign code may have busy threads.
+    uvloop.run(_serve(options, spare))
 
 
 def _spare_child() -> "LaunchedChild | None":
@@ -70,13 +71,6 @@ def _spare_child() -> "LaunchedChild | None":
 
     import_module("scrimmage.services.env.worker")  # The child then has the play loops too.
     return fork_spare()
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse a batch's buffers, not return them and fault them in again at each step."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 16 * MB)
-        mallopt(_M_TRIM_THRESHOLD, 32 * MB)
 
 
 def raise_descriptor_limit() -> None:
