@@ -35,7 +35,7 @@ def fields(*requests):
         ("run", [RunRequest, SweepRequest], {"render"}),
         ("rank", [RankingRequest], {"side", "watch"}),
         ("duel", [DuelRequest], {"new", "old"}),
-        ("compare", [ComparisonRequest], {"pattern", "panel"}),
+        ("compare", [ComparisonRequest], {"pattern", "panel", "column"}),
         ("exploit", [ExploitRequest], set()),
         ("smoke", [SessionRequest], {"steps", "max_turns", "timeout"}),
         ("train", METHODS.values(), {"env", "method", "opponent", "curve"}),

@@ -58,7 +58,7 @@ def test_a_file_as_spreadsheets_save_it_reads_as_a_clean_one(read, text):
         (CLEAN.replace("-3", ""), "line 4: it has no score"),
         (CLEAN.replace("1.5", "1,5"), "line 2: it has more cells than the header"),
         ("algo;env;seed;score\na;e;0;1,234\n", "line 2: the mark in 1,234 could be decimal"),
-        ("name,value\n", "needs a header with the columns algo, env, seed, score"),
+        ("name,value\n", "has 0 rows"),
     ],
 )
 def test_a_bad_line_is_named(read, text, message):

@@ -5,7 +5,7 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from scrimmage.client.score_files import read_scores
+from scrimmage.client.scores.runs import read_scores
 from scrimmage.services.policy.language_models.answers import read_answer, split_thoughts
 from scrimmage.shared.contracts.arguments import canonical
 from scrimmage.shared.contracts.environments.wrappers import parse_wrappers, wrap_text

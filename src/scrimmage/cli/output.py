@@ -33,6 +33,9 @@ def with_flags(text: str) -> str:
 
     def flag(option: re.Match[str]) -> str:
         name, value = option[1].replace("_", "-"), option[2].strip('"')
+        item = re.fullmatch(r'\{"(\w+)": "([^"]*)"\}', value)
+        if item:  # The flag for one item of a dict is in the singular.
+            return f"--{name.removesuffix('s')} {item[1]}={item[2]}"
         return f"--{name}" if value == "True" else f"--{name} {value}"
 
     return OPTION.sub(flag, text)

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from scrimmage.client.candidates import Found, candidate
 from scrimmage.client.downloads import replacing
 from scrimmage.client.results import Reported, Rows
-from scrimmage.client.score_files import read_bounds, read_scores
+from scrimmage.client.scores.runs import read_scores
+from scrimmage.client.scores.tables import read_bounds
 from scrimmage.client.uploads import Uploads, as_list, label, split_options
 from scrimmage.shared.comparisons import plots, tables
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -61,15 +62,26 @@ class Sweep(Tabulated, SweepDocument):
     pass
 
 
-def compare_scores(scores: Any, *, normalize: Any = "minmax", **options: Any) -> ComparisonResult:
+def compare_scores(
+    scores: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    env: str | None = None,
+    normalize: Any = "minmax",
+    **options: Any,
+) -> ComparisonResult:
     """Compare algorithms from their scores alone, with no services.
 
-    `scores` is a CSV file, a data frame or mappings, with `algo`, `env`, `seed` and `score`, and
-    `step` for `curves=True`. `options` also take `lower_is_better`.
+    `scores` is a data frame, mappings, a file, or a pattern such as `results/{algo}/{env}.csv`.
+    Files may be CSV, SB3's `evaluations.npz` or TensorBoard's event files. Whatever of `algo`,
+    `env`, `seed`, `step` and `score` the pattern does not give comes from the column of that name,
+    or from the one that `columns` names, as in `{"score": "reward"}`. `env` names the environment
+    if there is only one. `options` take `curves` and `lower_is_better`.
     """
     from scrimmage.shared.comparisons.findings import findings, given_scores
 
-    fields = {"scores": read_scores(scores), "normalize": _normalization(normalize), **options}
+    read = read_scores(scores, columns, env, curves=bool(options.get("curves")))
+    fields = {"scores": read, "normalize": _normalization(normalize), **options}
     try:
         request = ComparisonRequest(**fields)
     except ValidationError as invalid:

@@ -1,0 +1,1 @@
+"""Reading scores that were measured elsewhere, for comparisons that play nothing."""
