@@ -1,7 +1,7 @@
 """`evaluate`, `rank` and `duel`, which play in the caller's process and store nothing."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
 from typing import Any, TypeVar, Unpack
@@ -59,7 +59,11 @@ Result = TypeVar("Result", bound=WithRows)
 
 
 def evaluate(
-    env: Any, *policies: Any, progress: Progress = True, **options: Unpack[RunKeywords]
+    env: Any,
+    *policies: Any,
+    progress: Progress = True,
+    env_servers: Sequence[str] = (),
+    **options: Unpack[RunKeywords],
 ) -> LocalRun:
     """Play and grade episodes here, with one policy for each side.
 
@@ -71,8 +75,9 @@ def evaluate(
     a pool, from which one is drawn for each environment seed.
 
     `progress=False` hides the bar. A function is instead called with the result as it grows.
+    `env_servers` declares OpenEnv servers, each as `NAME=URL`, which `env` names as `openenv:NAME`.
     """
-    job = _LocalJob("evaluate(env, policy)", env, policies, dict(options))
+    job = _LocalJob("evaluate(env, policy)", env, policies, dict(options), env_servers)
     body = job.body(lambda entrants: bodies.job(entrants, job.env.id, policies, job.options))
     return job.play(RunRequest, body, LocalRun, progress)
 
@@ -83,6 +88,7 @@ def rank(
     *,
     sides: Mapping[str, Any] | None = None,
     progress: Progress = True,
+    env_servers: Sequence[str] = (),
     **options: Unpack[RankKeywords],
 ) -> LocalRanking:
     """Rank policies here. They are a list, a folder of checkpoints, or a dict that names each.
@@ -92,7 +98,7 @@ def rank(
     if isinstance(sides, Mapping):
         sides = {side: listed(own) for side, own in sides.items()}
     everyone = candidates.with_sides(listed(policies), sides)
-    job = _LocalJob("rank(env, policies)", env, everyone, dict(options))
+    job = _LocalJob("rank(env, policies)", env, everyone, dict(options), env_servers)
     body = job.body(
         lambda entrants: candidates.request(entrants, job.env.id, everyone, job.options)
     )
@@ -100,14 +106,20 @@ def rank(
 
 
 def duel(
-    env: Any, new: Any, old: Any, *, progress: Progress = True, **options: Unpack[DuelKeywords]
+    env: Any,
+    new: Any,
+    old: Any,
+    *,
+    progress: Progress = True,
+    env_servers: Sequence[str] = (),
+    **options: Unpack[DuelKeywords],
 ) -> LocalDuel:
     """Test here whether `new` is stronger than `old` or, with `not_worse=MARGIN`, no weaker.
 
     With `side` and `opponent`, both play that side and not each other. The rest is as in
     `evaluate`.
     """
-    job = _LocalJob("duel(env, new, old)", env, [new, old], dict(options))
+    job = _LocalJob("duel(env, new, old)", env, [new, old], dict(options), env_servers)
     body = job.body(lambda entrants: bodies.duel(entrants, job.env.id, new, old, job.options))
     return job.play(DuelRequest, body, LocalDuel, progress)
 
@@ -115,13 +127,20 @@ def duel(
 class _LocalJob:
     """One call's environment and policies, on their way to a result."""
 
-    def __init__(self, call: str, env: Any, policies: Any, options: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        call: str,
+        env: Any,
+        policies: Any,
+        options: dict[str, Any],
+        env_servers: Sequence[str],
+    ) -> None:
         others = [options[name] for name in ("opponent", "anchor") if options.get(name) is not None]
         self._policies = list(_each_policy([*policies, *others]))
         check_arguments(call, env, self._policies, options)
         self._call = call
         self.options = options
-        self._inputs = Inputs()
+        self._inputs = Inputs(env_servers)
         self.env = add_environment(self._inputs, env, options.get("env_args") or {})
 
     def body(self, make: Callable[[Entrants], Awaitable[dict[str, Any]]]) -> dict[str, Any]:

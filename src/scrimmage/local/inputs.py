@@ -1,7 +1,7 @@
 """What a job in the caller's process may name: environments, bots and networks."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -15,6 +15,7 @@ from scrimmage.services.env.environments.adapters import library
 from scrimmage.services.env.environments.adapters.batch import EnvFactory
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.isolation.watched import WatchedEnv
+from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins import registry
 from scrimmage.services.env.environments.plugins.bots import PluginBots
 from scrimmage.services.policy.checkpoints import read_checkpoint
@@ -30,7 +31,7 @@ from scrimmage.shared.runtime import sources
 class Inputs:
     """It also offers every built-in game, library and plug-in that this process has."""
 
-    def __init__(self) -> None:
+    def __init__(self, env_servers: Sequence[str] = ()) -> None:
         _load_installed_plugins()
         self.in_process = False
         """Whether something here must not be copied to other processes."""
@@ -42,6 +43,7 @@ class Inputs:
         self.weights: dict[str, bytes] = {}
         self._loaders = LocalLoaders()
         self._environments = dict(registry.ENVIRONMENTS)
+        self._env_servers = servers.declared(env_servers)
         self._bots = dict(registry.BOTS)
         self._gym_specs: dict[str, Any] = {}
         """Gymnasium's registrations of the ids in use, which a new process may lack."""
@@ -109,9 +111,11 @@ class Inputs:
     def _factory(self, choice: EnvChoice) -> EnvFactory:
         if _key(choice) in self._factories:
             return self._factories[_key(choice)]
-        factory = library.find(choice, self._environments)
+        factory = library.find(choice, self._environments, self._env_servers)
         if factory is None:
             raise library.unknown_env(choice.id, [*games.entries(), *library.entries()])
+        if factory.spec.id in self._env_servers:
+            self.in_process = True  # Other processes would only wait for the same sessions.
         # The plan names the environment in full, and must not have it described a second time.
         in_full = choice.model_copy(update={"id": factory.spec.id, "task": factory.spec.task})
         self._factories[_key(choice)] = factory

@@ -1,4 +1,4 @@
-"""Finds the environment that an id names, among plug-ins and installed libraries."""
+"""Finds the environment that an id names, among plug-ins, servers and installed libraries."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -12,6 +12,7 @@ from scrimmage.services.env.environments.adapters.batch import EnvFactory, missi
 from scrimmage.services.env.environments.adapters.mujoco_log import leaving_no_file
 from scrimmage.services.env.environments.adapters.step_limits import fallback_limit
 from scrimmage.services.env.environments.contract import Environment
+from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins.registry import ENVIRONMENTS, Registration
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
@@ -23,11 +24,16 @@ _LIBRARIES = {
     "openspiel": ("open_spiel", "pyspiel", "OpenSpiel"),
 }
 _NO_WRAPPERS = "wrappers are for Gymnasium's environments. Leave out `wrap=NAME`."
+_UNDECLARED = (
+    " Whoever starts the workers declares a server, with --env-server NAME=URL or, in Python, "
+    "env_servers=[...]."
+)
 _EXTRA = "scrimmage[games]"
 
 
 def entries() -> list[EnvEntry]:
     found = [EnvEntry(id=name, description=r.description) for name, r in ENVIRONMENTS.items()]
+    found += [EnvEntry(id=name, description="On an OpenEnv server") for name in servers.declared()]
     for prefix, (_, module, title) in _LIBRARIES.items():
         if find_spec(module):
             found += _adapter(prefix).entries()
@@ -37,9 +43,14 @@ def entries() -> list[EnvEntry]:
 
 
 def find(
-    choice: EnvChoice, plugins: Mapping[str, Registration] = ENVIRONMENTS
+    choice: EnvChoice,
+    plugins: Mapping[str, Registration] = ENVIRONMENTS,
+    env_servers: servers.EnvServers | None = None,
 ) -> EnvFactory | None:
     """Only ids that are registered are found: nothing in an id is ever imported."""
+    if choice.id.startswith(servers.PREFIX):
+        server = (env_servers or servers.declared()).get(choice.id)
+        return _on_server(server, choice) if server else None
     prefix, colon, name = choice.id.partition(":")
     if not colon:
         prefix, name = "gym", choice.id
@@ -67,6 +78,8 @@ def unknown_env(env_id: str, offered: list[EnvEntry]) -> ScrimmageError:
     same_name = [known for known in ids if env_id in _short_names(known)]
     if same_name:
         hint = f" Did you mean {' or '.join(map(repr, same_name))}?"
+    elif env_id.startswith(servers.PREFIX):
+        hint = suggest(env_id, ids) or _UNDECLARED
     elif not colon:
         hint = suggest(env_id, (known.removeprefix("gym:") for known in ids))
     elif env_id.count(":") == 1 and any(known.startswith(f"{prefix}:") for known in ids):
@@ -81,6 +94,13 @@ def _short_names(env_id: str) -> set[str]:
     """An id without its library, its family or its version."""
     name = env_id.partition(":")[2]
     return {short for n in (name, name.rpartition("/")[2]) for short in (n, n.rpartition("-v")[0])}
+
+
+def _on_server(server: servers.EnvServer, choice: EnvChoice) -> EnvFactory:
+    check_arguments(choice.args)
+    if choice.wrap:
+        raise bad_arguments(_NO_WRAPPERS)
+    return import_module("scrimmage.services.env.environments.openenv.batch").find(server, choice)
 
 
 def _from_plugin(registration: Registration, choice: EnvChoice) -> EnvFactory:
