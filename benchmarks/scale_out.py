@@ -3,7 +3,6 @@
 python -m benchmarks.scale_out [redis_cost] [layouts] [replicas]
 """
 
-import asyncio
 import math
 import sys
 from collections.abc import Iterator
@@ -18,9 +17,6 @@ from benchmarks.harness import rates, report
 from benchmarks.networks import CARTPOLE
 from benchmarks.policies import network
 from scrimmage.checkpoints import write_mlp
-from scrimmage.shared.runtime import keys
-from scrimmage.shared.runtime.node import SCRIPTS
-from scrimmage.shared.runtime.redis_client import RedisClient
 from tests.cluster import Cluster
 
 
@@ -58,7 +54,6 @@ def redis_cost() -> None:
                 seconds, size = _server_usage(server) - earlier
                 costs = f"{seconds / steps * 1e9:,.1f} | {size / steps:,.1f}"
                 print(f"| `{env}` | {name} | {costs} | {worked / seconds:,.0f} |", flush=True)
-        asyncio.run(_heartbeats(cluster))
 
 
 def _server_usage(server: redis.Redis) -> np.ndarray:
@@ -72,20 +67,6 @@ def _worker_cpu_seconds(cluster: Cluster) -> float:
     workers = [psutil.Process(w.process.pid) for w in cluster.workers if w.name.startswith("env")]
     family = [*workers, *(child for worker in workers for child in worker.children(recursive=True))]
     return sum(sum(process.cpu_times()[:2]) for process in family)
-
-
-async def _heartbeats(cluster: Cluster) -> None:
-    """The store's load from heartbeats alone, with a real one listed under many names."""
-    print("\n| Workers | Share of the store's core that their heartbeats take |\n|--:|--:|")
-    meter, store = cluster.redis(), RedisClient(cluster.store_url)
-    beat = max(meter.hvals(keys.WORKERS), key=len).partition(b" ")[2]
-    for count in (10, 100, 300):
-        for _ in ("list them all", "measure a second's worth"):
-            before = _server_usage(meter)
-            for worker in range(count):
-                await SCRIPTS.run(store, "heartbeat", ["benchmark:workers"], worker, 60, beat)
-        print(f"| {count} | {(_server_usage(meter) - before)[0]:.1%} |", flush=True)
-    await store.close()
 
 
 def layouts() -> None:

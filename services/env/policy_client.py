@@ -11,11 +11,10 @@ from scrimmage.shared.contracts.messages.batches import Inference, InferenceRepl
 from scrimmage.shared.contracts.messages.calls import Infer
 from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.policies.names import PolicyKind
-from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.loaders.installed import installed
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
-from scrimmage.shared.runtime import inference
+from scrimmage.shared.runtime import heartbeats, inference
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.rpc import Rpc
 from scrimmage.shared.runtime.settings import MB, settings
@@ -80,7 +79,7 @@ class PolicyClient:
         if total > (cache := settings().network_cache_bytes) and len(ids) > len(plan.spec.sides):
             # On the bus, every env worker's group must fit in each policy worker's cache.
             local = may_be_local and plan.spec.trusted and not plan.code
-            askers = sum(w.bus == str(self._bus) for w in self._node.workers(Role.env))
+            askers = await self._node.heartbeats.count(heartbeats.on_bus(str(self._bus)))
             room = GROUP_SHARE * cache / (1 if local else max(askers, 1))
             return InferenceRoute("local" if local else "bus", max(int(room / 3 / largest), 1))
         local = may_be_local and total <= LOCAL_BYTES and largest <= SMALL_NETWORK_BYTES
@@ -108,14 +107,17 @@ class PolicyClient:
             self._served = False
         if self._served:
             self._served_at = time.monotonic()
-        # With nobody to take over, requests stay, so that the deaths which they cause are counted.
-        has_heir = any(worker.details["bus_served"] for worker in self._node.workers(Role.env))
         patience = max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)  # Heartbeats lag.
-        if has_heir and time.monotonic() - self._served_at > patience:
+        is_overdue = time.monotonic() - self._served_at > patience
+        # With nobody to take over, requests stay, so that the deaths which they cause are counted.
+        if is_overdue and await self._others_are_served():
             self.deserted.set()
         else:
             self.deserted.clear()
         await asyncio.sleep(HEARTBEAT_SECONDS if self._served else RETRY_SECONDS)
+
+    async def _others_are_served(self) -> bool:
+        return bool(await self._node.heartbeats.read(heartbeats.ON_SERVED_BUS, most=1))
 
     def _count_unanswered(self) -> None:
         self._meters.count("env.unanswered_questions")

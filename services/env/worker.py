@@ -43,8 +43,10 @@ from scrimmage.shared.contracts.messages.spot_checks import PlaySample, RenewPro
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.runner import NetworkRunner
 from scrimmage.shared.runtime.attempts import Attempts
+from scrimmage.shared.runtime.heartbeats import in_workspace
 from scrimmage.shared.runtime.logs import current_job
 from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.redis_client import IDLE_SECONDS
 from scrimmage.shared.runtime.scheduler import Share, current_share
 from scrimmage.shared.runtime.tasks import (
     Tasks,
@@ -136,7 +138,7 @@ class EnvWorker:
         for job_id in running:
             if job_id not in self._job_tasks or self._job_tasks[job_id].done():
                 self._job_tasks[job_id] = self._tasks.start(self._play_job(job_id))
-        await wait_or_timeout(self._jobs_changed, 1)
+        await wait_or_timeout(self._jobs_changed, 1 if running else IDLE_SECONDS)
 
     async def _play_job(self, job_id: str) -> None:
         current_job.set(job_id)
@@ -196,7 +198,7 @@ class EnvWorker:
         plug-ins is also taken over where that check cannot be made.
         """
         self._refused[job_id] = refusal.message
-        while self._has_own_workers(job_id, plan):
+        while await self._has_own_workers(job_id, plan):
             await asyncio.sleep(1)
         done = min(await self._jobs.episodes_done(job_id), SAMPLED_EPISODES)
         can_check = done and not plan.uses_models
@@ -208,12 +210,12 @@ class EnvWorker:
             if not await self._samples.repeats(plan, episodes):
                 raise refusal
 
-    def _has_own_workers(self, job_id: str, plan: Plan) -> bool:
-        return any(
-            worker.details.get("workspace", "") in plan.workspaces
-            and job_id not in worker.details["refused"]
-            for worker in self._node.workers(Role.env)
-        )
+    async def _has_own_workers(self, job_id: str, plan: Plan) -> bool:
+        for workspace in plan.workspaces:
+            workers = await self._node.heartbeats.read(in_workspace(workspace))
+            if any(job_id not in worker.details["refused"] for worker in workers):
+                return True
+        return False
 
     async def _take_turn(
         self,

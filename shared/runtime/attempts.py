@@ -14,7 +14,8 @@ from contextlib import asynccontextmanager, suppress
 from scrimmage.shared.contracts.errors import Unavailable
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime import keys
-from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, SCRIPTS, Node, workers_died
+from scrimmage.shared.runtime.heartbeats import SCRIPTS
+from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node, workers_died
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import retry_unavailable
 
@@ -39,13 +40,13 @@ class Attempts:
 
     async def is_taken(self, subject: str) -> bool:
         """Whether another live worker is at it."""
-        return bool((await self._read(subject, 0))[1])
+        return bool(await self._run("is_taken", subject, self._node.id))
 
     @asynccontextmanager
     async def of(self, subject: str, progress: Progress = _no_progress) -> AsyncIterator[None]:
         """One attempt at `subject`. Raises ScrimmageError if too many have ended in a death."""
         reached = await progress()
-        attempt, _ = await self._read(subject, reached)
+        attempt = await self._run("attempt", subject, reached)
         if attempt > MAX_ATTEMPTS:
             raise workers_died(self._role, MAX_ATTEMPTS)
         alone = attempt >= SUSPECT_ATTEMPT and await self._wait_for_other_suspects()
@@ -93,9 +94,9 @@ class Attempts:
         finally:
             self._suspects_waiting -= 1
 
-    async def _read(self, subject: str, reached: int) -> list[int]:
+    async def _run(self, script: str, subject: str, argument: str | int) -> int:
         used = [self._key(subject), keys.WORKERS]
-        return await SCRIPTS.run(self._node.store, "attempt", used, self._node.id, reached)
+        return await SCRIPTS.run(self._node.store, script, used, argument)
 
     def _mark(self, subject: str, attempt: int, reached: int) -> asyncio.Future[int]:
         store, key = self._node.store, self._key(subject)

@@ -9,9 +9,10 @@ from scrimmage.shared.contracts.messages.batches import InferenceRequest
 from scrimmage.shared.contracts.messages.calls import Infer
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.connection import Command
-from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, RedisClient, entries_of
+from scrimmage.shared.runtime.redis_client import RedisClient, entries_of
 from scrimmage.shared.runtime.rpc import Message, Ticket
 
+BLOCK_MILLISECONDS = 1000
 STALE_SECONDS = 300
 GROUP, CONSUMER = "workers", "policy"
 """All workers share one consumer name, since a lost request is sent again, not reclaimed."""

@@ -2,8 +2,8 @@
 
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.messages.calls import Call, Reply
-from scrimmage.shared.contracts.messages.heartbeats import Worker
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.runtime.heartbeats import serving_model
 from scrimmage.shared.runtime.node import Node
 
 
@@ -13,15 +13,14 @@ async def call_model(node: Node, name: str, call: Call[Reply]) -> Reply:
     Every caller picks the same one, so its limit on requests is the whole service's, and a question
     that is asked twice meets itself there.
     """
-    if not _serving(node, name):
-        await node.refresh_workers()
-    if not (workers := _serving(node, name)):
+    workers = await node.heartbeats.read(serving_model(name), most=1)
+    if not workers:
         raise Unavailable("no_worker", f"No policy worker serves the model {name}.")
     return await node.call(workers[0].id, call)
 
 
 async def require_declared(node: Node, name: str) -> None:
-    await node.refresh_workers()
+    await node.refresh_workers(Role.policy)
     workers = await node.require(Role.policy)
     declared = sorted({each for worker in workers for each in worker.details.get("models", ())})
     if name not in declared:
@@ -31,7 +30,3 @@ async def require_declared(node: Node, name: str) -> None:
             "declares one with --model NAME=MODEL@BASE_URL."
         )
         raise ScrimmageError("unknown_model", message, 404)
-
-
-def _serving(node: Node, name: str) -> list[Worker]:
-    return [each for each in node.workers(Role.policy) if name in each.details.get("models", ())]

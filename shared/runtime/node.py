@@ -1,23 +1,23 @@
 """One process among the services: its connections, its heartbeat, and who else is alive."""
 
 import asyncio
+import math
 import os
 import secrets
 import socket
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.messages.calls import Call, Reply
 from scrimmage.shared.contracts.messages.heartbeats import Worker, WorkerDetails
 from scrimmage.shared.contracts.roles import Role, StartedBy
-from scrimmage.shared.runtime import keys
+from scrimmage.shared.runtime.heartbeats import Heartbeats, groups_of
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.rpc import Rpc
 from scrimmage.shared.runtime.scheduler import Scheduler
-from scrimmage.shared.runtime.scripts import Scripts
 from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import forever, run_until_first
 
@@ -25,7 +25,8 @@ HEARTBEAT_SECONDS = 1.0
 WORKER_LOST = "worker_lost"
 CALL_ATTEMPTS = 3
 """If this many workers die during one call, the call is blamed."""
-SCRIPTS = Scripts(__file__)
+WATCHING_ROLES = frozenset({Role.gateway, Role.grader})
+"""These roles read every heartbeat each second. The others, which are many, read only on demand."""
 
 
 class Node:
@@ -35,6 +36,7 @@ class Node:
         self.store = RedisClient(store_url)
         self.bus = RedisClient(bus_url or store_url)
         self.rpc = Rpc(self.store, self.id)
+        self.heartbeats = Heartbeats(self.store, self.id)
         self.meters = Meters()
         self.scheduler = Scheduler()
         self.archive_reads = asyncio.Semaphore(2)
@@ -43,19 +45,36 @@ class Node:
         """Each adds its fields to every heartbeat."""
         self.store_fault: str | None = None
         """Why the store refused the last heartbeat, if it did."""
+        self.env_workers = 0
+        """How many env workers there were at the last heartbeat."""
         self._workers: dict[str, Worker] = {}
+        self._refreshed: dict[Role, float] = {}
+        """When `require` last read each role's heartbeats."""
+        self._watches_all = bool(WATCHING_ROLES.intersection(self.roles))
 
     def workers(self, role: Role | None = None) -> list[Worker]:
-        """The live workers, as of the last refresh, which is at most a heartbeat ago."""
+        """The live workers, as of the last refresh. `WATCHING_ROLES` refresh at each heartbeat."""
         return [worker for worker in self._workers.values() if role is None or role in worker.roles]
 
-    async def refresh_workers(self) -> None:
-        await self._exchange_heartbeats()
+    async def refresh_workers(self, group: str | None = None) -> None:
+        """Read a group's heartbeats, or all, and fail the calls that can no longer be answered."""
+        try:
+            found = await self.heartbeats.read(group)
+        except Unavailable as error:
+            self.rpc.fail_calls(error)
+            raise
+        others = [each for each in self.workers() if group and group not in groups_of(each)]
+        workers = sorted([*others, *found], key=lambda worker: worker.id)
+        self._workers = {worker.id: worker for worker in workers}
+        self.rpc.fail_calls(_worker_lost(), except_to=self._workers)
 
     async def require(self, role: Role) -> list[Worker]:
         """The live workers of a role, of which there must be one."""
-        if not self.workers(role):
-            await self.refresh_workers()
+        age = time.monotonic() - self._refreshed.get(role, -math.inf)
+        is_current = self._watches_all or age < HEARTBEAT_SECONDS
+        if not (is_current and self.workers(role)):
+            await self.refresh_workers(role)
+            self._refreshed[role] = time.monotonic()
         if not (workers := self.workers(role)):
             raise Unavailable("no_worker", no_worker(role))
         return workers
@@ -63,7 +82,7 @@ class Node:
     async def call(self, worker: str, call: Call[Reply]) -> Reply:
         """Wait for a worker's reply, up to a deadline, while it lives and the store is in reach."""
         if worker not in self._workers:
-            await self.refresh_workers()
+            await self.refresh_workers(worker)
         if worker not in self._workers:
             raise _worker_lost()
         return await self.rpc.call(worker, call, settings().call_seconds)
@@ -89,8 +108,10 @@ class Node:
         async def beat() -> None:
             lifetime = max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)
             try:
-                await self._exchange_heartbeats(self.id, lifetime, wire.dump(self._report()))
+                self.env_workers = await self.heartbeats.write(self._report(), lifetime)
+                await self._watch_workers()
             except Unavailable as error:
+                self.rpc.fail_calls(error)
                 self.store_fault = error.message
                 raise
             self.store_fault = None
@@ -101,22 +122,19 @@ class Node:
         try:
             await run_until_first(forever(beat), self.rpc.serve())
         finally:
-            self.store.send("HDEL", keys.WORKERS, self.id)
+            self.heartbeats.withdraw()
 
     async def close(self) -> None:
         await self.store.close()
         await self.bus.close()
 
-    async def _exchange_heartbeats(self, *own: str | float | bytes) -> None:
-        """Read all heartbeats, and fail the calls that can no longer be answered."""
-        try:
-            reports = await SCRIPTS.run(self.store, "heartbeat", [keys.WORKERS], *own)
-        except Unavailable as error:
-            self.rpc.fail_calls(error)
-            raise
-        workers = sorted((wire.load(Worker, report) for report in reports), key=lambda w: w.id)
-        self._workers = {worker.id: worker for worker in workers}
-        self.rpc.fail_calls(_worker_lost(), except_to=self._workers)
+    async def _watch_workers(self) -> None:
+        """Every process must at least notice the death of a worker whose reply it waits for."""
+        if self._watches_all:
+            await self.refresh_workers()
+        else:
+            for worker in self.rpc.callees():
+                await self.refresh_workers(worker)
 
     def _report(self) -> Worker:
         details: WorkerDetails = {}

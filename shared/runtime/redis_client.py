@@ -15,7 +15,9 @@ log = logging.getLogger(__name__)
 Entry = tuple[bytes, list[bytes]]
 """A stream entry: its id, and its fields and values in turn."""
 
-BLOCK_MILLISECONDS = 1000
+IDLE_SECONDS = 3
+"""How often an idle process repeats a read that waits for news. News ends the wait at once, so this
+only sets what idle workers cost the store. It must stay well below a reply's time limit."""
 
 
 class RedisClient(Connection):

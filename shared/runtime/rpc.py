@@ -26,7 +26,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, expla
 from scrimmage.shared.contracts.messages.calls import Call, Reply
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.connection import Command
-from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, RedisClient, entries_of
+from scrimmage.shared.runtime.redis_client import IDLE_SECONDS, RedisClient, entries_of
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS, Tasks, forever, run_until_first
 
 log = logging.getLogger(__name__)
@@ -138,6 +138,10 @@ class Rpc:
             if pending.worker not in except_to and not pending.reply.done():
                 pending.reply.set_exception(error)
 
+    def callees(self) -> set[str]:
+        """The workers that owe this process a reply."""
+        return {pending.worker for pending in self._pending.values() if pending.worker}
+
     def ages(self) -> list[float]:
         """How many seconds each unanswered call has waited."""
         return [time.monotonic() - pending.first_sent for pending in self._pending.values()]
@@ -149,7 +153,7 @@ class Rpc:
         async def read() -> None:
             # What was read is deleted before the next read, so there is no cursor to go stale.
             commands: list[Command] = [("XDEL", inbox, *seen)] if seen else []
-            commands.append(("XREAD", "BLOCK", BLOCK_MILLISECONDS, "STREAMS", inbox, 0))
+            commands.append(("XREAD", "BLOCK", 1000 * IDLE_SECONDS, "STREAMS", inbox, 0))
             entries = entries_of((await reader.exchange(commands))[-1])
             seen[:] = [entry_id for entry_id, _ in entries]
             for _, (_, data) in entries:
@@ -159,7 +163,7 @@ class Rpc:
             await self._subscribes.wait()
             with suppress(ResponseError):  # The server's access rules may forbid channels.
                 await channel.subscribe(inbox, lambda data: self._receive(wire.load(Message, data)))
-            await asyncio.sleep(1)  # Subscribing again finds a connection that has died.
+            await asyncio.sleep(IDLE_SECONDS)  # Subscribing again finds a connection that has died.
 
         try:
             async with self._redis.connection() as reader, self._redis.connection() as channel:

@@ -12,7 +12,7 @@ from functools import partial
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.runtime import inference
 from scrimmage.shared.runtime.attempts import MARK_SECONDS
-from scrimmage.shared.runtime.keys import INFERENCE, WORKERS
+from scrimmage.shared.runtime.keys import INFERENCE, WORKER_GROUPS, WORKERS
 from scrimmage.shared.runtime.rpc import INBOX_SECONDS
 from scrimmage.shared.store import keys
 from scrimmage.shared.store.policies import UPLOAD_SECONDS
@@ -28,6 +28,7 @@ ORDER = ("env", "env-policy", "grader", "relay", "policy", "gateway", "bus", "st
 """The first four need a working store, to pick a victim by its leases or to lose a reply."""
 LASTING_KEYS = (
     WORKERS,
+    WORKER_GROUPS,
     keys.JOB_QUEUE,
     INFERENCE,
     keys.SESSIONS,

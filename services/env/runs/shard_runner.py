@@ -12,7 +12,6 @@ from scrimmage.services.env.runs.slots import MAX_SHARDS
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.trajectories import Trajectories
 from scrimmage.shared.contracts.messages.batches import Inference, Outcomes, Shard
-from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import (
     Tasks,
@@ -106,15 +105,15 @@ class ShardRunner:
         """The most episodes to play at once, so that the workers that now live get theirs."""
         if self._last is None:
             return 0
-        even = math.ceil(self._last.round_size / max(1, len(self._node.workers(Role.env))))
+        even = math.ceil(self._last.round_size / max(1, self._node.env_workers))
         # Nobody else can play a part of a shard, however many workers there are.
         return max(even, len(self._last))
 
     def _shards_wanted(self, player: PlaysShards) -> int:
         """They are leased together, since neighbouring shards have the same few networks."""
-        wanted, workers = player.slots * 5 // 4, len(self._node.workers(Role.env))
+        wanted = player.slots * 5 // 4
         left = self._last.round_stop - self._last.start - len(self._last) if self._last else 0
-        if self._taken >= self._share and 0 < left <= wanted * workers:
+        if self._taken >= self._share and 0 < left <= wanted * self._node.env_workers:
             # The end of the round is the others' share, unless they leave this worker idle.
             wanted = wanted // 8 + 1
         held = player.unfinished if self._player else self._taken

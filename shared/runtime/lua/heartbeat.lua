@@ -1,21 +1,15 @@
--- Record a worker's heartbeat, if one is given, delete the expired ones, and return the rest.
+-- Record a worker's heartbeat and its entries in the index of groups. Returns the size of one group.
 -- include now
-local workers, worker, seconds, report = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
-local time = tonumber(now())
-if worker then
-  -- A full store refuses this write, which must not make live workers look dead. A script that has
-  -- already made a write that frees memory is let through.
-  redis.call('HDEL', workers, worker)
-  redis.call('HSET', workers, worker, string.format('%.3f ', time + seconds) .. report)
+local workers, groups = KEYS[1], KEYS[2]
+local worker, seconds, report, counted_from, counted_to = unpack(ARGV, 1, 5)
+-- A full store refuses these writes, which must not make live workers look dead. A script that has
+-- already made a write that frees memory is let through.
+redis.call('HDEL', workers, worker)
+redis.call('HSET', workers, worker, string.format('%.3f ', now() + seconds) .. report)
+local scored = {}
+for index = 6, #ARGV do
+  scored[#scored + 1] = '0'
+  scored[#scored + 1] = ARGV[index]
 end
-local live = {}
-local all = redis.call('HGETALL', workers)
-for index = 1, #all, 2 do
-  local space = string.find(all[index + 1], ' ', 1, true)
-  if tonumber(string.sub(all[index + 1], 1, space - 1)) < time then
-    redis.call('HDEL', workers, all[index])
-  else
-    live[#live + 1] = string.sub(all[index + 1], space + 1)
-  end
-end
-return live
+redis.call('ZADD', groups, unpack(scored))
+return redis.call('ZLEXCOUNT', groups, counted_from, counted_to)

@@ -45,7 +45,7 @@ class ArchiveClient:
 
     async def _call(self, call: Call[Reply]) -> Reply:
         if not self._graders():
-            await self._node.refresh_workers()
+            await self._node.refresh_workers(Role.grader)
         try:
             async with self._node.archive_reads:
                 return await self._node.call_any(Role.grader, call, lambda w: w in self._graders())

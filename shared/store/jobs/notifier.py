@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.runtime.redis_client import BLOCK_MILLISECONDS, RedisClient, entries_of
+from scrimmage.shared.runtime.redis_client import IDLE_SECONDS, RedisClient, entries_of
 from scrimmage.shared.runtime.tasks import forever
 from scrimmage.shared.store import keys
 
@@ -39,7 +39,7 @@ class JobNotifier:
         async def read() -> None:
             nonlocal cursor
             reply = await reader.call(
-                "XREAD", "BLOCK", BLOCK_MILLISECONDS, "STREAMS", self._key, cursor
+                "XREAD", "BLOCK", 1000 * IDLE_SECONDS, "STREAMS", self._key, cursor
             )
             for entry_id, (_, topic) in entries_of(reply):
                 cursor = entry_id
