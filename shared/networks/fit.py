@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
@@ -20,6 +21,7 @@ from scrimmage.shared.contracts.policies.records import PolicyInfo
 ML_AGENTS = "ML-Agents"
 """Its discrete graphs always take a mask, so that input does not show that training had masks."""
 _LEAST_QUANTILES = 8
+_NO_TEXT = "Play it with a language model, or with an agent written in Python."
 ASK_MAX_ACTION = (
     "Tianshou's actor multiplies a tanh by max_action, which its file does not hold. Pass "
     "`max_action=X`: Tianshou's default is 1, and its examples take the actions' upper bound."
@@ -29,7 +31,7 @@ ASK_MAX_ACTION = (
 class Source(NamedTuple):
     """Where one input's frame lies in an observation row, and what must be done to it."""
 
-    columns: slice | None
+    columns: slice | NDArray[np.int64] | None
     """None where the input is the mask."""
     space: Space
     one_hot: bool = False
@@ -66,6 +68,8 @@ def check_head(name: str, network: Description) -> None:
 
 def find_sources(network: Description, observations: Space, actions: Space) -> list[Source]:
     """One source for each of the network's inputs."""
+    if observations.has_text and network.inputs:
+        return _sources_without_text(network, observations, actions)
     sources = []
     unmasked = [given for given in network.inputs if given.key not in MASK_KEYS]
     for given in network.inputs:
@@ -87,7 +91,20 @@ def find_sources(network: Description, observations: Space, actions: Space) -> l
     return sources
 
 
+def _sources_without_text(network: Description, space: Space, actions: Space) -> list[Source]:
+    """A network takes only numbers, so it plays on the other parts of the observation."""
+    if space.without_text is None:
+        raise Misfit(f"it takes numbers, and the environment gives only text: {space}. {_NO_TEXT}")
+    kept = space.number_columns
+    return [
+        source if source.columns is None else source._replace(columns=kept[source.columns])
+        for source in find_sources(network, space.without_text, actions)
+    ]
+
+
 def check_actions(network: Description, space: Space) -> None:
+    if space.has_text:
+        raise Misfit(f"it gives numbers, and the environment takes text: {space}. {_NO_TEXT}")
     trained = network.action_space
     widths = output_widths(network, space)
     if network.loader and not widths:

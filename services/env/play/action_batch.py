@@ -13,6 +13,9 @@ from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.jobs.plans import Policy
 
+_RANDOM_TEXT_LENGTH = 15
+"""How many characters a random text may have beyond the fewest that its space allows."""
+
 
 class Group(NamedTuple):
     """The rows that one policy decides."""
@@ -79,7 +82,18 @@ def blocks_of(
 
 def random_legal(space: Space, keys: NDArray[np.uint64], masks: NDArray[np.bool_]) -> NDArray[Any]:
     """A random legal action for each row, drawn from the row's key."""
-    return random_actions(keys, masks, space.choices, *space.bounds, _integer_columns(space))
+    actions = random_actions(keys, masks, space.choices, *space.bounds, _integer_columns(space))
+    for columns, leaf in space.text_parts.values():
+        for row, key in enumerate(keys.tolist()):
+            actions[row, columns] = leaf.pack(_random_text(leaf, [key, columns.start]))
+    return actions
+
+
+def _random_text(space: Space, seed: list[int]) -> str:
+    rng = np.random.default_rng(seed)
+    longest = min(space.max_length, space.min_length + _RANDOM_TEXT_LENGTH)
+    length = rng.integers(space.min_length, longest, endpoint=True)
+    return "".join(space.charset[index] for index in rng.integers(len(space.charset), size=length))
 
 
 @lru_cache(maxsize=64)

@@ -35,6 +35,7 @@ from scrimmage.shared.contracts.jobs.episodes import FORFEIT_REASON, NO_WINNER
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Policy
 from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.messages.batches import Outcomes
+from scrimmage.shared.contracts.policies.language_models import Chat
 
 _NO_WORDS = np.empty((0, 0), np.uint32)
 _CUT_SHORT = (
@@ -69,6 +70,8 @@ class EpisodeBatch:
         """The slots whose episodes a server has lost, with the cause of each. A loop that starts
         those again sets it to an empty dict. While it is None, a lost episode is an error."""
         self.memory = np.zeros((slots, seats, 0), np.uint8)
+        self.chats: dict[int, dict[int, Chat]] = {}
+        """By slot and seat, what a language model that acts in text has been told and has said."""
         width, dtype = env.spec.action_row
         self.actions = np.zeros((slots, seats, width), dtype)
         self._action_words = _words(self.actions)
@@ -120,6 +123,8 @@ class EpisodeBatch:
         state.digest[slots] = 0
         if self.memory.size:
             self.memory[slots] = 0
+        for slot in slots.tolist() if self.chats else ():
+            self.chats.pop(slot, None)
         for warned in self._warned.values():
             warned[slots] = False
         if self._counts is not None:
@@ -183,7 +188,7 @@ class EpisodeBatch:
             count_from_zero(decisions)
         slot_state.record_rows(
             _words(decisions.actions),
-            _words(decisions.observations) if self.spec.uses_seed else _NO_WORDS,
+            self._hashed(decisions.observations),
             decisions.slot,
             decisions.seat,
             state.length,
@@ -289,6 +294,18 @@ class EpisodeBatch:
                 raise SlotError(slot, f"a random action was illegal too. {refusal.cause}") from None
             slots = self._without_lost(slots, again)
         return np.setdiff1d(slots, list(forfeiting))
+
+    def _hashed(self, observations: NDArray[Any]) -> NDArray[Any]:
+        """What an episode's digest holds of its observations.
+
+        One agent's text is left out where it also sees numbers, as in the digests of stored runs.
+        """
+        if not self.spec.uses_seed:
+            return _NO_WORDS
+        space = self.spec.sides[0].observation_space
+        if space.has_text and space.without_text and len(self._seat_sides) == 1:
+            observations = space.numbers_in(observations)
+        return _words(observations)
 
     def _forfeit(self, slot: int, seats: list[int]) -> None:
         bounds = self.bounds

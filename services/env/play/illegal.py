@@ -16,6 +16,7 @@ from scrimmage.services.env.environments.contract import (
 from scrimmage.services.env.play import slot_state
 from scrimmage.services.env.play.action_batch import ActionBatch, random_legal
 from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.texts import NO_TEXT
 from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.plans import Policy
 from scrimmage.shared.contracts.options import OnIllegal
@@ -28,7 +29,12 @@ NO_BOUNDS = (
 
 def first_illegal(space: Space, actions: NDArray[Any], masks: NDArray[np.bool_]) -> int:
     """The first of `actions` `[rows, width]` that may not be played, or -1."""
-    return slot_state.first_illegal(actions, masks, space.choices, space.bounds[0])
+    row = slot_state.first_illegal(actions, masks, space.choices, space.bounds[0])
+    if space.has_text:
+        firsts = [columns.start for columns, _ in space.text_parts.values()]
+        marked = (actions[: None if row < 0 else row, firsts] == NO_TEXT).any(axis=1)
+        return int(marked.argmax()) if marked.any() else row
+    return row
 
 
 def settle(
@@ -47,7 +53,7 @@ def settle(
             slot = int(decisions.slot[row])
             rule = on_illegal or policy.traits.on_illegal
             if rule == "fail":
-                raise SlotError(slot, _cause(decisions, policy, row, space.size))
+                raise SlotError(slot, _cause(decisions, policy, row, space))
             own = slice(row, row + 1)
             if row not in decisions.no_action or decisions.no_action[row].counts_as_illegal:
                 count(Count.ILLEGAL_ACTIONS, decisions.slot[own], decisions.seat[own])
@@ -60,16 +66,20 @@ def settle(
     return forfeits
 
 
-def _cause(decisions: ActionBatch, policy: Policy, row: int, size: int) -> str:
+def _cause(decisions: ActionBatch, policy: Policy, row: int, space: Space) -> str:
     if row in decisions.no_action:
         return f"{policy.id:.200} {decisions.no_action[row].cause}"
-    return f"{policy.id} chose the illegal action {decisions.actions[row, :size].tolist()}"
+    action = decisions.actions[row, : space.size]
+    shown = f"{space.unpack(action)!r:.200}" if space.has_text else action.tolist()
+    return f"{policy.id} chose the illegal action {shown}"
 
 
 def mark_illegal(space: Space, action: NDArray[Any]) -> None:
     """Put each choice just below its range, which even a session's narrow log can hold."""
     choices = np.flatnonzero(space.choices)
     action[choices] = (space.bounds[0][choices] - 1).astype(np.int64)
+    for columns, _ in space.text_parts.values():
+        action[columns.start] = NO_TEXT
 
 
 def forfeit(

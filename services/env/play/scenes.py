@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.requests.replays import Look
 from scrimmage.shared.reports.images import png
@@ -27,7 +28,10 @@ def picture(env: Environment, slot: int, look: Look) -> dict[str, Any]:
         shown["image"] = png(view["image"])
     if "text" in view or "image" not in shown:
         note = f"{view['note']}\n\n" if "note" in view else ""
-        shown["text"] = view.get("text", note + observations_as_text(env, slot))[:MAX_TEXT]
+        text = view["text"] if "text" in view else note + observations_as_text(env, slot)
+        left_out = len(text) - MAX_TEXT
+        ending = f"\n({left_out:,} more characters are not shown.)" if left_out > 0 else ""
+        shown["text"] = text[:MAX_TEXT] + ending
     return shown
 
 
@@ -40,6 +44,8 @@ def action_json(spec: EnvSpec, seat: int, row: NDArray[Any]) -> dict[str, Any]:
         firsts = np.cumsum(space.choices) - space.choices
         indices = firsts + (row[: space.size] - space.bounds[0]).astype(np.int64)
         name = ", ".join(spec.action_names[index] for index in indices)
+    if space.kind == "Text":
+        name = space.unpack(row)
     return {"seat": seat, "side": side, "action": wire.jsonable(space.unpack(row)), "name": name}
 
 
@@ -48,7 +54,18 @@ def observations_as_text(env: Environment, slot: int) -> str:
     lines = []
     for seat in np.flatnonzero(acting) if acting.any() else range(len(acting)):
         side = spec.sides[spec.seat_sides[seat]]
-        row = env.frame.observation[slot, seat, : side.observation_space.size]
-        numbers = np.array2string(row, 64, 3, True, threshold=MAX_NUMBERS, edgeitems=12)
-        lines.append(f"{side.name} sees\n{numbers}")
+        space = side.observation_space
+        row = env.frame.observation[slot, seat]
+        lines += [f"{side.name} sees", *texts_in(space, row)]
+        if space.without_text:
+            numbers = space.numbers_in(row)
+            lines.append(np.array2string(numbers, 64, 3, True, threshold=MAX_NUMBERS, edgeitems=12))
     return "\n".join(lines)
+
+
+def texts_in(space: Space, row: NDArray[Any]) -> list[str]:
+    """Each text of an observation, after its key if it has one."""
+    return [
+        ": ".join([*map(str, keys), leaf.unpack(row[columns])])
+        for keys, (columns, leaf) in space.text_parts.items()
+    ]

@@ -8,6 +8,9 @@ from gymnasium import spaces
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.errors import ScrimmageError
 
+_UNSTATED_LENGTH = 512
+"""The most characters in a space of strings that states no limit, such as MiniGrid's mission."""
+
 
 def from_gymnasium(space: spaces.Space[Any]) -> Space:
     match space:
@@ -19,6 +22,11 @@ def from_gymnasium(space: spaces.Space[Any]) -> Space:
             return Space.multi_discrete(space.nvec, space.start, space.nvec.dtype)
         case spaces.MultiBinary():
             return Space.multi_binary(space.shape)
+        case spaces.Text():
+            charset = "".join(sorted(space.character_set))
+            return Space.of_text(int(space.max_length), int(space.min_length), charset)
+        case spaces.Space() if space.dtype is not None and space.dtype.kind == "U":
+            return Space.of_text(_UNSTATED_LENGTH)
         case spaces.Tuple() if space.spaces:
             return Space.tuple_of([from_gymnasium(part) for part in space.spaces])
         case spaces.Dict() if space.spaces and all(isinstance(key, str) for key in space.spaces):
@@ -26,7 +34,8 @@ def from_gymnasium(space: spaces.Space[Any]) -> Space:
     raise ScrimmageError(
         "unsupported_space",
         f"The space {space!r:.200} cannot be played. Wrap the environment so that it uses Box, "
-        "Discrete, MultiDiscrete and MultiBinary, alone or in Tuples and Dicts with string keys.",
+        "Discrete, MultiDiscrete, MultiBinary and Text, alone or in Tuples and Dicts with string "
+        "keys.",
     )
 
 
@@ -43,6 +52,8 @@ def to_gymnasium(space: Space) -> spaces.Space[Any]:
             return spaces.MultiDiscrete(space.choices.reshape(space.shape), dtype, start=space.low)
         case "MultiBinary":
             return spaces.MultiBinary(space.size if len(space.shape) == 1 else space.shape)
+        case "Text":
+            return spaces.Text(space.max_length, min_length=space.min_length, charset=space.charset)
         case "Tuple":
             return spaces.Tuple([to_gymnasium(part) for part in space.parts.values()])
     # Gymnasium sorts a mapping's keys, and keeps the order of pairs.

@@ -2,11 +2,12 @@
 
 A value of any space is one row of `size` numbers of `row_dtype`: its leaves in order, each in C
 order. A Discrete value is one number, not a one-hot vector. A mask has, for each discrete column in
-turn, one flag a choice, as in sb3-contrib.
+turn, one flag a choice, as in sb3-contrib. A Text takes a fixed number of columns (`texts.py`).
 """
 
 import json
 import math
+import string
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +16,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-Kind = Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict"]
+from scrimmage.shared.contracts.environments import texts
+
+Kind = Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary", "Text", "Tuple", "Dict"]
+
+_ALPHANUMERIC = string.digits + string.ascii_uppercase + string.ascii_lowercase
+_MAX_CHARSET = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,11 @@ class Space:
     low: NDArray[Any] = field(default_factory=lambda: np.empty(0))
     high: NDArray[Any] = field(default_factory=lambda: np.empty(0))
     parts: Mapping[Any, "Space"] = field(default_factory=dict)
+    max_length: int = 0
+    """The most characters of a Text."""
+    min_length: int = 0
+    charset: str = ""
+    """A random Text is made of `min_length` or more of these. Other text is held to neither."""
 
     @staticmethod
     def box(
@@ -47,6 +58,19 @@ class Space:
     @staticmethod
     def multi_binary(shape: Sequence[int]) -> "Space":
         return Space("MultiBinary", np.zeros(shape, np.int8), np.ones(shape, np.int8))
+
+    @staticmethod
+    def of_text(max_length: int, min_length: int = 1, charset: str = _ALPHANUMERIC) -> "Space":
+        max_length = min(max(max_length, 1), texts.MAX_TEXT_BYTES)
+        low = np.zeros(texts.row_width(max_length), np.uint8)
+        return Space(
+            "Text",
+            low,
+            np.full_like(low, texts.NO_TEXT),
+            max_length=max_length,
+            min_length=min(max(min_length, 0), max_length),
+            charset=charset[:_MAX_CHARSET] or _ALPHANUMERIC,
+        )
 
     @staticmethod
     def tuple_of(parts: Sequence["Space"]) -> "Space":
@@ -92,6 +116,49 @@ class Space:
         }
 
     @cached_property
+    def text_parts(self) -> dict[tuple[Any, ...], tuple[slice, "Space"]]:
+        """The columns and the space of each Text in it, by the keys that lead there."""
+        if self.kind == "Text":
+            return {(): (slice(0, self.size), self)}
+        found = {}
+        for key, part in self.parts.items():
+            first = self.columns[key].start
+            for keys, (within, leaf) in part.text_parts.items():
+                found[key, *keys] = (slice(first + within.start, first + within.stop), leaf)
+        return found
+
+    @cached_property
+    def has_text(self) -> bool:
+        return bool(self.text_parts)
+
+    @cached_property
+    def without_text(self) -> "Space | None":
+        """The space that a network sees, or None if there is only text.
+
+        A Dict's other keys are sorted, as by Gymnasium's FilterObservation.
+        """
+        if not self.has_text:
+            return self
+        kept = [(key, self.parts[key].without_text) for key in sorted(self.parts)]
+        parts = {key: part for key, part in kept if part is not None}
+        if not parts:
+            return None
+        return Space.dict_of(parts) if self.kind == "Dict" else Space.tuple_of([*parts.values()])
+
+    @cached_property
+    def number_columns(self) -> NDArray[np.int64]:
+        """Where each column of `without_text` lies in a row."""
+        if not self.has_text:
+            return np.arange(self.size)
+        parts = [self.columns[k].start + self.parts[k].number_columns for k in sorted(self.parts)]
+        return np.concatenate([np.empty(0, np.int64), *parts])
+
+    def numbers_in(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Rows `[..., size]` as rows of `without_text`."""
+        dtype = (self.without_text or self).row_dtype
+        return rows.take(self.number_columns, axis=-1).astype(dtype, copy=False)
+
+    @cached_property
     def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The least and greatest value of each column, `[size]` each."""
         low = np.concatenate([leaf.low.ravel() for leaf in self.leaves()], dtype=np.float64)
@@ -100,10 +167,10 @@ class Space:
 
     @cached_property
     def choices(self) -> NDArray[np.int64]:
-        """How many values each discrete column has, and 0 for a Box's columns: `[size]`."""
+        """How many values each discrete column has, and 0 for other columns: `[size]`."""
         if not self.is_leaf:
             return np.concatenate([leaf.choices for leaf in self.leaves()])
-        if self.kind == "Box":
+        if self.kind in ("Box", "Text"):
             return np.zeros(self.size, np.int64)
         return self.high.ravel().astype(np.int64) - self.low.ravel().astype(np.int64) + 1
 
@@ -113,6 +180,8 @@ class Space:
 
     def stacked(self, count: int) -> "Space":
         """The space of `count` values at once, each leaf with a new first axis."""
+        if self.kind == "Text":
+            return Space.tuple_of([self] * count)
         parts = {key: part.stacked(count) for key, part in self.parts.items()}
         if not self.is_leaf:
             return Space(self.kind, parts=parts)
@@ -121,6 +190,11 @@ class Space:
 
     def pack(self, value: Any) -> NDArray[Any]:
         """The row `[size]` for one value. Raises ValueError if it has another structure."""
+        if self.kind == "Text":
+            row = np.zeros(self.size, np.uint8)
+            data = texts.encoded(value, self.max_length)
+            row[: len(data)] = data
+            return row
         if self.is_leaf:
             array = np.asarray(value)
             if array.shape != self.shape:
@@ -136,7 +210,12 @@ class Space:
             raise ValueError(f"expected {self}, got {value!r:.60}") from None
 
     def unpack(self, rows: NDArray[Any]) -> Any:
-        """A copy of rows `[..., size]` in the space's structure and dtypes. Padding is dropped."""
+        """A copy of rows `[..., size]` in the space's structure and dtypes. Padding is dropped.
+
+        A Text is a string, or for several rows a list of them.
+        """
+        if self.kind == "Text":
+            return texts.decoded(rows[..., : self.size])
         if self.is_leaf:
             return (
                 rows[..., : self.size].astype(self.dtype).reshape(rows.shape[:-1] + self.shape)[()]
@@ -157,6 +236,9 @@ class Space:
             return described | {"keys": list(spaces), "spaces": spaces}
         if self.kind == "MultiBinary":
             return described | {"shape": list(self.shape)}
+        if self.kind == "Text":
+            lengths = {"min_length": self.min_length, "max_length": self.max_length}
+            return described | lengths | {"charset": self.charset}
         described["dtype"] = self.dtype.name
         if self.kind == "Box":
             low, high = _bound_to_json(self.low), _bound_to_json(self.high)
@@ -192,6 +274,8 @@ class Space:
             return f"Tuple({', '.join(map(str, self.parts.values()))})"
         if self.kind == "Dict":
             return f"Dict({', '.join(f'{key}: {part}' for key, part in self.parts.items())})"
+        if self.kind == "Text":
+            return f"Text({self.max_length})"
         if self.kind in ("Box", "MultiBinary"):
             return f"{self.kind}({self.shape}, {self.dtype})"
         start = f", start={self.low.tolist()}" if self.low.any() else ""
@@ -231,6 +315,9 @@ def _from_json(described: Mapping[str, Any]) -> Space:
         return Space.dict_of({k: _from_json(described["spaces"][k]) for k in described["keys"]})
     if kind == "MultiBinary":
         return Space.multi_binary(_checked_shape(described["shape"]))
+    if kind == "Text":
+        lengths = (int(described["max_length"]), int(described["min_length"]))
+        return Space.of_text(*lengths, str(described["charset"]))
     dtype = np.dtype(str(described["dtype"]))
     if dtype.kind not in ("biuf" if kind == "Box" else "iu"):
         raise ValueError(f"a {kind} cannot hold {dtype}")

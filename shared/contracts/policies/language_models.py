@@ -116,6 +116,25 @@ class SeatText:
 
 
 @dataclass
+class Exchange:
+    """One earlier turn of a chat."""
+
+    rules: str
+    """Empty if they were the same as at the turn before."""
+    view: str
+    reply: str
+
+
+@dataclass
+class Chat:
+    """A seat's episode so far, where its actions are text."""
+
+    max_length: int
+    """The most characters of a reply that can be played."""
+    earlier: list[Exchange]
+
+
+@dataclass
 class ModelTurn:
     """One decision of a language model. Its episode, step and seat are its place in the log."""
 
@@ -125,6 +144,8 @@ class ModelTurn:
     step: int
     seat: int
     text: SeatText
+    chat: Chat | None = None
+    """Where the action is text. `text.rules` are then empty if the model has been told them."""
 
 
 @dataclass

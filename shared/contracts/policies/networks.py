@@ -33,9 +33,10 @@ class Misfit(ScrimmageError):
 
 
 def flat_size(space: Space) -> int:
-    """The width of a value as Gymnasium flattens it, with discrete parts one-hot."""
+    """The width of a value as Gymnasium flattens it, with discrete parts one-hot, and no text."""
     discrete = ("Discrete", "MultiDiscrete")
-    return sum(leaf.mask_size if leaf.kind in discrete else leaf.size for leaf in space.leaves())
+    leaves = [leaf for leaf in space.leaves() if leaf.kind != "Text"]
+    return sum(leaf.mask_size if leaf.kind in discrete else leaf.size for leaf in leaves)
 
 
 class _Part(Record):

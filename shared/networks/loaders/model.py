@@ -116,6 +116,8 @@ class LoadedModel:
             return {key: self._tensors(part) for key, part in value.items()}
         if isinstance(value, tuple):
             return tuple(map(self._tensors, value))
+        if isinstance(value, list):  # Text stays a list of strings.
+            return value
         assert self._torch
         return self._torch.from_numpy(value).to(self._device).float()
 

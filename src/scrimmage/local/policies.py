@@ -65,7 +65,7 @@ class LocalEntrants(Entrants):
 
         failures = []
         for space in dict.fromkeys(side.observation_space for side in self._sides):
-            examples = to_gymnasium(space)
+            examples = to_gymnasium(space.without_text or space)
             examples.seed(0)
             try:
                 return prepare(source, example=examples.sample(), **options)

@@ -103,7 +103,7 @@ def test_a_damaged_description_is_a_value_error_or_a_sound_space(space, data):
 
 
 @pytest.mark.parametrize(
-    "space", [spaces.Text(5), spaces.Tuple([spaces.Sequence(spaces.Discrete(2))])]
+    "space", [spaces.Sequence(spaces.Text(5)), spaces.Tuple([spaces.Sequence(spaces.Discrete(2))])]
 )
 def test_a_space_without_a_fixed_shape_is_refused_by_name(space):
     with pytest.raises(ScrimmageError, match=r"Text|Sequence"):

@@ -176,6 +176,8 @@ def _stack(space: Space, values: Sequence[Any]) -> NDArray[Any]:
         except (LookupError, TypeError):
             raise ValueError(f"expected {space}, got {values[0]!r:.80}") from None
         return np.concatenate([_stack(*part) for part in parts], axis=1)
+    if space.kind == "Text":
+        return np.stack([space.pack(value) for value in values])
     array = _numbers(values)
     if array.shape[1:] != space.shape:
         raise ValueError(f"expected shape {space.shape}, got {array.shape[1:]}")

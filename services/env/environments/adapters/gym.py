@@ -107,10 +107,6 @@ def adapt(
     with closing(sample):
         wrapping, late = Wrapping(choice), not known and _settles_late(sample)
         whole = wrapping(sample)
-        if text := _text_parts(whole):
-            note = f"Policies do not see the text in its observations ({', '.join(text)})."
-            facts = facts | {"notes": (f"{facts['id']}: {note}",)}
-            whole = _without_text(whole)
         side = Side(
             name="agent",
             seats=(0,),
@@ -131,7 +127,7 @@ def adapt(
         env = build(**drawing if render else {})
         if late and choice.wrap:  # Wrappers read the spaces once.
             env.reset(seed=0)
-        return _without_text(wrapping(env)) if text else wrapping(env)
+        return wrapping(env)
 
     copies = tried(
         spec,
@@ -352,17 +348,3 @@ def _settles_late(env: gymnasium.Env[Any, Any]) -> bool:
     with suppress(Exception):  # The first episode will report this error.
         env.reset(seed=0)
     return any(getattr(env, name) != old for name, old in zip(_SPACES, before, strict=True))
-
-
-def _text_parts(env: gymnasium.Env[Any, Any]) -> list[str]:
-    """The parts of a Dict that are text, such as MiniGrid's mission, beside some that are not."""
-    space = env.observation_space
-    parts = space.spaces if isinstance(space, gymnasium.spaces.Dict) else {}
-    text = [key for key, part in parts.items() if part.dtype is not None and part.dtype.kind == "U"]
-    return text if len(text) < len(parts) else []
-
-
-def _without_text(env: Any) -> gymnasium.Env[Any, Any]:
-    text = _text_parts(env)
-    kept = [key for key in env.observation_space.spaces if key not in text]
-    return gymnasium.wrappers.FilterObservation(env, kept)
