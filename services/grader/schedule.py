@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.grader.counts import by_position
-from scrimmage.shared import rng
+from scrimmage.shared import rng, suites
 from scrimmage.shared.contracts.environments.metrics import kept_metrics
 from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs.kinds import Round
@@ -113,7 +113,7 @@ class Schedule:
             draws = rng.derive(plan.seed, rng.POOL_DRAWS, rotation)[:, None]
             member = member + rng.below(draws, positions, self._pool_sizes[players])
         sides = ((positions + turn[:, None]) % len(positions)).astype(np.int8)
-        seeds = rng.env_seeds(plan.seed, rotation)
+        seeds = suites.env_seeds(plan.seed, rotation, plan.spec.task_count)
         return Assignment(counter, seeds, players, self._pools[member], sides)
 
 

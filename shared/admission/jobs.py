@@ -1,6 +1,6 @@
 """Admission: from a request's names to a plan, or to the reason why it cannot be played."""
 
-from scrimmage.shared.admission import rosters
+from scrimmage.shared.admission import rosters, suites
 from scrimmage.shared.admission.planner import Planner
 from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.jobs.plans import Plan, Player, Reuse
@@ -23,6 +23,7 @@ class Admission(Planner):
             plan = await rosters.admit(self, request)
         else:
             plan = await self.plan(request)
+        suites.check_size(request, plan)
         if isinstance(request, RankingRequest) and len(plan.spec.sides) == 1:
             plan = plan.model_copy(update={"reuse": Reuse.FRESH if request.fresh else Reuse.ON})
         if request.kind is JobKind.RUN and any(_is_pool_of_networks(plan, p) for p in plan.players):

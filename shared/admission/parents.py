@@ -16,7 +16,6 @@ from scrimmage.shared.comparisons.normalization import fixed_bounds
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.requests.parents import (
-    ALL_TASKS,
     ComparisonRequest,
     ParentRequest,
     SweepRequest,
@@ -58,21 +57,20 @@ async def admit(admission: Admission, request: ParentRequest) -> SweepPlan | Com
 
 async def _admit_sweep(admission: Admission, request: SweepRequest) -> SweepPlan:
     values: dict[str, list[Any]] = dict(request.sweep)
-    if request.task == ALL_TASKS:
-        choice = request.choice.model_copy(update={"task": None})
-        spec = await admission.directory.describe(choice, request.plugins)
-        if not spec.tasks:
-            message = f"{spec.id} has no tasks. Sweep its arguments instead, with `sweep=K=V1,V2`."
-            raise ScrimmageError("bad_option", message, 422, "sweep")
-        values = {"task": list(spec.tasks)} | values
+    # The request's model allows both of these, because stored sweeps over tasks must still open.
+    if not values or "task" in values:
+        message = (
+            "A sweep takes arguments of the environment, as in `sweep=K=V1,V2`. To play several "
+            "tasks, start a run with `task=all` or `task=A,B,C`."
+        )
+        raise ScrimmageError("invalid_request", message, 422, "sweep")
     runs = []
     combinations = list(product(*values.values()))
     share = request.max_tokens and max(request.max_tokens // len(combinations), 1)
     for combination in combinations:
         settings = dict(zip(values, combination, strict=True))
         label = ", ".join(f"{key}={setting_text(value)}" for key, value in settings.items())
-        task = settings.pop("task", request.task)
-        run = request.run(task=task, env_args=request.env_args | settings, max_tokens=share)
+        run = request.run(env_args=request.env_args | settings, max_tokens=share)
         try:
             runs.append(ChildRun(label, run, await admission.admit(run)))
         except ScrimmageError as error:
@@ -161,7 +159,8 @@ def _is_final(unread: UnreadRun, runs: list[ChildRun]) -> bool:
 
 async def _baseline(admission: Admission, request: ComparisonRequest, env: str) -> None:
     try:
-        await admission.plan(request.run(env=env, policies=["random", *request.opponents]))
+        run = request.run(env=env, policies=["random", *request.opponents])
+        plan = await admission.plan(run)
     except ScrimmageError as error:
         if error.code != "wrong_policy_count":
             raise
@@ -169,3 +168,6 @@ async def _baseline(admission: Admission, request: ComparisonRequest, env: str) 
             f"{error} Each checkpoint plays one; name who plays the others: `opponents=POLICY`."
         )
         raise ScrimmageError(error.code, message, 422, "opponents") from None
+    if plan.pairings_vary:
+        message = f"{env} has one side, so there is no opponent. Leave out `opponents=POLICY`."
+        raise ScrimmageError("wrong_policy_count", message, 422, "opponents")

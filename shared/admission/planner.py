@@ -73,7 +73,7 @@ class Planner:
             "bounds": request.bounds or plan.bounds,
             "players": tuple(players),
             "policies": tuple(policies),
-            "pairings_vary": request.pairings_vary,
+            "pairings_vary": request.has_varying_pairings(len(spec.sides)),
             "record": isinstance(request, RecordableRequest) and request.record,
         }
         return plan.model_copy(update=own_fields)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.admission.planner import NamedPolicy, as_entrants, fitted
+from scrimmage.shared.admission.suites import refuse_suite
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import CALLER, Player, Policy
@@ -20,6 +21,7 @@ _CLIENT = Player(name="client", policies=(0,))
 async def admit_session(admission: Admission, request: SessionRequest) -> SessionPlan:
     given = [request.opponent or "random"] if request.opponents is None else request.opponents
     base, pools = await admission.base_plan(request, entrants := as_entrants(given))
+    refuse_suite(base, "A live session")
     _check_size(request, base.spec)
     copies = len(base.spec.sides) - 1 if request.opponents is None else 1
     base = base.model_copy(update={"players": [_CLIENT], "policies": [CALLER]})

@@ -76,7 +76,14 @@ _INT64: dict[str, Any] = {"lt": 2**63, "strict": True}
 class EnvOptions(TypedDict, total=False):
     """Which variant of an environment is played."""
 
-    task: Annotated[str | None, _play("One of the environment's tasks.", **_NAME)]
+    task: Annotated[
+        str | None,
+        _play(
+            "One of the environment's tasks. In a run, ranking or duel, `all` or `A,B,C` plays a "
+            "suite, with the same weight for each task.",
+            **_NAME,
+        ),
+    ]
     env_args: Annotated[
         Mapping[str, Any],
         _play(
@@ -198,6 +205,14 @@ class JobOptions(TypedDict, total=False):
             metavar="KEY",
         ),
     ]
+    success: Annotated[
+        Literal["last", "any"],
+        _play(
+            "Whether `success` or `is_success` in `info` must hold at an episode's last step, or "
+            "at any.",
+            "last",
+        ),
+    ]
     keep_seconds: Annotated[
         float | None,
         _play(
@@ -210,8 +225,8 @@ class EpisodeOptions(TypedDict, total=False):
     episodes: Annotated[
         int,
         Option(
-            "How many a run plays, rounded up to whole rotations of the sides. With a language "
-            "model, 20 by default.",
+            "How many a run plays of each task, rounded up to whole rotations of the sides. With "
+            "a language model, 20 by default.",
             100,
             flags=["--episodes", "-n"],
             ge=1,
@@ -309,8 +324,8 @@ class RankingOptions(TypedDict, total=False):
     episodes: Annotated[
         int | None,
         Option(
-            "A fixed budget: how many episodes each player plays, on average if they play each "
-            "other.",
+            "A fixed budget: how many episodes each player plays of each task, on average if they "
+            "play each other.",
             flags=["--episodes", "-n"],
             ge=2,
             **_INT32,

@@ -33,7 +33,10 @@ _COUNTS: dict[str, Callable[[Fields], int | None]] = {
 def report(result: Fields, facts: Sequence[str], findings: Iterable[Table | Sentence]) -> Report:
     """A kind's own `facts` and `findings`, and then what every result has to say."""
     subject = result.get("env") or result["kind"].title()
-    if result.get("task"):
+    tasks = next(iter(result.get("players", ())), {}).get("tasks")
+    if tasks:
+        subject += f" ({len(tasks):,} tasks)"
+    elif result.get("task"):
         subject += f" ({result['task']})"
     facts = list(facts)
     if result.get("by"):

@@ -1,7 +1,7 @@
 """The report of a duel."""
 
 from scrimmage.shared.contracts.results.reports import Report, Sentence, Table
-from scrimmage.shared.reports import common
+from scrimmage.shared.reports import common, suites
 from scrimmage.shared.reports.common import Fields, Parts
 from scrimmage.shared.reports.figures import counted, estimate, figure
 
@@ -23,6 +23,7 @@ def _findings(duel: Fields) -> Parts:
             yield Sentence("Nothing here uses chance, so these two games settle it.")
         else:
             yield Sentence(evidence(duel))
+    yield from suites.task_leads(duel)
     yield from common.stated_limits([duel, *players])
     metrics = common.metric_columns(players)
     if metrics:

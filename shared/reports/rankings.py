@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from scrimmage.shared.contracts.results.reports import Cell, Report, Sentence, Table
-from scrimmage.shared.reports import common
+from scrimmage.shared.reports import common, suites
 from scrimmage.shared.reports.common import MOST_NAMED, Fields, Parts
 from scrimmage.shared.reports.figures import (
     bracketed,
@@ -55,6 +55,8 @@ def _findings(ranking: Fields) -> Parts:
     if ranking.get("games"):
         folder = common_folder([player["policy"] for player in players])
         yield _standings(ranking, folder)
+        whose = f" of the first {MOST_NAMED} players" if len(players) > MOST_NAMED else ""
+        yield from suites.task_tables(players[:MOST_NAMED], folder, whose)
         for _, side in groupby(players, lambda player: player.get("side")):
             yield from _best(ranking, list(side), folder)
         yield from (Sentence(text, "verdict") for text in ranking.get("conclusions", ()))

@@ -1,7 +1,7 @@
 """The reports of runs, populations and exploits."""
 
 from scrimmage.shared.contracts.results.reports import Cell, Report, Sentence, Table
-from scrimmage.shared.reports import common
+from scrimmage.shared.reports import common, suites
 from scrimmage.shared.reports.common import Fields, Parts
 from scrimmage.shared.reports.figures import (
     column,
@@ -37,6 +37,7 @@ def _grades(run: Fields) -> Parts:
         *common.metric_columns(players),
     )
     yield Table("players", "", columns)
+    yield from suites.task_tables(players)
     about = "About " if "distinct_episodes" in run.get("approximate", ()) else ""
     distinct = counted(run["distinct_episodes"], "distinct episode")
     yield Sentence(f"{about}{distinct}, {run['truncated_episodes']:,} truncated.")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.contract import Environment, Indices
 from scrimmage.shared.contracts.environments.metrics import (
     SUCCESS,
-    SUCCESS_KEY,
+    SUCCESS_KEYS,
     Metric,
     kept_metrics,
 )
@@ -83,17 +83,17 @@ class MetricTracker:
         return by_side
 
     def _successes(self, ended: Indices) -> list[tuple[int, int, float]]:
-        """The row, the seat and the value of each `is_success` in these episodes' last step."""
+        """The row, the seat and the value of each success in these episodes' last step."""
         columns = self._env.info_columns(ended)
-        if columns is not None and SUCCESS_KEY not in columns:
+        if columns is not None and columns.keys().isdisjoint(SUCCESS_KEYS):
             return []
         seats, seat_info = range(len(self._env.spec.seat_sides)), self._env.seat_info
         return [
             (row, seat, value)
             for row, slot in enumerate(ended.tolist())
             for seat in seats
-            if SUCCESS_KEY in (info := seat_info(slot, seat))
-            and (value := self._number(info[SUCCESS_KEY], seat)) is not None
+            if (info := seat_info(slot, seat))
+            and (value := self._success(info, seat)) is not None
             and math.isfinite(value)
         ]
 
@@ -127,10 +127,10 @@ class MetricTracker:
         self._unseen.discard(cell[2])
 
     def _read(self, info: Mapping[str, Any], key: str, seat: int) -> float | None:
-        value = _find(info, key)
-        if value is None and key == SUCCESS:
-            value = _find(info, SUCCESS_KEY)
-        return self._number(value, seat)
+        return self._success(info, seat) if key == SUCCESS else self._number(_find(info, key), seat)
+
+    def _success(self, info: Mapping[str, Any], seat: int) -> float | None:
+        return next((self._number(info[key], seat) for key in SUCCESS_KEYS if key in info), None)
 
     def _number(self, value: Any, seat: int) -> float | None:
         """A number, or this seat's among one for each seat or for each side's name."""

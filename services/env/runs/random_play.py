@@ -1,7 +1,8 @@
 """Plays a few episodes at random, to find how badly an episode of an environment can go.
 
 Intervals take the mean return of these episodes as their floor. The seeds are fixed, so every job
-gets the same floor, and none of the episodes is a row of a job.
+gets the same floor, and none of the episodes is a row of a job. Each task of a suite gets
+its own episodes and its own floor.
 """
 
 import asyncio
@@ -11,9 +12,9 @@ from contextlib import suppress
 import numpy as np
 
 from scrimmage.services.env.runs.shard_player import PlayEvents, PlaysShards
-from scrimmage.shared import rng
+from scrimmage.shared import rng, suites
 from scrimmage.shared.contracts.environments.metrics import LENGTH, RETURN
-from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.jobs.plans import Plan, random_mean_key
 from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
 from scrimmage.shared.runtime.tasks import run_until_first
 
@@ -47,17 +48,20 @@ async def random_means(player: PlaysShards, plan: Plan) -> dict[str, float]:
 
 def shards(plan: Plan, played: list[Outcomes]) -> Iterator[Shard]:
     """The shards to play. Add each one's outcomes to `played` before asking for the next."""
-    yield _shard(plan, 0, 1)
-    episodes = min(STEPS // int(played[0].length[0]), MOST_EPISODES)
+    tasks = plan.spec.task_count
+    yield _shard(plan, 0, tasks)
+    episodes = min(STEPS // int(played[0].length.max()), MOST_EPISODES)
     if episodes > 1:
-        yield _shard(plan, 1, episodes)
+        yield _shard(plan, tasks, episodes * tasks)
 
 
 def _shard(plan: Plan, start: int, stop: int) -> Shard:
     counters = np.arange(start, stop)
     keys = rng.derive(_SEED, rng.ACTION_NOISE, counters)
     lineups = np.zeros((len(counters), len(plan.spec.sides)), np.int32)
-    return Shard(start, rng.env_seeds(_SEED, counters), keys, lineups, MOST_EPISODES)
+    tasks = plan.spec.task_count
+    seeds = suites.env_seeds(_SEED, counters, tasks)
+    return Shard(start, seeds, keys, lineups, MOST_EPISODES * tasks)
 
 
 def means(plan: Plan, played: list[Outcomes]) -> dict[str, float]:
@@ -70,5 +74,8 @@ def means(plan: Plan, played: list[Outcomes]) -> dict[str, float]:
     for index, metric in enumerate(plan.metrics):
         values = np.concatenate([shard.metrics for shard in played if shard.metrics is not None])
         columns[metric.name] = metric.filled(values[..., index])
+    for name, column in list(columns.items()):
+        for index, task in enumerate(plan.spec.suite):
+            columns[random_mean_key(name, task)] = column[index :: len(plan.spec.suite)]
     by_side = {name: np.ma.masked_invalid(column).mean(axis=0) for name, column in columns.items()}
     return {name: float(sides.min()) for name, sides in by_side.items() if sides.count()}

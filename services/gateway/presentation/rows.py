@@ -14,6 +14,7 @@ from scrimmage.shared.contracts.environments.metrics import kept_metrics
 from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.reports.spreadsheets import as_text
+from scrimmage.shared.suites import task_indices
 
 _to_json = partial(json.dumps, allow_nan=False, separators=(",", ":"))
 PER_PLAYER = {
@@ -49,6 +50,9 @@ def columns(
         "returns": episodes.returns[own].tolist(),
         "winner": [None if won == NO_WINNER else won for won in episodes.winner[own].tolist()],
     }
+    if plan.spec.suite:
+        tasks = task_indices(episodes.seed[own], len(plan.spec.suite))
+        table["task"] = np.array(plan.spec.suite, object)[tasks].tolist()
     kept = {}
     for metric in kept_metrics(plan.metrics, plan.spec.trusted):
         if metric in plan.metrics or metric.name in (*metrics, *episodes.metrics):

@@ -1,6 +1,7 @@
 """A duel: a sequential test of a new policy (player 0) against an old one (player 1).
 
 The test is applied after every pair of episodes, so where it stops does not depend on shard sizes.
+In a suite it is applied after every pass over the tasks, so that all tasks have the same weight.
 """
 
 from abc import abstractmethod
@@ -12,9 +13,12 @@ from numpy.typing import NDArray
 from scrimmage.services.grader.judges import determinism, pairs, repeats
 from scrimmage.services.grader.judges.common_seeds import CommonSeeds
 from scrimmage.services.grader.judges.judge import NO_FLOOR, Judge
+from scrimmage.services.grader.judges.task_leads import task_findings
 from scrimmage.services.grader.judges.verdicts import Question
+from scrimmage.services.grader.played_episodes import joined_rows
 from scrimmage.services.grader.statistics import betting, elo, means, sequential
 from scrimmage.services.grader.statistics.distinct import Distinct
+from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.services.grader.statistics.tally import Tally
 from scrimmage.shared.contracts.jobs.episodes import Episodes
 from scrimmage.shared.contracts.jobs.kinds import Round
@@ -23,17 +27,21 @@ from scrimmage.shared.contracts.requests import model_defaults
 from scrimmage.shared.contracts.results.documents import ABSENT
 from scrimmage.shared.contracts.results.ratings import DuelFindings, DuelSummary, Verdict
 from scrimmage.shared.contracts.results.runs import player_names
-from scrimmage.shared.limits import Limits
+from scrimmage.shared.limits import RATE
 
 _FIRST_PAIRS, _MOST_PAIRS = 32, 8192
 _LEAST_SEEDS = 32
 """With fewer seeds than this, the estimated variance of returns is unreliable."""
+_LEAST_PASSES = 20
+"""A suite's duel plays each task this often, so that a task which has got much worse shows."""
 
 
 class _DuelJudge(Judge):
     def __init__(self, plan: Plan, max_games: int, bounds: tuple[float, float]) -> None:
         self._plan = plan
-        self._most_pairs = max_games // 2
+        self._tasks = plan.spec.task_count
+        self._most_pairs = max(max_games // 2 // self._tasks, 1) * self._tasks
+        self._least_pairs = min(_LEAST_PASSES * self._tasks, self._most_pairs) * (self._tasks > 1)
         self._bounds = bounds
         self._pairs = 0
         self._llr = 0.0
@@ -55,7 +63,7 @@ class _DuelJudge(Judge):
         if games and (distinct <= 2 or repeats.are_few(distinct, games)):
             warnings.append(repeats.warning(plan, distinct, games))
         findings = self._findings(varied=distinct > 2)
-        if "return_floor" in findings and not plan.objective and plan.limits() == Limits():
+        if "return_floor" in findings and not plan.objective and plan.limits().are_unknown:
             warnings.append(NO_FLOOR)
         return DuelSummary(
             verdict=self._verdict,
@@ -90,27 +98,37 @@ class _DuelJudge(Judge):
             return {"conclusion": question.exact(findings.wins + findings.draws / 2)}
         if self._verdict is not Verdict.INCONCLUSIVE:
             return {"conclusion": question.tested(self._verdict)}
-        if self._pairs < 2:
+        if self._pairs < 2 * self._tasks:
             return {"conclusion": question.unsettled(2 * self._pairs, None)}
         more = means.rough_count(2 * self._more_pairs())
         return {"conclusion": question.unsettled(2 * self._pairs, more), "more_games": more}
 
     def _more_pairs(self) -> float:
-        return sequential.samples_to_decide(self._llr, self._bounds, self._trend())
+        more = sequential.samples_to_decide(self._llr, self._bounds, self._trend())
+        return max(more, self._least_pairs - self._pairs)
 
     def _next_pairs(self) -> int:
         """Rounds grow slowly, so that few games are played after the test has stopped."""
         first = model_defaults.DUEL_FIRST_PAIRS if self._plan.uses_models else _FIRST_PAIRS
-        wished = min(max(self._pairs // 2, first), _MOST_PAIRS)
-        return min(wished, self._most_pairs - self._pairs)
+        wished = min(max(self._pairs // 2, first, self._least_pairs - self._pairs), _MOST_PAIRS)
+        return min(self._plan.spec.whole_passes(wished), self._most_pairs - self._pairs)
+
+    def _pairs_after(self, passes: int) -> NDArray[np.int64]:
+        """`[passes]`: how many pairs will have been played after each of the next passes."""
+        return self._pairs + self._tasks * np.arange(1, passes + 1)
 
     def _test(self, llr: NDArray[np.float64]) -> int:
-        """Test the log-likelihood ratios `[pairs]` in turn. Returns how many pairs were used."""
+        """Test the log-likelihood ratios `[passes]` in turn. Returns how many pairs were used.
+
+        Where there is no suite, a pass is one pair.
+        """
         lower, upper = self._bounds
-        crossed = np.flatnonzero((llr <= lower) | (llr >= upper))
-        used = int(crossed[0]) + 1 if len(crossed) else len(llr)
+        may_stop = self._pairs_after(len(llr)) >= self._least_pairs
+        crossed = np.flatnonzero(((llr <= lower) | (llr >= upper)) & may_stop)
+        passes = int(crossed[0]) + 1 if len(crossed) else len(llr)
+        used = passes * self._tasks
         self._pairs += used
-        self._llr = float(llr[used - 1])
+        self._llr = float(llr[passes - 1])
         if len(crossed):
             self._decide(self._llr >= upper)
         elif self._pairs >= self._most_pairs:
@@ -131,6 +149,10 @@ class EloDuelJudge(_DuelJudge):
         self._elo0, self._elo1 = elo0, elo1
         self._counts = np.zeros(5, np.int64)
         self._tally = Tally()
+        self._scores = [Moments()] * 3
+        """In a suite: the scores of the new policy, those of the old, and their differences."""
+        self._waiting: Episodes | None = None
+        """The episodes of an unfinished pass over a suite's tasks."""
         self._exact = bool(determinism.declared(plan).all())
         if self._identical:
             self._decide_exactly(0.5)
@@ -144,15 +166,33 @@ class EloDuelJudge(_DuelJudge):
     def add(self, round_: Round, episodes: Episodes) -> None:
         if self.decided:
             return
+        if self._tasks > 1:
+            whole = self._whole_passes(episodes)
+            if whole is None:
+                return
+            episodes = whole
         points = pairs.outcomes(episodes).reshape(-1, 2).sum(axis=1)
         running = self._counts + np.cumsum(points[:, None] == np.arange(5), axis=0)
         llr = sequential.elo_llr(running, self._elo0, self._elo1)
-        used = self._test(np.where(self._may_be_repeats(running), 0, llr))
+        llr = np.where(self._may_be_repeats(running), 0, llr)
+        used = self._test(llr[self._tasks - 1 :: self._tasks])
+        if self._tasks > 1:
+            scores = points[:used] / 4
+            added = (Moments.of(each, self._tasks) for each in (scores, 1 - scores, 2 * scores - 1))
+            self._scores = [old + new for old, new in zip(self._scores, added, strict=True)]
         self._counts = running[used - 1]
         self._tally += pairs.tally_of(episodes, 2 * used)
         self._distinct = self._distinct.including(repeats.fingerprints(episodes)[: 2 * used])
         if self._exact:
             self._decide_exactly(points[0] / 4)
+
+    def _whole_passes(self, episodes: Episodes) -> Episodes | None:
+        """The waiting episodes and these, as far as they fill passes. The rest must wait."""
+        batches = [batch for batch in (self._waiting, episodes) if batch]
+        rows = [(batch, row) for batch in batches for row in range(len(batch))]
+        whole = len(rows) - len(rows) % (2 * self._tasks)
+        self._waiting = joined_rows(rows[whole:]) if rows[whole:] else None
+        return joined_rows(rows[:whole]) if whole else None
 
     def _may_be_repeats(self, running: NDArray[np.int64]) -> NDArray[np.bool_]:
         """`[pairs]`: where all pairs so far ended alike, but too few to show if they must.
@@ -187,6 +227,7 @@ class EloDuelJudge(_DuelJudge):
             losses=losses,
             pair_counts=counts.tolist(),
             deterministic=deterministic,
+            **task_findings(self._plan.spec.suite, self._scores, RATE),
         )
 
 
@@ -227,9 +268,11 @@ class ReturnDuelJudge(_DuelJudge):
 
     def _end_round(self, round_: Round) -> None:
         _, returns, hashes = self._pending.take(round_)
-        if not returns.size:
+        passes = returns.shape[1] // self._tasks
+        if not passes:
             return
-        seeds = self._pairs + np.arange(1, returns.shape[1] + 1)
+        returns = returns[:, : passes * self._tasks]
+        seeds = self._pairs_after(passes)
         used = self._test(np.where(seeds < _LEAST_SEEDS, 0, self._lead.evidence(returns)))
         self._lead.add(returns[:, :used])
         self._distinct = self._distinct.including(hashes[:, :used].ravel())
@@ -247,11 +290,14 @@ class ReturnDuelJudge(_DuelJudge):
 
     def _findings(self, varied: bool) -> DuelFindings:
         lead = self._lead
-        has_interval = self._pairs > 1 and (varied or not repeats.is_seedless(self._plan))
+        has_interval = self._pairs > self._tasks and (varied or not repeats.is_seedless(self._plan))
         side = self._plan.side_name(self._plan.players[0])
         kept: dict[str, Any] = {"side": side, "opponents": player_names(self._plan)[2:]}
+        samples = [lead.new, lead.old, lead.differences]
+        is_negated = bool(self._plan.objective and self._plan.objective.lower_is_better)
         return DuelFindings(
             **(kept if side else {}),
+            **task_findings(self._plan.spec.suite, samples, lead.limits, is_negated),
             not_worse=lead.margin,
             mean_returns=[lead.new.mean, lead.old.mean] if self._pairs else None,
             return_difference=lead.differences.mean,

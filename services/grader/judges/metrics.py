@@ -15,13 +15,16 @@ from scrimmage.shared.contracts.environments.metrics import LENGTH, RETURN, SUCC
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
 from scrimmage.shared.contracts.jobs.kinds import WINNER_STAGE, Round
-from scrimmage.shared.contracts.jobs.plans import Plan
-from scrimmage.shared.contracts.results.runs import MetricGrade, Summary
-from scrimmage.shared.limits import RATE
+from scrimmage.shared.contracts.jobs.plans import Plan, random_mean_key
+from scrimmage.shared.contracts.results.runs import MetricGrade, Summary, TaskGrade
+from scrimmage.shared.limits import RATE, Limits
+from scrimmage.shared.suites import task_indices
 
 PATIENCE = 1000
 """After this many episodes, or at its end, a job fails if a metric has never appeared."""
 _BLOCK = 1024
+Grades = dict[str, dict[int, MetricGrade]]
+"""By name, and then by player."""
 
 
 def judged_plan(plan: Plan) -> Plan:
@@ -33,6 +36,9 @@ def judged_plan(plan: Plan) -> Plan:
         limits = limits.negated()
     spec = plan.spec.model_copy(update={"return_bounds": limits.bounds})
     random_means = {} if limits.random is None else {RETURN: limits.random}
+    for task, own in zip(plan.spec.suite, limits.tasks, strict=True):
+        if own.random is not None:
+            random_means[random_mean_key(RETURN, task)] = own.random
     update = {"spec": spec, "bounds": limits.bounds, "random_means": random_means}
     return plan.model_copy(update=update)
 
@@ -51,13 +57,32 @@ def _without_interval(grade: MetricGrade) -> MetricGrade:
     return MetricGrade(mean=grade.mean, ci95=None, episodes=grade.episodes)
 
 
+def _task_grade(task: str, grades: Grades, player: int, metrics: list[str]) -> TaskGrade:
+    own = {name: by_player[player] for name, by_player in grades.items() if player in by_player}
+    returns = own.get(RETURN)
+    return TaskGrade(
+        task=task,
+        episodes=returns.episodes if returns else 0,
+        mean_return=returns.mean if returns else None,
+        mean_return_ci95=returns.ci95 if returns else None,
+        return_floor=returns.get("floor") if returns else None,
+        metrics={name: own[name] for name in metrics if name in own},
+    )
+
+
 class _Sample:
-    """It sums in blocks of one size, so that rounding does not depend on how values arrive."""
+    """The means of rotations, since the episodes of one rotation share a seed.
+
+    It sums in blocks of one size, so that rounding does not depend on how values arrive.
+    """
 
     def __init__(self) -> None:
-        self._blocks, self._rest = Moments(), np.empty(0)
+        self.episodes = 0
+        self._blocks = Moments()
+        self._rest = np.empty(0)
 
-    def extend(self, values: NDArray[np.float64]) -> None:
+    def extend(self, values: NDArray[np.float64], episodes: int) -> None:
+        self.episodes += episodes
         self._rest = np.concatenate([self._rest, values])
         while len(self._rest) >= _BLOCK:
             self._blocks += Moments.of(self._rest[:_BLOCK])
@@ -75,9 +100,8 @@ class MetricTally:
         self._fresh = len(plan.players)
         """Episodes of a race's winner on fresh seeds count under its number plus this."""
         self._played = np.zeros(2 * len(plan.players), np.int64)
-        self._means: dict[tuple[str, int], _Sample] = defaultdict(_Sample)
-        """By name and player, over rotations, since the episodes of one share a seed."""
-        self._counts: dict[tuple[str, int], int] = defaultdict(int)
+        self._samples: dict[tuple[str, int], list[_Sample]] = {}
+        """By name and player, one for each task."""
         self._appeared: set[str] = set()
         self._not_binary: set[str] = set()
         self._info_keys: set[str] = set()
@@ -91,8 +115,9 @@ class MetricTally:
         if round_.stage != "final":  # Only the leaders play these, so means leave them out.
             players = episodes.players + self._fresh * (round_.stage == WINNER_STAGE)
             self._played += np.bincount(players.ravel(), minlength=len(self._played))
+            tasks = task_indices(episodes.seed, self._plan.spec.task_count)
             for name, values in columns.items():
-                self._count(name, values, players)
+                self._count(name, values, players, tasks)
         episodes = replace(episodes, digest=_with_metrics(episodes))
         if (objective := self._plan.objective) is None:
             return episodes
@@ -120,10 +145,18 @@ class MetricTally:
 
     def describe(self, summary: Summary) -> Summary:
         """The judge's summary, with each player's metrics, and with returns that are returns."""
-        if not (self._means or self._plan.objective):
+        if not (self._samples or self._plan.objective):
             return summary
-        grades = {name: self._grades(name) for name in {name for name, _ in self._means}}
-        players = [self._player(i, dict(p), grades) for i, p in enumerate(summary["players"])]
+        names = {name for name, _ in self._samples}
+        grades = {name: self._grades(name) for name in names}
+        by_task = [
+            {name: self._grades(name, task) for name in names}
+            for task in range(len(self._plan.spec.suite))
+        ]
+        players = [
+            self._player(place, dict(player), grades, by_task)
+            for place, player in enumerate(summary["players"])
+        ]
         described = {**summary, "players": players, "warnings": summary.warnings + self._warnings()}
         if self._plan.objective and "return_difference" in described:
             if described["mean_returns"]:
@@ -142,13 +175,20 @@ class MetricTally:
             # Left out, forfeited episodes would raise the rate of a player that gives up.
             successes = columns.get(SUCCESS, np.full(episodes.returns.shape, np.nan))
             columns[SUCCESS] = np.where(episodes.forfeited[:, None], 0.0, successes)
-        if objective := self._plan.objective:
+        objective = self._plan.objective
+        if objective or self._plan.spec.suite:
             columns[RETURN] = episodes.returns
-            if objective.name == LENGTH:
-                columns[LENGTH] = episodes.length[:, None] * np.ones_like(episodes.returns)
+        if objective and objective.name == LENGTH:
+            columns[LENGTH] = episodes.length[:, None] * np.ones_like(episodes.returns)
         return columns
 
-    def _count(self, name: str, values: NDArray[np.float64], players: NDArray[np.int32]) -> None:
+    def _count(
+        self,
+        name: str,
+        values: NDArray[np.float64],
+        players: NDArray[np.int32],
+        tasks: NDArray[np.int64],
+    ) -> None:
         rotation = self._plan.rotation
         values = values.reshape(-1, rotation, values.shape[1])
         present = ~np.isnan(values)
@@ -156,13 +196,17 @@ class MetricTally:
             self._not_binary.add(name)
         counts, players = present.sum(axis=1), players[::rotation]
         rotations = np.nansum(values, axis=1) / np.maximum(counts, 1)
-        for player in np.unique(players[counts > 0]).tolist():
-            own = (players == player) & (counts > 0)
-            self._means[name, player].extend(rotations[own])
-            self._counts[name, player] += int(counts[own].sum())
+        task_count = self._plan.spec.task_count
+        cells = players * task_count + tasks[::rotation, None]
+        for cell in np.unique(cells[counts > 0]).tolist():
+            player, task = divmod(cell, task_count)
+            if (name, player) not in self._samples:
+                self._samples[name, player] = [_Sample() for _ in range(task_count)]
+            own = (cells == cell) & (counts > 0)
+            self._samples[name, player][task].extend(rotations[own], int(counts[own].sum()))
 
     def _player(
-        self, place: int, player: dict[str, Any], grades: dict[str, dict[int, MetricGrade]]
+        self, place: int, player: dict[str, Any], grades: Grades, by_task: list[Grades]
     ) -> dict[str, Any]:
         index, objective = player.get("index", place), self._plan.objective
         if self._plan.roster.race and player.get("finals"):
@@ -181,19 +225,39 @@ class MetricTally:
             if finals := player.get("finals"):
                 mean = finals["mean_return"] * (-1 if objective.lower_is_better else 1)
                 player["finals"] = {"games": finals["games"], "mean": mean}
+        if by_task:
+            tasks = zip(self._plan.spec.suite, by_task, strict=True)
+            player["tasks"] = [_task_grade(task, each, index, names) for task, each in tasks]
         return player | {"metrics": metrics}
 
     def _shown(self) -> list[str]:
         """Forfeits count as failures, which alone must not give an environment a success rate."""
         return [name for name in self._kept if name != SUCCESS or name in self._appeared]
 
-    def _grades(self, name: str) -> dict[int, MetricGrade]:
-        """By player. Their intervals are computed together, since a ranking may have hundreds."""
-        players = [player for each, player in self._means if each == name]
-        samples = Moments.stacked([self._means[name, player].moments() for player in players])
+    def _of(self, name: str) -> dict[int, list[_Sample]]:
+        return {player: own for (each, player), own in self._samples.items() if each == name}
+
+    def _grades(self, name: str, task: int | None = None) -> dict[int, MetricGrade]:
+        """By player, over one task or over all the tasks in which that player has the metric."""
         limits = self._plan.limits(name)
         if name not in self._not_binary and 0 <= (limits.random or 0) <= 1:
             limits = RATE  # A rotation's mean may lie between 0 and 1, which would hide the rate.
+        groups: dict[tuple[int, ...], dict[int, list[_Sample]]] = defaultdict(dict)
+        for player, own in self._of(name).items():
+            tasks = tuple(k for k, each in enumerate(own) if each.episodes and task in (None, k))
+            if tasks:
+                groups[tasks][player] = [own[k] for k in tasks]
+        grades = {}
+        for tasks, group in groups.items():
+            grades |= self._graded(group, limits.of_tasks(tasks))
+        return grades
+
+    def _graded(self, group: dict[int, list[_Sample]], limits: Limits) -> dict[int, MetricGrade]:
+        """The players' intervals are computed together, since a ranking may have hundreds."""
+        players = list(group)
+        samples = Moments.stacked(
+            [Moments.of_suite([sample.moments() for sample in own]) for own in group.values()]
+        )
         stopped = self._plan.roster.race & (np.array(players) < self._fresh)
         low, high = means.interval(samples, limits, np.where(stopped, STOPPED_ERROR, 0.05))
         floor, ceiling = means.extremes(samples, limits)
@@ -202,17 +266,17 @@ class MetricTally:
             grade = MetricGrade(
                 mean=float(samples.mean[row]),
                 ci95=[float(low[row]), float(high[row])],
-                episodes=self._counts[name, player],
+                episodes=sum(sample.episodes for sample in group[player]),
                 floor=float(floor[row]),
                 ceiling=float(ceiling[row]),
             )
-            grades[player] = grade if samples.count[row] > 1 else _without_interval(grade)
+            grades[player] = grade if samples.fewest[row] > 1 else _without_interval(grade)
         return grades
 
     def _warnings(self) -> list[str]:
         played = int(self._played.sum())
         counts = {
-            name: sum(count for (each, _), count in self._counts.items() if each == name)
+            name: sum(sample.episodes for own in self._of(name).values() for sample in own)
             for name in self._shown()
         }
         return [

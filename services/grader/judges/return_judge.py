@@ -22,7 +22,6 @@ from scrimmage.shared.contracts.results.ratings import (
     RankingSummary,
     skipped_policies,
 )
-from scrimmage.shared.limits import Limits
 
 DEFAULT_SEEDS = 1024
 """The default budget has about this many episodes for each player."""
@@ -42,6 +41,7 @@ class ReturnJudge(Judge):
         self.count = len(plan.players) - len(plan.spec.sides) + 1
         self.everyone = np.ones(self.count, np.bool_)
         self.limits = plan.limits()
+        self.tasks = plan.spec.task_count
         exact = determinism.declared(plan)
         self.table = SeedTable(self.limits, exact[: self.count] & exact[self.count :].all())
         self.games = 0
@@ -82,6 +82,13 @@ class ReturnJudge(Judge):
     def summary(self) -> RankingSummary:
         self._summary = self._summary or self.summarize()
         return self._summary
+
+    def moments(self, returns: NDArray[np.float64]) -> Moments:
+        return Moments.of(returns, self.tasks)
+
+    def at_most(self, seeds: Any) -> Any:
+        """`seeds`, rounded down so that every task of a suite gets as many."""
+        return seeds - seeds % self.tasks
 
     def round(self, players: NDArray[np.int64], seeds: Any, stage: str) -> Round:
         """A round in which each of `players` plays its next `seeds`: one number, or one each.
@@ -125,7 +132,7 @@ class ReturnJudge(Judge):
         tied = self.tied_for_best(self.everyone)
         networks = pairs.checkpoints(plan)[: self.count]
         tied_networks = tied if networks.all() else self.tied_for_best(networks)
-        moments = [Moments.of(sample) for sample in samples]
+        moments = [self.moments(sample) for sample in samples]
         intervals = self.intervals(moments, error)
         players = [
             RankedPlayer(
@@ -140,14 +147,14 @@ class ReturnJudge(Judge):
                 tied_for_best=bool(tied[i]),
                 tied_for_best_checkpoint=bool(tied_networks[i]),
                 side=None,
-                finals=_finals(fresh[i]),
+                finals=_finals(self.moments(fresh[i])),
             )
             for i, player in enumerate(plan.players[: self.count])
         ]
         distinct = min(self._distinct.count, self.games)
         few = self.games and repeats.are_few(distinct, self.games, self.count)
         warnings = [repeats.warning(plan, distinct, self.games)] if few else []
-        if any(intervals) and self.limits == Limits():
+        if any(intervals) and self.limits.are_unknown:
             warnings.append(NO_FLOOR)
         return RankingSummary(
             games=self.games,
@@ -165,7 +172,7 @@ class ReturnJudge(Judge):
 
     def intervals(self, samples: list[Moments], error: Any = 0.05) -> list[list[float] | None]:
         """Each player's interval. A player with only one possible episode has none."""
-        counts = np.array([sample.count for sample in samples])
+        counts = np.array([sample.fewest for sample in samples])
         known = np.flatnonzero((counts > 1) & ~self.table.exact).tolist()
         intervals: dict[int, list[float]] = {}
         if known:
@@ -181,13 +188,12 @@ class ReturnJudge(Judge):
     def _tie_sentences(self, tied: Mask) -> list[str]:
         leader = self.table.leader(self.everyone)
         rivals = tied & (np.arange(self.count) != leader)
-        if not rivals.any() or self.table.counts.min() < 2:
+        if not rivals.any() or self.table.counts.min() < 2 * self.tasks:
             return []
         rival = self.table.leader(rivals)
         gap, more = self.table.against(leader).seeds_to_settle(rival, self.tie_error)
         return [ranking_sentences.tie(ranking_sentences.amount(gap), more, "episodes")]
 
 
-def _finals(returns: NDArray[np.float64]) -> Finals | None:
-    moments = Moments.of(returns)
+def _finals(moments: Moments) -> Finals | None:
     return Finals(games=moments.count, mean_return=moments.mean) if moments.count else None

@@ -19,6 +19,8 @@ from scrimmage.shared.contracts.results.ratings import RankingSummary
 MARGIN = 0.02
 """The margin, as a share of the leader's lead over random play."""
 _FIRST_SEEDS = 8
+"""In a suite, each task gets this many."""
+_DEFAULT_PASSES = 64
 _LEAST_FRESH_SEEDS = 100
 _FAR_MARGINS = 3
 _SPARE_PLAYERS = 4
@@ -32,11 +34,12 @@ class ReturnRaceJudge(ReturnJudge):
 
     def __init__(self, plan: Plan, max_games: int | None = None) -> None:
         super().__init__(plan)
-        default = DEFAULT_SEEDS * (self.count + _SPARE_PLAYERS)
+        default = max(DEFAULT_SEEDS, _DEFAULT_PASSES * self.tasks) * (self.count + _SPARE_PLAYERS)
         self._budget = max_games or default
         self._replays_winner = plan.parent is None
         reserved = int(self._budget * leaders.FINALS_SHARE) if self._replays_winner else 0
-        self._race_budget = max(self._budget - reserved, 2 * self.count * plan.rotation)
+        least = 2 * self.count * plan.rotation * self.tasks
+        self._race_budget = max(self._budget - reserved, least)
         self._leader = 0
         self._margin: float | None = None
         self._rivals = np.arange(self.count) != self._leader
@@ -48,7 +51,8 @@ class ReturnRaceJudge(ReturnJudge):
     def next_round(self) -> Round | None:
         if not self.games:
             affordable = self._race_budget // (self.count * self.plan.rotation)
-            return self.round(np.arange(self.count), min(_FIRST_SEEDS, affordable), "rating")
+            seeds = min(_FIRST_SEEDS * self.tasks, self.at_most(affordable))
+            return self.round(np.arange(self.count), seeds, "rating")
         return None if len(self._fresh) else self._racing_round() or self._winner_round()
 
     def record(self, stage: str, returns: dict[int, NDArray[np.float64]]) -> None:
@@ -58,7 +62,7 @@ class ReturnRaceJudge(ReturnJudge):
         for player, own in returns.items():
             self.table.extend(player, own)
         self._leader = self.table.leader(self.everyone)
-        self._margin = self._margin_of(Moments.of(self.table.returns[self._leader]))
+        self._margin = self._margin_of(self.moments(self.table.returns[self._leader]))
         leads = self.table.against(self._leader)
         tied = self.not_behind(leads)
         threats = leads.greatest(leaders.margin_error(int(tied.sum()) - 1)) > self._margin
@@ -116,11 +120,11 @@ class ReturnRaceJudge(ReturnJudge):
         usual = np.quantile(grown[self._rivals], 0.5, method="lower")
         targets = np.minimum(grown, usual) * self._rivals
         targets[self._leader] = usual * np.sqrt(self._rivals.sum())
-        seeds = np.maximum(targets.astype(np.int64) - counts, 0)
+        seeds = self.plan.spec.whole_passes(np.maximum(targets.astype(np.int64) - counts, 0))
         left = (self._race_budget - self.games) // self.plan.rotation
         if seeds.sum() > left:
             # The last round shrinks to fit the budget. Under a fifth of it is not worth the wait.
-            seeds = seeds * left // seeds.sum() * (5 * left >= seeds.sum())
+            seeds = self.at_most(seeds * left // seeds.sum()) * (5 * left >= seeds.sum())
         players = np.flatnonzero(seeds)
         return self.round(players, seeds[players], "rating") if len(players) else None
 
@@ -128,5 +132,7 @@ class ReturnRaceJudge(ReturnJudge):
         if not self._replays_winner or self.table.exact[self._leader]:
             return None
         wanted = max(self.table.counts[self._leader] // 2, _LEAST_FRESH_SEEDS)
-        seeds = min(wanted, self._budget - self.games)
-        return self.round(np.array([self._leader]), seeds, WINNER_STAGE) if seeds > 1 else None
+        seeds = self.at_most(min(wanted, self._budget - self.games))
+        if seeds < 2 * self.tasks:
+            return None
+        return self.round(np.array([self._leader]), seeds, WINNER_STAGE)

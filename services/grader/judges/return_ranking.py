@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from scrimmage.services.grader.judges.return_judge import DEFAULT_SEEDS, ReturnJudge
 from scrimmage.services.grader.statistics.leaders import FINALISTS, FINALS, FINALS_SHARE
-from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.shared.contracts.jobs.kinds import Round
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.results.ratings import RankingSummary
 
 _FIRST_SEEDS = 32
+_FIRST_PASSES = 8
 _MOST_SEEDS = 2**16
 _DEFAULT_PRECISION = 0.02
 """As a share of the range of returns."""
@@ -27,11 +27,11 @@ class ReturnRankingJudge(ReturnJudge):
         episodes: int | None = None,
     ) -> None:
         super().__init__(plan)
-        self._episodes = episodes
+        self._episodes = episodes and episodes * self.tasks
         self._asked_precision = precision
         self._budget = max_games or self.count * DEFAULT_SEEDS * (1 + FINALS)
         share = int(max_games * (1 - FINALS_SHARE)) // self.count if max_games else DEFAULT_SEEDS
-        self._most_seeds = min(max(share, 2), _MOST_SEEDS)
+        self._most_seeds = max(self.at_most(min(share, _MOST_SEEDS)), 2 * self.tasks)
         self._seeds = 0
         """How many seeds everyone has played. The finals take the seeds that follow."""
         self._finals_played = 0
@@ -42,15 +42,18 @@ class ReturnRankingJudge(ReturnJudge):
         if self._episodes:
             return None if seeds else self.round(everyone, self._episodes, "rating")
         if seeds < self._most_seeds and not self._precise():
-            more = min(max(seeds, _FIRST_SEEDS), self._most_seeds - seeds)
+            first = self.plan.spec.whole_passes(max(_FIRST_SEEDS, _FIRST_PASSES * self.tasks))
+            more = min(max(seeds, first), self._most_seeds - seeds)
             return self.round(everyone, more, "rating")
         order = self._order()
         leaders = order[self.tied_for_best(self.everyone)[order]][:FINALISTS]
         if self._finals_played >= (FINALS if len(leaders) > 1 else 1) or self.table.exact.all():
             return None
         leaders = leaders if len(leaders) > 1 else order[:2]
-        more = min(seeds, (self._budget - self.games) // len(leaders))
-        return self.round(leaders, more, "final") if more > 1 and len(leaders) > 1 else None
+        more = min(seeds, self.at_most((self._budget - self.games) // len(leaders)))
+        return (
+            self.round(leaders, more, "final") if more > self.tasks and len(leaders) > 1 else None
+        )
 
     def record(self, stage: str, returns: dict[int, NDArray[np.float64]]) -> None:
         for player, own in returns.items():
@@ -89,6 +92,6 @@ class ReturnRankingJudge(ReturnJudge):
         return _DEFAULT_PRECISION * float(high - low)
 
     def _precise(self) -> bool:
-        intervals = self.intervals([Moments.of(returns) for returns in self._common()])
+        intervals = self.intervals([self.moments(returns) for returns in self._common()])
         widest = max((high - low for low, high in filter(None, intervals)), default=0)
         return self._seeds > 0 and widest / 2 <= (self._precision() or 0)

@@ -22,7 +22,6 @@ from scrimmage.shared.contracts.results.runs import (
     PlayerGrade,
     RunSummary,
 )
-from scrimmage.shared.limits import Limits
 from scrimmage.shared.scores import normalized, skill
 
 _BLOCK_ROTATIONS = 2**15
@@ -40,12 +39,14 @@ class _Totals:
     distinct: Distinct
 
     def including(
-        self, returns: NDArray[np.float64], hashes: NDArray[np.uint64], rotation: int
+        self, returns: NDArray[np.float64], hashes: NDArray[np.uint64], plan: Plan
     ) -> "_Totals":
         """`returns` is `[players, episodes]` and `hashes` is `[episodes]`."""
+        rotation = plan.rotation
         rotations = np.mean([returns[:, k::rotation] for k in range(rotation)], axis=0)
+        added = (Moments.of(own, plan.spec.task_count) for own in rotations)
         return _Totals(
-            tuple(old + Moments.of(new) for old, new in zip(self.means, rotations, strict=True)),
+            tuple(old + new for old, new in zip(self.means, added, strict=True)),
             tuple(old.including(new) for old, new in zip(self.returns, returns, strict=True)),
             self.distinct.including(hashes),
         )
@@ -57,7 +58,8 @@ class RunJudge(Judge):
         self._plan = plan
         self._precision = precision
         self._wanted = episodes
-        players, block = len(plan.players), min(episodes, _BLOCK_ROTATIONS * plan.rotation)
+        players = len(plan.players)
+        block = min(episodes, plan.spec.whole_passes(_BLOCK_ROTATIONS) * plan.rotation)
         self._totals = _Totals((Moments(),) * players, (Distribution(),) * players, Distinct())
         self._block_returns = np.empty((players, block))
         self._block_hashes = np.empty(block, np.uint64)
@@ -67,6 +69,7 @@ class RunJudge(Judge):
         self._wins = np.zeros(players, np.int64)
         self._best = self._worst = (-np.inf, 0)
         self._first_returns = np.empty(block)
+        self._first_numbers = np.empty(block, np.int64)
 
     def next_round(self) -> Round | None:
         more = min(self._needed(), self._wanted) - self._done
@@ -78,7 +81,7 @@ class RunJudge(Judge):
     def add(self, round_: Round, episodes: Episodes) -> None:
         if not len(episodes):
             return
-        self._note_extremes(episodes.returns[:, 0])
+        self._note_extremes(episodes.returns[:, 0], episodes.start)
         self._done += len(episodes)
         self._truncated += int(episodes.truncated.sum())
         winners = episodes.winner[episodes.winner != NO_WINNER]
@@ -116,12 +119,13 @@ class RunJudge(Judge):
         if self._precision is None:
             return self._wanted
         if not self._done:
-            return _FIRST_ROTATIONS * self._plan.rotation
+            return _FIRST_ROTATIONS * self._plan.spec.task_count * self._plan.rotation
         totals = self._all()
         if self._is_precise(totals):
             return self._done
         least, most = (factor * totals.means[0].count for factor in _GROWTH)
-        return math.ceil(min(max(self._rotations_for(totals), least), most)) * self._plan.rotation
+        rotations = math.ceil(min(max(self._rotations_for(totals), least), most))
+        return self._plan.spec.whole_passes(rotations) * self._plan.rotation
 
     def _rotations_for(self, totals: _Totals) -> int:
         """About how many rotations in all would give every player the precision."""
@@ -145,22 +149,24 @@ class RunJudge(Judge):
         return repeated and repeats.is_seedless(self._plan)
 
     def _has_interval(self, totals: _Totals) -> bool:
-        return totals.means[0].count > 1 and not self._is_one_game(totals)
+        return totals.means[0].fewest > 1 and not self._is_one_game(totals)
 
     def _all(self) -> _Totals:
         returns, hashes = self._block_returns[:, : self._filled], self._block_hashes[: self._filled]
-        return self._totals.including(returns, hashes, self._plan.rotation)
+        return self._totals.including(returns, hashes, self._plan)
 
-    def _note_extremes(self, returns: NDArray[np.float64]) -> None:
+    def _note_extremes(self, returns: NDArray[np.float64], start: int) -> None:
         # The episode number is negated, so that `max` breaks a tie for the earliest episode.
         best, worst = int(returns.argmax()), int(returns.argmin())
-        self._best = max(self._best, (returns[best], -self._done - best))
-        self._worst = max(self._worst, (-returns[worst], -self._done - worst))
+        self._best = max(self._best, (returns[best], -start - best))
+        self._worst = max(self._worst, (-returns[worst], -start - worst))
         room = self._first_returns[self._done : self._done + len(returns)]
         room[:] = returns[: len(room)]
+        self._first_numbers[self._done : self._done + len(room)] = start + np.arange(len(room))
 
     def _notable(self, returns: Distribution) -> NotableEpisodes:
-        typical = np.abs(self._first_returns[: self._done] - returns.median()).argmin()
+        distances = np.abs(self._first_returns[: self._done] - returns.median())
+        typical = self._first_numbers[distances.argmin()]
         return NotableEpisodes(best=-self._best[1], worst=-self._worst[1], typical=int(typical))
 
     def _warnings(self, totals: _Totals) -> list[str]:
@@ -170,14 +176,16 @@ class RunJudge(Judge):
         if is_one_game or (self._done and repeats.are_few(distinct, self._done)):
             consequence = ", so there is no interval" if is_one_game else ""
             warnings.append(repeats.warning(self._plan, distinct, self._done, consequence))
-        if self._has_interval(totals) and self._plan.limits() == Limits():
+        if self._has_interval(totals) and self._plan.limits().are_unknown:
             warnings.append(NO_FLOOR)
         if self._precision and self._done >= self._wanted and not self._is_precise(totals):
-            needed = means.rough_count(self._rotations_for(totals) * self._plan.rotation)
+            tasks = self._plan.spec.task_count
+            needed = means.rough_count(self._rotations_for(totals) * self._plan.rotation / tasks)
+            where = "for each task" if tasks > 1 else "in all"
             warnings.append(
-                f"The limit of {self._wanted:,} episodes came before a precision of "
+                f"The limit of {self._wanted // tasks:,} episodes came before a precision of "
                 f"+/-{self._precision:g}, so the interval is wider. That would take about "
-                f"{needed:,} episodes in all: raise `episodes=N`."
+                f"{needed:,} episodes {where}: raise `episodes=N`."
             )
         return warnings
 

@@ -5,6 +5,10 @@ above the lead that should be rejected, and another on its lying below the lead 
 accepted. A bettor who is wrong multiplies its wealth by k with a chance of at most 1/k, however
 long it plays (Ville's inequality). Stakes are small enough to survive the unseen failure that
 `means` allows for, so a run of perfect episodes is only weak evidence.
+
+In a suite, the seeds take the tasks in turn, and the stakes stay the same for a whole pass over the
+tasks. A bettor may then gain on some tasks, but not on a pass: the product of its expected gains is
+at most what their mean would give. So the evidence is read only between passes.
 """
 
 import math
@@ -59,6 +63,7 @@ class LeadTest:
         """`[seeds]`: the evidence for accepting after each of `returns` `[2, seeds]` were added.
 
         It is the logarithm of the richer bettor's wealth, negated if that one bets on rejecting.
+        A suite takes whole passes over its tasks, and its evidence is `[passes]`.
         """
         accepting, rejecting = np.maximum(self._log_wealth(returns), 0)
         return np.where(accepting >= rejecting, accepting, -rejecting)
@@ -66,9 +71,10 @@ class LeadTest:
     def add(self, returns: NDArray[np.float64]) -> None:
         """Count the new and the old policy's `returns` `[2, seeds]`."""
         self.log_wealth = self._log_wealth(returns)[:, -1]
-        self.new += Moments.of(returns[0])
-        self.old += Moments.of(returns[1])
-        self.differences += Moments.of(returns[0] - returns[1])
+        tasks = self.limits.task_count
+        self.new += Moments.of(returns[0], tasks)
+        self.old += Moments.of(returns[1], tasks)
+        self.differences += Moments.of(returns[0] - returns[1], tasks)
 
     def interval(self) -> list[float]:
         """The 95% interval of the lead."""
@@ -97,20 +103,25 @@ class LeadTest:
         return Trend(float(drift), float(stakes[winner] ** 2 * sample.variance))
 
     def _log_wealth(self, returns: NDArray[np.float64]) -> NDArray[np.float64]:
-        """`[2, seeds]`. Each bet depends only on earlier seeds, which is what makes it fair."""
+        """`[2, passes]`. Each bet depends only on earlier passes, which is what makes it fair."""
+        tasks = self.limits.task_count
         differences = returns[0] - returns[1]
-        past = self.differences + Moments.running(differences)
-        new = self.new + Moments.running(returns[0])
-        old = self.old + Moments.running(returns[1])
+        past = self.differences + Moments.running(differences, tasks)
+        new = self.new + Moments.running(returns[0], tasks)
+        old = self.old + Moments.running(returns[1], tasks)
         bets = self._bets(new, old, past)
+        differences = differences.reshape(-1, tasks).T
+        if past.tasks:
+            # These shifts add up to zero. They remove the noise that unequal tasks would add.
+            differences = differences - [task.mean - past.mean for task in past.tasks]
         gains = np.array(
             [bets.above_low * (differences - bets.low), bets.below_high * (bets.high - differences)]
         )
-        gains *= past.count >= _SEEDS_BEFORE_BETS
+        gains *= past.fewest >= _SEEDS_BEFORE_BETS
         # An episode beyond the floor could ruin a bettor, so there the logarithm goes on straight.
         excess = np.minimum(gains + _MOST_LOSS, 0)
         steps = np.log1p(gains - excess) + excess / (1 - _MOST_LOSS)
-        return self.log_wealth[:, None] + np.cumsum(steps, axis=1)
+        return self.log_wealth[:, None] + np.cumsum(steps.sum(axis=1), axis=1)
 
     def _bets(self, new: Moments, old: Moments, sample: Moments, unseen: float = 1) -> _Bets:
         """The bets after `sample`, whose variance is taken with `unseen` extreme differences."""

@@ -8,6 +8,9 @@ Dirichlet distribution, and take a quantile of the weighted mean.
 Nothing is drawn at random. The sample is replaced by two values with the same count, mean, variance
 and skewness, and the quantile comes from a saddlepoint approximation. So the cost does not grow
 with the sample, and a rate gets Clopper and Pearson's interval. All functions work on arrays.
+
+A suite's interval is stratified. Each episode counts by its distance from its own task's mean, and
+the unseen episode belongs to the task in which it would be furthest from that mean.
 """
 
 import math
@@ -35,7 +38,8 @@ _normal_quantile = np.vectorize(NormalDist().inv_cdf, otypes=[float])
 
 def interval(sample: Moments, limits: Limits, error: ArrayLike = 0.05) -> Ends:
     """The interval of the mean. Each end is wrong with a chance of `error / 2`."""
-    return _gaffke(sample, extremes(sample, limits), _is_bounded(sample, limits), error)
+    ends = [extremes(*task) for task in _each_task(limits, sample)]
+    return _stratified(sample, ends, _is_bounded(sample, limits), error)
 
 
 def difference_interval(
@@ -43,8 +47,8 @@ def difference_interval(
 ) -> Ends:
     """The interval of the mean of `first - second`, where both played the same seeds."""
     bounded = _is_bounded(first, limits) & _is_bounded(second, limits)
-    ends = difference_extremes(first, second, differences, limits)
-    return _gaffke(differences, ends, bounded, error)
+    ends = [_difference_extremes(*task) for task in _each_task(limits, first, second, differences)]
+    return _stratified(differences, ends, bounded, error)
 
 
 def extremes(sample: Moments, limits: Limits) -> Ends:
@@ -52,8 +56,12 @@ def extremes(sample: Moments, limits: Limits) -> Ends:
 
     They are the declared bounds, or 0 and 1 for a rate. Otherwise the floor is the mean of random
     play, and the ceiling is the best episode plus its distance from the mean. If an episode lies
-    beyond a limit by some distance, the limit moves by twice that distance.
+    beyond a limit by some distance, the limit moves by twice that distance. A suite has the
+    lowest of its tasks' floors, and the highest of their ceilings.
     """
+    if sample.tasks:
+        ends = np.array([extremes(*task) for task in _each_task(limits, sample)])
+        return ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
     mean = np.asarray(sample.mean, np.float64)
     worst = np.minimum(sample.least, mean)
     best = np.maximum(sample.greatest, mean)
@@ -78,8 +86,17 @@ def difference_extremes(
 ) -> Ends:
     """The least and the greatest difference that an unseen seed is assumed to give.
 
-    Within known bounds, the players may be at opposite bounds. Otherwise one player is at its floor
-    or ceiling, while the other plays as it usually does.
+    In a suite, each task's differences are first shifted so that their mean is the suite's.
+    """
+    ends = [_difference_extremes(*task) for task in _each_task(limits, first, second, differences)]
+    return _furthest(differences, ends) if differences.tasks else ends[0]
+
+
+def _difference_extremes(
+    first: Moments, second: Moments, differences: Moments, limits: Limits
+) -> Ends:
+    """Within known bounds, the players may be at opposite bounds. Otherwise one player is at its
+    floor or ceiling, while the other plays as it usually does.
     """
     first_floor, first_ceiling = extremes(first, limits)
     second_floor, second_ceiling = extremes(second, limits)
@@ -126,12 +143,54 @@ def rough_count(estimate: float) -> int:
 
 def _is_bounded(sample: Moments, limits: Limits) -> NDArray[np.bool_]:
     """Whether bounds were declared, or the sample is a rate: all its values are 0 or 1."""
+    if sample.tasks:
+        return np.all([_is_bounded(*task) for task in _each_task(limits, sample)], axis=0)
     if limits.bounds or not 0 <= (limits.random or 0) <= 1:
         return np.full(np.shape(sample.mean), bool(limits.bounds))
     # Among values from 0 to 1, only zeros and ones reach this sum of squares.
     most_squares = sample.count * sample.mean * (1 - sample.mean)
     within = (sample.least >= 0) & (sample.greatest <= 1)
     return np.asarray(within & (sample.squares >= most_squares * (1 - 1e-9)))
+
+
+def _each_task(limits: Limits, *samples: Moments) -> list[tuple[Any, ...]]:
+    """For each task, its part of each of `samples`, and then its limits."""
+    if not samples[0].tasks:
+        return [(*samples, limits)]
+    own_limits = limits.tasks or [limits] * len(samples[0].tasks)
+    return list(zip(*(sample.tasks for sample in samples), own_limits, strict=True))
+
+
+def _weights(suite: Moments) -> list[Any]:
+    """For each task, what one of its episodes counts for. It is 1 where their counts are equal."""
+    return [suite.count / len(suite.tasks) / np.maximum(task.count, 1) for task in suite.tasks]
+
+
+def _furthest(suite: Moments, ends: list[Ends]) -> Ends:
+    """The suite's mean, moved by the greatest distances from a task's mean to its `ends`."""
+    tasks = zip(suite.tasks, ends, _weights(suite), strict=True)
+    distances = np.array(
+        [[(end - task.mean) * weight for end in own] for task, own, weight in tasks]
+    )
+    return suite.mean + distances[:, 0].min(axis=0), suite.mean + distances[:, 1].max(axis=0)
+
+
+def _stratified(
+    sample: Moments, ends: list[Ends], bounded: NDArray[np.bool_], error: ArrayLike
+) -> Ends:
+    """The interval of a sample that may be a suite's. `ends` has the extremes of each task."""
+    if not sample.tasks:
+        return _gaffke(sample, ends[0], bounded, error)
+    squares = cubes = 0
+    for task, weight in zip(sample.tasks, _weights(sample), strict=True):
+        # Distances from a task's own mean are too small, by Bessel's factor.
+        scale = weight * np.sqrt(task.count / np.maximum(task.count - 1, 1))
+        squares += task.squares * scale**2
+        cubes += task.cubes * scale**3
+    centred = Moments(sample.count, sample.mean, squares, cubes)
+    low, high = _gaffke(centred, _furthest(sample, ends), bounded, error)
+    floor, ceiling = np.mean(ends, axis=0)
+    return np.clip(low, floor, sample.mean), np.clip(high, sample.mean, ceiling)
 
 
 def _gaffke(sample: Moments, ends: Ends, bounded: NDArray[np.bool_], error: ArrayLike) -> Ends:

@@ -1,7 +1,5 @@
 """The returns of players who all follow one sequence of seeds, though not all equally far."""
 
-from dataclasses import fields
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,9 +24,7 @@ class SeedTable:
         """Add the player's returns on its next seeds."""
         self.returns[player] = np.concatenate([self.returns[player], returns])
         self.counts[player] = len(self.returns[player])
-        # Measured from the first return, equal returns have the same mean whatever their count.
-        first = self.returns[player][0]
-        self.means[player] = first + (self.returns[player] - first).mean()
+        self.means[player] = Moments.of(self.returns[player], self._limits.task_count).mean
 
     def leader(self, among: Mask) -> int:
         """The highest mean `among` the players. Ties go to the most played, then to the first."""
@@ -49,20 +45,9 @@ class Leads:
         self._known = table.exact & table.exact[leader]
         self._known[leader] = True
         self._shared = np.minimum(table.counts, table.counts[leader])
-        # Each player has four samples. The first is all of its returns. The other three cover only
-        # the seeds that it shares with the leader: its returns, the leader's, and the differences.
-        moments = np.zeros((len(fields(Moments)), 4, len(table.counts)))
-        for count in np.unique(table.counts[table.counts > 0]):
-            players = np.flatnonzero(table.counts == count)
-            whole = np.array([table.returns[player] for player in players])
-            leading = table.returns[leader][None, :count]
-            own = whole[:, : leading.shape[1]]
-            for kind, sample in enumerate((whole, own, leading, own - leading)):
-                for field, values in enumerate(vars(Moments.of(sample)).values()):
-                    moments[field, kind, players] = values
-        # A player who has not played gets no bound, so any count will do for it.
-        moments[0] = np.maximum(moments[0], 1)
-        self._whole, *self._paired = (Moments(*moments[:, kind]) for kind in range(4))
+        tasks = limits.task_count
+        by_task = [_samples([own[k::tasks] for own in table.returns], leader) for k in range(tasks)]
+        self._whole, *self._paired = map(Moments.of_suite, zip(*by_task, strict=True))
 
     def greatest(self, error: float) -> NDArray[np.float64]:
         """`[players]`: the most that each lead may truly be, except with a chance of `error`.
@@ -78,7 +63,7 @@ class Leads:
         above = high - self._whole.mean
         variance = above**2 + below**2 + 2 * self._opposition() * above * below
         unpaired = self._estimates + np.sqrt(variance)
-        bounds = np.where(self._shared > 1, np.minimum(paired, unpaired), np.inf)
+        bounds = np.where(differences.fewest > 1, np.minimum(paired, unpaired), np.inf)
         return np.where(self._known, self._estimates, bounds)
 
     def _opposition(self) -> NDArray[np.float64]:
@@ -103,3 +88,24 @@ class Leads:
         own, leading, differences = (sample[rival] for sample in self._paired)
         needed = means.count_for_gap(own, leading, differences, self._limits, gap, error)
         return gap, means.rough_count(needed - differences.count)
+
+
+def _samples(returns: list[NDArray[np.float64]], leader: int) -> list[Moments]:
+    """Four samples, each `[players]`, from each player's `returns`.
+
+    The first is all of a player's returns. The other three cover only the seeds that it shares
+    with the leader: its returns, the leader's, and the differences.
+    """
+    counts = np.array([len(own) for own in returns])
+    moments = np.zeros((len(Moments().numbers), 4, len(counts)))
+    for count in np.unique(counts[counts > 0]):
+        players = np.flatnonzero(counts == count)
+        whole = np.array([returns[player] for player in players])
+        leading = returns[leader][None, :count]
+        own = whole[:, : leading.shape[1]]
+        for kind, sample in enumerate((whole, own, leading, own - leading)):
+            for field, values in enumerate(Moments.of(sample).numbers):
+                moments[field, kind, players] = values
+    # A player who has not played gets no bound, so any count will do for it.
+    moments[0] = np.maximum(moments[0], 1)
+    return [Moments(*moments[:, kind]) for kind in range(4)]

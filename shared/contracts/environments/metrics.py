@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from scrimmage.shared.contracts.environments.specs import Record
 
 Reduction = Literal["last", "sum", "mean", "max"]
-SUCCESS, SUCCESS_KEY = "success", "is_success"
+SUCCESS = "success"
+SUCCESS_KEYS = ("is_success", SUCCESS)
+"""Environments report success under either key. The first one counts if there are both."""
 RETURN, LENGTH = "return", "length"
 """Every episode has these, so a job can rank by them with no metric."""
 MAX_METRICS = 32
@@ -55,6 +57,12 @@ def parse_metrics(texts: Iterable[str]) -> tuple[Metric, ...]:
     )
 
 
+def with_success_at_any_step(texts: Sequence[str]) -> list[str]:
+    """These metrics, with `success` as its greatest value in an episode and not as its last."""
+    others = (text for text in texts if split_metric(text)[0] != SUCCESS)
+    return [*others, f"{SUCCESS}:max"]
+
+
 def parse_objective(
     texts: Sequence[str], by: str | None, lower_is_better: bool
 ) -> tuple[tuple[Metric, ...], Objective | None]:
@@ -72,4 +80,4 @@ def kept_metrics(asked: tuple[Metric, ...], trusted: bool) -> tuple[Metric, ...]
     """The columns of `Outcomes.metrics`: those asked for, and `success` where there may be one."""
     if trusted or any(metric.name == SUCCESS for metric in asked):
         return asked
-    return (*asked, Metric(name=SUCCESS, key=SUCCESS_KEY))
+    return (*asked, Metric(name=SUCCESS, key=SUCCESS_KEYS[0]))

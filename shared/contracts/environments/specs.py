@@ -167,6 +167,9 @@ class EnvSpec(Record):
     """For its id and each `bot:NAME`, the workspace of the command that brought it, if one did."""
     tasks: tuple[str, ...] = ()
     task: str | None = None
+    """The task that is played or, for a suite, the option that named its tasks."""
+    suite: tuple[str, ...] = ()
+    """The tasks that its episodes take in turn, if it plays several."""
     events: tuple[str, ...] = ()
     """The kinds of event that it reports."""
     observation_names: tuple[str, ...] = ()
@@ -178,6 +181,14 @@ class EnvSpec(Record):
 
     def __hash__(self) -> int:
         return hash((self.id, self.version, self.sides))
+
+    @property
+    def task_count(self) -> int:
+        return len(self.suite) or 1
+
+    def whole_passes(self, seeds: Any) -> Any:
+        """A number of seeds, rounded up so that every task of a suite gets as many."""
+        return seeds + -seeds % self.task_count
 
     @cached_property
     def seat_sides(self) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Finished episodes, in columns, as the store keeps them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +60,16 @@ class Episodes:
     @property
     def stop(self) -> int:
         return self.start + len(self)
+
+    def part(self, start: int, stop: int) -> "Episodes":
+        """The rows from `start` to `stop` of these episodes."""
+        changes: dict[str, Any] = {"start": self.start + start}
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                changes[name] = value[start:stop]
+            elif isinstance(value, dict):
+                changes[name] = {key: column[start:stop] for key, column in value.items()}
+        return replace(self, **changes)
 
     @property
     def forfeited(self) -> NDArray[np.bool_]:

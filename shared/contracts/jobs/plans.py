@@ -127,6 +127,11 @@ class Reuse(StrEnum):
     ON = "on"
 
 
+def random_mean_key(name: str, task: str) -> str:
+    """Where `Plan.random_means` has the mean of `name` in one task of a suite."""
+    return f"{name} in the task {task}"
+
+
 class Plan(Record):
     env: EnvChoice
     spec: EnvSpec
@@ -171,7 +176,9 @@ class Plan(Record):
     def limits(self, name: str = RETURN) -> Limits:
         """What is known beforehand of the return, or of the metric of this name."""
         bounds = {RETURN: self.bounds, SUCCESS: RATE.bounds}.get(name)
-        return Limits(bounds, self.random_means.get(name))
+        keys = (random_mean_key(name, task) for task in self.spec.suite)
+        tasks = tuple(Limits(bounds, self.random_means.get(key)) for key in keys)
+        return Limits(bounds, self.random_means.get(name), tasks)
 
     def side_name(self, player: Player) -> str | None:
         return None if player.side is None else self.spec.sides[player.side].name

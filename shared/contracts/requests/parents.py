@@ -21,7 +21,6 @@ from scrimmage.shared.contracts.requests.runs import (
 )
 
 MAX_RUNS, MAX_SCORES, MAX_ALGORITHMS, MAX_ENVS = 10_000, 100_000, 50, 500
-ALL_TASKS = "all"
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 TrainingStep = Annotated[int, Field(ge=0, lt=2**63)]
 ComparisonFields: Any = fields_of(
@@ -45,20 +44,14 @@ class SweepRequest(ParentRequest, PrecisionRequest):
     kind = JobKind.SWEEP
 
     sweep: dict[Label, Annotated[list[JsonValue], Field(min_length=1)]] = Field({})
-    """The values of each argument of the environment, or of `task`."""
-    task: Name | None = None
-    """One of the environment's tasks, or `all` to sweep over them."""
+    """The values of each argument of the environment."""
 
     @model_validator(mode="after")
     def _is_a_grid(self) -> Self:
-        if not self.sweep and self.task != ALL_TASKS:
-            raise ValueError('give a sweep, or "all" as the task')
-        if twice := self.sweep.keys() & {*self.env_args, *(["task"] if self.task else [])}:
+        if twice := self.sweep.keys() & self.env_args.keys():
             raise ValueError(f"{min(twice)} is both set and swept")
         if (size := math.prod(map(len, self.sweep.values()))) > MAX_RUNS:
             raise ValueError(f"a sweep has at most {MAX_RUNS:,} settings, and this has {size:,}")
-        if not all(isinstance(task, str) and task for task in self.sweep.get("task", ())):
-            raise ValueError("tasks are swept by name")
         return self
 
 

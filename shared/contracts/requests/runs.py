@@ -20,6 +20,7 @@ from scrimmage.shared.contracts.environments.metrics import (
     Objective,
     parse_objective,
     split_metric,
+    with_success_at_any_step,
 )
 from scrimmage.shared.contracts.environments.specs import EnvChoice, Side
 from scrimmage.shared.contracts.environments.wrappers import Wrap
@@ -126,9 +127,14 @@ class JobRequest(JobFields, OpeningFields, PlayRequest):
 
     def measures(self) -> tuple[tuple[Metric, ...], Objective | None]:
         """The metrics to keep, and what to judge by if that is not the highest return."""
+        metrics = with_success_at_any_step(self.metrics) if self.success == "any" else self.metrics
         if isinstance(self, ObjectiveFields):
-            return parse_objective(self.metrics, self.by, self.lower_is_better)
-        return parse_objective(self.metrics, None, False)
+            return parse_objective(metrics, self.by, self.lower_is_better)
+        return parse_objective(metrics, None, False)
+
+    def has_varying_pairings(self, sides: int) -> bool:
+        """Whether a pairing may be other than all the players, in order."""
+        return self.pairings_vary
 
     def listed(self) -> tuple[str, Sequence[str | Entrant]]:
         """The environment and the entrants that a list of jobs shows."""
@@ -179,12 +185,23 @@ class PrecisionRequest(PrecisionFields, EpisodesRequest):
 
 
 class RunRequest(RecordableRequest, PrecisionRequest):
-    """Episodes of one environment, with one policy a side."""
+    """Episodes of one environment, with one policy a side. With one side, any number may play."""
 
     kind = JobKind.RUN
 
+    def check_players(self, sides: Sequence[str], players: int) -> None:
+        if len(sides) > 1:
+            super().check_players(sides, players)
+
+    def has_varying_pairings(self, sides: int) -> bool:
+        return sides == 1 and len(self.policies) > 1
+
     def most_episodes(self, plan: Plan | None) -> int:
-        return self.episodes + -self.episodes % (plan.rotation if plan else 1)
+        """The most episodes that one player plays, over all the tasks of a suite."""
+        if plan is None:
+            return self.episodes
+        return (self.episodes + -self.episodes % plan.rotation) * plan.spec.task_count
 
     def scheduled(self, plan: Plan | None) -> int | None:
-        return None if self.precision else self.most_episodes(plan)
+        pairings = len(plan.players) if plan and plan.pairings_vary else 1
+        return None if self.precision else pairings * self.most_episodes(plan)

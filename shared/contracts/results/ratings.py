@@ -14,6 +14,7 @@ from scrimmage.shared.contracts.results.runs import (
     PlayerCounts,
     PlayerName,
     Summary,
+    TaskGrade,
 )
 
 OpenInterval = list[float | None]
@@ -64,6 +65,7 @@ class RankedPlayer(PlayerName, PlayerCounts, PlayerExtras):
     mean_return_ci95: Interval | None = ABSENT
     return_floor: float | None = ABSENT
     metrics: dict[str, MetricGrade] = ABSENT
+    tasks: list[TaskGrade] = ABSENT
 
 
 class Pairings(Document):
@@ -165,6 +167,21 @@ class Verdict(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
+class TaskLead(Document):
+    """The new policy's lead on one task, and the `means` of the new and the old policy.
+
+    They are of the return, of what the duel is `by` or, where the two meet, of the score from 0 to
+    1. `worse` says that the lead is significantly below 0, corrected for the number of tasks.
+    """
+
+    task: str
+    seeds: int
+    means: list[float]
+    lead: float
+    lead_ci95: Interval | None
+    worse: bool
+
+
 class DuelFindings(Document):
     """The new policy's lead: in Elo where the two meet, and else in return.
 
@@ -189,6 +206,8 @@ class DuelFindings(Document):
     return_floor: float = ABSENT
     lead: float = ABSENT
     lead_ci95: Interval | None = ABSENT
+    tasks: list[TaskLead] = ABSENT
+    worse_tasks: list[str] = ABSENT
 
 
 class DuelSummary(Summary, DuelFindings):

@@ -137,6 +137,17 @@ class MetricGrade(Document):
     ceiling: float = ABSENT
 
 
+class TaskGrade(Document):
+    """A player's figures on one task of a suite."""
+
+    task: str
+    episodes: int
+    mean_return: float | None
+    mean_return_ci95: Interval | None
+    return_floor: float | None
+    metrics: dict[str, MetricGrade]
+
+
 class PlayerName(Document):
     """`policy_id` is null for a pool."""
 
@@ -146,6 +157,7 @@ class PlayerName(Document):
 
 class CountedPlayer(PlayerName, PlayerCounts):
     metrics: dict[str, MetricGrade] = ABSENT
+    tasks: list[TaskGrade] = ABSENT
 
 
 def player_names(plan: Plan) -> list[CountedPlayer]:
@@ -161,7 +173,8 @@ class Histogram(Document):
 class PlayerGrade(PlayerName, PlayerCounts):
     """The figures appear once a grader has begun. With one side, there are no wins.
 
-    The interval allows for an unseen episode whose return is as low as `return_floor`.
+    The interval allows for an unseen episode whose return is as low as `return_floor`. A suite
+    gives each of its `tasks` the same weight.
     """
 
     mean_return: float | None
@@ -175,6 +188,7 @@ class PlayerGrade(PlayerName, PlayerCounts):
     return_histogram: Histogram | None
     skill: float | None = ABSENT
     metrics: dict[str, MetricGrade] = {}
+    tasks: list[TaskGrade] = ABSENT
 
     @classmethod
     def required(cls) -> Collection[str]:

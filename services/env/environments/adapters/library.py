@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+from scrimmage.services.env.environments import suites
 from scrimmage.services.env.environments.adapters.arguments import bad_arguments, check_arguments
 from scrimmage.services.env.environments.adapters.batch import EnvFactory, missing_dependency
 from scrimmage.services.env.environments.adapters.mujoco_log import leaving_no_file
@@ -62,7 +63,9 @@ def find(
         check_arguments(choice.args)
     if choice.id in plugins:
         with leaving_no_file():
-            return _from_plugin(plugins[choice.id], choice)
+            registration = plugins[choice.id]
+            tasks = registration.facts.get("tasks", ())
+            return suites.find(choice, tasks, partial(_from_plugin, registration))
     with leaving_no_file():
         found = _adapter(prefix).find(name, choice)
     if found and choice.task is not None:

@@ -7,6 +7,8 @@ import pkgutil
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from scrimmage.services.env.environments import suites
+from scrimmage.services.env.environments.adapters.batch import EnvFactory
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.services.env.environments.games import rules
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
@@ -24,6 +26,18 @@ def entries() -> list[EnvEntry]:
 
 def describe(choice: EnvChoice) -> EnvSpec:
     """Check the choice's task and arguments, and describe the game. Nothing is compiled."""
+    return _find(choice).spec
+
+
+def make(choice: EnvChoice, slots: int) -> Environment:
+    return _find(choice).make(slots, False)
+
+
+def _find(choice: EnvChoice) -> EnvFactory:
+    return suites.find(choice, _load(choice.id).tasks, _find_task)
+
+
+def _find_task(choice: EnvChoice) -> EnvFactory:
     game = _load(choice.id)
     spec = game.describe(**game.settings(choice))
     capabilities = {"trusted": True, "step_cost": "compiled", "copyable": True}
@@ -31,14 +45,14 @@ def describe(choice: EnvChoice) -> EnvSpec:
         capabilities["information"] = "perfect"
     elif game.simultaneous:
         capabilities["information"] = "simultaneous"
-    return spec.model_copy(update=capabilities)
+    spec = spec.model_copy(update=capabilities)
 
+    def make_batch(slots: int, render: bool) -> Environment:
+        from scrimmage.services.env.environments.games.batched import BatchedGame
 
-def make(choice: EnvChoice, slots: int) -> Environment:
-    from scrimmage.services.env.environments.games.batched import BatchedGame
+        return BatchedGame(game, spec, game.settings(choice), slots)
 
-    game = _load(choice.id)
-    return BatchedGame(game, describe(choice), game.settings(choice), slots)
+    return EnvFactory(spec, make_batch)
 
 
 def _load(id: str) -> "GameRules":
