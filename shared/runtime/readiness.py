@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def is_ready(address: Path) -> bool:
+def is_ready(address: Path, password: str | None = None) -> bool:
     """A server that is still loading its data is not ready."""
     with suppress(OSError):
-        return _ping(address).startswith(b"+PONG")
+        return _ping(address, password).startswith(b"+PONG")
     return False
 
 
@@ -21,9 +21,12 @@ def is_silent(address: Path) -> bool:
     return False
 
 
-def _ping(address: Path) -> bytes:
+def _ping(address: Path, password: str | None = None) -> bytes:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(1)
         connection.connect(str(address))
+        if password:
+            connection.sendall(f"AUTH {password}\r\n".encode())
+            connection.recv(256)
         connection.sendall(b"PING\r\n")
         return connection.recv(64)

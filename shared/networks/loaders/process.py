@@ -28,6 +28,7 @@ from scrimmage.shared.networks.loaders.checkpoint import RawCheckpoint
 from scrimmage.shared.networks.loaders.installed import InstalledLoader, to_json
 from scrimmage.shared.networks.loaders.model import TRACEBACK_CHARACTERS, ModelCall
 from scrimmage.shared.runtime.settings import MB, settings
+from scrimmage.shared.runtime.signals import wait_for_own_signal
 from scrimmage.shared.runtime.stderr import excerpt
 
 GRACE_SECONDS = 10
@@ -101,6 +102,7 @@ class _Child:
             code = "loader_failed"
             cause = f"did not answer within {missed_deadline:g} s (SCRIMMAGE_STEP_SECONDS)"
         elif status < 0:
+            wait_for_own_signal(-status)
             cause = f"was ended by signal {-status} ({signal.strsignal(-status)})"
         else:
             cause = f"exited with status {status}"

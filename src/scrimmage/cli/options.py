@@ -41,6 +41,7 @@ Models = Annotated[list[str] | None, _service(MODEL_HELP, metavar="NAME=MODEL@BA
 EnvServers = Annotated[
     list[str] | None, _service("An OpenEnv server, to play as openenv:NAME.", metavar="NAME=URL")
 ]
+Slurm = Annotated[bool, _service("Use every node of this Slurm job.", "--slurm")]
 ROW_SUFFIXES = (".jsonl", ".csv", ".parquet")
 RowsFile = Annotated[Path | None, option("Write the episodes to a .jsonl, .csv or .parquet file.")]
 
@@ -68,11 +69,12 @@ class Where:
     env_server: EnvServers = None
     device: Device = None
     workers: Workers = None
+    slurm: Slurm = False
     json: Annotated[bool, option("Print one JSON document.", "--json")] = False
 
     def connect(self) -> "Client":
         # A gateway that is named has its own loaders, and `--loader` only chooses among them.
-        installs = self.loader and (self.ephemeral or not gateway_url(self.url, self.data))
+        starts_workers = self.ephemeral or self.slurm or not gateway_url(self.url, self.data)
         where = destination(
             self.url,
             self.token,
@@ -82,8 +84,9 @@ class Where:
             self.workers,
             self.ephemeral,
             self.model or (),
-            [self.loader] if self.loader and installs else (),
+            [self.loader] if self.loader and starts_workers else (),
             self.env_server or (),
+            self.slurm,
         )
         with ThreadPoolExecutor(1) as thread:  # The client is imported while the stack starts.
             importing = thread.submit(import_module, "scrimmage.client.blocking")

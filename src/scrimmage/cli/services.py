@@ -9,7 +9,16 @@ from typing import Annotated
 
 import typer
 
-from scrimmage.cli.options import MODEL_HELP, Data, Device, EnvServers, Plugins, Workers, option
+from scrimmage.cli.options import (
+    MODEL_HELP,
+    Data,
+    Device,
+    EnvServers,
+    Plugins,
+    Slurm,
+    Workers,
+    option,
+)
 from scrimmage.launcher.ports import DEFAULT_PORT, LOOPBACK, listen, url_of
 from scrimmage.services.env.environments.openenv import servers
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -73,7 +82,14 @@ class Access:
 
 def up(
     access: Access,
-    port: Port = DEFAULT_PORT,
+    port: Annotated[
+        int | None,
+        option(
+            f"The gateway's port: {DEFAULT_PORT}, or a free one with --slurm or 0.",
+            min=0,
+            max=65535,
+        ),
+    ] = None,
     host: Host = LOOPBACK,
     data: Data = None,
     workers: Workers = None,
@@ -86,18 +102,31 @@ def up(
     loader: Loaders = None,
     model: Models = None,
     env_server: EnvServers = None,
+    slurm: Slurm = False,
 ) -> None:
     """Run the whole stack, until Ctrl-C."""
     from scrimmage.launcher.folder import data_folder
     from scrimmage.launcher.local import plugin_reference
+    from scrimmage.launcher.machines import take_over_after_requeue
     from scrimmage.launcher.models import declared_models
-    from scrimmage.launcher.stack import StackOptions
+    from scrimmage.launcher.services import StackOptions
+    from scrimmage.launcher.slurm import allocation
     from scrimmage.launcher.supervisor import Supervisor
     from scrimmage.shared.runtime.settings import settings
 
     settings()  # Check the settings here, so that a bad one is reported once, not by every worker.
     plugins = [plugin_reference(name) for name in plugin or ()]
-    options = StackOptions(host, port, workers, redis, bus, device or "cpu", plugins)
+    if slurm and (redis or bus or access.no_token):
+        message = (
+            "--slurm makes a store, buses and a token for the job, so it takes no --redis, --bus "
+            "or --no-token, nor their variables."
+        )
+        raise ScrimmageError("bad_option", message)
+    job = allocation.required() if slurm else None
+    if port is None:
+        port = 0 if slurm else DEFAULT_PORT  # Another user of the node may have that one.
+    device = device or (allocation.default_device() if slurm else "cpu")
+    options = StackOptions(host, port, workers, redis, bus, device, plugins, slurm=slurm)
     options.archive = archive and archive_location(archive)
     options.inference, options.started_by = inference, StartedBy.UP
     options.token = access.required_token()
@@ -106,7 +135,9 @@ def up(
     options.loaders = installed.to_json(installed.locate_all(loader or ()))
     options.env_servers = servers.declared(env_server or ())
     declared_models(options.models)
-    Supervisor(options, data_folder(data)).run()
+    folder = job.data_folder(data) if job else data_folder(data)
+    take_over_after_requeue(folder)
+    Supervisor(options, folder).run()
 
 
 def serve(

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import secrets
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
@@ -11,6 +11,7 @@ from typing import Any, TypeVar, Unpack
 from scrimmage.client import bodies, candidates, comparisons, watching
 from scrimmage.client.comparisons import ComparisonResult, Sweep
 from scrimmage.client.downloads import download
+from scrimmage.client.encoding import encode
 from scrimmage.client.holds import HeldUploads
 from scrimmage.client.http import segment
 from scrimmage.client.jobs import Jobs, PathLike, Progress
@@ -49,6 +50,8 @@ class ApiClient(Jobs):
     """The base of `AsyncClient`, which connects it."""
 
     _uploads: Uploads
+    _job_keys: Callable[[bytes], str] | None = None
+    """Gives a request its idempotency key, where a requeued process must find its jobs again."""
 
     async def run(
         self,
@@ -220,7 +223,8 @@ class ApiClient(Jobs):
         body = await bodies.job(self._uploads, env, opponents, options) | {
             "weights": packed(weights)
         }
-        return await self._submit("/v1/populations", PopulationDocument, body, wait, progress)
+        key = secrets.token_hex()  # Populations are many and soon deleted, so none is resumed.
+        return await self._submit("/v1/populations", PopulationDocument, body, wait, progress, key)
 
     async def upload(
         self, source: Any, name: str | None = None, **options: Unpack[ReadingKeywords]
@@ -273,8 +277,7 @@ class ApiClient(Jobs):
         idempotency_key: str | None = None,
     ) -> Result:
         """Post a job. It is cancelled if the wait is interrupted, or if `progress` raises."""
-        headers = {"Idempotency-Key": segment(idempotency_key or secrets.token_hex())}
-        posting = asyncio.create_task(self._http.request("POST", path, json=body, headers=headers))
+        posting = asyncio.create_task(self._post(path, body, idempotency_key))
         try:
             job = kind.of(await asyncio.shield(posting))
         except asyncio.CancelledError:
@@ -291,6 +294,15 @@ class ApiClient(Jobs):
             with suppress(ScrimmageError, TimeoutError):
                 await asyncio.wait_for(self.cancel(job), 2)
             raise
+
+    async def _post(self, path: str, body: dict[str, Any], key: str | None) -> Any:
+        if key or not self._job_keys:
+            headers = {"Idempotency-Key": segment(key or secrets.token_hex())}
+            return await self._http.request("POST", path, json=body, headers=headers)
+        while True:  # What failed or was cancelled before a requeue is started anew.
+            job = await self._post(path, body, self._job_keys(encode([path, body])))
+            if job["status"] not in ("failed", "cancelled"):
+                return job
 
 
 def _among(options: Mapping[str, Any], group: type) -> dict[str, Any]:

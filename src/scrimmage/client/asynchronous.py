@@ -34,7 +34,9 @@ class AsyncClient(ApiClient, Exploits, Housekeeping):
             access = self._where
             try:
                 if isinstance(access, LocalStack):
-                    access = await asyncio.to_thread(access.join)
+                    stack = access
+                    access = await asyncio.to_thread(stack.join)
+                    self._job_keys = stack.job_keys
             except BaseException:
                 await self.close()
                 raise
@@ -122,10 +124,21 @@ def connect_async(
     models: Sequence[str] = (),
     loaders: Sequence[Reference] = (),
     env_servers: Sequence[str] = (),
+    slurm: bool = False,
 ) -> AsyncClient:
     """Like `connect`, for asyncio."""
     return AsyncClient(
         destination(
-            url, token, data, plugins, device, workers, ephemeral, models, loaders, env_servers
+            url,
+            token,
+            data,
+            plugins,
+            device,
+            workers,
+            ephemeral,
+            models,
+            loaders,
+            env_servers,
+            slurm,
         )
     )

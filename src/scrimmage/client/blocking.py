@@ -190,6 +190,7 @@ def connect(
     models: Sequence[str] = (),
     loaders: Sequence[Reference] = (),
     env_servers: Sequence[str] = (),
+    slurm: bool = False,
 ) -> Client:
     """A client of the gateway at `url` or `SCRIMMAGE_URL`, with `token` or `SCRIMMAGE_TOKEN`.
 
@@ -197,7 +198,8 @@ def connect(
     `plugins`, on this `device` and with this many `workers`. An `ephemeral` stack has no
     data folder, and leaves nothing behind. `models` declares language models, each as
     `NAME=MODEL@BASE_URL`. `loaders` installs loaders, each as `FILE:FUNCTION`. `env_servers`
-    declares OpenEnv servers, each as `NAME=URL`.
+    declares OpenEnv servers, each as `NAME=URL`. With `slurm`, workers start on every node of
+    the Slurm job that this process belongs to.
     """
     return Client(
         connect_async(
@@ -211,5 +213,6 @@ def connect(
             models=models,
             loaders=loaders,
             env_servers=env_servers,
+            slurm=slurm,
         )
     )

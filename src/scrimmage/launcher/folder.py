@@ -23,8 +23,15 @@ MACHINE = "machine"
 """A file that names the machine whose stack is running."""
 TOKEN = "token"
 """A file with the token that a gateway made for itself."""
+LINK = "link"
+"""A file with the page's link and its token, while `up --slurm` runs."""
+SUBMITTED = "submitted"
+"""A file with a digest of each request that a Slurm job has made."""
+SLURM_JOBS = "slurm"
+"""A folder with a data folder for each Slurm job."""
+LOCKS = ("start.lock", "stack.lock")
 _FOLDERS = ("store", "archive", "logs")
-_FILES = (SOCKETS_LINK, MACHINE, TOKEN, "archive.txt", "start.lock", "stack.lock")
+_OTHERS = (SOCKETS_LINK, MACHINE, TOKEN, LINK, SUBMITTED, SLURM_JOBS, "archive.txt", *LOCKS)
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> Path:
@@ -46,7 +53,7 @@ def _make_private(data: Path) -> None:
         if not mode & 0o077:
             return
         is_shared = mode & stat.S_ISVTX or data.stat().st_uid != os.geteuid()
-        if not is_shared and all(path.name in _FOLDERS + _FILES for path in data.iterdir()):
+        if not is_shared and all(path.name in _FOLDERS + _OTHERS for path in data.iterdir()):
             data.chmod(0o700)
             return
     for name in _FOLDERS:
@@ -77,6 +84,21 @@ def explaining(data: Path) -> Iterator[None]:
             problem += " It is read-only, and even reading results needs a copy that is not."
         message = f"{problem} Give another --data, or --ephemeral to keep nothing."
         raise ScrimmageError("bad_data_folder", message) from None
+
+
+def write_private(path: Path, text: str) -> None:
+    """Write a file that only this user can read, also in a folder that others can."""
+    path.unlink(missing_ok=True)
+    path.touch(0o600, exist_ok=False)
+    path.write_text(text)
+
+
+@contextmanager
+def sockets_folder() -> Iterator[Path]:
+    """A private temporary folder, whose path is short enough for a Unix socket's."""
+    root = tempfile.gettempdir() if len(tempfile.gettempdir().encode()) < 60 else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="scrimmage-", dir=root) as folder:
+        yield Path(folder)
 
 
 def publish(data: Path, sockets: Path) -> None:

@@ -12,7 +12,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from scrimmage.launcher.folder import control_address, data_folder, explaining, locked
+from scrimmage.launcher.machines import take_over_after_requeue
 from scrimmage.launcher.models import declared_models, model_variables
+from scrimmage.launcher.slurm import allocation
+from scrimmage.launcher.slurm.job_keys import JobKeys
 from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins import surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -37,6 +40,7 @@ class LocalStack:
         models: Sequence[str] = (),
         loaders: Sequence[installed.Reference] = (),
         env_servers: Sequence[str] = (),
+        slurm: bool = False,
     ) -> None:
         """With no data folder, the stack is this user's alone and keeps nothing."""
         self._data, self._device, self._workers = data, device, workers
@@ -50,6 +54,9 @@ class LocalStack:
         self._supervisor: subprocess.Popen[bytes] | None = None
         self._access: Access | None = None
         self._owner = os.getpid()
+        self._slurm = slurm
+        self.job_keys: JobKeys | None = None
+        """Set on joining, if Slurm may requeue this process."""
 
     def join(self) -> Access:
         """The gateway's URL and token, once the stack is ready."""
@@ -77,6 +84,7 @@ class LocalStack:
         if self._data is None:
             line = self._start()
         else:
+            take_over_after_requeue(self._data)
             with locked(self._data / "start.lock", START_SECONDS):
                 line = self._connect_to_running(self._data) or self._start()
         if not line:
@@ -88,7 +96,11 @@ class LocalStack:
         for notice in reply.get("notices", ()):
             log.warning("%s", notice)
         workspace = [reply["workspace"]] if reply.get("workspace") else []
-        return reply["url"], reply["token"], [*self._digests, *workspace]
+        digests = [*self._digests, *workspace]
+        if self._slurm and self._data:
+            context = [surroundings.current().digest(), digests, self._models, self._device]
+            self.job_keys = JobKeys(self._data, allocation.required(), context)
+        return reply["url"], reply["token"], digests
 
     def _variables(self) -> dict[str, str]:
         return dict(os.environ) | servers.as_variable(self._env_servers)
@@ -102,6 +114,7 @@ class LocalStack:
                 "digests": self._digests,
                 "device": self._device,
                 "loaders": self._loaders,
+                "slurm": self._slurm,
             }
             # The variables' values pass only through this socket, into the workers' memory.
             needs["surroundings"] = asdict(
@@ -119,10 +132,11 @@ class LocalStack:
         self._connection, supervisor_end = socket.socketpair()
         options = {
             "plugins": self._plugins,
-            "device": self._device or "cpu",
+            "device": self._device or (allocation.default_device() if self._slurm else "cpu"),
             "workers": self._workers,
             "models": self._models,
             "loaders": self._loaders,
+            "slurm": self._slurm,
         }
         arguments = [str(self._data or ""), json.dumps(options), str(supervisor_end.fileno())]
         with supervisor_end, ExitStack() as files:
@@ -155,17 +169,25 @@ def destination(
     models: Sequence[str] = (),
     loaders: Sequence[installed.Reference] = (),
     env_servers: Sequence[str] = (),
+    slurm: bool = False,
 ) -> Access | LocalStack:
     """The remote gateway or the local stack that the arguments of `connect` name."""
     if ephemeral and (url or data):
         message = "`ephemeral=True` starts services that keep nothing, so it takes no URL or data."
         raise ScrimmageError("bad_option", message, option="ephemeral")
+    if slurm and url:
+        message = "`slurm=True` starts services on this job's nodes, so it takes no URL."
+        raise ScrimmageError("bad_option", message, option="slurm")
+    job = allocation.required() if slurm else None
+    wanted = (plugins, device, workers, models, loaders, env_servers, slurm)
     if ephemeral:
-        return LocalStack(None, plugins, device, workers, models, loaders, env_servers)
+        return LocalStack(None, *wanted)
+    if job:
+        return LocalStack(job.data_folder(data), *wanted)
     url = gateway_url(url, data)
     if not url:
-        return LocalStack(data_folder(data), plugins, device, workers, models, loaders, env_servers)
-    if plugins or device or workers or models or loaders or env_servers:
+        return LocalStack(data_folder(data), *wanted)
+    if any(wanted):
         message = (
             "Plug-ins, loaders, models, environment servers, device and workers are set by whoever "
             f"starts the workers of {url}."

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from scrimmage.launcher.folder import MACHINE, explaining
+from scrimmage.launcher.folder import LOCKS, MACHINE, explaining
+from scrimmage.launcher.slurm import allocation
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 MOUNTS = Path("/proc/self/mounts")
@@ -23,6 +24,8 @@ def claimed(data: Path) -> Iterator[None]:
     """
     path = data / MACHINE
     ours = {"host": socket.gethostname(), "id": _machine_id(), "locks": _lock_scope(data)}
+    if job := allocation.current():
+        ours |= {"slurm_job": job.name, "restarts": str(job.restarts)}
     with explaining(data):
         if path.exists() and _is_abandoned(_read(path), ours):
             path.unlink(missing_ok=True)
@@ -45,6 +48,23 @@ def claimed(data: Path) -> Iterator[None]:
     finally:
         with suppress(OSError):
             path.unlink()
+
+
+def take_over_after_requeue(data: Path) -> None:
+    """Remove the claim of another node, if an earlier attempt of this Slurm job made it.
+
+    Slurm has ended that attempt, or has given up its node. The locks go too, because a file server
+    may keep those of a dead node for a long time.
+    """
+    job = allocation.current()
+    if not (job and job.restarts):
+        return
+    with explaining(data):
+        theirs = _read(data / MACHINE)
+        is_earlier = theirs.get("slurm_job") == job.name and int(theirs["restarts"]) < job.restarts
+        if is_earlier and theirs["host"] != socket.gethostname():
+            for name in (*LOCKS, MACHINE):
+                (data / name).unlink(missing_ok=True)
 
 
 def _is_abandoned(theirs: dict[str, str], ours: dict[str, str]) -> bool:

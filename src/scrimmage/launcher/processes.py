@@ -34,6 +34,9 @@ class Subprocess:
     """The variables that `environment` is added to, if not those of this process."""
     preempts: bool = True
     """Whether it may take the core from a process that wakes it."""
+    stdin: int = subprocess.DEVNULL
+    restart_seconds: float = RESTART_SECONDS
+    """The least time between two of its starts."""
     process: subprocess.Popen[bytes] | Fork | None = None
     started: float = 0.0
 
@@ -55,7 +58,7 @@ class Subprocess:
             self.command,
             cwd=self.directory,
             env={**(os.environ if self.inherited is None else self.inherited), **self.environment},
-            stdin=subprocess.DEVNULL,
+            stdin=self.stdin,
             stdout=log,
             stderr=log,
             pass_fds=self.pass_fds,
@@ -68,19 +71,27 @@ class Subprocess:
     def exit_status(self) -> int | None:
         return self.process.poll() if self.process else None
 
-    def log_tail(self) -> str:
+    def output(self) -> list[str]:
+        """The lines that it has written since its last start."""
         with self.log.open("rb") as log:
             log.seek(self._log_start)
-            lines = log.read().decode(errors="replace").strip().splitlines()
-        return "\n".join(lines[-8:])
+            return log.read().decode(errors="replace").strip().splitlines()
+
+    def log_tail(self) -> str:
+        return "\n".join(self.output()[-8:])
+
+    def terminate(self) -> None:
+        if self.process:
+            self.process.terminate()
 
     def kill(self) -> None:
         if self.process:
             self.process.kill()
 
     def restart_if_dead(self) -> bool:
-        """Returns whether it restarted. It does so at most once a second."""
-        due = self.exit_status is not None and time.monotonic() > self.started + RESTART_SECONDS
+        """Returns whether it restarted."""
+        has_waited = time.monotonic() > self.started + self.restart_seconds
+        due = self.exit_status is not None and has_waited
         if due:
             self.start()
         return due
@@ -88,8 +99,8 @@ class Subprocess:
 
 def stop(children: Sequence[Subprocess]) -> None:
     processes = [child.process for child in children if child.process]
-    for process in processes:
-        process.terminate()
+    for child in children:
+        child.terminate()
     deadline = time.monotonic() + STOP_SECONDS
     while any(process.poll() is None for process in processes) and time.monotonic() < deadline:
         time.sleep(0.005)

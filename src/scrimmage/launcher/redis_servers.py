@@ -6,19 +6,31 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from scrimmage.launcher.folder import write_private
 from scrimmage.launcher.processes import Subprocess
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.readiness import is_ready
 
 
-def redis_server(name: str, address: Path, log: Path, data: Path | None) -> Subprocess:
+@dataclass(repr=False)
+class NetworkAccess:
+    """A TCP port on every interface, for other machines. Every client needs the password."""
+
+    port: int
+    password: str
+
+
+def redis_server(
+    name: str, address: Path, log: Path, data: Path | None, access: NetworkAccess | None = None
+) -> Subprocess:
     """A server that keeps an append-only file in `data`, or nothing if that is None."""
     options = {
-        "port": 0,
+        "port": access.port if access else 0,
         "unixsocket": address,
         "unixsocketperm": 700,
         "save": "",
@@ -32,10 +44,15 @@ def redis_server(name: str, address: Path, log: Path, data: Path | None) -> Subp
     if data:
         data.mkdir(exist_ok=True)
     arguments = [str(part) for option, value in options.items() for part in (f"--{option}", value)]
+    password = access.password if access else None
+    if password:  # It goes into a file, because everyone can see a command line.
+        write_private(address.with_suffix(".conf"), f"requirepass {password}\n")
+        arguments.insert(0, str(address.with_suffix(".conf")))
     command = [find_server(), *arguments]
     # A store that waits for its clients to finish their turns gets their commands in batches.
+    preempts = name != "store"
     return Subprocess(
-        name, command, log, lambda: is_ready(address), pulse=address, preempts=name != "store"
+        name, command, log, lambda: is_ready(address, password), pulse=address, preempts=preempts
     )
 
 

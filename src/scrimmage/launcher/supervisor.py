@@ -10,7 +10,6 @@ import select
 import signal
 import socket
 import sys
-import tempfile
 from contextlib import nullcontext, suppress
 from functools import cached_property
 from itertools import chain
@@ -18,11 +17,13 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.launcher.archiving import MOST_SECONDS
-from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked, publish
+from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked, publish, sockets_folder
 from scrimmage.launcher.local import plugin_digests, plugin_reference
 from scrimmage.launcher.machines import claimed
 from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
-from scrimmage.launcher.stack import Stack, StackOptions
+from scrimmage.launcher.services import StackOptions
+from scrimmage.launcher.slurm.stack import SlurmStack
+from scrimmage.launcher.stack import Stack
 from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins.surroundings import Surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -51,18 +52,17 @@ class Supervisor:
         with (
             locked(self._folder / "stack.lock", lock_seconds) if self._folder else nullcontext(),
             claimed(self._folder) if self._folder else nullcontext(),
-            tempfile.TemporaryDirectory(
-                prefix="scrimmage-", dir=_short_temporary_root()
-            ) as sockets,
+            sockets_folder() as sockets,
             socket.socket(socket.AF_UNIX) as control,
         ):
-            self._data = self._folder or Path(sockets)
-            stack = Stack(self._options, self._data, Path(sockets))
+            self._data = self._folder or sockets
+            kind = SlurmStack if self._options.slurm else Stack
+            stack = kind(self._options, self._data, sockets)
             link = self._data / SOCKETS_LINK
             try:
                 control.bind(f"{sockets}/{CONTROL}")
                 control.listen(128)
-                publish(self._data, Path(sockets))
+                publish(self._data, sockets)
                 self._serve(stack, control, first_user)
             finally:
                 with suppress(OSError):
@@ -83,9 +83,7 @@ class Supervisor:
             access = {"url": stack.url, "token": self._options.token}
             _send(first_user, access | {"notices": stack.notices, "workspace": stack.workspace})
         elif not self._stopping:
-            _announce(
-                f"Scrimmage is up at {stack.link}\nData and logs: {self._data}\nCtrl-C stops it."
-            )
+            _announce(stack.welcome())
         for notice in stack.notices:
             _announce(notice)
         while not self._stopping:
@@ -99,10 +97,8 @@ class Supervisor:
                 if self._loaders.pop(ready, None):
                     stack.offer_loaders(chain(*self._loaders.values()))
                 ready.close()
-            for name in stack.kill_hung():
-                _announce(f"{name} hung, and was killed.")
-            for name in stack.restart_if_dead():
-                _announce(f"{name} stopped, and was restarted. See {self._data / 'logs'}.")
+            for event in stack.revive():
+                _announce(event)
 
     def _add_user(self, stack: Stack, user: socket.socket) -> None:
         self._users[user] = []
@@ -110,12 +106,7 @@ class Supervisor:
             user.settimeout(2)
             with user.makefile() as lines:
                 needs = json.loads(lines.readline())
-            if needs["device"] not in (None, self._options.device):
-                message = (
-                    f"The stack of {self._data} runs on {self._options.device}. "
-                    "Stop it first, or give another --data."
-                )
-                raise ScrimmageError("other_device", message)
+            self._check_suits(needs)
             self._loaders[user] = installed.from_json(needs.get("loaders", "[]"))
             if self._loaders[user]:
                 stack.offer_loaders(chain(*self._loaders.values()))
@@ -131,6 +122,23 @@ class Supervisor:
             _send(user, {"error": error.args})
         except (OSError, ValueError):
             pass  # The user has gone. The next select finds its connection closed, and removes it.
+
+    def _check_suits(self, needs: dict[str, Any]) -> None:
+        """Refuse a command that needs what a running stack cannot add."""
+
+        def refusal(code: str, cause: str) -> ScrimmageError:
+            cure = "Stop it first, or give another --data."
+            return ScrimmageError(code, f"The stack of {self._data} {cause}. {cure}")
+
+        if needs["device"] not in (None, self._options.device):
+            raise refusal("other_device", f"runs on {self._options.device}")
+        if needs.get("slurm") and not self._options.slurm:
+            raise refusal("other_stack", "was started without --slurm")
+        if self._options.slurm:
+            own = {loader.key for loader in installed.from_json(self._options.loaders)}
+            for loader in installed.from_json(needs["loaders"]):
+                if loader.key not in own:
+                    raise refusal("other_stack", f"has started its nodes without {loader.name}")
 
     def _needs_own_workers(
         self, stack: Stack, plugins: list[str], digests: list[str], own: Surroundings
@@ -157,10 +165,6 @@ def _announce(text: str) -> None:
 def _send(user: socket.socket, message: dict[str, Any]) -> None:
     with suppress(OSError):
         user.sendall(json.dumps(message).encode() + b"\n")
-
-
-def _short_temporary_root() -> str:
-    return tempfile.gettempdir() if len(tempfile.gettempdir().encode()) < 60 else "/tmp"
 
 
 def _main(data: str, options: str, descriptor: str) -> None:

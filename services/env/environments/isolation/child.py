@@ -30,6 +30,7 @@ from scrimmage.services.env.environments.isolation.protocol import (
     Progress,
     Reply,
 )
+from scrimmage.shared.runtime.signals import wait_for_own_signal
 from scrimmage.shared.runtime.stderr import excerpt
 
 OWN_WORK_SECONDS = 120.0
@@ -231,6 +232,8 @@ class ChildProcess:
         self._kill()
         if missed_deadline is None:
             assert self._process.returncode is not None
+            if not was_stopped:
+                wait_for_own_signal(_signal_of(self._process.returncode))
             cause = f"its process {_how_it_ended(self._process.returncode)}"
         else:
             cause = f"it did not answer within {missed_deadline:g} s (SCRIMMAGE_STEP_SECONDS)"
@@ -269,8 +272,12 @@ class ChildProcess:
         return f"; its last stderr:\n{text}" if text else ""
 
 
-def _how_it_ended(code: int) -> str:
+def _signal_of(code: int) -> int:
     """The supervisor reports a signal as a shell does, as 128 plus its number."""
+    return -code if code < 0 else code - 128
+
+
+def _how_it_ended(code: int) -> str:
     with suppress(ValueError):
-        return f"was killed by {signal.Signals(-code if code < 0 else code - 128).name}"
+        return f"was killed by {signal.Signals(_signal_of(code)).name}"
     return f"exited with status {code}"

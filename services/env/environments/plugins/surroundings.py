@@ -24,6 +24,14 @@ _IGNORED_VARIABLES = (
     *("TERM", "TERM_*", "COLORTERM", "TMUX", "TMUX_PANE", "SSH_*", "XDG_SESSION_*", "VSCODE_*"),
     *("GNOME_TERMINAL_*", "ITERM_*", "KITTY_*", "WT_SESSION", "PYTEST_CURRENT_TEST"),
 )
+_SLURM_PLACEMENT = (
+    *("SLURM_*", "SLURMD_*", "SRUN_*", "ENVIRONMENT", "TMPDIR", "XDG_RUNTIME_DIR", "KRB5CCNAME"),
+    *("*_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"),
+    *("PMI_*", "PMIX_*", "HYDRA_*", "I_MPI_*", "OMPI_*", "PRTE_*"),
+)
+"""Within a Slurm job, these differ between its nodes and change when it is requeued."""
+_SLURM_IDENTITY = ("SLURM_JOB_ID", "SLURM_ARRAY_*", "SLURM_PROCID")
+"""These still count, since a plug-in may take its parameters from them."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,12 +63,19 @@ class Surroundings:
         return same_variables and self.installation == other.installation
 
     def _relevant_variables(self) -> dict[str, str]:
+        ignored: tuple[str, ...] = _IGNORED_VARIABLES
+        if "SLURM_JOB_ID" in self.variables:
+            ignored += _SLURM_PLACEMENT
         return {
             name: value
             for name, value in self.variables.items()
-            if not any(fnmatchcase(name, pattern) for pattern in _IGNORED_VARIABLES)
+            if (not _matches(name, ignored) or _matches(name, _SLURM_IDENTITY))
             and (name, value) not in FIXED_HASHES.items()
         }
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def current() -> Surroundings:

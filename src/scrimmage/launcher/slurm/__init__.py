@@ -1,0 +1,1 @@
+"""Spreading a stack over the nodes of a Slurm allocation."""

@@ -1,0 +1,124 @@
+"""The job step that runs one node's bus and workers, as the first node sees it."""
+
+import json
+import os
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO
+
+from scrimmage.launcher.processes import RESTART_SECONDS, Subprocess
+from scrimmage.launcher.services import StackOptions
+from scrimmage.services.env.environments.openenv import servers
+from scrimmage.services.env.environments.plugins.surroundings import Surroundings
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.runtime import tokens
+
+READY = "The node is ready."
+"""What a node prints once all of its workers have reached the store."""
+START_SECONDS = 300
+MAX_RESTART_SECONDS = 300
+_TASK_LAYOUT = (
+    *(
+        "SLURM_NTASKS",
+        "SLURM_NPROCS",
+        "SLURM_CPUS_PER_TASK",
+        "SRUN_CPUS_PER_TASK",
+        "SLURM_CPU_BIND",
+    ),
+    *("SLURM_GPUS", "SLURM_CPUS_PER_GPU", "SLURM_TRES_PER_TASK", "SLURM_DISTRIBUTION"),
+)
+"""`srun` takes variables that begin so as options. They describe the whole job, and not a step."""
+
+
+@dataclass(repr=False)
+class NodeOrders:
+    """All that a node is told. It comes on standard input, which no other user can see."""
+
+    options: StackOptions
+    workspace: str
+    store_port: int
+    password: str
+    logs: str | None
+    """A folder for its workers' logs, within the data folder if there is one."""
+
+    def to_line(self) -> bytes:
+        fields = asdict(self)
+        fields["options"]["env_servers"] = servers.as_variable(self.options.env_servers)
+        return json.dumps(fields).encode() + b"\n"
+
+    @classmethod
+    def from_line(cls, line: bytes) -> "NodeOrders":
+        fields = json.loads(line)
+        options = fields.pop("options")
+        options["env_servers"] = servers.from_variables(options["env_servers"])
+        return cls(StackOptions(**options), **fields)
+
+
+class NodeStep(Subprocess):
+    """An `srun` of `node.py`. Each node has its own, so that losing one leaves the others alone."""
+
+    def __init__(self, node: str, orders: NodeOrders, log: Path, own: Surroundings) -> None:
+        command = [
+            *("srun", "--job-name=scrimmage", f"--nodelist={node}", "--nodes=1", "--ntasks=1"),
+            # One task gets all that the job has on the node, even if other steps run there.
+            *("--whole", "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL"),
+            *(own.python, "-P", "-m", "scrimmage.launcher.slurm.node"),
+        ]
+        super().__init__(f"node {node}", command, log, self._has_reported, {tokens.VARIABLE: ""})
+        self.node = node
+        self.directory = own.folder
+        self.inherited = _step_variables(own)
+        self.stdin = subprocess.PIPE
+        self._orders = orders
+        self._lifeline: IO[bytes] | None = None
+        """The node's standard input. The node stops when that is closed."""
+
+    def start(self, fork: bool = False) -> None:
+        if self.process:
+            self.terminate()
+            # A node that stays down is tried ever less often, to spare Slurm's controller.
+            longer = min(2 * self.restart_seconds, MAX_RESTART_SECONDS)
+            self.restart_seconds = RESTART_SECONDS if READY in self.output() else longer
+        super().start()
+        assert isinstance(self.process, subprocess.Popen) and self.process.stdin
+        self._lifeline = self.process.stdin
+        with suppress(BrokenPipeError):  # srun has failed already, and its log says why.
+            self._lifeline.write(self._orders.to_line())
+            self._lifeline.flush()
+
+    def terminate(self) -> None:
+        """A signal would make `srun` kill the workers before they had handed back their work."""
+        if self._lifeline:
+            with suppress(BrokenPipeError):
+                self._lifeline.close()
+
+    def log_tail(self) -> str:
+        """The node's own error, or else what `srun` said."""
+        _, found, error = "\n".join(self.output()).partition("Error: ")
+        is_the_nodes = found and self.exit_status in (1, 2)
+        own = [line for line in error.splitlines() if not line.startswith("srun: ")]
+        return "\n".join(own) if is_the_nodes else super().log_tail()
+
+    def notices(self) -> list[str]:
+        """What the node has warned of."""
+        return [line for line in self.output() if line.startswith("Warning: ")]
+
+    def _has_reported(self) -> bool:
+        if READY in self.output():
+            return True
+        if time.monotonic() > self.started + START_SECONDS:
+            message = f"Could not start {self.name} within {START_SECONDS} s. {self.log_tail()}"
+            raise ScrimmageError("start_failed", message.strip(), 503)
+        return False
+
+
+def _step_variables(own: Surroundings) -> dict[str, str]:
+    """A command's variables. Slurm's are this process's, as a command may be outside the job."""
+    commands = {name: text for name, text in own.variables.items() if not name.startswith("SLURM")}
+    jobs = {name: text for name, text in os.environ.items() if name.startswith("SLURM")}
+    return {
+        name: text for name, text in (commands | jobs).items() if not name.startswith(_TASK_LAYOUT)
+    }
