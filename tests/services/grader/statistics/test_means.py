@@ -71,6 +71,5 @@ def test_moments_are_the_same_however_they_are_gathered():
     whole = Moments.of(values[:-1])
     assert whole.cubes == pytest.approx(49 * stats.moment(values[:-1], 3))
     added = Moments() + Moments.of(values[:7]) + Moments.of(values[7:-1])
-    assert vars(added) == pytest.approx(vars(whole))
-    running = {name: field[-1] for name, field in vars(Moments.running(values)).items()}
-    assert running == pytest.approx(vars(whole))
+    assert added.numbers == pytest.approx(whole.numbers)
+    assert Moments.running(values)[-1].numbers == pytest.approx(whole.numbers)
