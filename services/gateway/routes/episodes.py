@@ -11,7 +11,8 @@ from pydantic import Field
 from scrimmage.services.gateway.bodies import query
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.parent_episodes import runs_of
-from scrimmage.services.gateway.presentation import rows
+from scrimmage.services.gateway.presentation import failures, rows
+from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.requests.parents import ParentRequest
 from scrimmage.shared.contracts.requests.runs import Name, Request
 from scrimmage.shared.store.jobs.records import Job
@@ -37,6 +38,9 @@ class RowsQuery(Request):
     """Only the episodes of the player with this name."""
     opponent: Name | None = None
     """Only those in which this one played too."""
+    failures: bool = False
+    """Only those in which `player` had no success or, where none is reported, lost. Without
+    `player`, that is any player if there is one side, and else the first."""
 
 
 async def send_rows(request: web.Request, job: Job | SessionRecord) -> web.StreamResponse:
@@ -78,16 +82,25 @@ async def _tables(
     players = [[i for i, p in enumerate(plan.players) if p.name == name] for name in names]
     metrics = rows.metric_names(job.summary)
     left = wanted.limit or job.episodes_done
-    stop = job.episodes_done if names else min(job.episodes_done, wanted.start + left)
+    is_filtered = bool(names) or wanted.failures
+    stop = job.episodes_done if is_filtered else min(job.episodes_done, wanted.start + left)
+    can_tell_failures = []
     async for shard in log.episodes(job.id, wanted.start, stop if all(players) else 0):
+        chosen = rows.played_by(shard, players)
+        if wanted.failures:
+            can_tell_failures.append(failures.can_tell(shard))
+            chosen &= failures.failed(shard, players[0] if wanted.player else None)
         skipped = max(wanted.start - shard.start, 0)
-        places = rows.played_by(shard, players)[skipped:].nonzero()[0][:left]
+        places = chosen[skipped:].nonzero()[0][:left]
         if len(places):
             low, high = shard.start + skipped + places[[0, -1]]
             table = rows.columns(shard, plan, low, high + 1, metrics)
-            yield rows.only(table, (places - places[0]).tolist()) if names else table
-        if not (left := left - len(places)):
+            yield rows.only(table, (places - places[0]).tolist()) if is_filtered else table
+        left -= len(places)
+        if not left:
             return
+    if can_tell_failures and not any(can_tell_failures):
+        raise ScrimmageError("no_success", failures.NO_FAILURES, 409)
 
 
 async def _parent_tables(

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from scrimmage.cli.options import Where, check_output, option
-from scrimmage.cli.output import print_json, printable, say, warn
+from scrimmage.cli.options import Where, option
+from scrimmage.cli.output import print_json, print_table, printable, say, warn
+from scrimmage.client.videos import FAILURES, MAX_FRAMES, VideoTarget
+from scrimmage.shared.contracts.errors import ScrimmageError
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -18,26 +20,46 @@ if TYPE_CHECKING:
     from scrimmage.client.blocking import Client
     from scrimmage.client.replays import Replay
 
-GIF_FRAMES = 501
+VIDEO_METAVAR = "FILE.mp4|FILE.gif|FOLDER"
 CAPTION_LINES = 6
 
 
 def replay(
     run: Annotated[str, typer.Argument(help="The id of a run, ranking or duel.")],
-    episode: Annotated[str, typer.Argument(help="Its number, or best, worst or typical.")],
+    episode: Annotated[
+        str, typer.Argument(help="Its number, or best, worst, typical or failures.")
+    ],
     where: Where,
     render: Annotated[
-        Path | None, option("Write a GIF instead.", "--render", "--out", metavar="FILE.gif")
+        Path | None, option("Write a video instead.", "--render", "--out", metavar=VIDEO_METAVAR)
     ] = None,
+    limit: Annotated[
+        int | None, option(f"The most failures to show; by default, {FAILURES}.", min=1)
+    ] = None,
+    player: Annotated[str | None, option("Show the failures of this player.")] = None,
     fps: Annotated[float | None, option("Frames a second.", min=0.1)] = None,
     start: Annotated[int, option("The first step to show.", min=0)] = 0,
     stop: Annotated[int | None, option("The last step to show.", min=0)] = None,
 ) -> None:
     """Play an episode again, and check it against the stored one."""
-    check_output(render, ".gif")
+    target = VideoTarget(render) if render else None
+    if episode == "failures":
+        with where.connect() as client:
+            rows = _first_failures(client, run, limit or FAILURES, player)
+            if render:
+                steps: dict[str, Any] = {"start": start, "stop": stop}
+                paths = client.save_videos(run, rows, render, fps=fps, progress=_wrote, **steps)
+                rows = [row | {"video": str(path)} for row, path in zip(rows, paths, strict=True)]
+        if where.json:
+            print_json(rows)
+        else:
+            _print_failures(rows)
+        return
+    if limit or player:
+        raise ScrimmageError("bad_option", "--limit and --player choose among `failures`.")
     with where.connect() as client:
-        if render:
-            shown = write_gif(client, run, episode, render, fps, start=start, stop=stop)
+        if target:
+            shown = write_video(client, run, episode, target, fps, start=start, stop=stop)
         else:
             shown = client.replay(run, episode, start=start, stop=stop)
             _warn_of_differences(shown)
@@ -51,19 +73,49 @@ def replay(
     say(_summary(shown))
 
 
-def write_gif(
-    client: "Client", run: Any, episode: str, path: Path, fps: float | None = None, **steps: Any
+def write_video(
+    client: "Client",
+    run: Any,
+    episode: str,
+    target: VideoTarget,
+    fps: float | None = None,
+    **steps: Any,
 ) -> "Replay":
-    shown = client.replay(run, episode, look="image", frames=GIF_FRAMES, **steps)
+    shown = client.replay(run, episode, look="image", frames=MAX_FRAMES, **steps)
+    path = target.file(shown.episode, shown.task)
     shown.save(path, fps)
-    _warn_of_differences(shown)
-    warn(f"Wrote episode {shown.episode} to {path}.")
+    _wrote(shown, path)
     return shown
 
 
+def _wrote(shown: "Replay", path: Path) -> None:
+    _warn_of_differences(shown)
+    warn(f"Wrote episode {shown.episode} to {path}.")
+
+
 def _warn_of_differences(shown: "Replay") -> None:
-    if not shown.matches:
-        warn(" ".join(["Warning: the replay differs from the stored episode.", *shown.differences]))
+    if shown.warning:
+        warn(f"Warning: {shown.warning}")
+
+
+def _first_failures(client: "Client", run: str, limit: int, player: str | None) -> list[Any]:
+    rows = client.episodes(run, limit=limit + 1, player=player, failures=True)
+    if len(rows) > limit:
+        warn(f"These are the first {limit:,} failures. Raise --limit for more.")
+    return rows[:limit]
+
+
+def _print_failures(rows: list[Any]) -> None:
+    if not rows:
+        say("No episode failed.")
+        return
+    columns = ["episode", "task", "names", "seed", "length", "reason", "video"]
+    columns = [column for column in columns if rows[0].get(column) is not None]
+    cells = [
+        [", ".join(row[name]) if name == "names" else row[name] for name in columns] for row in rows
+    ]
+    headings = ["Players" if name == "names" else name.title() for name in columns]
+    print_table(headings, cells, name_columns=len(columns))
 
 
 def _summary(shown: "Replay") -> str:

@@ -21,7 +21,8 @@ from scrimmage.cli.output import (
 )
 from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.printers import print_result, progress_note
-from scrimmage.cli.replay import write_gif
+from scrimmage.cli.replay import VIDEO_METAVAR, write_video
+from scrimmage.client.videos import VideoTarget
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.options import ReuseOptions, RunKeywords
 
@@ -47,7 +48,7 @@ def run(
     plot: Annotated[Path | None, option("Plot the result: .png, .svg or .pdf.")] = None,
     record: Annotated[Path | None, option("Write the trajectories to a .npz file.")] = None,
     render: Annotated[
-        Path | None, option("Write a typical episode as a GIF.", metavar="FILE.gif")
+        Path | None, option("Write a video of a typical episode.", metavar=VIDEO_METAVAR)
     ] = None,
 ) -> None:
     """Play episodes, and grade each policy with a 95% interval."""
@@ -64,7 +65,7 @@ def run(
         return
     check_output(out, *ROW_SUFFIXES)
     check_output(record, ".npz")
-    check_output(render, ".gif")
+    video = VideoTarget(render) if render else None
     options["record"] = bool(record)
     with where.connect() as client:
         with progress_bar(client) as progress:
@@ -77,8 +78,8 @@ def run(
             print_result(result)
         if plot and result.episodes_done:
             save_plot(result, plot)
-        if render and result.episodes_done:
-            write_gif(client, result, "typical", render)
+        if video and result.episodes_done:
+            write_video(client, result, "typical", video)
     if where.json:
         print_json(result)
     if result.status != "done":

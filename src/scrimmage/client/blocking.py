@@ -155,6 +155,7 @@ class Client:
     episodes = _blocking(AsyncClient.episodes)
     save_episodes = _blocking(AsyncClient.save_episodes)
     replay = _blocking(AsyncClient.replay)
+    save_videos = _blocking(AsyncClient.save_videos)
     trajectories = _blocking(AsyncClient.trajectories)
     save_trajectories = _blocking(AsyncClient.save_trajectories)
     cancel = _blocking(AsyncClient.cancel)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import os
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from scrimmage.client.populations import Columns, read_npz
 from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.replays import Replay
 from scrimmage.client.results import PopulationResult, Rows, Run, RunFailed
+from scrimmage.client.videos import MAX_FRAMES, VideoTarget
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.results.documents import Document
@@ -90,9 +91,21 @@ class Jobs:
                 if event.kind in events:
                     yield event
 
-    async def episodes(self, job: JobRef, start: int = 0, limit: int | None = None) -> Rows:
-        """A job's committed episodes, a row each."""
-        params = {"start": start, "limit": limit}
+    async def episodes(
+        self,
+        job: JobRef,
+        start: int = 0,
+        limit: int | None = None,
+        *,
+        player: str | None = None,
+        failures: bool = False,
+    ) -> Rows:
+        """A job's committed episodes, a row each, or only those of the `player` with that name.
+
+        `failures` keeps those that had no success or, where none is reported, were lost.
+        """
+        params = {"start": start, "limit": limit, "player": player}
+        params["failures"] = "true" if failures else None
         async with self._http.open("GET", f"{_path(job)}/episodes", params) as response:
             return Rows([EpisodeRow.of(json.loads(line)) async for line in response.content])
 
@@ -109,6 +122,37 @@ class Jobs:
         """
         path = f"{_path(job)}/episodes/{segment(str(episode))}/replay"
         return Replay.of(await self._http.request("GET", path, options))
+
+    async def save_videos(
+        self,
+        job: JobRef,
+        episodes: Iterable[int | str | Mapping[str, Any]],
+        path: PathLike,
+        *,
+        fps: float | None = None,
+        progress: Callable[[Replay, Path], object] | None = None,
+        **options: Any,
+    ) -> list[Path]:
+        """Write a video of each of `episodes`, which are rows or what `replay` takes.
+
+        `path` is a folder, or a file such as `fall.gif`, to whose name each episode's number is
+        added. `options` are those of `replay`. `progress` is called with each replay and its file.
+        Without it, a replay that differs from its stored episode is logged as a warning.
+        """
+        target = VideoTarget(path)
+        options = {"look": "image", "frames": MAX_FRAMES} | options
+        files = []
+        for episode in episodes:
+            number = episode["episode"] if isinstance(episode, Mapping) else episode
+            replay = await self.replay(job, number, **options)
+            file = target.file(replay["episode"], replay["task"], one_of_many=True)
+            await asyncio.to_thread(replay.save, file, fps)
+            files.append(file)
+            if progress:
+                progress(replay, file)
+            elif replay.warning:
+                logging.getLogger(__name__).warning("%s", replay.warning)
+        return files
 
     async def trajectories(self, job: JobRef) -> Columns:
         """The arrays of a job that was played with `record=True`, a row for each decision."""

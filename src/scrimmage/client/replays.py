@@ -1,4 +1,4 @@
-"""A replay, as text and as a GIF."""
+"""A replay, as text and as a video."""
 
 import base64
 import io
@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from scrimmage.client import videos
 from scrimmage.client.downloads import replacing
 from scrimmage.shared.contracts.results.runs import ReplayDocument
 
@@ -19,7 +20,6 @@ MAX_LINES, MAX_COLUMNS = 60, 120
 SECONDS = 10
 """About how long a replay lasts, unless its frames would then be too quick or too slow."""
 FPS_RANGE = (2.0, 50.0)
-LAST_FRAME_SECONDS = 2
 
 
 class Replay(ReplayDocument):
@@ -42,17 +42,28 @@ class Replay(ReplayDocument):
         return drawn
 
     def gif(self, fps: float | None = None) -> bytes:
-        first, *others = self.images()
-        pauses = [max(round(1000 / (fps or self.fps)), 20)] * len(others)
-        pauses.append(1000 * LAST_FRAME_SECONDS)
-        file = io.BytesIO()
-        first.save(file, "GIF", save_all=True, append_images=others, duration=pauses, loop=0)
-        return file.getvalue()
+        return videos.gif(self.images(), fps or self.fps)
+
+    def mp4(self, fps: float | None = None) -> bytes:
+        """It needs the `video` extra."""
+        return videos.mp4(self.images(), fps or self.fps)
 
     def save(self, path: str | os.PathLike[str], fps: float | None = None) -> None:
-        """Write a GIF. Ask for the replay with `look="image"`, or built-in games appear as text."""
+        """Write an MP4 if `path` ends in .mp4, and else a GIF.
+
+        Ask for the replay with `look="image"`, or built-in games appear as text.
+        """
+        video = self.mp4(fps) if Path(path).suffix.lower() == ".mp4" else self.gif(fps)
         with replacing(Path(path)) as file:
-            file.write(self.gif(fps))
+            file.write(video)
+
+    @property
+    def warning(self) -> str | None:
+        """What must be said of a replay that did not come out as its episode was stored."""
+        if self["matches"]:
+            return None
+        differs = f"The replay of episode {self['episode']} differs from the stored episode."
+        return " ".join([differs, *self["differences"]])
 
     def _repr_html_(self) -> str:
         return f'<img src="data:image/gif;base64,{base64.b64encode(self.gif()).decode()}">'

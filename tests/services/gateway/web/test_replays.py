@@ -4,6 +4,7 @@ import base64
 import io
 import json
 
+import av
 import gymnasium
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from PIL import Image
 
 from scrimmage import ScrimmageError
 from scrimmage.cli.replay import blocks
+from scrimmage.client import videos
 from scrimmage.services.env.replays.frame_sampler import MAX_BYTES, FrameSampler
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.networks.description import write_mlp
@@ -165,7 +167,43 @@ def test_the_command_prints_each_move_or_writes_a_gif(client, cli, games, tmp_pa
     assert cli("replay", games.id, "worst", "--render", tmp_path / "a.gif").exit_code == 0
     with Image.open(tmp_path / "a.gif") as gif:
         assert gif.n_frames == row.length + 1
-    assert cli("replay", games.id, 0, "--render", tmp_path / "a.mp4").exit_code == 2
+    assert cli("replay", games.id, 0, "--render", tmp_path / "a.avi").exit_code == 2
+
+
+def test_each_failure_gets_a_video_of_its_own_frames(client, cli, tmp_path):
+    games = client.run("tictactoe", ["random", "random"], episodes=30, seed=1)
+    lost = [row for row in client.episodes(games) if row.returns[0] < row.returns[1]]
+    assert client.episodes(games, failures=True) == lost and len(lost) > 2
+    folder = tmp_path / "new" / "videos"
+    ran = cli("replay", games.id, "failures", "--render", folder, "--limit", 2)
+    assert "first 2 failures" in ran.stderr
+    files = [folder / f"episode-{row.episode}.mp4" for row in lost[:2]]
+    assert {*folder.iterdir()} == {*files} and str(files[1]) in ran.stdout
+    drawn = client.replay(games, lost[1].episode, look="image").images()
+    with av.open(files[1]) as video:
+        frames = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
+    errors = [[np.abs(f - np.asarray(image, float)).mean() for image in drawn] for f in frames]
+    assert np.argmin(errors, axis=1).tolist() == list(range(lost[1].length + 1))
+    (gif,) = client.save_videos(games, lost[:1], tmp_path / "lost.gif")
+    with Image.open(gif) as image:
+        assert (gif.name, image.n_frames) == (f"lost-{lost[0].episode}.gif", lost[0].length + 1)
+
+
+def test_with_one_side_a_failure_is_an_episode_without_success(client, cli):
+    duel = client.duel("descent", "bot:ledge", "bot:stairs", env_args={"slip": 0.5})
+    falls = [row for row in client.episodes(duel) if row.returns == [50]]
+    assert client.episodes(duel, failures=True) == falls != []
+    assert client.episodes(duel, falls[1].episode, 2, failures=True) == falls[1:3]
+    assert (
+        "No episode failed" in cli("replay", duel.id, "failures", "--player", "bot:stairs").stdout
+    )
+    with pytest.raises(ScrimmageError, match="report no success"):
+        client.episodes(client.run("cartpole", "random", episodes=2), failures=True)
+
+
+def test_an_mp4_takes_any_size_and_rate():
+    with av.open(io.BytesIO(videos.mp4([Image.new("RGB", (33, 17))] * 3, 0.3))) as video:
+        assert [(frame.width, frame.height) for frame in video.decode(video=0)] == [(34, 18)] * 3
 
 
 def test_a_run_renders_a_game_that_has_only_text(cli, tmp_path):
