@@ -12,6 +12,11 @@ export ORT_DISABLE_TELEMETRY := 1
 OPENENV := $(VENV)/openenv
 export SCRIMMAGE_OPENENV_PYTHON := $(abspath $(OPENENV))/bin/python
 
+# Meta-World needs an older MuJoCo. Its venv has those two, and borrows the rest from ours.
+METAWORLD := $(VENV)/metaworld
+export SCRIMMAGE_METAWORLD_PYTHON := $(abspath $(METAWORLD))/bin/python
+SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+
 LOWEST := $(abspath $(VENV))/lowest
 # The quick tests that lean most on the dependencies. `make test-lowest LOWEST_TESTS=` runs all.
 LOWEST_TESTS ?= tests/cli tests/checkpoints tests/shared/contracts tests/shared/networks \
@@ -29,7 +34,7 @@ BENCHMARKS := objects simulators first_result atari compare seed_intervals mean_
 demo: $(VENV)/.plain
 	$(BIN)/scrimmage rank connect4 examples/ladder random mcts:10 mcts:100
 
-setup: $(VENV)/.dev $(OPENENV)/installed
+setup: $(VENV)/.dev $(METAWORLD)/installed $(OPENENV)/installed
 
 test: $(VENV)/.dev
 	$(PYTEST)
@@ -72,6 +77,12 @@ $(BIN)/python:
 $(OPENENV)/installed: | $(BIN)/python
 	$(PYTHON) -m venv $(OPENENV)
 	$(OPENENV)/bin/python -m pip install --quiet --no-compile openenv==0.10.0 gymnasium==1.4.0 uvloop
+	touch $@
+
+$(METAWORLD)/installed: | $(BIN)/python
+	$(PYTHON) -m venv --without-pip $(METAWORLD)
+	$(BIN)/python -m pip --python $(METAWORLD)/bin/python install --quiet --no-compile --no-deps metaworld==3.1.1 mujoco==3.3.0
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$($(METAWORLD)/bin/python $(SITE))/borrowed.pth"
 	touch $@
 
 $(LOWEST)/installed: pyproject.toml | $(BIN)/python

@@ -142,8 +142,11 @@ def up(
 
 def serve(
     roles: Annotated[list[Role], typer.Argument(help="What this process does.")],
-    redis: Annotated[str, STORE],
     access: Access,
+    redis: Annotated[str | None, STORE] = None,
+    data: Annotated[
+        Path | None, option("Without --redis, env and policy workers join this folder's stack.")
+    ] = None,
     bus: Bus = None,
     archive: Archive = None,
     port: Port = DEFAULT_PORT,
@@ -161,11 +164,19 @@ def serve(
 ) -> None:
     """Run one process of one or more roles."""
     from scrimmage.launcher.access import kept_token, knows_callers, page_link
-    from scrimmage.launcher.folder import data_folder
+    from scrimmage.launcher.folder import data_folder, redis_urls
     from scrimmage.launcher.serve import ServeOptions, serve
     from scrimmage.shared.runtime.settings import settings
 
     settings()  # Check the settings now, so that a bad one does not stop the work later.
+    if not redis:
+        if not {*roles} <= {Role.env, Role.policy}:
+            raise ScrimmageError("bad_option", "A gateway or a grader needs --redis.")
+        redis, own_bus = redis_urls(data_folder(data))
+        bus = bus or own_bus
+    elif data:
+        message = "Give --data or --redis, and not both. SCRIMMAGE_REDIS counts as --redis."
+        raise ScrimmageError("bad_option", message)
     if Role.env in roles or Role.policy in roles:
         os.environ[installed.OWN_VARIABLE] = installed.to_json(installed.locate_all(loader or ()))
     if Role.env in roles:  # The worker's children read the variable too.

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import socket
 import stat
 import tempfile
 import time
@@ -118,6 +119,20 @@ def control_address(data: Path) -> str:
     if not data.samefile(os.fsdecode((sockets / OWNER).read_bytes())):
         raise FileNotFoundError(sockets / CONTROL)
     return str(sockets / CONTROL)
+
+
+def redis_urls(data: Path) -> tuple[str, str]:
+    """The store and the bus of the folder's running stack, for a further worker to join."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+        sockets = Path(control_address(data)).parent
+        probe.connect(str(sockets / "store"))
+        if (sockets / "bus").exists():
+            return f"unix://{sockets / 'store'}", f"unix://{sockets / 'bus'}"
+    message = (
+        f"No stack with its own Redis servers is running on {data}. Start one with "
+        "`scrimmage up`, or give another --data, or give --redis."
+    )
+    raise ScrimmageError("no_stack", message)
 
 
 @contextmanager
