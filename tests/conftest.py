@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 import scrimmage
-from scrimmage.cli import app
+from scrimmage.cli import make_app
 
 ROOT = Path(__file__).parent.parent
 
@@ -92,6 +92,7 @@ def http(client):
 def cli(client):
     """`cli("run", ...)` on the shared stack, in this process: `exit_code`, `stdout`, `stderr`."""
     runner = CliRunner(env={"SCRIMMAGE_URL": client.url})
+    app = make_app()
     return lambda *arguments: runner.invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 

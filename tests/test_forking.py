@@ -1,6 +1,8 @@
 """A stack that a command starts forks its first workers from the supervisor."""
 
 import shutil
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -72,3 +74,18 @@ def test_a_forked_child_plays_and_crashes_as_a_new_interpreter_does(tmp_path):
         assert "launcher" not in str(crash.value)
         assert client.run("cartpole", "bot:hashing", episodes=8).players == before.players
         assert forked not in worker.children()
+
+
+BLAS_KERNEL = """
+import sys, numba, numpy as np
+from scrimmage.launcher.forking import _set_up_numba
+
+_set_up_numba()
+assert "scipy.linalg" not in sys.modules
+print(numba.njit(lambda x: np.dot(x, x))(np.arange(4.0)))
+"""
+
+
+@pytest.mark.slow
+def test_a_kernel_can_use_blas_though_the_supervisor_did_not_import_it():
+    assert subprocess.check_output([sys.executable, "-c", BLAS_KERNEL]) == b"14.0\n"

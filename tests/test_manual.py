@@ -6,7 +6,7 @@ import shlex
 import pytest
 import typer
 
-from scrimmage.cli import app
+from scrimmage.cli import make_app
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -31,8 +31,9 @@ def parse(command, arguments):
 @each_page
 def test_every_command_is_one_that_the_command_line_takes(page, monkeypatch):
     monkeypatch.setenv("SCRIMMAGE_REDIS", "redis://store")
+    command_line = typer.main.get_command(make_app())
     for arguments in commands(page.read_text()):
-        parse(typer.main.get_command(app), arguments)
+        parse(command_line, arguments)
 
 
 @each_page

@@ -8,7 +8,7 @@ import sys
 import pytest
 import typer
 
-from scrimmage.cli import app
+from scrimmage.cli import make_app
 from scrimmage.cli.options import Trackers, Where
 from scrimmage.client.training.trainer import METHODS
 from scrimmage.client.uploads import FILE_OPTIONS
@@ -42,7 +42,7 @@ def fields(*requests):
     ],
 )
 def test_every_flag_is_a_field_of_its_request(command, requests, its_own):
-    flags = {flag.name for flag in typer.main.get_command(app).commands[command].params}
+    flags = {flag.name for flag in typer.main.get_command(make_app()).commands[command].params}
     assert flags - fields(*requests) - FILE_OPTIONS - NOT_SENT == its_own
 
 

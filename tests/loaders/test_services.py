@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import scrimmage
 from scrimmage import ScrimmageError
-from scrimmage.cli import app
+from scrimmage.cli import make_app
 from tests.cluster import Cluster, until
 
 SOURCE = Path(__file__).with_name("linear.py")
@@ -106,7 +106,7 @@ def test_a_gateway_offers_only_installed_loaders(client, cli, http, stack_data, 
     refused = cli(*command)
     assert refused.exit_code == 2
     assert "no loader 'uninstalled.py:load'" in refused.stderr
-    assert CliRunner().invoke(app, [*command, "--data", str(stack_data)]).exit_code == 0
+    assert CliRunner().invoke(make_app(), [*command, "--data", str(stack_data)]).exit_code == 0
     until(lambda: cli(*command).exit_code == 2, seconds=10)
 
 

@@ -25,6 +25,7 @@ from scrimmage.shared.contracts.environments.metrics import (
 from scrimmage.shared.contracts.environments.specs import EnvChoice, Side
 from scrimmage.shared.contracts.environments.wrappers import Wrap
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.field_docstrings import describe_fields
 from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.jobs.plans import Plan, Policy
 from scrimmage.shared.contracts.jobs.settings import OpeningFields, PlayFields, PlaySettings
@@ -63,7 +64,7 @@ ObjectiveFields: Any = fields_of(options.ObjectiveOptions, by=MetricText | None)
 
 
 class Request(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", json_schema_extra=describe_fields, defer_build=True)
 
 
 def max_episodes(info: ValidationInfo) -> int:

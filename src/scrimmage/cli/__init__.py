@@ -4,52 +4,42 @@ import atexit
 import gc
 import io
 import sys
+from collections.abc import Sequence
+from importlib import import_module
 
 import typer
 
 from scrimmage import __version__
-from scrimmage.cli import (
-    compare,
-    duel,
-    envs,
-    exploit,
-    jobs,
-    leagues,
-    policies,
-    rank,
-    replay,
-    run,
-    services,
-    smoke,
-    status,
-    train,
-)
 from scrimmage.cli.commands import command
 
 GC_THRESHOLD = 20_000
-
-app = typer.Typer(
-    help="Play, grade and rate reinforcement-learning episodes.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+_COMMANDS = (
+    *("run", "rank", "duel", "compare", "exploit", "smoke", "replay", "train"),
+    *("status", "up", "serve"),
+    *("envs", "policies", "leagues", "jobs"),
 )
-app.command()(command(run.run))
-app.command()(command(rank.rank))
-app.command()(command(duel.duel))
-app.command()(command(compare.compare))
-app.command()(command(exploit.exploit))
-app.command()(command(smoke.smoke))
-app.command()(command(replay.replay))
-app.command()(command(train.train))
-app.add_typer(envs.app, name="envs")
-app.add_typer(policies.app, name="policies")
-app.add_typer(leagues.app, name="leagues")
-app.add_typer(jobs.app, name="jobs")
-app.command()(command(status.status))
-app.command()(command(services.up))
-app.command()(command(services.serve))
+"""Each is a function of that name, or a group named `app`, in a module of this package."""
+_MODULES = {"up": "services", "serve": "services"}
+"""The modules that are not named as their commands are."""
+
+
+def make_app(names: Sequence[str] = _COMMANDS) -> typer.Typer:
+    """The command line, with these commands."""
+    app = typer.Typer(
+        help="Play, grade and rate reinforcement-learning episodes.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    for name in names:
+        module = import_module(f"{__name__}.{_MODULES.get(name, name)}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command()(command(getattr(module, name)))
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -58,7 +48,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: bool = typer.Option(
         False, "--version", callback=_print_version, is_eager=True, help="Print the version."
@@ -74,4 +63,6 @@ def main() -> None:
     # A name that the terminal's encoding lacks must not cost the user a finished result.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="scrimmage")
+    # Importing and declaring the other commands would cost each process of a stack up to 60 ms.
+    named = [name for name in sys.argv[1:2] if name in _COMMANDS]
+    make_app(named or _COMMANDS)(prog_name="scrimmage")

@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from scrimmage.shared.runtime.descriptors import close_descriptors_except
@@ -16,7 +17,13 @@ INTERPRETER = (sys.executable, "-P", "-m", "scrimmage")
 """-P keeps a user's files in the working directory from shadowing our imports."""
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """Each core has a worker, so more threads would only compete."""
-_COMMON = ("cli", "launcher.serve", "shared.admission.jobs", "shared.store.sessions.records")
+_COMMON = (
+    "cli.services",
+    "launcher.serve",
+    "shared.admission.jobs",
+    "shared.store.sessions.records",
+)
+_BLAS = "scipy.linalg.cython_blas"
 
 
 def can_fork() -> bool:
@@ -83,10 +90,25 @@ def _import_common(plays: bool) -> None:
         import_module(f"scrimmage.{name}")
     if plays:
         import_module("scrimmage.services.env.worker")
-        import_module("scrimmage.shared.runtime.jit").set_up_numba()
+        _set_up_numba()
     # A fork that collected the supervisor's garbage could close descriptors that it has reused.
     gc.freeze()
     gc.enable()
+
+
+def _set_up_numba() -> None:
+    """numba imports `scipy.linalg` only to learn that it is installed, which takes 0.1 s.
+
+    scipy is a dependency, so an empty module gives numba the same answer. A kernel that uses BLAS
+    later imports the real one.
+    """
+    placeholder = ModuleType(_BLAS)
+    sys.modules.setdefault(_BLAS, placeholder)
+    try:
+        import_module("scrimmage.shared.runtime.jit").set_up_numba()
+    finally:
+        if sys.modules[_BLAS] is placeholder:
+            del sys.modules[_BLAS]
 
 
 def _detach(log: int, pass_fds: Sequence[int]) -> None:

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 import scrimmage
-from scrimmage.cli import app
+from scrimmage.cli import make_app
 from tests.cluster import Cluster
 from tests.conftest import fetch
 
@@ -62,10 +62,10 @@ def test_the_ways_to_show_the_token(guarded, monkeypatch):
     with scrimmage.connect(guarded.url.replace("//", f"//any:{TOKEN}@")) as client:
         assert client.jobs() == [] and TOKEN not in client.url
     status = ["status", "--url", guarded.url]
-    assert CliRunner().invoke(app, status).exit_code == 2
-    assert CliRunner().invoke(app, [*status, "--token", TOKEN]).exit_code == 0
+    assert CliRunner().invoke(make_app(), status).exit_code == 2
+    assert CliRunner().invoke(make_app(), [*status, "--token", TOKEN]).exit_code == 0
     monkeypatch.setenv("SCRIMMAGE_TOKEN", f"{TOKEN}\n")
-    assert CliRunner().invoke(app, status).exit_code == 0
+    assert CliRunner().invoke(make_app(), status).exit_code == 0
     assert fetch(runs, headers=bearer(f"{TOKEN}\x01")).status == 400
     assert TOKEN not in guarded.log.read_text()
 

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from benchmarks.simulated import make_plan
-from scrimmage.cli import app
+from scrimmage.cli import make_app
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.jobs.plans import Plan
 from tests.cluster import Cluster, until
@@ -14,7 +14,7 @@ from tests.cluster import Cluster, until
 # An env worker that warns of the first episode, of the last, and of every episode.
 WORKER = """
 import sys
-from scrimmage.cli import app
+from scrimmage.cli import make_app
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 
 start = EpisodeBatch.start
@@ -26,7 +26,7 @@ def start_and_warn(batch, slots, *episodes):
         batch.warn(slots[batch.episode[slots] == number], f"Episode {number}: try `openings=4`.")
 
 EpisodeBatch.start = start_and_warn
-app(sys.argv[sys.argv.index("serve"):])
+make_app()(sys.argv[sys.argv.index("serve"):])
 """
 FIRST, LAST = (f"Episode {number}: try `openings=4`." for number in (0, 599))
 
@@ -48,7 +48,7 @@ def test_warnings_come_from_committed_episodes_and_outlive_the_grader():
         cluster.restart(grader)
         assert client.wait(run).warnings == [FIRST, LAST, "Every episode."]
 
-        shown = CliRunner().invoke(app, ["jobs", "show", run.id, "--url", client.url])
+        shown = CliRunner().invoke(make_app(), ["jobs", "show", run.id, "--url", client.url])
         assert "Warning: Episode 0: try --openings 4.\n" in shown.stdout
 
 
