@@ -1,7 +1,7 @@
 """The uniform numbers with which Gymnasium starts an episode, for many seeds at once.
 
 Gymnasium makes a `numpy.random.default_rng(seed)` for each episode, which costs more than a hundred
-batched steps. This module computes the same first draws over ten times as fast. It follows the two
+batched steps. This module computes the same first draws in one kernel. It follows the two
 algorithms that numpy documents and keeps stable: O'Neill's `SeedSequence` hash, and her PCG64.
 """
 
@@ -10,19 +10,25 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-FEW_SEEDS = 3
-"""For fewer seeds, numpy's own generators cost less than the fixed cost of the array operations."""
+from scrimmage.shared.runtime.jit import jitable, kernel
+
+Halves = tuple[np.uint64, np.uint64]
+"""A number of 128 bits, with its high half first."""
 
 _POOL_WORDS = 4
-_PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
-_PCG_MASK = 2**128 - 1
+_PCG_MULTIPLIER_HIGH = np.uint64(0x2360ED051FC65DA4)
+_PCG_MULTIPLIER_LOW = np.uint64(0x4385DF649FCCF645)
+# numba makes a float of an unsigned number that meets a signed one, so constants are unsigned.
+_ONE = np.uint64(1)
+_HALF = np.uint64(32)
+_LOWER_HALF = np.uint64(2**32 - 1)
 
 
 def uniform_starts(
     seeds: NDArray[np.uint32], low: NDArray[np.float64], high: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """`default_rng(seed).uniform(low, high)` for each seed, as `[seeds, len(low)]`."""
-    if len(seeds) >= FEW_SEEDS and _agrees_with_numpy():
+    if _agrees_with_numpy():
         return _drawn_together(seeds, low, high)
     return _drawn_by_numpy(seeds, low, high)
 
@@ -43,52 +49,72 @@ def _drawn_by_numpy(
 def _drawn_together(
     seeds: NDArray[np.uint32], low: NDArray[np.float64], high: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    bits = _pcg64_outputs(_seed_sequence_states(seeds), len(low))
+    bits = _first_outputs(seeds, len(low))
     return low + (high - low) * ((bits >> np.uint64(11)) * 2.0**-53)
 
 
-def _multipliers(first: int, factor: int, count: int) -> NDArray[np.uint32]:
-    """The column of constants that `count` successive hashes use, and the one that follows."""
-    return np.array([[first * factor**index % 2**32] for index in range(count + 1)], np.uint32)
+@kernel
+def _first_outputs(seeds: NDArray[np.uint32], count: int) -> NDArray[np.uint64]:
+    """The first outputs of each seed's PCG64, as `[seeds, count]`. Its state is two halves."""
+    outputs = np.empty((len(seeds), count), np.uint64)
+    for row in range(len(seeds)):
+        start_high, start_low, stream_high, stream_low = _seed_sequence_state(seeds[row])
+        increment = (stream_high << _ONE | stream_low >> np.uint64(63), stream_low << _ONE | _ONE)
+        state = _sum(_product(_sum(increment, (start_high, start_low))), increment)
+        for column in range(count):
+            state = _sum(_product(state), increment)
+            folded = state[0] ^ state[1]
+            rotation = state[0] >> np.uint64(58)
+            back = (np.uint64(64) - rotation) & np.uint64(63)
+            outputs[row, column] = folded >> rotation | folded << back
+    return outputs
 
 
-_MIXING = _multipliers(0x43B0D7E5, 0x931E8875, _POOL_WORDS**2)
-_GENERATING = _multipliers(0x8B51F9DD, 0x58F38DED, 2 * _POOL_WORDS)
-
-
-def _hashed(words: NDArray[np.uint32], multipliers: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    words = (words ^ multipliers[:-1]) * multipliers[1:]
-    return words ^ (words >> np.uint32(16))
-
-
-def _seed_sequence_states(seeds: NDArray[np.uint32]) -> NDArray[np.uint64]:
-    """`SeedSequence(seed).generate_state(4, np.uint64)` for each seed, as `[seeds, 4]`."""
-    pool = np.zeros((_POOL_WORDS, len(seeds)), np.uint32)
-    pool[0] = seeds
-    pool = _hashed(pool, _MIXING[: _POOL_WORDS + 1])
+@jitable
+def _seed_sequence_state(seed: np.uint32) -> NDArray[np.uint64]:
+    """`SeedSequence(seed).generate_state(4, np.uint64)`"""
+    pool = np.zeros(_POOL_WORDS, np.uint32)
+    pool[0] = seed
+    key = np.uint32(0x43B0D7E5)
+    for word in range(_POOL_WORDS):
+        pool[word], key = _hashed(pool[word], key, 0x931E8875)
     for source in range(_POOL_WORDS):
-        others = [word for word in range(_POOL_WORDS) if word != source]
-        first = _POOL_WORDS + source * len(others)
-        hashed = _hashed(pool[source], _MIXING[first : first + _POOL_WORDS])
-        mixed = np.uint32(0xCA01F9DD) * pool[others] - np.uint32(0x4973F715) * hashed
-        pool[others] = mixed ^ (mixed >> np.uint32(16))
-    words = _hashed(np.concatenate([pool, pool]), _GENERATING)
-    return np.ascontiguousarray(words.T).view(np.uint64)
+        for word in range(_POOL_WORDS):
+            if word != source:
+                hashed, key = _hashed(pool[source], key, 0x931E8875)
+                mixed = np.uint32(0xCA01F9DD * pool[word] - 0x4973F715 * hashed)
+                pool[word] = mixed ^ mixed >> 16
+    words = np.empty(2 * _POOL_WORDS, np.uint32)
+    key = np.uint32(0x8B51F9DD)
+    for word in range(len(words)):
+        words[word], key = _hashed(pool[word % _POOL_WORDS], key, 0x58F38DED)
+    return words.view(np.uint64)
 
 
-def _pcg64_outputs(seed_states: NDArray[np.uint64], count: int) -> NDArray[np.uint64]:
-    """The first outputs of each generator, as `[seeds, count]`.
+@jitable
+def _hashed(word: np.uint32, key: np.uint32, factor: int) -> tuple[np.uint32, np.uint32]:
+    """The word's hash, and the key of the next hash."""
+    next_key = np.uint32(key * factor)
+    product = np.uint32((word ^ key) * next_key)
+    return np.uint32(product ^ product >> 16), next_key
 
-    Its state has 128 bits, which numpy has no type for, so the states are Python's integers.
-    """
-    states = bytearray()
-    for state_high, state_low, stream_high, stream_low in seed_states.tolist():
-        increment = stream_high << 65 | stream_low << 1 | 1
-        state = (increment + (state_high << 64 | state_low)) * _PCG_MULTIPLIER + increment
-        for _ in range(count):
-            state = (state * _PCG_MULTIPLIER + increment) & _PCG_MASK
-            states += state.to_bytes(16, "little")
-    low, high = np.frombuffer(states, "<u8").reshape(-1, 2).T
-    folded = high ^ low
-    rotation = high >> np.uint64(58)
-    return (folded >> rotation | folded << (-rotation & np.uint64(63))).reshape(-1, count)
+
+@jitable
+def _sum(one: Halves, other: Halves) -> Halves:
+    low = one[1] + other[1]
+    return one[0] + other[0] + np.uint64(low < one[1]), low
+
+
+@jitable
+def _product(state: Halves) -> Halves:
+    """`state` times PCG64's multiplier. The low halves are split again, to find their carry."""
+    high, low = state
+    upper = low >> _HALF
+    lower = low & _LOWER_HALF
+    factor_upper = _PCG_MULTIPLIER_LOW >> _HALF
+    factor_lower = _PCG_MULTIPLIER_LOW & _LOWER_HALF
+    middle = upper * factor_lower + (lower * factor_lower >> _HALF)
+    other_middle = lower * factor_upper + (middle & _LOWER_HALF)
+    carry = upper * factor_upper + (middle >> _HALF) + (other_middle >> _HALF)
+    crossed = high * _PCG_MULTIPLIER_LOW + low * _PCG_MULTIPLIER_HIGH
+    return crossed + carry, low * _PCG_MULTIPLIER_LOW

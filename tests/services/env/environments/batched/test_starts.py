@@ -10,7 +10,7 @@ BOUNDS = st.lists(st.tuples(st.floats(-4, 0), st.floats(0, 4)), min_size=1, max_
 
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(SEEDS, BOUNDS)
-@example([0, 2**32 - 1] * starts.FEW_SEEDS, [(-0.05, 0.05)] * 4)
+@example([0, 2**32 - 1], [(-0.05, 0.05)] * 4)
 def test_starts_are_numpys_own_draws(seeds, bounds):
     low, high = np.array(bounds).T
     expected = [np.random.default_rng(seed).uniform(low, high) for seed in seeds]
