@@ -29,7 +29,7 @@ BENCHMARKS := objects simulators first_result atari compare seed_intervals mean_
 # Benchmarks must have the machine to themselves.
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.%
-.PHONY: demo setup test test-slow test-lowest test-containers lint chaos fuzz bench clean
+.PHONY: demo setup test test-slow test-lowest test-containers test-slurm lint chaos fuzz bench clean
 
 demo: $(VENV)/.plain
 	$(BIN)/scrimmage rank connect4 examples/ladder random mcts:10 mcts:100
@@ -49,6 +49,9 @@ test-lowest: $(VENV)/.dev $(LOWEST)/installed
 
 test-containers: $(VENV)/.dev
 	$(BIN)/pytest -m containers tests/containers
+
+test-slurm: $(VENV)/.dev
+	$(BIN)/pytest -m slurm tests/slurm
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
