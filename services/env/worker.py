@@ -12,6 +12,7 @@ from scrimmage.services.env.environments.catalog import Catalog
 from scrimmage.services.env.environments.host import Host
 from scrimmage.services.env.exploits.exploiter import Exploiter
 from scrimmage.services.env.hosting import EnvOrder, Handlers, InChild, hosted
+from scrimmage.services.env.log_client import log_handlers
 from scrimmage.services.env.model_client import asking_workers
 from scrimmage.services.env.play.batch_driver import check_playable, compile_kernels, hosted_driver
 from scrimmage.services.env.policy_client import InferenceRoute, PolicyClient
@@ -201,7 +202,7 @@ class EnvWorker:
         while await self._has_own_workers(job_id, plan):
             await asyncio.sleep(1)
         done = min(await self._jobs.episodes_done(job_id), SAMPLED_EPISODES)
-        can_check = done and not plan.uses_models
+        can_check = done and not plan.uses_models and all(p.deterministic for p in plan.policies)
         if not plan.code and not (can_check and plan.spec.deterministic):
             return
         if not can_check:
@@ -274,6 +275,7 @@ class EnvWorker:
         handlers: Handlers = {
             AskModel: asking_workers(self._node, job_id),
             FetchWeights: self._fetch_weights,
+            **log_handlers(self._node, job_id),
         }
 
         def build_player(host: Host) -> ShardPlayer:

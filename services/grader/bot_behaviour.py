@@ -49,7 +49,7 @@ async def behaviours(node: Node, job: Job, plan: Plan) -> dict[int, str]:
 
 async def _digest(player: SamplePlayer, plan: Plan, place: int) -> str | None:
     """None if the bot or its environment fails, or does not repeat an episode."""
-    if not plan.spec.deterministic:
+    if not (plan.spec.deterministic and plan.policies[place].deterministic):
         return None
     counters = np.arange(EPISODES + REPEATED) % EPISODES
     kept_side = plan.players[place].side

@@ -14,6 +14,10 @@ from scrimmage.shared.wording import listed
 AnySummary = TypeVar("AnySummary", bound=Summary)
 MAX_NAMED = 5
 """The most players whose counts each get a warning."""
+_RESTARTED = (
+    "{:,} episode{} started again from the reset, after a crash or a server's fault. Only the last "
+    "start counts. Long episodes are interrupted more often, so many restarts favour short ones."
+)
 _OVERRIDDEN = (
     "{}: In this many steps the mask ruled out its first choice, and it played a legal action "
     'instead. That may flatter a policy that was trained without masks. With `masks="on"`, this '
@@ -27,7 +31,8 @@ def by_position(
     """`Outcomes.counts` as `Episodes.counts`. `sides` is `[episodes, positions]`."""
     if counts is None:
         return {}
-    columns = {count.key: counts[..., count] for count in Count}
+    # A shard that an earlier version played lacks the counts that were added since.
+    columns = {count.key: counts[..., count] for count in Count if count < counts.shape[-1]}
     used = {key: column.astype(np.int64) for key, column in columns.items() if column.any()}
     return {key: np.take_along_axis(column, sides, axis=1) for key, column in used.items()}
 
@@ -36,8 +41,11 @@ class PlayerTotals:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._totals = np.zeros((len(plan.players), len(Count)), np.int64)
+        self._restarted = 0
 
     def add(self, episodes: Episodes) -> None:
+        if Count.RESTARTS.key in episodes.counts and not episodes.reused:
+            self._restarted += int(np.count_nonzero(episodes.counts[Count.RESTARTS.key][:, 0]))
         for count in Count:
             if count.key in episodes.counts:
                 np.add.at(self._totals[:, count], episodes.players, episodes.counts[count.key])
@@ -48,6 +56,8 @@ class PlayerTotals:
             player | self._counts(player.get("index", place))
             for place, player in enumerate(summary.get("players", ()))
         ]
+        if self._plan.restartable:
+            summary = summary.of(summary, restarted_episodes=self._restarted)
         return summary.of(summary, players=players, warnings=summary.warnings + self._warnings())
 
     def _counts(self, player: int) -> PlayerCounts:
@@ -81,6 +91,8 @@ class PlayerTotals:
                 "were cut off at the token limit, and a move that is left without an action is "
                 f"{cost}. It may play better with a higher max_tokens in its name."
             )
+        if self._restarted:
+            warnings.append(_RESTARTED.format(self._restarted, "s" * (self._restarted > 1)))
         return warnings + self._override_warnings()
 
     def _override_warnings(self) -> list[str]:

@@ -103,7 +103,8 @@ class JobState:
 
     def window(self, workers: int, jobs: int) -> int:
         """How many shards may be out at once, where `jobs` share `workers`."""
-        if self._plan.uses_models:  # Other games go on while the first waits for a slow reply.
+        # Other games go on while the first waits for a slow reply.
+        if self._plan.uses_models or self._plan.restartable:
             return MAX_WINDOW
         size = self.schedule.shard_size if self.schedule else 1
         for_each_worker = max(SHARED_EPISODES // size // max(jobs, 1), LEAST_SHARDS)

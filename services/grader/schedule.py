@@ -119,7 +119,7 @@ class Schedule:
 
 def _shard_sizes(plan: Plan, episodes: int) -> tuple[int, int]:
     """The size of a job's first shards, and the size that they grow to in this round."""
-    if plan.uses_models:
+    if plan.uses_models or plan.restartable:  # An episode is delivered as soon as it ends.
         return 1, 1
     if plan.step_cost == "compiled":
         # A whole batch starts at once, so small shards would end no sooner.

@@ -184,4 +184,6 @@ def _bot(name: str, spec: EnvSpec) -> Policy:
         else:
             advice = suggest(name, known) or f" It has {', '.join(known)}."
         raise ScrimmageError("unknown_policy", f"{spec.id} has no bot {name!r}.{advice}", 404)
+    if name_of(name) in spec.logged_bots:
+        return policy.model_copy(update={"deterministic": False})
     return policy

@@ -34,6 +34,8 @@ class Settings(BaseSettings):
     """How long a language model may take over one request."""
     model_retries: NonNegativeInt = 20
     """How often a request is repeated after a rate limit, a time-out or a server's error."""
+    served_episodes: Annotated[int, Field(ge=1, le=100)] = 32
+    """How many episodes an env worker plays at once, where a server is the agent or the env."""
     recent_bytes: NonNegativeInt = 8 * MB
     """How much of what was archived last stays in Redis too."""
     idle_children_bytes: NonNegativeInt = 512 * MB

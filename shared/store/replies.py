@@ -1,10 +1,17 @@
-"""The reply log: what language models said in a job or a session, which cannot be recomputed."""
+"""The reply log: what servers said in a job or a session, which cannot be computed again.
+
+It holds language models' replies, the actions of agents that are not deterministic, and the words
+of an environment's server that ignores seeds.
+"""
 
 import hashlib
-from itertools import product
+from collections.abc import Iterable
+from itertools import chain, product
+from typing import Any
 
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.logged_steps import ENVIRONMENT, LoggedStep
 from scrimmage.shared.contracts.policies.language_models import ATTEMPTS, ModelReply, ModelTurn
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.scripts import Scripts
@@ -41,6 +48,29 @@ class ReplyLog:
         entries = await self._results.fields(job_id, "replies", [_field(*at) for at in places])
         return [_reply(entry) for entry in entries if entry]
 
+    async def count_starts(self, job_id: str, episodes: list[int], token: str) -> list[int]:
+        """How often each episode had begun before this start. Repeats share their `token`."""
+        fields = [f"{episode}:starts" for episode in episodes]
+        return await self._write("count_starts", job_id, [token, *fields])
+
+    async def add_steps(self, job_id: str, entries: Iterable[LoggedStep]) -> None:
+        pairs = ((_field(entry.number, entry.step, entry.seat), entry.data) for entry in entries)
+        await self._write("log_steps", job_id, chain.from_iterable(pairs))
+
+    async def steps(self, job_id: str, number: int, steps: int, seats: int) -> list[LoggedStep]:
+        """What is logged under a `log_number`, in order of step and seat."""
+        places = list(product([number], range(steps + 1), range(ENVIRONMENT, seats)))
+        entries = await self._results.fields(job_id, "replies", [_field(*at) for at in places])
+        found = zip(places, entries, strict=True)
+        return [LoggedStep(*at, data) for at, data in found if data is not None]
+
+    async def _write(self, script: str, job_id: str, arguments: Iterable[str | bytes]) -> Any:
+        job = keys.job(job_id)
+        result = await SCRIPTS.run(self._redis, script, [job.replies, job.record], *arguments)
+        if result == 0:
+            raise log_closed(job_id)
+        return result
+
     async def _entry(self, log_id: str, turn: ModelTurn, attempt: int, reply: bytes) -> bytes:
         question = hashlib.sha256(wire.pack([turn.policy, turn.text])).digest()[:_DIGEST_BYTES]
         field = _field(turn.episode, turn.step, turn.seat, attempt)
@@ -55,7 +85,7 @@ class ReplyLog:
 
 
 def log_closed(log_id: str) -> ScrimmageError:
-    return ScrimmageError("job_ended", f"{log_id} has ended, so no model is asked for it.", 409)
+    return ScrimmageError("job_ended", f"{log_id} has ended, so no server is asked for it.", 409)
 
 
 def _field(*place: int) -> str:

@@ -8,6 +8,7 @@ from scrimmage.services.env.environments.contract import (
     Environment,
     SlotError,
 )
+from scrimmage.services.env.environments.plugins.agent import Chunk, ServerFault
 from scrimmage.services.env.environments.plugins.registry import bot, environment
 from scrimmage.services.env.environments.plugins.wrappers import wrapper
 from scrimmage.shared.contracts.environments.spaces import Space
@@ -17,8 +18,10 @@ __all__ = [
     "DRAW",
     "TERMINATED",
     "TRUNCATED",
+    "Chunk",
     "Environment",
     "Game",
+    "ServerFault",
     "Side",
     "SlotError",
     "Space",

@@ -13,6 +13,7 @@ from scrimmage.services.env.environments.isolation.launching import LaunchedChil
 from scrimmage.services.env.environments.isolation.pool import MAX_WAIT_SECONDS, ChildPool
 from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins import surroundings
+from scrimmage.services.env.environments.plugins.registry import described_bots
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime import sources
@@ -138,7 +139,7 @@ class Catalog:
         else:
             raise library.unknown_env(choice.id, self.entries())
         names = {bot.name: bot.code for bot in self._manifest.bots if bot.plays(spec.id)}
-        added = {"bots": (*spec.bots, *names), "code": spec.code | names}
+        added = {**described_bots(self._manifest.bots, spec), "code": spec.code | names}
         if self.workspace:
             added["workspaces"] = dict.fromkeys([spec.id, *names], self.workspace)
         return spec.model_copy(update=added)

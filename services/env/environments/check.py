@@ -128,7 +128,9 @@ class _Checks:
         return self._unless_fault("slots", "an episode does not depend on its slot or on others")
 
     def bots(self) -> str:
-        names = [SEARCH if name == "mcts" else name for name in self.spec.bots]
+        # A bot that is not deterministic may need a server, and has no episode to repeat.
+        checked = (name for name in self.spec.bots if name not in self.spec.logged_bots)
+        names = [SEARCH if name == "mcts" else name for name in checked]
         if not names:
             raise NotApplicable("it has none but random")
         for policy in map(Policy.bot, names):

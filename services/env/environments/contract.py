@@ -7,6 +7,7 @@ an environment does none of that.
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
@@ -125,6 +126,11 @@ class Environment(ABC):
         self.frame = Frame.allocate(spec, slots)
         self.reasons: list[str] = [""]
         """Why episodes end. It may grow; the first entry stands for no stated reason."""
+        self.interrupted: dict[int, str] = {}
+        """The cause, for each slot whose server failed. Such an episode starts again or fails.
+
+        If `spec.remote`, `reset` and `step` add a slot here and go on with the others.
+        """
 
     def reserve(self, slots: Indices) -> Indices:
         """Those of the free `slots` that can be reset now, and must be. A server may be full."""
@@ -146,6 +152,26 @@ class Environment(ABC):
         `slots`, `seats` and `keys` are `[rows]`; a row's chance comes from its key alone.
         """
         raise NotImplementedError(bot)
+
+    def ask(  # noqa: B027
+        self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
+    ) -> None:
+        """Let a bot that waits for something begin the moves that `act` will ask for."""
+
+    def answered(self, slots: Indices) -> Indices:
+        """Those of `slots` for which `act` would not wait. If there is none, it waits a moment."""
+        return slots
+
+    def finish(self, slots: Indices) -> None:  # noqa: B027
+        """These slots' episodes have ended, or are abandoned."""
+
+    def received(self, slots: Indices) -> list[bytes]:
+        """If `spec.logged`, what the server said in each slot's last reset or step."""
+        raise NotImplementedError
+
+    def follow(self, received: Sequence[bytes]) -> None:
+        """For a replay in one slot: take an episode's `received` in place of the server's words."""
+        raise NotImplementedError
 
     def copies(self, slots: Indices, keys: NDArray[np.uint64]) -> Self:
         """A new environment whose slot `i` is a copy of `slots[i]`, if `spec.copyable`.
@@ -190,13 +216,6 @@ class Environment(ABC):
     def outline(self, slot: int) -> View:
         """Like `render`, but free to leave out an image that shows no more than its text."""
         return self.render(slot)
-
-    def transcript(self, slot: int) -> bytes:
-        """All that it said in the slot's episode, if `spec.logged`."""
-        return b""
-
-    def follow(self, slot: int, transcript: bytes) -> None:  # noqa: B027
-        """Have the slot's next episode repeat a `transcript`, if `spec.logged`."""
 
     def close(self) -> None:  # noqa: B027
         """Release what it holds. It is not used again."""

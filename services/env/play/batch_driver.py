@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment, Indices
 from scrimmage.services.env.environments.host import Host
-from scrimmage.services.env.play.action_batch import ActionBatch, Block
+from scrimmage.services.env.play.action_batch import ActionBatch, Block, Group
 from scrimmage.services.env.play.actors import ACTORS, ActorRows, Infer
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
-from scrimmage.services.env.play.model_turns import AskModels
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan, Policy
@@ -28,6 +27,8 @@ if TYPE_CHECKING:  # A child has no catalog, and need not import the built-in ga
 
 Result = TypeVar("Result")
 Run = Callable[[Callable[[], Any]], Awaitable[Any]]
+Ask = Callable[[Any], Awaitable[Any]]
+"""Answers a `Call` for a language model, or for the reply log."""
 
 _AGENT = Side(
     name="agent", seats=(0,), observation_space=Space.box(0, 1, [1]), action_space=Space.discrete(2)
@@ -46,7 +47,7 @@ class BatchDriver:
         self,
         batch: EpisodeBatch,
         infer: Infer,
-        ask: AskModels,
+        ask: Ask,
         meters: Meters,
         run: Run | None = None,
     ) -> None:
@@ -74,14 +75,28 @@ class BatchDriver:
     async def step(self, decisions: ActionBatch) -> Indices:
         """Decide all but the caller's rows, and step. Returns the slots that ended."""
         bot_seconds = await self.decide(decisions)
-        ended = await self.call(self.batch.step, decisions)
+        ended = await self.play(decisions)
         self.call_seconds += bot_seconds
+        return ended
+
+    async def play(self, decisions: ActionBatch) -> Indices:
+        """Step with the actions that are decided. Returns the slots that ended."""
+        ended = await self.call(self.batch.step, decisions)
         self._meters.count("env.steps", len(decisions.slots))
         return ended
+
+    def ask_bots(self, decisions: ActionBatch) -> None:
+        """Let all plug-ins' bots begin their moves, so that those which wait do so together."""
+        with self.batch.explaining_errors():
+            for policy, rows in _foreign_groups(decisions):
+                given = (decisions.slot[rows], decisions.seat[rows], decisions.rng_keys[rows])
+                self.batch.env.ask(policy.id, *given)
 
     async def decide(self, decisions: ActionBatch) -> float:
         """Have the actors fill in their rows. Returns the seconds that the environment spent."""
         blocks = decisions.blocks
+        if self.batch.any_slow and len(_foreign_groups(decisions)) > 1:
+            await self.call(self.ask_bots, decisions)
         if self.batch.any_slow and sum(map(_asks_a_server, blocks)) > 1:
             # Servers take so long that one side's questions must not wait for another's.
             return sum(await gather_or_cancel(self._act(decisions, block) for block in blocks))
@@ -134,6 +149,11 @@ class BatchDriver:
         self.call_seconds = time.perf_counter() - began
         self._meters.count("env.step_seconds", self.call_seconds)
         return result
+
+
+def _foreign_groups(decisions: ActionBatch) -> list[Group]:
+    groups = (group for block in decisions.blocks for group in block.groups)
+    return [group for group in groups if group.policy.traits.foreign]
 
 
 def _asks_a_server(block: Block) -> bool:
@@ -202,7 +222,7 @@ def episode_batch(env: Environment, plan: Plan) -> EpisodeBatch:
 
 
 def hosted_driver(
-    host: Host, plan: Plan, *, infer: Infer | None = None, ask: AskModels | None = None
+    host: Host, plan: Plan, *, infer: Infer | None = None, ask: Ask | None = None
 ) -> BatchDriver:
     """Drives the host's environment. By default, networks and models act through the worker."""
     batch = episode_batch(host.env, plan)

@@ -32,7 +32,8 @@ from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.episodes import FORFEIT_REASON, NO_WINNER
-from scrimmage.shared.contracts.jobs.plans import RANDOM, Policy
+from scrimmage.shared.contracts.jobs.logged_steps import log_number
+from scrimmage.shared.contracts.jobs.plans import RANDOM, Policy, is_restartable
 from scrimmage.shared.contracts.jobs.settings import PlaySettings
 from scrimmage.shared.contracts.messages.batches import Outcomes
 from scrimmage.shared.contracts.policies.language_models import Chat
@@ -66,9 +67,8 @@ class EpisodeBatch:
         self.slot_state = slot_state.SlotState.allocate(slots, len(env.spec.sides))
         self.episode = np.zeros(slots, np.int64)
         """Each slot's episode within its job. Populations, recordings and models need it."""
-        self.lost: dict[int, str] | None = None
-        """The slots whose episodes a server has lost, with the cause of each. A loop that starts
-        those again sets it to an empty dict. While it is None, a lost episode is an error."""
+        self.may_restart = False
+        """Whether its owner starts interrupted episodes again. Otherwise they fail."""
         self.memory = np.zeros((slots, seats, 0), np.uint8)
         self.chats: dict[int, dict[int, Chat]] = {}
         """By slot and seat, what a language model that acts in text has been told and has said."""
@@ -90,7 +90,10 @@ class EpisodeBatch:
         self._any_unmasked = any(policy.unmasked for policy in policies)
         self._any_ignores_start = any(policy.ignores_start for policy in policies)
         counted = any(policy.traits.logged or policy.counts_overrides for policy in policies)
-        if self._counts is None and (counted or self.settings.on_illegal):
+        self.restartable = is_restartable(self.spec, policies)
+        self._is_logged = np.array([not policy.deterministic for policy in policies], np.bool_)
+        self._any_logged = bool(self._is_logged.any())
+        if self._counts is None and (counted or self.restartable or self.settings.on_illegal):
             self._counts = np.zeros((*self.slot_state.returns.shape, len(Count)), np.int64)
         # Rows are sorted by spaces, then by actor, and then by policy, in the order given.
         given = [policy.traits.actor for policy in playing]
@@ -121,6 +124,9 @@ class EpisodeBatch:
         state.length[slots] = 0
         state.returns[slots] = 0
         state.digest[slots] = 0
+        if self._any_logged:
+            # Such an agent may have played alike by chance, so no two of its games are the same.
+            state.digest[slots] = rng_keys * self._is_logged[lineups].any(axis=1)
         if self.memory.size:
             self.memory[slots] = 0
         for slot in slots.tolist() if self.chats else ():
@@ -131,10 +137,8 @@ class EpisodeBatch:
             self._counts[slots] = 0
         self._metrics.start(slots)
         with self.explaining_errors():
-            try:
-                self.env.reset(slots, seeds)
-            except SlotsLeftOut as left_out:
-                slots = self._without_lost(slots, left_out)
+            self.env.reset(slots, seeds)
+        self._check_not_interrupted()
         over = self.frame.status[slots] != RUNNING
         if np.count_nonzero(over):
             raise self.failure(slots[over.argmax()], "it ended before its first step")
@@ -182,6 +186,7 @@ class EpisodeBatch:
         """Play the decided actions. Returns the slots whose episodes ended."""
         frame = self.frame
         state = self.slot_state
+        self._check_not_interrupted()
         forfeits = self.settle(decisions)
         slots = np.setdiff1d(decisions.slots, list(forfeits)) if forfeits else decisions.slots
         if self._any_ignores_start:
@@ -201,6 +206,9 @@ class EpisodeBatch:
                     self.env.step(slots, self.actions)
             except SlotsLeftOut as left_out:
                 slots = self._settle_left_out(decisions, slots, left_out, forfeits)
+            if self.env.interrupted:
+                self._check_not_interrupted()
+                slots = np.setdiff1d(slots, list(self.env.interrupted))
             faults = self._metrics.step(slots)
         except SlotError as error:
             raise self.failure(error.slot, error.cause) from None
@@ -239,6 +247,18 @@ class EpisodeBatch:
         assert self._counts is not None, "`set_policies` says which plans count"
         np.add.at(self._counts[..., count], (slots, self._seat_sides[seats]), amounts)
 
+    def set_restarts(self, slots: Indices, restarts: Indices) -> None:
+        """Say how often the episodes that have just started in `slots` had begun before."""
+        assert self._counts is not None
+        self._counts[slots, :, Count.RESTARTS] = restarts[:, None]
+
+    def log_number(self, slot: int) -> int:
+        """The number under which the slot's episode is logged."""
+        episode = int(self.episode[slot])
+        if self._counts is None or (self.spec.deterministic and not self._any_logged):
+            return episode
+        return log_number(episode, int(self._counts[slot, 0, Count.RESTARTS]))
+
     def outcomes(self, ended: Indices) -> Outcomes:
         """How these slots' episodes ended. Valid until they start again."""
         frame = self.frame
@@ -267,14 +287,6 @@ class EpisodeBatch:
             },
         )
 
-    def _without_lost(self, slots: Indices, left_out: SlotsLeftOut) -> Indices:
-        for slot, cause in left_out.lost.items():
-            if self.lost is None:
-                raise SlotError(slot, cause)
-            self.lost[slot] = cause
-            self.slot_state.live[slot] = False
-        return np.setdiff1d(slots, list(left_out.lost))
-
     def _settle_left_out(
         self,
         decisions: ActionBatch,
@@ -283,7 +295,6 @@ class EpisodeBatch:
         forfeits: dict[int, list[int]],
     ) -> Indices:
         """Returns the `slots` whose step counts, and adds those that forfeit to `forfeits`."""
-        slots = self._without_lost(slots, left_out)
         replaced, forfeiting = settle_refused(self, decisions, left_out.refused)
         forfeits.update(forfeiting)
         try:
@@ -292,7 +303,6 @@ class EpisodeBatch:
         except SlotsLeftOut as again:
             for slot, refusal in again.refused.items():
                 raise SlotError(slot, f"a random action was illegal too. {refusal.cause}") from None
-            slots = self._without_lost(slots, again)
         return np.setdiff1d(slots, list(forfeiting))
 
     def _hashed(self, observations: NDArray[Any]) -> NDArray[Any]:
@@ -329,6 +339,14 @@ class EpisodeBatch:
             frame.reason[cut] = slot_state.OUT_OF_STEPS
         if not self.spec.trusted:
             self._check_no_nan(ended, frame.observation[ended].reshape(len(ended), -1))
+        try:
+            self.env.finish(ended)
+        except SlotError as error:
+            raise self.failure(error.slot, error.cause) from None
+
+    def _check_not_interrupted(self) -> None:
+        if self.env.interrupted and not self.may_restart:
+            raise self.failure(*self.env.interrupted.popitem())
 
     def _check_no_nan(self, slots: Indices, observations: NDArray[Any]) -> None:
         # A sum of squares is NaN only if one of the numbers is, and is the quickest test.

@@ -22,7 +22,7 @@ MAX_NUMBERS = 1024
 
 def model_turn(batch: EpisodeBatch, policy: Policy, slot: int, seat: int) -> ModelTurn:
     """The question that a language model is asked for one seat."""
-    episode = int(batch.episode[slot])
+    episode = batch.log_number(slot)
     step = int(batch.slot_state.length[slot])
     with batch.explaining_errors():
         text = seat_text(batch.env, slot, seat)

@@ -17,6 +17,8 @@ from scrimmage.services.env.play.slot_state import FORFEIT
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.replays.frame_sampler import FrameSampler, ReplayFrame
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.logged_steps import ENVIRONMENT, LoggedStep
 from scrimmage.shared.contracts.messages.calls import Infer, RenderedEpisode, RenderEpisode
 from scrimmage.shared.contracts.requests.replays import Look, ReplayOrder
 from scrimmage.shared.runtime.meters import Meters
@@ -40,17 +42,21 @@ class Replayer:
                 EnvOrder(plan.env, 1, plan.policies, render=True),
                 _play_again,
                 call.order,
+                call.logged,
                 handlers={Infer: lambda asked: self._policy_client.ask(asked.request)},
                 meters=self._meters,
             )
 
 
-async def _play_again(host: Host, order: ReplayOrder) -> RenderedEpisode:
+async def _play_again(host: Host, order: ReplayOrder, logged: list[LoggedStep]) -> RenderedEpisode:
     """It runs beside the environment."""
     sampler = FrameSampler(order.start, order.stop, order.length, order.frames)
     driver = hosted_driver(host, order.plan, ask=reading_log(order.replies))
     batch = driver.batch
     batch.episode[0] = order.episode
+    if batch.spec.logged:
+        await driver.call(batch.env.follow, [e.data for e in logged if e.seat == ENVIRONMENT])
+    actions = {(entry.step, entry.seat): entry.data for entry in logged}
     seed = np.array([order.seed], np.uint32)
     key = np.array([order.key], np.uint64)
     await driver.call(batch.start, _SLOT, seed, key, np.array([order.lineup], np.int32))
@@ -61,8 +67,21 @@ async def _play_again(host: Host, order: ReplayOrder) -> RenderedEpisode:
         if not batch.slot_state.live[0]:
             return RenderedEpisode(sampler.every, sampler.frames, batch.outcomes(_SLOT))
         decisions = batch.observe(_SLOT)
+        _set_logged_actions(decisions, int(batch.slot_state.length[0]), actions)
         await driver.step(decisions)
         await asyncio.sleep(0)
+
+
+def _set_logged_actions(
+    decisions: ActionBatch, step: int, logged: dict[tuple[int, int], bytes]
+) -> None:
+    """Fill in the rows of the agents that are not deterministic, which are not asked again."""
+    for policy, rows in (group for block in decisions.blocks for group in block.groups):
+        for row in () if policy.deterministic else range(rows.start, rows.stop):
+            if (data := logged.get((step, int(decisions.seat[row])))) is None:
+                message = f"The episode went another way this time: step {step} is not in the log."
+                raise ScrimmageError("not_replayable", message, 409)
+            decisions.actions[row].view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)
 
 
 def _capture(

@@ -53,19 +53,23 @@ class BatchSizer:
         self.merges = is_compiled
         """Whether batches join as a round ends, since their messages then cost the most."""
         self._most = _largest_batch(plan)
+        if plan.restartable:  # A server sets the pace, and each episode steps when it is answered.
+            self._most = min(plan.spec.max_slots or MAX_COPIES, settings().served_episodes)
+            self.batches = 1
+            self.group = None
         if plan.uses_models:  # Each episode is a batch, so that it waits for its own replies alone.
             self.batches, self._most = min(_model_episodes(plan), self._most), 1
             self.merges, self.group = False, None
         self.capacity = self.batches * self._most
         """The slots of all batches."""
-        self._fixed = _plays_full_batches(plan)
+        self._fixed = plan.restartable or _plays_full_batches(plan)
         self.size = self._most if self._fixed else min(least, self._most)
         """The slots of one batch that should be in use now."""
         self._target = BUS_STEP_SECONDS if on_bus else LOCAL_STEP_SECONDS
         self._is_batched = plan.spec.batched
         self._is_short_round = False
         self._row_seconds: list[float] = []
-        self._is_foreign = not (is_compiled or plan.uses_models)
+        self._is_foreign = (plan.restartable or not is_compiled) and not plan.uses_models
         self._starting, self._max_steps = self._is_foreign, plan.max_steps
 
     @property

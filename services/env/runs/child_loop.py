@@ -76,7 +76,7 @@ class ChildLoop:
         self._bus = _BusInference(bus_url, host.meters) if bus_url else None
         self._host = host
         self._run_steps = None
-        if self._bus or plan.uses_models:
+        if self._bus or plan.uses_models or plan.restartable:
             driver = hosted_driver(host, plan, infer=(self._bus or self._networks).infer)
         else:
             # No step waits for another process, so the event loop is paused for many at a time.

@@ -67,6 +67,13 @@ class Recorder:
         if self._bytes > settings().max_record_bytes:
             raise too_large(settings().max_record_bytes)
 
+    def forget(self, slots: Indices) -> None:
+        """Drop the rows of these slots' episodes, which are about to start again."""
+        self._earned[slots] = 0
+        episodes = self._batch.episode[slots]
+        for parts in (self._unsorted, *self._by_shard.values()) if len(slots) else ():
+            parts[:] = [part.take(~np.isin(part.episode, episodes)) for part in parts]
+
     def take(self, shard: Shard) -> Trajectories:
         """The trajectories of a shard whose episodes have all ended."""
         if self._unsorted:

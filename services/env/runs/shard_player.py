@@ -17,6 +17,7 @@ from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.fullest import FullestFirst
 from scrimmage.services.env.runs.network_groups import NetworkGroups
 from scrimmage.services.env.runs.recorder import Recorder
+from scrimmage.services.env.runs.served_episodes import POLL_SECONDS, ServedEpisodes
 from scrimmage.services.env.runs.slots import ShardBuffer, SlotAllocator
 from scrimmage.shared.contracts.jobs.trajectories import Trajectories
 from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
@@ -56,6 +57,9 @@ class ShardPlayer:
         self._allocator = SlotAllocator(sizer.capacity, sizer.batches, len(driver.batch.policies))
         self._fullest = FullestFirst(driver.batch)
         self._groups = NetworkGroups(driver.batch.policies, sizer.group) if sizer.group else None
+        self._served = ServedEpisodes(driver) if driver.batch.restartable else None
+        self._reserving = asyncio.Lock()
+        """Keeps two batches from each reserving a slot for the same waiting episode."""
         self._shard_added = asyncio.Event()
 
     @property
@@ -98,6 +102,8 @@ class ShardPlayer:
             self._shard_added.clear()
             if await (run_steps(lambda: run_now(advance())) if run_steps else advance()):
                 await asyncio.sleep(0)
+            elif self._served and self._buffer.has_waiting:
+                await asyncio.sleep(POLL_SECONDS)
             else:
                 await self._shard_added.wait()
 
@@ -108,7 +114,12 @@ class ShardPlayer:
         fewest = len(playing) * 3 // 4 if has_waiting else len(playing) - 1
         slots, rows = [], []
         while True:
-            if len(ended := await self._step(playing, events)):
+            if self._served:
+                ended = await self._step_served(self._served, batch, playing)
+                playing = self._allocator.playing(batch)
+            else:
+                ended = await self._step(playing, events)
+            if len(ended):
                 slots.append(ended)
                 rows.append(self._allocator.release(batch, ended))
                 playing = self._allocator.playing(batch)
@@ -131,15 +142,44 @@ class ShardPlayer:
             self._recorder.record(decisions, ended)
         return ended
 
+    async def _step_served(self, served: ServedEpisodes, batch: int, playing: Indices) -> Indices:
+        if not len(ready := await served.ready(playing)):
+            return ready
+        decisions, ended = await served.step(self._driver.batch.observe(ready))
+        if self._recorder:
+            self._recorder.record(decisions, ended)
+        await self._put_back_interrupted(served, batch, ready)
+        return ended
+
+    async def _put_back_interrupted(
+        self, served: ServedEpisodes, batch: int, slots: Indices
+    ) -> None:
+        """Have the interrupted episodes among `slots` wait to start again."""
+        if len(lost := served.interrupted(slots)):
+            rows = self._allocator.release(batch, lost)
+            await served.abandon(lost, [self._buffer.restarts[row] for row in rows.tolist()])
+            if self._recorder:
+                self._recorder.forget(lost)
+            self._buffer.put_back(rows)
+
     async def _refill(self, batch: int) -> bool:
         """Start waiting episodes in the batch's free slots. Returns whether any began."""
         allocator, episodes = self._allocator, self._driver.batch
         room = self._sizer.size_of(batch, self._buffer.unfinished) - len(allocator.playing(batch))
         if room <= 0 or not len(free := allocator.free(batch)[:room]):
             return False
+        served = self._served
+        if served:
+            async with self._reserving:
+                free = await served.reserve(free[: self._buffer.waiting])
+            if not len(free):
+                return False
         rows, numbers, *starts = self._buffer.take(len(free))
         free = free[: len(rows)]
         episodes.episode[free] = numbers
-        await self._driver.call(episodes.start, free, *starts)
+        start = served.start if served else partial(self._driver.call, episodes.start)
+        await start(free, *starts)
         allocator.fill(batch, free, rows)
+        if served:
+            await self._put_back_interrupted(served, batch, free)
         return True

@@ -73,9 +73,10 @@ class LiveGame:
         """Replay the log. Episodes that the replay does not reproduce exactly are abandoned."""
         self._recent.extend(entry.mark for entry in entries)
         spec = self._host.env.spec
-        cause = "is not deterministic"
-        if spec.deterministic:
-            cause = "gave other observations when they were replayed"
+        logged = [policy.id for policy in self.episodes.batch.policies if not policy.deterministic]
+        cause = f"{logged[0] if logged else spec.id} is not deterministic"
+        if spec.deterministic and not logged:
+            cause = f"{spec.id} gave other observations when they were replayed"
             try:
                 if await self.episodes.replay(entries, self._seq):
                     self._mark = entries[-1].mark
@@ -83,9 +84,9 @@ class LiveGame:
             except Unavailable:
                 raise
             except ScrimmageError as error:
-                cause = f"failed when they were replayed ({error})"
+                cause = f"{spec.id} failed when they were replayed ({error})"
         why = "Its episodes are abandoned: they had to be rebuilt from their actions"
-        self.episodes.abandon(entries, f"{why}, and {spec.id} {cause}.")
+        self.episodes.abandon(entries, f"{why}, and {cause}.")
 
     async def play(self, call: PlaySession, new_plan: SessionPlan | None) -> Played:
         """`new_plan` is given when the members of an opponent's league have changed."""

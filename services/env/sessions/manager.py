@@ -112,7 +112,7 @@ class SessionManager:
         request = record.request
         await asyncio.to_thread(check_playable, self._catalog, plan)
         # Rendering slows a library's environment down, so it begins only when it is asked for.
-        handle.renders = render or plan.spec.trusted or not plan.spec.deterministic
+        handle.renders = render or plan.spec.trusted or not plan.repeats
         order = EnvOrder(
             plan.env, request.num_envs or 1, plan.policies, handle.renders, shared=True
         )

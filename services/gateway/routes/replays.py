@@ -16,8 +16,10 @@ from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared import rng
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
-from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.jobs.logged_steps import LoggedStep, log_number
+from scrimmage.shared.contracts.jobs.plans import CALLER, Plan, Policy
 from scrimmage.shared.contracts.messages.batches import Outcomes
 from scrimmage.shared.contracts.messages.calls import RenderedEpisode, RenderEpisode
 from scrimmage.shared.contracts.requests.parents import ParentRequest
@@ -59,12 +61,14 @@ async def replay(request: web.Request) -> web.Response:
         message = f"Episode {episode} has {row['length']:,} steps, so start must be at most that."
         raise ScrimmageError("invalid_request", message, 422)
     order, said = _order(plan, shard, at, options), {}
+    place = job.id, _log_number(plan, shard, at), order.length, len(plan.spec.seat_sides)
+    has_log = order.plan.restartable and not order.plan.repeats
+    logged = await ReplyLog(gateway.node).steps(*place) if has_log else []
     if order.plan.uses_models:
-        place = job.id, episode, order.length, len(plan.spec.seat_sides)
         replies = await ReplyLog(gateway.node).episode(*place)
         order = order.model_copy(update={"replies": tuple(each.without_text() for each in replies)})
         said = {"transcript": transcript(plan.spec, replies, options)}
-    spec, replayed = await _play_again(gateway, order)
+    spec, replayed = await _play_again(gateway, order, logged)
     differences = _differences(row, int(shard.digest[at]), replayed.outcome)
     if differences and spec.version != plan.spec.version:
         differences.append(f"It was played on {plan.spec.version}, and now on {spec.version}.")
@@ -113,7 +117,7 @@ async def _in_its_run(gateway: Context, parent: Job, episode: int) -> tuple[Job,
 def _order(plan: Plan, shard: Episodes, at: int, options: ReplayOptions) -> ReplayOrder:
     """Its plan names only the policies that played, of what may be thousands."""
     cast, lineup = np.unique(shard.policies[at, shard.sides[at].argsort()], return_inverse=True)
-    policies = tuple(plan.policies[index] for index in cast)
+    policies = tuple(_as_replayed(plan.policies[index]) for index in cast)
     return ReplayOrder(
         plan=plan.model_copy(update={"policies": policies, "players": ()}),
         episode=shard.start + at,
@@ -125,7 +129,19 @@ def _order(plan: Plan, shard: Episodes, at: int, options: ReplayOptions) -> Repl
     )
 
 
-async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, RenderedEpisode]:
+def _as_replayed(policy: Policy) -> Policy:
+    """The replay itself plays a logged agent's actions, so it needs neither plug-in nor server."""
+    return policy if policy.deterministic else policy.model_copy(update={"kind": CALLER.kind})
+
+
+def _log_number(plan: Plan, shard: Episodes, at: int) -> int:
+    restarts = None if plan.repeats else shard.counts.get(Count.RESTARTS.key)
+    return log_number(shard.start + at, 0 if restarts is None else int(restarts[at, 0]))
+
+
+async def _play_again(
+    gateway: Context, order: ReplayOrder, logged: list[LoggedStep]
+) -> tuple[EnvSpec, RenderedEpisode]:
     """Ask a worker that has the episode's bots, and prefer one with its version and its code."""
     plan = order.plan
     for policy in plan.policies:  # A worker may still have a deleted one in its cache.
@@ -147,7 +163,7 @@ async def _play_again(gateway: Context, order: ReplayOrder) -> tuple[EnvSpec, Re
         return offers[catalog].version != plan.spec.version, has_other_code, objection is not None
 
     catalog = min(able, key=mismatch)
-    return offers[catalog], await gateway.catalogs.call(catalog, RenderEpisode(order))
+    return offers[catalog], await gateway.catalogs.call(catalog, RenderEpisode(order, logged))
 
 
 def _sides(plan: Plan, shard: Episodes, at: int) -> list[dict[str, Any]]:

@@ -130,8 +130,6 @@ class EnvSpec(Record):
     """False only where it is known that the actions alone decide an episode."""
     deterministic: bool = True
     """Whether a seed and the actions always give the same episode, so that it can be replayed."""
-    logged: bool = False
-    """Whether each episode's transcript is kept, so that it can be replayed all the same."""
     trusted: bool = False
     """Whether it is Scrimmage's own code, which may run in a worker and cannot change unseen."""
     step_cost: StepCost = "costly"
@@ -141,6 +139,8 @@ class EnvSpec(Record):
     """Where it has a batched version, a sentence that says whether that plays, and why."""
     waits: bool = False
     """Whether its calls wait on I/O, so that they must be made from a thread."""
+    remote: bool = False
+    """Whether a server plays it, so that an episode may be interrupted and start again."""
     copyable: bool = False
     """Whether a slot's state can be copied and played on, which a search needs."""
     information: Literal["perfect", "hidden", "simultaneous"] | None = None
@@ -152,6 +152,8 @@ class EnvSpec(Record):
     """The mean returns of random play and of the best known policy."""
     bots: tuple[str, ...] = ()
     """Bots besides `random`: any of `scripted`, `mcts` and `bot:NAME`."""
+    logged_bots: tuple[str, ...] = ()
+    """Those of `bots` that declare that they are not deterministic."""
     code: dict[str, str] = {}
     """The digest of the plug-in behind its id, if any, and each `bot:NAME` and `wrap:NAME`."""
     simulator: str = ""
@@ -189,6 +191,11 @@ class EnvSpec(Record):
     def whole_passes(self, seeds: Any) -> Any:
         """A number of seeds, rounded up so that every task of a suite gets as many."""
         return seeds + -seeds % self.task_count
+
+    @property
+    def logged(self) -> bool:
+        """Whether what its server says is logged, since a replay could not get it again."""
+        return self.remote and not self.deterministic
 
     @cached_property
     def seat_sides(self) -> tuple[int, ...]:

@@ -13,6 +13,8 @@ class Count(IntEnum):
     ILLEGAL_REPLIES = 4
     CUT_OFF_REPLIES = 5
     MASK_OVERRIDES = 6
+    RESTARTS = 7
+    """How often the episode had begun before. It is the same for every side."""
 
     @property
     def key(self) -> str:

@@ -1,5 +1,6 @@
 """A job's request after admission: every name resolved, so that its episodes are fixed."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from functools import lru_cache
 
@@ -35,6 +36,8 @@ class Policy(Record):
     """The size of the memory that it carries through an episode, for each seat."""
     uses_chance: bool = True
     """False if, in this plan, the same observations always give the same actions."""
+    deterministic: bool = True
+    """False for an agent whose chance does not come from the seed. Its actions are logged."""
     episodes_each: int = 0
     """For a population, how many episodes in a row each of its candidates plays."""
     simulations: int = 0
@@ -81,6 +84,11 @@ class Policy(Record):
 
 
 RANDOM, CALLER = Policy.bot("random"), Policy.bot("caller")
+
+
+def is_restartable(spec: EnvSpec, policies: Iterable[Policy]) -> bool:
+    """Whether a server holds a part of each episode's state, which cannot be restored."""
+    return spec.remote or not all(policy.deterministic for policy in policies)
 
 
 class Player(Record):
@@ -229,6 +237,15 @@ class Plan(Record):
     def uses_models(self) -> bool:
         """Whether a language model plays, so that episodes cost money and cannot be recomputed."""
         return any(policy.traits.logged for policy in self.policies)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether the environment and the agents play an episode alike whenever it starts."""
+        return self.spec.deterministic and all(policy.deterministic for policy in self.policies)
+
+    @property
+    def restartable(self) -> bool:
+        return is_restartable(self.spec, self.policies)
 
     @property
     def bots(self) -> set[str]:

@@ -1,9 +1,10 @@
 """What one process asks of another. A call may arrive twice, so its handler must be idempotent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry, EnvSpec
+from scrimmage.shared.contracts.jobs.logged_steps import LoggedStep
 from scrimmage.shared.contracts.jobs.plans import Plan, Policy
 from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest, Outcomes
 from scrimmage.shared.contracts.requests.replays import ReplayOrder
@@ -52,6 +53,8 @@ class RenderedEpisode:
 @dataclass
 class RenderEpisode(Call[RenderedEpisode]):
     order: ReplayOrder
+    logged: list[LoggedStep] = field(default_factory=list)
+    """From the reply log. They stand in for the servers of agents and of the environment."""
 
 
 @dataclass

@@ -37,6 +37,8 @@ class Summary(Document):
 
     warnings: list[str] = []
     reused_episodes: int = ABSENT
+    restarted_episodes: int = ABSENT
+    """Where a server takes part: how many episodes were interrupted, and started again."""
     inference: Literal["local", "bus", "mixed"] = ABSENT
     report: Report = ABSENT
     """The gateway adds this where a request asks for it."""

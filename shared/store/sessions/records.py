@@ -113,7 +113,7 @@ class SessionRecord:
             "autoreset": request.autoreset,
             "details": request.details,
             "masked": spec.masked,
-            "replayable": spec.deterministic,
+            "replayable": plan.repeats,
             "idle_seconds": request.idle_seconds,
             **{
                 name: (space.stacked(seats) if seats > 1 else space).to_json()
@@ -150,9 +150,11 @@ class SessionStore:
     async def fork(self, source_id: str, idempotency_key: str | None) -> SessionRecord:
         """A copy with the episodes in progress, and none of the finished ones."""
         source = await self.get(source_id)
-        if not source.plan.spec.deterministic:
+        if not source.plan.repeats:
+            logged = (policy.id for policy in source.plan.policies if not policy.deterministic)
+            name = next(logged, source.plan.spec.id)
             message = (
-                f"{source.plan.spec.id} says that it is not deterministic, so its episodes cannot "
+                f"{name} says that it is not deterministic, so its episodes cannot "
                 "be replayed, and a fork is a replay. Open another session."
             )
             raise ScrimmageError("not_replayable", message, 409)

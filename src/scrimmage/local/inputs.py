@@ -65,9 +65,9 @@ class Inputs:
         self._environments[name] = registry.Registration(factory, "", sides, facts)
         return name
 
-    def add_bot(self, name: str, agent: Callable[..., Any]) -> str:
+    def add_bot(self, name: str, agent: Callable[..., Any], deterministic: bool = True) -> str:
         """Returns the name by which a request gives it. `agent` is as for a plug-in."""
-        bot = registry.Bot(f"bot:{name}", ("*",))
+        bot = registry.Bot(f"bot:{name}", ("*",), deterministic=deterministic)
         self._bots = {entry: own for entry, own in self._bots.items() if entry.name != bot.name}
         self._bots[bot] = agent
         return bot.name
@@ -92,8 +92,7 @@ class Inputs:
 
     def describe(self, choice: EnvChoice) -> EnvSpec:
         spec = games.describe(choice) if self._is_game(choice) else self._factory(choice).spec
-        bots = [bot.name for bot in self._bots if bot.plays(spec.id)]
-        return spec.model_copy(update={"bots": (*spec.bots, *bots)})
+        return spec.model_copy(update=registry.described_bots(self._bots, spec))
 
     def make(self, plan: Plan, slots: int) -> Environment:
         """The plan's environment, with its bots. Close it after use."""

@@ -43,7 +43,8 @@ class Players:
     def __init__(self, inputs: Inputs, plan: Plan) -> None:
         self._inputs = inputs
         self._plan = plan
-        self._cores = 1 if inputs.in_process else cores()
+        # Another process could not show that it plays as this one does, where a server takes part.
+        self._cores = 1 if inputs.in_process or plan.restartable else cores()
         self._own = LocalPlayer(inputs, plan)
         self._processes: list[PlayerProcess] = []
         self._inbox: Inbox = SimpleQueue()

@@ -6,12 +6,12 @@ loop's coroutines wait only for other processes, so here they run to their end w
 
 import math
 import time
-from typing import NoReturn
 
 from scrimmage.local.inputs import Inputs
 from scrimmage.services.env.environments.adapters.global_random import GENERATORS
 from scrimmage.services.env.play.batch_driver import BatchDriver, episode_batch, run_here
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
+from scrimmage.services.env.runs.served_episodes import POLL_SECONDS, UnkeptLog
 from scrimmage.services.env.runs.shard_player import PlayEvents, ShardPlayer
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import (
@@ -45,7 +45,7 @@ class LocalPlayer:
         sizer = BatchSizer(plan, on_bus=False, least=LEAST_COPIES)
         self._env = inputs.make(plan, sizer.capacity)
         batch = episode_batch(self._env, plan)
-        driver = BatchDriver(batch, self._infer, _ask_no_model, self._meters, run=run_here)
+        driver = BatchDriver(batch, self._infer, UnkeptLog().answer, self._meters, run=run_here)
         self._player = ShardPlayer(driver, sizer, self._meters, record=False)
 
     @property
@@ -70,7 +70,8 @@ class LocalPlayer:
             played[start] = outcomes
 
         began = time.perf_counter()
-        run_now(self._player.advance(0, PlayEvents(collect, lambda: None)))
+        if not run_now(self._player.advance(0, PlayEvents(collect, lambda: None))):
+            time.sleep(POLL_SECONDS)  # Episodes wait for a server that is full, or has failed.
         steps = self._meters.totals.pop("env.steps", 0)
         if steps:
             self.step_seconds = (time.perf_counter() - began) / steps
@@ -97,7 +98,3 @@ class LocalPlayer:
         if policy_id not in self._networks:
             self._networks[policy_id] = self._inputs.network(policy_id)
         return self._networks[policy_id]
-
-
-async def _ask_no_model(_: object) -> NoReturn:
-    raise AssertionError("admission refuses language models")

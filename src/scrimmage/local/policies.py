@@ -12,6 +12,7 @@ from scrimmage.checkpoints import Upload, prepare
 from scrimmage.client.uploads import Entrants, as_list, label
 from scrimmage.local.environments import GivenEnv
 from scrimmage.local.inputs import Inputs
+from scrimmage.services.env.environments.plugins.registry import BOTS
 from scrimmage.shared.contracts.environments.specs import Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 
@@ -80,7 +81,9 @@ class LocalEntrants(Entrants):
         name = "".join(c for c in _name(agent) if (c.isascii() and c.isalnum()) or c == "_")[:80]
         if not name or any(bot == f"bot:{name}" for _, bot in self._bots):
             name = f"{name}_{len(self._bots) + 1}"
-        bot = self._inputs.add_bot(name, _as_bot(agent))
+        declared = (entry for entry, registered in BOTS.items() if registered is agent)
+        deterministic = all(entry.deterministic for entry in declared)
+        bot = self._inputs.add_bot(name, _as_bot(agent), deterministic)
         self._bots.append((agent, bot))
         return bot
 
@@ -137,7 +140,9 @@ def _as_bot(agent: Any) -> Any:
 
     class Agent:
         def __init__(self) -> None:
-            self.act = _with_bot_arguments(agent().act)
+            instance = agent()
+            self.act = _with_bot_arguments(instance.act)
+            self.close = getattr(instance, "close", None)
 
     return Agent
 

@@ -135,6 +135,7 @@ class ChildServer:
     async def close(self, handle: int, keep: bool) -> None:
         closed = self._loops.pop(handle)
         if keep:
+            await self._main_thread.call(closed.env.abandon)
             self._kept = closed._replace(loop=None)
         else:
             await self._main_thread.call(closed.env.close)

@@ -2,7 +2,8 @@
 
 import copy
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -39,6 +40,7 @@ class WatchedEnv(Environment):
         self.inner = env
         self.spec = env.spec
         self.frame = env.frame
+        self.interrupted = env.interrupted
         self._sets_all_rewards = getattr(env, "sets_all_rewards", False)
         self._bots = bots or PluginBots(env)
 
@@ -51,7 +53,7 @@ class WatchedEnv(Environment):
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
         clear(self.frame, slots)
-        self._bots.forget(slots)
+        self._watched(slots[0], self._bots.finish, slots)
         self._watched(slots[0], self.inner.reset, slots, seeds)
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
@@ -62,10 +64,29 @@ class WatchedEnv(Environment):
     def act(
         self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]
     ) -> NDArray[Any]:
-        try:
-            return self._watched(slots[0], self._act, bot, slots, seats, keys)
-        except SlotError as error:
-            raise SlotError(error.slot, f"{bot} could not move: {error.cause}") from None
+        return self._as_bot(self._act, bot, slots, seats, keys)
+
+    def ask(self, bot: str, slots: Indices, seats: Indices, keys: NDArray[np.uint64]) -> None:
+        self._as_bot(self._bots.ask, bot, slots, seats, keys)
+
+    def answered(self, slots: Indices) -> Indices:
+        return self._watched(slots[0], self._bots.answered, slots)
+
+    def finish(self, slots: Indices) -> None:
+        self._watched(slots[0], self._bots.finish, slots)
+        self._watched(slots[0], self.inner.finish, slots)
+
+    def abandon(self) -> None:
+        """Close every agent. The job has ended already, so their errors no longer matter."""
+        with suppress(SlotError, ScrimmageError):
+            self._watched(0, self._bots.finish, np.arange(len(self.frame.status)))
+        self.interrupted.clear()
+
+    def received(self, slots: Indices) -> list[bytes]:
+        return self._watched(slots[0], self.inner.received, slots)
+
+    def follow(self, received: Sequence[bytes]) -> None:
+        self._watched(0, self.inner.follow, received)
 
     def copies(self, slots: Indices, keys: NDArray[np.uint64]) -> Self:
         copies = copy.copy(self)
@@ -95,14 +116,15 @@ class WatchedEnv(Environment):
     def render(self, slot: int) -> View:
         return self._watched(slot, self.inner.render, slot)
 
-    def transcript(self, slot: int) -> bytes:
-        return self._watched(slot, self.inner.transcript, slot)
-
-    def follow(self, slot: int, transcript: bytes) -> None:
-        self._watched(slot, self.inner.follow, slot, transcript)
-
     def close(self) -> None:
+        self.abandon()
         self._watched(0, self.inner.close)
+
+    def _as_bot(self, call: Callable[..., Result], bot: str, *rows: NDArray[Any]) -> Result:
+        try:
+            return self._watched(rows[0][0], call, bot, *rows)
+        except SlotError as error:
+            raise SlotError(error.slot, f"{bot} could not move: {error.cause}") from None
 
     def _watched(self, slot: Any, call: Callable[..., Result], *args: Any) -> Result:
         return watched(slot, call, *args)

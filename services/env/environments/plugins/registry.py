@@ -2,12 +2,13 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
 
 from scrimmage.services.env.environments.plugins.wrappers import WRAPPERS
+from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.runtime.sources import digest, load, version_of
 from scrimmage.shared.scores import MAX_RETURN
 
@@ -31,6 +32,7 @@ class Bot:
     """Patterns of the ids that it plays."""
     code: str = field(default="", compare=False)
     """The digest of the plug-in that registered it."""
+    deterministic: bool = field(default=True, compare=False)
 
     def plays(self, env_id: str) -> bool:
         names = {env_id, env_id.removeprefix("gym:")}
@@ -92,7 +94,9 @@ def environment(
     return register
 
 
-def bot(name: str, *, env: str | Sequence[str] = "*") -> Callable[[Factory], Factory]:
+def bot(
+    name: str, *, env: str | Sequence[str] = "*", deterministic: bool = True
+) -> Callable[[Factory], Factory]:
     """Register `function(observation, mask, rng) -> action` as the policy `bot:NAME`.
 
     A class is built for each seat and episode, and its method `act` is that function. Either may be
@@ -100,9 +104,12 @@ def bot(name: str, *, env: str | Sequence[str] = "*") -> Callable[[Factory], Fac
 
     `env` is the id of each environment that it plays, in which `*` stands for anything. `mask` is
     None where the environment gives none. All chance must come from `rng`, a numpy Generator.
+    A bot that cannot promise that, such as one behind a server, sets `deterministic=False`. Its
+    actions are then logged for replays. A class's `close`, if it has one, ends each episode.
     """
     _check_name(name)
-    entry = Bot(f"bot:{name}", (env,) if isinstance(env, str) else tuple(env), _code)
+    envs = (env,) if isinstance(env, str) else tuple(env)
+    entry = Bot(f"bot:{name}", envs, _code, deterministic)
 
     def register(function: Factory) -> Factory:
         if entry in BOTS:
@@ -113,6 +120,15 @@ def bot(name: str, *, env: str | Sequence[str] = "*") -> Callable[[Factory], Fac
         return function
 
     return register
+
+
+def described_bots(bots: Iterable[Bot], spec: EnvSpec) -> dict[str, Any]:
+    """The fields of `spec` that name bots, with those of `bots` that play it added."""
+    playing = [entry for entry in bots if entry.plays(spec.id)]
+    return {
+        "bots": (*spec.bots, *dict.fromkeys(entry.name for entry in playing)),
+        "logged_bots": tuple(entry.name for entry in playing if not entry.deterministic),
+    }
 
 
 def install(source: str) -> None:
