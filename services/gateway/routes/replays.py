@@ -78,7 +78,7 @@ async def replay(request: web.Request) -> web.Response:
             "kind": job.kind,
             "episode": episode,
             "env": plan.spec.id,
-            "task": plan.spec.task,
+            "task": row.get("task", plan.spec.task),
             "sides": _sides(plan, shard, at),
             "row": row,
             "matches": not differences,

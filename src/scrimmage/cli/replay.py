@@ -101,7 +101,7 @@ def _warn_of_differences(shown: "Replay") -> None:
 def _first_failures(client: "Client", run: str, limit: int, player: str | None) -> list[Any]:
     rows = client.episodes(run, limit=limit + 1, player=player, failures=True)
     if len(rows) > limit:
-        warn(f"These are the first {limit:,} failures. Raise --limit for more.")
+        warn("More episodes failed than are shown. Raise --limit to see them.")
     return rows[:limit]
 
 

@@ -176,7 +176,7 @@ def test_each_failure_gets_a_video_of_its_own_frames(client, cli, tmp_path):
     assert client.episodes(games, failures=True) == lost and len(lost) > 2
     folder = tmp_path / "new" / "videos"
     ran = cli("replay", games.id, "failures", "--render", folder, "--limit", 2)
-    assert "first 2 failures" in ran.stderr
+    assert "More episodes failed" in ran.stderr
     files = [folder / f"episode-{row.episode}.mp4" for row in lost[:2]]
     assert {*folder.iterdir()} == {*files} and str(files[1]) in ran.stdout
     drawn = client.replay(games, lost[1].episode, look="image").images()
