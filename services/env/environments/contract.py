@@ -102,16 +102,13 @@ class Refusal(NamedTuple):
     """Whether the slot's previous action was refused too."""
 
 
-class SlotsLeftOut(SlotError):
-    """A reset or a step was made in all of its slots but these. Servers' environments raise it."""
+class ActionsRefused(SlotError):
+    """A step was made in all of its slots but these, whose actions a server found illegal."""
 
-    def __init__(self, lost: dict[int, str], refused: dict[int, Refusal]) -> None:
-        causes = lost | {slot: refusal.cause for slot, refusal in refused.items()}
-        super().__init__(*next(iter(causes.items())))
-        self.lost = lost
-        """For each slot whose episode is gone, the cause. A run starts those episodes again."""
+    def __init__(self, refused: dict[int, Refusal]) -> None:
+        slot = min(refused)
+        super().__init__(slot, refused[slot].cause)
         self.refused = refused
-        """The slots whose action was illegal. Their episodes are as they were."""
 
 
 class EnvironmentLost(Exception):
@@ -186,6 +183,10 @@ class Environment(ABC):
 
     def observe(self, slots: Indices) -> None:  # noqa: B027
         """Make every seat's observation valid, for episodes that the play loop has cut short."""
+
+    def task_name(self, slot: int) -> str | None:
+        """The task of the slot's episode, or None if there are no tasks."""
+        return self.spec.task
 
     def events(self, slot: int) -> list[dict[str, Any]]:
         """What happened in the slot's last step: each has a `type`, and the `side` affected."""

@@ -53,11 +53,6 @@ def find(
     )
 
 
-def task_of(env: Environment, slot: int) -> str | None:
-    """The task of the episode in `slot`, or None if the environment has no tasks."""
-    return env.task_name(slot) if isinstance(env, Suite) else env.spec.task
-
-
 def _joined(specs: list[EnvSpec]) -> EnvSpec:
     """A description that holds for every one of these tasks."""
     first = specs[0]

@@ -1,5 +1,7 @@
 """The decisions of one step: a row for each seat that must act, sorted by side and policy."""
 
+import json
+import random
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Indices
 from scrimmage.services.env.play.slot_state import random_actions
+from scrimmage.shared.contracts.environments.json_schemas import random_value
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.jobs.plans import Policy
@@ -89,7 +92,9 @@ def random_legal(space: Space, keys: NDArray[np.uint64], masks: NDArray[np.bool_
     return actions
 
 
-def _random_text(space: Space, seed: list[int]) -> str:
+def _random_text(space: Space, seed: list[int]) -> Any:
+    if space.schema:
+        return random_value(json.loads(space.schema), random.Random(seed[0] + seed[1]))
     rng = np.random.default_rng(seed)
     longest = min(space.max_length, space.min_length + _RANDOM_TEXT_LENGTH)
     length = rng.integers(space.min_length, longest, endpoint=True)

@@ -18,10 +18,10 @@ from scrimmage.services.env.environments.contract import (
     RUNNING,
     TRUNCATED,
     UNDECLARED,
+    ActionsRefused,
     Environment,
     Indices,
     SlotError,
-    SlotsLeftOut,
 )
 from scrimmage.services.env.play import illegal, slot_state
 from scrimmage.services.env.play.action_batch import ActionBatch, blocks_of, count_from_zero
@@ -204,8 +204,8 @@ class EpisodeBatch:
             try:
                 if len(slots):
                     self.env.step(slots, self.actions)
-            except SlotsLeftOut as left_out:
-                slots = self._settle_left_out(decisions, slots, left_out, forfeits)
+            except ActionsRefused as refusals:
+                slots = self._settle_refused(decisions, slots, refusals, forfeits)
             if self.env.interrupted:
                 self._check_not_interrupted()
                 slots = np.setdiff1d(slots, list(self.env.interrupted))
@@ -287,20 +287,20 @@ class EpisodeBatch:
             },
         )
 
-    def _settle_left_out(
+    def _settle_refused(
         self,
         decisions: ActionBatch,
         slots: Indices,
-        left_out: SlotsLeftOut,
+        refusals: ActionsRefused,
         forfeits: dict[int, list[int]],
     ) -> Indices:
         """Returns the `slots` whose step counts, and adds those that forfeit to `forfeits`."""
-        replaced, forfeiting = settle_refused(self, decisions, left_out.refused)
+        replaced, forfeiting = settle_refused(self, decisions, refusals.refused)
         forfeits.update(forfeiting)
         try:
             if replaced:
                 self.env.step(np.array(replaced), self.actions)
-        except SlotsLeftOut as again:
+        except ActionsRefused as again:
             for slot, refusal in again.refused.items():
                 raise SlotError(slot, f"a random action was illegal too. {refusal.cause}") from None
         return np.setdiff1d(slots, list(forfeiting))

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment
 from scrimmage.shared.contracts import wire
+from scrimmage.shared.contracts.environments import texts
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.requests.replays import Look
@@ -45,7 +46,7 @@ def action_json(spec: EnvSpec, seat: int, row: NDArray[Any]) -> dict[str, Any]:
         indices = firsts + (row[: space.size] - space.bounds[0]).astype(np.int64)
         name = ", ".join(spec.action_names[index] for index in indices)
     if space.kind == "Text":
-        name = space.unpack(row)
+        name = texts.decoded(row[: space.size])
     return {"seat": seat, "side": side, "action": wire.jsonable(space.unpack(row)), "name": name}
 
 
@@ -66,6 +67,6 @@ def observations_as_text(env: Environment, slot: int) -> str:
 def texts_in(space: Space, row: NDArray[Any]) -> list[str]:
     """Each text of an observation, after its key if it has one."""
     return [
-        ": ".join([*map(str, keys), leaf.unpack(row[columns])])
-        for keys, (columns, leaf) in space.text_parts.items()
+        ": ".join([*map(str, keys), texts.decoded(row[columns])])
+        for keys, (columns, _) in space.text_parts.items()
     ]

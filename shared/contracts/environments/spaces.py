@@ -9,7 +9,7 @@ import json
 import math
 import string
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -37,6 +37,8 @@ class Space:
     min_length: int = 0
     charset: str = ""
     """A random Text is made of `min_length` or more of these. Other text is held to neither."""
+    schema: str = ""
+    """If a Text holds JSON objects, their JSON Schema. Its values are then dicts."""
 
     @staticmethod
     def box(
@@ -71,6 +73,10 @@ class Space:
             min_length=min(max(min_length, 0), max_length),
             charset=charset[:_MAX_CHARSET] or _ALPHANUMERIC,
         )
+
+    @staticmethod
+    def of_json(schema: str) -> "Space":
+        return replace(Space.of_text(texts.MAX_TEXT_BYTES), schema=schema)
 
     @staticmethod
     def tuple_of(parts: Sequence["Space"]) -> "Space":
@@ -192,7 +198,8 @@ class Space:
         """The row `[size]` for one value. Raises ValueError if it has another structure."""
         if self.kind == "Text":
             row = np.zeros(self.size, np.uint8)
-            data = texts.encoded(value, self.max_length)
+            text = texts.as_json(value) if self.schema else value
+            data = texts.encoded(text, self.max_length)
             row[: len(data)] = data
             return row
         if self.is_leaf:
@@ -212,10 +219,11 @@ class Space:
     def unpack(self, rows: NDArray[Any]) -> Any:
         """A copy of rows `[..., size]` in the space's structure and dtypes. Padding is dropped.
 
-        A Text is a string, or for several rows a list of them.
+        A Text is a string or, with a `schema`, a dict. For several rows it is a list of them.
         """
         if self.kind == "Text":
-            return texts.decoded(rows[..., : self.size])
+            found = texts.decoded(rows[..., : self.size])
+            return texts.json_objects(found) if self.schema else found
         if self.is_leaf:
             return (
                 rows[..., : self.size].astype(self.dtype).reshape(rows.shape[:-1] + self.shape)[()]
@@ -236,6 +244,8 @@ class Space:
             return described | {"keys": list(spaces), "spaces": spaces}
         if self.kind == "MultiBinary":
             return described | {"shape": list(self.shape)}
+        if self.schema:
+            return {"type": "JSON", "schema": json.loads(self.schema)}
         if self.kind == "Text":
             lengths = {"min_length": self.min_length, "max_length": self.max_length}
             return described | lengths | {"charset": self.charset}
@@ -275,7 +285,7 @@ class Space:
         if self.kind == "Dict":
             return f"Dict({', '.join(f'{key}: {part}' for key, part in self.parts.items())})"
         if self.kind == "Text":
-            return f"Text({self.max_length})"
+            return "JSON" if self.schema else f"Text({self.max_length})"
         if self.kind in ("Box", "MultiBinary"):
             return f"{self.kind}({self.shape}, {self.dtype})"
         start = f", start={self.low.tolist()}" if self.low.any() else ""
@@ -315,6 +325,8 @@ def _from_json(described: Mapping[str, Any]) -> Space:
         return Space.dict_of({k: _from_json(described["spaces"][k]) for k in described["keys"]})
     if kind == "MultiBinary":
         return Space.multi_binary(_checked_shape(described["shape"]))
+    if kind == "JSON":
+        return Space.of_json(json.dumps(described["schema"]))
     if kind == "Text":
         lengths = (int(described["max_length"]), int(described["min_length"]))
         return Space.of_text(*lengths, str(described["charset"]))

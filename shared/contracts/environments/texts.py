@@ -4,16 +4,21 @@ Each byte of its UTF-8 is stored plus one. Zero is then free to be the padding, 
 any character, even NUL.
 """
 
+import json
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from scrimmage.shared.contracts import wire
 
 MAX_TEXT_BYTES = 2**16
 """The longest text of any space, in bytes of UTF-8."""
 NO_TEXT = 255
 """A first column that no text has. It marks an illegal action."""
 _MAX_CHARACTER_BYTES = 4
+_MAX_OBJECTS = 100
+"""How many opening braces of a text are tried as the start of a JSON object."""
 
 
 def row_width(max_length: int) -> int:
@@ -39,3 +44,27 @@ def decoded(rows: NDArray[Any]) -> Any:
         return [decoded(row) for row in rows]
     data = rows[: np.count_nonzero(rows)].astype(np.uint8) - np.uint8(1)
     return "" if rows[0] == NO_TEXT else data.tobytes().decode()
+
+
+def as_json(value: Any) -> Any:
+    """A dict as JSON text. Text is left as it is, since a model's reply may hold more."""
+    return (
+        json.dumps(wire.jsonable(value), ensure_ascii=False) if isinstance(value, dict) else value
+    )
+
+
+def json_objects(text: str | list[Any]) -> Any:
+    """The last JSON object in a text, which may stand in prose or a code fence; else the text."""
+    if isinstance(text, list):
+        return [json_objects(each) for each in text]
+    found = text
+    start = text.find("{")
+    for _ in range(_MAX_OBJECTS):
+        if start < 0:
+            break
+        try:
+            found, end = json.JSONDecoder().raw_decode(text, start)
+        except (ValueError, RecursionError):
+            end = start + 1
+        start = text.find("{", end)
+    return found

@@ -100,10 +100,12 @@ def _short_names(env_id: str) -> set[str]:
 
 
 def _on_server(server: servers.EnvServer, choice: EnvChoice) -> EnvFactory:
+    from scrimmage.services.env.environments.openenv import batch
+
     check_arguments(choice.args)
     if choice.wrap:
         raise bad_arguments(_NO_WRAPPERS)
-    return import_module("scrimmage.services.env.environments.openenv.batch").find(server, choice)
+    return batch.find(server, choice)
 
 
 def _from_plugin(registration: Registration, choice: EnvChoice) -> EnvFactory:

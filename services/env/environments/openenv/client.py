@@ -77,8 +77,9 @@ class Session:
         try:
             frame = self._frames.get(timeout=seconds)
         except queue.Empty:
-            raise SocketLost(f"no reply came in {seconds:g} s (SCRIMMAGE_STEP_SECONDS)") from None
+            raise SocketLost("no reply came in time (see SCRIMMAGE_STEP_SECONDS)") from None
         if not frame:
+            self._frames.put(frame)  # A later call must not wait for a reply either.
             raise SocketLost("the socket closed")
         with suppress(ValueError, TypeError, KeyError, RecursionError):
             message = json.loads(frame)

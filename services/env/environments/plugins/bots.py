@@ -17,7 +17,6 @@ from scrimmage.services.env.environments.contract import Environment, Indices, S
 from scrimmage.services.env.environments.plugins import bot_loop
 from scrimmage.services.env.environments.plugins.agent import Agent, Chunk, ServerFault, detached
 from scrimmage.services.env.environments.plugins.registry import BOTS, Bot
-from scrimmage.services.env.environments.suites import task_of
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.arguments import name_of
 from scrimmage.shared.contracts.environments.spaces import Space
@@ -164,7 +163,7 @@ class PluginBots:
         entry, factory = self._registered[name_of(bot)]
         agents = self._agents.setdefault(slot, {})
         if (seat, bot) not in agents:
-            agents[seat, bot] = Agent(bot, factory, slot, task_of(self._env, slot))
+            agents[seat, bot] = Agent(bot, factory, slot, self._env.task_name(slot))
         agent = agents[seat, bot]
         if agent.queued:
             return agent.queued.popleft()
