@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scrimmage.services.grader.judges.judge import Judge
-from scrimmage.shared import rng
+from scrimmage.shared import rng, suites
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Side
 from scrimmage.shared.contracts.jobs.episodes import NO_WINNER, Episodes
@@ -62,7 +62,7 @@ def episodes_of(plan: Plan, round_: Round, simulate: Simulator, start: int = 0) 
     return Episodes(
         start=start,
         counter=counter,
-        seed=rng.env_seeds(plan.seed, counter // plan.rotation),
+        seed=suites.env_seeds(plan.seed, counter // plan.rotation, plan.spec.task_count),
         players=players,
         policies=players,
         sides=sides.astype(np.int8),

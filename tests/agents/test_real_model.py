@@ -70,9 +70,9 @@ def test_it_is_ranked_at_tic_tac_toe(smol):
 
 
 def test_it_plays_each_task_of_llm_control(smol):
-    sweep = smol.sweep("llm-control", [PLAYER], task="all", episodes=1, max_steps=1)
-    assert [point.settings["task"] for point in sweep.points] == ["easy", "medium", "hard"]
-    assert all(point.players[0].tokens.prompt > 100 for point in sweep.points)
+    (model,) = smol.run("llm-control", [PLAYER], task="all", episodes=1, max_steps=1).players
+    assert [each.task for each in model.tasks if each.episodes] == ["easy", "medium", "hard"]
+    assert model.tokens.prompt > 300
 
 
 def test_a_model_that_the_server_lacks_fails_with_its_reason(smol):

@@ -38,7 +38,7 @@ def test_run_prints_a_table_or_one_json_document(cli, tmp_path):
         (["connect4", CARTPOLE, "random"], ["(4,)", "(6, 7, 2)"]),
         (["cartpole", ROOT / "README.md"], ["README.md", "checkpoint"]),
         (["cartpole", "missing.zip"], ["no file missing.zip"]),
-        (["cartpole", "random", "random"], ["takes 1 policy"]),
+        (["tictactoe", "random", "random", "random"], ["takes 2 policies"]),
         (["cartpole", "random", "--env-arg", "g"], ["K=V"]),
         (["cartpole", "random", "--out", "no/such/folder.csv"], ["Cannot write"]),
     ],

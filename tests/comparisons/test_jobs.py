@@ -125,10 +125,7 @@ def test_a_sweep_is_a_grid_on_common_seeds(client, cli, tmp_path):
     table = sweep.to_pandas()[["wage", "fare", "mean_return", "cost"]].to_numpy().tolist()
     assert table == [[1, 1, 8, 2], [1, 2, 8, 4], [3, 1, 24, 2], [3, 2, 24, 4]]
     assert len({tuple(row.seed for row in client.episodes(p.run)) for p in sweep.points}) == 1
-    ran = cli(
-        "run", "llm-control", "random", "--task", "all", "-n", 4, "--plot", tmp_path / "s.png"
-    )
-    assert all(task in ran.stdout for task in client.env("llm-control").tasks)
+    cli("run", "errand", "random", "--sweep", "wage=1,3", "-n", 4, "--plot", tmp_path / "s.png")
     assert (tmp_path / "s.png").read_bytes().startswith(b"\x89PNG")
     assert "With wgae=1: " in cli("run", "errand", "random", "--sweep", "wgae=1,2").stderr
 

@@ -19,7 +19,8 @@ def with_real_names(description, url):
         {"env": "tictactoe", "policies": ["random", "mcts:2"]},
     )
     scores = [{"algorithm": "a", "env": "e", "seed": seed, "score": 1} for seed in "01"]
-    bodies = {"runs": one, "sweeps": one | {"task": "all"}, "rankings": two, "duels": two}
+    sweep = {"env": "Pendulum-v1", "policies": ["random"], "sweep": {"g": [9]}, "episodes": 2}
+    bodies = {"runs": one | {"task": "all"}, "sweeps": sweep, "rankings": two, "duels": two}
     bodies |= {"comparisons": {"scores": scores}, "sessions": {"env": "tictactoe"}}
     bodies["populations"] = {"env": "cartpole", "weights": [[0] * 10]}
     ids = {

@@ -143,5 +143,5 @@ def _in_parent(table: Table, run: Job, first: int) -> Table:
         **table,
         "episode": [first + number for number in numbers],
         "run_episode": numbers,
-        **{name: [value] * len(numbers) for name, value in about.items()},
+        **{name: table.get(name, [value] * len(numbers)) for name, value in about.items()},
     }

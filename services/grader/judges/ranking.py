@@ -42,9 +42,9 @@ class RankingJudge(Judge):
         if episodes:
             precision, max_games = (
                 _OUT_OF_REACH,
-                episodes * len(plan.players) // len(plan.spec.sides),
+                episodes * plan.spec.task_count * len(plan.players) // len(plan.spec.sides),
             )
-            max_games = max(max_games, plan.rotation * len(plan.players))
+            max_games = max(max_games, plan.rotation * plan.spec.task_count * len(plan.players))
         self.plan = plan
         self.precision = precision or DEFAULT_PRECISION
         self.count = len(plan.players)
@@ -121,13 +121,18 @@ class RankingJudge(Judge):
         return self.matchmaking(self.plan, self.standings, self.wanted, generator)
 
     def round(self, fixtures: Fixtures, stage: str, most_games: float) -> Round | None:
-        """A round on fresh seeds, scaled down to `most_games`."""
-        counts, most = fixtures.rotations, max(int(most_games) // self.plan.rotation, 0)
+        """A round on fresh seeds, scaled down to `most_games`.
+
+        In a suite, each pairing plays every task equally often.
+        """
+        games_in_a_pass = self.plan.rotation * self.plan.spec.task_count
+        counts = -(-fixtures.rotations // self.plan.spec.task_count)
+        most = max(int(most_games) // games_in_a_pass, 0)
         if counts.sum() > most:
             counts = np.diff(np.cumsum(counts) * most // counts.sum(), prepend=0)
         if not counts.any():
             return None
-        games = self.plan.rotation * counts[counts > 0]
+        games = games_in_a_pass * counts[counts > 0]
         first = self.first_counter + -self.first_counter % self.plan.rotation + self.games
         players = fixtures.players[counts > 0].astype(np.int32)
         return Round(players, games, first + np.cumsum(games) - games, stage)

@@ -19,6 +19,7 @@ from scrimmage.cli.output import print_link, progress_bar, warn
 from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.printers import print_arrivals, print_result, progress_note
 from scrimmage.cli.run import POLICY_HELP
+from scrimmage.client.downloads import REPORT_SUFFIXES
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.options import RankKeywords
 
@@ -31,15 +32,19 @@ if TYPE_CHECKING:
 
 @dataclass
 class Files:
-    out: Annotated[Path | None, option("Write the table to a .csv file.", "--out", "--csv")] = None
+    out: Annotated[
+        Path | None, option("Write the table: .csv, .md, .tex or .json.", "--out", "--csv")
+    ] = None
     plot: Annotated[Path | None, option("Plot rating against step: .png, .svg or .pdf.")] = None
 
     def check(self) -> None:
-        check_output(self.out, ".csv")
+        check_output(self.out, ".csv", *REPORT_SUFFIXES)
         check_plot(self.plot)
 
     def write(self, ranking: "Ranking | Exploitability") -> None:
-        if self.out:
+        if self.out and self.out.suffix.lower() in REPORT_SUFFIXES:
+            ranking.save(self.out)
+        elif self.out:
             ranking.to_csv(self.out)
         if self.plot:
             save_plot(ranking, self.plot)

@@ -22,6 +22,7 @@ from scrimmage.cli.output import (
 from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.printers import print_result, progress_note
 from scrimmage.cli.replay import VIDEO_METAVAR, write_video
+from scrimmage.client.downloads import REPORT_SUFFIXES
 from scrimmage.client.videos import VideoTarget
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.options import ReuseOptions, RunKeywords
@@ -34,7 +35,10 @@ POLICY_HELP = (
 
 def run(
     env: EnvArgument,
-    policies: Annotated[list[str], typer.Argument(help=f"One for each side. {POLICY_HELP}")],
+    policies: Annotated[
+        list[str],
+        typer.Argument(help=f"One for each side or, with one side, any number. {POLICY_HELP}"),
+    ],
     options: RunKeywords,
     reuse: ReuseOptions,
     where: Where,
@@ -43,7 +47,11 @@ def run(
         option("Play each value of an argument; several give a grid.", metavar="KEY=V1,V2"),
     ] = None,
     out: Annotated[
-        Path | None, option("Write the episodes: .jsonl, .csv or .parquet. Or a sweep's table.")
+        Path | None,
+        option(
+            "Write the episodes (.jsonl, .csv, .parquet) or the result (.md, .tex, .json). "
+            "A sweep writes its table."
+        ),
     ] = None,
     plot: Annotated[Path | None, option("Plot the result: .png, .svg or .pdf.")] = None,
     record: Annotated[Path | None, option("Write the trajectories to a .npz file.")] = None,
@@ -53,7 +61,7 @@ def run(
 ) -> None:
     """Play episodes, and grade each policy with a 95% interval."""
     check_plot(plot)
-    if sweep or options.get("task") == "all":
+    if sweep:
         if record or render:
             raise ScrimmageError("bad_option", "--record and --render take one run, not a sweep.")
         check_output(out, *TABLE_SUFFIXES)
@@ -63,14 +71,16 @@ def run(
             swept = client.sweep(env, policies, grid, progress=progress, **fields)
         finish(swept, where, [path for path in (out, plot) if path])
         return
-    check_output(out, *ROW_SUFFIXES)
+    check_output(out, *ROW_SUFFIXES, *REPORT_SUFFIXES)
     check_output(record, ".npz")
     video = VideoTarget(render) if render else None
     options["record"] = bool(record)
     with where.connect() as client:
         with progress_bar(client) as progress:
             result = client.run(env, policies, progress=progress, **options)
-        if out:
+        if out and out.suffix.lower() in REPORT_SUFFIXES:
+            result.save(out)
+        elif out:
             client.save_episodes(result, out)
         if record:
             client.save_trajectories(result, record)

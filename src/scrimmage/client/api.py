@@ -143,7 +143,7 @@ class ApiClient(Jobs):
         idempotency_key: str | None = None,
         **options: Unpack[SweepKeywords],
     ) -> Sweep:
-        """A `run` for each combination of the values in `sweep`, or with `task="all"` each task."""
+        """A `run` for each combination of the values in `sweep`."""
         body = await bodies.job(self._uploads, env, policies, options) | {
             "sweep": jsonable(sweep or {})
         }

@@ -13,6 +13,9 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 if TYPE_CHECKING:
     from scrimmage.client.http import Http
 
+REPORT_SUFFIXES = (".md", ".tex", ".json")
+"""The files that any result can be saved as."""
+
 
 async def download(http: "Http", path: str, params: dict[str, Any], target: Path) -> None:
     async with http.open("GET", path, params) as response:

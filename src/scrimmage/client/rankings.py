@@ -55,7 +55,7 @@ class Ranking(Reported, RankingDocument, LeagueDocument):
             low, high = _ends(player, name)
             row = {"rank": place, "policy": player.policy, "step": player.step}
             row |= {name: player[name], f"{name}_low": low, f"{name}_high": high}
-            left_out = (f"{name}_ci95", "finals", "metrics")
+            left_out = (f"{name}_ci95", "finals", "metrics", "tasks")
             row |= {k: v for k, v in player.items() if k not in left_out}
             for metric in metrics:
                 grade = player.metrics.get(metric, {})

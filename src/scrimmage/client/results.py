@@ -1,8 +1,12 @@
 """Runs and lists as the client returns them: the API's documents, with tables and plots."""
 
 import io
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from scrimmage.client.downloads import REPORT_SUFFIXES, replacing
+from scrimmage.shared.comparisons.tables import export
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages.sessions import SessionDocument
 from scrimmage.shared.contracts.results.documents import Document
@@ -33,6 +37,15 @@ class Reported(Document):
     def to_latex(self) -> str:
         return markup.latex(report_of(self))
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write its tables as .md or .tex, or the whole result as .json."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in REPORT_SUFFIXES:
+            known = ", ".join(REPORT_SUFFIXES)
+            raise ScrimmageError("bad_option", f"{path} must end in one of {known}.")
+        with replacing(Path(path)) as file:
+            file.write(export(self, suffix[1:]))
+
     def __repr__(self) -> str:
         text = io.StringIO()
         write_report(report_of(self).shortened(_MOST_ROWS_SHOWN), text)
@@ -50,8 +63,10 @@ class Graded(Document):
         return Rows(self["players"]).to_pandas().drop(columns="return_histogram", errors="ignore")
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """Each player's returns, with the mean and its interval."""
+        """Each player's returns, with the mean and its interval. A suite shows each task's mean."""
         axes = axes or plotting("matplotlib.pyplot").subplots(layout="constrained")[1]
+        if any(player.get("tasks") for player in self["players"]):
+            return _plot_tasks(axes, self)
         shown = [player for player in self["players"] if player.get("return_histogram")]
         drawn = []
         for index, player in enumerate(shown):
@@ -87,6 +102,25 @@ class RunFailed(ScrimmageError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RunFailed, (self.run,)
+
+
+def _plot_tasks(axes: "Axes", run: Graded) -> "Axes":
+    players = run["players"]
+    drawn = []
+    for index, player in enumerate(players):
+        shift = 0.6 * ((index + 0.5) / len(players) - 0.5)
+        color = f"C{index}"
+        means = [task.mean_return for task in player.tasks]
+        drawn += axes.plot(means, [row + shift for row in range(len(means))], "o", color=color)
+        for row, task in enumerate(player.tasks):
+            if task.mean_return_ci95:
+                axes.hlines(row + shift, *task.mean_return_ci95, color=color)
+    names = [literal(task.task) for task in players[0].tasks]
+    axes.set_yticks(range(len(names)), names)
+    axes.invert_yaxis()
+    axes.legend(drawn, [literal(player.policy) for player in players])
+    axes.set(xlabel="mean return", title=literal(run["env"]))
+    return axes
 
 
 def _with_metric_columns(row: Any) -> dict[str, Any]:

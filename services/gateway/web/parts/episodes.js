@@ -33,6 +33,7 @@ export function episodeTable(rows, players) {
   return table(
     [
       ["Replay", link],
+      rows[0]?.task && ["Task", (row) => row.task],
       !contested && rows[0]?.names && ["Player", onSide(0)],
       contested && ["First side", onSide(0), "wide"],
       ...(rows[0]?.names ?? []).map(

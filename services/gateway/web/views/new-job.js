@@ -54,7 +54,7 @@ export const KINDS = {
   sweep: {
     about: "Play the same policies in each setting of the environment, on common seeds.",
     model: "SweepRequest",
-    first: ["sweep", "task", "episodes", "name"],
+    first: ["sweep", "episodes", "name"],
     policies: oneForEachSide,
     env: "Pendulum-v1",
   },
@@ -176,7 +176,7 @@ class JobForm {
     const { sides, tasks, description } = spec;
     const plain = (names) => names.map((each) => [each]);
     patch(this.about, h("p.muted", `${count(sides.length, "side")} · ${description}`));
-    this.options.suggest("task", plain(this.kind === "sweep" ? ["all", ...tasks] : tasks));
+    this.options.suggest("task", plain(tasks.length > 1 && this.kind !== "exploit" ? [...tasks, "all"] : tasks));
     this.options.suggest("side", plain(sides.map((side) => side.name)));
   }
 
