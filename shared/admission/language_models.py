@@ -7,10 +7,12 @@ from scrimmage.shared.contracts.policies.language_models import ModelName
 
 
 def fitted_model(name: str, policy: Policy, spec: EnvSpec, side: Side, greedy: bool) -> Policy:
-    if not side.action_space.choices.all():
+    space = side.action_space
+    is_one_text = [leaf.kind for leaf in space.leaves()] == ["Text"]
+    if not (is_one_text or space.choices.all()):
         message = (
-            f"{name} cannot play {spec.id}: a language model chooses among named actions, and "
-            f"these are {side.action_space}."
+            f"{name} cannot play {spec.id}: a language model chooses among named actions or "
+            f"writes one text, and these are {space}."
         )
         raise ScrimmageError("space_mismatch", message, 422)
     if greedy and ModelName.parse(policy.id).options.temperature != 0:

@@ -72,7 +72,8 @@ class ReplyLog:
         return result
 
     async def _entry(self, log_id: str, turn: ModelTurn, attempt: int, reply: bytes) -> bytes:
-        question = hashlib.sha256(wire.pack([turn.policy, turn.text])).digest()[:_DIGEST_BYTES]
+        asked = [turn.policy, turn.text, turn.chat] if turn.chat else [turn.policy, turn.text]
+        question = hashlib.sha256(wire.pack(asked)).digest()[:_DIGEST_BYTES]
         field = _field(turn.episode, turn.step, turn.seat, attempt)
         if isinstance(entry := await self._run(log_id, field, question, reply), int):
             raise log_closed(log_id)

@@ -17,7 +17,13 @@ from scrimmage.services.env.environments.contract import SlotError
 from scrimmage.services.env.play.action_batch import ActionBatch, Block, NoAction, random_legal
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.play.illegal import mark_illegal
-from scrimmage.services.env.play.model_turns import AskModels, count_replies, model_turn
+from scrimmage.services.env.play.model_turns import (
+    AskModels,
+    action_row,
+    count_replies,
+    model_turn,
+    remember,
+)
 from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.plans import Policy
 from scrimmage.shared.contracts.messages.batches import InferenceReply, InferenceRequest
@@ -114,6 +120,11 @@ class NetworkActor(Actor):
         batch = self.batch
         inputs = rows.side.observation_space
         outputs = rows.side.action_space
+        observations = rows.observations[:, : inputs.size]
+        if inputs.has_text and not any(policy.has_loader for policy in rows.policies):
+            # Only a loader's model can read text, and its padding would burden the bus.
+            observations = inputs.numbers_in(observations)
+            inputs = inputs.without_text or inputs
         masks = rows.masks[:, : outputs.mask_size] if batch.spec.masked else None
         states = list(rows.memory)
         finds_overrides = False
@@ -131,7 +142,7 @@ class NetworkActor(Actor):
             counts=rows.counts,
             observation_space=inputs.text,
             action_space=outputs.text,
-            observations=np.asarray(rows.observations[:, : inputs.size], inputs.row_dtype),
+            observations=np.asarray(observations, inputs.row_dtype),
             masks=masks,
             rng_keys=None if batch.greedy else rows.rng_keys >> _UNUSED_KEY_BITS,
             states=states,
@@ -201,7 +212,9 @@ class ModelActor(Actor):
                 no_action[row] = NoAction(cause, counts_as_illegal=not last.cut_off)
                 mark_illegal(space, actions[row])
             else:
-                actions[row, : len(last.action)] = last.action
+                actions[row] = action_row(space, last.action)
+        for slot, turn, action in zip(rows.slot.tolist(), turns, actions, strict=True):
+            remember(self.batch, slot, turn, action)
         return Answer(actions, no_action=no_action)
 
     def _turns(self, rows: ActorRows) -> list[ModelTurn]:

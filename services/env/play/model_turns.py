@@ -1,23 +1,35 @@
 """The words that a language model is shown, and the counts of its replies."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scrimmage.services.env.environments.contract import Environment, Indices
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
+from scrimmage.services.env.play.scenes import texts_in
+from scrimmage.shared.contracts.environments import texts
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.plans import Policy
 from scrimmage.shared.contracts.messages.model_calls import AskModel
-from scrimmage.shared.contracts.policies.language_models import ModelReply, ModelTurn, SeatText
+from scrimmage.shared.contracts.policies.language_models import (
+    Chat,
+    Exchange,
+    ModelReply,
+    ModelTurn,
+    SeatText,
+)
 
 AskModels = Callable[[AskModel], Awaitable[list[ModelReply]]]
 
 MAX_NUMBERS = 1024
 """The largest observation that is shown as bare numbers, where a game has no words for it."""
+_REPLY_IS_ACTION = "Your whole reply is played as your action."
 
 
 def model_turn(batch: EpisodeBatch, policy: Policy, slot: int, seat: int) -> ModelTurn:
@@ -26,7 +38,28 @@ def model_turn(batch: EpisodeBatch, policy: Policy, slot: int, seat: int) -> Mod
     step = int(batch.slot_state.length[slot])
     with batch.explaining_errors():
         text = seat_text(batch.env, slot, seat)
-    return ModelTurn(policy.id, policy.model, episode, step, seat, text)
+    space = batch.spec.sides[batch.spec.seat_sides[seat]].action_space
+    chat = None
+    if space.has_text:
+        kept = batch.chats.get(slot, {}).get(seat)
+        earlier = [each for each in kept.earlier if each.step < step] if kept else []
+        chat = Chat(next(space.leaves()).max_length, earlier)
+        if text.rules == next((each.rules for each in reversed(earlier) if each.rules), None):
+            text = replace(text, rules="")
+    return ModelTurn(policy.id, policy.model, episode, step, seat, text, chat)
+
+
+def action_row(space: Space, action: list[int] | str) -> NDArray[Any]:
+    """The row for the action of a model's reply."""
+    return next(space.leaves()).pack(action) if isinstance(action, str) else np.array(action)
+
+
+def remember(batch: EpisodeBatch, slot: int, turn: ModelTurn, action: NDArray[Any]) -> None:
+    """Add a turn to its seat's chat, if it has one. `action` is the row that the model gave."""
+    if turn.chat:
+        exchange = Exchange(turn.step, turn.text.rules, turn.text.view, texts.decoded(action))
+        chat = replace(turn.chat, earlier=[*turn.chat.earlier, exchange])
+        batch.chats.setdefault(slot, {})[turn.seat] = chat
 
 
 def count_replies(
@@ -52,6 +85,10 @@ def seat_text(env: Environment, slot: int, seat: int) -> SeatText:
     spec = env.spec
     words = env.words(slot, seat)
     side = spec.sides[spec.seat_sides[seat]]
+    rules = f"{spec.description or spec.id}\nEarn all the reward you can."
+    view = words.get("view") or _observed(spec, side, env.frame.observation[slot, seat])
+    if side.action_space.has_text:
+        return SeatText(words.get("rules") or f"{rules} {_REPLY_IS_ACTION}", view, [])
     actions = _legal_actions(spec, side, env.frame.mask[slot, seat])
     if names := words.get("legal"):
         values = list(actions[0].values())
@@ -61,11 +98,7 @@ def seat_text(env: Environment, slot: int, seat: int) -> SeatText:
                 for name, value in zip(names, values, strict=True)
             }
         ]
-    return SeatText(
-        rules=words.get("rules") or f"{spec.description or spec.id}\nEarn all the reward you can.",
-        view=words.get("view") or _numbers(spec, side, env.frame.observation[slot, seat]),
-        actions=actions,
-    )
+    return SeatText(words.get("rules") or rules, view, actions)
 
 
 def _legal_actions(spec: EnvSpec, side: Side, mask: NDArray[np.bool_]) -> list[dict[str, int]]:
@@ -87,14 +120,24 @@ def _legal_actions(spec: EnvSpec, side: Side, mask: NDArray[np.bool_]) -> list[d
     return columns
 
 
+def _observed(spec: EnvSpec, side: Side, row: NDArray[np.generic]) -> str:
+    """An observation's texts, and then its numbers."""
+    space = side.observation_space
+    lines = texts_in(space, row)
+    if space.without_text:
+        lines.append(_numbers(spec, side, space.numbers_in(row)))
+    return "\n".join(lines)
+
+
 def _numbers(spec: EnvSpec, side: Side, row: NDArray[np.generic]) -> str:
-    if (size := side.observation_space.size) > MAX_NUMBERS:
+    size = len(row)
+    if size > MAX_NUMBERS:
         message = (
             f"A language model cannot play {spec.id}: its observation is {size:,} numbers, and it "
             "has no words for them."
         )
         raise ScrimmageError("space_mismatch", message, 422)
-    numbers = [f"{value:.5g}" for value in row[:size].tolist()]
+    numbers = [f"{value:.5g}" for value in row.tolist()]
     if len(spec.observation_names) != size:
         return f"You are {side.name}. You observe: [{', '.join(numbers)}]"
     return "\n".join(map(": ".join, zip(spec.observation_names, numbers, strict=True)))

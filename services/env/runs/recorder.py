@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scrimmage.services.env.environments.contract import RUNNING, TERMINATED, TRUNCATED, Indices
 from scrimmage.services.env.play.action_batch import ActionBatch
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
+from scrimmage.services.env.runs.recorded_texts import TextSplitter
 from scrimmage.services.env.runs.slots import ShardBuffer
 from scrimmage.shared.contracts.jobs.trajectories import Trajectories, too_large
 from scrimmage.shared.contracts.messages.batches import Shard
@@ -28,8 +29,10 @@ class RecordedRows(NamedTuple):
     earned: NDArray[np.float64]
     """The seat's rewards since its last row."""
     observations: NDArray[Any]
+    observation_texts: NDArray[Any]
     masks: NDArray[np.bool_]
     actions: NDArray[Any]
+    action_texts: NDArray[Any]
 
     def take(self, rows: Any) -> "RecordedRows":
         return RecordedRows(*(column[rows] for column in self))
@@ -48,11 +51,16 @@ class Recorder:
         self._starts: set[int] = set()
         """The first episode of each shard that has not been taken."""
         self._bytes = 0
+        sides = [batch.spec.sides[side] for side in batch.spec.seat_sides]
+        self._seen = TextSplitter([side.observation_space for side in sides])
+        self._played = TextSplitter([side.action_space for side in sides])
 
     def record(self, decisions: ActionBatch, ended: Indices) -> None:
         """Record a step that has just been played."""
         batch, slot, seat = self._batch, decisions.slot, decisions.seat
-        columns = (decisions.observations, decisions.masks, decisions.actions)
+        observations, seen_texts = self._seen.split(decisions.observations, seat)
+        actions, played_texts = self._played.split(decisions.actions, seat)
+        columns = (observations, seen_texts, decisions.masks, actions, played_texts)
         step, status = batch.slot_state.length[slot] - 1, np.full(len(slot), RUNNING, np.int8)
         earned = self._collect(slot, seat)
         self._unsorted.append(
@@ -64,6 +72,7 @@ class Recorder:
             self._starts.update(shard.start for shard in self._shards.shards.values())
         # The store limits the whole job's recording. This limits one worker's memory likewise.
         self._bytes += sum(column.nbytes for column in columns) + ROW_OVERHEAD_BYTES * len(slot)
+        self._bytes += sum(map(len, seen_texts.flat)) + sum(map(len, played_texts.flat))
         if self._bytes > settings().max_record_bytes:
             raise too_large(settings().max_record_bytes)
 
@@ -84,7 +93,7 @@ class Recorder:
             for first, rows in zip(starts.tolist(), np.split(order, cuts), strict=True):
                 self._by_shard[first].append(recorded.take(rows))
         self._starts.remove(shard.start)
-        return _trajectories(RecordedRows.joined(self._by_shard.pop(shard.start)))
+        return self._trajectories(RecordedRows.joined(self._by_shard.pop(shard.start)))
 
     def _close(self, ended: Indices) -> None:
         batch, frame = self._batch, self._batch.frame
@@ -97,9 +106,9 @@ class Recorder:
                 batch.slot_state.length[slot],
                 frame.status[slot],
                 self._collect(slot, seat),
-                frame.observation[slot, seat],
+                *self._seen.split(frame.observation[slot, seat], seat),
                 frame.mask[slot, seat],
-                batch.actions[slot, seat],
+                *self._played.split(batch.actions[slot, seat], seat),
             )
         )
 
@@ -108,24 +117,27 @@ class Recorder:
         self._earned[slot, seat] = 0
         return earned
 
-
-def _trajectories(recorded: RecordedRows) -> Trajectories:
-    order = np.lexsort((recorded.step, recorded.seat, recorded.episode))
-    decided = recorded.status[order] == RUNNING
-    indices = np.flatnonzero(decided)
-    rows, following = recorded.take(order[indices]), order[indices + 1]
-    # The last row is always a closing one, so index -1 rightly marks row 0 as a first.
-    is_first = ~decided[indices - 1]
-    truncated = recorded.status[following] == TRUNCATED
-    return Trajectories(
-        episode=rows.episode,
-        seat=rows.seat.astype(np.int32),
-        step=rows.step,
-        observations=rows.observations,
-        masks=rows.masks,
-        actions=rows.actions,
-        rewards=recorded.earned[following] + rows.earned * is_first,
-        terminated=recorded.status[following] == TERMINATED,
-        truncated=truncated,
-        final_observations=recorded.observations[following[truncated]],
-    )
+    def _trajectories(self, recorded: RecordedRows) -> Trajectories:
+        order = np.lexsort((recorded.step, recorded.seat, recorded.episode))
+        decided = recorded.status[order] == RUNNING
+        indices = np.flatnonzero(decided)
+        rows, following = recorded.take(order[indices]), order[indices + 1]
+        # The last row is always a closing one, so index -1 rightly marks row 0 as a first.
+        is_first = ~decided[indices - 1]
+        truncated = recorded.status[following] == TRUNCATED
+        finals = following[truncated]
+        return Trajectories(
+            episode=rows.episode,
+            seat=rows.seat.astype(np.int32),
+            step=rows.step,
+            observations=rows.observations,
+            masks=rows.masks,
+            actions=rows.actions,
+            rewards=recorded.earned[following] + rows.earned * is_first,
+            terminated=recorded.status[following] == TERMINATED,
+            truncated=truncated,
+            final_observations=recorded.observations[finals],
+            texts=self._seen.named("observations", rows.observation_texts)
+            | self._seen.named("final_observations", recorded.observation_texts[finals])
+            | self._played.named("actions", rows.action_texts),
+        )

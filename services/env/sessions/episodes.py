@@ -77,6 +77,7 @@ class SessionEpisodes:
         self._logged_slots = np.min_scalar_type(len(self._slots))
         self._logged_actions = _least_dtype(plan.spec)
         sides = plan.spec.sides
+        self._acts_in_text = any(side.action_space.has_text for side in sides)
         side = sides[plan.side or 0]
         self._space, seats = side.action_space, len(side.seats)
         self._axes = (len(self._slots),) * self._many + (seats,) * (seats > 1)
@@ -93,10 +94,12 @@ class SessionEpisodes:
         """`[slots, seats of the client, size]`"""
         try:
             rows = _action_rows(self._space, action, self._axes)
-        except (ValueError, TypeError, LookupError, OverflowError):
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
             axes = list(self._axes)
             each = f", with first axes {axes} for environments and seats" if axes else ""
             message = f"The action must be a value of {self._space}{each}, but is {action!r:.200}."
+            if self._space.has_text and isinstance(error, ValueError) and error.args:
+                message += f" It was refused because {error}."
             raise RejectedRequest("bad_action", message, 422) from None
         return rows.reshape(len(self._slots), -1, self._space.size)
 
@@ -248,12 +251,15 @@ class SessionEpisodes:
         if logged is None:
             ended = await self.driver.step(action_batch)
         else:
-            self.batch.actions[logged.slots] = logged.rows
+            self.batch.actions[logged.slots] = 0
+            self.batch.actions[logged.slots, :, : logged.rows.shape[2]] = logged.rows
             action_batch.actions[:] = self.batch.actions[action_batch.slot, action_batch.seat]
             await self.driver.decide_again(action_batch)
             ended = await self.driver.call(self.batch.step, action_batch)
         self.builder.stepped(action_batch, before, ended)
         actions = self.batch.actions.take(action_batch.slots, axis=0)
+        if self._acts_in_text:
+            actions = _without_padding(actions)
         self._log(BatchCallKind.STEP, action_batch.slots, actions.astype(self._logged_actions))
         return ended
 
@@ -268,6 +274,12 @@ def _least_dtype(spec: EnvSpec) -> np.dtype[Any]:
         return np.dtype(spec.action_row[1])
     bounds = np.concatenate([bound for space in spaces for bound in space.bounds])
     return np.min_scalar_type(-int(np.abs(bounds).max()) - 1)
+
+
+def _without_padding(actions: NDArray[Any]) -> NDArray[Any]:
+    """`[slots, seats, width]` without its last columns of zeros, which are most of a Text."""
+    used = np.flatnonzero(actions.view(np.uint8).any(axis=(0, 1)))
+    return actions[..., : used.max(initial=0) // actions.itemsize + 1]
 
 
 def _calls_to_replay(entries: Sequence[LogEntry], slots: int) -> Iterator[tuple[int, BatchCall]]:
@@ -308,6 +320,12 @@ def _action_rows(space: Space, value: Any, axes: tuple[int, ...]) -> NDArray[np.
             raise LookupError
         parts = [_action_rows(part, value[key], axes) for key, part in space.parts.items()]
         return np.concatenate(parts, axis=-1)
+    if space.kind == "Text":
+        given = np.asarray(value, object)
+        if given.shape != axes:
+            raise ValueError
+        rows = np.array([space.pack(text) for text in given.flat], np.float64)
+        return rows.reshape(*axes, space.size)
     array = np.asarray(value)
     takes_flags = space.kind == "MultiBinary" or space.dtype.kind == "b"
     if array.shape != axes + space.shape or array.dtype.kind not in "iuf" + "b" * takes_flags:

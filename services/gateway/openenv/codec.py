@@ -32,7 +32,7 @@ def read_action(spec: EnvSpec, given: Any) -> Any:
         message = f"An action is an object with the one field {field!r}, not {given!r:.80}."
         raise ScrimmageError("bad_action", f"{message} /schema describes it.", 422)
     action = given[field if field in fields else "action"]
-    if not isinstance(action, str):
+    if not isinstance(action, str) or any(side.action_space.has_text for side in spec.sides):
         return action
     names = action_names(spec)
     if action not in names:

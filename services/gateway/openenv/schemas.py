@@ -57,6 +57,8 @@ def _value(space: Space, bounded: bool) -> Schema:
         return _object(parts)
     if space.kind == "Tuple":
         return _array({}, [len(parts)]) | {"prefixItems": list(parts.values())}
+    if space.kind == "Text":
+        return {"type": "string", "maxLength": space.max_length}
     number = {"type": {"f": "number", "b": "boolean"}.get(space.dtype.kind, "integer")}
     if not bounded or space.dtype.kind == "b":
         return _array(number, space.shape)

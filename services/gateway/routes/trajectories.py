@@ -13,7 +13,9 @@ from scrimmage.services.gateway.routes.jobs import JOB, job_of
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.trajectories import too_large
 from scrimmage.shared.contracts.requests.runs import RecordableRequest
+from scrimmage.shared.runtime.settings import settings
 
 routes = Routes()
 
@@ -42,6 +44,7 @@ async def download(request: web.Request) -> web.Response:
 
 def _npz(parts: list[dict[str, Any]], sides: NDArray[np.int8], spec: EnvSpec) -> io.BytesIO:
     """`sides` is `[episodes, players]`. `parts` are emptied as they are joined, to save memory."""
+    texts = [part.pop("texts") for part in parts]
     columns: dict[str, Any] = {
         name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])
     }
@@ -52,9 +55,19 @@ def _npz(parts: list[dict[str, Any]], sides: NDArray[np.int8], spec: EnvSpec) ->
         columns["masks"] = (np.arange(choices.max()) < choices[:, None])[side]
     seen, acted = spec.sides[0].observation_space, spec.sides[0].action_space
     for name, space in [("observations", seen), ("final_observations", seen), ("actions", acted)]:
-        if spec.interchangeable and space.is_leaf:
+        if spec.interchangeable and space.is_leaf and not space.has_text:
             columns[name] = columns[name].reshape(len(columns[name]), *space.shape)
+    for name in texts[0]:
+        columns[name] = _strings([text for part in texts for text in part[name]])
     file = io.BytesIO()
     np.savez(file, **columns)
     file.seek(0)
     return file
+
+
+def _strings(texts: list[str]) -> NDArray[np.str_]:
+    """numpy pads every string to the longest, so a small recording can make a huge array."""
+    limit = settings().max_record_bytes
+    if len(texts) * max(map(len, texts), default=0) > limit:
+        raise too_large(limit)
+    return np.array(texts, np.str_)

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from scrimmage.shared.contracts.environments import texts
+
 _THOUGHT = re.compile(
     r"(?:\A|<think>|\[THINK\])(.*?)(?:</think>|\[/THINK\])|(?:<think>|\[THINK\])(.*)", re.DOTALL
 )
@@ -37,7 +39,7 @@ _ALTERNATIVE = re.compile(r"[\W_]*(?:\b(?:or|and)\b|[,/|])[\W_]*")
 class ModelAnswer(NamedTuple):
     """An action, or why the reply gives none."""
 
-    action: list[int] | None
+    action: list[int] | str | None
     problem: str | None = None
 
 
@@ -52,6 +54,19 @@ def split_thoughts(content: str) -> tuple[str, str]:
     """The reasoning and the reply, where a server leaves the reasoning in tags."""
     thoughts = (_OPENING_TAG.sub("", "".join(found)).strip() for found in _THOUGHT.findall(content))
     return "\n".join(thoughts), _THOUGHT.sub("", content).strip()
+
+
+def read_text(reply: str, max_length: int, cut_off: bool) -> ModelAnswer:
+    """Where the action is text, a whole reply is the action. A part of one is never played."""
+    if cut_off:
+        return ModelAnswer(None, "Your reply reached the token limit. Be brief.")
+    if not reply:
+        return ModelAnswer(None, "Your reply is empty.")
+    try:
+        texts.encoded(reply, max_length)
+    except ValueError as error:
+        return ModelAnswer(None, f"Your reply cannot be played: {error}.")
+    return ModelAnswer(reply)
 
 
 def read_answer(reply: str, actions: list[dict[str, int]], cut_off: bool = False) -> ModelAnswer:

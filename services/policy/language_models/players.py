@@ -3,8 +3,13 @@
 import asyncio
 from collections.abc import Iterable
 
-from scrimmage.services.policy.language_models.answers import read_answer
-from scrimmage.services.policy.language_models.prompts import Messages, first_prompt, second_prompt
+from scrimmage.services.policy.language_models.answers import read_answer, read_text
+from scrimmage.services.policy.language_models.prompts import (
+    Messages,
+    earlier_messages,
+    first_prompt,
+    second_prompt,
+)
 from scrimmage.services.policy.language_models.server import ModelClient
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -61,14 +66,14 @@ class ModelPlayers:
 
     async def _decide(self, call: AskModel) -> list[ModelReply]:
         turn, replies = call.turn, []
-        prompt = first_prompt(turn.text, ModelName.parse(turn.policy).options)
+        prompt = first_prompt(turn, ModelName.parse(turn.policy).options)
         for attempt in range(ATTEMPTS):
             if (reply := await self._reply(call, attempt, prompt)) is None:
                 break
             replies.append(reply)
             if reply.action is not None:
                 break
-            prompt = second_prompt(turn.text, reply)
+            prompt = second_prompt(turn, reply)
         return replies
 
     async def _reply(self, call: AskModel, attempt: int, prompt: Messages) -> ModelReply | None:
@@ -87,9 +92,12 @@ class ModelPlayers:
                 f"{client.server.model}. Declare it as before, and give the other its own name."
             )
             raise ScrimmageError("other_model", message, 409)
-        completion = await client.complete(prompt, options)
+        completion = await client.complete([*earlier_messages(turn, options), *prompt], options)
         self._meters.count("policy.model_replies")
-        action, problem = read_answer(completion.reply, turn.text.actions, completion.cut_off)
+        if turn.chat:
+            action, problem = read_text(completion.reply, turn.chat.max_length, completion.cut_off)
+        else:
+            action, problem = read_answer(completion.reply, turn.text.actions, completion.cut_off)
         return ModelReply(
             step=turn.step,
             seat=turn.seat,
@@ -101,6 +109,8 @@ class ModelPlayers:
         )
 
 
-def _name_of(action: list[int], actions: list[dict[str, int]]) -> str:
+def _name_of(action: list[int] | str, actions: list[dict[str, int]]) -> str:
+    if isinstance(action, str):
+        return action
     columns = zip(action, actions, strict=True)
     return ", ".join(name for value, legal in columns for name in legal if legal[name] == value)

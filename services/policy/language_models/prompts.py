@@ -4,6 +4,7 @@ from scrimmage.shared.contracts.policies.language_models import (
     PLACEHOLDER,
     ModelOptions,
     ModelReply,
+    ModelTurn,
     SeatText,
 )
 
@@ -13,19 +14,52 @@ _HOW_TO_ANSWER = 'End your reply with "Answer:" and the action that you choose.'
 TEMPLATE = "{rules}\n\n{view}\n\nLegal actions: {actions}\n\n" + _HOW_TO_ANSWER
 
 
-def first_prompt(text: SeatText, options: ModelOptions) -> Messages:
-    parts = {"rules": text.rules, "view": text.view, "actions": _listed(text)}
-    content = PLACEHOLDER.sub(lambda found: parts[found[1]], options.template or TEMPLATE)
-    system = [{"role": "system", "content": options.system}] if options.system else []
-    return [*system, {"role": "user", "content": content}]
+def first_prompt(turn: ModelTurn, options: ModelOptions) -> Messages:
+    """A turn's own messages. Where the episode is one chat, they follow `earlier_messages`."""
+    if turn.chat:
+        opening = [] if turn.chat.earlier else _system(options)
+        return [*opening, _asked_in_chat(turn.text.rules, turn.text.view, options)]
+    text = turn.text
+    asked = _asked(options.template or TEMPLATE, text.rules, text.view, _listed(text))
+    return [*_system(options), asked]
 
 
-def second_prompt(text: SeatText, refused: ModelReply) -> Messages:
-    """The conversation so far, and why its reply was not played."""
-    again = f"{refused.problem} Legal actions: {_listed(text)}\n\n{_HOW_TO_ANSWER}"
+def second_prompt(turn: ModelTurn, refused: ModelReply) -> Messages:
+    """The turn's messages so far, and why its reply was not played."""
+    again = str(refused.problem)
+    if not turn.chat:
+        again += f" Legal actions: {_listed(turn.text)}\n\n{_HOW_TO_ANSWER}"
+    return [*refused.prompt, _message("assistant", refused.reply), _message("user", again)]
+
+
+def earlier_messages(turn: ModelTurn, options: ModelOptions) -> Messages:
+    """The chat before this turn, without reasoning and without replies that were not played."""
+    if not (turn.chat and turn.chat.earlier):
+        return []
+    messages = _system(options)
+    for exchange in turn.chat.earlier:
+        messages.append(_asked_in_chat(exchange.rules, exchange.view, options))
+        messages.append(_message("assistant", exchange.reply))
+    return messages
+
+
+def _system(options: ModelOptions) -> Messages:
+    return [_message("system", options.system)] if options.system else []
+
+
+def _asked_in_chat(rules: str, view: str, options: ModelOptions) -> dict[str, str]:
+    template = options.template or ("{rules}\n\n{view}" if rules else "{view}")
+    return _asked(template, rules, view, "any text")
+
+
+def _asked(template: str, rules: str, view: str, actions: str) -> dict[str, str]:
+    parts = {"rules": rules, "view": view, "actions": actions}
+    return _message("user", PLACEHOLDER.sub(lambda found: parts[found[1]], template))
+
+
+def _message(role: str, content: str) -> dict[str, str]:
     # Some servers refuse an empty message.
-    said = {"role": "assistant", "content": refused.reply or "..."}
-    return [*refused.prompt, said, {"role": "user", "content": again}]
+    return {"role": role, "content": content or "..."}
 
 
 def _listed(text: SeatText) -> str:

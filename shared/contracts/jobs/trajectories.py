@@ -1,6 +1,6 @@
 """Recorded trajectories, in columns, as the store keeps them for each shard."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class Trajectories:
     truncated: NDArray[np.bool_]
     final_observations: NDArray[Any]
     """`[truncated rows, width]`: what followed each truncated row."""
+    texts: dict[str, list[str]] = field(default_factory=dict)
+    """What the three arrays of rows leave out, under names such as `observations.mission`."""
 
 
 def too_large(limit: int) -> ScrimmageError:

@@ -112,13 +112,14 @@ class SeatText:
     rules: str
     view: str
     actions: list[dict[str, int]]
-    """For each column of the action, the legal values by name."""
+    """For each column of the action, the legal values by name. Empty where the action is text."""
 
 
 @dataclass
 class Exchange:
     """One earlier turn of a chat."""
 
+    step: int
     rules: str
     """Empty if they were the same as at the turn before."""
     view: str
@@ -155,13 +156,13 @@ class ModelReply:
     step: int
     seat: int
     prompt: list[dict[str, str]]
-    """The chat's messages, each with `role` and `content`."""
+    """The chat's messages, each with `role` and `content`. Earlier turns' are not repeated."""
     reasoning: str
     reply: str
     cut_off: bool
     prompt_tokens: int
     completion_tokens: int
-    action: list[int] | None
+    action: list[int] | str | None
     action_name: str | None
     problem: str | None
     """Why there is no action, in the words that the model is told."""

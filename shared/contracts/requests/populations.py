@@ -52,6 +52,8 @@ class Layout:
 
     @staticmethod
     def of(observations: Space, actions: Space, hidden: list[int], gaussian: bool) -> "Layout":
+        if actions.has_text or not observations.without_text:
+            raise Misfit(f"A network needs numbers, and has {observations} and {actions} here.")
         if actions.choices.any() and not actions.choices.all():
             raise Misfit(f"Actions must be all discrete or all continuous, and not {actions}.")
         if gaussian and actions.choices.any():

@@ -42,7 +42,10 @@ function moves(frame, side, sideName, current, tell) {
   return texts.map((text, seat) => line([h("span.muted", `#${seat}`), name(text)], seat));
 }
 
-const describe = (move) => (move.name ? words(move.name) : `action ${brief(move.action)}`);
+function describe({ name, action }) {
+  if (typeof action === "string") return action;
+  return name ? words(name) : `action ${brief(action)}`;
+}
 
 function tally(texts) {
   const times = (text) => texts.filter((other) => other === text).length;

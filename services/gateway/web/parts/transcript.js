@@ -1,7 +1,7 @@
 // What a language model was asked, and what it answered, on the way to a frame of a replay.
 
 import { h } from "../core/dom.js";
-import { brief, whole } from "../core/format.js";
+import { whole } from "../core/format.js";
 import { badge } from "./layout.js";
 
 /** The latest exchanges up to `step`, or the first ones if there has been none. */
@@ -14,7 +14,7 @@ export function transcript(entries, step, sides) {
       h(
         "p.row.wrapping",
         h("strong", `Step ${whole(shown)}, ${sides[side].name}`),
-        action && badge("good plain", `played ${action.name ?? brief(action.action)}`),
+        action && badge("good plain", action === reply ? "played" : `played ${action}`),
         cut_off && badge("warn", "cut off"),
         h("span.muted", `${whole(tokens.prompt)} + ${whole(tokens.completion)} tokens`),
       ),

@@ -99,12 +99,15 @@ def pick(batch: Any, row: int) -> Any:
 
 
 def conform(space: GymSpace[Any], value: Any) -> Any:
-    """Restore an observation's tuples and numpy scalars, which arrive as lists and numbers."""
-    if isinstance(value, np.ndarray):
+    """Restore an observation's tuples and numpy scalars, which arrive as lists and numbers.
+
+    Keys that `space` lacks are left out.
+    """
+    if isinstance(value, np.ndarray | str):
         return value
     parts: Any = getattr(space, "spaces", None)
     if isinstance(value, dict):
-        return {key: conform(parts[key], part) for key, part in value.items()}
+        return {key: conform(parts[key], part) for key, part in value.items() if key in parts}
     if isinstance(value, list):
         return tuple(map(conform, parts, value))
     array = np.array(value, space.dtype)

@@ -10,6 +10,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from scrimmage.client.live.adapter import METADATA, OnIllegal, SessionAdapter, conform, pick
 from scrimmage.client.live.sessions import Session
+from scrimmage.shared.contracts.environments.gym_spaces import to_gymnasium
+from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.messages.live_steps import TimeStep
 
 _FINAL_FIELDS = ("side", "seed", "opponent", "opponent_id")
@@ -27,7 +29,10 @@ class LiveVecEnv(VecEnv):
         actions = adapter.action_space
         if isinstance(actions, MultiDiscrete):  # Stable-Baselines3 takes these with one axis only.
             actions = MultiDiscrete(actions.nvec.ravel(), start=actions.start.ravel())
-        super().__init__(session.document["num_envs"], adapter.observation_space, actions)
+        # Stable-Baselines3 cannot hold text, so it gets the other parts of a Dict.
+        seen = Space.from_json(session.document.observation_space)
+        observations = to_gymnasium(seen.without_text or seen)
+        super().__init__(session.document["num_envs"], observations, actions)
         self.metadata = METADATA
         self._steps = np.zeros(self.num_envs, np.int64)
         self._began = time.monotonic()

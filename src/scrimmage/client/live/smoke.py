@@ -132,6 +132,8 @@ class _Learner:
             elif len(allowed):
                 self._audit.violation("The learner must move, and its mask allows nothing.")
                 raise _Stop
+        for columns, text in self._space.text_parts.values():
+            row[columns] = text.pack(text.charset[0] * text.min_length)
         return row
 
     async def _try_masked(self, mask: NDArray[np.bool_]) -> None:

@@ -28,7 +28,8 @@ class TrainableModel:
         self, side: Side, hidden: list[int], activation: HiddenActivation, explores: bool
     ) -> None:
         """A policy that `explores` continuous actions also learns their standard deviation."""
-        seen, self.actions = side.observation_space, side.action_space
+        seen = side.observation_space.without_text or side.observation_space
+        self.actions = side.action_space
         self.activation = activation
         self.layout = Layout.of(seen, self.actions, hidden, explores and not self.actions.mask_size)
         if self.layout.sizes[0] > MAX_INPUTS:
