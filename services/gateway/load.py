@@ -3,6 +3,7 @@
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Backlog, JobStore
+from scrimmage.shared.store.sessions.listing import count_sessions
 
 TIMER = "_seconds"
 
@@ -16,6 +17,16 @@ async def queues(node: Node) -> dict[str, Backlog]:
     ]
     questions = Backlog.total(asked)
     return {"runs": runs, "shards": shards, "questions": questions, "outcomes": outcomes}
+
+
+async def demand(node: Node, unfinished_jobs: int) -> dict[Role, int]:
+    """How many jobs, sessions and calls may need each role. It does not depend on its workers."""
+    for_both = unfinished_jobs + await count_sessions(node.store)
+    calls = [worker.details.get("calls", {}) for worker in node.workers()]
+    return {
+        role: for_both + sum(each.get(role, 0) for each in calls)
+        for role in (Role.env, Role.policy)
+    }
 
 
 def busy(node: Node, role: Role) -> float:

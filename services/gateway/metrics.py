@@ -16,19 +16,25 @@ from scrimmage.shared.store.jobs.records import Backlog
 
 async def exposition(node: Node) -> bytes:
     await node.refresh_workers()
-    return generate_latest(_Snapshot(node, await load.queues(node)))
+    queues = await load.queues(node)
+    demand = await load.demand(node, queues["runs"].length)
+    return generate_latest(_Snapshot(node, queues, demand))
 
 
 @dataclass
 class _Snapshot:
     node: Node
     queues: Mapping[str, Backlog]
+    demand: Mapping[Role, int]
 
     def collect(self) -> Iterator[Metric]:
         workers = {role: len(self.node.workers(role)) for role in Role}
         yield _gauge("workers", "Live workers.", "role", workers)
         busy = {role: load.busy(self.node, role) for role in Role}
         yield _gauge("busy_ratio", "The share of its workers' time that a role uses.", "role", busy)
+        yield _gauge(
+            "demand", "Jobs, sessions and calls that may need a role.", "role", self.demand
+        )
         for field, meaning in [
             ("length", "Unfinished entries, with those being worked on."),
             ("waiting", "Entries that no live worker has taken."),

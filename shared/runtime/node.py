@@ -6,7 +6,9 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
@@ -19,7 +21,7 @@ from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.rpc import Rpc
 from scrimmage.shared.runtime.scheduler import Scheduler
 from scrimmage.shared.runtime.settings import settings
-from scrimmage.shared.runtime.tasks import forever, run_until_first
+from scrimmage.shared.runtime.tasks import RETRY_SECONDS, forever, run_until_first
 
 HEARTBEAT_SECONDS = 1.0
 WORKER_LOST = "worker_lost"
@@ -50,6 +52,8 @@ class Node:
         self._workers: dict[str, Worker] = {}
         self._refreshed: dict[Role, float] = {}
         """When `require` last read each role's heartbeats."""
+        self._calls: Counter[str] = Counter()
+        """By role: the calls that wait for a worker to start, or for its reply."""
         self._watches_all = bool(WATCHING_ROLES.intersection(self.roles))
 
     def workers(self, role: Role | None = None) -> list[Worker]:
@@ -69,12 +73,17 @@ class Node:
         self.rpc.fail_calls(_worker_lost(), except_to=self._workers)
 
     async def require(self, role: Role) -> list[Worker]:
-        """The live workers of a role, of which there must be one."""
+        """The live workers of a role, of which there must be one. It may wait for one to start."""
         age = time.monotonic() - self._refreshed.get(role, -math.inf)
         is_current = self._watches_all or age < HEARTBEAT_SECONDS
         if not (is_current and self.workers(role)):
             await self.refresh_workers(role)
             self._refreshed[role] = time.monotonic()
+        deadline = time.monotonic() + settings().worker_start_seconds
+        while not self.workers(role) and time.monotonic() < deadline:
+            with self._calling(role):
+                await asyncio.sleep(RETRY_SECONDS)
+                await self.refresh_workers(role)
         if not (workers := self.workers(role)):
             raise Unavailable("no_worker", no_worker(role))
         return workers
@@ -94,7 +103,8 @@ class Node:
         deaths = 0
         while suitable := [worker for worker in await self.require(role) if choose(worker)]:
             try:
-                return await self.call(secrets.choice(suitable).id, call)
+                with self._calling(role):
+                    return await self.call(secrets.choice(suitable).id, call)
             except Unavailable as error:
                 if error.code != WORKER_LOST:
                     raise
@@ -128,6 +138,15 @@ class Node:
         await self.store.close()
         await self.bus.close()
 
+    @contextmanager
+    def _calling(self, role: Role) -> Iterator[None]:
+        """Heartbeats carry the count to an autoscaler, which must start or keep a worker."""
+        self._calls[role.value] += 1
+        try:
+            yield
+        finally:
+            self._calls[role.value] -= 1
+
     async def _watch_workers(self) -> None:
         """Every process must at least notice the death of a worker whose reply it waits for."""
         if self._watches_all:
@@ -137,7 +156,7 @@ class Node:
                 await self.refresh_workers(worker)
 
     def _report(self) -> Worker:
-        details: WorkerDetails = {}
+        details = WorkerDetails(calls=dict(+self._calls))
         for report in self.reporters:
             details |= report()
         return Worker(
@@ -163,6 +182,7 @@ def scaling_command(role: Role, workers: int) -> str | None:
     """What starts one more worker, to make so many. None where a supervisor starts them."""
     return {
         StartedBy.SERVE: f"scrimmage serve {role} --redis URL",
+        StartedBy.KUBERNETES: f"kubectl scale -n scrimmage deployment/{role} --replicas {workers}",
         StartedBy.COMPOSE: f"docker compose up --detach --scale {role}={workers}",
     }.get(settings().started_by)
 

@@ -23,6 +23,8 @@ class Settings(BaseSettings):
     """How long one reset, step or bot move of foreign code may take."""
     call_seconds: Seconds = 600.0
     """How long a worker may take over one call, such as an upload, a replay or a forward pass."""
+    worker_start_seconds: Annotated[float, Field(ge=0, le=1e9)] = 0.0
+    """How long a request waits for an autoscaler to start a role that has no worker."""
     session_idle_seconds: Seconds = 1800.0
     """How long a session is kept without a request, unless it asks for another time."""
     session_rows: PositiveInt = 250_000

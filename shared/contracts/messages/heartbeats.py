@@ -14,6 +14,8 @@ class CacheSize(TypedDict):
 class WorkerDetails(TypedDict, total=False):
     """A worker has the fields of its own roles only."""
 
+    calls: dict[str, int]
+    """Every role: how many of its calls wait for a worker of each role."""
     catalog: str
     """Env: a fingerprint of its environments and bots."""
     plugins: list[str]

@@ -16,3 +16,8 @@ async def open_sessions(redis: RedisClient) -> AsyncIterator[SessionRecord]:
         except ScrimmageError as error:
             if error.code != "unknown_session":
                 raise
+
+
+async def count_sessions(redis: RedisClient) -> int:
+    """An expired session counts until a grader has swept it."""
+    return await redis.call("ZCARD", keys.SESSIONS)
