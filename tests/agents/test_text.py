@@ -1,5 +1,6 @@
 """Observations and actions that are text, for every kind of player and on every surface."""
 
+import copy
 import csv
 import io
 
@@ -58,9 +59,7 @@ def test_agents_read_and_write_text(client, env, players):
 
 def test_a_loaders_model_gets_a_list_of_strings(tmp_path):
     def load(path):
-        return lambda seen: np.array(
-            [[sign == "west", sign == "東"] for sign in seen["sign"]], float
-        )
+        return lambda seen: np.eye(2)[[["west", "東"].index(sign) for sign in seen["sign"]]]
 
     (tmp_path / "empty.bin").write_bytes(b"nothing")
     run = scrimmage.evaluate(texts.Signpost, tmp_path / "empty.bin", loader=load, episodes=20)
@@ -121,7 +120,7 @@ def test_a_live_session_takes_text_and_its_fork_is_rebuilt_from_the_log(client):
         with pytest.raises(ScrimmageError, match="21 characters, and the limit is 20"):
             env.step("x" * 21)
         assert [env.step(text)[0] for text in ("a longer one", "")] == ["Wait.", "Which?"]
-        with env.fork() as fork:
+        with copy.deepcopy(env) as fork:
             assert fork.step("右 🙂")[:3] == ("Over.", 1, True)
     envs = client.make_vec("recall", 3)
     words, _ = envs.reset(seed=0)
@@ -170,7 +169,7 @@ def test_a_part_of_a_reply_is_never_played(models, server, reply, told, counts):
     run = models.run("recall", "llm:m", episodes=1)
     assert run.players[0].replies == {"total": 2, **counts}
     assert told in said(server.requests[1], "user")[-1]
-    assert [(row.length, row.reason) for row in models.episodes(run)] == [(1, "illegal_action")]
+    assert [(row.length, row.reason) for row in models.episodes(run)] == [(1, "forfeit")]
 
 
 def test_a_model_reads_an_instruction_and_chooses_a_named_action(models, server):
