@@ -6,6 +6,12 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.contracts.jobs.machines import (
+    DEVICE_SEPARATOR,
+    OWN_CPU,
+    UNKNOWN_DEVICE,
+    Machine,
+)
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import Inference, InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.messages.calls import Infer
@@ -19,6 +25,7 @@ from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.rpc import Rpc
 from scrimmage.shared.runtime.settings import MB, settings
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS, forever, run_until_first
+from scrimmage.shared.runtime.this_machine import cpu_device, this_machine
 from scrimmage.shared.store.policies import PolicyStore
 
 SMALL_NETWORK_BYTES = 16 * MB
@@ -55,8 +62,11 @@ class PolicyClient:
         self._node, self._bus, self._meters = node, node.bus, node.meters
         self._rpc = Rpc(node.bus, f"{node.id}:inference", on_timeout=self._count_unanswered)
         self._served, self._served_at = True, time.monotonic()
-        self.deserted = asyncio.Event()
-        """Set while this bus has had no policy worker for a lease's time, and another has one."""
+        self._bus_device = UNKNOWN_DEVICE
+        self.bus_changed = asyncio.Event()
+        """Set, and then replaced, when the bus gets other devices or `is_deserted` changes."""
+        self.is_deserted = False
+        """Whether this bus has had no policy worker for a lease's time, and another has one."""
         node.reporters.append(self._report)
 
     async def serve(self) -> None:
@@ -85,6 +95,13 @@ class PolicyClient:
         local = may_be_local and total <= LOCAL_BYTES and largest <= SMALL_NETWORK_BYTES
         return InferenceRoute("local" if local else "bus")
 
+    async def machine(self, route: InferenceRoute) -> Machine:
+        """The kind of machine that this worker is now, for a plan with this route."""
+        if route.inference == "bus":
+            await self._read_devices()
+            return this_machine(self._bus_device)
+        return this_machine(OWN_CPU if route.inference else None)
+
     def asking(
         self, inference: Inference | None
     ) -> Callable[[InferenceRequest], Awaitable[InferenceReply]]:
@@ -96,24 +113,38 @@ class PolicyClient:
         try:
             return await self._rpc.call(None, Infer(request))
         except asyncio.CancelledError:
-            if self.deserted.is_set():
+            if self.is_deserted:
                 self._count_unanswered()
             raise
 
-    async def _check_served(self) -> None:
+    async def _read_devices(self) -> None:
         try:
-            self._served = await inference.is_served(self._bus)
+            devices = await inference.devices(self._bus)
         except Unavailable:
-            self._served = False
-        if self._served:
-            self._served_at = time.monotonic()
+            devices = []
+        self._served = bool(devices)
+        if not devices:
+            return
+        self._served_at = time.monotonic()
+        names = sorted(OWN_CPU if device == cpu_device() else device for device in devices)
+        device = DEVICE_SEPARATOR.join(names)
+        if device != self._bus_device:
+            self._bus_device = device
+            self._signal_change()
+
+    def _signal_change(self) -> None:
+        self.bus_changed.set()
+        self.bus_changed = asyncio.Event()
+
+    async def _check_served(self) -> None:
+        await self._read_devices()
         patience = max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)  # Heartbeats lag.
         is_overdue = time.monotonic() - self._served_at > patience
         # With nobody to take over, requests stay, so that the deaths which they cause are counted.
-        if is_overdue and await self._others_are_served():
-            self.deserted.set()
-        else:
-            self.deserted.clear()
+        was_deserted = self.is_deserted
+        self.is_deserted = is_overdue and await self._others_are_served()
+        if self.is_deserted != was_deserted:
+            self._signal_change()
         await asyncio.sleep(HEARTBEAT_SECONDS if self._served else RETRY_SECONDS)
 
     async def _others_are_served(self) -> bool:
@@ -125,4 +156,10 @@ class PolicyClient:
     def _report(self) -> WorkerDetails:
         ages = self._rpc.ages() + [age for each in self.children_waiting.values() for age in each]
         lag = max(ages, default=0.0)
-        return WorkerDetails(questions=len(ages), question_lag=lag, bus_served=self._served)
+        return WorkerDetails(
+            questions=len(ages),
+            question_lag=lag,
+            bus_served=self._served,
+            bus_device=self._bus_device,
+            machine=this_machine().host_key,
+        )

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,17 +20,19 @@ from scrimmage.services.env.replays.replayer import Replayer
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.child_loop import ChildLoop, FetchWeights
 from scrimmage.services.env.runs.child_player import ChildPlayer
+from scrimmage.services.env.runs.machine_check import MachineCheck
 from scrimmage.services.env.runs.places import Places
 from scrimmage.services.env.runs.random_play import random_means
 from scrimmage.services.env.runs.samples import Samples
 from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
-from scrimmage.services.env.runs.shard_runner import ShardRunner
+from scrimmage.services.env.runs.shard_runner import Label, ShardRunner
 from scrimmage.services.env.sessions.manager import SessionManager
 from scrimmage.shared.contracts.environments.specs import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, explained
 from scrimmage.shared.contracts.jobs.documents import with_player_names
+from scrimmage.shared.contracts.jobs.machines import UNKNOWN_DEVICE, Machine
 from scrimmage.shared.contracts.jobs.plans import Plan
-from scrimmage.shared.contracts.messages.batches import Inference
+from scrimmage.shared.contracts.messages.batches import Inference, Outcomes
 from scrimmage.shared.contracts.messages.calls import (
     DescribeEnv,
     ExploitPolicy,
@@ -40,7 +42,7 @@ from scrimmage.shared.contracts.messages.calls import (
 )
 from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.messages.model_calls import AskModel
-from scrimmage.shared.contracts.messages.spot_checks import PlaySample, RenewProcesses
+from scrimmage.shared.contracts.messages.spot_checks import PlayedSample, PlaySample, RenewProcesses
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.runner import NetworkRunner
 from scrimmage.shared.runtime.attempts import Attempts
@@ -99,7 +101,8 @@ class EnvWorker:
             )
         )
         self._samples = Samples(catalog, self._sample_player)
-        node.rpc.handle(PlaySample, self._samples.play)
+        self._machine_check = MachineCheck(node, self._samples, self._attempts, self._refused)
+        node.rpc.handle(PlaySample, self._play_sample)
         node.rpc.handle(
             RenewProcesses, lambda call: asyncio.to_thread(catalog.renew, call.occasion)
         )
@@ -131,6 +134,12 @@ class EnvWorker:
         async with self._player("", call.plan, sizer, "local") as player:
             return await random_means(player, call.plan)
 
+    async def _play_sample(self, call: PlaySample) -> PlayedSample:
+        played = await self._samples.play(call)
+        route = await self._policies.route(call.plan)
+        played.outcomes.machine = await self._policies.machine(route)
+        return played
+
     async def _watch_jobs(self) -> None:
         running = await self._jobs.running()
         for job_id in self._job_tasks.keys() - running:
@@ -161,28 +170,55 @@ class EnvWorker:
             await asyncio.sleep(RECHECK_SECONDS)  # The check itself failed, so try it again.
             return
         self._refused.pop(job_id, None)
-        small, scheduler = _is_small(job, plan), self._node.scheduler
-        current_share.set(share := Share(scheduler))
+        small = _is_small(job, plan)
+        current_share.set(share := Share(self._node.scheduler))
         try:
-            async with AsyncExitStack() as stack:
-                if small:
-                    stack.enter_context(scheduler.favouring(share))
-                progress = partial(self._jobs.episodes_done, job_id)
-                await stack.enter_async_context(self._attempts.of(job_id, progress))
+            with self._node.scheduler.favouring(share) if small else nullcontext():
                 route = await self._policies.route(plan)
-                if plan.spec.trusted:
-                    # Compile before leasing, so that no leased shard waits for the compiler.
-                    await asyncio.to_thread(compile_kernels)
-                changed = stack.enter_context(self._notifier.listen(job_id))
                 while True:
-                    if not await self._take_turn(job_id, plan, route, changed, small):
-                        await wait_or_timeout(changed, 1)
+                    await self._play_until_bus_changes(job_id, plan, route, small)
         except Unavailable:
             raise
         except Exception as error:
             failure = with_player_names(explained(error), plan)
             log.warning("Failed: %s", failure)
             await retry_unavailable(lambda: self._jobs.fail(job_id, failure))
+
+    async def _play_until_bus_changes(
+        self, job_id: str, plan: Plan, route: InferenceRoute, small: bool
+    ) -> None:
+        """Other policy workers on its bus make this worker another kind of machine."""
+        machine = await self._policies.machine(route)
+        if route.inference != "bus":
+            await self._play_as(machine, job_id, plan, route, small)
+        elif self._policies.is_deserted:  # Workers on other buses must get the shards.
+            await self._policies.bus_changed.wait()
+        else:
+            playing = self._play_as(machine, job_id, plan, route, small)
+            await run_until_first(playing, self._policies.bus_changed.wait())
+
+    async def _play_as(
+        self, machine: Machine, job_id: str, plan: Plan, route: InferenceRoute, small: bool
+    ) -> None:
+        """Take turns at the job until cancelled."""
+
+        async def label(outcomes: Outcomes) -> None:
+            if await self._policies.machine(route) != machine or machine.device == UNKNOWN_DEVICE:
+                # It is not known which device played them. The bus's change cancels this task,
+                # and they are played again.
+                await asyncio.Future()
+            outcomes.inference = route.inference
+            outcomes.machine = machine
+
+        await self._machine_check.wait_until_allowed(job_id, plan, machine)
+        async with self._attempts.of(job_id, partial(self._jobs.episodes_done, job_id)):
+            if plan.spec.trusted:
+                # Compile before leasing, so that no leased shard waits for the compiler.
+                await asyncio.to_thread(compile_kernels)
+            with self._notifier.listen(job_id) as changed:
+                while True:
+                    if not await self._take_turn(job_id, plan, route, changed, small, label):
+                        await wait_or_timeout(changed, 1)
 
     async def _check_playable(self, job_id: str, plan: Plan) -> None:
         try:
@@ -225,12 +261,9 @@ class EnvWorker:
         route: InferenceRoute,
         changed: asyncio.Event,
         small: bool,
+        label: Label,
     ) -> bool:
         """Play until the job is idle or must let another play. Returns whether it had a shard."""
-        # If no policy worker serves this worker's bus, workers on other buses must get the shards.
-        deserted = self._policies.deserted if route.inference == "bus" else asyncio.Event()
-        if deserted.is_set():
-            return False
         places = self._small_places if small else self._places
         async with places.take():
             turn_ends = time.monotonic() + TURN_SECONDS
@@ -238,10 +271,11 @@ class EnvWorker:
                 self._node,
                 job_id,
                 lambda: places.waiting > 0 and time.monotonic() > turn_ends,
+                label,
             )
             if leased := await runner.lease():
                 playing = self._play(job_id, runner, plan, route, changed, small)
-                await run_until_first(runner.keep_leases(), playing, deserted.wait())
+                await run_until_first(runner.keep_leases(), playing)
             return leased
 
     async def _play(
@@ -256,7 +290,7 @@ class EnvWorker:
         inference = route.inference
         sizer = BatchSizer(plan, on_bus=inference == "bus", small=small, group=route.group)
         async with self._player(job_id, plan, sizer, inference) as player:
-            await runner.run(player, inference, changed)
+            await runner.run(player, changed)
 
     @asynccontextmanager
     async def _sample_player(self, plan: Plan) -> AsyncIterator[PlaysShards]:

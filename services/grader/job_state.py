@@ -3,6 +3,7 @@
 It does no I/O. A grader keeps it in step with the store, and the local runner keeps it in memory.
 """
 
+from dataclasses import asdict
 from typing import NamedTuple
 
 from scrimmage.services.grader.budget import TokenBudget
@@ -14,6 +15,7 @@ from scrimmage.services.grader.played_episodes import PlayedEpisodes
 from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared.contracts.jobs.episodes import Episodes
 from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.machines import Machine
 from scrimmage.shared.contracts.jobs.plans import Plan, Reuse
 from scrimmage.shared.contracts.messages.batches import Inference, Outcomes, Shard
 from scrimmage.shared.contracts.requests.runs import JobRequest
@@ -58,6 +60,7 @@ class JobState:
         """The outcomes of ungraded shards, by each shard's first episode."""
         self._warnings: list[str] = []
         self._inference: set[Inference] = set()
+        self._machines: set[Machine] = set()
         self._totals = PlayerTotals(plan)
         self._metrics = MetricTally(plan)
         self._reused = 0
@@ -81,6 +84,7 @@ class JobState:
             self._reused += len(episodes)
         if episodes.inference:
             self._inference.add(episodes.inference)
+        self._machines.update(episodes.machines)
         if self._budget:
             self._budget.add(episodes)
         # Sorting makes the list independent of how the episodes were split into shards.
@@ -179,7 +183,15 @@ class JobState:
         if self._inference:
             inference = min(self._inference) if len(self._inference) == 1 else "mixed"
             summary = summary.of(summary, inference=inference)
+        if self._machines:
+            machines = sorted(self._machines, key=lambda machine: (machine.cpu, machine.key))
+            summary = summary.of(summary, machines=list(map(asdict, machines)))
         warnings = self._warnings + summary.warnings
+        if any(len(machine.devices) > 1 for machine in self._machines):
+            warnings.append(
+                "Policy workers of several kinds shared a bus, so these episodes may not repeat "
+                "exactly. Give each kind a bus of its own."
+            )
         if self._judge.decided and self._plan.uses_models and self.released > self.done:
             warnings.append(
                 f"Up to {self.released - self.done:,} more games had begun when it was decided. "

@@ -23,7 +23,7 @@ from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus
 from scrimmage.shared.contracts.jobs.plans import Plan, Reuse
 from scrimmage.shared.contracts.requests.parents import ComparisonRequest, ParentRequest
 from scrimmage.shared.contracts.results.parents import SweepFindings, SweepPoint
-from scrimmage.shared.contracts.results.runs import RunDocument, Summary
+from scrimmage.shared.contracts.results.runs import MachineKind, RunDocument, Summary
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import run_until_first, wait_or_timeout
@@ -221,6 +221,7 @@ class ParentCoordinator:
         summary = {
             "episodes": self._episodes,
             "reused_episodes": sum(run.get("reused_episodes", 0) for run in runs),
+            "machines": _machines(runs),
             "runs": self._expected,
             "runs_done": sum(run.status == JobStatus.DONE for run in runs),
         }
@@ -235,6 +236,12 @@ class ParentCoordinator:
             new_round=None,
             is_last=findings is not None,
         )
+
+
+def _machines(runs: list[RunDocument]) -> list[MachineKind]:
+    """Each kind of machine that played any of the runs, once."""
+    kinds = {repr(kind): kind for run in runs for kind in run.get("machines", ())}
+    return [kinds[text] for text in sorted(kinds)]
 
 
 def _conditions(plan: Plan) -> tuple[object, ...]:

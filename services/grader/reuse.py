@@ -3,6 +3,7 @@
 An episode is a pure function of its conditions, its pairing and its counter. The conditions are
 every field of the plan that is not known to be harmless, so a field that is added later counts.
 Foreign code may depend on more than a plan can name, so its episodes must also pass a spot check.
+So must the episodes of a GPU, or of another kind of machine than the workers are.
 """
 
 import hashlib
@@ -19,9 +20,11 @@ from scrimmage.services.grader.schedule import Schedule
 from scrimmage.shared.cluster.spot_checks import SamplePlayer
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.kinds import Round
+from scrimmage.shared.contracts.jobs.machines import OWN_CPU, Machine
 from scrimmage.shared.contracts.jobs.plans import Plan, Reuse
 from scrimmage.shared.contracts.jobs.settings import MASK_SETTINGS
 from scrimmage.shared.contracts.messages import spot_checks
+from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.store.jobs.records import Job, JobStore
 from scrimmage.shared.store.played import PlayedIndex
@@ -43,24 +46,49 @@ async def played_before(node: Node, job: Job, plan: Plan) -> PlayedEpisodes:
     if plan.reuse is Reuse.FRESH:
         return PlayedEpisodes({})
     found = await _read(node, sources, plan, job.request.scheduled(plan))
-    # A comparison or a sweep has checked all of its runs before it started them.
-    if plan.parent or await _all_hold(SamplePlayer(node, job.id, plan), plan, found):
+    if not found:
+        return PlayedEpisodes({})
+    await node.refresh_workers()  # A command's workers may have started only a moment ago.
+    # A comparison or a sweep has checked its runs' foreign code before it started them.
+    is_code_known = plan.parent or not _has_foreign_code(plan)
+    is_known = is_code_known and all(_is_like_all_workers(node, each) for each in _machines(found))
+    if is_known or await _all_hold(SamplePlayer(node, job.id, plan), plan, found):
         return PlayedEpisodes({key: row for _, rows in found for key, row in rows.items()})
     return PlayedEpisodes({})
 
 
 async def may_reuse(node: Node, parent_id: str, plan: Plan, wanted: int | None) -> bool:
     """Whether all that a run of a comparison or a sweep would reuse passes its spot checks."""
-    if not _needs_check(plan):
+    if not _has_foreign_code(plan):
         return True
     sources = await PlayedIndex(node.store).jobs(pairing_digests(plan).values())
     found = await _read(node, sources, plan, wanted)
     return await _all_hold(SamplePlayer(node, parent_id, plan), plan, found)
 
 
-def _needs_check(plan: Plan) -> bool:
+def _has_foreign_code(plan: Plan) -> bool:
     """Whether foreign code plays, which may have changed in ways that no id shows."""
     return not plan.spec.trusted or any(policy.has_loader for policy in plan.policies)
+
+
+def _machines(found: list[tuple[Job, Rows]]) -> set[Machine | None]:
+    """The kinds of machine that played these episodes, with None where that was not recorded."""
+    batches = {id(batch): batch for _, rows in found for batch, _ in rows.values()}
+    return {machine for batch in batches.values() for machine in batch.machines or [None]}
+
+
+def _is_like_all_workers(node: Node, machine: Machine | None) -> bool:
+    """Whether heartbeats alone show that the job will be played on this kind of CPU."""
+    if machine is None:
+        return False
+    workers = node.workers(Role.env)
+    if machine.device:
+        policy_workers = node.workers(Role.policy)
+        devices = {worker.details["device"] for worker in policy_workers}
+        if machine.device != OWN_CPU or devices != {"cpu"}:
+            return False
+        workers += policy_workers
+    return {worker.details["machine"] for worker in workers} == {machine.host_key}
 
 
 async def _read(
@@ -104,8 +132,6 @@ async def _rows_of(node: Node, source: Job, players: dict[str, int]) -> Rows:
 
 async def _all_hold(sample_player: SamplePlayer, plan: Plan, found: list[tuple[Job, Rows]]) -> bool:
     """A change that one job's sample shows may have been missed by another's, so all must pass."""
-    if not _needs_check(plan):
-        return True
     try:
         for source, rows in found:
             if not await _hold(sample_player, plan, source, rows):
@@ -116,7 +142,7 @@ async def _all_hold(sample_player: SamplePlayer, plan: Plan, found: list[tuple[J
 
 
 async def _hold(sample_player: SamplePlayer, plan: Plan, source: Job, rows: Rows) -> bool:
-    """Whether the episodes that `source` played with foreign code would be the same today."""
+    """Whether the episodes that `source` played would be the same today, on any worker."""
     first_players, counters = np.array(list(rows)).T
     everyone = np.tile(np.arange(len(plan.players)), (len(rows), 1))
     pairings = first_players[:, None] if plan.pairings_vary else everyone
@@ -125,11 +151,25 @@ async def _hold(sample_player: SamplePlayer, plan: Plan, source: Job, rows: Rows
     assignment = Schedule(plan, round_, 0).assign(0, len(rows))
     episodes = replace(joined_rows(list(rows.values())), **assignment._asdict())
     sample = spot_checks.sample_rows(episodes, np.random.default_rng())
-    again = await sample_player.play(spot_checks.repetition(plan, episodes, sample))
-    # A sample can miss a change that few episodes show, so no file may be newer than the source.
-    if again.files_changed > float(source.fields["created"]):
+    machines = _machines([(source, rows)])
+    repetition = spot_checks.repetition(plan, episodes, sample)
+    for again in await sample_player.play_on_each_kind(repetition):
+        # A sample can miss a change that few episodes show. So no file may be newer than the
+        # source, and a GPU's episodes never stand in for a CPU's, or the reverse.
+        if _has_foreign_code(plan) and again.files_changed > float(source.fields["created"]):
+            return False
+        if not all(_have_same_device_types(each, again.outcomes.machine) for each in machines):
+            return False
+        if not spot_checks.are_repeated(plan, episodes, sample, again.outcomes):
+            return False
+    return True
+
+
+def _have_same_device_types(stored: Machine | None, today: Machine | None) -> bool:
+    if stored is None or today is None:
         return False
-    return spot_checks.are_repeated(plan, episodes, sample, again.outcomes)
+    # Without a device on either side, no network plays in these episodes.
+    return not (stored.device and today.device) or stored.device_types == today.device_types
 
 
 def pairing_digests(plan: Plan) -> dict[int, str]:

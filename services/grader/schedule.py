@@ -87,6 +87,7 @@ class Schedule:
             counts=by_position(outcomes.counts, assignment.sides),
             info_keys=outcomes.info_keys if lacks_metric else [],
             inference=outcomes.inference,
+            machines=[outcomes.machine] if outcomes.machine else [],
             warnings=sorted(outcomes.warnings),
         )
 

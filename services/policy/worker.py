@@ -5,7 +5,12 @@ import time
 from contextlib import aclosing
 from weakref import WeakValueDictionary
 
-from scrimmage.services.policy.engines.devices import load_network, require_device, torch_device
+from scrimmage.services.policy.engines.devices import (
+    describe_device,
+    load_network,
+    require_device,
+    torch_device,
+)
 from scrimmage.services.policy.uploads import UploadReader
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.messages.calls import Infer
@@ -22,7 +27,8 @@ from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.rpc import Ticket, send_reply
 from scrimmage.shared.runtime.scheduler import SHORT_SECONDS, Share, current_share
 from scrimmage.shared.runtime.settings import settings
-from scrimmage.shared.runtime.tasks import Tasks, forever, run_until_first
+from scrimmage.shared.runtime.tasks import Tasks, forever, retry_unavailable, run_until_first
+from scrimmage.shared.runtime.this_machine import this_machine
 from scrimmage.shared.store.policies import PolicyStore
 
 MERGE_SECONDS = 0.002
@@ -34,6 +40,7 @@ class PolicyWorker:
     def __init__(self, node: Node, device: str) -> None:
         require_device(device)
         self._node = node
+        self._device = describe_device(device)
         self._policies = PolicyStore(node)
         self._cache = NetworkCache(
             self._policies.weights,
@@ -53,6 +60,7 @@ class PolicyWorker:
         node.reporters.append(
             lambda: WorkerDetails(
                 device=device,
+                machine=this_machine().host_key,
                 networks={"loaded": len(self._cache), "bytes": self._cache.nbytes},
                 loaders=sorted({loader.name for loader in installed()}),
             )
@@ -61,6 +69,8 @@ class PolicyWorker:
 
     async def serve(self) -> None:
         try:
+            # Env workers label episodes with the bus's devices, so this one comes before any reply.
+            await retry_unavailable(self._mark_served)
             async with aclosing(InferenceQueue(self._node.bus)) as queue:
                 await run_until_first(
                     forever(lambda: self._answer_next(queue)),
@@ -71,8 +81,11 @@ class PolicyWorker:
             await self._tasks.cancel()
 
     async def _announce(self) -> None:
-        await mark_served(self._node.bus, 3 * HEARTBEAT_SECONDS)
         await asyncio.sleep(HEARTBEAT_SECONDS)
+        await self._mark_served()
+
+    async def _mark_served(self) -> None:
+        await mark_served(self._node.bus, self._device, 3 * HEARTBEAT_SECONDS)
 
     async def _answer_next(self, queue: InferenceQueue) -> None:
         self._cache.drop_idle_populations()

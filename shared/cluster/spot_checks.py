@@ -6,9 +6,11 @@ from contextlib import suppress
 from scrimmage.shared.cluster.catalogs import Catalogs
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.jobs.plans import Plan
+from scrimmage.shared.contracts.messages.heartbeats import Worker
 from scrimmage.shared.contracts.messages.spot_checks import PlayedSample, PlaySample, RenewProcesses
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime.node import Node
+from scrimmage.shared.runtime.tasks import gather_or_cancel
 
 
 class SamplePlayer:
@@ -24,9 +26,26 @@ class SamplePlayer:
         """Raises Unavailable if no worker can play the job now."""
         if not self._catalogs:
             await self._prepare_workers()
-        return await self._node.call_any(
-            Role.env, call, lambda worker: worker.details["catalog"] in self._catalogs
-        )
+        return await self._node.call_any(Role.env, call, self._can_play)
+
+    async def play_on_each_kind(self, call: PlaySample) -> list[PlayedSample]:
+        """Play it once on each kind of machine that could be given the job."""
+
+        async def play_on(kind: tuple[object, ...]) -> PlayedSample:
+            return await self._node.call_any(
+                Role.env, call, lambda worker: self._can_play(worker) and _kind(worker) == kind
+            )
+
+        if not self._catalogs:
+            await self._prepare_workers()
+        workers = await self._node.require(Role.env)
+        kinds = {_kind(worker) for worker in workers if self._can_play(worker)}
+        if len(kinds) <= 1:
+            return [await self.play(call)]
+        return await gather_or_cancel(map(play_on, kinds))
+
+    def _can_play(self, worker: Worker) -> bool:
+        return worker.details["catalog"] in self._catalogs
 
     async def _prepare_workers(self) -> None:
         plan = self._plan
@@ -42,9 +61,14 @@ class SamplePlayer:
         # a new process takes to start.
         if plan.code or plan.step_cost != "cheap":
             workers = self._node.workers(Role.env)
-            able = [worker.id for worker in workers if worker.details["catalog"] in self._catalogs]
+            able = [worker.id for worker in workers if self._can_play(worker)]
             await asyncio.gather(*map(self._renew, able))
 
     async def _renew(self, worker: str) -> None:
         with suppress(Unavailable):  # A worker that has stopped holds nothing old.
             await self._node.call(worker, self._renewal)
+
+
+def _kind(worker: Worker) -> tuple[object, ...]:
+    """Its roles count, since a worker that has the policy role runs small networks itself."""
+    return worker.details["machine"], worker.details["bus_device"], Role.policy in worker.roles

@@ -11,7 +11,9 @@ from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.connection import Command
 from scrimmage.shared.runtime.redis_client import RedisClient, entries_of
 from scrimmage.shared.runtime.rpc import Message, Ticket
+from scrimmage.shared.runtime.scripts import Scripts
 
+SCRIPTS = Scripts(__file__)
 BLOCK_MILLISECONDS = 1000
 STALE_SECONDS = 300
 GROUP, CONSUMER = "workers", "policy"
@@ -49,9 +51,11 @@ class InferenceQueue:
         return [(call.ticket, wire.read(Infer, call.body).request, call.repeated) for call in calls]
 
 
-async def mark_served(bus: RedisClient, seconds: float) -> None:
-    await bus.call("SET", keys.INFERENCE_SERVED, 1, "PX", int(1000 * seconds))
+async def mark_served(bus: RedisClient, device: str, seconds: float) -> None:
+    await SCRIPTS.run(bus, "bus_devices", [keys.INFERENCE_DEVICES], device, seconds)
 
 
-async def is_served(bus: RedisClient) -> bool:
-    return bool(await bus.call("EXISTS", keys.INFERENCE_SERVED))
+async def devices(bus: RedisClient) -> list[str]:
+    """Each kind of device on which a policy worker answers on this bus."""
+    found = await SCRIPTS.run(bus, "bus_devices", [keys.INFERENCE_DEVICES])
+    return [device.decode() for device in found]

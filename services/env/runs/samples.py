@@ -38,6 +38,7 @@ class Samples:
 
     async def repeats(self, plan: Plan, episodes: Episodes) -> bool:
         """Whether this worker plays a sample of a job's `episodes` as they were stored."""
-        rows = spot_checks.sample_rows(episodes, np.random.default_rng())
+        # All workers draw the same sample, so that those of one kind come to the same answer.
+        rows = spot_checks.sample_rows(episodes, np.random.default_rng(episodes.start))
         again = await self.play(spot_checks.repetition(plan, episodes, rows))
         return spot_checks.are_repeated(plan, episodes, rows, again.outcomes)

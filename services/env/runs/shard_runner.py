@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from scrimmage.services.env.runs.batch_sizes import MAX_COPIES
@@ -11,7 +11,7 @@ from scrimmage.services.env.runs.shard_player import PlayEvents, PlaysShards
 from scrimmage.services.env.runs.slots import MAX_SHARDS
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.trajectories import Trajectories
-from scrimmage.shared.contracts.messages.batches import Inference, Outcomes, Shard
+from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.tasks import (
     Tasks,
@@ -30,10 +30,17 @@ GROWING_SHARDS = 8
 IDLE_SECONDS = 1.0
 """How long an idle runner keeps its environment, in case another round follows."""
 
+Label = Callable[[Outcomes], Awaitable[None]]
+"""Writes into a shard's outcomes where they were played, before they are delivered."""
+
 
 class ShardRunner:
-    def __init__(self, node: Node, job_id: str, should_yield: Callable[[], bool]) -> None:
-        self._node, self._should_yield = node, should_yield
+    def __init__(
+        self, node: Node, job_id: str, should_yield: Callable[[], bool], label: Label
+    ) -> None:
+        self._node = node
+        self._should_yield = should_yield
+        self._label = label
         self._queue = ShardQueue(node.store, job_id, node.id)
         self._player: PlaysShards | None = None
         self._deliveries = Tasks()
@@ -64,13 +71,10 @@ class ShardRunner:
             await self._deliveries.cancel()
             await self._queue.return_leases()
 
-    async def run(
-        self, player: PlaysShards, inference: Inference | None, changed: asyncio.Event
-    ) -> None:
+    async def run(self, player: PlaysShards, changed: asyncio.Event) -> None:
         """Return when there is nothing more for this worker to do."""
 
         def played(start: int, outcomes: Outcomes, recorded: Trajectories | None) -> None:
-            outcomes.inference = inference
             self._deliveries.start(self._deliver(self._leases[start], outcomes, recorded))
 
         # With the rest of its share leased first, a small job's episodes all start together.
@@ -141,6 +145,7 @@ class ShardRunner:
     async def _deliver(
         self, lease: Lease[Shard], outcomes: Outcomes, recorded: Trajectories | None
     ) -> None:
+        await self._label(outcomes)
         await retry_unavailable(lambda: self._queue.deliver(lease, outcomes, recorded))
         del self._leases[lease.work.start]
         self._changed.set()

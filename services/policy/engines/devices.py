@@ -6,6 +6,7 @@ from scrimmage.services.policy.engines.threaded import ThreadedEngine, cores
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.network import Network, cpu_network
+from scrimmage.shared.runtime.this_machine import cpu_device
 
 _DEVICE_NUMBERS = 2**26
 """The most numbers in the widest layer of one pass on a device."""
@@ -34,6 +35,17 @@ def load_network(stored: bytes, device: str) -> Network:
 def torch_device(device: str) -> str:
     """What torch calls a `--device`."""
     return "cpu" if device == "torch-cpu" else device
+
+
+def describe_device(device: str) -> str:
+    """A `--device` as results name it, with its model and the library that runs networks on it."""
+    if device == "cpu":
+        return cpu_device()
+    if device == "torch-cpu":
+        return cpu_device(device, "torch")
+    import torch
+
+    return f"cuda: {torch.cuda.get_device_name(device)}, torch {torch.__version__}"
 
 
 def require_device(device: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.shared.contracts.jobs.machines import Machine
 from scrimmage.shared.contracts.messages.batches import Inference
 
 NO_WINNER = -1
@@ -51,6 +52,8 @@ class Episodes:
     """Whether they were copied from an earlier job."""
     inference: Inference | None = field(default=None, kw_only=True)
     """Where their networks ran."""
+    machines: list[Machine] = field(default_factory=list, kw_only=True)
+    """The kind that played them. Reused episodes may have several, and older ones have none."""
     warnings: list[str] = field(default_factory=list)
     """The env worker's, from `Outcomes`."""
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from scrimmage.shared.contracts.jobs.machines import Machine
 from scrimmage.shared.contracts.policies.names import PolicyKind
 
 MAX_SHARD = 8192
@@ -57,6 +58,7 @@ class Outcomes:
     info_keys: list[str] = field(default_factory=list, kw_only=True)
     """Keys that `info` did have, to be shown if a metric never appears."""
     inference: Inference | None = field(default=None, kw_only=True)
+    machine: Machine | None = field(default=None, kw_only=True)
     warnings: dict[str, list[int]] = field(default_factory=dict, kw_only=True)
     """Each warning for the job's result, with the indices of the episodes that it is about."""
 

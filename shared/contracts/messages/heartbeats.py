@@ -32,6 +32,10 @@ class WorkerDetails(TypedDict, total=False):
     """Env: the age of the oldest of those, in seconds."""
     bus_served: bool
     """Env: whether a policy worker listens on its bus."""
+    bus_device: str
+    """Env: the device of the policy workers that last listened on its bus."""
+    machine: str
+    """Env and policy: a digest of its kind of CPU and its libraries' versions."""
     device: str
     """Policy: where its networks run."""
     networks: CacheSize

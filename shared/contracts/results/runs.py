@@ -32,6 +32,14 @@ class Conditions(Document):
     search: int | None = ABSENT
 
 
+class MachineKind(Document):
+    """A kind of machine that played episodes. `device` is where its networks ran, if any did."""
+
+    cpu: str
+    device: str | None
+    versions: dict[str, str]
+
+
 class Summary(Document):
     """What a judge concludes. In a document, the plan's warnings precede the judge's own."""
 
@@ -40,6 +48,7 @@ class Summary(Document):
     restarted_episodes: int = ABSENT
     """Where a server takes part: how many episodes were interrupted, and started again."""
     inference: Literal["local", "bus", "mixed"] = ABSENT
+    machines: list[MachineKind] = ABSENT
     report: Report = ABSENT
     """The gateway adds this where a request asks for it."""
 

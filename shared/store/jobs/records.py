@@ -14,6 +14,7 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.documents import job_document
 from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus, Round
+from scrimmage.shared.contracts.jobs.machines import Machine
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.archive import JobFiles
 from scrimmage.shared.contracts.requests.parents import ParentRequest
@@ -33,6 +34,10 @@ LISTED_FIELDS = ("kind", "status", "created", "started", "finished", "position",
 LISTED_POLICIES = 4
 ARCHIVED_FIELDS = ("request", "plan", "summary")
 """The large fields of a record, which leave Redis with the job's episodes."""
+MACHINE_CHANGED = (
+    "The kind of machine that began this job went away, and another finished it. The two were not "
+    "shown to give the same episodes, so the result may not repeat exactly on either."
+)
 
 
 @dataclass
@@ -114,7 +119,7 @@ class Job:
 
     def document(self) -> dict[str, Any]:
         """The job as users see it."""
-        return job_document(
+        document = job_document(
             self.request,
             self.plan,
             self.summary or self._players(),
@@ -126,6 +131,9 @@ class Job:
             steps=self.steps,
             seconds=self.seconds,
         )
+        if "machine_changed" in self.fields:
+            document["warnings"].append(MACHINE_CHANGED)
+        return document
 
     def listing(self) -> JobListing:
         """The job as a list shows it, for which `LISTED_FIELDS` are enough."""
@@ -170,6 +178,14 @@ class Backlog(NamedTuple):
     def total(parts: Sequence["Backlog"]) -> "Backlog":
         lag = max((part.lag_seconds for part in parts), default=0.0)
         return Backlog(sum(p.length for p in parts), sum(p.waiting for p in parts), lag)
+
+
+class MachineClaim(NamedTuple):
+    """The kind of machine that a job is kept on."""
+
+    key: str
+    since: int
+    """How many of the job's episodes were committed when this kind was chosen."""
 
 
 class JobStore:
@@ -236,6 +252,16 @@ class JobStore:
 
     async def episodes_done(self, job_id: str) -> int:
         return int(await self._redis.call("HGET", keys.job(job_id).record, "position") or 0)
+
+    async def claim_machine(
+        self, job_id: str, machine: Machine, replacing: MachineClaim | None = None
+    ) -> MachineClaim:
+        """The job's kind of machine. It becomes `machine` if there is none, or is `replacing`."""
+        job_keys = keys.job(job_id)
+        used = [job_keys.record, job_keys.played]
+        replaced = replacing.key if replacing else ""
+        key, since = await SCRIPTS.run(self._redis, "claim_machine", used, machine.key, replaced)
+        return MachineClaim(key.decode(), since)
 
     async def newest(
         self, kind: JobKind | None = None, before: float | None = None, also: Sequence[str] = ()

@@ -13,6 +13,7 @@ from scrimmage.services.env.play.batch_driver import BatchDriver, episode_batch,
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.served_episodes import POLL_SECONDS, UnkeptLog
 from scrimmage.services.env.runs.shard_player import PlayEvents, ShardPlayer
+from scrimmage.shared.contracts.jobs.machines import OWN_CPU
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import (
     InferenceReply,
@@ -24,6 +25,7 @@ from scrimmage.shared.networks.network import Network
 from scrimmage.shared.networks.runner import reply_now
 from scrimmage.shared.runtime.meters import Meters
 from scrimmage.shared.runtime.tasks import run_now
+from scrimmage.shared.runtime.this_machine import this_machine
 
 LEAST_COPIES = 16
 """The usual ten episodes fit in one batch. `Players` gives a slow environment fewer at once."""
@@ -37,6 +39,7 @@ class LocalPlayer:
         """What one step of one episode has lately cost."""
         self._inputs = inputs
         self._inference = "local" if plan.uses_networks else None
+        self._machine = this_machine(OWN_CPU if plan.uses_networks else None)
         self._networks: dict[str, Network] = {}
         self._meters = Meters()
         # An environment that draws from the global generators has them seeded for each episode.
@@ -67,6 +70,7 @@ class LocalPlayer:
 
         def collect(start: int, outcomes: Outcomes, _: object) -> None:
             outcomes.inference = self._inference  # type: ignore[assignment]
+            outcomes.machine = self._machine
             played[start] = outcomes
 
         began = time.perf_counter()
