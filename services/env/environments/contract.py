@@ -159,6 +159,13 @@ class Environment(ABC):
         """Those of `slots` for which `act` would not wait. If there is none, it waits a moment."""
         return slots
 
+    def begin_step(self, slots: Indices, actions: NDArray[Any]) -> bool:
+        """Send a server the `actions` `[k, width]` that `step` will be given, unless it has them.
+
+        Returns whether `step` would now go without waiting.
+        """
+        return True
+
     def finish(self, slots: Indices) -> None:  # noqa: B027
         """These slots' episodes have ended, or are abandoned."""
 

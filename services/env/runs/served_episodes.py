@@ -5,6 +5,7 @@ cannot be computed again, so it is logged before it is played. Its state cannot 
 so an episode that is interrupted starts again from its reset.
 """
 
+import asyncio
 import time
 from collections import Counter
 from typing import Any
@@ -21,7 +22,8 @@ from scrimmage.shared.contracts.messages.episode_logs import CountStarts, LogSte
 RETRY_SECONDS = (0.1, 1.0, 4.0)
 """The pause before each new start of one episode. One more interruption fails the job."""
 POLL_SECONDS = 0.02
-"""How often a batch that can start none of its waiting episodes tries again."""
+"""How often a batch that can start none of its waiting episodes tries again, and how often
+a language model's episode looks for its server's reply."""
 
 
 class ServedEpisodes:
@@ -64,6 +66,10 @@ class ServedEpisodes:
         if not len(decisions.slots):
             return decisions, decisions.slots
         await self._log(self._actions(decisions))
+        if self._batch.spec.remote and any(policy.model for policy in self._batch.policies):
+            # Each episode is then a batch of its own, and must not block the others as it waits.
+            while not await driver.call(self._env.begin_step, decisions.slot, decisions.actions):
+                await asyncio.sleep(POLL_SECONDS)
         ended = await driver.play(decisions)
         await self._log_environment(decisions.slots)
         return decisions, ended

@@ -72,6 +72,9 @@ class WatchedEnv(Environment):
     def answered(self, slots: Indices) -> Indices:
         return self._watched(slots[0], self._bots.answered, slots)
 
+    def begin_step(self, slots: Indices, actions: NDArray[Any]) -> bool:
+        return self._watched(slots[0], self.inner.begin_step, slots, actions)
+
     def finish(self, slots: Indices) -> None:
         self._watched(slots[0], self._bots.finish, slots)
         self._watched(slots[0], self.inner.finish, slots)

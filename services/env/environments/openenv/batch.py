@@ -117,6 +117,8 @@ class ServerBatch(Environment):
         self._pool = SessionPool(server, self._seconds)
         self._seeds = np.zeros(slots, np.uint32)
         self._sessions: dict[int, Session] = {}
+        self._deadlines: dict[int, float] = {}
+        """For each slot that awaits a reply, the `time.monotonic()` by which it must come."""
         self._replies: dict[int, Message] = {}
         """Each slot's last reply, which may be a refusal."""
         self._results: dict[int, dict[str, Any]] = {}
@@ -164,6 +166,15 @@ class ServerBatch(Environment):
         if refused:
             raise ActionsRefused(refused)
 
+    def begin_step(self, slots: Indices, actions: NDArray[Any]) -> bool:
+        if not self._deadlines.keys() & slots.tolist():
+            chosen = action_values(self._side.action_space, actions)
+            self._send("step", dict(zip(slots.tolist(), chosen, strict=True)))
+        return all(
+            self._sessions[slot].has_reply or time.monotonic() > self._deadlines[slot]
+            for slot in self._deadlines.keys() & slots.tolist()
+        )
+
     def finish(self, slots: Indices) -> None:
         for slot in self._sessions.keys() & slots.tolist():
             self._pool.give_back(self._sessions.pop(slot))
@@ -202,6 +213,12 @@ class ServerBatch(Environment):
     def close(self) -> None:
         self._pool.close()
 
+    def _send(self, kind: str, requests: dict[int, Any]) -> None:
+        for slot, data in requests.items():
+            if isinstance(data, dict) and slot not in self._deadlines:
+                self._sessions[slot].send(kind, data)
+                self._deadlines[slot] = time.monotonic() + self._seconds
+
     def _exchange(self, kind: str, requests: dict[int, Any]) -> dict[int, Message]:
         """Each slot's reply to its request. A slot that has lost its session is left out."""
         if self._logged is not None:
@@ -211,11 +228,9 @@ class ServerBatch(Environment):
         replies = {
             slot: _NO_OBJECT for slot, data in requests.items() if not isinstance(data, dict)
         }
-        asked = [slot for slot in requests if slot not in replies]
-        for slot in asked:
-            self._sessions[slot].send(kind, requests[slot])
-        deadline = time.monotonic() + self._seconds
-        for slot in asked:
+        self._send(kind, requests)
+        for slot in requests.keys() - replies.keys():
+            deadline = self._deadlines.pop(slot)
             try:
                 replies[slot] = self._sessions[slot].receive(max(deadline - time.monotonic(), 0))
             except SocketLost as lost:

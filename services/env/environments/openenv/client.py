@@ -73,6 +73,10 @@ class Session:
         with suppress(OSError, websocket.WebSocketException):
             self._socket.send(json.dumps(message))
 
+    @property
+    def has_reply(self) -> bool:
+        return not self._frames.empty()
+
     def receive(self, seconds: float) -> Message:
         try:
             frame = self._frames.get(timeout=seconds)

@@ -15,7 +15,7 @@ RETRY_SECONDS = 0.1
 """How often a batch that has no session asks a full server for one."""
 GROWTH_SECONDS = 1.0
 """How often a batch that has some asks for more."""
-SPARE_SECONDS = 0.1
+SPARE_SECONDS = 0.2
 """How long a session is kept for a next episode."""
 TURN_SECONDS = 10.0
 """On a full server, a session that is this old is closed after its episode. The batch then waits
@@ -30,9 +30,10 @@ class SessionPool:
         self._reply_seconds = reply_seconds
         self._opened_at: dict[Session, float] = {}
         """Every open session, whether it is in use or spare."""
-        self._spare: list[Session] = []
+        self._spare: dict[Session, float] = {}
+        """When each session without an episode is to be closed."""
         self._lock = threading.Lock()
-        self._timer: threading.Timer | None = None
+        self._is_closing_spares = False
         self._next_attempt = 0.0
         self._has_answered = False
         self._was_full = False
@@ -45,7 +46,7 @@ class SessionPool:
         """A session, or None if there is none to be had now."""
         with self._lock:
             if self._spare:
-                return self._spare.pop()
+                return self._spare.popitem()[0]
         if time.monotonic() < self._next_attempt:
             return None
         session = self._open()
@@ -70,11 +71,10 @@ class SessionPool:
             self._next_attempt = time.monotonic() + 2 * RETRY_SECONDS
             return
         with self._lock:
-            self._spare.append(session)
-            if self._timer is None:
-                self._timer = threading.Timer(SPARE_SECONDS, self._close_spares)
-                self._timer.daemon = True
-                self._timer.start()
+            self._spare[session] = time.monotonic() + SPARE_SECONDS
+            if not self._is_closing_spares:
+                self._is_closing_spares = True
+                threading.Thread(target=self._close_spares, daemon=True).start()
 
     def discard(self, session: Session) -> None:
         session.close()
@@ -89,12 +89,17 @@ class SessionPool:
             self.discard(session)
 
     def _close_spares(self) -> None:
-        with self._lock:
-            spare = self._spare
-            self._spare = []
-            self._timer = None
-        for session in spare:
-            self.discard(session)
+        """A thread does this, since a batch without episodes is not called."""
+        has_more = True
+        while has_more:
+            time.sleep(SPARE_SECONDS / 2)
+            with self._lock:
+                due = [each for each, when in self._spare.items() if when < time.monotonic()]
+                for session in due:
+                    del self._spare[session]
+                has_more = self._is_closing_spares = bool(self._spare)
+            for session in due:
+                self.discard(session)
 
     def _open(self) -> Session | None:
         try:

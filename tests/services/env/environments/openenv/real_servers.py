@@ -5,6 +5,7 @@ real_servers.py SOCKET_FD
 
 import socket
 import sys
+import threading
 from collections import Counter
 
 import uvicorn
@@ -17,7 +18,8 @@ from examples.openenv_server import Guess, GuessTheNumber, Hint
 app = FastAPI()
 playing = Counter()
 most_playing = Counter()
-faults = {"drops": 0}
+faults = {"drops": 0, "missing": 0}
+meeting = threading.Condition()
 
 
 class Unseeded(GuessTheNumber):
@@ -41,6 +43,17 @@ class WithTasks(GuessTheNumber):
         if index is not None:
             self.secret = self.secrets[index]
         return first
+
+
+class Together(GuessTheNumber):
+    """After `/meet`, steps wait until three sessions are in one."""
+
+    def step(self, action):
+        with meeting:
+            faults["missing"] -= 1
+            meeting.notify_all()
+            assert meeting.wait_for(lambda: faults["missing"] <= 0, 25), "the steps came one by one"
+        return super().step(action)
 
 
 def mount(name, environment, sessions):
@@ -81,6 +94,11 @@ async def drop(count: int):
     faults["drops"] = count
 
 
+@app.post("/meet")
+async def meet():
+    faults["missing"] = 3
+
+
 @app.post("/most-sessions/{name}")
 async def most_sessions(name: str):
     """The most sessions that played at once since this was last asked."""
@@ -105,7 +123,7 @@ async def own_client(name: str, seeds: list[int], request: Request):
 
 if __name__ == "__main__":
     mount("one", GuessTheNumber, 1)
-    mount("eight", GuessTheNumber, 8)
+    mount("eight", Together, 8)
     mount("reference", GuessTheNumber, 64)
     mount("unseeded", Unseeded, 8)
     mount("tasks", WithTasks, 8)

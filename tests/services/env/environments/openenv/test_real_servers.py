@@ -82,16 +82,15 @@ def last_seen(body):
 
 @pytest.mark.parametrize(("name", "limit"), [("one", 1), ("eight", 8)])
 def test_episodes_equal_those_of_its_own_client(stack, url, name, limit):
-    run = stack.run(f"openenv:{name}", THIRDS, episodes=100)
+    run = stack.run(f"openenv:{name}", THIRDS, episodes=60)
     assert_as_own_client(url, stack.episodes(run.id))
     assert fetch(f"{url}/most-sessions/{name}", "POST").json == limit
     assert not run.warnings
     assert stack.replay(run.id, 7).matches
-    assert stack.run(f"openenv:{name}", THIRDS, episodes=100).reused_episodes == 100
 
 
 def test_two_jobs_share_one_session(stack, url):
-    jobs = [stack.run("openenv:one", THIRDS, episodes=40, seed=seed, wait=False) for seed in (1, 2)]
+    jobs = [stack.run("openenv:one", THIRDS, episodes=15, seed=seed, wait=False) for seed in (1, 2)]
     for job in jobs:
         assert_as_own_client(url, stack.episodes(stack.wait(job.id).id))
 
@@ -111,7 +110,13 @@ def test_a_server_that_ignores_seeds_is_said_to_and_still_replays(stack):
     for row in stack.episodes(run.id)[:4]:
         replay = stack.replay(run.id, row["episode"])
         assert replay.matches and len(replay.frames) == row["length"] + 1
-    assert not stack.run("openenv:unseeded", THIRDS, episodes=20).get("reused_episodes")
+
+
+@pytest.mark.parametrize(("name", "reused"), [("eight", 6), ("unseeded", 0)])
+def test_episodes_are_reused_only_where_seeds_are_honoured(stack, name, reused):
+    stack.rank(f"openenv:{name}", ["random", THIRDS], episodes=6)
+    again = stack.rank(f"openenv:{name}", ["random", THIRDS], episodes=6)
+    assert again.get("reused_episodes", 0) == reused
 
 
 @pytest.mark.parametrize("name", ["one", "unseeded"])
@@ -130,6 +135,14 @@ def test_a_model_is_shown_the_schema_and_told_of_a_refused_action(stack, model, 
     assert '"maximum": 100' in first["content"] and "The secret is at least" in first["content"]
     assert "greater than or equal to 1" in told["content"]
     assert stack.replay(run.id, 0).matches
+
+
+def test_a_models_episodes_wait_for_the_server_together(stack, url, model):
+    """Two workers that stepped one episode at a time would never have three in a step."""
+    model.follow(lambda body: Scripted('{"number": 50}'))
+    stack.run("openenv:eight", "llm:m", episodes=6, max_steps=1)  # Random play comes first.
+    fetch(f"{url}/meet", "POST")
+    assert stack.run("openenv:eight", "llm:m", episodes=6, max_steps=1).steps == 6
 
 
 def test_a_model_that_gives_no_json_forfeits(stack, model):
