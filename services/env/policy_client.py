@@ -108,6 +108,11 @@ class PolicyClient:
         """What a `BatchDriver` in this process calls, for a plan with this route."""
         return self._local.infer if self._local and inference == "local" else self.ask
 
+    def unload_oldest(self) -> None:
+        """Free the networks of jobs that have ended, if they ran in this process."""
+        if self._local:
+            self._local.unload_oldest()
+
     async def ask(self, request: InferenceRequest) -> InferenceReply:
         """The reply, however often the request is lost. Raises what the policy raised."""
         try:

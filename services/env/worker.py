@@ -142,6 +142,8 @@ class EnvWorker:
 
     async def _watch_jobs(self) -> None:
         running = await self._jobs.running()
+        if self._job_tasks and not running:
+            self._policies.unload_oldest()
         for job_id in self._job_tasks.keys() - running:
             self._job_tasks.pop(job_id).cancel()
             self._refused.pop(job_id, None)

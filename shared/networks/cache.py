@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 
 from scrimmage.shared.contracts.policies.names import TRAITS, PolicyKind
 from scrimmage.shared.networks.description import NetworkFile
@@ -59,10 +59,11 @@ class NetworkCache:
                 del self._populations_asked[policy_id]
                 self._loaded.pop(policy_id, None)
 
-    def drop_all_but_newest(self, kept: int) -> list[str]:
+    def drop_all_but_newest(self, kept: int, needed: Collection[str]) -> list[str]:
         """Returns the ids that were dropped. Loaders' models stay, since they are slow to load."""
         older = list(self._loaded)[:-kept]
-        dropped = [policy_id for policy_id in older if policy_id not in self._waiting]
+        staying = self._waiting.union(needed)
+        dropped = [policy_id for policy_id in older if policy_id not in staying]
         for policy_id in dropped:
             del self._loaded[policy_id]
         return dropped

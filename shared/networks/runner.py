@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, too_slow
@@ -18,7 +18,7 @@ from scrimmage.shared.runtime.tasks import RETRY_SECONDS
 LOCAL_BYTES = 256 * 2**20
 """The most memory that one job's networks may take beside its environment."""
 IDLE_NETWORKS = 32
-"""How many networks stay loaded when no job is left. A ranking's are seldom played again."""
+"""How many networks stay loaded after their jobs. Those of a large job are seldom played again."""
 
 
 class NetworkRunner:
@@ -35,12 +35,12 @@ class NetworkRunner:
         parts = zip(request.policies, request.counts, strict=True)
         return max(self._row_seconds[policy] * rows for policy, rows in parts)
 
-    def unload_oldest(self) -> None:
-        """Free the memory of all but the networks that were used last."""
-        dropped = self.cache.drop_all_but_newest(IDLE_NETWORKS)
+    def unload_oldest(self, needed: Collection[str] = ()) -> None:
+        """Free the memory of all networks but the `needed` ones, and those that were used last."""
+        dropped = self.cache.drop_all_but_newest(IDLE_NETWORKS, needed)
         for policy_id in dropped:
             self._row_seconds.pop(policy_id, None)
-        if dropped:
+        if len(dropped) >= IDLE_NETWORKS:  # The next job's networks will reuse the room of a few.
             return_freed_memory()
 
     def infer_now(self, request: InferenceRequest) -> InferenceReply | None:

@@ -1,7 +1,7 @@
 """The client through which a process reaches a Redis server, and helpers to read its replies."""
 
 import logging
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any
 
 from redis.exceptions import ResponseError
@@ -18,6 +18,8 @@ Entry = tuple[bytes, list[bytes]]
 IDLE_SECONDS = 3
 """How often an idle process repeats a read that waits for news. News ends the wait at once, so this
 only sets what idle workers cost the store. It must stay well below a reply's time limit."""
+SHARED_CONNECTION_BYTES = 2**20
+"""A larger value would hold up the other commands on the shared connection."""
 
 
 class RedisClient(Connection):
@@ -33,6 +35,10 @@ class RedisClient(Connection):
     def connection(self) -> Connection:
         """A separate connection, for blocking reads and bulk transfers."""
         return Connection(self._address)
+
+    def connection_for(self, size: int) -> AbstractAsyncContextManager[Connection]:
+        """A connection on which to move `size` bytes. Opening one costs as much as ten commands."""
+        return self.connection() if size > SHARED_CONNECTION_BYTES else nullcontext(self)
 
     async def ping(self) -> None:
         await self.call("PING")

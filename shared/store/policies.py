@@ -5,7 +5,6 @@ import math
 import re
 import secrets
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from typing import BinaryIO
 
 from scrimmage.shared.contracts import wire
@@ -83,8 +82,8 @@ class PolicyStore:
         raise ScrimmageError("unknown_policy", f"There is no policy {reference!r}.{advice}", 404)
 
     async def weights(self, policy_id: str) -> bytes:
-        async with self._redis.connection() as bulk:
-            size = await bulk.call("STRLEN", keys.weights(policy_id))
+        size = await self._redis.call("STRLEN", keys.weights(policy_id))
+        async with self._redis.connection_for(size) as bulk:
             seconds = REPLY_SECONDS + size / SLOWEST_BYTES_A_SECOND
             reply = await bulk.call("GET", keys.weights(policy_id), seconds=seconds)
         if reply is not None:
@@ -135,9 +134,7 @@ class PolicyStore:
 
     async def _stage(self, staged: keys.UploadKeys, weights: BinaryIO, size: int) -> None:
         try:
-            # Only a large file would hold up the shared connection, and is worth one of its own.
-            is_large = size > STAGED_PIECE_BYTES
-            async with self._redis.connection() if is_large else nullcontext(self._redis) as bulk:
+            async with self._redis.connection_for(size) as bulk:
                 for offset in range(0, size, STAGED_PIECE_BYTES):
                     piece = (offset, weights.read(STAGED_PIECE_BYTES), size, UPLOAD_SECONDS)
                     if not await _SCRIPTS.run(bulk, "stage_weights", staged, *piece):

@@ -73,6 +73,7 @@ class ChildLoop:
         networks = _networks_of_child(host.meters)
         networks.host = host
         self._networks = networks.runner
+        self._networks.unload_oldest(needed={policy.id for policy in plan.policies})
         self._bus = _BusInference(bus_url, host.meters) if bus_url else None
         self._host = host
         self._run_steps = None

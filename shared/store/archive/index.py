@@ -122,8 +122,9 @@ class ArchiveIndex:
 
     async def weights(self, policy_id: str) -> AsyncIterator[bytes]:
         key = keys.weights(policy_id)
-        async with self._redis.connection() as bulk:
-            for offset in range(0, await bulk.call("STRLEN", key) or 1, CHUNK_BYTES):
+        size = await self._redis.call("STRLEN", key)
+        async with self._redis.connection_for(size) as bulk:
+            for offset in range(0, size or 1, CHUNK_BYTES):
                 if not (
                     chunk := await bulk.call("GETRANGE", key, offset, offset + CHUNK_BYTES - 1)
                 ):
