@@ -101,7 +101,9 @@ class EnvWorker:
             )
         )
         self._samples = Samples(catalog, self._sample_player)
-        self._machine_check = MachineCheck(node, self._samples, self._attempts, self._refused)
+        self._machine_check = MachineCheck(
+            node, self._samples, self._attempts, self._tasks, self._refused
+        )
         node.rpc.handle(PlaySample, self._play_sample)
         node.rpc.handle(
             RenewProcesses, lambda call: asyncio.to_thread(catalog.renew, call.occasion)

@@ -74,7 +74,10 @@ def _has_foreign_code(plan: Plan) -> bool:
 def _machines(found: list[tuple[Job, Rows]]) -> set[Machine | None]:
     """The kinds of machine that played these episodes, with None where that was not recorded."""
     batches = {id(batch): batch for _, rows in found for batch, _ in rows.values()}
-    return {machine for batch in batches.values() for machine in batch.machines or [None]}
+    machines: set[Machine | None] = set()
+    for batch in batches.values():
+        machines.update(batch.machines or {None})
+    return machines
 
 
 def _is_like_all_workers(node: Node, machine: Machine | None) -> bool:

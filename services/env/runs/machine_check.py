@@ -1,13 +1,15 @@
 """Keeps a job on kinds of machine that give the same episodes.
 
-The first worker to take up a job makes its kind the job's own, and workers of that kind play with
-no check. A worker of another kind must first repeat some of that kind's episodes. If it cannot, it
-stays out, unless nobody else is left to play the job.
+The first worker to take up a job claims it for its kind, and workers of that kind play with no
+check. A worker of another kind must first repeat some of that kind's episodes. If it cannot, it
+stays out, unless nobody else is left to play the job. A comparison or a sweep is also claimed as a
+whole, for each of its environments.
 """
 
 import asyncio
 import time
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from scrimmage.services.env.runs.samples import Samples
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
@@ -18,93 +20,120 @@ from scrimmage.shared.contracts.messages.spot_checks import FEWEST
 from scrimmage.shared.runtime.attempts import Attempts
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.settings import settings
-from scrimmage.shared.runtime.tasks import RETRY_SECONDS
-from scrimmage.shared.store.jobs.records import JobStore, MachineClaim
+from scrimmage.shared.runtime.tasks import RETRY_SECONDS, Tasks, retry_unavailable
+from scrimmage.shared.store.jobs.machine_claims import Claim, MachineClaims
+from scrimmage.shared.store.jobs.records import JobStore
 from scrimmage.shared.store.results import ResultLog
 
 REFUSAL = "The kind of machine that began it gives other episodes than this worker does."
+MAX_REMEMBERED = 64
 
 
 @dataclass
-class _Reference:
-    """The first episodes that the job's own kind of machine has played."""
+class _Comparison:
+    """This worker's comparison with the first episodes that were played under a claim."""
 
-    claim: MachineClaim
+    claim: Claim
     searched: int
-    """How far the job's results have been read."""
+    """How far the claimed job's results have been read."""
     batches: list[Episodes] = field(default_factory=list)
-    differs: bool = False
-
-    @property
-    def is_complete(self) -> bool:
-        return sum(map(len, self.batches)) >= FEWEST
+    is_complete: bool = False
+    """Whether `batches` has enough episodes, or all that it will get."""
+    reading: asyncio.Lock = field(default_factory=asyncio.Lock)
+    repeats: asyncio.Task[bool] | None = None
+    """It is a task of its own, since a short run may end sooner, and the next needs the answer."""
 
 
 class MachineCheck:
     def __init__(
-        self, node: Node, samples: Samples, attempts: Attempts, refused: dict[str, str]
+        self,
+        node: Node,
+        samples: Samples,
+        attempts: Attempts,
+        tasks: Tasks,
+        refused: dict[str, str],
     ) -> None:
         """`refused` is the worker's, and has the reason for each job that it does not play."""
+        self._store = node.store
         self._jobs = JobStore(node)
         self._results = ResultLog(node)
         self._samples = samples
         self._attempts = attempts
+        self._tasks = tasks
         self._refused = refused
+        self._comparison = lru_cache(MAX_REMEMBERED)(
+            lambda claim, _machine: _Comparison(claim, searched=claim.since)
+        )
 
     async def wait_until_allowed(self, job_id: str, plan: Plan, machine: Machine) -> None:
         """Return once `machine` may play the job."""
+        # Episodes that differ on one machine too cannot show that two machines differ.
+        if not plan.repeats or plan.uses_models:
+            return
         # A worker whose bus has had no policy worker plays nothing, and asks again when one comes.
-        if not _can_repeat(plan) or machine.device == UNKNOWN_DEVICE:
+        if machine.device == UNKNOWN_DEVICE:
             return
         try:
-            await self._wait(job_id, plan, machine)
+            if plan.parent:
+                # A run without networks has no device, so its kind is not that of a run with them.
+                part = f"{plan.spec.id} {plan.uses_networks}"
+                await self._wait(MachineClaims(self._store, plan.parent, part), job_id, machine)
+            await self._wait(MachineClaims(self._store, job_id), job_id, machine)
         finally:
             self._refused.pop(job_id, None)
 
-    async def _wait(self, job_id: str, plan: Plan, machine: Machine) -> None:
-        reference = None
+    async def _wait(self, claims: MachineClaims, job_id: str, machine: Machine) -> None:
+        last_claim = None
         attended_at = time.monotonic()
-        while (claim := await self._jobs.claim_machine(job_id, machine)).key != machine.key:
-            is_new = reference is None or reference.claim != claim
-            if is_new or await self._attempts.is_taken(job_id):
+        while (claim := await claims.claim(job_id, machine)).kind != machine.key:
+            if claim != last_claim or await self._attempts.is_taken(job_id):
                 attended_at = time.monotonic()
-            if is_new or reference is None:
-                reference = _Reference(claim, searched=claim.since)
+            last_claim = claim
             # The job's own workers get a lease's time to restart.
             is_abandoned = time.monotonic() - attended_at > settings().lease_seconds
-            if not reference.differs:
-                await self._read_on(job_id, reference)
-                if reference.is_complete or (is_abandoned and reference.batches):
-                    if await self._repeats(plan, reference):
-                        return
-                    reference.differs = True
-                    self._refused[job_id] = REFUSAL
+            comparison = self._comparison(claim, machine)
+            await self._read_on(comparison)
+            if comparison.batches and (comparison.is_complete or is_abandoned):
+                if await self._plays_alike(comparison):
+                    return
+                self._refused[job_id] = REFUSAL
             if is_abandoned:
-                await self._jobs.claim_machine(job_id, machine, replacing=claim)
+                await claims.claim(job_id, machine, replacing=claim)
             else:
-                await asyncio.sleep(HEARTBEAT_SECONDS if reference.differs else RETRY_SECONDS)
+                await asyncio.sleep(HEARTBEAT_SECONDS if comparison.is_complete else RETRY_SECONDS)
 
-    async def _read_on(self, job_id: str, reference: _Reference) -> None:
-        done = await self._jobs.episodes_done(job_id)
-        async for episodes in self._results.episodes(job_id, reference.searched, done):
-            reference.searched = episodes.stop
-            if [machine.key for machine in episodes.machines] == [reference.claim.key]:
-                reference.batches.append(episodes)
-            if reference.is_complete:
+    async def _read_on(self, comparison: _Comparison) -> None:
+        claim = comparison.claim
+        async with comparison.reading:
+            if comparison.is_complete:
                 return
+            job = await self._jobs.in_store(claim.job_id)
+            done = job.episodes_done if job else 0
+            async for episodes in self._results.episodes(claim.job_id, comparison.searched, done):
+                comparison.searched = episodes.stop
+                if [machine.key for machine in episodes.machines] == [claim.kind]:
+                    comparison.batches.append(episodes)
+                if sum(map(len, comparison.batches)) >= FEWEST:
+                    comparison.is_complete = True
+                    return
+            comparison.is_complete = job is None or job.finished
 
-    async def _repeats(self, plan: Plan, reference: _Reference) -> bool:
+    async def _plays_alike(self, comparison: _Comparison) -> bool:
+        if comparison.repeats is None:
+            comparison.is_complete = True
+            repeating = retry_unavailable(lambda: self._repeat(comparison))
+            comparison.repeats = self._tasks.start(repeating)
+        return await asyncio.shield(comparison.repeats)
+
+    async def _repeat(self, comparison: _Comparison) -> bool:
         try:
-            for episodes in reference.batches:
+            plan = (await self._jobs.get(comparison.claim.job_id)).plan
+            assert plan
+            for episodes in comparison.batches:
                 if not await self._samples.repeats(plan, episodes):
                     return False
         except Unavailable:
             raise
-        except ScrimmageError:  # These episodes did not fail on the job's own kind of machine.
+        except ScrimmageError:  # These episodes did not fail on the machine that played them.
             return False
         return True
-
-
-def _can_repeat(plan: Plan) -> bool:
-    """Episodes that differ on one machine too cannot show that two machines differ."""
-    return plan.repeats and not plan.uses_models

@@ -14,7 +14,6 @@ from scrimmage.shared.contracts import wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.documents import job_document
 from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus, Round
-from scrimmage.shared.contracts.jobs.machines import Machine
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.archive import JobFiles
 from scrimmage.shared.contracts.requests.parents import ParentRequest
@@ -180,14 +179,6 @@ class Backlog(NamedTuple):
         return Backlog(sum(p.length for p in parts), sum(p.waiting for p in parts), lag)
 
 
-class MachineClaim(NamedTuple):
-    """The kind of machine that a job is kept on."""
-
-    key: str
-    since: int
-    """How many of the job's episodes were committed when this kind was chosen."""
-
-
 class JobStore:
     def __init__(self, node: Node) -> None:
         self._redis, self._archive = node.store, ArchiveClient(node)
@@ -252,16 +243,6 @@ class JobStore:
 
     async def episodes_done(self, job_id: str) -> int:
         return int(await self._redis.call("HGET", keys.job(job_id).record, "position") or 0)
-
-    async def claim_machine(
-        self, job_id: str, machine: Machine, replacing: MachineClaim | None = None
-    ) -> MachineClaim:
-        """The job's kind of machine. It becomes `machine` if there is none, or is `replacing`."""
-        job_keys = keys.job(job_id)
-        used = [job_keys.record, job_keys.played]
-        replaced = replacing.key if replacing else ""
-        key, since = await SCRIPTS.run(self._redis, "claim_machine", used, machine.key, replaced)
-        return MachineClaim(key.decode(), since)
 
     async def newest(
         self, kind: JobKind | None = None, before: float | None = None, also: Sequence[str] = ()

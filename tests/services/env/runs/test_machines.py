@@ -33,7 +33,7 @@ class Rounding(gymnasium.Env):
     observation_space = gymnasium.spaces.Discrete(1)
     action_space = gymnasium.spaces.Discrete(2)
 
-    def __init__(self, sensitive=False):
+    def __init__(self, sensitive=False, variant=0):
         self.reward = np.nextafter(1, 2) if sensitive and not HAS_EXTENSIONS else 1.0
 
     def reset(self, *, seed=None, options=None):
@@ -67,14 +67,13 @@ def test_a_result_names_its_cpu_device_and_versions(client, network):
 @pytest.mark.skipif(not EXTENSIONS, reason="numpy has no instructions to turn off on this CPU")
 def test_kinds_share_a_job_only_if_they_play_alike(tmp_path):
     (plugin := tmp_path / "rounding.py").write_text(PLUGIN)
-    with Cluster() as cluster:
+    with Cluster(lease_seconds=6) as cluster:
         cluster.start("gateway grader")
         (newer,) = cluster.start("env", arguments=[f"--plugin={plugin}"])
         client = cluster.connect()
-        alike, unlike = (
-            client.run("rounding", "random", episodes=10**6, env_args=arguments, wait=False)
-            for arguments in ({}, {"sensitive": True})
-        )
+        endless = {"episodes": 10**6, "wait": False}
+        alike = client.sweep("rounding", "random", sweep={"variant": [0, 1]}, **endless)
+        unlike = client.run("rounding", "random", env_args={"sensitive": True}, **endless)
         until(lambda: client.get(alike).episodes_done and client.get(unlike).episodes_done)
 
         cluster.start("env", arguments=[f"--plugin={plugin}"], prefix=OLDER_CPU)
@@ -89,6 +88,11 @@ def test_kinds_share_a_job_only_if_they_play_alike(tmp_path):
         done = client.get(unlike).episodes_done
         until(lambda: client.get(unlike).episodes_done > done)
         assert len(client.get(unlike).machines) == 1
+
+        # A sweep's runs are so short that either worker could finish one alone.
+        variants = {"variant": [*range(12)]}
+        options = {"env_args": {"sensitive": True}, "episodes": 1}
+        assert len(client.sweep("rounding", "random", sweep=variants, **options).machines) == 1
 
         cluster.kill(newer, signal.SIGTERM)
         until(lambda: len(client.get(unlike).machines) == 2)
