@@ -3,6 +3,7 @@
 import copy
 import csv
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,11 @@ from hypothesis import strategies as st
 import scrimmage
 from scrimmage import ScrimmageError
 from scrimmage.checkpoints import write_mlp
+from scrimmage.services.env.environments import foreign
+from scrimmage.services.env.play.batch_driver import BlockingDriver, episode_batch
 from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.environments.specs import EnvChoice, Habits
+from scrimmage.shared.contracts.jobs.plans import RANDOM
 from tests.agents.scripted_server import Scripted
 from tests.cluster import Cluster
 from tests.conftest import ROOT
@@ -20,6 +25,7 @@ from tests.plugins import texts
 from tests.plugins.texts import WORDS
 
 GRID = "MiniGrid-Dynamic-Obstacles-6x6-v0"
+WITHOUT_MISSION = 'FilterObservation(filter_keys=["image","direction"])'
 
 
 def network(folder, inputs, outputs):
@@ -70,12 +76,27 @@ def test_a_network_plays_as_if_the_text_had_been_filtered_out(tmp_path):
     pytest.importorskip("minigrid")
     options = {"episodes": 6, "max_steps": 10, "actions": "sample"}
     policy = network(tmp_path, 4 + 7 * 7 * 3, 3)
-    wrap = 'FilterObservation(filter_keys=["image","direction"])'
-    filtered = scrimmage.evaluate(GRID, policy, wrap=wrap, **options)
+    filtered = scrimmage.evaluate(GRID, policy, wrap=WITHOUT_MISSION, **options)
     assert list(scrimmage.evaluate(GRID, policy, **options).rows) == list(filtered.rows)
     missions = set()
     scrimmage.evaluate(GRID, lambda seen: missions.add(seen["mission"]) or 0, max_steps=1)
     assert missions == {"get to the green goal square"}
+
+
+def test_a_stored_job_that_saw_no_text_keeps_its_digests():
+    pytest.importorskip("minigrid")
+
+    def digest(env, admitted):
+        options = {"policies": [RANDOM], "settings": None, "metrics": (), "bounds": None}
+        batch = episode_batch(env, SimpleNamespace(spec=admitted.spec, **options))
+        slot = np.zeros(1, np.int64)
+        batch.start(slot, np.ones(1, np.uint32), np.ones(1, np.uint64), np.zeros((1, 1), np.int32))
+        BlockingDriver(batch).advance(slot)
+        return batch.slot_state.digest[0]
+
+    choices = [EnvChoice(id=GRID, wrap=wrap, habits=Habits()) for wrap in (None, WITHOUT_MISSION)]
+    whole, filtered = (foreign.find(choice).make(1, False) for choice in choices)
+    assert digest(whole, filtered) == digest(filtered, filtered) != digest(whole, whole)
 
 
 @pytest.mark.parametrize(

@@ -218,7 +218,17 @@ def compile_kernels(spec: EnvSpec = _TYPICAL_SPEC) -> None:
 
 
 def episode_batch(env: Environment, plan: Plan) -> EpisodeBatch:
-    return EpisodeBatch(env, plan.policies, plan.settings, metrics=plan.metrics, bounds=plan.bounds)
+    # A job of format 1 or 2 was played without the text in a Dict, and its digests lack that text.
+    has_text = env.spec.sides[0].observation_space.has_text
+    had_text = plan.spec.sides[0].observation_space.has_text
+    return EpisodeBatch(
+        env,
+        plan.policies,
+        plan.settings,
+        metrics=plan.metrics,
+        bounds=plan.bounds,
+        digest_skips_text=has_text and not had_text,
+    )
 
 
 def hosted_driver(

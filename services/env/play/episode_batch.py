@@ -56,8 +56,10 @@ class EpisodeBatch:
         *,
         metrics: tuple[Metric, ...] = (),
         bounds: tuple[float, float] | None = None,
+        digest_skips_text: bool = False,
     ) -> None:
         self.env = env
+        self._digest_skips_text = digest_skips_text
         self.spec = env.spec
         self.frame = env.frame
         self.settings = (settings or PlaySettings(actions="sample")).resolved(env.spec)
@@ -306,15 +308,11 @@ class EpisodeBatch:
         return np.setdiff1d(slots, list(forfeiting))
 
     def _hashed(self, observations: NDArray[Any]) -> NDArray[Any]:
-        """What an episode's digest holds of its observations.
-
-        One agent's text is left out where it also sees numbers, as in the digests of stored runs.
-        """
+        """What an episode's digest holds of its observations."""
         if not self.spec.uses_seed:
             return _NO_WORDS
-        space = self.spec.sides[0].observation_space
-        if space.has_text and space.without_text and len(self._seat_sides) == 1:
-            observations = space.numbers_in(observations)
+        if self._digest_skips_text:
+            observations = self.spec.sides[0].observation_space.numbers_in(observations)
         return _words(observations)
 
     def _forfeit(self, slot: int, seats: list[int]) -> None:

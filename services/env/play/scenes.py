@@ -12,6 +12,7 @@ from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.requests.replays import Look
 from scrimmage.shared.reports.images import png
+from scrimmage.shared.reports.plain_text import printable
 
 MAX_TEXT = 20_000
 MAX_NUMBERS = 48
@@ -57,7 +58,8 @@ def observations_as_text(env: Environment, slot: int) -> str:
         side = spec.sides[spec.seat_sides[seat]]
         space = side.observation_space
         row = env.frame.observation[slot, seat]
-        lines += [f"{side.name} sees", *texts_in(space, row)]
+        # A terminal obeys the colour codes in a picture's text, which an observation's are not.
+        lines += [f"{side.name} sees", *map(printable, texts_in(space, row))]
         if space.without_text:
             numbers = space.numbers_in(row)
             lines.append(np.array2string(numbers, 64, 3, True, threshold=MAX_NUMBERS, edgeitems=12))

@@ -88,6 +88,16 @@ def test_a_models_tokens_and_transcript_stay_text(page, client, stack_data, monk
     page.goto(f"/#/jobs/{run.id}/episodes/0")
     texts = card(page, "Transcript").locator("pre")
     expect(texts).to_contain_text(["Legal actions", f"I think {MARKUP}", f"{MARKUP}\nAnswer"])
+    expect(card(page, "Transcript")).to_contain_text("played cell_0")
+    assert page.locator("main img").count() == 0
+
+
+def test_observations_and_actions_that_are_text_stay_text(page, client):
+    run = client.run("recall", "bot:mindful", episodes=1, env_args={"word": "<img src=a_b>"})
+    page.goto(f"/#/jobs/{run.id}/episodes/0")
+    expect(page.locator("main pre")).to_contain_text("<img src=a_b>")
+    page.keyboard.press("End")
+    expect(page.locator("main .message").first).to_have_text("<img src=a_b>")
     assert page.locator("main img").count() == 0
 
 
