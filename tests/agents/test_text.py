@@ -55,7 +55,12 @@ def test_any_text_survives_a_row_of_numbers(text, dtype):
 
 @pytest.mark.parametrize(
     ("env", "players"),
-    [("signpost", ["bot:reader"]), ("recall", ["bot:mindful"]), ("whispers", ["bot:parrot"] * 2)],
+    [
+        ("signpost", ["bot:reader"]),
+        ("recall", ["bot:mindful"]),
+        ("whispers", ["bot:parrot"] * 2),
+        ("whispers-in-turn", ["bot:parrot"] * 2),
+    ],
 )
 def test_agents_read_and_write_text(client, env, players):
     run = client.run(env, players, episodes=14)
@@ -148,6 +153,15 @@ def test_a_live_session_takes_text_and_its_fork_is_rebuilt_from_the_log(client):
     assert words == tuple(WORDS[:3])
     assert [envs.step(words)[1].tolist() for _ in range(3)][-1] == [1, 1, 1]
     envs.close()
+
+
+def test_a_live_team_has_a_text_for_each_seat(client):
+    with client.make("whispers-as-team") as env:
+        seen, _ = env.reset(seed=0)
+        assert seen["word"] == tuple(WORDS[:2])
+        assert env.step(seen)[1] == 1
+    with pytest.raises(ScrimmageError, match="cannot be vectorised"):
+        client.make_vec("whispers-as-team", 2)
 
 
 def test_stable_baselines3_gets_the_parts_that_it_can_hold(client):

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pettingzoo
 from gymnasium import spaces
+from pettingzoo.utils import parallel_to_aec
 
 from scrimmage.plugins import bot, environment
 
@@ -54,6 +55,8 @@ class Whispers(pettingzoo.ParallelEnv):
     """Each agent earns 1 for saying its own word, and for showing as many fingers as it sees."""
 
     possible_agents = ("ann", "bob")
+    metadata = {}  # noqa: RUF012
+    render_mode = None
 
     def observation_space(self, agent):
         return spaces.Dict(fingers=spaces.Discrete(5), word=spaces.Text(12))
@@ -66,12 +69,13 @@ class Whispers(pettingzoo.ParallelEnv):
             agent: {"fingers": (seed + seat) % 5, "word": WORDS[(seed + seat) % len(WORDS)]}
             for seat, agent in enumerate(self.agents)
         }
-        return self.seen, {}
+        return self.seen, {agent: {} for agent in self.agents}
 
     def step(self, actions):
         rewards = {agent: float(actions[agent] == self.seen[agent]) for agent in self.agents}
         self.agents = []
-        return self.seen, rewards, dict.fromkeys(rewards, True), dict.fromkeys(rewards, False), {}
+        ends = [dict.fromkeys(rewards, flag) for flag in (True, False)]
+        return self.seen, rewards, *ends, {agent: {} for agent in rewards}
 
 
 @bot("reader", env="signpost")
@@ -79,7 +83,7 @@ def reader(observation, mask, rng):
     return int(observation["sign"] == "東")
 
 
-@bot("parrot", env="whispers")
+@bot("parrot", env="whispers*")
 def parrot(observation, mask, rng):
     return observation
 
@@ -91,3 +95,7 @@ class Mindful:
     def act(self, observation, mask, rng):
         self.first = self.first or observation
         return self.first
+
+
+environment("whispers-in-turn")(lambda: parallel_to_aec(Whispers()))
+environment("whispers-as-team", sides="all")(lambda: Whispers())

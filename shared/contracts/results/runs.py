@@ -311,7 +311,7 @@ class TranscriptEntry(Document):
     reply: str
     cut_off: bool
     tokens: Tokens
-    action: ReplayAction | None
+    action: str | None
     problem: str | None
 
 

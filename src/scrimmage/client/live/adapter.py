@@ -41,13 +41,20 @@ class SessionAdapter:
                 session.close()
                 message = f"{name} is {' or '.join(map(repr, known))}, not {value!r}."
                 raise ScrimmageError("bad_option", message)
+        self._actions = Space.from_json(session.document.action_space)
+        observations = Space.from_json(session.document.observation_space)
+        has_text = self._actions.has_text or observations.has_text
+        if has_text and session.document.num_envs and session.document.seats > 1:
+            # Gymnasium would batch the texts by seat, and a session lists them by environment.
+            session.close()
+            message = "A team's text cannot be vectorised. Use `client.make` or `client.session`."
+            raise ScrimmageError("unsupported_space", message)
         self.session = session.close_when_dropped()
         self.time_step: TimeStep | None = None
-        self._actions = Space.from_json(session.document.action_space)
         masked = session.document.masked and self._actions.is_leaf
         self._redraws = masked and on_illegal == "random"
         self.action_space: GymSpace[Any] = to_gymnasium(self._actions)
-        self.observation_space = to_gymnasium(Space.from_json(session.document.observation_space))
+        self.observation_space = to_gymnasium(observations)
         self._env_axes = (count,) if (count := session.document.num_envs) else ()
 
     def step(self, action: Any) -> TimeStep:
