@@ -3,9 +3,8 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from scrimmage.checkpoints import Upload, prepare
@@ -130,7 +129,10 @@ def _without_what_env_does(upload: Upload, env: GivenEnv) -> Upload:
 def _as_bot(agent: Any) -> Any:
     """`agent` with the arguments of a plug-in's bot, of which it may take only the first."""
     if not inspect.isclass(agent):
-        return _with_bot_arguments(agent)
+        if "task" not in _parameters(agent):
+            return _with_bot_arguments(agent)
+        for_task = cache(partial(_with_task, agent))
+        return lambda *arguments, task=None: for_task(task)(*arguments)
     if not callable(getattr(agent, "act", None)):
         message = (
             f"The class {agent.__name__} has no method act(observation), so it cannot play. Add "
@@ -139,12 +141,32 @@ def _as_bot(agent: Any) -> Any:
         raise ScrimmageError("bad_policy", message)
 
     class Agent:
-        def __init__(self) -> None:
-            instance = agent()
-            self.act = _with_bot_arguments(instance.act)
+        def __init__(self, task: str | None = None) -> None:
+            instance = agent(**_task_keyword(agent, task))
+            self.act = _with_task(instance.act, task)
             self.close = getattr(instance, "close", None)
 
     return Agent
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except (TypeError, ValueError):  # Compiled code may hide them.
+        return {}
+
+
+def _task_keyword(function: Callable[..., Any], task: str | None) -> dict[str, Any]:
+    """The episode's task, if `function` has a parameter for it that the user has not bound."""
+    parameter = _parameters(function).get("task")
+    if parameter is None or "task" in getattr(function, "keywords", ()):
+        return {}
+    return {"task": task} if task or parameter.default is parameter.empty else {}
+
+
+def _with_task(function: Callable[..., Any], task: str | None) -> Callable[..., Any]:
+    keyword = _task_keyword(function, task)
+    return _with_bot_arguments(partial(function, **keyword) if keyword else function)
 
 
 def _with_bot_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -156,9 +178,9 @@ def _with_bot_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
             "functools.partial."
         )
         raise ScrimmageError("bad_policy", message)
-    with suppress(TypeError, ValueError):  # `mask` and `rng` are given even if they have defaults.
-        names = list(inspect.signature(function).parameters)[:_BOT_ARGUMENTS]
-        count = max([count, *(names.index(name) + 1 for name in ("mask", "rng") if name in names)])
+    # `mask` and `rng` are given even if they have defaults.
+    names = list(_parameters(function))[:_BOT_ARGUMENTS]
+    count = max([count, *(names.index(name) + 1 for name in ("mask", "rng") if name in names)])
     return lambda *arguments: function(*arguments[:count])
 
 
