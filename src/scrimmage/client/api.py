@@ -63,7 +63,7 @@ class ApiClient(Jobs):
         idempotency_key: str | None = None,
         **options: Unpack[RunKeywords],
     ) -> Run:
-        """Play and grade episodes, with one policy for each side.
+        """Play and grade episodes, with one policy for each side, or any number on one side.
 
         A policy is a name, a file, a torch module, or a list of them from which one is drawn for
         each environment seed. `options` are the fields of `POST /v1/runs`, such as `episodes`

@@ -65,7 +65,7 @@ def evaluate(
     env_servers: Sequence[str] = (),
     **options: Unpack[RunKeywords],
 ) -> LocalRun:
-    """Play and grade episodes here, with one policy for each side.
+    """Play and grade episodes here, with one policy for each side, or any number on one side.
 
     `env` is an id, a class or function that makes an environment, a Gymnasium or PettingZoo
     object, or a Stable-Baselines3 `DummyVecEnv`. An object is played as it is, and left open.
