@@ -18,8 +18,10 @@ GROWTH_SECONDS = 1.0
 SPARE_SECONDS = 0.2
 """How long a session is kept for a next episode."""
 TURN_SECONDS = 10.0
-"""On a full server, a session that is this old is closed after its episode. The batch then waits
-for longer than `RETRY_SECONDS`, so that another job gets its turn."""
+"""A session that is this old is closed after its episode. The batch then waits for longer than
+`RETRY_SECONDS`, so that another job can get a turn on a full server."""
+OPENING_SHARE = 0.05
+"""Where sessions are slow to open, turns are longer, so that opening takes this share of them."""
 RESTART_SECONDS = 30.0
 """How long a server that has answered may be down, as during a restart, before the job fails."""
 
@@ -36,7 +38,8 @@ class SessionPool:
         self._is_closing_spares = False
         self._next_attempt = 0.0
         self._has_answered = False
-        self._was_full = False
+        self._opening_seconds = 0.0
+        """How long the last session took to open."""
         self._down_since: float | None = None
 
     def __len__(self) -> int:
@@ -49,9 +52,11 @@ class SessionPool:
                 return self._spare.popitem()[0]
         if time.monotonic() < self._next_attempt:
             return None
+        began = time.monotonic()
         session = self._open()
         if session:
             self._opened_at[session] = time.monotonic()
+            self._opening_seconds = time.monotonic() - began
         else:
             self._next_attempt = time.monotonic() + (GROWTH_SECONDS if self else RETRY_SECONDS)
         return session
@@ -66,7 +71,8 @@ class SessionPool:
 
     def give_back(self, session: Session) -> None:
         """Keep a session whose episode has ended, in case another episode follows at once."""
-        if self._was_full and time.monotonic() - self._opened_at[session] > TURN_SECONDS:
+        turn = max(TURN_SECONDS, len(self) * self._opening_seconds / OPENING_SHARE)
+        if time.monotonic() - self._opened_at[session] > turn:
             self.discard(session)
             self._next_attempt = time.monotonic() + 2 * RETRY_SECONDS
             return
@@ -111,5 +117,4 @@ class SessionPool:
             raise self._server.failure(f"gives no session: {lost}.") from None
         self._has_answered = True
         self._down_since = None
-        self._was_full |= session is None
         return session

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,10 @@ import scrimmage
 from benchmarks.openenv_peer import NO_TELEMETRY
 from scrimmage import ScrimmageError
 from scrimmage.launcher.ports import LOOPBACK, listen, url_of
+from scrimmage.services.env.environments.openenv import sessions
+from scrimmage.services.env.environments.openenv.servers import EnvServer
 from tests.agents.scripted_server import KEY, Scripted, ScriptedServer
+from tests.cluster import until
 from tests.conftest import ROOT, fetch, required
 
 pytestmark = pytest.mark.slow
@@ -93,6 +97,34 @@ def test_two_jobs_share_one_session(stack, url):
     jobs = [stack.run("openenv:one", THIRDS, episodes=15, seed=seed, wait=False) for seed in (1, 2)]
     for job in jobs:
         assert_as_own_client(url, stack.episodes(stack.wait(job.id).id))
+
+
+def test_a_busy_batch_lets_another_have_the_only_session(url, monkeypatch):
+    monkeypatch.setattr(sessions, "TURN_SECONDS", 0.1)
+    server = EnvServer("one", f"{url}/one")
+    with (
+        closing(sessions.SessionPool(server, 60)) as busy,
+        closing(sessions.SessionPool(server, 60)) as waiting,
+    ):
+        held = busy.wait_for(60)
+        assert waiting.take() is None
+
+        def play_on():
+            nonlocal held
+            if held:
+                busy.give_back(held)
+            held = busy.take()
+            return waiting.take()
+
+        until(play_on)
+        assert held is None
+
+
+def test_a_live_session_plays_with_dicts(stack):
+    with stack.session("openenv:eight") as session:
+        assert session.reset()["observation"]["low"] == 1
+        seen = session.step({"number": 50})["observation"]
+    assert seen["low"] >= 50 or seen["high"] <= 50
 
 
 @pytest.mark.parametrize("name", ["one", "eight"])
