@@ -17,6 +17,10 @@ METAWORLD := $(VENV)/metaworld
 export SCRIMMAGE_METAWORLD_PYTHON := $(abspath $(METAWORLD))/bin/python
 SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
+# The servers of robot policies. openpi-client needs a numpy below 2.
+POLICY_SERVERS := $(VENV)/policy-servers
+export SCRIMMAGE_POLICY_SERVERS_PYTHON := $(abspath $(POLICY_SERVERS))/bin/python
+
 LOWEST := $(abspath $(VENV))/lowest
 # The quick tests that lean most on the dependencies. `make test-lowest LOWEST_TESTS=` runs all.
 LOWEST_TESTS ?= tests/cli tests/checkpoints tests/shared/contracts tests/shared/networks \
@@ -24,7 +28,7 @@ LOWEST_TESTS ?= tests/cli tests/checkpoints tests/shared/contracts tests/shared/
 	tests/services/gateway/test_sessions.py tests/services/gateway/test_schemas.py \
 	tests/services/env/environments/adapters/test_gymnasium.py
 
-BENCHMARKS := objects simulators first_result atari compare seed_intervals mean_intervals throughput footprint adapters mcts search policies ranking loaders racing best_checkpoint sessions openenv_peer training scale_out idle_workers language_models crowding uploads flushing archive page
+BENCHMARKS := objects simulators first_result atari compare seed_intervals mean_intervals throughput footprint adapters mcts search policies ranking loaders racing best_checkpoint sessions openenv_peer training scale_out idle_workers language_models policy_servers crowding uploads flushing archive page
 
 # Benchmarks must have the machine to themselves.
 .NOTPARALLEL:
@@ -34,7 +38,7 @@ BENCHMARKS := objects simulators first_result atari compare seed_intervals mean_
 demo: $(VENV)/.plain
 	$(BIN)/scrimmage rank connect4 examples/ladder random mcts:10 mcts:100
 
-setup: $(VENV)/.dev $(METAWORLD)/installed $(OPENENV)/installed
+setup: $(VENV)/.dev $(POLICY_SERVERS)/installed $(METAWORLD)/installed $(OPENENV)/installed
 
 test: $(VENV)/.dev
 	$(PYTEST)
@@ -68,7 +72,7 @@ fuzz: $(VENV)/.fuzz
 
 bench: $(addprefix bench-,$(BENCHMARKS))
 
-bench-%: $(VENV)/.bench $(OPENENV)/installed
+bench-%: $(VENV)/.bench $(POLICY_SERVERS)/installed $(OPENENV)/installed
 	$(BIN)/python -m benchmarks.$*
 
 clean:
@@ -86,6 +90,12 @@ $(METAWORLD)/installed: | $(BIN)/python
 	$(PYTHON) -m venv --without-pip $(METAWORLD)
 	$(BIN)/python -m pip --python $(METAWORLD)/bin/python install --quiet --no-compile --no-deps metaworld==3.1.1 mujoco==3.3.0
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$($(METAWORLD)/bin/python $(SITE))/borrowed.pth"
+	touch $@
+
+$(POLICY_SERVERS)/installed: | $(BIN)/python
+	$(PYTHON) -m venv --without-pip $(POLICY_SERVERS)
+	$(BIN)/python -m pip --python $(POLICY_SERVERS)/bin/python install --quiet --no-compile --no-deps \
+		vla-eval==0.8.0 openpi-client==0.1.2 numpy==1.26.4 anyio idna msgpack websockets typing_extensions
 	touch $@
 
 $(LOWEST)/installed: pyproject.toml | $(BIN)/python

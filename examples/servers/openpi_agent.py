@@ -29,7 +29,7 @@ class OpenPi:
     """Plays the first `replan` actions of each chunk. The model gets each key after `prefix`."""
 
     def __init__(self, server="", replan=5, instruction="instruction", prefix="observation/"):
-        self.socket = PolicySocket(server)
+        self.socket = PolicySocket("openpi", server)
         self.replan = replan
         self.instruction = instruction
         self.prefix = prefix
@@ -37,7 +37,7 @@ class OpenPi:
 
     async def act(self, observation, mask, rng):
         if self.metadata is None:
-            await self.socket.open("openpi", self.greet)
+            await self.socket.open(self.greet)
         request = {"prompt": observation.pop(self.instruction)}
         request |= {self.prefix + key: value for key, value in observation.items()}
         await self.socket.send(msgpack.packb(request, default=encode))

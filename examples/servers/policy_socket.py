@@ -24,24 +24,24 @@ _opening = defaultdict(asyncio.Lock)
 
 
 class PolicySocket:
-    def __init__(self, server):
+    def __init__(self, protocol, server):
         variable = f"POLICY_SERVER_{server}".upper() if server else "POLICY_SERVER"
         if variable not in os.environ:
             raise LookupError(f"Set {variable} to the server's address, as ws://HOST:PORT.")
         self.url = os.environ[variable]
+        self.description = f"{protocol} server at {self.url}"
         self.session = None
         self.socket = None
 
-    async def open(self, protocol, greet):
+    async def open(self, greet):
         """Connect, and await `greet(seconds)`, which raises if the server is of another kind."""
         if not self._is_known():
-            async with _opening[self.url]:  # One socket finds out, and the others wait for it.
+            async with _opening[self.description]:  # One socket finds out for all.
                 if not self._is_known():
                     try:
                         return await self._open(greet, GREETING_SECONDS)
                     except (ServerFault, ValueError) as error:
-                        message = f"There is no {protocol} server at {self.url}. {error}"
-                        raise ConnectionError(message) from None
+                        raise ConnectionError(f"There is no {self.description}. {error}") from None
         return await self._open(greet, REPLY_SECONDS)
 
     async def send(self, data):
@@ -60,7 +60,7 @@ class PolicySocket:
         if message.type is not aiohttp.WSMsgType.BINARY:
             raise ServerFault(f"{self.url} closed the socket.")
         if self._is_known():
-            _last_answer[self.url] = time.monotonic()
+            _last_answer[self.description] = time.monotonic()
         return message.data
 
     async def close(self):
@@ -70,7 +70,7 @@ class PolicySocket:
             await self.session.close()
 
     def _is_known(self):
-        return time.monotonic() - _last_answer[self.url] < RECENT_SECONDS
+        return time.monotonic() - _last_answer[self.description] < RECENT_SECONDS
 
     async def _open(self, greet, seconds):
         self.session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REPLY_SECONDS))
@@ -80,4 +80,4 @@ class PolicySocket:
         except (aiohttp.ClientError, OSError) as error:
             raise ServerFault(f"{self.url} opened no WebSocket: {error}") from None
         await greet(seconds)
-        _last_answer[self.url] = time.monotonic()
+        _last_answer[self.description] = time.monotonic()

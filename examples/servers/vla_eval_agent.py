@@ -30,7 +30,7 @@ class VlaEval:
     """One socket is one episode, and the server batches across sockets."""
 
     def __init__(self, server="", instruction="instruction", state="state"):
-        self.socket = PolicySocket(server)
+        self.socket = PolicySocket("vla-eval", server)
         self.instruction = instruction
         self.state = state
         self.numbers = itertools.count(1)
@@ -39,7 +39,7 @@ class VlaEval:
     async def act(self, observation, mask, rng):
         instruction = observation[self.instruction]
         if not self.has_begun:
-            await self.socket.open("vla-eval", self.greet)
+            await self.socket.open(self.greet)
             await self.send("episode_start", {"task": {"name": instruction}})
             self.has_begun = True
         images = {key: value for key, value in observation.items() if np.ndim(value) == 3}
