@@ -139,7 +139,7 @@ def test_killing_each_worker_changes_no_episode(cluster, service, allowance, pla
     # An episode needs two to four predictions, so the server holds the run up before its end.
     for victim, predictions in zip(cluster.workers, (70, 150, 230), strict=True):
         allowance.write_text(str(predictions))
-        until(lambda done=len(finished): service.get(run).episodes_done > done)
+        until(lambda before=finished: service.get(run).episodes_done > len(before))
         rows = list(service.episodes(run))
         assert rows[: len(finished)] == finished
         finished = rows
