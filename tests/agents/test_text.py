@@ -164,6 +164,15 @@ def test_a_live_team_has_a_text_for_each_seat(client):
         client.make_vec("whispers-as-team", 2)
 
 
+def test_an_openenv_client_sends_text(http):
+    first = http("POST", "/envs/recall/reset", {"seed": 1, "episode_id": "text"}).json
+    assert first["observation"]["obs"] == "右 🙂"
+    step = {"action": {"action": "右 🙂"}, "episode_id": "text"}
+    assert [http("POST", "/envs/recall/step", step).json["reward"] for _ in range(3)] == [0, 0, 1]
+    schema = http("GET", "/envs/recall/schema").json["action"]["properties"]["action"]
+    assert schema == {"type": "string", "maxLength": 20}
+
+
 def test_stable_baselines3_gets_the_parts_that_it_can_hold(client):
     envs = client.make_sb3("signpost", 2)
     assert list(envs.observation_space) == list(envs.reset()) == ["state"]
