@@ -33,7 +33,8 @@ _COUNTS: dict[str, Callable[[Fields], int | None]] = {
 def report(result: Fields, facts: Sequence[str], findings: Iterable[Table | Sentence]) -> Report:
     """A kind's own `facts` and `findings`, and then what every result has to say."""
     subject = result.get("env") or result["kind"].title()
-    tasks = next(iter(result.get("players", ())), {}).get("tasks")
+    players = result.get("players")
+    tasks = players[0].get("tasks") if players else None
     if tasks:
         subject += f" ({len(tasks):,} tasks)"
     elif result.get("task"):

@@ -89,7 +89,7 @@ def _joined(specs: list[EnvSpec]) -> EnvSpec:
         "skill_bounds": np.mean(skills, axis=0).tolist() if all(skills) else None,
         "bots": tuple(bot for bot in first.bots if all(bot in bots for bots in each("bots"))),
     }
-    return EnvSpec(**fields)
+    return EnvSpec.model_validate(fields)
 
 
 def _joined_habits(habits: list[Habits]) -> Habits:
@@ -127,7 +127,7 @@ def _check_alike(first: EnvSpec, spec: EnvSpec) -> None:
 
 def _with_wider_observations(side: Side, other: Side) -> Side:
     space = _widened(side.observation_space, other.observation_space)
-    return Side(**dict(side) | {"observation_space": space})
+    return side.model_copy(update={"observation_space": space})
 
 
 def _widened(space: Space, other: Space) -> Space | None:
@@ -240,7 +240,7 @@ class Suite(Environment):
         return task.seat_info(place, seat)
 
     def info_columns(self, slots: Indices) -> dict[str, NDArray[Any]] | None:
-        parts = []
+        parts: list[dict[str, NDArray[Any]]] = []
         for _, task, rows in self._by_task(slots):
             columns = task.info_columns(self._borrowed[slots[rows]])
             if columns is None or (parts and columns.keys() != parts[0].keys()):
@@ -287,7 +287,8 @@ class Suite(Environment):
 
     def _show(self, task: Environment, places: Indices, slots: Indices) -> None:
         """Copy the task's frame into the suite's, which has its own list of reasons."""
-        for ours, theirs in zip(self.frame, task.frame, strict=True):
+        columns: Any = zip(self.frame, task.frame, strict=True)
+        for ours, theirs in columns:
             ours[slots] = theirs[places]
         ended = slots[self.frame.status[slots] != RUNNING]
         codes = self.frame.reason[ended]

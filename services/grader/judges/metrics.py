@@ -247,7 +247,7 @@ class MetricTally:
             tasks = tuple(k for k, each in enumerate(own) if each.episodes and task in (None, k))
             if tasks:
                 groups[tasks][player] = [own[k] for k in tasks]
-        grades = {}
+        grades: dict[int, MetricGrade] = {}
         for tasks, group in groups.items():
             grades |= self._graded(group, limits.of_tasks(tasks))
         return grades
