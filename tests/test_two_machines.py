@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -78,3 +79,20 @@ def test_a_command_is_refused_and_told_how_to_take_the_folder_over(claim, data):
     (data / "machine").unlink()
     subprocess.run(command, check=True)
     assert not (data / "machine").exists()
+
+
+@pytest.mark.parametrize(
+    ("job", "restarts", "takes_over"), [("7", "1", True), ("7", "0", False), ("8", "1", False)]
+)
+def test_only_a_requeue_of_the_same_slurm_job_takes_a_dead_nodes_folder_over(
+    claim, data, monkeypatch, job, restarts, takes_over
+):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    crash(claim("node1", NO_LOCKS), data)
+    monkeypatch.setenv("SLURM_JOB_ID", job)
+    monkeypatch.setenv("SLURM_RESTART_COUNT", restarts)
+    second = claim("node2", NO_LOCKS)
+    machines.take_over_after_requeue(data)
+    refusal = pytest.raises(scrimmage.ScrimmageError, match="node1 is using")
+    with nullcontext() if takes_over else refusal, second:
+        pass
