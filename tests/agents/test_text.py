@@ -173,6 +173,12 @@ def test_an_openenv_client_sends_text(http):
     assert schema == {"type": "string", "maxLength": 20}
 
 
+def test_a_network_is_trained_on_the_numbers_beside_the_text(client):
+    assert client.train("signpost", "reinforce", target=0.1).curve
+    with pytest.raises(ScrimmageError, match="needs numbers"):
+        client.train("recall", "reinforce")
+
+
 def test_stable_baselines3_gets_the_parts_that_it_can_hold(client):
     envs = client.make_sb3("signpost", 2)
     assert list(envs.observation_space) == list(envs.reset()) == ["state"]

@@ -54,7 +54,7 @@ class CandidateEvaluator:
         population, rows = await self._request(
             weights[None], trials, record=True, actions="sample", max_steps=max_steps
         )
-        del rows["final_observations"]
+        rows = {name: rows[name] for name in rows if not name.startswith("final_observations")}
         own = rows["player"] == self._options.side
         return {name: column[own] for name, column in rows.items()}, population.mean_returns[0]
 
