@@ -26,12 +26,12 @@ from scrimmage.shared.runtime.tasks import run_until_first
 from tests.cluster import Cluster
 
 COUNTS = (100, 300, 1000)
-MEASURED_SECONDS = 3 * IDLE_SECONDS
+MEASURED_SECONDS = 2 * IDLE_SECONDS
+START_SECONDS = 0.01
+"""The pause between two starts. Workers that polled all at once would be cheaper for Redis."""
 
 
 async def worker(cluster: Cluster, catalog: Catalog, nodes: list[Node]) -> None:
-    # Workers that started together would poll together, which is cheaper for Redis.
-    await asyncio.sleep(np.random.default_rng().uniform(0, IDLE_SECONDS))
     node = Node(["env", "policy"], cluster.store_url, cluster.bus_url)
     policy = PolicyWorker(node, "cpu")
     env = EnvWorker(node, catalog, policy.networks)
@@ -60,6 +60,7 @@ async def measure(cluster: Cluster, counts: list[int]) -> None:
     for count in counts:
         while len(tasks) < count:
             tasks.append(asyncio.create_task(worker(cluster, catalog, nodes)))
+            await asyncio.sleep(START_SECONDS)
         while len(nodes) < count or any(node.env_workers < count for node in nodes):
             await asyncio.sleep(0.1)
         gc.freeze()
