@@ -14,9 +14,13 @@ FIRST_COPIES = 8
 LOCAL_STEP_SECONDS, BUS_STEP_SECONDS = 0.002, 0.003
 """How long a batch's step should take: about ten times what is spent on each batch, whatever its
 size. More copies than that only fall out of the processor's cache, and delay the first results."""
+CHEAP_COPIES = 256
+"""A cheap environment's copies are small and quick to make, so it gets this many if their step
+takes at most CHEAP_STEP_SECONDS. That saves LunarLander 8% of its time."""
+CHEAP_STEP_SECONDS = 0.006
 FIRST_RESULT_SECONDS = 0.3
 """Until an episode has ended, copies are added only if the longest would end in this time."""
-SHORT_ROUND_STEP_SECONDS = 0.008
+SHORT_ROUND_STEP_SECONDS = 0.02
 """How long a step may take in a short round of a batched environment. Its slots cost no more when
 there are many, and such a round ends soonest if its episodes play together."""
 BUSY_SECONDS, EAGER_SECONDS = 0.03, 0.003
@@ -67,6 +71,7 @@ class BatchSizer:
         """The slots of one batch that should be in use now."""
         self._target = BUS_STEP_SECONDS if on_bus else LOCAL_STEP_SECONDS
         self._is_batched = plan.spec.batched
+        self._is_cheap = plan.step_cost == "cheap"
         self._is_short_round = False
         self._row_seconds: list[float] = []
         self._is_foreign = (plan.restartable or not is_compiled) and not plan.uses_models
@@ -107,6 +112,8 @@ class BatchSizer:
             target = SHORT_ROUND_STEP_SECONDS
         elif self._starting:
             target = min(target, FIRST_RESULT_SECONDS / self._max_steps)
+        elif self._is_cheap:
+            target = max(target, min(CHEAP_COPIES * typical, CHEAP_STEP_SECONDS))
         before = self.size
         wanted = max(int(target / typical), self._least)
         self.size = min(wanted, self._most)

@@ -58,7 +58,7 @@ MASK_KEYS = ("action_mask", "action_masks")
 MaskReader = Callable[[Any, Any, Any], Any]
 """Takes the environment, its observation and its info."""
 
-_CHEAP = "envs.classic_control"
+_CHEAP = ("envs.classic_control", "envs.box2d.lunar_lander")
 """The grader gives these large shards before any step has been timed."""
 _SPACES = ("observation_space", "action_space")
 _REWARD_TYPES = {float, np.float64, np.float32}
@@ -88,7 +88,7 @@ def find(name: str, choice: EnvChoice) -> EnvFactory | None:
     facts |= {"description": gym_registry.summary(found)}
     facts |= {"simulator": gym_registry.simulator(found)}
     facts |= {"deterministic": not found.nondeterministic}
-    if _CHEAP in origin:
+    if any(module in origin for module in _CHEAP):
         facts |= {"step_cost": "cheap", "max_slots": 1024}
     mujoco_log.keep_off_disk()  # Loading a model may already warn.
     sample = build()

@@ -47,6 +47,15 @@ def test_cheaper_steps_get_more_copies_despite_stalls(row_seconds, least, most):
     assert least <= sizer.size <= most
 
 
+@pytest.mark.parametrize(("row_seconds", "size"), [(2**-12, 24), (2**-16, 256), (2**-18, 524)])
+def test_a_cheap_environment_takes_longer_steps_to_have_enough_copies(row_seconds, size):
+    spec = PLAN.spec.model_copy(update={"step_cost": "cheap"})
+    sizer = BatchSizer(PLAN.model_copy(update={"spec": spec}), on_bus=False)
+    for _ in range(SAMPLE_STEPS):
+        sizer.record(sizer.size, sizer.size * row_seconds, ended=1)
+    assert sizer.size == size
+
+
 def test_a_job_stays_small_until_its_first_result():
     sizer = BatchSizer(PLAN, on_bus=True)
     for ended, slots, sizes in [(0, 8, [8, 0]), (1, 98, [49, 49])]:
