@@ -88,12 +88,25 @@ def _import_common(plays: bool) -> None:
     gc.disable()
     for name in _COMMON:
         import_module(f"scrimmage.{name}")
+    _build_validators()
     if plays:
         import_module("scrimmage.services.env.worker")
+        import_module("numpy.ma")  # `np.unique` imports it, so each worker and child would.
         _set_up_numba()
     # A fork that collected the supervisor's garbage could close descriptors that it has reused.
     gc.freeze()
     gc.enable()
+
+
+def _build_validators() -> None:
+    """Every job needs these. Otherwise each worker in turn builds them, while the job waits."""
+    from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
+    from scrimmage.shared.contracts.jobs.plans import Plan
+    from scrimmage.shared.contracts.policies.records import StoredPolicy
+    from scrimmage.shared.contracts.requests.runs import RunRequest
+
+    for model in (EnvChoice, EnvSpec, Plan, StoredPolicy, RunRequest):
+        model.model_rebuild()
 
 
 def _set_up_numba() -> None:

@@ -34,6 +34,8 @@ def redis_server(
         "unixsocket": address,
         "unixsocketperm": 700,
         "save": "",
+        # Redis acts on SIGTERM only at its next tick, and a command waits for its stack to stop.
+        "hz": 50,
         "maxmemory": os.environ.get("SCRIMMAGE_MAXMEMORY") or _machine_memory() // 2,
         "maxmemory-policy": "noeviction",
         "dir": data or address.parent,
