@@ -28,7 +28,7 @@ LOWEST_TESTS ?= tests/cli tests/checkpoints tests/shared/contracts tests/shared/
 	tests/services/gateway/test_sessions.py tests/services/gateway/test_schemas.py \
 	tests/services/env/environments/adapters/test_gymnasium.py
 
-BENCHMARKS := objects simulators first_result atari compare seed_intervals mean_intervals throughput footprint adapters mcts search policies ranking loaders racing best_checkpoint sessions openenv_peer training scale_out idle_workers language_models policy_servers crowding uploads flushing archive page
+BENCHMARKS := objects simulators first_result atari compare seed_intervals mean_intervals suite_intervals throughput footprint adapters mcts search policies ranking loaders racing best_checkpoint sessions openenv_peer training scale_out idle_workers language_models policy_servers crowding uploads flushing archive page
 
 # Benchmarks must have the machine to themselves.
 .NOTPARALLEL:

@@ -10,6 +10,7 @@ import pytest
 import scrimmage
 from scrimmage.shared import suites
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.requests.parents import SweepRequest
 from tests.conftest import ROOT
 
 WAGES = {"dust": 0, "cook": 1000, "mend": -50}
@@ -151,6 +152,12 @@ def test_bad_input_is_refused_with_its_cause(http, path, body, words):
     reply = http("POST", f"/v1/{path}", {"env": "chores", "policies": ["random"]} | body)
     assert 400 <= reply.status < 500
     assert words in reply.json["error"]["message"]
+
+
+@pytest.mark.parametrize("fields", [{"task": "all"}, {"sweep": {"task": ["easy", "hard"]}}])
+def test_the_request_of_a_stored_sweep_over_tasks_is_still_read(fields):
+    request = SweepRequest.model_validate({"env": "llm-control", "policies": ["random"]} | fields)
+    assert request.model_dump(include=set(fields)) == fields
 
 
 def test_a_live_session_takes_one_task(http):

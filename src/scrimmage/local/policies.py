@@ -140,13 +140,13 @@ def _as_bot(agent: Any) -> Any:
         )
         raise ScrimmageError("bad_policy", message)
 
-    class Agent:
+    class LocalAgent:
         def __init__(self, task: str | None = None) -> None:
             instance = agent(**_task_keyword(agent, task))
             self.act = _with_task(instance.act, task)
             self.close = getattr(instance, "close", None)
 
-    return Agent
+    return LocalAgent
 
 
 def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
