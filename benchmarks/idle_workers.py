@@ -27,11 +27,12 @@ from tests.cluster import Cluster
 
 COUNTS = (100, 300, 1000)
 MEASURED_SECONDS = 2 * IDLE_SECONDS
-START_SECONDS = 0.01
+START_SECONDS = 0.013
 """The pause between two starts. Workers that polled all at once would be cheaper for Redis."""
 
 
-async def worker(cluster: Cluster, catalog: Catalog, nodes: list[Node]) -> None:
+async def worker(cluster: Cluster, catalog: Catalog, nodes: list[Node], delay: float) -> None:
+    await asyncio.sleep(delay)
     node = Node(["env", "policy"], cluster.store_url, cluster.bus_url)
     policy = PolicyWorker(node, "cpu")
     env = EnvWorker(node, catalog, policy.networks)
@@ -58,12 +59,11 @@ async def measure(cluster: Cluster, counts: list[int]) -> None:
     )
     print("|--:|--:|--:|--:|")
     for count in counts:
-        while len(tasks) < count:
-            tasks.append(asyncio.create_task(worker(cluster, catalog, nodes)))
-            await asyncio.sleep(START_SECONDS)
+        for number in range(count - len(tasks)):
+            starting = worker(cluster, catalog, nodes, delay=number * START_SECONDS)
+            tasks.append(asyncio.create_task(starting))
         while len(nodes) < count or any(node.env_workers < count for node in nodes):
             await asyncio.sleep(0.1)
-        gc.freeze()
         before = usage(*servers)
         await asyncio.sleep(MEASURED_SECONDS)
         seconds, store, bus, heartbeats = usage(*servers) - before
@@ -77,6 +77,7 @@ async def measure(cluster: Cluster, counts: list[int]) -> None:
 
 if __name__ == "__main__":
     raise_descriptor_limit()
+    gc.disable()  # A collection would pause all the workers at once.
     with Cluster(lease_seconds=8) as services:
         services.start("gateway", "grader")
         uvloop.run(measure(services, sorted(map(int, sys.argv[1:] or COUNTS))))
