@@ -1,6 +1,6 @@
 """`compare` on the example tree, against a loop of `load` and `evaluate_policy`.
 
-Name some of the parts `tree`, `added`, `loop` and `callback` to run those alone.
+Name some of the parts `tree`, `added`, `many`, `loop` and `callback` to run those alone.
 """
 
 import os
@@ -8,9 +8,14 @@ import shutil
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import pairwise, product
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.harness import default_stack
+from scrimmage.checkpoints import write_mlp
 
 EPISODES = int(os.environ.get("BENCH_EPISODES", "100"))
 TREE = Path(__file__).parent.parent / "examples/runs"
@@ -48,6 +53,27 @@ def added():
         timed("Again, with a seed added to every algorithm and environment (9 runs)", compare)
         add(last)
         timed("Again, with a seed added to one of them (1 run)", compare)
+
+
+def many():
+    """Ten times the checkpoints should take at most ten times as long. The networks are random."""
+    rng = np.random.default_rng(0)
+
+    def write_runs(root, checkpoints):
+        for algo, seed, step in product("abc", range(15), range(checkpoints)):
+            path = root / algo / f"seed{seed}" / f"model_{step}_steps.safetensors"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shapes = [(outputs, inputs) for inputs, outputs in pairwise((4, 64, 64, 2))]
+            path.write_bytes(write_mlp([(rng.normal(size=s), np.zeros(s[0])) for s in shapes]))
+
+    with default_stack() as client:
+        client.run("CartPole-v1", "random", episodes=10)
+        compare = partial(client.compare, env="CartPole-v1", episodes=10, checkpoint="best")
+        for checkpoints in (10, 100):
+            with tempfile.TemporaryDirectory() as folder:
+                write_runs(Path(folder), checkpoints)
+                title = f"The best of {45 * checkpoints:,} checkpoints, with 10 episodes for each"
+                timed(title, partial(compare, Path(folder, "{algo}/seed{seed}")))
 
 
 def loop():
@@ -91,6 +117,6 @@ def callback():
 
 if __name__ == "__main__":
     print(f"| {EPISODES} episodes for each run | Seconds |\n|---|--:|")
-    for part in (tree, added, loop, callback):
+    for part in (tree, added, many, loop, callback):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

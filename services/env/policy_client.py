@@ -57,8 +57,8 @@ class PolicyClient:
             cache = NetworkCache(self.store.weights, settings().network_cache_bytes)
             local = NetworkRunner(cache, node.meters, settings().call_seconds)
         self._local = local
-        self.children_waiting: dict[object, list[float]] = {}
-        """The ages of the requests that each child has on the bus."""
+        self.children_waiting: dict[tuple[str, object], list[float]] = {}
+        """The ages of the requests that each child has on the bus, by its job and its player."""
         self._node, self._bus, self._meters = node, node.bus, node.meters
         self._rpc = Rpc(node.bus, f"{node.id}:inference", on_timeout=self._count_unanswered)
         self._served, self._served_at = True, time.monotonic()

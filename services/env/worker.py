@@ -326,7 +326,7 @@ class EnvWorker:
             if isinstance(player, InChild):
                 # A plug-in may hold a licence or a file until it is closed. A library's holds none.
                 player.keeps_copies = plan.spec.id not in plan.spec.code and plan.spec.deterministic
-                yield ChildPlayer(player, sizer.slots, self._policies)
+                yield ChildPlayer(player, sizer.slots, self._policies, plan.parent or job_id)
             else:
                 yield player.loop
 

@@ -15,10 +15,14 @@ from scrimmage.shared.runtime.tasks import Tasks, run_until_first
 
 
 class ChildPlayer:
-    def __init__(self, child: InChild[ChildLoop], slots: int, policies: PolicyClient) -> None:
+    def __init__(
+        self, child: InChild[ChildLoop], slots: int, policies: PolicyClient, owner: str
+    ) -> None:
+        """`owner` is the id of the job, or of the comparison or sweep whose run it is."""
         self.slots = slots
         self._child = child
         self._request_ages = policies.children_waiting
+        self._key = (owner, self)
         self._sending = Tasks()
         self._unsent: list[Shard] = []
         self._added = 0
@@ -39,7 +43,7 @@ class ChildPlayer:
             await run_until_first(self._child.call(ChildLoop.play), self._follow(events))
         finally:
             self._child.pool.expect_release()
-            self._request_ages.pop(self, None)
+            self._request_ages.pop(self._key, None)
             await self._sending.cancel()
 
     async def _send(self) -> None:
@@ -55,9 +59,13 @@ class ChildPlayer:
             report = await self._child.call(ChildLoop.next_report)
             self.slots = report.slots
             self._ended = report.ended
-            if len(self._request_ages) > CROWD and time.monotonic() - began > FAVOUR_SECONDS:
+            if self._is_crowded() and time.monotonic() - began > FAVOUR_SECONDS:
                 self._child.process.lower_priority()
-            self._request_ages[self] = report.request_ages
+            self._request_ages[self._key] = report.request_ages
             for shard in report.played:
                 events.played(shard.start, shard.outcomes, shard.recorded)
             events.has_room()
+
+    def _is_crowded(self) -> bool:
+        """A comparison's runs count as one, since a child of low priority must be replaced."""
+        return len({owner for owner, _ in self._request_ages}) > CROWD
