@@ -91,7 +91,7 @@ def _evaluations(path: Path, name: str | None) -> list[Point]:
     """Each evaluation's score is the mean over its episodes."""
     name = name or _ARRAYS[0]
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as arrays:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             if "timesteps" not in arrays or name not in arrays:
                 raise bad_scores(
                     f"{path} needs the arrays timesteps and {name}, as in SB3's {EVALUATIONS}. It "
