@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from scrimmage.cli import make_app
 from scrimmage.launcher.slurm import allocation, node
 from scrimmage.launcher.slurm.allocation import Allocation
-from scrimmage.launcher.slurm.job_keys import JobKeys
+from scrimmage.launcher.slurm.job_keys import RequeueKeys
 from scrimmage.services.env.environments.plugins.surroundings import Surroundings
 
 
@@ -60,7 +60,7 @@ def test_each_gpu_that_slurm_gave_gets_a_policy_worker(monkeypatch):
 
 def test_only_the_same_submission_of_the_same_job_gets_its_key_again(tmp_path):
     def key(request, job="7", restarts=0, context="plug-in"):
-        return JobKeys(tmp_path, Allocation("lab", job, restarts), context)(request)
+        return RequeueKeys(tmp_path, Allocation("lab", job, restarts), context)(request)
 
     first, repeated, other = key(b"a"), key(b"a"), key(b"b")
     assert [key(request, restarts=1) for request in (b"b", b"a", b"a")] == [other, first, repeated]

@@ -144,7 +144,7 @@ def _widened(space: Space, other: Space) -> Space | None:
     return replace(space, parts=parts) if is_alike else None
 
 
-class _Progress:
+class _TaskProgress:
     """Stands in for a task's `AdapterBatch.progress`, so that a fault names the suite's slot."""
 
     def __init__(self, owners: Indices) -> None:
@@ -180,7 +180,7 @@ class Suite(Environment):
         self._actions = np.zeros((slots, len(spec.seat_sides), width), dtype)
         for task, owners in zip(tasks, self._owners, strict=True):
             if isinstance(task, AdapterBatch):
-                vars(task)["progress"] = _Progress(owners)
+                vars(task)["progress"] = _TaskProgress(owners)
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
         used = slots[self._borrowed[slots] != _FREE]

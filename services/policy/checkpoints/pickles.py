@@ -43,7 +43,7 @@ _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": (
 
 def read_pickle(source: bytes | BinaryIO, persistent: list[InertObject] | None = None) -> Any:
     """The next pickle in `source`, or ValueError. Its persistent ids are added to `persistent`."""
-    machine = _Machine([] if persistent is None else persistent)
+    machine = _OpcodeReader([] if persistent is None else persistent)
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(source)):
             if count > MAX_OPCODES:
@@ -65,7 +65,7 @@ def read_common_pickle(data: bytes) -> Any:
 _remembered = lru_cache(maxsize=16)(read_pickle)
 
 
-class _Machine:
+class _OpcodeReader:
     def __init__(self, persistent: list[InertObject]) -> None:
         self.persistent = persistent
         self.stack: list[Any] = []

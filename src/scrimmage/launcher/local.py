@@ -15,7 +15,7 @@ from scrimmage.launcher.folder import control_address, data_folder, explaining, 
 from scrimmage.launcher.machines import take_over_after_requeue
 from scrimmage.launcher.models import declared_models, model_variables
 from scrimmage.launcher.slurm import allocation
-from scrimmage.launcher.slurm.job_keys import JobKeys
+from scrimmage.launcher.slurm.job_keys import RequeueKeys
 from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins import surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -55,7 +55,7 @@ class LocalStack:
         self._access: Access | None = None
         self._owner = os.getpid()
         self._slurm = slurm
-        self.job_keys: JobKeys | None = None
+        self.job_keys: RequeueKeys | None = None
         """Set on joining, if Slurm may requeue this process."""
 
     def join(self) -> Access:
@@ -99,7 +99,7 @@ class LocalStack:
         digests = [*self._digests, *workspace]
         if self._slurm and self._data:
             context = [surroundings.current().digest(), digests, self._models, self._device]
-            self.job_keys = JobKeys(self._data, allocation.required(), context)
+            self.job_keys = RequeueKeys(self._data, allocation.required(), context)
         return reply["url"], reply["token"], digests
 
     def _variables(self) -> dict[str, str]:

@@ -31,12 +31,12 @@ from scrimmage.services.env.environments.openenv import discovery
 from scrimmage.services.env.environments.openenv.client import (
     NOT_OPENENV,
     Message,
-    Session,
+    ServerSession,
     SocketLost,
     error_text,
 )
 from scrimmage.services.env.environments.openenv.servers import EnvServer
-from scrimmage.services.env.environments.openenv.sessions import RETRY_SECONDS, SessionPool
+from scrimmage.services.env.environments.openenv.sessions import RETRY_SECONDS, ServerSessionPool
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Habits, Side
 from scrimmage.shared.runtime.settings import settings
@@ -114,9 +114,9 @@ class ServerBatch(Environment):
         self._keywords = keywords
         # Half of a step's deadline leaves time to report, before the worker would end its child.
         self._seconds = settings().step_seconds / 2
-        self._pool = SessionPool(server, self._seconds)
+        self._pool = ServerSessionPool(server, self._seconds)
         self._seeds = np.zeros(slots, np.uint32)
-        self._sessions: dict[int, Session] = {}
+        self._sessions: dict[int, ServerSession] = {}
         self._deadlines: dict[int, float] = {}
         """For each slot that awaits a reply, the `time.monotonic()` by which it must come."""
         self._replies: dict[int, Message] = {}

@@ -53,7 +53,7 @@ def fetch(server: EnvServer, path: str, seconds: float, body: Any = None) -> tup
         raise server.failure(f"{NOT_OPENENV}: it does not answer in HTTP.") from None
 
 
-class Session:
+class ServerSession:
     """One copy of the server's environment. Each request gets one reply, in order.
 
     A thread reads the socket all the time. It answers the server's pings while a policy thinks,
@@ -106,9 +106,9 @@ class Session:
         self._frames.put("")
 
 
-def open_session(server: EnvServer, seconds: float) -> Session | None:
+def open_session(server: EnvServer, seconds: float) -> ServerSession | None:
     """A new session, or None if the server is full. It may take `seconds` to make one."""
-    session = Session(server)
+    session = ServerSession(server)
     try:
         # A server says that it is full only after accepting the socket, so something is asked.
         session.send("state")

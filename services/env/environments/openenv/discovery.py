@@ -10,9 +10,13 @@ from typing import Any
 from urllib.parse import quote
 
 from scrimmage.services.env.environments.openenv import client
-from scrimmage.services.env.environments.openenv.client import NOT_OPENENV, Session, SocketLost
+from scrimmage.services.env.environments.openenv.client import (
+    NOT_OPENENV,
+    ServerSession,
+    SocketLost,
+)
 from scrimmage.services.env.environments.openenv.servers import EnvServer
-from scrimmage.services.env.environments.openenv.sessions import SessionPool
+from scrimmage.services.env.environments.openenv.sessions import ServerSessionPool
 from scrimmage.shared.contracts.environments.json_schemas import random_value
 from scrimmage.shared.contracts.environments.specs import ServerFacts
 from scrimmage.shared.runtime.settings import settings
@@ -95,7 +99,7 @@ def _try_seeds(server: EnvServer, action_schema: dict[str, Any], keywords: dict[
     """
     actions = [random_value(action_schema, random.Random(step)) for step in range(TRIAL_STEPS)]
     episodes: dict[int, str] = {}
-    with closing(SessionPool(server, settings().step_seconds)) as pool:
+    with closing(ServerSessionPool(server, settings().step_seconds)) as pool:
         session = pool.wait_for(settings().call_seconds / 2)
         began = time.monotonic()
         for seed in range(1, MOST_SEEDS + 1):
@@ -113,7 +117,9 @@ def _try_seeds(server: EnvServer, action_schema: dict[str, Any], keywords: dict[
     return "honoured"
 
 
-def _play(server: EnvServer, session: Session, keywords: dict[str, Any], actions: list[Any]) -> str:
+def _play(
+    server: EnvServer, session: ServerSession, keywords: dict[str, Any], actions: list[Any]
+) -> str:
     """All that the server says in an episode, as far as it accepts the actions."""
     session.send("reset", keywords)
     reply = session.receive(settings().step_seconds)

@@ -8,7 +8,11 @@ that it does not use, so a server with a single session cannot deadlock them.
 import threading
 import time
 
-from scrimmage.services.env.environments.openenv.client import Session, SocketLost, open_session
+from scrimmage.services.env.environments.openenv.client import (
+    ServerSession,
+    SocketLost,
+    open_session,
+)
 from scrimmage.services.env.environments.openenv.servers import EnvServer
 
 RETRY_SECONDS = 0.1
@@ -26,13 +30,13 @@ RESTART_SECONDS = 30.0
 """How long a server that has answered may be down, as during a restart, before the job fails."""
 
 
-class SessionPool:
+class ServerSessionPool:
     def __init__(self, server: EnvServer, reply_seconds: float) -> None:
         self._server = server
         self._reply_seconds = reply_seconds
-        self._opened_at: dict[Session, float] = {}
+        self._opened_at: dict[ServerSession, float] = {}
         """Every open session, whether it is in use or spare."""
-        self._spare: dict[Session, float] = {}
+        self._spare: dict[ServerSession, float] = {}
         """When each session without an episode is to be closed."""
         self._lock = threading.Lock()
         self._is_closing_spares = False
@@ -45,7 +49,7 @@ class SessionPool:
     def __len__(self) -> int:
         return len(self._opened_at)
 
-    def take(self) -> Session | None:
+    def take(self) -> ServerSession | None:
         """A session, or None if there is none to be had now."""
         with self._lock:
             if self._spare:
@@ -61,7 +65,7 @@ class SessionPool:
             self._next_attempt = time.monotonic() + (GROWTH_SECONDS if self else RETRY_SECONDS)
         return session
 
-    def wait_for(self, seconds: float) -> Session:
+    def wait_for(self, seconds: float) -> ServerSession:
         deadline = time.monotonic() + seconds
         while not (session := self.take()):
             if time.monotonic() > deadline:
@@ -69,7 +73,7 @@ class SessionPool:
             time.sleep(RETRY_SECONDS / 2)
         return session
 
-    def give_back(self, session: Session) -> None:
+    def give_back(self, session: ServerSession) -> None:
         """Keep a session whose episode has ended, in case another episode follows at once."""
         turn = max(TURN_SECONDS, len(self) * self._opening_seconds / OPENING_SHARE)
         if time.monotonic() - self._opened_at[session] > turn:
@@ -82,7 +86,7 @@ class SessionPool:
                 self._is_closing_spares = True
                 threading.Thread(target=self._close_spares, daemon=True).start()
 
-    def discard(self, session: Session) -> None:
+    def discard(self, session: ServerSession) -> None:
         session.close()
         self._opened_at.pop(session, None)
         self._next_attempt = 0.0
@@ -107,7 +111,7 @@ class SessionPool:
             for session in due:
                 self.discard(session)
 
-    def _open(self) -> Session | None:
+    def _open(self) -> ServerSession | None:
         try:
             session = open_session(self._server, self._reply_seconds)
         except SocketLost as lost:

@@ -17,7 +17,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.messages.live_steps import TimeStep, Verb
 
 
-class Exchange:
+class RetriedRequest:
     """One request, which is sent again until it has a reply."""
 
     time_step: TimeStep
@@ -62,7 +62,9 @@ class Sequencer:
         return verb is not Verb.STATE and self._seq is None
 
     @contextmanager
-    def exchange(self, verb: Verb, render: Sequence[str], **fields: Any) -> Iterator[Exchange]:
+    def exchange(
+        self, verb: Verb, render: Sequence[str], **fields: Any
+    ) -> Iterator[RetriedRequest]:
         if self._busy or self.closed:
             cause = "has a request in progress. Await it" if self._busy else "is closed. Open one"
             raise ScrimmageError("session_unusable", f"This session {cause} first.", 409)
@@ -73,7 +75,7 @@ class Sequencer:
             fields["seq"], self._seq = None if seq is None else seq + 1, None
         self._busy = True
         try:
-            yield (exchange := Exchange(self._gateway, fields))
+            yield (exchange := RetriedRequest(self._gateway, fields))
             self._seq = exchange.time_step["seq"]
         except ScrimmageError as error:
             if error.status < 500 and error.code != "wrong_seq":
@@ -97,7 +99,7 @@ class AsyncTransport:
         self._http, self._path = http, path
         self._socket: aiohttp.ClientWebSocketResponse | None = None
 
-    async def complete(self, exchange: Exchange) -> None:
+    async def complete(self, exchange: RetriedRequest) -> None:
         while True:
             try:
                 await self._send(exchange.frame)
@@ -140,7 +142,7 @@ class BlockingTransport:
         self._headers = dict(http.session.headers)
         self._socket: websocket.WebSocket | None = None
 
-    def complete(self, exchange: Exchange, timeout: float | None) -> None:
+    def complete(self, exchange: RetriedRequest, timeout: float | None) -> None:
         while True:
             try:
                 self._send(exchange.frame, timeout)

@@ -8,7 +8,7 @@ from scrimmage.launcher.folder import SUBMITTED, explaining
 from scrimmage.launcher.slurm.allocation import Allocation
 
 
-class JobKeys:
+class RequeueKeys:
     """Gives the Nth submission of a request the same key in every attempt of a Slurm job.
 
     A script that repeats a request on purpose therefore gets a new job. The submissions are

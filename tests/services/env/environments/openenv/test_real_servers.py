@@ -103,8 +103,8 @@ def test_a_busy_batch_lets_another_have_the_only_session(url, monkeypatch):
     monkeypatch.setattr(sessions, "TURN_SECONDS", 0.1)
     server = EnvServer("one", f"{url}/one")
     with (
-        closing(sessions.SessionPool(server, 60)) as busy,
-        closing(sessions.SessionPool(server, 60)) as waiting,
+        closing(sessions.ServerSessionPool(server, 60)) as busy,
+        closing(sessions.ServerSessionPool(server, 60)) as waiting,
     ):
         held = busy.wait_for(60)
         assert waiting.take() is None
