@@ -31,7 +31,7 @@ from scrimmage.shared.run_folders.other_formats import format_of_head, format_of
 
 FORMATS = (
     "Scrimmage reads Stable-Baselines3 zips, state_dict and safetensors MLPs, ONNX models and its "
-    "own policy files. A loader plays any other checkpoint: see docs/your-own-model.md."
+    "own policy files. A loader plays any other checkpoint: see docs/loaders.md."
 )
 _MALFORMED = (
     ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError,
