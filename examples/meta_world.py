@@ -1,4 +1,4 @@
-"""Meta-World's ten tasks (MT10) and its scripted experts. See docs/robots.md.
+"""Meta-World's ten tasks (MT10) and its scripted experts. See docs/guides/robots.md.
 
 scrimmage run metaworld bot:expert --task all --success any --plugin examples/meta_world.py
 """
