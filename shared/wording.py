@@ -19,7 +19,9 @@ def common_folder(names: Sequence[str]) -> str:
     """The folder that all files among `names` share, with its separator.
 
     Both separators count, because a gateway on Linux may show the paths of a client on Windows.
+    A name with a prefix, such as `bot:reader(book="a/b")` or `hf:OWNER/REPO`, is no file's.
     """
-    folders = filter(None, (re.findall(r"[^/\\]*[/\\]", name) for name in names))
+    files = (name for name in names if not re.match(r"[a-z]{2,}:", name))
+    folders = filter(None, (re.findall(r"[^/\\]*[/\\]", name) for name in files))
     shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
     return "".join(parts[0] for parts in shared)

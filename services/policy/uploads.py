@@ -26,6 +26,7 @@ from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.contracts.policies.records import PolicyInfo, ReadOptions, StoredPolicy
 from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.description import NetworkFile
+from scrimmage.shared.networks.loaders.checkpoint import pack_joined
 from scrimmage.shared.networks.loaders.installed import by_name
 from scrimmage.shared.networks.loaders.process import SupervisedModel, supervised_model
 from scrimmage.shared.runtime.node import WORKER_LOST, Node
@@ -56,6 +57,8 @@ class UploadReader:
                     await self._fetch(call.normalization, file)
                     normalization = file.read()
                 await self._fetch(call.file, file)
+                if call.folder:
+                    await asyncio.to_thread(_pack_in_place, file, call.folder)
                 model = None
                 if call.options.loader:
                     info, out, model = await asyncio.to_thread(
@@ -87,6 +90,14 @@ class UploadReader:
             await asyncio.to_thread(file.write, chunk)
         file.truncate()
         file.seek(0)
+
+
+def _pack_in_place(file: BinaryIO, sizes: dict[str, int]) -> None:
+    """Replace a folder's joined files by their zip, which is never shorter than they are."""
+    packed = pack_joined(file, sizes)
+    file.seek(0)
+    file.write(packed)
+    file.seek(0)
 
 
 def _convert(

@@ -185,6 +185,7 @@ class _Grid:
         sizes = {f"{a} on {e}": len(scores) for (a, e), scores in self._cells.items()}
         most = max(sizes.values())
         causes = {
+            "These paths do not match the pattern, and are left out: {}.": self._request.unmatched,
             "Missing: {}.": [
                 f"{m.algorithm} on {m.env}" + (f" seed {m.seed}" if m.seed else "") for m in missing
             ],

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
+from itertools import takewhile
 from pathlib import Path
 
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -31,6 +32,16 @@ class Pattern:
             message = f"One name in a pattern has at most {MAX_BLANKS} fields and stars."
             raise ScrimmageError("bad_pattern", message)
 
+    @property
+    def fixed_folder(self) -> Path:
+        """The folder before its first field or star."""
+        parts = Path(self.text).expanduser().parts
+        return Path(*takewhile(lambda part: not _TOKEN.search(part), parts))
+
+    @property
+    def ends_in_fixed_name(self) -> bool:
+        return not _TOKEN.search(Path(self.text).name)
+
     def matches(self, keep: Callable[[list[Match]], list[Match]] = list) -> list[Match]:
         """The files and folders that match, or those of them that `keep` chooses. Never none."""
         parts = Path(self.text).expanduser().parts
@@ -49,6 +60,10 @@ class Pattern:
                 # RL Zoo names a folder after `ALE/Pong-v5` with a dash for the slash.
                 fields["env"] = re.sub(r"^ALE[-_]", "ALE/", fields["env"])
         return found
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
 
 
 def _children(folder: Path, fields: dict[str, str], part: str) -> Iterator[Match]:
@@ -87,7 +102,7 @@ def _entries(folder: Path) -> list[Path]:
         raise ScrimmageError(
             "unreadable_file", f"Cannot read {folder}: {error.strerror}."
         ) from None
-    return [path for path in paths if not path.name.startswith(".") and path.name != "__MACOSX"]
+    return [path for path in paths if not is_hidden(path.name)]
 
 
 def _no_match(pattern: str, part: str, folders: list[Path]) -> ScrimmageError:

@@ -8,6 +8,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.run_folders.files import find, is_checkpoint, is_checkpoint_folder
 from scrimmage.shared.run_folders.patterns import Match, Pattern
 from scrimmage.shared.run_folders.steps import stage_in_name, step_in_name
+from scrimmage.shared.run_folders.unmatched import unmatched
 from scrimmage.shared.wording import natural
 
 NO_CHECKPOINT = "It has no checkpoint."
@@ -42,6 +43,23 @@ def find_runs(pattern: str | os.PathLike[str]) -> list[SavedRun]:
     return [
         run._replace(steps=dict(sorted(run.steps.items(), key=_order))) for run in runs.values()
     ]
+
+
+def unmatched_checkpoints(
+    pattern: str | os.PathLike[str], runs: list[SavedRun], root: Path | None = None
+) -> list[Path]:
+    """The checkpoints, and the folders of checkpoints, that are in none of the pattern's `runs`."""
+    parsed = Pattern(pattern)
+    matched = [path for path, _ in parsed.matches(_runs_among)]
+    beside_matches = {path.parent for path in matched}
+    suffixes = {path.suffix for run in runs for path in run.steps}
+
+    def is_wanted(path: Path) -> bool:
+        # Beside a run's checkpoints, a numpy file or a pickle of another suffix is a log.
+        any_format = path.suffix in suffixes or path.parent not in beside_matches
+        return is_checkpoint_folder(path) if path.is_dir() else is_checkpoint(path, any_format)
+
+    return unmatched(parsed, matched, is_wanted, root)
 
 
 def _runs_among(matches: list[Match]) -> list[Match]:

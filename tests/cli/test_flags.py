@@ -9,7 +9,7 @@ import pytest
 import typer
 
 from scrimmage.cli import make_app
-from scrimmage.cli.options import Trackers, Where
+from scrimmage.cli.options import Trackers, Where, sweep_values
 from scrimmage.client.training.trainer import METHODS
 from scrimmage.client.uploads import FILE_OPTIONS
 from scrimmage.shared.contracts import options
@@ -53,7 +53,7 @@ def test_every_flag_is_a_field_of_its_request(command, requests, its_own):
         (options.SweepKeywords, SweepRequest, {"sweep"}),
         (options.RankKeywords, RankingRequest, {"skipped"}),
         (options.DuelKeywords, DuelRequest, set()),
-        (options.CompareKeywords, ComparisonRequest, {"scores", "skipped"}),
+        (options.CompareKeywords, ComparisonRequest, {"scores", "skipped", "unmatched"}),
         (options.LeagueKeywords, LeagueRequest, {"name", "seed"}),
         (options.SessionKeywords, SessionRequest, set()),
         (options.PopulationKeywords, PopulationRequest, {"weights"}),
@@ -83,3 +83,16 @@ def test_training_plays_with_masks_and_wrappers_and_its_policy_remembers_them(cl
 def test_the_flags_are_made_without_the_libraries_that_load_while_the_services_start():
     code = "import sys, scrimmage.cli; print({'pydantic', 'numpy'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        (".5,1.5,-.25,5.,+2,1e-3", [0.5, 1.5, -0.25, 5.0, 2, 0.001]),
+        ("[.5,True],[1,None]", [[0.5, True], [1, None]]),
+        ("a.5,v1.,1.2.3,.5", ["a.5", "v1.", "1.2.3", 0.5]),
+        ('".5,True",1', [".5,True", 1]),
+    ],
+)
+def test_values_are_read_as_python_spells_them(typed, values):
+    assert repr(sweep_values([f"g={typed}"])) == repr({"g": values})

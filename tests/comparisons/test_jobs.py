@@ -15,7 +15,7 @@ from scrimmage.services.grader.reuse import pairing_digests
 from scrimmage.shared.contracts.environments.specs import EnvChoice
 from scrimmage.shared.contracts.jobs.plans import RANDOM, Plan, Player
 from scrimmage.shared.contracts.jobs.settings import PlaySettings
-from scrimmage.shared.run_folders.trees import find_runs
+from scrimmage.shared.run_folders.trees import find_runs, unmatched_checkpoints
 from tests.cluster import Cluster, until
 from tests.conftest import ROOT
 
@@ -75,6 +75,33 @@ def test_a_broken_final_checkpoint_is_named_and_no_earlier_one_stands_in(cli, tr
 def test_a_pattern_that_joins_two_runs_is_refused(client, tree):
     with pytest.raises(ScrimmageError, match="look like two training runs"):
         client.compare(tree(algorithms=["ppo"]).removesuffix("/seed{seed}"))
+
+
+def test_what_a_pattern_misses_is_named(cli, tree, tmp_path):
+    pattern = tree(seeds=[0])
+    runs = tmp_path / "runs"
+    missed = ["dqn/CartPole-v1/run_0/actor.msgpack", "ppo/CartPole-v1/Seed7/model.zip"]
+    for name in (*missed, "notes.txt", "ppo/CartPole-v1/plots/return.png", "ppo/.old/model.zip"):
+        (runs / name).parent.mkdir(parents=True, exist_ok=True)
+        (runs / name).touch()
+    result = json.loads(cli("compare", pattern, "-n", 2, "--json").stdout)
+    paths = f"{runs}/dqn, {runs}/ppo/CartPole-v1/Seed7"
+    assert f"These paths do not match the pattern, and are left out: {paths}." in result["warnings"]
+
+    # A pattern that ends in a fixed name means to leave out the files beside it.
+    for seed, name in [(1, "best.pt"), (1, "net_5.pt"), (1, "log.npy"), (2, "net_5.pt")]:
+        (tmp_path / f"own/seed{seed}").mkdir(parents=True, exist_ok=True)
+        (tmp_path / f"own/seed{seed}/{name}").touch()
+    for name, left_out in [("best.pt", "seed2"), ("net_{step}.pt", "seed1/best.pt")]:
+        pattern = tmp_path / "own/seed{seed}" / name
+        assert unmatched_checkpoints(pattern, find_runs(pattern)) == [tmp_path / "own" / left_out]
+
+
+def test_scores_that_a_pattern_misses_are_named(tmp_path):
+    for name in ("ppo_seed1.csv", "ppo_seed2.csv", "dqn-1.csv", "notes.txt"):
+        (tmp_path / name).write_text(f"score\n{len(name)}\n")
+    result = scrimmage.compare_scores(tmp_path / "{algo}_seed{seed}.csv", env="Pong")
+    assert result.warnings[0].endswith(f"are left out: {tmp_path}/dqn-1.csv.")
 
 
 def test_patterns(tmp_path):

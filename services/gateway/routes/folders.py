@@ -19,8 +19,10 @@ from scrimmage.shared.contracts.requests.folders import (
 )
 from scrimmage.shared.contracts.results.runs import Failure
 from scrimmage.shared.run_folders import files
+from scrimmage.shared.run_folders.other_formats import format_of_folder
+from scrimmage.shared.run_folders.steps import step_in_name
 from scrimmage.shared.run_folders.surroundings import FolderHints, surroundings
-from scrimmage.shared.run_folders.trees import NO_CHECKPOINT, find_runs
+from scrimmage.shared.run_folders.trees import NO_CHECKPOINT, find_runs, unmatched_checkpoints
 
 routes = Routes()
 
@@ -38,8 +40,8 @@ def _survey(wanted: FolderRequest) -> FolderDocument:
         for file in wanted.files:
             try:
                 (root / file.path).parent.mkdir(parents=True, exist_ok=True)
-                with (root / file.path).open("x", encoding="utf-8") as copy:
-                    copy.write(file.head)
+                with (root / file.path).open("xb") as copy:
+                    copy.write(file.start or file.head.encode())
             except OSError as error:
                 message = f"Cannot list {file.path}: {error.strerror}."
                 raise ScrimmageError("invalid_request", message, 422) from None
@@ -52,6 +54,11 @@ def _survey(wanted: FolderRequest) -> FolderDocument:
 def _all(root: Path) -> FolderDocument:
     checkpoints, passed = files.find(root)
     statistics = [path for path, _ in passed if files.is_statistics(path)]
+    others = [path for path, _ in passed if path not in statistics and path.suffix != ".yml"]
+    # A file that was chosen alone is meant to play, so the reader gets to say why it cannot.
+    if not checkpoints and len(others) == 1 and others[0].parent == root:
+        checkpoints = others
+        passed = [(path, why) for path, why in passed if path not in others]
     # A checkpoint and statistics that were chosen alone belong together, whatever their names.
     alone = len(checkpoints) == len(statistics) == len(passed) == 1 and statistics[0].parent == root
     found = [_checkpoint(root, path, statistics[0] if alone else None) for path in checkpoints]
@@ -68,7 +75,8 @@ def _all(root: Path) -> FolderDocument:
 
 def _by_pattern(root: Path, pattern: str) -> FolderDocument:
     found, skipped = [], []
-    for run in find_runs(root / pattern):
+    runs = find_runs(root / pattern)
+    for run in runs:
         labels = RunLabels(algorithm=run.algorithm, env=run.env, seed=run.seed)
         for path, step in run.steps.items():
             found.append(_checkpoint(root, path))
@@ -76,27 +84,29 @@ def _by_pattern(root: Path, pattern: str) -> FolderDocument:
         if not run.steps:
             folder = _relative(run.path, root)
             skipped.append(SkippedPath(policy=folder, reason=NO_CHECKPOINT, run=labels))
-    return FolderDocument(checkpoints=found, skipped=skipped)
+    missed = [_relative(path, root) for path in unmatched_checkpoints(root / pattern, runs, root)]
+    return FolderDocument(checkpoints=found, skipped=skipped, unmatched=missed)
 
 
 def _checkpoint(root: Path, path: Path, statistics: Path | None = None) -> FoundCheckpoint:
+    is_sb3 = path.suffix.lower() == ".zip" or files.is_unzipped(path)
     try:
-        if path.is_dir() and not files.is_unzipped(path):
-            message = f"{path} is a folder. Store it with `scrimmage policies add`."
-            raise ScrimmageError("unreadable_file", message)
-        if path.is_dir():
-            raise ScrimmageError("unreadable_file", f"{path} is an unpacked zip. Zip it again.")
-        around = surroundings(path, path.suffix.lower() == ".zip", has_statistics=bool(statistics))
+        if other := format_of_folder(path):
+            raise other.refusal()
+        around = surroundings(path, is_sb3, has_statistics=bool(statistics))
     except ScrimmageError as error:
-        around = FolderHints({}, unnormalized=error)
+        around = FolderHints({"step": step_in_name(path)}, unnormalized=error)
     statistics, failure = statistics or around.statistics, around.unnormalized
     failure = failure and failure.reworded(_relative(failure.message, root))
-    return FoundCheckpoint(
+    found = FoundCheckpoint(
         path=_relative(path, root),
         statistics=_relative(statistics, root) if statistics else None,
         options=around.options,
         error=Failure.of(failure.to_json()) if failure else None,
     )
+    if path.is_dir():
+        found.update(files=[_relative(each, root) for each in path.rglob("*") if each.is_file()])
+    return found
 
 
 def _relative(text: str | Path, root: Path) -> str:

@@ -16,7 +16,7 @@ from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus
 from scrimmage.shared.contracts.requests.runs import Name
 from scrimmage.shared.contracts.results.runs import JobListing, JobPage, JobSettings
 
-NOT_OPTIONS = {"policies", "scores", "skipped", "weights"}
+NOT_OPTIONS = {"policies", "scores", "skipped", "unmatched", "weights"}
 
 
 class JobsQuery(ListQuery):

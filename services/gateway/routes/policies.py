@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
+from typing import Any
 
 from aiohttp import BodyPartReader, web
 from aiohttp.http_exceptions import HttpProcessingError
@@ -15,6 +16,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages.uploads import HEAD_BYTES, ReadCheckpoint, UploadedFile
 from scrimmage.shared.contracts.policies.names import parse_name
 from scrimmage.shared.contracts.policies.records import ReadOptions, StoredPolicy
+from scrimmage.shared.contracts.requests.folders import FolderParts
 from scrimmage.shared.contracts.requests.runs import Name, Request
 from scrimmage.shared.contracts.results.services import PolicyDocument
 from scrimmage.shared.contracts.roles import Role
@@ -23,7 +25,7 @@ from scrimmage.shared.runtime.settings import MB, settings
 routes = Routes()
 
 BINARY = "application/octet-stream"
-PARTS = ("file", "vecnormalize", "options")
+PARTS = ("file", "vecnormalize", "options", "folder")
 
 
 class UploadQuery(Request):
@@ -53,15 +55,18 @@ async def upload(request: web.Request) -> web.Response:
     """Store a checkpoint.
 
     The body is the file; or a form with the parts `file` and, optionally, `vecnormalize` and
-    `options` (JSON). The same network always gets the same id.
+    `options` (JSON). The same network always gets the same id. For a checkpoint that is a folder,
+    `file` is its files one after another, and the part `folder` is `{"PATH": SIZE, ...}` in JSON.
     """
     gateway, wanted = context(request), query(request, UploadQuery)
     async with AsyncExitStack() as kept:
         files: dict[str, UploadedFile] = {}
         async for name, chunks in _parts(request):
             files[name] = await kept.enter_async_context(gateway.uploads.keep(chunks))
-        options = _options(files.get("options"))
-        call = ReadCheckpoint(files["file"], files.get("vecnormalize"), options, wanted.source)
+        options = validate(ReadOptions, _json_part(files, "options"))
+        call = ReadCheckpoint(
+            files["file"], files.get("vecnormalize"), options, wanted.source, _folder(files)
+        )
         policy = await gateway.node.call_any(Role.policy, call)
     if wanted.name:
         await gateway.policies.name(wanted.name, policy.info.id)
@@ -127,10 +132,21 @@ def _reading_form() -> Iterator[None]:
         raise ScrimmageError("malformed_form", f"The form cannot be read: {error}.") from None
 
 
-def _options(part: UploadedFile | None) -> ReadOptions:
+def _json_part(files: dict[str, UploadedFile], name: str) -> Any:
+    part = files.get(name)
     if part and part.size > HEAD_BYTES:
-        raise too_large("The part options", HEAD_BYTES)
-    return validate(ReadOptions, parse_json(part.head if part else b"{}", "options"))
+        raise too_large(f"The part {name}", HEAD_BYTES)
+    return parse_json(part.head if part else b"{}", name)
+
+
+def _folder(files: dict[str, UploadedFile]) -> dict[str, int] | None:
+    if "folder" not in files:
+        return None
+    sizes = validate(FolderParts, {"folder": _json_part(files, "folder")}).folder
+    if sum(sizes.values()) != files["file"].size:
+        message = "The sizes in the part folder do not add up to the size of the part file."
+        raise ScrimmageError("malformed_form", message)
+    return sizes
 
 
 async def _names_by_id(gateway: Context) -> dict[str, list[str]]:

@@ -29,6 +29,8 @@ class ReadCheckpoint(Call[StoredPolicy]):
     normalization: UploadedFile | None
     options: ReadOptions
     source: str | None
+    folder: dict[str, int] | None = None
+    """If `file` is a folder's files one after another, the size of each by its path."""
 
 
 @dataclass

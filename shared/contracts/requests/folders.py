@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Base64Bytes, Field, NonNegativeInt
 
 from scrimmage.shared.contracts.requests.runs import Request
 from scrimmage.shared.contracts.results.documents import ABSENT, Document
@@ -27,7 +27,14 @@ RelativePath = Annotated[str, Field(max_length=1000), AfterValidator(_within_fol
 class ListedFile(Request):
     path: RelativePath
     head: str = Field("", max_length=65_536)
-    """The text of a .yml file, or the first 200 bytes of a .pkl file. Others need none."""
+    """The text of a .yml file."""
+    start: Annotated[Base64Bytes, Field(max_length=400)] = b""
+    """The first 300 bytes of a file whose suffix does not say what it is, in base64."""
+
+
+class FolderParts(Request):
+    folder: dict[RelativePath, NonNegativeInt] = Field(min_length=1, max_length=MAX_FILES)
+    """The size of each file by its path, where an upload is a folder's files one after another."""
 
 
 class FolderRequest(Request):
@@ -46,12 +53,14 @@ class FoundCheckpoint(Document):
     """Upload it with `options`, and with the file `statistics` as its `vecnormalize`.
 
     `error` says why the files around it rule that out. `run` and `step` come from the pattern.
+    If it is a folder, `files` has the path of each file in it.
     """
 
     path: str
     statistics: str | None
     options: dict[str, Any]
     error: Failure | None
+    files: list[str] = ABSENT
     run: RunLabels = ABSENT
     step: int | None = ABSENT
 
@@ -64,3 +73,5 @@ class SkippedPath(SkippedPolicy):
 class FolderDocument(Document):
     checkpoints: list[FoundCheckpoint]
     skipped: list[SkippedPath]
+    unmatched: list[str] = ABSENT
+    """The checkpoints, and the folders of checkpoints, that the pattern misses."""

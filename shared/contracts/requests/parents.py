@@ -104,6 +104,8 @@ class ComparisonRequest(ComparisonFields, ObjectiveFields, ParentRequest):
     """Scores to compare as they are, with nothing played."""
     skipped: list[UnreadRun] = Field([], max_length=MAX_RUNS)
     """Files that the client left out, to be listed with the results."""
+    unmatched: list[Annotated[str, Field(max_length=4096)]] = Field([], max_length=MAX_RUNS)
+    """Files and folders that the client's pattern missed, to be named in a warning."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -3,8 +3,9 @@
 import io
 import re
 import zipfile
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 _FOLDER_COMMENT = b"A folder, packed by Scrimmage"
 """It ends the zip of a folder, and tells that from a checkpoint which is a zip itself."""
@@ -43,13 +44,26 @@ def suffix_of(name: str) -> str:
 
 def pack_folder(folder: Path) -> bytes:
     """A zip whose bytes depend only on the names and the contents of the folder's files."""
+    return _pack(
+        (path.relative_to(folder), None if path.is_dir() else path.read_bytes())
+        for path in sorted(folder.rglob("*"))
+        if path.is_dir() or path.is_file()
+    )
+
+
+def pack_joined(source: BinaryIO, sizes: Mapping[str, int]) -> bytes:
+    """The same zip, from a folder's files that lie one after another, as a browser sends them."""
+    files = {PurePath(name): source.read(size) for name, size in sizes.items()}
+    folders = {folder for path in files for folder in path.parents[:-1]}
+    return _pack((path, files.get(path)) for path in sorted({*files, *folders}))
+
+
+def _pack(entries: Iterable[tuple[PurePath, bytes | None]]) -> bytes:
+    """A folder's entry has None for its contents."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.comment = _FOLDER_COMMENT
-        for path in sorted(folder.rglob("*")):
-            name = path.relative_to(folder).as_posix()
-            if path.is_dir():
-                archive.writestr(zipfile.ZipInfo(f"{name}/"), b"")
-            elif path.is_file():
-                archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
+        for path, data in entries:
+            name = path.as_posix() + ("/" if data is None else "")
+            archive.writestr(zipfile.ZipInfo(name), data or b"")
     return buffer.getvalue()

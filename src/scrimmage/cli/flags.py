@@ -1,6 +1,7 @@
 """Makes flags from the options that `shared/contracts/options.py` declares."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from inspect import Parameter
@@ -11,6 +12,9 @@ import typer
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.options import Option, declared
+
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|(?P<number>[-+]?(?:\d+\.?\d*|\.\d+))|[A-Za-z]+')
+_JSON_WORDS = {"True": "true", "False": "false", "None": "null"}
 
 
 class Flag:
@@ -61,12 +65,18 @@ _flag = cache(Flag)
 
 
 def json_or_text(text: str) -> Any:
-    # JSON lacks Python's spellings, and as text "False" would count as true.
-    spelled = {"True": "true", "False": "false", "None": "null"}.get(text, text)
+    """The value that `text` spells in JSON, which may have Python's `.5`, `5.`, `+5` or `True`."""
     try:
-        return json.loads(spelled)
+        return json.loads(_TOKEN.sub(_as_json, text))
     except ValueError:
         return text
+
+
+def _as_json(token: re.Match[str]) -> str:
+    if token["number"]:
+        number = re.sub(r"(?<!\d)\.", "0.", token["number"].removeprefix("+"))
+        return re.sub(r"\.(?!\d)", ".0", number)
+    return _JSON_WORDS.get(token[0], token[0])
 
 
 def _flag_type(kind: Any) -> Any:

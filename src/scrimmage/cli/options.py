@@ -1,6 +1,5 @@
 """The command line's own options, which several commands take. `flags.py` makes the others."""
 
-import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -132,8 +131,7 @@ def sweep_values(texts: list[str]) -> dict[str, list[Any]]:
         if not key or not values or key in sweep:
             message = f"--sweep takes KEY=V1,V2, once for each key, as in g=5,10, not {text!r}."
             raise ScrimmageError("bad_option", message)
-        try:
-            sweep[key] = json.loads(f"[{values}]")
-        except ValueError:
+        sweep[key] = json_or_text(f"[{values}]")
+        if isinstance(sweep[key], str):
             sweep[key] = [json_or_text(value.strip()) for value in values.split(",")]
     return sweep

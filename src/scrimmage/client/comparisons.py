@@ -11,16 +11,21 @@ from pydantic import ValidationError
 from scrimmage.client.candidates import Found, candidate
 from scrimmage.client.downloads import replacing
 from scrimmage.client.results import Reported, Rows
-from scrimmage.client.scores.runs import read_scores
+from scrimmage.client.scores.runs import read_scores, unmatched_scores
 from scrimmage.client.scores.tables import read_bounds
 from scrimmage.client.uploads import Uploads, as_list, label, split_options
 from scrimmage.shared.comparisons import plots, tables
 from scrimmage.shared.contracts.errors import ScrimmageError
-from scrimmage.shared.contracts.requests.parents import ComparisonRequest
+from scrimmage.shared.contracts.requests.parents import MAX_RUNS, ComparisonRequest
 from scrimmage.shared.contracts.results.parents import ComparisonDocument, SweepDocument
 from scrimmage.shared.contracts.skipped import refusal
 from scrimmage.shared.reports.plotting import plotting
-from scrimmage.shared.run_folders.trees import NO_CHECKPOINT, SavedRun, find_runs
+from scrimmage.shared.run_folders.trees import (
+    NO_CHECKPOINT,
+    SavedRun,
+    find_runs,
+    unmatched_checkpoints,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,6 +87,7 @@ def compare_scores(
 
     read = read_scores(scores, columns, env, curves=bool(options.get("curves")))
     fields = {"scores": read, "normalize": _normalization(normalize), **options}
+    fields["unmatched"] = _labels(unmatched_scores(scores))
     try:
         request = ComparisonRequest(**fields)
     except ValidationError as invalid:
@@ -105,6 +111,7 @@ async def request(uploads: Uploads, runs: Any, options: dict[str, Any]) -> dict[
     if (saved[0].env is None) == (fields.get("env") is None):
         message = "Name the environment either with {env} in the pattern, or with `env=ENV`."
         raise ScrimmageError("bad_pattern", message, option="env")
+    fields["unmatched"] = _labels(await asyncio.to_thread(unmatched_checkpoints, runs, saved))
     needs_all = bool(fields.get("curves")) or fields.get("checkpoint") == "best"
     wanted = [(run, path) for run in saved for path in _needed(run, needs_all)]
     read = await asyncio.gather(*(candidate(uploads, Found(path), reading) for _, path in wanted))
@@ -131,6 +138,10 @@ async def request(uploads: Uploads, runs: Any, options: dict[str, Any]) -> dict[
         reasons = [(entry["policy"], entry["reason"]) for entry in skipped]
         raise refusal("nothing_to_compare", "No checkpoint could be read.", reasons, 400)
     return fields | {"policies": policies, "skipped": skipped}
+
+
+def _labels(paths: list[Path]) -> list[str]:
+    return [label(path) for path in paths[:MAX_RUNS]]
 
 
 def _needed(run: SavedRun, needs_all: bool) -> list[Path]:

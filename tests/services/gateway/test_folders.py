@@ -1,5 +1,7 @@
 """A listed folder is read by the rules that the command line applies to a real one."""
 
+import json
+
 import pytest
 
 ZOO_CONFIG = "normalize: true\nframe_stack: 4\nn_timesteps: 100\n"
@@ -41,6 +43,20 @@ def test_a_pattern_labels_the_training_runs(http):
 def test_a_path_that_leaves_the_folder_or_cannot_be_is_refused(http, path):
     assert survey(http, {path: ""}).status == 422
     assert survey(http, {"a.zip": ""}, pattern=f"{path}/{{algo}}").status in (400, 422)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "cause"), [({"a": 1, "b": 1}, "do not add up"), ({"../a": 3}, "names joined by /")]
+)
+def test_a_folder_is_refused_if_its_files_are_listed_wrongly(http, sizes, cause):
+    parts = {"file": "abc", "folder": json.dumps(sizes)}
+    form = "".join(
+        f'--x\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{text}\r\n'
+        for name, text in parts.items()
+    )
+    headers = {"Content-Type": "multipart/form-data; boundary=x"}
+    reply = http("POST", "/v1/policies", f"{form}--x--\r\n".encode(), headers)
+    assert cause in reply.json["error"]["message"]
 
 
 def test_a_jobs_settings_have_its_defaults(http, client):

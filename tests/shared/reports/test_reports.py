@@ -74,6 +74,8 @@ def test_a_notebook_shows_the_first_rows_of_a_long_table_and_a_file_has_all():
         (["a/b/1.zip", "a/bc/2.zip", "random"], "a/"),
         ([r"C:\runs\1.zip", r"C:\runs\2.zip"], "C:\\runs\\"),
         (["random", "mcts:2"], ""),
+        (['bot:reader(book="a/b")', "llm:org/model", "random"], ""),
+        (['bot:reader(book="a/b")', "runs/1.zip", "runs/2.zip"], "runs/"),
     ],
 )
 def test_names_lose_only_the_folder_that_all_files_share(names, folder):

@@ -19,7 +19,8 @@ const counted = (text) =>
 
 /** Checkpoints of one training run share a path, but for the step, date and score in its name. */
 function runOf({ label, step, side }) {
-  const [, folder = "", file] = label.match(/^(.*[/\\])?(.*)$/s);
+  // A number such as " (2)" or " #2" tells files of one name apart, and is no step.
+  const [, folder = "", file, namesake = ""] = label.match(/^(.*[/\\])?(.*?)( \(\d+\)| #\w+)?$/s);
   const isStep = (text) => counted(text) === Number(step);
   const name = file.replace(SCORE, "$1*").replace(DATE, (date) => (isStep(date) ? date : "*"));
   const numbers = [...name.matchAll(NUMBER)];
@@ -29,7 +30,7 @@ function runOf({ label, step, side }) {
   const shared = number
     ? `${name.slice(0, number.index)}*${name.slice(number.index + number[0].length)}`
     : name;
-  return `${folder.replace(ownFolder, "$1*")}${shared}${side ? ` as ${side}` : ""}`;
+  return `${folder.replace(ownFolder, "$1*")}${shared}${namesake}${side ? ` as ${side}` : ""}`;
 }
 
 /** A line for each training run. `players` are those that `charted` gives. */

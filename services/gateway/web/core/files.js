@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 
+/** `take` is called at once, with a promise of the files, so that Start can wait for them. */
 export function acceptDrops(element, take) {
   const hover = (over) => (event) => {
     event.preventDefault();
@@ -10,14 +11,14 @@ export function acceptDrops(element, take) {
   };
   element.ondragover = hover(true);
   element.ondragleave = hover(false);
-  element.ondrop = async (event) => {
+  element.ondrop = (event) => {
     hover(false)(event);
     const items = [...event.dataTransfer.items].filter(({ kind }) => kind === "file");
     const found = items.map((item) => {
       const entry = item.webkitGetAsEntry();
       return entry?.isDirectory ? below(entry) : withPath(item.getAsFile());
     });
-    if (found.length) take((await Promise.all(found)).flat());
+    if (found.length) take(Promise.all(found).then((files) => files.flat()));
   };
 }
 

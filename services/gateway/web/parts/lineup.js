@@ -1,56 +1,121 @@
-// A fixed number of players, each with a picker: for runs, sweeps and duels.
+// The players of a run, a sweep or a duel, each with a picker.
 
 import { survey } from "../core/checkpoints.js";
 import { h, patch } from "../core/dom.js";
+import { icon } from "./icons.js";
 import { PolicyPicker, unused } from "./policy-picker.js";
-import { problem } from "./states.js";
+
+const MOST_SIDE_BY_SIDE = 12;
 
 export class Lineup {
   #pickers = [];
   #shown = [];
+  #sideBySide = 1;
+  #adapted = Promise.withResolvers();
 
-  /** `labelsOf(spec)` names the players. */
-  constructor(reading, labelsOf) {
-    Object.assign(this, { reading, labelsOf });
-    [this.grid, this.report] = [h("div.pickers"), h("div.stack.notices")];
-    this.element = h("div.stack", this.grid, this.report);
+  /**
+   * Without `labels` there is a player for each side. With `sideBySide`, any number may play an
+   * environment that has one side.
+   */
+  constructor(reading, { labels, sideBySide = false } = {}) {
+    Object.assign(this, { reading, labels, sideBySide });
+    this.grid = h("div.pickers");
+    this.buttons = h("div.row");
+    this.report = h("div.stack.notices");
+    this.element = h("div.stack", this.grid, this.buttons, this.report);
   }
 
   adapt(spec, choices) {
-    this.#shown = this.labelsOf(spec).map((label, index) => {
+    Object.assign(this, { spec, choices });
+    this.#show();
+    this.#adapted.resolve();
+  }
+
+  get #canGrow() {
+    return this.sideBySide && this.spec.sides.length === 1;
+  }
+
+  #labels() {
+    const length = this.#canGrow ? this.#sideBySide : this.spec.sides.length;
+    const noun = this.#canGrow ? "Policy" : "Player";
+    const label = (_, index) => (length > 1 ? `${noun} ${index + 1}` : "Policy");
+    return this.labels ?? Array.from({ length }, label);
+  }
+
+  #show() {
+    const { bots, copyable } = this.spec;
+    this.#shown = this.#labels().map((label, index) => {
       const picker = (this.#pickers[index] ??= new PolicyPicker("", "random", this.reading));
       // This changes the text only until someone has chosen a policy.
-      picker.input.defaultValue = !index && spec.bots.includes("scripted") ? "scripted" : "random";
+      picker.input.defaultValue = !index && bots.includes("scripted") ? "scripted" : "random";
       picker.label.textContent = label;
-      picker.offer(choices);
+      picker.searchField.hidden = !copyable;
+      picker.passOn = (others) => (this.#canGrow ? this.#seat(others) : others);
+      picker.offer(this.choices);
       return picker;
     });
     const elements = this.#shown.map((picker) => picker.element);
     // Putting an element back would take the focus from it.
     if (elements.length !== this.grid.children.length) this.grid.replaceChildren(...elements);
+    const button = (text, name, change) => {
+      const onclick = () => this.#resize(this.#sideBySide + change);
+      return h("button", { type: "button", onclick }, icon(name), text);
+    };
+    this.buttons.hidden = !this.#canGrow;
+    patch(
+      this.buttons,
+      this.#sideBySide < MOST_SIDE_BY_SIDE && button("Add another", "plus", 1),
+      this.#sideBySide > 1 && button("Remove the last", "cross", -1),
+    );
+  }
+
+  #resize(count) {
+    this.#sideBySide = Math.min(count, MOST_SIDE_BY_SIDE);
+    this.#pickers.splice(this.#sideBySide);
+    this.#show();
   }
 
   /** Share files out, a checkpoint with its own statistics for each player. */
   take(files) {
-    this.taking = this.#take(files).catch((error) => patch(this.report, problem(error)));
+    this.taking = Promise.all([this.taking, this.#adapted.promise]).then(() => this.#take(files));
   }
 
   async #take(files) {
-    const { checkpoints, skipped } = await survey(files);
-    patch(
-      this.report,
-      checkpoints.length > 0 && unused(checkpoints.slice(this.#shown.length), skipped),
-    );
-    if (!checkpoints.length) await this.#shown[0]?.take(files);
-    this.#shown.forEach((picker, index) => {
-      const checkpoint = checkpoints[index];
-      const own = files.filter(({ file }) => file === checkpoint?.file);
-      if (checkpoint) picker.use(checkpoint, own);
-    });
+    patch(this.report);
+    const found = await Promise.resolve(files)
+      .then(survey)
+      .catch(() => null);
+    if (found?.checkpoints.length) {
+      patch(this.report, unused(this.#seat(found.checkpoints), found.skipped));
+    } else {
+      // A picker says what is wrong with them, or finds that they belong to its checkpoint.
+      await (this.#shown.findLast((picker) => picker.hasFiles) ?? this.#shown[0]).take(files);
+    }
+  }
+
+  /** Give checkpoints to the players that have none, or else to all anew. Returns those left over. */
+  #seat(checkpoints) {
+    const free = () => this.#shown.filter((picker) => !picker.hasFiles);
+    const lacking = checkpoints.length - free().length;
+    if (this.#canGrow && lacking > 0) this.#resize(this.#sideBySide + lacking);
+    const pickers = lacking <= 0 || this.#canGrow ? free() : this.#shown;
+    checkpoints
+      .slice(0, pickers.length)
+      .forEach((checkpoint, index) => pickers[index].use(checkpoint, checkpoint.files));
+    return checkpoints.slice(pickers.length);
   }
 
   async request() {
     await this.taking;
-    return { policies: await Promise.all(this.#shown.map((picker) => picker.entrant())) };
+    await Promise.all(this.#shown.map((picker) => picker.taking));
+    const entrants = await Promise.all(this.#shown.map((picker) => picker.entrant()));
+    const hasNamesake = ({ name, policy }) =>
+      name && entrants.some((other) => other.name === name && other.policy !== policy);
+    const labels = this.#labels();
+    const named = (entrant, index) =>
+      hasNamesake(entrant)
+        ? { ...entrant, name: `${entrant.name} (${labels[index].toLowerCase()})` }
+        : entrant;
+    return { policies: entrants.map(named) };
   }
 }

@@ -7,7 +7,8 @@ import { parse, stringify } from "../core/json.js";
 import { select } from "./layout.js";
 import { labelOf, worded } from "./messages.js";
 
-const PYTHON = new Map(Object.entries({ True: "true", False: "false", None: "null" }));
+const TOKEN = /"(?:[^"\\]|\\.)*"|([-+]?(?:\d+\.?\d*|\.\d+))|[A-Za-z]+/g;
+const JSON_WORDS = new Map(Object.entries({ True: "true", False: "false", None: "null" }));
 let made = 0;
 
 export class Options {
@@ -39,6 +40,18 @@ export class Options {
       return text ? read(text, option.kinds) : undefined;
     } catch (error) {
       throw new ApiError(`“${labelOf(name)}” ${error.message}`, 422, name);
+    }
+  }
+
+  set(name, text) {
+    this.#controls.get(name).control.value = text;
+  }
+
+  /** Unfold the settings if one of them is filled in, so that none applies unseen. */
+  reveal() {
+    for (const { control } of this.#controls.values()) {
+      const isFilled = control.type === "checkbox" ? control.checked : control.value;
+      if (isFilled) control.closest("details")?.setAttribute("open", "");
     }
   }
 
@@ -93,7 +106,7 @@ const shown = (value) => (typeof value === "string" ? value : stringify(value));
 
 function choicesOf(kind) {
   const values = kind.type === "boolean" ? [true, false] : (kind.enum ?? kind.const ?? []);
-  return [values].flat().map((value) => [value, words(value)]);
+  return [values].flat().map((value) => [String(value), words(value)]);
 }
 
 /** JSON where the option takes it; else `a, b` for a list and `key=value` for an object. */
@@ -106,7 +119,7 @@ function read(text, kinds) {
   if (takes("string")) return text;
   if (takes("boolean")) return text === "true";
   if (takes("integer", "number")) {
-    const number = literal(text.replace(/^(-?)\./, "$10."));
+    const number = literal(text);
     if (!["number", "bigint"].includes(typeof number))
       throw new Error("takes a number, in digits.");
     return number;
@@ -122,10 +135,19 @@ function read(text, kinds) {
 
 const items = (text) => text.split(/,(?![^([]*[)\]])/).map((item) => literal(item.trim()));
 
+/** The value that `text` spells in JSON, which may have Python's `.5`, `5.`, `+5` or `True`. */
 function literal(text) {
   try {
-    return parse(PYTHON.get(text) ?? text);
+    return parse(text.replace(TOKEN, asJson));
   } catch {
     return text;
   }
+}
+
+function asJson(token, number) {
+  if (!number) return JSON_WORDS.get(token) ?? token;
+  return number
+    .replace("+", "")
+    .replace(/(?<!\d)\./, "0.")
+    .replace(/\.$/, ".0");
 }

@@ -1,13 +1,21 @@
 // What the controls that choose policies share: names to offer, and how files are read.
 
-import { get } from "../core/api.js";
+import { ApiError, get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { count } from "../core/format.js";
+import { count, whole } from "../core/format.js";
 import { optionsOf } from "../core/schema.js";
 import { Options } from "./options.js";
 
 // The gateway finds these beside a file.
-const FOUND = ["found_statistics", "normalized", "shared_statistics", "trained_env", "trained_wrap"];
+const FOUND = [
+  "found_statistics",
+  "normalized",
+  "shared_statistics",
+  "trained_env",
+  "trained_wrap",
+];
+const NOT_STORED = /^(random$|scripted$|(bot|llm|mcts|league|population):)/;
+const MOST_OFFERED = 5;
 
 /** What can be offered for an environment, as `[value, description]`. */
 export async function policyChoices(spec, signal) {
@@ -25,8 +33,43 @@ export async function policyChoices(spec, signal) {
     ...["random", ...bots].map((bot) => [bot, "bot"]),
     ...[...models].map((model) => [`llm:${model}`, "language model"]),
     ...pools,
-    ...policies.reverse().map(({ names, id, source }) => [names[0] ?? id, source]),
+    ...withLabels(policies)
+      .reverse()
+      .map(({ label, algorithm }) => [label, algorithm]),
   ];
+}
+
+/** Each stored policy's label is its name, or else its file, with its id if others share that. */
+function withLabels(policies) {
+  const uses = Map.groupBy(
+    policies.flatMap(({ names, source }) => [...names, source]),
+    (text) => text,
+  );
+  return policies.map((policy) => {
+    const { id, names, source } = policy;
+    const isUnique = uses.get(source).length === 1 && !NOT_STORED.test(source);
+    const file = isUnique ? source : `${source} #${id.slice(0, 8)}`;
+    return { ...policy, label: names[0] ?? (source ? file : id) };
+  });
+}
+
+/** Typed policies as a request names them. The API knows names and ids, but not the page's labels. */
+export async function typedEntrants(texts) {
+  if (texts.every((text) => NOT_STORED.test(text))) return texts;
+  const policies = withLabels((await get("v1/policies")).policies);
+  return texts.map((text) => {
+    const [, typed, search] = text.match(/^(.*?)((?:\(search=\d+\))?)$/s);
+    const isKnown = ({ id, names }) => id === typed || names.includes(typed);
+    if (NOT_STORED.test(text) || policies.some(isKnown)) return text;
+    const isMeant = ({ id, source }) => [source, `${source} #${id.slice(0, 8)}`].includes(typed);
+    const meant = policies.filter(isMeant);
+    if (meant.length > 1) {
+      const labels = meant.slice(-MOST_OFFERED).map(({ label }) => `“${label}”`);
+      const message = `${whole(meant.length)} stored policies were read from ${typed}.`;
+      throw new ApiError(`${message} Choose one, such as ${labels.join(" or ")}.`, 422);
+    }
+    return meant.length ? { policy: meant[0].id + search, name: text } : text;
+  });
 }
 
 /** Returns a function that makes the controls which say how to read a file. */
@@ -46,7 +89,8 @@ export function understood({ stored, statistics }) {
   const normalised =
     stored.normalization && `normalised${statistics ? ` by ${statistics.name}` : ""}`;
   const size = stored.parameters > 0 && count(stored.parameters, "parameter");
-  const facts = [stored.algorithm, size, normalised];
+  const step = stored.step != null && `step ${whole(stored.step)}`;
+  const facts = [stored.algorithm, size, normalised, step];
   return facts.filter(Boolean).join(" · ");
 }
 

@@ -1,18 +1,24 @@
 // Choosing one policy: a bot, a stored name, or a checkpoint that is dropped in and uploaded.
 
+import { ApiError } from "../core/api.js";
 import { survey } from "../core/checkpoints.js";
 import { h, patch } from "../core/dom.js";
 import { acceptDrops, fileInput } from "../core/files.js";
 import { count } from "../core/format.js";
 import { icon } from "./icons.js";
+import { field } from "./layout.js";
 import { worded } from "./messages.js";
 import { pointAt } from "./options.js";
-import { policyInput, understood } from "./policy-choices.js";
+import { policyInput, typedEntrants, understood } from "./policy-choices.js";
 import { notice, problem } from "./states.js";
 
 export class PolicyPicker {
   #checkpoint = null;
   #files = [];
+  /** Why the files that were dropped last cannot play. Nothing else may then play in their place. */
+  #failure = null;
+  /** Offers further checkpoints to other players, and returns those that none of them took. */
+  passOn = (checkpoints) => checkpoints;
 
   /** `reading` comes from `readingOptions`. */
   constructor(label, value, reading, onchange = () => {}) {
@@ -25,11 +31,17 @@ export class PolicyPicker {
     this.reading = reading("How to read it");
     this.reading.element.onchange = () => this.#send();
     const files = fileInput((chosen) => this.take(chosen));
+    const folder = fileInput((chosen) => this.take(chosen), { folder: true });
     const statistics = fileInput(([{ file }]) => this.#useStatistics(file), { multiple: false });
     const choose = { type: "button", name: "vecnormalize", onclick: () => statistics.click() };
+    this.name = h("input", { spellcheck: "false" });
+    this.search = h("input", { type: "number", min: 0, placeholder: "Simulations" });
+    this.searchField = h("div", { hidden: true }, field("Its own search", this.search));
     this.about = h(
       "div",
       { hidden: true },
+      field("Call it", this.name),
+      this.searchField,
       h("button", choose, icon("upload"), "Statistics"),
       this.reading.element,
     );
@@ -42,14 +54,22 @@ export class PolicyPicker {
         icon("upload"),
         "Drop a checkpoint, or browse",
       ),
-      [files, statistics, list, this.report, this.unused, this.about],
+      h("button.quiet", { type: "button", onclick: () => folder.click() }, "Choose a folder"),
+      [files, folder, statistics, list, this.report, this.unused, this.about],
     );
     acceptDrops(this.element, (dropped) => this.take(dropped));
   }
 
   /** A checkpoint and the files that belong to it, which may also come before or after it. */
   take(files) {
-    return (this.taking = this.#take(files).catch((error) => patch(this.report, problem(error))));
+    this.taking = Promise.all([files, this.taking])
+      .then(([chosen]) => this.#take(chosen))
+      .catch((error) => this.#fail(error));
+    return this.taking;
+  }
+
+  get hasFiles() {
+    return Boolean(this.#checkpoint);
   }
 
   async #take(files) {
@@ -59,13 +79,25 @@ export class PolicyPicker {
     this.#files = [...earlier.filter(isNew), ...files];
     if (earlier.length) found = await survey(this.#files);
     const [first, ...others] = found.checkpoints;
-    if (first) this.use(first, this.#files);
-    else patch(this.report, notice("info", "Now drop in their checkpoint."));
-    patch(this.unused, unused(others, first ? found.skipped : []));
+    if (!first) {
+      const paths = someOf(this.#files.map(({ path }) => path));
+      throw new ApiError(`There is no checkpoint among ${paths}. Drop one in too.`, 422);
+    }
+    this.use(first, this.#files);
+    patch(this.unused, unused(this.passOn(others), found.skipped));
+  }
+
+  #fail(error) {
+    this.#failure = error;
+    patch(this.report, problem(error));
   }
 
   use(checkpoint, files) {
-    [this.#checkpoint, this.#files] = [checkpoint, files];
+    if (checkpoint.name !== this.#checkpoint?.name) this.name.value = "";
+    this.name.placeholder = checkpoint.name;
+    this.#checkpoint = checkpoint;
+    this.#files = files;
+    this.#failure = null;
     patch(this.unused);
     this.#send();
   }
@@ -73,20 +105,26 @@ export class PolicyPicker {
   /** The policy as a request names it, once any upload is done. Throws if that was refused. */
   async entrant() {
     await this.taking;
-    if (!this.#checkpoint) return this.input.value.trim() || this.input.placeholder;
+    if (this.#failure) throw this.#failure;
+    if (!this.#checkpoint) {
+      const [typed] = await typedEntrants([this.input.value.trim() || this.input.placeholder]);
+      return typed;
+    }
     this.reading.values();
-    return this.#checkpoint.entrant();
+    const { policy, name, step } = await this.#checkpoint.entrant();
+    const simulations = !this.searchField.hidden && this.search.value;
+    const search = simulations ? `(search=${simulations})` : "";
+    return { policy: policy + search, name: this.name.value.trim() || name + search, step };
   }
 
   #useStatistics(file) {
-    this.#checkpoint.statistics = file;
-    this.#checkpoint.found.options.found_statistics = false;
-    this.#checkpoint.found.options.shared_statistics = false;
+    this.#checkpoint.useStatistics(file);
     this.#send();
   }
 
   #forget() {
-    [this.#checkpoint, this.#files] = [null, []];
+    this.#checkpoint = this.#failure = null;
+    this.#files = [];
     this.about.hidden = true;
     patch(this.report);
     patch(this.unused);
@@ -123,10 +161,11 @@ function offerAllOnClick(input) {
   input.onblur = input.onpointercancel = () => (input.value ||= input.placeholder);
 }
 
+const someOf = (names) => names.slice(0, 5).join(", ") + (names.length > 5 ? ", …" : "");
+
 /** Names the checkpoints for which there was no player, and the files that belong to none. */
 export function unused(checkpoints, skipped) {
-  const names = (all) => all.slice(0, 5).join(", ") + (all.length > 5 ? ", …" : "");
-  const extra = names(checkpoints.map(({ name }) => name));
+  const extra = someOf(checkpoints.map(({ name }) => name));
   return [
     checkpoints.length > 0 &&
       notice(
@@ -135,6 +174,6 @@ export function unused(checkpoints, skipped) {
         "A ranking takes any number.",
       ),
     skipped.length > 0 &&
-      notice("warn", `Not used: ${names(skipped.map((s) => `${s.policy} (${s.reason})`))}.`),
+      notice("warn", `Not used: ${someOf(skipped.map((s) => `${s.policy} (${s.reason})`))}.`),
   ];
 }

@@ -9,11 +9,18 @@ import { icon } from "./icons.js";
 import { skippedFiles } from "./jobs.js";
 import { field, name, select } from "./layout.js";
 import { errorText } from "./messages.js";
-import { policyInput, understood } from "./policy-choices.js";
+import { policyInput, typedEntrants, understood } from "./policy-choices.js";
 import { problem } from "./states.js";
 
 const MOST_SHOWN = 200;
 let keys = 0;
+
+/** The first of "", " (2)", " (3)" and so on that is not taken. */
+export function freeNumber(isTaken) {
+  let suffix = "";
+  for (let number = 2; isTaken(suffix); number++) suffix = ` (${number})`;
+  return suffix;
+}
 
 export class Pool {
   /** Each has a `name`, a `checkpoint` if it is a file, and the `fields` of its entrant. */
@@ -57,22 +64,28 @@ export class Pool {
   }
 
   take(files) {
-    patch(this.report);
-    this.taking = this.read(files).catch((error) => patch(this.report, problem(error)));
+    this.taking = Promise.all([files, this.taking])
+      .then(([chosen]) => {
+        patch(this.report);
+        return this.read(chosen);
+      })
+      .catch((error) => patch(this.report, problem(error)));
   }
 
   async read(files) {
     const { checkpoints, skipped } = await survey(files);
     this.skipped.push(...skipped);
-    this.send(checkpoints.map((checkpoint) => this.add(checkpoint.name, checkpoint)));
+    // Another training run may use the same names. All of its files then get one number, so that
+    // they make one curve.
+    const taken = new Set(this.entries.map((entry) => entry.name));
+    const number = freeNumber((suffix) =>
+      checkpoints.some((each) => taken.has(each.name + suffix)),
+    );
+    this.send(checkpoints.map((checkpoint) => this.add(checkpoint.name + number, checkpoint)));
   }
 
-  add(label, checkpoint, fields = {}) {
-    const entry = { key: keys++, name: label, checkpoint, fields };
-    // Another folder may hold a different checkpoint of the same name.
-    for (let n = 2; checkpoint && this.entries.some((each) => each.name === entry.name); n++) {
-      entry.name = `${label} (${n})`;
-    }
+  add(label, checkpoint) {
+    const entry = { key: keys++, name: label, checkpoint, fields: {} };
     this.entries.push(entry);
     return entry;
   }
@@ -102,14 +115,18 @@ export class Pool {
     this.#addNamed();
     await this.taking;
     this.reading.values();
-    const [read, refused] = [[], []];
+    const read = [];
+    const refused = [];
+    const named = this.entries.filter((entry) => !entry.checkpoint);
+    const typed = await typedEntrants(named.map((entry) => entry.name));
     for (const entry of this.entries) {
+      if (!entry.checkpoint) {
+        const entrant = typed[named.indexOf(entry)];
+        read.push([entry, typeof entrant === "string" ? { policy: entrant } : entrant]);
+        continue;
+      }
       try {
-        const file = entry.checkpoint && {
-          ...(await entry.checkpoint.entrant()),
-          name: entry.name,
-        };
-        read.push([entry, file ?? { policy: entry.name }]);
+        read.push([entry, { ...(await entry.checkpoint.entrant()), name: entry.name }]);
       } catch (error) {
         if (error.status >= 500) throw error; // The file may be sound.
         refused.push([entry, { policy: entry.name, reason: error.message }]);
@@ -161,6 +178,7 @@ export class Pool {
   #line(entry) {
     const { checkpoint } = entry;
     const remove = () => {
+      entry.removed = true;
       this.entries = this.entries.filter((each) => each !== entry);
       this.show();
     };
@@ -182,69 +200,5 @@ export class Pool {
     const options = [["", "Any side"], ...this.sides.map((side) => [side.name])];
     const attributes = { "aria-label": `Side of ${entry.name}`, onchange };
     return this.sides.length > 0 && select(options, attributes, entry.fields.side);
-  }
-}
-
-const RUN_FIELDS = { algorithm: "Algorithm", env: "Environment", seed: "Seed" };
-
-/** A pool in which each policy belongs to a training run, which a pattern reads from its path. */
-export class TrainingRuns extends Pool {
-  #files = [];
-
-  /** `sharedEnv()` is the environment of all runs, if the form names one. */
-  constructor(reading, sharedEnv) {
-    super(reading);
-    this.sharedEnv = sharedEnv;
-    this.pattern = h("input", {
-      placeholder: "runs/{algo}/{env}/seed{seed}",
-      spellcheck: "false",
-      onchange: () => this.take([]),
-    });
-    const help =
-      "Where a folder's training runs lie. Left empty, each policy's run is typed below.";
-    this.report.before(h("div.field", field("Pattern", this.pattern), h("small", help)));
-  }
-
-  async read(files) {
-    const [top, ...below] = files[0]?.path.split("/") ?? [];
-    if (below.length && !this.#files.length)
-      this.pattern.value ||= `${top}/{algo}/{env}/seed{seed}`;
-    const all = new Map([...this.#files, ...files].map((file) => [file.path, file]));
-    this.#files = [...all.values()];
-    if (!all.size) return;
-    [this.entries, this.skipped] = [this.entries.filter((entry) => !entry.checkpoint), []];
-    this.show();
-    const found = await survey(this.#files, this.pattern.value.trim() || undefined);
-    this.skipped = found.skipped;
-    this.send(found.checkpoints.map((each) => this.add(each.name, each, { ...each.found.run })));
-  }
-
-  controls({ name: label, fields }) {
-    return Object.entries(RUN_FIELDS).map(([key, title]) =>
-      h("input", {
-        value: fields[key],
-        placeholder: title,
-        "aria-label": `${title} of ${label}`,
-        oninput: ({ target }) => (fields[key] = target.value.trim()),
-      }),
-    );
-  }
-
-  async request() {
-    const { read, refused } = await this.entrants();
-    const withRun = ([{ name: label, fields }, rest]) => {
-      const run = { ...fields, env: fields.env || this.sharedEnv() };
-      const missing = Object.keys(RUN_FIELDS).find((key) => !run[key]);
-      if (missing) throw new ApiError(`Fill in “${RUN_FIELDS[missing]}” for ${label}.`, 422);
-      return { ...rest, ...run };
-    };
-    const empty = this.skipped
-      .filter(({ run }) => run)
-      .map(({ run, ...why }) => withRun([{ name: why.policy, fields: run }, why]));
-    const unread = refused.map((pair) => ({
-      ...withRun(pair),
-      step: pair[0].checkpoint.found.step,
-    }));
-    return { env: null, policies: read.map(withRun), skipped: [...empty, ...unread] };
   }
 }

@@ -23,6 +23,7 @@ from scrimmage.client.scores.tables import (
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.requests.parents import MAX_SCORES
 from scrimmage.shared.run_folders.patterns import Match, Pattern
+from scrimmage.shared.run_folders.unmatched import unmatched
 from scrimmage.shared.wording import listed
 
 COLUMNS = ("algo", "env", "seed", "step", "score")
@@ -100,10 +101,30 @@ def read_scores(
     ]
 
 
-def _matches(source: str | os.PathLike[str], given: dict[str, str]) -> list[Match]:
+def unmatched_scores(source: Any) -> list[Path]:
+    """The files of scores, and the folders of such files, that the pattern `source` misses."""
+    if not isinstance(source, str | os.PathLike) or not _is_pattern(source):
+        return []
+    pattern = Pattern(source)
+    matched = [path for path, _ in pattern.matches(_without_stray_files)]
+    table_suffixes = {path.suffix for path in matched if not is_log(path)}
+
+    def is_wanted(path: Path) -> bool:
+        return path.is_file() and (
+            path.suffix in table_suffixes if table_suffixes else is_log(path)
+        )
+
+    return unmatched(pattern, matched, is_wanted)
+
+
+def _is_pattern(source: str | os.PathLike[str]) -> bool:
     path = Path(source).expanduser()
-    if not re.search(r"[{*]", str(path)) or path.exists():
-        return [(path, given)]
+    return bool(re.search(r"[{*]", str(path))) and not path.exists()
+
+
+def _matches(source: str | os.PathLike[str], given: dict[str, str]) -> list[Match]:
+    if not _is_pattern(source):
+        return [(Path(source).expanduser(), given)]
     pattern = Pattern(source)
     if pattern.fields & given.keys():
         message = "Name the environment with {env} in the pattern or with `env=ENV`, not both."

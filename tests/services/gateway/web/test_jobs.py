@@ -207,5 +207,6 @@ def test_a_form_has_each_option_of_its_request_with_its_help(page, http, kind):
     settings = page.locator(".card", has=page.locator("h2:text-is('Settings')"))
     settings.wait_for()
     names = settings.locator("[name]").evaluate_all("all => all.map((each) => each.name)")
-    assert {*names} == schema["properties"].keys() - {"env", "policies", "skipped", "scores"}
+    filled_by_the_form = {"env", "policies", "skipped", "unmatched", "scores"}
+    assert {*names} == schema["properties"].keys() - filled_by_the_form
     expect(settings).to_contain_text(schema["properties"]["name"]["description"])
