@@ -43,13 +43,13 @@ export class Lineup {
   }
 
   #show() {
-    const { bots, copyable } = this.spec;
+    const { bots, copyable, information } = this.spec;
     this.#shown = this.#labels().map((label, index) => {
       const picker = (this.#pickers[index] ??= new PolicyPicker("", "random", this.reading));
       // This changes the text only until someone has chosen a policy.
       picker.input.defaultValue = !index && bots.includes("scripted") ? "scripted" : "random";
       picker.label.textContent = label;
-      picker.searchField.hidden = !copyable;
+      picker.searchField.hidden = !copyable || information !== "perfect";
       picker.passOn = (others) => (this.#canGrow ? this.#seat(others) : others);
       picker.offer(this.choices);
       return picker;
