@@ -85,7 +85,8 @@ def stated_limits(players: Sequence[Fields]) -> Iterator[Sentence]:
     start = "Intervals allow for an unseen episode with"
     floors = [each["return_floor"] for each in players if each.get("return_floor") is not None]
     if floors:
-        yield Sentence(f"{start} a return as low as {_span(floors)}.")
+        varies = ", depending on the policy" if " to " in _span(floors) else ""
+        yield Sentence(f"{start} a return as low as {_span(floors)}{varies}.")
     for name in metric_names(players):
         grades = [player.get("metrics", {}).get(name, {}) for player in players]
         limits = [grade[end] for grade in grades for end in ("floor", "ceiling") if end in grade]
@@ -99,7 +100,10 @@ def _span(limits: Sequence[float]) -> str:
 
 
 def speed(job: Fields) -> Sentence:
-    rate = f"{job['steps'] / job['seconds']:,.0f} a second" if job["seconds"] else "at once"
+    rate = "at once"
+    if job["seconds"]:
+        per_second = job["steps"] / job["seconds"]
+        rate = f"{per_second:{',.0f' if per_second >= 10 else '.2g'}} a second"
     where = _INFERENCE.get(job.get("inference", ""), "")
     if job.get("stepping"):
         where += f" {job['stepping']}"

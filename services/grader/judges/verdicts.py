@@ -51,7 +51,7 @@ class Question:
 
     def _not_shown_by_accepting(self) -> str:
         if self.low < 0:
-            return "it may still be a little worse"
+            return "this test does not ask about a smaller loss"
         return f"its lead may be less than {self._amount(self.high)}"
 
     def _above(self, lead: float) -> str:

@@ -85,7 +85,7 @@ def test_a_rare_failure_is_not_hidden_by_a_run_of_perfect_returns(case):
     ("result", "elo0", "elo1", "sentence"),
     [
         (1, 0, 10, "p0 is better than p1, but its lead may be less than 10 Elo."),
-        (1, -25, 0, "p0 is not worse than p1 by 25 Elo or more, but it may still be a little"),
+        (1, -25, 0, "p0 is not worse than p1 by 25 Elo or more, but this test does not ask"),
         (-1, 0, 10, "p0 is not better than p1 by 10 Elo or more, but this does not show that it"),
         (-1, -25, 0, "p0 is worse than p1, but the test does not show by how much: `not_worse=25`"),
     ],
