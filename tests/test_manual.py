@@ -1,7 +1,11 @@
-"""The manual against the product: its commands, its links, and the README's output."""
+"""The manual against the product: its commands, its links, and the output that it shows."""
 
+import os
 import re
 import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import typer
@@ -17,6 +21,11 @@ def commands(text):
     for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
         for line in re.findall(r"^scrimmage (.*)", block.replace("\\\n", " "), re.MULTILINE):
             yield shlex.split(re.split(r" [|&>]", line)[0], comments=True)
+
+
+def words(output):
+    """Another kind of CPU may round otherwise, so outputs are compared without their figures."""
+    return set(re.findall("[A-Za-z]{3,}", output))
 
 
 def parse(command, arguments):
@@ -49,11 +58,32 @@ def test_every_link_leads_somewhere(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("question", ["How good is it", "Which is really best", "Is my method"])
 def test_the_readmes_questions_get_the_answers_that_it_shows(cli, question, tmp_path, monkeypatch):
-    """Another kind of CPU may round otherwise, so the figures are not compared."""
     section = next(s for s in PAGES[0].read_text().split("\n## ") if s.startswith(question))
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     result = cli(*next(commands(section)))
     assert result.exit_code == 0, result.stderr
     shown = re.search(r"```text\n(.*?)```", section, re.DOTALL)[1]
-    assert {*re.findall("[A-Za-z]{3,}", shown)} <= {*re.findall("[A-Za-z]{3,}", result.stdout)}
+    assert words(shown) <= words(result.stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("guide", ["your-own-model", "your-own-environment", "pull-request"])
+def test_a_guides_commands_print_what_it_shows(guide, client, stack_data, tmp_path):
+    """Saves the guide's files, and runs each shell block that is followed by its output."""
+    text = (ROOT / f"docs/guides/{guide}.md").read_text()
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for source, name in re.findall(r"```python\n(# (\S+\.py)\n.*?)```", text, re.DOTALL):
+        (tmp_path / name).write_text(source)
+    variables = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "SCRIMMAGE_DATA": str(stack_data),
+    }
+    steps = re.findall(r"```sh\n([^`]*)```\n\n```text\n([^`]*)```", text)
+    assert steps
+    for script, shown in steps:
+        done = subprocess.run(
+            ["sh", "-ec", script], cwd=tmp_path, env=variables, capture_output=True, text=True
+        )
+        printed = done.stdout + done.stderr
+        assert words(shown) <= words(printed), printed
