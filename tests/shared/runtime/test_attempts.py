@@ -5,11 +5,13 @@ from contextlib import AsyncExitStack
 
 import numpy as np
 import pytest
+import redis
 
 from scrimmage.shared.contracts.errors import ScrimmageError, explained
 from scrimmage.shared.contracts.messages.calls import ListEnvs
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.runtime import attempts as attempts_module
+from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime import node as node_module
 from scrimmage.shared.runtime.attempts import MAX_ATTEMPTS, Attempts
 from scrimmage.shared.runtime.node import CALL_ATTEMPTS, Node
@@ -46,6 +48,23 @@ def test_deaths_count_only_without_progress_and_suspects_go_one_at_a_time(url):
             await second
 
     asyncio.run(main())
+
+
+def test_an_attempt_costs_the_store_no_more_in_a_larger_cluster(url):
+    def reads():
+        return store.info("commandstats").get("cmdstat_hget", {}).get("calls", 0)
+
+    async def reads_among(count):
+        marks = {f"worker{number}": f"{MAX_ATTEMPTS} 0" for number in range(count)}
+        store.hset(keys.attempts(Role.grader, "crowded"), mapping=marks)
+        before = reads()
+        with pytest.raises(ScrimmageError, match="died 5 times"):
+            async with grader(url).of("crowded"):
+                pass
+        return reads() - before
+
+    with redis.Redis.from_url(url, protocol=2) as store:
+        assert 0 < asyncio.run(reads_among(100)) == asyncio.run(reads_among(1000))
 
 
 def test_slow_work_is_not_blamed_for_the_suspect_after_it(url, monkeypatch):
