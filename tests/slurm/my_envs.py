@@ -17,6 +17,9 @@ from scrimmage.plugins import bot, environment
 HELD_AFTER = 500
 """While there is a file `hold`, the game stands still after so many episodes."""
 
+while Path(f"stuck.{os.environ.get('SLURMD_NODENAME')}").exists():  # That node's start waits.
+    time.sleep(0.05)
+
 
 def count_episode(env, seed):
     node = os.environ.get("SLURMD_NODENAME")

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import socket
 import stat
+import subprocess
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,6 +16,7 @@ import psutil
 import pytest
 
 import scrimmage
+from tests.agents.scripted_server import KEY, ScriptedServer
 from tests.conftest import ROOT, fetch
 from tests.slurm.conftest import SCRIPTS, new_project, slurm
 
@@ -87,26 +89,60 @@ def closed_url():
         yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
 
 
-def test_up_is_private_has_its_code_on_every_node_and_ends_with_scancel(project, closed_url):
+@pytest.fixture
+def model_server():
+    with ScriptedServer() as server:
+        yield server
+
+
+def second_node():
+    return slurm("sinfo", "--noheader", "--Node", "--format=%N").split()[1]
+
+
+def start_while_losing_a_node(project, script):
+    """The second node's step is killed before it is ready. The node then joins by itself."""
+    second = second_node()
+    (stuck := project.folder / f"stuck.{second}").touch()
+    job = project.submit(script)
+
+    def kill_until_noticed():
+        # A step that Slurm lists may have no process yet, and then outlives the signal.
+        if step := job.step_on(second):
+            subprocess.run(["scancel", "--signal=KILL", step], capture_output=True)
+        return f"Warning: node {second} has not started" in job.output
+
+    job.until(kill_until_noticed)
+    stuck.unlink()
+    return job
+
+
+def test_up_is_private_has_its_code_on_every_node_and_ends_with_scancel(
+    project, closed_url, model_server
+):
     loader = f"{ROOT}/tests/loaders/linear.py:load"
-    # Nothing asks this model or this server, so neither has to exist.
     project.variables |= {
         "SCRIMMAGE_LOADERS": loader,
-        "SCRIMMAGE_MODELS": f"tiny=tiny@{closed_url}/v1",
+        "SCRIMMAGE_MODELS": model_server.declared("tiny"),
+        "SCRIMMAGE_KEY_TINY": KEY,
+        # Nothing asks this server, so it need not exist.
         "SCRIMMAGE_ENV_SERVERS": f"words={closed_url}",
     }
-    job = project.submit("up.sh")
-    job.until(lambda: "has workers on" in job.output)
+    job = start_while_losing_a_node(project, "up.sh")
     link_file = Path(re.search(r"the link in (\S+),", job.output)[1])
     link = link_file.read_text().strip()
     gateway = urlsplit(link)
     assert f"ssh -N -L {gateway.port}:127.0.0.1:{gateway.port} -J " in job.output
 
-    with scrimmage.connect(link) as client:
-        players = [worker for worker in client.status().workers if "env" in worker["roles"]]
-        assert "openenv:words" in [env.id for env in client.envs()]
     cpus = int(slurm("squeue", "--noheader", f"--jobs={job.id}", "--format=%C"))
-    assert len(players) == cpus
+    with scrimmage.connect(link) as client:
+
+        def all_players():
+            players = [worker for worker in client.status().workers if "env" in worker["roles"]]
+            return len(players) == cpus and players
+
+        players = job.until(all_players)
+        assert "openenv:words" in [env.id for env in client.envs()]
+        assert_plays_a_loader_and_a_model(client, project.folder, loader, model_server)
     assert len({worker["bus"] for worker in players}) == 2
     assert len({worker["details"]["catalog"] for worker in players}) == 1
     for details in (worker["details"] for worker in players):
@@ -114,6 +150,8 @@ def test_up_is_private_has_its_code_on_every_node_and_ends_with_scancel(project,
         assert (details["loaders"], details["models"]) == (["linear.py:load"], ["tiny"])
 
     assert_private(project, job, link_file)
+    if os.geteuid() == 0:  # Only root can act as another user.
+        assert_closed_to_nobody(project, job, link_file)
 
     # A command that brings other code gets workers of its own, on every node.
     command = ["scrimmage", "run", "countdown", "random", f"--data={job.data}", "--json"]
@@ -124,6 +162,33 @@ def test_up_is_private_has_its_code_on_every_node_and_ends_with_scancel(project,
     slurm("scancel", job.id)
     assert job.end() == "CANCELLED"
     assert not link_file.exists()
+
+
+def assert_plays_a_loader_and_a_model(client, folder, loader, model_server):
+    (model := folder / "model.bin").write_text('{"weights": [[0, 0], [0, 1], [0, 5], [0, 2]]}')
+    options = {"loader": loader, "head": "logits", "episodes": 40, "max_steps": 50}
+    spread = client.episodes(client.run("cartpole", model, actions="sample", **options))
+    here = scrimmage.evaluate("cartpole", model, actions="sample", **options).rows
+    assert [row.length for row in spread] == [row.length for row in here]
+    assert client.run("tictactoe", ["llm:tiny", "random"], episodes=4).episodes_done == 4
+    assert len(model_server.replied) >= 8
+
+
+def assert_closed_to_nobody(project, job, link_file):
+    """The working folder is opened to all, so only Scrimmage's own modes keep that user out."""
+
+    def can_read(path):
+        reading = ["ls" if path.is_dir() else "cat", path]
+        done = subprocess.run(reading, user="nobody", cwd="/", capture_output=True)
+        return done.returncode == 0
+
+    for path in (project.folder, project.folder / "tmp", project.folder / "up.sh"):
+        path.chmod(0o755)
+        assert can_read(path)
+    sockets = [*project.folder.glob("tmp/scrimmage-*")]
+    assert len(sockets) >= 3  # The first node has one, and so has each step that was started.
+    for path in (link_file, job.data, job.data / "running/store.conf", *sockets):
+        assert path.exists() and not can_read(path), path
 
 
 def assert_private(project, job, link_file):
@@ -138,7 +203,7 @@ def assert_private(project, job, link_file):
         *(path.read_text() for path in job.data.glob("logs/**/*.log")),
     ]
     assert len(token) == len(password) == 48
-    assert not [text for text in visible if token in text or password in text]
+    assert not [text for text in visible if token in text or password in text or KEY in text]
 
     for path in (link_file, job.data, *project.folder.glob("tmp/scrimmage-*")):
         assert not stat.S_IMODE(path.stat().st_mode) & 0o077, path
@@ -158,7 +223,7 @@ def assert_private(project, job, link_file):
 
 
 def test_a_node_that_cannot_import_a_plug_in_is_named(project):
-    second = slurm("sinfo", "--noheader", "--Node", "--format=%N").split()[1]
+    second = second_node()
     (project.folder / "my_envs.py").write_text(
         f"import os\nif os.environ['SLURMD_NODENAME'] == {second!r}:\n    import not_on_this_node\n"
     )
@@ -170,7 +235,7 @@ def test_a_node_that_cannot_import_a_plug_in_is_named(project):
 
 def test_a_node_that_cannot_reach_the_first_is_named(project):
     """A wrapper of `srun` gives the second node's task a network namespace with nothing in it."""
-    second = slurm("sinfo", "--noheader", "--Node", "--format=%N").split()[1]
+    second = second_node()
     wrapper = project.folder / "bin/srun"
     wrapper.parent.mkdir()
     wrapper.write_text(

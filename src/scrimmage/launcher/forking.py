@@ -23,6 +23,7 @@ _COMMON = (
     "shared.admission.jobs",
     "shared.store.sessions.records",
 )
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _BLAS = "scipy.linalg.cython_blas"
 
 
@@ -45,13 +46,17 @@ class Fork:
         _import_common(plays="env" in command)
         sys.stdout.flush()
         self._status: int | None = None
+        # The supervisor's handlers would swallow a signal that reached the fork at once.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
         self.pid = os.fork()
         if self.pid:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             return
         # It must never return, or it would stop the stack as the supervisor does at its end.
         try:
             prepare()
             _detach(log, pass_fds)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             _run(command, environment)
         except SystemExit as stop:
             os._exit(stop.code if isinstance(stop.code, int) else 1)
@@ -126,7 +131,7 @@ def _set_up_numba() -> None:
 
 def _detach(log: int, pass_fds: Sequence[int]) -> None:
     """Keep none of the supervisor's signal handlers, sockets or locks."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     os.setsid()
     os.dup2(log, sys.stdout.fileno())

@@ -71,6 +71,9 @@ class Subprocess:
     def exit_status(self) -> int | None:
         return self.process.poll() if self.process else None
 
+    def has_failed_to_start(self) -> bool:
+        return self.exit_status is not None
+
     def output(self) -> list[str]:
         """The lines that it has written since its last start."""
         with self.log.open("rb") as log:

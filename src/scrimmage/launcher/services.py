@@ -17,6 +17,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.roles import StartedBy
 from scrimmage.shared.networks.loaders import installed
 from scrimmage.shared.runtime import tokens
+from scrimmage.shared.runtime.signals import wait_for_own_signal
 
 MAX_LOG_BYTES = 2**23
 WORKSPACE = "SCRIMMAGE_WORKSPACE"
@@ -134,7 +135,10 @@ def start_all(
         child.start(fork)
     for child in children:
         while not child.is_ready() and not abandoned():
-            if dead := next((other for other in children if other.exit_status is not None), None):
+            if dead := next((other for other in children if other.has_failed_to_start()), None):
+                wait_for_own_signal(-(dead.exit_status or 0))
+                if abandoned():
+                    return
                 cause = dead.log_tail().removeprefix("Error: ")
                 status = 400 if dead.exit_status == 2 else 503
                 raise ScrimmageError(

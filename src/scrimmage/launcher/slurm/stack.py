@@ -37,7 +37,7 @@ class SlurmStack(Stack):
     def start(self, abandoned: Callable[[], bool]) -> None:
         super().start(abandoned)
         steps = [worker for worker in self._workers if isinstance(worker, NodeStep)]
-        nodes = listed([step.node for step in steps])
+        nodes = listed([step.node for step in steps if step.has_reported()])
         kept = f" Data and logs: {self._data}" if self._store_folder else ""
         self.notices.append(f"Slurm job {self._allocation.job_id} has workers on {nodes}.{kept}")
         self.notices += [notice for step in steps for notice in step.notices()]
@@ -78,13 +78,13 @@ class SlurmStack(Stack):
         self, options: StackOptions, workspace: str, own: Surroundings, log_suffix: str
     ) -> list[Subprocess]:
         options = replace(options, token=None, archive=None)  # A node needs neither secret.
-        steps: list[Subprocess] = []
+        steps: list[NodeStep] = []
         for node in self._allocation.nodes():
             name = f"node-{node}{log_suffix}"
             logs = str(self._logs / name) if self._store_folder else None
             orders = NodeOrders(options, workspace, self._access.port, self._access.password, logs)
-            steps.append(NodeStep(node, orders, self._log(name), own))
-        return steps
+            steps.append(NodeStep(node, orders, self._log(name), own, steps))
+        return [*steps]
 
 
 def _tunnel(host: str, port: int) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -21,14 +22,15 @@ READY = "The node is ready."
 START_SECONDS = 300
 MAX_RESTART_SECONDS = 300
 _TASK_LAYOUT = (
-    *(
-        "SLURM_NTASKS",
-        "SLURM_NPROCS",
-        "SLURM_CPUS_PER_TASK",
-        "SRUN_CPUS_PER_TASK",
-        "SLURM_CPU_BIND",
-    ),
-    *("SLURM_GPUS", "SLURM_CPUS_PER_GPU", "SLURM_TRES_PER_TASK", "SLURM_DISTRIBUTION"),
+    "SLURM_NTASKS",
+    "SLURM_NPROCS",
+    "SLURM_CPUS_PER_TASK",
+    "SRUN_CPUS_PER_TASK",
+    "SLURM_CPU_BIND",
+    "SLURM_GPUS",
+    "SLURM_CPUS_PER_GPU",
+    "SLURM_TRES_PER_TASK",
+    "SLURM_DISTRIBUTION",
 )
 """`srun` takes variables that begin so as options. They describe the whole job, and not a step."""
 
@@ -60,19 +62,28 @@ class NodeOrders:
 class NodeStep(Subprocess):
     """An `srun` of `node.py`. Each node has its own, so that losing one leaves the others alone."""
 
-    def __init__(self, node: str, orders: NodeOrders, log: Path, own: Surroundings) -> None:
+    def __init__(
+        self,
+        node: str,
+        orders: NodeOrders,
+        log: Path,
+        own: Surroundings,
+        group: Sequence["NodeStep"],
+    ) -> None:
+        """`group` has the steps that are started together, one for each node."""
         command = [
             *("srun", "--job-name=scrimmage", f"--nodelist={node}", "--nodes=1", "--ntasks=1"),
             # One task gets all that the job has on the node, even if other steps run there.
             *("--whole", "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL"),
             *(own.python, "-P", "-m", "scrimmage.launcher.slurm.node"),
         ]
-        super().__init__(f"node {node}", command, log, self._has_reported, {tokens.VARIABLE: ""})
+        super().__init__(f"node {node}", command, log, self._is_settled, {tokens.VARIABLE: ""})
         self.node = node
         self.directory = own.folder
         self.inherited = _step_variables(own)
         self.stdin = subprocess.PIPE
         self._orders = orders
+        self._group = group
         self._lifeline: IO[bytes] | None = None
         """The node's standard input. The node stops when that is closed."""
 
@@ -81,7 +92,7 @@ class NodeStep(Subprocess):
             self.terminate()
             # A node that stays down is tried ever less often, to spare Slurm's controller.
             longer = min(2 * self.restart_seconds, MAX_RESTART_SECONDS)
-            self.restart_seconds = RESTART_SECONDS if READY in self.output() else longer
+            self.restart_seconds = RESTART_SECONDS if self.has_reported() else longer
         super().start()
         assert isinstance(self.process, subprocess.Popen) and self.process.stdin
         self._lifeline = self.process.stdin
@@ -95,21 +106,39 @@ class NodeStep(Subprocess):
             with suppress(BrokenPipeError):
                 self._lifeline.close()
 
+    def has_failed_to_start(self) -> bool:
+        """A node that is merely lost is no failure, as long as another may still play."""
+        return bool(self._own_error()) or all(step.exit_status is not None for step in self._group)
+
     def log_tail(self) -> str:
         """The node's own error, or else what `srun` said."""
-        _, found, error = "\n".join(self.output()).partition("Error: ")
-        is_the_nodes = found and self.exit_status in (1, 2)
-        own = [line for line in error.splitlines() if not line.startswith("srun: ")]
-        return "\n".join(own) if is_the_nodes else super().log_tail()
+        return self._own_error() or super().log_tail()
+
+    def has_reported(self) -> bool:
+        return READY in self.output()
 
     def notices(self) -> list[str]:
-        """What the node has warned of."""
-        return [line for line in self.output() if line.startswith("Warning: ")]
+        """What the node has warned of, or that the stack goes on without it."""
+        if self.has_reported():
+            return [line for line in self.output() if line.startswith("Warning: ")]
+        notice = f"Warning: {self.name} has not started, and joins when it can. {self.log_tail()}"
+        return [notice.strip()]
 
-    def _has_reported(self) -> bool:
-        if READY in self.output():
+    def _own_error(self) -> str:
+        if self.exit_status not in (1, 2):
+            return ""
+        error = "\n".join(self.output()).partition("Error: ")[2]
+        return "\n".join(line for line in error.splitlines() if not line.startswith("srun: "))
+
+    def _is_settled(self) -> bool:
+        """Whether the stack need wait no longer: the node is ready, or lost and another is."""
+        if self.has_reported():
             return True
-        if time.monotonic() > self.started + START_SECONDS:
+        is_overdue = time.monotonic() > self.started + START_SECONDS
+        is_lost = (is_overdue or self.exit_status is not None) and not self._own_error()
+        if is_lost and any(step.has_reported() for step in self._group):
+            return True
+        if is_overdue:
             message = f"Could not start {self.name} within {START_SECONDS} s. {self.log_tail()}"
             raise ScrimmageError("start_failed", message.strip(), 503)
         return False
