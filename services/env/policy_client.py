@@ -1,17 +1,14 @@
 """Has networks act, in this process or on the bus, and tracks whether the bus is served."""
 
 import asyncio
+import hashlib
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import Unavailable
-from scrimmage.shared.contracts.jobs.machines import (
-    DEVICE_SEPARATOR,
-    OWN_CPU,
-    UNKNOWN_DEVICE,
-    Machine,
-)
+from scrimmage.shared.contracts.jobs.machines import OWN_CPU, UNKNOWN_DEVICE, Machine
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import Inference, InferenceReply, InferenceRequest
 from scrimmage.shared.contracts.messages.calls import Infer
@@ -20,7 +17,7 @@ from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.loaders.installed import installed
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
-from scrimmage.shared.runtime import heartbeats, inference
+from scrimmage.shared.runtime import heartbeats, inference, keys
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
 from scrimmage.shared.runtime.rpc import Rpc
 from scrimmage.shared.runtime.settings import MB, settings
@@ -32,6 +29,7 @@ SMALL_NETWORK_BYTES = 16 * MB
 """A larger network's pass costs far more than a trip on the bus, so it is not worth a copy."""
 GROUP_SHARE = 0.75
 """How much of the cache a group of one job's networks fills."""
+DEVICE_GONE = "device_gone"
 
 
 class InferenceRoute(NamedTuple):
@@ -62,7 +60,8 @@ class PolicyClient:
         self._node, self._bus, self._meters = node, node.bus, node.meters
         self._rpc = Rpc(node.bus, f"{node.id}:inference", on_timeout=self._count_unanswered)
         self._served, self._served_at = True, time.monotonic()
-        self._bus_device = UNKNOWN_DEVICE
+        self._bus_devices = [UNKNOWN_DEVICE]
+        """The kinds of device that last listened on the bus. This worker prefers the first."""
         self.bus_changed = asyncio.Event()
         """Set, and then replaced, when the bus gets other devices or `is_deserted` changes."""
         self.is_deserted = False
@@ -95,28 +94,36 @@ class PolicyClient:
         local = may_be_local and total <= LOCAL_BYTES and largest <= SMALL_NETWORK_BYTES
         return InferenceRoute("local" if local else "bus")
 
-    async def machine(self, route: InferenceRoute) -> Machine:
-        """The kind of machine that this worker is now, for a plan with this route."""
+    async def machines(self, route: InferenceRoute) -> list[Machine]:
+        """Each kind of machine as which this worker can play such a plan, the preferred first."""
         if route.inference == "bus":
             await self._read_devices()
-            return this_machine(self._bus_device)
-        return this_machine(OWN_CPU if route.inference else None)
+            return [this_machine(device) for device in self._bus_devices]
+        return [this_machine(OWN_CPU if route.inference else None)]
+
+    async def raise_when_gone(self, machine: Machine) -> None:
+        """Raise once the bus has only other devices, so that nobody would answer `machine`."""
+        while machine.device == UNKNOWN_DEVICE or machine.device in self._bus_devices:
+            await self.bus_changed.wait()
+        raise Unavailable(DEVICE_GONE, "The policy workers that played these episodes have gone.")
 
     def asking(
-        self, inference: Inference | None
+        self, inference: Inference | None, queue: str = keys.INFERENCE
     ) -> Callable[[InferenceRequest], Awaitable[InferenceReply]]:
         """What a `BatchDriver` in this process calls, for a plan with this route."""
-        return self._local.infer if self._local and inference == "local" else self.ask
+        if self._local and inference == "local":
+            return self._local.infer
+        return partial(self.ask, queue=queue)
 
     def unload_oldest(self) -> None:
         """Free the networks of jobs that have ended, if they ran in this process."""
         if self._local:
             self._local.unload_oldest()
 
-    async def ask(self, request: InferenceRequest) -> InferenceReply:
+    async def ask(self, request: InferenceRequest, queue: str = keys.INFERENCE) -> InferenceReply:
         """The reply, however often the request is lost. Raises what the policy raised."""
         try:
-            return await self._rpc.call(None, Infer(request))
+            return await self._rpc.call(None, Infer(request), queue=queue)
         except asyncio.CancelledError:
             if self.is_deserted:
                 self._count_unanswered()
@@ -131,10 +138,11 @@ class PolicyClient:
         if not devices:
             return
         self._served_at = time.monotonic()
-        names = sorted(OWN_CPU if device == cpu_device() else device for device in devices)
-        device = DEVICE_SEPARATOR.join(names)
-        if device != self._bus_device:
-            self._bus_device = device
+        names = [OWN_CPU if device == cpu_device() else device for device in devices]
+        # Each worker has an order of its own, which spreads the workers over the kinds.
+        names.sort(key=lambda name: hashlib.sha256(f"{self._node.id} {name}".encode()).digest())
+        if names != self._bus_devices:
+            self._bus_devices = names
             self._signal_change()
 
     def _signal_change(self) -> None:
@@ -165,6 +173,13 @@ class PolicyClient:
             questions=len(ages),
             question_lag=lag,
             bus_served=self._served,
-            bus_device=self._bus_device,
+            bus_device=self._bus_devices[0],
             machine=this_machine().host_key,
         )
+
+
+def queue_of(machine: Machine) -> str:
+    """The queue on the bus that only policy workers with the machine's device read."""
+    if machine.device in (None, UNKNOWN_DEVICE):
+        return keys.INFERENCE
+    return keys.inference_on(cpu_device() if machine.device == OWN_CPU else str(machine.device))

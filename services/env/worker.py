@@ -15,7 +15,7 @@ from scrimmage.services.env.hosting import EnvOrder, Handlers, InChild, hosted
 from scrimmage.services.env.log_client import log_handlers
 from scrimmage.services.env.model_client import asking_workers
 from scrimmage.services.env.play.batch_driver import check_playable, compile_kernels, hosted_driver
-from scrimmage.services.env.policy_client import InferenceRoute, PolicyClient
+from scrimmage.services.env.policy_client import InferenceRoute, PolicyClient, queue_of
 from scrimmage.services.env.replays.replayer import Replayer
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.child_loop import ChildLoop, FetchWeights
@@ -25,7 +25,7 @@ from scrimmage.services.env.runs.places import Places
 from scrimmage.services.env.runs.random_play import random_means
 from scrimmage.services.env.runs.samples import Samples
 from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
-from scrimmage.services.env.runs.shard_runner import Label, ShardRunner
+from scrimmage.services.env.runs.shard_runner import ShardRunner
 from scrimmage.services.env.sessions.manager import SessionManager
 from scrimmage.shared.contracts.environments.specs import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, explained
@@ -42,7 +42,7 @@ from scrimmage.shared.contracts.messages.calls import (
 )
 from scrimmage.shared.contracts.messages.heartbeats import WorkerDetails
 from scrimmage.shared.contracts.messages.model_calls import AskModel
-from scrimmage.shared.contracts.messages.spot_checks import PlayedSample, PlaySample, RenewProcesses
+from scrimmage.shared.contracts.messages.spot_checks import PlaySample, RenewProcesses
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.runner import NetworkRunner
 from scrimmage.shared.runtime.attempts import Attempts
@@ -58,6 +58,7 @@ from scrimmage.shared.runtime.tasks import (
     run_until_first,
     wait_or_timeout,
 )
+from scrimmage.shared.runtime.this_machine import this_machine
 from scrimmage.shared.store.jobs.notifier import ANY_JOB, JobNotifier
 from scrimmage.shared.store.jobs.records import Job, JobStore
 from scrimmage.shared.store.results import ResultLog
@@ -100,11 +101,11 @@ class EnvWorker:
                 catalog=catalog.fingerprint, workspace=catalog.workspace, refused=self._refused
             )
         )
-        self._samples = Samples(catalog, self._sample_player)
+        self._samples = Samples(catalog, self._policies, self._sample_player)
         self._machine_check = MachineCheck(
             node, self._samples, self._attempts, self._tasks, self._refused
         )
-        node.rpc.handle(PlaySample, self._play_sample)
+        node.rpc.handle(PlaySample, self._samples.play)
         node.rpc.handle(
             RenewProcesses, lambda call: asyncio.to_thread(catalog.renew, call.occasion)
         )
@@ -133,14 +134,8 @@ class EnvWorker:
 
     async def _play_randomly(self, call: PlayRandomly) -> dict[str, float]:
         sizer = BatchSizer(call.plan, on_bus=False)
-        async with self._player("", call.plan, sizer, "local") as player:
+        async with self._player("", call.plan, sizer, "local", this_machine()) as player:
             return await random_means(player, call.plan)
-
-    async def _play_sample(self, call: PlaySample) -> PlayedSample:
-        played = await self._samples.play(call)
-        route = await self._policies.route(call.plan)
-        played.outcomes.machine = await self._policies.machine(route)
-        return played
 
     async def _watch_jobs(self) -> None:
         running = await self._jobs.running()
@@ -191,37 +186,28 @@ class EnvWorker:
     async def _play_until_bus_changes(
         self, job_id: str, plan: Plan, route: InferenceRoute, small: bool
     ) -> None:
-        """Other policy workers on its bus make this worker another kind of machine."""
-        machine = await self._policies.machine(route)
+        """Other policy workers on its bus change the kinds of machine that this worker can be."""
+        machines = await self._policies.machines(route)
         if route.inference != "bus":
-            await self._play_as(machine, job_id, plan, route, small)
+            await self._play_as(machines, job_id, plan, route, small)
         elif self._policies.is_deserted:  # Workers on other buses must get the shards.
             await self._policies.bus_changed.wait()
         else:
-            playing = self._play_as(machine, job_id, plan, route, small)
+            playing = self._play_as(machines, job_id, plan, route, small)
             await run_until_first(playing, self._policies.bus_changed.wait())
 
     async def _play_as(
-        self, machine: Machine, job_id: str, plan: Plan, route: InferenceRoute, small: bool
+        self, machines: list[Machine], job_id: str, plan: Plan, route: InferenceRoute, small: bool
     ) -> None:
-        """Take turns at the job until cancelled."""
-
-        async def label(outcomes: Outcomes) -> None:
-            if await self._policies.machine(route) != machine or machine.device == UNKNOWN_DEVICE:
-                # It is not known which device played them. The bus's change cancels this task,
-                # and they are played again.
-                await asyncio.Future()
-            outcomes.inference = route.inference
-            outcomes.machine = machine
-
-        await self._machine_check.wait_until_allowed(job_id, plan, machine)
+        """Take turns at the job, as one of these kinds of machine, until cancelled."""
+        machine = await self._machine_check.allowed_kind(job_id, plan, machines)
         async with self._attempts.of(job_id, partial(self._jobs.episodes_done, job_id)):
             if plan.spec.trusted:
                 # Compile before leasing, so that no leased shard waits for the compiler.
                 await asyncio.to_thread(compile_kernels)
             with self._notifier.listen(job_id) as changed:
                 while True:
-                    if not await self._take_turn(job_id, plan, route, changed, small, label):
+                    if not await self._take_turn(job_id, plan, route, changed, small, machine):
                         await wait_or_timeout(changed, 1)
 
     async def _check_playable(self, job_id: str, plan: Plan) -> None:
@@ -265,9 +251,19 @@ class EnvWorker:
         route: InferenceRoute,
         changed: asyncio.Event,
         small: bool,
-        label: Label,
+        machine: Machine,
     ) -> bool:
         """Play until the job is idle or must let another play. Returns whether it had a shard."""
+
+        async def label(outcomes: Outcomes) -> None:
+            if machine.device == UNKNOWN_DEVICE:
+                # It is not known which device played them. The bus's change cancels this task,
+                # and they are played again.
+                await self._policies.machines(route)
+                await asyncio.Future()
+            outcomes.inference = route.inference
+            outcomes.machine = machine
+
         places = self._small_places if small else self._places
         async with places.take():
             turn_ends = time.monotonic() + TURN_SECONDS
@@ -278,7 +274,7 @@ class EnvWorker:
                 label,
             )
             if leased := await runner.lease():
-                playing = self._play(job_id, runner, plan, route, changed, small)
+                playing = self._play(job_id, runner, plan, route, changed, small, machine)
                 await run_until_first(runner.keep_leases(), playing)
             return leased
 
@@ -290,25 +286,34 @@ class EnvWorker:
         route: InferenceRoute,
         changed: asyncio.Event,
         small: bool,
+        machine: Machine,
     ) -> None:
         inference = route.inference
         sizer = BatchSizer(plan, on_bus=inference == "bus", small=small, group=route.group)
-        async with self._player(job_id, plan, sizer, inference) as player:
+        async with self._player(job_id, plan, sizer, inference, machine) as player:
             await runner.run(player, changed)
 
     @asynccontextmanager
-    async def _sample_player(self, plan: Plan) -> AsyncIterator[PlaysShards]:
-        inference, group = await self._policies.route(plan)
+    async def _sample_player(
+        self, plan: Plan, route: InferenceRoute, machine: Machine
+    ) -> AsyncIterator[PlaysShards]:
+        inference, group = route
         sizer = BatchSizer(plan, on_bus=inference == "bus", group=group)
-        async with self._player("", plan, sizer, inference) as player:
+        async with self._player("", plan, sizer, inference, machine) as player:
             yield player
 
     @asynccontextmanager
     async def _player(
-        self, job_id: str, plan: Plan, sizer: BatchSizer, inference: Inference | None
+        self,
+        job_id: str,
+        plan: Plan,
+        sizer: BatchSizer,
+        inference: Inference | None,
+        machine: Machine,
     ) -> AsyncIterator[PlaysShards]:
         """Open the plan's environment, and give what plays shards in it."""
         meters = self._node.meters
+        queue = queue_of(machine)
         order = EnvOrder(plan.env, sizer.capacity, plan.policies)
         handlers: Handlers = {
             AskModel: asking_workers(self._node, job_id),
@@ -317,11 +322,12 @@ class EnvWorker:
         }
 
         def build_player(host: Host) -> ShardPlayer:
-            driver = hosted_driver(host, plan, infer=self._policies.asking(inference))
+            driver = hosted_driver(host, plan, infer=self._policies.asking(inference, queue))
             return ShardPlayer(driver, sizer, meters, record=plan.record)
 
         bus_url = self._policies.bus_url if sizer.on_bus else None
-        build: Any = build_player if order.is_trusted else partial(ChildLoop, plan, sizer, bus_url)
+        build_loop = partial(ChildLoop, plan, sizer, bus_url, queue)
+        build: Any = build_player if order.is_trusted else build_loop
         async with hosted(self._catalog, order, build, handlers, meters) as player:
             if isinstance(player, InChild):
                 # A plug-in may hold a licence or a file until it is closed. A library's holds none.

@@ -187,11 +187,6 @@ class JobState:
             machines = sorted(self._machines, key=lambda machine: (machine.cpu, machine.key))
             summary = summary.of(summary, machines=list(map(asdict, machines)))
         warnings = self._warnings + summary.warnings
-        if any(len(machine.devices) > 1 for machine in self._machines):
-            warnings.append(
-                "Policy workers of several kinds shared a bus, so these episodes may not repeat "
-                "exactly. Give each kind a bus of its own."
-            )
         if self._judge.decided and self._plan.uses_models and self.released > self.done:
             warnings.append(
                 f"Up to {self.released - self.done:,} more games had begun when it was decided. "

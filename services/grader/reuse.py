@@ -172,7 +172,7 @@ def _have_same_device_types(stored: Machine | None, today: Machine | None) -> bo
     if stored is None or today is None:
         return False
     # Without a device on either side, no network plays in these episodes.
-    return not (stored.device and today.device) or stored.device_types == today.device_types
+    return not (stored.device and today.device) or stored.device_type == today.device_type
 
 
 def pairing_digests(plan: Plan) -> dict[int, str]:

@@ -69,9 +69,9 @@ class PolicyWorker:
 
     async def serve(self) -> None:
         try:
-            # Env workers label episodes with the bus's devices, so this one comes before any reply.
+            # Env workers must know of this device before it gives any reply.
             await retry_unavailable(self._mark_served)
-            async with aclosing(InferenceQueue(self._node.bus)) as queue:
+            async with aclosing(InferenceQueue(self._node.bus, self._device)) as queue:
                 await run_until_first(
                     forever(lambda: self._answer_next(queue)),
                     forever(self._answer_backlog),

@@ -1,4 +1,8 @@
-"""The inference queue on the bus. Env workers add to it with `Rpc.call`."""
+"""The inference queues on the bus. Env workers add to them with `Rpc.call`.
+
+Two kinds of device may give other bits, so each kind has a queue, and a job's requests go to one of
+those. Every policy worker also reads the common queue, which live sessions and replays use.
+"""
 
 import time
 
@@ -9,7 +13,7 @@ from scrimmage.shared.contracts.messages.batches import InferenceRequest
 from scrimmage.shared.contracts.messages.calls import Infer
 from scrimmage.shared.runtime import keys
 from scrimmage.shared.runtime.connection import Command
-from scrimmage.shared.runtime.redis_client import RedisClient, entries_of
+from scrimmage.shared.runtime.redis_client import RedisClient
 from scrimmage.shared.runtime.rpc import Message, Ticket
 from scrimmage.shared.runtime.scripts import Scripts
 
@@ -23,31 +27,33 @@ GROUP, CONSUMER = "workers", "policy"
 class InferenceQueue:
     """A policy worker's reader. Its reads block, so it has a connection of its own."""
 
-    def __init__(self, bus: RedisClient) -> None:
+    def __init__(self, bus: RedisClient, device: str) -> None:
         self._connection = bus.connection()
-        self._taken: list[bytes] = []
+        self._streams = (keys.inference_on(device), keys.INFERENCE)
+        self._deletions: list[Command] = []
+        """They remove the entries of the last read."""
 
     async def aclose(self) -> None:
         await self._connection.close()
 
     async def take(self, count: int) -> list[tuple[Ticket | None, InferenceRequest, bool]]:
         """Each request with its ticket, and whether it was sent before."""
-        stream = keys.INFERENCE
         # With nothing else to delete, drop what a worker took and did not live to delete.
         stale = int((time.time() - STALE_SECONDS) * 1000)
-        delete: Command = (
-            ("XDEL", stream, *self._taken) if self._taken else ("XTRIM", stream, "MINID", stale)
-        )
-        group = ("GROUP", GROUP, CONSUMER, "NOACK", "COUNT", count)
-        read = ("XREADGROUP", *group, "BLOCK", BLOCK_MILLISECONDS, "STREAMS", stream, ">")
-        _, reply = await self._connection.exchange([delete, read])
-        self._taken = []
+        deletions = self._deletions or [("XTRIM", each, "MINID", stale) for each in self._streams]
+        group = ("GROUP", GROUP, CONSUMER, "NOACK", "COUNT", count, "BLOCK", BLOCK_MILLISECONDS)
+        read = ("XREADGROUP", *group, "STREAMS", *self._streams, ">", ">")
+        *_, reply = await self._connection.exchange([*deletions, read])
+        self._deletions = []
         if isinstance(reply, ResponseError):  # The bus is new, or was wiped.
-            await self._connection.exchange([("XGROUP", "CREATE", stream, GROUP, 0, "MKSTREAM")])
+            await self._connection.exchange(
+                [("XGROUP", "CREATE", stream, GROUP, 0, "MKSTREAM") for stream in self._streams]
+            )
             return []
-        entries = entries_of(reply)
-        self._taken = [entry_id for entry_id, _ in entries]
-        calls = [wire.load(Message, data) for _, (_, data) in entries]
+        calls = []
+        for stream, entries in reply or ():
+            self._deletions.append(("XDEL", stream, *(entry_id for entry_id, _ in entries)))
+            calls += [wire.load(Message, data) for _, (_, data) in entries]
         return [(call.ticket, wire.read(Infer, call.body).request, call.repeated) for call in calls]
 
 

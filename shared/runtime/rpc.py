@@ -61,6 +61,7 @@ class Message:
 @dataclass
 class _PendingCall:
     worker: str | None
+    stream: str
     data: bytes
     reply: asyncio.Future[Any]
     timeout: float
@@ -100,8 +101,14 @@ class Rpc:
         if kind.published_bytes:
             self._subscribes.set()
 
-    async def call(self, worker: str | None, call: Call[Reply], limit: float = math.inf) -> Reply:
-        """Call a worker or, with None, whichever policy worker reads the inference queue.
+    async def call(
+        self,
+        worker: str | None,
+        call: Call[Reply],
+        limit: float = math.inf,
+        queue: str = keys.INFERENCE,
+    ) -> Reply:
+        """Call a worker or, with None, whichever policy worker reads the inference `queue`.
 
         A call to one worker fails if Redis refuses it. One to the queue waits for Redis to return.
         Either fails after `limit` seconds.
@@ -111,7 +118,8 @@ class Rpc:
         # A slow worker must not be flooded with repeats of calls that it is still working on.
         timeout = max(RESEND_SECONDS[0], 3 * self._usual_seconds[kind])
         reply = asyncio.get_running_loop().create_future()
-        pending = _PendingCall(worker, data, reply, timeout, limit, time.monotonic())
+        stream = keys.inbox(worker) if worker else queue
+        pending = _PendingCall(worker, stream, data, reply, timeout, limit, time.monotonic())
         if kind.published_bytes:
             self._subscribes.set()
         if worker and len(data) <= kind.published_bytes:
@@ -186,7 +194,10 @@ class Rpc:
             if (error := entry.exception()) and not pending.reply.done():
                 pending.reply.set_exception(error)
 
-        pending.entry = _add(self._redis, pending.worker, pending.data)
+        if pending.worker:
+            pending.entry = _add(self._redis, pending.worker, pending.data)
+        else:
+            pending.entry = self._redis.call("XADD", pending.stream, "*", "data", pending.data)
         pending.sent = time.monotonic()
         if pending.worker:
             pending.entry.add_done_callback(fail_if_refused)
@@ -212,7 +223,7 @@ class Rpc:
     def _withdraw(self, pending: _PendingCall) -> None:
         def delete(entry: asyncio.Future[bytes]) -> None:
             if not entry.exception() and isinstance(entry.result(), bytes):
-                self._redis.send("XDEL", _stream(pending.worker), entry.result())
+                self._redis.send("XDEL", pending.stream, entry.result())
 
         pending.entry.add_done_callback(delete)
 
@@ -267,13 +278,8 @@ def send_reply(
         add_if_unheard()
 
 
-def _stream(process_id: str | None) -> str:
-    return keys.inbox(process_id) if process_id else keys.INFERENCE
-
-
-def _add(redis: RedisClient, process_id: str | None, data: bytes) -> asyncio.Future[bytes]:
-    stream = _stream(process_id)
-    entry = redis.call("XADD", stream, "*", "data", data)
-    if process_id:
-        redis.send("EXPIRE", stream, INBOX_SECONDS)
+def _add(redis: RedisClient, process_id: str, data: bytes) -> asyncio.Future[bytes]:
+    inbox = keys.inbox(process_id)
+    entry = redis.call("XADD", inbox, "*", "data", data)
+    redis.send("EXPIRE", inbox, INBOX_SECONDS)
     return entry

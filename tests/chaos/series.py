@@ -12,8 +12,9 @@ from functools import partial
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.runtime import inference
 from scrimmage.shared.runtime.attempts import MARK_SECONDS
-from scrimmage.shared.runtime.keys import INFERENCE, WORKER_GROUPS, WORKERS
+from scrimmage.shared.runtime.keys import INFERENCE, WORKER_GROUPS, WORKERS, inference_on
 from scrimmage.shared.runtime.rpc import INBOX_SECONDS
+from scrimmage.shared.runtime.this_machine import cpu_device
 from scrimmage.shared.store import keys
 from scrimmage.shared.store.policies import UPLOAD_SECONDS
 from tests.chaos import workloads
@@ -26,11 +27,11 @@ from tests.disk import SmallDisk, may_mount
 PROMISED_SECONDS = 15
 ORDER = ("env", "env-policy", "grader", "relay", "policy", "gateway", "bus", "store")
 """The first four need a working store, to pick a victim by its leases or to lose a reply."""
+QUEUES = (INFERENCE, inference_on(cpu_device()))
 LASTING_KEYS = (
     WORKERS,
     WORKER_GROUPS,
     keys.JOB_QUEUE,
-    INFERENCE,
     keys.SESSIONS,
     keys.UNGRADED,
     keys.ARCHIVE,
@@ -129,16 +130,17 @@ def assert_no_files_leak(services):
 def assert_no_leaks(store, bus, before):
     """Once all work is deleted, only fixed keys and those about to expire remain."""
     for server in (store, bus):
-        new = {key.decode() for key in {*server.keys()} - before} - {*LASTING_KEYS}
+        new = {key.decode() for key in {*server.keys()} - before} - {*LASTING_KEYS, *QUEUES}
         lifetimes = {key: server.ttl(key) for key in new}
         for key, ttl in lifetimes.items():
             kind = key.split(":")[1]
             assert ttl != -1 and ttl <= EXPIRING_KEYS.get(kind, INBOX_SECONDS), key
     assert not store.xlen(keys.JOB_QUEUE)
     assert not store.xinfo_consumers(keys.JOB_QUEUE, keys.GROUP)
-    until(lambda: not bus.xlen(INFERENCE), 10)
-    assert not bus.xpending(INFERENCE, inference.GROUP)["pending"]
-    assert len(bus.xinfo_consumers(INFERENCE, inference.GROUP)) <= 1
+    for queue in QUEUES:
+        until(lambda queue=queue: not bus.xlen(queue), 10)
+        assert not bus.xpending(queue, inference.GROUP)["pending"]
+        assert len(bus.xinfo_consumers(queue, inference.GROUP)) <= 1
 
 
 def _repair(strike):

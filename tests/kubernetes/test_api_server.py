@@ -146,7 +146,8 @@ def stored_pods(kubectl):
     return pods
 
 
-@pytest.mark.parametrize("overlays", ["base", "gpu", "keda", "keda gpu"])
+# The pods of `keda` are those of `base`, which the last test applies by itself.
+@pytest.mark.parametrize("overlays", ["gpu", "keda", "keda gpu"])
 def test_it_takes_the_manifests_and_their_pods_at_the_restricted_level(
     kubectl, manifests, overlays
 ):
@@ -168,7 +169,7 @@ def test_it_takes_the_manifests_and_their_pods_at_the_restricted_level(
 
 
 def test_it_refuses_root_a_misspelt_field_and_missing_secrets(kubectl, manifests):
-    succeeded(kubectl("apply", "-k", manifests / "base"))
+    succeeded(kubectl("apply", "-k", manifests / "base", *STRICTLY))
     pod = stored_pods(kubectl)["env"]
     pod["spec"]["securityContext"]["runAsUser"] = 0
     assert "violates PodSecurity" in kubectl("create", "-f-", given=pod).stderr

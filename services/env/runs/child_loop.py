@@ -68,13 +68,15 @@ def _networks_of_child(meters: Meters) -> _ChildNetworks:
 
 
 class ChildLoop:
-    def __init__(self, plan: Plan, sizer: BatchSizer, bus_url: str | None, host: Host) -> None:
-        """With a `bus_url`, policy workers run the networks. Otherwise this process does."""
+    def __init__(
+        self, plan: Plan, sizer: BatchSizer, bus_url: str | None, queue: str, host: Host
+    ) -> None:
+        """With a `bus_url`, the readers of `queue` run the networks. Without one, they run here."""
         networks = _networks_of_child(host.meters)
         networks.host = host
         self._networks = networks.runner
         self._networks.unload_oldest(needed={policy.id for policy in plan.policies})
-        self._bus = _BusInference(bus_url, host.meters) if bus_url else None
+        self._bus = _BusInference(bus_url, queue, host.meters) if bus_url else None
         self._host = host
         self._run_steps = None
         if self._bus or plan.uses_models or plan.restartable:
@@ -123,18 +125,19 @@ class ChildLoop:
 class _BusInference:
     """The child's own connection to the bus, so that the worker takes no part in a step."""
 
-    def __init__(self, url: str, meters: Meters) -> None:
+    def __init__(self, url: str, queue: str, meters: Meters) -> None:
         # Most children never use the bus, and start sooner without the Redis client.
         from scrimmage.shared.runtime.redis_client import RedisClient
         from scrimmage.shared.runtime.rpc import Rpc
 
         self._redis = RedisClient(url)
+        self._queue = queue
         self.rpc = Rpc(
             self._redis, secrets.token_hex(6), lambda: meters.count("env.unanswered_questions")
         )
 
     async def infer(self, request: InferenceRequest) -> InferenceReply:
-        return await self.rpc.call(None, Infer(request))
+        return await self.rpc.call(None, Infer(request), queue=self._queue)
 
     async def serve(self) -> None:
         try:

@@ -8,7 +8,6 @@ OWN_CPU = "cpu"
 """The device of networks that ran on the same kind of CPU as their environment."""
 UNKNOWN_DEVICE = "unknown"
 """The device of a bus on which no policy worker has listened yet."""
-DEVICE_SEPARATOR = " + "
 
 
 @dataclass(frozen=True)
@@ -18,8 +17,7 @@ class Machine:
     device: str | None
     """Where the networks ran, or None if none played.
 
-    It is `OWN_CPU`, or `TYPE: DESCRIPTION`, as in `cuda: NVIDIA H100, torch 2.8.0`. A bus that has
-    several kinds of policy worker has them all, joined by `DEVICE_SEPARATOR`.
+    It is `OWN_CPU`, or `TYPE: DESCRIPTION`, as in `cuda: NVIDIA H100, torch 2.8.0`.
     """
     versions: dict[str, str] = field(hash=False)
     """The versions of Python and of the installed libraries whose arithmetic can matter."""
@@ -36,10 +34,6 @@ class Machine:
         return f"{self.host_key} {self.device}"
 
     @property
-    def devices(self) -> list[str]:
-        return self.device.split(DEVICE_SEPARATOR) if self.device else []
-
-    @property
-    def device_types(self) -> set[str]:
-        """Such as `cpu` and `cuda`."""
-        return {device.partition(":")[0] for device in self.devices}
+    def device_type(self) -> str | None:
+        """Such as `cpu` or `cuda`."""
+        return self.device and self.device.partition(":")[0]
