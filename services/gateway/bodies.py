@@ -131,6 +131,8 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
             request.transport.abort()
         return web.Response()
     response = reply({"error": failure.to_json()}, failure.status)
+    # A browser would keep a 410 for ever, even once the deleted policy is stored again.
+    response.headers["Cache-Control"] = "no-store"
     if allowed:
         response.headers["Allow"] = allowed
     return response

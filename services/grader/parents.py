@@ -51,6 +51,7 @@ class ParentCoordinator:
         self._started = self._expected = 0
         self._episodes: int | None = None
         """How many episodes it will play in all, once that is known."""
+        self._sweep_plan: SweepPlan | None = None
         self._committing = asyncio.Lock()
         self._changed_envs: set[str] = set()
         """The ids of the environments in which some stored episodes have failed a spot check."""
@@ -69,13 +70,22 @@ class ParentCoordinator:
 
     async def _sweep(self, plan: SweepPlan) -> SweepFindings:
         self._expected = len(plan.runs)
+        self._sweep_plan = plan
         runs = await self._play(plan.runs)
-        settings = (dict(zip(plan.values, c, strict=True)) for c in product(*plan.values.values()))
-        points = [
-            SweepPoint(settings=setting, run=run.id, players=run.players)
-            for setting, run in zip(settings, runs, strict=True)
-        ]
-        return SweepFindings(sweep=plan.values, points=points, warnings=_warnings(plan.runs, runs))
+        return SweepFindings.of(self._finished_points(), warnings=_warnings(plan.runs, runs))
+
+    def _finished_points(self) -> dict[str, Any]:
+        """A sweep's rows so far. Each commit has them, so they outlast a cancel or a failure."""
+        if self._sweep_plan is None:
+            return {}
+        values = self._sweep_plan.values
+        points = []
+        for number, combination in enumerate(product(*values.values())):
+            run = self._runs.get(number)
+            if run and run.status == JobStatus.DONE:
+                settings = dict(zip(values, combination, strict=True))
+                points.append(SweepPoint(settings=settings, run=run.id, players=run.players))
+        return {"sweep": values, "points": points}
 
     async def _compare(self, plan: ComparisonPlan) -> Summary:
         request = self._request
@@ -229,7 +239,7 @@ class ParentCoordinator:
             before=before,
             after=JobProgress(done, max(self._started, before.released)),
             steps=sum(run.steps for run in runs),
-            summary=summary | dict(findings or {}),
+            summary=summary | dict(findings or self._finished_points()),
             graded=(),
             shards=(),
             plan=None,

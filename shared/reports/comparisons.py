@@ -47,7 +47,7 @@ def comparison_report(result: Fields) -> Report:
 
 
 def sweep_report(result: Fields) -> Report:
-    return common.report(result, [], _sweep(result) if result["status"] == "done" else ())
+    return common.report(result, [], _sweep(result) if result.get("points") else ())
 
 
 def _comparison(result: Fields) -> Parts:
@@ -113,6 +113,9 @@ def _sweep(result: Fields) -> Parts:
     title = f"{result['env']}: means with 95% intervals, on common seeds"
     limits = " ".join(map(str, common.stated_limits(players)))
     yield Table("points", f"{title}. {limits}" if limits else title, columns)
+
+    if result["status"] != "done":
+        yield Sentence(f"These are {len(result['points']):,} of its {result['runs']:,} settings.")
 
     labelled = []
     for point, player in zip(points, players, strict=True):

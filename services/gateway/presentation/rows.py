@@ -82,6 +82,13 @@ def played_by(episodes: Episodes, players: Sequence[Sequence[int]]) -> NDArray[n
     return chosen
 
 
+def of_task(episodes: Episodes, plan: Plan, task: str) -> NDArray[np.bool_]:
+    """`[episodes]`: whether it is an episode of `task`."""
+    tasks = plan.spec.suite or [plan.spec.task]
+    is_wanted = np.array([each == task for each in tasks])
+    return is_wanted[task_indices(episodes.seed, len(tasks))]
+
+
 def only(table: dict[str, list[Any]], places: Sequence[int]) -> dict[str, list[Any]]:
     return {name: [values[place] for place in places] for name, values in table.items()}
 

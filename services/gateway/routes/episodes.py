@@ -13,6 +13,7 @@ from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.parent_episodes import runs_of
 from scrimmage.services.gateway.presentation import failures, rows
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.requests.parents import ParentRequest
 from scrimmage.shared.contracts.requests.runs import Name, Request
 from scrimmage.shared.store.jobs.records import Job
@@ -38,6 +39,12 @@ class RowsQuery(Request):
     """Only the episodes of the player with this name."""
     opponent: Name | None = None
     """Only those in which this one played too."""
+    side: Name | None = None
+    """The side of `player`, in a ranking whose players keep to sides and may share a name."""
+    opponent_side: Name | None = None
+    """The same for `opponent`."""
+    task: Name | None = None
+    """Only the episodes of this task."""
     failures: bool = False
     """Only those in which `player` had no success or, where none is reported, lost. Without
     `player`, that is any player if there is one side, and else the first."""
@@ -78,15 +85,17 @@ async def _tables(
 ) -> AsyncIterator[Table]:
     if (plan := job.plan) is None:
         return
-    names = [name for name in (wanted.player, wanted.opponent) if name]
-    players = [[i for i, p in enumerate(plan.players) if p.name == name] for name in names]
+    named = [(wanted.player, wanted.side), (wanted.opponent, wanted.opponent_side)]
+    players = [_players_named(plan, name, side) for name, side in named if name]
     metrics = rows.metric_names(job.summary)
     left = wanted.limit or job.episodes_done
-    is_filtered = bool(names) or wanted.failures
+    is_filtered = bool(players or wanted.task) or wanted.failures
     stop = job.episodes_done if is_filtered else min(job.episodes_done, wanted.start + left)
     can_tell_failures = []
     async for shard in log.episodes(job.id, wanted.start, stop if all(players) else 0):
         chosen = rows.played_by(shard, players)
+        if wanted.task:
+            chosen &= rows.of_task(shard, plan, wanted.task)
         if wanted.failures:
             can_tell_failures.append(failures.can_tell(shard))
             chosen &= failures.failed(shard, players[0] if wanted.player else None)
@@ -101,6 +110,14 @@ async def _tables(
             return
     if can_tell_failures and not any(can_tell_failures):
         raise ScrimmageError("no_success", failures.NO_FAILURES, 409)
+
+
+def _players_named(plan: Plan, name: str, side: str | None) -> list[int]:
+    return [
+        index
+        for index, player in enumerate(plan.players)
+        if player.name == name and (side is None or plan.side_name(player) in (None, side))
+    ]
 
 
 async def _parent_tables(

@@ -13,6 +13,7 @@ from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
 from scrimmage.shared.admission import rosters
 from scrimmage.shared.contracts import migrations
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.jobs.leagues import League
 from scrimmage.shared.contracts.messages.calls import RateLeague
 from scrimmage.shared.contracts.requests.ratings import (
@@ -65,7 +66,15 @@ async def list_(request: web.Request) -> web.Response:
 @routes.add("GET", LEAGUE, query=ReportQuery, response=LeagueDocument)
 async def show(request: web.Request) -> web.Response:
     """Its members in the order of joining, and their ranking as of the last finished addition."""
-    document = await _document(context(request), await _league_of(request))
+    gateway = context(request)
+    league = await _league_of(request)
+    # These are read first, so that a ranking which ends meanwhile is not missing from both.
+    unfinished = [
+        job.listing()
+        async for job in gateway.jobs.unfinished()
+        if job.kind is JobKind.RANKING and getattr(job.request, "league", None) == league.name
+    ]
+    document = LeagueDocument.of(await _document(gateway, league), unfinished=unfinished)
     return reply(query(request, ReportQuery).applied_to(document))
 
 

@@ -1,7 +1,8 @@
 """Any stored episode, played again and checked against its row."""
 
+import asyncio
 import re
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from aiohttp import web
@@ -24,12 +25,23 @@ from scrimmage.shared.contracts.messages.batches import Outcomes
 from scrimmage.shared.contracts.messages.calls import RenderedEpisode, RenderEpisode
 from scrimmage.shared.contracts.requests.parents import ParentRequest
 from scrimmage.shared.contracts.requests.replays import ReplayOptions, ReplayOrder
+from scrimmage.shared.contracts.requests.runs import Request
 from scrimmage.shared.contracts.results.runs import ReplayDocument
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.reports import videos
 from scrimmage.shared.store.jobs.records import Job
 from scrimmage.shared.store.replies import ReplyLog
 
 routes = Routes()
+
+VIDEO_TYPES = {"gif": "image/gif", "mp4": "video/mp4"}
+_encoding = asyncio.Lock()
+"""A video's frames may take hundreds of megabytes, so one video is encoded at a time."""
+
+
+class VideoQuery(Request):
+    format: Literal["gif", "mp4"] = "gif"
+    """The kind of file."""
 
 
 @routes.add("GET", JOB + "/episodes/{episode}/replay", query=ReplayOptions, response=ReplayDocument)
@@ -41,7 +53,30 @@ async def replay(request: web.Request) -> web.Response:
     `transcript` has each prompt and reply, from the reply log. An episode of a comparison or a
     sweep is shown as an episode of the run that played it.
     """
-    gateway, options, job = context(request), query(request, ReplayOptions), await job_of(request)
+    return reply(await _replay(request, query(request, ReplayOptions)))
+
+
+@routes.add(
+    "GET", JOB + "/episodes/{episode}/video", query=VideoQuery, produces=[*VIDEO_TYPES.values()]
+)
+async def video(request: web.Request) -> web.Response:
+    """An episode's replay as a video file. For MP4, the gateway needs the `video` extra."""
+    suffix = query(request, VideoQuery).format
+    options = ReplayOptions.model_validate({"look": "image", "frames": videos.MAX_FRAMES})
+    replayed = await _replay(request, options)
+    frames = replayed["frames"]
+    encode = videos.mp4 if suffix == "mp4" else videos.gif
+    async with _encoding:
+        images = await asyncio.to_thread(videos.images_of, frames)
+        data = await asyncio.to_thread(encode, images, videos.default_fps(frames))
+    stem = videos.file_stem("episode", replayed["episode"], replayed["task"])
+    headers = {"Content-Disposition": f'attachment; filename="{stem}.{suffix}"'}
+    return web.Response(body=data, content_type=VIDEO_TYPES[suffix], headers=headers)
+
+
+async def _replay(request: web.Request, options: ReplayOptions) -> dict[str, Any]:
+    gateway = context(request)
+    job = await job_of(request)
     episode = _number(job, request.match_info["episode"])
     if isinstance(job.request, ParentRequest):
         job, episode = await _in_its_run(gateway, job, episode)
@@ -72,22 +107,20 @@ async def replay(request: web.Request) -> web.Response:
     differences = _differences(row, int(shard.digest[at]), replayed.outcome)
     if differences and spec.version != plan.spec.version:
         differences.append(f"It was played on {plan.spec.version}, and now on {spec.version}.")
-    return reply(
-        {
-            "run": job.id,
-            "kind": job.kind,
-            "episode": episode,
-            "env": plan.spec.id,
-            "task": row.get("task", plan.spec.task),
-            "sides": _sides(plan, shard, at),
-            "row": row,
-            "matches": not differences,
-            "differences": differences,
-            "every": replayed.every,
-            "frames": replayed.frames,
-            **said,
-        }
-    )
+    return {
+        "run": job.id,
+        "kind": job.kind,
+        "episode": episode,
+        "env": plan.spec.id,
+        "task": row.get("task", plan.spec.task),
+        "sides": _sides(plan, shard, at),
+        "row": row,
+        "matches": not differences,
+        "differences": differences,
+        "every": replayed.every,
+        "frames": replayed.frames,
+        **said,
+    }
 
 
 def _number(job: Job, given: str) -> int:

@@ -1,5 +1,6 @@
 """The state of the services, for operators."""
 
+import shlex
 from typing import Any
 
 from aiohttp import web
@@ -11,7 +12,7 @@ from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.results.services import Health, StatusDocument
 from scrimmage.shared.contracts.roles import Role
-from scrimmage.shared.runtime.node import no_worker, scaling_command
+from scrimmage.shared.runtime.node import Node, no_worker, scaling_command
 from scrimmage.shared.runtime.settings import settings
 
 routes = Routes()
@@ -30,8 +31,13 @@ async def status(request: web.Request) -> web.Response:
     node = context(request).node
     await node.refresh_workers()
     queues = {name: queue.length for name, queue in (await load.queues(node)).items()}
-    roles = {
-        role: {"workers": len(node.workers(role)), "busy": load.busy(node, role)} for role in Role
+    roles: dict[Role, dict[str, Any]] = {
+        role: {
+            "workers": len(node.workers(role)),
+            "busy": load.busy(node, role),
+            "add_command": _add_command(node, role),
+        }
+        for role in Role
     }
     bottleneck = _bottleneck(roles, queues) if queues["runs"] else None
     return reply(
@@ -58,6 +64,17 @@ async def metrics(request: web.Request) -> web.Response:
     return web.Response(body=await exposition(context(request).node), headers=headers)
 
 
+def _add_command(node: Node, role: Role) -> str | None:
+    """`up` fills the cores with env and policy workers, but it starts only one grader."""
+    command = scaling_command(role, len(node.workers(role)) + 1)
+    if command or role is not Role.grader:
+        return command
+    # Any other store's address may need a password, which a reply must not show.
+    is_own_socket = node.store.url.startswith("unix:///") and "?" not in node.store.url
+    store = shlex.quote(node.store.url) if is_own_socket else "URL"
+    return f"scrimmage serve grader --redis {store}"
+
+
 def _bottleneck(roles: dict[Role, dict[str, Any]], queues: dict[str, int]) -> Role:
     needed = [Role.grader, Role.env, *([Role.policy] if queues["questions"] else [])]
     absent = [role for role in needed if not roles[role]["workers"]]
@@ -70,6 +87,6 @@ def _advice(roles: dict[Role, dict[str, Any]], bottleneck: Role | None) -> list[
     if absent or not bottleneck:
         return absent
     cure = "There is a worker on each core already, unless `scrimmage up` was given fewer."
-    if command := scaling_command(bottleneck, roles[bottleneck]["workers"] + 1):
+    if command := roles[bottleneck]["add_command"]:
         cure = f"Add a worker with `{command}`."
     return [f"The {bottleneck} role is the bottleneck. {cure}"]

@@ -10,6 +10,7 @@ import { jobView } from "./views/job.js";
 import { jobsView } from "./views/jobs.js";
 import { leaguesView } from "./views/leagues.js";
 import { newJobView } from "./views/new-job.js";
+import { newMembersView } from "./views/new-members.js";
 import { playView } from "./views/play.js";
 import { policiesView, policyView } from "./views/policies.js";
 import { leagueView } from "./views/ranking.js";
@@ -27,6 +28,7 @@ const ROUTES = [
   ["jobs/:id/episodes/:episode", "jobs", replayView],
   ["leagues", "leagues", leaguesView],
   ["leagues/:league", "leagues", leagueView],
+  ["leagues/:league/add", "leagues", newMembersView],
   ["leagues/:league/games", "leagues", gamesView],
   ["policies", "policies", policiesView],
   ["policies/:policy", "policies", policyView],

@@ -151,7 +151,7 @@ class SweepFindings(Summary):
 
 
 class SweepDocument(JobDocument, ParentSummary, SweepFindings):
-    """Its findings appear when it is done."""
+    """Until it is done, `points` has only the runs that have finished."""
 
     @classmethod
     def required(cls) -> Collection[str]:

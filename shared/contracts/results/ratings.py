@@ -10,6 +10,7 @@ from scrimmage.shared.contracts.results.runs import (
     CountedPlayer,
     Interval,
     JobDocument,
+    JobListing,
     MetricGrade,
     PlayerCounts,
     PlayerName,
@@ -153,6 +154,8 @@ class MemberListing(PlayerName):
 class LeagueDocument(LeagueSettings, Leaderboard):
     members: list[MemberListing]
     rankings: list[str]
+    unfinished: list[JobListing] = ABSENT
+    """The rankings that are adding to it now. Their games count once they end."""
 
 
 class LeagueListing(LeagueSettings):

@@ -31,6 +31,8 @@ class Health(Document):
 class RoleLoad(Document):
     workers: int
     busy: float
+    add_command: str | None
+    """The command that starts one more worker. It is null where more would not help."""
 
 
 class WorkerDocument(Document, extends=Worker):

@@ -21,8 +21,8 @@ JobIds = Annotated[list[str], typer.Argument(help="Jobs' ids.", metavar="ID...")
 def list_(
     where: Where,
     kind: Annotated[str | None, option("Such as run, ranking or duel.")] = None,
-    env: Annotated[str | None, option("Only this environment's.")] = None,
-    name: Annotated[str | None, option("Only those whose name holds this text.")] = None,
+    env: Annotated[str | None, option("A part of the environment's id.")] = None,
+    name: Annotated[str | None, option("Words of the name, or of the rest of the row.")] = None,
     status: Annotated[str | None, option("queued, running, done, failed or cancelled.")] = None,
     policy: Annotated[str | None, option("Only those that this stored policy played in.")] = None,
     limit: Annotated[int, option("How many.", min=1)] = 20,

@@ -11,8 +11,9 @@ import typer
 
 from scrimmage.cli.options import Where, option
 from scrimmage.cli.output import print_json, print_table, printable, say, warn
-from scrimmage.client.videos import FAILURES, MAX_FRAMES, VideoTarget
+from scrimmage.client.videos import FAILURES, VideoTarget
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.reports.videos import MAX_FRAMES, image_of
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -186,8 +187,6 @@ def blocks(frame: Any, columns: int, lines: int) -> "Text":
 
     import numpy as np
     from rich.text import Text
-
-    from scrimmage.client.replays import image_of
 
     image, text = image_of(frame), Text()
     image.thumbnail((columns, 2 * lines))

@@ -16,11 +16,12 @@ from scrimmage.client.populations import Columns, read_npz
 from scrimmage.client.rankings import Duel, Ranking
 from scrimmage.client.replays import Replay
 from scrimmage.client.results import PopulationResult, Rows, Run, RunFailed
-from scrimmage.client.videos import MAX_FRAMES, VideoTarget
+from scrimmage.client.videos import VideoTarget
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.kinds import JobKind
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.runs import EpisodeRow, JobListing
+from scrimmage.shared.reports.videos import MAX_FRAMES
 
 Progress = Callable[[Any], object]
 PathLike = str | os.PathLike[str]
@@ -98,13 +99,15 @@ class Jobs:
         limit: int | None = None,
         *,
         player: str | None = None,
+        task: str | None = None,
         failures: bool = False,
     ) -> Rows:
         """A job's committed episodes, a row each, or only those of the `player` with that name.
 
-        `failures` keeps those that had no success or, where none is reported, were lost.
+        `task` keeps those of one task of a suite. `failures` keeps those that had no success or,
+        where none is reported, were lost.
         """
-        params = {"start": start, "limit": limit, "player": player}
+        params = {"start": start, "limit": limit, "player": player, "task": task}
         params["failures"] = "true" if failures else None
         async with self._http.open("GET", f"{_path(job)}/episodes", params) as response:
             return Rows([EpisodeRow.of(json.loads(line)) async for line in response.content])
@@ -180,7 +183,8 @@ class Jobs:
     ) -> Rows:
         """The newest jobs of every kind, or with `limit=None` all.
 
-        `name` is a part of their names, and `policy` a stored policy that played in them.
+        `env` is a part of their environment's id. `name` has words of their names, or of the rest
+        that a list shows. `policy` is a stored policy that played in them.
         """
         params = {"kind": kind, "env": env, "name": name, "status": status, "policy": policy}
         found = Rows()

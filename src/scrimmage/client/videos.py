@@ -1,26 +1,17 @@
 """Video files: their formats, and where each episode's goes."""
 
-import io
 import os
 import re
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.reports.plotting import optional
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
+from scrimmage.shared.reports.videos import file_stem
 
 SUFFIXES = (".mp4", ".gif")
-MAX_FRAMES = 501
 FAILURES = 10
 """How many failures are shown unless the user gives a limit."""
-LAST_FRAME_SECONDS = 2
-_SHORTEST_GIF_FRAME_MS = 20
-_MOST_MP4_FPS = 120
 
 
 class VideoTarget:
@@ -54,38 +45,5 @@ class VideoTarget:
             raise ScrimmageError("unwritable_file", message) from None
         if not (self._is_folder or one_of_many):
             return self._path
-        parts = ["episode" if self._is_folder else self._path.stem, str(episode)]
-        if task:
-            parts.append(re.sub(r"[^A-Za-z0-9_-]", "_", task)[:80])
-        return self._folder / ("-".join(parts) + self._suffix)
-
-
-def gif(images: Sequence["Image"], fps: float) -> bytes:
-    first, *others = images
-    pauses = [max(round(1000 / fps), _SHORTEST_GIF_FRAME_MS)] * len(others)
-    pauses.append(1000 * LAST_FRAME_SECONDS)
-    file = io.BytesIO()
-    first.save(file, "GIF", save_all=True, append_images=others, duration=pauses, loop=0)
-    return file.getvalue()
-
-
-def mp4(images: Sequence["Image"], fps: float) -> bytes:
-    """H.264 in 4:2:0, which browsers and slides play. That needs an even width and height."""
-    from fractions import Fraction
-
-    import numpy as np
-
-    av = optional("av", "video")
-    file = io.BytesIO()
-    with av.open(file, "w", format="mp4") as container:
-        rate = Fraction(min(fps, _MOST_MP4_FPS)).limit_denominator(1000)
-        stream = container.add_stream("h264", rate=rate)
-        width, height = images[0].size
-        stream.width = width + width % 2
-        stream.height = height + height % 2
-        stream.pix_fmt = "yuv420p"
-        for image in images:
-            pixels = np.pad(np.asarray(image), ((0, height % 2), (0, width % 2), (0, 0)), "edge")
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
-        container.mux(stream.encode())
-    return file.getvalue()
+        prefix = "episode" if self._is_folder else self._path.stem
+        return self._folder / (file_stem(prefix, episode, task) + self._suffix)

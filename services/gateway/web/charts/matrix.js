@@ -125,7 +125,7 @@ export class Matrix {
     const [[player], [opponent]] = [this.#group("row", row), this.#group("column", column)];
     const { pooled: size, row: top, column: left } = this.#part;
     if (size > 1) this.zoom({ size, row: top + row * size, column: left + column * size });
-    else location.hash = this.linkOf(player.policy, opponent.policy);
+    else location.hash = this.linkOf(player, opponent);
   }
 
   #point(cursor) {

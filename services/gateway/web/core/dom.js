@@ -33,17 +33,32 @@ function nodes(children) {
     .map((child) => (child instanceof Node ? child : new Text(child)));
 }
 
-/** Make `parent` show `children`. Elements are reused, which keeps focus and transitions. */
+/**
+ * Make `parent` show `children`. Elements are reused, which keeps focus and transitions.
+ * An element with a `data-key` is reused only for the child with that key, even if others come or
+ * go before it, so a focused button never passes to another row.
+ */
 export function patch(parent, ...children) {
-  const [shown, wanted] = [[...parent.childNodes], nodes(children)];
-  wanted.forEach((node, index) => {
-    const old = shown[index];
-    if (!old) parent.append(node);
-    else if (old.nodeName !== node.nodeName || keyOf(old) !== keyOf(node)) old.replaceWith(node);
-    else if (node instanceof Element) morph(old, node);
-    else if (old.data !== node.data) old.data = node.data;
-  });
-  shown.slice(wanted.length).forEach((old) => old.remove());
+  const wanted = nodes(children);
+  const wantedKeys = new Set(wanted.map(keyOf));
+  for (const old of [...parent.childNodes]) {
+    if (keyOf(old) && !wantedKeys.has(keyOf(old))) old.remove();
+  }
+  const shown = [...parent.childNodes];
+  const shownKeys = new Set(shown.map(keyOf));
+  let next = 0;
+  for (const node of wanted) {
+    const isNew = keyOf(node) && !shownKeys.has(keyOf(node));
+    if (isNew || next === shown.length) parent.insertBefore(node, shown[next] ?? null);
+    else update(shown[next++], node);
+  }
+  shown.slice(next).forEach((old) => old.remove());
+}
+
+function update(old, node) {
+  if (old.nodeName !== node.nodeName || keyOf(old) !== keyOf(node)) old.replaceWith(node);
+  else if (node instanceof Element) morph(old, node);
+  else if (old.data !== node.data) old.data = node.data;
 }
 
 const keyOf = (node) => node.dataset?.key;

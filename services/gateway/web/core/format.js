@@ -25,6 +25,18 @@ export const count = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const words = (name) => String(name).replaceAll("_", " ");
 export const sentence = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
 
+/** A player's name, with the side that it keeps to, if any. */
+export const onSide = (label, side) => (side ? `${label} as ${side}` : label);
+
+/** Whether each word that was typed into a filter is in one of `texts`, in upper or lower case. */
+export function hasWords(typed, texts) {
+  const all = texts.filter(Boolean).join(" ").toLowerCase();
+  return typed
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => all.includes(word));
+}
+
 /** Players' names, numbered where a policy plays itself. */
 export function distinct(names) {
   return new Set(names).size === names.length

@@ -6,14 +6,13 @@ import { path } from "./links.js";
 const RENDER = ["state", "text"];
 
 export class Session {
-  /** It is closed when `signal` aborts. If the page is closed instead, it expires by itself. */
+  /** `signal` aborts its requests. The session stays open until `close`, or until it expires. */
   static async create(request, signal) {
     return new Session(await post("v1/sessions", request, signal), signal);
   }
 
   constructor({ id, seq }, signal) {
     Object.assign(this, { id, address: path`v1/sessions/${id}`, seq, signal });
-    signal.addEventListener("abort", () => this.close());
   }
 
   /** The last time step again, as after a reload. */
@@ -27,7 +26,7 @@ export class Session {
 
   close() {
     // One that cannot be closed expires by itself.
-    open(this.address, { method: "DELETE", keepalive: true, patient: false }).catch(() => {});
+    return open(this.address, { method: "DELETE", patient: false }).catch(() => {});
   }
 
   async #advance(verb, fields) {

@@ -19,7 +19,7 @@ export function connect4({ board, last, line }) {
       {
         class: [["red", "yellow"][cell.side], isAt(last, cell) && "latest"],
         style: { "--fall": `${-cell.row}px` },
-        "data-key": cell.side,
+        "data-key": `${cell.row} ${cell.column} ${cell.side}`,
       },
       cell.side != null && [
         svg("circle", { ...centre(cell), r: 0.4 }),

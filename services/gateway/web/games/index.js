@@ -6,10 +6,15 @@ import { cartpole } from "./cartpole.js";
 import { empire, empireNarrator } from "./empire.js";
 import { lanes, lanesNarrator } from "./lanes.js";
 import { llmControl } from "./llm-control.js";
+import { PLAYABLE } from "./playable.js";
 
 const DRAWINGS = { cartpole, connect4, empire, lanes, "llm-control": llmControl, tictactoe };
+/** A board game's move is named as it is where a person plays it. */
+const boardNarrator = (game) => [game, { move: ({ action }) => PLAYABLE[game].label(action) }];
 /** These games' moves and events are told in sentences, in the terms of their drawings. */
 export const NARRATORS = new Map([
+  boardNarrator("connect4"),
+  boardNarrator("tictactoe"),
   ["empire", empireNarrator],
   ["lanes", lanesNarrator],
 ]);

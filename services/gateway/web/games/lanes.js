@@ -106,7 +106,7 @@ function hero({ seat, side, health }, { x, y, size }, full) {
     "g.hero",
     {
       class: SIDES[side],
-      "data-key": `${health > 0}`,
+      "data-key": `${seat} ${health > 0}`,
       style: { transform: `translate(${x}px, ${y}px) scale(${size})` },
     },
     health > 0 && [

@@ -6,7 +6,8 @@ import { short, whole, words } from "../core/format.js";
 import { parse } from "../core/json.js";
 import { path, replayLink, returning } from "../core/links.js";
 import { icon } from "./icons.js";
-import { playerNames, table } from "./layout.js";
+import { playerNames, segments, select, table } from "./layout.js";
+import { videoButtons } from "./videos.js";
 
 /** `query` always has a `limit`: the page never reads a whole run. */
 export async function readEpisodes(job, query, signal) {
@@ -15,8 +16,34 @@ export async function readEpisodes(job, query, signal) {
   return lines.map((line) => ({ ...parse(line), job }));
 }
 
-/** `players` are names, for rows that have none of their own. */
-export function episodeTable(rows, players) {
+/**
+ * Controls that narrow a job's episodes to the failures, to one task, or to one of `players`.
+ * `filter` is the query as it is now, and `change` is called with the part of it that is new.
+ */
+export function episodeFilters(job, filter, change, players = []) {
+  const [first] = job.players;
+  const canFail = (job.wins ?? first?.wins) != null || first?.metrics?.success;
+  const choice = (key, label, values) =>
+    values.length > 1 &&
+    select(
+      [["", `Any ${key}`], ...values.map((value) => [value])],
+      { "aria-label": label, onchange: ({ target }) => change({ [key]: target.value }) },
+      filter[key] ?? "",
+    );
+  const kinds = [
+    [null, "All"],
+    ["true", "Failures"],
+  ];
+  return h(
+    "div.row.wrapping.episode-filters",
+    canFail && segments("Outcome", kinds, filter.failures, (failures) => change({ failures })),
+    choice("task", "Task", first?.tasks?.map(({ task }) => task) ?? []),
+    choice("player", "Player", players),
+  );
+}
+
+/** `players` are names, for rows that have none of their own. `videos` adds their downloads. */
+export function episodeTable(rows, { players, videos = false } = {}) {
   const player = (row, index) => playerNames(row.names ?? players)[index];
   const onSide = (side) => (row) => player(row, row.sides.indexOf(side));
   const bySide = (row, values = []) =>
@@ -53,13 +80,8 @@ export function episodeTable(rows, players) {
         (row) => bySide(row, row.returns),
         contested ? "number wide" : "number",
       ],
+      videos && ["Video", (row) => h("div.row", videoButtons(row.job, row.episode)), "wide"],
     ],
     rows,
   );
-}
-
-export function pager(previous, next) {
-  const turn = (label, side, onclick) =>
-    h("button.quiet.square", { "aria-label": label, disabled: !onclick, onclick }, icon(side));
-  return [turn("Earlier episodes", "left", previous), turn("Later episodes", "right", next)];
 }

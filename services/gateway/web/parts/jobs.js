@@ -37,12 +37,11 @@ export function jobHeading(job) {
         job.task && `task ${job.task}`,
         ...job.report.facts.map(fact),
         brief(job.env_args ?? {}),
-        job.parent && h("a", { href: jobLink({ id: job.parent }) }, "part of a larger job"),
+        "margin" in job && "a race for the best",
         ago(job.created),
       ],
       actions: [
-        job.episodes_done > 0 &&
-          downloads(job, path`v1/jobs/${job.id}/episodes`, ROW_FORMATS),
+        job.episodes_done > 0 && downloads(job, path`v1/jobs/${job.id}/episodes`, ROW_FORMATS),
         controls(job, () => (location.hash = lastVisit("#/jobs"))),
       ],
     }),
@@ -86,15 +85,20 @@ export function downloads(job, address, formats) {
   });
 }
 
-/** Cancel while it runs, and remove once it has ended. */
+/**
+ * Cancel while it runs, and remove once it has ended. A run of a sweep or a comparison leads to
+ * that job instead, which would fail or lose episodes without the run.
+ */
 export function controls(job, removed) {
+  if (job.parent) return h("a", { href: jobLink({ id: job.parent }) }, "Part of a larger job");
   const address = path`v1/jobs/${job.id}`;
   if (isLive(job)) {
     const cancel = () => post(`${address}/cancel`).catch(({ message }) => alert(message));
     return h("button.danger", { onclick: cancel }, "Cancel");
   }
   const remove = async () => {
-    const about = h("p", "Its results and episodes are deleted for good.");
+    const runs = ["sweep", "comparison"].includes(job.kind) ? ", with all of its runs" : "";
+    const about = h("p", `Its results and episodes are deleted for good${runs}.`);
     const act = () => json(address, { method: "DELETE" });
     if (await confirmed(`Remove ${titleOf(job)}?`, about, "Remove", act)) removed();
   };

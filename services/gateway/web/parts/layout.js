@@ -53,13 +53,16 @@ export function meter(share, tone) {
   return h("span.meter", { class: tone }, h("span", { style: { width } }));
 }
 
-/** `columns` are `[title, cell(row, index), classes]`. A click on a row follows its first link. */
+/**
+ * `columns` are `[title, cell(row, index), classes]`. A click on a row follows its first link.
+ * A row that has an `id` keeps its elements while other rows come and go.
+ */
 export function table(columns, rows) {
   const shown = columns.filter(Boolean);
   const line = (row, index) =>
     h(
       "tr",
-      { onclick: followLink },
+      { onclick: followLink, "data-key": row.id },
       shown.map(([, cell, kind]) => h("td", { class: kind }, cell(row, index))),
     );
   const titles = shown.map(([title, , kind]) => h("th", { class: kind }, title));
@@ -71,12 +74,16 @@ function followLink({ target, currentTarget }) {
   currentTarget.querySelector("a")?.click();
 }
 
-/** One of several. `options` are `[value, text]`. */
+/** One of several. `options` are `[value, text]`. Pressing the chosen one changes nothing. */
 export function segments(label, options, chosen, choose) {
   const button = ([value, text]) =>
     h(
       "button",
-      { type: "button", "aria-pressed": `${value === chosen}`, onclick: () => choose(value) },
+      {
+        type: "button",
+        "aria-pressed": `${value === chosen}`,
+        onclick: () => value === chosen || choose(value),
+      },
       text,
     );
   return h("div.segments", { role: "group", "aria-label": label }, options.map(button));

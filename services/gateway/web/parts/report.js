@@ -10,7 +10,8 @@ import { worded } from "./messages.js";
 
 const MOST_ROWS = 500;
 
-export const partsOf = (report, ...kinds) => report.parts.filter(({ kind }) => kinds.includes(kind));
+export const partsOf = (report, ...kinds) =>
+  report.parts.filter(({ kind }) => kinds.includes(kind));
 
 export const playersTable = (report) => report.parts.find((part) => part.name === "players");
 
@@ -45,19 +46,19 @@ export function charted({ players, report }) {
 
 /**
  * A table of the report, with its estimates also drawn as bars on one scale.
- * `rows` are the indices to show, `policyLink(policy)` is where a player's name leads, and
+ * `rows` are the indices to show, `playerLink(row)` is where a player's name leads, and
  * `isBest(row)` says which bars stand out.
  */
-export function reportTable({ columns }, { rows, policyLink, isBest = () => true } = {}) {
-  const nameCell = (cell) => {
+export function reportTable({ columns }, { rows, playerLink, isBest = () => true } = {}) {
+  const nameCell = (cell, row) => {
     if (!cell) return NONE;
-    const href = cell.job ? jobLink({ id: cell.job }) : cell.policy && policyLink?.(cell.policy);
+    const href = cell.job ? jobLink({ id: cell.job }) : cell.policy && playerLink?.(row);
     const text = name(cell.text, cell.policy);
     return href ? h("a", { href }, text) : text;
   };
   const shown = columns.map(({ heading, cells, role }) =>
     role === "name"
-      ? [heading, (row) => nameCell(cells[row])]
+      ? [heading, (row) => nameCell(cells[row], row)]
       : [heading, (row) => figureCell(cells[row], role === "estimate"), "number"],
   );
   const estimates = cellsOf({ columns }, "estimate");

@@ -3,15 +3,24 @@
 import { curve, hasCurve } from "../charts/curve.js";
 import { Matrix } from "../charts/matrix.js";
 import { h, patch } from "../core/dom.js";
+import { hasWords, onSide, whole } from "../core/format.js";
 import { remember, returning } from "../core/links.js";
 import { card, segments } from "./layout.js";
 import { charted, playersTable, reportTable, sentences, tableCards } from "./report.js";
 
 const MATRIX_SIZES = [12, 50];
+const ROWS_IN_VIEW = 14;
 
 export class Standings {
   constructor(gamesLink, query) {
-    this.gamesLink = gamesLink;
+    // Players who keep to sides may share a name, so a link has their sides too.
+    this.linkOf = (player, opponent) =>
+      returning(gamesLink, {
+        player: player.policy,
+        side: player.side,
+        opponent: opponent?.policy,
+        opponent_side: opponent?.side,
+      });
     const [size, row, column] = ["top", "row", "column"].map((key) =>
       Math.max(parseInt(query.get(key)) || 0, 0),
     );
@@ -23,10 +32,7 @@ export class Standings {
       value: query.get("filter"),
     });
     this.filter.oninput = () => this.#change();
-    this.matrix = new Matrix(
-      (player, opponent) => returning(gamesLink, { player, opponent }),
-      (part) => this.#look(part),
-    );
+    this.matrix = new Matrix(this.linkOf, (part) => this.#look(part));
     this.verdict = h("section.card.verdict");
     this.table = h("div.ladder");
     this.notes = h("div.lines");
@@ -77,16 +83,25 @@ export class Standings {
 
   #showTable() {
     const { players } = this;
-    const wanted = this.filter.value.trim().toLowerCase();
-    const rows = [...players.keys()].filter((i) => players[i].policy.toLowerCase().includes(wanted));
+    const table = playersTable(this.ranking.report);
+    const steps = table.columns.find(({ heading }) => heading === "step")?.cells ?? [];
+    const textsOf = (row) => [players[row].policy, players[row].side, steps[row]?.text];
+    const rows = [...players.keys()].filter((row) => hasWords(this.filter.value, textsOf(row)));
     const options = {
       rows,
-      policyLink: (player) => returning(this.gamesLink, { player }),
+      playerLink: (row) => this.linkOf(players[row]),
       isBest: (row) => players[row].tied_for_best,
     };
+    const isCut = rows.length > ROWS_IN_VIEW && !this.showsAll;
+    const showAll = () => {
+      this.showsAll = true;
+      this.#showTable();
+    };
+    this.table.classList.toggle("cut", isCut);
     patch(
       this.table,
-      reportTable(playersTable(this.ranking.report), options),
+      reportTable(table, options),
+      isCut && h("button.quiet", { onclick: showAll }, `Show all ${whole(rows.length)} players`),
       !rows.length && h("p.muted.footnote", "No name has that in it."),
     );
   }
@@ -109,6 +124,7 @@ export class Standings {
       this.sizes,
       tops.length > 0 && segments("Players shown", options, row || column ? null : size, choose),
     );
-    this.matrix.show(this.players, pairings, { size, row, column });
+    const withSide = (player) => ({ ...player, label: onSide(player.label, player.side) });
+    this.matrix.show(this.players.map(withSide), pairings, { size, row, column });
   }
 }

@@ -14,7 +14,10 @@ const TABLES = { md: "Markdown", tex: "LaTeX", csv: "CSV table", parquet: "Parqu
 const PLOTS = { pdf: "PDF", svg: "SVG", png: "PNG" };
 
 export const comparisonResults = (root) => (job) =>
-  patch(root, job.status === "done" ? findings(job) : progress(job));
+  patch(root, job.status === "done" ? findings(job) : unfinished(job));
+
+/** A sweep has a row for each run that finished, even if it was then cancelled or failed. */
+const unfinished = (job) => [progress(job), tableCards(job.report)];
 
 function findings(job) {
   const verdict = sentences(job.report, "verdict");
@@ -34,6 +37,7 @@ function progress(job) {
       ["Episodes", whole(job.episodes_done)],
     ]),
     isLive(job) && job.runs > 0 && meter(job.runs_done / job.runs),
+    sentences(job.report, "note"),
   );
 }
 

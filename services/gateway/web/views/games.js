@@ -2,61 +2,79 @@
 
 import { get } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
-import { shorten } from "../core/format.js";
-import { jobLink, origin, path, remember } from "../core/links.js";
-import { episodeTable, readEpisodes } from "../parts/episodes.js";
+import { onSide, shorten } from "../core/format.js";
+import { jobLink, origin, path, remember, withQuery } from "../core/links.js";
+import { episodeFilters, episodeTable, readEpisodes } from "../parts/episodes.js";
 import { card, heading } from "../parts/layout.js";
 import { record } from "../parts/scorecards.js";
-import { empty } from "../parts/states.js";
 
 const PAGE = 25;
+const FILTERS = ["player", "side", "opponent", "opponent_side", "failures", "task"];
 
 export async function gamesView(root, { params: { id, league }, query, signal }) {
-  const [player, opponent] = [query.get("player"), query.get("opponent")];
+  const filter = Object.fromEntries(FILTERS.map((key) => [key, query.get(key)]));
   const ranking = await get(league ? path`v1/leagues/${league}` : path`v1/jobs/${id}`, {}, signal);
-  const back = [
-    league ?? "Ranking",
-    origin() ?? (league ? path`#/leagues/${league}` : jobLink(ranking)),
-  ];
-  const { labels, folder } = shorten([player, opponent].filter(Boolean));
-  const title = labels.join(" vs ") || "Games";
-  const pages = games(
-    league ? jobsOf(ranking, player, opponent) : [id],
-    { player, opponent },
-    signal,
-  );
+  const home = league ? path`#/leagues/${league}` : jobLink(ranking);
+  const back = [league ?? "Ranking", origin() ?? home];
+  const { labels, folder } = shorten([filter.player, filter.opponent].filter(Boolean));
+  const names = labels.map((label, i) => onSide(label, i ? filter.opponent_side : filter.side));
+  const own = placeOf(ranking, filter.player, filter.side);
+  const other = placeOf(ranking, filter.opponent, filter.opponent_side);
+  const result = filter.opponent ? between(ranking.pairings, own, other) : ranking.players[own];
+  const isNarrowed = Boolean(filter.failures || filter.task);
+  const counted = result?.games ?? 0;
+  const pages = games(jobsOf(ranking, own, other), filter, counted, signal);
+  const change = (part) =>
+    location.replace(withQuery(`${home}/games`, { ...filter, ...part, from: origin() }));
   const rows = [];
   async function readMore() {
     const { value = [], done } = await pages.next();
     rows.push(...value);
     if (!done && rows.length < Number(query.get("shown"))) return readMore();
-    remember({ player, opponent, shown: rows.length > PAGE ? rows.length : null });
+    remember({ ...filter, shown: rows.length > PAGE ? rows.length : null });
     const more = () => readMore().catch(({ message }) => signal.aborted || alert(message));
+    const facts = [ranking.env, folder && `in ${folder}`];
     patch(
       root,
-      heading({ title, back, facts: [ranking.env, folder && `in ${folder}`] }),
-      results(ranking, player, opponent, labels[0]),
-      rows.length
-        ? card("Games", null, episodeTable(rows))
-        : h(
-            "section.card",
-            empty("No stored games", "They were never played, or their ranking has been deleted."),
-          ),
+      heading({ title: names.join(" vs ") || "Games", back, facts }),
+      result?.wins != null && record(`Record of ${names[0]}`, result),
+      card(
+        "Games",
+        null,
+        episodeFilters(ranking, filter, change),
+        rows.length
+          ? episodeTable(rows, { videos: Boolean(filter.failures) })
+          : h("p.muted", whyNone(isNarrowed, counted)),
+      ),
       !done && h("button.centred", { onclick: more }, "Show more games"),
     );
   }
   await readMore();
 }
 
-/** A game was played by a ranking that rated one of its two players. */
-function jobsOf({ players, rankings }, player, opponent) {
-  const own = (wanted) => players.find((each) => each.policy === wanted)?.rankings ?? [];
-  return [...new Set([...own(player), ...(opponent ? own(opponent) : rankings)])];
+function whyNone(isNarrowed, counted) {
+  if (isNarrowed) return "No stored game matches.";
+  return counted ? "The rankings that played them have been deleted." : "None has been played.";
 }
 
-/** Yields full pages of rows, and returns the rest. */
-async function* games(jobs, filter, signal) {
-  let page = [];
+/** An index into the players, or −1. */
+const placeOf = ({ players }, name, side) =>
+  players.findIndex((player) => player.policy === name && (!side || player.side === side));
+
+/**
+ * The jobs that may hold the games, the likeliest first. A league counts the games of all of its
+ * rankings, and so does a ranking that adds to a league.
+ */
+function jobsOf({ id, players, rankings = [] }, own, other) {
+  const rated = (player) => player?.rankings ?? [];
+  const likely = [...rated(players[own]), ...rated(players[other]), id];
+  return new Set([...likely, ...rankings, ...players.flatMap(rated)].filter(Boolean));
+}
+
+/** Yields full pages of rows, and returns the rest. It asks no further job once it has `counted`. */
+async function* games(jobs, filter, counted, signal) {
+  const page = [];
+  let found = 0;
   for (const id of jobs) {
     for (let start = 0; start != null;) {
       const query = { ...filter, start, limit: PAGE - page.length };
@@ -65,29 +83,24 @@ async function* games(jobs, filter, signal) {
         return [];
       });
       page.push(...rows);
+      found += rows.length;
       start = page.length === PAGE ? rows.at(-1).episode + 1 : null;
       if (start) yield page.splice(0);
     }
+    if (counted && found >= counted) break;
   }
   return page;
 }
 
-function results({ players, pairings }, player, opponent, label) {
-  const [own, other] = [player, opponent].map((text) =>
-    players.findIndex((p) => p.policy === text),
-  );
-  let result = players[own];
-  if (opponent) {
-    const met = (a, b) =>
-      pairings?.player.findIndex((first, i) => first === a && pairings.opponent[i] === b) ?? -1;
-    const [forward, backward] = [met(own, other), met(other, own)];
-    const i = Math.max(forward, backward);
-    const [wins, losses] = forward < 0 ? ["losses", "wins"] : ["wins", "losses"];
-    result = i >= 0 && {
-      wins: pairings[wins][i],
-      draws: pairings.draws[i],
-      losses: pairings[losses][i],
-    };
-  }
-  return result?.wins != null && record(`Record of ${label}`, result);
+/** The record of one player against another, or null if they have not met. */
+function between(pairings, own, other) {
+  const met = (a, b) =>
+    pairings?.player.findIndex((first, i) => first === a && pairings.opponent[i] === b) ?? -1;
+  const forward = met(own, other);
+  const i = Math.max(forward, met(other, own));
+  if (i < 0) return null;
+  const wins = pairings[forward < 0 ? "losses" : "wins"][i];
+  const losses = pairings[forward < 0 ? "wins" : "losses"][i];
+  const draws = pairings.draws[i];
+  return { wins, draws, losses, games: wins + draws + losses };
 }

@@ -45,7 +45,7 @@ export async function jobsView(root, { query, signal }) {
     }),
     h(
       "div.fields",
-      text("name", "Name"),
+      text("name", "Name or policy"),
       text("env", "Environment"),
       choice("kind"),
       choice("status"),
@@ -71,7 +71,7 @@ export class JobList {
     const query = { ...filter, limit: PAGE, before: pages.at(-1) };
     const turn = (label, to) => h("button", { onclick: () => this.show(filter, to) }, label);
     const columns = [
-      ...COLUMNS,
+      ...JOB_COLUMNS,
       ["", (job) => controls(job, () => this.show(filter, pages)), "number wide"],
     ];
     try {
@@ -119,7 +119,7 @@ function episodes(job) {
   );
 }
 
-const COLUMNS = [
+export const JOB_COLUMNS = [
   ["Job", title, "grow"],
   ["Status", status],
   ["Episodes", episodes, "number wide"],

@@ -30,7 +30,7 @@ function tile(league) {
   const line = (label, value) => h("p.spread", h("span.muted", label), h("b", value));
   return h(
     "a.card",
-    { href: path`#/leagues/${league.name}` },
+    { href: path`#/leagues/${league.name}`, "data-key": league.name },
     h("div.two-lines", h("h2", name(league.name)), h("span.muted", name(league.env))),
     h(
       "div.lines",

@@ -2,8 +2,9 @@
 
 import { downloadLink, get, json } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
-import { ago, compact, count, whole } from "../core/format.js";
+import { ago, compact, count, hasWords, whole } from "../core/format.js";
 import { lastVisit, path, remember } from "../core/links.js";
+import { endGame, gamesAgainst } from "../core/saved-games.js";
 import { confirmed } from "../parts/dialogs.js";
 import { icon } from "../parts/icons.js";
 import { titleOf } from "../parts/jobs.js";
@@ -17,6 +18,16 @@ const MOST_LOST = 5;
 
 const nameOf = (policy) => policy.names[0] ?? policy.source ?? policy.id;
 const size = (policy) => `${compact(policy.size / 1e6)} MB`;
+const shapes = (policy) => `${policy.observations} → ${policy.actions}`;
+const textsOf = (policy) => [
+  policy.id,
+  ...policy.names,
+  policy.source,
+  policy.algorithm,
+  policy.trained_env,
+  shapes(policy),
+  policy.step != null && `${policy.step} ${whole(policy.step)}`,
+];
 
 export async function policiesView(root, { query, signal }) {
   const { policies } = await get("v1/policies", {}, signal);
@@ -28,10 +39,8 @@ export async function policiesView(root, { query, signal }) {
   });
   filter.value = query.get("filter") ?? "";
   filter.oninput = () => {
-    const wanted = filter.value.trim().toLowerCase();
-    const matches = ({ id, names, source, algorithm }) =>
-      [id, ...names, source, algorithm].some((text) => text?.toLowerCase().includes(wanted));
-    const found = policies.filter(matches).reverse();
+    const wanted = filter.value.trim();
+    const found = policies.filter((policy) => hasWords(wanted, textsOf(policy))).reverse();
     remember({ filter: wanted });
     patch(
       list,
@@ -52,7 +61,7 @@ const title = (policy) =>
     "a.two-lines",
     { href: path`#/policies/${policy.id}` },
     h("strong", name(nameOf(policy))),
-    h("span.muted", name(`${policy.observations} → ${policy.actions}`)),
+    h("span.muted", name(shapes(policy))),
   );
 
 const COLUMNS = [
@@ -73,12 +82,14 @@ export async function policyView(root, { params, signal }) {
     Names: policy.names.join(", "),
     "Read from": policy.source,
     Algorithm: policy.algorithm,
+    Loader: policy.network.loader,
+    "Trained on": policy.trained_env,
     "Training step": policy.step != null && whole(policy.step),
     Observations: policy.observations,
     Actions: policy.actions,
     Layers: policy.layers.join(", "),
     Activation: policy.activation,
-    Parameters: whole(policy.parameters),
+    Parameters: policy.parameters > 0 && whole(policy.parameters),
     Normalised: policy.normalization && `by ${policy.normalization} statistics`,
     Wrappers: policy.wrap,
     "Frame stack": policy.frame_stack > 1 && policy.frame_stack,
@@ -106,6 +117,10 @@ export async function policyView(root, { params, signal }) {
 async function remove(policy, address) {
   const question = `Delete ${nameOf(policy)}?`;
   const request = (query) => json(address, { method: "DELETE", query });
+  for (const game of gamesAgainst(policy.id)) {
+    const about = h("p", `Your ${game} game against it is still open, and must be ended first.`);
+    if (!(await confirmed(question, about, "End the game", () => endGame(game)))) return;
+  }
   try {
     const { lost_replays: lost } = await request({ dry_run: true });
     const names = lost.slice(0, MOST_LOST).map(titleOf).join(", ");

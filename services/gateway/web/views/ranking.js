@@ -6,11 +6,13 @@ import { brief } from "../core/format.js";
 import { jobLink, path } from "../core/links.js";
 import { isLive, poll } from "../core/live.js";
 import { confirmed } from "../parts/dialogs.js";
+import { icon } from "../parts/icons.js";
 import { notices } from "../parts/jobs.js";
-import { field, heading, select } from "../parts/layout.js";
+import { card, field, heading, select, table } from "../parts/layout.js";
 import { sentences } from "../parts/report.js";
 import { Standings } from "../parts/standings.js";
 import { empty, waiting } from "../parts/states.js";
+import { JOB_COLUMNS } from "./jobs.js";
 
 export function rankingResults(root, { params, query }) {
   const show = page(root, `${jobLink(params)}/games`, query);
@@ -26,12 +28,9 @@ export function rankingResults(root, { params, query }) {
 
 export async function leagueView(root, { params, query, signal }) {
   const show = page(root, path`#/leagues/${params.league}/games`, query);
-  let shown;
-  for await (const league of poll(path`v1/leagues/${params.league}`, { report: true }, 3000, signal)) {
-    const { name, env_args, members, rankings, report } = league;
-    const version = `${members.length} ${rankings.length} ${league.games}`;
-    if (version === shown) continue;
-    shown = version;
+  const address = path`v1/leagues/${params.league}`;
+  for await (const league of poll(address, { report: true }, 2000, signal)) {
+    const { name, env_args, members, rankings, report, unfinished } = league;
     show(
       league,
       [
@@ -42,8 +41,10 @@ export async function leagueView(root, { params, query, signal }) {
           actions: leagueControls(league),
         }),
         h("div.stack.notices", notices(league)),
+        unfinished.length > 0 && card("Being rated", null, table(JOB_COLUMNS, unfinished)),
       ],
-      empty("No games yet", "To add members, start a ranking with this name under “League”."),
+      empty("No games yet", "Members are rated as they are added."),
+      `${members.length} ${rankings.length} ${league.games}`,
     );
   }
 }
@@ -52,8 +53,9 @@ function leagueControls({ name, members }) {
   const address = path`v1/leagues/${name}`;
   const remove = (what) => json(what, { method: "DELETE" });
   const removeMember = () => {
-    const member = select(members.map(({ policy }) => [policy]));
-    const about = h("p", "The others are rated again without its games.");
+    const names = new Set(members.map(({ policy }) => policy));
+    const member = select([...names].map((policy) => [policy]));
+    const about = h("p", "It leaves every side. The others are rated again without its games.");
     const act = () => remove(address + path`/members/${member.value}`);
     confirmed("Remove a member", [field("Member", member), about], "Remove", act);
   };
@@ -63,19 +65,29 @@ function leagueControls({ name, members }) {
     if (deleted) location.hash = "#/leagues";
   };
   return [
+    h("a.button", { href: path`#/leagues/${name}/add` }, icon("plus"), "Add members"),
     members.length > 0 && h("button", { onclick: removeMember }, "Remove a member"),
     h("button.danger", { onclick: deleteLeague }, "Delete"),
   ];
 }
 
-/** Returns a function that shows a document under a `title`, or `instead` if it has no games. */
+/**
+ * Returns a function that shows a document under a `title`, or `instead` if it has no games.
+ * Large standings are slow to draw, so they are drawn only if their `version` is new or not given.
+ */
 function page(root, gamesLink, query) {
   const top = h("div.stack");
   const standings = new Standings(gamesLink, query);
-  return (ranking, title, instead) => {
+  let drawn;
+  return (ranking, title, instead, version) => {
     if (!top.isConnected) root.replaceChildren(top, standings.element);
-    patch(top, title, !ranking.games && h("section.card", instead, sentences(ranking.report, "note")));
+    patch(
+      top,
+      title,
+      !ranking.games && h("section.card", instead, sentences(ranking.report, "note")),
+    );
     standings.element.hidden = !ranking.games;
-    if (ranking.games) standings.show(ranking);
+    if (ranking.games && (!version || version !== drawn)) standings.show(ranking);
+    drawn = version;
   };
 }

@@ -10,6 +10,7 @@ import { notice, waiting } from "../parts/states.js";
 import { stepLog } from "../parts/step-log.js";
 import { transcript } from "../parts/transcript.js";
 import { Transport } from "../parts/transport.js";
+import { videoButtons } from "../parts/videos.js";
 
 const CLOSER_STEPS = 40;
 const REMEMBER_AFTER = 200; // Browsers limit how often the address may change.
@@ -91,6 +92,7 @@ function title({ run, kind, episode, env, task, row, matches, sides }) {
       words(row.reason),
       result,
     ],
+    actions: videoButtons(job, episode),
   });
 }
 

@@ -1,21 +1,26 @@
 import { histogram } from "../charts/histogram.js";
 import { h, patch } from "../core/dom.js";
 import { distinct, percent, sentence, shorten, whole } from "../core/format.js";
-import { remember, replayLink } from "../core/links.js";
+import { replayLink } from "../core/links.js";
 import { isLive } from "../core/live.js";
-import { episodeTable, pager, readEpisodes } from "../parts/episodes.js";
+import { EpisodePages } from "../parts/episode-pages.js";
 import { icon } from "../parts/icons.js";
 import { card, meter, name, stats, tone } from "../parts/layout.js";
-import { cellsOf, figureCell, playersTable, sentences, tableCards } from "../parts/report.js";
-import { problem, waiting } from "../parts/states.js";
-
-const PAGE = 10;
+import {
+  cellsOf,
+  figureCell,
+  playersTable,
+  reportTable,
+  sentences,
+  tableCards,
+} from "../parts/report.js";
+import { waiting } from "../parts/states.js";
 
 /** A job's report above its episodes. `charts(job)` gives the charts of its kind. */
 export function runResults(root, { query, signal }, charts = grades) {
-  const [results, episodes] = [h("div.stack"), h("div")];
-  const pages = episodePages(episodes, Math.max(parseInt(query.get("start")) || 0, 0), signal);
-  root.replaceChildren(results, episodes);
+  const results = h("div.stack");
+  const pages = new EpisodePages(query, signal);
+  root.replaceChildren(results, pages.element);
   return (run) => {
     patch(
       results,
@@ -25,7 +30,7 @@ export function runResults(root, { query, signal }, charts = grades) {
       run.notable && notable(run),
       isLive(run) && !run.episodes_done && waiting("Waiting for the first episodes…"),
     );
-    pages(run);
+    pages.show(run);
   };
 }
 
@@ -56,14 +61,23 @@ function grades({ players, report }) {
         h(
           "p",
           h("strong.big", figureCell(cellsOf(table, "estimate")[row])),
-          h("span.muted", "mean return, 95% interval ", figureCell(cellsOf(table, "interval")[row])),
+          h(
+            "span.muted",
+            "mean return, 95% interval ",
+            figureCell(cellsOf(table, "interval")[row]),
+          ),
         ),
         stats(others.map(({ heading, cells }) => [heading, figureCell(cells[row])])),
       ),
       player.return_histogram && histogram(player),
       player.wins != null && record(player),
     );
-  return h("div.players", players.map(grade));
+  // Policies that play alone never meet, so a table puts their intervals on one scale.
+  const isSideBySide = players.length > 1 && players[0].wins == null;
+  return [
+    isSideBySide && card("Side by side", null, reportTable(table)),
+    h("div.players", players.map(grade)),
+  ];
 }
 
 export function record({ wins, draws, losses }) {
@@ -99,40 +113,4 @@ function notable(run) {
       ),
     );
   return h("div.thirds", ["best", "typical", "worst"].map(link));
-}
-
-/** Returns a function to call with the run as it grows. It reads only the visible rows. */
-function episodePages(root, start, signal) {
-  let run, wanted;
-  const turnTo = (first) => () => {
-    start = Math.max(first, 0);
-    remember({ start: start || null });
-    update(run);
-  };
-  async function update(latest) {
-    run = latest;
-    const first = Math.min(start, run.episodes_done - 1);
-    const stop = Math.min(first + PAGE, run.episodes_done);
-    const page = `${first}-${stop}-${stop < run.episodes_done}`;
-    if (!run.episodes_done || page === wanted) return;
-    wanted = page;
-    const names = run.players.map((player) => player.policy);
-    const rows = await readEpisodes(run, { start: first, limit: PAGE }, signal).then(
-      (found) => episodeTable(found, names),
-      problem,
-    );
-    const jump = h("input.jump", {
-      type: "number",
-      min: 0,
-      placeholder: "Go to…",
-      "aria-label": "Go to episode",
-      onchange: ({ target }) => turnTo(Math.floor(target.valueAsNumber) || 0)(),
-    });
-    const turns = pager(
-      first > 0 && turnTo(first - PAGE),
-      stop < run.episodes_done && turnTo(stop),
-    );
-    if (page === wanted) patch(root, card("Episodes", [jump, turns], rows));
-  }
-  return update;
 }

@@ -4,6 +4,7 @@ import { ApiError, get } from "../core/api.js";
 import { h, onKeys, patch } from "../core/dom.js";
 import { sentence, short, words } from "../core/format.js";
 import { path, remember } from "../core/links.js";
+import { endGame, saveGame, savedGame } from "../core/saved-games.js";
 import { Session } from "../core/session.js";
 import { picture } from "../games/index.js";
 import { PLAYABLE } from "../games/playable.js";
@@ -34,19 +35,19 @@ class Game {
 
   constructor(spec, query, reading, signal) {
     Object.assign(this, { spec, signal, game: PLAYABLE[spec.id] });
-    this.side = query.get("side") === "1" ? 1 : 0;
-    this.task = query.get("task") ?? spec.task;
+    const saved = savedGame(spec.id);
+    // A link without settings, as from the list of games, leads back to the game in progress.
+    const asked = (key) => (query.size ? query.get(key) : saved?.settings[key]);
+    this.side = Number(asked("side")) === 1 ? 1 : 0;
+    this.task = asked("task") ?? spec.task;
     if (spec.sides.length > 1) {
-      this.picker = new PolicyPicker(
-        "Opponent",
-        query.get("opponent") ?? "mcts:100",
-        reading,
-        () => {
-          // The keys that come next are moves.
-          this.main.focus({ preventScroll: true });
-          this.startSession();
-        },
-      );
+      const policy = asked("opponent") ?? "mcts:100";
+      this.opponent = { policy, name: asked("name") ?? policy };
+      this.picker = new PolicyPicker("Opponent", this.opponent.name, reading, () => {
+        // The keys that come next are moves.
+        this.main.focus({ preventScroll: true });
+        this.#changeOpponent();
+      });
       this.picker.input.onkeydown = ({ key }) => {
         if (key === "Enter") this.main.focus();
       };
@@ -61,53 +62,70 @@ class Game {
     this.element = h("div.split", this.main, h("div.aside", setup, this.aside));
     const keys = spec.action_names.map((_, action) => [action + 1, () => this.#act(action)]);
     onKeys({ ...Object.fromEntries(keys), n: () => this.#again() }, signal);
-    signal.addEventListener("abort", () => sessionStorage.removeItem("game"));
     this.#show();
   }
 
-  /** Go on with the game that this tab had at this address, or else start one. */
-  async resume() {
-    const saved = JSON.parse(sessionStorage.getItem("game"));
-    if (saved?.link === location.hash) {
-      await this.#attempt(async (signal) => {
-        this.session = new Session(saved, signal);
-        this.position = await this.session.resume();
-        this.grades = await this.session.grades();
-        // A move that was sent just before the reload is not in the saved list.
-        this.history = this.position.seq === saved.seq ? saved.history : this.position.moves;
-      });
-    }
-    if (!this.position && !this.signal.aborted) await this.startSession();
+  /** The game's settings, as its address has them. An uploaded opponent has an id and a name. */
+  get settings() {
+    const { policy, name } = this.opponent ?? {};
+    const side = this.picker && this.side;
+    return { task: this.task, opponent: policy, name: name === policy ? null : name, side };
   }
 
-  /** Start a session with the settings as they are now, leaving any other. */
+  /** Go on with the game that this tab had with these settings, or else start one. */
+  async resume() {
+    const saved = savedGame(this.spec.id);
+    if (JSON.stringify(saved?.settings) !== JSON.stringify(this.settings)) {
+      return this.startSession();
+    }
+    remember(this.settings);
+    await this.#attempt(async (signal) => {
+      this.session = new Session(saved, signal);
+      this.position = saved.position;
+      this.history = saved.history;
+      if (saved.pending != null) {
+        // A move that is sent twice counts once, and its answer has the opponent's moves.
+        await this.#send(saved.pending);
+      } else {
+        this.position = await this.session.resume();
+        // A copy of this tab may have played on.
+        if (this.position.seq !== saved.seq) this.history = this.position.moves;
+      }
+      this.grades = await this.session.grades();
+    });
+    // The session has expired, or it is no longer where this tab left it.
+    if (this.error?.status < 500 && !this.signal.aborted) await this.startSession();
+  }
+
+  async #changeOpponent() {
+    const chosen = await this.picker.entrant().catch(() => null); // The picker shows a refusal.
+    if (!chosen || this.signal.aborted) return;
+    const { policy = chosen, name = policy } = chosen;
+    const isSame = policy === this.opponent.policy || chosen === this.opponent.name;
+    if (!isSame) this.opponent = { policy, name };
+    if (!isSame || !this.position) await this.startSession();
+  }
+
+  /** Start a session with the settings as they are now, ending any other. */
   startSession() {
     this.#seat.abort();
     this.#seat = new AbortController();
+    endGame(this.spec.id);
     this.session = this.position = this.grades = null;
     this.history = [];
+    remember(this.settings);
     return this.#attempt(async (signal) => {
-      const opponent = await this.picker?.entrant();
-      const side = this.picker && this.side;
-      signal.throwIfAborted();
-      remember({ task: this.task, opponent: opponent?.policy ?? opponent, side });
-      this.session = await Session.create(
-        { env: this.spec.id, task: this.task, opponent, side },
-        signal,
-      );
-      await this.#reset();
+      const { task, side, name } = this.settings;
+      const opponent = name ? this.opponent : this.opponent?.policy;
+      this.session = await Session.create({ env: this.spec.id, task, opponent, side }, signal);
+      await this.#send("reset");
     });
   }
 
   #again() {
     // A session's grade covers all of its episodes, so each solo attempt needs a new session.
     if (!this.picker || !this.session || this.error) this.startSession();
-    else if (!this.busy) this.#attempt(() => this.#reset());
-  }
-
-  async #reset() {
-    this.position = await this.session.reset();
-    this.history = this.position.moves;
+    else if (!this.busy) this.#attempt(() => this.#send("reset"));
   }
 
   #canPlay(action) {
@@ -117,17 +135,38 @@ class Game {
 
   #act(action) {
     if (!this.#canPlay(action)) return;
-    const before = this.position;
-    if (this.game.cell)
-      this.position = withMove(before, this.game.cell(before.view.state.board, action));
     this.#attempt(async () => {
-      const stepping = this.session.step(action);
-      stepping.catch(() => this.session && (this.position = before));
-      this.position = await stepping;
-      const { side, reward, events, moves } = this.position;
-      this.history.push({ side, action, reward, events }, ...moves);
+      await this.#send(action);
       if (this.position.over) this.grades = await this.session.grades();
     });
+  }
+
+  /** Send an action, or "reset". It is saved first, so that a reload can ask for its answer. */
+  async #send(move) {
+    const { session, position: before } = this;
+    this.#save(move);
+    if (move === "reset") {
+      this.position = await session.reset();
+      this.history = this.position.moves;
+    } else {
+      if (this.game.cell) {
+        this.position = withMove(before, this.game.cell(before.view.state.board, move));
+        this.#show();
+      }
+      this.position = await session.step(move).catch((error) => {
+        if (session === this.session) this.position = before;
+        throw error;
+      });
+      const { side, reward, events, moves } = this.position;
+      this.history.push({ side, action: move, reward, events }, ...moves);
+    }
+    this.#save(null);
+  }
+
+  #save(pending) {
+    const { session, settings, position, history } = this;
+    const { id, seq } = session;
+    saveGame(this.spec.id, { id, seq, settings, position, history, pending });
   }
 
   async #attempt(work) {
@@ -139,9 +178,6 @@ class Game {
     [this.busy, this.error] = [false, error];
     this.#show();
     if (error) return;
-    const { id, seq } = this.session;
-    const saved = { id, seq, link: location.hash, history: this.history };
-    sessionStorage.setItem("game", JSON.stringify(saved));
     if (this.position.over) this.main.querySelector(".prompt").scrollIntoView({ block: "nearest" });
   }
 

@@ -1,6 +1,6 @@
 import { plot, points, scale, stretched } from "../charts/axes.js";
 import { h, patch, svg } from "../core/dom.js";
-import { compact, percent, sentence, whole } from "../core/format.js";
+import { NONE, compact, percent, sentence, whole } from "../core/format.js";
 import { poll } from "../core/live.js";
 import { badge, card, heading, meter, name, stats, table } from "../parts/layout.js";
 import { worded } from "../parts/messages.js";
@@ -35,6 +35,7 @@ export async function systemView(root, { signal }) {
         "div.quarters",
         Object.keys(ROLES).map((each) => role(each, status)),
       ),
+      addingWorkers(status),
       card(
         "Steps a second",
         h("strong.big", compact(Math.round(status.steps_per_second))),
@@ -73,6 +74,13 @@ function role(id, { roles, queues, bottleneck }) {
   );
 }
 
+function addingWorkers({ roles }) {
+  const command = (id) =>
+    roles[id].add_command &&
+    h("div", h("dt", sentence(id)), h("dd", h("code", roles[id].add_command)));
+  return card("Add a worker", null, h("dl.commands", Object.keys(ROLES).map(command)));
+}
+
 function throughput(history, now) {
   const x = scale([-HISTORY_SECONDS, 0], { ticks: 6 });
   const y = scale([0, 10, ...history.map(([, rate]) => rate * 1.1)], { ticks: 4 });
@@ -93,6 +101,7 @@ const WORKER_COLUMNS = [
   ["Host", (worker) => name(worker.host), "wide"],
   ["Process", (worker) => worker.pid, "wide"],
   ["Id", (worker) => h("code", worker.id), "wide"],
+  ["Loaders", (worker) => name(worker.details.loaders?.join(", ") || NONE), "wide"],
   [
     "Steps a second",
     (worker) =>

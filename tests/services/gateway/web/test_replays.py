@@ -14,10 +14,10 @@ from PIL import Image
 
 from scrimmage import ScrimmageError
 from scrimmage.cli.replay import blocks
-from scrimmage.client import videos
 from scrimmage.services.env.replays.frame_sampler import MAX_BYTES, FrameSampler
 from scrimmage.shared.contracts import wire
 from scrimmage.shared.networks.description import write_mlp
+from scrimmage.shared.reports import videos
 from tests.cluster import until
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import scrimmage
-from scrimmage.client.replays import image_of
+from scrimmage.shared.reports.videos import image_of
 
 pytestmark = pytest.mark.slow
 
