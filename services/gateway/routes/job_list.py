@@ -23,19 +23,21 @@ class JobsQuery(ListQuery):
     kind: JobKind | None = None
     status: JobStatus | None = None
     env: Name | None = None
-    """Only the jobs of this environment."""
+    """Only those whose environment's id holds this text, in upper or lower case."""
     name: Name | None = None
-    """Only those whose name holds this text, in upper or lower case."""
+    """Only those that have each of these words in their name, or elsewhere in their listing."""
     policy: Name | None = None
     """Only those in which this stored policy has played, by its name or id."""
     before: float | None = Field(None, ge=0, allow_inf_nan=False)
     """The `next` of the page before."""
 
     def matches(self, job: JobListing) -> bool:
-        exact = {"status": self.status, "env": self.env}
-        if any(wanted not in (None, job[field]) for field, wanted in exact.items()):
+        if self.status not in (None, job.status):
             return False
-        return self.name is None or self.name.casefold() in (job["name"] or "").casefold()
+        if self.env and self.env.casefold() not in job.env.casefold():
+            return False
+        shown = " ".join([job.name or "", job.env, job.kind, job.status, *job.policies]).casefold()
+        return all(word in shown or word == job.id for word in (self.name or "").casefold().split())
 
 
 def routes(others: Sequence[Route]) -> Routes:
