@@ -14,7 +14,7 @@ from scrimmage.client.scores.tables import (
     ENV_ALIASES,
     Place,
     Row,
-    Table,
+    ScoreTable,
     bad_scores,
     folded,
     read_csv,
@@ -33,7 +33,7 @@ _ONLY_ONE = {"algo": "algorithm", "env": "environment", "seed": "0"}
 _MOST_COLUMNS_SHOWN = 40
 
 
-class Run(NamedTuple):
+class TrainingRun(NamedTuple):
     algo: str
     env: str
     seed: str
@@ -42,9 +42,9 @@ class Run(NamedTuple):
         return f"{self.algo} on {self.env} with seed {self.seed}"
 
 
-class Score(NamedTuple):
+class ReadScore(NamedTuple):
     place: Place
-    run: Run
+    run: TrainingRun
     step: int | None
     score: float
 
@@ -85,7 +85,7 @@ def read_scores(
         scores = _from_table(read_records(source, COLUMNS, named.rename), given, named)
     _check_spelling(scores, "algo")
     _check_spelling(scores, "env")
-    by_run: dict[Run, list[Score]] = defaultdict(list)
+    by_run: dict[TrainingRun, list[ReadScore]] = defaultdict(list)
     for score in scores:
         by_run[score.run].append(score)
     for own in by_run.values():
@@ -139,8 +139,8 @@ def _without_stray_files(matches: list[Match]) -> list[Match]:
     return [match for match in matches if is_log(match[0]) or match[0].suffix in (".csv", ".tsv")]
 
 
-def _from_files(matches: list[Match], columns: Columns, curves: bool) -> Iterator[Score]:
-    logs: dict[Run, list[Path]] = defaultdict(list)
+def _from_files(matches: list[Match], columns: Columns, curves: bool) -> Iterator[ReadScore]:
+    logs: dict[TrainingRun, list[Path]] = defaultdict(list)
     for path, fields in matches:
         if is_log(path):
             logs[_run(fields)].append(path)
@@ -152,10 +152,10 @@ def _from_files(matches: list[Match], columns: Columns, curves: bool) -> Iterato
                 message = f"{paths[0]} is no table, so only its score can be named, not its {name}."
                 raise bad_scores(message)
         for place, step, score in read_log(paths, columns.theirs.get("score"), curves):
-            yield Score(place, run, step, score)
+            yield ReadScore(place, run, step, score)
 
 
-def _from_table(table: Table, fields: dict[str, str], columns: Columns) -> list[Score]:
+def _from_table(table: ScoreTable, fields: dict[str, str], columns: Columns) -> list[ReadScore]:
     """`fields` are what the file's path says of all its rows."""
     table.check(required=())
     others = [name for name in table.columns if name not in COLUMNS]
@@ -180,7 +180,9 @@ def _from_table(table: Table, fields: dict[str, str], columns: Columns) -> list[
                     "columns",
                 )
         own = fields | own
-        scores.append(Score(place, _run(own), int(own["step"]) if "step" in own else None, score))
+        scores.append(
+            ReadScore(place, _run(own), int(own["step"]) if "step" in own else None, score)
+        )
     return scores
 
 
@@ -201,7 +203,7 @@ def _without_other_figures(rows: list[Row], others: list[str]) -> list[Row]:
 
 
 def _check_columns(
-    table: Table, fields: dict[str, str], columns: Columns, others: list[str]
+    table: ScoreTable, fields: dict[str, str], columns: Columns, others: list[str]
 ) -> None:
     """Ask for a column that is needed and not found. `others` are those that nothing reads."""
     shown = listed([name[:80] for name in others if name], _MOST_COLUMNS_SHOWN) or "none"
@@ -229,8 +231,8 @@ def _naming(name: str, theirs: str = "NAME") -> str:
     return f'`columns={{"{name}": "{theirs}"}}`'
 
 
-def _run(names: Mapping[str, str]) -> Run:
-    run = Run(*(names.get(name, only_one) for name, only_one in _ONLY_ONE.items()))
+def _run(names: Mapping[str, str]) -> TrainingRun:
+    run = TrainingRun(*(names.get(name, only_one) for name, only_one in _ONLY_ONE.items()))
     return run._replace(seed=re.sub(r"^(\d+)[.,]0+$", r"\1", run.seed))
 
 
@@ -240,7 +242,7 @@ def _label(text: str) -> str:
     return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", spelled)
 
 
-def _check_spelling(scores: list[Score], column: str) -> None:
+def _check_spelling(scores: list[ReadScore], column: str) -> None:
     """A slip in a name would make a further algorithm or environment of one row."""
     places: dict[str, Place] = {}
     for score in scores:
@@ -254,7 +256,7 @@ def _check_spelling(scores: list[Score], column: str) -> None:
             raise bad_scores(message)
 
 
-def _check_one_run(scores: list[Score]) -> None:
+def _check_one_run(scores: list[ReadScore]) -> None:
     """Refuse scores that may come from several runs, though they have the same names."""
     scores = sorted(scores, key=_order)
     files = [scores[0].place.file]
@@ -276,6 +278,6 @@ def _check_one_run(scores: list[Score]) -> None:
             files.append(later.place.file)
 
 
-def _order(score: Score) -> float:
+def _order(score: ReadScore) -> float:
     """A score with no step is the final one."""
     return float("inf") if score.step is None else score.step

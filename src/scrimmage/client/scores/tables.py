@@ -47,7 +47,7 @@ class Row(NamedTuple):
 
 
 @dataclass
-class Table:
+class ScoreTable:
     name: str
     """What an error calls it."""
     columns: list[str]
@@ -87,7 +87,7 @@ def read_bounds(path: str | os.PathLike[str]) -> dict[str, Any]:
     return bounds
 
 
-def read_records(source: Any, known: Sequence[str], rename: Renamer) -> Table:
+def read_records(source: Any, known: Sequence[str], rename: Renamer) -> ScoreTable:
     """From a data frame or mappings."""
     records: Iterable[Mapping[Any, Any]] = (
         source.to_dict("records") if hasattr(source, "to_dict") else source
@@ -101,10 +101,10 @@ def read_records(source: Any, known: Sequence[str], rename: Renamer) -> Table:
         texts = ["" if value is None or value != value else str(value) for value in record.values()]
         rows.append(Row(place, dict(zip(names, texts, strict=True))))
     columns = dict.fromkeys(name for row in rows for name in row.cells)
-    return Table("The table", list(columns), rows)
+    return ScoreTable("The table", list(columns), rows)
 
 
-def read_csv(path: Path, known: Sequence[str], rename: Renamer) -> Table:
+def read_csv(path: Path, known: Sequence[str], rename: Renamer) -> ScoreTable:
     """Its header, which may follow a title, is the line that has the most `known` columns."""
     try:
         text = path.expanduser().read_text("utf-8-sig")
@@ -135,7 +135,7 @@ def read_csv(path: Path, known: Sequence[str], rename: Renamer) -> Table:
                 raise bad_scores(f"{path} has more than {MAX_ROWS:,} rows.")
     except csv.Error as error:
         raise bad_scores(f"{path} is not a CSV file: {error}.") from None
-    return Table(str(path), names, rows, delimiter)
+    return ScoreTable(str(path), names, rows, delimiter)
 
 
 def folded(heading: Any) -> str:
