@@ -15,7 +15,7 @@ import pytest
 from tests.cluster import until
 from tests.conftest import ROOT, required
 
-MANUAL = (ROOT / "docs/slurm.md").read_text()
+MANUAL = (ROOT / "docs/guides/cluster.md").read_text()
 SCRIPTS = {
     name: script
     for script, name in re.findall(r"```sh\n(#!/bin/sh\n# (\S+)\n.*?)```", MANUAL, re.DOTALL)
