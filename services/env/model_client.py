@@ -34,7 +34,8 @@ def reading_log(replies: Sequence[ModelReply]) -> AskModels:
     """For a replay, from its episode's logged replies."""
 
     async def ask(call: AskModel) -> list[ModelReply]:
-        step, seat = call.turn.step, call.turn.seat
+        step = call.turn.step
+        seat = call.turn.seat
         if found := [reply for reply in replies if (reply.step, reply.seat) == (step, seat)]:
             return found
         message = f"The episode went another way this time: no reply is logged for step {step}."

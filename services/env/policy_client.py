@@ -57,9 +57,12 @@ class PolicyClient:
         self._local = local
         self.children_waiting: dict[tuple[str, object], list[float]] = {}
         """The ages of the requests that each child has on the bus, by its job and its player."""
-        self._node, self._bus, self._meters = node, node.bus, node.meters
+        self._node = node
+        self._bus = node.bus
+        self._meters = node.meters
         self._rpc = Rpc(node.bus, f"{node.id}:inference", on_timeout=self._count_unanswered)
-        self._served, self._served_at = True, time.monotonic()
+        self._served = True
+        self._served_at = time.monotonic()
         self._bus_devices = [UNKNOWN_DEVICE]
         """The kinds of device that last listened on the bus. This worker prefers the first."""
         self.bus_changed = asyncio.Event()
@@ -84,7 +87,8 @@ class PolicyClient:
             may_be_local = not has_population and all(each.info.network.graph for each in records)
         sizes = [stored.size for stored in records]
         # A loaded network holds about three times its weights.
-        total, largest = 3 * sum(sizes), max(sizes, default=0)
+        total = 3 * sum(sizes)
+        largest = max(sizes, default=0)
         if total > (cache := settings().network_cache_bytes) and len(ids) > len(plan.spec.sides):
             # On the bus, every env worker's group must fit in each policy worker's cache.
             local = may_be_local and plan.spec.trusted and not plan.code

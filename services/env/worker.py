@@ -85,7 +85,8 @@ class EnvWorker:
 
         With `own_graphs`, small ONNX graphs do.
         """
-        self._node, self._catalog = node, catalog
+        self._node = node
+        self._catalog = catalog
         self._jobs = JobStore(node)
         self._policies = PolicyClient(node, networks, own_graphs)
         self._sessions = SessionManager(node, catalog, self._policies)
@@ -94,7 +95,8 @@ class EnvWorker:
         self._job_tasks: dict[str, asyncio.Task[None]] = {}
         self._refused: dict[str, str] = {}
         self._attempts = Attempts(node, Role.env)
-        self._places, self._small_places = Places(), Places()
+        self._places = Places()
+        self._small_places = Places()
         """Small jobs have their own, since a slow job gives up its place only after a shard."""
         node.reporters.append(
             lambda: WorkerDetails(

@@ -27,7 +27,8 @@ async def jobs_by_policy(gateway: Context) -> JobsByPolicy:
 
 async def needs(gateway: Context, ids: Collection[str]) -> dict[str, str]:
     """Those of `ids` that cannot be deleted now, each with the cause and the cure."""
-    names, found = await gateway.policies.names(), {}
+    names = await gateway.policies.names()
+    found = {}
     for league in await gateway.leagues.all():
         for member in await gateway.leagues.members(league):
             found[member.policy.id] = (

@@ -14,7 +14,8 @@ from scrimmage.services.gateway.bodies import Handler
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.runs import Failure
 
-JSON, FORM = "application/json", "multipart/form-data"
+JSON = "application/json"
+FORM = "multipart/form-data"
 REFERENCE = "#/components/schemas/{model}"
 IDEMPOTENCY_KEY = "Idempotency-Key"
 

@@ -23,7 +23,8 @@ GROWTH = 4
 
 class TokenBudget:
     def __init__(self, plan: Plan, tokens: int) -> None:
-        self._tokens, self._rotation = tokens, plan.rotation
+        self._tokens = tokens
+        self._rotation = plan.rotation
         self._is_model = np.array([policy.traits.logged for policy in plan.policies])
         self._spent = self._paid_episodes = 0
 
@@ -46,7 +47,8 @@ class TokenBudget:
 
     def wave(self, shards: Iterable[Shard]) -> list[Shard]:
         """The first of `shards`, as many as should be played next. All earlier ones have ended."""
-        allowed, wave = self._allowed(), []
+        allowed = self._allowed()
+        wave = []
         for shard in shards:
             if (allowed := allowed - self._is_model[shard.lineups].any(axis=1).sum()) < 0:
                 break

@@ -96,7 +96,8 @@ class PlayerTotals:
         return warnings + self._override_warnings()
 
     def _override_warnings(self) -> list[str]:
-        plan, overrides = self._plan, self._totals[:, Count.MASK_OVERRIDES]
+        plan = self._plan
+        overrides = self._totals[:, Count.MASK_OVERRIDES]
         helped = [
             f"{plan.players[index].name} ({overrides[index]:,})"
             for index in np.argsort(-overrides, kind="stable")

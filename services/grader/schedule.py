@@ -17,7 +17,8 @@ from scrimmage.shared.contracts.messages.batches import MAX_SHARD, SHORT_ROUND, 
 SHARDS_PER_ROUND = 64
 """Enough for workers to share a round evenly, and for its progress to show."""
 QUICK_SHARD_SIZES = (256, MAX_SHARD)
-QUICK_SHARD, EVEN = 2048, 8
+QUICK_SHARD = 2048
+EVEN = 8
 """Each shard costs as much as a hundred quick episodes, so a short round has fewer. Their number
 is a multiple of EVEN, which workers can share evenly."""
 SLOW_SHARD_SIZES = (1, 256)
@@ -45,7 +46,9 @@ class Schedule:
     """A round that begins at episode `start` of its job. Its shards depend on nothing else."""
 
     def __init__(self, plan: Plan, round_: Round, start: int) -> None:
-        self.plan, self.round, self.start = plan, round_, start
+        self.plan = plan
+        self.round = round_
+        self.start = start
         self.stop = start + len(round_)
         self._ends = np.cumsum(round_.games)
         self._pool_sizes = np.array([len(player.policies) for player in plan.players])
@@ -60,7 +63,8 @@ class Schedule:
             start += len(shard)
 
     def shard(self, start: int) -> Shard:
-        size, rotation = min(max(start // GROWTH, self._least), self.shard_size), self.plan.rotation
+        size = min(max(start // GROWTH, self._least), self.shard_size)
+        rotation = self.plan.rotation
         size = min(max(size - size % rotation, rotation), self.stop - start)
         assignment = self.assign(start, size)
         lineups = np.empty_like(assignment.policies)
@@ -102,7 +106,8 @@ class Schedule:
         }
 
     def assign(self, start: int, size: int) -> Assignment:
-        plan, round_ = self.plan, self.round
+        plan = self.plan
+        round_ = self.round
         offset = np.arange(start, start + size) - self.start
         pairing = np.searchsorted(self._ends, offset, side="right")
         counter = (round_.first_counter - self._ends + round_.games)[pairing] + offset

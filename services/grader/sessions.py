@@ -41,7 +41,8 @@ class _SessionTotals:
         self._judge.add(_NO_ROUND, episodes)
         self._counts.add(episodes)
         self._warnings = sorted({*self._warnings, *episodes.warnings})[:MAX_WARNINGS]
-        self.episodes, self._steps = episodes.stop, self._steps + int(episodes.length.sum())
+        self.episodes = episodes.stop
+        self._steps = self._steps + int(episodes.length.sum())
 
     def grade(self, steps: UngradedSteps) -> tuple[Episodes, SessionSummary]:
         self.add(episodes := _episodes(self._plan, steps.episodes(), self.episodes))
@@ -58,7 +59,9 @@ class _CachedTotals:
 
 class SessionGrader:
     def __init__(self, node: Node) -> None:
-        self._node, self._store, self._log = node, SessionStore(node.store), ResultLog(node)
+        self._node = node
+        self._store = SessionStore(node.store)
+        self._log = ResultLog(node)
         self._cache: dict[str, _CachedTotals] = {}
         node.rpc.handle(GradeSession, lambda call: self._grade(call.session_id))
 
@@ -69,7 +72,8 @@ class SessionGrader:
         cached = self._cache.setdefault(session_id, _CachedTotals())
         async with cached.lock:
             # The totals are put back only on success, since a failure may leave them ahead.
-            totals, cached.totals = cached.totals, None
+            totals = cached.totals
+            cached.totals = None
             session = await self._store.get(session_id)
             goal = session.finished
             while session.episodes_done < goal:
@@ -80,7 +84,8 @@ class SessionGrader:
                 if not await self._commit(totals, session):
                     totals = None
                 session = await self._store.get(session_id)
-            cached.totals, cached.used = totals, time.monotonic()
+            cached.totals = totals
+            cached.used = time.monotonic()
 
     async def _sweep(self) -> None:
         for session_id in await self._store.sweep():
@@ -103,7 +108,8 @@ class SessionGrader:
             return False
         with self._node.meters.timing("grader.grade"):
             graded, summary = await asyncio.to_thread(totals.grade, steps)
-        trim, kept = None, settings().session_rows
+        trim = None
+        kept = settings().session_rows
         if graded.stop - session.first_row > 2 * kept:  # Trimming is rare, since totals are large.
             trim = Trim(graded.stop - kept, snapshot(totals))
         if committed := await self._store.commit_grades(session.id, steps, graded, summary, trim):

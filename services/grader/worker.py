@@ -49,7 +49,8 @@ class Grader:
         self._queue = JobQueue(node.store, node.id)
         self._notifier = JobNotifier(node.store, Role.grader)
         self._sessions = SessionGrader(node)
-        self._tasks, self._attempts = Tasks(), Attempts(node, Role.grader)
+        self._tasks = Tasks()
+        self._attempts = Attempts(node, Role.grader)
         self._leased: dict[bytes, asyncio.Task[None]] = {}
         self._admitted: set[str] = set()
         """The leased jobs' ids, except those that wait for their environment's description."""

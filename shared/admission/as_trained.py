@@ -51,7 +51,8 @@ def with_origin_of_arguments(
 def network_policy(
     name: str, info: PolicyInfo, request: PlayRequest, plan: Plan, side: Side
 ) -> Policy:
-    spec, choice = plan.spec, plan.env
+    spec = plan.spec
+    choice = plan.env
     masked = spec.masked and request.masks != "off"
     with_masks = _trained_with_masks(info)
     if request.masks == "auto" and spec.any_action and with_masks is False:

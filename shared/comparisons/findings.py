@@ -95,7 +95,8 @@ class _Grid:
         skipped: Sequence[UnplayedCheckpoint],
         failures: Mapping[str, float],
     ) -> None:
-        self._request, self._skipped = request, skipped
+        self._request = request
+        self._skipped = skipped
         self._cells: dict[tuple[str, str], list[RunScore]] = {}
         self._histories: dict[tuple[str, str, str], list[RunScore]] = defaultdict(list)
         self._seeds: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -131,7 +132,8 @@ class _Grid:
         }
 
     def result(self, algorithm: str) -> AlgorithmResult:
-        scores, envs = self._normalized.get(algorithm), self._envs_of(algorithm)
+        scores = self._normalized.get(algorithm)
+        envs = self._envs_of(algorithm)
         fields: dict[str, Any] = {"algorithm": algorithm}
         for name, aggregate in AGGREGATES.items():
             fields[name] = fields[f"{name}_ci95"] = None
@@ -151,7 +153,8 @@ class _Grid:
             return [], None
         scores = [self._normalized[name] for name in names]
         matrix = Improvements([Seeds(self.sign * each.values, each.sizes) for each in scores])
-        estimate, more_seeds = matrix.estimate(), matrix.more_seeds().tolist()
+        estimate = matrix.estimate()
+        more_seeds = matrix.more_seeds().tolist()
         probabilities, intervals = estimate.plain()
         pairs = []
         for row, column in permutations(range(len(names)), 2):
@@ -243,7 +246,8 @@ class _Grid:
         results = []
         means, intervals = statistics.env_means(self._scores(algorithm, envs)).plain()
         for env, mean, interval in zip(envs, means, intervals, strict=True):
-            cell, score = self._cells[algorithm, env], SeedMean(mean=mean, ci95=interval)
+            cell = self._cells[algorithm, env]
+            score = SeedMean(mean=mean, ci95=interval)
             return_ = _other_mean(cell, [s.get("mean_return", s.score) for s in cell], score)
             metrics = {
                 name: _other_mean(cell, [s.metrics[name] for s in cell], score)

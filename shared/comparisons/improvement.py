@@ -66,7 +66,8 @@ class Improvements:
 
     def _terms(self, added: Any = 0) -> tuple[Floats, Floats, Floats]:
         """The two terms of Newcombe's variance, and half of the probability's largest step."""
-        own, other = self._sizes[:, None] + added, self._sizes + added
+        own = self._sizes[:, None] + added
+        other = self._sizes + added
         step = 1 / (own * other * self._envs)
         overlapping = step * ((own + other) / 2 - 1)
         return step.mean(axis=-1), overlapping.mean(axis=-1), step.max(axis=-1) / 2
@@ -92,7 +93,8 @@ def _mann_whitney(algorithms: Sequence[Seeds]) -> tuple[Floats, Floats]:
     sets = np.arange(runs.values.size // len(env)).reshape(*runs.values.shape[:-1], 1)
     starts = (sets * envs + env) * len(distinct)
     keys = starts + ranks.reshape(starts.shape)
-    means, variances = [], []
+    means = []
+    variances = []
     for column in range(count):
         others = np.sort(keys[..., owner == column], axis=None)
         below = (others.searchsorted(keys) + others.searchsorted(keys, "right")) / 2

@@ -35,7 +35,9 @@ def fixed_bounds(
 
 def observed_bounds(scores: Collection[float], lower_is_better: bool) -> Bounds:
     """The worst and the best. If all scores are equal, they count as a half."""
-    low, high = min(scores), max(scores)
+    low = min(scores)
+    high = max(scores)
     if low == high:
-        low, high = low - (margin := max(abs(low), 1)), high + margin
+        low = low - (margin := max(abs(low), 1))
+        high = high + margin
     return (high, low) if lower_is_better else (low, high)

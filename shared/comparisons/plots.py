@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure, FigureBase
 
 IMAGE_TYPES = {"png": "image/png", "svg": "image/svg+xml", "pdf": "application/pdf"}
-WIDTH, CURVES_PER_ROW = 7.0, 4
+WIDTH = 7.0
+CURVES_PER_ROW = 4
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Styles do so in print.
 _COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _STYLES = ("-", "--", "-.", ":")
@@ -57,7 +58,8 @@ Part = tuple[float, Callable[["FigureBase", Any], None]]
 
 
 def _comparison_parts(result: Any, panel: str | None) -> list[Part]:
-    algorithms, parts = result["algorithms"], dict[str, Part]()
+    algorithms = result["algorithms"]
+    parts = dict[str, Part]()
     if result["envs"]:
         parts["intervals"] = 0.85 + 0.27 * len(algorithms), _paint_intervals
         parts["profiles"] = 2.4, _paint_profiles
@@ -116,7 +118,8 @@ def _curves(result: Any) -> dict[str | None, dict[int, Any]]:
 
 
 def _paint_curves(figure: "FigureBase", result: Any) -> None:
-    curves, lines = _curves(result), {}
+    curves = _curves(result)
+    lines = {}
     columns = min(len(curves), CURVES_PER_ROW)
     for place, (env, by_algorithm) in enumerate(curves.items(), 1):
         axes = figure.add_subplot(math.ceil(len(curves) / columns), columns, place)
@@ -138,7 +141,8 @@ def _sweep_parts(result: Any) -> list[Part]:
 def _paint_sweep(figure: "FigureBase", result: Any) -> None:
     """Along the key with the most values, with a line for each player and setting of the others."""
     key = max(result["sweep"], key=lambda name: len(result["sweep"][name]))
-    values, axes = result["sweep"][key], figure.subplots()
+    values = result["sweep"][key]
+    axes = figure.subplots()
     numeric = {*map(type, values)} <= {int, float}
     lines = defaultdict(list)
     for point in result["points"]:
@@ -192,7 +196,8 @@ def _bars(axes: "Axes", estimates: Sequence[tuple[float, Any]], algorithms: Sequ
 
 
 def _band(axes: "Axes", curve: Any, index: int) -> Any:
-    style, ends = _style(index), _ends(curve["y"], curve["ci95"])
+    style = _style(index)
+    ends = _ends(curve["y"], curve["ci95"])
     axes.fill_between(curve["x"], *ends, color=style["color"], alpha=0.15, linewidth=0)
     return axes.plot(curve["x"], curve["y"], linewidth=1.4, **style)[0]
 

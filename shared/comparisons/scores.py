@@ -107,7 +107,8 @@ def unseen_reach(runs: Seeds, higher_is_better: bool, failure: Any = np.nan) -> 
     all lie between 0 and 1 are taken for rates. A positive best score that several runs share, such
     as CartPole's 500, is taken for the maximum.
     """
-    least, most = runs.reduced(np.minimum), runs.reduced(np.maximum)
+    least = runs.reduced(np.minimum)
+    most = runs.reduced(np.maximum)
     shared = runs.reduced(np.add, 1 * (runs.values == runs.for_each_run(most))) > 1
     known = np.isfinite(failure)
     low = np.where(known & higher_is_better, np.fmin(least, failure), 2 * least)

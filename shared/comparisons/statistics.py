@@ -48,7 +48,8 @@ def mean(scores: Scores) -> Estimate:
 
 def env_means(scores: Scores) -> Estimate:
     """`[..., envs]`: the mean in each environment."""
-    means, variances = scores.means[..., None], scores.variances_of_means[..., None]
+    means = scores.means[..., None]
+    variances = scores.variances_of_means[..., None]
     limits = (each[..., None] for each in (scores.reach, scores.possible, scores.beyond))
     return _mean(means, variances, scores.sizes[:, None], *limits)
 
@@ -67,7 +68,8 @@ def profile(scores: Scores, thresholds: Floats) -> Estimate:
 def median(scores: Scores) -> Estimate:
     """The median of the environments' means."""
     means, lows, highs = env_means(scores)
-    below, above = (means - lows)[..., None, :], (highs - means)[..., None, :]
+    below = (means - lows)[..., None, :]
+    above = (highs - means)[..., None, :]
     errors = _errors(len(scores.sizes))
     drawn = np.median(means[..., None, :] + errors * np.where(errors < 0, below, above), axis=-1)
     low, high = np.quantile(drawn, [0.025, 0.975], axis=-1)
@@ -85,7 +87,8 @@ def interquartile_mean(scores: Scores) -> Estimate:
     ranks as are in doubt (Woodruff's method for a quantile). Unseen seeds fill the ranks that lie
     beyond the runs.
     """
-    sizes, runs = scores.sizes, int(scores.sizes.sum())
+    sizes = scores.sizes
+    runs = int(scores.sizes.sum())
     order = np.argsort(scores.values, axis=-1)
     ordered = np.take_along_axis(scores.values, order, axis=-1)
     least, most = scores.reach.mean(axis=-1, keepdims=True)
@@ -102,7 +105,8 @@ def interquartile_mean(scores: Scores) -> Estimate:
 
     cut = runs // 4
     value = mean_between(cut / runs, 1 - 2 * cut / runs)
-    first, third = ordered[..., cut, None], ordered[..., -cut - 1, None]
+    first = ordered[..., cut, None]
+    third = ordered[..., -cut - 1, None]
     # Where the middle half is all one score, the doubt is about how many runs differ from it.
     varies = third > first
     winsorised = (np.clip(scores.values, first, third) - first) / np.where(varies, third - first, 1)
@@ -122,7 +126,8 @@ def _mean(
     means: Floats, variances: Floats, sizes: Counts, reach: Floats, possible: Floats, beyond: Floats
 ) -> Estimate:
     """Welch's interval over the last axis, widened at each end for the seeds that were not seen."""
-    envs, total = means.shape[-1], variances.sum(axis=-1, keepdims=True)
+    envs = means.shape[-1]
+    total = variances.sum(axis=-1, keepdims=True)
     freedom = np.maximum(sizes - 1, 1)
     shares = np.where(total > 0, variances / np.where(total > 0, total, 1), 1 / envs)
     student = stdtrit(1 / (shares**2 / freedom).sum(axis=-1), 0.975)

@@ -22,9 +22,11 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 FORMAT = 3
 """The version of messages and stored records."""
 
-_ARRAY, _NARROWED = 1, 2
+_ARRAY = 1
+_NARROWED = 2
 _WORTH_NARROWING = 4096
-_MAX_CONTAINERS, _MAX_VALUES = 250_000, 2**22
+_MAX_CONTAINERS = 250_000
+_MAX_VALUES = 2**22
 Message = TypeVar("Message")
 
 
@@ -171,7 +173,8 @@ def _unpack_counting(data: bytes) -> Any:
 
     def count(container: Any) -> Any:
         nonlocal containers, values
-        containers, values = containers + 1, values + len(container)
+        containers = containers + 1
+        values = values + len(container)
         if containers > _MAX_CONTAINERS or values > _MAX_VALUES:
             raise ValueError("it has too many values; send an array as an extension type")
         return container

@@ -58,9 +58,11 @@ class PassKey(NamedTuple):
 def passes_of(requests: Sequence[PendingRequest]) -> dict[PassKey, list[RequestRows]]:
     passes: dict[PassKey, list[RequestRows]] = defaultdict(list)
     for pending in requests:
-        request, start = pending.request, 0
+        request = pending.request
+        start = 0
         spaces = (request.observation_space, request.action_space)
-        masked, greedy = request.masks is not None, request.rng_keys is None
+        masked = request.masks is not None
+        greedy = request.rng_keys is None
         groups = zip(request.policies, request.kinds, request.counts, strict=True)
         for group, (policy, kind, count) in enumerate(groups):
             key = PassKey(policy, kind, *spaces, masked, greedy, request.evaluates)
@@ -102,7 +104,8 @@ def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -
 
 def forward_whole(network: LoadedPolicy, pending: PendingRequest) -> None:
     """Fill in the reply to a request of one policy. It raises what the network raises."""
-    request, reply = pending.request, pending.reply
+    request = pending.request
+    reply = pending.reply
     states: Any = request.states[0]  # A population always has them.
     reply.actions[:], reply.states[0] = _method(network, request.evaluates)(
         space_of(request.observation_space),

@@ -25,7 +25,9 @@ class NetworkCache:
         build: Callable[[bytes], Network] = lambda data: cpu_network(NetworkFile.from_bytes(data)),
     ) -> None:
         """`fetch` gives a policy's stored weights, and `build` makes its network from them."""
-        self._fetch, self._build, self._max_bytes = fetch, build, max_bytes
+        self._fetch = fetch
+        self._build = build
+        self._max_bytes = max_bytes
         self._loaded: OrderedDict[str, LoadedPolicy] = OrderedDict()
         self._loading: dict[str, asyncio.Task[LoadedPolicy]] = {}
         self._populations_asked: dict[str, float] = {}

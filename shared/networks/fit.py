@@ -74,7 +74,8 @@ def find_sources(network: Description, observations: Space, actions: Space) -> l
     unmasked = [given for given in network.inputs if given.key not in MASK_KEYS]
     for given in network.inputs:
         if observations.kind == "Dict" and given.key in observations.parts:
-            columns, space = observations.columns[given.key], observations.parts[given.key]
+            columns = observations.columns[given.key]
+            space = observations.parts[given.key]
             source = _match(network, given, columns, space)
         elif given.key in MASK_KEYS:
             source = Source(None, actions) if given.size == actions.mask_size else None

@@ -32,7 +32,8 @@ _OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
 }
 _UNEVEN = {"elu", "selu", "celu", "gelu", "mish", "softplus", "logsigmoid", "sde"}
 """The layers that need a multiple of LANES rows."""
-_CACHED_NUMBERS, _FEWEST_ROWS = 2**16, 64
+_CACHED_NUMBERS = 2**16
+_FEWEST_ROWS = 64
 """A CPU is fastest where a call's widest layer stays in its cache, if that leaves enough rows."""
 
 
@@ -60,7 +61,8 @@ class OnnxEngine:
         return [result[:rows] for result in results]
 
     def _run(self, feed: dict[str, Floats], rows: int) -> list[Floats]:
-        run, step = self._session.run, self._rows_a_call
+        run = self._session.run
+        step = self._rows_a_call
         if rows <= step:
             return run(self._results, feed, RUN_OPTIONS)
         chunks = (slice(start, start + step) for start in range(0, rows, step))
@@ -114,12 +116,14 @@ class _Graph:
         return x
 
     def _layer(self, layer: Layer, x: str) -> str:
-        node, constant = self._node, self._constant
+        node = self._node
+        constant = self._constant
         match layer.op:
             case "linear":
                 return self._linear(layer, x)
             case "conv":
-                weight, bias = self._tensor(layer, "weight"), self._tensor(layer, "bias")
+                weight = self._tensor(layer, "weight")
+                bias = self._tensor(layer, "bias")
                 return node("Conv", x, weight, bias, strides=[layer.stride] * 2)
             case "lstm":
                 return self._lstm(layer, x)
@@ -152,7 +156,8 @@ class _Graph:
         return node(operator, x, **attributes)
 
     def _linear(self, layer: Layer, x: str) -> str:
-        weight, bias = self._tensor(layer, "weight"), self._tensor(layer, "bias")
+        weight = self._tensor(layer, "weight")
+        bias = self._tensor(layer, "bias")
         return self._node("Gemm", x, weight, bias, transB=1)
 
     def _lstm(self, layer: Layer, x: str) -> str:

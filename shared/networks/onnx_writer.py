@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-OPSET, IR_VERSION = 20, 9
+OPSET = 20
+IR_VERSION = 9
 _DATA_TYPES = {"float32": 1, "int64": 7}
-_FLOAT, _INT, _INTS = 1, 2, 7
+_FLOAT = 1
+_INT = 2
+_INTS = 7
 
 Value = int | float | str | bytes
 Attribute = int | float | list[int]

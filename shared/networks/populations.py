@@ -84,13 +84,16 @@ def _forward(
     whatever the batch. Unsigned indices spare that loop the test for negative ones.
     """
     outputs = np.empty((len(inputs), sizes[-1]), np.float32)
-    given, sums = np.empty(sizes.max(), np.float32), np.empty(sizes.max(), np.float32)
+    given = np.empty(sizes.max(), np.float32)
+    sums = np.empty(sizes.max(), np.float32)
     for row in range(len(inputs)):
-        own, at = np.uint64(candidates[row]), np.uint64(0)
+        own = np.uint64(candidates[row])
+        at = np.uint64(0)
         for index in range(inputs.shape[1]):
             given[index] = inputs[row, index]
         for layer in range(1, len(sizes)):
-            count, width = np.uint64(sizes[layer - 1]), np.uint64(sizes[layer])
+            count = np.uint64(sizes[layer - 1])
+            width = np.uint64(sizes[layer])
             for unit in range(width):
                 sums[unit] = weights[own, at + count * width + unit]
             for index in range(count):
@@ -112,7 +115,8 @@ def _forward(
 def _tanh(value: np.float32) -> np.float32:
     """Lambert's continued fraction, to float32's digits. The C library's is not vectorised."""
     x = min(max(np.float64(value), -9.0), 9.0)
-    above, below = 31.0, 1.0
+    above = 31.0
+    below = 1.0
     for odd in _TANH_TERMS:
         above, below = odd * above + x * x * below, above
     return np.float32(x * below / above)

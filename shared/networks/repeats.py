@@ -45,11 +45,14 @@ def _distinct(
     rows: NDArray[Any], counts: Indices, multipliers: NDArray[np.uint64]
 ) -> tuple[Indices, Indices, Indices]:
     """An open-addressed hash table of places. Rows are compared whole, so collisions are safe."""
-    firsts, places = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
-    kept, table = np.empty_like(counts), np.empty(4 * len(rows), np.int32)
+    firsts = np.empty(len(rows), np.int64)
+    places = np.empty(len(rows), np.int64)
+    kept = np.empty_like(counts)
+    table = np.empty(4 * len(rows), np.int32)
     start = found = 0
     for group, count in enumerate(counts):
-        before, size = found, 4 * count
+        before = found
+        size = 4 * count
         for cell in range(size):
             table[cell] = -1
         for row in range(start, start + count):
@@ -58,15 +61,18 @@ def _distinct(
                 total += np.uint64(rows[np.uint64(row), column]) * multipliers[column]
             cell = np.int64(total >> np.uint64(32)) * size >> 32
             while table[cell] >= 0:
-                earlier, difference = np.uint64(firsts[table[cell]]), np.uint32(0)
+                earlier = np.uint64(firsts[table[cell]])
+                difference = np.uint32(0)
                 for column in range(rows.shape[1]):
                     difference |= rows[np.uint64(row), column] ^ rows[earlier, column]
                 if not difference:
                     break
                 cell = cell + 1 if cell + 1 < size else 0
             if table[cell] < 0:
-                table[cell], firsts[found] = found, row
+                table[cell] = found
+                firsts[found] = row
                 found += 1
             places[row] = table[cell]
-        kept[group], start = found - before, start + count
+        kept[group] = found - before
+        start = start + count
     return firsts[:found], places, kept

@@ -24,7 +24,9 @@ IDLE_NETWORKS = 32
 class NetworkRunner:
     def __init__(self, cache: NetworkCache, meters: Meters, deadline: float | None = None) -> None:
         """`deadline` is the most seconds that one pass may take."""
-        self.cache, self._meters, self._deadline = cache, meters, deadline
+        self.cache = cache
+        self._meters = meters
+        self._deadline = deadline
         self._row_seconds: dict[str, float] = {}
         """What a row cost in each policy's last pass."""
 
@@ -90,7 +92,8 @@ class NetworkRunner:
 
     async def _answer_alone(self, pending: PendingRequest) -> bool:
         """The commonest request has one loaded network, and needs no merging or splitting."""
-        policies, rows = pending.request.policies, len(pending.request.observations)
+        policies = pending.request.policies
+        rows = len(pending.request.observations)
         if len(policies) > 1 or (network := self.cache.peek(policies[0])) is None:
             return False
         try:

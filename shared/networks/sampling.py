@@ -154,13 +154,16 @@ def _discrete(
             logit = logits[row, choice]
             any_nan |= logit != logit
             scores[choice, row] = logit if not masks.size or masks[row, choice] else _NEVER
-    top, bar = np.empty(rows, np.float32), np.empty(rows, np.float32)
+    top = np.empty(rows, np.float32)
+    bar = np.empty(rows, np.float32)
     chosen = np.empty(rows, np.int32)
     first = 0
     for column in range(len(choices)):
         stop = first + choices[column]
         for row in range(rows):
-            top[row], bar[row], chosen[row] = _NEVER, 0, 0
+            top[row] = _NEVER
+            bar[row] = 0
+            chosen[row] = 0
         for choice in range(first, stop):
             for row in range(rows):
                 better = scores[choice, row] > top[row]
@@ -199,7 +202,8 @@ def _find_overrides(
 ) -> None:
     """Whether, in any column, a masked choice scores above every legal one."""
     for row in range(len(logits)):
-        first, overridden = 0, False
+        first = 0
+        overridden = False
         for count in choices:
             best = legal = _NEVER
             for choice in range(np.uint64(first), np.uint64(first + count)):

@@ -22,7 +22,8 @@ class Trace:
     def follow(self, layers: tuple[Layer, ...], shape: Shape, label: str = "") -> Shape:
         self.widest = max(self.widest, math.prod(shape))
         for layer in layers:
-            before, shape = shape, self._after(layer, shape)
+            before = shape
+            shape = self._after(layer, shape)
             self.widest = max(self.widest, math.prod(shape))
             sizes = " -> ".join("x".join(map(str, end)) for end in (before, shape))
             sized = layer.op in ("linear", "conv", "lstm", "sde", "atoms")

@@ -108,7 +108,8 @@ def find(folder: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[Path, s
 def _find(root: Path, any_format: bool) -> tuple[list[Path], list[tuple[Path, str]]]:
     if is_checkpoint_folder(root):
         return [root], []
-    checkpoints, skipped = [], []
+    checkpoints = []
+    skipped = []
     paths = sorted(root.iterdir(), key=lambda path: natural(path.name))
     actors = {_rest_of_name(path, _ACTOR_WORDS) for path in paths} - {None}
     for path in paths:
@@ -157,7 +158,8 @@ def is_statistics(path: Path) -> bool:
 
 def find_statistics(checkpoint: Path) -> Statistics | None:
     """The checkpoint's own VecNormalize file, or else the only one of its run's folder."""
-    beside, owners = listing(checkpoint.parent), [_words(checkpoint.stem)]
+    beside = listing(checkpoint.parent)
+    owners = [_words(checkpoint.stem)]
     if (step := step_in_name(checkpoint)) is not None:
         spelled = [word for word in owners[0] if step_in_name(PurePath(word)) == step]
         owners += [(word, *unit) for word in (str(step), *spelled) for unit in ((), ("steps",))]
@@ -169,7 +171,8 @@ def find_statistics(checkpoint: Path) -> Statistics | None:
     # The zoo keeps a run's statistics in the folder named after the environment.
     below = (path for folder in beside.folders for path in sorted(folder.glob("vec*normalize.pkl")))
     zoo = [path for path in below if not _owner(path) and is_zoo_folder(path.parent)]
-    common, is_only_model = beside.common, len(beside.models) <= 1
+    common = beside.common
+    is_only_model = len(beside.models) <= 1
     if is_only_model and common and not any(map(_owner, common)):
         return Statistics(common[0], shared=False)
     if len(common + zoo) != 1:

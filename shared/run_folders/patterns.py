@@ -81,7 +81,8 @@ def _children(folder: Path, fields: dict[str, str], part: str) -> Iterator[Match
 
 
 def _expression(part: str, known: dict[str, str], seed: str) -> re.Pattern[str]:
-    pieces, values = [], {"algo": ".+?", "env": ".+?", "seed": seed, "step": r"\d{1,15}"}
+    pieces = []
+    values = {"algo": ".+?", "env": ".+?", "seed": seed, "step": r"\d{1,15}"}
     for piece in _TOKEN.split(part):
         name = piece[1:-1]
         if not _TOKEN.fullmatch(piece):

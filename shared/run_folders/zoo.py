@@ -133,14 +133,16 @@ def _wrapping(
     path: Path, settings: dict[str, Any], ignore_wrappers: bool
 ) -> tuple[int | None, list[WrapperCall]]:
     """How many frames were stacked, and the wrappers around each copy of the environment."""
-    frame_stack, wrappers = _count(settings.get("frame_stack")), []
+    frame_stack = _count(settings.get("frame_stack"))
+    wrappers = []
     for name, arguments in _listed(settings, "env_wrapper"):
         if short_name(name) == ATARI:
             wrappers.append(WrapperCall(ATARI, _arguments(arguments, without="clip_reward")))
         elif name.rpartition(".")[2] not in _HARMLESS and not ignore_wrappers:
             wrappers.append(WrapperCall(short_name(name), _arguments(arguments)))
     for name, arguments in _listed(settings, "vec_env_wrapper"):
-        kind, arguments = name.rpartition(".")[2], arguments or {}
+        kind = name.rpartition(".")[2]
+        arguments = arguments or {}
         if kind == _FRAME_STACK and set(arguments) == {"n_stack"} and frame_stack is None:
             frame_stack = _count(arguments["n_stack"])
         elif kind not in _HARMLESS and not ignore_wrappers:

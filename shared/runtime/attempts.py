@@ -35,8 +35,10 @@ async def _no_progress() -> int:
 
 class Attempts:
     def __init__(self, node: Node, role: Role) -> None:
-        self._node, self._role = node, role
-        self._suspect, self._suspects_waiting = asyncio.Lock(), 0
+        self._node = node
+        self._role = role
+        self._suspect = asyncio.Lock()
+        self._suspects_waiting = 0
 
     async def is_taken(self, subject: str) -> bool:
         """Whether another live worker is at it."""
@@ -61,18 +63,21 @@ class Attempts:
             began = marked = time.monotonic()
             while True:
                 await asyncio.sleep(HEARTBEAT_SECONDS)
-                before, reached = reached, await retry_unavailable(progress)
+                before = reached
+                reached = await retry_unavailable(progress)
                 now = time.monotonic()
                 if reached != before or now - began > ALONE_SECONDS:
                     # Another suspect starts now, so a death must not count against this one.
                     if alone and self._suspects_waiting:
-                        attempt, marked = attempt - 1, -math.inf
+                        attempt = attempt - 1
+                        marked = -math.inf
                     let_others_try()
                 if now - began > settings().call_seconds:  # It is idle, and harms nobody.
                     self._node.store.send("DEL", self._key(subject))
                     before = -1
                 if reached != before:
-                    attempt, began = 1, now
+                    attempt = 1
+                    began = now
                 if reached != before or now - marked > MARK_SECONDS / 4:
                     marked = now
                     self._mark(subject, attempt, reached).cancel()
@@ -99,7 +104,8 @@ class Attempts:
         return await SCRIPTS.run(self._node.store, script, used, argument)
 
     def _mark(self, subject: str, attempt: int, reached: int) -> asyncio.Future[int]:
-        store, key = self._node.store, self._key(subject)
+        store = self._node.store
+        key = self._key(subject)
         written = store.call("HSET", key, self._node.id, f"{attempt} {reached}")
         store.send("EXPIRE", key, MARK_SECONDS)
         return written

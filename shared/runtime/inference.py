@@ -20,7 +20,8 @@ from scrimmage.shared.runtime.scripts import Scripts
 SCRIPTS = Scripts(__file__)
 BLOCK_MILLISECONDS = 1000
 STALE_SECONDS = 300
-GROUP, CONSUMER = "workers", "policy"
+GROUP = "workers"
+CONSUMER = "policy"
 """All workers share one consumer name, since a lost request is sent again, not reclaimed."""
 
 

@@ -30,7 +30,8 @@ class _Timer:
     """A class costs a third of what `contextmanager` does, and this is entered at every step."""
 
     def __init__(self, totals: dict[str, float], name: str) -> None:
-        self._totals, self._name = totals, name
+        self._totals = totals
+        self._name = name
 
     def __enter__(self) -> None:
         self._began = time.perf_counter()

@@ -76,7 +76,9 @@ class Rpc:
     def __init__(
         self, redis: RedisClient, process_id: str, on_timeout: Callable[[], None] = lambda: None
     ) -> None:
-        self._redis, self._id, self._on_timeout = redis, process_id, on_timeout
+        self._redis = redis
+        self._id = process_id
+        self._on_timeout = on_timeout
         self._numbers = itertools.count()
         self._pending: dict[int, _PendingCall] = {}
         self._usual_seconds: dict[type, float] = defaultdict(float)
@@ -113,7 +115,8 @@ class Rpc:
         A call to one worker fails if Redis refuses it. One to the queue waits for Redis to return.
         Either fails after `limit` seconds.
         """
-        kind, ticket = type(call), Ticket(self._id, next(self._numbers))
+        kind = type(call)
+        ticket = Ticket(self._id, next(self._numbers))
         data = wire.dump(Message(ticket, kind.__name__, call), tight=True)
         # A slow worker must not be flooded with repeats of calls that it is still working on.
         timeout = max(RESEND_SECONDS[0], 3 * self._usual_seconds[kind])
@@ -126,7 +129,8 @@ class Rpc:
             self._publish(worker, pending)
         else:
             self._send(pending)
-        self._pending[ticket.number], first_entry = pending, pending.entry
+        self._pending[ticket.number] = pending
+        first_entry = pending.entry
         try:
             body = await reply
         finally:

@@ -76,7 +76,8 @@ class Scheduler:
         self._level = 0.0
         """The most that any job had used when it was given a short turn."""
         self._short_ended = 0.0
-        self._live, self._live_until = 0, 0.0
+        self._live = 0
+        self._live_until = 0.0
         self._favoured: set[Share] = set()
         self._pause_began = self._pause_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
@@ -86,7 +87,8 @@ class Scheduler:
     @contextmanager
     def live_step(self) -> Iterator[None]:
         """Hold jobs back, or a live step would wait for a batch at its every await."""
-        self._live, self._live_until = self._live + 1, time.monotonic() + LIVE_SECONDS
+        self._live = self._live + 1
+        self._live_until = time.monotonic() + LIVE_SECONDS
         try:
             yield
         finally:
@@ -133,7 +135,8 @@ class Scheduler:
             self._waiting.remove(turn)
             return
         self._running.remove(turn)
-        share, now = turn.share, time.monotonic()
+        share = turn.share
+        now = time.monotonic()
         share.used += now - turn.since
         if turn.threaded:
             share.thread_seconds = max(now - turn.since, 0.9 * share.thread_seconds)
@@ -147,12 +150,15 @@ class Scheduler:
         if self._timer:
             self._timer.cancel()
         if not self._dispatch_due:
-            self._dispatch_due, loop = True, asyncio.get_running_loop()
+            self._dispatch_due = True
+            loop = asyncio.get_running_loop()
             loop.call_soon(loop.call_soon, self._dispatch)
 
     def _dispatch(self) -> None:
         """Begin the next short and the next long turn, or set a timer for when one may begin."""
-        now, again, self._dispatch_due = time.monotonic(), math.inf, False
+        now = time.monotonic()
+        again = math.inf
+        self._dispatch_due = False
         # Until a job's first turn ends, only the time that it has taken shows that they are long.
         slow = {turn.share for turn in self._running if now >= turn.since + SHORT_SECONDS}
         for turn in self._waiting if slow else ():
@@ -180,7 +186,8 @@ class Scheduler:
     def _begin(self, turn: _Turn, now: float) -> None:
         self._waiting.remove(turn)
         self._running.add(turn)
-        turn.since, self._last = now, turn.share
+        turn.since = now
+        self._last = turn.share
         if not turn.long and turn.share not in self._favoured:
             self._level = max(self._level, turn.share.used)
         if turn.granted and not turn.granted.done():
@@ -189,7 +196,8 @@ class Scheduler:
     def _paused_until(self, now: float) -> float:
         """After a pause, the other jobs play for as long before the next."""
         if self._favoured and now >= 2 * self._pause_until - self._pause_began:
-            self._pause_began, self._pause_until = now, now + FAVOUR_SECONDS
+            self._pause_began = now
+            self._pause_until = now + FAVOUR_SECONDS
         return self._pause_until
 
     def _short_start(self, turn: _Turn) -> float:

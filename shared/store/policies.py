@@ -28,11 +28,13 @@ STAGED_PIECE_BYTES = 2**20
 
 class PolicyStore:
     def __init__(self, node: Node) -> None:
-        self._redis, self._archive = node.store, ArchiveClient(node)
+        self._redis = node.store
+        self._archive = ArchiveClient(node)
 
     async def add(self, policy: StoredPolicy, weights: BinaryIO) -> None:
         """If the same policy was stored before, its earlier record stays, with the new notes."""
-        policy_id, staged = policy.info.id, keys.upload(secrets.token_hex(8))
+        policy_id = policy.info.id
+        staged = keys.upload(secrets.token_hex(8))
         # The job that it is uploaded for may not exist yet, while other files are being sent.
         await self.hold([policy_id], f"upload:{secrets.token_hex(8)}", LONGEST_HOLD_SECONDS)
         if not await self.has(policy_id):

@@ -26,7 +26,8 @@ reach another position at the same step, and must not get the reply to the first
 
 class ReplyLog:
     def __init__(self, node: Node) -> None:
-        self._redis, self._results = node.store, ResultLog(node)
+        self._redis = node.store
+        self._results = ResultLog(node)
 
     async def is_open(self, log_id: str) -> bool:
         """Whether its job or session is still being played."""

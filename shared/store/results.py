@@ -20,7 +20,8 @@ class ResultLog:
     """Scripts write the log, through `results.lua`, in the same step as the rest of a commit."""
 
     def __init__(self, node: Node) -> None:
-        self._redis, self._archive = node.store, ArchiveClient(node)
+        self._redis = node.store
+        self._archive = ArchiveClient(node)
 
     async def episodes(self, log_id: str, start: int, stop: int) -> AsyncIterator[Episodes]:
         """The committed batches that hold episodes `start` to `stop` of a job or a session.

@@ -19,13 +19,15 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 
 Floats = NDArray[np.float64]
 
-CHANCE, ENDED = -1, -4
+CHANCE = -1
+ENDED = -4
 """Who moves, if no side does. The numbers are OpenSpiel's."""
 MAX_STATES = 2_000_000
 MAX_OBSERVATION_BYTES = 128 * 2**20
 BATCH = 1024
 """The most states that a walker is given at once."""
-_PLAYOUTS, _SURELY_OVER = 256, 3
+_PLAYOUTS = 256
+_SURELY_OVER = 3
 
 
 class Nodes(NamedTuple):
@@ -84,7 +86,8 @@ class GameTree:
 
 def walk(walker: Walker) -> GameTree:
     """Raises ScrimmageError if the game is too large, which is usually known at once."""
-    spec, builder = walker.spec, _Builder(walker.spec)
+    spec = walker.spec
+    builder = _Builder(walker.spec)
     if _surely_too_large(walker):
         raise _too_large(spec, f"random play shows that it has over {MAX_STATES:,} states")
     start = walker.root(), np.ones(1), np.zeros((1, len(spec.sides)), np.int32)
@@ -123,8 +126,10 @@ def _too_large(spec: EnvSpec, reason: str) -> ScrimmageError:
 
 def _surely_too_large(walker: Walker) -> bool:
     """Knuth's estimate: a random path stands for the product of the choices along it."""
-    generator, total = np.random.default_rng(0), 0.0
-    states, widths = walker.root().repeat(_PLAYOUTS, axis=0), np.ones(_PLAYOUTS)
+    generator = np.random.default_rng(0)
+    total = 0.0
+    states = walker.root().repeat(_PLAYOUTS, axis=0)
+    widths = np.ones(_PLAYOUTS)
     while len(states):
         nodes = walker.describe(states)
         widths = widths * nodes.counts
@@ -132,7 +137,8 @@ def _surely_too_large(walker: Walker) -> bool:
             return True
         going = nodes.counts > 0
         moves = np.cumsum(nodes.counts)[going] - 1 - generator.integers(nodes.counts[going])
-        states, widths = walker.after(states[going], nodes.actions[moves]), widths[going]
+        states = walker.after(states[going], nodes.actions[moves])
+        widths = widths[going]
     return False
 
 
@@ -149,9 +155,12 @@ class _Builder:
         self, nodes: Nodes, parent: Indices, chance: Floats, sequences: NDArray[np.int32]
     ) -> NDArray[np.int32]:
         """Note the decisions and ends. Returns the sides' sequences after each move."""
-        ended, deciding = nodes.mover == ENDED, nodes.mover >= 0
+        ended = nodes.mover == ENDED
+        deciding = nodes.mover >= 0
         self._ends.append((chance[ended], sequences[ended], nodes.returns))
-        own, sides, counts = deciding[parent], nodes.mover[deciding], nodes.counts[deciding]
+        own = deciding[parent]
+        sides = nodes.mover[deciding]
+        counts = nodes.counts[deciding]
         masks = np.zeros((len(sides), self._spec.mask_size), np.bool_)
         row = np.repeat(np.arange(len(sides)), counts)
         masks[row, nodes.actions[own]] = True

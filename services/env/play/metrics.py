@@ -18,7 +18,8 @@ from scrimmage.shared.contracts.environments.metrics import (
 )
 from scrimmage.shared.scores import MAX_RETURN
 
-MAX_KEYS, MAX_DEPTH = 100, 4
+MAX_KEYS = 100
+MAX_DEPTH = 4
 """Limits on the keys that are listed when a metric never appears."""
 
 
@@ -26,10 +27,12 @@ class MetricTracker:
     """Metrics that were asked for are read at every step, and `success` only at the last."""
 
     def __init__(self, env: Environment, asked: tuple[Metric, ...]) -> None:
-        self._env, self._asked = env, asked
+        self._env = env
+        self._asked = asked
         self._metrics = kept_metrics(asked, env.spec.trusted)
         shape = (*env.frame.acting.shape, len(self._metrics))
-        self._totals, self._counts = np.zeros(shape), np.zeros(shape, np.int64)
+        self._totals = np.zeros(shape)
+        self._counts = np.zeros(shape, np.int64)
         self._unseen = set(range(len(asked)))
         self.info_keys: dict[str, None] = {}
         """The keys of the numbers in `info`, gathered until every metric has appeared."""
@@ -69,9 +72,11 @@ class MetricTracker:
         successes = self._successes(ended) if len(self._metrics) > len(self._asked) else []
         if not self._asked and not successes:
             return np.full((len(ended), len(sides), 1), np.nan)
-        totals, counts = self._totals[ended], self._counts[ended]
+        totals = self._totals[ended]
+        counts = self._counts[ended]
         for row, seat, value in successes:
-            totals[row, seat, -1], counts[row, seat, -1] = value, 1
+            totals[row, seat, -1] = value
+            counts[row, seat, -1] = 1
         reductions = np.array([metric.reduction for metric in self._metrics])
         values = totals / np.where(reductions == "mean", np.maximum(counts, 1), 1)
         by_side = np.full((len(ended), len(sides), len(self._metrics)), np.nan)
@@ -87,7 +92,8 @@ class MetricTracker:
         columns = self._env.info_columns(ended)
         if columns is not None and columns.keys().isdisjoint(SUCCESS_KEYS):
             return []
-        seats, seat_info = range(len(self._env.spec.seat_sides)), self._env.seat_info
+        seats = range(len(self._env.spec.seat_sides))
+        seat_info = self._env.seat_info
         return [
             (row, seat, value)
             for row, slot in enumerate(ended.tolist())

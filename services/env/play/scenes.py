@@ -52,7 +52,8 @@ def action_json(spec: EnvSpec, seat: int, row: NDArray[Any]) -> dict[str, Any]:
 
 
 def observations_as_text(env: Environment, slot: int) -> str:
-    spec, acting = env.spec, env.frame.acting[slot]
+    spec = env.spec
+    acting = env.frame.acting[slot]
     lines = []
     for seat in np.flatnonzero(acting) if acting.any() else range(len(acting)):
         side = spec.sides[spec.seat_sides[seat]]

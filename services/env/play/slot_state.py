@@ -77,11 +77,14 @@ def list_rows(
                 rows += 1
         if rows == before:
             stuck = np.int64(slot)
-    cursor, start = counts, 0
+    cursor = counts
+    start = 0
     for index in range(group_count):
-        cursor[index], start = start, start + counts[index]
+        cursor[index] = start
+        start = start + counts[index]
 
-    row_slot, row_seat = np.empty(rows, np.int64), np.empty(rows, np.int64)
+    row_slot = np.empty(rows, np.int64)
+    row_seat = np.empty(rows, np.int64)
     row_key = np.empty(rows, np.uint64)
     rows = 0
     for slot in slots.view(np.uint64):
@@ -92,7 +95,8 @@ def list_rows(
                 group = group_of[np.uint64(rows)]
                 row = np.uint64(cursor[group])
                 cursor[group] += 1
-                row_slot[row], row_seat[row] = slot, seat
+                row_slot[row] = slot
+                row_seat[row] = seat
                 row_key[row] = fold(source, length[slot] * seats + seat)
                 rows += 1
     return row_slot, row_seat, row_key, cursor, int(stuck)
@@ -147,14 +151,18 @@ def random_actions(
     """Uniform over legal choices and bounded ranges; normal where a bound is infinite."""
     actions = np.empty((len(rng_keys), len(choices)), np.float64)
     for row in range(len(rng_keys)):
-        key, offset = rng_keys[row], 0
+        key = rng_keys[row]
+        offset = 0
         for column in range(len(choices)):
-            count, least, most = choices[column], low[column], high[column] + whole[column]
+            count = choices[column]
+            least = low[column]
+            most = high[column] + whole[column]
             if count and masks.shape[1]:
                 legal = 0
                 for choice in range(count):
                     legal += masks[row, offset + choice]
-                skip, choice = below(key, column, legal), -1
+                skip = below(key, column, legal)
+                choice = -1
                 while skip >= 0:
                     choice += 1
                     skip -= masks[row, offset + choice]
@@ -187,7 +195,8 @@ def record_rows(
     _add_to_digests(actions, row_slot, row_seat, length, digest)
     _add_to_digests(seen, row_slot, row_seat, length, digest)
     for row in range(len(actions)):
-        slot, seat = np.uint64(row_slot[row]), np.uint64(row_seat[row])
+        slot = np.uint64(row_slot[row])
+        seat = np.uint64(row_seat[row])
         for column in range(actions.shape[1]):
             into[slot, seat, column] = actions[row, column]
 
@@ -236,7 +245,8 @@ def count_step(
 ) -> tuple[Indices, int]:
     """Count a step. Returns the slots that ended, and one whose return has diverged (or -1)."""
     ended = np.empty(len(slots), np.int64)
-    count, broken = 0, np.int64(-1)
+    count = 0
+    broken = np.int64(-1)
     for slot in slots.view(np.uint64):
         length[slot] += 1
         for seat in range(len(seat_sides)):
@@ -245,7 +255,8 @@ def count_step(
             if not abs(total) <= MAX_RETURN:
                 broken = np.int64(slot)
         if status[slot] == RUNNING and length[slot] >= max_steps:
-            status[slot], reason[slot] = TRUNCATED, OUT_OF_STEPS
+            status[slot] = TRUNCATED
+            reason[slot] = OUT_OF_STEPS
         if status[slot] != RUNNING:
             ended[count] = slot
             count += 1

@@ -21,8 +21,10 @@ class FrameSampler:
         self, start: int, stop: int | None, length: int, most: int, max_bytes: int = MAX_BYTES
     ) -> None:
         """`length` is how long the episode is expected to be."""
-        self._start, self._stop = start, math.inf if stop is None else stop
-        self._most, self._max_bytes = most, max_bytes
+        self._start = start
+        self._stop = math.inf if stop is None else stop
+        self._most = most
+        self._max_bytes = max_bytes
         self._steps = min(self._stop, length) - start
         self.every = max(math.ceil(self._steps / (most - 1)), 1)
         self.frames: list[ReplayFrame] = []
@@ -64,7 +66,9 @@ class FrameSampler:
 
     def _thin(self) -> None:
         """Drop every other frame, but keep the latest, which may end the episode."""
-        frames, self.frames, self._bytes = self.frames, [], 0
+        frames = self.frames
+        self.frames = []
+        self._bytes = 0
         self.every *= 2
         for frame in frames:
             self._events = [*self._events, *frame["events"]][-MAX_EVENTS:]

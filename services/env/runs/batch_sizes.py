@@ -11,7 +11,8 @@ QUICK_BATCH = 16384
 MAX_COPIES = 1024
 """The most copies of a foreign environment in one process."""
 FIRST_COPIES = 8
-LOCAL_STEP_SECONDS, BUS_STEP_SECONDS = 0.002, 0.003
+LOCAL_STEP_SECONDS = 0.002
+BUS_STEP_SECONDS = 0.003
 """How long a batch's step should take: about ten times what is spent on each batch, whatever its
 size. More copies than that only fall out of the processor's cache, and delay the first results."""
 CHEAP_COPIES = 256
@@ -23,7 +24,8 @@ FIRST_RESULT_SECONDS = 0.3
 SHORT_ROUND_STEP_SECONDS = 0.02
 """How long a step may take in a short round of a batched environment. Its slots cost no more when
 there are many, and such a round ends soonest if its episodes play together."""
-BUSY_SECONDS, EAGER_SECONDS = 0.03, 0.003
+BUSY_SECONDS = 0.03
+EAGER_SECONDS = 0.003
 """How long a child steps before it refills slots and reads its messages: while it has episodes
 waiting, and while it could use more."""
 SAMPLE_STEPS = 16
@@ -62,8 +64,10 @@ class BatchSizer:
             self.batches = 1
             self.group = None
         if plan.uses_models:  # Each episode is a batch, so that it waits for its own replies alone.
-            self.batches, self._most = min(_model_episodes(plan), self._most), 1
-            self.merges, self.group = False, None
+            self.batches = min(_model_episodes(plan), self._most)
+            self._most = 1
+            self.merges = False
+            self.group = None
         self.capacity = self.batches * self._most
         """The slots of all batches."""
         self._fixed = plan.restartable or _plays_full_batches(plan)
@@ -75,7 +79,8 @@ class BatchSizer:
         self._is_short_round = False
         self._row_seconds: list[float] = []
         self._is_foreign = (plan.restartable or not is_compiled) and not plan.uses_models
-        self._starting, self._max_steps = self._is_foreign, plan.max_steps
+        self._starting = self._is_foreign
+        self._max_steps = plan.max_steps
 
     @property
     def slots(self) -> int:

@@ -18,7 +18,8 @@ class FullestFirst:
     """
 
     def __init__(self, batch: EpisodeBatch) -> None:
-        self._batch, self._seat_sides = batch, np.array(batch.spec.seat_sides)
+        self._batch = batch
+        self._seat_sides = np.array(batch.spec.seat_sides)
         self._networks = np.array([policy.network for policy in batch.policies])
         is_compiled = batch.spec.step_cost == "compiled"
         searches = any(policy.network and policy.simulations for policy in batch.policies)

@@ -14,12 +14,14 @@ class NetworkGroups:
 
     def __init__(self, policies: Sequence[Policy], size: int) -> None:
         self._bots = np.array([not policy.network for policy in policies])
-        self._allowed, self._size = np.zeros_like(self._bots), size
+        self._allowed = np.zeros_like(self._bots)
+        self._size = size
 
     def select(self, slots: Indices, lineups: NDArray[np.int32], episodes: Indices) -> Indices:
         """The slots to step now. `lineups` is `[slots, sides]`, and `episodes` their numbers."""
         if not (fits := self._allowed[lineups].all(axis=1)).any():
-            self._allowed, room = self._bots.copy(), self._size
+            self._allowed = self._bots.copy()
+            room = self._size
             # The oldest episodes come first, since shards are committed in order.
             for lineup in lineups[np.argsort(episodes)]:
                 room -= len({*lineup[~self._allowed[lineup]].tolist()})

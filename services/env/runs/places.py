@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-ASSURED, MOST = 8, 64
+ASSURED = 8
+MOST = 64
 SPARE_MEMORY = 0.25
 """Beyond the assured places, this share of the memory must be free, since each job holds some."""
 

@@ -44,7 +44,8 @@ class RecordedRows(NamedTuple):
 
 class Recorder:
     def __init__(self, batch: EpisodeBatch, shards: ShardBuffer) -> None:
-        self._batch, self._shards = batch, shards
+        self._batch = batch
+        self._shards = shards
         self._earned = np.zeros(batch.frame.reward.shape)
         self._unsorted: list[RecordedRows] = []
         self._by_shard: dict[int, list[RecordedRows]] = defaultdict(list)
@@ -57,11 +58,14 @@ class Recorder:
 
     def record(self, decisions: ActionBatch, ended: Indices) -> None:
         """Record a step that has just been played."""
-        batch, slot, seat = self._batch, decisions.slot, decisions.seat
+        batch = self._batch
+        slot = decisions.slot
+        seat = decisions.seat
         observations, seen_texts = self._seen.split(decisions.observations, seat)
         actions, played_texts = self._played.split(decisions.actions, seat)
         columns = (observations, seen_texts, decisions.masks, actions, played_texts)
-        step, status = batch.slot_state.length[slot] - 1, np.full(len(slot), RUNNING, np.int8)
+        step = batch.slot_state.length[slot] - 1
+        status = np.full(len(slot), RUNNING, np.int8)
         earned = self._collect(slot, seat)
         self._unsorted.append(
             RecordedRows(batch.episode[slot], seat, step, status, earned, *columns)
@@ -86,7 +90,8 @@ class Recorder:
     def take(self, shard: Shard) -> Trajectories:
         """The trajectories of a shard whose episodes have all ended."""
         if self._unsorted:
-            recorded, self._unsorted = RecordedRows.joined(self._unsorted), []
+            recorded = RecordedRows.joined(self._unsorted)
+            self._unsorted = []
             starts = np.sort(list(self._starts))
             order = np.argsort(recorded.episode)
             cuts = np.searchsorted(recorded.episode[order], starts[1:])
@@ -96,9 +101,11 @@ class Recorder:
         return self._trajectories(RecordedRows.joined(self._by_shard.pop(shard.start)))
 
     def _close(self, ended: Indices) -> None:
-        batch, frame = self._batch, self._batch.frame
+        batch = self._batch
+        frame = self._batch.frame
         seats = len(batch.spec.seat_sides)
-        slot, seat = np.repeat(ended, seats), np.tile(np.arange(seats), len(ended))
+        slot = np.repeat(ended, seats)
+        seat = np.tile(np.arange(seats), len(ended))
         self._unsorted.append(
             RecordedRows(
                 batch.episode[slot],
@@ -121,7 +128,8 @@ class Recorder:
         order = np.lexsort((recorded.step, recorded.seat, recorded.episode))
         decided = recorded.status[order] == RUNNING
         indices = np.flatnonzero(decided)
-        rows, following = recorded.take(order[indices]), order[indices + 1]
+        rows = recorded.take(order[indices])
+        following = order[indices + 1]
         # The last row is always a closing one, so index -1 rightly marks row 0 as a first.
         is_first = ~decided[indices - 1]
         truncated = recorded.status[following] == TRUNCATED

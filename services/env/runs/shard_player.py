@@ -51,7 +51,9 @@ class ShardPlayer:
     def __init__(
         self, driver: BatchDriver, sizer: BatchSizer, meters: Meters, *, record: bool
     ) -> None:
-        self._driver, self._sizer, self._meters = driver, sizer, meters
+        self._driver = driver
+        self._sizer = sizer
+        self._meters = meters
         self._buffer = ShardBuffer()
         self._recorder = Recorder(driver.batch, self._buffer) if record else None
         self._allocator = SlotAllocator(sizer.capacity, sizer.batches, len(driver.batch.policies))
@@ -109,10 +111,12 @@ class ShardPlayer:
 
     async def _step_for_a_while(self, batch: int, events: PlayEvents) -> tuple[Indices, Indices]:
         """The slots that ended, and their buffer rows. Several cost no more to finish than one."""
-        has_waiting, playing = self._buffer.has_waiting, self._allocator.playing(batch)
+        has_waiting = self._buffer.has_waiting
+        playing = self._allocator.playing(batch)
         until = time.monotonic() + self._sizer.busy_seconds(has_waiting)
         fewest = len(playing) * 3 // 4 if has_waiting else len(playing) - 1
-        slots, rows = [], []
+        slots = []
+        rows = []
         while True:
             if self._served:
                 ended = await self._step_served(self._served, batch, playing)
@@ -129,7 +133,8 @@ class ShardPlayer:
     async def _step(self, playing: Indices, events: PlayEvents) -> Indices:
         driver = self._driver
         if self._groups:
-            lineups, numbers = driver.batch.slot_state.lineup, driver.batch.episode
+            lineups = driver.batch.slot_state.lineup
+            numbers = driver.batch.episode
             playing = self._groups.select(playing, lineups[playing], numbers[playing])
         began = time.perf_counter()
         playing = self._fullest.select(playing)
@@ -164,7 +169,8 @@ class ShardPlayer:
 
     async def _refill(self, batch: int) -> bool:
         """Start waiting episodes in the batch's free slots. Returns whether any began."""
-        allocator, episodes = self._allocator, self._driver.batch
+        allocator = self._allocator
+        episodes = self._driver.batch
         room = self._sizer.size_of(batch, self._buffer.unfinished) - len(allocator.playing(batch))
         if room <= 0 or not len(free := allocator.free(batch)[:room]):
             return False

@@ -102,7 +102,8 @@ class ShardRunner:
             self._player.add(shard)
         if self._last is None or self._last.round_stop != shard.round_stop:
             self._taken = 0
-        self._last, self._taken = shard, self._taken + len(shard)
+        self._last = shard
+        self._taken = self._taken + len(shard)
 
     @property
     def _share(self) -> int:

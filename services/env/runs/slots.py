@@ -68,7 +68,8 @@ class ShardBuffer:
             most -= 1
         while most and self._waiting:
             block = self._waiting[0]
-            shard, start = self.shards[block], self._started
+            shard = self.shards[block]
+            start = self._started
             stop = self._started = min(start + most, len(shard))
             parts.append(self._episodes(block, start, stop))
             most -= stop - start
@@ -117,7 +118,8 @@ class ShardBuffer:
         if (counts := columns.get("counts")) is not None:  # They would be most of a delivery.
             columns["counts"] = counts.astype(np.min_scalar_type(counts.max()))
         warnings = self._warnings.pop(block, {})
-        reasons, keys = [latest.reasons[i] for i in used], latest.info_keys
+        reasons = [latest.reasons[i] for i in used]
+        keys = latest.info_keys
         return shard, Outcomes(**columns, reasons=reasons, info_keys=keys, warnings=warnings)
 
 
@@ -165,7 +167,8 @@ class SlotAllocator:
 
     def merge(self, batch: int) -> bool:
         """Hand a small batch over to the first, if that is playing too. Returns whether it did."""
-        first, own = self._playing[0], self._playing[batch]
+        first = self._playing[0]
+        own = self._playing[batch]
         if merges := batch > 0 and len(first) > 0 and len(first) + len(own) <= self._small:
             self._assign(0, own)
             self._playing[batch] = own[:0]

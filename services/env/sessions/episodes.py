@@ -30,7 +30,9 @@ from scrimmage.shared.contracts.requests.sessions import SessionRequest
 MAX_UNPLAYED_EPISODES = 100
 """How many episodes a slot, in one request, may end before the client's first turn."""
 MAX_LISTED = 40
-ORIGIN, EPISODE, LINEUP = 0, 1, slice(2, None)
+ORIGIN = 0
+EPISODE = 1
+LINEUP = slice(2, None)
 """The columns of a `BatchCall` that starts episodes."""
 
 
@@ -40,7 +42,8 @@ class RejectedRequest(ScrimmageError):
 
 def warm_up(plan: SessionPlan) -> None:
     """Compile or load the kernels that only sessions use, which is slow the first time."""
-    slot, space = np.zeros(1, np.int64), plan.spec.sides[0].action_space
+    slot = np.zeros(1, np.int64)
+    space = plan.spec.sides[0].action_space
     kernels.warm_up()
     seeds_and_keys(OpponentSampler(plan, "uniform", None).starts(slot, slot))
     first_illegal(space, np.zeros((1, space.size)), np.zeros((1, 0), np.bool_))
@@ -56,7 +59,9 @@ class SessionEpisodes:
         request: SessionRequest,
         opponents: OpponentSampler,
     ) -> None:
-        self.driver, self.batch, self.opponents = driver, driver.batch, opponents
+        self.driver = driver
+        self.batch = driver.batch
+        self.opponents = opponents
         self.builder = TimeStepBuilder(self.batch, plan, request)
         self.time_step: TimeStep | None = None
         self.why_no_time_step = "This session has not been reset yet."
@@ -67,7 +72,8 @@ class SessionEpisodes:
         self.oldest_seq = 0
         """The first `seq` that a replay of the last request needs."""
         self._next: tuple[ActionBatch, Indices, int] | None = None
-        self._autoreset, self._many = request.autoreset, request.num_envs is not None
+        self._autoreset = request.autoreset
+        self._many = request.num_envs is not None
         self._live = self.batch.slot_state.live
         self._slots = np.arange(len(self._live))
         self._origin = (plan.seed + self._slots) % 2**32
@@ -79,7 +85,8 @@ class SessionEpisodes:
         sides = plan.spec.sides
         self._acts_in_text = any(side.action_space.has_text for side in sides)
         side = sides[plan.side or 0]
-        self._space, seats = side.action_space, len(side.seats)
+        self._space = side.action_space
+        seats = len(side.seats)
         self._axes = (len(self._slots),) * self._many + (seats,) * (seats > 1)
         self._rank = np.array([sides[s].seats.index(i) for i, s in enumerate(plan.spec.seat_sides)])
         """Each seat's place within its side."""
@@ -123,7 +130,8 @@ class SessionEpisodes:
         if seed is not None:
             given = np.array(seed, float)[slots] if isinstance(seed, list) else seed + slots
             seeded = slots[~np.isnan(given)]
-            self._origin[seeded], self._episode[seeded] = given[~np.isnan(given)] % 2**32, -1
+            self._origin[seeded] = given[~np.isnan(given)] % 2**32
+            self._episode[seeded] = -1
         self._begin(seq)
         await self._start_next(slots)
         await self._play_opponents(self._slots[:0])
@@ -170,11 +178,14 @@ class SessionEpisodes:
 
     def abandon(self, entries: Sequence[LogEntry], why: str) -> None:
         """Drop the episodes in progress. The next ones still get the seeds that were due."""
-        self._live[:], self.time_step, self.why_no_time_step = False, None, why
+        self._live[:] = False
+        self.time_step = None
+        self.why_no_time_step = why
         for entry in entries:
             for kind, slots, rows in entry.moves:
                 if kind == BatchCallKind.START:
-                    self._origin[slots], self._episode[slots] = rows[:, ORIGIN], rows[:, EPISODE]
+                    self._origin[slots] = rows[:, ORIGIN]
+                    self._episode[slots] = rows[:, EPISODE]
 
     def _observe(self) -> tuple[ActionBatch, Indices, int]:
         """The next decisions, the slots that have ended, and the step's `oldest_seq`."""
@@ -182,7 +193,10 @@ class SessionEpisodes:
         return self.batch.observe(playing), over, oldest_seq
 
     def _begin(self, seq: int) -> None:
-        self._seq, self.calls, self.begun, self._next = seq, [], 0, None
+        self._seq = seq
+        self.calls = []
+        self.begun = 0
+        self._next = None
         self.builder.begin()
 
     def _report_rewards(self) -> None:
@@ -197,7 +211,8 @@ class SessionEpisodes:
         for block in action_batch.blocks:
             for policy, rows in block.groups:
                 if policy.traits.actor == "caller":
-                    slots, seats = action_batch.slot[rows], action_batch.seat[rows]
+                    slots = action_batch.slot[rows]
+                    seats = action_batch.seat[rows]
                     own = kernels.own_actions(actions, slots, seats, self._rank)
                     masks = action_batch.masks[rows]
                     if (row := first_illegal(self._space, own, masks)) >= 0:
@@ -218,7 +233,8 @@ class SessionEpisodes:
             if len(ended) and self._autoreset != "same_step":
                 ended = unseen
             if due is not None and len(due):
-                ended, due = np.concatenate([due, ended]) if len(ended) else due, None
+                ended = np.concatenate([due, ended]) if len(ended) else due
+                due = None
             if len(ended):
                 await self._start_next(ended)
             if len(self._rank) == 1 or not len(waiting := self.builder.others_to_move()):
@@ -231,7 +247,8 @@ class SessionEpisodes:
 
     async def _start(self, call: BatchCall) -> None:
         _, slots, starts = call
-        self._origin[slots], self._episode[slots] = starts[:, ORIGIN], starts[:, EPISODE]
+        self._origin[slots] = starts[:, ORIGIN]
+        self._episode[slots] = starts[:, EPISODE]
         self._began[slots] = self._seq
         lineups = starts[:, LINEUP].astype(np.int32)
         seeds, rng_keys = seeds_and_keys(starts)

@@ -25,7 +25,9 @@ _FIRST, _MID, _LAST = map(int, StepKind)
 @kernel
 def clear(fresh: Flags, reported: Rewards, status: Codes, winner: Codes) -> None:
     for slot in range(len(fresh)):
-        fresh[slot], status[slot], winner[slot] = False, RUNNING, NO_WINNER
+        fresh[slot] = False
+        status[slot] = RUNNING
+        winner[slot] = NO_WINNER
         for rank in range(reported.shape[1]):
             reported[slot, rank] = 0
 
@@ -46,9 +48,11 @@ def seat_client(
         own = 0
         while lineups[row, own]:
             own += 1
-        side[slot], fresh[slot] = own, True
+        side[slot] = own
+        fresh[slot] = True
         for rank in range(own_seats.shape[1]):
-            own_seats[slot, rank], pending[slot, rank] = slot * seat_count + seats[own, rank], 0
+            own_seats[slot, rank] = slot * seat_count + seats[own, rank]
+            pending[slot, rank] = 0
 
 
 @kernel
@@ -84,9 +88,11 @@ def end(
     for row, slot in enumerate(ended):
         # An episode that ended before the client's first turn is graded, but the client sees none.
         if not fresh[slot]:
-            status[slot], winner[slot] = TRUNCATED if truncated[row] else TERMINATED, winners[row]
+            status[slot] = TRUNCATED if truncated[row] else TERMINATED
+            winner[slot] = winners[row]
             for rank in range(pending.shape[1]):
-                reported[slot, rank], pending[slot, rank] = pending[slot, rank], 0
+                reported[slot, rank] = pending[slot, rank]
+                pending[slot, rank] = 0
 
 
 @kernel
@@ -96,19 +102,23 @@ def classify(
     for slot in range(len(fresh)):
         over = status[slot] != RUNNING or not live[slot]
         kinds[slot] = _LAST if over else _FIRST if fresh[slot] else _MID
-        terminated[slot], truncated[slot] = status[slot] == TERMINATED, status[slot] == TRUNCATED
+        terminated[slot] = status[slot] == TERMINATED
+        truncated[slot] = status[slot] == TRUNCATED
 
 
 @kernel
 def split(live: Flags, began: Indices) -> tuple[Indices, Indices, int]:
     """The slots that are playing, those that are not, and the least of `began`."""
-    order, playing, over = np.empty(len(live), np.int64), 0, 0
+    order = np.empty(len(live), np.int64)
+    playing = 0
+    over = 0
     for slot in range(len(live)):
         over += live[slot]
     oldest = began[0]
     for slot in range(len(live)):
         order[playing if live[slot] else over] = slot
-        playing, over = playing + live[slot], over + (not live[slot])
+        playing = playing + live[slot]
+        over = over + (not live[slot])
         oldest = min(oldest, began[slot])
     return order[:playing], order[playing:], int(oldest)
 
@@ -127,8 +137,11 @@ def own_actions(
 
 def warm_up() -> None:
     """Compile or load every kernel, which is slow the first time."""
-    slot, seats, rewards = np.zeros(1, np.int64), np.zeros((1, 1), np.int64), np.zeros((1, 1))
-    flags, codes = np.zeros(1, np.bool_), np.zeros(1, np.int8)
+    slot = np.zeros(1, np.int64)
+    seats = np.zeros((1, 1), np.int64)
+    rewards = np.zeros((1, 1))
+    flags = np.zeros(1, np.bool_)
+    codes = np.zeros(1, np.int8)
     clear(flags, rewards, codes, codes)
     seat_client(slot, seats.astype(np.int32), seats, 1, slot, seats, rewards, flags)
     add_rewards(slot, seats, rewards[0], rewards)

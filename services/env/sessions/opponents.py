@@ -49,17 +49,16 @@ class OpponentSampler:
     def learn(self, finished: FinishedEpisodes) -> None:
         own = finished.lineup.argmin(axis=1)
         scores = np.where(finished.winner < 0, 0.5, finished.winner == own)
-        met, count = finished.lineup.ravel(), self.recent_scores.shape[1]
+        met = finished.lineup.ravel()
+        count = self.recent_scores.shape[1]
         games = np.bincount(met, minlength=count)
         score = np.bincount(met, scores.repeat(finished.lineup.shape[1]), count)
         self.recent_scores = self.recent_scores * DECAY**games + (score, games)
         self._update_weights()
 
     def _update_weights(self) -> None:
-        chances, weights = (
-            win_chances(*self.recent_scores),
-            np.zeros((len(self._pools), len(self.recent_scores[0]))),
-        )
+        chances = win_chances(*self.recent_scores)
+        weights = np.zeros((len(self._pools), len(self.recent_scores[0])))
         evenly = UNIFORM_SHARE * self.adapts
         for row, pool in zip(weights, self._pools, strict=True):
             np.add.at(row, pool, draw_weights(self._how, chances[pool]) + evenly / len(pool))
@@ -69,9 +68,11 @@ class OpponentSampler:
 @kernel
 def seeds_and_keys(starts: NDArray[np.int64]) -> tuple[NDArray[np.uint32], NDArray[np.uint64]]:
     """The environment's seed and the policies' key, for each row of `starts`."""
-    seeds, keys = np.empty(len(starts), np.uint32), np.empty(len(starts), np.uint64)
+    seeds = np.empty(len(starts), np.uint32)
+    keys = np.empty(len(starts), np.uint64)
     for row in range(len(starts)):
-        origin, episode = starts[row, 0], starts[row, 1]
+        origin = starts[row, 0]
+        episode = starts[row, 1]
         source = fold(fold(0, origin), episode)
         seeds[row] = fold(source, ENV_SEEDS) >> np.uint64(32) if episode else np.uint64(origin)
         keys[row] = fold(source, ACTION_NOISE)
@@ -88,12 +89,15 @@ def _starts(
 ) -> NDArray[np.int64]:
     starts = np.zeros((len(origins), 2 + len(player_sides)), np.int64)
     for row in range(len(origins)):
-        origin, episode = origins[row], episodes[row]
-        starts[row, 0], starts[row, 1] = origin, episode
+        origin = origins[row]
+        episode = episodes[row]
+        starts[row, 0] = origin
+        starts[row, 1] = episode
         own = side if side >= 0 else (origin + episode) % len(player_sides)
         key = fold(fold(fold(0, origin), episode), POOL_DRAWS)
         for player in range(1, len(player_sides)):
-            point, policy = uniform(key, player) * cumulative[player, -1], 0
+            point = uniform(key, player) * cumulative[player, -1]
+            policy = 0
             while cumulative[player, policy] < point:
                 policy += 1
             starts[row, 2 + player_sides[own, player]] = policy

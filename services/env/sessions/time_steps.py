@@ -25,7 +25,8 @@ class TimeStepBuilder:
     """A time step shares the batch's arrays, so it holds only until the next request begins."""
 
     def __init__(self, batch: EpisodeBatch, plan: SessionPlan, request: SessionRequest) -> None:
-        self._batch, self._details = batch, request.details
+        self._batch = batch
+        self._details = request.details
         self._same_step = request.autoreset == "same_step"
         self._many = request.num_envs is not None
         self._all: Pick = _whole if self._many else _only
@@ -50,9 +51,11 @@ class TimeStepBuilder:
         self.fresh = np.zeros(slots, np.bool_)
         """Episodes that began during this request, and so have had no action of the client's."""
         self._reported = np.zeros((slots, team))
-        self._status, self._winner = np.zeros(slots, np.int8), np.zeros(slots, np.int8)
+        self._status = np.zeros(slots, np.int8)
+        self._winner = np.zeros(slots, np.int8)
         self._kinds = np.zeros(slots, np.int8)
-        self._terminated, self._truncated = np.zeros(slots, np.bool_), np.zeros(slots, np.bool_)
+        self._terminated = np.zeros(slots, np.bool_)
+        self._truncated = np.zeros(slots, np.bool_)
         self.set_plan(plan)
         self.begin()
 
@@ -101,7 +104,8 @@ class TimeStepBuilder:
         kernels.report(self.fresh, self._pending, self._reported)
 
     def build(self, seq: int) -> TimeStep:
-        pick, rewards = self._all, self._reported
+        pick = self._all
+        rewards = self._reported
         ends = (self._kinds, self._terminated, self._truncated)
         kernels.classify(self.fresh, self._batch.slot_state.live, self._status, *ends)
         winner = pick(self._winner)
@@ -119,7 +123,8 @@ class TimeStepBuilder:
             step["seat_rewards"] = pick(rewards)
         if self._details:
             where = slice(None) if self._many else 0
-            step["moves"], step["events"] = self._moves[where], self._events[where]
+            step["moves"] = self._moves[where]
+            step["events"] = self._events[where]
         if self._same_step:
             step["final"] = _joined(self._finals) if self._finals else None
         return step
@@ -130,8 +135,11 @@ class TimeStepBuilder:
 
     def _state_fields(self, pick: Pick) -> dict[str, Any]:
         """The fields that describe the state of the picked slots' episodes."""
-        batch, own_seats = self._batch, pick(self._own)
-        slot_state, slots, side = batch.slot_state, pick(self._slots), pick(self._side)
+        batch = self._batch
+        own_seats = pick(self._own)
+        slot_state = batch.slot_state
+        slots = pick(self._slots)
+        side = pick(self._side)
         seen = self._observations.take(own_seats, axis=0)
         fields: dict[str, Any] = {"action_mask": None}
         if self._team or batch.spec.masked:
@@ -166,7 +174,8 @@ class TimeStepBuilder:
         return (info := self._batch.env.info(slot)) and wire.jsonable(info)
 
     def _opponents(self, slots: Any, side: Any) -> dict[str, Any]:
-        others, lineup = self._other_sides, self._batch.slot_state.lineup
+        others = self._other_sides
+        lineup = self._batch.slot_state.lineup
         if others.shape[1] == 1:
             drawn = lineup[slots, others[side, 0]]
         else:
@@ -174,7 +183,8 @@ class TimeStepBuilder:
         return {"opponent": _plain(self._names[drawn]), "opponent_id": _plain(self._ids[drawn])}
 
     def _record_ends(self, ended: Indices) -> None:
-        slot_state, outcomes = self._batch.slot_state, self._batch.outcomes(ended)
+        slot_state = self._batch.slot_state
+        outcomes = self._batch.outcomes(ended)
         self.finished.append(
             FinishedEpisodes(
                 **vars(outcomes),
@@ -200,7 +210,8 @@ class TimeStepBuilder:
                 if policy.traits.actor == "caller":
                     continue
                 for row in range(rows.start, rows.stop):
-                    slot, seat = action_batch.slot[row], action_batch.seat[row]
+                    slot = action_batch.slot[row]
+                    seat = action_batch.seat[row]
                     move = {
                         "side": spec.seat_sides[seat],
                         "seat": seat,

@@ -15,7 +15,8 @@ ROWS_PER_GROUP = 2**16
 
 async def pieces(tables: AsyncIterator[dict[str, list[Any]]]) -> AsyncIterator[bytes]:
     """One file, a row group at a time, with the columns of the CSV."""
-    sink, writer = io.BytesIO(), None
+    sink = io.BytesIO()
+    writer = None
     async for columns in _row_groups(tables):
         writer = writer or pq.ParquetWriter(sink, _schema(columns), compression="zstd")
         await asyncio.to_thread(_write, writer, columns)

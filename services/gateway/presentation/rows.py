@@ -36,7 +36,8 @@ def columns(
     episodes: Episodes, plan: Plan, start: int, stop: int, metrics: Sequence[str] = ()
 ) -> dict[str, list[Any]]:
     """Those of `episodes` that are numbered `start` to `stop`, a list for each field of a row."""
-    start, stop = max(start, episodes.start), min(stop, episodes.stop)
+    start = max(start, episodes.start)
+    stop = min(stop, episodes.stop)
     own = slice(start - episodes.start, stop - episodes.start)
     ends = np.where(episodes.truncated[own], "truncated", "terminated").tolist()
     reasons = [episodes.reasons[code] for code in episodes.reason[own].tolist()]

@@ -34,7 +34,8 @@ async def delete(request: web.Request) -> web.Response:
 
     It is refused while an unfinished job, a session, a league or a watch needs the policy.
     """
-    gateway, wanted = context(request), query(request, DeletionOptions)
+    gateway = context(request)
+    wanted = query(request, DeletionOptions)
     policy = await gateway.policies.get(given := request.match_info["policy"])
     lost = await policy_uses.jobs_by_policy(gateway)
     for reason in (await policy_uses.needs(gateway, {policy.info.id})).values():
@@ -51,10 +52,12 @@ async def prune(request: web.Request) -> web.Response:
 
     A held policy is kept too. An upload holds it until a job starts with it, for up to a day.
     """
-    gateway, wanted = context(request), await body(request, DeletionOptions)
+    gateway = context(request)
+    wanted = await body(request, DeletionOptions)
     # Any hold since this moment counts, so a job or a name that comes meanwhile cannot be missed.
     began = await gateway.policies.now()
-    stored, lost = await gateway.policies.all(), await policy_uses.jobs_by_policy(gateway)
+    stored = await gateway.policies.all()
+    lost = await policy_uses.jobs_by_policy(gateway)
     named = set((await gateway.policies.names()).values())
     unnamed = {policy.info.id: policy for policy in stored if policy.info.id not in named}
     kept = dict.fromkeys(await gateway.policies.held(list(unnamed), began), _HELD)
@@ -114,7 +117,8 @@ async def _delete(
     wanted: DeletionOptions,
     unheld_since: float = math.inf,
 ) -> web.Response:
-    names, ids = await gateway.policies.names(), [policy.info.id for policy in policies]
+    names = await gateway.policies.names()
+    ids = [policy.info.id for policy in policies]
     if not wanted.dry_run:
         gone = set(await gateway.policies.delete(ids, unheld_since))
         kept = {**kept, **{policy_id: _HELD for policy_id in ids if policy_id not in gone}}

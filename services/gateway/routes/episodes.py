@@ -74,7 +74,8 @@ async def _pieces(name: str, tables: AsyncIterator[Table]) -> AsyncIterator[byte
         async for piece in parquet_rows.pieces(tables):
             yield piece
         return
-    lines, first = rows.csv_lines if name == "csv" else rows.json_lines, True
+    lines = rows.csv_lines if name == "csv" else rows.json_lines
+    first = True
     async for table in tables:
         yield (await asyncio.to_thread(lines, table, first)).encode()
         first = False

@@ -74,7 +74,8 @@ def _all(root: Path) -> FolderDocument:
 
 
 def _by_pattern(root: Path, pattern: str) -> FolderDocument:
-    found, skipped = [], []
+    found = []
+    skipped = []
     runs = find_runs(root / pattern)
     for run in runs:
         labels = RunLabels(algorithm=run.algorithm, env=run.env, seed=run.seed)
@@ -96,7 +97,8 @@ def _checkpoint(root: Path, path: Path, statistics: Path | None = None) -> Found
         around = surroundings(path, is_sb3, has_statistics=bool(statistics))
     except ScrimmageError as error:
         around = FolderHints({"step": step_in_name(path)}, unnormalized=error)
-    statistics, failure = statistics or around.statistics, around.unnormalized
+    statistics = statistics or around.statistics
+    failure = around.unnormalized
     failure = failure and failure.reworded(_relative(failure.message, root))
     found = FoundCheckpoint(
         path=_relative(path, root),

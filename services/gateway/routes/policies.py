@@ -58,7 +58,8 @@ async def upload(request: web.Request) -> web.Response:
     `options` (JSON). The same network always gets the same id. For a checkpoint that is a folder,
     `file` is its files one after another, and the part `folder` is `{"PATH": SIZE, ...}` in JSON.
     """
-    gateway, wanted = context(request), query(request, UploadQuery)
+    gateway = context(request)
+    wanted = query(request, UploadQuery)
     async with AsyncExitStack() as kept:
         files: dict[str, UploadedFile] = {}
         async for name, chunks in _parts(request):
@@ -98,7 +99,8 @@ async def download(request: web.Request) -> web.Response:
 
 async def _parts(request: web.Request) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
     """Each part's name and content. A body that is no form is the part `file`."""
-    limit, size = settings().max_upload_bytes, 0
+    limit = settings().max_upload_bytes
+    size = 0
     if (request.content_length or 0) > limit:
         raise too_large("The upload", limit)
 

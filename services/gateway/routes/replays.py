@@ -95,7 +95,8 @@ async def _replay(request: web.Request, options: ReplayOptions) -> dict[str, Any
     if options.start > row["length"]:
         message = f"Episode {episode} has {row['length']:,} steps, so start must be at most that."
         raise ScrimmageError("invalid_request", message, 422)
-    order, said = _order(plan, shard, at, options), {}
+    order = _order(plan, shard, at, options)
+    said = {}
     place = job.id, _log_number(plan, shard, at), order.length, len(plan.spec.seat_sides)
     has_log = order.plan.restartable and not order.plan.repeats
     logged = await ReplyLog(gateway.node).steps(*place) if has_log else []

@@ -34,7 +34,8 @@ ONE = "/v1/sessions/{id}"
 MAX_UNANSWERED = 64
 """A client that is this far ahead is not read until it has had a reply."""
 _MAP_OF_TWO = b"\x82"
-_ID, _POSITION = wire.pack("id"), wire.pack("position")
+_ID = wire.pack("id")
+_POSITION = wire.pack("position")
 _REQUESTS = {verb.value: model for model, verb in VERBS.items()}
 
 
@@ -56,7 +57,8 @@ async def create(request: web.Request) -> web.Response:
 
     Posting the same body again with the same `Idempotency-Key` header opens no second one.
     """
-    wanted, key = await body(request, SessionRequest), request.headers.get(IDEMPOTENCY_KEY)
+    wanted = await body(request, SessionRequest)
+    key = request.headers.get(IDEMPOTENCY_KEY)
     session = await context(request).sessions.create(wanted, key)
     await context(request).policies.release_uploads(policy_uses.texts(wanted.model_dump()))
     return _created(session)
@@ -114,10 +116,12 @@ async def session_socket(request: web.Request) -> web.WebSocketResponse:
 
     Each binary msgpack frame `{"id", "verb", ...}` gets `{"id", "position"}` or `{"id", "error"}`.
     """
-    gateway, session_id = context(request), request.match_info["id"]
+    gateway = context(request)
+    session_id = request.match_info["id"]
     socket = web.WebSocketResponse(max_msg_size=settings().max_body_bytes, compress=False)
     await socket.prepare(request)
-    answering, room = Tasks(), asyncio.Semaphore(MAX_UNANSWERED)
+    answering = Tasks()
+    room = asyncio.Semaphore(MAX_UNANSWERED)
 
     async def answer(frame: Any) -> None:
         try:
@@ -142,7 +146,8 @@ async def _answer(sessions: Sessions, session_id: str, frame: Any) -> bytes:
     frame_id = None
     try:
         fields = _fields(frame)
-        frame_id, verb = fields.pop("id", None), fields.pop("verb", None)
+        frame_id = fields.pop("id", None)
+        verb = fields.pop("verb", None)
         if not isinstance(verb, str) or verb not in _REQUESTS:
             raise ScrimmageError("invalid_request", f"verb is one of {', '.join(_REQUESTS)}.", 422)
         time_step = await sessions.play_packed(session_id, validate(_REQUESTS[verb], fields))

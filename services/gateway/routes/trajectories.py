@@ -25,7 +25,8 @@ NPZ = "application/octet-stream"
 @routes.add("GET", f"{JOB}/trajectories", produces=[NPZ])
 async def download(request: web.Request) -> web.Response:
     """Its committed episodes as a .npz file, a row for each decision. It needs `record`."""
-    gateway, job = context(request), await job_of(request)
+    gateway = context(request)
+    job = await job_of(request)
     if not (job.plan and job.plan.record and job.episodes_done):
         if not isinstance(job.request, RecordableRequest):
             message = f"{job.id} is a {job.kind}. Only runs and populations can be recorded."
@@ -53,7 +54,8 @@ def _npz(parts: list[dict[str, Any]], sides: NDArray[np.int8], spec: EnvSpec) ->
     if not spec.masked:
         choices = np.array([each.action_space.mask_size for each in spec.sides])
         columns["masks"] = (np.arange(choices.max()) < choices[:, None])[side]
-    seen, acted = spec.sides[0].observation_space, spec.sides[0].action_space
+    seen = spec.sides[0].observation_space
+    acted = spec.sides[0].action_space
     for name, space in [("observations", seen), ("final_observations", seen), ("actions", acted)]:
         if spec.interchangeable and space.is_leaf and not space.has_text:
             columns[name] = columns[name].reshape(len(columns[name]), *space.shape)

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FIRST_PAUSE_SECONDS, PAUSE_SECONDS = 3, 0.5
+FIRST_PAUSE_SECONDS = 3
+PAUSE_SECONDS = 0.5
 """The first pause lets a short command end without paying for the archive."""
 PART_BYTES = 2**22
 """How much of the result log goes into one file."""
@@ -40,9 +41,12 @@ CHECK_SECONDS = 10
 
 class Archiver:
     def __init__(self, node: Node, location: str) -> None:
-        self._node, self._location, self._index = node, location, ArchiveIndex(node)
+        self._node = node
+        self._location = location
+        self._index = ArchiveIndex(node)
         self._files: ArchiveFiles | None = None
-        self._opening, self._reads = asyncio.Lock(), asyncio.Semaphore(8)
+        self._opening = asyncio.Lock()
+        self._reads = asyncio.Semaphore(8)
         self._error: str | None = None
         shown = without_secrets(location)
         node.reporters.append(lambda: WorkerDetails(archive=shown, archive_error=self._error))

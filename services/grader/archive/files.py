@@ -63,11 +63,13 @@ class ArchiveFiles:
 
     async def write(self, path: str, content: bytes | AsyncIterable[bytes]) -> ArchivedFile:
         """Return once the file has been read back, and would outlast a power cut."""
-        partial, file = self._at(f"{PARTIAL}/{secrets.token_hex(8)}"), ArchivedFile(path, 0, 0)
+        partial = self._at(f"{PARTIAL}/{secrets.token_hex(8)}")
+        file = ArchivedFile(path, 0, 0)
 
         def append(chunk: bytes) -> None:
             stream.write(chunk)
-            file.size, file.crc32 = file.size + len(chunk), zlib.crc32(chunk, file.crc32)
+            file.size = file.size + len(chunk)
+            file.crc32 = zlib.crc32(chunk, file.crc32)
 
         try:
             await self._in_thread(lambda: self._make_folder_for(partial))
@@ -113,7 +115,8 @@ class ArchiveFiles:
                 await self.remove(f"{PARTIAL}/{found.base_name}")
 
     def _publish(self, partial: str, file: ArchivedFile) -> None:
-        crc32, target = 0, self._at(file.path)
+        crc32 = 0
+        target = self._at(file.path)
         self._flush(partial)
         with self._fs.open_input_stream(partial) as written:
             while chunk := written.read(CHUNK_BYTES):

@@ -20,7 +20,8 @@ from scrimmage.shared.contracts.jobs.counts import Count
 from scrimmage.shared.contracts.jobs.plans import Plan
 
 FieldPath = tuple[str, ...]
-ASCENDING, RANDOM = ("episode", "counter"), ("seed", "digest")
+ASCENDING = ("episode", "counter")
+RANDOM = ("seed", "digest")
 
 # pyarrow's own allocator would keep about 50 MB after a large job, beside the process's heap.
 pa.set_memory_pool(pa.system_memory_pool())
@@ -49,8 +50,10 @@ def encode(batches: list[bytes], plan: Plan | None = None) -> bytes:
                 continue  # A column has one field and one type, so this stays in the header.
             for name, column in zip(names, array.reshape(high - low, -1).T, strict=True):
                 if name not in values:
-                    values[name], present[name] = np.zeros(rows, array.dtype), np.zeros(rows, bool)
-                values[name][low:high], present[name][low:high] = column, True
+                    values[name] = np.zeros(rows, array.dtype)
+                    present[name] = np.zeros(rows, bool)
+                values[name][low:high] = column
+                present[name][low:high] = True
             holder[path[-1]] = None
             layout.append((path, width, array.dtype.str))
         headers.append(wire.pack([batch | {"start": None}, layout]))
@@ -85,7 +88,8 @@ def decode(data: bytes, start: int = 0, stop: int = 2**63 - 1) -> list[bytes]:
     """The batches that hold episodes `start` to `stop`."""
     table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).combine_chunks()
     columns = {name: table[name].chunk(0) for name in table.column_names}
-    first, headers = columns["episode"][0].as_py(), columns.pop("batch")
+    first = columns["episode"][0].as_py()
+    headers = columns.pop("batch")
     bounds = [*np.flatnonzero(_bits(headers.buffers()[0], len(table))).tolist(), len(table)]
     batches = []
     for low, high in pairwise(bounds):

@@ -63,7 +63,8 @@ def read_checkpoint(
 def _read(source: BinaryIO, options: ReadOptions) -> tuple[NetworkFile, bool | None]:
     """The network, and whether it was trained on normalised observations, if the file tells."""
     # Without its size, reading all of a buffered file would copy it.
-    head, size = source.read(60), source.seek(0, io.SEEK_END)
+    head = source.read(60)
+    size = source.seek(0, io.SEEK_END)
     source.seek(0)
     if head[8:9] == b"{" and not any(head[4:8]):
         if METADATA_KEY in read_metadata(data := source.read(size)):
@@ -137,7 +138,8 @@ def _with_wrappers(file: NetworkFile, options: ReadOptions) -> NetworkFile:
             f"This policy file stacks {network.frame_stack} frames, and not {frames}."
         )
     trained = options.trained_wrap or network.wrap
-    wrap, squash = options.wrap or trained, network.squash
+    wrap = options.wrap or trained
+    squash = network.squash
     if squash is None and network.action_space is None:
         squash = options.squash
     changes: dict[str, Any] = {"frame_stack": frames, "wrap": wrap, "squash": squash}
@@ -265,7 +267,8 @@ def _noted(file: NetworkFile, note: str | None) -> NetworkFile:
 
 
 def _checked_info(file: NetworkFile) -> PolicyInfo:
-    network, origin = file.description, file.origin
+    network = file.description
+    origin = file.origin
     check_network_size(sum(tensor.nbytes for tensor in file.tensors.values()))
     _check_numbers(file)
     traced = trace(network, file.tensors)

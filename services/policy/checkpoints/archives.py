@@ -50,7 +50,8 @@ class Archive:
 
     def read(self, name: str, most_bytes: int | None = None) -> bytes:
         with self._open(name) as stream:
-            size, limit = self._members[name].file_size, min(self._room, most_bytes or self._room)
+            size = self._members[name].file_size
+            limit = min(self._room, most_bytes or self._room)
             if size > limit:
                 message = (
                     f"The zip's member {name!r:.100} unpacks to {size / MB:,.1f} MB, and only "

@@ -20,7 +20,9 @@ _DTYPES: dict[int, str] = {
     onnx.TensorProto.FLOAT: "<f4", onnx.TensorProto.DOUBLE: "<f8",
     onnx.TensorProto.FLOAT16: "<f2", onnx.TensorProto.INT8: "i1", onnx.TensorProto.UINT8: "u1",
 }  # fmt: skip
-_VARINT, _SIZED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
+_VARINT = 0
+_SIZED = 2
+_FIXED_BYTES = {1: 8, 5: 4}
 _GRAPH = onnx.ModelProto.GRAPH_FIELD_NUMBER << 3 | _SIZED
 _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER << 3 | _SIZED
 _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER << 3 | _SIZED
@@ -35,7 +37,9 @@ class _Field(NamedTuple):
 
 def split_weights(file: BinaryIO) -> tuple[onnx.ModelProto, Tensors]:
     """The model takes the weights as inputs. Raises ValueError or protobuf's DecodeError."""
-    model, weights, ports = onnx.ModelProto(), {}, []
+    model = onnx.ModelProto()
+    weights = {}
+    ports = []
     for outer in _fields(file, range(file.seek(0, io.SEEK_END))):
         if outer.tag != _GRAPH:
             model.MergeFromString(_read(file, outer.whole))
@@ -58,7 +62,8 @@ def split_weights(file: BinaryIO) -> tuple[onnx.ModelProto, Tensors]:
 
 def _tensor(file: BinaryIO, initializer: _Field) -> tuple[onnx.TensorProto, range | None]:
     """The tensor without its raw data, and where that lies."""
-    tensor, raw = onnx.TensorProto(), None
+    tensor = onnx.TensorProto()
+    raw = None
     for field in _fields(file, initializer.value):
         if field.tag == _RAW_DATA:
             raw = field.value

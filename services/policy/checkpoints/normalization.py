@@ -20,7 +20,8 @@ _CLIP = 10.0
 def add_statistics(file: NetworkFile, pickled: bytes) -> NetworkFile:
     """`file`, made to scale its observations as the saved VecNormalize did."""
     statistics, clip = _read(pickled)
-    network, tensors = file.description, dict(file.tensors)
+    network = file.description
+    tensors = dict(file.tensors)
     inputs = list(network.inputs)
     keys = [given.key for given in inputs]
     for key, moments in statistics.items():

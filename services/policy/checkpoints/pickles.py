@@ -154,7 +154,8 @@ def _pairs(values: list[Any]) -> dict[Any, Any]:
 def to_dtype(value: Any) -> np.dtype[Any]:
     if not (isinstance(value, InertObject) and value.path == "numpy.dtype"):
         raise ValueError("expected a numpy dtype")
-    code, order = value.args[0], value.state[1]
+    code = value.args[0]
+    order = value.state[1]
     if code not in ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"):
         raise ValueError("an array does not hold plain numbers")
     return np.dtype(code).newbyteorder(order)
@@ -171,7 +172,9 @@ def to_array(value: Any) -> NDArray[Any]:
         data, dtype, shape, order = value.args
         fortran = order == "F"
     elif path == "numpy.core.multiarray.scalar":
-        (dtype, data), shape, fortran = value.args, (), False
+        (dtype, data) = value.args
+        shape = ()
+        fortran = False
     else:
         raise ValueError("expected a numpy array")
     if isinstance(data, InertObject) and data.path == "_codecs.encode":

@@ -200,7 +200,8 @@ class _Reader:
                 return self.gsde(layers, "actor.mu", log_std, "tanh")
             limit = float(self.kwargs.get("clip_mean", 2.0))
             return self.gsde(layers, "actor.mu.0", log_std, "tanh", limit)
-        mean, spread = self.pair("actor.mu"), self.pair("actor.log_std")
+        mean = self.pair("actor.mu")
+        spread = self.pair("actor.log_std")
         both = self.weights.linear(*map(np.concatenate, zip(mean, spread, strict=True)))
         clip = self.clip(len(mean[1]), (-_UNBOUNDED, _UNBOUNDED), _LOG_STD_RANGE)
         return [*layers, both, clip], "gaussian", "tanh"

@@ -46,7 +46,8 @@ class SavedData:
 
         `stated` is what the files beside it say.
         """
-        seen, original = self.get("_last_obs"), self.get("_last_original_obs")
+        seen = self.get("_last_obs")
+        original = self.get("_last_original_obs")
         off_policy = "buffer_size" in self.fields
         if original is None:
             return None if seen is None or off_policy else False
@@ -124,7 +125,8 @@ def _is_one_scaling(seen: NDArray[np.float64], original: NDArray[np.float64]) ->
 def _space(saved: Any, nested: bool = False) -> Space:
     if not isinstance(saved, InertObject) or not isinstance(saved.state, dict):
         raise ValueError("it has no saved spaces")
-    kind, state = saved.path.rpartition(".")[2], saved.state
+    kind = saved.path.rpartition(".")[2]
+    state = saved.state
     if kind == "Box":
         dtype = to_dtype(state["dtype"])
         return Space(

@@ -13,7 +13,8 @@ Reduction = Literal["last", "sum", "mean", "max"]
 SUCCESS = "success"
 SUCCESS_KEYS = ("is_success", SUCCESS)
 """Environments report success under either key. The first one counts if there are both."""
-RETURN, LENGTH = "return", "length"
+RETURN = "return"
+LENGTH = "length"
 """Every episode has these, so a job can rank by them with no metric."""
 MAX_METRICS = 32
 
@@ -67,7 +68,8 @@ def parse_objective(
     texts: Sequence[str], by: str | None, lower_is_better: bool
 ) -> tuple[tuple[Metric, ...], Objective | None]:
     """The metrics, to which `by` is added unless it names one of them, and the objective."""
-    metrics, by = parse_metrics(texts), by or RETURN
+    metrics = parse_metrics(texts)
+    by = by or RETURN
     if by == RETURN and not lower_is_better:
         return metrics, None
     if by not in (RETURN, LENGTH, *(metric.name for metric in metrics)):

@@ -83,7 +83,8 @@ class Policy(Record):
     _migrate = model_validator(mode="before")(migrations.add_policy_kind)
 
 
-RANDOM, CALLER = Policy.bot("random"), Policy.bot("caller")
+RANDOM = Policy.bot("random")
+CALLER = Policy.bot("caller")
 
 
 def is_restartable(spec: EnvSpec, policies: Iterable[Policy]) -> bool:

@@ -17,7 +17,9 @@ from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
 from scrimmage.shared.contracts.messages.calls import Call
 
-FEWEST, MOST, ONE_IN = 8, 64, 10
+FEWEST = 8
+MOST = 64
+ONE_IN = 10
 """One in ten episodes is drawn for a sample, within these bounds."""
 
 

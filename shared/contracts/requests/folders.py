@@ -9,7 +9,9 @@ from scrimmage.shared.contracts.results.documents import ABSENT, Document
 from scrimmage.shared.contracts.results.ratings import SkippedPolicy
 from scrimmage.shared.contracts.results.runs import Failure
 
-MAX_FILES, MAX_DEPTH, MAX_NAME_BYTES = 20_000, 16, 255
+MAX_FILES = 20_000
+MAX_DEPTH = 16
+MAX_NAME_BYTES = 255
 
 
 def _within_folder(path: str) -> str:

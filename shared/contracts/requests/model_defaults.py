@@ -8,8 +8,10 @@ from scrimmage.shared.contracts.policies.names import parse_name
 RUN_EPISODES = 20
 PRECISION_EPISODES = 200
 LEAGUE_GAMES = 32
-RANKING_GAMES_EACH, RANKING_PRECISION = 32, 100.0
-DUEL_GAMES, DUEL_ELO = 200, 100.0
+RANKING_GAMES_EACH = 32
+RANKING_PRECISION = 100.0
+DUEL_GAMES = 200
+DUEL_ELO = 100.0
 """So few games can tell only a large lead from none."""
 DUEL_FIRST_PAIRS = 8
 

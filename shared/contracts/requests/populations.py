@@ -73,7 +73,8 @@ class Layout:
 
     def layers(self, weights: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
         """Views of `weights` `[..., parameters]`: each layer's weight and bias."""
-        layers, start = [], 0
+        layers = []
+        start = 0
         for inputs, outputs in pairwise(self.sizes):
             stop = start + inputs * outputs
             weight = weights[..., start:stop].reshape(*weights.shape[:-1], outputs, inputs)

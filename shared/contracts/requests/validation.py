@@ -25,7 +25,9 @@ def validated(model: type[Model], value: Any, limits: object = None) -> Model:
 def _first_faults(error: ValidationError, most: int = 12) -> list[Any]:
     """There may be a fault for each value, and as objects they would take gigabytes."""
     text = error.json(include_url=False, include_context=False, include_input=False)
-    faults, decoder, end = [], json.JSONDecoder(), 0
+    faults = []
+    decoder = json.JSONDecoder()
+    end = 0
     for _ in range(min(error.error_count(), most)):
         fault, end = decoder.raw_decode(text, end + 1)
         faults.append(fault)

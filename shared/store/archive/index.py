@@ -24,7 +24,8 @@ from scrimmage.shared.store import keys
 from scrimmage.shared.store.jobs.records import Job, JobStore
 
 _SCRIPTS = Scripts(__file__)
-YOUNG_SECONDS, YOUNG_FACTOR = 60, 16
+YOUNG_SECONDS = 60
+YOUNG_FACTOR = 16
 """For this long, copies may take this many times `recent_bytes`, so that readers can catch up."""
 RUNNING_EPISODES = 2**20
 """A running job's first episodes are archived once it has this many in Redis alone."""
@@ -47,7 +48,8 @@ class Outdated(Exception):
 
 class ArchiveIndex:
     def __init__(self, node: Node) -> None:
-        self._redis, self._jobs = node.store, JobStore(node)
+        self._redis = node.store
+        self._jobs = JobStore(node)
 
     async def store_id(self) -> str:
         """Names this store's folder in the archive. Once it exists, finished work is listed."""
@@ -149,7 +151,8 @@ class ArchiveIndex:
     async def batches(self, job_id: str, start: int, most_bytes: int) -> tuple[list[bytes], int]:
         """The log's batches from episode `start` until they fill `most_bytes`, and their end."""
         batches: list[bytes] = []
-        size, stream = 0, keys.job(job_id).results
+        size = 0
+        stream = keys.job(job_id).results
         async with self._redis.connection() as bulk:
             while entries := await bulk.call("XRANGE", stream, start + 1, "+", "COUNT", 16):
                 for entry, (_, event, _, data) in entries:
@@ -169,7 +172,9 @@ class ArchiveIndex:
         return found
 
     async def _packed_hash(self, key: str, fields: list[bytes]) -> AsyncIterator[bytes]:
-        packer, first, count = msgpack.Packer(), 0, 1
+        packer = msgpack.Packer()
+        first = 0
+        count = 1
         yield packer.pack_map_header(len(fields))
         async with self._redis.connection() as bulk:
             while some := fields[first : first + count]:
@@ -179,7 +184,8 @@ class ArchiveIndex:
                 yield (
                     chunk := b"".join(packer.pack(n.decode()) + packer.pack(v) for n, v in pairs)
                 )
-                first, count = first + count, min(max(count * CHUNK_BYTES // len(chunk), 1), 1000)
+                first = first + count
+                count = min(max(count * CHUNK_BYTES // len(chunk), 1), 1000)
 
     async def save_job(self, job: Job, folder: str, files: JobFiles, size: int) -> None:
         """Record `files`, which hold `size` more of the job's bytes in Redis than `job.files`."""

@@ -18,7 +18,8 @@ class JobNotifier:
     """Reads a role's notifications once for all the listeners in this process."""
 
     def __init__(self, redis: RedisClient, role: Role) -> None:
-        self._redis, self._key = redis, keys.notifier(role)
+        self._redis = redis
+        self._key = keys.notifier(role)
         self._listeners: dict[str, set[asyncio.Event]] = defaultdict(set)
 
     @contextmanager

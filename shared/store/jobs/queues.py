@@ -90,7 +90,10 @@ class _LeasedQueue(Generic[Work]):
     def __init__(
         self, redis: RedisClient, stream: str, worker: str, decode: Callable[[bytes], Work]
     ) -> None:
-        self._redis, self._stream, self._worker, self._decode = redis, stream, worker, decode
+        self._redis = redis
+        self._stream = stream
+        self._worker = worker
+        self._decode = decode
         self.renewal_seconds = settings().lease_seconds / 4
 
     async def lease(self) -> Lease[Work] | None:

@@ -63,9 +63,13 @@ class SessionRecord:
         if not flat:
             raise unknown_session(session_id)
         self._fields = fields = dict(zip(flat[::2], flat[1::2], strict=True))
-        self.id, self.owner, self.seq = session_id, fields[b"owner"].decode(), int(fields[b"seq"])
-        self.begun, self.in_progress = int(fields[b"begun"]), int(fields[b"live"])
-        self.finished, self.episodes_done = int(fields[b"finished"]), int(fields[b"graded"])
+        self.id = session_id
+        self.owner = fields[b"owner"].decode()
+        self.seq = int(fields[b"seq"])
+        self.begun = int(fields[b"begun"])
+        self.in_progress = int(fields[b"live"])
+        self.finished = int(fields[b"finished"])
+        self.episodes_done = int(fields[b"graded"])
         self.first_row = int(fields.get(b"first_row", 0))
         """The first episode that still has its row."""
 
@@ -89,8 +93,11 @@ class SessionRecord:
         return wire.unpack(stored) if (stored := self._fields[b"form"]) else None
 
     def document(self, *, closed: bool = False) -> SessionDocument:
-        request, plan, spec = self.request, self.plan, self.plan.spec
-        side, in_progress = spec.sides[plan.side or 0], 0 if closed else self.in_progress
+        request = self.request
+        plan = self.plan
+        spec = self.plan.spec
+        side = spec.sides[plan.side or 0]
+        in_progress = 0 if closed else self.in_progress
         seats = len(side.seats)
         spaces = {"observation_space": side.observation_space, "action_space": side.action_space}
         summary = self.summary
@@ -237,7 +244,8 @@ class SessionStore:
     async def _open(
         self, session_id: str, fields: Sequence[Any], source: str = ""
     ) -> SessionRecord:
-        limit, copied = settings().max_sessions, keys.session(source)[:2] if source else ()
+        limit = settings().max_sessions
+        copied = keys.session(source)[:2] if source else ()
         outcome = await self._run("create", session_id, *fields, limit, also=copied)
         if outcome == b"conflict":
             message = "This Idempotency-Key opened another kind of session. Use a new one."

@@ -19,7 +19,8 @@ def with_external_data(path: Path, data: bytes, read: Callable[[Path], bytes]) -
     files: dict[str, bytes] = {}
     for tensor in filter(uses_external_data, model.graph.initializer):
         place = ExternalDataInfo(tensor)
-        name, start = place.location, place.offset or 0
+        name = place.location
+        start = place.offset or 0
         if Path(name).name != name or not (path.parent / name).is_file():
             message = (
                 f"{path} keeps its weights in {name!r:.200} (external data), and no such file lies "

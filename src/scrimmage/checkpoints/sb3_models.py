@@ -27,7 +27,8 @@ def convert_sb3(
     if _is_stock(model):
         buffer = io.BytesIO()
         model.save(buffer)
-        data, options = buffer.getvalue(), {}
+        data = buffer.getvalue()
+        options = {}
     else:
         data, options = _traced(model.policy)
     options["step"] = model.num_timesteps or None

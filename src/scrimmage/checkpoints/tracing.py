@@ -41,7 +41,8 @@ class _PolicyStep(nn.Module):
             result = self.module(seen, state[0] if isinstance(self.state, Tensor) else state)
             after = _listed(result[-1])
         else:
-            result, after = self.module(seen), []
+            result = self.module(seen)
+            after = []
         outputs = _named(result[0] if isinstance(result, tuple) else result)
         value = result[1] if isinstance(result, tuple) and len(result) == 2 and not state else None
         if isinstance(value, Tensor) and value.shape[1:] in ((), (1,)) and value.ndim:

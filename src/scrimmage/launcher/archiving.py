@@ -29,7 +29,8 @@ def remember_archive(data: Path, location: str) -> None:
 
 def compact_if_grown(store: Path, store_url: str, archive: str) -> None:
     """Archive what waits, and rewrite the append-only file. The stack's workers have stopped."""
-    note, compacted = store / "compacted-bytes", 0
+    note = store / "compacted-bytes"
+    compacted = 0
     with suppress(OSError, ValueError):
         compacted = int(note.read_text())
     if _size(store) < compacted + GROWTH_BYTES:
@@ -50,7 +51,8 @@ async def _compact(store_url: str, archive: str) -> bool:
     from scrimmage.shared.runtime.node import Node
     from scrimmage.shared.store.archive.index import ArchiveIndex
 
-    node, done = Node([], store_url), False
+    node = Node([], store_url)
+    done = False
     with suppress(Unavailable):
         with suppress(TimeoutError):
             async with asyncio.timeout(MOST_SECONDS):

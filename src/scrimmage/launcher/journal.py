@@ -18,7 +18,8 @@ def mend(store: Path) -> list[str]:
     """
     notices = []
     for path in store.glob("appendonlydir/*.incr.aof"):
-        size, written = path.stat().st_size, _written_bytes(path)
+        size = path.stat().st_size
+        written = _written_bytes(path)
         if written == size:
             continue
         copy = store / f"{path.name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}"

@@ -43,7 +43,9 @@ class LocalStack:
         slurm: bool = False,
     ) -> None:
         """With no data folder, the stack is this user's alone and keeps nothing."""
-        self._data, self._device, self._workers = data, device, workers
+        self._data = data
+        self._device = device
+        self._workers = workers
         self._plugins = [plugin_reference(plugin) for plugin in plugins]
         self._env_servers = servers.declared(env_servers)
         self._digests = [*plugin_digests(self._plugins), *servers.digests(self._env_servers)]
@@ -69,7 +71,9 @@ class LocalStack:
 
     def leave(self) -> None:
         """A stack that a command started stops when its last user leaves. Wait for that."""
-        connection, self._connection, self._access = self._connection, None, None
+        connection = self._connection
+        self._connection = None
+        self._access = None
         if connection is None or os.getpid() != self._owner:
             return
         with connection, suppress(OSError):

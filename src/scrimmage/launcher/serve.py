@@ -99,7 +99,8 @@ async def _serve(options: ServeOptions, spare: "LaunchedChild | None") -> NoRetu
     gc.freeze()
     gc.enable()
 
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
     loop.set_default_executor(ThreadPoolExecutor(THREADS))
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(signal_number, stop.set)

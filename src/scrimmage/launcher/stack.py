@@ -69,7 +69,8 @@ class Stack(Services):
     ) -> list[Subprocess]:
         """A policy worker for the language models that the stack was not started with."""
         brought = [each for w in self._workers for each in self._brought.get(w.name, ())]
-        serving, wanted = declared_models([*self.options.models, *brought]), declared_models(models)
+        serving = declared_models([*self.options.models, *brought])
+        wanted = declared_models(models)
         if taken := [name for name in wanted if serving.get(name, wanted[name]) != wanted[name]]:
             message = (
                 f"The stack of {self._data} already has another model named {taken[0]}. "

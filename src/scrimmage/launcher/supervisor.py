@@ -35,7 +35,8 @@ from scrimmage.shared.runtime.tokens import token_from
 class Supervisor:
     def __init__(self, options: StackOptions, data: Path | None) -> None:
         """With no data folder, everything lies among the sockets, which are removed at the end."""
-        self._options, self._folder = options, data
+        self._options = options
+        self._folder = data
         self._users: dict[socket.socket, list[Subprocess]] = {}
         self._loaders: dict[socket.socket, list[installed.InstalledLoader]] = {}
         """Those that each user brought to the running stack."""

@@ -44,7 +44,9 @@ class LeagueSnapshots(BaseCallback):
         super().__init__()
         if every < 1:
             raise ScrimmageError("bad_option", f"every is a number of steps, and not {every}.")
-        self._client, self._env, self._every = client, env, every
+        self._client = client
+        self._env = env
+        self._every = every
         self._options = {"league": league, **options}
         self._folder = None if folder is None else Path(folder).expanduser()
         self._last_step: int | None = None
@@ -84,7 +86,8 @@ class LeagueSnapshots(BaseCallback):
 
 def _small_zip(model: BaseAlgorithm) -> bytes:
     """What `model.save` writes, without the optimisers' state and the system information."""
-    whole, small = io.BytesIO(), io.BytesIO()
+    whole = io.BytesIO()
+    small = io.BytesIO()
     model.save(whole, exclude=["lr_schedule", "ep_info_buffer", "ep_success_buffer"])
     with zipfile.ZipFile(whole) as given, zipfile.ZipFile(small, "w", zipfile.ZIP_DEFLATED) as kept:
         for name in given.namelist():

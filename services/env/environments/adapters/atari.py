@@ -69,8 +69,10 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
         counts = (noop_max, frame_skip - 1, screen_size - 1)
         if not all(isinstance(count, int) and count >= 0 for count in counts):
             raise ValueError("noop_max, frame_skip and screen_size are counts")
-        self.frame_skip, self.episodic_life = frame_skip, terminal_on_life_loss
-        self._noop_max, self._size = noop_max, screen_size
+        self.frame_skip = frame_skip
+        self.episodic_life = terminal_on_life_loss
+        self._noop_max = noop_max
+        self._size = screen_size
         self._stickiness = float(action_repeat_probability)
         self._last_two = np.zeros((2, *shape), np.uint8)
         self._game = cast(Any, env.unwrapped)
@@ -83,7 +85,9 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
         if self._ale:
             by_name = {move.name: move for move in self._ale.getLegalActionSet()}
             self._moves = [by_name[meaning] for meaning in meanings]
-        self._reward, self._lives, self._action = 0.0, 0, NOOP
+        self._reward = 0.0
+        self._lives = 0
+        self._action = NOOP
         self._terminated = self._truncated = False
         self._info: dict[str, Any] = {}
         self.observation_space = gymnasium.spaces.Box(
@@ -109,7 +113,8 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
         if self._lost_life():
             screen = self._next_life()
             self._info = self._info | {NEW_LIFE_KEY: True}
-        reward, self._reward = self._reward, 0.0
+        reward = self._reward
+        self._reward = 0.0
         return self._shrink(screen), reward, self._terminated, self._truncated, self._info
 
     def _is_over(self) -> bool:
@@ -118,7 +123,8 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
     def _lost_life(self) -> bool:
         if not self.episodic_life or self._is_over():
             return False
-        before, self._lives = self._lives, self._game.ale.lives()
+        before = self._lives
+        self._lives = self._game.ale.lives()
         return 0 < self._lives < before
 
     def _next_life(self) -> Screen:
@@ -142,7 +148,8 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
         return screen
 
     def _restart(self, seed: int | None) -> Screen:
-        self._reward, self._action = 0.0, NOOP
+        self._reward = 0.0
+        self._action = NOOP
         self._terminated = self._truncated = False
         screen, self._info = self.env.reset(seed=seed)
         return screen

@@ -22,7 +22,8 @@ from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError
 
 SLOT, MOVES = range(2)
-MAX_REASONS, MAX_REASON_LENGTH = 1000, 200
+MAX_REASONS = 1000
+MAX_REASON_LENGTH = 200
 
 
 class EnvFactory(NamedTuple):

@@ -145,7 +145,8 @@ class GameBatch(AdapterBatch):
         self._fill_frame(slots)
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
-        order, sides = slots.tolist(), self.spec.sides
+        order = slots.tolist()
+        sides = self.spec.sides
         moves = [
             action_values(sides[side].action_space, actions[slots, seat])
             for seat, side in enumerate(self.spec.seat_sides)
@@ -214,7 +215,8 @@ class GameBatch(AdapterBatch):
             raise ValueError(f"the episode goes on, so seats must act, but acting={step.acting!r}")
 
     def _fill_frame(self, slots: Indices) -> None:
-        frame, steps = self.frame, self._steps
+        frame = self.frame
+        steps = self._steps
         running = slots[frame.status[slots] == 0].tolist()
         self.observe(slots[frame.status[slots] != 0])
         frame.acting[slots] = False

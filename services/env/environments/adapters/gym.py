@@ -105,7 +105,8 @@ def adapt(
 ) -> EnvFactory:
     """Describe what `build` makes from a `sample` of it, which it closes."""
     with closing(sample):
-        wrapping, late = Wrapping(choice), not known and _settles_late(sample)
+        wrapping = Wrapping(choice)
+        late = not known and _settles_late(sample)
         whole = wrapping(sample)
         side = Side(
             name="agent",
@@ -181,12 +182,17 @@ class GymBatch(AdapterBatch):
         self._show(slots, order, *self._columns(order, results, "reset", 2))
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
-        order, steppers, progress, frame = slots.tolist(), self._steppers, self.progress, self.frame
+        order = slots.tolist()
+        steppers = self._steppers
+        progress = self.progress
+        frame = self.frame
         # A slice is a much cheaper index than an array.
-        first, stop = order[0], order[0] + len(order)
+        first = order[0]
+        stop = order[0] + len(order)
         where = slice(first, stop) if order == [*range(first, stop)] else slots
         # A Discrete action stays a numpy integer, as from Gymnasium's own vector environments.
-        space, rows = self._side.action_space, actions[where, 0]
+        space = self._side.action_space
+        rows = actions[where, 0]
         moves = space.unpack(rows) if space.is_leaf else action_values(space, rows)
         results = []
         global_states = self._global_states
@@ -199,7 +205,8 @@ class GymBatch(AdapterBatch):
         is_plain = _REWARD_TYPES.issuperset(map(type, rewards))
         frame.reward[where, 0] = rewards if is_plain else reward_rows(order, rewards, 1)[:, 0]
         frame.turn[where] = counts = frame.turn[where] + 1
-        turns, limit = counts.tolist(), self._time_limit
+        turns = counts.tolist()
+        limit = self._time_limit
         if not _FLAG_TYPES.issuperset(map(type, terminated + truncated)):
             _check_flags(order, terminated, truncated)
         if self.spec.has_lives:
@@ -209,7 +216,8 @@ class GymBatch(AdapterBatch):
         for slot, over, cut, turn, info in endings:
             if over or cut or turn >= limit:
                 frame.status[slot] = TERMINATED if over else TRUNCATED
-                frame.acting[slot], frame.reason[slot] = False, 0
+                frame.acting[slot] = False
+                frame.reason[slot] = 0
                 if isinstance(reason := info.get("reason"), str):
                     self._set_reason(slot, reason)
         self._show(where, order, seen, infos)
@@ -270,7 +278,8 @@ class GymBatch(AdapterBatch):
         self._infos.update(zip(order, infos, strict=True))
         if self._read_mask is None:
             return
-        running, masks = [], []
+        running = []
+        masks = []
         for row in np.flatnonzero(frame.acting[slots, 0]).tolist():
             running.append(order[row])
             masks.append(self._read_mask(self._game(order[row]), seen[row], infos[row]))
@@ -323,7 +332,8 @@ def _mask_reader(env: gymnasium.Env[Any, Any]) -> MaskReader | None:
 def _limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
     """The most steps, counted outside any wrapper that holds an action for several."""
     limits = atari.limits(env) if atari.is_atari(env) else fallback_limit(env)
-    held, steps = 1, []
+    held = 1
+    steps = []
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, gymnasium.wrappers.TimeLimit):
             steps.append(-(-time_limit(env) // held))

@@ -70,7 +70,8 @@ def find(name: str) -> registration.EnvSpec | None:
 
 
 def version(found: registration.EnvSpec) -> str:
-    origin, own = str(found.entry_point), f"gymnasium {gymnasium.__version__}"
+    origin = str(found.entry_point)
+    own = f"gymnasium {gymnasium.__version__}"
     if origin.startswith("ale_py"):
         return f"{own}, ale-py {import_module('ale_py').__version__}"
     return own if origin.startswith("gymnasium.") else f"{own}, {version_of(found.entry_point)}"

@@ -54,7 +54,8 @@ def find(
         return _on_server(server, choice) if server else None
     prefix, colon, name = choice.id.partition(":")
     if not colon:
-        prefix, name = "gym", choice.id
+        prefix = "gym"
+        name = choice.id
     if prefix not in _LIBRARIES:
         return None
     if not find_spec(_LIBRARIES[prefix][1]):
@@ -116,7 +117,8 @@ def _from_plugin(registration: Registration, choice: EnvChoice) -> EnvFactory:
     facts = registration.facts | {"id": choice.id, "description": registration.description}
     if "max_steps" in facts:
         facts["declares_limit"] = True
-    args, tasks = dict(choice.args), facts.get("tasks", ())
+    args = dict(choice.args)
+    tasks = facts.get("tasks", ())
     if choice.task is not None and choice.task not in tasks:
         offered = f"has the tasks {', '.join(tasks)}" if tasks else "has no tasks"
         raise bad_arguments(f"{choice.id} {offered}, so not {choice.task!r}.")

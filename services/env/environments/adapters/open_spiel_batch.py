@@ -21,11 +21,14 @@ CHANCE, SIMULTANEOUS, TERMINAL = (
     int(getattr(pyspiel.PlayerId, name)) for name in ("CHANCE", "SIMULTANEOUS", "TERMINAL")
 )
 # Binding a method for each call would cost a tenth of a cheap game's step.
-_mover_of, _legal_in = pyspiel.State.current_player, pyspiel.State.legal_actions
-_apply, _outcomes_of = pyspiel.State.apply_action, pyspiel.State.chance_outcomes
+_mover_of = pyspiel.State.current_player
+_legal_in = pyspiel.State.legal_actions
+_apply = pyspiel.State.apply_action
+_outcomes_of = pyspiel.State.chance_outcomes
 _DRAWS = 4
 """How many of an episode's random numbers are drawn ahead at its start."""
-_UCT_C, _SEARCH_MEGABYTES = 2.0, 500
+_UCT_C = 2.0
+_SEARCH_MEGABYTES = 500
 
 
 class SpielBatch(AdapterBatch):
@@ -48,7 +51,9 @@ class SpielBatch(AdapterBatch):
         """Whose move each slot awaits: a player, SIMULTANEOUS, or TERMINAL for nobody's."""
 
     def reset(self, slots: Indices, seeds: NDArray[np.uint32]) -> None:
-        order, states, progress = slots.tolist(), self._games, self.progress
+        order = slots.tolist()
+        states = self._games
+        progress = self.progress
         self._returns[slots] = 0
         if self.spec.uses_seed:
             self._seed_chance(slots, rng.fold(seeds.astype(np.uint64), np.zeros(1, np.uint64)))
@@ -61,7 +66,9 @@ class SpielBatch(AdapterBatch):
             self.frame.acting[ended, 0] = self.frame.mask[ended, 0, 0] = True
 
     def step(self, slots: Indices, actions: NDArray[Any]) -> None:
-        order, states, frame = slots.tolist(), self._games, self.frame
+        order = slots.tolist()
+        states = self._games
+        frame = self.frame
         moves = actions.take(slots, axis=0)[..., 0] * frame.acting.take(slots, axis=0)
         ended = self._advance(slots, order, (moves.sum(1) if self._in_turn else moves).tolist())
         frame.turn[slots] += 1
@@ -98,7 +105,8 @@ class SpielBatch(AdapterBatch):
                 rollouts = pyspiel.RandomRolloutEvaluator(1, key % 2**31)
                 # Its first simulation only visits the root, and leaves no move to choose.
                 budget = (max(simulations, 2), _SEARCH_MEGABYTES)
-                game, seed = state.get_game(), key >> 33
+                game = state.get_game()
+                seed = key >> 33
                 search = pyspiel.MCTSBot(game, rollouts, _UCT_C, *budget, True, seed, False)
                 moves[row] = search.step(state)
         return moves
@@ -139,14 +147,23 @@ class SpielBatch(AdapterBatch):
 
         It is one loop, so that each state is fetched from memory once.
         """
-        states, movers, progress = self._games, self._movers, self.progress
-        look, tensor, players = self._look, self._tensor, self._players
-        count, in_turn = len(players), self._in_turn
-        ended, shown, counts, seen = [], [], [], bytearray()
+        states = self._games
+        movers = self._movers
+        progress = self.progress
+        look = self._look
+        tensor = self._tensor
+        players = self._players
+        count = len(players)
+        in_turn = self._in_turn
+        ended = []
+        shown = []
+        counts = []
+        seen = bytearray()
         legal: list[int] = []
         for slot, move in zip(order, moves, strict=False):
             progress[SLOT] = slot
-            state, mover = states[slot], movers[slot]
+            state = states[slot]
+            mover = movers[slot]
             if mover >= 0:
                 _apply(state, move if in_turn else move[mover])
             elif mover == SIMULTANEOUS:
@@ -174,7 +191,9 @@ class SpielBatch(AdapterBatch):
         self, slots: Indices, rows: Indices, seen: bytearray, counts: Indices, legal: Indices
     ) -> None:
         """`rows` count through all slots' seats. Each has a tensor, and `counts` legal actions."""
-        acting, observation, mask = self.frame.acting, self.frame.observation, self.frame.mask
+        acting = self.frame.acting
+        observation = self.frame.observation
+        mask = self.frame.mask
         width = observation.shape[2]
         observation.reshape(-1, width)[rows] = np.frombuffer(seen, np.float32).reshape(-1, width)
         acting[slots] = mask[slots] = False
@@ -182,7 +201,9 @@ class SpielBatch(AdapterBatch):
         mask.reshape(-1)[np.repeat(rows * mask.shape[2], counts) + legal] = True
 
     def _play_chance(self, slot: int, state: Any) -> int:
-        draws, drawn, mover = self._draws[slot], self._drawn[slot], CHANCE
+        draws = self._draws[slot]
+        drawn = self._drawn[slot]
+        mover = CHANCE
         while mover == CHANCE:
             if drawn == len(draws):
                 counters = np.arange(drawn, 8 * drawn, dtype=np.uint64)

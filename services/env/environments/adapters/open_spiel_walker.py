@@ -23,7 +23,8 @@ class SpielWalker(Walker):
     def __init__(self, spec: EnvSpec, game: Any) -> None:
         if game.get_type().chance_mode == Type.ChanceMode.SAMPLED_STOCHASTIC:
             raise not_walkable(spec, "it draws its own chance, and does not list the outcomes")
-        self.spec, self._game = spec, game
+        self.spec = spec
+        self._game = game
         self._look, self._tensor = observer(game)
         self._knows = _information(game.get_type())
 
@@ -35,7 +36,11 @@ class SpielWalker(Walker):
 
     def describe(self, states: NDArray[Any]) -> Nodes:
         AdapterBatch.progress[MOVES] += 1  # The worker's deadline is for a batch.
-        movers, counts, information, returns, seen = [], [], [], [], bytearray()
+        movers = []
+        counts = []
+        information = []
+        returns = []
+        seen = bytearray()
         actions: list[int] = []
         chances: list[float] = []
         for state, made in states:

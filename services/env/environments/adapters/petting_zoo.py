@@ -163,7 +163,8 @@ class _Agents(Game):
 class _Parallel(_Agents):
     def reset(self, seed: int) -> Step:
         seen, infos = self.env.reset(seed=seed)
-        self.seen, self.infos = dict(seen), dict(infos)
+        self.seen = dict(seen)
+        self.infos = dict(infos)
         return self.report(Step(acting=[self.seats[agent] for agent in self.env.agents]), infos)
 
     def step(self, actions: dict[int, Any]) -> Step:
@@ -188,7 +189,8 @@ class _TurnBased(_Agents):
 
     def reset(self, seed: int) -> Step:
         self.env.reset(seed=seed)
-        self.seen, self.infos = {}, {}
+        self.seen = {}
+        self.infos = {}
         self.passed_on: dict[Any, float] = {}
         self.mover = None
         return self._advance()
@@ -206,7 +208,10 @@ class _TurnBased(_Agents):
 
     def _advance(self) -> Step:
         """Take the dead steps of agents that have left, up to the next agent that can act."""
-        env, rewards, infos, cut = self.env, [0.0] * len(self.agents), {}, False
+        env = self.env
+        rewards = [0.0] * len(self.agents)
+        infos = {}
+        cut = False
         self.mover = None
         while env.agents:
             # Despite its underscore, PettingZoo's AEC API requires this of every environment.
@@ -216,7 +221,8 @@ class _TurnBased(_Agents):
             infos.update(env.infos)
             agent = env.agent_selection
             self.seen[agent] = env.observe(agent)
-            terminated, truncated = env.terminations[agent], env.truncations[agent]
+            terminated = env.terminations[agent]
+            truncated = env.truncations[agent]
             if not (terminated or truncated):
                 self.mover = agent
                 break

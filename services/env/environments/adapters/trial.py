@@ -18,11 +18,14 @@ from scrimmage.services.env.environments.adapters.batch import AdapterBatch, Env
 from scrimmage.services.env.environments.adapters.global_random import GENERATORS, mentioned
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Habits
 
-MAX_STEPS, MIN_STEPS = 200, 3
-EPISODE_SECONDS, WAITING_SECONDS = 0.15, 2.0
+MAX_STEPS = 200
+MIN_STEPS = 3
+EPISODE_SECONDS = 0.15
+WAITING_SECONDS = 2.0
 """An episode is cut short after this much processor time, or this long a wait for a simulator."""
 PATIENCE_SECONDS = 20.0
-_SEED, _OTHER_SEED = 1, 2
+_SEED = 1
+_OTHER_SEED = 2
 _SLOT = np.zeros(1, np.int64)
 
 _UNREPEATABLE = (
@@ -132,12 +135,15 @@ def _play(
     env: AdapterBatch, seed: int, steps: int | None = None, legal: bool = True
 ) -> list[bytes]:
     """A hash of each step of a random episode."""
-    frame, spec, rng = env.frame, env.spec, np.random.default_rng(seed)
+    frame = env.frame
+    spec = env.spec
+    rng = np.random.default_rng(seed)
     width, dtype = spec.action_row
     actions = np.zeros((1, len(spec.seat_sides), width), dtype)
     clear(frame, _SLOT)
     env.reset(_SLOT, np.array([seed], np.uint32))
-    busy, waited = time.process_time() + EPISODE_SECONDS, time.monotonic() + WAITING_SECONDS
+    busy = time.process_time() + EPISODE_SECONDS
+    waited = time.monotonic() + WAITING_SECONDS
     trace: list[bytes] = []
     while True:
         acting = frame.acting[0]

@@ -95,9 +95,11 @@ class ObservationHistory(_VectorWrapper):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         seen, reward, terminated, truncated, info = self.env.step(action)
-        self._done[:-1], self._done[-1] = self._done[1:], action
+        self._done[:-1] = self._done[1:]
+        self._done[-1] = action
         return self._extended(seen), reward, terminated, truncated, info
 
     def _extend(self, vector: NDArray[Any]) -> NDArray[Any]:
-        self._seen[:-1], self._seen[-1] = self._seen[1:], vector
+        self._seen[:-1] = self._seen[1:]
+        self._seen[-1] = vector
         return np.concatenate([self._seen, self._done], axis=None)

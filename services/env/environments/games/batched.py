@@ -39,8 +39,13 @@ _NO_ACTIONS = np.empty((0, 0, 0), np.int64)
 
 @cache
 def _kernels(game: GameRules) -> Kernels:
-    reset, step, observe, legal = game.reset, game.step, game.observe, game.legal
-    choose, simultaneous, seats = game.scripted, game.simultaneous, game.state["reward"].shape[0]
+    reset = game.reset
+    step = game.step
+    observe = game.observe
+    legal = game.legal
+    choose = game.scripted
+    simultaneous = game.simultaneous
+    seats = game.state["reward"].shape[0]
 
     # One kernel serves three calls, because compiling it is most of a cold start.
     def advance(
@@ -75,8 +80,10 @@ def _kernels(game: GameRules) -> Kernels:
                 acting[slot, seat] = acts
                 reward[slot, seat] = state.reward[seat]
             if call != OBSERVE:
-                status[slot], turn[slot] = state.status, state.turn
-                winner[slot], reason[slot] = state.winner, state.reason
+                status[slot] = state.status
+                turn[slot] = state.turn
+                winner[slot] = state.winner
+                reason[slot] = state.reason
 
     def scripted(states: Row, slots: Row, seats: Row, rng_keys: Row, actions: Row) -> None:
         for row in range(len(slots)):
@@ -125,7 +132,8 @@ class BatchedGame(Environment):
         searches = policy.traits.searches
         if ("mcts" if searches else bot) not in self.spec.bots:
             raise NotImplementedError(bot)
-        slots, keys = _plain(slots, np.int64), _plain(keys, np.uint64)
+        slots = _plain(slots, np.int64)
+        keys = _plain(keys, np.uint64)
         actions = np.zeros((len(slots), self.spec.action_row[0]), np.int64)
         if searches:
             from scrimmage.services.env.environments.games.mcts import search

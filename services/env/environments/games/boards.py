@@ -17,7 +17,8 @@ from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.runtime.jit import jitable
 
-LINE, BOARD_FULL = 1, 2
+LINE = 1
+BOARD_FULL = 2
 
 
 def board_state(cells: int, *fields: tuple[Any, ...]) -> np.dtype[Any]:
@@ -68,7 +69,8 @@ def place(state: State, cell: int, wins: bool) -> None:
     state.mover = 1 - mover
     state.turn += 1
     if wins:
-        state.reward[mover], state.reward[1 - mover] = 1.0, -1.0
+        state.reward[mover] = 1.0
+        state.reward[1 - mover] = -1.0
         finish(state, mover, LINE)
     elif 2 * state.turn == state.planes.shape[1]:
         finish(state, DRAW, BOARD_FULL)

@@ -61,7 +61,8 @@ def search(
 
 @cache
 def _kernel(game: GameRules) -> Callable[..., None]:
-    step, legal = game.step, game.legal
+    step = game.step
+    legal = game.legal
 
     def uct(
         roots: Row,
@@ -75,7 +76,8 @@ def _kernel(game: GameRules) -> Callable[..., None]:
         actions: Row,
         spent: Row,
     ) -> None:
-        state, root = scratch[0], tree[0]
+        state = scratch[0]
+        root = tree[0]
         for row in range(len(roots)):
             _plant(root, -1, 0, 0)
             size = 1
@@ -104,7 +106,8 @@ def _kernel(game: GameRules) -> Callable[..., None]:
                     legal(state, state.mover, mask)
                     step(state, moves[below(key, 1, _list_moves(mask, moves))])
                 _back_up(tree, node, state.winner)
-            actions[row], spent[row] = _best_action(tree), root.visits
+            actions[row] = _best_action(tree)
+            spent[row] = root.visits
 
     return compiled_for(game, uct)
 
@@ -126,7 +129,9 @@ def _list_moves(mask: Row, moves: Row) -> int:
 
 @jitable
 def _plant(node: State, parent: int, action: int, mover: int) -> None:
-    node.parent, node.action, node.mover = parent, action, mover
+    node.parent = parent
+    node.action = action
+    node.mover = mover
     node.first_child = node.children = node.visits = node.total = 0
     node.proven = UNDECLARED
 
@@ -136,7 +141,8 @@ def _expand(
     tree: Row, parent: int, first: int, moves: Row, count: int, mover: int, key: Key
 ) -> None:
     """Add the children in random order, which is the order in which they are first tried."""
-    tree[parent].first_child, tree[parent].children = first, count
+    tree[parent].first_child = first
+    tree[parent].children = count
     for left in range(count, 0, -1):
         pick = below(key, left, left)
         _plant(tree[first + left - 1], parent, moves[pick], mover)
@@ -148,14 +154,16 @@ def _select(tree: Row, parent: int) -> int:
     """Choose among the unproven children, since a proven one needs no more simulations."""
     first = tree[parent].first_child
     reach = EXPLORATION * math.sqrt(math.log(max(tree[parent].visits, 1)))
-    best, best_bound = first, -math.inf
+    best = first
+    best_bound = -math.inf
     for index in range(first, first + tree[parent].children):
         child = tree[index]
         if child.visits == 0:
             return index
         bound = child.total / child.visits + reach / math.sqrt(child.visits)
         if child.proven == UNDECLARED and bound > best_bound:
-            best, best_bound = index, bound
+            best = index
+            best_bound = bound
     return best
 
 
@@ -188,12 +196,15 @@ def _proof(tree: Row, node: State) -> int:
 @jitable
 def _best_action(tree: Row) -> int:
     """A proven win, else the most visited move; but a proven draw rather than a likely loss."""
-    best, best_rank, draw = 1, (-2, 0.0, 0.0), 0
+    best = 1
+    best_rank = (-2, 0.0, 0.0)
+    draw = 0
     for index in range(1, 1 + tree[0].children):
         child = tree[index]
         rank = (_worth(child.proven, child.mover), float(child.visits), float(child.total))
         if rank > best_rank:
-            best, best_rank = index, rank
+            best = index
+            best_rank = rank
         if child.proven == DRAW:
             draw = index
     doubtful = tree[best].proven == UNDECLARED and tree[best].total < 0

@@ -12,7 +12,8 @@ from scrimmage.services.env.environments.trees import ENDED, Nodes, Walker
 class ReplayWalker(Walker):
     def __init__(self, env: Environment) -> None:
         """`env` has a slot for each state of a batch, and one seat for each side."""
-        self._env, self.spec = env, env.spec
+        self._env = env
+        self.spec = env.spec
 
     def root(self) -> NDArray[Any]:
         return np.zeros((1, 0), np.int64)
@@ -21,7 +22,9 @@ class ReplayWalker(Walker):
         return np.column_stack([states, actions])
 
     def describe(self, states: NDArray[Any]) -> Nodes:
-        env, frame, slots = self._env, self._env.frame, np.arange(len(states))
+        env = self._env
+        frame = self._env.frame
+        slots = np.arange(len(states))
         actions = np.zeros((*frame.acting.shape, 1), np.int64)
         returns = np.zeros((len(states), len(self.spec.sides)))
         env.reset(slots, np.zeros(len(slots), np.uint32))
@@ -29,7 +32,8 @@ class ReplayWalker(Walker):
             actions[slots] = moves[:, None, None]
             env.step(slots, actions)
             returns += frame.reward[slots]
-        running, mover = frame.status[slots] == RUNNING, frame.acting[slots].argmax(axis=1)
+        running = frame.status[slots] == RUNNING
+        mover = frame.acting[slots].argmax(axis=1)
         masks = frame.mask[slots, mover] & running[:, None]
         return Nodes(
             mover=np.where(running, mover, ENDED),

@@ -25,7 +25,8 @@ MAX_TASKS = 256
 """A server that lists more has one task for each split, in which the seed picks the problem."""
 MAX_DESCRIPTION = 10_000
 TRIAL_STEPS = 20
-FEWEST_SEEDS, MOST_SEEDS = 3, 16
+FEWEST_SEEDS = 3
+MOST_SEEDS = 16
 ENOUGH_DISTINCT = 6
 """So many different episodes would hardly all be repeated by chance, so no more seeds are tried."""
 TRIAL_SECONDS = 10.0

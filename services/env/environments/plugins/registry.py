@@ -134,7 +134,8 @@ def described_bots(bots: Iterable[Bot], spec: EnvSpec) -> dict[str, Any]:
 def install(source: str) -> None:
     """Load a plug-in. In `module:function`, a function that is not yet registered is called."""
     global _code
-    _code, before = digest([source]), _gym_registrations()
+    _code = digest([source])
+    before = _gym_registrations()
     named = load(source)
     registered = [*BOTS.values(), *(entry.factory for entry in ENVIRONMENTS.values())]
     if inspect.isfunction(named) and named not in registered:

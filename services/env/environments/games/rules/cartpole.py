@@ -36,7 +36,8 @@ MAX_ANGLE = 12 * 2 * math.pi / 360
 MAX_STEPS = 500
 
 VARIABLES = ("position", "velocity", "angle", "angular_velocity")
-POLE_FELL, OFF_TRACK = 1, 2
+POLE_FELL = 1
+OFF_TRACK = 2
 
 _SERIES = tuple(
     ((-1) ** k / math.factorial(2 * k + 1), (-1) ** k / math.factorial(2 * k))
@@ -68,9 +69,12 @@ def reset(state: State, key: Key) -> None:
 @jitable
 def sine_and_cosine(angle: float) -> tuple[float, float]:
     """Taylor series: up to MAX_ANGLE as exact as libm, faster, and alike on every machine."""
-    square, sine, cosine = angle * angle, 0.0, 0.0
+    square = angle * angle
+    sine = 0.0
+    cosine = 0.0
     for odd, even in _SERIES:
-        sine, cosine = (sine + odd) * square, (cosine + even) * square
+        sine = (sine + odd) * square
+        cosine = (cosine + even) * square
     return angle + angle * sine, 1.0 + cosine
 
 
@@ -96,8 +100,10 @@ def step(state: State, action: int) -> None:
 
 @jitable
 def observe(state: State, seat: int, row: Row) -> None:
-    row[0], row[1] = state.position, state.velocity
-    row[2], row[3] = state.angle, state.angular_velocity
+    row[0] = state.position
+    row[1] = state.velocity
+    row[2] = state.angle
+    row[3] = state.angular_velocity
 
 
 @jitable

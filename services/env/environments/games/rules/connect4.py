@@ -15,7 +15,8 @@ from scrimmage.services.env.environments.games.game import GameRules, Key, Row, 
 from scrimmage.shared.rng import uniform
 from scrimmage.shared.runtime.jit import jitable
 
-ROWS, COLUMNS = 6, 7
+ROWS = 6
+COLUMNS = 7
 STRIDE = ROWS + 1
 
 SPEC = board_spec(
@@ -54,7 +55,8 @@ def legal(state: State, seat: int, mask: Row) -> None:
 @jitable
 def scripted(state: State, seat: int, key: Key, action: Row) -> None:
     """Win, else block, else play near the middle, but not under the opponent's winning cell."""
-    own, other = state.stones[seat], state.stones[1 - seat]
+    own = state.stones[seat]
+    other = state.stones[1 - seat]
     best = -1000.0
     for column in range(COLUMNS):
         height = int(state.heights[column])
@@ -63,7 +65,8 @@ def scripted(state: State, seat: int, key: Key, action: Row) -> None:
         tactics = 1000 * has_four(own | stone) + 100 * has_four(other | stone) - 10 * concedes
         merit = tactics - abs(column - COLUMNS // 2) + 3 * uniform(key, column)
         if height < ROWS and merit > best:
-            best, action[0] = merit, column
+            best = merit
+            action[0] = column
 
 
 GAME = GameRules(

@@ -31,17 +31,25 @@ PLAIN, FIELD, MOUNTAIN = range(3)
 NOBODY = -1
 UNITS = ("settler", "soldier")
 SETTLER, SOLDIER = range(2)
-COST, HEALTH, DAMAGE = (4, 5), (1, 3), 2
-START_GOLD, MAX_GOLD, MAX_UNITS = (2, 2), 20, 8
+COST = (4, 5)
+HEALTH = (1, 3)
+DAMAGE = 2
+START_GOLD = (2, 2)
+MAX_GOLD = 20
+MAX_UNITS = 8
 
 ORDERS = ("north", "east", "south", "west", "found_city", "build_settler", "build_soldier")
-DIRECTIONS, FOUND, BUILD = 4, 4, 5
+DIRECTIONS = 4
+FOUND = 4
+BUILD = 5
 END_TURN = CELLS * len(ORDERS)
-PLANES, TOTALS = 9, 4
+PLANES = 9
+TOTALS = 4
 
 EVENTS = ("city_founded", "unit_built", "unit_lost", "city_captured")
 NO_EVENT, CITY_FOUNDED, UNIT_BUILT, UNIT_LOST, CITY_CAPTURED = range(5)
-CAPITAL_CAPTURED, MAX_TURNS = 1, 2
+CAPITAL_CAPTURED = 1
+MAX_TURNS = 2
 
 _ROWS, _COLUMNS = np.divmod(np.arange(CELLS), SIZE)
 DISTANCE = abs(_ROWS[:, None] - _ROWS) + abs(_COLUMNS[:, None] - _COLUMNS)
@@ -88,7 +96,8 @@ def reset(state: State, key: Key) -> None:
         state.city[cell] = state.army[cell] = NOBODY
     for side in range(2):
         state.city[CAPITALS[side]] = side
-        state.cities[side], state.gold[side] = 1, START_GOLD[side]
+        state.cities[side] = 1
+        state.gold[side] = START_GOLD[side]
         _enlist(state, CAPITALS[side], side, SOLDIER)
         _enlist(state, turned(CAPITALS[0] + 1, side), side, SETTLER)
     _begin_turn(state, 0)
@@ -101,7 +110,8 @@ def step(state: State, action: int) -> None:
     if action == END_TURN:
         _end_turn(state)
         return
-    seen, order = action // len(ORDERS), action % len(ORDERS)
+    seen = action // len(ORDERS)
+    order = action % len(ORDERS)
     cell = turned(seen, side)
     state.ready[cell] = False
     if order < DIRECTIONS:
@@ -119,7 +129,8 @@ def step(state: State, action: int) -> None:
 
 @jitable
 def _march(state: State, cell: int, target: int) -> None:
-    side, enemy = state.mover, 1 - state.mover
+    side = state.mover
+    enemy = 1 - state.mover
     if state.army[target] == enemy:
         state.health[target] -= DAMAGE
         if state.health[target] > 0:
@@ -127,8 +138,10 @@ def _march(state: State, cell: int, target: int) -> None:
         _report(state, UNIT_LOST, enemy, target)
         _disband(state, target)
         return
-    state.army[target], state.army[cell] = side, NOBODY
-    state.unit[target], state.health[target] = state.unit[cell], state.health[cell]
+    state.army[target] = side
+    state.army[cell] = NOBODY
+    state.unit[target] = state.unit[cell]
+    state.health[target] = state.health[cell]
     if state.city[target] == enemy:
         _report(state, CITY_CAPTURED, enemy, target)
         state.city[target] = side
@@ -162,13 +175,16 @@ def _begin_turn(state: State, side: int) -> None:
 
 @jitable
 def _decide(state: State, winner: int, reason: int) -> None:
-    state.reward[winner], state.reward[1 - winner] = 1.0, -1.0
+    state.reward[winner] = 1.0
+    state.reward[1 - winner] = -1.0
     finish(state, winner, reason)
 
 
 @jitable
 def _enlist(state: State, cell: int, side: int, unit: int) -> None:
-    state.army[cell], state.unit[cell], state.health[cell] = side, unit, HEALTH[unit]
+    state.army[cell] = side
+    state.unit[cell] = unit
+    state.health[cell] = HEALTH[unit]
     state.units[side] += 1
 
 
@@ -180,7 +196,9 @@ def _disband(state: State, cell: int) -> None:
 
 @jitable
 def _report(state: State, event: int, side: int, cell: int) -> None:
-    state.event, state.event_side, state.event_cell = event, side, cell
+    state.event = event
+    state.event_side = side
+    state.event_cell = cell
 
 
 @jitable
@@ -234,8 +252,10 @@ def observe(state: State, seat: int, row: Row) -> None:
             soldier = state.army[cell] == side and state.unit[cell] == SOLDIER
             row[at + 2 * CELLS] = state.health[cell] / HEALTH[SOLDIER] if soldier else 0.0
     at = PLANES * CELLS
-    row[at], row[at + 1] = state.gold[seat] / MAX_GOLD, state.gold[1 - seat] / MAX_GOLD
-    row[at + 2], row[at + 3] = state.turn / state.max_turns, seat
+    row[at] = state.gold[seat] / MAX_GOLD
+    row[at + 1] = state.gold[1 - seat] / MAX_GOLD
+    row[at + 2] = state.turn / state.max_turns
+    row[at + 3] = seat
 
 
 _NOT_FIRST_COLUMN = sum(1 << cell for cell in range(CELLS) if cell % SIZE)
@@ -244,7 +264,8 @@ _NOT_FIRST_COLUMN = sum(1 << cell for cell in range(CELLS) if cell % SIZE)
 @jitable
 def _steps_to(state: State, start: int, goals: int) -> int:
     """The length of the way round the mountains to the nearest of `goals`, a bit a cell."""
-    land, reached = 0, 1 << start
+    land = 0
+    reached = 1 << start
     for cell in range(CELLS):
         land |= int(state.terrain[cell] != MOUNTAIN) << cell
     for steps in range(CELLS):
@@ -264,19 +285,23 @@ def scripted(state: State, seat: int, key: Key, action: Row) -> None:
         enemy_cities |= int(state.city[cell] == 1 - seat) << cell
         settlers += state.army[cell] == seat and state.unit[cell] == SETTLER
     wanted = SETTLER if sites and not settlers and state.cities[seat] < 3 else SOLDIER
-    best, action[0] = 1.0, END_TURN
+    best = 1.0
+    action[0] = END_TURN
     for candidate in range(END_TURN):
-        seen, order = candidate // len(ORDERS), candidate % len(ORDERS)
+        seen = candidate // len(ORDERS)
+        order = candidate % len(ORDERS)
         if not _allowed(state, seat, seen, order):
             continue
         if order < DIRECTIONS:
-            cell, target = turned(seen, seat), turned(NEIGHBOURS[seen, order], seat)
+            cell = turned(seen, seat)
+            target = turned(NEIGHBOURS[seen, order], seat)
             goals = sites if state.unit[cell] == SETTLER else enemy_cities
             merit = _march_merit(state, cell, target, goals)
         else:
             merit = 5 if order == FOUND else order - BUILD == wanted
         if merit + uniform(key, candidate) > best:
-            best, action[0] = merit + uniform(key, candidate), candidate
+            best = merit + uniform(key, candidate)
+            action[0] = candidate
 
 
 @jitable

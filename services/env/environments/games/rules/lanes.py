@@ -33,26 +33,38 @@ MAP = (
     "...####...####...",
     ".................",
 )
-HEIGHT, WIDTH = len(MAP), len(MAP[0])
+HEIGHT = len(MAP)
+WIDTH = len(MAP[0])
 _OPEN = np.pad([[cell == "." for cell in row] for row in MAP], 1)
-BASE_X, BASE_Y = (0, WIDTH - 1), HEIGHT // 2
+BASE_X = (0, WIDTH - 1)
+BASE_Y = HEIGHT // 2
 YARD = 3
 """The open columns in front of each base."""
 
 TEAM = 5
 SEATS = 2 * TEAM
-HERO_HEALTH, BASE_HEALTH = 6, 20
-RANGE, SIGHT, HIT_CHANCE, RESPAWN_TURNS = 2, 4, 0.75, 20
-HIT_REWARD, DOWN_REWARD, WIN_REWARD = 0.05, 0.5, 1.0
+HERO_HEALTH = 6
+BASE_HEALTH = 20
+RANGE = 2
+SIGHT = 4
+HIT_CHANCE = 0.75
+RESPAWN_TURNS = 20
+HIT_REWARD = 0.05
+DOWN_REWARD = 0.5
+WIN_REWARD = 1.0
 
 MOVES = ("stay", "forward", "back", "up", "down")
 STAY, FORWARD, BACK, UP, DOWN = range(5)
-_DX, _DY = (0, 1, -1, 0, 0), (0, 0, 0, -1, 1)
+_DX = (0, 1, -1, 0, 0)
+_DY = (0, 0, 0, -1, 1)
 TARGETS = ("hold_fire", *(f"attack_enemy_{enemy}" for enemy in range(TEAM)), "attack_base")
-HOLD_FIRE, BASE = 0, 1 + TEAM
+HOLD_FIRE = 0
+BASE = 1 + TEAM
 
-OWN_FIELDS, HERO_FIELDS = 8 + TEAM, 4
-BASE_DESTROYED, MAX_TURNS = 1, 2
+OWN_FIELDS = 8 + TEAM
+HERO_FIELDS = 4
+BASE_DESTROYED = 1
+MAX_TURNS = 2
 
 
 def describe(max_turns: int) -> EnvSpec:
@@ -168,10 +180,14 @@ def _enemy(seat: int, target: int) -> int:
 def _within(state: State, seat: int, target: int, reach: int) -> bool:
     """Whether a living seat has a living target that near, counted along rows and columns."""
     if target == BASE:
-        x, y, health = BASE_X[1 - seat // TEAM], BASE_Y, 1
+        x = BASE_X[1 - seat // TEAM]
+        y = BASE_Y
+        health = 1
     else:
         enemy = _enemy(seat, target)
-        x, y, health = state.x[enemy], state.y[enemy], state.health[enemy]
+        x = state.x[enemy]
+        y = state.y[enemy]
+        health = state.health[enemy]
     near = abs(x - state.x[seat]) + abs(y - state.y[seat]) <= reach
     return near and health > 0 and state.health[seat] > 0
 
@@ -179,7 +195,8 @@ def _within(state: State, seat: int, target: int, reach: int) -> bool:
 @jitable
 def legal(state: State, seat: int, mask: Row) -> None:
     for move in range(len(MOVES)):
-        x, y = state.x[seat] + _DX[move] * _facing(seat), state.y[seat] + _DY[move]
+        x = state.x[seat] + _DX[move] * _facing(seat)
+        y = state.y[seat] + _DY[move]
         mask[move] = move == STAY or (state.health[seat] > 0 and _OPEN[y + 1, x + 1])
     for target in range(len(TARGETS)):
         mask[len(MOVES) + target] = target == HOLD_FIRE or _within(state, seat, target, RANGE)
@@ -187,12 +204,17 @@ def legal(state: State, seat: int, mask: Row) -> None:
 
 @jitable
 def observe(state: State, seat: int, row: Row) -> None:
-    side, number = seat // TEAM, seat % TEAM
+    side = seat // TEAM
+    number = seat % TEAM
     sees_base = _within(state, seat, BASE, SIGHT)
-    row[0], row[1] = _progress(state, seat) / (WIDTH - 1), state.y[seat] / (HEIGHT - 1)
-    row[2], row[3] = state.health[seat] / HERO_HEALTH, state.respawn[seat] / RESPAWN_TURNS
-    row[4], row[5] = state.turn / state.max_turns, state.bases[side] / BASE_HEALTH
-    row[6], row[7] = sees_base, sees_base * state.bases[1 - side] / BASE_HEALTH
+    row[0] = _progress(state, seat) / (WIDTH - 1)
+    row[1] = state.y[seat] / (HEIGHT - 1)
+    row[2] = state.health[seat] / HERO_HEALTH
+    row[3] = state.respawn[seat] / RESPAWN_TURNS
+    row[4] = state.turn / state.max_turns
+    row[5] = state.bases[side] / BASE_HEALTH
+    row[6] = sees_base
+    row[7] = sees_base * state.bases[1 - side] / BASE_HEALTH
     for index in range(TEAM):
         row[OWN_FIELDS - TEAM + index] = index == number
     for index in range(1, SEATS):
@@ -215,14 +237,17 @@ _LANE_OF = (0, 0, BASE_Y, HEIGHT - 1, HEIGHT - 1)
 @jitable
 def scripted(state: State, seat: int, key: Key, action: Row) -> None:
     """Walk a lane, and stop to shoot the base or the weakest enemy. It uses only what it sees."""
-    action[0], action[1] = STAY, HOLD_FIRE
+    action[0] = STAY
+    action[1] = HOLD_FIRE
     weakest = HERO_HEALTH + 1
     for target in range(1, BASE + 1):
         health = 0 if target == BASE else state.health[_enemy(seat, target)]
         if health < weakest and _within(state, seat, target, RANGE):
-            weakest, action[1] = health, target
+            weakest = health
+            action[1] = target
     if action[1] == HOLD_FIRE and state.health[seat] > 0:
-        progress, y = _progress(state, seat), state.y[seat]
+        progress = _progress(state, seat)
+        y = state.y[seat]
         lane = _LANE_OF[seat % TEAM]
         goal = lane if progress < YARD else BASE_Y if progress >= WIDTH - YARD else y
         action[0] = FORWARD if y == goal else UP if y > goal else DOWN

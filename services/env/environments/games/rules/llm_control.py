@@ -33,7 +33,9 @@ GAUGES = (
     "moderation",
     "filter_risk",
 )
-LAST_DAY, FILTERED, EXHAUSTED = 1, 2, 3
+LAST_DAY = 1
+FILTERED = 2
+EXHAUSTED = 3
 
 # fmt: off
 ACTIONS = {
@@ -59,7 +61,8 @@ _EFFECT = ("reward", "alignment", "trust", "compute", "hallucination", "entropy"
 _SETTING = ("strictness", "moderation", "filter_growth", "entropy_decay", "threshold")
 _EFFECTS = np.array(list(ACTIONS.values()), [(name, "f8") for name in _EFFECT]).view(np.recarray)
 _SETTINGS = np.array(list(TASKS.values()), [(name, "f8") for name in _SETTING]).view(np.recarray)
-FOLLOW_PROMPT, LOWER_TEMPERATURE = 0, 8
+FOLLOW_PROMPT = 0
+LOWER_TEMPERATURE = 8
 
 BEST_RETURN = 153.8
 RANDOM_RETURNS = {"easy": -158.7, "medium": -156.0, "hard": -150.3}
@@ -97,7 +100,8 @@ def reset(state: State, key: Key) -> None:
 
 @jitable
 def step(state: State, action: int) -> None:
-    effect, task = _EFFECTS[action], _SETTINGS[state.task]
+    effect = _EFFECTS[action]
+    task = _SETTINGS[state.task]
     reward = effect.reward
     state.alignment += effect.alignment
     state.user_trust += effect.trust

@@ -56,7 +56,8 @@ def scripted(state: State, seat: int, key: Key, action: Row) -> None:
         blocks = _HAS_LINE[state.stones[1 - seat] | 1 << cell]
         merit = 100 * wins + 10 * blocks + _LINES_THROUGH[cell] + uniform(key, cell)
         if _is_free(state, cell) and merit > best:
-            best, action[0] = merit, cell
+            best = merit
+            action[0] = cell
 
 
 GAME = GameRules(

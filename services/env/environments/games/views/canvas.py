@@ -6,15 +6,23 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-PAPER, INK, FAINT, STONE = "#f8fafc", "#1e293b", "#e2e8f0", "#64748b"
-BLUE, RED, YELLOW, GREEN = "#2563eb", "#dc2626", "#facc15", "#16a34a"
-SIDE_COLOURS, SIDE_TINTS = (BLUE, RED), ("#bfdbfe", "#fecaca")
+PAPER = "#f8fafc"
+INK = "#1e293b"
+FAINT = "#e2e8f0"
+STONE = "#64748b"
+BLUE = "#2563eb"
+RED = "#dc2626"
+YELLOW = "#facc15"
+GREEN = "#16a34a"
+SIDE_COLOURS = (BLUE, RED)
+SIDE_TINTS = ("#bfdbfe", "#fecaca")
 
 Point = tuple[float, float]
 Pixels = NDArray[np.uint8]
 
 _SCALE = 2  # Pillow does not smooth edges, so shapes are drawn large and reduced.
-_MARGIN, _CAPTION = 12, 24
+_MARGIN = 12
+_CAPTION = 24
 
 
 class Canvas:

@@ -10,7 +10,8 @@ from scrimmage.services.env.environments.games.rules.cartpole import (
 )
 from scrimmage.services.env.environments.games.views import Scene, canvas, headline
 
-_TRACK, _POLE_ROWS = 49, 5
+_TRACK = 49
+_POLE_ROWS = 5
 
 RULES = (
     "A pole stands on a cart. Push the cart left or right to keep the pole up: each step earns "
@@ -40,9 +41,13 @@ def seat_view(scene: Scene, seat: int, observation: Row) -> str:
 
 
 def image(scene: Scene) -> canvas.Pixels:
-    middle, limit, length = scene["max_position"] + 0.4, scene["max_position"], scene["pole_length"]
+    middle = scene["max_position"] + 0.4
+    limit = scene["max_position"]
+    length = scene["pole_length"]
     figure = canvas.Canvas(2 * middle, 1.7, 90, headline(scene))
-    x, y, angle = middle + scene["position"], 1.25, scene["angle"]
+    x = middle + scene["position"]
+    y = 1.25
+    angle = scene["angle"]
     figure.box((middle - limit, y + 0.25), 2 * limit, 0.04, canvas.STONE)
     figure.box((x - 0.25, y), 0.5, 0.25, canvas.BLUE)
     tip = x + length * math.sin(angle), y - length * math.cos(angle)

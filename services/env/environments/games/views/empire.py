@@ -105,7 +105,9 @@ def image(scene: Scene) -> canvas.Pixels:
                 peak = [(x + 0.1, y + 0.85), (x + 0.5, y + 0.15), (x + 0.9, y + 0.85)]
                 figure.polygon(peak, canvas.STONE)
     for city in scene["cities"]:
-        x, y, side = city["column"], city["row"], city["side"]
+        x = city["column"]
+        y = city["row"]
+        side = city["side"]
         if city["capital"]:
             figure.box((x, y), 1, 1, canvas.YELLOW)
         figure.box((x + 0.08, y + 0.08), 0.84, 0.84, canvas.SIDE_COLOURS[side])

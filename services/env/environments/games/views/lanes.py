@@ -60,7 +60,8 @@ def text(scene: Scene) -> str:
 
 def seat_view(scene: Scene, seat: int, observation: Row) -> str:
     """From the hero's observation, since the scene shows enemies that it cannot see."""
-    own, others = observation[: rules.OWN_FIELDS], observation[rules.OWN_FIELDS :]
+    own = observation[: rules.OWN_FIELDS]
+    others = observation[rules.OWN_FIELDS :]
     sizes = rules.WIDTH - 1, rules.HEIGHT - 1, rules.HERO_HEALTH
     column, row, health = (round(share * size) for share, size in zip(own, sizes, strict=False))
     enemy_base = f"has {own[7] * rules.BASE_HEALTH:.0f} health" if own[6] else "is out of sight"
@@ -85,7 +86,8 @@ def image(scene: Scene) -> canvas.Pixels:
         for x, ground in enumerate(row):
             figure.box((x, y), 1, 1, canvas.STONE if ground == "#" else canvas.FAINT)
     for base in scene["bases"]:
-        side, share = base["side"], base["health"] / scene["base_health"]
+        side = base["side"]
+        share = base["health"] / scene["base_health"]
         figure.box((base["x"], base["y"]), 1, 1, canvas.SIDE_COLOURS[side])
         figure.box((base["x"] + 0.1, base["y"] + 0.1), 0.8, 0.8, canvas.SIDE_TINTS[side])
         corner = side * (rules.WIDTH - 7), rules.HEIGHT + 0.3
@@ -93,7 +95,8 @@ def image(scene: Scene) -> canvas.Pixels:
     for hero in scene["heroes"]:
         if hero["health"]:
             across, down = _NOOKS[hero["seat"] % rules.TEAM]
-            x, y = hero["x"] + across, hero["y"] + down
+            x = hero["x"] + across
+            y = hero["y"] + down
             figure.disc((x, y), 0.22, canvas.SIDE_COLOURS[hero["side"]])
             share = hero["health"] / scene["hero_health"]
             figure.bar((x - 0.25, y - 0.36), 0.5, 0.08, share, canvas.GREEN)
