@@ -14,6 +14,7 @@ from scrimmage.shared.runtime.keys import WORKERS
 from scrimmage.shared.store import keys
 from scrimmage.shared.store.jobs.records import SCRIPTS
 from tests.chaos.relay import Relay
+from tests.chaos.workloads import LOADER, PLUGINS
 from tests.cluster import Cluster, until
 
 LEASE_SECONDS = 2
@@ -35,7 +36,8 @@ class Services(Cluster):
         self._closers.append(self.relay.close)
         self.settings = {"redis": self.relay.url, **self.settings}
         # One env worker asks on the bus. The other runs networks itself, and serves the bus too.
-        self.start("gateway", "env", "policy", "env policy")
+        arguments = [f"--loader={LOADER}", *(f"--plugin={path}" for path in PLUGINS)]
+        self.start("gateway", "env", "policy", "env policy", arguments=arguments)
         self.start("grader", "grader", archive=self.archive)
         return self
 

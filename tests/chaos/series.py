@@ -20,7 +20,13 @@ from scrimmage.shared.store.policies import UPLOAD_SECONDS
 from tests.chaos import workloads
 from tests.chaos.archiving import OldStore, archived_run, migration
 from tests.chaos.faults import FAULTS, LEASE_SECONDS, Services, fill_disk
-from tests.chaos.workloads import WORKLOADS, Repeater, store_policies
+from tests.chaos.workloads import (
+    PLUGIN_WORKLOADS,
+    WORKLOADS,
+    Repeater,
+    store_loaded_policy,
+    store_policies,
+)
 from tests.cluster import until
 from tests.disk import SmallDisk, may_mount
 
@@ -94,9 +100,10 @@ def play(count, seed, most=7, say=print, lease_seconds=LEASE_SECONDS):
     ):
         client = services.connect()
         store_policies(client, services.folder)
+        store_loaded_policy(client, services.folder)
         before = {*services.redis().keys()}
         more = [partial(archived_run, services), partial(migration, services, OldStore())]
-        with working(client, more) as repeaters:
+        with working(client, [*PLUGIN_WORKLOADS, *more]) as repeaters:
             for group in fault_groups(count, chance, most, kinds):
                 time.sleep(chance.uniform(0, 0.5))
                 ordered = sorted(group, key=lambda fault: ORDER.index(fault.target))

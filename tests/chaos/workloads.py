@@ -1,5 +1,6 @@
 """Work that goes on while things break. Each piece gives a result that its seed alone decides."""
 
+import json
 import secrets
 import threading
 import time
@@ -12,6 +13,8 @@ from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from tests.conftest import ROOT
 
 CARTPOLE = ROOT / "examples" / "cartpole_ppo.zip"
+LOADER = f"{ROOT}/tests/loaders/linear.py:load"
+PLUGINS = [f"{ROOT}/tests/plugins/{name}.py" for name in ("suites", "texts")]
 SEEDS = (1, 2)
 VARYING_FIELDS = ("id", "created", "seconds", "inference")
 INFERENCE = Counter()
@@ -73,6 +76,29 @@ def ranking(client, seed):
     return followed(client, client.rank, "tictactoe", players, precision=90, seed=seed)
 
 
+def best(client, seed):
+    players = ["random", "noughts", "mcts:2", "mcts:60"]
+    return followed(client, client.rank, "tictactoe", players, best=True, seed=seed)
+
+
+def search(client, seed):
+    options = {"episodes": 16, "search": 8, "seed": seed}
+    return followed(client, client.run, "tictactoe", ["noughts", "random"], **options)
+
+
+def suite_duel(client, seed):
+    return followed(client, client.duel, "chores", "bot:diligent", "random", task="all", seed=seed)
+
+
+def text_run(client, seed):
+    return followed(client, client.run, "recall", "bot:mindful", episodes=16, seed=seed)
+
+
+def loader_run(client, seed):
+    options = {"episodes": 32, "actions": "sample", "seed": seed}
+    return followed(client, client.run, "tictactoe", ["loaded", "random"], **options)
+
+
 def league(client, seed):
     """Two additions that overlap. The first must not see the second, whichever ends first."""
     name = secrets.token_hex()
@@ -109,7 +135,9 @@ def session(client, seed):
     return seen, grades.episodes, grades.players
 
 
-WORKLOADS = (kernel_run, adapter_run, ranking, league, session)
+WORKLOADS = (kernel_run, adapter_run, ranking, best, search, league, session)
+PLUGIN_WORKLOADS = (suite_duel, text_run, loader_run)
+"""These need workers that have `PLUGINS` and `LOADER`."""
 
 
 def store_policies(client, folder):
@@ -117,6 +145,13 @@ def store_policies(client, folder):
     noughts.write_bytes(write_mlp([(np.random.default_rng(0).normal(size=(9, 18)), np.zeros(9))]))
     client.upload(noughts, "noughts")
     client.upload(CARTPOLE, "balancer")
+
+
+def store_loaded_policy(client, folder):
+    path = folder / "loaded.json"
+    weights = np.random.default_rng(0).integers(-5, 6, (18, 9))
+    path.write_text(json.dumps({"weights": weights.tolist()}))
+    client.upload(path, "loaded", loader=LOADER, head="logits")
 
 
 class Repeater:
