@@ -80,8 +80,9 @@ def list_rows(
     cursor = counts
     start = 0
     for index in range(group_count):
+        size = counts[index]  # `cursor` is the same array, so this is read first.
         cursor[index] = start
-        start = start + counts[index]
+        start += size
 
     row_slot = np.empty(rows, np.int64)
     row_seat = np.empty(rows, np.int64)
