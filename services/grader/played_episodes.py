@@ -38,8 +38,8 @@ class PlayedEpisodes:
             found = self._look_up(schedule, shard.start, len(shard)) if self._rows else ()
             new = next((i for i, pair in enumerate(found) if pair), None)
             if new is not None:
-                columns = {n: getattr(shard, n)[:new] for n in ("seeds", "keys", "lineups")}
-                yield from [replace(shard, **columns)] if new else []
+                if new:
+                    yield shard.first(new)
                 return
             yield shard
 

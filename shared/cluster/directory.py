@@ -9,7 +9,7 @@ from scrimmage.shared.contracts.jobs.leagues import League, LeagueMember
 from scrimmage.shared.contracts.jobs.plans import Policy
 from scrimmage.shared.contracts.messages.model_calls import CheckModel
 from scrimmage.shared.contracts.policies.language_models import ModelName
-from scrimmage.shared.contracts.policies.names import PolicyKind, parse_name
+from scrimmage.shared.contracts.policies.names import EXAMPLE_BOTS, PolicyKind, parse_name
 from scrimmage.shared.contracts.policies.records import PolicyInfo
 from scrimmage.shared.runtime.models import call_model, require_declared
 from scrimmage.shared.runtime.node import Node
@@ -30,7 +30,7 @@ class ClusterDirectory(Catalogs):
         # The first release let a stored policy have a name like a language model's.
         if is_model and name not in await self._policies.names():
             return await self._language_model(ModelName.parse(name))
-        stored = await self._policies.get(name, ["random", "scripted", "mcts:100"])
+        stored = await self._policies.get(name, EXAMPLE_BOTS)
         return stored.info
 
     async def league(self, name: str) -> League | None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.run_folders.other_formats import format_of_folder, may_need_loader
+from scrimmage.shared.run_folders.patterns import is_hidden
 from scrimmage.shared.run_folders.steps import step_in_name
 from scrimmage.shared.wording import natural
 
@@ -113,7 +114,7 @@ def _find(root: Path, any_format: bool) -> tuple[list[Path], list[tuple[Path, st
     paths = sorted(root.iterdir(), key=lambda path: natural(path.name))
     actors = {_rest_of_name(path, _ACTOR_WORDS) for path in paths} - {None}
     for path in paths:
-        if path.name.startswith(".") or path.name == "__MACOSX":
+        if is_hidden(path.name):
             continue
         if path.is_dir():
             # Links to folders are not followed, since they can form a loop.

@@ -5,7 +5,7 @@ import time
 import pytest
 from jupyter_client.manager import start_new_kernel
 
-from scrimmage.local.players import cores
+from scrimmage.shared.runtime.cores import cores
 
 DEFINITIONS = """
 import asyncio, time

@@ -2,10 +2,11 @@
 
 from importlib.util import find_spec
 
-from scrimmage.services.policy.engines.threaded import ThreadedEngine, cores
+from scrimmage.services.policy.engines.threaded import ThreadedEngine
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.network import Network, cpu_network
+from scrimmage.shared.runtime.cores import cores
 from scrimmage.shared.runtime.this_machine import cpu_device
 
 _DEVICE_NUMBERS = 2**26

@@ -1,6 +1,5 @@
 """Spreads the rows of one forward pass over this machine's cores."""
 
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -9,14 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from scrimmage.shared.networks.engine import Engine, Floats, Forward
+from scrimmage.shared.runtime.cores import cores
 
 LEAST_SECONDS = 0.0005
 """A thread gets at least this much work, which is about ten times the cost of handing it over."""
-
-
-def cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @cache

@@ -1,6 +1,6 @@
 """The messages of a job's hot path. Each carries a whole batch, in columns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +35,12 @@ class Shard:
 
     def __len__(self) -> int:
         return len(self.seeds)
+
+    def first(self, count: int) -> "Shard":
+        """The same shard with only its first `count` episodes."""
+        return replace(
+            self, seeds=self.seeds[:count], keys=self.keys[:count], lineups=self.lineups[:count]
+        )
 
 
 @dataclass

@@ -8,6 +8,9 @@ import re
 from enum import StrEnum, auto
 from typing import Any, Literal, NamedTuple
 
+EXAMPLE_BOTS = ("random", "scripted", "mcts:100")
+"""The names that an error offers in place of a misspelt policy."""
+
 
 class PolicyKind(StrEnum):
     NETWORK = auto()

@@ -11,7 +11,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
-from scrimmage.shared.runtime.descriptors import close_descriptors_except
+from scrimmage.shared.runtime.forks import ForkedProcess, close_descriptors_except
 
 INTERPRETER = (sys.executable, "-P", "-m", "scrimmage")
 """-P keeps a user's files in the working directory from shadowing our imports."""
@@ -23,7 +23,7 @@ _COMMON = (
     "shared.admission.jobs",
     "shared.store.sessions.records",
 )
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _BLAS = "scipy.linalg.cython_blas"
 
 
@@ -32,8 +32,8 @@ def can_fork() -> bool:
     return sys.platform == "linux" and bool(sys.flags.safe_path)
 
 
-class Fork:
-    """What `Subprocess` needs of a `subprocess.Popen`, for a command of `INTERPRETER`."""
+class Fork(ForkedProcess):
+    """A fork of this process that runs a command of `INTERPRETER`."""
 
     def __init__(
         self,
@@ -45,10 +45,9 @@ class Fork:
     ) -> None:
         _import_common(plays="env" in command)
         sys.stdout.flush()
-        self._status: int | None = None
         # The supervisor's handlers would swallow a signal that reached the fork at once.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-        self.pid = os.fork()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        super().__init__(os.fork())
         if self.pid:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             return
@@ -64,27 +63,6 @@ class Fork:
             traceback.print_exc()
         finally:
             os._exit(1)
-
-    def poll(self) -> int | None:
-        return self._reap(os.WNOHANG)
-
-    def wait(self) -> int | None:
-        return self._reap(0)
-
-    def terminate(self) -> None:
-        self._signal(signal.SIGTERM)
-
-    def kill(self) -> None:
-        self._signal(signal.SIGKILL)
-
-    def _reap(self, flags: int) -> int | None:
-        if self._status is None and (found := os.waitpid(self.pid, flags))[0]:
-            self._status = os.waitstatus_to_exitcode(found[1])
-        return self._status
-
-    def _signal(self, number: int) -> None:
-        if self.poll() is None:
-            os.kill(self.pid, number)
 
 
 def _import_common(plays: bool) -> None:
@@ -131,7 +109,7 @@ def _set_up_numba() -> None:
 
 def _detach(log: int, pass_fds: Sequence[int]) -> None:
     """Keep none of the supervisor's signal handlers, sockets or locks."""
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     os.setsid()
     os.dup2(log, sys.stdout.fileno())

@@ -1,8 +1,6 @@
 """The Redis servers and workers of one machine, which are restarted when they die or hang."""
 
 import itertools
-import os
-import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -145,7 +143,3 @@ def start_all(
                     "start_failed", f"Could not start {dead.name}: {cause}", status
                 )
             time.sleep(0.005)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

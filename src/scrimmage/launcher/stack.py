@@ -12,13 +12,14 @@ from scrimmage.launcher.models import declared_models
 from scrimmage.launcher.ports import listen, url_of
 from scrimmage.launcher.processes import Subprocess, stop
 from scrimmage.launcher.redis_servers import redis_server
-from scrimmage.launcher.services import WORKSPACE, Services, StackOptions, cores, start_all
+from scrimmage.launcher.services import WORKSPACE, Services, StackOptions, start_all
 from scrimmage.services.env.environments.openenv import servers
 from scrimmage.services.env.environments.plugins import surroundings
 from scrimmage.services.env.environments.plugins.surroundings import Surroundings
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.roles import StartedBy
 from scrimmage.shared.runtime import tokens
+from scrimmage.shared.runtime.cores import cores
 
 
 class Stack(Services):

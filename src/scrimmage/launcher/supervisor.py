@@ -18,6 +18,7 @@ from typing import Any
 
 from scrimmage.launcher.archiving import MOST_SECONDS
 from scrimmage.launcher.folder import CONTROL, SOCKETS_LINK, locked, publish, sockets_folder
+from scrimmage.launcher.forking import STOP_SIGNALS
 from scrimmage.launcher.local import plugin_digests, plugin_reference
 from scrimmage.launcher.machines import claimed
 from scrimmage.launcher.processes import STOP_SECONDS, Subprocess
@@ -45,7 +46,7 @@ class Supervisor:
 
     def run(self, first_user: socket.socket | None = None) -> None:
         """Run the stack until a signal; or, given a first user, until the last one has left."""
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:
                 signal.signal(number, self._stop)
         # A stack that is stopping holds the lock until its store has saved.

@@ -12,7 +12,7 @@ from scrimmage.shared.admission.directory import Answer, AnyPlan, random_plan
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.messages.batches import Outcomes
-from scrimmage.shared.contracts.policies.names import parse_name
+from scrimmage.shared.contracts.policies.names import EXAMPLE_BOTS, parse_name
 from scrimmage.shared.contracts.policies.records import PolicyInfo
 
 
@@ -53,7 +53,7 @@ class LocalDirectory:
             return self._inputs.policies[name]
         if parse_name(name).traits.logged:
             raise needs_services("A language model")
-        advice = suggest(name, ["random", "scripted", "mcts:100"])
+        advice = suggest(name, EXAMPLE_BOTS)
         advice = advice or " A stored policy plays through `scrimmage.connect()`."
         raise ScrimmageError("unknown_policy", f"There is no policy {name!r}.{advice}", 404)
 

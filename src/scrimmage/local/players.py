@@ -1,13 +1,11 @@
 """Shares a job's shards between the caller's process and, if it proves long, one for each core."""
 
 import math
-import os
 import time
 import warnings
 from collections import deque
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
@@ -16,6 +14,7 @@ from scrimmage.local.playing import LocalPlayer
 from scrimmage.services.env.runs.slots import MAX_SHARDS
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.messages.batches import Outcomes, Shard
+from scrimmage.shared.runtime.cores import cores
 
 if TYPE_CHECKING:
     from scrimmage.local.processes import Inbox, PlayerProcess
@@ -28,13 +27,6 @@ SAMPLE_SECONDS = 0.2
 CLOSING_SECONDS = 2.0
 _WAIT_SECONDS = 0.1
 """On Windows, Ctrl-C does not interrupt a wait, so each is short."""
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class Players:
@@ -131,9 +123,7 @@ class Players:
             update={"max_steps": min(steps, self._plan.max_steps)}
         )
         plan = self._plan.model_copy(update={"settings": settings})
-        first = self._waiting[0]
-        columns = {n: getattr(first, n)[:SAMPLE_EPISODES] for n in ("seeds", "keys", "lineups")}
-        shard = replace(first, **columns)
+        shard = self._waiting[0].first(SAMPLE_EPISODES)
         with closing(LocalPlayer(self._inputs, plan)) as player:
             sample = SampleEpisodes(plan, shard, player.play(shard).digest)
         try:

@@ -1,7 +1,7 @@
 """Arguments come from clients, so none may name a file to open or a module to import."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -28,6 +28,11 @@ def check_arguments(args: Mapping[str, Any]) -> None:
         named = _FILE_NAME.search(folded) or (texts and _RISKY_NAME.search(folded))
         if named or any(map(_RISKY_TEXT.search, texts)):
             raise file_argument(name)
+
+
+def unknown_task(env_id: str, task: str, tasks: Sequence[str]) -> ScrimmageError:
+    offered = f"has the tasks {', '.join(tasks)}" if tasks else "has no tasks"
+    return bad_arguments(f"{env_id} {offered}, so not {task!r}.")
 
 
 def bad_arguments(message: str) -> ScrimmageError:

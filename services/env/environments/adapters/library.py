@@ -8,7 +8,11 @@ from types import ModuleType
 from typing import Any
 
 from scrimmage.services.env.environments import suites
-from scrimmage.services.env.environments.adapters.arguments import bad_arguments, check_arguments
+from scrimmage.services.env.environments.adapters.arguments import (
+    bad_arguments,
+    check_arguments,
+    unknown_task,
+)
 from scrimmage.services.env.environments.adapters.batch import EnvFactory, missing_dependency
 from scrimmage.services.env.environments.adapters.mujoco_log import leaving_no_file
 from scrimmage.services.env.environments.adapters.step_limits import fallback_limit
@@ -120,8 +124,7 @@ def _from_plugin(registration: Registration, choice: EnvChoice) -> EnvFactory:
     args = dict(choice.args)
     tasks = facts.get("tasks", ())
     if choice.task is not None and choice.task not in tasks:
-        offered = f"has the tasks {', '.join(tasks)}" if tasks else "has no tasks"
-        raise bad_arguments(f"{choice.id} {offered}, so not {choice.task!r}.")
+        raise unknown_task(choice.id, choice.task, tasks)
     if tasks:
         facts["task"] = args["task"] = choice.task or tasks[0]
     factory: Any = registration.factory

@@ -5,8 +5,6 @@ import select
 import socket
 import subprocess
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,7 +15,7 @@ from scrimmage.services.env.environments.adapters.batch import SLOT
 from scrimmage.services.env.environments.isolation import supervisor
 from scrimmage.services.env.environments.isolation.protocol import NOT_BEGUN, Progress
 from scrimmage.services.env.environments.plugins.surroundings import FIXED_HASHES
-from scrimmage.shared.runtime.descriptors import close_descriptors_except
+from scrimmage.shared.runtime.forks import ForkedProcess, close_descriptors_except
 
 _STARTING_VARIABLES = {
     # Each core has a worker of its own.
@@ -33,33 +31,7 @@ _DEFAULT_VARIABLES = {
     "SDL_AUDIODRIVER": "dummy",
     "SDL_NO_SIGNAL_HANDLERS": "1",
 }
-_POLL_SECONDS = 0.002
-
-
-class _ForkedChild:
-    """What a worker needs of a `subprocess.Popen`, for a fork. Any thread may use it."""
-
-    def __init__(self, pid: int) -> None:
-        self.pid = pid
-        self.returncode: int | None = None
-        self._reaping = threading.Lock()
-
-    def poll(self) -> int | None:
-        with self._reaping:
-            if self.returncode is None:
-                pid, status = os.waitpid(self.pid, os.WNOHANG)
-                self.returncode = os.waitstatus_to_exitcode(status) if pid else None
-        return self.returncode
-
-    def wait(self, timeout: float | None = None) -> None:
-        began = time.monotonic()
-        while self.poll() is None:
-            if timeout is not None and time.monotonic() - began > timeout:
-                raise subprocess.TimeoutExpired(supervisor.__file__, timeout)
-            time.sleep(_POLL_SECONDS)
-
-
-_Process = subprocess.Popen[bytes] | _ForkedChild
+_Process = subprocess.Popen[bytes] | ForkedProcess
 
 
 class LaunchedChild(NamedTuple):
@@ -128,7 +100,7 @@ def _fork(ends: _ChildEnds, stderr: int) -> _Process:
     pid = os.fork()
     if pid:
         os.setpgid(pid, pid)
-        return _ForkedChild(pid)
+        return ForkedProcess(pid)
     try:  # The fork must never return into the worker's code.
         _become_child(ends, stderr)
     except BaseException:

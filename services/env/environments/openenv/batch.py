@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrimmage.services.env.environments.adapters.arguments import bad_arguments
+from scrimmage.services.env.environments.adapters.arguments import bad_arguments, unknown_task
 from scrimmage.services.env.environments.adapters.batch import (
     EnvFactory,
     action_values,
@@ -72,8 +72,7 @@ def find(server: EnvServer, choice: EnvChoice) -> EnvFactory:
     tasks = discovery.task_names(facts)
     suite = named_tasks(choice.task, tasks)
     if choice.task is not None and choice.task not in tasks and not suite:
-        offered = f"has the tasks {', '.join(tasks)}" if tasks else "has no tasks"
-        raise bad_arguments(f"{server.id} {offered}, so not {choice.task!r}.")
+        raise unknown_task(server.id, choice.task, tasks)
     schemas = facts.action_schema + facts.observation_schema
     note = _SEED_NOTES.get(facts.seeds)
     side = Side(

@@ -49,7 +49,7 @@ def discover(server: EnvServer, keywords: dict[str, Any]) -> ServerFacts:
 
 
 def task_names(facts: ServerFacts) -> tuple[str, ...]:
-    if sum(count for _, count in facts.splits) > MAX_TASKS:
+    if _has_too_many_tasks(facts):
         return tuple(split for split, _ in facts.splits)
     return tuple(f"{split}-{index}" for split, count in facts.splits for index in range(count))
 
@@ -58,10 +58,14 @@ def task_keywords(facts: ServerFacts, task: str | None, seed: int) -> dict[str, 
     """What a reset is told of its task, which is one of `task_names`."""
     if task is None:
         return {}
-    if sum(count for _, count in facts.splits) > MAX_TASKS:
+    if _has_too_many_tasks(facts):
         return {"split": task, "index": seed % dict(facts.splits)[task]}
     split, _, index = task.rpartition("-")
     return {"split": split, "index": int(index)}
+
+
+def _has_too_many_tasks(facts: ServerFacts) -> bool:
+    return sum(count for _, count in facts.splits) > MAX_TASKS
 
 
 @lru_cache(maxsize=256)
@@ -84,8 +88,10 @@ def _splits(server: EnvServer) -> tuple[tuple[str, int], ...]:
         return ()
     prefix = "/" + quote(str(names[0]), safe="")
     splits = client.fetch(server, f"{prefix}/splits", seconds)[1]
+    if not isinstance(splits, list):
+        return ()
     counts = {}
-    for split in splits[:MAX_TASKS] if isinstance(splits, list) else ():
+    for split in splits[:MAX_TASKS]:
         name = _field(split, "name", str)
         counted = client.fetch(server, f"{prefix}/num_tasks", seconds, {"split": name})[1]
         counts[name] = _field(counted, "num_tasks", int)

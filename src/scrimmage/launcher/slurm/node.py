@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from scrimmage.launcher.folder import sockets_folder
-from scrimmage.launcher.forking import can_fork
+from scrimmage.launcher.forking import STOP_SIGNALS, can_fork
 from scrimmage.launcher.processes import stop
 from scrimmage.launcher.redis_servers import redis_server
 from scrimmage.launcher.services import Services, start_all
@@ -23,7 +23,7 @@ class NodeServices(Services):
     def run(self) -> None:
         """Work until a signal comes, or until the first node closes this one's standard input."""
         self._signalled = False
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in STOP_SIGNALS:
             signal.signal(number, self._note_signal)
         try:
             self._start()
