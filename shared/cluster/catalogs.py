@@ -185,6 +185,7 @@ def _with_bots_of(other: EnvSpec, spec: EnvSpec) -> EnvSpec:
     workspaces = {name: other.workspaces[name] for name in new if name in other.workspaces}
     merged = {
         "bots": (*spec.bots, *new),
+        "logged_bots": (*spec.logged_bots, *(name for name in new if name in other.logged_bots)),
         "code": other.code | spec.code,
         "workspaces": spec.workspaces | workspaces,
     }
