@@ -172,7 +172,8 @@ class EnvWorker:
             return
         self._refused.pop(job_id, None)
         small = _is_small(job, plan)
-        current_share.set(share := Share(self._node.scheduler))
+        share = Share(self._node.scheduler)
+        current_share.set(share)
         try:
             with self._node.scheduler.favouring(share) if small else nullcontext():
                 route = await self._policies.route(plan)

@@ -11,9 +11,9 @@ TIMER = "_seconds"
 async def queues(node: Node) -> dict[str, Backlog]:
     runs, shards, outcomes = await JobStore(node).backlogs()
     # A gateway need not reach any bus, so env workers report their own inference requests.
+    reports = [worker.details for worker in node.workers(Role.env)]
     asked = [
-        Backlog(count := worker.details["questions"], count, worker.details["question_lag"])
-        for worker in node.workers(Role.env)
+        Backlog(each["questions"], each["questions"], each["question_lag"]) for each in reports
     ]
     questions = Backlog.total(asked)
     return {"runs": runs, "shards": shards, "questions": questions, "outcomes": outcomes}

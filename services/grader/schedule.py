@@ -59,7 +59,8 @@ class Schedule:
     def shards(self, start: int, limit: int) -> Iterator[Shard]:
         """The shards from `start` on that begin before `limit`."""
         while start < min(limit, self.stop):
-            yield (shard := self.shard(start))
+            shard = self.shard(start)
+            yield shard
             start += len(shard)
 
     def shard(self, start: int) -> Shard:

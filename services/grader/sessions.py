@@ -32,7 +32,8 @@ class _SessionTotals:
     """The episodes that this grader has counted for a session. The store can rebuild them."""
 
     def __init__(self, plan: SessionPlan) -> None:
-        self._plan, self._judge = plan, RunJudge(plan, 2**62)  # A session has no last episode.
+        self._plan = plan
+        self._judge = RunJudge(plan, 2**62)  # A session has no last episode.
         self.episodes = self._steps = 0
         self._warnings: list[str] = []
         self._counts = PlayerTotals(plan)
@@ -42,10 +43,11 @@ class _SessionTotals:
         self._counts.add(episodes)
         self._warnings = sorted({*self._warnings, *episodes.warnings})[:MAX_WARNINGS]
         self.episodes = episodes.stop
-        self._steps = self._steps + int(episodes.length.sum())
+        self._steps += int(episodes.length.sum())
 
     def grade(self, steps: UngradedSteps) -> tuple[Episodes, SessionSummary]:
-        self.add(episodes := _episodes(self._plan, steps.episodes(), self.episodes))
+        episodes = _episodes(self._plan, steps.episodes(), self.episodes)
+        self.add(episodes)
         summary = {"steps": self._steps, **self._judge.summary()}
         return episodes, self._counts.added_to(SessionSummary.of(summary, warnings=self._warnings))
 

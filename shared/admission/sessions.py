@@ -20,7 +20,8 @@ _CLIENT = Player(name="client", policies=(0,))
 
 async def admit_session(admission: Admission, request: SessionRequest) -> SessionPlan:
     given = [request.opponent or "random"] if request.opponents is None else request.opponents
-    base, pools = await admission.base_plan(request, entrants := as_entrants(given))
+    entrants = as_entrants(given)
+    base, pools = await admission.base_plan(request, entrants)
     refuse_suite(base, "A live session")
     _check_size(request, base.spec)
     copies = len(base.spec.sides) - 1 if request.opponents is None else 1
@@ -31,10 +32,12 @@ async def admit_session(admission: Admission, request: SessionRequest) -> Sessio
         if not isinstance(entrant.policy, str):
             name = entrant.name or f"pool of {len(entrant.policy)}"
         elif league := parse_name(entrant.policy).league:
-            plan.leagues[name := entrant.name or entrant.policy] = league
+            name = entrant.name or entrant.policy
+            plan.leagues[name] = league
             pool = await admission.resolve(entrant.policy, _side_of(plan, len(plan.players)).name)
         else:
-            pool = [NamedPolicy(name := entrant.name or entrant.policy, pool[0].policy)]
+            name = entrant.name or entrant.policy
+            pool = [NamedPolicy(name, pool[0].policy)]
         plan = _with_player(plan, request, len(plan.players), name, pool)
     plan = await admission.directory.check_code(plan, request.plugins)
     return plan if plan.bounds else await admission.directory.with_random_means(plan)

@@ -38,6 +38,7 @@ def observed_bounds(scores: Collection[float], lower_is_better: bool) -> Bounds:
     low = min(scores)
     high = max(scores)
     if low == high:
-        low = low - (margin := max(abs(low), 1))
-        high = high + margin
+        margin = max(abs(low), 1)
+        low -= margin
+        high += margin
     return (high, low) if lower_is_better else (low, high)

@@ -49,7 +49,8 @@ def draw(
 def image(figure: "Figure", suffix: str) -> bytes:
     """The file for one of `IMAGE_TYPES`. Many venues refuse matplotlib's default Type 3 fonts."""
     plotting("matplotlib").rcParams["pdf.fonttype"] = 42
-    figure.savefig(file := io.BytesIO(), format=suffix, dpi=200)
+    file = io.BytesIO()
+    figure.savefig(file, format=suffix, dpi=200)
     return file.getvalue()
 
 

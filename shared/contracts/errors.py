@@ -69,7 +69,8 @@ def too_slow(what: str, seconds: float | None) -> ScrimmageError:
 
 def first_option(message: str) -> str | None:
     """The name of the first option that `message` mentions."""
-    return found[1] if (found := OPTION.search(message)) else None
+    found = OPTION.search(message)
+    return found[1] if found else None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

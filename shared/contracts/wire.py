@@ -142,7 +142,8 @@ def _encode_tightly(value: Any) -> Any:
     if value.dtype.kind not in "biu" or not value.dtype.isnative:
         return _encode(value)
     unsigned = value.view(f"u{value.itemsize}")  # A negative number then counts as a large one.
-    narrow = np.min_scalar_type(most := unsigned.max())
+    most = unsigned.max()
+    narrow = np.min_scalar_type(most)
     if most <= 1:
         form = ["bits", np.packbits(unsigned.astype(np.uint8, copy=False)).tobytes()]
     elif narrow.itemsize < value.itemsize:
@@ -173,8 +174,8 @@ def _unpack_counting(data: bytes) -> Any:
 
     def count(container: Any) -> Any:
         nonlocal containers, values
-        containers = containers + 1
-        values = values + len(container)
+        containers += 1
+        values += len(container)
         if containers > _MAX_CONTAINERS or values > _MAX_VALUES:
             raise ValueError("it has too many values; send an array as an extension type")
         return container

@@ -94,7 +94,8 @@ def forward(network: LoadedPolicy, key: PassKey, parts: Sequence[RequestRows]) -
         return None
     start = 0
     for pending, group, rows in parts:
-        own = slice(start, start := start + rows.stop - rows.start)
+        own = slice(start, start + rows.stop - rows.start)
+        start = own.stop
         pending.reply.actions[rows] = actions[own]
         if overrides is not None and pending.reply.overrides is not None:
             pending.reply.overrides[rows] = overrides[own]

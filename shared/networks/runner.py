@@ -66,7 +66,8 @@ class NetworkRunner:
     async def infer(self, request: InferenceRequest) -> InferenceReply:
         """The reply to one request. It waits for weights that are out of reach."""
         while True:
-            await self.answer([pending := PendingRequest(request)])
+            pending = PendingRequest(request)
+            await self.answer([pending])
             if pending.error is None:
                 return pending.reply
             if not isinstance(pending.error, Unavailable):

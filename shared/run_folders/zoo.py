@@ -171,7 +171,8 @@ def _arguments(given: Any, without: str = "") -> dict[str, Any]:
     if _is_null(given):
         return {}
     if isinstance(given, str):
-        match tree := ast.parse(given, mode="eval").body:
+        tree = ast.parse(given, mode="eval").body
+        match tree:
             case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords):
                 given = {keyword.arg: ast.literal_eval(keyword.value) for keyword in keywords}
             case _:

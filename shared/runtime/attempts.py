@@ -69,7 +69,7 @@ class Attempts:
                 if reached != before or now - began > ALONE_SECONDS:
                     # Another suspect starts now, so a death must not count against this one.
                     if alone and self._suspects_waiting:
-                        attempt = attempt - 1
+                        attempt -= 1
                         marked = -math.inf
                     let_others_try()
                 if now - began > settings().call_seconds:  # It is idle, and harms nobody.

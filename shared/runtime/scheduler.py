@@ -87,7 +87,7 @@ class Scheduler:
     @contextmanager
     def live_step(self) -> Iterator[None]:
         """Hold jobs back, or a live step would wait for a batch at its every await."""
-        self._live = self._live + 1
+        self._live += 1
         self._live_until = time.monotonic() + LIVE_SECONDS
         try:
             yield
@@ -161,8 +161,9 @@ class Scheduler:
         self._dispatch_due = False
         # Until a job's first turn ends, only the time that it has taken shows that they are long.
         slow = {turn.share for turn in self._running if now >= turn.since + SHORT_SECONDS}
-        for turn in self._waiting if slow else ():
-            turn.long = turn.long or (turn.threaded and turn.share in slow)
+        if slow:
+            for turn in self._waiting:
+                turn.long = turn.long or (turn.threaded and turn.share in slow)
         for long in (False, True):
             if not (queue := [turn for turn in self._waiting if turn.long == long]):
                 continue

@@ -159,7 +159,8 @@ class EvalCallback(EventCallback):
     def _files(self) -> dict[str, bytes]:
         if not self.best_model_save_path:
             return {}
-        self.model.save(model := io.BytesIO())
+        model = io.BytesIO()
+        self.model.save(model)
         files = {"best_model.zip": model.getvalue()}
         if statistics := self.model.get_vec_normalize_env():
             files["best_model_vecnormalize.pkl"] = pickle.dumps(statistics)
@@ -240,7 +241,9 @@ class EvalCallback(EventCallback):
             output.write(values | {"time/total_timesteps": step}, excluded, step)
         if self.verbose:
             print(f"Eval num_timesteps={step}, episode_reward={player.mean_return:.2f}")
-        for warning in run.warnings if self.warn else ():
+        if not self.warn:
+            return
+        for warning in run.warnings:
             # Each copy has another name, and each evaluation other figures.
             kind = re.sub(r"\d+", "", warning)
             if kind not in self._warned_of:

@@ -131,8 +131,9 @@ class EpisodeBatch:
             state.digest[slots] = rng_keys * self._is_logged[lineups].any(axis=1)
         if self.memory.size:
             self.memory[slots] = 0
-        for slot in slots.tolist() if self.chats else ():
-            self.chats.pop(slot, None)
+        if self.chats:
+            for slot in slots.tolist():
+                self.chats.pop(slot, None)
         for warned in self._warned.values():
             warned[slots] = False
         if self._counts is not None:
@@ -354,11 +355,14 @@ class EpisodeBatch:
 
     def _check_observed(self, decisions: ActionBatch) -> None:
         self._check_no_nan(decisions.slot, decisions.observations)
-        for side, rows, _ in decisions.blocks if self.spec.masked else ():
-            row = slot_state.first_without_action(decisions.masks[rows], side.action_space.choices)
-            if row >= 0:
-                cause = f"seat {decisions.seat[rows][row]} must act, and has no legal action"
-                raise self.failure(decisions.slot[rows][row], cause)
+        if self.spec.masked:
+            for side, rows, _ in decisions.blocks:
+                row = slot_state.first_without_action(
+                    decisions.masks[rows], side.action_space.choices
+                )
+                if row >= 0:
+                    cause = f"seat {decisions.seat[rows][row]} must act, and has no legal action"
+                    raise self.failure(decisions.slot[rows][row], cause)
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:

@@ -77,11 +77,14 @@ def _set_logged_actions(
 ) -> None:
     """Fill in the rows of the agents that are not deterministic, which are not asked again."""
     for policy, rows in (group for block in decisions.blocks for group in block.groups):
-        for row in () if policy.deterministic else range(rows.start, rows.stop):
-            if (data := logged.get((step, int(decisions.seat[row])))) is None:
-                message = f"The episode went another way this time: step {step} is not in the log."
-                raise ScrimmageError("not_replayable", message, 409)
-            decisions.actions[row].view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)
+        if not policy.deterministic:
+            for row in range(rows.start, rows.stop):
+                if (data := logged.get((step, int(decisions.seat[row])))) is None:
+                    message = (
+                        f"The episode went another way this time: step {step} is not in the log."
+                    )
+                    raise ScrimmageError("not_replayable", message, 409)
+                decisions.actions[row].view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)
 
 
 def _capture(

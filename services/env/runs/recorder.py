@@ -84,8 +84,9 @@ class Recorder:
         """Drop the rows of these slots' episodes, which are about to start again."""
         self._earned[slots] = 0
         episodes = self._batch.episode[slots]
-        for parts in (self._unsorted, *self._by_shard.values()) if len(slots) else ():
-            parts[:] = [part.take(~np.isin(part.episode, episodes)) for part in parts]
+        if len(slots):
+            for parts in (self._unsorted, *self._by_shard.values()):
+                parts[:] = [part.take(~np.isin(part.episode, episodes)) for part in parts]
 
     def take(self, shard: Shard) -> Trajectories:
         """The trajectories of a shard whose episodes have all ended."""

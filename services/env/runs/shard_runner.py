@@ -52,7 +52,8 @@ class ShardRunner:
 
     async def lease(self, most: int = 1) -> bool:
         """Lease more shards. Returns whether there were any."""
-        for lease in (leases := await self._queue.lease_many(most)):
+        leases = await self._queue.lease_many(most)
+        for lease in leases:
             if lease.work.start not in self._leases:
                 self._add(lease)
         return bool(leases)
@@ -103,7 +104,7 @@ class ShardRunner:
         if self._last is None or self._last.round_stop != shard.round_stop:
             self._taken = 0
         self._last = shard
-        self._taken = self._taken + len(shard)
+        self._taken += len(shard)
 
     @property
     def _share(self) -> int:

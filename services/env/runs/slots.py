@@ -94,8 +94,9 @@ class ShardBuffer:
         for text, episodes in outcomes.warnings.items():
             for row in rows[episodes].tolist():
                 self._warnings[row // MAX_SHARD].setdefault(text, []).append(row % MAX_SHARD)
-        for row in rows.tolist() if self.restarts else ():
-            self.restarts.pop(row, None)
+        if self.restarts:
+            for row in rows.tolist():
+                self.restarts.pop(row, None)
         finished = np.bincount(rows // MAX_SHARD, minlength=MAX_SHARDS)
         self._remaining -= finished
         self.unfinished -= len(rows)

@@ -171,7 +171,8 @@ class TimeStepBuilder:
         return fields
 
     def _info(self, slot: int) -> Any:
-        return (info := self._batch.env.info(slot)) and wire.jsonable(info)
+        info = self._batch.env.info(slot)
+        return info and wire.jsonable(info)
 
     def _opponents(self, slots: Any, side: Any) -> dict[str, Any]:
         others = self._other_sides
@@ -225,7 +226,9 @@ class TimeStepBuilder:
                     self._moves[slot].append(move)
 
     def _record_events(self, slots: Indices) -> None:
-        for slot in slots.tolist() if self._details else ():
+        if not self._details:
+            return
+        for slot in slots.tolist():
             if events := self._batch.env.events(slot):
                 self._events[slot] += wire.jsonable(events)
 

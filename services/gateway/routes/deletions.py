@@ -36,7 +36,8 @@ async def delete(request: web.Request) -> web.Response:
     """
     gateway = context(request)
     wanted = query(request, DeletionOptions)
-    policy = await gateway.policies.get(given := request.match_info["policy"])
+    given = request.match_info["policy"]
+    policy = await gateway.policies.get(given)
     lost = await policy_uses.jobs_by_policy(gateway)
     for reason in (await policy_uses.needs(gateway, {policy.info.id})).values():
         raise ScrimmageError("policy_in_use", f"Cannot delete {given!r}. {reason}", 409)

@@ -127,9 +127,12 @@ async def _parent_tables(
     """The runs' rows, each with its run. `same_columns` fills in what only other runs have."""
     runs = [each async for each in runs_of(gateway.jobs, parent)]
     columns: dict[str, None] = {}
-    for _, run in runs if same_columns else ():
-        async for table in _tables(gateway.results, run, RowsQuery.model_validate({"limit": 1})):
-            columns |= dict.fromkeys(rows.flattened(_in_parent(table, run, 0)))
+    if same_columns:
+        for _, run in runs:
+            async for table in _tables(
+                gateway.results, run, RowsQuery.model_validate({"limit": 1})
+            ):
+                columns |= dict.fromkeys(rows.flattened(_in_parent(table, run, 0)))
     left = wanted.limit or 2**62
     for first, run in runs:
         own = wanted.model_copy(update={"start": max(wanted.start - first, 0), "limit": left})

@@ -68,7 +68,7 @@ class ArchiveFiles:
 
         def append(chunk: bytes) -> None:
             stream.write(chunk)
-            file.size = file.size + len(chunk)
+            file.size += len(chunk)
             file.crc32 = zlib.crc32(chunk, file.crc32)
 
         try:

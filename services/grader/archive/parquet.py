@@ -58,10 +58,11 @@ def encode(batches: list[bytes], plan: Plan | None = None) -> bytes:
             layout.append((path, width, array.dtype.str))
         headers.append(wire.pack([batch | {"start": None}, layout]))
 
-    for path, width, dtype in _optional_fields(plan) if plan else ():
-        for name in _column_names(path, width):
-            values.setdefault(name, np.zeros(rows, dtype))
-            present.setdefault(name, np.zeros(rows, bool))
+    if plan:
+        for path, width, dtype in _optional_fields(plan):
+            for name in _column_names(path, width):
+                values.setdefault(name, np.zeros(rows, dtype))
+                present.setdefault(name, np.zeros(rows, bool))
     for name in present:
         if name.startswith("counts."):  # A batch leaves out a count that is zero throughout.
             present[name][:] = True

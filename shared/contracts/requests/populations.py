@@ -78,7 +78,8 @@ class Layout:
         for inputs, outputs in pairwise(self.sizes):
             stop = start + inputs * outputs
             weight = weights[..., start:stop].reshape(*weights.shape[:-1], outputs, inputs)
-            layers.append((weight, weights[..., stop : (start := stop + outputs)]))
+            layers.append((weight, weights[..., stop : stop + outputs]))
+            start = stop + outputs
         return layers
 
     def log_std(self, weights: NDArray[Any]) -> NDArray[Any]:

@@ -181,10 +181,9 @@ class ArchiveIndex:
                 if None in (values := await bulk.call("HMGET", key, *some)):
                     raise Outdated
                 pairs = zip(some, values, strict=True)
-                yield (
-                    chunk := b"".join(packer.pack(n.decode()) + packer.pack(v) for n, v in pairs)
-                )
-                first = first + count
+                chunk = b"".join(packer.pack(n.decode()) + packer.pack(v) for n, v in pairs)
+                yield chunk
+                first += count
                 count = min(max(count * CHUNK_BYTES // len(chunk), 1), 1000)
 
     async def save_job(self, job: Job, folder: str, files: JobFiles, size: int) -> None:

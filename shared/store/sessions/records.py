@@ -90,7 +90,8 @@ class SessionRecord:
     @property
     def recent_scores(self) -> NDArray[np.float64] | None:
         """`[2, policies]`: the client's recent score against each policy, and their games."""
-        return wire.unpack(stored) if (stored := self._fields[b"form"]) else None
+        stored = self._fields[b"form"]
+        return wire.unpack(stored) if stored else None
 
     def document(self, *, closed: bool = False) -> SessionDocument:
         request = self.request

@@ -22,8 +22,9 @@ def delete(
         # All are tried first, so that one refusal changes nothing.
         tried = (client.delete_policy(policy, dry_run=True) for policy in policies)
         each = {one.deleted[0].id: one for one in tried}
-        for policy_id in () if dry_run else each:
-            client.delete_policy(policy_id)
+        if not dry_run:
+            for policy_id in each:
+                client.delete_policy(policy_id)
     lost = {job.id: job for one in each.values() for job in one.lost_replays}
     deleted = [one.deleted[0] for one in each.values()]
     whole = {"dry_run": dry_run, "deleted": deleted, "kept": [], "lost_replays": [*lost.values()]}

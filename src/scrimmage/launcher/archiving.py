@@ -22,7 +22,8 @@ def remember_archive(data: Path, location: str) -> None:
     if location == str(data / "archive"):
         note.unlink(missing_ok=True)
     elif location != archive_of(data):
-        (partial := note.with_suffix(".partial")).touch(0o600)
+        partial = note.with_suffix(".partial")
+        partial.touch(0o600)
         partial.write_text(location + "\n")
         partial.replace(note)
 

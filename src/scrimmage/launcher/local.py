@@ -147,7 +147,8 @@ class LocalStack:
             output = None
             if self._data:
                 with explaining(self._data):
-                    (logs := self._data / "logs").mkdir(exist_ok=True)
+                    logs = self._data / "logs"
+                    logs.mkdir(exist_ok=True)
                     output = files.enter_context((logs / "supervisor.log").open("ab"))
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-P", "-m", "scrimmage.launcher.supervisor", *arguments],

@@ -94,7 +94,8 @@ def _small_zip(model: BaseAlgorithm) -> bytes:
             data = given.read(name)
             if name.endswith("optimizer.pth"):
                 settings = torch.load(io.BytesIO(data), weights_only=True)["param_groups"]
-                torch.save({"state": {}, "param_groups": settings}, buffer := io.BytesIO())
+                buffer = io.BytesIO()
+                torch.save({"state": {}, "param_groups": settings}, buffer)
                 data = buffer.getvalue()
             if name != "system_info.txt":
                 kept.writestr(name, data)

@@ -99,10 +99,11 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
     ) -> tuple[Screen, dict[str, Any]]:
         self._last_two[:] = 0
         screen = self._idle_start(seed)
-        for action in _FIRE_ACTIONS if self._fires else ():
-            screen = self._hold(action)
-            if self._is_over():
-                self._idle_start(seed)
+        if self._fires:
+            for action in _FIRE_ACTIONS:
+                screen = self._hold(action)
+                if self._is_over():
+                    self._idle_start(seed)
         self._lives = self._game.ale.lives()
         if not self.episodic_life:  # Stored games were scored from the policy's first step.
             self._reward = 0.0
@@ -130,12 +131,13 @@ class AtariFrames(gymnasium.Wrapper[Screen, int, Screen, int]):
     def _next_life(self) -> Screen:
         screen = self._hold(NOOP)
         self._lives = self._game.ale.lives()
-        for action in _FIRE_ACTIONS if self._fires else ():
-            if not self._is_over():
-                screen = self._hold(action)
-            if self._lost_life():
-                self._hold(NOOP)
-                self._lives = self._game.ale.lives()
+        if self._fires:
+            for action in _FIRE_ACTIONS:
+                if not self._is_over():
+                    screen = self._hold(action)
+                if self._lost_life():
+                    self._hold(NOOP)
+                    self._lives = self._game.ale.lives()
         return screen
 
     def _idle_start(self, seed: int | None) -> Screen:

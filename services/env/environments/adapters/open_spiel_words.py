@@ -30,7 +30,8 @@ _RULES = {
 def seat_words(state: Any, player: int) -> SeatWords:
     game = state.get_game()
     kind = game.get_type()
-    players = f"{count} players" if (count := game.num_players()) > 1 else "one player"
+    count = game.num_players()
+    players = f"{count} players" if count > 1 else "one player"
     rules = [
         f"The game is {kind.long_name} (OpenSpiel's {game}), for {players}.",
         _RULES.get(kind.short_name, ""),

@@ -110,7 +110,8 @@ def _findings(spec: EnvSpec, make: BatchMaker) -> Iterator[Habits]:
         again = _play(env, _SEED, len(first))
         used = {name for name, state in before.items() if GENERATORS[name].get() != state}
         used = used.union(*map(mentioned, env.foreign_objects(0)))
-    yield (habits := Habits(global_random=tuple(sorted(used))))
+    habits = Habits(global_random=tuple(sorted(used)))
+    yield habits
     if used:
         with batch(habits) as env:
             first = _play(env, _SEED, len(first))
@@ -122,7 +123,8 @@ def _findings(spec: EnvSpec, make: BatchMaker) -> Iterator[Habits]:
         with batch(habits) as env:
             repeats = _play(env, _SEED, len(first)) == first
         found = {"repeats": repeats, "rebuilt": repeats and again != first}
-        yield (habits := habits.model_copy(update=found))
+        habits = habits.model_copy(update=found)
+        yield habits
     if spec.masked and spec.any_action:
         # If a masked action ends this process, this is the last report.
         yield habits.model_copy(update={"refuses_masked": True})
@@ -159,7 +161,8 @@ def _play(
             action = rng.uniform(np.clip(-1, low, high), np.clip(1, low, high))
             stops = np.cumsum(space.choices)
             for column in np.flatnonzero(space.choices):
-                scores = rng.random(count := space.choices[column])
+                count = space.choices[column]
+                scores = rng.random(count)
                 if spec.masked:
                     scores += frame.mask[0, seat, stops[column] - count : stops[column]] == legal
                 action[column] = low[column] + scores.argmax()

@@ -175,8 +175,9 @@ class ChildPool:
             child = self._idle.pop()
         else:
             starting = [x for x in self._busy if x.manifest is None and x.group is None]
-            for earlier in starting if len(starting) >= CROWD else ():
-                earlier.process.lower_priority()
+            if len(starting) >= CROWD:
+                for earlier in starting:
+                    earlier.process.lower_priority()
             spare = self._spare if self._spare and self._spare.process.poll() is None else None
             self._spare = None
             child = PooledChild(ChildProcess(self.files, spare), group)

@@ -77,8 +77,8 @@ class PluginBots:
         self._waited += time.monotonic() - began
         late = self._waiting().values()
         limit = settings().step_seconds
-        for seat in late if self._has_deadline else ():
-            if self._waited - self._asked_at[seat] > limit:
+        for seat in late:
+            if self._has_deadline and self._waited - self._asked_at[seat] > limit:
                 cause = f"an agent did not answer within {limit:g} s (SCRIMMAGE_STEP_SECONDS)"
                 raise SlotError(seat[0], cause)
         return slots[~np.isin(slots, [slot for slot, _ in late])]

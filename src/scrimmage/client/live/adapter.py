@@ -55,7 +55,8 @@ class SessionAdapter:
         self._redraws = masked and on_illegal == "random"
         self.action_space: GymSpace[Any] = to_gymnasium(self._actions)
         self.observation_space = to_gymnasium(observations)
-        self._env_axes = (count,) if (count := session.document.num_envs) else ()
+        count = session.document.num_envs
+        self._env_axes = (count,) if count else ()
 
     def step(self, action: Any) -> TimeStep:
         if self._redraws and self.time_step:
@@ -75,7 +76,8 @@ class SessionAdapter:
         """Text or an image, or with many environments a list of them."""
         if mode is None:
             return None
-        view = self.session.state(render=[part := RENDERED[mode]])["view"]
+        part = RENDERED[mode]
+        view = self.session.state(render=[part])["view"]
         return [each.get(part) for each in view] if self._env_axes else view.get(part)
 
     def _redraw_masked(self, action: Any, time_step: TimeStep) -> Any:

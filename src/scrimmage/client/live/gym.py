@@ -62,7 +62,8 @@ class LiveEnv(_Forking, gymnasium.Env[Any, Any]):
         return self._observation_and_info(self.session.reset(seed))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        observation, info = self._observation_and_info(time_step := self._adapter.step(action))
+        time_step = self._adapter.step(action)
+        observation, info = self._observation_and_info(time_step)
         return observation, time_step.reward, time_step.terminated, time_step.truncated, info
 
     def render(self) -> Any:
@@ -101,7 +102,8 @@ class LiveVectorEnv(_Forking, VectorEnv[Any, Any, Any]):
         return self._observation_and_info(self.session.reset(seed, mask=mask))
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        observations, info = self._observation_and_info(time_step := self._adapter.step(actions))
+        time_step = self._adapter.step(actions)
+        observations, info = self._observation_and_info(time_step)
         return observations, time_step.reward, time_step.terminated, time_step.truncated, info
 
     def render(self) -> Any:

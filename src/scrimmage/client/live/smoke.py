@@ -107,7 +107,8 @@ class _Learner:
             if not (after := await self._step(action)):
                 audit.violation(f"The learner's mask allows {action}, which was refused.")
                 raise _Stop
-            audit.stepped(time_step := after)
+            time_step = after
+            audit.stepped(time_step)
             if audit.is_stuck:
                 raise _Stop
             if time_step.reason or time_step.turn >= self._limits.max_turns:

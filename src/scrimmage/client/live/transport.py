@@ -75,7 +75,8 @@ class Sequencer:
             fields["seq"], self._seq = None if seq is None else seq + 1, None
         self._busy = True
         try:
-            yield (exchange := RetriedRequest(self._gateway, fields))
+            exchange = RetriedRequest(self._gateway, fields)
+            yield exchange
             self._seq = exchange.time_step["seq"]
         except ScrimmageError as error:
             if error.status < 500 and error.code != "wrong_seq":
