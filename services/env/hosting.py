@@ -120,9 +120,9 @@ class InChild(Generic[Loop]):
     def close(self) -> None:
         del self.process.listeners[self._handle]
         # A child of its own that is slow to answer is stopped. A shared one gets its deadline.
-        patience = None if self._is_shared else GRACE_SECONDS
+        reply_seconds = None if self._is_shared else GRACE_SECONDS
         try:
-            self._body_of(self._request(ChildServer.cancel).result(patience))
+            self._body_of(self._request(ChildServer.cancel).result(reply_seconds))
             if self._is_shared or not self._child.failed:
                 self._body_of(self._request(ChildServer.close, self.keeps_copies).result())
         except (TimeoutError, EnvironmentLost, ScrimmageError):

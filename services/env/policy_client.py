@@ -66,8 +66,8 @@ class PolicyClient:
         self._bus_devices = [UNKNOWN_DEVICE]
         """The kinds of device that last listened on the bus. This worker prefers the first."""
         self.bus_changed = asyncio.Event()
-        """Set, and then replaced, when the bus gets other devices or `is_deserted` changes."""
-        self.is_deserted = False
+        """Set, and then replaced, when the bus gets other devices or `bus_is_unserved` changes."""
+        self.bus_is_unserved = False
         """Whether this bus has had no policy worker for a lease's time, and another has one."""
         node.reporters.append(self._report)
 
@@ -129,7 +129,7 @@ class PolicyClient:
         try:
             return await self._rpc.call(None, Infer(request), queue=queue)
         except asyncio.CancelledError:
-            if self.is_deserted:
+            if self.bus_is_unserved:
                 self._count_unanswered()
             raise
 
@@ -155,12 +155,13 @@ class PolicyClient:
 
     async def _check_served(self) -> None:
         await self._read_devices()
-        patience = max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)  # Heartbeats lag.
-        is_overdue = time.monotonic() - self._served_at > patience
-        # With nobody to take over, requests stay, so that the deaths which they cause are counted.
-        was_deserted = self.is_deserted
-        self.is_deserted = is_overdue and await self._others_are_served()
-        if self.is_deserted != was_deserted:
+        allowed_seconds = max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)  # Heartbeats lag.
+        is_overdue = time.monotonic() - self._served_at > allowed_seconds
+        # If no other bus is served, jobs go on asking here. A request that kills policy workers is
+        # then counted against its job.
+        before = self.bus_is_unserved
+        self.bus_is_unserved = is_overdue and await self._others_are_served()
+        if self.bus_is_unserved != before:
             self._signal_change()
         await asyncio.sleep(HEARTBEAT_SECONDS if self._served else RETRY_SECONDS)
 

@@ -20,8 +20,8 @@ from scrimmage.services.env.replays.replayer import Replayer
 from scrimmage.services.env.runs.batch_sizes import BatchSizer
 from scrimmage.services.env.runs.child_loop import ChildLoop, FetchWeights
 from scrimmage.services.env.runs.child_player import ChildPlayer
+from scrimmage.services.env.runs.job_limit import JobLimit
 from scrimmage.services.env.runs.machine_check import MachineCheck
-from scrimmage.services.env.runs.places import Places
 from scrimmage.services.env.runs.random_play import random_means
 from scrimmage.services.env.runs.samples import Samples
 from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
@@ -67,7 +67,7 @@ log = logging.getLogger(__name__)
 
 SMALL_EPISODES = 256
 TURN_SECONDS = 0.5
-"""How long a job leases new shards while another waits for a place."""
+"""How long a job goes on leasing shards while another job waits under the `JobLimit`."""
 RECHECK_SECONDS = 5
 SAMPLED_EPISODES = 32
 """A worker that takes over a job checks the shards that hold so many of its first episodes."""
@@ -81,9 +81,9 @@ class EnvWorker:
         networks: NetworkRunner | None = None,
         own_graphs: bool = False,
     ) -> None:
-        """With `networks`, small ones run beside their environments and not on the bus.
+        """With `networks`, small networks run beside their environments and not on the bus.
 
-        With `own_graphs`, small ONNX graphs do.
+        With `own_graphs`, only small ONNX graphs run beside their environments.
         """
         self._node = node
         self._catalog = catalog
@@ -95,9 +95,9 @@ class EnvWorker:
         self._job_tasks: dict[str, asyncio.Task[None]] = {}
         self._refused: dict[str, str] = {}
         self._attempts = Attempts(node, Role.env)
-        self._places = Places()
-        self._small_places = Places()
-        """Small jobs have their own, since a slow job gives up its place only after a shard."""
+        self._job_limit = JobLimit()
+        self._small_job_limit = JobLimit()
+        """Small jobs are counted apart, so that they never wait for a slow job's shard to end."""
         node.reporters.append(
             lambda: WorkerDetails(
                 catalog=catalog.fingerprint, workspace=catalog.workspace, refused=self._refused
@@ -189,11 +189,11 @@ class EnvWorker:
     async def _play_until_bus_changes(
         self, job_id: str, plan: Plan, route: InferenceRoute, small: bool
     ) -> None:
-        """Other policy workers on its bus change the kinds of machine that this worker can be."""
+        """Play until the bus's devices change, since they decide this worker's kind of machine."""
         machines = await self._policies.machines(route)
         if route.inference != "bus":
             await self._play_as(machines, job_id, plan, route, small)
-        elif self._policies.is_deserted:  # Workers on other buses must get the shards.
+        elif self._policies.bus_is_unserved:  # Workers on other buses must get the shards.
             await self._policies.bus_changed.wait()
         else:
             playing = self._play_as(machines, job_id, plan, route, small)
@@ -267,13 +267,13 @@ class EnvWorker:
             outcomes.inference = route.inference
             outcomes.machine = machine
 
-        places = self._small_places if small else self._places
-        async with places.take():
+        limit = self._small_job_limit if small else self._job_limit
+        async with limit.take():
             turn_ends = time.monotonic() + TURN_SECONDS
             runner = ShardRunner(
                 self._node,
                 job_id,
-                lambda: places.waiting > 0 and time.monotonic() > turn_ends,
+                lambda: limit.waiting > 0 and time.monotonic() > turn_ends,
                 label,
             )
             if leased := await runner.lease():

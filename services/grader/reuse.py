@@ -134,7 +134,7 @@ async def _rows_of(node: Node, source: Job, players: dict[str, int]) -> Rows:
 
 
 async def _all_hold(sample_player: SamplePlayer, plan: Plan, found: list[tuple[Job, Rows]]) -> bool:
-    """A change that one job's sample shows may have been missed by another's, so all must pass."""
+    """Whether every source job passes its spot check. One sample may show what another missed."""
     try:
         for source, rows in found:
             if not await _hold(sample_player, plan, source, rows):

@@ -77,8 +77,8 @@ class Grader:
 
     async def _leave_league(self, call: LeaveLeague) -> None:
         # It imports scipy, which is slow.
-        departures = await asyncio.to_thread(import_module, f"{__package__}.departures")
-        await departures.leave(self._node, self._directory, call)
+        league_removal = await asyncio.to_thread(import_module, f"{__package__}.league_removal")
+        await league_removal.leave(self._node, self._directory, call)
 
     def _has_room(self) -> bool:
         """Jobs that no env worker can play do not count, or they could shut out all the others."""

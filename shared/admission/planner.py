@@ -140,7 +140,7 @@ class Planner:
 
 
 def _unreached_limit(request: PlayRequest, spec: EnvSpec) -> list[str]:
-    """`max_steps` may be meant as a cap for many environments, so it never lifts one's own."""
+    """A warning if `max_steps` is above the environment's own limit, which it never raises."""
     is_beyond = (request.max_steps or 0) > spec.max_steps and spec.declares_limit
     if not is_beyond or not spec.id.startswith("gym:"):
         return []

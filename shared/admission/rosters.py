@@ -35,7 +35,7 @@ Rated = TypeVar("Rated", RankingRequest, DuelRequest, LeagueRequest)
 
 
 async def admit(planner: Planner, request: RatingRequest) -> Plan:
-    """It writes nothing. A league gains its members in `leagues.enter`."""
+    """The plan of a ranking or a duel. A league gains its members later, in `leagues.enter`."""
     if isinstance(request, DuelRequest):
         return await sides.duel(planner, await _with_openings(planner, request))
     assert isinstance(request, RankingRequest)

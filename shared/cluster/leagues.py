@@ -13,7 +13,7 @@ from scrimmage.shared.store.leagues.records import LeagueStore
 
 
 def must_enter(job: Job, plan: Plan) -> bool:
-    """Until it has entered, a job's plan has only the players that its request named."""
+    """Whether the job has yet to enter its league. Till then it has only its request's players."""
     return not (job.finished or plan.roster.league) and bool(getattr(job.request, "league", None))
 
 

@@ -70,5 +70,5 @@ class SamplePlayer:
 
 
 def _kind(worker: Worker) -> tuple[object, ...]:
-    """Its roles count, since a worker that has the policy role runs small networks itself."""
+    """A worker's kind of machine. The policy role counts, since it runs small networks itself."""
     return worker.details["machine"], worker.details["bus_device"], Role.policy in worker.roles

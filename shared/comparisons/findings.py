@@ -56,7 +56,7 @@ def findings(
     skipped: Sequence[UnplayedCheckpoint] = (),
     failures: Mapping[str, float] | None = None,
 ) -> ComparisonFindings:
-    """They do not depend on the order of `scores`.
+    """A comparison's findings, which do not depend on the order of `scores`.
 
     `failures` has the score of a run that fails to learn, in the environments where that is known.
     """

@@ -34,7 +34,7 @@ def fixed_bounds(
 
 
 def observed_bounds(scores: Collection[float], lower_is_better: bool) -> Bounds:
-    """The worst and the best. If all scores are equal, they count as a half."""
+    """The worst score and the best. If all are equal, the bounds are widened to put them at 0.5."""
     low = min(scores)
     high = max(scores)
     if low == high:

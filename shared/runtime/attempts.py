@@ -1,8 +1,9 @@
 """Finds the work that kills its workers, so that it fails and the rest goes on.
 
-A worker marks what it works on, and removes the mark when it stops. A dead worker's mark is a
-failed attempt, unless the work has advanced since. One death marks all of a worker's work, so
-what has failed twice is tried one at a time.
+A worker writes a mark for each job or request that it works on, and removes the mark when it
+stops. A dead worker's mark counts as a failed attempt, unless the work has advanced since. One
+death counts against all the work that the worker had. To find the cause, work that has failed
+twice is retried one item at a time.
 """
 
 import asyncio
@@ -20,9 +21,10 @@ from scrimmage.shared.runtime.settings import settings
 from scrimmage.shared.runtime.tasks import retry_unavailable
 
 MAX_ATTEMPTS = 5
-SUSPECT_ATTEMPT = 3
+FIRST_SOLO_ATTEMPT = 3
+"""From this attempt on, a worker retries only one such item at a time."""
 ALONE_SECONDS = 30
-"""How long a suspect keeps the other suspects waiting, if it neither advances nor kills."""
+"""The longest that one such retry may block the next, if it neither advances nor crashes."""
 MARK_SECONDS = 3600
 """Marks expire this long after the last was written."""
 
@@ -37,11 +39,11 @@ class Attempts:
     def __init__(self, node: Node, role: Role) -> None:
         self._node = node
         self._role = role
-        self._suspect = asyncio.Lock()
-        self._suspects_waiting = 0
+        self._trying_alone = asyncio.Lock()
+        self._waiting_to_try_alone = 0
 
     async def is_taken(self, subject: str) -> bool:
-        """Whether another live worker is at it."""
+        """Whether another live worker is working on `subject`."""
         return bool(await self._run("is_taken", subject, self._node.id))
 
     @asynccontextmanager
@@ -51,13 +53,13 @@ class Attempts:
         attempt = await self._run("attempt", subject, reached)
         if attempt > MAX_ATTEMPTS:
             raise workers_died(self._role, MAX_ATTEMPTS)
-        alone = attempt >= SUSPECT_ATTEMPT and await self._wait_for_other_suspects()
+        alone = attempt >= FIRST_SOLO_ATTEMPT and await self._wait_to_try_alone()
 
         def let_others_try() -> None:
             nonlocal alone
             if alone:
                 alone = False
-                self._suspect.release()
+                self._trying_alone.release()
 
         async def keep_mark(attempt: int, reached: int) -> None:
             began = marked = time.monotonic()
@@ -67,8 +69,8 @@ class Attempts:
                 reached = await retry_unavailable(progress)
                 now = time.monotonic()
                 if reached != before or now - began > ALONE_SECONDS:
-                    # Another suspect starts now, so a death must not count against this one.
-                    if alone and self._suspects_waiting:
+                    # Another retry starts now, so a death must not count against this one.
+                    if alone and self._waiting_to_try_alone:
                         attempt -= 1
                         marked = -math.inf
                     let_others_try()
@@ -92,12 +94,12 @@ class Attempts:
             let_others_try()
             self._node.store.send("HDEL", self._key(subject), self._node.id)
 
-    async def _wait_for_other_suspects(self) -> bool:
-        self._suspects_waiting += 1
+    async def _wait_to_try_alone(self) -> bool:
+        self._waiting_to_try_alone += 1
         try:
-            return await self._suspect.acquire()
+            return await self._trying_alone.acquire()
         finally:
-            self._suspects_waiting -= 1
+            self._waiting_to_try_alone -= 1
 
     async def _run(self, script: str, subject: str, argument: str | int) -> int:
         used = [self._key(subject), keys.WORKERS]

@@ -19,9 +19,9 @@ Result = TypeVar("Result")
 SHORT_SECONDS = 0.02
 """A turn that takes longer than this is a long one."""
 LONG_SECONDS = 0.5
-"""The next long turn starts anyway once the last has run this long, for each that is running."""
+"""Long turns run one at a time, but the next waits only this long for each one that is running."""
 FAVOUR_SECONDS = 2.0
-"""A small job that takes longer than this is slow for reasons of its own."""
+"""How long a small job goes first. If it takes longer, the other jobs are not what slows it."""
 LIVE_SECONDS = 0.05
 """Jobs stop waiting for a live step after this long, since they are not what slows it."""
 LIVE_WAIT_SECONDS = 0.015
@@ -30,7 +30,7 @@ LIVE_WAIT_SECONDS = 0.015
 
 @dataclass(eq=False)
 class Share:
-    """One job's account."""
+    """One job's share of the process: how much time the job has used."""
 
     scheduler: "Scheduler"
     used: float = 0.0
@@ -86,7 +86,7 @@ class Scheduler:
 
     @contextmanager
     def live_step(self) -> Iterator[None]:
-        """Hold jobs back, or a live step would wait for a batch at its every await."""
+        """Hold jobs back during a live step, which would otherwise wait for them at each await."""
         self._live += 1
         self._live_until = time.monotonic() + LIVE_SECONDS
         try:
@@ -100,7 +100,7 @@ class Scheduler:
     def favouring(self, share: Share) -> Iterator[None]:
         """Pause the other jobs for a small one, for at most half of their time in all.
 
-        Every worker does so, since any one's batches may be ahead of the small job's on the bus.
+        Every worker pauses them, since any worker's requests can delay the small job's on the bus.
         """
 
         def stop() -> None:
@@ -146,7 +146,7 @@ class Scheduler:
             self._dispatch_soon()
 
     def _dispatch_soon(self) -> None:
-        """The job that is furthest behind may ask again only after a round of the loop."""
+        """Dispatch after one pass of the event loop, so that every job can first ask for a turn."""
         if self._timer:
             self._timer.cancel()
         if not self._dispatch_due:
@@ -195,7 +195,7 @@ class Scheduler:
             turn.granted.set_result(None)
 
     def _paused_until(self, now: float) -> float:
-        """After a pause, the other jobs play for as long before the next."""
+        """When the other jobs' pause ends. Between two pauses they play for as long as one took."""
         if self._favoured and now >= 2 * self._pause_until - self._pause_began:
             self._pause_began = now
             self._pause_until = now + FAVOUR_SECONDS

@@ -60,7 +60,7 @@ class Catalog:
         return [*games.entries(), *self._foreign_entries]
 
     def describe(self, choice: EnvChoice) -> EnvSpec:
-        """All use of an environment begins here, so this is where a changed file is noticed."""
+        """The environment's description. Every use begins here, so this notices changed files."""
         with self._renewing:
             if self.pool.files.have_changed():
                 self._forget()
@@ -68,7 +68,7 @@ class Catalog:
         if choice.id in self._servers and not choice.habits:
             return self._describe(choice_json)  # The server may have stopped or changed.
         lock = self._describing(choice_json)
-        # If the same is being described, waiting for that costs less than a second child.
+        # If another thread is describing the same choice, waiting costs less than a second child.
         has_lock = lock.acquire(timeout=MAX_WAIT_SECONDS)
         try:
             return self._described(choice_json)

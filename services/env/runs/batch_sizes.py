@@ -98,7 +98,7 @@ class BatchSizer:
         return min(self.size, math.ceil(unfinished / self.batches))
 
     def busy_seconds(self, has_waiting: bool) -> float:
-        """A built-in game shares the worker's event loop, so it lets go after every step."""
+        """How long to step without a break: 0 for a built-in game, which shares the event loop."""
         return (BUSY_SECONDS if has_waiting else EAGER_SECONDS) if self._is_foreign else 0.0
 
     def record(self, rows: int, seconds: float, ended: int = 0) -> bool:

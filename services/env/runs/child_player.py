@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from scrimmage.services.env.environments.isolation.pool import CROWD
+from scrimmage.services.env.environments.isolation.pool import MOST_AT_FULL_PRIORITY
 from scrimmage.services.env.hosting import InChild
 from scrimmage.services.env.policy_client import PolicyClient
 from scrimmage.services.env.runs.child_loop import ChildLoop
@@ -67,5 +67,8 @@ class ChildPlayer:
             events.has_room()
 
     def _is_crowded(self) -> bool:
-        """A comparison's runs count as one, since a child of low priority must be replaced."""
-        return len({owner for owner, _ in self._request_ages}) > CROWD
+        """Whether so many jobs play in children that long ones should get a low priority.
+
+        A comparison's runs count as one job, because a child of low priority cannot be reused.
+        """
+        return len({owner for owner, _ in self._request_ages}) > MOST_AT_FULL_PRIORITY

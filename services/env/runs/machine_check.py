@@ -46,7 +46,7 @@ class _Comparison:
     """Whether `batches` has enough episodes, or all that it will get."""
     reading: asyncio.Lock = field(default_factory=asyncio.Lock)
     repeats: asyncio.Task[bool] | None = None
-    """It is a task of its own, since a short run may end sooner, and the next needs the answer."""
+    """Whether the episodes repeat here. A task finds out, so that it can outlast a short run."""
 
 
 class MachineCheck:
@@ -58,7 +58,7 @@ class MachineCheck:
         tasks: Tasks,
         refused: dict[str, str],
     ) -> None:
-        """`refused` is the worker's, and has the reason for each job that it does not play."""
+        """`refused` is the worker's record of each job that it does not play, with the reason."""
         self._store = node.store
         self._jobs = JobStore(node)
         self._results = ResultLog(node)

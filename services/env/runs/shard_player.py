@@ -110,7 +110,11 @@ class ShardPlayer:
                 await self._shard_added.wait()
 
     async def _step_for_a_while(self, batch: int, events: PlayEvents) -> tuple[Indices, Indices]:
-        """The slots that ended, and their buffer rows. Several cost no more to finish than one."""
+        """Returns the slots whose episodes ended, and their rows in the buffer.
+
+        Ended episodes are collected over several steps, because finishing many at once costs no
+        more than finishing one.
+        """
         has_waiting = self._buffer.has_waiting
         playing = self._allocator.playing(batch)
         until = time.monotonic() + self._sizer.busy_seconds(has_waiting)

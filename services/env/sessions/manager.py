@@ -132,7 +132,10 @@ class SessionManager:
             await game.call(LiveGame.recover, await self._store.read_log(record.id, record.seq))
 
     def _inference(self, leagues: LeagueWatcher) -> Callable[[Infer], Awaitable[InferenceReply]]:
-        """Where networks run is chosen again when a league changes, since it may outgrow us."""
+        """Answers a session's inference requests, in this process or on the bus.
+
+        That is chosen again when a league changes, since its networks may no longer fit here.
+        """
         client = self._policy_client
         routed_plan = None
         ask = client.asking("bus")

@@ -149,9 +149,9 @@ async def _in_its_run(gateway: Context, parent: Job, episode: int) -> tuple[Job,
 
 
 def _order(plan: Plan, shard: Episodes, at: int, options: ReplayOptions) -> ReplayOrder:
-    """Its plan names only the policies that played, of what may be thousands."""
-    cast, lineup = np.unique(shard.policies[at, shard.sides[at].argsort()], return_inverse=True)
-    policies = tuple(_as_replayed(plan.policies[index]) for index in cast)
+    """The order for one replay. Of the job's policies, its plan has only those that played."""
+    played, lineup = np.unique(shard.policies[at, shard.sides[at].argsort()], return_inverse=True)
+    policies = tuple(_as_replayed(plan.policies[index]) for index in played)
     return ReplayOrder(
         plan=plan.model_copy(update={"policies": policies, "players": ()}),
         episode=shard.start + at,

@@ -19,8 +19,9 @@ _SWEEPS = 30
 def pairing_weights(played: Indices, possible: NDArray[np.bool_], strength: Floats) -> Floats:
     """`[pairings]`: 1 for itself, plus its share of the `possible` pairings that never met.
 
-    `played` is `[pairings, 2]` and `possible` is `[players, players]`. Shares are raked until they
-    add up to the unplayed pairings of each player, and of each class of rating gap.
+    `played` is `[pairings, 2]` and `possible` is `[players, players]`. The shares are found by
+    iterative proportional fitting. They are scaled in turn until they add up to the number of
+    unplayed pairings of each player, and to that of each class of rating gap.
     """
     players, (one, other) = len(strength), played.T
     unplayed = np.triu(possible, 1)

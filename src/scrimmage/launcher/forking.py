@@ -82,7 +82,7 @@ def _import_common(plays: bool) -> None:
 
 
 def _build_validators() -> None:
-    """Every job needs these. Otherwise each worker in turn builds them, while the job waits."""
+    """Build the validators that every job needs, so that no worker does so while a job waits."""
     from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec
     from scrimmage.shared.contracts.jobs.plans import Plan
     from scrimmage.shared.contracts.policies.records import StoredPolicy

@@ -27,8 +27,8 @@ class Subprocess:
     is_ready: Callable[[], bool]
     environment: Mapping[str, str] = field(default_factory=dict)
     pass_fds: Sequence[int] = ()
-    pulse: Path | None = None
-    """What shows that it works: a worker's health file, or a server's socket."""
+    health_path: Path | None = None
+    """What the watchdog checks: a worker's health file, or a Redis server's socket."""
     directory: str | None = None
     inherited: Mapping[str, str] | None = field(default=None, repr=False)
     """The variables that `environment` is added to, if not those of this process."""

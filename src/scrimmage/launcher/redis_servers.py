@@ -54,7 +54,12 @@ def redis_server(
     # A store that waits for its clients to finish their turns gets their commands in batches.
     preempts = name != "store"
     return Subprocess(
-        name, command, log, lambda: is_ready(address, password), pulse=address, preempts=preempts
+        name,
+        command,
+        log,
+        lambda: is_ready(address, password),
+        health_path=address,
+        preempts=preempts,
     )
 
 

@@ -116,7 +116,9 @@ class Services:
             WORKSPACE: self.workspace,
             installed.STACK_VARIABLE: str(self._loaders_file),
         }
-        return Subprocess(name, command, self._log(name), health.exists, variables, pulse=health)
+        return Subprocess(
+            name, command, self._log(name), health.exists, variables, health_path=health
+        )
 
     def _log(self, name: str) -> Path:
         path = self._logs / f"{name}.log"

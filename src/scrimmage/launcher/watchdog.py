@@ -13,7 +13,7 @@ FRESH_SECONDS = 3
 
 
 class Watchdog:
-    """It counts its own rounds, so that time in which the whole machine slept is not blamed."""
+    """Counts its own checks and not seconds, so that a suspended machine does not look hung."""
 
     def __init__(self) -> None:
         self._silent_rounds: Counter[str] = Counter()
@@ -30,9 +30,11 @@ class Watchdog:
         # A heartbeat needs the store, so a worker is at fault only while another's gets through.
         store_works = any(age is not None and age <= FRESH_SECONDS for _, age in ages)
         silent = late if store_works else []
-        silent += [server for server in servers if server.pulse and is_silent(server.pulse)]
+        silent += [
+            server for server in servers if server.health_path and is_silent(server.health_path)
+        ]
         self._silent_rounds = Counter({x.name: self._silent_rounds[x.name] + 1 for x in silent})
-        hung = [child for child in silent if self._silent_rounds[child.name] > _patience()]
+        hung = [child for child in silent if self._silent_rounds[child.name] > _allowed_seconds()]
         for child in hung:
             del self._silent_rounds[child.name]
         return hung
@@ -40,13 +42,13 @@ class Watchdog:
 
 def _heartbeat_age(worker: Subprocess) -> float | None:
     """None until its first heartbeat, since loading plug-ins has a deadline of its own."""
-    if worker.pulse is None or not worker.pulse.exists():
+    if worker.health_path is None or not worker.health_path.exists():
         return None
-    age = time.time() - worker.pulse.stat().st_mtime
+    age = time.time() - worker.health_path.stat().st_mtime
     return age if age < time.monotonic() - worker.started else None
 
 
-def _patience() -> float:
+def _allowed_seconds() -> float:
     from scrimmage.shared.runtime.settings import settings  # It would slow every start.
 
     return LEASES * settings().lease_seconds

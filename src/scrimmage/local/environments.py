@@ -109,7 +109,7 @@ def _add_object(inputs: Inputs, env: Any) -> GivenEnv:
 
 
 def _is_vec_env(env: Any) -> bool:
-    """Stable-Baselines3 is slow to import, and no object of its exists before it is imported."""
+    """Whether `env` is a `VecEnv`. This avoids importing Stable-Baselines3, which is slow."""
     module = sys.modules.get("stable_baselines3.common.vec_env")
     return module is not None and isinstance(env, module.VecEnv)
 

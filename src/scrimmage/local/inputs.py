@@ -29,7 +29,7 @@ from scrimmage.shared.runtime import sources
 
 
 class Inputs:
-    """It also offers every built-in game, library and plug-in that this process has."""
+    """The caller's objects, with every built-in game, library and plug-in of this process."""
 
     def __init__(self, env_servers: Sequence[str] = ()) -> None:
         _load_installed_plugins()

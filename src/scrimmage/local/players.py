@@ -30,7 +30,7 @@ _WAIT_SECONDS = 0.1
 
 
 class Players:
-    """Close it after use, which ends every process that it started."""
+    """The processes that play one job. Close it after use, which ends those that it started."""
 
     def __init__(self, inputs: Inputs, plan: Plan) -> None:
         self._inputs = inputs

@@ -63,10 +63,10 @@ _CHEAP = ("envs.classic_control", "envs.box2d.lunar_lander")
 _SPACES = ("observation_space", "action_space")
 _REWARD_TYPES = {float, np.float64, np.float32}
 _FLAG_TYPES = {bool, np.bool_}
-_WITHOUT_HABITS = (
+_NEED_NO_TRIAL = (
     "gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "gymnasium.envs.mujoco", "ale_py",
 )  # fmt: skip
-"""These need no trial: the tests hold that they repeat, and leave global random state alone."""
+"""Our tests show that these environments repeat, and leave global random state alone."""
 
 
 def entries() -> list[EnvEntry]:
@@ -93,7 +93,7 @@ def find(name: str, choice: EnvChoice) -> EnvFactory | None:
     mujoco_log.keep_off_disk()  # Loading a model may already warn.
     sample = build()
     facts["least_return"] = gym_registry.least_return(found, choice, _limits(sample)["max_steps"])
-    return adapt(sample, build, choice, facts, known=origin.startswith(_WITHOUT_HABITS))
+    return adapt(sample, build, choice, facts, known=origin.startswith(_NEED_NO_TRIAL))
 
 
 def adapt(
@@ -347,7 +347,7 @@ def _limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
 
 
 def _made_and_ported(entry_point: Any, **args: Any) -> gymnasium.Env[Any, Any]:
-    """The old API is mended inside the time limit, which would fail on it."""
+    """Port an old Gym environment before `TimeLimit` wraps it, since that needs the new API."""
     creator = entry_point if callable(entry_point) else registration.load_env_creator(entry_point)
     return old_gym.ported(creator(**args))
 

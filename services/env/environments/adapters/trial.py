@@ -1,7 +1,8 @@
-"""A short trial that finds an environment's habits, when it is first described.
+"""Plays a few episodes when an environment is first described, to find how it must be played.
 
-It runs in a forked process, so that it leaves nothing behind. A failure there is not reported: the
-job's own episodes will meet it, and say where.
+The trial shows whether the environment uses global random state, keeps state between episodes, and
+repeats itself. It runs in a forked process, so that it leaves nothing behind. A failure there is
+not reported, because the job's own episodes will meet it and name its seed and step.
 """
 
 import hashlib
@@ -23,7 +24,8 @@ MIN_STEPS = 3
 EPISODE_SECONDS = 0.15
 WAITING_SECONDS = 2.0
 """An episode is cut short after this much processor time, or this long a wait for a simulator."""
-PATIENCE_SECONDS = 20.0
+STAGE_SECONDS = 20.0
+"""The trial is given up if one of its stages takes longer than this."""
 _SEED = 1
 _OTHER_SEED = 2
 _SLOT = np.zeros(1, np.int64)
@@ -70,7 +72,7 @@ def _in_fork(spec: EnvSpec, make: BatchMaker) -> Habits:
     habits = Habits()
     with receiving:
         try:
-            while receiving.poll(PATIENCE_SECONDS):
+            while receiving.poll(STAGE_SECONDS):
                 habits = Habits.model_validate_json(receiving.recv_bytes())
             habits = habits.model_copy(update={"repeats": None})
         except EOFError:

@@ -23,8 +23,8 @@ START_SECONDS = 1.0
 """About what a new child costs. If a child was started or freed more recently than this, jobs are
 short, and it pays to wait for the next child that comes free."""
 MAX_WAIT_SECONDS = 5.0
-CROWD = 2
-"""With more children than this at work, the older ones must not take the cores from short work."""
+MOST_AT_FULL_PRIORITY = 2
+"""With more children than this at work, older ones get a low priority, so short jobs stay quick."""
 MIN_SETUP_SECONDS = 20.0
 """Setting up gets at least this long, because imports take longer than a step may."""
 
@@ -175,7 +175,7 @@ class ChildPool:
             child = self._idle.pop()
         else:
             starting = [x for x in self._busy if x.manifest is None and x.group is None]
-            if len(starting) >= CROWD:
+            if len(starting) >= MOST_AT_FULL_PRIORITY:
                 for earlier in starting:
                     earlier.process.lower_priority()
             spare = self._spare if self._spare and self._spare.process.poll() is None else None

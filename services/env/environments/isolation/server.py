@@ -86,7 +86,7 @@ class ChildServer:
 
     async def serve(self) -> None:
         asyncio.get_running_loop().add_reader(self._connection, self._receive)
-        self._beat()
+        self._heartbeat()
         await self._disconnected.wait()
         await self._tasks.cancel()
         for handle in list(self._loops):
@@ -147,10 +147,10 @@ class ChildServer:
         calls.add(call)
         call.add_done_callback(calls.discard)
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         """Show the worker that the event loop turns, even while it only waits."""
         self._progress.cells[MOVES] += 1
-        asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, self._beat)
+        asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, self._heartbeat)
 
     def _receive(self) -> None:
         if not self._inbox.receive():

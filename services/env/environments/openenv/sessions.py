@@ -1,4 +1,4 @@
-"""One batch's share of a server's sessions.
+"""The sessions that one batch holds open on an OpenEnv server.
 
 Workers do not coordinate. Each opens sessions until the server says that it is full, and tries
 again later. None waits for a session while it has an episode to play, and none keeps a session
@@ -99,7 +99,7 @@ class ServerSessionPool:
             self.discard(session)
 
     def _close_spares(self) -> None:
-        """A thread does this, since a batch without episodes is not called."""
+        """Close unused sessions. A thread does this, since nothing calls an idle batch."""
         has_more = True
         while has_more:
             time.sleep(SPARE_SECONDS / 2)

@@ -84,7 +84,7 @@ class NodeStep(Subprocess):
         self.stdin = subprocess.PIPE
         self._orders = orders
         self._group = group
-        self._lifeline: IO[bytes] | None = None
+        self._node_stdin: IO[bytes] | None = None
         """The node's standard input. The node stops when that is closed."""
 
     def start(self, fork: bool = False) -> None:
@@ -95,16 +95,16 @@ class NodeStep(Subprocess):
             self.restart_seconds = RESTART_SECONDS if self.has_reported() else longer
         super().start()
         assert isinstance(self.process, subprocess.Popen) and self.process.stdin
-        self._lifeline = self.process.stdin
+        self._node_stdin = self.process.stdin
         with suppress(BrokenPipeError):  # srun has failed already, and its log says why.
-            self._lifeline.write(self._orders.to_line())
-            self._lifeline.flush()
+            self._node_stdin.write(self._orders.to_line())
+            self._node_stdin.flush()
 
     def terminate(self) -> None:
         """A signal would make `srun` kill the workers before they had handed back their work."""
-        if self._lifeline:
+        if self._node_stdin:
             with suppress(BrokenPipeError):
-                self._lifeline.close()
+                self._node_stdin.close()
 
     def has_failed_to_start(self) -> bool:
         """A node that is merely lost is no failure, as long as another may still play."""

@@ -81,6 +81,6 @@ def test_a_space_may_settle_at_the_first_reset(client, wrap, width):
 def test_the_families_that_skip_the_trial_would_pass_it(name, monkeypatch):
     name = name if "-" in name else max(n for n in gymnasium.registry if n.startswith(name))
     assert gym.find(name, EnvChoice(id=name)).spec.habits == Habits()
-    monkeypatch.setattr(gym, "_WITHOUT_HABITS", ())
+    monkeypatch.setattr(gym, "_NEED_NO_TRIAL", ())
     monkeypatch.setattr(trial, "_in_fork", lambda *given: [*trial._findings(*given)][-1])
     assert gym.find(name, EnvChoice(id=name)).spec.habits == Habits()

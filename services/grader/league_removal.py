@@ -45,7 +45,7 @@ async def leave(node: Node, catalogs: Catalogs, call: LeaveLeague) -> None:
 
 
 async def _refuse_while_playing(jobs: JobStore, league: League) -> None:
-    """A job knows the members by their places, which are about to change."""
+    """Refuse while a job adds to the league, since it knows the members by their indices."""
     async for job in jobs.unfinished():
         if job.plan and (entry := job.plan.roster.league) and entry.id == league.id:
             message = (

@@ -5,14 +5,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 ASSURED = 8
+"""This many jobs may always play at once."""
 MOST = 64
 SPARE_MEMORY = 0.25
-"""Beyond the assured places, this share of the memory must be free, since each job holds some."""
+"""For any further job, this fraction of the memory must be free, since each job holds some."""
 
 
-class Places:
+class JobLimit:
     def __init__(self) -> None:
-        self._taken = self.waiting = 0
+        self._taken = 0
+        self.waiting = 0
         self._first_in_line = asyncio.Lock()
 
     @asynccontextmanager
