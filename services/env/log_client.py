@@ -11,7 +11,7 @@ from scrimmage.shared.store.replies import ReplyLog
 
 
 def log_handlers(node: Node, job_id: str) -> Handlers:
-    """Episodes that belong to no job, such as those of random play, have an empty `job_id`."""
+    """Answers a play loop's calls to the reply log. With an empty `job_id`, nothing is kept."""
     if not job_id:
         return dict.fromkeys((CountStarts, LogSteps), UnkeptLog().answer)
     log = ReplyLog(node)

@@ -14,7 +14,7 @@ from scrimmage.shared.runtime.tasks import RETRY_SECONDS
 
 
 def asking_workers(node: Node, log_id: str) -> AskModels:
-    """For a job or a session. It waits for as long as no worker serves the model."""
+    """Asks language models through policy workers, and waits while no worker serves one."""
 
     async def ask(call: AskModel) -> list[ModelReply]:
         name = ModelName.parse(call.turn.policy).server
@@ -31,7 +31,7 @@ def asking_workers(node: Node, log_id: str) -> AskModels:
 
 
 def reading_log(replies: Sequence[ModelReply]) -> AskModels:
-    """For a replay, from its episode's logged replies."""
+    """Answers a replay's questions to language models from its episode's logged replies."""
 
     async def ask(call: AskModel) -> list[ModelReply]:
         step = call.turn.step

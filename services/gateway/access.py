@@ -47,7 +47,7 @@ def guard(token: str | None, serves_everyone: bool) -> Middleware:
 
 
 def _is_open(request: web.Request) -> bool:
-    """Judged by the route that matched, which no spelling of a path can disguise."""
+    """Whether a request needs no token. The matched route decides, not the path's spelling."""
     resource = request.match_info.route.resource
     path = resource.canonical if resource else ""
     is_public = path in OPEN_PATHS or f"{path}/".startswith(OPEN_FOLDER)
@@ -55,7 +55,7 @@ def _is_open(request: web.Request) -> bool:
 
 
 def _check_user(request: web.Request) -> None:
-    """Root is refused like any other user, since a proxy that root runs speaks for everyone."""
+    """Refuse other Unix users, even root, since a proxy run by root speaks for everyone."""
     caller = request.get_extra_info("peername")
     gateway = request.get_extra_info("sockname")
     if not (caller and gateway) or socket_owner(caller, gateway) != os.geteuid():
@@ -67,7 +67,7 @@ def _check_user(request: web.Request) -> None:
 
 
 def _check_origin(request: web.Request, names: set[str]) -> None:
-    """Browsers say where a request comes from. Other clients send neither header."""
+    """Refuse a request from another site's page. Only browsers send the headers that show it."""
     if (origin := request.headers.get("Origin")) is not None:
         authority = origin.partition("://")[2].lower()
         is_ours = authority == request.host.lower() or _host_name(authority) in names
@@ -82,7 +82,7 @@ def _check_origin(request: web.Request, names: set[str]) -> None:
 
 
 def _check_host(request: web.Request, names: set[str]) -> None:
-    """A foreign page can point its own DNS name at us, and then has our origin."""
+    """Refuse an unknown host name, since another site could point its own DNS name at us."""
     name = _host_name(request.headers.get("Host", "localhost"))
     if name in names or "*" in names or name in ("localhost", socket.gethostname().lower()):
         return
@@ -116,7 +116,7 @@ def _token_of(request: web.Request) -> str:
 
 
 def _digest(token: str) -> bytes:
-    """Digests have one length, so comparing them does not even betray the token's."""
+    """A token's hash. All hashes are equally long, so comparing them reveals no token's length."""
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 

@@ -35,7 +35,7 @@ class BodyLimit(NamedTuple):
 
     @staticmethod
     def of(model: type[BaseModel] | None) -> "BodyLimit":
-        """Arrays may fill the setting. Lists of policies need less, and options little."""
+        """The limit for one kind of request. Only those that carry arrays get the whole setting."""
         most = settings().max_body_bytes
         if model in (PopulationRequest, StepRequest):
             return BodyLimit(most, most // 8)
@@ -79,7 +79,7 @@ async def body(request: web.Request, model: type[Model]) -> Model:
 
 
 async def read_body(request: web.Request, limit: BodyLimit) -> bytes:
-    """One that is too large is refused as soon as that is known."""
+    """The request's body. One that is too large is refused as soon as that is known."""
     whole = io.BytesIO()
     while max(request.content_length or 0, whole.tell()) <= limit.size:
         if not (chunk := await request.content.read(MB)):
@@ -143,7 +143,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def _check_size(text: bytes | str, what: str, limit: BodyLimit) -> None:
-    """Marks within strings count too, so this needs no parsing."""
+    """Refuse JSON that is too large. It counts commas and brackets, and so needs no parsing."""
     if len(text) > limit.size:
         raise too_large(what, limit.size)
     marks: Any = ",[{" if isinstance(text, str) else b",[{"

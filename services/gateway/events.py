@@ -53,7 +53,7 @@ async def stream(
 
 
 def _most_subscribers() -> int:
-    """Each takes a socket, and another while it reads episodes. Other requests need some too."""
+    """How many event streams may be open. Each takes up to two of the process's descriptors."""
     descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return min(settings().max_subscribers, descriptors * 2 // 5 if descriptors > 0 else 2**62)
 

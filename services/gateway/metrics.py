@@ -45,7 +45,7 @@ class _Snapshot:
         yield from self._meters()
 
     def _meters(self) -> Iterator[Metric]:
-        """Each worker has series of its own, so that its leaving is no counter's reset."""
+        """A series for each worker's counters. A sum would seem to reset as workers left."""
         stages = CounterMetricFamily(
             "scrimmage_stage_seconds", "Time in each stage.", labels=["role", "stage", "worker"]
         )

@@ -26,7 +26,11 @@ class UploadReceiver:
 
     @asynccontextmanager
     async def keep(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[UploadedFile]:
-        """A small file stays in memory. A large one has no name, so no kill leaves it behind."""
+        """Hold an upload while a policy worker reads it.
+
+        A small file stays in memory. A large one goes to a file with no name, which a crash cannot
+        leave behind.
+        """
         upload_id = secrets.token_hex(8)
         with explaining_disk_faults("gateway"), SpooledTemporaryFile(HEAD_BYTES) as file:
             async for chunk in chunks:
@@ -43,7 +47,7 @@ class UploadReceiver:
                 del self._files[upload_id]
 
     async def _read_chunk(self, call: ReadUploadChunk) -> bytes:
-        """It uses no thread, since the file could then be closed during the read."""
+        """Read a part of an upload. In a thread, the file could be closed during the read."""
         if (file := self._files.get(call.id)) is None:
             raise upload_lost()
         file.seek(call.offset)

@@ -9,7 +9,10 @@ _PLAY_ON = 'Pass `on_illegal="random"` to play such episodes to their end'
 
 
 def check_forfeits(plan: Plan, kind: JobKind, episodes: Episodes) -> None:
-    """A forfeit is fair where it earns the least return, or where only the winner counts."""
+    """Fail the job if a forfeit could have improved a player's score.
+
+    A forfeit is fair where it earns the least return, or where only the winner counts.
+    """
     forfeited = episodes.forfeited
     if not forfeited.any():
         return
@@ -26,6 +29,6 @@ def check_forfeits(plan: Plan, kind: JobKind, episodes: Episodes) -> None:
 
 
 def _only_wins_count(plan: Plan, kind: JobKind) -> bool:
-    """With more sides, or in a duel on one side, returns decide who is ahead."""
+    """Whether the job is judged by wins alone: a ranking or a head-to-head duel of two sides."""
     is_rated = kind is JobKind.RANKING or (kind is JobKind.DUEL and not plan.keeps_sides)
     return is_rated and len(plan.spec.sides) == 2

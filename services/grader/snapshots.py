@@ -20,7 +20,7 @@ def snapshot(value: Any) -> Any:
 
 
 def restored(new: Accumulator, state: Any) -> Accumulator:
-    """`new` is an accumulator of the same plan that has counted nothing, and gives the classes."""
+    """The accumulator that `state` was saved from. `new` is an empty one of its plan."""
     if isinstance(new, tuple):
         return tuple(map(restored, new, state))  # type: ignore[return-value]
     if not hasattr(new, "__dict__"):

@@ -81,7 +81,10 @@ class Grader:
         await league_removal.leave(self._node, self._directory, call)
 
     def _has_room(self) -> bool:
-        """Jobs that no env worker can play do not count, or they could shut out all the others."""
+        """Whether this grader can take another job.
+
+        Jobs that no env worker can play do not count, since they could shut out all the others.
+        """
         refusals = [worker.details["refused"] for worker in self._node.workers(Role.env)]
         unplayable = self._admitted.intersection(*refusals) if refusals else set()
         return len(self._admitted) - len(unplayable) < MAX_JOBS

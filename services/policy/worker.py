@@ -111,7 +111,7 @@ class PolicyWorker:
             self._count = max(1, min(int(MERGE_SECONDS / each), MAX_MERGED))
 
     async def _answer_backlog(self) -> None:
-        """It has a task of its own, so that no other network waits for a model that hangs."""
+        """Answer the requests that were set aside, in a task of their own: a model may hang."""
         await self._has_backlog.wait()
         self._has_backlog.clear()
         calls = self._backlog

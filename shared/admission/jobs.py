@@ -16,7 +16,7 @@ POOL_WARNING = (
 
 
 class Admission(Planner):
-    """Raises Unavailable where the answer must wait for an env worker."""
+    """Turns a job's request into its plan. Raises Unavailable while no env worker can help."""
 
     async def admit(self, request: JobRequest) -> Plan:
         if isinstance(request, RatingRequest):

@@ -48,7 +48,7 @@ def _spelled(value: Any) -> str:
 
 @lru_cache(maxsize=1024)
 def _arguments_json(text: str) -> str:
-    """The cache holds text, so that an agent that changes its arguments harms no other."""
+    """A name's arguments as JSON text. Caching text keeps agents from sharing one mutable dict."""
     if not (listed := text.removeprefix(name_of(text))):
         return "{}"
     try:

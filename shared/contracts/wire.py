@@ -154,7 +154,7 @@ def _encode_tightly(value: Any) -> Any:
 
 
 def _decode(code: int, payload: bytes) -> np.ndarray:
-    """The array is writable, since numba would compile each kernel again for a read-only one."""
+    """An array from its msgpack form. It is writable, or numba would compile each kernel again."""
     if code == _ARRAY:
         name, shape, data = msgpack.unpackb(payload)
         return np.frombuffer(data, _dtype(name)).reshape(shape).copy()
@@ -169,7 +169,7 @@ def _decode(code: int, payload: bytes) -> np.ndarray:
 
 
 def _unpack_counting(data: bytes) -> Any:
-    """One byte may be a whole list, so a client's message is limited in more than its size."""
+    """Unpack a client's message, and limit its number of values: one byte may be a whole list."""
     containers = values = 0
 
     def count(container: Any) -> Any:

@@ -44,7 +44,7 @@ def _multipliers(width: int) -> NDArray[np.uint64]:
 def _distinct(
     rows: NDArray[Any], counts: Indices, multipliers: NDArray[np.uint64]
 ) -> tuple[Indices, Indices, Indices]:
-    """An open-addressed hash table of places. Rows are compared whole, so collisions are safe."""
+    """The kernel of `distinct_rows`. It compares whole rows, so hash collisions do no harm."""
     firsts = np.empty(len(rows), np.int64)
     places = np.empty(len(rows), np.int64)
     kept = np.empty_like(counts)

@@ -95,7 +95,7 @@ def stated_limits(players: Sequence[Fields]) -> Iterator[Sentence]:
 
 
 def _span(limits: Sequence[float]) -> str:
-    """Limits are given and not estimated, so they are written as they were declared."""
+    """The range of these limits as text, unrounded, since they are declared and not estimated."""
     return " to ".join(dict.fromkeys(f"{end:z.6g}" for end in (min(limits), max(limits))))
 
 

@@ -46,7 +46,7 @@ def rating(ranking: Fields, player: Fields) -> Cell | None:
 
 
 def member_key(player: Fields) -> tuple[str | None, str | None]:
-    """A policy may be rated once on each side."""
+    """What identifies a rated player: its policy and its side, as it may be rated on each side."""
     return player["policy_id"], player.get("side")
 
 

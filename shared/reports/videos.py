@@ -86,7 +86,7 @@ def mp4(images: Sequence["Image"], fps: float) -> bytes:
 
 
 def _typeset(text: str) -> "Image":
-    """Pillow's own font is proportional, so each character gets a cell."""
+    """Text as an image. Pillow's own font is proportional, so each character is put in a cell."""
     from PIL import Image, ImageDraw, ImageFont
 
     lines = [line[:MAX_COLUMNS] for line in text.expandtabs().splitlines()[:MAX_LINES]] or [""]

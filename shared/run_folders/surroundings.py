@@ -20,7 +20,7 @@ class FolderHints(NamedTuple):
 def surroundings(
     path: Path, is_sb3: bool, *, has_statistics: bool, ignore_wrappers: bool = False
 ) -> FolderHints:
-    """No statistics are looked for if the user has given them."""
+    """What the files beside a checkpoint say of it, such as its statistics and its wrappers."""
     options: dict[str, Any] = {"step": step_in_name(path)}
     if not is_sb3:
         if path.suffix in (".onnx", ".pt", ".pth") and find_statistics(path):

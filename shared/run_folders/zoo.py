@@ -100,7 +100,7 @@ def _env_id(name: Any) -> str | None:
 
 
 def _find(checkpoint: Path) -> Path | None:
-    """`ENV/` beside `ENV.zip` and the run's other zips; on the Hub, the zip's own folder."""
+    """The folder of RL Zoo's config: `ENV/` beside the zips or, on the Hub, the zip's own."""
     folder = checkpoint.parent
     below = listing(folder).folders
     for name in ("config.yml", "args.yml", "env_kwargs.yml"):

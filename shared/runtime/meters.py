@@ -27,7 +27,7 @@ class Meters:
 
 
 class _Timer:
-    """A class costs a third of what `contextmanager` does, and this is entered at every step."""
+    """Times a `with` block. It runs at every step, and costs a third of a `contextmanager`."""
 
     def __init__(self, totals: dict[str, float], name: str) -> None:
         self._totals = totals

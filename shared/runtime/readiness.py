@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def is_ready(address: Path, password: str | None = None) -> bool:
-    """A server that is still loading its data is not ready."""
+    """Whether a Redis server answers a ping. One that is still loading its data does not."""
     with suppress(OSError):
         return _ping(address, password).startswith(b"+PONG")
     return False

@@ -73,7 +73,7 @@ def load(source: str) -> Any:
 
 
 def _load_file(source: str) -> Any:
-    """As with a script, it can import the modules beside it."""
+    """Import a Python file. As with a script, it can import the modules beside it."""
     path = Path(source)
     if not path.is_file():
         raise FileNotFoundError("there is no such file")

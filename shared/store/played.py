@@ -11,7 +11,7 @@ KEEP_SECONDS = 90 * 24 * 3600
 
 
 class PlayedIndex:
-    """It only points to jobs, so a reader must check that they are still there and do match."""
+    """The jobs that last played each pairing. A reader must check that they exist and match."""
 
     def __init__(self, redis: RedisClient) -> None:
         self._redis = redis

@@ -17,7 +17,7 @@ ENTRIES_PER_READ = 8
 
 
 class ResultLog:
-    """Scripts write the log, through `results.lua`, in the same step as the rest of a commit."""
+    """Reads jobs' and sessions' results. Commits write them, through `results.lua`."""
 
     def __init__(self, node: Node) -> None:
         self._redis = node.store

@@ -159,7 +159,7 @@ class MetricTracker:
 
 
 def _find(value: Any, key: str) -> Any:
-    """Dots lead into mappings and lists. A mapping's own key may hold dots too."""
+    """The value at a dotted key, such as `stats.hits.0`. A mapping's own key may hold dots too."""
     if isinstance(value, Mapping):
         if key in value:
             return value[key]

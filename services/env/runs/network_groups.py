@@ -10,7 +10,10 @@ from scrimmage.shared.contracts.jobs.plans import Policy
 
 
 class NetworkGroups:
-    """Stepping every slot would load each network again at every step, as the oldest is dropped."""
+    """Steps the slots of a few networks at a time, where the cache cannot hold all of a job's.
+
+    Stepping every slot would load each network again at every step, as the oldest is dropped.
+    """
 
     def __init__(self, policies: Sequence[Policy], size: int) -> None:
         self._bots = np.array([not policy.network for policy in policies])

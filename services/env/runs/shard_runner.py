@@ -108,7 +108,7 @@ class ShardRunner:
 
     @property
     def _share(self) -> int:
-        """The most episodes to play at once, so that the workers that now live get theirs."""
+        """The most episodes to play at once, so that every live worker gets a fair part."""
         if self._last is None:
             return 0
         even = math.ceil(self._last.round_size / max(1, self._node.env_workers))
@@ -116,7 +116,7 @@ class ShardRunner:
         return max(even, len(self._last))
 
     def _shards_wanted(self, player: PlaysShards) -> int:
-        """They are leased together, since neighbouring shards have the same few networks."""
+        """How many shards to lease together. Neighbouring shards use the same few networks."""
         wanted = player.slots * 5 // 4
         left = self._last.round_stop - self._last.start - len(self._last) if self._last else 0
         if self._taken >= self._share and 0 < left <= wanted * self._node.env_workers:

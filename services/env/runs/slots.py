@@ -134,7 +134,7 @@ def _sparse_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 class SlotAllocator:
-    """Each batch fills its own range of slots. As a round ends, the first takes the others over."""
+    """Gives each batch its own range of slots. As a round ends, the first batch takes over all."""
 
     def __init__(self, slots: int, batches: int, policies: int = 1) -> None:
         self.batches = batches

@@ -50,7 +50,10 @@ def warm_up(plan: SessionPlan) -> None:
 
 
 class SessionEpisodes:
-    """A time step depends only on the logged calls, so a replay gives the same reply again."""
+    """A live session's episodes, in which the client plays one side.
+
+    A time step depends only on the logged calls, so a replay gives the same reply again.
+    """
 
     def __init__(
         self,
@@ -285,7 +288,7 @@ class SessionEpisodes:
 
 
 def _least_dtype(spec: EnvSpec) -> np.dtype[Any]:
-    """The smallest that holds every action exactly, since the log goes to the store's disk."""
+    """The smallest dtype that holds every action exactly, which keeps the session's log small."""
     spaces = [side.action_space for side in spec.sides]
     if not all(space.choices.all() for space in spaces):
         return np.dtype(spec.action_row[1])

@@ -22,7 +22,10 @@ Pick = Callable[[NDArray[Any]], Any]
 
 
 class TimeStepBuilder:
-    """A time step shares the batch's arrays, so it holds only until the next request begins."""
+    """Builds a session's time steps.
+
+    A time step shares the batch's arrays, so it holds only until the next request begins.
+    """
 
     def __init__(self, batch: EpisodeBatch, plan: SessionPlan, request: SessionRequest) -> None:
         self._batch = batch

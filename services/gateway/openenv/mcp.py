@@ -93,7 +93,7 @@ def failure(code: int, error: ScrimmageError, call_id: int | str | None = None) 
 
 
 def tools(spec: EnvSpec) -> list[dict[str, Any]]:
-    """OpenEnv reserves the names reset, step, state and close."""
+    """The MCP tools. They avoid the names reset, step, state and close, which OpenEnv reserves."""
     actions = [action_schema(spec, side) for side in spec.sides]
     action = actions[0] if all(a == actions[0] for a in actions) else {"anyOf": actions}
     described = {

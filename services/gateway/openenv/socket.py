@@ -113,7 +113,7 @@ class OpenEnvSocket:
 
 
 def _frame(reply: dict[str, Any]) -> str:
-    """Looking through a reply for infinities costs more than encoding it, and few have any."""
+    """A reply as JSON. Infinities are rare, so they are looked for only after encoding fails."""
     try:
         return _ENCODER.encode(reply)
     except ValueError:
@@ -129,7 +129,7 @@ def _request(text: str | bytes) -> tuple[str, Any]:
 
 
 async def _step(session: OpenEnvSession, action: Any) -> dict[str, Any]:
-    """OpenEnv's MCP client also sends its calls as steps."""
+    """Answer a step frame. OpenEnv's MCP client sends its tool calls as steps too."""
     match action:
         case {"type": "list_tools"}:
             return {

@@ -40,7 +40,7 @@ async def _row_groups(
 
 
 def _schema(columns: dict[str, list[Any]]) -> pa.Schema:
-    """A column may begin with nulls: `winner` with draws, and a metric where it is absent."""
+    """Each column's type, from its first value that is not null. A draw's `winner` is null."""
     types = {}
     for name, values in columns.items():
         fallback = 0 if name == "winner" else 0.0
@@ -53,7 +53,7 @@ def _write(writer: pq.ParquetWriter, columns: dict[str, list[Any]]) -> None:
 
 
 def _drained(sink: io.BytesIO) -> bytes:
-    """The writer keeps its own count of what it has written."""
+    """Empty `sink`, and return what it held. The Parquet writer counts its position by itself."""
     piece = sink.getvalue()
     sink.seek(0)
     sink.truncate()

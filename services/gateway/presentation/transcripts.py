@@ -11,7 +11,7 @@ from scrimmage.shared.contracts.requests.replays import ReplayOptions
 def transcript(
     spec: EnvSpec, replies: Iterable[ModelReply], options: ReplayOptions
 ) -> list[dict[str, Any]]:
-    """Each is numbered as the frame that it led to, within the steps that were asked for."""
+    """The replies within the steps asked for, each numbered as the frame that it led to."""
     return [
         {
             "step": reply.step + 1,

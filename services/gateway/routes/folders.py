@@ -34,7 +34,11 @@ async def survey(request: web.Request) -> web.Response:
 
 
 def _survey(wanted: FolderRequest) -> FolderDocument:
-    """Empty files stand in for the client's, so that the command line's own rules read them."""
+    """Find the checkpoints in a list of a client's files.
+
+    Stand-ins for the files are written to a temporary folder, so that the command line's own rules
+    can read them.
+    """
     with tempfile.TemporaryDirectory(prefix="scrimmage-") as temporary:
         root = Path(temporary)
         for file in wanted.files:

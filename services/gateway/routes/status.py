@@ -65,7 +65,10 @@ async def metrics(request: web.Request) -> web.Response:
 
 
 def _add_command(node: Node, role: Role) -> str | None:
-    """`up` fills the cores with env and policy workers, but it starts only one grader."""
+    """The command that adds a worker of this role, if a user can add one.
+
+    `up` already fills the cores with env and policy workers, but it starts only one grader.
+    """
     command = scaling_command(role, len(node.workers(role)) + 1)
     if command or role is not Role.grader:
         return command

@@ -68,7 +68,7 @@ def _npz(parts: list[dict[str, Any]], sides: NDArray[np.int8], spec: EnvSpec) ->
 
 
 def _strings(texts: list[str]) -> NDArray[np.str_]:
-    """numpy pads every string to the longest, so a small recording can make a huge array."""
+    """The texts as an array, unless it is too large. numpy pads every string to the longest."""
     limit = settings().max_record_bytes
     if len(texts) * max(map(len, texts), default=0) > limit:
         raise too_large(limit)

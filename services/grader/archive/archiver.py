@@ -55,7 +55,11 @@ class Archiver:
         node.rpc.handle(EmptyTrash, lambda call: self._empty_trash())
 
     async def check(self) -> None:
-        """Refuse a wrong archive. A server that is away, or a place that has worked, may return."""
+        """Refuse an archive that is set up wrongly.
+
+        One whose server does not answer, or that has worked before, is only reported, since it may
+        come back.
+        """
         from scrimmage.services.grader.archive.files import Outage
 
         try:

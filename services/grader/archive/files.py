@@ -134,7 +134,7 @@ class ArchiveFiles:
             self._flush(folder.parent)
 
     def _flush(self, path: str | Path) -> None:
-        """S3 has stored what it has acknowledged, but a disk must be told to."""
+        """Make a write to a local archive durable. S3 has already stored what it acknowledges."""
         if self._is_local:
             descriptor = os.open(path, os.O_RDONLY)
             try:

@@ -160,7 +160,7 @@ def _bitmap(flags: NDArray[np.bool_]) -> pa.Buffer:
 
 
 def _bits(bitmap: pa.Buffer | None, count: int) -> NDArray[np.bool_]:
-    """Arrow leaves out a bitmap that would be all ones."""
+    """An Arrow validity bitmap as booleans. Arrow leaves out a bitmap that would be all ones."""
     if bitmap is None:
         return np.ones(count, np.bool_)
     return np.unpackbits(np.frombuffer(bitmap, np.uint8), count=count, bitorder="little").view(bool)

@@ -235,7 +235,10 @@ class LeagueJudge(RankingJudge):
 
 
 def _online_elo(newcomer: int, games: list[Any], online: dict[int, float], k: float) -> float:
-    """After each of `games`, its players and their places, it moves by the mean over opponents."""
+    """A newcomer's online Elo after `games`, each of which is its players and their places.
+
+    After each game, the rating moves by the mean of its updates against that game's opponents.
+    """
     rating = elo.START
     for players, places in games:
         own = places[players.index(newcomer)]

@@ -80,7 +80,7 @@ class Matchmaker(ABC):
         return plackett_luce.strata(self._ratings.sides, everyone, positions) == 0
 
     def _grouped(self, players: Indices, rotations: Indices) -> Fixtures:
-        """In Z-order, so that any stretch has few policies, which then get large batches."""
+        """The fixtures in Z-order, so that neighbours share few policies and batches are large."""
         bits = np.sort(players)[:, None, :] >> np.arange(self._count.bit_length())[:, None] & 1
         order = np.lexsort(bits.reshape(len(players), bits.shape[1] * bits.shape[2]).T)
         return Fixtures(players[order], rotations[order])
@@ -212,7 +212,7 @@ class LineupMatchmaker(Matchmaker):
         return self._spread(needy, max(int(total), schedule.FIRST_PAIRS))
 
     def final(self, leaders: Indices, games_each: int) -> Fixtures:
-        """There is none: games that favoured the leaders would make the draw uneven."""
+        """No games, since a final that favoured the leaders would make the line-ups uneven."""
         return self._drawn(np.zeros(self._count, np.int64), self._wanted)
 
     def focus(self, chosen: Mask, rotations: int) -> Fixtures:

@@ -20,7 +20,7 @@ from scrimmage.shared.contracts.results.runs import MetricGrade, Summary, TaskGr
 from scrimmage.shared.limits import RATE, Limits
 from scrimmage.shared.suites import task_indices
 
-PATIENCE = 1000
+EPISODES_TO_APPEAR = 1000
 """After this many episodes, or at its end, a job fails if a metric has never appeared."""
 _BLOCK = 1024
 Grades = dict[str, dict[int, MetricGrade]]
@@ -134,9 +134,9 @@ class MetricTally:
         return replace(episodes, returns=values, winner=winner)
 
     def check(self, is_last: bool) -> None:
-        """Refuse a metric that has had its chance to appear."""
+        """Fail the job if a metric that was asked for has still not appeared."""
         lacking = [m.key for m in self._plan.metrics if m.name not in self._appeared]
-        if lacking and self._episodes >= (1 if is_last else PATIENCE):
+        if lacking and self._episodes >= (1 if is_last else EPISODES_TO_APPEAR):
             keys = sorted(self._info_keys)
             known = f"It has {', '.join(keys)}." if keys else "It has no numbers."
             where = f"{self._episodes:,} episodes of {self._plan.spec.id}"
@@ -144,7 +144,10 @@ class MetricTally:
             raise ScrimmageError("unknown_metric", message + suggest(lacking[0], keys), 422)
 
     def describe(self, summary: Summary) -> Summary:
-        """The judge's summary, with each player's metrics, and with returns that are returns."""
+        """The judge's summary, with each player's metrics and true returns.
+
+        In a job that is judged by a metric, the judge has seen that metric in place of the return.
+        """
         if not (self._samples or self._plan.objective):
             return summary
         names = {name for name, _ in self._samples}
@@ -231,7 +234,7 @@ class MetricTally:
         return player | {"metrics": metrics}
 
     def _shown(self) -> list[str]:
-        """Forfeits count as failures, which alone must not give an environment a success rate."""
+        """The metrics to report. `success` is left out if only forfeits have given it values."""
         return [name for name in self._kept if name != SUCCESS or name in self._appeared]
 
     def _of(self, name: str) -> dict[int, list[_Sample]]:
@@ -253,7 +256,7 @@ class MetricTally:
         return grades
 
     def _graded(self, group: dict[int, list[_Sample]], limits: Limits) -> dict[int, MetricGrade]:
-        """The players' intervals are computed together, since a ranking may have hundreds."""
+        """Each player's grade, all computed together, since a ranking may have hundreds."""
         players = list(group)
         samples = Moments.stacked(
             [Moments.of_suite([sample.moments() for sample in own]) for own in group.values()]

@@ -138,7 +138,7 @@ class RankingJudge(Judge):
         return Round(players, games, first + np.cumsum(games) - games, stage)
 
     def _final(self, matchmaker: Matchmaker, most_games: int) -> Round | None:
-        """A final among each side's leaders. A sole leader plays one, with the second."""
+        """The next final among each side's tied leaders. A sole leader plays the second, once."""
         standings, sides = self.standings, self.standings.ratings.sides
         orders = [standings.order[sides[standings.order] == side] for side in np.unique(sides)]
         tied = [order[standings.tied_for_best[order]][:FINALISTS] for order in orders]

@@ -12,7 +12,7 @@ from scrimmage.shared.wording import listed
 
 
 class SideBySideJudge(Judge):
-    """It joins one `RunJudge` for each player, so each gets the grade of a run of its own."""
+    """Grades several players of a one-sided game, each with a `RunJudge` of its own."""
 
     def __init__(self, plan: Plan, episodes: int, precision: float | None = None) -> None:
         """`episodes` is the number, or the limit, for each player."""

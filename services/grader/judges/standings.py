@@ -114,7 +114,7 @@ class Standings:
         return [player for player, own in enumerate(ids) if own == wanted]
 
     def _unbeaten(self, among: Mask) -> Mask:
-        """`[players]`: those of `among` than whom none of them in its division is surely better."""
+        """`[players]`: those of `among` that no other of `among` in their division surely beats."""
         ratings, beats = self.ratings, self.diagnosis.beats & among[:, None]
         rivals = (ratings.division[:, None] == ratings.division) & among
         most = np.bincount(self._sides, among).max()

@@ -17,7 +17,7 @@ SIGNATURE = b"PK"
 
 
 class Archive:
-    """Members are found by their base name, in whatever folder a desktop has put them."""
+    """A checkpoint's zip. Members are found by base name, since zipping again may add a folder."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._room = settings().max_upload_bytes

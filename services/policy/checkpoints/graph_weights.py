@@ -36,7 +36,10 @@ class _Field(NamedTuple):
 
 
 def split_weights(file: BinaryIO) -> tuple[onnx.ModelProto, Tensors]:
-    """The model takes the weights as inputs. Raises ValueError or protobuf's DecodeError."""
+    """An ONNX model that takes its large weights as inputs, and those weights.
+
+    Raises ValueError or protobuf's DecodeError.
+    """
     model = onnx.ModelProto()
     weights = {}
     ports = []

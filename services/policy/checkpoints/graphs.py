@@ -129,7 +129,7 @@ def _check_head(head: Output, engine: GraphEngine, outputs: np.ndarray, last: st
 
 
 def check_stored_graph(file: NetworkFile) -> None:
-    """A policy file may come from anywhere, so its graph is held to the same rules."""
+    """Check the graph in a policy file as an ONNX upload is checked, since anyone can write one."""
 
     def interface(network: Description) -> tuple[Any, ...]:
         return [given.shape for given in network.inputs], network.memory, network.outputs

@@ -79,7 +79,7 @@ def read_sb3(data: SavedData, tensors: Tensors) -> NetworkFile:
 
 
 def _from_zero(space: Space) -> Space:
-    """Stable-Baselines3 ignores a discrete space's start."""
+    """The space counted from 0, since Stable-Baselines3 ignores a discrete space's start."""
     if space.kind == "Box":
         return space
     return replace(space, low=np.zeros_like(space.low), high=np.asarray(space.high - space.low))
@@ -240,7 +240,7 @@ class _Reader:
         return self.weights.layer("clip", low=low, high=high)
 
     def quantile_means(self, actions: Space) -> list[Layer]:
-        """The mean of linear outputs is one linear layer."""
+        """QR-DQN's layers, with each action's quantiles averaged into one output of the last."""
         *hidden, last = self.linears("quantile_net.quantile_net.")
         weight, bias = (
             tensor.reshape(-1, actions.mask_size, *tensor.shape[1:]).mean(0, dtype=np.float64)

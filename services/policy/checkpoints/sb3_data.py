@@ -38,7 +38,7 @@ class SavedData:
         return to_array(value).item() if scalar else value
 
     def space(self, name: str) -> Space:
-        """Read from the pickle, because the readable copy beside it abbreviates long bounds."""
+        """A saved space, from its pickle. The readable copy beside that abbreviates long bounds."""
         return _space(self.get(name))
 
     def was_normalized(self, stated: bool | None = None) -> bool | None:
@@ -77,7 +77,9 @@ class SavedData:
 def _looks_normalized(
     space: Space, seen: NDArray[Any], original: NDArray[Any], off_policy: bool
 ) -> bool | None:
-    """Off-policy algorithms save both `[envs, ...]` arrays, with VecNormalize or without.
+    """Whether the saved observations show VecNormalize, or None if they do not tell.
+
+    Off-policy algorithms save both `[envs, ...]` arrays, with VecNormalize or without.
 
     With it they are one observation after and before scaling. Without it they are two successive
     observations, so `seen` has whatever marks a raw one: its dtype, its bounds, its angles. An

@@ -63,7 +63,7 @@ def _loader(code: str, names: Collection[str]) -> ExampleLoader:
 
 
 def read_safetensors(data: bytes) -> StateDict:
-    """The format keeps no order, so numbers in names are sorted by value: 2 before 10."""
+    """The tensors in natural order of their names, 2 before 10, since the format keeps none."""
     entries = list(read_tensors(data))
     entries.sort(key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry.name))
     tensors = {name: _numbers(view, kind).reshape(shape) for name, kind, shape, view in entries}

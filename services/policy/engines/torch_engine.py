@@ -26,7 +26,7 @@ def run_kernel(device: torch.device) -> None:
 
 @contextmanager
 def _exiting_if_spoiled(device: torch.device) -> Iterator[None]:
-    """After some faults CUDA fails for good in this process, and would fail every job's requests.
+    """End the worker if a fault has left its CUDA device unusable, which would fail every job.
 
     Unanswered requests are asked again, of another worker or of this one once it is restarted.
     """

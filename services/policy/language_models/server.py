@@ -157,6 +157,9 @@ class ModelClient:
         return ScrimmageError("model_failed", message, 502)
 
     def _redacted(self, text: str) -> str:
-        """Servers quote a key that they refuse. A very short one is only a stand-in, such as x."""
+        """`text` without the key, which servers quote when they refuse it.
+
+        A very short key is only a stand-in, such as x, and stays.
+        """
         text = text.encode(errors="replace").decode()
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text

@@ -49,7 +49,7 @@ def short_name(name: str) -> str:
 
 
 def parse_wrappers(text: str | None) -> list[WrapperCall]:
-    """Nothing in `text` is evaluated. Raises ValueError."""
+    """The wrappers that `text` lists. Nothing in it is evaluated. Raises ValueError."""
     if not text:
         return []
     _check_length(text)

@@ -25,7 +25,7 @@ class SessionPlan(Plan):
 
     @property
     def workspaces(self) -> set[str]:
-        """Without plug-ins any worker may adopt it, so that it outlives the command's workers."""
+        """Whose workers may play it. Without plug-ins anyone's may, so it outlives its command."""
         return super().workspaces if self.code else set()
 
     @cached_property

@@ -68,7 +68,7 @@ class Request(BaseModel):
 
 
 def max_episodes(info: ValidationInfo) -> int:
-    """The gateway passes its settings as the context. A stored request is not checked again."""
+    """The gateway's limit, from the validation's context. A stored request has no limit."""
     return info.context.max_episodes if info.context else 2**63
 
 

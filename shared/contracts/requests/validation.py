@@ -23,7 +23,7 @@ def validated(model: type[Model], value: Any, limits: object = None) -> Model:
 
 
 def _first_faults(error: ValidationError, most: int = 12) -> list[Any]:
-    """There may be a fault for each value, and as objects they would take gigabytes."""
+    """The first few faults. A large request may have so many that objects would take gigabytes."""
     text = error.json(include_url=False, include_context=False, include_input=False)
     faults = []
     decoder = json.JSONDecoder()
@@ -35,7 +35,11 @@ def _first_faults(error: ValidationError, most: int = 12) -> list[Any]:
 
 
 def _explain(model: type[BaseModel], faults: Sequence[Any]) -> Iterator[str]:
-    """A union has a fault for each member. Those of another type than the value's say least."""
+    """A sentence for each fault.
+
+    A union has a fault for each of its members. Those that only say that the value has another type
+    are merged or left out.
+    """
     places = [_place(fault) for fault in faults]
     kinds: dict[str, list[str]] = {}
     for fault, place in zip(faults, places, strict=True):
@@ -51,7 +55,7 @@ def _explain(model: type[BaseModel], faults: Sequence[Any]) -> Iterator[str]:
 
 
 def _place(fault: Any) -> str:
-    """The members of a union appear in a fault's path by their types' names, which are left out."""
+    """The path of the field at fault, without the type names that pydantic adds for a union."""
     return ".".join(part for part in map(str, fault["loc"]) if re.fullmatch(r"[a-z0-9_]+", part))
 
 

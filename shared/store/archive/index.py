@@ -227,7 +227,7 @@ class ArchiveIndex:
             await asyncio.sleep(0.01)
 
     async def _is_full(self) -> bool:
-        """A full store refuses even this write, which would change nothing."""
+        """Whether the store is out of memory. It tries a write that would change nothing."""
         with suppress(Unavailable):
             await self._redis.call("ZADD", keys.ARCHIVE_TRASH, "XX", 0, "")
             return False

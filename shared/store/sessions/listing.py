@@ -19,5 +19,5 @@ async def open_sessions(redis: RedisClient) -> AsyncIterator[SessionRecord]:
 
 
 async def count_sessions(redis: RedisClient) -> int:
-    """An expired session counts until a grader has swept it."""
+    """How many sessions there are. An expired one counts until a grader has swept it."""
     return await redis.call("ZCARD", keys.SESSIONS)

@@ -11,7 +11,10 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 
 
 def with_external_data(path: Path, data: bytes, read: Callable[[Path], bytes]) -> bytes:
-    """onnx's own loader refuses links, of which the Hugging Face cache is made."""
+    """An ONNX model with the weights from the files beside it.
+
+    onnx's own loader refuses links, and the Hugging Face cache is made of links.
+    """
     try:
         model = onnx.load_model_from_string(data)
     except DecodeError:

@@ -43,7 +43,7 @@ class HeldUploads(Uploads):
         return entrant
 
     def _renew_later(self) -> None:
-        """A timer waits, and not a task, so that a client can be closed during a watch."""
+        """Schedule the next renewal. A timer, unlike a task, lets a client close during a watch."""
 
         def begin() -> None:
             self._renewal = asyncio.create_task(self._renew())

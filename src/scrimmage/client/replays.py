@@ -29,7 +29,7 @@ class Replay(ReplayDocument):
         return videos.gif(self.images(), fps or self.fps)
 
     def mp4(self, fps: float | None = None) -> bytes:
-        """It needs the `video` extra."""
+        """The replay as an MP4 file. It needs the `video` extra."""
         return videos.mp4(self.images(), fps or self.fps)
 
     def save(self, path: str | os.PathLike[str], fps: float | None = None) -> None:

@@ -17,7 +17,7 @@ def archive_of(data: Path) -> str:
 
 
 def remember_archive(data: Path, location: str) -> None:
-    """The note is private, since an S3 URL may hold keys."""
+    """Note the archive's location in the data folder, privately, since an S3 URL may hold keys."""
     note = data / ARCHIVE_NOTE
     if location == str(data / "archive"):
         note.unlink(missing_ok=True)
@@ -65,7 +65,7 @@ async def _compact(store_url: str, archive: str) -> bool:
 
 
 def _size(store: Path) -> int:
-    """Only the files in the manifest count, since Redis deletes the others in the background."""
+    """The size of the append-only files in Redis's manifest. It deletes the others by itself."""
     with suppress(OSError):
         folder = store / "appendonlydir"
         entries = map(str.split, (folder / "appendonly.aof.manifest").read_text().splitlines())

@@ -74,7 +74,7 @@ def _spare_child() -> "LaunchedChild | None":
 
 
 def raise_descriptor_limit() -> None:
-    """The usual soft limit of 1,024 is below the gateway's limits on streams and sessions."""
+    """Allow more open files than the usual 1,024, which is too few for a gateway's streams."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MAX_DESCRIPTORS)
     if 0 <= soft < wanted:
@@ -137,7 +137,7 @@ def _service(
     policy: "PolicyWorker | None",
     spare: "LaunchedChild | None",
 ) -> Service:
-    """A role is imported only where it runs, which saves memory and start-up time."""
+    """One role's service. A role is imported only where it runs, which saves memory and time."""
     if name == "gateway":
         from scrimmage.services.gateway.app import Gateway
 

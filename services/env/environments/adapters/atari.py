@@ -23,7 +23,7 @@ def is_atari(env: gymnasium.Env[Any, Any]) -> bool:
 
 
 def limits(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
-    """Emulating is so slow that a larger batch would be no faster."""
+    """A game's step limit and largest batch. Emulation is so slow that more slots gain nothing."""
     game: Any = env.unwrapped
     frames = game.ale.getInt("max_num_frames_per_episode") or MAX_FRAMES
     skip = int(np.min(_own_frame_skip(game) or 1))

@@ -19,7 +19,7 @@ class _Generator(NamedTuple):
 
 
 def _numpy_state() -> tuple[Any, ...]:
-    """numpy restores a state several times as fast from a list as from its own array."""
+    """numpy's global state, with its key as a list, which numpy restores several times as fast."""
     name, key, *rest = np.random.get_state()
     return name, key.tolist(), *rest  # type: ignore[attr-defined]
 

@@ -54,7 +54,7 @@ def entries() -> list[EnvEntry]:
 
 
 def find(name: str) -> registration.EnvSpec | None:
-    """Only the registry is asked: `gymnasium.make` would import the module in `module:Env`."""
+    """The registered spec of an id. `gymnasium.make` would import the module in `module:Env`."""
     if name not in gymnasium.registry:
         for module, (pattern, requirement, _) in _PACKAGES.items():
             if re.fullmatch(pattern, name):

@@ -11,7 +11,7 @@ _FILE = "MUJOCO_LOG.TXT"
 
 @contextmanager
 def leaving_no_file() -> Iterator[None]:
-    """For making a user's environment, which may import MuJoCo and log in the same call."""
+    """Remove the log file that MuJoCo writes if a user's environment imports it and warns."""
     path = Path(_FILE)
     was_there = path.exists()
     keep_off_disk()

@@ -15,7 +15,7 @@ def is_gym(env: Any) -> bool:
 
 
 def ported(env: Any) -> gymnasium.Env[Any, Any]:
-    """`env` behind Gymnasium's API, which a wrapper or a stock environment already keeps."""
+    """`env` with Gymnasium's API. A Gymnasium wrapper or stock environment is returned as it is."""
     if is_gym(env):
         return Ported(_FromGym(env), env)
     known = isinstance(env, gymnasium.Wrapper) or not isinstance(env, gymnasium.Env)

@@ -118,11 +118,11 @@ class SpielBatch(AdapterBatch):
                 self.frame.observation[slot, player] = self._tensor
 
     def info(self, slot: int) -> dict[str, Any]:
-        """The history holds chance's moves too, so it is kept hidden until the end."""
+        """The game's history, once it has ended. Earlier, it would reveal chance's moves."""
         return {"history": self._games[slot].history()} if self.frame.status[slot] else {}
 
     def seat_info(self, slot: int, seat: int) -> dict[str, Any]:
-        """The history is no metric, and is slow to fetch."""
+        """Empty, since the history in `info` holds no metric and is slow to fetch."""
         return {}
 
     def words(self, slot: int, seat: int) -> SeatWords:

@@ -49,7 +49,7 @@ def seat_words(state: Any, player: int) -> SeatWords:
 
 
 def _view(state: Any, kind: Any, player: int) -> str | None:
-    """Never `str(state)`, which shows hidden cards."""
+    """What the player knows, as text. `str(state)` is never used, since it shows hidden cards."""
     hidden = kind.information != Type.Information.PERFECT_INFORMATION
     # With nothing hidden, the information state is a bare list of moves, and the other is a board.
     if kind.provides_information_state_string and (hidden or not kind.provides_observation_string):

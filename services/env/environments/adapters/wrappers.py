@@ -26,7 +26,7 @@ from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 
 
 def _clip_action(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
-    """Gymnasium's ClipAction drops the space's bounds, to which checkpoints scale actions."""
+    """Gymnasium's ClipAction with the space's bounds kept, as checkpoints scale actions to them."""
     clipped: Any = gymnasium.wrappers.ClipAction(env)
     clipped.action_space = env.action_space
     return clipped
@@ -82,7 +82,7 @@ class Wrapping:
 
 
 def _plugin(name: str) -> str | None:
-    """The zoo's config names a class by its path, and a plug-in by its last part."""
+    """The plug-in wrapper that a name stands for. RL Zoo's configs give a class's whole path."""
     key = short_name(name.rpartition(".")[2])
     return key if key in WRAPPERS else None
 

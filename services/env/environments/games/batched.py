@@ -26,7 +26,7 @@ from scrimmage.shared.rng import fold
 
 
 class Kernels(NamedTuple):
-    """Each is compiled, or read from the disk cache, when it is first called."""
+    """A game's kernels. Each is compiled, or read from the disk cache, at its first call."""
 
     advance: Callable[..., None]
     scripted: Callable[..., None]
@@ -119,7 +119,7 @@ class BatchedGame(Environment):
         self._advance(OBSERVE, slots, _NO_SEEDS, _NO_ACTIONS)
 
     def copies(self, slots: Indices, keys: NDArray[np.uint64]) -> Self:
-        """The games of perfect information use chance only in `reset`, so they need no keys."""
+        """Copy these slots. `keys` is unused, since copyable games use chance only in `reset`."""
         copies = super().copies(slots, keys)
         copies.states = self.states.take(slots)
         copies._records = copies.states.view(self._records.dtype)
@@ -195,6 +195,6 @@ class BatchedGame(Environment):
 
 
 def _plain(array: Row, dtype: type) -> Row:
-    """Any other dtype or layout, or a read-only array, would compile the kernel a second time."""
+    """A contiguous, writable array of `dtype`. Any other would compile the kernel a second time."""
     array = np.ascontiguousarray(array, dtype)
     return array if array.flags.writeable else array.copy()

@@ -38,7 +38,7 @@ def main(parent_pipe: int, channel: int, progress: int, paths: list[str]) -> Non
 
 
 def _adopt_orphans() -> None:
-    """On Linux even a daemon, which leaves its parent and process group, stays a descendant."""
+    """On Linux, become the parent of orphaned descendants, so that even daemons can be killed."""
     if sys.platform == "linux":
         import ctypes
 

@@ -135,7 +135,7 @@ class AsyncTransport:
 
 
 class BlockingTransport:
-    """It waits in the caller's thread, which saves each step two switches between threads."""
+    """Sends a session's requests from the caller's thread, which saves two switches a step."""
 
     def __init__(self, http: Http, path: str) -> None:
         address = http.address(path)

@@ -279,5 +279,5 @@ def _check_one_run(scores: list[ReadScore]) -> None:
 
 
 def _order(score: ReadScore) -> float:
-    """A score with no step is the final one."""
+    """Sorts a run's scores by step. A score with no step is the final one."""
     return float("inf") if score.step is None else score.step

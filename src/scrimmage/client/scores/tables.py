@@ -105,7 +105,7 @@ def read_records(source: Any, known: Sequence[str], rename: Renamer) -> ScoreTab
 
 
 def read_csv(path: Path, known: Sequence[str], rename: Renamer) -> ScoreTable:
-    """Its header, which may follow a title, is the line that has the most `known` columns."""
+    """A CSV file's table. Its header is the line with the most `known` columns, below any title."""
     try:
         text = path.expanduser().read_text("utf-8-sig")
     except OSError as error:
@@ -170,7 +170,7 @@ def _check_distinct(names: list[str], known: Sequence[str], place: Place) -> Non
 
 
 def _numbers(rows: list[Row], column: str, delimiter: str) -> list[float]:
-    """A column has one decimal mark, which any value that can be read only one way reveals."""
+    """A column's numbers. Its decimal mark is that of any value that can be read only one way."""
     texts = [row.cells[column].replace("\N{MINUS SIGN}", "-") for row in rows]
     marks = set(_FORMATS)
     for row, text in zip(rows, texts, strict=True):

@@ -26,7 +26,7 @@ def scene(state: State) -> Scene:
 
 
 def text(scene: Scene) -> str:
-    """The lean is exaggerated, because the true one is less than a character wide."""
+    """The cart as text. The pole's lean is exaggerated, as the true one is under a character."""
     cart = 5 + round((scene["position"] / scene["max_position"] + 1) / 2 * (_TRACK - 1))
     lean = 4 * scene["angle"]
     mark = "|" if abs(lean) < 0.2 else "/" if lean > 0 else "\\"

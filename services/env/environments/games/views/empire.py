@@ -75,7 +75,7 @@ def _treasury(scene: Scene) -> str:
 
 
 def seat_view(scene: Scene, seat: int, observation: Row) -> str:
-    """Red's orders are given on the map turned half round, so its cells are named that way."""
+    """The map in words. Red gives orders on a map turned half round, and cells are named so."""
 
     def cell(row: int, column: int) -> str:
         return "({},{})".format(*divmod(rules.turned(row * rules.SIZE + column, seat), rules.SIZE))

@@ -59,7 +59,7 @@ def text(scene: Scene) -> str:
 
 
 def seat_view(scene: Scene, seat: int, observation: Row) -> str:
-    """From the hero's observation, since the scene shows enemies that it cannot see."""
+    """What a hero sees, in words. It is made from the observation, as the scene shows everyone."""
     own = observation[: rules.OWN_FIELDS]
     others = observation[rules.OWN_FIELDS :]
     sizes = rules.WIDTH - 1, rules.HEIGHT - 1, rules.HERO_HEALTH
