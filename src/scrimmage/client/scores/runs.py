@@ -33,7 +33,7 @@ _ONLY_ONE = {"algo": "algorithm", "env": "environment", "seed": "0"}
 _MOST_COLUMNS_SHOWN = 40
 
 
-class TrainingRun(NamedTuple):
+class RunName(NamedTuple):
     algo: str
     env: str
     seed: str
@@ -44,7 +44,7 @@ class TrainingRun(NamedTuple):
 
 class ReadScore(NamedTuple):
     place: Place
-    run: TrainingRun
+    run: RunName
     step: int | None
     score: float
 
@@ -85,7 +85,7 @@ def read_scores(
         scores = _from_table(read_records(source, COLUMNS, named.rename), given, named)
     _check_spelling(scores, "algo")
     _check_spelling(scores, "env")
-    by_run: dict[TrainingRun, list[ReadScore]] = defaultdict(list)
+    by_run: dict[RunName, list[ReadScore]] = defaultdict(list)
     for score in scores:
         by_run[score.run].append(score)
     for own in by_run.values():
@@ -140,7 +140,7 @@ def _without_stray_files(matches: list[Match]) -> list[Match]:
 
 
 def _from_files(matches: list[Match], columns: Columns, curves: bool) -> Iterator[ReadScore]:
-    logs: dict[TrainingRun, list[Path]] = defaultdict(list)
+    logs: dict[RunName, list[Path]] = defaultdict(list)
     for path, fields in matches:
         if is_log(path):
             logs[_run(fields)].append(path)
@@ -231,8 +231,8 @@ def _naming(name: str, theirs: str = "NAME") -> str:
     return f'`columns={{"{name}": "{theirs}"}}`'
 
 
-def _run(names: Mapping[str, str]) -> TrainingRun:
-    run = TrainingRun(*(names.get(name, only_one) for name, only_one in _ONLY_ONE.items()))
+def _run(names: Mapping[str, str]) -> RunName:
+    run = RunName(*(names.get(name, only_one) for name, only_one in _ONLY_ONE.items()))
     return run._replace(seed=re.sub(r"^(\d+)[.,]0+$", r"\1", run.seed))
 
 

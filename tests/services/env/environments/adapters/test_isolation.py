@@ -222,6 +222,14 @@ def test_a_thousand_idle_environments_cost_under_200_megabytes():
         for env in envs:
             await env.close()
 
+    async def compile_kernels(catalog):
+        """A child that finds no cached kernels compiles them, which takes memory of its own."""
+        env = await Started.open(catalog, choose("CartPole-v1"), 0, shared=True)
+        await env.step(0)
+        await env.close()
+
+    with closing(Catalog()) as catalog:
+        asyncio.run(compile_kernels(catalog))
     me = psutil.Process()
     others = set(me.children(recursive=True))
     before = used()
