@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import redis
@@ -24,6 +25,15 @@ def until(condition, seconds=90, pause=0.02):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(pause)
     return value
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(listen(LOOPBACK, 0)).getsockname()[1] for _ in range(count)]
+
+
+def free_port():
+    return free_ports(1)[0]
 
 
 class Cluster:

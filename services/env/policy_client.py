@@ -18,7 +18,7 @@ from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.loaders.installed import installed
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
 from scrimmage.shared.runtime import heartbeats, inference, keys
-from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node
+from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node, heartbeat_lifetime
 from scrimmage.shared.runtime.rpc import Rpc
 from scrimmage.shared.runtime.settings import MB, settings
 from scrimmage.shared.runtime.tasks import RETRY_SECONDS, forever, run_until_first
@@ -155,8 +155,7 @@ class PolicyClient:
 
     async def _check_served(self) -> None:
         await self._read_devices()
-        allowed_seconds = max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)  # Heartbeats lag.
-        is_overdue = time.monotonic() - self._served_at > allowed_seconds
+        is_overdue = time.monotonic() - self._served_at > heartbeat_lifetime()
         # If no other bus is served, jobs go on asking here. A request that kills policy workers is
         # then counted against its job.
         before = self.bus_is_unserved

@@ -26,6 +26,7 @@ from scrimmage.services.env.runs.random_play import random_means
 from scrimmage.services.env.runs.samples import Samples
 from scrimmage.services.env.runs.shard_player import PlaysShards, ShardPlayer
 from scrimmage.services.env.runs.shard_runner import ShardRunner
+from scrimmage.services.env.runs.takeover import may_take_over
 from scrimmage.services.env.sessions.manager import SessionManager
 from scrimmage.shared.contracts.environments.specs import EnvEntry, EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable, explained
@@ -46,7 +47,6 @@ from scrimmage.shared.contracts.messages.spot_checks import PlaySample, RenewPro
 from scrimmage.shared.contracts.roles import Role
 from scrimmage.shared.networks.runner import NetworkRunner
 from scrimmage.shared.runtime.attempts import Attempts
-from scrimmage.shared.runtime.heartbeats import in_workspace
 from scrimmage.shared.runtime.logs import current_job
 from scrimmage.shared.runtime.node import Node
 from scrimmage.shared.runtime.redis_client import IDLE_SECONDS
@@ -61,7 +61,6 @@ from scrimmage.shared.runtime.tasks import (
 from scrimmage.shared.runtime.this_machine import this_machine
 from scrimmage.shared.store.jobs.notifier import ANY_JOB, JobNotifier
 from scrimmage.shared.store.jobs.records import Job, JobStore
-from scrimmage.shared.store.results import ResultLog
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +68,6 @@ SMALL_EPISODES = 256
 TURN_SECONDS = 0.5
 """How long a job goes on leasing shards while another job waits under the `JobLimit`."""
 RECHECK_SECONDS = 5
-SAMPLED_EPISODES = 32
-"""A worker that takes over a job checks the shards that hold so many of its first episodes."""
 
 
 class EnvWorker:
@@ -219,33 +216,9 @@ class EnvWorker:
         except ScrimmageError as error:
             if error.code != "other_workspace":
                 raise
-            await self._await_takeover(job_id, plan, error)
-
-    async def _await_takeover(self, job_id: str, plan: Plan, refusal: ScrimmageError) -> None:
-        """A job that another command started is taken over only once its workers have gone.
-
-        This worker must first repeat some of the job's episodes, or else refuse. A job without
-        plug-ins is also taken over where that check cannot be made.
-        """
-        self._refused[job_id] = refusal.message
-        while await self._has_own_workers(job_id, plan):
-            await asyncio.sleep(1)
-        done = min(await self._jobs.episodes_done(job_id), SAMPLED_EPISODES)
-        can_check = done and not plan.uses_models and all(p.deterministic for p in plan.policies)
-        if not plan.code and not (can_check and plan.spec.deterministic):
-            return
-        if not can_check:
-            raise refusal
-        async for episodes in ResultLog(self._node).episodes(job_id, 0, done):
-            if not await self._samples.repeats(plan, episodes):
-                raise refusal
-
-    async def _has_own_workers(self, job_id: str, plan: Plan) -> bool:
-        for workspace in plan.workspaces:
-            workers = await self._node.heartbeats.read(in_workspace(workspace))
-            if any(job_id not in worker.details["refused"] for worker in workers):
-                return True
-        return False
+            self._refused[job_id] = error.message
+            if not await may_take_over(self._node, self._samples, job_id, plan):
+                raise
 
     async def _take_turn(
         self,

@@ -116,7 +116,7 @@ class Node:
         """Send heartbeats and answer calls. `health_file` is touched at each heartbeat."""
 
         async def beat() -> None:
-            lifetime = max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)
+            lifetime = heartbeat_lifetime()
             try:
                 self.env_workers = await self.heartbeats.write(self._report(), lifetime)
                 await self._watch_workers()
@@ -169,6 +169,11 @@ class Node:
             rates=self.meters.rates(),
             details=details,
         )
+
+
+def heartbeat_lifetime() -> float:
+    """How many seconds after its last heartbeat a worker counts as dead."""
+    return max(settings().lease_seconds, 3 * HEARTBEAT_SECONDS)
 
 
 def no_worker(role: Role) -> str:

@@ -6,12 +6,12 @@ second. So a process that can see the file flushes it itself.
 """
 
 import asyncio
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from scrimmage.shared.contracts.errors import Unavailable
+from scrimmage.shared.runtime.disks import fsync
 from scrimmage.shared.runtime.redis_client import RedisClient
 
 POLL_SECONDS = 0.002
@@ -65,8 +65,4 @@ class StoreDisk:
 def _fsync(paths: Iterable[Path]) -> None:
     for path in paths:
         with suppress(FileNotFoundError):  # A rewrite has replaced the file.
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            fsync(path)

@@ -5,7 +5,6 @@ import os
 import re
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -20,17 +19,12 @@ from scrimmage.shared.runtime.settings import Settings
 from scrimmage.shared.store import keys
 from tests.chaos.series import resumed, working
 from tests.chaos.workloads import store_policies
-from tests.cluster import until
+from tests.cluster import free_port, until
 from tests.conftest import ROOT, fetch
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(1800)]
 REPLICAS = {"store": 1, "bus": 1, "gateway": 1, "grader": 1, "env": 3, "policy": 2}
 FILES = ("compose.yaml", "examples/compose.store-port.yaml", "examples/plugins/compose.yaml")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def docker(*arguments, **options):

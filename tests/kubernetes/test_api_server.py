@@ -10,19 +10,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from scrimmage.launcher.ports import LOOPBACK, listen
-from tests.cluster import until
+from scrimmage.launcher.ports import LOOPBACK
+from tests.cluster import free_ports, until
 from tests.conftest import ROOT, required
 from tests.kubernetes.manifests import FOLDER
 
 pytestmark = pytest.mark.slow
 CURE = "Put kube-apiserver, kubectl and etcd on PATH. conda-forge has them."
 STRICTLY = ("--validate=strict", "--warnings-as-errors")
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(listen(LOOPBACK, 0)).getsockname()[1] for _ in range(count)]
 
 
 def server_commands(folder, token):

@@ -82,9 +82,7 @@ class Catalog:
         if not spec.trusted:
             return self._ask(f"Walking {spec.id}", foreign.walk, choice.model_dump_json())
         if spec.uses_seed:
-            raise trees.not_walkable(
-                spec, "it draws its own chance, and does not list the outcomes"
-            )
+            raise trees.not_walkable(spec, trees.UNLISTED_CHANCE)
         return trees.walk(ReplayWalker(games.make(choice, trees.BATCH)))
 
     def close(self) -> None:

@@ -76,9 +76,8 @@ class _Inspector:
         waiting = list(range(len(episodes)))
         playing: dict[int, int] = {}
         while waiting or playing:
-            free = [slot for slot in range(len(frame.status)) if slot not in playing][
-                : len(waiting)
-            ]
+            idle = [slot for slot in range(len(frame.status)) if slot not in playing]
+            free = idle[: len(waiting)]
             before = Frame(*map(np.copy, frame))
             if free:
                 playing |= {slot: waiting.pop(0) for slot in free}

@@ -108,6 +108,10 @@ def walk(walker: Walker) -> GameTree:
     return builder.tree()
 
 
+UNLISTED_CHANCE = "it draws its own chance, and does not list the outcomes"
+"""A reason for `not_walkable`."""
+
+
 def not_walkable(spec: EnvSpec, reason: str) -> ScrimmageError:
     message = (
         f"No exact best response can be found in {spec.id}: {reason}. That takes a small game "

@@ -60,6 +60,10 @@ class ActionBatch:
     no_action: dict[int, NoAction] = field(default_factory=dict)
     """The rows for which a policy gave no action."""
 
+    def groups(self) -> list[Group]:
+        """Each policy's rows, in all the blocks."""
+        return [group for block in self.blocks for group in block.groups]
+
 
 def blocks_of(
     spec: EnvSpec, policies: list[Policy], actors: list[str], stops: tuple[int, ...]

@@ -152,8 +152,7 @@ class BatchDriver:
 
 
 def _foreign_groups(decisions: ActionBatch) -> list[Group]:
-    groups = (group for block in decisions.blocks for group in block.groups)
-    return [group for group in groups if group.policy.traits.foreign]
+    return [group for group in decisions.groups() if group.policy.traits.foreign]
 
 
 def _asks_a_server(block: Block) -> bool:

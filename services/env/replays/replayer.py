@@ -76,7 +76,7 @@ def _set_logged_actions(
     decisions: ActionBatch, step: int, logged: dict[tuple[int, int], bytes]
 ) -> None:
     """Fill in the rows of the agents that are not deterministic, which are not asked again."""
-    for policy, rows in (group for block in decisions.blocks for group in block.groups):
+    for policy, rows in decisions.groups():
         if not policy.deterministic:
             for row in range(rows.start, rows.stop):
                 if (data := logged.get((step, int(decisions.seat[row])))) is None:

@@ -113,8 +113,7 @@ class ServedEpisodes:
         """The actions of the agents that are not deterministic, without their padding."""
         return [
             self._entry(slot, seat, action.tobytes().rstrip(b"\0"))
-            for block in decisions.blocks
-            for policy, rows in block.groups
+            for policy, rows in decisions.groups()
             if not policy.deterministic
             for slot, seat, action in zip(
                 decisions.slot[rows].tolist(),

@@ -1,7 +1,6 @@
 """One store's files, in a folder or an S3 bucket. Each appears whole or not at all."""
 
 import asyncio
-import os
 import re
 import secrets
 import time
@@ -15,6 +14,7 @@ from pyarrow import fs
 
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.messages.archive import CHUNK_BYTES, ArchivedFile
+from scrimmage.shared.runtime.disks import fsync
 from scrimmage.shared.runtime.locations import is_bucket, without_secrets
 from scrimmage.shared.store.archive.client import damaged
 
@@ -136,11 +136,7 @@ class ArchiveFiles:
     def _flush(self, path: str | Path) -> None:
         """Make a write to a local archive durable. S3 has already stored what it acknowledges."""
         if self._is_local:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            fsync(path)
 
     def _at(self, path: str) -> str:
         return f"{self._root}/{path}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+MOST_BINS = 40
 EXACT_VALUES = 2**20
 """Up to this many different values are kept as they are."""
 _SKETCH_VALUES = 2**16
@@ -50,14 +51,14 @@ class Distribution:
         kept = np.diff(np.clip(ends, cut, ends[-1] - cut), prepend=cut)
         return float((self.values * (kept / kept.sum())).sum())
 
-    def histogram(self, most_bins: int = 40) -> dict[str, list[float]]:
+    def histogram(self) -> dict[str, list[float]]:
         """`edges` `[bins + 1]` and `counts` `[bins]`. Bins of integers are equally wide."""
         low, high = self.values[0], self.values[-1]
         if low == high or (self.values == np.rint(self.values)).all():
-            width = math.ceil((high - low + 1) / most_bins)
+            width = math.ceil((high - low + 1) / MOST_BINS)
             edges = low - 0.5 + float(width) * np.arange(math.ceil((high - low + 1) / width) + 1)
         else:
-            edges = np.linspace(low, high, most_bins + 1)
+            edges = np.linspace(low, high, MOST_BINS + 1)
         below = np.concatenate([[0], np.cumsum(self.counts)])
         inner = below[np.searchsorted(self.values, edges[1:-1])]
         counts = np.diff(inner, prepend=0, append=below[-1])

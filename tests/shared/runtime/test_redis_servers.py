@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import socket
 from contextlib import contextmanager
 
 import pytest
@@ -13,12 +12,7 @@ from scrimmage.launcher.redis_servers import find_server
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.redis_client import RedisClient
 from tests.chaos.workloads import CARTPOLE
-from tests.cluster import Cluster, until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+from tests.cluster import Cluster, free_port, until
 
 
 @contextmanager

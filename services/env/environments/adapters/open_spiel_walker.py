@@ -13,7 +13,14 @@ from scrimmage.services.env.environments.adapters.open_spiel_batch import (
     observer,
 )
 from scrimmage.services.env.environments.contract import Indices
-from scrimmage.services.env.environments.trees import CHANCE, ENDED, Nodes, Walker, not_walkable
+from scrimmage.services.env.environments.trees import (
+    CHANCE,
+    ENDED,
+    UNLISTED_CHANCE,
+    Nodes,
+    Walker,
+    not_walkable,
+)
 from scrimmage.shared.contracts.environments.specs import EnvSpec
 
 
@@ -22,7 +29,7 @@ class SpielWalker(Walker):
 
     def __init__(self, spec: EnvSpec, game: Any) -> None:
         if game.get_type().chance_mode == Type.ChanceMode.SAMPLED_STOCHASTIC:
-            raise not_walkable(spec, "it draws its own chance, and does not list the outcomes")
+            raise not_walkable(spec, UNLISTED_CHANCE)
         self.spec = spec
         self._game = game
         self._look, self._tensor = observer(game)

@@ -3,8 +3,6 @@
 import json
 import shutil
 import signal
-import socket
-from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pyarrow.parquet as pq
@@ -13,7 +11,7 @@ from pyarrow import fs
 
 from scrimmage.launcher.processes import Subprocess
 from scrimmage.services.grader.archive.files import ArchiveFiles, Outage
-from tests.cluster import until
+from tests.cluster import free_ports, until
 from tests.conftest import ROOT, fetch, required
 
 pytestmark = pytest.mark.slow
@@ -22,12 +20,6 @@ KEYS = {"AWS_ACCESS_KEY_ID": "lab", "AWS_SECRET_ACCESS_KEY": "not-to-be-shown"}
 PORTS = [
     f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
 ]
-
-
-def free_ports(count):
-    with ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
 
 
 @pytest.fixture
