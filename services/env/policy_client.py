@@ -17,7 +17,7 @@ from scrimmage.shared.contracts.policies.names import PolicyKind
 from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.loaders.installed import installed
 from scrimmage.shared.networks.runner import LOCAL_BYTES, NetworkRunner
-from scrimmage.shared.runtime import heartbeats, inference, keys
+from scrimmage.shared.runtime import heartbeats, inference
 from scrimmage.shared.runtime.node import HEARTBEAT_SECONDS, Node, heartbeat_lifetime
 from scrimmage.shared.runtime.rpc import Rpc
 from scrimmage.shared.runtime.settings import MB, settings
@@ -112,10 +112,10 @@ class PolicyClient:
         raise Unavailable(DEVICE_GONE, "The policy workers that played these episodes have gone.")
 
     def asking(
-        self, inference: Inference | None, queue: str = keys.INFERENCE
+        self, where: Inference | None, queue: str = inference.COMMON_QUEUE
     ) -> Callable[[InferenceRequest], Awaitable[InferenceReply]]:
         """What a `BatchDriver` in this process calls, for a plan with this route."""
-        if self._local and inference == "local":
+        if self._local and where == "local":
             return self._local.infer
         return partial(self.ask, queue=queue)
 
@@ -124,7 +124,9 @@ class PolicyClient:
         if self._local:
             self._local.unload_oldest()
 
-    async def ask(self, request: InferenceRequest, queue: str = keys.INFERENCE) -> InferenceReply:
+    async def ask(
+        self, request: InferenceRequest, queue: str = inference.COMMON_QUEUE
+    ) -> InferenceReply:
         """The reply, however often the request is lost. Raises what the policy raised."""
         try:
             return await self._rpc.call(None, Infer(request), queue=queue)
@@ -185,5 +187,5 @@ class PolicyClient:
 def queue_of(machine: Machine) -> str:
     """The queue on the bus that only policy workers with the machine's device read."""
     if machine.device in (None, UNKNOWN_DEVICE):
-        return keys.INFERENCE
-    return keys.inference_on(cpu_device() if machine.device == OWN_CPU else str(machine.device))
+        return inference.COMMON_QUEUE
+    return inference.queue_on(cpu_device() if machine.device == OWN_CPU else str(machine.device))

@@ -18,6 +18,7 @@ from scrimmage.shared.runtime.rpc import Message, Ticket
 from scrimmage.shared.runtime.scripts import Scripts
 
 SCRIPTS = Scripts(__file__)
+COMMON_QUEUE = keys.INFERENCE
 BLOCK_MILLISECONDS = 1000
 STALE_SECONDS = 300
 GROUP = "workers"
@@ -25,12 +26,17 @@ CONSUMER = "policy"
 """All workers share one consumer name, since a lost request is sent again, not reclaimed."""
 
 
+def queue_on(device: str) -> str:
+    """The queue that only the policy workers with this kind of device read."""
+    return keys.inference_on(device)
+
+
 class InferenceQueue:
     """A policy worker's reader. Its reads block, so it has a connection of its own."""
 
     def __init__(self, bus: RedisClient, device: str) -> None:
         self._connection = bus.connection()
-        self._streams = (keys.inference_on(device), keys.INFERENCE)
+        self._streams = (queue_on(device), COMMON_QUEUE)
         self._deletions: list[Command] = []
         """They remove the entries of the last read."""
 

@@ -23,4 +23,5 @@ def spelled():
 def test_the_table_lists_every_key():
     section = MANUAL.read_text().partition("\n## Keys\n")[2].partition("\n## ")[0]
     listed = re.findall(r"^\| `(\S+)` \|", section, re.M)
-    assert {"scrimmage:" + re.sub("[A-Z]+", "ID", key) for key in listed} == set(spelled())
+    in_code = {re.sub("[0-9a-f]{8}$", "ID", key) for key in spelled()}  # One ends in a hash.
+    assert {"scrimmage:" + re.sub("[A-Z]+", "ID", key) for key in listed} == in_code
