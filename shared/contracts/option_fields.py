@@ -1,4 +1,4 @@
-"""Turns the declarations in `options.py` into the fields of pydantic models."""
+"""Turns the declarations in `options/` into the fields of pydantic models."""
 
 from typing import Any, get_args
 

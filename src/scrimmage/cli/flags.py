@@ -1,4 +1,4 @@
-"""Makes flags from the options that `shared/contracts/options.py` declares."""
+"""Makes flags from the options that `shared/contracts/options/` declares."""
 
 import json
 import re

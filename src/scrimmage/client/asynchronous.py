@@ -17,7 +17,7 @@ from scrimmage.client.training.results import Training
 from scrimmage.client.training.trainer import train
 from scrimmage.client.uploads import Uploads
 from scrimmage.launcher.local import Access, LocalStack, destination
-from scrimmage.shared.contracts.options import SessionKeywords, TrainKeywords
+from scrimmage.shared.contracts.options import SessionKeywords, SmokeKeywords, TrainKeywords
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.networks.loaders.installed import Reference
 
@@ -101,15 +101,15 @@ class AsyncClient(ApiClient, Exploits, Housekeeping):
         steps: int = 400,
         max_turns: int = 200,
         timeout: float = 60,
-        **options: Any,
+        **options: Unpack[SmokeKeywords],
     ) -> Document:
         """Check an environment and a frozen opponent, by playing it with random legal moves.
 
         Gives `passed`, `reasons` and `details`; a bad model is a reason, and raises nothing.
-        `options` are those of `session`.
+        `options` are those of `session` that say how to play.
         """
         limits = SmokeLimits(steps, max_turns, timeout)
-        return await smoke(self, self._sessions, env, opponent, limits, options)
+        return await smoke(self, self._sessions, env, opponent, limits, dict(options))
 
 
 def connect_async(
