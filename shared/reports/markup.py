@@ -1,29 +1,23 @@
 """Renders a report as HTML, Markdown or LaTeX, with users' text escaped for each."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 
 from scrimmage.shared.contracts.results.reports import Cell, Report, Sentence, Table
-
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"}
-_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-_LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}"}  # After a row's end, these would be its options.
+from scrimmage.shared.reports.latex_text import latex_text
 
 
 def html(report: Report) -> str:
     """A fragment that needs no script or style sheet, for a notebook or a page of its own."""
     parts = [f"<p><b>{escape(report.title)}</b></p>"]
     for part in report.parts:
-        parts.append(
-            _html_table(part) if isinstance(part, Table) else f"<p>{escape(str(part))}</p>"
-        )
+        parts.append(html_table(part) if isinstance(part, Table) else f"<p>{escape(str(part))}</p>")
     # These classes keep a notebook from setting the text between two dollar signs as a formula.
     return '<div class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
 
 
-def _html_table(table: Table) -> str:
+def html_table(table: Table, escape: Callable[[str], str] = escape) -> str:
     def row(tag: str, cells: Sequence[Cell | str | None]) -> str:
         texts = []
         for column, cell in zip(table.columns, cells, strict=True):
@@ -68,7 +62,7 @@ def latex(report: Report) -> str:
     """The tables, with the sentences as comments."""
 
     def escaped(text: str) -> str:
-        return _one_line(text).translate(str.maketrans(_LATEX))
+        return latex_text(_one_line(text))
 
     def cell_text(cell: Cell | None) -> str:
         if cell is None:
@@ -78,7 +72,7 @@ def latex(report: Report) -> str:
         return f"${cell.text}$" + (f" {{\\scriptsize ${cell.interval}$}}" if cell.interval else "")
 
     parts = _findings(report)
-    lines = [r"% Needs \usepackage{booktabs}."]
+    lines = [r"% The rules look best with \usepackage{booktabs}."]
     lines += [f"% {_one_line(str(part))}" for part in parts if isinstance(part, Sentence)]
     for table in (part for part in parts if isinstance(part, Table)):
         head = " & ".join(escaped(column.heading) for column in table.columns) + r" \\"
@@ -87,6 +81,7 @@ def latex(report: Report) -> str:
         caption = escaped(table.title or report.title)
         lines += ["", r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
         lines += [r"\small", r"\setlength{\tabcolsep}{4pt}"]
+        lines += [rf"\providecommand{{\{at}rule}}{{\hline}}" for at in ("top", "mid", "bottom")]
         lines += [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", head, r"\midrule", *body]
         lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
     return "\n".join(lines) + "\n"
@@ -98,4 +93,4 @@ def _findings(report: Report) -> list[Table | Sentence]:
 
 
 def _one_line(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f\x85\u2028\u2029]", " ", text)
+    return re.sub(r"[\x00-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]", " ", text)
