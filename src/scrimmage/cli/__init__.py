@@ -11,6 +11,7 @@ import typer
 
 from scrimmage import __version__
 from scrimmage.cli.commands import command
+from scrimmage.cli.help import HELP_FLAGS, Command, Group
 
 GC_THRESHOLD = 20_000
 _COMMANDS = (
@@ -28,9 +29,10 @@ def make_app(names: Sequence[str] = _COMMANDS) -> typer.Typer:
     app = typer.Typer(
         help="Play, grade and rate reinforcement-learning episodes.",
         no_args_is_help=True,
-        add_completion=False,
+        cls=Group,
+        add_completion=len(names) > 1,  # A shell asks for completions with no command named.
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        context_settings={"help_option_names": HELP_FLAGS},
     )
     app.callback()(_options)
     for name in names:
@@ -38,7 +40,7 @@ def make_app(names: Sequence[str] = _COMMANDS) -> typer.Typer:
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:
-            app.command()(command(getattr(module, name)))
+            app.command(cls=Command)(command(getattr(module, name)))
     return app
 
 

@@ -7,9 +7,9 @@ from functools import wraps
 from typing import Any, is_typeddict
 
 import typer
-from typer.core import TyperGroup
 
 from scrimmage.cli.flags import Flag, flags_of
+from scrimmage.cli.help import Command, Group
 from scrimmage.cli.output import error_text, print_json, warn
 from scrimmage.shared.contracts.errors import ScrimmageError
 
@@ -79,7 +79,7 @@ def _take_options(flags: list[Flag], given: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-class _ListsByDefault(TyperGroup):
+class _ListsByDefault(Group):
     """`scrimmage jobs` is `scrimmage jobs list`, and `scrimmage jobs ID` is `... show ID`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -88,6 +88,11 @@ class _ListsByDefault(TyperGroup):
         return super().parse_args(ctx, args)
 
 
+class _Resource(typer.Typer):
+    def command(self, name: str | None = None, **settings: Any) -> Any:
+        return super().command(name, cls=Command, **settings)
+
+
 def resource(help_: str) -> typer.Typer:
     """A group of commands, among them `list` and `show`."""
-    return typer.Typer(cls=_ListsByDefault, help=help_)
+    return _Resource(cls=_ListsByDefault, help=help_)

@@ -22,7 +22,7 @@ def smoke(
     max_turns: Annotated[int, option("Leave an episode at this turn.", min=1)] = 200,
     timeout: Annotated[float, option("Seconds until a step counts as wedged.", min=0.001)] = 60,
 ) -> None:
-    """Check that an environment and a frozen opponent are fit to train against.
+    """Check that an environment and an opponent are fit for training.
 
     A masked random learner plays it live. Prints one line of JSON, and exits 0 only on a pass.
     """
