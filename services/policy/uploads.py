@@ -1,11 +1,12 @@
 """From an upload to a stored policy. Large ones lie in temporary files, not in memory."""
 
 import asyncio
+import hashlib
 import io
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from scrimmage.services.policy.checkpoints import read_checkpoint
 from scrimmage.services.policy.checkpoints.loaded import (
@@ -59,6 +60,7 @@ class UploadReader:
                 await self._fetch(call.file, file)
                 if call.folder:
                     await asyncio.to_thread(_pack_in_place, file, call.folder)
+                sha256 = _sha256(file) if is_small else await asyncio.to_thread(_sha256, file)
                 model = None
                 if call.options.loader:
                     info, out, model = await asyncio.to_thread(
@@ -70,7 +72,9 @@ class UploadReader:
                 size = out.seek(0, io.SEEK_END)
                 out.seek(0)
                 now = datetime.now(UTC).isoformat()
-                policy = StoredPolicy(info=info, source=call.source, size=size, created=now)
+                policy = StoredPolicy(
+                    info=info, source=call.source, sha256=sha256, size=size, created=now
+                )
                 await self._policies.add(policy, out)
             if model:  # The cache takes this model over, so the loader is not called again.
                 await self._cache.get(info.id, PolicyKind.NETWORK)
@@ -98,6 +102,12 @@ def _pack_in_place(file: BinaryIO, sizes: dict[str, int]) -> None:
     file.seek(0)
     file.write(packed)
     file.seek(0)
+
+
+def _sha256(file: Any) -> str:
+    digest = hashlib.file_digest(file, "sha256").hexdigest()
+    file.seek(0)
+    return digest
 
 
 def _convert(

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from scrimmage.shared.contracts.results.reports import Cell
@@ -29,20 +29,29 @@ def records(result: Any) -> list[dict[str, Any]]:
 
 def export(result: Any, suffix: str) -> bytes:
     """The file for one of `MEDIA_TYPES`."""
-    if suffix == "parquet":
-        import pyarrow
-        import pyarrow.parquet
-
-        table = pyarrow.Table.from_pylist(records(result))
-        file = io.BytesIO()
-        pyarrow.parquet.write_table(table, file)
-        return file.getvalue()
-    if suffix == "csv":
-        return _csv(result).encode()
+    if suffix in ("csv", "parquet"):
+        return table_file(records(result), suffix)
     if suffix == "json":
         return json.dumps(result, indent=2).encode()
     render = markup.markdown if suffix == "md" else markup.latex
     return render(report_of(result)).encode()
+
+
+def table_file(rows: Sequence[Mapping[str, Any]], suffix: str) -> bytes:
+    """Rows as a `csv` or a `parquet` file."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    if suffix == "parquet":
+        import pyarrow
+        import pyarrow.parquet
+
+        table = pyarrow.table({name: [row.get(name) for row in rows] for name in names})
+        file = io.BytesIO()
+        pyarrow.parquet.write_table(table, file)
+        return file.getvalue()
+    text = io.StringIO()
+    for cells in (names, *(map(row.get, names) for row in rows)) if rows else ():
+        csv.writer(text).writerow(as_text(c) if isinstance(c, str) else c for c in cells)
+    return text.getvalue().encode()
 
 
 def _records(result: Any) -> Iterator[dict[str, Any]]:
@@ -85,14 +94,6 @@ def _sweep_records(result: Any) -> Iterator[dict[str, Any]]:
             heading = f"env_args.{key}" if key in own else key
             settings[heading] = value if key in numeric else setting_text(value)
         yield settings | own
-
-
-def _csv(result: Any) -> str:
-    rows = records(result)
-    text = io.StringIO()
-    for cells in (rows[0], *(row.values() for row in rows)):
-        csv.writer(text).writerow(as_text(c) if isinstance(c, str) else c for c in cells)
-    return text.getvalue()
 
 
 def _spread(name: str, figure: Cell | None) -> dict[str, Any]:

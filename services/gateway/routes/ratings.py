@@ -9,6 +9,7 @@ from scrimmage.services.gateway.bodies import body, query, reply, validate
 from scrimmage.services.gateway.context import Context, context
 from scrimmage.services.gateway.presentation.reports import ReportQuery
 from scrimmage.services.gateway.routes.jobs import job_routes, start
+from scrimmage.services.gateway.routes.reports import HTML, checkpoint_files, report_file
 from scrimmage.services.gateway.routing import IDEMPOTENCY_KEY, Routes, listing
 from scrimmage.shared.admission import rosters
 from scrimmage.shared.contracts import migrations
@@ -29,6 +30,7 @@ from scrimmage.shared.contracts.results.ratings import (
     RankingDocument,
 )
 from scrimmage.shared.contracts.roles import Role
+from scrimmage.shared.reports.provenance import Provenance, python_call
 
 LEAGUE = "/v1/leagues/{name}"
 NO_STANDINGS: dict[str, Any] = {"games": 0, "first_side_elo": None, "players": [], "cycles": []}
@@ -76,6 +78,17 @@ async def show(request: web.Request) -> web.Response:
     ]
     document = LeagueDocument.of(await _document(gateway, league), unfinished=unfinished)
     return reply(query(request, ReportQuery).applied_to(document))
+
+
+@routes.add("GET", f"{LEAGUE}/report", produces=[HTML])
+async def report(request: web.Request) -> web.Response:
+    """Its ranking, as one HTML file that opens with no server and holds no secret."""
+    gateway = context(request)
+    league = await _league_of(request)
+    document = await _document(gateway, league)
+    call = python_call("client.league", league.name)
+    provenance = Provenance(call, await checkpoint_files(gateway, document))
+    return await report_file(document, provenance, "league")
 
 
 @routes.add("DELETE", LEAGUE, status=204)

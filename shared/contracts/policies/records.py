@@ -70,5 +70,7 @@ class StoredPolicy(Record):
     info: PolicyInfo
     source: str | None
     """The file that it was first read from, as its uploader called it."""
+    sha256: str | None = None
+    """The SHA-256 of that file. Older releases did not record it."""
     size: int
     created: str

@@ -20,6 +20,7 @@ class EnvDocument(Document, extends=EnvSpec):
 class PolicyDocument(Document, extends=PolicyInfo):
     names: list[str]
     source: str | None
+    sha256: str | None
     size: int
     created: str
 

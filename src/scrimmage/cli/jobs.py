@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from scrimmage.cli.commands import command, resource
-from scrimmage.cli.options import ROW_SUFFIXES, RowsFile, Where, check_output, option
+from scrimmage.cli.files import EPISODE_SUFFIXES, Files
+from scrimmage.cli.options import Where, option
 from scrimmage.cli.output import print_json, print_table, say
 from scrimmage.cli.printers import print_result
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -42,18 +43,18 @@ def list_(
 
 @app.command()
 @command
-def show(jobs: JobIds, where: Where, out: RowsFile = None) -> None:
+def show(jobs: JobIds, files: Files, where: Where) -> None:
     """Show jobs' results so far."""
-    check_output(out, *ROW_SUFFIXES)
-    if out and len(jobs) > 1:
-        raise ScrimmageError("bad_option", "--out takes the episodes of one job.")
+    files.check()
+    if files.paths and len(jobs) > 1:
+        raise ScrimmageError("bad_option", "--out takes one job.")
     with where.connect() as client:
         found = _found(client, jobs)
-        if out and not found[0].episodes_done:
+        wants_episodes = any(path.suffix.lower() in EPISODE_SUFFIXES for path in files.paths)
+        if wants_episodes and not found[0].episodes_done:
             message = f"This {found[0].kind} has no episodes to write. It is {found[0].status}."
             raise ScrimmageError("no_episodes", message)
-        if out:
-            client.save_episodes(jobs[0], out)
+        files.write(found[0], client, EPISODE_SUFFIXES)
         _print(found, where)
 
 

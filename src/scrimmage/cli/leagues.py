@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from scrimmage.cli.commands import command, resource
+from scrimmage.cli.files import Files, note_command
 from scrimmage.cli.options import Where
 from scrimmage.cli.output import print_json, print_table, say
 from scrimmage.cli.printers import print_result
-from scrimmage.cli.rank import Files
 
 app = resource("List, show and delete leagues, and remove members. `rank --league` adds to one.")
 
@@ -33,10 +33,11 @@ def list_(where: Where) -> None:
 @command
 def show(name: LeagueName, files: Files, where: Where) -> None:
     """Show a league's ranking."""
-    files.check()
+    files.check(has_episodes=False)
     with where.connect() as client:
         league = client.league(name)
     print_result(league, where.json)
+    note_command(league)
     files.write(league)
 
 

@@ -29,8 +29,10 @@ def _service(help_: str, *names: str, **settings: Any) -> Any:
 
 
 EnvArgument = Annotated[str, typer.Argument(help="An environment: see `scrimmage envs`.")]
-Data = Annotated[Path | None, _service("The data folder. Also SCRIMMAGE_DATA.")]
-Workers = Annotated[int | None, _service("Workers to start; by default, one a core.", min=1)]
+Data = Annotated[Path | None, _service("The data folder. Also SCRIMMAGE_DATA.", metavar="DIR")]
+Workers = Annotated[
+    int | None, _service("Workers to start; by default, one a core.", min=1, metavar="N")
+]
 Device = Annotated[str | None, _service("Where networks run: cpu (the default) or cuda.")]
 Plugins = Annotated[
     list[str] | None, _service("Your environments and bots.", metavar="FILE.py|MODULE")
@@ -41,8 +43,6 @@ EnvServers = Annotated[
     list[str] | None, _service("An OpenEnv server, to play as openenv:NAME.", metavar="NAME=URL")
 ]
 Slurm = Annotated[bool, _service("Use every node of this Slurm job.", "--slurm")]
-ROW_SUFFIXES = (".jsonl", ".csv", ".parquet")
-RowsFile = Annotated[Path | None, option("Write the episodes to a .jsonl, .csv or .parquet file.")]
 
 
 @dataclass

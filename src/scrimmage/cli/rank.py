@@ -1,53 +1,28 @@
 """`scrimmage rank`"""
 
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from scrimmage.cli.commands import FAILED
+from scrimmage.cli.files import Files, note_command
 from scrimmage.cli.options import (
     EnvArgument,
     Trackers,
     Where,
-    check_output,
     option,
 )
 from scrimmage.cli.output import print_link, progress_bar, warn
-from scrimmage.cli.plots import check_plot, save_plot
 from scrimmage.cli.printers import print_arrivals, print_result, progress_note
 from scrimmage.cli.run import POLICY_HELP
-from scrimmage.client.downloads import REPORT_SUFFIXES
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.options import RankKeywords
 
 if TYPE_CHECKING:
     from scrimmage.client.blocking import Client
-    from scrimmage.client.exploits import Exploitability
     from scrimmage.client.rankings import Ranking
     from scrimmage.client.trackers import Tracker
-
-
-@dataclass
-class Files:
-    out: Annotated[
-        Path | None, option("Write the table: .csv, .md, .tex or .json.", "--out", "--csv")
-    ] = None
-    plot: Annotated[Path | None, option("Plot rating against step: .png, .svg or .pdf.")] = None
-
-    def check(self) -> None:
-        check_output(self.out, ".csv", *REPORT_SUFFIXES)
-        check_plot(self.plot)
-
-    def write(self, ranking: "Ranking | Exploitability") -> None:
-        if self.out and self.out.suffix.lower() in REPORT_SUFFIXES:
-            ranking.save(self.out)
-        elif self.out:
-            ranking.to_csv(self.out)
-        if self.plot:
-            save_plot(ranking, self.plot)
 
 
 def rank(
@@ -65,8 +40,8 @@ def rank(
     ] = None,
     watch: Annotated[bool, option("Rate checkpoints as they are written.", "--watch")] = False,
 ) -> None:
-    """Rank checkpoints with 95% intervals, and say which cannot be told from the best."""
-    files.check()
+    """Rank checkpoints, with 95% intervals. It says which cannot be told from the best."""
+    files.check(has_episodes=not watch)
     if "league" not in options and options.keys() & {"opponents", "games", "k"}:
         message = "--opponents, --games and --k are for a league. Add --league NAME."
         raise ScrimmageError("bad_option", message)
@@ -81,8 +56,9 @@ def rank(
             with progress_bar(client, progress_note) as progress:
                 result = client.rank(env, policies, sides=sides, progress=progress, **options)
         trackers.log(tracker, result)
-    print_result(result, where.json)
-    files.write(result)
+        print_result(result, where.json)
+        note_command(result)
+        files.write(result, client)
     if result.get("status", "done") != "done":
         raise typer.Exit(FAILED)
 
@@ -119,6 +95,7 @@ def _watch(
             print_arrivals(ranking, known)
             if ranking.players:
                 latest = ranking
+                note_command(ranking)
                 files.write(ranking)
                 tracker.log(ranking)
     if not (is_league or latest.players):

@@ -17,7 +17,7 @@ from scrimmage.client.http import segment
 from scrimmage.client.jobs import Jobs, PathLike, Progress
 from scrimmage.client.populations import packed
 from scrimmage.client.rankings import Duel, Ranking
-from scrimmage.client.results import Rows, Run, RunFailed
+from scrimmage.client.results import Reported, Rows, Run, RunFailed
 from scrimmage.client.uploads import Uploads, split_options
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.options import (
@@ -42,6 +42,7 @@ from scrimmage.shared.contracts.results.services import (
     StatusDocument,
 )
 from scrimmage.shared.contracts.wire import jsonable
+from scrimmage.shared.reports.provenance import client_call, python_call
 
 Result = TypeVar("Result", bound=Document)
 
@@ -198,7 +199,10 @@ class ApiClient(Jobs):
 
     async def league(self, name: str) -> Ranking:
         """A league's ranking, and its `members` in the order of joining."""
-        return Ranking.of(await self._http.request("GET", f"/v1/leagues/{segment(name)}"))
+        league = Ranking.of(await self._http.request("GET", f"/v1/leagues/{segment(name)}"))
+        league.provenance.command = python_call("client.league", name)
+        league.provenance.files = await self._uploads.files_of(league)
+        return league
 
     async def leagues(self) -> Rows:
         return await self._list("leagues", LeagueListing)
@@ -287,7 +291,12 @@ class ApiClient(Jobs):
                     await self.cancel(kind.of(await posting))
             raise
         try:
-            return await self.wait(job, progress) if wait else job
+            result = await self._ended(job, progress) if wait else job
+            if isinstance(result, Reported):
+                files = await self._uploads.files_of(body, result)
+                result.provenance.files = files
+                result.provenance.command = client_call(result["kind"], body, files)
+            return result
         except (RunFailed, Unavailable):
             raise
         except (asyncio.CancelledError, Exception):
@@ -306,5 +315,5 @@ class ApiClient(Jobs):
 
 
 def _among(options: Mapping[str, Any], group: type) -> dict[str, Any]:
-    """Those of `options` that belong to one of the groups in `contracts/options.py`."""
+    """Those of `options` that belong to one of the groups in `contracts/options/`."""
     return {name: options[name] for name in options.keys() & declared(group).keys()}

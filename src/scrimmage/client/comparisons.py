@@ -4,22 +4,24 @@ import asyncio
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic import ValidationError
 
 from scrimmage.client.candidates import Found, candidate
-from scrimmage.client.downloads import replacing
+from scrimmage.client.downloads import write_file
 from scrimmage.client.results import Reported, Rows
 from scrimmage.client.scores.runs import read_scores, unmatched_scores
 from scrimmage.client.scores.tables import read_bounds
 from scrimmage.client.uploads import Uploads, as_list, label, split_options
 from scrimmage.shared.comparisons import plots, tables
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.options import ScoreKeywords
 from scrimmage.shared.contracts.requests.parents import MAX_RUNS, ComparisonRequest
 from scrimmage.shared.contracts.results.parents import ComparisonDocument, SweepDocument
 from scrimmage.shared.contracts.skipped import refusal
 from scrimmage.shared.reports.plotting import plotting
+from scrimmage.shared.reports.provenance import python_call
 from scrimmage.shared.run_folders.trees import (
     NO_CHECKPOINT,
     SavedRun,
@@ -37,24 +39,25 @@ NORMALIZATIONS = ("minmax", "atari", "none")
 class Tabulated(Reported):
     def to_pandas(self) -> "DataFrame":
         """Every figure of its tables, with the ends of its interval."""
-        return Rows(tables.records(self)).to_pandas()
+        return self._rows().to_pandas()
 
     def plot(self, panel: str | None = None) -> "Figure":
         """All of its plots, or a comparison's `intervals`, `profiles` or `curves`."""
         return plots.draw(self, panel, plotting("matplotlib.pyplot").figure)
 
     def save(self, path: str | os.PathLike[str], panel: str | None = None) -> None:
-        """Write its tables (.md, .tex, .csv, .parquet or .json) or plots (.pdf, .svg or .png)."""
+        """Write a report to send (.html), its tables or its plots, by the file's suffix.
+
+        Tables are .md, .tex, .csv, .parquet or .json, and plots are .pdf, .svg or .png.
+        """
         suffix = Path(path).suffix[1:].lower()
         if suffix in plots.IMAGE_TYPES:
-            data = plots.image(plots.draw(self, panel), suffix)
-        elif suffix in tables.MEDIA_TYPES:
-            data = tables.export(self, suffix)
+            write_file(path, plots.image(plots.draw(self, panel), suffix))
         else:
-            known = ", .".join([*tables.MEDIA_TYPES, *plots.IMAGE_TYPES])
-            raise ScrimmageError("bad_option", f"{path} must end in one of .{known}.")
-        with replacing(Path(path)) as file:
-            file.write(data)
+            super().save(path)
+
+    def _rows(self) -> Rows:
+        return Rows(tables.records(self))
 
 
 class ComparisonResult(Tabulated, ComparisonDocument):
@@ -73,7 +76,7 @@ def compare_scores(
     columns: Mapping[str, str] | None = None,
     env: str | None = None,
     normalize: Any = "minmax",
-    **options: Any,
+    **options: Unpack[ScoreKeywords],
 ) -> ComparisonResult:
     """Compare algorithms from their scores alone, with no services.
 
@@ -96,7 +99,10 @@ def compare_scores(
         cause = error["msg"].removeprefix("Value error, ")
         raise ScrimmageError("bad_option", f"{where}: {cause}.") from None
     about = {"kind": request.kind, "status": "done", "lower_is_better": request.lower_is_better}
-    return ComparisonResult.of(about | findings(request, given_scores(request)))
+    result = ComparisonResult.of(about | findings(request, given_scores(request)))
+    given = {"columns": columns, "env": env, "normalize": normalize, **options}
+    result.provenance.command = python_call("scrimmage.compare_scores", scores, **given)
+    return result
 
 
 async def request(uploads: Uploads, runs: Any, options: dict[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,8 @@
 """Saving responses and tables to files."""
 
-import csv
-import io
+import os
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -13,8 +12,10 @@ from scrimmage.shared.contracts.errors import ScrimmageError
 if TYPE_CHECKING:
     from scrimmage.client.http import Http
 
-REPORT_SUFFIXES = (".md", ".tex", ".json")
+REPORT_SUFFIXES = (".html", ".md", ".tex", ".json")
 """The files that any result can be saved as."""
+TABLE_SUFFIXES = (".csv", ".parquet")
+IMAGE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 async def download(http: "Http", path: str, params: dict[str, Any], target: Path) -> None:
@@ -24,11 +25,9 @@ async def download(http: "Http", path: str, params: dict[str, Any], target: Path
                 file.write(chunk)
 
 
-def write_csv(target: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    text = io.StringIO()
-    csv.writer(text).writerows([*map(list, rows[:1]), *(row.values() for row in rows)])
-    with replacing(target) as file:
-        file.write(text.getvalue().encode())
+def write_file(path: str | os.PathLike[str], data: bytes) -> None:
+    with replacing(Path(path)) as file:
+        file.write(data)
 
 
 @contextmanager

@@ -5,9 +5,9 @@ import json
 import logging
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from scrimmage.client.comparisons import ComparisonResult, Sweep
 from scrimmage.client.downloads import download
@@ -19,8 +19,10 @@ from scrimmage.client.results import PopulationResult, Rows, Run, RunFailed
 from scrimmage.client.videos import VideoTarget
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.kinds import JobKind
+from scrimmage.shared.contracts.options import FrameOptions
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.runs import EpisodeRow, JobListing
+from scrimmage.shared.reports.provenance import CheckpointFile, Provenance
 from scrimmage.shared.reports.videos import MAX_FRAMES
 
 Progress = Callable[[Any], object]
@@ -45,13 +47,24 @@ class Jobs:
 
     async def get(self, job: JobRef) -> Any:
         """A job of any kind, as it is now."""
-        return _result(await self._http.request("GET", _path(job)))
+        return await self._with_provenance(_result(await self._http.request("GET", _path(job))))
 
     async def wait(self, job: JobRef, progress: Progress | None = None) -> Any:
         """The job once it has ended. Raises RunFailed if it failed.
 
         Without `progress`, it logs a warning if the job is held up, as by a full disk.
         """
+        return await self._with_provenance(await self._ended(job, progress))
+
+    async def _with_provenance(self, result: Any) -> Any:
+        """Add what its HTML report needs, for a job that another call has started."""
+        with suppress(ScrimmageError):  # The job may have been deleted since.
+            found = await self._http.request("GET", f"{_path(result)}/provenance")
+            files = [CheckpointFile(**file) for file in found["files"]]
+            vars(result)["provenance"] = Provenance(found["command"], files)
+        return result
+
+    async def _ended(self, job: JobRef, progress: Progress | None) -> Any:
         async with AsyncExitStack() as stack:
             if not progress:
                 stack.callback(asyncio.create_task(self._log_delays(job)).cancel)
@@ -69,7 +82,7 @@ class Jobs:
         while True:
             await asyncio.sleep(DELAY_CHECK_SECONDS)
             try:
-                cause = (await self.get(job)).waiting_for
+                cause = (await self._http.request("GET", _path(job)))["waiting_for"]
             except ScrimmageError as error:
                 cause = error.message
             if cause not in (None, said):
@@ -118,13 +131,15 @@ class Jobs:
         params = {"format": suffix[1:] if suffix in (".csv", ".parquet") else "jsonl"}
         await download(self._http, f"{_path(job)}/episodes", params, Path(path))
 
-    async def replay(self, job: JobRef, episode: int | str, **options: Any) -> Replay:
+    async def replay(
+        self, job: JobRef, episode: int | str, **options: Unpack[FrameOptions]
+    ) -> Replay:
         """Play an episode again, by its number or as `best`, `worst` or `typical`.
 
         `options` are `look` (`"image"` for a picture in every frame), `frames`, `start` and `stop`.
         """
         path = f"{_path(job)}/episodes/{segment(str(episode))}/replay"
-        return Replay.of(await self._http.request("GET", path, options))
+        return Replay.of(await self._http.request("GET", path, dict(options)))
 
     async def save_videos(
         self,
@@ -134,7 +149,7 @@ class Jobs:
         *,
         fps: float | None = None,
         progress: Callable[[Replay, Path], object] | None = None,
-        **options: Any,
+        **options: Unpack[FrameOptions],
     ) -> list[Path]:
         """Write a video of each of `episodes`, which are rows or what `replay` takes.
 
@@ -143,7 +158,7 @@ class Jobs:
         Without it, a replay that differs from its stored episode is logged as a warning.
         """
         target = VideoTarget(path)
-        options = {"look": "image", "frames": MAX_FRAMES} | options
+        options = FrameOptions(look="image", frames=MAX_FRAMES) | options
         files = []
         for episode in episodes:
             number = episode["episode"] if isinstance(episode, Mapping) else episode

@@ -1,18 +1,17 @@
 """Rankings, leagues and duels, as the client returns them."""
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scrimmage.client.downloads import write_csv
+from scrimmage.client.downloads import write_file
 from scrimmage.client.rating_plots import Mark, draw
 from scrimmage.client.results import Reported, Rows
+from scrimmage.shared.comparisons.tables import table_file
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.ratings import DuelDocument, LeagueDocument, RankingDocument
 from scrimmage.shared.reports.duels import lead_field
 from scrimmage.shared.reports.figures import metric_names
 from scrimmage.shared.reports.rankings import places, rating
-from scrimmage.shared.reports.spreadsheets import as_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,8 +31,7 @@ class Ranking(Reported, RankingDocument, LeagueDocument):
         return self._rows().to_pandas()
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        rows = [row | {"policy": as_text(row["policy"])} for row in self._rows()]
-        write_csv(Path(path), rows)
+        write_file(path, table_file(self._rows(), "csv"))
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Rating against training step, with a curve for each run; without steps, a bar each."""
@@ -60,7 +58,7 @@ class Ranking(Reported, RankingDocument, LeagueDocument):
             for metric in metrics:
                 grade = player.metrics.get(metric, {})
                 figures = (grade.get("mean"), *(grade.get("ci95") or (None, None)))
-                title = f"info.{metric}" if metric in row else as_text(metric)
+                title = f"info.{metric}" if metric in row else metric
                 row |= zip((title, f"{title}_low", f"{title}_high"), figures, strict=True)
             rows.append(row)
         return rows

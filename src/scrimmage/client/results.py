@@ -2,11 +2,12 @@
 
 import io
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scrimmage.client.downloads import REPORT_SUFFIXES, replacing
-from scrimmage.shared.comparisons.tables import export
+from scrimmage.client.downloads import IMAGE_SUFFIXES, REPORT_SUFFIXES, TABLE_SUFFIXES, write_file
+from scrimmage.shared.comparisons.tables import export, table_file
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.messages.sessions import SessionDocument
 from scrimmage.shared.contracts.results.documents import Document
@@ -15,9 +16,11 @@ from scrimmage.shared.reports import markup
 from scrimmage.shared.reports.kinds import report_of
 from scrimmage.shared.reports.plain_text import write_report
 from scrimmage.shared.reports.plotting import literal, plotting
+from scrimmage.shared.reports.provenance import Provenance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 _MOST_ROWS_SHOWN = 60
@@ -31,6 +34,11 @@ class Rows(list[Any]):
 class Reported(Document):
     """A result that shows itself as its report. Its fields are read by key or by attribute."""
 
+    @cached_property
+    def provenance(self) -> Provenance:
+        """The call and the files that its HTML report gives, for repeating it. It is no field."""
+        return Provenance()
+
     def to_markdown(self) -> str:
         return markup.markdown(report_of(self))
 
@@ -38,13 +46,34 @@ class Reported(Document):
         return markup.latex(report_of(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write its tables as .md or .tex, or the whole result as .json."""
+        """Write a report to send (.html), its tables (.md, .tex), or the whole result (.json).
+
+        Its table of figures may also be .csv or .parquet, and its plot .png, .svg or .pdf.
+        """
         suffix = Path(path).suffix.lower()
-        if suffix not in REPORT_SUFFIXES:
-            known = ", ".join(REPORT_SUFFIXES)
-            raise ScrimmageError("bad_option", f"{path} must end in one of {known}.")
-        with replacing(Path(path)) as file:
-            file.write(export(self, suffix[1:]))
+        known = [*REPORT_SUFFIXES]
+        known += TABLE_SUFFIXES if hasattr(self, "_rows") else ()
+        known += IMAGE_SUFFIXES if hasattr(self, "plot") else ()
+        if suffix not in known:
+            raise ScrimmageError("bad_option", f"{path} must end in one of {', '.join(known)}.")
+        if suffix == ".html":
+            from scrimmage.shared.reports.standalone import standalone_html
+
+            data = standalone_html(self, self.provenance).encode()
+        elif suffix in TABLE_SUFFIXES:
+            data = table_file(self._rows(), suffix[1:])
+        elif suffix in IMAGE_SUFFIXES:
+            from scrimmage.shared.comparisons.plots import image
+
+            data = image(self._figure(), suffix[1:])
+        else:
+            data = export(self, suffix[1:])
+        write_file(path, data)
+
+    def _figure(self) -> "Figure":
+        figure = self.plot().figure
+        plotting("matplotlib.pyplot").close(figure)
+        return figure
 
     def __repr__(self) -> str:
         text = io.StringIO()

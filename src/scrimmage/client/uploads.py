@@ -6,6 +6,7 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.checkpoints import prepare
@@ -17,6 +18,7 @@ from scrimmage.shared.contracts.policies.records import ReadOptions
 from scrimmage.shared.contracts.results.documents import Document
 from scrimmage.shared.contracts.results.services import PolicyDocument
 from scrimmage.shared.networks.loaders.installed import requested_name
+from scrimmage.shared.reports.provenance import CheckpointFile, KnownFiles, network_ids
 
 if TYPE_CHECKING:
     from scrimmage.client.http import Http
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 FILE_OPTIONS = {*ReadOptions.model_fields, *declared(SourceOptions)}
 FILE_SUFFIXES = (".zip", ".pt", ".pth", ".onnx", ".safetensors", ".pkl")
 UPLOADS_AT_ONCE = 8
+MOST_LOOKED_UP = 16
+"""For more policies than this, one list of all is quicker than a request for each."""
 
 
 class Entrants(ABC):
@@ -94,6 +98,7 @@ class Uploads(Entrants):
 
     def __init__(self, http: "Http") -> None:
         self._http = http
+        self._files = KnownFiles()
         self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
         self._boundary = secrets.token_hex(16)
         """All forms share it, since aiohttp is slow to parse a content type that is new to it."""
@@ -120,6 +125,7 @@ class Uploads(Entrants):
             params = {"name": name, "source": label(source)}
             try:
                 stored = await self._http.request("POST", "/v1/policies", params, data=form)
+                self._remember(stored)
                 return PolicyDocument.of(stored)
             except ScrimmageError as error:
                 raise error.reworded(f"{label(source)}: {error}") from None
@@ -131,6 +137,22 @@ class Uploads(Entrants):
     async def is_stored(self, name: str) -> bool:
         stored = (await self._http.request("GET", "/v1/policies"))["policies"]
         return any(name in entry["names"] for entry in stored)
+
+    async def files_of(self, *documents: Any) -> list[CheckpointFile]:
+        """The files of the policies in `documents`. Only those not seen before are asked for."""
+        unseen = {each for each in network_ids(*documents) if each not in self._files}
+        if len(unseen) > MOST_LOOKED_UP:
+            for stored in (await self._http.request("GET", "/v1/policies"))["policies"]:
+                if stored["id"] in unseen:
+                    self._remember(stored)
+        else:
+            for policy_id in unseen:
+                with suppress(ScrimmageError):  # A result outlives its policies.
+                    self._remember(await self._http.request("GET", f"/v1/policies/{policy_id}"))
+        return self._files.of(*documents)
+
+    def _remember(self, policy: Mapping[str, Any]) -> None:
+        self._files.add(policy["id"], policy["source"], policy.get("sha256"))
 
 
 def as_list(policies: Any) -> list[Any]:

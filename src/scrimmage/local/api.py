@@ -25,6 +25,7 @@ from scrimmage.shared.contracts.requests.ratings import DuelRequest, RankingRequ
 from scrimmage.shared.contracts.requests.runs import JobRequest, RunRequest
 from scrimmage.shared.contracts.requests.validation import validated
 from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.shared.reports.provenance import KnownFiles, python_call
 
 Progress = bool | Callable[[Any], object]
 
@@ -40,7 +41,7 @@ class WithRows(Document):
         return Rows(map(Document.of, self._make_rows()))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"rows": self.rows}
+        return {"rows": self.rows, "provenance": self.provenance}
 
 
 class LocalRun(Run, WithRows):
@@ -79,7 +80,8 @@ def evaluate(
     """
     job = _LocalJob("evaluate(env, policy)", env, policies, dict(options), env_servers)
     body = job.body(lambda entrants: bodies.job(entrants, job.env.id, policies, job.options))
-    return job.play(RunRequest, body, LocalRun, progress)
+    call = python_call("scrimmage.evaluate", env, *policies, **options)
+    return job.play(RunRequest, body, LocalRun, progress, call)
 
 
 def rank(
@@ -102,7 +104,8 @@ def rank(
     body = job.body(
         lambda entrants: candidates.request(entrants, job.env.id, everyone, job.options)
     )
-    return job.play(RankingRequest, body, LocalRanking, progress)
+    call = python_call("scrimmage.rank", env, policies, sides=sides, **options)
+    return job.play(RankingRequest, body, LocalRanking, progress, call)
 
 
 def duel(
@@ -121,7 +124,8 @@ def duel(
     """
     job = _LocalJob("duel(env, new, old)", env, [new, old], dict(options), env_servers)
     body = job.body(lambda entrants: bodies.duel(entrants, job.env.id, new, old, job.options))
-    return job.play(DuelRequest, body, LocalDuel, progress)
+    call = python_call("scrimmage.duel", env, new, old, **options)
+    return job.play(DuelRequest, body, LocalDuel, progress, call)
 
 
 class _LocalJob:
@@ -140,6 +144,7 @@ class _LocalJob:
         check_arguments(call, env, self._policies, options)
         self._call = call
         self.options = options
+        self._files = KnownFiles()
         self._inputs = Inputs(env_servers)
         self.env = add_environment(self._inputs, env, options.get("env_args") or {})
 
@@ -151,10 +156,15 @@ class _LocalJob:
             choice = EnvChoice(id=self.env.id, args=self.options.get("env_args") or {}, **given)
             sides = self._inputs.describe(choice).sides
         with closing(BackgroundLoop()) as loop:
-            return loop.run(make(LocalEntrants(self._inputs, self.env, sides)))
+            return loop.run(make(LocalEntrants(self._inputs, self.env, sides, self._files)))
 
     def play(
-        self, model: type[JobRequest], body: dict[str, Any], kind: type[Result], progress: Progress
+        self,
+        model: type[JobRequest],
+        body: dict[str, Any],
+        kind: type[Result],
+        progress: Progress,
+        call: str,
     ) -> Result:
         bar = ProgressBar()
         request = validated(model, json.loads(encode(body)))
@@ -174,6 +184,8 @@ class _LocalJob:
         result = kind.of(played.document)
         result["warnings"].extend(self.env.warnings)
         vars(result)["_make_rows"] = played.rows  # A document's attributes are read-only.
+        result.provenance.command = call
+        result.provenance.files = self._files.of(body)
         return result
 
 

@@ -1,6 +1,8 @@
 """Turns what a user gives as policies into the entrants of a job in the caller's process."""
 
+import hashlib
 import inspect
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +16,7 @@ from scrimmage.local.inputs import Inputs
 from scrimmage.services.env.environments.plugins.registry import BOTS
 from scrimmage.shared.contracts.environments.specs import Side
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.reports.provenance import KnownFiles
 
 _BOT_ARGUMENTS = 3
 """A plug-in's bot is called with the observation, the mask and a random generator."""
@@ -22,7 +25,10 @@ _BOT_ARGUMENTS = 3
 class LocalEntrants(Entrants):
     """Keeps a job's networks and functions in its `Inputs`. `sides` are needed for modules."""
 
-    def __init__(self, inputs: Inputs, env: GivenEnv, sides: Sequence[Side]) -> None:
+    def __init__(
+        self, inputs: Inputs, env: GivenEnv, sides: Sequence[Side], files: KnownFiles
+    ) -> None:
+        self._files = files
         self._inputs = inputs
         self._env = env
         self._sides = sides
@@ -49,6 +55,9 @@ class LocalEntrants(Entrants):
         if self._env.normalizes:  # The reader warns that the statistics are missing.
             notes = tuple(note for note in info.notes if "vecnormalize" not in note.lower())
             self._inputs.policies[info.id] = info.model_copy(update={"notes": notes})
+        is_file = isinstance(source, str | os.PathLike)
+        sha256 = hashlib.sha256(upload.data).hexdigest() if is_file else None
+        self._files.add(info.id, label(source), sha256)
         return info.id, info.step
 
     async def is_stored(self, name: str) -> bool:

@@ -41,6 +41,7 @@ export function jobHeading(job) {
         ago(job.created),
       ],
       actions: [
+        reportDownload(path`v1/jobs/${job.id}`),
         job.episodes_done > 0 && downloads(job, path`v1/jobs/${job.id}/episodes`, ROW_FORMATS),
         controls(job, () => (location.hash = lastVisit("#/jobs"))),
       ],
@@ -123,4 +124,10 @@ export function settingsCard(id, signal) {
     patch(list, shown);
   };
   return h("section.card", h("details", { ontoggle }, h("summary", "Settings"), list));
+}
+
+/** A button for the report of the job or league at `address`: one HTML file to send. */
+export function reportDownload(address) {
+  const attributes = { href: downloadLink(`${address}/report`), download: "report.html" };
+  return h("a.button", attributes, icon("download"), "Report");
 }

@@ -7,7 +7,7 @@ import { jobLink, path } from "../core/links.js";
 import { isLive, poll } from "../core/live.js";
 import { confirmed } from "../parts/dialogs.js";
 import { icon } from "../parts/icons.js";
-import { notices } from "../parts/jobs.js";
+import { notices, reportDownload } from "../parts/jobs.js";
 import { card, field, heading, select, table } from "../parts/layout.js";
 import { sentences } from "../parts/report.js";
 import { Standings } from "../parts/standings.js";
@@ -65,6 +65,7 @@ function leagueControls({ name, members }) {
     if (deleted) location.hash = "#/leagues";
   };
   return [
+    reportDownload(address),
     h("a.button", { href: path`#/leagues/${name}/add` }, icon("plus"), "Add members"),
     members.length > 0 && h("button", { onclick: removeMember }, "Remove a member"),
     h("button.danger", { onclick: deleteLeague }, "Delete"),

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 class Training(Reported):
     def to_pandas(self) -> "DataFrame":
         """The learning curve, a row for each generation."""
-        return Rows(self["curve"]).to_pandas()
+        return self._rows().to_pandas()
+
+    def _rows(self) -> Rows:
+        return Rows(self["curve"])
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """The learning curve."""

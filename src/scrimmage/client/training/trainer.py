@@ -24,6 +24,7 @@ from scrimmage.shared.contracts.environments.specs import EnvSpec
 from scrimmage.shared.contracts.errors import ScrimmageError, suggest
 from scrimmage.shared.contracts.requests.runs import EnvFields
 from scrimmage.shared.contracts.results.documents import Document
+from scrimmage.shared.reports.provenance import Provenance, python_call
 from scrimmage.shared.runtime.settings import settings
 
 Method = RandomSearch | HillClimb | Reinforce
@@ -59,7 +60,9 @@ async def train(
     opponents = [] if opponent is None else [opponent]
     # The opponent is resolved here, so that a file is uploaded only once.
     entrants = await uploads.entrants(opponents, reading) * (len(spec.sides) - 1)
-    return await Trainer(client, spec, entrants, method, options, out, progress).run()
+    call = python_call("client.train", env, method, opponent=opponent, **given)
+    provenance = Provenance(call, await uploads.files_of({"policies": entrants}))
+    return await Trainer(client, spec, entrants, method, options, out, progress).run(provenance)
 
 
 def _check(spec: EnvSpec, options: Method, opponent: Any) -> None:
@@ -141,9 +144,10 @@ class Trainer:
             }
         )
 
-    async def run(self) -> Training:
+    async def run(self, provenance: Provenance) -> Training:
         """However it ends, the best policy so far is stored and `progress` is called."""
         training = self._training
+        vars(training)["provenance"] = provenance
         try:
             training["status"] = await self._improve()
         except asyncio.CancelledError:
@@ -171,6 +175,8 @@ class Trainer:
         if population.status != "done":
             raise ScrimmageError("cancelled", f"Population {population.id} was cancelled.", 409)
         self._training["warnings"] = sorted({*self._training.warnings, *population.warnings})
+        machines = self._training.setdefault("machines", [])
+        machines += [each for each in population.get("machines", ()) if each not in machines]
         rows = await client.trajectories(population) if population.record else {}
         await client.delete(population)
         return population, rows
