@@ -15,7 +15,7 @@ Ends = Sequence[float | None] | None
 
 
 @dataclass
-class Estimate:
+class IntervalRow:
     label: str
     value: float
     ci95: Ends
@@ -26,12 +26,12 @@ class IntervalChart:
     """A dot with its interval for each row. `reference` is a value to mark with a line."""
 
     title: str
-    rows: list[Estimate]
+    rows: list[IntervalRow]
     reference: float | None = None
 
 
 @dataclass
-class Point:
+class CurvePoint:
     x: float
     y: float
     ci95: Ends = None
@@ -41,7 +41,7 @@ class Point:
 class LineChart:
     title: str
     x_label: str
-    series: dict[str, list[Point]]
+    series: dict[str, list[CurvePoint]]
     has_dots: bool = True
 
 
@@ -81,7 +81,7 @@ def _estimates(table: Table) -> Iterator[IntervalChart]:
             if cell and cell.value is not None:
                 own = (*labels, Cell(column.heading) if is_by_task and columns[1:] else None)
                 label = ", ".join(each.text for each in own if each)
-                rows.append(Estimate(label, cell.value, cell.ci95))
+                rows.append(IntervalRow(label, cell.value, cell.ci95))
     if rows:
         measure = "mean return" if columns[0].heading == "mean" else columns[0].heading
         title = measure[:1].upper() + measure[1:] if " " in measure else measure
@@ -97,7 +97,7 @@ def _returns(run: Fields) -> Iterator[Chart]:
         if bins:
             heights = [0, *bins["counts"], 0]
             corners = [
-                Point(edge, height)
+                CurvePoint(edge, height)
                 for index, edge in enumerate(bins["edges"])
                 for height in heights[index : index + 2]
             ]
@@ -117,7 +117,7 @@ def _by_step(result: Fields) -> Iterator[Chart]:
             start, step, end = player["policy"].rpartition(str(player["step"]))
             name = f"{start.rstrip('0')}*{end}" if step else end
             name += f" as {player['side']}" if player.get("side") else ""
-            series[name].append(Point(player["step"], cell.value, cell.ci95))
+            series[name].append(CurvePoint(player["step"], cell.value, cell.ci95))
     if len({player["step"] for player in stepped}) > 1:
         measure = "NashConv" if result["kind"] == "exploit" else "Rating"
         longest_first = sorted(series.items(), key=lambda item: -len(item[1]))
@@ -129,18 +129,18 @@ def _lead(duel: Fields) -> Iterator[Chart]:
         name = lead_field(duel)
         unit = "Elo" if name == "elo" else duel.get("by") or "return"
         new, old = (player["policy"] for player in duel["players"])
-        rows = [Estimate(new, duel[name], duel[f"{name}_ci95"])]
+        rows = [IntervalRow(new, duel[name], duel[f"{name}_ci95"])]
         yield IntervalChart(f"Lead over {old} in {unit}, with its 95% interval", rows, 0)
     tasks = duel.get("tasks", [])
     if tasks:
-        rows = [Estimate(task["task"], task["lead"], task["lead_ci95"]) for task in tasks]
+        rows = [IntervalRow(task["task"], task["lead"], task["lead_ci95"]) for task in tasks]
         yield IntervalChart(f"Lead by task{_cut(len(rows), MOST_ROWS)}", rows[:MOST_ROWS], 0)
 
 
 def _comparison(result: Fields) -> Iterator[Chart]:
-    def curves(field: str) -> dict[str, list[Point]]:
+    def curves(field: str) -> dict[str, list[CurvePoint]]:
         return {
-            each["algorithm"]: [*map(Point, curve["x"], curve["y"], curve["ci95"])]
+            each["algorithm"]: [*map(CurvePoint, curve["x"], curve["y"], curve["ci95"])]
             for each in result.get("algorithms", ())
             if (curve := each.get(field))
         }
@@ -158,7 +158,7 @@ def _learning_curve(training: Fields) -> Iterator[Chart]:
     }
     rows = training["curve"]
     series = {
-        label: [Point(row["episodes"], row[field]) for row in rows if row[field] is not None]
+        label: [CurvePoint(row["episodes"], row[field]) for row in rows if row[field] is not None]
         for field, label in labels.items()
     }
     yield LineChart("Mean return over training", "episodes played", series)

@@ -11,7 +11,7 @@ import typer
 
 from scrimmage import __version__
 from scrimmage.cli.commands import command
-from scrimmage.cli.help import HELP_FLAGS, Command, Group
+from scrimmage.cli.help import HELP_FLAGS, Command, CommandGroup
 
 GC_THRESHOLD = 20_000
 _COMMANDS = (
@@ -29,7 +29,7 @@ def make_app(names: Sequence[str] = _COMMANDS) -> typer.Typer:
     app = typer.Typer(
         help="Play, grade and rate reinforcement-learning episodes.",
         no_args_is_help=True,
-        cls=Group,
+        cls=CommandGroup,
         add_completion=len(names) > 1,  # A shell asks for completions with no command named.
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": HELP_FLAGS},

@@ -9,7 +9,7 @@ from typing import Any, is_typeddict
 import typer
 
 from scrimmage.cli.flags import Flag, flags_of
-from scrimmage.cli.help import Command, Group
+from scrimmage.cli.help import Command, CommandGroup
 from scrimmage.cli.output import error_text, print_json, warn
 from scrimmage.shared.contracts.errors import ScrimmageError
 
@@ -79,7 +79,7 @@ def _take_options(flags: list[Flag], given: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-class _ListsByDefault(Group):
+class _ListsByDefault(CommandGroup):
     """`scrimmage jobs` is `scrimmage jobs list`, and `scrimmage jobs ID` is `... show ID`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

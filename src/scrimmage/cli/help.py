@@ -47,7 +47,7 @@ class Command(_KeepsArguments, TyperCommand):
             formatter.write_dl(rows, col_max=_FLAG_COLUMN)
 
 
-class Group(_KeepsArguments, TyperGroup):
+class CommandGroup(_KeepsArguments, TyperGroup):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _write_start(self, ctx, formatter)
         rows = [(name, _first_sentence(each.help)) for name, each in self.commands.items()]
@@ -67,7 +67,7 @@ def _path(ctx: Any) -> list[str]:
 
 def _write_start(command: Any, ctx: Any, formatter: Any) -> None:
     arguments = (_argument(each) for each in command.params if each.param_type_name == "argument")
-    words = ["COMMAND"] if isinstance(command, Group) else [*arguments]
+    words = ["COMMAND"] if isinstance(command, CommandGroup) else [*arguments]
     formatter.write_usage(" ".join(["scrimmage", *_path(ctx)]), " ".join([*words, "[OPTIONS]"]))
     formatter.write_text(inspect.cleandoc(command.help or ""))
     formatter.write(f"\nExample:\n  scrimmage {GUIDES[' '.join(_path(ctx))].example}\n")
