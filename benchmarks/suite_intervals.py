@@ -16,7 +16,7 @@ from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.shared.contracts.jobs.plans import Plan, random_mean_key
 from scrimmage.shared.limits import Limits
 
-EPISODES = (10, 20, 50)
+EPISODES = (2, 5, 10, 20, 50)
 """For each task."""
 MAX_GAMES = 20_000
 

@@ -10,7 +10,8 @@ and skewness, and the quantile comes from a saddlepoint approximation. So the co
 with the sample, and a rate gets Clopper and Pearson's interval. All functions work on arrays.
 
 A suite's interval is stratified. Each episode counts by its distance from its own task's mean, and
-the unseen episode belongs to the task in which it would be furthest from that mean.
+the unseen episode belongs to the task in which it would be furthest from that mean. Without
+known bounds, it is then widened as Student's interval widens the normal one.
 """
 
 import math
@@ -181,16 +182,45 @@ def _stratified(
     """The interval of a sample that may be a suite's. `ends` has the extremes of each task."""
     if not sample.tasks:
         return _gaffke(sample, ends[0], bounded, error)
-    squares = cubes = 0
+    squares = []
+    cubes = 0
     for task, weight in zip(sample.tasks, _weights(sample), strict=True):
         # Distances from a task's own mean are too small, by Bessel's factor.
         scale = weight * np.sqrt(task.count / np.maximum(task.count - 1, 1))
-        squares += task.squares * scale**2
+        squares.append(task.squares * scale**2)
         cubes += task.cubes * scale**3
-    centred = Moments(sample.count, sample.mean, squares, cubes)
+    centred = Moments(sample.count, sample.mean, sum(squares), cubes)
     low, high = _gaffke(centred, _furthest(sample, ends), bounded, error)
     floor, ceiling = np.mean(ends, axis=0)
-    return np.clip(low, floor, sample.mean), np.clip(high, sample.mean, ceiling)
+    low = np.clip(low, floor, sample.mean)
+    high = np.clip(high, sample.mean, ceiling)
+    # A few episodes often understate their task's spread. Known bounds already allow for that.
+    is_wide_enough = bounded | (centred.squares == 0)
+    factor = np.where(
+        is_wide_enough, 1, _student_factor(_degrees_of_freedom(sample, squares), error)
+    )
+    widened_low = sample.mean - factor * (sample.mean - low)
+    return np.maximum(widened_low, floor), sample.mean + factor * (high - sample.mean)
+
+
+def _degrees_of_freedom(suite: Moments, squares: list[Any]) -> Any:
+    """Welch and Satterthwaite's, for a sum of the tasks' weighted `squares`."""
+    total = np.where(sum(squares) > 0, sum(squares), 1)
+    inverse = sum(
+        (own / total) ** 2 / np.maximum(task.count - 1, 1)
+        for task, own in zip(suite.tasks, squares, strict=True)
+    )
+    return 1 / np.where(inverse > 0, inverse, 1)
+
+
+def _student_factor(freedom: Any, error: ArrayLike) -> Any:
+    """Student's quantile over the normal one, by Wallace's approximation.
+
+    scipy has the exact value, but importing it would delay the first result of every run.
+    """
+    z = -_normal_quantile(np.divide(error, 2))
+    exponent = (z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom
+    return np.sqrt(freedom * np.expm1(exponent)) / z
 
 
 def _gaffke(sample: Moments, ends: Ends, bounded: NDArray[np.bool_], error: ArrayLike) -> Ends:

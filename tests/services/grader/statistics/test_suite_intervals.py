@@ -10,7 +10,7 @@ from scrimmage.services.grader.statistics.moments import Moments
 from scrimmage.shared.limits import Limits
 
 
-@pytest.mark.parametrize("episodes", [10, 50])
+@pytest.mark.parametrize("episodes", [2, 5, 50])
 @pytest.mark.parametrize("name", SUITES)
 def test_the_interval_covers(name, episodes):
     assert coverage(SUITES[name], episodes)[0] >= 0.94
@@ -24,6 +24,12 @@ def test_large_samples_get_the_textbook_stratified_interval():
     centre = np.mean([task.mean() for task in tasks])
     half = stats.norm.ppf(0.975) * np.hypot(*map(stats.sem, tasks)) / 2
     assert (centre - low, high - centre) == pytest.approx((half, half), rel=0.03)
+
+
+@pytest.mark.parametrize("freedom", [2, 4, 20, 1000])
+def test_the_widening_is_students(freedom):
+    exact = stats.t.ppf(0.975, freedom) / stats.norm.ppf(0.975)
+    assert exact <= means._student_factor(freedom, 0.05) < 1.05 * exact
 
 
 @pytest.mark.slow
