@@ -97,7 +97,8 @@ class _DuelJudge(Judge):
         if findings.get("deterministic"):
             return {"conclusion": question.exact(findings.wins + findings.draws / 2)}
         if self._verdict is not Verdict.INCONCLUSIVE:
-            return {"conclusion": question.tested(self._verdict)}
+            interval = findings.get("elo_ci95") or findings.get("return_difference_ci95")
+            return {"conclusion": question.tested(self._verdict, interval)}
         if self._pairs < 2 * self._tasks:
             return {"conclusion": question.unsettled(2 * self._pairs, None)}
         more = means.rough_count(2 * self._more_pairs())

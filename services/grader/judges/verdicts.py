@@ -1,5 +1,6 @@
 """A duel's verdict as one sentence, which says what the test showed and what it did not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scrimmage.shared.contracts.results.ratings import Verdict
@@ -16,10 +17,20 @@ class Question:
     unit: str
     """What follows an amount, such as "Elo" or "in return"."""
 
-    def tested(self, verdict: Verdict) -> str:
-        """An acceptance rules out a lead of `low` or less, and a rejection `high` or more."""
+    def tested(self, verdict: Verdict, interval: Sequence[float | None] | None) -> str:
+        """An acceptance rules out a lead of `low` or less, and a rejection `high` or more.
+
+        `interval` is the lead's. It is printed beside the sentence, so the sentence must not raise
+        a doubt that the interval settles. An end is None where the games set no limit.
+        """
+        least, most = interval or (None, None)
         if verdict is Verdict.ACCEPTED:
-            return f"{self.new} is {self._above(self.low)}, but {self._not_shown_by_accepting()}."
+            shown = f"{self.new} is {self._above(self.low)}"
+            if least is not None and least >= self.high:
+                return f"{shown}."
+            return f"{shown}, but {self._not_shown_by_accepting()}."
+        if most is not None and most < min(self.low, 0):
+            return f"{self.new} is {self._below(self.high)}."
         if self.high:
             doubt = "it is worse" if self.high > 0 else f"it is {self._lead(self.low)}"
             return f"{self.new} is {self._below(self.high)}, but this does not show that {doubt}."
@@ -62,6 +73,8 @@ class Question:
     def _below(self, lead: float) -> str:
         if lead < 0:
             return f"worse than {self.old} by more than {self._amount(lead)}"
+        if not lead:
+            return f"worse than {self.old}"
         return f"not better than {self.old} by {self._amount(lead)} or more"
 
     def _lead(self, lead: float, old: str | None = None) -> str:

@@ -6,7 +6,9 @@ import pytest
 from benchmarks import error_rates, mean_intervals
 from benchmarks.simulated import elo_simulator, make_plan, play, return_simulator
 from scrimmage.services.grader.judges.duel import EloDuelJudge, ReturnDuelJudge
+from scrimmage.services.grader.judges.verdicts import Question
 from scrimmage.shared.contracts.jobs.plans import Player
+from scrimmage.shared.contracts.results.ratings import Verdict
 
 
 def duel(simulator, plan=None, elo0=0, elo1=10, max_games=100_000):
@@ -91,8 +93,30 @@ def test_a_rare_failure_is_not_hidden_by_a_run_of_perfect_returns(case):
     ],
 )
 def test_the_conclusion_says_what_was_shown(result, elo0, elo1, sentence):
-    summary = duel(elo_simulator([300 * result, 0], 0), elo0=elo0, elo1=elo1)
-    assert summary["conclusion"].startswith(sentence)
+    verdict = Verdict.ACCEPTED if result > 0 else Verdict.REJECTED
+    for interval in ([-30, 30], [None, None], None):
+        conclusion = Question("p0", "p1", elo0, elo1, "Elo").tested(verdict, interval)
+        assert conclusion.startswith(sentence)
+
+
+@pytest.mark.parametrize(
+    ("lead", "elo0", "elo1", "sentence"),
+    [
+        (300, 0, 10, "p0 is better than p1."),
+        (300, -25, 0, "p0 is not worse than p1 by 25 Elo or more."),
+        (-300, 0, 10, "p0 is not better than p1 by 10 Elo or more."),
+        (-300, -25, 0, "p0 is worse than p1."),
+    ],
+)
+def test_the_conclusion_raises_no_doubt_that_the_interval_settles(lead, elo0, elo1, sentence):
+    assert duel(elo_simulator([lead, 0], 0), elo0=elo0, elo1=elo1)["conclusion"] == sentence
+
+
+def test_a_clear_lead_in_return_is_concluded_without_a_doubt():
+    plan = make_plan(2, sides=1, random_means={"return": -100})
+    judge = ReturnDuelJudge(plan, None, 10_000, 0.05, 0.05)
+    summary = play(judge, plan, return_simulator([100, 0], 0))
+    assert summary["conclusion"] == "p0 is better than p1."
 
 
 @pytest.mark.parametrize("sides", [1, 2])
