@@ -143,6 +143,7 @@ def test_a_fault_names_its_own_seed(client):
         ("runs", {"task": "dust,dust"}, "'dust' is listed twice"),
         ("runs", {"task": "all", "env": "cartpole"}, "no tasks"),
         ("runs", {"task": "all", "env": "gyms"}, "'Acrobot-v1' has the observations Box"),
+        ("runs", {"task": "all", "env": "gyms"}, "`task=CartPole-v0,CartPole-v1`, `task=Acrobot"),
         ("duels", {"task": "all", "policies": ["random"] * 2, "max_games": 4}, "max_games=18"),
         ("sweeps", {"task": "all"}, "start a run"),
         ("sweeps", {"sweep": {"task": ["dust"]}}, "start a run"),

@@ -28,6 +28,7 @@ from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvSpec, Habits, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.suites import named_tasks, task_indices
+from scrimmage.shared.wording import listed
 
 Result = TypeVar("Result")
 _FREE = -1
@@ -55,10 +56,10 @@ def find(
 
 def _joined(specs: list[EnvSpec]) -> EnvSpec:
     """A description that holds for every one of these tasks."""
+    _check_alike(specs)
     first = specs[0]
     sides = first.sides
     for spec in specs[1:]:
-        _check_alike(first, spec)
         sides = tuple(map(_with_wider_observations, sides, spec.sides))
 
     def each(field: str) -> list[Any]:
@@ -102,8 +103,28 @@ def _joined_habits(habits: list[Habits]) -> Habits:
     )
 
 
-def _check_alike(first: EnvSpec, spec: EnvSpec) -> None:
-    """One policy plays all tasks, so they may differ only in the bounds of their observations."""
+def _check_alike(specs: list[EnvSpec]) -> None:
+    """Refuse tasks that one policy could not play, and say which of them go together."""
+    groups: list[list[EnvSpec]] = []
+    for spec in specs:
+        group = next((each for each in groups if not _differences(each[0], spec)), None)
+        if group:
+            group.append(spec)
+        else:
+            groups.append([spec])
+    if len(groups) > 1:
+        first, other = groups[0][0], groups[1][0]
+        options = [f"`task={','.join(str(spec.task) for spec in group)}`" for group in groups]
+        message = (
+            f"The tasks of a suite need the same spaces. In {first.id}, unlike {first.task!r}, the "
+            f"task {other.task!r} has {_differences(first, other)[0]}. Play each of these as a "
+            f"job of its own: {listed(options, len(options))}."
+        )
+        raise ScrimmageError("tasks_differ", message, 422, "task")
+
+
+def _differences(first: EnvSpec, spec: EnvSpec) -> list[str]:
+    """How `spec` differs from `first` in its spaces, apart from the bounds of observations."""
     differences = []
     if first.seat_sides != spec.seat_sides:
         differences.append("other sides")
@@ -116,13 +137,7 @@ def _check_alike(first: EnvSpec, spec: EnvSpec) -> None:
             )
         if ours.action_space != theirs.action_space:
             differences.append(f"the actions {theirs.action_space} in place of {ours.action_space}")
-    if differences:
-        message = (
-            f"One policy cannot fit both of the tasks {first.task!r} and {spec.task!r} of "
-            f"{first.id}, because {spec.task!r} has {differences[0]}. List tasks that have the "
-            "same spaces, with `task=A,B`."
-        )
-        raise ScrimmageError("tasks_differ", message, 422, "task")
+    return differences
 
 
 def _with_wider_observations(side: Side, other: Side) -> Side:
