@@ -8,11 +8,11 @@ from scrimmage.shared.contracts.policies.language_models import ModelName
 
 def fitted_model(name: str, policy: Policy, spec: EnvSpec, side: Side, greedy: bool) -> Policy:
     space = side.action_space
-    is_one_text = [leaf.kind for leaf in space.leaves()] == ["Text"]
-    if not (is_one_text or space.choices.all()):
+    takes_json = space.kind == "Dict" and space.has_text and not spec.masked
+    if not (space.choices.all() or space.is_one_text or takes_json):
         message = (
-            f"{name} cannot play {spec.id}: a language model chooses among named actions or "
-            f"writes one text, and these are {space}."
+            f"{name} cannot play {spec.id}: a language model chooses among named actions, or "
+            f"writes a text, alone or in a Dict without masks, and these are {space}."
         )
         raise ScrimmageError("space_mismatch", message, 422)
     if greedy and ModelName.parse(policy.id).options.temperature != 0:

@@ -9,6 +9,7 @@ import pytest
 from scrimmage import ScrimmageError
 from tests.agents.scripted_server import KEY, Scripted, first_legal, legal_in
 from tests.cluster import Cluster, until
+from tests.plugins import texts
 
 pytestmark = pytest.mark.slow
 AT_ONCE = 8
@@ -19,7 +20,8 @@ def cluster(listening):
     # A reply may take longer than a step of foreign code.
     limits = {"model_requests": AT_ONCE, "model_seconds": 20, "step_seconds": 8, "recent_bytes": 0}
     with Cluster(key_m=KEY, **limits) as cluster:
-        cluster.start("gateway", "env", "policy", arguments=["--model", listening.declared()])
+        arguments = ["--model", listening.declared(), "--plugin", texts.__file__]
+        cluster.start("gateway", "env", "policy", arguments=arguments)
         cluster.start("grader", archive=cluster.folder / "archive")
         yield cluster
 
@@ -69,6 +71,34 @@ def test_killing_each_worker_asks_again_only_for_replies_in_flight(cluster, serv
     assert sum(player.replies.total for player in run.players) == len(played)
     # Every request was played, or refused by the server, or in flight when the policy worker died.
     assert asked == len(played) + server.refused + AT_ONCE
+
+
+def test_a_chat_goes_on_with_its_earlier_turns_after_its_workers_are_killed(cluster, server):
+    numbers, last_turn = itertools.count(), threading.Event()
+
+    def numbered(body):
+        is_last = body["messages"][-1]["content"] == "Which?"
+        return Scripted(f"Reply {next(numbers)}", gate=last_turn if is_last else None)
+
+    server.follow(numbered)
+    client = cluster.connect()
+    run = client.run("recall", "llm:m", episodes=2, wait=False)
+    until(lambda: len(server.requests) == 6)
+    chats = [body["messages"] for body in server.requests]
+    in_flight = sorted(str(chat) for chat in chats if len(chat) == 5)
+    for role in ("env", "policy"):
+        cluster.kill(worker(cluster, role))
+    until(lambda: server.in_flight == 0)
+    for role in ("env", "policy"):
+        cluster.restart(worker(cluster, role))
+    until(lambda: len(server.requests) == 8)
+    last_turn.set()
+    run = client.wait(run)
+    # The first two replies of each chat came from the log, or these would have other numbers.
+    assert sorted(str(body["messages"]) for body in server.requests[6:]) == in_flight
+    assert run.players[0].replies.total == 6 and not run.get("restarted_episodes")
+    assert sorted(row.reason for row in client.episodes(run)) == ["Reply 6", "Reply 7"]
+    assert client.replay(run, 0).matches
 
 
 def test_a_session_recovers_without_asking_again(cluster, server):

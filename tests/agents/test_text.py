@@ -3,6 +3,7 @@
 import copy
 import csv
 import io
+import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -220,6 +221,50 @@ def test_a_part_of_a_reply_is_never_played(models, server, reply, told, counts):
     assert run.players[0].replies == {"total": 2, **counts}
     assert told in said(server.requests[1], "user")[-1]
     assert [(row.length, row.reason) for row in models.episodes(run)] == [(1, "forfeit")]
+
+
+def test_a_chat_that_has_begun_is_finished_although_the_budget_ends(models, server):
+    server.follow(lambda body: Scripted(first_word(body)))
+    whole = models.run("recall", "llm:m", episodes=14)
+    budget = sum(whole.players[0].tokens.values()) // 2
+    server.follow(lambda body: Scripted(first_word(body)))
+    run = models.run("recall", "llm:m", episodes=14, max_tokens=budget)
+    assert 5 <= run.episodes_done <= 8 and "ended at its budget" in run.warnings[-1]
+    assert models.episodes(run) == models.episodes(whole)[: run.episodes_done]
+    assert len(server.requests) == 3 * run.episodes_done
+    assert server.tokens.total() == sum(run.players[0].tokens.values()) < 1.1 * budget
+
+
+def test_an_action_with_text_and_other_parts_is_written_in_json(models, server):
+    def order(body):
+        return json.dumps({"count": 3, "item": first_word(body)}, ensure_ascii=False)
+
+    server.follow(lambda body: Scripted(f"Here it is:\n```json\n{order(body)}\n```"))
+    run = models.run("order", "llm:m", episodes=9)
+    assert (run.players[0].mean_return, len(server.requests)) == (1, 18)
+    last = next(body for body in server.requests if said(body, "assistant"))
+    assert '"count": {"type": "integer", "minimum": 1, "maximum": 5}' in said(last, "user")[0]
+    assert said(last, "assistant") == [order(last)]
+    assert models.replay(run, 3).matches
+
+
+@pytest.mark.parametrize(
+    ("reply", "told"),
+    [
+        ("Three, please.", "a JSON object with the fields count, item"),
+        ('{"count": 3}', "a JSON object with the fields count, item"),
+        ('{"count": 259, "item": "a"}', "count has a number that the schema does not allow"),
+        ('{"count": 2.5, "item": "a"}', "count has a number that the schema does not allow"),
+        ('{"count": "3", "item": "a"}', "expected numbers"),
+        ('{"count": 3, "item": 4}', "expected text"),
+    ],
+)
+def test_json_that_is_no_action_is_refused_with_its_cause(models, server, reply, told):
+    server.follow(lambda body: Scripted(reply))
+    run = models.run("order", "llm:m", episodes=1, on_illegal="random")
+    assert told in said(server.requests[1], "user")[-1]
+    assert said(server.requests[2], "assistant") == ["..."]
+    assert run.players[0].illegal_actions == 2
 
 
 def test_a_model_reads_an_instruction_and_chooses_a_named_action(models, server):

@@ -78,6 +78,25 @@ class Whispers(pettingzoo.ParallelEnv):
         return self.seen, rewards, *ends, {agent: {} for agent in rewards}
 
 
+@environment("order", return_bounds=(0, 1))
+class Order(gymnasium.Env):
+    """Order three of what you are shown, twice over."""
+
+    observation_space = spaces.Text(20)
+    action_space = spaces.Dict(count=spaces.Discrete(5, start=1), item=spaces.Text(20))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.word = WORDS[seed % len(WORDS)]
+        self.orders = 0
+        return self.word, {}
+
+    def step(self, action):
+        self.orders += 1
+        is_right = action == {"count": 3, "item": self.word}
+        return "Again.", is_right / 2, self.orders == 2, False, {}
+
+
 @bot("reader", env="signpost")
 def reader(observation, mask, rng):
     return int(observation["sign"] == "東")

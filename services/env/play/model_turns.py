@@ -1,5 +1,6 @@
 """The words that a language model is shown, and the counts of its replies."""
 
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from scrimmage.services.env.environments.contract import Environment, Indices
 from scrimmage.services.env.play.episode_batch import EpisodeBatch
 from scrimmage.services.env.play.scenes import texts_in
 from scrimmage.shared.contracts.environments import texts
+from scrimmage.shared.contracts.environments.space_schemas import value_schema
 from scrimmage.shared.contracts.environments.spaces import Space
 from scrimmage.shared.contracts.environments.specs import EnvSpec, Side
 from scrimmage.shared.contracts.errors import ScrimmageError
@@ -30,6 +32,7 @@ AskModels = Callable[[AskModel], Awaitable[list[ModelReply]]]
 MAX_NUMBERS = 1024
 """The largest observation that is shown as bare numbers, where a game has no words for it."""
 _REPLY_IS_ACTION = "Your whole reply is played as your action."
+_REPLY_IN_JSON = "Reply with your action, as one JSON object with this schema:"
 
 
 def model_turn(batch: EpisodeBatch, policy: Policy, slot: int, seat: int) -> ModelTurn:
@@ -43,7 +46,10 @@ def model_turn(batch: EpisodeBatch, policy: Policy, slot: int, seat: int) -> Mod
     if space.has_text:
         kept = batch.chats.get(slot, {}).get(seat)
         earlier = [each for each in kept.earlier if each.step < step] if kept else []
-        chat = Chat(next(space.leaves()).max_length, earlier)
+        if space.is_one_text:
+            chat = Chat(next(space.leaves()).max_length, earlier)
+        else:
+            chat = Chat(texts.MAX_TEXT_BYTES, earlier, space.text)
         if text.rules == next((each.rules for each in reversed(earlier) if each.rules), None):
             text = replace(text, rules="")
     return ModelTurn(policy.id, policy.model, episode, step, seat, text, chat)
@@ -51,15 +57,28 @@ def model_turn(batch: EpisodeBatch, policy: Policy, slot: int, seat: int) -> Mod
 
 def action_row(space: Space, action: list[int] | str) -> NDArray[Any]:
     """The row for the action of a model's reply."""
-    return next(space.leaves()).pack(action) if isinstance(action, str) else np.array(action)
+    if not isinstance(action, str):
+        return np.array(action)
+    if space.is_one_text:
+        return next(space.leaves()).pack(action)
+    return space.pack(json.loads(action))
 
 
 def remember(batch: EpisodeBatch, slot: int, turn: ModelTurn, action: NDArray[Any]) -> None:
     """Add a turn to its seat's chat, if it has one. `action` is the row that the model gave."""
     if turn.chat:
-        exchange = Exchange(turn.step, turn.text.rules, turn.text.view, texts.decoded(action))
+        space = batch.spec.sides[batch.spec.seat_sides[turn.seat]].action_space
+        exchange = Exchange(turn.step, turn.text.rules, turn.text.view, _as_reply(space, action))
         chat = replace(turn.chat, earlier=[*turn.chat.earlier, exchange])
         batch.chats.setdefault(slot, {})[turn.seat] = chat
+
+
+def _as_reply(space: Space, action: NDArray[Any]) -> str:
+    """The inverse of `action_row`. It is empty if the model gave no legal action."""
+    first_text, _ = next(iter(space.text_parts.values()))
+    if space.is_one_text or action[first_text.start] == texts.NO_TEXT:
+        return str(texts.decoded(action[first_text]))
+    return str(texts.as_json(space.unpack(action)))
 
 
 def count_replies(
@@ -87,8 +106,11 @@ def seat_text(env: Environment, slot: int, seat: int) -> SeatText:
     side = spec.sides[spec.seat_sides[seat]]
     rules = f"{spec.description or spec.id}\nEarn all the reward you can."
     view = words.get("view") or _observed(spec, side, env.frame.observation[slot, seat])
-    if side.action_space.has_text:
+    if side.action_space.is_one_text:
         return SeatText(words.get("rules") or f"{rules} {_REPLY_IS_ACTION}", view, [])
+    if side.action_space.has_text:
+        schema = json.dumps(value_schema(side.action_space, bounded=True))
+        return SeatText(f"{words.get('rules') or rules}\n{_REPLY_IN_JSON}\n{schema}", view, [])
     actions = _legal_actions(spec, side, env.frame.mask[slot, seat])
     if names := words.get("legal"):
         values = list(actions[0].values())

@@ -1,9 +1,14 @@
 """Reads an action from a language model's reply. A reply that leaves a doubt gives no action."""
 
+import json
 import re
 from typing import NamedTuple
 
+import numpy as np
+
 from scrimmage.shared.contracts.environments import texts
+from scrimmage.shared.contracts.environments.spaces import Space
+from scrimmage.shared.contracts.policies.language_models import Chat
 
 _THOUGHT = re.compile(
     r"(?:\A|<think>|\[THINK\])(.*?)(?:</think>|\[/THINK\])|(?:<think>|\[THINK\])(.*)", re.DOTALL
@@ -56,17 +61,33 @@ def split_thoughts(content: str) -> tuple[str, str]:
     return "\n".join(thoughts), _THOUGHT.sub("", content).strip()
 
 
-def read_text(reply: str, max_length: int, cut_off: bool) -> ModelAnswer:
-    """Where the action is text, a whole reply is the action. A part of one is never played."""
+def read_text(reply: str, chat: Chat, cut_off: bool) -> ModelAnswer:
+    """Where the action is text, a whole reply is the action. A cut-off one is never played."""
     if cut_off:
         return ModelAnswer(None, "Your reply reached the token limit. Be brief.")
     if not reply:
         return ModelAnswer(None, "Your reply is empty.")
     try:
-        texts.encoded(reply, max_length)
+        texts.encoded(reply, chat.max_length)
+        return ModelAnswer(_json_action(reply, chat.parts) if chat.parts else reply)
     except ValueError as error:
         return ModelAnswer(None, f"Your reply cannot be played: {error}.")
-    return ModelAnswer(reply)
+
+
+def _json_action(reply: str, parts: str) -> str:
+    """The reply's last JSON object. Raises ValueError unless it is a legal action."""
+    space = Space.from_json(json.loads(parts))
+    action = texts.json_objects(reply)
+    if not isinstance(action, dict) or action.keys() != space.parts.keys():
+        raise ValueError(f"it needs a JSON object with the fields {', '.join(space.parts)}")
+    row = space.pack(action).astype(np.float64)
+    low, high = space.bounds
+    fits = np.isfinite(row) & (low <= row) & (row <= high)
+    fits &= (row == row.round()) | (space.choices == 0)
+    for name, columns in space.columns.items():
+        if not fits[columns].all():
+            raise ValueError(f"{name} has a number that the schema does not allow")
+    return str(texts.as_json(action))
 
 
 def read_answer(reply: str, actions: list[dict[str, int]], cut_off: bool = False) -> ModelAnswer:

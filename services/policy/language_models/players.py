@@ -95,7 +95,7 @@ class ModelPlayers:
         completion = await client.complete([*earlier_messages(turn, options), *prompt], options)
         self._meters.count("policy.model_replies")
         if turn.chat:
-            action, problem = read_text(completion.reply, turn.chat.max_length, completion.cut_off)
+            action, problem = read_text(completion.reply, turn.chat, completion.cut_off)
         else:
             action, problem = read_answer(completion.reply, turn.text.actions, completion.cut_off)
         return ModelReply(

@@ -138,6 +138,11 @@ class Space:
         return bool(self.text_parts)
 
     @cached_property
+    def is_one_text(self) -> bool:
+        """Whether a Text is its only leaf."""
+        return [leaf.kind for leaf in self.leaves()] == ["Text"]
+
+    @cached_property
     def without_text(self) -> "Space | None":
         """The space that a network sees, or None if there is only text.
 

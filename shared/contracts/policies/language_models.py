@@ -133,6 +133,8 @@ class Chat:
     max_length: int
     """The most characters of a reply that can be played."""
     earlier: list[Exchange]
+    parts: str = ""
+    """If the action has several parts, and so is written in JSON, the `text` of its Space."""
 
 
 @dataclass
