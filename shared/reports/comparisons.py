@@ -110,7 +110,7 @@ def _sweep(result: Fields) -> Parts:
     means = column("mean return", (field_cell(each, "mean_return") for each in players), "estimate")
     columns = [*settings, common.policy_column(players), means, *common.metric_columns(players)]
     # The limits are in the title, so that they stay with the table in a paper.
-    title = f"{result['env']}: means with 95% intervals, on common seeds"
+    title = f"{result['env']}: means with 95% intervals"
     limits = " ".join(map(str, common.stated_limits(players)))
     yield Table("points", f"{title}. {limits}" if limits else title, columns)
 

@@ -1,5 +1,6 @@
 """`scrimmage envs`"""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Annotated, Any
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from scrimmage.cli.commands import FAILED, command, resource
-from scrimmage.cli.options import EnvArgument, Plugins, Where, option
+from scrimmage.cli.options import EnvArgument, EnvServers, Plugins, Where, option
 from scrimmage.cli.output import print_json, print_table, say, with_flags
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.options import EnvOptions
@@ -63,6 +64,7 @@ def check(
     env: EnvArgument,
     variant: EnvOptions,
     plugin: Plugins = None,
+    env_server: EnvServers = None,
     episodes: Annotated[int, option("How many to play for each check.", min=1)] = 8,
     max_steps: Annotated[int, option("Cut each episode off here.", min=1)] = 300,
     seed: Annotated[int, option("Chooses the episodes.", min=0, max=2**64 - 1)] = 0,
@@ -74,6 +76,7 @@ def check(
     """
     from scrimmage.services.env.environments.catalog import Catalog
     from scrimmage.services.env.environments.check import check
+    from scrimmage.services.env.environments.openenv import servers
     from scrimmage.shared.contracts.environments.specs import EnvChoice
     from scrimmage.shared.contracts.environments.wrappers import parse_wrappers, wrap_text
 
@@ -83,6 +86,8 @@ def check(
         raise ScrimmageError("bad_option", f"--wrap: {error}.") from None
     args = dict(variant.get("env_args", {}))
     wanted = EnvChoice(id=env, task=variant.get("task"), args=args, wrap=wrap, episodic_life=True)
+    if env_server:
+        os.environ.update(servers.as_variable(servers.declared(env_server)))
     with closing(Catalog(plugin or ())) as catalog:
         catalog.load()
         report = check(catalog, wanted, episodes, max_steps, seed)

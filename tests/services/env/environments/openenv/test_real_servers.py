@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -142,6 +144,21 @@ def test_a_server_that_ignores_seeds_is_said_to_and_still_replays(stack):
     for row in stack.episodes(run.id)[:4]:
         replay = stack.replay(run.id, row["episode"])
         assert replay.matches and len(replay.frames) == row["length"] + 1
+
+
+def test_a_duel_on_a_server_that_ignores_seeds_claims_no_common_seeds(stack):
+    duel = stack.duel("openenv:unseeded", THIRDS, "random", max_games=64)
+    assert "not paired" in " ".join(duel.warnings)
+    assert not re.search("(common|same) seeds|seeds each", repr(duel))
+    low, high = duel.return_difference_ci95
+    assert low < duel.return_difference < high
+
+
+def test_envs_check_takes_a_server(url):
+    words = ["envs", "check", "openenv:guess", "--env-server", f"guess={url}/eight", "--json"]
+    report = json.loads(subprocess.check_output([sys.executable, "-m", "scrimmage", *words]))
+    found = {check["name"]: check["status"] for check in report["checks"]}
+    assert report["passed"] and found["play"] == found["seed"] == "passed"
 
 
 @pytest.mark.parametrize(("name", "reused"), [("eight", 6), ("unseeded", 0)])
