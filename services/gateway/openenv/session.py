@@ -70,6 +70,8 @@ class OpenEnvSession:
         self.episode: OpenEnvEpisode | None = None
         self.handle: str | None = None
         """The MCP session that it belongs to, through which others may reset it too."""
+        self.client = ""
+        """The cookie of the client that resets it through the task routes."""
         self._is_stored = False
 
     async def resume(self, kind: NameKind, name: str) -> bool:
@@ -196,7 +198,7 @@ class OpenEnvSession:
     async def _save(self, episode: OpenEnvEpisode) -> None:
         names = [self._label(episode)]
         if self.channel is Channel.TASK_ROUTES:
-            names.append((NameKind.LATEST, ""))
+            names += [(NameKind.LATEST, ""), (NameKind.LATEST, self.client)]
         if self.handle:
             names.append((NameKind.HANDLE, self.handle))
         await self.directory.save(episode, *names)

@@ -1,6 +1,7 @@
 """The task routes: episodes over plain HTTP, their scores, and a baseline."""
 
 import asyncio
+import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -30,6 +31,8 @@ from scrimmage.shared.scores import normalized, skill
 from scrimmage.shared.store.sessions.openenv import NameKind
 
 BASELINE_SECONDS = 120
+CLIENT_COOKIE = "scrimmage_client"
+"""Tells apart the clients that name no episode, so that each plays the one that it reset."""
 Result = TypeVar("Result")
 
 routes = Routes()
@@ -37,7 +40,7 @@ routes = Routes()
 
 class WhichEpisode(Request):
     episode_id: Name | None = None
-    """By default, the latest that was reset over plain HTTP."""
+    """By default, this client's latest. Without cookies, the latest that any client reset."""
 
 
 class WhichTask(Request):
@@ -69,10 +72,14 @@ async def reset(request: web.Request) -> web.Response:
     earlier = OpenEnvSession(session.gateway, session.spec, Channel.TASK_ROUTES)
     if wanted.episode_id:
         await earlier.resume(NameKind.LABEL, wanted.episode_id)
+    session.client = request.cookies.get(CLIENT_COOKIE) or secrets.token_hex(16)
     time_step = await session.reset(wanted)
     await earlier.close()  # It has lost its label, so nobody could finish it.
     result = codec.result(session.spec, time_step, is_reset=True)
-    return reply(wire.jsonable(result | {"state": (await session.progress(time_step)).state}))
+    response = reply(wire.jsonable(result | {"state": (await session.progress(time_step)).state}))
+    if not request.cookies.get(CLIENT_COOKIE):
+        response.set_cookie(CLIENT_COOKIE, session.client, httponly=True)
+    return response
 
 
 @routes.add("POST", "/step", body=EpisodeStep, query=WhichEpisode, response=responses.StepResult)
@@ -104,14 +111,15 @@ async def state(request: web.Request) -> web.Response:
     "POST", "/grader", body=WhichEpisode, query=WhichEpisode, response=responses.EpisodeScore
 )
 async def grade(request: web.Request) -> web.Response:
-    """An episode's score. Until it is `finished`, that is the score so far, and no grade."""
+    """An episode's score. It is null until the episode is `finished`, so quitting never pays."""
 
     async def score(session: OpenEnvSession) -> dict[str, Any]:
         progress, episode = await session.progress(), session.episode
         assert episode
+        grade = normalized(progress.total, episode.return_bounds) if progress.finished else None
         return {
             "episode_id": episode.label,
-            "score": normalized(progress.total, episode.return_bounds),
+            "score": grade,
             "finished": progress.finished,
             "return": progress.total,
             "skill": skill(progress.total, episode.skill_bounds) if progress.finished else None,
@@ -160,7 +168,7 @@ async def _in_episode(
     """Do `work` in the episode whose label is of the first of `kinds` that knows it."""
     session = OpenEnvSession(context(request), await spec_of(request), Channel.TASK_ROUTES)
     if wanted.episode_id is None:
-        await session.resume(NameKind.LATEST, "")
+        await session.resume(NameKind.LATEST, request.cookies.get(CLIENT_COOKIE, ""))
     else:
         for kind in kinds:
             if await session.resume(kind, wanted.episode_id):

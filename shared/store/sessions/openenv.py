@@ -19,7 +19,7 @@ class NameKind(StrEnum):
     LABEL = "label"
     """The `episode_id` of an episode reset over plain HTTP."""
     LATEST = "latest"
-    """The latest episode that was reset over plain HTTP. Its name is empty."""
+    """The latest episode reset over plain HTTP. Its name is a client's cookie, or "" for anyone."""
     WATCH = "watch"
     """The `episode_id` of an episode on a socket or in an MCP session, which HTTP may only read."""
     HANDLE = "handle"

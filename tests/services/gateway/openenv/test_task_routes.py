@@ -1,5 +1,6 @@
 """Episodes over plain HTTP. The expected figures are those of the original LLM Control."""
 
+import httpx2
 import pytest
 import redis
 
@@ -33,7 +34,7 @@ def test_an_episode_is_graded_and_a_step_after_its_end_changes_nothing(http):
         0.1,
     )
     early = http("POST", "/grader", {"episode_id": first["state"]["episode_id"]}).json
-    assert (round(early["score"], 3), early["finished"], early["skill"]) == (0.965, False, None)
+    assert (early["score"], early["finished"], early["skill"]) == (None, False, None)
 
     last = play_out(http)
     assert (last["info"]["day"], last["metadata"]["terminated"]) == (51, True)
@@ -71,6 +72,19 @@ def test_episodes_stay_apart_and_bad_input_touches_none(http):
         assert refusal.status == status and refusal.json["error"]["message"], (path, body)
     latest, older = http("GET", "/state").json, http("GET", "/state?episode_id=older").json
     assert (latest["episode_id"], latest["step_count"], older["step_count"]) == ("newer", 0, 1)
+
+
+def test_clients_that_keep_cookies_stay_apart_without_naming_their_episodes(client, http):
+    with httpx2.Client(trust_env=False) as one, httpx2.Client(trust_env=False) as other:
+        for caller, task in ((one, "easy"), (other, "hard"), (one, "medium")):
+            caller.post(f"{client.url}/reset", json={"task": task, "episode_id": task})
+        http("POST", "/reset", {"episode_id": "no cookies"})
+        for caller in (one, other, one):
+            caller.post(f"{client.url}/step", json={"action": FOLLOW})
+        states = [caller.get(f"{client.url}/state").json() for caller in (one, other)]
+    states.append(http("GET", "/state").json)
+    played = [(state["episode_id"], state["step_count"]) for state in states]
+    assert played == [("medium", 2), ("hard", 1), ("no cookies", 0)]
 
 
 def test_the_query_may_name_the_task_and_the_episode(http):
