@@ -13,6 +13,7 @@ from scrimmage.services.gateway.context import context
 from scrimmage.services.gateway.routes.jobs import JOB, ListQuery, job_of, routes_by_id
 from scrimmage.services.gateway.routing import Route, Routes
 from scrimmage.shared.contracts.jobs.kinds import JobKind, JobStatus
+from scrimmage.shared.contracts.requests.parents import SEVERAL_ENVS, ComparisonRequest
 from scrimmage.shared.contracts.requests.runs import Name
 from scrimmage.shared.contracts.results.runs import JobListing, JobPage, JobSettings
 
@@ -23,7 +24,7 @@ class JobsQuery(ListQuery):
     kind: JobKind | None = None
     status: JobStatus | None = None
     env: Name | None = None
-    """Only those whose environment's id holds this text, in upper or lower case."""
+    """Only those with an environment whose id holds this text, in upper or lower case."""
     name: Name | None = None
     """Only those that have each of these words in their name, or elsewhere in their listing."""
     policy: Name | None = None
@@ -33,8 +34,6 @@ class JobsQuery(ListQuery):
 
     def matches(self, job: JobListing) -> bool:
         if self.status not in (None, job.status):
-            return False
-        if self.env and self.env.casefold() not in job.env.casefold():
             return False
         shown = " ".join([job.name or "", job.env, job.kind, job.status, *job.policies]).casefold()
         return all(word in shown or word == job.id for word in (self.name or "").casefold().split())
@@ -60,12 +59,23 @@ async def list_(request: web.Request) -> web.Response:
         async for job in jobs:
             if not wanted.matches(listed := job.listing()) or (job.is_part and not policy_id):
                 continue
+            if wanted.env and not await _has_env(request, listed, wanted.env):
+                continue
             if not policy_id or policy_id in await gateway.jobs.played(job):
                 if len(found) == wanted.limit:
                     return reply(JobPage(jobs=found, next=last))
                 found.append(listed)
                 last = job.fields["created"].decode()
     return reply(JobPage(jobs=found, next=None))
+
+
+async def _has_env(request: web.Request, listed: JobListing, text: str) -> bool:
+    envs = {listed.env}
+    if listed.env == SEVERAL_ENVS:
+        job = await context(request).jobs.find(listed.id)
+        if job and isinstance(job.request, ComparisonRequest):
+            envs = job.request.envs()
+    return any(text.casefold() in env.casefold() for env in envs)
 
 
 async def settings(request: web.Request) -> web.Response:

@@ -21,6 +21,8 @@ from scrimmage.shared.contracts.requests.runs import (
 )
 
 MAX_RUNS, MAX_SCORES, MAX_ALGORITHMS, MAX_ENVS = 10_000, 100_000, 50, 500
+SEVERAL_ENVS = "several"
+"""What a list of jobs shows as the environment of a comparison that has more than one."""
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 TrainingStep = Annotated[int, Field(ge=0, lt=2**63)]
 ComparisonFields: Any = fields_of(
@@ -130,7 +132,11 @@ class ComparisonRequest(ComparisonFields, ObjectiveFields, ParentRequest):
                 raise ValueError(f"score {index} repeats score {first[key]}")
         return self
 
+    def envs(self) -> set[str]:
+        runs: list[TrainedPolicy | GivenScore] = [*self.policies, *self.scores]
+        return {run.env or self.env or "" for run in runs}
+
     def listed(self) -> tuple[str, list[str]]:
         runs: list[TrainedPolicy | GivenScore] = [*self.policies, *self.scores]
-        env, *others = {run.env or self.env or "" for run in runs}
-        return "several" if others else env, list(dict.fromkeys(run.algorithm for run in runs))
+        env, *others = self.envs()
+        return SEVERAL_ENVS if others else env, list(dict.fromkeys(run.algorithm for run in runs))

@@ -90,6 +90,14 @@ def test_a_column_that_only_a_later_run_has_is_kept(client, tmp_path):
         client.episodes(comparison)
 
 
+def test_a_comparison_is_found_by_each_of_its_environments(client, http):
+    envs = ["Zork-v1", "Zelda-v2"]
+    scores = [{"algorithm": "a", "env": env, "seed": 0, "score": 1} for env in envs]
+    job = client.wait(http("POST", "/v1/comparisons", {"scores": scores}).json)
+    found = [[each.id for each in client.jobs(env=env)] for env in [*envs, "Zork-v2"]]
+    assert found == [[job.id], [job.id], []]
+
+
 def test_a_job_without_episodes_writes_no_file(client, http, cli, tmp_path):
     scores = [{"algorithm": "a", "env": "e", "seed": seed, "score": seed} for seed in range(3)]
     job = client.wait(http("POST", "/v1/comparisons", {"scores": scores}).json)
