@@ -44,7 +44,8 @@ export function distinct(names) {
     : names.map((text, i) => `${text} (${i + 1})`);
 }
 
-const FILE = /[/\\].*\.\w+$/;
+// A name with a prefix, such as `llm:org/model-4.1` or `hf:OWNER/REPO/model.zip`, is no file's.
+const FILE = /^(?![a-z]{2,}:).*[/\\].*\.\w+$/;
 
 /** Players' names, without the folder and the extension that all files among them share. */
 export function shorten(names) {

@@ -31,6 +31,19 @@ export class Lineup {
     this.#adapted.resolve();
   }
 
+  get draft() {
+    return { sideBySide: this.#sideBySide, pickers: this.#pickers.map((picker) => picker.draft) };
+  }
+
+  restore({ sideBySide, pickers }) {
+    this.#sideBySide = sideBySide;
+    pickers.forEach((draft, index) => this.#picker(index).restore(draft));
+  }
+
+  #picker(index) {
+    return (this.#pickers[index] ??= new PolicyPicker("", "random", this.reading));
+  }
+
   get #canGrow() {
     return this.sideBySide && this.spec.sides.length === 1;
   }
@@ -45,7 +58,7 @@ export class Lineup {
   #show() {
     const { bots, copyable, information } = this.spec;
     this.#shown = this.#labels().map((label, index) => {
-      const picker = (this.#pickers[index] ??= new PolicyPicker("", "random", this.reading));
+      const picker = this.#picker(index);
       // This changes the text only until someone has chosen a policy.
       picker.input.defaultValue = !index && bots.includes("scripted") ? "scripted" : "random";
       picker.label.textContent = label;

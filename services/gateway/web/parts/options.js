@@ -47,11 +47,23 @@ export class Options {
     this.#controls.get(name).control.value = text;
   }
 
+  /** What each control holds, as it was typed. */
+  get draft() {
+    const held = ([name, { control }]) => [name, control[stateOf(control)]];
+    return Object.fromEntries([...this.#controls].map(held));
+  }
+
+  restore(draft) {
+    for (const [name, { control }] of this.#controls) {
+      control[stateOf(control)] = draft[name] ?? "";
+    }
+    this.reveal();
+  }
+
   /** Unfold the settings if one of them is filled in, so that none applies unseen. */
   reveal() {
     for (const { control } of this.#controls.values()) {
-      const isFilled = control.type === "checkbox" ? control.checked : control.value;
-      if (isFilled) control.closest("details")?.setAttribute("open", "");
+      if (control[stateOf(control)]) control.closest("details")?.setAttribute("open", "");
     }
   }
 
@@ -100,6 +112,7 @@ export function pointAt(root, option) {
   control.focus();
 }
 
+const stateOf = (control) => (control.type === "checkbox" ? "checked" : "value");
 const isEmpty = (value) =>
   value == null || (typeof value === "object" && !Object.keys(value).length);
 const shown = (value) => (typeof value === "string" ? value : stringify(value));

@@ -39,6 +39,9 @@ export async function policyChoices(spec, signal) {
   ];
 }
 
+/** A label that means one stored policy, however many were read from files of that name. */
+export const exactLabel = ({ id, source }) => (source ? `${source} #${id.slice(0, 8)}` : id);
+
 /** Each stored policy's label is its name, or else its file, with its id if others share that. */
 function withLabels(policies) {
   const uses = Map.groupBy(
@@ -46,10 +49,9 @@ function withLabels(policies) {
     (text) => text,
   );
   return policies.map((policy) => {
-    const { id, names, source } = policy;
+    const { names, source } = policy;
     const isUnique = uses.get(source).length === 1 && !NOT_STORED.test(source);
-    const file = isUnique ? source : `${source} #${id.slice(0, 8)}`;
-    return { ...policy, label: names[0] ?? (source ? file : id) };
+    return { ...policy, label: names[0] ?? (source && isUnique ? source : exactLabel(policy)) };
   });
 }
 
@@ -61,7 +63,7 @@ export async function typedEntrants(texts) {
     const [, typed, search] = text.match(/^(.*?)((?:\(search=\d+\))?)$/s);
     const isKnown = ({ id, names }) => id === typed || names.includes(typed);
     if (NOT_STORED.test(text) || policies.some(isKnown)) return text;
-    const isMeant = ({ id, source }) => [source, `${source} #${id.slice(0, 8)}`].includes(typed);
+    const isMeant = (policy) => [policy.source, exactLabel(policy)].includes(typed);
     const meant = policies.filter(isMeant);
     if (meant.length > 1) {
       const labels = meant.slice(-MOST_OFFERED).map(({ label }) => `“${label}”`);

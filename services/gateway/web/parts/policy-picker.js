@@ -9,7 +9,7 @@ import { icon } from "./icons.js";
 import { field } from "./layout.js";
 import { worded } from "./messages.js";
 import { pointAt } from "./options.js";
-import { policyInput, typedEntrants, understood } from "./policy-choices.js";
+import { exactLabel, policyInput, typedEntrants, understood } from "./policy-choices.js";
 import { notice, problem } from "./states.js";
 
 export class PolicyPicker {
@@ -64,12 +64,27 @@ export class PolicyPicker {
   take(files) {
     this.taking = Promise.all([files, this.taking])
       .then(([chosen]) => this.#take(chosen))
-      .catch((error) => this.#fail(error));
+      .catch((error) => this.fail(error));
     return this.taking;
   }
 
   get hasFiles() {
     return Boolean(this.#checkpoint);
+  }
+
+  /** A reload keeps no files, so a checkpoint comes back as the policy that was stored from it. */
+  get draft() {
+    const stored = !this.#failure && this.#checkpoint?.stored;
+    if (stored) return { text: exactLabel(stored) + this.#searchSuffix() };
+    if (this.#failure || this.#checkpoint) return { hasLostFiles: true };
+    return { text: this.input.value === this.input.defaultValue ? null : this.input.value };
+  }
+
+  restore({ text, hasLostFiles }) {
+    if (text) this.input.value = text;
+    if (!hasLostFiles) return;
+    this.input.value = "";
+    this.fail(new ApiError("The page was reloaded. Drop the files again, or type a policy.", 422));
   }
 
   async #take(files) {
@@ -87,7 +102,8 @@ export class PolicyPicker {
     patch(this.unused, unused(this.passOn(others), found.skipped));
   }
 
-  #fail(error) {
+  /** Show why nothing can play, until something else is typed or dropped. */
+  fail(error) {
     this.#failure = error;
     patch(this.report, problem(error));
   }
@@ -112,9 +128,13 @@ export class PolicyPicker {
     }
     this.reading.values();
     const { policy, name, step } = await this.#checkpoint.entrant();
-    const simulations = !this.searchField.hidden && this.search.value;
-    const search = simulations ? `(search=${simulations})` : "";
+    const search = this.#searchSuffix();
     return { policy: policy + search, name: this.name.value.trim() || name + search, step };
+  }
+
+  #searchSuffix() {
+    const simulations = !this.searchField.hidden && this.search.value;
+    return simulations ? `(search=${simulations})` : "";
   }
 
   #useStatistics(file) {

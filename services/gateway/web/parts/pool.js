@@ -10,7 +10,7 @@ import { skippedFiles } from "./jobs.js";
 import { field, name, select } from "./layout.js";
 import { errorText } from "./messages.js";
 import { policyInput, typedEntrants, understood } from "./policy-choices.js";
-import { problem } from "./states.js";
+import { notice, problem } from "./states.js";
 
 const MOST_SHOWN = 200;
 let keys = 0;
@@ -60,6 +60,21 @@ export class Pool {
   adapt(spec, choices) {
     this.sides = this.keepsSides && spec?.sides.length > 1 ? spec.sides : [];
     this.offer(choices);
+    this.show();
+  }
+
+  get draft() {
+    const named = this.entries.filter((entry) => !entry.checkpoint);
+    const lostFiles = this.entries.length - named.length;
+    return { named, lostFiles, text: this.input.value, reading: this.reading.draft };
+  }
+
+  restore({ named, lostFiles, text, reading }) {
+    for (const entry of named) this.add(entry.name).fields = entry.fields;
+    this.input.value = text;
+    this.reading.restore(reading);
+    const warning = `A reload keeps no files. Drop the ${count(lostFiles, "checkpoint")} again.`;
+    patch(this.report, lostFiles > 0 && notice("warn", warning));
     this.show();
   }
 

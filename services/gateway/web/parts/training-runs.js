@@ -38,6 +38,16 @@ export class TrainingRuns extends Pool {
     this.report.before(h("div.field", field("Pattern", this.pattern), h("small", help)));
   }
 
+  get draft() {
+    return { ...super.draft, pattern: this.pattern.value, guessedPattern: this.#guessedPattern };
+  }
+
+  restore(draft) {
+    super.restore(draft);
+    this.pattern.value = draft.pattern;
+    this.#guessedPattern = draft.guessedPattern;
+  }
+
   async read(files) {
     this.#keep(files);
     if (!this.#files.size) return;

@@ -5,6 +5,7 @@ import { h, patch } from "../core/dom.js";
 import { acceptDrops } from "../core/files.js";
 import { count, sentence } from "../core/format.js";
 import { stringify } from "../core/json.js";
+import { forgetForm, isKept, keptForm } from "../core/kept-forms.js";
 import { jobLink, path, remember, withQuery } from "../core/links.js";
 import { optionsOf } from "../core/schema.js";
 import { exploitability } from "../parts/exploitability.js";
@@ -21,9 +22,6 @@ import { TrainingRuns } from "../parts/training-runs.js";
 const BUILT_IN = ["cartpole", "connect4", "tictactoe", "empire", "lanes", "llm-control"];
 // The form's own controls fill these in.
 const OWN_FIELDS = ["env", "policies", "skipped", "unmatched", "scores"];
-
-/** The form of each kind that the user has worked on. It is shown again, with its files. */
-const keptForms = new Map();
 
 export const KINDS = {
   run: {
@@ -75,13 +73,13 @@ export async function newJobView(root, { params: { kind = "run" }, query, signal
   const { about, model, env = "connect4" } = KINDS[kind];
   const options = (await optionsOf(model, signal)).filter((o) => !OWN_FIELDS.includes(o.name));
   const reading = await readingOptions(signal);
-  const form = keptForms.get(kind) ?? new JobForm(kind, env, options, reading);
+  const form = keptForm(kind, root, () => new JobForm(kind, env, options, reading));
   const choose = (other) => {
-    const carried = keptForms.has(other) ? null : form.typedEnv;
+    const carried = isKept(other) ? null : form.typedEnv;
     if (other !== kind) location.hash = withQuery(`#/new/${other}`, { env: carried });
   };
   const clear = () => {
-    keptForms.delete(kind);
+    forgetForm(kind);
     remember({});
     dispatchEvent(new HashChangeEvent("hashchange"));
   };
@@ -141,9 +139,16 @@ class JobForm {
       h("div.row", this.start),
     );
     acceptDrops(this.element, (files) => this.policies.take(files));
-    for (const type of ["input", "drop", "click"]) {
-      this.element.addEventListener(type, () => keptForms.set(kind, this), { capture: true });
-    }
+  }
+
+  get draft() {
+    return { env: this.env.value, options: this.options.draft, policies: this.policies.draft };
+  }
+
+  restore({ env, options, policies }) {
+    this.env.value = env;
+    this.options.restore(options);
+    this.policies.restore(policies);
   }
 
   /** Begin a visit to the form. `env` is the one that its link names, if any. */

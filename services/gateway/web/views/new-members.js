@@ -4,6 +4,7 @@ import { get, post } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
 import { acceptDrops } from "../core/files.js";
 import { stringify } from "../core/json.js";
+import { forgetForm, keptForm } from "../core/kept-forms.js";
 import { path } from "../core/links.js";
 import { icon } from "../parts/icons.js";
 import { card, heading } from "../parts/layout.js";
@@ -15,7 +16,8 @@ export async function newMembersView(root, { params, signal }) {
   const address = path`v1/leagues/${params.league}`;
   const home = path`#/leagues/${params.league}`;
   const league = await get(address, {}, signal);
-  const pool = new Pool(await readingOptions(signal), { keepsSides: true });
+  const reading = await readingOptions(signal);
+  const pool = keptForm(address, root, () => new Pool(reading, { keepsSides: true }));
   const outcome = h("div");
   const add = h("button.primary", { onclick: submit }, icon("play"), "Add and rate");
 
@@ -26,6 +28,7 @@ export async function newMembersView(root, { params, signal }) {
     try {
       const { policies } = await pool.request();
       await post(`${address}/members`, { policies }, signal);
+      forgetForm(address);
       location.hash = home;
     } catch (error) {
       patch(outcome, problem(error));

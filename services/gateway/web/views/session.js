@@ -98,7 +98,7 @@ class Game {
   }
 
   async #changeOpponent() {
-    const chosen = await this.picker.entrant().catch(() => null); // The picker shows a refusal.
+    const chosen = await this.picker.entrant().catch((error) => this.picker.fail(error));
     if (!chosen || this.signal.aborted) return;
     const { policy = chosen, name = policy } = chosen;
     const isSame = policy === this.opponent.policy || chosen === this.opponent.name;

@@ -80,6 +80,7 @@ def test_a_comparison_uses_or_names_every_folder_and_keeps_what_was_typed(
     expect(page.get_by_text("3 ready")).to_be_visible()
     button(page, "Clear the form").click()
     expect(page.get_by_label("Pattern")).to_have_value("")
+    page.reload()
     button(page, "Sweep").click()
     expect(page.get_by_label("Sweep", exact=True)).to_have_value("g=.5,1.5")
     start(page, client, "sweep")
@@ -107,8 +108,13 @@ def test_whatever_is_dropped_plays_or_stops_the_run(page, client):
     page.get_by_label("Policy 4").fill("scripted")
     players = start(page, client, "run").players
     assert [player.policy for player in players] == [*names, "scripted"]
-    wanted = [client.upload(data).id for data in files.values()]
-    assert [player.policy_id for player in players[:3]] == wanted
+    wanted = [*(client.upload(data).id for data in files.values()), "scripted"]
+    assert [player.policy_id for player in players] == wanted
+
+    page.go_back()
+    page.reload()
+    run = start(page, client, "run")
+    assert ([player.policy_id for player in run.players], run.episodes_done) == (wanted, 8)
 
 
 def test_files_of_one_name_stay_apart_and_are_picked_again_as_they_are_shown(user, page, client):
@@ -156,6 +162,16 @@ def test_files_of_one_name_stay_apart_and_are_picked_again_as_they_are_shown(use
     assert {*page.locator(".keys li").all_inner_texts()} == curves
     page.get_by_text("Settings", exact=True).click()
     expect(page.locator(".settings dt:text-is('Best') + dd")).to_have_text("true")
+
+    page.go_back()
+    page.reload()
+    expect(page.locator(".pool .name")).to_have_text(["lone_of_forms.safetensors"])
+    expect(page.get_by_text("Drop the 6 checkpoints again")).to_be_visible()
+    expect(page.get_by_label("Search", exact=True)).to_be_visible()
+
+    page.goto("/#/play/tictactoe?opponent=random")
+    user.type("Opponent", name)
+    expect(page.get_by_role("alert")).to_contain_text(label)
 
 
 def test_a_suite_is_picked_from_the_known_tasks(page, client):

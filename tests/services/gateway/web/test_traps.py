@@ -45,6 +45,8 @@ def test_the_list_of_jobs_finds_its_rows_and_acts_on_the_right_one(page, client,
     page.goto("/")
     page.get_by_label("Environment").fill("CartPole-v1")
     page.get_by_label("Name").fill("Zebra run")
+    # The whole list shows until the filter's answer comes, and an attribute is one element's.
+    expect(titles).to_have_count(1)
     expect(page.locator("tbody a")).to_have_attribute("href", f"#/jobs/{first.id}")
     assert first.id in cli("jobs", "list", "--env", "CartPole-v1", "--name", "zebra").stdout
 
@@ -105,11 +107,14 @@ def test_a_row_or_a_cell_opens_the_games_that_it_counts(page, client):
     page.get_by_role("link", name="Add members").click()
     expect(button(page, "Add and rate")).to_be_visible()
     drop_files(page.locator(".view"), {"newcomer.safetensors": linear(18, 9, seed=302)})
+    page.locator(".back").click()
+    page.get_by_role("link", name="Add members").click()
     button(page, "Add and rate").click()
     expect(page.locator(".ladder a")).to_have_count(3)
-    addition = client.get(client.league("grows").rankings[-1])
+    addition = client.wait(client.league("grows").rankings[-1])
     names = [player.policy for player in addition.players]
     page.goto(f"/#/jobs/{addition.id}")
+    expect(page.locator(".heading .badge")).to_have_text("Done")
     open_cell(page, names.index("scripted"), names.index("random"), 3)
     expect(page.locator("h1")).to_have_text("scripted vs random")
     expect_all_games_of_the_record(page)
