@@ -58,7 +58,7 @@ class ParentCoordinator:
 
     async def run(self) -> None:
         """Return when the job is done. Raises StaleJob."""
-        plan = await parents.admit(self._admission, self._request)
+        plan = await parents.admit(self._admission, self._request, self._job.request_format)
         try:
             conclude = self._sweep(plan) if isinstance(plan, SweepPlan) else self._compare(plan)
             await self._commit(await conclude)

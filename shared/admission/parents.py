@@ -13,6 +13,7 @@ from scrimmage.shared.admission.checkpoint_order import (
 )
 from scrimmage.shared.admission.jobs import Admission
 from scrimmage.shared.comparisons.normalization import fixed_bounds
+from scrimmage.shared.contracts import migrations, wire
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.contracts.jobs.plans import Plan
 from scrimmage.shared.contracts.requests.parents import (
@@ -27,6 +28,7 @@ from scrimmage.shared.contracts.results.parents import UnplayedCheckpoint
 from scrimmage.shared.contracts.skipped import refusal
 from scrimmage.shared.reports.comparisons import setting_text
 from scrimmage.shared.run_folders.steps import step_in_name
+from scrimmage.shared.suites import ALL_TASKS
 
 
 class ChildRun(NamedTuple):
@@ -48,29 +50,46 @@ class ComparisonPlan(NamedTuple):
     skipped: list[UnplayedCheckpoint]
 
 
-async def admit(admission: Admission, request: ParentRequest) -> SweepPlan | ComparisonPlan:
+async def admit(
+    admission: Admission, request: ParentRequest, request_format: int = wire.FORMAT
+) -> SweepPlan | ComparisonPlan:
+    """`request_format` is the format in which a stored request was written."""
     if isinstance(request, SweepRequest):
-        return await _admit_sweep(admission, request)
+        values = await _swept_values(admission, request, request_format)
+        return await _admit_sweep(admission, request, values)
     assert isinstance(request, ComparisonRequest)
     return await _admit_comparison(admission, request)
 
 
-async def _admit_sweep(admission: Admission, request: SweepRequest) -> SweepPlan:
+async def _swept_values(
+    admission: Admission, request: SweepRequest, request_format: int
+) -> dict[str, list[Any]]:
     values: dict[str, list[Any]] = dict(request.sweep)
-    # The request's model allows both of these, because stored sweeps over tasks must still open.
-    if not values or "task" in values:
+    if migrations.has_a_run_for_each_task(request_format):
+        if request.task == ALL_TASKS:
+            choice = request.choice.model_copy(update={"task": None})
+            spec = await admission.directory.describe(choice, request.plugins)
+            return {"task": list(spec.tasks)} | values
+    elif not values or "task" in values:
         message = (
             "A sweep takes arguments of the environment, as in `sweep=K=V1,V2`. To play several "
             "tasks, start a run with `task=all` or `task=A,B,C`."
         )
         raise ScrimmageError("invalid_request", message, 422, "sweep")
+    return values
+
+
+async def _admit_sweep(
+    admission: Admission, request: SweepRequest, values: dict[str, list[Any]]
+) -> SweepPlan:
     runs = []
     combinations = list(product(*values.values()))
     share = request.max_tokens and max(request.max_tokens // len(combinations), 1)
     for combination in combinations:
         settings = dict(zip(values, combination, strict=True))
         label = ", ".join(f"{key}={setting_text(value)}" for key, value in settings.items())
-        run = request.run(env_args=request.env_args | settings, max_tokens=share)
+        task = settings.pop("task", request.task)
+        run = request.run(task=task, env_args=request.env_args | settings, max_tokens=share)
         try:
             runs.append(ChildRun(label, run, await admission.admit(run)))
         except ScrimmageError as error:

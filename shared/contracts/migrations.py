@@ -43,6 +43,14 @@ def add_capabilities(spec: Any) -> Any:
     return spec | {"step_cost": step_cost, "copyable": "mcts" in spec.get("bots", ())}
 
 
+def has_a_run_for_each_task(request_format: int) -> bool:
+    """Up to format 2, a sweep's tasks were its first setting, and did not make a suite.
+
+    Such a sweep must end as it began, because it finds the runs that it started by their numbers.
+    """
+    return request_format <= 2
+
+
 def must_be_rated_anew(standings: dict[str, Any]) -> bool:
     """Whether a league's standings are of format 1, whose ratings depended on who met whom."""
     return bool(standings) and "misfits" not in standings

@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -121,6 +123,27 @@ def test_stored_policies_keys_and_leagues_take_new_work(opened):
     assert league.games == then["games"] + 16
 
 
+@pytest.mark.slow
+def test_sweeps_over_tasks_open_and_end_with_a_run_for_each_task(tmp_path):
+    """Suites have replaced such sweeps, and would give the stored runs other numbers."""
+    folder = STORES / "task-sweeps"
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    expected = json.loads((folder / "expected.json").read_text())
+    with _up(tmp_path, folder / "plugin.py") as client:
+        finished = client.get(expected["finished"]["id"])
+        assert_holds(finished, expected["finished"])
+        assert re.findall(r"(?m)^(\w+) +scripted +-109", repr(finished)) == [
+            "easy",
+            "medium",
+            "hard",
+        ]
+        assert len(client.episodes(finished)) == 6
+        assert client.replay(finished, 5).matches
+        resumed = client.wait(expected["unfinished"])
+    means = {(*point.settings.values(),): point.players[0].mean_return for point in resumed.points}
+    assert means == {("1", 1): 1, ("1", 10): 10, ("2", 1): 2, ("2", 10): 20}
+
+
 def test_nothing_that_these_tests_read_will_expire(folder):
     commands = b"".join(file.read_bytes() for file in folder.glob("store/*/*.aof"))
     expiries = re.findall(rb"PEXPIREAT\r\n\S+\r\n(\S+)\r\n\S+\r\n(\d+)", commands)
@@ -141,6 +164,20 @@ def test_a_data_folder_passes_between_redis_and_valkey(tmp_path, monkeypatch):
             compact(store)
     assert len(contents[0]) > 20
     assert contents[0] == contents[1] == contents[2]
+
+
+@contextmanager
+def _up(data, plugin):
+    """A client of `scrimmage up`, whose workers play the jobs that name no command's workspace."""
+    command = [sys.executable, "-m", "scrimmage", "up", "--port=0", "--workers=1", "--token=t"]
+    command += ["--data", data, "--plugin", plugin]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:
+        try:
+            url = up.stdout.readline().split()[-1]
+            with scrimmage.connect(url, token="t") as client:
+                yield client
+        finally:
+            up.terminate()
 
 
 @contextmanager

@@ -96,6 +96,11 @@ class Job:
     def request(self) -> JobRequest:
         return wire.load(JobRequest.kinds[self.kind], self.fields["request"])
 
+    @property
+    def request_format(self) -> int:
+        """The format of the version that stored its request."""
+        return int(wire.unpack(self.fields["request"])["format"])
+
     @cached_property
     def plan(self) -> Plan | None:
         """None while no env worker has described the environment."""
