@@ -77,6 +77,12 @@ def network_policy(
         )
         raise ScrimmageError("cannot_sample", message, 422, "actions")
     notes = [*info.notes, *_other_environment(info, choice), *_other_bounds(info, side)]
+    if request.actions == "sample" and "head" in info.network.unanswered:
+        notes.append(
+            "Its outputs are sampled as logits, although its file does not say what they are. If "
+            'they are probabilities, pass `head="probabilities"`. If they are Q-values, play it '
+            "greedily."
+        )
     if with_masks and spec.masked and not masked:
         notes.append("It was trained with action masks, and plays without them.")
     return Policy(

@@ -42,7 +42,8 @@ def write_table(
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings[:name_columns]:
-        table.add_column(Text(printable(heading)), overflow="fold")
+        # An id stays on one line, so that it can be copied into the next command.
+        table.add_column(Text(printable(heading)), overflow="fold", no_wrap=heading == "id")
     for heading in headings[name_columns:]:
         table.add_column(Text(printable(heading)), justify="right", no_wrap=True)
     for row in rows:

@@ -29,7 +29,9 @@ def are_few(distinct: int, episodes: int, pairings: int = 1) -> bool:
 
 
 def warning(plan: Plan, distinct: int, episodes: int, consequence: str = "") -> str:
-    cures = ['sampled actions (`actions="sample"`)'] if plan.greedy else []
+    cures = []
+    if plan.greedy and plan.uses_networks:
+        cures.append('sampled actions (`actions="sample"`)')
     if len(plan.spec.sides) > 1:
         cures.insert(0, f"seeded random openings (`openings={plan.settings.openings + 4}`)")
     cure = f" For more variety, use {' or '.join(cures)}." if cures else ""

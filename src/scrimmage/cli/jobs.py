@@ -106,8 +106,9 @@ def _print(jobs: list[Any], where: Where) -> None:
 
 
 def _row(job: Any) -> list[str]:
-    more = job.entrants - len(job.policies)
-    names = ", ".join(job.policies) + (f" and {more:,} more" if more else "")
+    shown = job.policies if job.entrants == len(job.policies) else job.policies[:1]
+    more = job.entrants - len(shown)
+    names = ", ".join(shown) + (f" and {more:,} more" if more else "")
     episodes = f"{job.episodes_done:,}" + (f"/{job.episodes:,}" if job.episodes else "")
     started = datetime.fromisoformat(job.created).astimezone().strftime("%Y-%m-%d %H:%M")
     return [job.id, started, job.kind, job.status, job.name, job.env, names, episodes]

@@ -1,5 +1,6 @@
 """Every kind of result reads alike in a terminal, a notebook, a file and the gateway's reply."""
 
+import io
 import re
 from html import unescape
 
@@ -7,6 +8,7 @@ import pytest
 
 from scrimmage.client.rankings import Ranking
 from scrimmage.shared.reports.kinds import report_of
+from scrimmage.shared.reports.plain_text import write_table
 from scrimmage.shared.wording import common_folder
 
 NAME = "<b>[red]a_b|$&`seed=3`"
@@ -80,3 +82,12 @@ def test_a_notebook_shows_the_first_rows_of_a_long_table_and_a_file_has_all():
 )
 def test_names_lose_only_the_folder_that_all_files_share(names, folder):
     assert common_folder(names) == folder
+
+
+def test_a_narrow_terminal_keeps_an_id_on_one_line(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    row = ["7db3ecf11caaac93", "gym:Acrobot-v1", "runs/ppo/seed0/model_8192_steps.zip"]
+    write_table(["id", "env", "policies"], [row], 3, terminal)
+    assert row[0] in terminal.getvalue() and row[2] not in terminal.getvalue()

@@ -12,13 +12,15 @@ from scrimmage.services.env.environments.adapters.batch import missing_dependenc
 from scrimmage.shared.contracts.environments.specs import EnvChoice, EnvEntry
 from scrimmage.shared.runtime.sources import version_of
 
+_MUJOCO_PY = "_raise_mujoco_py_error"
+"""The entry point of the ids that Gymnasium has given up, on which RL Zoo's checkpoints trained."""
 # Where Gymnasium's own environments come from, the module that they need, and what provides it.
 _REQUIREMENTS = (
     ("gymnasium.envs.box2d", "Box2D", "scrimmage[box2d]"),
     ("gymnasium.envs.mujoco", "mujoco", "scrimmage[mujoco]"),
     ("gymnasium.envs.phys2d", "jax", "gymnasium[jax]"),
     ("gymnasium.envs.tabular", "jax", "gymnasium[jax]"),
-    ("_raise_mujoco_py_error", "gymnasium_robotics", "gymnasium-robotics"),
+    (_MUJOCO_PY, "gymnasium_robotics", "gymnasium-robotics"),
 )
 _ROADS = (
     "exit|highway|intersection|lane-keeping|merge|parking|racetrack|random-road|roundabout|two-way"
@@ -65,7 +67,13 @@ def find(name: str) -> registration.EnvSpec | None:
         _register("ale_py")  # Its oldest ids, such as Pong-v4, follow no pattern.
     found = gymnasium.registry.get(name)
     if found and (lacking := _missing(found)):
-        raise missing_dependency(f"gym:{name}", lacking)
+        error = missing_dependency(f"gym:{name}", lacking)
+        if _MUJOCO_PY in str(found.entry_point):
+            raise error.reworded(
+                f"Gymnasium no longer has MuJoCo's v2 and v3 tasks, so play {found.name}-v4 or "
+                f"-v5 instead. Otherwise, {error}"
+            )
+        raise error
     return found
 
 

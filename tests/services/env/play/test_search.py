@@ -276,6 +276,16 @@ def test_sampling_draws_moves_by_their_visits(exact):
     assert not repeats(actions="sample")
 
 
+def test_sampling_is_advised_against_repeats_only_where_a_network_plays(exact):
+    def advises_sampling(policy, **options):
+        run = scrimmage.evaluate("tictactoe", policy, policy, episodes=8, **options)
+        (warning,) = [text for text in run.warnings if "distinct" in text]
+        return "sampled actions" in warning
+
+    assert advises_sampling(exact, actions="greedy")
+    assert not advises_sampling(lambda observation, mask: mask.argmax(), actions="greedy")
+
+
 def test_a_live_opponent_searches(client, exact):
     generator = np.random.default_rng(0)
     with client.make("tictactoe", opponent=exact, search=30) as env:

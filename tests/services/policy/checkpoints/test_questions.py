@@ -132,6 +132,13 @@ def test_outputs_that_may_be_values_are_not_sampled_unasked(client):
     assert returns(saved(net.state_dict(prefix="actor."))) == sampled != greedy
 
 
+@pytest.mark.parametrize("head", [None, "logits"])
+def test_outputs_that_are_sampled_on_request_are_said_to_be_taken_as_logits(head, client):
+    source = saved(mlp(4, 2).state_dict())
+    run = client.run("cartpole", [source], episodes=2, actions="sample", head=head)
+    assert any("sampled as logits" in warning for warning in run.warnings) == (head is None)
+
+
 @pytest.mark.parametrize("actor", [None, "model.model.model"])
 @pytest.mark.parametrize("head", ["Q", "V", "advantage", "last"])
 def test_a_head_that_cannot_be_read_is_not_dropped(head, actor):

@@ -46,6 +46,10 @@ def test_a_missing_dependency_is_named(catalog):
         assert error.code == "missing_dependency" and f"install '{requirement}'" in error.message
 
 
+def test_a_mujoco_id_that_gymnasium_gave_up_gets_its_successor(catalog):
+    assert "play HalfCheetah-v4" in refusal(catalog, choose("HalfCheetah-v3")).message
+
+
 def test_an_id_imports_nothing(tmp_path, monkeypatch):
     (tmp_path / "marking.py").write_text(f"open({str(tmp_path / 'marker')!r}, 'w')")
     monkeypatch.syspath_prepend(tmp_path)
