@@ -39,8 +39,8 @@ export async function policyChoices(spec, signal) {
   ];
 }
 
-/** A label that means one stored policy, however many were read from files of that name. */
-export const exactLabel = ({ id, source }) => (source ? `${source} #${id.slice(0, 8)}` : id);
+/** After any name, this means one stored policy, whatever its file was called. */
+export const idSuffix = ({ id }) => ` #${id.slice(0, 8)}`;
 
 /** Each stored policy's label is its name, or else its file, with its id if others share that. */
 function withLabels(policies) {
@@ -49,9 +49,10 @@ function withLabels(policies) {
     (text) => text,
   );
   return policies.map((policy) => {
-    const { names, source } = policy;
+    const { id, names, source } = policy;
     const isUnique = uses.get(source).length === 1 && !NOT_STORED.test(source);
-    return { ...policy, label: names[0] ?? (source && isUnique ? source : exactLabel(policy)) };
+    const file = isUnique ? source : source + idSuffix(policy);
+    return { ...policy, label: names[0] ?? (source ? file : id) };
   });
 }
 
@@ -63,7 +64,7 @@ export async function typedEntrants(texts) {
     const [, typed, search] = text.match(/^(.*?)((?:\(search=\d+\))?)$/s);
     const isKnown = ({ id, names }) => id === typed || names.includes(typed);
     if (NOT_STORED.test(text) || policies.some(isKnown)) return text;
-    const isMeant = (policy) => [policy.source, exactLabel(policy)].includes(typed);
+    const isMeant = (policy) => typed === policy.source || typed.endsWith(idSuffix(policy));
     const meant = policies.filter(isMeant);
     if (meant.length > 1) {
       const labels = meant.slice(-MOST_OFFERED).map(({ label }) => `“${label}”`);

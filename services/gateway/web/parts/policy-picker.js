@@ -9,7 +9,7 @@ import { icon } from "./icons.js";
 import { field } from "./layout.js";
 import { worded } from "./messages.js";
 import { pointAt } from "./options.js";
-import { exactLabel, policyInput, typedEntrants, understood } from "./policy-choices.js";
+import { idSuffix, policyInput, typedEntrants, understood } from "./policy-choices.js";
 import { notice, problem } from "./states.js";
 
 export class PolicyPicker {
@@ -75,7 +75,10 @@ export class PolicyPicker {
   /** A reload keeps no files, so a checkpoint comes back as the policy that was stored from it. */
   get draft() {
     const stored = !this.#failure && this.#checkpoint?.stored;
-    if (stored) return { text: exactLabel(stored) + this.#searchSuffix() };
+    if (stored) {
+      const name = this.name.value.trim() || this.#checkpoint.name;
+      return { text: name + idSuffix(stored) + this.#searchSuffix() };
+    }
     if (this.#failure || this.#checkpoint) return { hasLostFiles: true };
     return { text: this.input.value === this.input.defaultValue ? null : this.input.value };
   }

@@ -95,6 +95,7 @@ def test_whatever_is_dropped_plays_or_stops_the_run(page, client):
         torch.save(torch.nn.Sequential(torch.nn.Linear(4, 2)).state_dict(), saved[-1])
     names = ["checkpoint_500", "model.pth.tar", "policy.pkl"]
     files = {name: data.getvalue() for name, data in zip(names, saved, strict=True)}
+    client.upload(files["policy.pkl"])  # The store then knows it under no file's name.
     page.goto("/#/new/run?env=cartpole")
     page.get_by_label("Episodes", exact=True).fill("2")
     drop_files(page.locator("form"), {"notes.txt": b"lr", "plot.png": b""})
@@ -137,7 +138,7 @@ def test_files_of_one_name_stay_apart_and_are_picked_again_as_they_are_shown(use
     page.get_by_label("Player 1").fill(name)
     label = f"{name} #{ids[1][:8]}"
     expect(refusal(page, "run")).to_contain_text(label)
-    assert page.locator(f'.picker option[value="{label}"]').count() == 2
+    expect(page.locator(f'.picker option[value="{label}"]')).to_have_count(2)
     page.get_by_label("Player 1").fill(label)
     drop_files(page.locator(".picker").last, {"lone_of_forms.safetensors": linear(18, 9, 293)})
     page.locator(".picker").last.get_by_label("Its own search").fill("3")
