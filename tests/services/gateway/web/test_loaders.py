@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import scrimmage
+from tests.cluster import until
 from tests.services.gateway.web.browsing import button, drop_files
 
 pytestmark = pytest.mark.slow
@@ -30,6 +31,7 @@ def test_refused_files_show_one_loader_with_which_they_then_play(
     (tmp_path / "copied.py").write_text(page.locator(".refused pre").inner_text())
 
     with scrimmage.connect(data=stack_data, loaders=[f"{tmp_path}/copied.py:load"]):
+        until(lambda: "copied.py:load" in str(client.status().workers))
         page.reload()
         expect(button(page, "Start ranking")).to_be_visible()
         drop_files(page.locator("form"), files)

@@ -31,7 +31,7 @@ def league(client):
 
 def test_upload_run_and_download(page, client):
     page.goto("/")
-    page.get_by_role("link", name="New run").click()
+    page.get_by_role("link", name="New run", exact=True).click()
     button(page, "cartpole").click()
     expect(page.get_by_label("Policy", exact=True)).to_be_visible()
     drop_files(page.locator("form"), {f"{MARKUP}.safetensors": linear(4, 2)})
@@ -194,12 +194,14 @@ def test_a_large_ranking_shortens_names_and_pools_its_matrix(page, client, tmp_p
 
 
 def test_a_ranking_by_return_has_no_matrix(page, client):
-    ranking = client.rank("cartpole", ["random", "scripted"])
+    no_file = "hf:org/model-4.1"
+    ranking = client.rank("cartpole", ["random", {"policy": "scripted", "name": no_file}])
     page.goto(f"/#/jobs/{ranking.id}")
-    expect(page.locator(".ladder a")).to_have_text(["scripted", "random"])
+    expect(page.locator(".ladder a")).to_have_text([no_file, "random"])
     expect(page.locator(".matrix")).to_be_hidden()
     expect(page.locator(".verdict p")).to_contain_text(ranking.conclusions)
     page.locator(".ladder a").first.click()
+    expect(page.locator("h1")).to_have_text(no_file)
     expect(page.locator("tbody tr").first).to_contain_text("500")
 
 
@@ -314,8 +316,8 @@ def test_it_asks_for_a_token_waits_for_workers_and_reconnects(page, expected_err
         page.get_by_role("link", name="cartpole").click()
         expect(page.get_by_text("No grader worker is running")).to_be_visible()
 
-        cluster.kill(gateway)
         page.context.set_offline(True)  # The cluster keeps the port open, so a request would wait.
+        cluster.kill(gateway)
         expect(page.get_by_text("Reconnecting")).to_be_visible()
         page.context.set_offline(False)
         cluster.restart(gateway)

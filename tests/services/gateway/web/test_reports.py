@@ -38,6 +38,7 @@ def test_a_job_and_a_league_are_downloaded_as_reports(page, client, opened, tmp_
         expect(report.locator(".verdict").first).to_contain_text("mcts:20")
         expect(report.get_by_role("cell", name="random", exact=True)).to_be_visible()
         expect(report.locator("svg circle")).to_have_count(2)
+    page.goto("about:blank")  # A league's page would poll for it, and log the refusal.
     client.delete_league("to-send")
 
 

@@ -101,7 +101,8 @@ def test_observations_and_actions_that_are_text_stay_text(page, client):
     assert page.locator("main img").count() == 0
 
 
-def test_a_member_leaves_and_the_league_is_deleted(page, client):
+def test_a_member_leaves_and_the_league_is_deleted(page, client, expected_errors):
+    expected_errors.append("status of 404")  # The league may be polled as it is deleted.
     client.rank("tictactoe", ["random", "scripted", "mcts:2"], league="to leave")
     page.goto("/#/leagues/to%20leave")
     button(page, "Remove a member").click()

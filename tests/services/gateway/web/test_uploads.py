@@ -94,7 +94,7 @@ def test_an_installed_loader_opens_a_dropped_file(page, client, stack_data, expe
     np.save(data, np.eye(16, 4))
     loader = f"{ROOT}/examples/loaders/load_q_table.py:load"
     with scrimmage.connect(data=stack_data, loaders=[loader]):
-        until(lambda: any(worker.details.get("loaders") for worker in client.status().workers))
+        until(lambda: "load_q_table.py:load" in str(client.status().workers))
         page.goto("/#/new/run?env=FrozenLake-v1")
         drop_files(page.locator(".picker"), {"q_table.npy": data.getvalue()})
         expect(page.locator(".picker")).to_contain_text("numpy array")

@@ -130,7 +130,7 @@ def test_the_system_page_tells_of_outages_and_pages_recover(page, expected_error
     with Cluster(started_by="compose") as cluster:
         gateway, _ = cluster.start("gateway", "env policy")
         page.goto(f"{gateway.url}/#/system")
-        expect(page.get_by_role("alert")).to_contain_text("compose up --detach --scale grader=1")
+        expect(page.get_by_role("alert")).to_contain_text(["compose up --detach --scale grader=1"])
         cluster.start("grader")
         expect(well).to_be_visible()
 
