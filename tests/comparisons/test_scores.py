@@ -66,6 +66,12 @@ def test_a_bad_line_is_named(read, text, message):
         read(text)
 
 
+def test_a_json_file_is_refused_as_such(tmp_path):
+    (source := tmp_path / "scores.json").write_text('{"a": {"e": [1, 2, 3]}}')
+    with pytest.raises(ScrimmageError, match="is JSON, which is not read"):
+        scrimmage.compare_scores(source)
+
+
 def test_an_accent_is_one_letter_however_it_is_saved(read):
     result = read(CLEAN.replace("a,e,0", "\xe9,e,0").replace("a,e,1", "e\u0301,e,1"))
     assert (result.algorithms[0].algorithm, result.algorithms[0].mean) == ("\xe9", 600.875)

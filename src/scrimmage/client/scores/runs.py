@@ -144,6 +144,8 @@ def _from_files(matches: list[Match], columns: Columns, curves: bool) -> Iterato
     for path, fields in matches:
         if is_log(path):
             logs[_run(fields)].append(path)
+        elif path.suffix.lower() in (".json", ".jsonl"):
+            raise bad_scores(f"{path} is JSON, which is not read. Save its scores as a CSV file.")
         else:
             yield from _from_table(read_csv(path, COLUMNS, columns.rename), fields, columns)
     for run, paths in logs.items():
