@@ -55,7 +55,9 @@ def task_leads(duel: Fields) -> Parts:
         column("worse", ("yes" if task["worse"] else None for task in tasks)),
     )
     measure = "score" if "elo" in duel else duel.get("by") or "return"
-    yield Table("tasks", f"Mean {measure} by task, on {tasks[0]['seeds']:,} seeds each", columns)
+    # The title counts episodes, because an environment's server may ignore seeds.
+    episodes = tasks[0]["seeds"] * (2 if "elo" in duel else 1)
+    yield Table("tasks", f"Mean {measure} by task, from {episodes:,} episodes each", columns)
     corrected = f"corrected for {len(tasks):,} tasks"
     if worse := duel["worse_tasks"]:
         names = listed(worse, len(worse))

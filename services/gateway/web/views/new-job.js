@@ -53,7 +53,7 @@ export const KINDS = {
     suites: true,
   },
   sweep: {
-    about: "Play the same policies in each setting of the environment, on common seeds.",
+    about: "Play the same policies in each setting of the environment.",
     model: "SweepRequest",
     first: ["sweep", "episodes", "name"],
     policies: (reading) => new Lineup(reading),
