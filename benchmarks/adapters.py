@@ -90,7 +90,8 @@ def speed(client: scrimmage.Client) -> None:
 
 def image_memory(client: scrimmage.Client) -> None:
     run = client.run("ALE/Pong-v5", ["random"], episodes=2000, max_steps=200, wait=False)
-    peak, until = 0.0, time.monotonic() + 8
+    peak = 0.0
+    until = time.monotonic() + 8
     while time.monotonic() < until:
         peak = max(peak, *worker_megabytes(client).values())
         time.sleep(0.25)

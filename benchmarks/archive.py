@@ -22,14 +22,18 @@ from scrimmage.checkpoints import write_mlp
 from scrimmage.launcher.folder import SOCKETS_LINK
 from scrimmage.shared.store import keys
 
-POLICIES, RUNS, EPISODES_EACH, JOBS = 1000, 50, 1_000_000, 10_000
+POLICIES = 1000
+RUNS = 50
+EPISODES_EACH = 1_000_000
+JOBS = 10_000
 WIDTH = 1310
 """Two hidden layers of this width make a file of 7 MB."""
 MB = 10**6
 
 
 def policy_file(number: int, folder: str) -> Path:
-    generator, sizes = np.random.default_rng(number), (4, WIDTH, WIDTH, 2)
+    generator = np.random.default_rng(number)
+    sizes = (4, WIDTH, WIDTH, 2)
     shapes = zip(sizes[1:], sizes, strict=False)
     layers = [(generator.random(shape, np.float32) - 0.5, np.zeros(shape[0])) for shape in shapes]
     (file := Path(folder, f"{number}.safetensors")).write_bytes(write_mlp(layers))
@@ -53,7 +57,8 @@ def fill(client: scrimmage.Client) -> None:
 
 def watch(store: redis.Redis, done: Event) -> tuple[float, float]:
     """The most that Redis held until `done`: by its own count, and resident."""
-    process, resident = psutil.Process(store.info()["process_id"]), 0
+    process = psutil.Process(store.info()["process_id"])
+    resident = 0
     while not done.wait(0.1):
         resident = max(resident, process.memory_info().rss)
     return store.info()["used_memory_peak"] / MB, resident / MB
@@ -74,7 +79,8 @@ def milliseconds(work) -> float:
 
 def measure_running(data: Path) -> None:
     with scrimmage.connect(data=data) as client, ThreadPoolExecutor(1) as thread:
-        store, done = redis.Redis(unix_socket_path=str(data / SOCKETS_LINK / "store")), Event()
+        store = redis.Redis(unix_socket_path=str(data / SOCKETS_LINK / "store"))
+        done = Event()
         peaks = thread.submit(watch, store, done)
         try:
             fill(client)

@@ -17,11 +17,14 @@ from stable_baselines3.common.vec_env import VecFrameStack
 
 from benchmarks.harness import Workload, default_stack, rates, report
 
-GAME, EPISODES, STEPS = "PongNoFrameskip-v4", 16, 200
+GAME = "PongNoFrameskip-v4"
+EPISODES = 16
+STEPS = 200
 
 
 def vector_env(model: PPO, threads: int) -> Workload:
-    envs, policy = ale_py.AtariVectorEnv("pong", EPISODES), model.policy
+    envs = ale_py.AtariVectorEnv("pong", EPISODES)
+    policy = model.policy
 
     @torch.inference_mode()
     def play() -> int:
@@ -39,7 +42,8 @@ def main() -> None:
     model = PPO("CnnPolicy", VecFrameStack(make_atari_env(GAME), 4), seed=0, device="cpu")
     with tempfile.TemporaryDirectory() as folder, default_stack() as client:
         model.save(path := Path(folder) / "pong.zip")
-        policy, seeds = client.upload(path, wrap="atari", frame_stack=4), count()
+        policy = client.upload(path, wrap="atari", frame_stack=4)
+        seeds = count()
 
         def ours(steps: int = STEPS) -> int:
             options = {"episodes": EPISODES, "max_steps": steps, "seed": next(seeds)}

@@ -46,7 +46,8 @@ def added():
             for run in runs:
                 shutil.copytree(run, Path(folder, run.relative_to(TREE)))
 
-        fifth, last = set(TREE.glob("*/*/seed4")), {TREE / "ppo/Acrobot-v1/seed3"}
+        fifth = set(TREE.glob("*/*/seed4"))
+        last = {TREE / "ppo/Acrobot-v1/seed3"}
         add(set(TREE.glob("*/*/*")) - fifth - last)
         compare()
         add(fifth)

@@ -75,7 +75,8 @@ def rank(plan: Plan, simulate: Simulator) -> Document:
 
 def grow_league(plan: Plan, simulate: Simulator) -> Document:
     """The players join one by one, with the default entry games."""
-    history, request = History(), RankingRequest(env="simulated", policies=["random"])
+    history = History()
+    request = RankingRequest(env="simulated", policies=["random"])
     for member in range(len(plan.players)):
         entry = LeagueEntry(name="simulated", id="0", number=member, members=(member,))
         so_far = {"players": plan.players[: member + 1], "roster": Roster(league=entry)}

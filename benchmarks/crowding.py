@@ -14,7 +14,9 @@ from benchmarks.harness import default_stack, rates, report
 from scrimmage.checkpoints import write_mlp
 
 CARTPOLE = Path(__file__).parent.parent / "examples" / "cartpole_ppo.zip"
-SLOW_JOBS, SMALL_RUNS, LIVE_STEPS = 20, 5, 500
+SLOW_JOBS = 20
+SMALL_RUNS = 5
+LIVE_STEPS = 500
 PLUGIN = '''
 import time
 from scrimmage.plugins import bot
@@ -40,7 +42,8 @@ def large_network(seed: int, width: int) -> bytes:
 
 def small_work(client: scrimmage.Client) -> tuple[float, float, float]:
     """The slowest of a few runs of ten episodes, and a live step's median and 99th percentile."""
-    runs, steps = [], []
+    runs = []
+    steps = []
     for seed in range(SMALL_RUNS):
         began = time.perf_counter()
         client.run("cartpole", CARTPOLE, episodes=10, seed=seed)

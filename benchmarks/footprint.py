@@ -16,12 +16,14 @@ def main() -> None:
         store = redis.Redis.from_url(client.status().store)
         client.delete(client.run("connect4", policies, episodes=50_000))
         for episodes in (100_000, 1_000_000):
-            before, began = store.info()["used_memory"], time.perf_counter()
+            before = store.info()["used_memory"]
+            began = time.perf_counter()
             peaks: list[float] = []
             run = client.run("connect4", policies, episodes=episodes, wait=False)
             for _ in client.results(run, ["summary"]):
                 peaks.append(max(worker_megabytes(client).values()))
-            seconds, stored = time.perf_counter() - began, store.info()["used_memory"] - before
+            seconds = time.perf_counter() - began
+            stored = store.info()["used_memory"] - before
             print(f"| {episodes:,} | {seconds:.1f} | {max(peaks):.0f} | {stored / episodes:.0f} |")
 
 

@@ -21,7 +21,8 @@ from scrimmage.shared.contracts.jobs.plans import CALLER
 from scrimmage.shared.rng import ACTION_NOISE, derive, env_seeds
 
 GAMES_BY_SIMULATIONS = {100: 800, 1000: 200}
-SPEED_TARGET, ELO_TARGET = 3.0, -30.0
+SPEED_TARGET = 3.0
+ELO_TARGET = -30.0
 
 
 @dataclass
@@ -39,7 +40,8 @@ class Effort:
 class BotMatch:
     def __init__(self, simulations: int, count: int) -> None:
         self.simulations = simulations
-        self.ours, self.theirs = Effort(), Effort()
+        self.ours = Effort()
+        self.theirs = Effort()
         self.slots = slots = np.arange(count)
         self.env = games.make(EnvChoice(id="connect4"), count)
         self.table = EpisodeBatch(self.env, [CALLER])

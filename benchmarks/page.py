@@ -15,7 +15,8 @@ import scrimmage
 from benchmarks.harness import REPEATS, default_stack
 from tests.services.gateway.web.browsing import launch, linear
 
-PLAYERS, JOBS = 2000, 10_000
+PLAYERS = 2000
+JOBS = 10_000
 LEAGUE_VIEWS = {"A league": ("leagues/{}", ".ladder tbody tr")}
 JOB_VIEWS = {
     "The jobs": ("jobs", "tbody tr"),

@@ -56,15 +56,18 @@ def envpool_connect4(hero: nn.Module, opponents: Sequence[nn.Module], threads: i
     import envpool
 
     envs = envpool.make("ConnectFour-v1", env_type="gymnasium", num_envs=BATCH)
-    actors, slots = [hero, *opponents], np.arange(BATCH)
+    actors = [hero, *opponents]
+    slots = np.arange(BATCH)
 
     @torch.inference_mode()
     def work() -> float:
         torch.set_num_threads(threads)
         observations, info = envs.reset()
-        moves, ended = 0, np.zeros(BATCH, bool)
+        moves = 0
+        ended = np.zeros(BATCH, bool)
         for _ in range(50):
-            ids, player = info["env_id"], info["current_player"]
+            ids = info["env_id"]
+            player = info["current_player"]
             boards = torch.from_numpy(observations.reshape(BATCH, 2, 84)[slots, player]).float()
             mover = np.where(player == ids % 2, 0, 1 + ids // 2 % len(opponents))
             logits = torch.empty(BATCH, 7)

@@ -52,7 +52,8 @@ def cycles(generator: Generator, players: int) -> Floats:
 
 def clusters(generator: Generator, players: int) -> Floats:
     """Four styles. Skill counts double within a style, and styles have random leads."""
-    style, leads = generator.integers(0, 4, players), generator.normal(0, 150, (4, 4))
+    style = generator.integers(0, 4, players)
+    leads = generator.normal(0, 150, (4, 4))
     skill = transitive(generator, players, 150) * (1 + (style[:, None] == style))
     return table_of(skill + (leads - leads.T)[np.ix_(style, style)])
 
@@ -78,7 +79,8 @@ def equals_in_a_cycle(players: int, styles: int, lead: float) -> Floats:
 
 
 def table_simulator(table: Floats, seed: int) -> Simulator:
-    generator, limits = np.random.default_rng([seed, 4]), table.cumsum(axis=2)
+    generator = np.random.default_rng([seed, 4])
+    limits = table.cumsum(axis=2)
 
     def simulate(players: NDArray[Any], sides: NDArray[Any], _: NDArray[Any]) -> Any:
         first, second = np.take_along_axis(players, sides.argsort(axis=1), axis=1).T

@@ -13,7 +13,8 @@ from sb3_contrib import MaskablePPO
 import scrimmage
 from benchmarks.harness import REPEATS, Workload, default_stack, rates, report
 
-CHECKPOINTS, PEER_GAMES = 200, 150
+CHECKPOINTS = 200
+PEER_GAMES = 150
 OURS = "scrimmage rank, with uploading"
 PEER = "PettingZoo and MaskablePPO.predict"
 
@@ -42,7 +43,8 @@ def write_checkpoints(folder: Path, count: int, seed: int) -> list[Path]:
 def pettingzoo_loop(paths: list[Path]) -> Workload:
     """Its loading is not timed, and it takes one thread, which is its best for single rows."""
     models = [MaskablePPO.load(path, device="cpu") for path in paths]
-    env, generator = connect_four_v3.env(), np.random.default_rng(0)
+    env = connect_four_v3.env()
+    generator = np.random.default_rng(0)
     torch.set_num_threads(1)
 
     def work() -> float:

@@ -15,14 +15,16 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 import scrimmage
 from benchmarks.harness import Workload, rates, report
 
-ENVS, STEPS = 64, 32
+ENVS = 64
+STEPS = 32
 
 
 class AgainstFrozen(gymnasium.Env):
     """The usual wrapper: the opponent replies inside `step`, and the learner alternates sides."""
 
     def __init__(self, opponent: MaskablePPO) -> None:
-        self.game, self.opponent = pettingzoo.make("aec", "classic/connect_four-v3"), opponent
+        self.game = pettingzoo.make("aec", "classic/connect_four-v3")
+        self.opponent = opponent
         self.observation_space = opponent.observation_space
         self.action_space = opponent.action_space
         self.agent = "player_1"

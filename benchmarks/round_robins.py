@@ -20,7 +20,9 @@ from benchmarks.harness import default_stack
 ENV = "connect4"
 TABLES = Path(__file__).with_name("tables")
 LADDER = Path(__file__).parents[1] / "examples/ladder"
-SNAPSHOTS, COPIES, ROLLOUT = 48, 512, 32
+SNAPSHOTS = 48
+COPIES = 512
+ROLLOUT = 32
 
 
 def load(name: str) -> NDArray[np.float64]:

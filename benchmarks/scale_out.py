@@ -36,7 +36,8 @@ def redis_cost() -> None:
     print("\n| Workload | Server | CPU ns a step | Bytes a step | Worker cores that it carries |")
     print("|---|---|--:|--:|--:|")
     with layout("env policy", "env policy", inference="bus") as (cluster, client):
-        balancer, players = [client.upload(CARTPOLE)], [client.upload(network(n)) for n in (0, 1)]
+        balancer = [client.upload(CARTPOLE)]
+        players = [client.upload(network(n)) for n in (0, 1)]
         servers = {"store": cluster.redis(), "bus": cluster.redis(cluster.bus_url)}
         for env, policies, episodes in [
             ("cartpole", balancer, 30_000),
@@ -44,10 +45,8 @@ def redis_cost() -> None:
             ("gym:CartPole-v1", balancer, 512),
         ]:
             play(client, env, policies, 100)
-            before, worked = (
-                [_server_usage(server) for server in servers.values()],
-                _worker_cpu_seconds(cluster),
-            )
+            before = [_server_usage(server) for server in servers.values()]
+            worked = _worker_cpu_seconds(cluster)
             steps = play(client, env, policies, episodes)
             worked = _worker_cpu_seconds(cluster) - worked
             for (name, server), earlier in zip(servers.items(), before, strict=True):

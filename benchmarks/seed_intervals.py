@@ -16,19 +16,22 @@ from scrimmage.shared.comparisons.improvement import Improvements
 from scrimmage.shared.comparisons.scores import Scores, Seeds, unseen_reach
 
 TRIALS = 1000
-TRUTH_SEEDS, TRUTH_QUANTILES = 40_000, 200
+TRUTH_SEEDS = 40_000
+TRUTH_QUANTILES = 200
 FIGURES = "IQM", "Mean", "Median", "Gap", "Profile", "Improvement"
 
 
 def skewed(rng, envs):
     """Log-normal scores, whose scale and spread differ between environments."""
-    scale, spread = rng.lognormal(4, 0.7, (envs, 1)), rng.uniform(0.3, 1, (envs, 1))
+    scale = rng.lognormal(4, 0.7, (envs, 1))
+    spread = rng.uniform(0.3, 1, (envs, 1))
     return lambda trials, seeds: scale * rng.lognormal(0, spread, (trials, envs, seeds))
 
 
 def two_humped(rng, envs, chances=(0.3, 0.8), spread=10):
     """A run either learns or fails to, with a chance that depends on the environment."""
-    chance, top = rng.uniform(*chances, (envs, 1)), rng.uniform(60, 140, (envs, 1))
+    chance = rng.uniform(*chances, (envs, 1))
+    top = rng.uniform(60, 140, (envs, 1))
 
     def draw(trials, seeds):
         learned = rng.random((trials, envs, seeds)) < chance
@@ -59,7 +62,8 @@ def coverage(family, envs, seeds, minmax, algorithms=2, trials=TRIALS, suites=20
     The other algorithms score a fifth less. Under `minmax`, the truth is normalised by each trial's
     own bounds. The trials are shared out between several suites, so that no lucky one decides.
     """
-    rng, hits = np.random.default_rng([envs, seeds]), []
+    rng = np.random.default_rng([envs, seeds])
+    hits = []
     trials //= suites
     for _ in range(suites):
         draw = family(rng, envs)
@@ -67,9 +71,11 @@ def coverage(family, envs, seeds, minmax, algorithms=2, trials=TRIALS, suites=20
         own = draw(trials, seeds)
         rivals = [0.8 * draw(trials, seeds) for _ in range(algorithms - 1)]
         pooled = np.concatenate([own, *rivals], axis=2)
-        zero, one = pooled.min(axis=2), pooled.max(axis=2)
+        zero = pooled.min(axis=2)
+        one = pooled.max(axis=2)
         if not minmax:
-            zero, one = np.zeros_like(zero), np.full_like(one, 100)
+            zero = np.zeros_like(zero)
+            one = np.full_like(one, 100)
         scores = Scores.within(seeds_of(own), unseen_reach(seeds_of(pooled), True))
         scores = scores.normalized(zero, one, minmax)
         quantiles = np.sort(many).reshape(envs, TRUTH_QUANTILES, -1).mean(axis=2)
@@ -91,7 +97,8 @@ def coverage(family, envs, seeds, minmax, algorithms=2, trials=TRIALS, suites=20
 
 def false_winners(family, algorithms, envs, seeds, trials=TRIALS):
     """The share of comparisons of equal algorithms that name a winner."""
-    draw, named = family(np.random.default_rng([algorithms, envs, seeds]), envs), []
+    draw = family(np.random.default_rng([algorithms, envs, seeds]), envs)
+    named = []
     for _ in range(trials // 100):
         matrix = Improvements([seeds_of(draw(100, seeds)) for _ in range(algorithms)])
         named.append(conclusions.winner(matrix.estimate().low).any(axis=1))

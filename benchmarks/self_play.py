@@ -26,7 +26,8 @@ def measure(client: scrimmage.Client, ladder: list[Path]) -> None:
     intervals = {}
     for player in ranking.players:
         low, high = player.elo_ci95 or (None, None)
-        low, high = -np.inf if low is None else low, np.inf if high is None else high
+        low = -np.inf if low is None else low
+        high = np.inf if high is None else high
         intervals[player.policy] = low, high
         print(f"| {Path(player.policy).name} | {player.elo:.0f} | {low:.0f} to {high:.0f} |")
     gap = intervals[str(ladder[-1])][0] - intervals[str(ladder[0])][1]

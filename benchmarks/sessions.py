@@ -54,7 +54,8 @@ def vector_rates(client: scrimmage.Client, env_ids: list[str]) -> dict[str, floa
 def disk() -> None:
     """What the data folder gains, which counts the episodes' grades too."""
     with tempfile.TemporaryDirectory() as data, scrimmage.connect(data=data) as client:
-        envs, rng = client.make_vec("connect4", NUM_ENVS), np.random.default_rng(0)
+        envs = client.make_vec("connect4", NUM_ENVS)
+        rng = np.random.default_rng(0)
         envs.reset(seed=0)
         before = _folder_bytes(data)
         for _ in range(DISK_STEPS):
@@ -112,7 +113,8 @@ def _idle_memory(client: scrimmage.Client) -> None:
 
 def _stepper(env: LiveEnv) -> Callable[[], None]:
     """Takes one random legal step, or a reset where that is due."""
-    rng, over = np.random.default_rng(0), True
+    rng = np.random.default_rng(0)
+    over = True
 
     def step() -> None:
         nonlocal over

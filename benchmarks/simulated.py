@@ -93,7 +93,8 @@ def elo_simulator(
     Equal players draw `draws` of them. In `shared` of the pairs, the seed's luck favours the same
     side in both games, as a good opening or a good hand does.
     """
-    ratings, generator = np.asarray(elos, float), np.random.default_rng([seed, 1])
+    ratings = np.asarray(elos, float)
+    generator = np.random.default_rng([seed, 1])
 
     def simulate(players: NDArray[Any], sides: NDArray[Any], _: NDArray[Any]) -> Any:
         lead = ratings[players[:, 0]] - ratings[players[:, 1]] + first_side * (1 - 2 * sides[:, 0])
@@ -112,7 +113,8 @@ def return_simulator(
     means: ArrayLike, seed: int, noise: float = 10, shared: float = 30
 ) -> Simulator:
     """Returns around `means` `[players]`, with noise of their own and luck that a seed shares."""
-    centres, generator = np.asarray(means, float), np.random.default_rng([seed, 2])
+    centres = np.asarray(means, float)
+    generator = np.random.default_rng([seed, 2])
 
     def simulate(players: NDArray[Any], _: NDArray[Any], counters: NDArray[Any]) -> Any:
         with np.errstate(over="ignore"):

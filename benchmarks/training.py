@@ -28,7 +28,9 @@ GENERATIONS = 1000
 def gymnasium_steps(weight: np.ndarray, bias: np.ndarray, env: gymnasium.Env, seed: int) -> int:
     """One episode of CartPole, whose return is its length."""
     observation, _ = env.reset(seed=seed)
-    steps, terminated, truncated = 0, False, False
+    steps = 0
+    terminated = False
+    truncated = False
     while not (terminated or truncated):
         action = int((weight @ observation + bias).argmax())
         observation, _, terminated, truncated, _ = env.step(action)
@@ -38,8 +40,10 @@ def gymnasium_steps(weight: np.ndarray, bias: np.ndarray, env: gymnasium.Env, se
 
 def gymnasium_mean(policy: Path, seeds: Iterable[int]) -> float:
     """The mean return of a saved linear policy, with no code of ours."""
-    tensors, env = load_file(policy), gymnasium.make("CartPole-v1")
-    weight, bias = tensors["layer0.weight"], tensors["layer0.bias"]
+    tensors = load_file(policy)
+    env = gymnasium.make("CartPole-v1")
+    weight = tensors["layer0.weight"]
+    bias = tensors["layer0.bias"]
     return float(np.mean([gymnasium_steps(weight, bias, env, seed) for seed in seeds]))
 
 
@@ -74,7 +78,8 @@ def successes(client: scrimmage.Client) -> None:
     )
     print("| median episodes | median seconds | llm-control, seed 0 |\n|---" + "|--:" * 6 + "|")
     for method in ("random-search", "hill-climb", "reinforce"):
-        trainings, means = [], []
+        trainings = []
+        means = []
         with tempfile.TemporaryDirectory() as folder:
             for seed in range(10):
                 out = Path(folder, "best.safetensors")

@@ -26,7 +26,8 @@ class Threaded(Environment):
 
     def __init__(self):
         super().__init__()
-        self._env, self._steps = gymnasium.make("CartPole-v1"), 0
+        self._env = gymnasium.make("CartPole-v1")
+        self._steps = 0
 
     def reset(self, seed=None, episode_id=None, **_):
         self._steps = 0

@@ -108,7 +108,10 @@ def _spellings(path: str) -> list[str]:
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp logs clients that hang up, and quotes bad requests, which may hold the token."""
+    """Whether to keep a log record: not for a client that hung up or sent a bad request.
+
+    aiohttp quotes a bad request in its log, and the request may hold the token.
+    """
     error = record.exc_info and record.exc_info[1]
     return not isinstance(
         error, HttpProcessingError | web.RequestPayloadError | ConnectionResetError

@@ -113,7 +113,7 @@ def _sha256(file: Any) -> str:
 def _convert(
     source: BinaryIO, options: ReadOptions, normalization: bytes | None
 ) -> tuple[PolicyInfo, BinaryIO]:
-    """The tensors are freed when this returns, before Redis gets its copy."""
+    """Read a checkpoint into a policy file. Its tensors are freed before Redis gets the copy."""
     info, network = read_checkpoint(source, options, normalization)
     return info, _saved(network)
 

@@ -6,7 +6,14 @@ from typing import Any
 from scrimmage.shared.contracts.results.reports import Cell, Column, Report, Sentence, Table
 from scrimmage.shared.contracts.skipped import causes
 from scrimmage.shared.limits import RATE
-from scrimmage.shared.reports.figures import column, count, filled, metric_cell, metric_names
+from scrimmage.shared.reports.figures import (
+    column,
+    count,
+    counted,
+    filled,
+    metric_cell,
+    metric_names,
+)
 
 Fields = Mapping[str, Any]
 """A result's document, or an object in it."""
@@ -49,7 +56,7 @@ def report(result: Fields, facts: Sequence[str], findings: Iterable[Table | Sent
     if result.get("search"):
         facts.append(f"search with {result['search']:,} simulations")
     if result.get("openings"):
-        facts.append(f"{result['openings']:,} random opening step{'s' * (result['openings'] > 1)}")
+        facts.append(counted(result["openings"], "random opening step"))
     warnings = [Sentence(text, "warning", names_options=True) for text in result["warnings"]]
     return Report(subject, facts, [*findings, *skipped(result), *warnings, *_ending(result)])
 

@@ -13,7 +13,8 @@ def png(pixels: NDArray[np.uint8]) -> str:
     """`[height, width, 3]` as a PNG of a bounded size, in base64."""
     from PIL import Image
 
-    image, file = Image.fromarray(pixels), io.BytesIO()
+    image = Image.fromarray(pixels)
+    file = io.BytesIO()
     image.thumbnail((MAX_IMAGE_SIDE, MAX_IMAGE_SIDE))
     image.save(file, "PNG", compress_level=3)
     return base64.b64encode(file.getvalue()).decode()

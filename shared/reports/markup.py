@@ -88,7 +88,7 @@ def latex(report: Report) -> str:
 
 
 def _findings(report: Report) -> list[Table | Sentence]:
-    """A file for a paper leaves out the job's id and speed, which differ at every run."""
+    """The report's parts without the job's id and speed, which a file for a paper must not have."""
     return [part for part in report.unfolded() if part.kind not in ("progress", "status")]
 
 

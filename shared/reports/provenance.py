@@ -140,9 +140,8 @@ def _literal(value: Any) -> str:
 
 
 def repeating_parts(result: Fields, provenance: Provenance) -> Parts:
-    from importlib.metadata import (
-        version,  # It is slow to import, and every client loads this file.
-    )
+    # This module is slow to import, and every client loads this file.
+    from importlib.metadata import version
 
     given = {label: result.get(name) for name, label in _CONDITIONS.items()}
     given["report written by"] = f"Scrimmage {version('scrimmage')}"

@@ -16,9 +16,11 @@ SECONDS = 10
 """About how long a video lasts, unless its frames would then be too quick or too slow."""
 FPS_RANGE = (2.0, 50.0)
 LAST_FRAME_SECONDS = 2
-PAPER, INK = "#f8fafc", "#1e293b"
+PAPER = "#f8fafc"
+INK = "#1e293b"
 CELL = (10, 20)
-MAX_LINES, MAX_COLUMNS = 60, 120
+MAX_LINES = 60
+MAX_COLUMNS = 120
 _SHORTEST_GIF_FRAME_MS = 20
 _MOST_MP4_FPS = 120
 
@@ -92,7 +94,8 @@ def _typeset(text: str) -> "Image":
     lines = [line[:MAX_COLUMNS] for line in text.expandtabs().splitlines()[:MAX_LINES]] or [""]
     width, height = CELL
     size = (max(map(len, lines)) + 4) * width, (len(lines) + 2) * height
-    image, font = Image.new("RGB", size, PAPER), ImageFont.load_default(15)
+    image = Image.new("RGB", size, PAPER)
+    font = ImageFont.load_default(15)
     draw = ImageDraw.Draw(image)
     for row, line in enumerate(lines):
         for column, character in enumerate(line):

@@ -37,7 +37,8 @@ async def spec_of(request: web.Request) -> EnvSpec:
 @routes.add("GET", "/ws", query=Attachment, status=101, produces=())
 async def socket(request: web.Request) -> web.StreamResponse:
     """OpenEnv's WebSocket."""
-    gateway, handle = context(request), query(request, Attachment).session_id
+    gateway = context(request)
+    handle = query(request, Attachment).session_id
     with listed_in(gateway.sockets):
         return await OpenEnvSocket(gateway, _env_of(request), handle).serve(request)
 
@@ -54,7 +55,8 @@ async def metadata(request: web.Request) -> web.Response:
 @routes.add("GET", "/schema", query=WhichSide, response=responses.EnvSchemas)
 async def schema(request: web.Request) -> web.Response:
     """JSON Schemas of an action, an observation and the state."""
-    index, spec = query(request, WhichSide).side, await spec_of(request)
+    index = query(request, WhichSide).side
+    spec = await spec_of(request)
     if index >= len(spec.sides):
         message = f"{spec.id} has no side {index}: its last is {len(spec.sides) - 1}."
         raise ScrimmageError("unknown_side", message, 422)

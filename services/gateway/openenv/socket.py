@@ -34,7 +34,9 @@ _ENCODER = json.JSONEncoder(
 
 class OpenEnvSocket:
     def __init__(self, gateway: Context, env: str, handle: str | None) -> None:
-        self._gateway, self._env, self._handle = gateway, env, handle
+        self._gateway = gateway
+        self._env = env
+        self._handle = handle
         self._session: OpenEnvSession | None = None
         # Compressing a step costs more than sending it. A long silence means a dead client.
         self._socket = web.WebSocketResponse(
@@ -75,7 +77,8 @@ class OpenEnvSocket:
                 return False
             kind, data = await self._answer(kind, data)
         except Exception as error:
-            kind, data = "error", self._error_data(explained(error))
+            kind = "error"
+            data = self._error_data(explained(error))
         await self._socket.send_str(_frame({"type": kind, "data": data}))
         return kind != "error" or data["code"] not in FATAL
 

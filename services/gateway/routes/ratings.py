@@ -56,7 +56,8 @@ async def create(request: web.Request) -> web.Response:
 @routes.add("GET", "/v1/leagues", response=listing("leagues", LeagueListing))
 async def list_(request: web.Request) -> web.Response:
     """List the leagues, oldest first, each with its `size` and its `best` player."""
-    gateway, listed = context(request), []
+    gateway = context(request)
+    listed = []
     for league in await gateway.leagues.all():
         whole = await _document(gateway, league)
         best = whole["players"][0] if whole["games"] else None
@@ -108,7 +109,8 @@ async def delete(request: web.Request) -> web.Response:
 )
 async def add(request: web.Request) -> web.Response:
     """Add policies. They are members at once; the reply is the ranking that rates them."""
-    league, wanted = await _league_of(request), await body(request, MembersRequest)
+    league = await _league_of(request)
+    wanted = await body(request, MembersRequest)
     fields = league.rules.fields() | wanted.model_dump() | {"league": league.name}
     del fields["env_version"]
     return await start(request, validate(RankingRequest, fields))

@@ -82,7 +82,8 @@ def _name(training_run: TrainingRun) -> str:
 def _race(
     request: ComparisonRequest, key: TrainingRun, places: list[int], children: list[ChildRun]
 ) -> Race:
-    run, plan = children[0].request, children[0].plan
+    run = children[0].request
+    plan = children[0].plan
     seed = request.seed ^ _RACE_SEED_BIT
     fields = {n: v for n, v in run if n in RankingRequest.model_fields and n not in _OWN_FIELDS}
     fields |= {

@@ -24,7 +24,8 @@ class CommonSeeds:
         """The round's players, and each column as `[players, seeds]`: the seeds that all played."""
         players = np.array([*dict.fromkeys(round_.pairings[:, self._position].tolist())], np.int32)
         played, *columns = map(np.concatenate, zip(*self._parts, strict=True))
-        self._parts, self.episodes = [], 0
+        self._parts = []
+        self.episodes = 0
         counts = np.bincount(played, minlength=players.max() + 1)
         places = (np.cumsum(counts) - counts)[players, None] + np.arange(counts[players].min())
         rows = np.argsort(played, kind="stable")[places]

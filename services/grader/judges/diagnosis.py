@@ -19,7 +19,9 @@ _NOTABLE_MISFIT = 0.05
 
 class Diagnosis:
     def __init__(self, ratings: Ratings, order: Indices, names: list[str]) -> None:
-        self._ratings, self._order, self._names = ratings, order, names
+        self._ratings = ratings
+        self._order = order
+        self._names = names
         self.winners = cycles.winners(ratings.tally, ratings.deterministic)
         self.beats: NDArray[np.bool_] = ratings.tally.square(self.winners, len(order), -1) > 0
         """`[players, players]`: where the row surely beats the column."""
@@ -35,7 +37,8 @@ class Diagnosis:
     @cached_property
     def misfits(self) -> list[MisfitPairing]:
         """The worst of the pairings that surely differ from their prediction, and all in cycles."""
-        tally, (observed, expected) = self._ratings.tally, misfits.scores(self._ratings)
+        tally = self._ratings.tally
+        (observed, expected) = misfits.scores(self._ratings)
         circular = np.zeros(self.beats.shape, np.bool_)
         for one, other in (pair for loop in self._loops for pair in pairwise([*loop, loop[0]])):
             circular[one, other] = circular[other, one] = True
@@ -46,7 +49,8 @@ class Diagnosis:
         found = []
         for row in worst_first[listed[worst_first]]:
             player, opponent = tally.players[row]
-            score, predicted = float(observed[row]), float(expected[row])
+            score = float(observed[row])
+            predicted = float(expected[row])
             if score < predicted:
                 player, opponent, score, predicted = opponent, player, 1 - score, 1 - predicted
             found.append(
@@ -84,7 +88,9 @@ class Diagnosis:
 
         It is defined only where two sides swap, which makes the game symmetric.
         """
-        ratings, tally, count = self._ratings, self._ratings.tally, len(self._order)
+        ratings = self._ratings
+        tally = self._ratings.tally
+        count = len(self._order)
         if not self._loops or tally.games_each == 1:
             return []
         among = np.unique(np.concatenate([self._order[:_MIXTURE_LEADERS], *self._loops]))

@@ -98,7 +98,8 @@ def _without(tally: Any, members: list[int]) -> Any:
 def _rated_only(board: Board) -> Board:
     """Leave out the members that have no games, unless there is just one, which has no rival."""
     kept = [i for i, player in enumerate(board.players) if player.games or len(board.players) == 1]
-    places, pairings = {old: new for new, old in enumerate(kept)}, board.pairings
+    places = {old: new for new, old in enumerate(kept)}
+    pairings = board.pairings
     renumbered = {side: [places[i] for i in pairings[side]] for side in ("player", "opponent")}
     return board.of(board, players=[board.players[i] for i in kept], pairings=pairings | renumbered)
 
@@ -123,7 +124,9 @@ class LeagueJudge(RankingJudge):
         assert plan.roster.league
         self.entry = plan.roster.league
         self._job_id = job_id
-        self._request, self._history, self._counted = request, history, counted
+        self._request = request
+        self._history = history
+        self._counted = counted
         self._entry_games: list[NDArray[np.int64]] = []
         """Each `[games, 2, positions]`: the players, and their places."""
         self._entry_tally = self._later_tally = self.tally

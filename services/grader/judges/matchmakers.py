@@ -22,7 +22,8 @@ from scrimmage.shared.contracts.requests.ratings import EntryOptions
 _MOST_EXACT_OPPONENTS = 24
 _CHECKING_PAIRS = 4
 """Players who have only seemed to use no chance play this many pairs against a new opponent."""
-_UPSETS, _UPSET_PAIRS = 8, 32
+_UPSETS = 8
+_UPSET_PAIRS = 32
 
 
 class Fixtures(NamedTuple):
@@ -38,8 +39,11 @@ class Matchmaker(ABC):
     def __init__(
         self, plan: Plan, standings: Standings, wanted: Mask, generator: np.random.Generator
     ) -> None:
-        self._plan, self._standings, self._ratings = plan, standings, standings.ratings
-        self._wanted, self._generator = wanted, generator
+        self._plan = plan
+        self._standings = standings
+        self._ratings = standings.ratings
+        self._wanted = wanted
+        self._generator = generator
         self._count = len(plan.players)
 
     @staticmethod
@@ -76,7 +80,8 @@ class Matchmaker(ABC):
 
     def founders(self) -> Mask:
         """`[players]`: the members who had too few opponents to play when they joined."""
-        everyone, positions = np.ones(self._count, np.bool_), len(self._plan.spec.sides)
+        everyone = np.ones(self._count, np.bool_)
+        positions = len(self._plan.spec.sides)
         return plackett_luce.strata(self._ratings.sides, everyone, positions) == 0
 
     def _grouped(self, players: Indices, rotations: Indices) -> Fixtures:
@@ -98,7 +103,8 @@ class PairMatchmaker(Matchmaker):
         return self._fixtures(schedule.first_round(self._ratings.sides, most, self._generator))
 
     def refinement(self, precision: float) -> Fixtures:
-        ratings, allowed = self._ratings, self._allowed()
+        ratings = self._ratings
+        allowed = self._allowed()
         eligible = self._eligible()
         sharper = schedule.sharpen(ratings, precision, self._wanted, eligible, self._generator)
         patience = max(elo.games_for(precision) // self._plan.rotation, 2 * schedule.FIRST_PAIRS)
@@ -126,14 +132,17 @@ class PairMatchmaker(Matchmaker):
         return self._fixtures(schedule.focus(ratings, winners, rotations, varying, self._generator))
 
     def entries(self, newcomers: Mask, eligible: Mask, options: EntryOptions) -> Fixtures:
-        ratings, places = self._ratings, np.arange(self._count)
-        wanted, rivals = np.zeros((self._count, self._count)), opponents(ratings.sides) & eligible
+        ratings = self._ratings
+        places = np.arange(self._count)
+        wanted = np.zeros((self._count, self._count))
+        rivals = opponents(ratings.sides) & eligible
         rated = ratings.records.any(axis=1)
 
         def enter(member: int, pool: Mask) -> None:
             # A snapshot is likely to be near the last one that was rated on its side.
             alike = ratings.strength[rated & (ratings.sides == ratings.sides[member])]
-            guess, total = alike[-1] if len(alike) else 0.0, options.games // self._plan.rotation
+            guess = alike[-1] if len(alike) else 0.0
+            total = options.games // self._plan.rotation
             if pool.any() and total:
                 wanted[pool, member] = schedule.entry(
                     ratings.strength[pool], guess, options.opponents, total, self._generator
@@ -166,13 +175,15 @@ class PairMatchmaker(Matchmaker):
 
     def _allowed(self) -> Mask:
         """`[players, players]`: the pairings in which more games could change a rating."""
-        tally, wanted = self._ratings.tally, self._wanted
+        tally = self._ratings.tally
+        wanted = self._wanted
         settled = (tally.square(tally.pairs, self._count) > 0) & self._exact()
         return opponents(self._ratings.sides) & ~settled & (wanted[:, None] | wanted)
 
     def _upsets(self) -> NDArray[np.float64]:
         """More pairs where the lower-rated player seems to win, since that may reveal a cycle."""
-        tally, strength = self._ratings.tally, self._ratings.strength
+        tally = self._ratings.tally
+        strength = self._ratings.strength
         favourite = np.sign(strength[tally.players[:, 0]] - strength[tally.players[:, 1]])
         surprise = -favourite * cycles.evidence(tally) * (self._standings.diagnosis.winners == 0)
         chosen = np.zeros(len(tally))
@@ -196,7 +207,8 @@ class LineupMatchmaker(Matchmaker):
         return self._spread(self._wanted, max(total, 1))
 
     def refinement(self, precision: float) -> Fixtures:
-        ratings, drawn = self._ratings, len(self._standings.played)
+        ratings = self._ratings
+        drawn = len(self._standings.played)
         games = ratings.records.sum(axis=1)
         excess = np.where(games > 0, ratings.excess(precision), 2)
         # A player who won or lost every game plays on a while, in case that was luck.
@@ -261,10 +273,13 @@ class LineupMatchmaker(Matchmaker):
 
     def _drawn(self, counts: Indices, present: Mask) -> Fixtures:
         """`counts` `[players]` line-ups with each player as their latest."""
-        sides, positions = self._ratings.sides, len(self._plan.spec.sides)
-        generator, lineups = self._generator, [np.empty((0, positions), np.int64)]
+        sides = self._ratings.sides
+        positions = len(self._plan.spec.sides)
+        generator = self._generator
+        lineups = [np.empty((0, positions), np.int64)]
         for latest in np.flatnonzero(counts):
-            earlier, count = np.flatnonzero(present[:latest]), counts[latest]
+            earlier = np.flatnonzero(present[:latest])
+            count = counts[latest]
             if self._plan.keeps_sides:
                 pools = [earlier[sides[earlier] == side + 1] for side in range(positions)]
                 pools[sides[latest] - 1] = np.array([latest])

@@ -197,7 +197,8 @@ class MetricTally:
         present = ~np.isnan(values)
         if name in (RETURN, LENGTH) or not np.isin(values[present], (0, 1)).all():
             self._not_binary.add(name)
-        counts, players = present.sum(axis=1), players[::rotation]
+        counts = present.sum(axis=1)
+        players = players[::rotation]
         rotations = np.nansum(values, axis=1) / np.maximum(counts, 1)
         task_count = self._plan.spec.task_count
         cells = players * task_count + tasks[::rotation, None]
@@ -211,7 +212,8 @@ class MetricTally:
     def _player(
         self, place: int, player: dict[str, Any], grades: Grades, by_task: list[Grades]
     ) -> dict[str, Any]:
-        index, objective = player.get("index", place), self._plan.objective
+        index = player.get("index", place)
+        objective = self._plan.objective
         if self._plan.roster.race and player.get("finals"):
             index += self._fresh
         own = {name: by_player[index] for name, by_player in grades.items() if index in by_player}

@@ -26,7 +26,8 @@ def places(episodes: Episodes) -> NDArray[np.int8]:
 def tally_of(episodes: Episodes, count: int | None = None, rotation: int = 2) -> Tally:
     """Of the first `count` episodes of two sides, or all."""
     digests = episodes.digest[:count].reshape(-1, rotation)
-    players, results = episodes.players[:count:rotation], outcomes(episodes)[:count]
+    players = episodes.players[:count:rotation]
+    results = outcomes(episodes)[:count]
     results = results.reshape(-1, rotation)
     results = np.where(players[:, :1] < players[:, 1:], results, 2 - results)
     return Tally.of(np.sort(players), results, rng.fold(rng.fold(digests[:, 0], 0), digests[:, -1]))

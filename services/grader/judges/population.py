@@ -13,8 +13,10 @@ from scrimmage.shared.contracts.results.runs import PopulationSummary, player_na
 
 class PopulationJudge(Judge):
     def __init__(self, plan: Plan, request: PopulationRequest) -> None:
-        self._plan, self._side = plan, request.side
-        self._candidates, self._each = request.shape[0], request.each(plan.rotation)
+        self._plan = plan
+        self._side = request.side
+        self._candidates = request.shape[0]
+        self._each = request.each(plan.rotation)
         self._means, self._errors = np.empty((2, self._candidates))
         self._graded = 0
         self._ungraded: list[NDArray[np.float64]] = []
@@ -38,10 +40,12 @@ class PopulationJudge(Judge):
         graded = slice(self._graded, self._graded + whole)
         self._means[graded] = rotations.mean(axis=1)
         self._errors[graded] = rotations.std(axis=1) / np.sqrt(max(rotations.shape[1] - 1, 1))
-        self._graded, self._ungraded = graded.stop, [rest]
+        self._graded = graded.stop
+        self._ungraded = [rest]
 
     def summary(self) -> PopulationSummary:
-        means, has_spread = self._means[: self._graded], self._each > self._plan.rotation
+        means = self._means[: self._graded]
+        has_spread = self._each > self._plan.rotation
         return PopulationSummary(
             players=player_names(self._plan),
             candidates=self._candidates,

@@ -25,7 +25,8 @@ from scrimmage.shared.contracts.results.ratings import (
 DEFAULT_PRECISION = 25.0
 _OUT_OF_REACH = 0.5
 """A precision in Elo that is never reached, so that the whole budget is played."""
-_BUDGET_FACTOR, _QUICK_BUDGET_FACTOR = 10, 100
+_BUDGET_FACTOR = 10
+_QUICK_BUDGET_FACTOR = 100
 """The default budget is this many times what equals would need: more where games cost little."""
 
 
@@ -40,10 +41,8 @@ class RankingJudge(Judge):
         """`episodes` for each player is a budget to be spent, with no precision to stop at."""
         self._has_goal = episodes is None
         if episodes:
-            precision, max_games = (
-                _OUT_OF_REACH,
-                episodes * plan.spec.task_count * len(plan.players) // len(plan.spec.sides),
-            )
+            precision = _OUT_OF_REACH
+            max_games = episodes * plan.spec.task_count * len(plan.players) // len(plan.spec.sides)
             max_games = max(max_games, plan.rotation * plan.spec.task_count * len(plan.players))
         self.plan = plan
         self.precision = precision or DEFAULT_PRECISION
@@ -69,7 +68,8 @@ class RankingJudge(Judge):
         return Standings(self.plan, self.tally, self.plan.roster.anchor)
 
     def next_round(self) -> Round | None:
-        left, matchmaker = self.budget - self.games, self.matchmaker()
+        left = self.budget - self.games
+        matchmaker = self.matchmaker()
         if not self.games:
             return self.round(matchmaker.first(int(left * (1 - FINALS_SHARE))), "rating", left)
         unreserved = left - self.budget * FINALS_SHARE
@@ -139,7 +139,8 @@ class RankingJudge(Judge):
 
     def _final(self, matchmaker: Matchmaker, most_games: int) -> Round | None:
         """The next final among each side's tied leaders. A sole leader plays the second, once."""
-        standings, sides = self.standings, self.standings.ratings.sides
+        standings = self.standings
+        sides = self.standings.ratings.sides
         orders = [standings.order[sides[standings.order] == side] for side in np.unique(sides)]
         tied = [order[standings.tied_for_best[order]][:FINALISTS] for order in orders]
         contested = [leaders for leaders in tied if len(leaders) > 1]
@@ -147,12 +148,14 @@ class RankingJudge(Judge):
             return None
         games = elo.games_for(self.precision) * (self._finals_played + 1) // 2
         if not contested:
-            contested, games = [order[:2] for order in orders], max(games // 4, 64)
+            contested = [order[:2] for order in orders]
+            games = max(games // 4, 64)
         return self.round(matchmaker.final(np.concatenate(contested), games), "final", most_games)
 
     def summarize(self) -> RankingSummary:
         board = self.leaderboard()
-        ratings, distinct = self.standings.ratings, min(self._distinct.count, self.games)
+        ratings = self.standings.ratings
+        distinct = min(self._distinct.count, self.games)
         exact = ratings.deterministic.any()
         if self.games and not exact and repeats.are_few(distinct, self.games, len(ratings.tally)):
             board.warnings.append(repeats.warning(self.plan, distinct, self.games))

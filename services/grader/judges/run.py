@@ -86,17 +86,19 @@ class RunJudge(Judge):
         self._truncated += int(episodes.truncated.sum())
         winners = episodes.winner[episodes.winner != NO_WINNER]
         self._wins += np.bincount(winners, minlength=len(self._wins))
-        returns, hashes = episodes.returns, repeats.fingerprints(episodes)
+        returns = episodes.returns
+        hashes = repeats.fingerprints(episodes)
         while len(hashes):
             taken = min(len(hashes), len(self._block_hashes) - self._filled)
             room = slice(self._filled, self._filled + taken)
-            self._block_returns[:, room], self._block_hashes[room] = (
-                returns[:taken].T,
-                hashes[:taken],
-            )
-            returns, hashes, self._filled = returns[taken:], hashes[taken:], room.stop
+            self._block_returns[:, room] = returns[:taken].T
+            self._block_hashes[room] = hashes[:taken]
+            returns = returns[taken:]
+            hashes = hashes[taken:]
+            self._filled = room.stop
             if self._filled == len(self._block_hashes):
-                self._totals, self._filled = self._all(), 0
+                self._totals = self._all()
+                self._filled = 0
 
     def summary(self) -> RunSummary:
         totals = self._all()
@@ -152,12 +154,14 @@ class RunJudge(Judge):
         return totals.means[0].fewest > 1 and not self._is_one_game(totals)
 
     def _all(self) -> _Totals:
-        returns, hashes = self._block_returns[:, : self._filled], self._block_hashes[: self._filled]
+        returns = self._block_returns[:, : self._filled]
+        hashes = self._block_hashes[: self._filled]
         return self._totals.including(returns, hashes, self._plan)
 
     def _note_extremes(self, returns: NDArray[np.float64], start: int) -> None:
         # The episode number is negated, so that `max` breaks a tie for the earliest episode.
-        best, worst = int(returns.argmax()), int(returns.argmin())
+        best = int(returns.argmax())
+        worst = int(returns.argmin())
         self._best = max(self._best, (returns[best], -start - best))
         self._worst = max(self._worst, (-returns[worst], -start - worst))
         room = self._first_returns[self._done : self._done + len(returns)]
@@ -190,13 +194,17 @@ class RunJudge(Judge):
         return warnings
 
     def _player(self, totals: _Totals, index: int) -> PlayerGrade:
-        plan, moments, returns = self._plan, totals.means[index], totals.returns[index]
+        plan = self._plan
+        moments = totals.means[index]
+        returns = totals.returns[index]
         mean = moments.mean if self._done else None
         interval = floor = None
         if self._has_interval(totals):
             interval = [float(end) for end in means.interval(moments, plan.limits())]
             floor = float(means.extremes(moments, plan.limits())[0])
-        wins, decided, alone = int(self._wins[index]), int(self._wins.sum()), len(self._wins) == 1
+        wins = int(self._wins[index])
+        decided = int(self._wins.sum())
+        alone = len(self._wins) == 1
         return PlayerGrade(
             policy=plan.players[index].name,
             policy_id=plan.policy_id(index),

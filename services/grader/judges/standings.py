@@ -35,7 +35,9 @@ class Standings:
         winners: Mask | None = None,
     ) -> None:
         """A race gives the `density` of its line-ups, and its `winners`, who are listed first."""
-        self._plan, self.played, self._count = plan, played, len(plan.players)
+        self._plan = plan
+        self.played = played
+        self._count = len(plan.players)
         self._sides = sides = np.array([0 if p.side is None else p.side + 1 for p in plan.players])
         self._anchors = self._anchors_by_side(anchor)
         self.unvarying = determinism.unvarying(plan, played)
@@ -87,7 +89,9 @@ class Standings:
 
     def leaderboard(self, extras: Sequence[PlayerExtras] = ()) -> Leaderboard:
         """`extras` holds more fields for each of the plan's players, in its order."""
-        ratings, diagnosis, players = self.ratings, self.diagnosis, self._players()
+        ratings = self.ratings
+        diagnosis = self.diagnosis
+        players = self._players()
         for player, extra in zip(players, extras, strict=False):
             player.update(extra)
         board = Leaderboard(
@@ -115,7 +119,8 @@ class Standings:
 
     def _unbeaten(self, among: Mask) -> Mask:
         """`[players]`: those of `among` that no other of `among` in their division surely beats."""
-        ratings, beats = self.ratings, self.diagnosis.beats & among[:, None]
+        ratings = self.ratings
+        beats = self.diagnosis.beats & among[:, None]
         rivals = (ratings.division[:, None] == ratings.division) & among
         most = np.bincount(self._sides, among).max()
         below = leaders.outclassed(ratings.strength, ratings.covariance, int(most) - 1, self._looks)
@@ -129,7 +134,8 @@ class Standings:
 
     def _swept(self, leader: int, beaten: Mask) -> Mask:
         """`[players]`: those that `leader` beat deterministically or always, and any weaker."""
-        ratings, tier = self.ratings, self.ratings.tier
+        ratings = self.ratings
+        tier = self.ratings.tier
         exactly = self.unvarying & self.unvarying[leader]
         swept = beaten & (exactly | (tier != tier[leader]))
         if not (swept & ~exactly).any():
@@ -139,7 +145,9 @@ class Standings:
         return swept | (rivals & (ratings.strength <= highest))
 
     def _players(self) -> list[RankedPlayer]:
-        ratings, links, plan = self.ratings, self.ratings.links, self._plan
+        ratings = self.ratings
+        links = self.ratings.links
+        plan = self._plan
         everyone = np.ones(self._count, np.bool_)
         strength = from_means(ratings.strength[:, None], ratings.division, everyone)[:, 0]
         for anchor in self._anchors:
@@ -183,7 +191,8 @@ class Standings:
         )
 
     def _warnings(self) -> list[str]:
-        ratings, warnings = self.ratings, []
+        ratings = self.ratings
+        warnings = []
         if exact := int(ratings.deterministic.sum()):
             warnings.append(
                 f"{exact:,} of {len(ratings.tally):,} pairings are deterministic: more seeds only "

@@ -69,7 +69,9 @@ def failure_scores(
 
 
 def warnings(request: ComparisonRequest, plan: ComparisonPlan) -> list[str]:
-    unordered, copies, arguments = [], defaultdict(list), defaultdict(set)
+    unordered = []
+    copies = defaultdict(list)
+    arguments = defaultdict(set)
     for (algorithm, env, _), children in plan.training_runs.items():
         if len(children) > 1 and any(child.plan.players[0].step is None for child in children):
             unordered.append(children[-1].label)
@@ -86,7 +88,8 @@ def warnings(request: ComparisonRequest, plan: ComparisonPlan) -> list[str]:
 
 
 def _score(request: ComparisonRequest, run: RunDocument) -> float:
-    player, (_, objective) = run.players[0], request.measures()
+    player = run.players[0]
+    (_, objective) = request.measures()
     if objective is None or objective.name == RETURN:
         return player["mean_return"]
     if objective.name == LENGTH:

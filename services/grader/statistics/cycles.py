@@ -54,6 +54,7 @@ def nash_mixture(payoffs: NDArray[np.float64]) -> NDArray[np.float64]:
     from scipy.optimize import linprog  # This import is slow, and most rankings have no cycle.
 
     players = len(payoffs)
-    zeros, ones = np.zeros(players), np.ones((1, players))
+    zeros = np.zeros(players)
+    ones = np.ones((1, players))
     mixture = np.maximum(linprog(zeros, A_ub=payoffs, b_ub=zeros, A_eq=ones, b_eq=[1]).x, 0)
     return mixture / mixture.sum()

@@ -53,7 +53,8 @@ class Distribution:
 
     def histogram(self) -> dict[str, list[float]]:
         """`edges` `[bins + 1]` and `counts` `[bins]`. Bins of integers are equally wide."""
-        low, high = self.values[0], self.values[-1]
+        low = self.values[0]
+        high = self.values[-1]
         if low == high or (self.values == np.rint(self.values)).all():
             width = math.ceil((high - low + 1) / MOST_BINS)
             edges = low - 0.5 + float(width) * np.arange(math.ceil((high - low + 1) / width) + 1)

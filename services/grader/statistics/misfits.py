@@ -13,7 +13,8 @@ _SURE_ERRORS = 4
 
 def scores(ratings: Ratings) -> tuple[Floats, Floats]:
     """Each `[pairings]`: the first player's share of the points, and the ratings' prediction."""
-    tally, side = ratings.tally, ratings.side_effect or 0.0
+    tally = ratings.tally
+    side = ratings.side_effect or 0.0
     gaps = ratings.strength[tally.players[:, 0]] - ratings.strength[tally.players[:, 1]]
     return (1 + tally.margin / tally.pairs) / 2, (sigmoid(gaps + side) + sigmoid(gaps - side)) / 2
 
@@ -23,7 +24,8 @@ def significant(ratings: Ratings) -> NDArray[np.bool_]:
 
     Chernoff's bound holds however draws and shared seeds shape a pair's score.
     """
-    tally, covariance = ratings.tally, ratings.covariance
+    tally = ratings.tally
+    covariance = ratings.covariance
     observed, expected = scores(ratings)
     expected = expected.clip(1e-9, 1 - 1e-9)
     one, other = tally.players.T

@@ -68,13 +68,15 @@ class Lineups:
 
     def head_to_head(self) -> Tally:
         """Who finished ahead of whom, except where both tied for last behind someone."""
-        tally, games = Tally(games_each=1), self.places.shape[1]
+        tally = Tally(games_each=1)
+        games = self.places.shape[1]
         players = np.repeat(self.players, games, axis=0)
         places = self.places.reshape(players.shape)
         last = np.maximum(places.max(axis=1), 1)
         for positions in map(list, combinations(range(players.shape[1]), 2)):
             told = places[:, positions].min(axis=1) < last
-            both, (one, other) = players[told][:, positions], places[told][:, positions].T
+            both = players[told][:, positions]
+            (one, other) = places[told][:, positions].T
             outcomes = 1 + np.sign(other - one) * np.sign(both[:, 1] - both[:, 0])
             tally += Tally.of(np.sort(both), outcomes[:, None], np.zeros(len(both), np.uint64))
         return tally
@@ -87,7 +89,8 @@ class Choices:
         awarded = (places[:, :, None] == np.arange(places.shape[1])).any(axis=1)
         awarded &= np.arange(places.shape[1]) < np.maximum(places.max(axis=1), 1)[:, None]
         self.game, place = np.nonzero(awarded)
-        self.players, self.weights = players[self.game], weights[self.game]
+        self.players = players[self.game]
+        self.weights = weights[self.game]
         self.left = places[self.game] >= place[:, None]
         chosen = places[self.game] == place[:, None]
         self.shares = chosen / chosen.sum(axis=1, keepdims=True)
@@ -140,10 +143,13 @@ def rate(
     Line-ups are taken to be drawn evenly within `strata`, unless `density` `[rotations]` says how
     likely each was to be drawn. Each then weighs the inverse of that (Horvitz and Thompson).
     """
-    lineups, players = lineups.counted_once() if deterministic else lineups, len(sides)
+    lineups = lineups.counted_once() if deterministic else lineups
+    players = len(sides)
     rotations, turns, positions = lineups.places.shape
-    tally, records = lineups.head_to_head(), lineups.records(players)
-    links, latest = Links.of(tally, players), lineups.players.max(axis=1)
+    tally = lineups.head_to_head()
+    records = lineups.records(players)
+    links = Links.of(tally, players)
+    latest = lineups.players.max(axis=1)
     drawn = np.bincount(latest, minlength=players)
     weights = strata(sides, records.sum(axis=1) > 0, positions)[latest] / drawn[latest]
     if density is not None and not deterministic:
@@ -162,7 +168,8 @@ def rate(
     choices = Choices(lineups.players[rotation], places, weights[rotation] * shares)
     strength, information = choices.fit(links.group)
 
-    rotation, chances = rotation[choices.game], choices.chances(strength)
+    rotation = rotation[choices.game]
+    chances = choices.chances(strength)
     seen = np.bincount(lineups.players.ravel(), minlength=players)[lineups.players].min(axis=1)
     trust = (seen / (seen + MODEL_SAMPLES) * (not deterministic))[rotation]
     surprise = (choices.weights * np.sqrt(trust))[:, None] * (choices.shares - chances)

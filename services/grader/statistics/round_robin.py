@@ -20,7 +20,8 @@ _SIDE_PRIOR = (ELO_PER_UNIT / 400) ** 2
 _UNSEEN_UPSETS = 0.5
 """Each player's variance allows for this many upsets that have not happened yet."""
 _MOST_LEVERAGE = 0.75
-_TOTAL, _CONTRAST = SCORES[:, None] + SCORES, SCORES[:, None] - SCORES
+_TOTAL = SCORES[:, None] + SCORES
+_CONTRAST = SCORES[:, None] - SCORES
 
 
 def opponents(sides: Indices) -> NDArray[np.bool_]:
@@ -29,7 +30,8 @@ def opponents(sides: Indices) -> NDArray[np.bool_]:
 
 
 def rate(tally: Tally, deterministic: NDArray[np.bool_], sides: Indices) -> Ratings:
-    tally, players = tally.counted_once(deterministic), len(sides)
+    tally = tally.counted_once(deterministic)
+    players = len(sides)
     links = Links.of(tally, players)
     one, other = tally.players.T
     across = links.tier[one] != links.tier[other]
@@ -56,7 +58,8 @@ def rate(tally: Tally, deterministic: NDArray[np.bool_], sides: Indices) -> Rati
     inverse = np.linalg.inv(information).astype(np.float64, copy=False)
 
     gaps = parameters[one] - parameters[other]
-    first, second = sigmoid(gaps + parameters[-1]), sigmoid(gaps - parameters[-1])
+    first = sigmoid(gaps + parameters[-1])
+    second = sigmoid(gaps - parameters[-1])
     modelled = _modelled(first, second)
     gap_variance = inverse[one, one] + inverse[other, other] - 2 * inverse[one, other]
     leverage = np.minimum(count * modelled[0] * gap_variance, _MOST_LEVERAGE)
@@ -109,7 +112,8 @@ def _products(total: Floats, contrast: Floats) -> Floats:
 
 def _modelled(first: Floats, second: Floats) -> Floats:
     """`[3, pairings]`: a pair's covariance if its games were independent and never drawn."""
-    first, second = first * (1 - first), second * (1 - second)
+    first = first * (1 - first)
+    second = second * (1 - second)
     return np.stack([first + second, first - second, first + second])
 
 
@@ -119,7 +123,8 @@ def _noise(tally: Tally, modelled: Floats, unobserved: NDArray[np.bool_], player
     Draws, and the luck that two games on one seed share, make it differ from the model's. Where
     it is `unobserved` `[pairings]`, or seen in only a few pairs, the model's is used.
     """
-    pairs, counts = tally.pairs, tally.counts.reshape(-1, 9)
+    pairs = tally.pairs
+    counts = tally.counts.reshape(-1, 9)
     means = (counts @ values.ravel() / pairs for values in (_TOTAL, _CONTRAST))
     squares = _products(_TOTAL, _CONTRAST).reshape(3, 9) @ counts.T - pairs * _products(*means)
     met = tally.per_player(np.ones(len(tally)), players)[tally.players].min(axis=1)

@@ -25,7 +25,8 @@ AIM = 0.95
 """A round aims at this share of the wanted variance, so that noise rarely costs another round."""
 _UPSET_RATE = 0.01
 """However wide the gap, games are shared out as if the weaker player scored this often."""
-_PLAYERS_PER_PAIR, _NEW_PAIRS = 100, (2, 8)
+_PLAYERS_PER_PAIR = 100
+_NEW_PAIRS = (2, 8)
 """A new pairing gets a pair for each this many players, within bounds, to keep tallies small."""
 
 
@@ -80,20 +81,23 @@ def sharpen(
 
 def probe(ratings: Ratings, most_pairs: int, wanted: Mask, allowed: Mask) -> Floats:
     """Up to `most_pairs` between each tier and its nearest outsiders, to bound their gap."""
-    players, tier = len(ratings), ratings.links.tier
+    players = len(ratings)
+    tier = ratings.links.tier
     schedule = np.zeros((players, players))
     if not tier.any():
         return schedule
     played = ratings.tally.square(ratings.tally.pairs, players)
     for label in np.unique(tier[wanted]):
-        inside, outside = np.flatnonzero(tier == label), np.flatnonzero(tier != label)
+        inside = np.flatnonzero(tier == label)
+        outside = np.flatnonzero(tier != label)
         gaps = ratings.strength[outside] - ratings.strength[inside, None]
         meets = allowed[np.ix_(inside, outside)] | (played[np.ix_(inside, outside)] > 0)
         for distance in (
             np.where(meets & (way * gaps >= 0), way * gaps, np.inf) for way in (1, -1)
         ):
             row, column = np.unravel_index(distance.argmin(), distance.shape)
-            one, other = inside[row], outside[column]
+            one = inside[row]
+            other = outside[column]
             if np.isfinite(distance.min()) and allowed[one, other]:
                 so_far = played[one, other]
                 schedule[one, other] = np.clip(most_pairs - so_far, 0, max(3 * so_far, 8))
@@ -132,7 +136,8 @@ def _level(shape: Floats, total: float, counted: Callable[[Floats], Floats]) -> 
     """The least factor of `shape` at which the increasing `counted` adds up to `total`."""
     low = high = total / shape.sum()
     while counted(high * shape).sum() < total * (1 - 1e-9):
-        low, high = high, 2 * high
+        low = high
+        high = 2 * high
     for _ in range(16):
         middle = (low + high) / 2
         low, high = (middle, high) if counted(middle * shape).sum() < total else (low, middle)
@@ -166,7 +171,8 @@ def _share(
 
     This is Neyman's allocation: a pairing's due is its deviation times its effect on the ratings.
     """
-    players, everyone = len(ratings), np.ones(len(ratings), np.bool_)
+    players = len(ratings)
+    everyone = np.ones(len(ratings), np.bool_)
     effects = from_means(ratings.influence, ratings.tier, everyone)
     effects *= np.sqrt(urgency)[:, None]
     one, other = np.nonzero(np.triu(allowed))

@@ -70,5 +70,6 @@ def _log_likelihood(counts: NDArray[np.float64], difference: float) -> NDArray[n
     for _ in range(44):
         tilt = (low + high) / 2
         too_small = (counts * gaps / (1 + tilt * gaps)).sum(axis=-1, keepdims=True) > 0
-        low, high = np.where(too_small, tilt, low), np.where(too_small, high, tilt)
+        low = np.where(too_small, tilt, low)
+        high = np.where(too_small, high, tilt)
     return -(counts * np.log1p(tilt * gaps)).sum(axis=-1)

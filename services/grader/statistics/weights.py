@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from scrimmage.services.grader.statistics.bradley_terry import Floats, Indices
 
-_GAP_STEP, _GAP_CLASSES = 1.0, 6
+_GAP_STEP = 1.0
+_GAP_CLASSES = 6
 """Pairings are classed by their gap in steps of this many log-odds. The last class is open."""
 _NEIGHBOURS = 4
 """Players this close in the order of joining are a class apart, since leagues prefer them."""
@@ -23,13 +24,15 @@ def pairing_weights(played: Indices, possible: NDArray[np.bool_], strength: Floa
     iterative proportional fitting. They are scaled in turn until they add up to the number of
     unplayed pairings of each player, and to that of each class of rating gap.
     """
-    players, (one, other) = len(strength), played.T
+    players = len(strength)
+    (one, other) = played.T
     unplayed = np.triu(possible, 1)
     unplayed[one, other] = False
     if not len(played) or not unplayed.any():
         return np.ones(len(played))
     first, second = np.nonzero(unplayed)
-    classes, missing = _classes(one, other, strength), _classes(first, second, strength)
+    classes = _classes(one, other, strength)
+    missing = _classes(first, second, strength)
     merged = _merged(np.bincount(classes, minlength=2 * _GAP_CLASSES))
     classes = merged[classes]
     class_totals = np.bincount(merged[missing], minlength=len(merged))
@@ -51,7 +54,8 @@ def _classes(one: Indices, other: Indices, strength: Floats) -> Indices:
 
 def _merged(sizes: Indices) -> Indices:
     """`[classes]`: the class that each counts as. One with few pairings joins a narrower gap's."""
-    merged, sizes = np.arange(len(sizes)), sizes.copy()
+    merged = np.arange(len(sizes))
+    sizes = sizes.copy()
     for label in range(len(sizes) - 1, 0, -1):
         if sizes[label] < _LEAST_PER_CLASS and label % _GAP_CLASSES:
             merged[merged == label] = label - 1

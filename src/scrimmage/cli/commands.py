@@ -13,7 +13,9 @@ from scrimmage.cli.help import Command, CommandGroup
 from scrimmage.cli.output import error_text, print_json, warn
 from scrimmage.shared.contracts.errors import ScrimmageError
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FAILED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

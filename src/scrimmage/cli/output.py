@@ -32,7 +32,8 @@ def with_flags(text: str) -> str:
     """`text`, with each option that it names as a keyword written as its flag."""
 
     def flag(option: re.Match[str]) -> str:
-        name, value = option[1].replace("_", "-"), option[2].strip('"')
+        name = option[1].replace("_", "-")
+        value = option[2].strip('"')
         item = re.fullmatch(r'\{"(\w+)": "([^"]*)"\}', value)
         if item:  # The flag for one item of a dict is in the singular.
             return f"--{name.removesuffix('s')} {item[1]}={item[2]}"

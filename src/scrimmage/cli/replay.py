@@ -69,8 +69,10 @@ def replay(
         return
     say(", ".join(f"{side.name}: {side.policy}" for side in shown.sides))
     if not render:
-        animates = sys.stdout.isatty() and not shown.get("transcript")
-        (_animate if animates else _print_frames)(shown, fps or shown.fps)
+        if sys.stdout.isatty() and not shown.get("transcript"):
+            _animate(shown, fps or shown.fps)
+        else:
+            _print_frames(shown)
     say(_summary(shown))
 
 
@@ -143,7 +145,7 @@ def _caption(shown: "Replay", frame: Any) -> str:
     return "\n".join(lines)
 
 
-def _print_frames(shown: "Replay", fps: float) -> None:
+def _print_frames(shown: "Replay") -> None:
     unsaid = deque(shown.get("transcript", ()))
     for frame in shown.frames:
         while unsaid and unsaid[0].step <= frame.step:
@@ -188,7 +190,8 @@ def blocks(frame: Any, columns: int, lines: int) -> "Text":
     import numpy as np
     from rich.text import Text
 
-    image, text = image_of(frame), Text()
+    image = image_of(frame)
+    text = Text()
     image.thumbnail((columns, 2 * lines))
     pixels = np.asarray(image).tolist()
     for upper, lower in zip(pixels[::2], pixels[1::2], strict=False):

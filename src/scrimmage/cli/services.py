@@ -128,7 +128,8 @@ def up(
     device = device or (allocation.default_device() if slurm else "cpu")
     options = StackOptions(host, port, workers, redis, bus, device, plugins, slurm=slurm)
     options.archive = archive and archive_location(archive)
-    options.inference, options.started_by = inference, StartedBy.UP
+    options.inference = inference
+    options.started_by = StartedBy.UP
     options.token = access.required_token()
     options.serves_everyone = access.no_token
     options.models = model or []
@@ -181,7 +182,8 @@ def serve(
         os.environ[installed.OWN_VARIABLE] = installed.to_json(installed.locate_all(loader or ()))
     if Role.env in roles:  # The worker's children read the variable too.
         os.environ.update(servers.as_variable(servers.declared(env_server or ())))
-    listener, token = None, access.required_token()
+    listener = None
+    token = access.required_token()
     if Role.gateway in roles:
         listener = listen(host, port) if socket_fd is None else socket.socket(fileno=socket_fd)
         if not (token or access.no_token or knows_callers(listener)):
@@ -200,6 +202,8 @@ def serve(
         token,
         access.no_token,
     )
-    options.archive, options.checks_archive = archive and archive_location(archive), check_archive
-    options.inference, options.models = inference, model or ()
+    options.archive = archive and archive_location(archive)
+    options.checks_archive = check_archive
+    options.inference = inference
+    options.models = model or ()
     serve(options)

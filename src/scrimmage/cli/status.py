@@ -7,7 +7,8 @@ from scrimmage.cli.output import print_json, print_table, say
 def status(where: Where) -> None:
     """Show the workers, the queues, and which role to scale."""
     with where.connect() as client:
-        state, url = client.status(), client.url
+        state = client.status()
+        url = client.url
     if where.json:
         print_json(state)
         return

@@ -130,7 +130,8 @@ class ApiClient(Jobs):
         `POST /v1/comparisons`, such as `episodes` and `curves`, and those of `upload`.
         """
         body = await comparisons.request(self._uploads, runs, {"env": env, **options})
-        path, kind = "/v1/comparisons", ComparisonResult
+        path = "/v1/comparisons"
+        kind = ComparisonResult
         return await self._submit(path, kind, body, wait, progress, idempotency_key)
 
     async def sweep(

@@ -47,7 +47,8 @@ class Client:
     """Made by `connect`. It closes at the end of a `with` block, or else when Python exits."""
 
     def __init__(self, client: AsyncClient) -> None:
-        self._client, self._loop = client, BackgroundLoop()
+        self._client = client
+        self._loop = BackgroundLoop()
         atexit.register(self.close)
         try:
             self._loop.run(client)

@@ -85,7 +85,8 @@ async def _arrivals(folders: list[Any], ready: list[Any]) -> AsyncIterator[list[
     given: dict[Found | OnSide, object] = {}
     began = None
     while True:
-        states, now = await asyncio.to_thread(_file_versions, folders), time.monotonic()
+        states = await asyncio.to_thread(_file_versions, folders)
+        now = time.monotonic()
         for found, state in states.items():
             if found not in seen or seen[found][0] != state:
                 seen[found] = state, now

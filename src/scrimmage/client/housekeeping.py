@@ -15,7 +15,8 @@ class Housekeeping:
 
         It is refused while an unfinished job, a session or a league needs the policy.
         """
-        path, params = f"/v1/policies/{segment(policy)}", {"dry_run": str(dry_run).lower()}
+        path = f"/v1/policies/{segment(policy)}"
+        params = {"dry_run": str(dry_run).lower()}
         # There is no reply if a first attempt got through, and only its reply was lost.
         nothing = {"dry_run": dry_run, "deleted": [], "kept": [], "lost_replays": []}
         return PolicyDeletion.of(await self._http.request("DELETE", path, params) or nothing)

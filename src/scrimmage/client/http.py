@@ -41,7 +41,8 @@ class Http:
         if (
             self.url.user or self.url.password
         ):  # The form of a token for clients that take only a URL.
-            token, self.url = self.url.password or token, self.url.with_user(None)
+            token = self.url.password or token
+            self.url = self.url.with_user(None)
         if linked := self.url.query.get("access_token"):  # The link that a gateway prints.
             token = linked
             self.url = self.url.with_query(None).with_fragment(None)
@@ -87,7 +88,8 @@ class Http:
         if "json" in options:
             options["data"] = encode(options.pop("json"))
             options["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
-        began, failures = time.monotonic(), 0
+        began = time.monotonic()
+        failures = 0
         while True:
             try:
                 async with self.open(method, path, params, **options) as response:

@@ -46,7 +46,8 @@ class BackgroundLoop:
             message = "A `progress` function cannot call its own client. Loop over `results`."
             _refuse(work, "client_busy", message)
         # A plain lock is used, because Ctrl-C can leave a Future's own lock held.
-        ended, tasks = threading.Lock(), list[asyncio.Future[Result]]()
+        ended = threading.Lock()
+        tasks = list[asyncio.Future[Result]]()
         ended.acquire()
 
         def begin() -> None:

@@ -81,7 +81,7 @@ class Duel(Reported, DuelDocument):
 
 
 def _label(player: Any) -> str:
-    """The side makes a curve of its own."""
+    """A player's name in a plot, with its side, so that each side has a curve of its own."""
     return f"{player.side}: {player.policy}" if player.get("side") else player.policy
 
 

@@ -11,7 +11,8 @@ from scrimmage.shared.wording import common_folder
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_BARS, _LEGEND_ROWS = 40, 25
+_MOST_BARS = 40
+_LEGEND_ROWS = 25
 _TIED = "C1"
 _STYLES = ("-", "--", ":", "-.")
 _CURVES = [f"C{index}" for index in range(10) if f"C{index}" != _TIED]
@@ -33,7 +34,8 @@ class Mark(NamedTuple):
 
     def marker(self, arrows: str) -> str:
         """An arrow, from the pair `arrows`, where only one end of the interval is known."""
-        no_low, no_high = self.low is None, self.high is None
+        no_low = self.low is None
+        no_high = self.high is None
         return "o" if no_low == no_high else arrows[no_high]
 
 
@@ -65,23 +67,23 @@ def draw(
 def _draw_steps(axes: "Axes", marks: list[Mark], label: str) -> None:
     curves = training_runs([mark for mark in marks if mark.step is not None])
     for index, (name, curve) in enumerate(curves.items()):
-        color, steps = _CURVES[index % len(_CURVES)], [mark.step or 0 for mark in curve]
+        color = _CURVES[index % len(_CURVES)]
+        steps = [mark.step or 0 for mark in curve]
         lows, highs = zip(*(mark.ends for mark in curve), strict=True)
         if len(curve) == 1:
             axes.vlines(steps, lows, highs, color=color, alpha=0.4)
         axes.fill_between(steps, lows, highs, color=color, alpha=0.2, linewidth=0)
         # matplotlib leaves a label that begins with an underscore out of the legend.
         named = f" {literal(name)}" if len(curves) > 1 else None
-        values, style = (
-            [mark.value for mark in curve],
-            _STYLES[index // len(_CURVES) % len(_STYLES)],
-        )
+        values = [mark.value for mark in curve]
+        style = _STYLES[index // len(_CURVES) % len(_STYLES)]
         axes.plot(steps, values, linewidth=1, label=named, color=color, linestyle=style)
         for step, mark in zip(steps, curve, strict=True):
             dot, size = (_TIED, 6) if mark.tied_for_best else (color, 3)
             axes.plot(step, mark.value, mark.marker("v^"), color=dot, markersize=size)
     for mark in [mark for mark in marks if mark.step is None][:_MOST_BARS]:
-        color, margin = _TIED if mark.tied_for_best else "gray", axes.get_yaxis_transform()
+        color = _TIED if mark.tied_for_best else "gray"
+        margin = axes.get_yaxis_transform()
         axes.axhline(mark.value, color=color, linestyle=":", linewidth=1)
         axes.text(1.01, mark.value, literal(mark.name), transform=margin, va="center", color=color)
     axes.xaxis.set_major_formatter(plotting("matplotlib.ticker").EngFormatter(sep=""))
@@ -91,7 +93,8 @@ def _draw_steps(axes: "Axes", marks: list[Mark], label: str) -> None:
 def training_runs(marks: list[Mark]) -> dict[str, list[Mark]]:
     """Each training run's marks, by step. A run's names differ only in their steps."""
     marks = sorted(marks, key=lambda mark: mark.step or 0)
-    folders, series = defaultdict(list), defaultdict(list)
+    folders = defaultdict(list)
+    series = defaultdict(list)
     for mark in marks:
         series[name_of_run(mark.name, mark.step)].append(mark)
     for pattern in series:

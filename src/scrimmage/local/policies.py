@@ -109,7 +109,7 @@ def is_agent(policy: Any) -> bool:
 
 
 def is_module(value: Any) -> bool:
-    """torch is slow to import, and no module exists before it is imported."""
+    """Whether `value` is a torch module. This avoids importing torch, which is slow."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.nn.Module)
 

@@ -34,7 +34,9 @@ class Audit:
 
     def began(self, time_step: TimeStep) -> None:
         self.episodes += 1
-        self._turn, self._steps_this_turn, self._opp_turn = time_step.turn, 0, None
+        self._turn = time_step.turn
+        self._steps_this_turn = 0
+        self._opp_turn = None
         self.max_turn_seen = max(self.max_turn_seen, self._turn)
 
     def stepped(self, time_step: TimeStep) -> None:
@@ -44,7 +46,8 @@ class Audit:
             self.fail("turn_went_back", f"The turn counter fell from {self._turn} to {turn}.")
         self._turns_advanced |= turn > self._turn
         self._steps_this_turn = 0 if turn > self._turn else self._steps_this_turn + 1
-        self._turn, self.max_turn_seen = turn, max(self.max_turn_seen, turn)
+        self._turn = turn
+        self.max_turn_seen = max(self.max_turn_seen, turn)
         if self.is_stuck:
             self.fail("wedged", f"Turn {turn} had not ended after {STUCK_STEPS} learner's steps.")
 

@@ -49,10 +49,8 @@ class LiveEnv(_Forking, gymnasium.Env[Any, Any]):
     metadata = METADATA
 
     def __init__(self, session: Session, render_mode: str | None, on_illegal: OnIllegal) -> None:
-        self._adapter, self.render_mode = (
-            SessionAdapter(session, render_mode, on_illegal),
-            render_mode,
-        )
+        self._adapter = SessionAdapter(session, render_mode, on_illegal)
+        self.render_mode = render_mode
         self.observation_space = self._adapter.observation_space
         self.action_space = self._adapter.action_space
 
@@ -82,10 +80,8 @@ class LiveVectorEnv(_Forking, VectorEnv[Any, Any, Any]):
     """Made by `Client.make_vec`."""
 
     def __init__(self, session: Session, render_mode: str | None, on_illegal: OnIllegal) -> None:
-        self._adapter, self.render_mode = (
-            SessionAdapter(session, render_mode, on_illegal),
-            render_mode,
-        )
+        self._adapter = SessionAdapter(session, render_mode, on_illegal)
+        self.render_mode = render_mode
         self.num_envs = session.document["num_envs"]
         mode = AutoresetMode[session.document["autoreset"].upper()]
         self.metadata = METADATA | {"autoreset_mode": mode}
@@ -117,7 +113,8 @@ class LiveVectorEnv(_Forking, VectorEnv[Any, Any, Any]):
         self._adapter.time_step = time_step
         info = self._info(time_step, None)
         if final := time_step.get("final"):
-            slots, last = final["slots"], conform(self.observation_space, final["observation"])
+            slots = final["slots"]
+            last = conform(self.observation_space, final["observation"])
             info["final_obs"] = np.empty(self.num_envs, object)
             for row, slot in enumerate(slots.tolist()):
                 info["final_obs"][slot] = pick(last, row)
@@ -135,9 +132,11 @@ class LiveVectorEnv(_Forking, VectorEnv[Any, Any, Any]):
         for key, values in _fields(time_step).items():
             column = np.fromiter(values, object) if isinstance(values, list) else values
             if slots is not None:
-                values, column = column, np.zeros((self.num_envs, *column.shape[1:]), column.dtype)
+                values = column
+                column = np.zeros((self.num_envs, *column.shape[1:]), column.dtype)
                 column[slots] = values
-            info[key], info[f"_{key}"] = column, present
+            info[key] = column
+            info[f"_{key}"] = present
         return info
 
 

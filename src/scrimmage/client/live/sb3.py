@@ -24,7 +24,8 @@ class LiveVecEnv(VecEnv):
     """
 
     def __init__(self, session: Session, render_mode: str | None, on_illegal: OnIllegal) -> None:
-        self.session, self.render_mode = session, render_mode
+        self.session = session
+        self.render_mode = render_mode
         self._adapter = adapter = SessionAdapter(session, render_mode, on_illegal)
         actions = adapter.action_space
         if isinstance(actions, MultiDiscrete):  # Stable-Baselines3 takes these with one axis only.
@@ -99,15 +100,14 @@ class LiveVecEnv(VecEnv):
         seconds = round(time.monotonic() - self._began, 6)
         last = conform(self.observation_space, final["observation"])
         for row, slot in enumerate(final["slots"].tolist()):
-            info, winner = infos[slot], int(time_step.winner[slot])
+            info = infos[slot]
+            winner = int(time_step.winner[slot])
             if "info" in final:
                 self.reset_infos[slot] = time_step.info[slot]
                 info = infos[slot] = final["info"][row] | {k: info[k] for k in ("moves", "events")}
             info |= {key: final[key][row] for key in _FINAL_FIELDS if final[key] is not None}
-            info["reason"], info["winner"] = (
-                time_step.reason[slot],
-                None if winner < 0 else winner,
-            )
+            info["reason"] = time_step.reason[slot]
+            info["winner"] = None if winner < 0 else winner
             info["terminal_observation"] = pick(last, row)
             info["TimeLimit.truncated"] = bool(time_step.truncated[slot])
             length = int(self._steps[slot])

@@ -38,7 +38,9 @@ class AsyncSession:
         self.document = SessionDocument.of(document)
         """The session as it was opened, with its spaces."""
         self.id: str = document["id"]
-        self._pool, self._http, self._path = pool, pool.http, f"/v1/sessions/{self.id}"
+        self._pool = pool
+        self._http = pool.http
+        self._path = f"/v1/sessions/{self.id}"
         self._sequencer = Sequencer(self._http.url, document["seq"])
         self._transport = AsyncTransport(self._http, f"{self._path}/socket")
         self._closing = asyncio.Lock()
@@ -122,10 +124,13 @@ class Session:
     """
 
     def __init__(self, session: AsyncSession, loop: BackgroundLoop) -> None:
-        self._session, self._loop, self._sequencer = session, loop, session._sequencer
+        self._session = session
+        self._loop = loop
+        self._sequencer = session._sequencer
         self._transport = BlockingTransport(session._http, f"{session._path}/socket")
         session._on_close.callback(self._transport.close)
-        self.id, self.document = session.id, session.document
+        self.id = session.id
+        self.document = session.document
 
     def __enter__(self) -> Self:
         return self
@@ -141,7 +146,8 @@ class Session:
         render: Sequence[str] = (),
         timeout: float | None = None,
     ) -> TimeStep:
-        seed, mask = wire.jsonable(seed), wire.jsonable(mask)
+        seed = wire.jsonable(seed)
+        mask = wire.jsonable(mask)
         return self._request(Verb.RESET, render, timeout, seed=seed, mask=mask)
 
     def step(
@@ -193,7 +199,8 @@ class SessionPool:
     """One client's open sessions."""
 
     def __init__(self, http: Http, uploads: Uploads) -> None:
-        self.http, self.uploads = http, uploads
+        self.http = http
+        self.uploads = uploads
         self.open: set[AsyncSession] = set()
 
     async def create(self, env: str, options: dict[str, Any]) -> AsyncSession:

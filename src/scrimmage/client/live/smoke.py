@@ -38,7 +38,8 @@ async def smoke(
     limits: SmokeLimits,
     options: dict[str, Any],
 ) -> Document:
-    audit, session = Audit(), None
+    audit = Audit()
+    session = None
     fields, reading = split_options({"seed": 0} | options)
     try:
         (entrant,) = await sessions.uploads.entrants([opponent], reading)
@@ -81,8 +82,11 @@ class _Learner:
         audit: Audit,
         limits: SmokeLimits,
     ) -> None:
-        self._session, self._spec, self._named = session, spec, named
-        self._audit, self._limits = audit, limits
+        self._session = session
+        self._spec = spec
+        self._named = named
+        self._audit = audit
+        self._limits = limits
         self._space = Space.from_json(session.document["action_space"])
         self._random = np.random.default_rng(session.document["seed"])
 

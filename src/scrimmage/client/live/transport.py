@@ -24,7 +24,8 @@ class RetriedRequest:
 
     def __init__(self, gateway: URL, fields: dict[str, Any]) -> None:
         self.frame = _frame(fields)
-        self._gateway, self._id = gateway, fields["id"]
+        self._gateway = gateway
+        self._id = fields["id"]
         self._failing_since = 0.0
 
     def accept(self, frame: bytes) -> bool:
@@ -53,7 +54,8 @@ class Sequencer:
 
     def __init__(self, gateway: URL, seq: int) -> None:
         self.closed = self._busy = False
-        self._gateway, self._ids = gateway, itertools.count()
+        self._gateway = gateway
+        self._ids = itertools.count()
         self._seq: int | None = seq
         """None after a request that may or may not have been applied."""
 
@@ -68,11 +70,14 @@ class Sequencer:
         if self._busy or self.closed:
             cause = "has a request in progress. Await it" if self._busy else "is closed. Open one"
             raise ScrimmageError("session_unusable", f"This session {cause} first.", 409)
-        fields["verb"], fields["id"], seq = verb, next(self._ids), self._seq
+        fields["verb"] = verb
+        fields["id"] = next(self._ids)
+        seq = self._seq
         if render:
             fields["render"] = list(render)
         if verb is not Verb.STATE:
-            fields["seq"], self._seq = None if seq is None else seq + 1, None
+            fields["seq"] = None if seq is None else seq + 1
+            self._seq = None
         self._busy = True
         try:
             exchange = RetriedRequest(self._gateway, fields)
@@ -97,7 +102,8 @@ def allowing_no_episode() -> Iterator[None]:
 
 class AsyncTransport:
     def __init__(self, http: Http, path: str) -> None:
-        self._http, self._path = http, path
+        self._http = http
+        self._path = path
         self._socket: aiohttp.ClientWebSocketResponse | None = None
 
     async def complete(self, exchange: RetriedRequest) -> None:
@@ -129,7 +135,8 @@ class AsyncTransport:
         return message.data
 
     async def close(self) -> None:
-        socket, self._socket = self._socket, None
+        socket = self._socket
+        self._socket = None
         if socket:
             await socket.close()
 
@@ -184,7 +191,8 @@ class BlockingTransport:
             raise self._broken(error) from None
 
     def close(self) -> None:
-        socket, self._socket = self._socket, None
+        socket = self._socket
+        self._socket = None
         if socket:
             socket.shutdown()
 

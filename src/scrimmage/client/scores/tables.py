@@ -186,8 +186,8 @@ def _numbers(rows: list[Row], column: str, delimiter: str) -> list[float]:
             )
             raise bad_scores(f"{row.place}: the {column} {row.cells[column]!r:.80} {fault}.")
     unclear = "[,.]" if delimiter == ";" else ","
-    for row, text in zip(rows, texts, strict=True) if len(marks) > 1 else ():
-        if re.search(unclear, text):
+    for row, text in zip(rows, texts, strict=True):
+        if len(marks) > 1 and re.search(unclear, text):
             raise bad_scores(
                 f"{row.place}: the mark in {text} could be decimal, or part the thousands. Write a "
                 "value with more or fewer digits, or with no mark."

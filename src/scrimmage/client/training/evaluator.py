@@ -39,7 +39,9 @@ class CandidateEvaluator:
         self.model = model
         self.rng = np.random.default_rng(options.seed)
         self.episodes = self.steps = 0
-        self._play, self._options, self._rotation = play, options, rotation
+        self._play = play
+        self._options = options
+        self._rotation = rotation
         self._requests = 0
 
     async def evaluate(self, candidates: Floats) -> Floats:
@@ -50,7 +52,8 @@ class CandidateEvaluator:
     async def record(self, weights: Floats, horizon: int | None) -> tuple[Columns, float]:
         """The trajectories of one candidate's trials with sampled actions, and its mean return."""
         limits = filter(None, (horizon, self._options.max_steps))
-        trials, max_steps = self._options.trials, min(limits, default=None)
+        trials = self._options.trials
+        max_steps = min(limits, default=None)
         population, rows = await self._request(
             weights[None], trials, record=True, actions="sample", max_steps=max_steps
         )

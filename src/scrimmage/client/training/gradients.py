@@ -14,8 +14,10 @@ def log_likelihood_gradient(
     model: TrainableModel, weights: Floats, rows: Mapping[str, NDArray[Any]], credits: Floats
 ) -> Floats:
     """The gradient `[size]` of the sum over recorded `rows` of `credit * log p(action)`."""
-    layout, space = model.layout, model.actions
-    layers, relu = layout.layers(weights), model.activation == "relu"
+    layout = model.layout
+    space = model.actions
+    layers = layout.layers(weights)
+    relu = model.activation == "relu"
     inputs = [model.inputs(rows["observations"])]
     for weight, bias in layers[:-1]:
         sums = inputs[-1] @ weight.T + bias
@@ -33,7 +35,8 @@ def log_likelihood_gradient(
     slopes *= credits[:, None]
     for index in reversed(range(len(layers))):
         weight_gradient, bias_gradient = layout.layers(gradient)[index]
-        weight_gradient[:], bias_gradient[:] = slopes.T @ inputs[index], slopes.sum(axis=0)
+        weight_gradient[:] = slopes.T @ inputs[index]
+        bias_gradient[:] = slopes.sum(axis=0)
         if index:
             given = inputs[index]
             slopes = slopes @ layers[index][0] * (given > 0 if relu else 1 - given**2)

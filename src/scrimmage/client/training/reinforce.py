@@ -39,7 +39,9 @@ class Reinforce(ReinforceFields, Options):
 
 def returns_to_go(rewards: Floats, ends: NDArray[np.bool_], discount: float) -> Floats:
     """Each row's discounted rewards, up to the next row that `ends` a trajectory. All `[rows]`."""
-    returns, carried, reach = rewards.astype(float), discount * ~ends, 1
+    returns = rewards.astype(float)
+    carried = discount * ~ends
+    reach = 1
     while carried.any():  # Each pass doubles how far ahead a row has summed.
         returns[:-reach] += carried[:-reach] * returns[reach:]
         carried[:-reach] *= carried[reach:].copy()

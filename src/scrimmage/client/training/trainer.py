@@ -66,7 +66,8 @@ async def train(
 
 
 def _check(spec: EnvSpec, options: Method, opponent: Any) -> None:
-    sides, bounds = len(spec.sides), spec.return_bounds
+    sides = len(spec.sides)
+    bounds = spec.return_bounds
     if options.target is not None and bounds and options.target > bounds[1]:
         message = (
             f"The target {options.target:g} cannot be reached: no return of {spec.id} is above "
@@ -105,7 +106,10 @@ class Trainer:
         out: Path | None,
         progress: Callable[[Training], object] | None,
     ) -> None:
-        self._client, self._opponents, self._method, self._out = client, opponents, method, out
+        self._client = client
+        self._opponents = opponents
+        self._method = method
+        self._out = out
         self._progress = progress or (lambda training: None)
         explores = isinstance(method, Reinforce)
         model = TrainableModel(
@@ -206,8 +210,11 @@ class Trainer:
 
         The best of many noisy trials looks better than it is, so only fresh seeds count.
         """
-        training, mean, reached = self._training, None, False
-        number, best = len(training.curve) + 1, training.best
+        training = self._training
+        mean = None
+        reached = False
+        number = len(training.curve) + 1
+        best = training.best
         if (
             not best
             or generation.best_return > best.mean_return
@@ -246,7 +253,8 @@ class Trainer:
 
     def _count(self) -> None:
         seconds = round(time.monotonic() - self._began, 3)
-        episodes, steps = self._evaluator.episodes, self._evaluator.steps
+        episodes = self._evaluator.episodes
+        steps = self._evaluator.steps
         self._training.update(episodes_done=episodes, steps=steps, seconds=seconds)
 
     async def _store(self) -> None:
