@@ -79,9 +79,10 @@ def test_the_table_has_ten_tasks_whose_episodes_are_meta_worlds_own(client, pyth
 
 
 def test_the_verdict_is_that_the_experts_are_better(printed):
-    """A duel plays each task at least 20 times, so all ten would take over a minute."""
-    tasks = ["--task", "window-open-v3,button-press-topdown-v3"]
-    duel = printed("duel", "metaworld", EXPERT, NOISY, *tasks, *RULES, "--by", "success")
+    """A duel plays each task at least 20 times, so it gets two that the experts do in 75 steps."""
+    tasks = ["--task", "reach-v3,button-press-topdown-v3"]
+    rules = ["--success", "any", "--max-steps", 75, "--by", "success"]
+    duel = printed("duel", "metaworld", EXPERT, NOISY, *tasks, *rules)
     assert duel["verdict"] == "accepted"
 
 
