@@ -24,7 +24,12 @@ from scrimmage.shared.contracts.messages.uploads import (
     upload_lost,
 )
 from scrimmage.shared.contracts.policies.names import PolicyKind
-from scrimmage.shared.contracts.policies.records import PolicyInfo, ReadOptions, StoredPolicy
+from scrimmage.shared.contracts.policies.records import (
+    CheckpointFields,
+    PolicyInfo,
+    ReadOptions,
+    StoredPolicy,
+)
 from scrimmage.shared.networks.cache import NetworkCache
 from scrimmage.shared.networks.description import NetworkFile
 from scrimmage.shared.networks.loaders.checkpoint import pack_joined
@@ -73,7 +78,12 @@ class UploadReader:
                 out.seek(0)
                 now = datetime.now(UTC).isoformat()
                 policy = StoredPolicy(
-                    info=info, source=call.source, sha256=sha256, size=size, created=now
+                    info=info,
+                    source=call.source,
+                    sha256=sha256,
+                    read_with=_read_with(call),
+                    size=size,
+                    created=now,
                 )
                 await self._policies.add(policy, out)
             if model:  # The cache takes this model over, so the loader is not called again.
@@ -102,6 +112,15 @@ def _pack_in_place(file: BinaryIO, sizes: dict[str, int]) -> None:
     file.seek(0)
     file.write(packed)
     file.seek(0)
+
+
+def _read_with(call: ReadCheckpoint) -> str | None:
+    names = {*CheckpointFields.model_fields, "wrap"}
+    given = call.options.model_dump(include=names, exclude_defaults=True)
+    options = [f"{name}={value!r}" for name, value in given.items()]
+    if call.normalization and not call.options.found_statistics:
+        options.append("a file of VecNormalize statistics")
+    return ", ".join(options) or None
 
 
 def _sha256(file: Any) -> str:

@@ -13,8 +13,8 @@ HIDDEN = "***"
 _SHORTEST_TRACED = 6
 """A shorter value is hidden only in its own place, since it may well be part of other text."""
 _NAME = (
-    r"(?:token|secret|pass(?:word|wd|phrase)|credentials?|authorization|cookie|signature"
-    r"|(?:api|access|secret|private)key|(?<![a-z])(?:key|auth|pass|pwd?|bearer|jwt))"
+    r"(?:(?:secret|pass(?:word|wd|phrase)|credential)\w{0,30}|token|authorization|cookie|signature"
+    r"|(?:api|access|private)[-_]?keys?|(?-i:Key)|(?<![a-z])(?:key|auth|pass|pwd?|bearer|jwt))"
     r"(?:[-_]?(?:id|\d+))?"
 )
 _SECRET_NAME = re.compile(rf"{_NAME}$|^SCRIMMAGE_KEY_", re.IGNORECASE)
@@ -22,8 +22,11 @@ _PLACES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"://(?P<secret>[^\s/'\"]+)@",
+        r"://(?P<secret>[^\s/:'\"]+:(?!\d+/)[^\s@'\"]+)@",  # The password may hold a slash.
         r"://[^\s?#'\"]*[?#](?P<secret>[^\s'\")]+)",
-        r"\b(?:Bearer|Basic) +(?P<secret>[\w.~+/=-]{8,})",
+        r"\b(?:Bearer|(?-i:Basic)) +(?P<secret>[\w.~+/=-]{8,})",
+        rf"\w-{_NAME}: *(?P<secret>[^\s,)'\"]+)",  # An HTTP header.
+        rf"--[\w-]{{0,30}}{_NAME} +(?P<secret>[^\s'\"-][^\s'\"]*)",  # A flag inside an argument.
         rf"{_NAME}\\?[\"']?\s*[=:]\s*\\?\"(?P<secret>(?:[^\"\\]|\\[^\"]|\\\"(?![,)}}]))+)",
         rf"{_NAME}[\"']?\s*[=:]\s*\\?'(?P<secret>(?:[^'\\]|\\[^']|\\'(?![,)}}]))+)",
         rf"{_NAME}[\"']?\s*[=:]\s*(?P<secret>[\[{{(][^\]}})]+[\]}})])",

@@ -14,6 +14,7 @@ from scrimmage.services.gateway.presentation.waiting import job_document
 from scrimmage.services.gateway.routes.jobs import JOB, job_of
 from scrimmage.services.gateway.routing import Routes
 from scrimmage.shared.contracts.errors import ScrimmageError
+from scrimmage.shared.contracts.policies.records import StoredPolicy
 from scrimmage.shared.reports.provenance import CheckpointFile, Provenance, client_call, network_ids
 from scrimmage.shared.reports.standalone import CONTENT_POLICY, standalone_html
 from scrimmage.shared.store.jobs.records import Job
@@ -49,16 +50,31 @@ async def report_file(
 
 
 async def checkpoint_files(gateway: Context, *documents: Any) -> list[CheckpointFile]:
-    """The files of the policies that `documents` name, unless those have been deleted."""
-    files = []
+    return [*map(_file, await _stored_policies(gateway, *documents))]
+
+
+async def _stored_policies(gateway: Context, *documents: Any) -> list[StoredPolicy]:
+    """The policies that `documents` name, unless those have been deleted."""
+    policies = []
     for policy_id in network_ids(*documents):
         with suppress(ScrimmageError):
-            policy = await gateway.policies.get(policy_id)
-            files.append(CheckpointFile(policy_id, policy.source, policy.sha256))
-    return files
+            policies.append(await gateway.policies.get(policy_id))
+    return policies
+
+
+def _file(policy: StoredPolicy) -> CheckpointFile:
+    return CheckpointFile(policy.info.id, policy.source, policy.sha256)
 
 
 async def _provenance(gateway: Context, job: Job) -> Provenance:
+    """A policy that was read with options keeps its id, since its file alone may play otherwise."""
     fields = job.request.model_dump(mode="json", exclude_defaults=True, exclude={"weights"})
-    files = await checkpoint_files(gateway, fields, job.document())
-    return Provenance(client_call(job.kind, fields, files), files)
+    policies = await _stored_policies(gateway, fields, job.document())
+    plain = [_file(policy) for policy in policies if not policy.read_with]
+    comments = [
+        f"# {policy.info.id} is {policy.source!r}, read with {policy.read_with}"
+        for policy in policies
+        if policy.read_with
+    ]
+    command = "\n".join([client_call(job.kind, fields, plain), *comments])
+    return Provenance(command, [*map(_file, policies)])

@@ -72,5 +72,7 @@ class StoredPolicy(Record):
     """The file that it was first read from, as its uploader called it."""
     sha256: str | None = None
     """The SHA-256 of that file. Older releases did not record it."""
+    read_with: str | None = None
+    """The options that were needed to read that file, such as `activation='relu'`."""
     size: int
     created: str

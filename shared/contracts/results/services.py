@@ -21,6 +21,7 @@ class PolicyDocument(Document, extends=PolicyInfo):
     names: list[str]
     source: str | None
     sha256: str | None
+    read_with: str | None
     size: int
     created: str
 

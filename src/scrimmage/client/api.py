@@ -42,7 +42,7 @@ from scrimmage.shared.contracts.results.services import (
     StatusDocument,
 )
 from scrimmage.shared.contracts.wire import jsonable
-from scrimmage.shared.reports.provenance import client_call, python_call
+from scrimmage.shared.reports.provenance import python_call
 
 Result = TypeVar("Result", bound=Document)
 
@@ -71,7 +71,8 @@ class ApiClient(Jobs):
         and `seed`, and those of `upload`. `progress` is called with the run as it grows.
         """
         body = await bodies.job(self._uploads, env, policies, options)
-        return await self._submit("/v1/runs", Run, body, wait, progress, idempotency_key)
+        call = python_call("client.run", env, policies, **options)
+        return await self._submit("/v1/runs", Run, body, wait, progress, idempotency_key, call)
 
     async def rank(
         self,
@@ -90,9 +91,11 @@ class ApiClient(Jobs):
         `options` are the fields of `POST /v1/rankings`, such as `precision`, `anchor` and `league`,
         and those of `upload`. Policies are members of a league even before they are rated.
         """
+        call = python_call("client.rank", env, policies, sides=sides, **options)
         policies = candidates.with_sides(policies, sides)
         body = await candidates.request(self._uploads, env, policies, options)
-        return await self._submit("/v1/rankings", Ranking, body, wait, progress, idempotency_key)
+        path = "/v1/rankings"
+        return await self._submit(path, Ranking, body, wait, progress, idempotency_key, call)
 
     async def duel(
         self,
@@ -111,7 +114,8 @@ class ApiClient(Jobs):
         `options` are the fields of `POST /v1/duels`, and those of `upload`.
         """
         body = await bodies.duel(self._uploads, env, new, old, options)
-        return await self._submit("/v1/duels", Duel, body, wait, progress, idempotency_key)
+        call = python_call("client.duel", env, new, old, **options)
+        return await self._submit("/v1/duels", Duel, body, wait, progress, idempotency_key, call)
 
     async def compare(
         self,
@@ -132,7 +136,8 @@ class ApiClient(Jobs):
         body = await comparisons.request(self._uploads, runs, {"env": env, **options})
         path = "/v1/comparisons"
         kind = ComparisonResult
-        return await self._submit(path, kind, body, wait, progress, idempotency_key)
+        call = python_call("client.compare", runs, env=env, **options)
+        return await self._submit(path, kind, body, wait, progress, idempotency_key, call)
 
     async def sweep(
         self,
@@ -149,7 +154,8 @@ class ApiClient(Jobs):
         body = await bodies.job(self._uploads, env, policies, options) | {
             "sweep": jsonable(sweep or {})
         }
-        return await self._submit("/v1/sweeps", Sweep, body, wait, progress, idempotency_key)
+        call = python_call("client.sweep", env, policies, body["sweep"], **options)
+        return await self._submit("/v1/sweeps", Sweep, body, wait, progress, idempotency_key, call)
 
     async def watch(
         self,
@@ -178,7 +184,9 @@ class ApiClient(Jobs):
                 each = watching.rankings(
                     self.rank, self.delete, uploads, env, arrivals, dict(options)
                 )
+                call = python_call("client.rank", env, policies, sides=sides, **options)
                 async for ranking in each:
+                    ranking.provenance.command = call
                     yield ranking
             return
         yield await self.create_league(league, env, **_among(options, LeagueKeywords))
@@ -280,8 +288,12 @@ class ApiClient(Jobs):
         wait: bool,
         progress: Progress | None,
         idempotency_key: str | None = None,
+        call: str | None = None,
     ) -> Result:
-        """Post a job. It is cancelled if the wait is interrupted, or if `progress` raises."""
+        """Post a job. It is cancelled if the wait is interrupted, or if `progress` raises.
+
+        `call` is what the job's report gives as the way to repeat it.
+        """
         posting = asyncio.create_task(self._post(path, body, idempotency_key))
         try:
             job = kind.of(await asyncio.shield(posting))
@@ -294,9 +306,8 @@ class ApiClient(Jobs):
         try:
             result = await self._ended(job, progress) if wait else job
             if isinstance(result, Reported):
-                files = await self._uploads.files_of(body, result)
-                result.provenance.files = files
-                result.provenance.command = client_call(result["kind"], body, files)
+                result.provenance.files = await self._uploads.files_of(body, result)
+                result.provenance.command = call
             return result
         except (RunFailed, Unavailable):
             raise

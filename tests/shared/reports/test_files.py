@@ -53,6 +53,13 @@ def scores(*names):
         f'{{"headers":{{"Authorization":"Bearer {SECRET}"}}}}',
         repr(f"""bot:remote(key='{SECRET}',style="bold")"""),
         f"bot:remote(auth=['me','{SECRET}'])",
+        f"bot:remote(secret_value={SECRET})",
+        f"bot:remote(password_db={SECRET})",
+        f"bot:remote(openaiKey={SECRET})",
+        f"bot:remote(api_keys={SECRET})",
+        f"--url http://me:a/{SECRET}@host",
+        f"header=X-Api-Key: {SECRET}",
+        f"command=simulator --token {SECRET}",
     ],
 )
 def test_a_secret_is_hidden_in_its_place(text):
@@ -68,9 +75,11 @@ def test_secrets_are_traced_from_settings_variables_and_flags(monkeypatch):
     assert redacted_arguments(given) == hidden
     assert redacted_arguments(["bot:a(key='k')"]) == ["bot:a(key='***')"]
     harmless = "llm:m(max_tokens=64) bot:monkey(depth=3) http://host/v1 runs/key/model.zip"
+    harmless += " basic training_run --max-tokens 500000 http://host:80/models/a@b"
     assert redact(harmless) == harmless
 
 
+@pytest.mark.slow
 def test_evaluate_writes_a_report_with_its_call_versions_and_hashes(tmp_path):
     digest = checkpoint(tmp_path / "a.safetensors", 0)
     run = scrimmage.evaluate("cartpole", tmp_path / "a.safetensors", episodes=8, seed=77)
@@ -82,6 +91,7 @@ def test_evaluate_writes_a_report_with_its_call_versions_and_hashes(tmp_path):
     assert digest in text and f"numpy {np.__version__}" in text
 
 
+@pytest.mark.slow
 def test_a_stored_jobs_report_has_a_call_that_repeats_it(client, http, cli, tmp_path):
     digests = [checkpoint(tmp_path / f"net_{step}_steps.safetensors", step) for step in (501, 502)]
     ranking = client.rank("cartpole", tmp_path, episodes=6, seed=5)
@@ -93,6 +103,22 @@ def test_a_stored_jobs_report_has_a_call_that_repeats_it(client, http, cli, tmp_
         assert all(digest in text for digest in digests)
         again = eval(re.search(r"client\.rank\(.*\)", text)[0], {"client": client})
         assert again.players == ranking.players
+
+
+@pytest.mark.slow
+def test_the_call_of_a_report_keeps_how_a_file_was_read(client, http, tmp_path):
+    generator = np.random.default_rng(3)
+    shapes = {"0.weight": (8, 4), "0.bias": (8,), "2.weight": (2, 8), "2.bias": (2,)}
+    tensors = {name: generator.normal(size=each).astype("f4") for name, each in shapes.items()}
+    path = tmp_path / "deep.safetensors"
+    safetensors.numpy.save_file(tensors, path)
+    ranking = client.rank("cartpole", [path, "random"], episodes=4, activation="relu")
+    ranking.save(tmp_path / "own.html")
+    served = http("GET", f"/v1/jobs/{ranking.id}/report").text
+    for page in ((tmp_path / "own.html").read_text(), served):
+        call = html.unescape(re.search("<pre>(.*)</pre>", page, re.DOTALL)[1])
+        assert "activation='relu'" in call
+        assert eval(call, {"client": client}).players == ranking.players
 
 
 @pytest.mark.parametrize(
