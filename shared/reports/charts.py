@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from scrimmage.shared.contracts.results.reports import Cell, Report, Table
+from scrimmage.shared.contracts.results.reports import Cell, Column, Report, Table
 from scrimmage.shared.reports.common import Fields
 from scrimmage.shared.reports.duels import lead_field
 from scrimmage.shared.reports.rankings import rating
@@ -75,7 +75,7 @@ def _estimates(table: Table) -> Iterator[IntervalChart]:
         each for each in table.columns if each.role == ("number" if is_by_task else "estimate")
     ]
     rows = []
-    for row, labels in enumerate(zip(*(each.cells for each in names), strict=True)):
+    for row, labels in enumerate(zip(*(_labels(table, each) for each in names), strict=True)):
         for column in columns:
             cell = column.cells[row]
             if cell and cell.value is not None:
@@ -88,6 +88,13 @@ def _estimates(table: Table) -> Iterator[IntervalChart]:
         title += ", with 95% intervals" if any(row.ci95 for row in rows) else ""
         title = table.title if is_by_task else title
         yield IntervalChart(title + _cut(len(rows), MOST_ROWS), rows[:MOST_ROWS])
+
+
+def _labels(table: Table, names: Column) -> Sequence[Cell | None]:
+    """A sweep's value is shown with its argument's name, as in `g=5`."""
+    if table.name == "points" and names.heading != "policy":
+        return [cell and Cell(f"{names.heading}={cell.text}") for cell in names.cells]
+    return names.cells
 
 
 def _returns(run: Fields) -> Iterator[Chart]:

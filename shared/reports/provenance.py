@@ -13,7 +13,8 @@ _NETWORK_ID = re.compile(r"[0-9a-f]{32}(\(search=\d+\))?")
 _POLICY_FIELDS = {"policy", "policy_id", "policies", "opponent", "opponents", "anchor"}
 _METHODS = {"ranking": "rank", "comparison": "compare", "training": "train"}
 _NOT_KEYWORDS = {"env", "policies", "skipped", "unmatched", "plugins", "weights"}
-_MOST_LISTED = 200
+_MOST_LISTED = 10_000
+"""No job has more checkpoints, so only a long list of scores is cut short."""
 _CONDITIONS = {
     "env": "environment",
     "env_version": "environment's version",

@@ -14,6 +14,7 @@ from scrimmage.shared.reports.provenance import Provenance, repeating_parts
 from scrimmage.shared.reports.redaction import Redactor
 
 CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_LONGEST_UNFOLDED = 2000
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
   max-width: 60rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
@@ -69,8 +70,16 @@ def standalone_html(result: Fields, provenance: Provenance) -> str:
         shown(part for part in report.parts if part.kind not in first_kinds),
         *(["<h2>Plots</h2>", *figures] if figures else []),
         '<h2>To repeat it</h2><div class="repeating">',
-        f"<pre>{text(provenance.command)}</pre>" if provenance.command else "",
+        _command(text(provenance.command)) if provenance.command else "",
         shown(repeating_parts(result, provenance)),
         "</div></body></html>\n",
     ]
     return "\n".join(lines)
+
+
+def _command(escaped: str) -> str:
+    """A call that lists many checkpoints is folded, so that the settings below it stay in view."""
+    block = f"<pre>{escaped}</pre>"
+    if len(escaped) > _LONGEST_UNFOLDED:
+        return f"<details><summary>The command</summary>{block}</details>"
+    return block

@@ -99,7 +99,7 @@ def test_real_responses_have_the_declared_fields_and_no_others(client, http, ope
     for kind, body in (*JOBS.values(), *PARENT_JOBS):
         job = client.wait(call("POST", f"/v1/{kind}", body)).id
         call("GET", f"/v1/{kind}")
-        for route in ("", "/{id}", "/{id}/episodes", "/{id}/settings"):
+        for route in ("", "/{id}", "/{id}/episodes", "/{id}/settings", "/{id}/provenance"):
             call("GET", "/v1/jobs" + route, id=job)
         call("POST", "/v1/jobs/{id}/cancel", id=job)
         if kind in ("runs", "rankings", "duels"):

@@ -14,6 +14,7 @@ import pytest
 import safetensors.numpy
 
 import scrimmage
+from scrimmage.shared.reports.provenance import client_call
 from scrimmage.shared.reports.redaction import Redactor, redacted_arguments
 from tests.conftest import required
 
@@ -121,6 +122,12 @@ def test_the_call_of_a_report_keeps_how_a_file_was_read(client, http, tmp_path):
         assert eval(call, {"client": client}).players == ranking.players
 
 
+def test_a_call_lists_every_checkpoint():
+    names = [f"model_{step}.zip" for step in range(500)]
+    call = client_call("ranking", {"env": "cartpole", "policies": names}, [])
+    assert call == f"client.rank('cartpole', {names})"
+
+
 @pytest.mark.parametrize(
     "command",
     [
@@ -142,6 +149,7 @@ def test_every_command_writes_every_format(cli, tmp_path, command):
     page = (tmp_path / "a.html").read_text()
     assert f"scrimmage {command}" in words(tmp_path / "a.html")
     assert "<svg" in page and SECRET not in page
+    assert "--sweep" not in command or "<bdi>g=10, random</bdi>" in page
     rows = pyarrow.parquet.read_table(tmp_path / "a.parquet").num_rows
     assert rows == len((tmp_path / "a.csv").read_text().splitlines()) - 1 > 0
     assert all((tmp_path / f"a.{suffix}").stat().st_size for suffix in suffixes)
