@@ -11,6 +11,7 @@ import pytest
 import typer
 
 from scrimmage.cli import make_app
+from scrimmage.shared.contracts.arguments import arguments_of
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -43,6 +44,8 @@ def test_every_command_is_one_that_the_command_line_takes(page, monkeypatch):
     command_line = typer.main.get_command(make_app())
     for arguments in commands(page.read_text()):
         parse(command_line, arguments)
+        for player in (name for name in arguments if name.startswith(("bot:", "llm:"))):
+            arguments_of(player)
 
 
 @each_page
