@@ -53,7 +53,8 @@ async def list_(request: web.Request) -> web.Response:
     wanted = query(request, JobsQuery)
     found: list[JobListing] = []
     last = None
-    gateway, also = context(request), ["played"] if wanted.policy else []
+    gateway = context(request)
+    also = ["played"] if wanted.policy else []
     policy_id = wanted.policy and (await gateway.policies.get(wanted.policy)).info.id
     async with aclosing(gateway.jobs.newest(wanted.kind, wanted.before, also)) as jobs:
         async for job in jobs:

@@ -20,7 +20,10 @@ from scrimmage.shared.contracts.requests.runs import (
     RunRequest,
 )
 
-MAX_RUNS, MAX_SCORES, MAX_ALGORITHMS, MAX_ENVS = 10_000, 100_000, 50, 500
+MAX_RUNS = 10_000
+MAX_SCORES = 100_000
+MAX_ALGORITHMS = 50
+MAX_ENVS = 500
 SEVERAL_ENVS = "several"
 """What a list of jobs shows as the environment of a comparison that has more than one."""
 Label = Annotated[str, Field(min_length=1, max_length=200)]

@@ -91,7 +91,7 @@ def print_jobs(jobs: list[Any]) -> None:
 
 
 def _found(client: Any, jobs: list[str]) -> list[Any]:
-    """All are looked up first, so that one wrong id changes nothing."""
+    """The jobs with these ids. All are looked up first, so that one wrong id changes nothing."""
     return [client.get(job) for job in dict.fromkeys(jobs)]
 
 
