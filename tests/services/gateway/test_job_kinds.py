@@ -57,7 +57,8 @@ def test_every_route_and_command_answers_for_every_kind(jobs, http, cli, kind):
                 refused[path.rpartition("/")[2]] = reply.json["error"]["code"]
     expected = {"trajectories": "no_trajectories"}
     expected |= {} if kind in PARENTS else {"table": "wrong_kind", "plot": "wrong_kind"}
-    expected |= {"replay": "weights_dropped"} if kind == "population" else {}
+    if kind == "population":
+        expected |= dict.fromkeys(("replay", "video"), "weights_dropped")
     assert refused == expected
     for command in (["jobs", "show"], ["jobs", "cancel"]):
         assert job.id in cli(*command, job.id).stdout
