@@ -44,7 +44,7 @@ test: $(VENV)/.dev
 	$(PYTEST)
 
 test-slow: setup
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow and not chaos'
 
 # The lowest versions lie in a folder of their own, which hides the venv's. That platformdirs
 # lacks the pytest plug-in which the venv's one announces.
@@ -64,6 +64,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 chaos: $(VENV)/.dev
+	$(PYTEST) -m chaos
 	for seed in 0 1 2; do $(BIN)/python -m tests.chaos.series 100 $$seed || exit; done
 
 fuzz: $(VENV)/.fuzz

@@ -242,7 +242,7 @@ def test_a_package_of_another_version_is_played_anew(monkeypatch, tmp_path):
     assert digests()[0] != before[0]
 
 
-@pytest.mark.slow
+@pytest.mark.chaos
 def test_crashes_change_no_comparison(client, tree):
     pattern, options = tree(range(5)), {"episodes": 32, "max_steps": 200, "checkpoint": "best"}
     with Cluster() as cluster:

@@ -152,7 +152,7 @@ def test_a_crash_a_hang_or_nan_fails_only_its_own_job(tmp_path, inference):
         assert [worker.exit_status for worker in workers] == [None, None]
 
 
-@pytest.mark.slow
+@pytest.mark.chaos
 def test_killing_each_worker_changes_no_row(tmp_path):
     options = LOGITS | {"episodes": 3000, "actions": "sample", "max_steps": 20}
     # A wrapper keeps the batches small, so that the run outlasts all of the kills.

@@ -67,7 +67,7 @@ def killing_what_grows(cluster, workers, megabytes=700):
             thread.join()
 
 
-@pytest.mark.slow
+@pytest.mark.chaos
 @pytest.mark.parametrize("roles", [["env policy"], ["env", "policy"]], ids=["local", "bus"])
 def test_a_graph_that_exhausts_memory_fails_only_its_own_job(client, roles):
     bystander = {"env": "cartpole", "policies": CARTPOLE, "episodes": 20_000, "max_steps": 200}
@@ -86,7 +86,7 @@ def test_a_graph_that_exhausts_memory_fails_only_its_own_job(client, roles):
         assert len(deaths) >= 5
 
 
-@pytest.mark.slow
+@pytest.mark.chaos
 def test_a_ranking_that_exhausts_the_graders_memory_fails_alone(client):
     bystander = {"env": "connect4", "policies": ["mcts:20", "random"], "episodes": 3000}
     with Cluster(lease_seconds=1) as cluster:

@@ -61,7 +61,7 @@ def test_64_sessions_equal_gymnasium_although_their_worker_is_killed():
         until(lambda: not any(w.details.get("sessions") for w in client.status().workers))
 
 
-@pytest.mark.slow
+@pytest.mark.chaos
 def test_a_session_outlives_each_fault():
     with Cluster() as cluster:
         first, second, grader = cluster.start("gateway", "gateway", "grader")

@@ -97,6 +97,7 @@ def test_work_goes_to_a_bucket_and_waits_in_redis_while_that_is_away(s3, archivi
         assert "s3://lab/team" in said and KEYS["AWS_SECRET_ACCESS_KEY"] not in said
 
 
+@pytest.mark.chaos
 @pytest.mark.parametrize("outage", [signal.SIGSTOP, signal.SIGKILL], ids=["silent", "gone"])
 def test_a_first_grader_starts_while_the_server_is_away(s3, archiving, outage):
     s3.process.send_signal(outage)
