@@ -131,9 +131,11 @@ def _space(saved: Any, nested: bool = False) -> Space:
     state = saved.state
     if kind == "Box":
         dtype = to_dtype(state["dtype"])
-        return Space(
-            "Box", to_array(state["low"]).astype(dtype), to_array(state["high"]).astype(dtype)
-        )
+        low = to_array(state["low"]).astype(dtype)
+        high = to_array(state["high"]).astype(dtype)
+        if np.isnan(low).any() or np.isnan(high).any():
+            raise ValueError("a bound of its spaces is NaN")
+        return Space("Box", low, high)
     if kind == "Discrete":
         return Space.discrete(int(to_array(state["n"])), int(to_array(state.get("start", 0))))
     if kind == "MultiDiscrete":
