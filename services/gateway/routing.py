@@ -36,6 +36,8 @@ class Route:
     headers: Sequence[str] = ()
     """The optional request headers that it honours."""
     status: int = 200
+    empty_reply: str = ""
+    """When it answers 204 in place of `status`, if it ever does."""
     consumes: Sequence[str] = ()
     """The media types of a body that is not JSON."""
     produces: Sequence[str] = (JSON,)
@@ -104,6 +106,8 @@ def _operation(route: Route, response: dict[str, Any]) -> dict[str, Any]:
             "default": {"description": "An error", "content": error},
         },
     }
+    if route.empty_reply:
+        operation["responses"]["204"] = {"description": route.empty_reply}
     if route.consumes:
         schemas = {"application/octet-stream": {"type": "string", "format": "binary"}}
         content = {

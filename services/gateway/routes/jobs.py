@@ -72,7 +72,11 @@ def routes_by_id(document: Any) -> Routes:
     routes.add("GET", JOB, query=ReportQuery, response=document)(show)
     routes.add("DELETE", JOB, status=204)(delete)
     routes.add("POST", f"{JOB}/cancel", response=document)(cancel)
-    stream = {"produces": ["text/event-stream"], "headers": ["Last-Event-ID"]}
+    stream = {
+        "produces": ["text/event-stream"],
+        "headers": ["Last-Event-ID"],
+        "empty_reply": "The job has ended, and `Last-Event-ID` names its last event",
+    }
     routes.add("GET", f"{JOB}/results", query=EventsQuery, **stream)(results)
     table = {"produces": ROW_TYPES, "response": EpisodeRow}
     routes.add("GET", f"{JOB}/episodes", query=RowsQuery, **table)(episodes)
