@@ -8,8 +8,10 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from redis.exceptions import ResponseError
 
 from scrimmage.shared.contracts.errors import ScrimmageError, Unavailable
 from scrimmage.shared.contracts.messages.calls import Call, Reply
@@ -54,6 +56,7 @@ class Node:
         """When `require` last read each role's heartbeats."""
         self._calls: Counter[str] = Counter()
         """By role: the calls that wait for a worker to start, or for its reply."""
+        self._store_disk_was_full = False
         self._watches_all = bool(WATCHING_ROLES.intersection(self.roles))
 
     def workers(self, role: Role | None = None) -> list[Worker]:
@@ -120,7 +123,10 @@ class Node:
             try:
                 self.env_workers = await self.heartbeats.write(self._report(), lifetime)
                 await self._watch_workers()
+                if self._store_disk_was_full and self._watches_all:
+                    await self._rewrite_store_file()
             except Unavailable as error:
+                self._store_disk_was_full |= error.code == "disk_full"
                 self.rpc.fail_calls(error)
                 self.store_fault = error.message
                 raise
@@ -154,6 +160,17 @@ class Node:
         else:
             for worker in self.rpc.callees():
                 await self.refresh_workers(worker)
+
+    async def _rewrite_store_file(self) -> None:
+        """Have Redis write its append-only file anew from memory, after its disk was full.
+
+        A full disk can leave zeros in that file, and Redis then miscounts its length. A second
+        full disk would make Redis cut off commands that it had already written.
+        """
+        with suppress(ResponseError):  # Another process has asked first, or the server forbids it.
+            if b"aof_enabled:1" in await self.store.call("INFO", "persistence"):
+                await self.store.call("BGREWRITEAOF")
+        self._store_disk_was_full = False
 
     def _report(self) -> Worker:
         details = WorkerDetails(calls=dict(+self._calls))

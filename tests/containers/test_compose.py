@@ -212,6 +212,9 @@ def test_the_volumes_outlast_the_containers(project, client):
         listing = ["find", "/archive", "-path", f"*/{run.id}-*", "-type", "f", "-printf", "%f "]
         return {*docker("exec", project.containers("grader")[0], *listing).split()}
 
+    # A full disk leaves such zeros between two commands.
+    gap = 'for file in /data/appendonlydir/*.incr.aof; do head -c 217 /dev/zero >>"$file"; done'
+    docker("exec", project.containers("store")[0], "sh", "-c", gap)
     run = client.run("connect4", ["mcts:10", "random"])
     until(lambda: "job.msgpack" in archived(), pause=0.5)
     project.compose("down")

@@ -37,11 +37,15 @@ class Subprocess:
     stdin: int = subprocess.DEVNULL
     restart_seconds: float = RESTART_SECONDS
     """The least time between two of its starts."""
+    prepare: Callable[[], None] | None = None
+    """What is done before each of its starts."""
     process: subprocess.Popen[bytes] | Fork | None = None
     started: float = 0.0
 
     def start(self, fork: bool = False) -> None:
         """`fork` is quicker, and is for a worker that runs in this process's directory."""
+        if self.prepare:
+            self.prepare()
         with self.log.open("ab") as log:
             self._log_start = log.tell()
             self.process = self._fork(log) if fork else self._execute(log)

@@ -7,11 +7,12 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
 from scrimmage.launcher.folder import write_private
+from scrimmage.launcher.journal import close_gaps
 from scrimmage.launcher.processes import Subprocess
 from scrimmage.shared.contracts.errors import ScrimmageError
 from scrimmage.shared.runtime.readiness import is_ready
@@ -60,6 +61,7 @@ def redis_server(
         lambda: is_ready(address, password),
         health_path=address,
         preempts=preempts,
+        prepare=partial(close_gaps, data) if data else None,
     )
 
 
