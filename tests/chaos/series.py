@@ -31,6 +31,9 @@ from tests.cluster import until
 from tests.disk import SmallDisk, may_mount
 
 PROMISED_SECONDS = 15
+HALVES = (slice(0, None, 2), slice(1, None, 2))
+"""A series plays the workloads in two halves. A delay lasts until the work in progress has
+ended, and all of them at once would spend most of it waiting for two cores."""
 ORDER = ("env", "env-policy", "grader", "relay", "policy", "gateway", "bus", "store")
 """The first four need a working store, to pick a victim by its leases or to lose a reply."""
 QUEUES = (INFERENCE, inference_on(cpu_device()))
@@ -64,10 +67,10 @@ def fault_groups(count, chance, most, kinds=FAULTS):
 
 
 @contextmanager
-def working(client, more=()):
+def working(client, workloads=WORKLOADS):
     """Every workload, going on and on, once its undisturbed results are known."""
     with ThreadPoolExecutor() as threads:
-        repeaters = list(threads.map(partial(Repeater, client), [*WORKLOADS, *more]))
+        repeaters = list(threads.map(partial(Repeater, client), workloads))
     for repeater in repeaters:
         repeater.start()
     try:
@@ -86,8 +89,11 @@ def resumed(repeaters, moment):
     return max(repeater.end_after(moment) for repeater in repeaters) - moment
 
 
-def play(count, seed, most=7, say=print, lease_seconds=LEASE_SECONDS):
-    """Returns each group's seconds until its work had ended. Asserts all the rest."""
+def play(count, seed, most=7, say=print, lease_seconds=LEASE_SECONDS, share=slice(None)):
+    """Returns each group's seconds until its work had ended. Asserts all the rest.
+
+    `share` chooses among the workloads.
+    """
     chance, delays = random.Random(seed), []
     kinds = [fault for fault in FAULTS if may_mount() or fault.strike is not fill_disk]
     if kinds != FAULTS:
@@ -103,7 +109,7 @@ def play(count, seed, most=7, say=print, lease_seconds=LEASE_SECONDS):
         store_loaded_policy(client, services.folder)
         before = {*services.redis().keys()}
         more = [partial(archived_run, services), partial(migration, services, OldStore())]
-        with working(client, [*PLUGIN_WORKLOADS, *more]) as repeaters:
+        with working(client, [*WORKLOADS, *PLUGIN_WORKLOADS, *more][share]) as repeaters:
             for group in fault_groups(count, chance, most, kinds):
                 time.sleep(chance.uniform(0, 0.5))
                 ordered = sorted(group, key=lambda fault: ORDER.index(fault.target))
@@ -168,7 +174,12 @@ def _logs_kept_on_failure(services):
 
 def main(count=100, seed=0, lease_seconds=LEASE_SECONDS):
     began = time.monotonic()
-    delays = sorted(play(count, seed, say=partial(print, flush=True), lease_seconds=lease_seconds))
+    say = partial(print, flush=True)
+    delays = []
+    for index, share in enumerate(HALVES):
+        faults = (count + index) // 2
+        delays += play(faults, 2 * seed + index, say=say, lease_seconds=lease_seconds, share=share)
+    delays.sort()
     print(
         f"{count} faults in {time.monotonic() - began:.0f} s. The work that they hit had ended "
         f"after {delays[len(delays) // 2]:.1f} s at the median, and {delays[-1]:.1f} s at worst."

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from tests.chaos.faults import FAULTS
-from tests.chaos.series import fault_groups, play
+from tests.chaos.series import HALVES, fault_groups, play
 
 
 def test_a_series_has_every_fault_equally_often():
@@ -16,5 +16,6 @@ def test_a_series_has_every_fault_equally_often():
 
 
 @pytest.mark.slow
-def test_each_fault_once_changes_no_result_and_leaks_nothing():
-    assert len(play(len(FAULTS), seed=0)) >= 3
+@pytest.mark.parametrize("share", HALVES)
+def test_each_fault_once_changes_no_result_and_leaks_nothing(share):
+    assert len(play(len(FAULTS), seed=0, share=share)) >= 3
