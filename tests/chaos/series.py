@@ -68,7 +68,7 @@ def fault_groups(count, chance, most, kinds=FAULTS):
 
 @contextmanager
 def working(client, workloads=WORKLOADS):
-    """Every workload, going on and on, once its undisturbed results are known."""
+    """Repeats each of `workloads`, once its undisturbed results are known."""
     with ThreadPoolExecutor() as threads:
         repeaters = list(threads.map(partial(Repeater, client), workloads))
     for repeater in repeaters:
@@ -89,10 +89,10 @@ def resumed(repeaters, moment):
     return max(repeater.end_after(moment) for repeater in repeaters) - moment
 
 
-def play(count, seed, most=7, say=print, lease_seconds=LEASE_SECONDS, share=slice(None)):
+def play(count, seed, share, most=7, say=print, lease_seconds=LEASE_SECONDS):
     """Returns each group's seconds until its work had ended. Asserts all the rest.
 
-    `share` chooses among the workloads.
+    `share` is one of `HALVES`.
     """
     chance, delays = random.Random(seed), []
     kinds = [fault for fault in FAULTS if may_mount() or fault.strike is not fill_disk]

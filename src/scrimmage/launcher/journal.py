@@ -90,7 +90,7 @@ def _copy_without_gaps(path: Path, copy: Path) -> bool:
 
 def _gaps(data: mmap.mmap) -> list[tuple[int, int]]:
     """Where each gap starts and ends. A stored value may look like one, so values are skipped."""
-    if not (_GAP.match(data) or _POSSIBLE_GAP.search(data)):  # A search is far quicker.
+    if not (_GAP.match(data) or _POSSIBLE_GAP.search(data)):  # Few files need the slow walk.
         return []
     gaps = []
     position = 0
